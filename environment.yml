@@ -1,0 +1,53 @@
+# Everything that builds, tests and benchmarks Pumice. ./dev installs it in the user's cache.
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - clangxx=21
+  - lld=21
+  - ccache
+  - cmake
+  - ninja
+  - patchelf
+  # Compiler
+  - mlir=21
+  - llvmdev=21
+  - spirv-headers
+  - spirv-tools
+  - zlib
+  - zstd
+  # Runtime
+  - cli11
+  - flatbuffers
+  - libvulkan-headers
+  - libvulkan-loader
+  - vulkan-memory-allocator
+  - xxhash
+  # Python package
+  - python=3.12
+  - nanobind
+  - numpy
+  - onnx
+  - pip
+  - rich
+  - scikit-build-core
+  - typer
+  # Tests
+  - gtest
+  - hypothesis
+  - lit
+  - llvm-tools=21
+  - mesa-lavapipe
+  - onnxruntime
+  - pytest
+  - pytest-xdist
+  - vulkan-validation-layers
+  # Models for tests, the demo and benchmarks
+  - huggingface_hub
+  - onnxscript
+  - pillow
+  - pytorch=*=cpu*
+  - scikit-image
+  - timm
+  - torchvision=*=cpu*
+  - transformers

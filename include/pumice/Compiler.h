@@ -1,0 +1,41 @@
+// The compiler's front door. It shows no MLIR, and turns diagnostics into pumice::Error.
+
+#ifndef PUMICE_COMPILER_H
+#define PUMICE_COMPILER_H
+
+#include "pumice/Import/OnnxModel.h"
+#include "schema/Target_generated.h"
+
+#include <filesystem>
+#include <memory>
+
+namespace pumice {
+
+class Module;
+
+enum class Precision { Model, FP32, FP16 };
+enum class Storage { Auto, Buffer, Texture };
+
+struct CompileOptions {
+  schema::TargetT target;
+  Precision precision = Precision::Model;
+  Storage storage = Storage::Auto;
+  /// If not empty, receives the IR after every stage and each kernel's SPIR-V disassembly.
+  std::filesystem::path dumpDirectory;
+  /// If not empty, a schedule in the text IR that replaces the policy's choice wherever it applies.
+  std::string schedule;
+};
+
+std::shared_ptr<Module> compile(const OnnxModel &model, const CompileOptions &options);
+
+/// Compiles a file of Pumice's text IR.
+std::shared_ptr<Module> compile(const std::filesystem::path &path, const CompileOptions &options);
+
+/// The ONNX operators that can be imported, sorted.
+std::vector<std::string> supportedOnnxOps();
+
+std::string disassemble(std::span<const uint32_t> spirv);
+
+} // namespace pumice
+
+#endif // PUMICE_COMPILER_H
