@@ -1,1 +1,2 @@
 add_subdirectory(schema)
+add_subdirectory(core)

@@ -1,0 +1,13 @@
+# What all back ends share. A back end is an OBJECT library that enters itself in Registry.h.
+find_package(Threads REQUIRED)
+
+add_library(PumiceCore STATIC
+  Device.cpp
+  File.cpp
+  Guard.cpp
+  HostTensor.cpp
+  Model.cpp
+  Module.cpp
+  Registry.cpp
+  Verifier.cpp)
+target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)

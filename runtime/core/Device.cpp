@@ -1,0 +1,59 @@
+#include "core/Device.h"
+
+#include "core/Guard.h"
+#include "core/Registry.h"
+#include "core/Support.h"
+
+namespace pumice {
+namespace {
+
+std::string_view getBackendName(std::string_view spec) { return spec.substr(0, spec.find(':')); }
+
+std::vector<DeviceInfo> listIfSupported(const BackendEntry &backend) {
+  try {
+    return backend.list();
+  } catch (const Error &error) {
+    if (error.getKind() != Error::Kind::Unsupported)
+      throw;
+    return {};
+  }
+}
+
+} // namespace
+
+std::unique_ptr<Model> Device::load(std::shared_ptr<const Module> module) {
+  const schema::PlanT &plan = choosePlan(*module, info.target);
+  return loadPlan(std::move(module), plan);
+}
+
+std::shared_ptr<Device> openDevice(std::string_view spec) {
+  const BackendEntry *backend = findBackend(getBackendName(spec));
+  if (!backend)
+    fail(Error::Kind::BadInput, "unknown device '", spec, "'\n  this build's back ends are: ",
+         getBackends().empty() ? "none" : join(getBackends(), ", ", &BackendEntry::name));
+
+  std::vector<DeviceInfo> devices = backend->list();
+  for (DeviceInfo &device : devices)
+    if (spec == backend->name || spec == device.spec)
+      return backend->open(std::move(device));
+  fail(Error::Kind::BadInput, "there is no device '", spec,
+       "'\n  choose from: ", join(devices, ", ", [](const DeviceInfo &info) {
+         return concat(info.spec, " (", info.target.name, ")");
+       }));
+}
+
+std::vector<DeviceInfo> listDevices() {
+  std::vector<DeviceInfo> devices;
+  for (const BackendEntry &backend : getBackends())
+    std::ranges::move(listIfSupported(backend), std::back_inserter(devices));
+  return devices;
+}
+
+bool isAvailable(std::string_view spec) {
+  const BackendEntry *backend = findBackend(getBackendName(spec));
+  return backend && std::ranges::any_of(listIfSupported(*backend), [&](const DeviceInfo &device) {
+           return spec == backend->name || spec == device.spec;
+         });
+}
+
+} // namespace pumice

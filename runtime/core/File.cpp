@@ -1,0 +1,84 @@
+#include "core/File.h"
+
+#include "core/Support.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <random>
+#include <system_error>
+
+namespace pumice {
+namespace {
+
+class FileDescriptor {
+public:
+  explicit FileDescriptor(int number) : number(number) {}
+  FileDescriptor(const FileDescriptor &) = delete;
+  FileDescriptor &operator=(const FileDescriptor &) = delete;
+  ~FileDescriptor() {
+    if (number >= 0)
+      close(number);
+  }
+
+  operator int() const { return number; }
+
+private:
+  int number;
+};
+
+[[noreturn]] void failTo(std::string_view verb, const std::filesystem::path &path, int error) {
+  fail(Error::Kind::BadInput, "cannot ", verb, " '", path.string(),
+       "': ", std::generic_category().message(error));
+}
+
+bool writeAll(int file, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    ssize_t written = write(file, bytes.data(), bytes.size());
+    if (written >= 0)
+      bytes = bytes.subspan(written);
+    else if (errno != EINTR)
+      return false;
+  }
+  return true;
+}
+
+} // namespace
+
+MappedFile mapFile(const std::filesystem::path &path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for its writer.
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status;
+  if (file < 0 || fstat(file, &status) != 0)
+    failTo("read", path, errno);
+  if (!S_ISREG(status.st_mode))
+    fail(Error::Kind::BadInput, "cannot read '", path.string(), "': it is not a regular file");
+
+  size_t size = status.st_size;
+  if (size == 0)
+    return {};
+  void *address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  if (address == MAP_FAILED)
+    failTo("map", path, errno);
+  auto unmap = [address, size](const std::byte *) { munmap(address, size); };
+  return {{static_cast<const std::byte *>(address), unmap}, size};
+}
+
+void writeFile(const std::filesystem::path &path,
+               std::initializer_list<std::span<const std::byte>> parts) {
+  std::string draft = concat(path.string(), ".", std::random_device()(), ".tmp");
+  FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (file < 0)
+    failTo("write", path, errno);
+  bool written = std::ranges::all_of(parts, [&](auto part) { return writeAll(file, part); });
+  if (!written || rename(draft.c_str(), path.c_str()) != 0) {
+    int error = errno;
+    unlink(draft.c_str());
+    failTo("write", path, error);
+  }
+}
+
+} // namespace pumice

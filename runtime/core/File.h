@@ -1,0 +1,27 @@
+#ifndef PUMICE_CORE_FILE_H
+#define PUMICE_CORE_FILE_H
+
+#include <cstddef>
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <span>
+
+namespace pumice {
+
+/// A read-only mapping, which lasts as long as any copy of `bytes`.
+struct MappedFile {
+  std::shared_ptr<const std::byte[]> bytes;
+  size_t size = 0;
+};
+
+MappedFile mapFile(const std::filesystem::path &path);
+
+/// Writes the parts in a row. The path holds the old file or the whole new one at every moment, and
+/// mappings of the old one stay intact.
+void writeFile(const std::filesystem::path &path,
+               std::initializer_list<std::span<const std::byte>> parts);
+
+} // namespace pumice
+
+#endif // PUMICE_CORE_FILE_H

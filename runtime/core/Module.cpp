@@ -1,0 +1,97 @@
+#include "core/Module.h"
+
+#include "core/File.h"
+#include "core/Support.h"
+#include "core/Verifier.h"
+#include "schema/Container.h"
+
+#include <cstring>
+
+namespace pumice {
+namespace {
+
+using enum Error::Kind;
+
+struct Sections {
+  schema::Preamble preamble;
+  std::span<const std::byte> header;
+  std::span<const std::byte> weights;
+};
+
+Sections splitFile(std::span<const std::byte> file) {
+  if (file.size() < schema::kMagic.size() ||
+      std::memcmp(file.data(), schema::kMagic.data(), schema::kMagic.size()) != 0)
+    fail(BadInput, "this is not a Pumice module\n  make one with `pumice compile`");
+
+  schema::Preamble preamble;
+  if (file.size() < sizeof(preamble))
+    failDamaged("it is truncated");
+  std::memcpy(&preamble, file.data(), sizeof(preamble));
+  if (preamble.version != schema::kFormatVersion)
+    fail(Unsupported, "the module has format version ", preamble.version,
+         ", and this runtime reads version ", schema::kFormatVersion,
+         "\n  compile the model again with this release of Pumice");
+
+  uint64_t offset = preamble.weightsOffset();
+  if (offset > file.size() || preamble.weightBytes > file.size() - offset)
+    failDamaged("it is truncated");
+  if (preamble.weightBytes < file.size() - offset)
+    failDamaged("it goes on after its weights");
+  return {preamble, file.subspan(sizeof(preamble), preamble.headerBytes), file.subspan(offset)};
+}
+
+void compareChecksums(const Sections &sections) {
+  if (schema::checksum(sections.header) != sections.preamble.headerChecksum)
+    failDamaged("its header does not match its checksum");
+  if (schema::checksum(sections.weights) != sections.preamble.weightChecksum)
+    failDamaged("its weights do not match their checksum");
+}
+
+schema::ModuleT unpackHeader(std::span<const std::byte> bytes) {
+  if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    failDamaged("its header is too large");
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size());
+  if (!schema::VerifyModuleBuffer(verifier))
+    failDamaged("its header is not a valid FlatBuffer");
+  schema::ModuleT header;
+  schema::GetModule(bytes.data())->UnPackTo(&header);
+  return header;
+}
+
+} // namespace
+
+Module::Module(std::shared_ptr<const std::byte[]> bytes, size_t size)
+    : bytes(std::move(bytes)), size(size) {
+  Sections sections = splitFile({this->bytes.get(), size});
+  header = unpackHeader(sections.header);
+  weights = sections.weights;
+  verifyHeader(header, weights.size());
+}
+
+std::shared_ptr<Module> Module::open(const std::filesystem::path &path) {
+  MappedFile file = mapFile(path);
+  try {
+    compareChecksums(splitFile({file.bytes.get(), file.size}));
+    auto module = std::make_shared<Module>(file.bytes, file.size);
+    if (module->needsHostCode())
+      fail(Unsupported, "the module is for the target 'llvm', whose code no file holds"
+                        "\n  compile the model in the process that runs it");
+    return module;
+  } catch (const Error &error) {
+    fail(error.getKind(), "cannot load '", path.string(), "': ", error.what());
+  }
+}
+
+void Module::save(const std::filesystem::path &path) const {
+  if (needsHostCode())
+    fail(Unsupported, "a module for the target 'llvm' cannot be saved: its code lives only in this "
+                      "process\n  compile for the target 'vulkan' to get a file");
+  writeFile(path, {{bytes.get(), size}});
+}
+
+bool Module::needsHostCode() const {
+  return std::ranges::any_of(
+      header.plans, [](const auto &plan) { return plan->needs->backend == schema::Backend::LLVM; });
+}
+
+} // namespace pumice

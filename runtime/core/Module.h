@@ -1,0 +1,53 @@
+#ifndef PUMICE_CORE_MODULE_H
+#define PUMICE_CORE_MODULE_H
+
+#include "schema/Module_generated.h"
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace pumice {
+
+using Plans = std::vector<std::unique_ptr<schema::PlanT>>;
+using Ports = std::vector<std::unique_ptr<schema::PortT>>;
+
+/// A compiled model. It is immutable, and every index, enum, size and offset in it is verified.
+class Module {
+public:
+  /// Takes the bytes of a module file, aligned to schema::kWeightAlignment. They were made in this
+  /// process, so their checksums are not compared.
+  Module(std::shared_ptr<const std::byte[]> bytes, size_t size);
+  virtual ~Module() = default;
+
+  /// Maps a file and compares its checksums.
+  static std::shared_ptr<Module> open(const std::filesystem::path &path);
+
+  /// Replaces the file atomically.
+  void save(const std::filesystem::path &path) const;
+
+  const schema::ModuleT &getHeader() const { return header; }
+  /// At least one, best first.
+  const Plans &getPlans() const { return header.plans; }
+  const Ports &getInputs() const { return header.plans.front()->inputs; }
+  const Ports &getOutputs() const { return header.plans.front()->outputs; }
+
+  std::span<const std::byte> getWeights() const { return weights; }
+  /// The contents of a tensor that has a `weightOffset`.
+  std::span<const std::byte> getWeight(const schema::TensorT &tensor) const {
+    return weights.subspan(*tensor.weightOffset, tensor.bytes);
+  }
+
+private:
+  bool needsHostCode() const;
+
+  std::shared_ptr<const std::byte[]> bytes;
+  size_t size;
+  schema::ModuleT header;
+  std::span<const std::byte> weights;
+};
+
+} // namespace pumice
+
+#endif // PUMICE_CORE_MODULE_H
