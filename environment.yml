@@ -8,7 +8,6 @@ dependencies:
   - ccache
   - cmake
   - ninja
-  - patchelf
   # Compiler
   - mlir=21
   - llvmdev=21
@@ -25,9 +24,12 @@ dependencies:
   - xxhash
   # Python package
   - python=3.12
+  - auditwheel
+  - mypy
   - nanobind
   - numpy
   - onnx
+  - patchelf
   - pip
   - rich
   - scikit-build-core
