@@ -1,0 +1,30 @@
+# The extension pumice._native. In a build tree, python/ is an importable package: the extension
+# lies among links to the sources.
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP
+  bindings/Compiler.cpp
+  bindings/Extension.cpp
+  bindings/Module.cpp
+  bindings/Runtime.cpp)
+target_link_libraries(_native PRIVATE PumiceCompiler PumiceCore PumiceVulkan)
+set_target_properties(_native PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/pumice)
+
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS pumice/*.py)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source}
+       SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS _native DESTINATION pumice COMPONENT wheel)
+  install(TARGETS pumice-run DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  # The toolchain points every binary at its own libraries, and this one needs none of them.
+  install(CODE "file(RPATH_REMOVE FILE \"${SKBUILD_SCRIPTS_DIR}/pumice-run\")" COMPONENT wheel)
+endif()

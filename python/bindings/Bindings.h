@@ -1,0 +1,36 @@
+// The parts of the extension pumice._native, whose Python types are in _native.pyi.
+
+#ifndef PUMICE_BINDINGS_BINDINGS_H
+#define PUMICE_BINDINGS_BINDINGS_H
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdint>
+
+namespace pumice::python {
+
+namespace nb = nanobind;
+
+/// Tensors cross as flat arrays of bytes. Take them with `noconvert`, so that none is a copy.
+using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using MutableBytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
+
+void bindModule(nb::module_ &scope);
+void bindCompiler(nb::module_ &scope);
+void bindRuntime(nb::module_ &scope);
+
+} // namespace pumice::python
+
+#endif // PUMICE_BINDINGS_BINDINGS_H

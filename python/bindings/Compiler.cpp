@@ -1,0 +1,70 @@
+// The compiler and its inputs. An OnnxModel borrows its weights from Python's arrays, so each
+// constructor keeps alive the arguments that lead to one.
+
+#include "pumice/Compiler.h"
+#include "Bindings.h"
+#include "core/Module.h"
+
+namespace pumice::python {
+namespace {
+
+using namespace nb::literals;
+
+void bindOnnxModel(nb::module_ &scope) {
+  using Names = std::vector<std::string>;
+  using Tensors = decltype(OnnxModel::inputs);
+
+  nb::class_<OnnxTensor>(scope, "OnnxTensor")
+      .def(nb::init<int, std::vector<int64_t>>())
+      .def(
+          "__init__",
+          [](OnnxTensor *self, int elementType, std::vector<int64_t> shape, const Bytes &data) {
+            new (self) OnnxTensor{elementType, std::move(shape),
+                                  std::as_bytes(std::span(data.data(), data.size()))};
+          },
+          "element_type"_a, "shape"_a, "data"_a.noconvert(), nb::keep_alive<1, 4>());
+
+  nb::class_<OnnxNode>(scope, "OnnxNode")
+      .def(nb::init<std::string, std::string, Names, Names, decltype(OnnxNode::attributes)>(),
+           "name"_a, "op_type"_a, "inputs"_a, "outputs"_a, "attributes"_a, nb::keep_alive<1, 6>());
+
+  nb::class_<OnnxModel>(scope, "OnnxModel")
+      .def(nb::init<int64_t, Tensors, Tensors, std::vector<OnnxNode>, Names>(), "opset"_a,
+           "inputs"_a, "initializers"_a, "nodes"_a, "outputs"_a, nb::keep_alive<1, 4>(),
+           nb::keep_alive<1, 5>());
+}
+
+void bindOptions(nb::module_ &scope) {
+  nb::enum_<Precision>(scope, "Precision")
+      .value("MODEL", Precision::Model)
+      .value("FP32", Precision::FP32)
+      .value("FP16", Precision::FP16);
+
+  nb::enum_<Storage>(scope, "Storage")
+      .value("AUTO", Storage::Auto)
+      .value("BUFFER", Storage::Buffer)
+      .value("TEXTURE", Storage::Texture);
+
+  nb::class_<CompileOptions>(scope, "CompileOptions")
+      .def(nb::init<>())
+      .def_rw("target", &CompileOptions::target)
+      .def_rw("precision", &CompileOptions::precision)
+      .def_rw("storage", &CompileOptions::storage)
+      .def_rw("dump_directory", &CompileOptions::dumpDirectory)
+      .def_rw("schedule", &CompileOptions::schedule);
+}
+
+} // namespace
+
+void bindCompiler(nb::module_ &scope) {
+  bindOnnxModel(scope);
+  bindOptions(scope);
+  scope.def("compile", nb::overload_cast<const OnnxModel &, const CompileOptions &>(&compile),
+            ReleaseGil());
+  scope.def("compile",
+            nb::overload_cast<const std::filesystem::path &, const CompileOptions &>(&compile),
+            ReleaseGil());
+  scope.def("supported_onnx_ops", &supportedOnnxOps);
+}
+
+} // namespace pumice::python

@@ -1,0 +1,30 @@
+"""Compiles neural networks to SPIR-V and runs them on any Vulkan GPU.
+
+>>> module = pumice.compile("resnet50.onnx", target="vulkan", precision="fp16")
+>>> model = pumice.device("vulkan").load(module)
+>>> outputs = model.run({"input": image})
+"""
+
+from ._compile import compile
+from ._device import Device, device, devices, is_available
+from ._errors import BadInputError, DeviceLostError, Error, OutOfMemoryError, UnsupportedError
+from ._model import Model
+from ._module import Module, load
+from ._target import Target
+
+__all__ = [
+    "BadInputError",
+    "Device",
+    "DeviceLostError",
+    "Error",
+    "Model",
+    "Module",
+    "OutOfMemoryError",
+    "Target",
+    "UnsupportedError",
+    "compile",
+    "device",
+    "devices",
+    "is_available",
+    "load",
+]

@@ -1,0 +1,85 @@
+"""Inputs from, and outputs to, .npy, .npz and ONNX .pb files."""
+
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from .._errors import BadInputError, file_errors
+
+Arrays = dict[str, NDArray[Any]]
+
+# What NumPy and ONNX raise for a file that is not what its suffix says.
+_MALFORMED = (
+    DecodeError,
+    EOFError,
+    KeyError,
+    TypeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def read_inputs(options: Iterable[str]) -> Arrays:
+    """Each option is NAME=FILE, or just a FILE that holds its tensors' names."""
+    inputs: Arrays = {}
+    for option in options:
+        name, file = option.split("=", 1) if "=" in option else ("", option)
+        tensors = _read(Path(file))
+        if name and len(tensors) == 1:
+            tensors = {name: tensors.popitem()[1]}
+        elif name:
+            raise BadInputError(f"'{file}' holds {len(tensors)} tensors\n  give it without a name")
+        elif "" in tensors:
+            raise BadInputError(f"'{file}' names no input\n  write --input NAME={file}")
+        if repeated := inputs.keys() & tensors.keys():
+            raise BadInputError(f"input '{min(repeated)}' is given twice\n  drop one")
+        inputs |= tensors
+    return inputs
+
+
+def write_outputs(path: Path, outputs: Mapping[str, NDArray[Any]]) -> None:
+    """Writes a .npz file. `np.savez` would take an output called "file" for its own argument."""
+    with file_errors("write", path), zipfile.ZipFile(path, "w") as archive:
+        for name, array in outputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array)
+
+
+def _read(path: Path) -> Arrays:
+    suffix = path.suffix.lower()
+    if suffix not in _READERS:
+        raise BadInputError(f"cannot tell what '{path}' holds\n  give a .npy, .npz or .pb file")
+    try:
+        with file_errors("read", path):
+            return _READERS[suffix](path)
+    except _MALFORMED:
+        raise BadInputError(
+            f"'{path}' is not a {suffix} file of numbers, or is truncated\n  write it again"
+        ) from None
+
+
+def _read_npy(path: Path) -> Arrays:
+    with path.open("rb") as file:
+        return {"": np.lib.format.read_array(file)}
+
+
+def _read_npz(path: Path) -> Arrays:
+    with np.load(path) as archive:
+        return {name: np.asarray(array) for name, array in archive.items()}
+
+
+def _read_pb(path: Path) -> Arrays:
+    import onnx
+
+    tensor = onnx.load_tensor(path, format="protobuf")
+    return {tensor.name: onnx.numpy_helper.to_array(tensor, str(path.parent))}
+
+
+_READERS = {".npy": _read_npy, ".npz": _read_npz, ".pb": _read_pb}

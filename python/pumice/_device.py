@@ -1,0 +1,67 @@
+from typing import Self
+
+from . import _native
+from ._errors import BadInputError
+from ._model import Model
+from ._module import Module
+from ._target import Target
+
+
+class Device:
+    """Something that runs modules, from `device`. A `with` block closes it."""
+
+    def __init__(self, handle: _native.Device) -> None:
+        self._handle: _native.Device | None = handle
+        self._spec = handle.spec
+        self._target = Target(handle.target)
+
+    @property
+    def name(self) -> str:
+        """The name that its driver gives it."""
+        return self._target.name
+
+    @property
+    def target(self) -> Target:
+        """All that it offers, to pass to `compile`."""
+        return self._target
+
+    def load(self, module: Module) -> Model:
+        """Uploads the weights and builds the pipelines."""
+        if self._handle is None:
+            raise BadInputError(
+                f"the device is closed\n  open it again with pumice.device('{self._spec}')"
+            )
+        if not isinstance(module, Module):
+            raise BadInputError(
+                f"a device loads a Module, not an object of type {type(module).__name__}\n"
+                "  make one with pumice.compile or pumice.load"
+            )
+        return Model(self._handle.load(module._handle), module)
+
+    def close(self) -> None:
+        """Lets go of the device. Models that it loaded keep working for as long as they live."""
+        self._handle = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<pumice.Device {self._spec} {self.name!r}>"
+
+
+def device(spec: str = "vulkan") -> Device:
+    """Opens "vulkan" (the best GPU), "vulkan:1" (that GPU of `devices`) or "llvm" (the CPU)."""
+    return Device(_native.open_device(spec))
+
+
+def devices() -> dict[str, Target]:
+    """The spec and the target of every device on this machine. None is opened."""
+    return {info.spec: Target(info.target) for info in _native.list_devices()}
+
+
+def is_available(spec: str = "vulkan") -> bool:
+    """Whether such a device exists. If not, `device` says why."""
+    return _native.is_available(spec)

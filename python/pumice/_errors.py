@@ -1,0 +1,39 @@
+"""The exceptions. The extension raises them too, by these names."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+
+
+class Error(Exception):
+    """The base of every error. The message says what, where and what to do."""
+
+
+class BadInputError(Error):
+    """A file, an option or an input tensor is wrong."""
+
+
+class UnsupportedError(Error):
+    """The request is valid, but Pumice or the device cannot meet it."""
+
+
+class OutOfMemoryError(Error):
+    """The host or the device has too little memory."""
+
+
+class DeviceLostError(Error):
+    """The device stopped working. Open it again, and load its models again."""
+
+
+def quoted(names: Iterable[object]) -> str:
+    """Lists names in a message: 'a', 'b'."""
+    return ", ".join(map(repr, names)) or "none"
+
+
+@contextmanager
+def file_errors(action: str, path: str | PathLike[str]) -> Iterator[None]:
+    """Reports the system's complaints as: cannot read 'x.onnx': No such file or directory."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInputError(f"cannot {action} '{path}': {error.strerror or error}") from None

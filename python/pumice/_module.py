@@ -1,0 +1,68 @@
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+
+
+class Port(NamedTuple):
+    """The shape and element type of an input or an output."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __str__(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A compute shader. Several dispatches may share it."""
+
+    name: str
+    spirv: bytes = field(repr=False)
+
+
+class Module:
+    """A compiled model, from `compile` or `load`. A `Device` loads it."""
+
+    def __init__(self, handle: _native.Module) -> None:
+        self._handle = handle
+
+    @property
+    def inputs(self) -> dict[str, Port]:
+        """By name, in the model's order."""
+        return _by_name(self._handle.inputs)
+
+    @property
+    def outputs(self) -> dict[str, Port]:
+        """By name, in the model's order."""
+        return _by_name(self._handle.outputs)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        plans = self._handle.plans
+        return [Kernel(kernel.name, kernel.spirv) for plan in plans for kernel in plan.kernels]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes a file for `load` and `pumice-run`, replacing any old one atomically."""
+        self._handle.save(path)
+
+    def __repr__(self) -> str:
+        return f"<pumice.Module ({describe(self.inputs)}) -> ({describe(self.outputs)})>"
+
+
+def load(path: str | PathLike[str]) -> Module:
+    """Reads a file that `Module.save` wrote. Its weights are memory-mapped."""
+    return Module(_native.Module.open(path))
+
+
+def describe(ports: Mapping[str, Port]) -> str:
+    return ", ".join(f"'{name}' as {port}" for name, port in ports.items())
+
+
+def _by_name(ports: Iterable[_native.Port]) -> dict[str, Port]:
+    return {port.name: Port(tuple(port.shape), np.dtype(port.dtype)) for port in ports}

@@ -1,0 +1,158 @@
+import enum
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Attribute: TypeAlias = int | float | str | Sequence[int] | Sequence[float] | OnnxTensor
+
+# bindings/Module.cpp
+
+class Target:
+    name: str
+    @staticmethod
+    def builtin(name: str, /) -> Target: ...
+    @staticmethod
+    def from_json(text: str, /) -> Target: ...
+    def to_json(self) -> str: ...
+
+class Port:
+    name: str
+    shape: list[int]
+    dtype: str
+
+class Tensor:
+    scope: str
+    is_weight: bool
+    size: int
+
+class Kernel:
+    name: str
+    workgroup_size: int
+    spirv: bytes
+    def disassemble(self) -> str: ...
+
+class Dispatch:
+    kernel: int
+
+class Plan:
+    needs: Target
+    tensors: list[Tensor]
+    kernels: list[Kernel]
+    dispatches: list[Dispatch]
+
+class Module:
+    inputs: list[Port]
+    outputs: list[Port]
+    plans: list[Plan]
+    @staticmethod
+    def open(path: str | os.PathLike[str], /) -> Module: ...
+    def save(self, path: str | os.PathLike[str], /) -> None: ...
+
+# bindings/Compiler.cpp
+
+class OnnxTensor:
+    def __init__(
+        self, element_type: int, shape: Sequence[int], data: NDArray[np.uint8] = ..., /
+    ) -> None: ...
+
+class OnnxNode:
+    def __init__(
+        self,
+        name: str,
+        op_type: str,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        attributes: Mapping[str, _Attribute],
+    ) -> None: ...
+
+class OnnxModel:
+    def __init__(
+        self,
+        opset: int,
+        inputs: Sequence[tuple[str, OnnxTensor]],
+        initializers: Sequence[tuple[str, OnnxTensor]],
+        nodes: Sequence[OnnxNode],
+        outputs: Sequence[str],
+    ) -> None: ...
+
+class Precision(enum.Enum):
+    MODEL = ...
+    FP32 = ...
+    FP16 = ...
+
+class Storage(enum.Enum):
+    AUTO = ...
+    BUFFER = ...
+    TEXTURE = ...
+
+class CompileOptions:
+    target: Target
+    precision: Precision
+    storage: Storage
+    dump_directory: Path
+    schedule: str
+
+def compile(model: OnnxModel | Path, options: CompileOptions, /) -> Module: ...
+def supported_onnx_ops() -> list[str]: ...
+
+# bindings/Runtime.cpp
+
+class DataType(enum.Enum):
+    float32 = ...
+    float16 = ...
+    int64 = ...
+    int32 = ...
+    int16 = ...
+    int8 = ...
+    uint16 = ...
+    uint8 = ...
+    bool = ...
+
+class HostView:
+    def __init__(self, type: DataType, shape: Sequence[int], data: NDArray[np.uint8]) -> None: ...
+
+class Clock(enum.Enum):
+    DEVICE = ...
+    HOST = ...
+
+class Sample:
+    host_ms: float
+    device_ms: float
+
+class Benchmark:
+    host_ms: float
+    device_ms: float
+    samples: list[Sample]
+    clock: Clock
+
+class Row:
+    kernel: str
+    nodes: list[str]
+    device_us: float
+
+class Profile:
+    rows: list[Row]
+    clock: Clock
+
+class Model:
+    def run(self, feeds: Mapping[str, HostView], outputs: Sequence[NDArray[np.uint8]]) -> None: ...
+    def benchmark(self, feeds: Mapping[str, HostView], /) -> Benchmark: ...
+    def profile(self, feeds: Mapping[str, HostView], /) -> Profile: ...
+
+class Device:
+    spec: str
+    target: Target
+    def load(self, module: Module, /) -> Model: ...
+
+class DeviceInfo:
+    spec: str
+    target: Target
+    is_software: bool
+
+def open_device(spec: str, /) -> Device: ...
+def list_devices() -> list[DeviceInfo]: ...
+def is_available(spec: str, /) -> bool: ...

@@ -1,0 +1,39 @@
+"""Opens ONNX files, and turns away what is not a valid model."""
+
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from .._errors import BadInputError, UnsupportedError, file_errors
+
+
+def open_model(path: Path) -> onnx.ModelProto:
+    """Leaves external data in its files."""
+    with file_errors("read", path):
+        content = path.read_bytes()
+    if content.startswith(b"version https://git-lfs"):
+        raise BadInputError(
+            f"'{path}' is a Git LFS pointer, not the model\n  fetch the model with `git lfs pull`"
+        )
+    try:
+        model = onnx.load_model_from_string(content)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.HasField("graph"):
+        raise BadInputError(
+            f"'{path}' is not an ONNX model, or is truncated\n  export or download it again"
+        )
+    # Given the path, the checker also makes sure that external data lies in the model's folder.
+    check(path, f"'{path}'")
+    return model
+
+
+def check(model: onnx.ModelProto | Path, label: str) -> None:
+    try:
+        onnx.checker.check_model(model)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        reason = "\n  ".join(filter(None, str(error).splitlines()))
+        raise BadInputError(f"{label} is not valid ONNX\n  {reason}") from None
+    except ValueError as error:
+        raise UnsupportedError(f"cannot check {label}\n  {error}") from None
