@@ -1,0 +1,40 @@
+"""The right answers, from ONNX Runtime, and how close to them Pumice must come."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+
+Arrays = Mapping[str, NDArray[Any]]
+
+# The largest relative L2 error that counts as a match, by precision.
+TOLERANCE = {"fp32": 1e-4, "fp16": 1e-2}
+
+
+def reference(model: Path | onnx.ModelProto, feeds: Arrays) -> Arrays:
+    """The outputs of the model as it is written: ONNX Runtime rewrites nothing."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3  # Errors only.
+    session = onnxruntime.InferenceSession(
+        model if isinstance(model, Path) else model.SerializeToString(),
+        options,
+        providers=["CPUExecutionProvider"],
+    )
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, dict(feeds)), strict=True))
+
+
+def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    """The L2 error over the norm of `expected`; infinite if `actual` holds a NaN."""
+    expected = expected.astype(np.float64)
+    error = np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1.0)
+    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+
+def worst_error(actual: Arrays, expected: Arrays) -> float:
+    return max(relative_error(actual[name], expected[name]) for name in expected)
