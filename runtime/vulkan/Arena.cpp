@@ -1,0 +1,122 @@
+#include "vulkan/Arena.h"
+
+#include "core/Plan.h"
+
+namespace pumice::vulkan {
+namespace {
+
+/// Drivers ask for as little as 16 bytes, but a tile's rows should not straddle cache lines.
+constexpr uint64_t kMinAlignment = 256;
+
+std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
+  std::map<uint32_t, Range> lifetimes;
+  for (size_t step = 0; step < plan.steps.size(); ++step)
+    for (uint32_t tensor : getDispatch(plan, step).tensors)
+      if (!isWeight(*plan.tensors[tensor]))
+        lifetimes.try_emplace(tensor, Range{.begin = step}).first->second.end = step + 1;
+  for (const auto *ports : {&plan.inputs, &plan.outputs})
+    for (const auto &port : *ports)
+      if (plan.tensors[port->tensor]->bytes != 0)
+        lifetimes[port->tensor] = {0, UINT64_MAX};
+  return lifetimes;
+}
+
+} // namespace
+
+Arena::Arena(const Adapter &adapter, const schema::PlanT &plan)
+    : plan(plan), lifetimes(findLifetimes(plan)) {
+  // With a place of its own for each tensor, the waves show only the true dependencies.
+  for (const auto &[tensor, lifetime] : lifetimes)
+    places[tensor] = {tensor, tensor + 1};
+  waves = findWavesFromPlaces();
+
+  for (const Pool &pool : createResources(adapter))
+    allocate(adapter, pool);
+  waves = findWavesFromPlaces();
+}
+
+std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
+  uint32_t localTypes = adapter.getAllocator().getDeviceLocalTypes();
+  std::vector<Pool> pools;
+  for (const auto &[index, lifetime] : lifetimes) {
+    const schema::TensorT &tensor = *plan.tensors[index];
+    vk::MemoryRequirements needs =
+        isImage(tensor)
+            ? images.emplace(index, Image(adapter, Image::Shape::of(tensor)))
+                  .first->second.getRequirements()
+            : buffers.emplace(index, Buffer(adapter, tensor.bytes)).first->second.getRequirements();
+
+    auto pool = std::ranges::find_if(
+        pools, [&](const Pool &other) { return (other.memoryTypes & needs.memoryTypeBits) != 0; });
+    if (pool == pools.end())
+      pool = pools.insert(pool, {.memoryTypes = localTypes});
+    pool->memoryTypes &= needs.memoryTypeBits;
+    pool->tensors.push_back(index);
+    pool->tenants.push_back(
+        {needs.size, std::max(needs.alignment, kMinAlignment), isImage(tensor), lifetime});
+  }
+  return pools;
+}
+
+void Arena::allocate(const Adapter &adapter, const Pool &pool) {
+  ArenaPlan layout =
+      planArenaForWaves(pool.tenants, adapter.getSetup().bufferImageGranularity, waves);
+  vk::MemoryRequirements needs{alignUp(layout.bytes, layout.alignment), layout.alignment,
+                               pool.memoryTypes};
+  bool hasBuffers = !std::ranges::all_of(pool.tenants, &Tenant::isImage);
+  bool isCovered = adapter.isValidating() && hasBuffers;
+  if (isCovered)
+    needs.size = covers.emplace_back(adapter, needs.size).getRequirements().size;
+
+  auto memory = std::make_shared<Memory>(adapter.getAllocator(), needs, Memory::Use::Device);
+  if (isCovered)
+    covers.back().bind(memory, 0);
+  for (size_t tenant = 0; tenant < pool.tenants.size(); ++tenant) {
+    uint32_t tensor = pool.tensors[tenant];
+    Range place = layout.places[tenant];
+    if (pool.tenants[tenant].isImage)
+      images.at(tensor).bind(memory, place.begin);
+    else
+      buffers.at(tensor).bind(memory, place.begin);
+    places[tensor] = {bytes + place.begin, bytes + place.end};
+  }
+  bytes += needs.size;
+}
+
+std::vector<Range> Arena::findWavesFromPlaces() const {
+  std::vector<std::vector<Access>> accesses(plan.steps.size());
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    const schema::DispatchT &dispatch = getDispatch(plan, step);
+    const schema::KernelT &kernel = *plan.kernels[dispatch.kernel];
+    for (size_t binding = 0; binding < kernel.bindings.size(); ++binding) {
+      uint32_t tensor = dispatch.tensors[binding];
+      if (isWeight(*plan.tensors[tensor]))
+        continue;
+      bool isTransition = isImage(*plan.tensors[tensor]) && lifetimes.at(tensor).begin == step;
+      accesses[step].push_back(
+          {places.at(tensor), isWrite(kernel.bindings[binding]) || isTransition});
+    }
+  }
+  return findWaves(accesses);
+}
+
+vk::DescriptorBufferInfo Arena::getBuffer(uint32_t tensor) const {
+  return {buffers.at(tensor).getHandle(), 0, plan.tensors[tensor]->bytes};
+}
+
+std::vector<vk::Image> Arena::getFreshImages(Range steps) const {
+  std::vector<vk::Image> fresh;
+  for (size_t step = steps.begin; step < steps.end; ++step)
+    for (uint32_t tensor : getDispatch(plan, step).tensors)
+      if (images.contains(tensor) && lifetimes.at(tensor).begin == step &&
+          !contains(fresh, getImage(tensor).getHandle()))
+        fresh.push_back(getImage(tensor).getHandle());
+  return fresh;
+}
+
+void Arena::recordPoison(const Commands &commands) const {
+  for (const Buffer &cover : covers)
+    commands.fillBuffer(cover.getHandle(), 0, vk::WholeSize, 0xffffffff);
+}
+
+} // namespace pumice::vulkan

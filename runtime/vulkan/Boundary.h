@@ -1,0 +1,55 @@
+// Where callers enter the back end: through a call, or by dropping an object.
+
+#ifndef PUMICE_VULKAN_BOUNDARY_H
+#define PUMICE_VULKAN_BOUNDARY_H
+
+#include "vulkan/Api.h"
+
+namespace pumice::vulkan {
+
+Error translateError(const vk::SystemError &error);
+
+/// Throws an Internal error if the validation layer has reported anything.
+void throwOnValidationMessages();
+
+/// Calls `body`, and turns Vulkan's errors and the validation layer's messages into Errors.
+template <typename Body>
+auto guard(Body body) try {
+  if constexpr (std::is_void_v<decltype(body())>) {
+    body();
+    throwOnValidationMessages();
+  } else {
+    auto result = body();
+    throwOnValidationMessages();
+    return result;
+  }
+} catch (const vk::SystemError &error) {
+  throwOnValidationMessages();
+  throw translateError(error);
+}
+
+/// The deleter of objects that own Vulkan handles and that callers keep alive.
+///
+/// Once the process exits, the driver's own static objects may be gone, so it deletes nothing.
+/// A destructor cannot throw, so a validation message during deletion ends the process.
+class Teardown {
+public:
+  Teardown() { watchForExit(); }
+
+  template <typename T>
+  void operator()(T *object) const {
+    if (isExiting())
+      return;
+    delete object;
+    abortOnValidationMessages();
+  }
+
+private:
+  static void watchForExit();
+  static bool isExiting();
+  static void abortOnValidationMessages();
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_BOUNDARY_H

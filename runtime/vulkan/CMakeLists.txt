@@ -1,0 +1,33 @@
+# The Vulkan back end. It needs only headers to build: the loader is opened at run time.
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_raii.hpp REQUIRED)
+find_path(VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
+
+add_library(PumiceVulkan OBJECT
+  Adapter.cpp
+  Allocator.cpp
+  Arena.cpp
+  ArenaPlanner.cpp
+  Backend.cpp
+  Barriers.cpp
+  Boundary.cpp
+  Buffer.cpp
+  Context.cpp
+  DeviceFacts.cpp
+  DeviceSetup.cpp
+  Executor.cpp
+  Hazards.cpp
+  Image.cpp
+  Instance.cpp
+  Memory.cpp
+  PipelineCache.cpp
+  PortStaging.cpp
+  Program.cpp
+  Timer.cpp
+  Uploader.cpp
+  Validation.cpp
+  Vma.cpp
+  Weights.cpp)
+target_include_directories(PumiceVulkan SYSTEM PUBLIC ${VULKAN_INCLUDE_DIR} ${VMA_INCLUDE_DIR})
+target_link_libraries(PumiceVulkan PUBLIC PumiceCore ${CMAKE_DL_LIBS})
+target_precompile_headers(PumiceVulkan PRIVATE Api.h)
+set_source_files_properties(Vma.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

@@ -1,0 +1,36 @@
+#ifndef PUMICE_VULKAN_DEVICEFACTS_H
+#define PUMICE_VULKAN_DEVICEFACTS_H
+
+#include "vulkan/Api.h"
+
+namespace pumice::vulkan {
+
+/// The optional Vulkan features that kernels can use.
+struct Features {
+  bool float16 = false;
+  bool memoryModel = false;
+  /// Both subgroupSizeControl and computeFullSubgroups.
+  bool subgroupSizeControl = false;
+  bool cooperativeMatrix = false;
+};
+
+/// What the driver says about a GPU, as plain data. What it does not say stays zero.
+struct DeviceFacts {
+  /// The lower of the instance's version and the device's.
+  uint32_t apiVersion = 0;
+  vk::PhysicalDeviceProperties properties;
+  std::vector<vk::QueueFamilyProperties> queueFamilies;
+  Features features;
+  uint64_t maxAllocationBytes = 0;
+  uint32_t computeUnits = 0;
+  vk::PhysicalDeviceSubgroupProperties subgroups;
+  vk::PhysicalDeviceSubgroupSizeControlProperties subgroupSizes;
+  vk::ShaderStageFlags matrixStages;
+  std::vector<vk::CooperativeMatrixPropertiesKHR> matrices;
+};
+
+DeviceFacts queryFacts(const vk::raii::PhysicalDevice &device, uint32_t instanceVersion);
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_DEVICEFACTS_H

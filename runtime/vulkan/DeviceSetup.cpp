@@ -1,0 +1,154 @@
+#include "vulkan/DeviceSetup.h"
+
+namespace pumice::vulkan {
+namespace {
+
+using MatrixShapes = std::vector<std::unique_ptr<schema::MatrixShapeT>>;
+
+constexpr auto kCompute = vk::ShaderStageFlagBits::eCompute;
+
+schema::Family getFamily(uint32_t vendor) {
+  constexpr uint32_t kQualcomm = 0x5143, kArm = 0x13b5; // PCI vendor ids
+  if (vendor == kQualcomm)
+    return schema::Family::Adreno;
+  return vendor == kArm ? schema::Family::Mali : schema::Family::Desktop;
+}
+
+int getRank(vk::PhysicalDeviceType type) {
+  using enum vk::PhysicalDeviceType;
+  constexpr std::array kBestFirst = {eDiscreteGpu, eIntegratedGpu, eVirtualGpu, eOther, eCpu};
+  return std::ranges::find(kBestFirst, type) - kBestFirst.begin();
+}
+
+/// Narrow integers are left out, because shaderInt8 is not enabled.
+std::optional<schema::DataType> getMatrixType(vk::ComponentTypeKHR type) {
+  if (type == vk::ComponentTypeKHR::eFloat16)
+    return schema::DataType::F16;
+  if (type == vk::ComponentTypeKHR::eFloat32)
+    return schema::DataType::F32;
+  return std::nullopt;
+}
+
+MatrixShapes getMatrixShapes(const DeviceFacts &facts) {
+  MatrixShapes shapes;
+  for (const vk::CooperativeMatrixPropertiesKHR &matrix : facts.matrices) {
+    auto operand = getMatrixType(matrix.AType);
+    auto accumulator = getMatrixType(matrix.CType);
+    if (!operand || !accumulator || matrix.BType != matrix.AType ||
+        matrix.ResultType != matrix.CType || matrix.scope != vk::ScopeKHR::eSubgroup ||
+        matrix.saturatingAccumulation)
+      continue;
+    shapes.push_back(
+        std::make_unique<schema::MatrixShapeT>(schema::MatrixShapeT{.m = matrix.MSize,
+                                                                    .n = matrix.NSize,
+                                                                    .k = matrix.KSize,
+                                                                    .operand = *operand,
+                                                                    .accumulator = *accumulator}));
+  }
+  return shapes;
+}
+
+Features chooseFeatures(const DeviceFacts &facts) {
+  Features features = facts.features;
+  const auto &sizes = facts.subgroupSizes;
+  features.subgroupSizeControl &= (sizes.requiredSubgroupSizeStages & kCompute) &&
+                                  facts.subgroups.subgroupSize >= sizes.minSubgroupSize &&
+                                  facts.subgroups.subgroupSize <= sizes.maxSubgroupSize;
+  // Matrix kernels compute in fp16, use the memory model, and must run in full subgroups.
+  features.cooperativeMatrix &= features.float16 && features.memoryModel &&
+                                features.subgroupSizeControl && (facts.matrixStages & kCompute) &&
+                                !getMatrixShapes(facts).empty();
+  return features;
+}
+
+std::vector<const char *> getExtensions(const Features &features, uint32_t apiVersion) {
+  std::vector<const char *> extensions;
+  if (features.float16 && apiVersion < vk::ApiVersion12)
+    extensions.push_back(vk::KHRShaderFloat16Int8ExtensionName);
+  if (features.memoryModel && apiVersion < vk::ApiVersion12)
+    extensions.push_back(vk::KHRVulkanMemoryModelExtensionName);
+  if (features.subgroupSizeControl && apiVersion < vk::ApiVersion13)
+    extensions.push_back(vk::EXTSubgroupSizeControlExtensionName);
+  if (features.cooperativeMatrix)
+    extensions.push_back(vk::KHRCooperativeMatrixExtensionName);
+  return extensions;
+}
+
+bool hasSubgroupArithmetic(const vk::PhysicalDeviceSubgroupProperties &subgroups) {
+  using enum vk::SubgroupFeatureFlagBits;
+  return (subgroups.supportedStages & kCompute) && (subgroups.supportedOperations & eBasic) &&
+         (subgroups.supportedOperations & eArithmetic);
+}
+
+std::vector<schema::Feature> getTargetFeatures(const DeviceFacts &facts, const Features &enabled) {
+  std::vector<schema::Feature> features;
+  auto offer = [&](schema::Feature feature, bool isOffered) {
+    if (isOffered)
+      features.push_back(feature);
+  };
+  offer(schema::Feature::Float16, enabled.float16);
+  offer(schema::Feature::MemoryModel, enabled.memoryModel);
+  offer(schema::Feature::CooperativeMatrix, enabled.cooperativeMatrix);
+  offer(schema::Feature::SubgroupArithmetic, hasSubgroupArithmetic(facts.subgroups));
+  offer(schema::Feature::FixedSubgroupSize, enabled.subgroupSizeControl);
+  return features;
+}
+
+schema::LimitsT getLimits(const DeviceFacts &facts, const Features &enabled) {
+  const vk::PhysicalDeviceLimits &limits = facts.properties.limits;
+  uint64_t threads =
+      std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
+  if (enabled.subgroupSizeControl)
+    threads = std::min(threads, uint64_t{facts.subgroups.subgroupSize} *
+                                    facts.subgroupSizes.maxComputeWorkgroupSubgroups);
+  return {.storageBufferBytes =
+              std::min<uint64_t>(limits.maxStorageBufferRange, facts.maxAllocationBytes),
+          .sharedMemoryBytes = limits.maxComputeSharedMemorySize,
+          .workgroupSize = static_cast<uint32_t>(threads),
+          .workgroupCount = std::ranges::min(limits.maxComputeWorkGroupCount),
+          .storageBuffers = limits.maxPerStageDescriptorStorageBuffers,
+          // A combined image sampler counts as both.
+          .sampledImages = std::min(limits.maxPerStageDescriptorSampledImages,
+                                    limits.maxPerStageDescriptorSamplers),
+          .storageImages = limits.maxPerStageDescriptorStorageImages,
+          .imageExtent = limits.maxImageDimension2D,
+          .imageLayers = limits.maxImageArrayLayers};
+}
+
+schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
+  schema::TargetT target;
+  target.name = facts.properties.deviceName.data();
+  target.backend = schema::Backend::Vulkan;
+  target.family = getFamily(facts.properties.vendorID);
+  target.vulkanVersion = 10 + vk::apiVersionMinor(std::min(facts.apiVersion, vk::ApiVersion13));
+  target.features = getTargetFeatures(facts, enabled);
+  target.limits = std::make_unique<schema::LimitsT>(getLimits(facts, enabled));
+  target.subgroupSize = facts.subgroups.subgroupSize;
+  target.computeUnits = facts.computeUnits;
+  if (enabled.cooperativeMatrix)
+    target.matrixShapes = getMatrixShapes(facts);
+  return target;
+}
+
+} // namespace
+
+std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts) {
+  auto family = std::ranges::find_if(facts.queueFamilies, [](const auto &candidate) {
+    return static_cast<bool>(candidate.queueFlags & vk::QueueFlagBits::eCompute);
+  });
+  if (facts.apiVersion < vk::ApiVersion11 || family == facts.queueFamilies.end())
+    return std::nullopt;
+
+  const vk::PhysicalDeviceProperties &properties = facts.properties;
+  Features features = chooseFeatures(facts);
+  return DeviceSetup{.extensions = getExtensions(features, facts.apiVersion),
+                     .features = features,
+                     .queueFamily = static_cast<uint32_t>(family - facts.queueFamilies.begin()),
+                     .target = getTarget(facts, features),
+                     .timestamps = {family->timestampValidBits, properties.limits.timestampPeriod},
+                     .bufferImageGranularity = properties.limits.bufferImageGranularity,
+                     .isSoftware = properties.deviceType == vk::PhysicalDeviceType::eCpu,
+                     .rank = getRank(properties.deviceType)};
+}
+
+} // namespace pumice::vulkan

@@ -1,0 +1,83 @@
+#include "vulkan/Instance.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+namespace pumice::vulkan {
+namespace {
+
+[[noreturn]] void failWithoutDriver(std::string_view problem) {
+  fail(Error::Kind::Unsupported, problem,
+       "\n  install your GPU's Vulkan driver, or lavapipe to run on the CPU (mesa-vulkan-drivers "
+       "on Debian and Ubuntu, mesa-lavapipe on conda-forge)"
+       "\n  if VK_DRIVER_FILES is set, it must name that driver's JSON file");
+}
+
+vk::raii::Instance createInstance(const vk::raii::Context &loader, Validation validation) {
+  vk::ApplicationInfo application{.pEngineName = "Pumice", .apiVersion = vk::ApiVersion13};
+  vk::InstanceCreateInfo info{.pApplicationInfo = &application};
+  if (validation == Validation::Off)
+    return {loader, info};
+
+  std::vector<vk::LayerSettingEXT> settings = getLayerSettings(validation);
+  std::array extensions = {vk::EXTDebugUtilsExtensionName, vk::EXTLayerSettingsExtensionName};
+  info.setPEnabledLayerNames(kValidationLayer).setPEnabledExtensionNames(extensions);
+  // The chained messenger hears what is said while the instance is created.
+  vk::StructureChain chain{info, vk::LayerSettingsCreateInfoEXT().setSettings(settings),
+                           getMessengerInfo()};
+  try {
+    return {loader, chain.get()};
+  } catch (const vk::LayerNotPresentError &) {
+    fail(Error::Kind::BadInput, "PUMICE_VALIDATE is set, but ", kValidationLayer, " is missing",
+         "\n  install the Vulkan validation layers and name their folder in VK_ADD_LAYER_PATH, or "
+         "unset PUMICE_VALIDATE");
+  }
+}
+
+std::vector<Gpu> findGpus(const vk::raii::Instance &instance, uint32_t instanceVersion) {
+  std::vector<Gpu> gpus;
+  for (vk::raii::PhysicalDevice &device : instance.enumeratePhysicalDevices())
+    if (auto setup = chooseSetup(queryFacts(device, instanceVersion)))
+      gpus.push_back({std::move(device), std::move(*setup)});
+  std::ranges::stable_sort(gpus, {}, [](const Gpu &gpu) { return gpu.setup.rank; });
+  return gpus;
+}
+
+} // namespace
+
+PFN_vkGetInstanceProcAddr openLoader(std::initializer_list<const char *> names) {
+  for (const char *name : names)
+    if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL))
+      if (void *entry = dlsym(library, "vkGetInstanceProcAddr"))
+        return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
+  fail(Error::Kind::Unsupported, "the Vulkan loader (", *names.begin(), ") was not found",
+       "\n  install it (libvulkan1 on Debian and Ubuntu, libvulkan-loader on conda-forge) and a "
+       "Vulkan driver");
+}
+
+Instance::Instance(PFN_vkGetInstanceProcAddr loader, Validation validation)
+    : validation(validation), loader(loader) {
+  if (!this->loader.getDispatcher()->vkEnumerateInstanceVersion)
+    failWithoutDriver("the Vulkan loader is older than Vulkan 1.1");
+  try {
+    handle = createInstance(this->loader, validation);
+    if (isValidating())
+      messenger = handle.createDebugUtilsMessengerEXT(getMessengerInfo());
+    gpus = findGpus(handle, this->loader.enumerateInstanceVersion());
+  } catch (const vk::IncompatibleDriverError &) {
+    failWithoutDriver("no Vulkan driver was found");
+  } catch (const vk::InitializationFailedError &) {
+    failWithoutDriver("no Vulkan driver found a device");
+  }
+  if (gpus.empty())
+    failWithoutDriver("no device offers Vulkan 1.1 and compute shaders");
+}
+
+const Instance &Instance::get() {
+  static const Instance *instance =
+      new Instance(openLoader(), parseValidation(std::getenv("PUMICE_VALIDATE")));
+  return *instance;
+}
+
+} // namespace pumice::vulkan

@@ -1,0 +1,38 @@
+#ifndef PUMICE_VULKAN_MEMORY_H
+#define PUMICE_VULKAN_MEMORY_H
+
+#include "vulkan/Allocator.h"
+
+namespace pumice::vulkan {
+
+/// A range of device memory, which the buffers and images on it keep alive.
+class Memory {
+public:
+  enum class Use {
+    Device,
+    /// The host writes it.
+    Upload,
+    /// The host reads it, which is ten times faster through its caches.
+    ReadBack,
+  };
+
+  Memory(const Allocator &allocator, const vk::MemoryRequirements &requirements, Use use);
+  Memory(const Memory &) = delete;
+  Memory &operator=(const Memory &) = delete;
+  ~Memory() { vmaFreeMemory(allocator, allocation); }
+
+  void bind(vk::Buffer buffer, uint64_t offset) const;
+  void bind(vk::Image image, uint64_t offset) const;
+
+  /// These flush and invalidate the host's caches where that is needed.
+  void write(uint64_t offset, std::span<const std::byte> bytes) const;
+  void read(uint64_t offset, std::span<std::byte> bytes) const;
+
+private:
+  VmaAllocator allocator;
+  VmaAllocation allocation = nullptr;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_MEMORY_H

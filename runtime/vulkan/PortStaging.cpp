@@ -1,0 +1,39 @@
+#include "vulkan/PortStaging.h"
+
+namespace pumice::vulkan {
+
+PortStaging::PortStaging(const Adapter &adapter, const schema::PlanT &plan, const Arena &arena)
+    : uploads(makeLanes(adapter, plan.inputs, arena, Memory::Use::Upload)),
+      readBacks(makeLanes(adapter, plan.outputs, arena, Memory::Use::ReadBack)) {}
+
+std::vector<PortStaging::Lane> PortStaging::makeLanes(const Adapter &adapter, const Ports &ports,
+                                                      const Arena &arena, Memory::Use use) {
+  std::vector<Lane> lanes;
+  for (size_t port = 0; port < ports.size(); ++port)
+    if (uint64_t bytes = HostType::of(*ports[port]).getBytes())
+      lanes.push_back(
+          {port, bytes, Buffer(adapter, bytes, use), arena.getBuffer(ports[port]->tensor).buffer});
+  return lanes;
+}
+
+void PortStaging::write(Model::Inputs inputs) const {
+  for (const Lane &lane : uploads)
+    lane.host.getMemory().write(0, inputs[lane.port]);
+}
+
+void PortStaging::recordUploads(const Commands &commands) const {
+  for (const Lane &lane : uploads)
+    commands.copyBuffer(lane.host.getHandle(), lane.device, vk::BufferCopy{.size = lane.bytes});
+}
+
+void PortStaging::recordReadBacks(const Commands &commands) const {
+  for (const Lane &lane : readBacks)
+    commands.copyBuffer(lane.device, lane.host.getHandle(), vk::BufferCopy{.size = lane.bytes});
+}
+
+void PortStaging::read(Model::Outputs outputs) const {
+  for (const Lane &lane : readBacks)
+    lane.host.getMemory().read(0, outputs[lane.port]);
+}
+
+} // namespace pumice::vulkan

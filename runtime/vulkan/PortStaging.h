@@ -1,0 +1,38 @@
+#ifndef PUMICE_VULKAN_PORTSTAGING_H
+#define PUMICE_VULKAN_PORTSTAGING_H
+
+#include "core/Model.h"
+#include "vulkan/Arena.h"
+
+namespace pumice::vulkan {
+
+/// The host-visible copies of a model's inputs and outputs.
+class PortStaging {
+public:
+  PortStaging(const Adapter &adapter, const schema::PlanT &plan, const Arena &arena);
+
+  void write(Model::Inputs inputs) const;
+  void recordUploads(const Commands &commands) const;
+
+  void recordReadBacks(const Commands &commands) const;
+  void read(Model::Outputs outputs) const;
+
+private:
+  /// The way of one port that is not empty.
+  struct Lane {
+    size_t port;
+    uint64_t bytes;
+    Buffer host;
+    vk::Buffer device;
+  };
+
+  static std::vector<Lane> makeLanes(const Adapter &adapter, const Ports &ports, const Arena &arena,
+                                     Memory::Use use);
+
+  std::vector<Lane> uploads;
+  std::vector<Lane> readBacks;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_PORTSTAGING_H

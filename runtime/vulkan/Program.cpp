@@ -1,0 +1,77 @@
+#include "vulkan/Program.h"
+
+#include "core/Plan.h"
+#include "vulkan/Barriers.h"
+
+namespace pumice::vulkan {
+
+Program::Program(Adapter &adapter, const schema::PlanT &plan, const Weights &weights,
+                 const Arena &arena)
+    : device(adapter.getDevice()), plan(plan), arena(arena),
+      pipelines(adapter.getPipelineCache().getPipelines(plan.kernels)) {
+  if (plan.steps.empty())
+    return;
+  createDescriptorPool();
+  for (size_t step = 0; step < plan.steps.size(); ++step)
+    descriptorSets.push_back(createDescriptorSet(getDispatch(plan, step), weights));
+}
+
+void Program::createDescriptorPool() {
+  std::map<vk::DescriptorType, uint32_t> counts;
+  for (size_t step = 0; step < plan.steps.size(); ++step)
+    for (schema::BindingKind kind : plan.kernels[getDispatch(plan, step).kernel]->bindings)
+      ++counts[getDescriptorType(kind)];
+  std::vector<vk::DescriptorPoolSize> sizes;
+  sizes.reserve(counts.size());
+  for (auto [type, count] : counts)
+    sizes.push_back({type, count});
+  descriptorPool = device.createDescriptorPool(
+      vk::DescriptorPoolCreateInfo().setMaxSets(plan.steps.size()).setPoolSizes(sizes));
+}
+
+vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch,
+                                               const Weights &weights) {
+  vk::DescriptorSetAllocateInfo info{.descriptorPool = descriptorPool};
+  info.setSetLayouts(*pipelines[dispatch.kernel]->layout.set);
+  vk::DescriptorSet set = device.allocateDescriptorSets(info).front().release();
+
+  const schema::KernelT &kernel = *plan.kernels[dispatch.kernel];
+  for (uint32_t binding = 0; binding < kernel.bindings.size(); ++binding) {
+    uint32_t index = dispatch.tensors[binding];
+    const schema::TensorT &tensor = *plan.tensors[index];
+    vk::WriteDescriptorSet write{.dstSet = set,
+                                 .dstBinding = binding,
+                                 .descriptorType = getDescriptorType(kernel.bindings[binding])};
+    if (isImage(tensor)) {
+      const Image &image = isWeight(tensor) ? weights.getImage(index) : arena.getImage(index);
+      vk::DescriptorImageInfo view{.imageView = image.getView(), .imageLayout = Image::kLayout};
+      device.updateDescriptorSets(write.setImageInfo(view), {});
+    } else {
+      auto range = isWeight(tensor) ? weights.getBuffer(index) : arena.getBuffer(index);
+      device.updateDescriptorSets(write.setBufferInfo(range), {});
+    }
+  }
+  return set;
+}
+
+void Program::record(const Commands &commands) const {
+  for (Range wave : arena.getWaves())
+    recordWave(commands, wave);
+}
+
+void Program::recordWave(const Commands &commands, Range steps) const {
+  // The first wave also waits for the inputs, and for all that is left of the last replay.
+  Party before = steps.begin == 0 ? kKernels | kCopies : kKernels;
+  recordBarrier(commands, before, kKernels, arena.getFreshImages(steps));
+
+  constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
+  for (size_t step = steps.begin; step < steps.end; ++step) {
+    const schema::DispatchT &dispatch = getDispatch(plan, step);
+    const Pipeline &pipeline = *pipelines[dispatch.kernel];
+    commands.bindPipeline(kCompute, pipeline.handle);
+    commands.bindDescriptorSets(kCompute, pipeline.layout.pipeline, 0, descriptorSets[step], {});
+    commands.dispatch(dispatch.groupsX, dispatch.groupsY, dispatch.groupsZ);
+  }
+}
+
+} // namespace pumice::vulkan

@@ -1,0 +1,27 @@
+#ifndef PUMICE_VULKAN_QUEUE_H
+#define PUMICE_VULKAN_QUEUE_H
+
+#include "vulkan/Api.h"
+
+#include <mutex>
+
+namespace pumice::vulkan {
+
+/// A queue that any thread may use.
+class Queue {
+public:
+  Queue(const vk::raii::Device &device, uint32_t family) : handle(device, family, 0) {}
+
+  void submit(const Commands &commands, vk::Fence fence) {
+    std::scoped_lock lock(mutex);
+    handle.submit(vk::SubmitInfo().setCommandBuffers(*commands), fence);
+  }
+
+private:
+  vk::raii::Queue handle;
+  std::mutex mutex;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_QUEUE_H

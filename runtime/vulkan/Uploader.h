@@ -1,0 +1,39 @@
+#ifndef PUMICE_VULKAN_UPLOADER_H
+#define PUMICE_VULKAN_UPLOADER_H
+
+#include "vulkan/Buffer.h"
+#include "vulkan/Context.h"
+#include "vulkan/Image.h"
+
+namespace pumice::vulkan {
+
+/// Copies any amount of host data to the device through one staging buffer of a fixed size, with a
+/// submission each time that is full. The destinations must live until `flush`.
+class Uploader {
+public:
+  /// The staging buffer must hold a row of any image.
+  Uploader(Context &context, uint64_t stagingBytes);
+
+  void upload(std::span<const std::byte> bytes, const Buffer &buffer, uint64_t offset);
+  /// Fills a fresh image from tightly packed texels.
+  void upload(std::span<const std::byte> texels, const Image &image);
+
+  /// Returns once kernels can read all that was uploaded.
+  void flush();
+
+private:
+  /// Stages as many whole units from the front of `bytes` as fit, and at least one.
+  vk::BufferCopy stage(std::span<const std::byte> bytes, uint64_t unit);
+
+  Context &context;
+  uint64_t capacity;
+  Buffer staging;
+  uint64_t used = 0;
+  std::vector<vk::Image> freshImages;
+  std::vector<std::pair<vk::Buffer, vk::BufferCopy>> bufferCopies;
+  std::vector<std::pair<vk::Image, vk::BufferImageCopy>> imageCopies;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_UPLOADER_H

@@ -1,0 +1,16 @@
+find_package(GTest CONFIG REQUIRED)
+find_library(SPIRV_TOOLS_SHARED SPIRV-Tools-shared REQUIRED)
+
+# GoogleTest is a shared library, and streams cannot pass between two copies of the C++ library.
+get_directory_property(link_options LINK_OPTIONS)
+list(FILTER link_options EXCLUDE REGEX "^-static-")
+set_directory_properties(PROPERTIES LINK_OPTIONS "${link_options}")
+
+add_executable(pumice-runtime-tests
+  support/Kernels.cpp
+  support/Main.cpp
+  support/ModuleBuilder.cpp
+  vulkan/BackendTest.cpp)
+target_include_directories(pumice-runtime-tests PRIVATE .)
+target_link_libraries(pumice-runtime-tests PRIVATE PumiceVulkan GTest::gmock ${SPIRV_TOOLS_SHARED})
+target_precompile_headers(pumice-runtime-tests PRIVATE support/Testing.h ../../runtime/vulkan/Api.h)

@@ -1,0 +1,119 @@
+#include "support/ModuleBuilder.h"
+
+#include "schema/Container.h"
+#include "support/Kernels.h"
+
+namespace pumice {
+namespace {
+
+template <typename T>
+uint32_t append(std::vector<std::unique_ptr<T>> &list, T element) {
+  list.push_back(std::make_unique<T>(std::move(element)));
+  return list.size() - 1;
+}
+
+} // namespace
+
+ModuleBuilder::ModuleBuilder(Extent extent) : extent(extent) {
+  append(header.plans, {});
+  getPlan().needs = std::make_unique<schema::TargetT>();
+  getPlan().needs->name = "test";
+  getPlan().needs->vulkanVersion = 11;
+}
+
+uint32_t ModuleBuilder::addBuffer() {
+  return append(getPlan().tensors, {.bytes = extent.countFloats() * sizeof(float)});
+}
+
+uint32_t ModuleBuilder::addImage(DataType type) {
+  return append(getPlan().tensors, {.scope = schema::Scope::Texture,
+                                    .type = type,
+                                    .bytes = extent.countFloats() * getElementBytes(type),
+                                    .width = extent.width,
+                                    .height = extent.height,
+                                    .layers = extent.layers});
+}
+
+uint32_t ModuleBuilder::addInput(std::string name) {
+  return addPort(getPlan().inputs, std::move(name));
+}
+
+uint32_t ModuleBuilder::addOutput(std::string name) {
+  return addPort(getPlan().outputs, std::move(name));
+}
+
+uint32_t ModuleBuilder::addPort(Ports &ports, std::string name) {
+  uint32_t tensor = addBuffer();
+  auto count = static_cast<int64_t>(extent.countFloats());
+  append(ports, {.name = std::move(name), .shape = {count}, .tensor = tensor});
+  return tensor;
+}
+
+void ModuleBuilder::appendWeight(uint32_t tensor, std::span<const std::byte> bytes) {
+  weights.resize(alignUp(weights.size(), schema::kWeightAlignment));
+  getPlan().tensors[tensor]->weightOffset = weights.size();
+  weights.insert(weights.end(), bytes.begin(), bytes.end());
+}
+
+uint32_t ModuleBuilder::addSum(std::vector<uint32_t> operands, uint32_t result) {
+  operands.push_back(result);
+  std::vector<const schema::TensorT *> tensors;
+  tensors.reserve(operands.size());
+  for (uint32_t index : operands)
+    tensors.push_back(getPlan().tensors[index].get());
+  addDispatch(makeSumKernel(tensors), operands, extent);
+  return result;
+}
+
+void ModuleBuilder::addDispatch(const schema::KernelT &kernel, std::vector<uint32_t> tensors,
+                                Extent grid) {
+  schema::PlanT &plan = getPlan();
+  auto same = std::ranges::find_if(plan.kernels, [&](auto &other) { return *other == kernel; });
+  uint32_t index =
+      same != plan.kernels.end() ? same - plan.kernels.begin() : append(plan.kernels, kernel);
+  schema::StepT step;
+  step.action.Set(schema::DispatchT{.kernel = index,
+                                    .tensors = std::move(tensors),
+                                    .groupsX = grid.width,
+                                    .groupsY = grid.height,
+                                    .groupsZ = grid.layers,
+                                    .nodes = {concat("node", plan.steps.size())}});
+  append(plan.steps, std::move(step));
+}
+
+std::vector<std::byte> ModuleBuilder::serialize() const {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(schema::Module::Pack(builder, &header));
+  auto packed = std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
+  schema::Preamble preamble{.headerBytes = static_cast<uint32_t>(packed.size()),
+                            .weightBytes = weights.size(),
+                            .headerChecksum = schema::checksum(packed),
+                            .weightChecksum = schema::checksum(weights)};
+  std::vector<std::byte> file(preamble.weightsOffset() + weights.size());
+  std::memcpy(file.data(), &preamble, sizeof(preamble));
+  std::ranges::copy(packed, file.begin() + sizeof(preamble));
+  std::ranges::copy(weights, file.begin() + preamble.weightsOffset());
+  return file;
+}
+
+std::shared_ptr<Module> ModuleBuilder::build() const { return readModule(serialize()); }
+
+std::shared_ptr<Module> readModule(std::span<const std::byte> file) {
+  constexpr std::align_val_t kAlignment{schema::kWeightAlignment};
+  std::shared_ptr<std::byte[]> bytes(new (kAlignment) std::byte[file.size()], [](std::byte *block) {
+    operator delete[](block, kAlignment);
+  });
+  std::ranges::copy(file, bytes.get());
+  return std::make_shared<Module>(bytes, file.size());
+}
+
+ModuleBuilder makeChain(size_t steps, Extent extent) {
+  ModuleBuilder builder(extent);
+  uint32_t last = builder.addInput("x");
+  for (size_t step = 1; step < steps; ++step)
+    last = builder.addSum({last}, step % 2 ? builder.addImage() : builder.addBuffer());
+  builder.addSum({last}, builder.addOutput("y"));
+  return builder;
+}
+
+} // namespace pumice

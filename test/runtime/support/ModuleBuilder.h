@@ -1,0 +1,61 @@
+#ifndef PUMICE_TEST_SUPPORT_MODULEBUILDER_H
+#define PUMICE_TEST_SUPPORT_MODULEBUILDER_H
+
+#include "core/Module.h"
+#include "support/Testing.h"
+
+namespace pumice {
+
+struct Extent {
+  uint32_t width = 1;
+  uint32_t height = 1;
+  uint32_t layers = 1;
+
+  size_t countFloats() const { return size_t{4} * width * height * layers; }
+};
+
+/// Builds modules whose tensors all hold the texels of one extent, in buffers or in images. Tensors
+/// are named by their indices.
+class ModuleBuilder {
+public:
+  explicit ModuleBuilder(Extent extent = {});
+
+  uint32_t addBuffer();
+  uint32_t addImage(DataType type = DataType::F32);
+  uint32_t addInput(std::string name);
+  uint32_t addOutput(std::string name);
+
+  /// Makes a weight of the tensor.
+  template <typename T>
+  uint32_t setWeight(uint32_t tensor, const std::vector<T> &values) {
+    appendWeight(tensor, std::as_bytes(std::span(values)));
+    return tensor;
+  }
+
+  /// Adds a step that sets `result` to 1 plus the sum of the operands, and returns `result`.
+  uint32_t addSum(std::vector<uint32_t> operands, uint32_t result);
+  void addDispatch(const schema::KernelT &kernel, std::vector<uint32_t> tensors, Extent grid = {});
+
+  schema::ModuleT &getHeader() { return header; }
+  schema::PlanT &getPlan() { return *header.plans.front(); }
+
+  std::vector<std::byte> serialize() const;
+  std::shared_ptr<Module> build() const;
+
+private:
+  uint32_t addPort(Ports &ports, std::string name);
+  void appendWeight(uint32_t tensor, std::span<const std::byte> bytes);
+
+  Extent extent;
+  schema::ModuleT header;
+  std::vector<std::byte> weights;
+};
+
+std::shared_ptr<Module> readModule(std::span<const std::byte> file);
+
+/// y = x + steps, through a row of tensors of which every other one is an image.
+ModuleBuilder makeChain(size_t steps, Extent extent = {});
+
+} // namespace pumice
+
+#endif // PUMICE_TEST_SUPPORT_MODULEBUILDER_H
