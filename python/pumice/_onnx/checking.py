@@ -4,6 +4,7 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx.external_data_helper import uses_external_data
 
 from .._errors import BadInputError, UnsupportedError, file_errors
 
@@ -24,12 +25,13 @@ def open_model(path: Path) -> onnx.ModelProto:
         raise BadInputError(
             f"'{path}' is not an ONNX model, or is truncated\n  export or download it again"
         )
-    # Given the path, the checker also makes sure that external data lies in the model's folder.
-    check(path, f"'{path}'")
+    # Given a path, the checker makes sure that external data lies in the model's folder. But it
+    # reads a file at only 50 MB/s.
+    check(path if _has_external_data(model.graph) else content, f"'{path}'")
     return model
 
 
-def check(model: onnx.ModelProto | Path, label: str) -> None:
+def check(model: onnx.ModelProto | Path | bytes, label: str) -> None:
     try:
         onnx.checker.check_model(model)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
@@ -37,3 +39,8 @@ def check(model: onnx.ModelProto | Path, label: str) -> None:
         raise BadInputError(f"{label} is not valid ONNX\n  {reason}") from None
     except ValueError as error:
         raise UnsupportedError(f"cannot check {label}\n  {error}") from None
+
+
+def _has_external_data(graph: onnx.GraphProto) -> bool:
+    constants = (attribute.t for node in graph.node for attribute in node.attribute)
+    return any(map(uses_external_data, [*graph.initializer, *constants]))
