@@ -32,13 +32,13 @@ class Model:
 
     def benchmark(self, feeds: Feeds | None = None) -> Benchmark:
         """Times whole runs, with the inputs already on the device. By default they are random."""
-        result = self._handle.benchmark(self._views(feeds or {}))
+        result = self._handle.benchmark(self._views({} if feeds is None else feeds))
         samples = [Sample(sample.host_ms, sample.device_ms) for sample in result.samples]
         return Benchmark(result.host_ms, result.device_ms, samples, clock_name(result.clock))
 
     def profile(self, feeds: Feeds | None = None) -> Profile:
         """Times each dispatch alone. By default the inputs are random."""
-        result = self._handle.profile(self._views(feeds or {}))
+        result = self._handle.profile(self._views({} if feeds is None else feeds))
         rows = [Row(row.kernel, row.nodes, row.device_us) for row in result.rows]
         return Profile(rows, clock_name(result.clock))
 

@@ -1,0 +1,25 @@
+"""Runs programs as a user would."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+Result = subprocess.CompletedProcess[str]
+
+
+def run(*command: str | Path) -> Result:
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def run_python(source: str) -> Result:
+    return run(sys.executable, "-c", textwrap.dedent(source))
+
+
+def output_of(*command: str | Path) -> str:
+    """What a command that must succeed prints."""
+    result = run(*command)
+    assert result.returncode == 0, result.stderr
+    return result.stdout

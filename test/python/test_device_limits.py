@@ -1,0 +1,93 @@
+"""Graphs that press against a device's limits."""
+
+import json
+from typing import Any
+
+import pytest
+
+import pumice
+from graphs import Graph, exactly, normal, weight
+from matching import Variant, assert_match, for_each, in_vulkan_variants, needs, open_device
+
+# The least that an Android phone of 2022 offers.
+WEAK_PHONE = {
+    "name": "weak phone",
+    "backend": "Vulkan",
+    "family": "Portable",
+    "vulkan_version": 11,
+    "features": [],
+    "limits": {
+        "storage_buffer_bytes": 128 << 20,
+        "shared_memory_bytes": 16 << 10,
+        "workgroup_size": 128,
+        "workgroup_count": 65535,
+        "storage_buffers": 4,
+        "sampled_images": 16,
+        "storage_images": 4,
+        "image_extent": 4096,
+        "image_layers": 256,
+    },
+}
+
+GRAPHS = {
+    "many-rows": Graph("y = Softmax(x)", x=normal(65536, 4)),
+    "many-long-rows": Graph("y = Softmax(x)", x=normal(65537, 65)),
+    "wider-than-an-image": Graph("y = Relu(x)", x=normal(1, 4, 1, 16385)),
+    "stored-wider-than-an-image": Graph(
+        "c = Conv(x, w)  y = Conv(c, w)", x=normal(1, 4, 1, 16385), w=weight(4, 4, 1, 1)
+    ),
+    "forty-inputs": Graph(
+        f"y = Sum({', '.join(f'x{n}' for n in range(40))})",
+        **{f"x{n}": normal(3, 5) for n in range(40)},
+    ),
+    "forty-inputs-joined": Graph(
+        f"y = Concat<axis=1>({', '.join(f'x{n}' for n in range(40))})",
+        **{f"x{n}": normal(3, 5) for n in range(40)},
+    ),
+    "row-longer-than-shared-memory": Graph("y = Softmax(x)", x=normal(1, 16385)),
+    "large-window": Graph("y = AveragePool<kernel_shape=[20,20]>(x)", x=normal(1, 4, 23, 25)),
+}
+
+
+def assert_within(module: pumice.Module, target: dict[str, Any]) -> None:
+    needed = needs(module)
+    assert set(needed.get("features", [])) <= set(target["features"])
+    for limit, amount in needed["limits"].items():
+        assert amount <= target["limits"][limit], limit
+
+
+@in_vulkan_variants
+@for_each(GRAPHS)
+def test_matches(graph: Graph, variant: Variant) -> None:
+    variant.check(graph)
+
+
+@pytest.mark.parametrize("storage", ["buffer", "texture"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@for_each(GRAPHS)
+def test_stays_within_a_weak_target(graph: Graph, precision: str, storage: str) -> None:
+    target = pumice.Target.from_json(json.dumps(WEAK_PHONE))
+    module = Variant(target, precision, storage).compile(graph.model)
+    assert_within(module, WEAK_PHONE)
+    assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected, precision)
+
+
+@pytest.mark.parametrize("storage", ["buffer", "texture"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_more_weights_than_a_device_has_allocations(precision: str, storage: str) -> None:
+    # Alternating maxima and minima round nothing, however long the chain is.
+    graph = Graph(
+        "\n".join(f"x{n + 1} = {['Max', 'Min'][n % 2]}(x{n}, w{n})" for n in range(5000)),
+        x0=normal(1, 8, scale=10),
+        **{
+            f"w{n}": [(-1) ** (n + 1) * (8 - n / 1000 + lane) for lane in range(8)]
+            for n in range(5000)
+        },
+    )
+    Variant("vulkan", precision, storage).check(graph)
+
+
+def test_a_weight_larger_than_one_binding_is_refused() -> None:
+    graph = Graph("y = Gather(w, i)", w=weight(32769, 1024), i=exactly([32768], "int64"))
+    with pytest.raises(pumice.UnsupportedError, match=str(128 << 20)):
+        pumice.compile(graph.model, "vulkan", storage="buffer")
