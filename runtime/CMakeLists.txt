@@ -1,6 +1,12 @@
 add_subdirectory(schema)
 add_subdirectory(core)
 add_subdirectory(vulkan)
+add_subdirectory(cli)
+
+find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
+add_executable(pumice-run ../tools/pumice-run.cpp)
+target_include_directories(pumice-run SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
+target_link_libraries(pumice-run PRIVATE PumiceCli PumiceVulkan)
 
 if(PUMICE_BUILD_TESTS)
   add_subdirectory(../test/runtime ${CMAKE_BINARY_DIR}/test/runtime)

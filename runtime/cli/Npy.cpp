@@ -1,0 +1,120 @@
+// A file is the magic, two version bytes, the header's length, the header, and the elements. The
+// header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+
+#include "cli/Npy.h"
+
+#include "core/File.h"
+#include "core/Support.h"
+
+#include <charconv>
+#include <cstring>
+
+namespace pumice::cli {
+namespace {
+
+using enum Error::Kind;
+using namespace std::string_view_literals;
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+/// In the order of schema::DataType.
+constexpr std::string_view kDescriptors[] = {"<f4", "<f2", "<i8", "<i4", "<i2",
+                                             "|i1", "<u2", "|u1", "|b1"};
+static_assert(std::size(kDescriptors) == static_cast<size_t>(schema::DataType::MAX) + 1);
+
+/// Removes the first bytes of the text and returns them.
+std::string_view take(std::string_view &text, size_t count) {
+  if (text.size() < count)
+    fail(BadInput, "it is truncated");
+  std::string_view front = text.substr(0, count);
+  text.remove_prefix(count);
+  return front;
+}
+
+void skip(std::string_view &text, std::string_view letters) {
+  text.remove_prefix(std::min(text.find_first_not_of(letters), text.size()));
+}
+
+/// The header from the start of a key's value on.
+std::string_view findValue(std::string_view header, std::string_view key) {
+  std::string quoted = concat("'", key, "'");
+  size_t position = header.find(quoted);
+  if (position == std::string_view::npos)
+    fail(BadInput, "its header has no ", quoted);
+  header.remove_prefix(position + quoted.size());
+  skip(header, ": ");
+  return header;
+}
+
+schema::DataType parseElementType(std::string_view value) {
+  skip(value, "'");
+  value = value.substr(0, value.find('\''));
+  const auto *found = std::ranges::find(kDescriptors, value);
+  if (found == std::end(kDescriptors))
+    fail(BadInput, "no model takes elements of type '", value,
+         "'\n  convert the array, as in array.astype(numpy.float32)");
+  return static_cast<schema::DataType>(found - kDescriptors);
+}
+
+std::vector<int64_t> parseShape(std::string_view value) {
+  std::vector<int64_t> shape;
+  for (skip(value, "( "); !value.starts_with(')'); skip(value, ", ")) {
+    const char *last = value.data() + value.size();
+    auto [end, error] = std::from_chars(value.data(), last, shape.emplace_back());
+    if (error != std::errc())
+      fail(BadInput, "its shape is not a tuple of integers");
+    value = {end, last};
+  }
+  return shape;
+}
+
+HostTensor parse(std::string_view file) {
+  if (!file.starts_with(kMagic))
+    fail(BadInput, "it is not a .npy file\n  write one with numpy.save");
+  int version = static_cast<unsigned char>(take(file, kMagic.size() + 2)[kMagic.size()]);
+  if (version < 1 || version > 3)
+    fail(BadInput, "it has the unknown format version ", version);
+  uint32_t headerBytes = 0;
+  std::string_view length = take(file, version == 1 ? 2 : 4);
+  std::memcpy(&headerBytes, length.data(), length.size());
+
+  std::string_view header = take(file, headerBytes);
+  if (!findValue(header, "fortran_order").starts_with("False"))
+    fail(BadInput, "it is in column-major order\n  save numpy.ascontiguousarray(array) instead");
+  HostType type{parseElementType(findValue(header, "descr")),
+                parseShape(findValue(header, "shape"))};
+  if (!type.isValid() || type.getBytes() != file.size())
+    fail(BadInput, "it has ", file.size(), " bytes for ", type.str());
+
+  HostTensor tensor(type);
+  std::ranges::copy(std::as_bytes(std::span(file)), tensor.getBytes().begin());
+  return tensor;
+}
+
+} // namespace
+
+HostTensor readNpy(const std::filesystem::path &path) {
+  MappedFile file = mapFile(path);
+  try {
+    return parse({reinterpret_cast<const char *>(file.bytes.get()), file.size});
+  } catch (const Error &error) {
+    fail(error.getKind(), "cannot read '", path.string(), "': ", error.what());
+  }
+}
+
+void writeNpy(const std::filesystem::path &path, const HostView &tensor) {
+  const HostType &type = tensor.type;
+  std::string header = concat("{'descr': '", kDescriptors[static_cast<size_t>(type.element)],
+                              "', 'fortran_order': False, 'shape': (", join(type.shape, ", "),
+                              type.shape.size() == 1 ? "," : "", "), }");
+  // Spaces and a line feed make the elements start at a multiple of 64 bytes.
+  std::string start = concat(kMagic, "\x01\x00"sv);
+  size_t before = start.size() + sizeof(uint16_t);
+  header.resize(alignUp(before + header.size() + 1, 64) - before, ' ');
+  header.back() = '\n';
+  uint16_t length = header.size();
+  writeFile(path, {std::as_bytes(std::span(start)), std::as_bytes(std::span(&length, 1)),
+                   std::as_bytes(std::span(header)), tensor.getBytes()});
+}
+
+} // namespace pumice::cli

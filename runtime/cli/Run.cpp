@@ -1,0 +1,126 @@
+#include "cli/Run.h"
+
+#include "cli/Npy.h"
+#include "core/Device.h"
+#include "core/Registry.h"
+#include "core/Support.h"
+
+#include <iomanip>
+#include <set>
+
+namespace pumice::cli {
+namespace {
+
+using enum Error::Kind;
+using Tensors = std::map<std::string, HostTensor>;
+
+Tensors readInputs(const std::vector<std::string> &assignments) {
+  Tensors tensors;
+  for (const std::string &assignment : assignments) {
+    size_t sign = assignment.find('=');
+    if (sign == std::string::npos)
+      fail(BadInput, "'", assignment, "' does not name an input\n  write --input NAME=FILE.npy");
+    std::string name = assignment.substr(0, sign);
+    if (!tensors.emplace(name, readNpy(assignment.substr(sign + 1))).second)
+      fail(BadInput, "input '", name, "' is given twice");
+  }
+  return tensors;
+}
+
+void addRandomInputs(Tensors &tensors, const Ports &ports, std::ostream &report) {
+  for (const auto &port : ports) {
+    HostType type = HostType::of(*port);
+    bool isGiven = tensors.contains(port->name);
+    if (!isGiven)
+      tensors.emplace(port->name, HostTensor::random(type, /*seed=*/tensors.size()));
+    report << "input   " << port->name << ": " << type.str() << (isGiven ? "\n" : ", random\n");
+  }
+}
+
+/// A port's name can hold anything, such as slashes. The file's is plain, and not yet taken.
+std::string chooseFileName(std::string name, std::set<std::string> &taken) {
+  std::ranges::replace_if(
+      name,
+      [](unsigned char letter) { return !std::isalnum(letter) && letter != '-' && letter != '.'; },
+      '_');
+  while (!taken.insert(name).second)
+    name += '_';
+  return name + ".npy";
+}
+
+void reportOutputs(const std::vector<HostTensor> &outputs, const Ports &ports,
+                   const std::filesystem::path &folder, std::ostream &report) {
+  std::error_code reportedByWriteNpy;
+  std::filesystem::create_directories(folder, reportedByWriteNpy);
+  std::set<std::string> fileNames;
+  for (size_t index = 0; index < ports.size(); ++index) {
+    std::string line = concat("output  ", ports[index]->name, ": ", outputs[index].getType().str());
+    if (!folder.empty()) {
+      std::filesystem::path path = folder / chooseFileName(ports[index]->name, fileNames);
+      writeNpy(path, outputs[index].getView());
+      line += ", in " + path.string();
+    }
+    report << line << "\n";
+  }
+}
+
+void printClock(Clock clock, std::ostream &report) {
+  if (clock == Clock::Host)
+    report << "This device has no timestamps, so its times come from the host's clock.\n";
+}
+
+void print(const Benchmark &benchmark, std::ostream &report) {
+  report << std::fixed << std::setprecision(3) << "\nMedian of " << benchmark.samples.size()
+         << " runs: " << benchmark.hostMs << " ms on the host, " << benchmark.deviceMs
+         << " ms on the device\n";
+  printClock(benchmark.clock, report);
+}
+
+void print(const Profile &profile, std::ostream &report) {
+  constexpr int kTimeWidth = 12;
+  report << std::fixed << std::setprecision(1) << "\n"
+         << std::setw(kTimeWidth) << "time, us"
+         << "  kernel (nodes)\n";
+  double total = 0;
+  for (const Profile::Row &row : profile.rows) {
+    report << std::setw(kTimeWidth) << row.deviceUs << "  " << row.kernel << " ("
+           << join(row.nodes, ", ") << ")\n";
+    total += row.deviceUs;
+  }
+  report << std::setw(kTimeWidth) << total << "  all " << profile.rows.size() << " dispatches\n";
+  printClock(profile.clock, report);
+}
+
+std::string describe(const std::string &spec, const std::string &name, bool isSoftware) {
+  return concat(spec, ": ", name, isSoftware ? ", which runs on the CPU\n" : "\n");
+}
+
+} // namespace
+
+void run(const RunOptions &options, std::ostream &report) {
+  std::shared_ptr<Module> module = Module::open(options.module);
+  Tensors inputs = readInputs(options.inputs);
+  std::shared_ptr<Device> device = openDevice(options.device);
+  std::unique_ptr<Model> model = device->load(module);
+  report << "device  " << describe(device->getSpec(), device->getName(), device->isSoftware());
+
+  addRandomInputs(inputs, module->getInputs(), report);
+  Feeds feeds;
+  for (const auto &[name, tensor] : inputs)
+    feeds[name] = tensor.getView();
+
+  reportOutputs(model->run(feeds), module->getOutputs(), options.outputFolder, report);
+  if (options.benchmark)
+    print(model->benchmark(feeds, options.sampling), report);
+  if (options.profile)
+    print(model->profile(feeds, options.sampling), report);
+}
+
+void printDevices(std::ostream &report) {
+  // listDevices() would hide why a back end has none.
+  for (const BackendEntry &backend : getBackends())
+    for (const DeviceInfo &device : backend.list())
+      report << describe(device.spec, device.target.name, device.isSoftware);
+}
+
+} // namespace pumice::cli

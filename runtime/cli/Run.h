@@ -1,0 +1,30 @@
+#ifndef PUMICE_CLI_RUN_H
+#define PUMICE_CLI_RUN_H
+
+#include "core/Model.h"
+
+#include <iosfwd>
+
+namespace pumice::cli {
+
+struct RunOptions {
+  std::filesystem::path module;
+  std::string device = "vulkan";
+  /// Each is "NAME=FILE.npy". Inputs that none of them names are random.
+  std::vector<std::string> inputs;
+  /// If not empty, receives a .npy file for each output.
+  std::filesystem::path outputFolder;
+  bool benchmark = false;
+  bool profile = false;
+  Sampling sampling;
+};
+
+/// Runs a module once, then takes the measurements that the options ask for.
+void run(const RunOptions &options, std::ostream &report);
+
+/// Throws, and says what to install, if a back end has no device.
+void printDevices(std::ostream &report);
+
+} // namespace pumice::cli
+
+#endif // PUMICE_CLI_RUN_H

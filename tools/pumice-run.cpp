@@ -1,0 +1,38 @@
+// Runs a module file, with neither Python nor the compiler.
+
+#include "cli/Run.h"
+
+#include <CLI/CLI.hpp>
+
+#include <iostream>
+
+int main(int argc, char **argv) try {
+  pumice::cli::RunOptions options;
+  bool listDevices = false;
+
+  CLI::App app("Runs a compiled Pumice module.", "pumice-run");
+  CLI::Option *module = app.add_option("module", options.module, "A file from `pumice compile`");
+  app.add_flag("--devices", listDevices, "List the devices, best first")->excludes(module);
+  app.add_option("-d,--device", options.device, "Where to run")->capture_default_str();
+  app.add_option("-i,--input", options.inputs, "An input; those not given are random")
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false);
+  app.add_option("-o,--output", options.outputFolder, "Write each output there as NAME.npy")
+      ->type_name("FOLDER");
+  app.add_flag("--bench", options.benchmark, "Time the whole model");
+  app.add_flag("--profile", options.profile, "Time each dispatch");
+  app.callback([&] {
+    if (!listDevices && module->empty())
+      throw CLI::RequiredError("A module, or --devices,");
+  });
+  CLI11_PARSE(app, argc, argv);
+
+  if (listDevices)
+    pumice::cli::printDevices(std::cout);
+  else
+    pumice::cli::run(options, std::cout);
+  return EXIT_SUCCESS;
+} catch (const std::exception &error) {
+  std::cerr << "error: " << error.what() << "\n";
+  return EXIT_FAILURE;
+}
