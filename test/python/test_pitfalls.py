@@ -1,9 +1,13 @@
 """Inputs on which other inference engines have given wrong results."""
 
+from pathlib import Path
+
 import numpy as np
+import pytest
 
 from graphs import Constant, Graph, booleans, exactly, filled, integers, normal, weight
 from matching import Variant, assert_match, for_each, in_every_variant, in_vulkan_variants
+from programs import output_of
 
 LOWEST = float(np.finfo(np.float32).min)
 
@@ -135,3 +139,12 @@ def test_replays_on_reused_memory_give_the_same_result(variant: Variant) -> None
     assert_match(first, graph.expected, variant.precision)
     for _ in range(100):
         np.testing.assert_equal(model.run(graph.feeds), first)
+
+
+@in_vulkan_variants
+def test_no_access_is_out_of_bounds(
+    variant: Variant, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    variant.compile(ODD_SHAPES["tiny-convolution"].model).save(tmp_path / "tiny.pumice")
+    monkeypatch.setenv("PUMICE_VALIDATE", "gpu")  # A process chooses its validation once.
+    output_of("pumice-run", tmp_path / "tiny.pumice")
