@@ -22,20 +22,13 @@ Range findPlace(uint64_t bytes, uint64_t alignment, std::vector<Range> taken) {
   return {offset, offset + bytes};
 }
 
-Range widenToWaves(Range steps, std::span<const Range> waves) {
-  auto first = std::ranges::upper_bound(waves, steps.begin, {}, &Range::end);
-  auto last = std::ranges::lower_bound(waves, steps.end, {}, &Range::end);
-  return {first == waves.end() ? steps.begin : first->begin,
-          last == waves.end() ? steps.end : last->end};
-}
-
-} // namespace
-
-// Largest first, each as low as it fits: small tenants then fill the gaps between large ones.
-ArenaPlan planArena(std::span<const Tenant> tenants, uint64_t bufferImageGranularity) {
+/// Takes the tenants by falling priority, and puts each as low as it fits.
+ArenaPlan placeGreedily(std::span<const Tenant> tenants, uint64_t bufferImageGranularity,
+                        double (*getPriority)(const Tenant &)) {
   std::vector<size_t> order(tenants.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return tenants[i].bytes; });
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t i) { return getPriority(tenants[i]); });
 
   ArenaPlan plan{.places = std::vector<Range>(tenants.size())};
   for (size_t placed = 0; placed < order.size(); ++placed) {
@@ -53,6 +46,26 @@ ArenaPlan planArena(std::span<const Tenant> tenants, uint64_t bufferImageGranula
     plan.alignment = std::max(plan.alignment, alignment);
   }
   return plan;
+}
+
+Range widenToWaves(Range steps, std::span<const Range> waves) {
+  auto first = std::ranges::upper_bound(waves, steps.begin, {}, &Range::end);
+  auto last = std::ranges::lower_bound(waves, steps.end, {}, &Range::end);
+  return {first == waves.end() ? steps.begin : first->begin,
+          last == waves.end() ? steps.end : last->end};
+}
+
+} // namespace
+
+// Neither order is always the better one. Both leave the gaps to small and brief tenants.
+ArenaPlan planArena(std::span<const Tenant> tenants, uint64_t bufferImageGranularity) {
+  auto getBytes = [](const Tenant &tenant) -> double { return tenant.bytes; };
+  auto getArea = [](const Tenant &tenant) {
+    return static_cast<double>(tenant.bytes) * (tenant.lifetime.end - tenant.lifetime.begin);
+  };
+  return std::ranges::min(placeGreedily(tenants, bufferImageGranularity, getBytes),
+                          placeGreedily(tenants, bufferImageGranularity, getArea), {},
+                          &ArenaPlan::bytes);
 }
 
 ArenaPlan planArenaForWaves(std::span<const Tenant> tenants, uint64_t bufferImageGranularity,

@@ -7,10 +7,29 @@ list(FILTER link_options EXCLUDE REGEX "^-static-")
 set_directory_properties(PROPERTIES LINK_OPTIONS "${link_options}")
 
 add_executable(pumice-runtime-tests
+  cli/NpyTest.cpp
+  cli/RunTest.cpp
+  core/DeviceTest.cpp
+  core/GuardTest.cpp
+  core/HostTensorTest.cpp
+  core/ModelTest.cpp
+  core/ModuleTest.cpp
+  core/VerifierTest.cpp
   support/Kernels.cpp
   support/Main.cpp
   support/ModuleBuilder.cpp
-  vulkan/BackendTest.cpp)
+  vulkan/ArenaPlannerTest.cpp
+  vulkan/ArenaTest.cpp
+  vulkan/BackendTest.cpp
+  vulkan/BoundaryTest.cpp
+  vulkan/DeviceSetupTest.cpp
+  vulkan/HazardsTest.cpp
+  vulkan/InstanceTest.cpp
+  vulkan/PipelineCacheTest.cpp
+  vulkan/TimerTest.cpp
+  vulkan/ValidationTest.cpp
+  vulkan/WeightsTest.cpp)
 target_include_directories(pumice-runtime-tests PRIVATE .)
-target_link_libraries(pumice-runtime-tests PRIVATE PumiceVulkan GTest::gmock ${SPIRV_TOOLS_SHARED})
+target_link_libraries(pumice-runtime-tests PRIVATE
+  PumiceCli PumiceVulkan GTest::gmock ${SPIRV_TOOLS_SHARED})
 target_precompile_headers(pumice-runtime-tests PRIVATE support/Testing.h ../../runtime/vulkan/Api.h)

@@ -3,7 +3,7 @@
 #ifndef PUMICE_TEST_SUPPORT_TESTING_H
 #define PUMICE_TEST_SUPPORT_TESTING_H
 
-#include "core/HostTensor.h"
+#include "core/Model.h"
 #include "core/Support.h"
 
 #include <gmock/gmock.h>
@@ -50,6 +50,12 @@ std::vector<T> valuesOf(const HostTensor &tensor) {
   HostView view = tensor.getView();
   const T *first = static_cast<const T *>(view.data);
   return {first, first + view.type.getBytes() / sizeof(T)};
+}
+
+constexpr Sampling kThreeSamples{.warmUp = {}, .duration = {}, .minSamples = 3};
+
+inline std::span<const std::byte> bytesOf(std::string_view text) {
+  return std::as_bytes(std::span(text));
 }
 
 /// A fresh folder, removed with all that is in it.

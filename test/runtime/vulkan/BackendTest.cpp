@@ -10,7 +10,6 @@ namespace pumice {
 namespace {
 
 constexpr Extent kOdd{5, 3, 2};
-constexpr Sampling kThreeSamples{.warmUp = {}, .duration = {}, .minSamples = 3};
 
 Floats runOn(Model &model, const Floats &x) { return valuesOf(model.run({{"x", viewOf(x)}})[0]); }
 

@@ -1,0 +1,136 @@
+#include "core/Model.h"
+
+#include "support/ModuleBuilder.h"
+
+#include <atomic>
+#include <thread>
+
+namespace pumice {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Copies its second input to its output, and takes the times of a script.
+class FakeModel : public Model {
+public:
+  explicit FakeModel(const std::shared_ptr<Module> &module)
+      : Model(module, *module->getPlans().front()) {}
+
+  std::vector<int> script = {1000, 5, 1, 9, 3};
+  size_t timings = 0;
+  std::vector<std::vector<std::byte>> uploaded;
+  std::atomic<bool> hasOverlapped = false;
+
+private:
+  void execute(Inputs inputs, Outputs outputs) override {
+    if (isBusy.exchange(true))
+      hasOverlapped = true;
+    std::this_thread::yield();
+    std::ranges::copy(inputs[1], outputs[0].begin());
+    isBusy = false;
+  }
+
+  void upload(Inputs inputs) override {
+    for (std::span<const std::byte> input : inputs)
+      uploaded.emplace_back(input.begin(), input.end());
+  }
+
+  Timing timePlan() override {
+    int time = script[timings++ % script.size()];
+    return {time * 2ms, time * 1ms};
+  }
+
+  std::vector<Duration> timeSteps() override {
+    Timing timing = timePlan();
+    return {timing.device, timing.host};
+  }
+
+  Clock getClock() const override { return Clock::Host; }
+
+  std::atomic<bool> isBusy = false;
+};
+
+std::shared_ptr<Module> makeModule() {
+  ModuleBuilder builder;
+  uint32_t sum =
+      builder.addSum({builder.addInput("z"), builder.addInput("a")}, builder.addBuffer());
+  builder.addSum({sum}, builder.addOutput("y"));
+  return builder.build();
+}
+
+class AnyModel : public testing::Test {
+protected:
+  auto running() {
+    return [this] { model.run(feeds); };
+  }
+
+  FakeModel model{makeModule()};
+  Floats z = countFrom(0, 4), a = countFrom(10, 4);
+  Feeds feeds = {{"z", viewOf(z)}, {"a", viewOf(a)}};
+};
+
+TEST_F(AnyModel, PassesFeedsInTheModulesOrder) {
+  std::vector<HostTensor> outputs = model.run(feeds);
+  EXPECT_EQ(outputs.at(0).getType().str(), "float32[4]");
+  EXPECT_EQ(valuesOf(outputs[0]), a);
+}
+
+TEST_F(AnyModel, NamesAMissingOrUnknownInput) {
+  feeds.erase("a");
+  EXPECT_THAT(running(), fails(BadInput, "input 'a' is missing", "'a' as float32[4]"));
+  feeds["A"] = viewOf(a);
+  EXPECT_THAT(running(), fails(BadInput, "no input 'A'", "'z' as float32[4], 'a' as"));
+}
+
+TEST_F(AnyModel, SaysWhatWasExpectedAndWhatWasGiven) {
+  feeds["a"].type.shape = {1, 4};
+  EXPECT_THAT(running(),
+              fails(BadInput, "'a' must be float32[4], but is float32[1, 4]", "reshape"));
+  feeds["a"].type = {DataType::I32, {4}};
+  EXPECT_THAT(running(), fails(BadInput, "but is int32[4]", "convert"));
+  EXPECT_THAT([&] { model.benchmark(feeds); }, fails(BadInput, "but is int32[4]"));
+}
+
+TEST_F(AnyModel, ChecksTheCallersOutputs) {
+  std::array<std::byte, 15> memory;
+  std::array outputs = {std::span<std::byte>(memory)};
+  EXPECT_THAT([&] { model.run(feeds, outputs); }, fails(BadInput, "'y'", "16 bytes", "given 15"));
+  EXPECT_THAT([&] { model.run(feeds, {}); }, fails(BadInput, "1 outputs", "for 0"));
+}
+
+TEST_F(AnyModel, CallsTakeTurns) {
+  auto runOften = [&] {
+    for (int run = 0; run < 500; ++run)
+      model.run(feeds);
+  };
+  std::thread other(runOften);
+  runOften();
+  other.join();
+  EXPECT_FALSE(model.hasOverlapped);
+}
+
+TEST_F(AnyModel, ABenchmarkGivesTheMediansAfterAWarmUp) {
+  Benchmark benchmark = model.benchmark(feeds, {.warmUp = 0s, .duration = 1h, .maxSamples = 4});
+  EXPECT_EQ(benchmark.samples.size(), 4U);
+  EXPECT_DOUBLE_EQ(benchmark.deviceMs, 4);
+  EXPECT_DOUBLE_EQ(benchmark.hostMs, 8);
+  EXPECT_EQ(benchmark.clock, Clock::Host);
+  ASSERT_EQ(model.uploaded.size(), 2U);
+  EXPECT_TRUE(std::ranges::equal(model.uploaded[1], viewOf(a).getBytes()));
+}
+
+TEST_F(AnyModel, WithoutFeedsEachInputGetsItsOwnRandomValues) {
+  model.benchmark({}, kThreeSamples);
+  ASSERT_THAT(model.uploaded, ElementsAre(testing::SizeIs(16), testing::SizeIs(16)));
+  EXPECT_NE(model.uploaded[0], model.uploaded[1]);
+}
+
+TEST_F(AnyModel, AProfileHasTheMedianOfEachDispatch) {
+  using testing::DoubleEq, testing::FieldsAre;
+  EXPECT_THAT(model.profile(feeds, kThreeSamples).rows,
+              ElementsAre(FieldsAre("sum2", ElementsAre("node0"), DoubleEq(5000)),
+                          FieldsAre("sum1", ElementsAre("node1"), DoubleEq(10000))));
+}
+
+} // namespace
+} // namespace pumice

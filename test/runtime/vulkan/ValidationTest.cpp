@@ -1,0 +1,47 @@
+// All other tests rely on validation to notice mistakes. These show that it does.
+
+#include "vulkan/Validation.h"
+
+#include "support/Execution.h"
+
+namespace pumice::vulkan {
+namespace {
+
+TEST(Validation, IsChosenByName) {
+  EXPECT_EQ(parseValidation(nullptr), Validation::Off);
+  EXPECT_EQ(parseValidation("0"), Validation::Off);
+  EXPECT_EQ(parseValidation("1"), Validation::Synchronization);
+  EXPECT_EQ(parseValidation("gpu"), Validation::GpuAssisted);
+  EXPECT_THAT([] { parseValidation("yes"); }, fails(BadInput, "'yes'", "0, 1 or gpu"));
+}
+
+TEST(Validation, ReportsAMissingBarrierBetweenDispatches) {
+  std::shared_ptr<Adapter> adapter = Adapter::share(0);
+  Context context(*adapter);
+  for (bool throughImage : {false, true}) {
+    ModuleBuilder builder;
+    uint32_t middle = builder.addSum({}, throughImage ? builder.addImage() : builder.addBuffer());
+    builder.addSum({middle}, builder.addOutput("y"));
+    const schema::PlanT &plan = builder.getPlan();
+    Weights weights(context, *builder.build(), plan);
+    Arena arena(*adapter, plan);
+    Program program(*adapter, plan, weights, arena);
+
+    auto recordAsOneWave = [&] {
+      context.record([&](const Commands &commands) { program.recordWave(commands, {0, 2}); });
+    };
+    EXPECT_THAT([&] { guard(recordAsOneWave); }, fails(Internal, "SYNC-HAZARD-READ-AFTER-WRITE"));
+  }
+}
+
+TEST(Validation, GpuAssistedReportsAnAccessOutOfBounds) {
+  Instance instance(openLoader(), Validation::GpuAssisted);
+  EXPECT_THAT(execute(instance, makeChain(3), {0, 1, 2, 3}), ElementsAre(3, 4, 5, 6));
+
+  ModuleBuilder builder = makeChain(1);
+  builder.getPlan().steps[0]->action.AsDispatch()->groupsX = 2;
+  EXPECT_THAT([&] { execute(instance, builder, Floats(4)); }, fails(Internal, "out of bounds"));
+}
+
+} // namespace
+} // namespace pumice::vulkan

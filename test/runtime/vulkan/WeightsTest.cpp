@@ -1,0 +1,45 @@
+#include "vulkan/Weights.h"
+
+#include "core/Device.h"
+#include "support/ModuleBuilder.h"
+
+namespace pumice::vulkan {
+namespace {
+
+TEST(Weights, ThousandsShareAFewAllocations) {
+  ModuleBuilder builder;
+  uint32_t sum = builder.addSum({}, builder.addBuffer());
+  float expected = 1;
+  for (int index = 0; index < 5000; ++index) {
+    uint32_t weight =
+        builder.setWeight(index % 10 ? builder.addBuffer() : builder.addImage(), Floats(4, index));
+    if (index % 357 == 0) {
+      sum = builder.addSum({sum, weight}, builder.addBuffer());
+      expected += index + 1;
+    }
+  }
+  builder.addSum({sum}, builder.addOutput("y"));
+  auto model = openDevice("vulkan")->load(builder.build());
+  EXPECT_THAT(valuesOf(model->run({})[0]), Each(expected + 1));
+
+  VmaTotalStatistics statistics;
+  vmaCalculateStatistics(Adapter::share(0)->getAllocator().getHandle(), &statistics);
+  EXPECT_THAT(statistics.total.statistics.blockCount,
+              testing::AllOf(testing::Ge(1), testing::Le(4)));
+}
+
+TEST(Weights, LargerOnesThanTheStagingBufferArriveWhole) {
+  constexpr Extent kNineMegabytes{601, 313, 3};
+  size_t count = kNineMegabytes.countFloats();
+  ModuleBuilder builder(kNineMegabytes);
+  builder.addSum({builder.setWeight(builder.addBuffer(), countFrom(0, count))},
+                 builder.addOutput("buffer"));
+  builder.addSum({builder.setWeight(builder.addImage(), countFrom(7, count))},
+                 builder.addOutput("image"));
+  std::vector<HostTensor> outputs = openDevice("vulkan")->load(builder.build())->run({});
+  EXPECT_TRUE(valuesOf(outputs[0]) == countFrom(1, count));
+  EXPECT_TRUE(valuesOf(outputs[1]) == countFrom(8, count));
+}
+
+} // namespace
+} // namespace pumice::vulkan
