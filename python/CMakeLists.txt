@@ -11,6 +11,8 @@ nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP
   bindings/Module.cpp
   bindings/Runtime.cpp)
 target_link_libraries(_native PRIVATE PumiceCompiler PumiceCore PumiceVulkan)
+target_link_options(_native PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/Exports.map)
 set_target_properties(_native PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/pumice)
 
