@@ -14,7 +14,7 @@ dependencies:
   - spirv-headers
   - spirv-tools
   - zlib
-  - zstd
+  - zstd-static
   # Runtime
   - cli11
   - flatbuffers

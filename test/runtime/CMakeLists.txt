@@ -1,10 +1,5 @@
-find_package(GTest CONFIG REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/GoogleTest.cmake)
 find_library(SPIRV_TOOLS_SHARED SPIRV-Tools-shared REQUIRED)
-
-# GoogleTest is a shared library, and streams cannot pass between two copies of the C++ library.
-get_directory_property(link_options LINK_OPTIONS)
-list(FILTER link_options EXCLUDE REGEX "^-static-")
-set_directory_properties(PROPERTIES LINK_OPTIONS "${link_options}")
 
 add_executable(pumice-runtime-tests
   cli/NpyTest.cpp

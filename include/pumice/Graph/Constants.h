@@ -1,0 +1,33 @@
+// Evaluates expressions over constants on the host, a chunk at a time, from their Definitions.
+
+#ifndef PUMICE_GRAPH_CONSTANTS_H
+#define PUMICE_GRAPH_CONSTANTS_H
+
+#include "pumice/Graph/Layout.h"
+
+namespace pumice::graph {
+
+/// Up to this many elements, a constant is held in the IR and folded at once. Shapes and
+/// per-channel vectors are this small; filters and matrices mostly are not.
+constexpr int64_t kSmallConstant = 4096;
+
+/// Replaces a computation on constants by a small constant or a lazy weight, and returns that.
+/// Returns the op's own result if it has to, or had better, run on the device.
+Value foldIfConstant(RewriterBase &rewriter, Computation op);
+
+/// Wraps a constant in a weight, which can have a layout.
+WeightOp toWeight(OpBuilder &builder, ConstantOp constant);
+
+/// `bytes` holds the elements in row-major order, a boolean in each byte. A large constant borrows
+/// them.
+ElementsAttr constantFromBytes(RankedTensorType type, std::span<const std::byte> bytes);
+
+/// All the elements of a constant expression.
+DenseElementsAttr evaluateConstant(Value value);
+
+/// Writes the texels of a weight from `firstTexel` on, in its layout, until `out` is full.
+void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out);
+
+} // namespace pumice::graph
+
+#endif // PUMICE_GRAPH_CONSTANTS_H

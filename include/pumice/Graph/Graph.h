@@ -1,0 +1,45 @@
+// The graph dialect. GraphOps.td describes its ops.
+
+#ifndef PUMICE_GRAPH_GRAPH_H
+#define PUMICE_GRAPH_GRAPH_H
+
+#include "pumice/Graph/Definition.h"
+
+#include "pumice/Graph/GraphDialect.h.inc"
+#include "pumice/Graph/GraphInterfaces.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "pumice/Graph/GraphAttrs.h.inc"
+#define GET_OP_CLASSES
+#include "pumice/Graph/GraphOps.h.inc"
+
+namespace pumice::graph {
+
+/// Names an argument or a result of the model's function.
+constexpr StringLiteral kPortName = "graph.name";
+
+/// The most elements in one tensor: kernels compute addresses in 32 bits.
+constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
+
+/// The function `main`, which is the model.
+func::FuncOp getModel(ModuleOp module);
+
+/// Whether `op` only gives its operand's elements new coordinates.
+inline bool isView(Operation *op) {
+  return isa_and_present<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, PadOp>(op);
+}
+
+/// Whether `op` is a reduction that the rest of its group follows tile by tile.
+inline bool isAnchor(Operation *op) { return isa_and_present<ConvOp, MatMulOp, PoolOp>(op); }
+
+/// The one value of a constant whose elements are all the same. Kernels hold those as literals.
+TypedAttr literalOf(Value value);
+
+/// The last axis longer than 1, or else the last axis: -1 for a scalar.
+int64_t innermostAxis(ArrayRef<int64_t> shape);
+
+/// The names of the model's nodes that a location stands for.
+SmallVector<StringRef> nodeNames(Location location);
+
+} // namespace pumice::graph
+
+#endif // PUMICE_GRAPH_GRAPH_H

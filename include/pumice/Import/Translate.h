@@ -1,0 +1,17 @@
+#ifndef PUMICE_IMPORT_TRANSLATE_H
+#define PUMICE_IMPORT_TRANSLATE_H
+
+#include "pumice/Import/OnnxModel.h"
+#include "pumice/Support/MLIR.h"
+
+namespace pumice {
+
+/// The attribute of the model's function that holds the version of ONNX's operator set.
+constexpr StringLiteral kOnnxOpset = "graph.opset";
+
+/// Gives each node a graph.onnx op, located by the node's name. Returns null after an error.
+OwningOpRef<ModuleOp> translateOnnx(const OnnxModel &model, MLIRContext *context);
+
+} // namespace pumice
+
+#endif // PUMICE_IMPORT_TRANSLATE_H

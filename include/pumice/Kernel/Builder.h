@@ -1,0 +1,77 @@
+// Builds kernels: threads, loops, masks and memory, addressed by symbolic indices.
+
+#ifndef PUMICE_KERNEL_BUILDER_H
+#define PUMICE_KERNEL_BUILDER_H
+
+#include "pumice/Kernel/Val.h"
+
+namespace pumice::kernel {
+
+class Builder : public ValBuilder {
+public:
+  Builder(OpBuilder &builder, func::FuncOp kernel)
+      : ValBuilder(builder, kernel.getLoc()), space(kernel.getContext()), kernel(kernel) {}
+
+  IndexSpace space;
+
+  // Indices
+
+  /// The variable for an index value. Its range follows from the op that defines it.
+  Index variable(Value value);
+  /// A variable in [0, extent) that has to be substituted before anything is built from it.
+  Index placeholder(int64_t extent);
+  /// An access whose coordinates depend on this variable is a vector.
+  Index lane();
+  Index thread() { return variable(create<ThreadIdOp>(builder.getIndexType())); }
+  Index subgroup() { return variable(create<SubgroupIdOp>(builder.getIndexType())); }
+  Index subgroupThread() { return variable(create<SubgroupThreadIdOp>(builder.getIndexType())); }
+
+  /// `index` where it is in [0, extent), and extent - 1 elsewhere.
+  Index clamp(Index index, int64_t extent);
+  Index clamp(Val index, int64_t extent);
+  Coordinates atLane(ArrayRef<Index> coordinates, int64_t position);
+  Val emit(Index index);
+
+  /// Whether `bound` holds for all values of `variable` or for none.
+  bool isUniform(Bound bound, Index variable) const;
+  /// Whether all the bounds hold: null if they always do, and a vector if the lanes may differ.
+  Val mask(ArrayRef<Bound> bounds);
+
+  // Control flow
+
+  /// Sets the kernel's launch, and builds its body. The grid is folded to `maxGroups` an axis.
+  void launch(int64_t threads, int64_t groups, int64_t subgroupSize, int64_t maxGroups,
+              function_ref<void(Index group)> body);
+  /// Threads `values` through `count` steps.
+  Vals loop(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
+  /// The same without a loop.
+  Vals unroll(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
+  /// A null condition always holds.
+  void when(Val condition, function_ref<void()> body);
+  void barrier() { create<BarrierOp>(); }
+
+  // Memory
+
+  Val load(Value tensor, ArrayRef<Index> coordinates, TypedAttr fill = {});
+  void store(Value tensor, ArrayRef<Index> coordinates, Val value);
+  Value shared(Type element, int64_t count);
+  /// Of a shared array, or of a buffer taken as an array of `type`.
+  Val read(Value buffer, Index position, Type type = {});
+  void write(Value buffer, Index position, Val value);
+
+private:
+  Interval rangeOf(Value value) const;
+  Val emitSimplified(Index index);
+  Val holds(Bound bound);
+  std::pair<AffineMap, SmallVector<Value>> toMap(ArrayRef<Index> coordinates) const;
+
+  func::FuncOp kernel;
+  /// By the position of their variables.
+  SmallVector<Value> values;
+  DenseMap<Value, Index> variables;
+  Index laneVariable;
+};
+
+} // namespace pumice::kernel
+
+#endif // PUMICE_KERNEL_BUILDER_H

@@ -1,0 +1,41 @@
+// The kernel dialect. KernelOps.td describes its ops.
+
+#ifndef PUMICE_KERNEL_KERNEL_H
+#define PUMICE_KERNEL_KERNEL_H
+
+#include "pumice/Graph/Layout.h"
+
+#include "pumice/Kernel/KernelDialect.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "pumice/Kernel/KernelAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "pumice/Kernel/KernelTypes.h.inc"
+#define GET_OP_CLASSES
+#include "pumice/Kernel/KernelOps.h.inc"
+
+namespace pumice::kernel {
+
+constexpr StringLiteral kLaunch = "kernel.launch";
+
+/// Null for a function that is no kernel.
+inline LaunchAttr launchOf(Operation *function) {
+  return function->getAttrOfType<LaunchAttr>(kLaunch);
+}
+
+/// The type in which kernels compute on elements of the type `logical`: f32, i64, i32 or i1.
+Type arithmeticType(Type logical);
+
+/// Whether the kernel writes to this argument.
+bool isWritten(Value argument);
+
+SmallVector<func::FuncOp> kernelsOf(ModuleOp module);
+
+/// Runs in parallel.
+inline LogicalResult forEachKernel(ModuleOp module,
+                                   function_ref<LogicalResult(func::FuncOp)> transform) {
+  return failableParallelForEach(module.getContext(), kernelsOf(module), transform);
+}
+
+} // namespace pumice::kernel
+
+#endif // PUMICE_KERNEL_KERNEL_H

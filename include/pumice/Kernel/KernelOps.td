@@ -1,0 +1,202 @@
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "pumice/Graph/Function.td"
+
+def Kernel_Dialect : Dialect {
+  let name = "kernel";
+  let summary = "What one GPU thread does, together with arith, math, scf and vector";
+  let cppNamespace = "::pumice::kernel";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+}
+
+def Kernel_LaunchAttr : AttrDef<Kernel_Dialect, "Launch"> {
+  let mnemonic = "launch";
+  let summary = "Makes a function a kernel, as its attribute kernel.launch";
+  let parameters = (ins "int64_t":$threads, "::mlir::DenseI64ArrayAttr":$groups,
+    DefaultValuedParameter<"int64_t", "0">:$subgroup_size);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    int64_t getGroupsAlong(int64_t axis) const {
+      return axis < getGroups().size() ? getGroups()[axis] : 1;
+    }
+  }];
+}
+
+def Kernel_MatrixType : TypeDef<Kernel_Dialect, "Matrix"> {
+  let mnemonic = "matrix";
+  let summary = "A subgroup's operand of m x n x k products: lhs and rhs in f16, or sum in f32";
+  let parameters = (ins StringRefParameter<>:$role, "int64_t":$m, "int64_t":$n, "int64_t":$k);
+  let assemblyFormat = "`<` $role `,` $m `,` $n `,` $k `>`";
+  let genVerifyDecl = 1;
+}
+
+class Kernel_Op<string mnemonic, list<Trait> traits = []> : Op<Kernel_Dialect, mnemonic, traits>;
+
+def Kernel_Texel : VectorOfLengthAndType<[4], [F32]>;
+
+//===------------------------------------------------------------------------------------------===//
+// Threads
+//===------------------------------------------------------------------------------------------===//
+
+class Kernel_IdOp<string mnemonic, string what> : Kernel_Op<mnemonic, [Pure]> {
+  let summary = what;
+  let results = (outs Index:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Kernel_ThreadIdOp : Kernel_IdOp<"thread_id", "The thread within its workgroup">;
+def Kernel_SubgroupIdOp : Kernel_IdOp<"subgroup_id", "The subgroup within its workgroup">;
+def Kernel_SubgroupThreadIdOp : Kernel_IdOp<"subgroup_thread_id", "The thread within its subgroup">;
+def Kernel_GroupIdOp : Kernel_IdOp<"group_id", "The workgroup along one axis of the grid"> {
+  let arguments = (ins ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<2>]>:$axis);
+  let assemblyFormat = "$axis attr-dict";
+}
+
+def Kernel_BarrierOp : Kernel_Op<"barrier"> {
+  let summary = "Waits for the whole workgroup, and for its writes to shared memory";
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
+}
+
+def Kernel_SubgroupReduceOp : Kernel_Op<"subgroup_reduce"> {
+  let arguments = (ins Graph_Function:$combiner, F32:$value);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$combiner $value attr-dict";
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Tensors, at logical coordinates
+//===------------------------------------------------------------------------------------------===//
+
+def Kernel_LaneOp : Kernel_IdOp<"lane", "0 to 3 at once, in the coordinates of a vector access"> {
+  let hasVerifier = 1;
+}
+
+def Kernel_LoadOp : Kernel_Op<"load"> {
+  let summary = "Out of range, it gives its fill, or without one some other element";
+  let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$tensor, AffineMapAttr:$map,
+    Variadic<Index>:$variables, OptionalAttr<TypedAttrInterface>:$fill);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    $tensor `` custom<Coordinates>($map, $variables) (`else` `(` $fill^ `)`)? attr-dict
+    `:` type($tensor) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_StoreOp : Kernel_Op<"store"> {
+  let summary = "Out of range, it does nothing";
+  let arguments = (ins AnyType:$value, Arg<AnyStaticShapeMemRef, "", [MemWrite]>:$tensor,
+    AffineMapAttr:$map, Variadic<Index>:$variables);
+  let assemblyFormat = [{
+    $value `,` $tensor `` custom<Coordinates>($map, $variables) attr-dict
+    `:` type($value) `->` type($tensor)
+  }];
+  let hasVerifier = 1;
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Memory. These accesses must be in range.
+//===------------------------------------------------------------------------------------------===//
+
+def Kernel_Words : AnyTypeOf<[F32, I32, VectorOfLengthAndType<[2, 4], [F32, I32]>]>;
+
+def Kernel_SharedOp : Kernel_Op<"shared"> {
+  let summary = "An array in workgroup memory";
+  let results = (outs Res<MemRefRankOf<[Kernel_Words], [1]>, "", [MemAlloc]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Kernel_BufferLoadOp : Kernel_Op<"buffer_load"> {
+  let summary = "Reads a buffer as an array of the result's type, or reads shared memory";
+  let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$buffer, Index:$position);
+  let results = (outs Kernel_Words:$result);
+  let assemblyFormat = "$buffer `[` $position `]` attr-dict `:` type($buffer) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Kernel_BufferStoreOp : Kernel_Op<"buffer_store"> {
+  let arguments = (ins Kernel_Words:$value, Arg<AnyStaticShapeMemRef, "", [MemWrite]>:$buffer,
+    Index:$position);
+  let assemblyFormat = [{
+    $value `,` $buffer `[` $position `]` attr-dict `:` type($value) `->` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_TextureLoadOp : Kernel_Op<"texture2d_load"> {
+  let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$image, Index:$x, Index:$y,
+    Index:$layer);
+  let results = (outs Kernel_Texel:$result);
+  let assemblyFormat = [{
+    $image `[` $x `,` $y `,` $layer `]` attr-dict `:` type($image) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_TextureStoreOp : Kernel_Op<"texture2d_store"> {
+  let arguments = (ins Kernel_Texel:$value, Arg<AnyStaticShapeMemRef, "", [MemWrite]>:$image,
+    Index:$x, Index:$y, Index:$layer);
+  let assemblyFormat = [{
+    $value `,` $image `[` $x `,` $y `,` $layer `]` attr-dict `:` type($value) `->` type($image)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_PackHalvesOp : Kernel_Op<"pack_halves", [Pure]> {
+  let summary = "Two floats as the f16 halves of a word, the first in the low half";
+  let arguments = (ins VectorOfLengthAndType<[2], [F32]>:$pair);
+  let results = (outs I32:$word);
+  let assemblyFormat = "$pair attr-dict `:` type($pair)";
+}
+
+def Kernel_UnpackHalvesOp : Kernel_Op<"unpack_halves", [Pure]> {
+  let arguments = (ins I32:$word);
+  let results = (outs VectorOfLengthAndType<[2], [F32]>:$pair);
+  let assemblyFormat = "$word attr-dict `:` type($pair)";
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Cooperative matrices. Offsets and strides count the 16-byte elements of a shared array.
+//===------------------------------------------------------------------------------------------===//
+
+def Kernel_Tile : MemRefRankOf<[VectorOfLengthAndType<[4], [I32]>], [1]>;
+
+def Kernel_MatrixZeroOp : Kernel_Op<"matrix_zero", [Pure]> {
+  let results = (outs Kernel_MatrixType:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Kernel_MatrixLoadOp : Kernel_Op<"matrix_load"> {
+  let arguments = (ins Arg<Kernel_Tile, "", [MemRead]>:$tile, Index:$offset, I64Attr:$stride,
+    UnitAttr:$column_major);
+  let results = (outs Kernel_MatrixType:$result);
+  let assemblyFormat = [{
+    $tile `[` $offset `]` `stride` $stride (`column_major` $column_major^)? attr-dict
+    `:` type($tile) `->` qualified(type($result))
+  }];
+}
+
+def Kernel_MatrixStoreOp : Kernel_Op<"matrix_store"> {
+  let arguments = (ins Kernel_MatrixType:$value, Arg<Kernel_Tile, "", [MemWrite]>:$tile,
+    Index:$offset, I64Attr:$stride);
+  let assemblyFormat = [{
+    $value `,` $tile `[` $offset `]` `stride` $stride attr-dict
+    `:` qualified(type($value)) `->` type($tile)
+  }];
+}
+
+def Kernel_MatrixMulAddOp : Kernel_Op<"matrix_mul_add", [AllTypesMatch<["sum", "result"]>]> {
+  let arguments = (ins Kernel_MatrixType:$lhs, Kernel_MatrixType:$rhs, Kernel_MatrixType:$sum);
+  let results = (outs Kernel_MatrixType:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $sum attr-dict
+    `:` qualified(type($lhs)) `,` qualified(type($rhs)) `,` qualified(type($sum))
+  }];
+}

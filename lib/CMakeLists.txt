@@ -1,0 +1,25 @@
+include(${PROJECT_SOURCE_DIR}/cmake/MLIR.cmake)
+find_library(SPIRV_TOOLS SPIRV-Tools-shared REQUIRED)
+find_library(FLATBUFFERS_ARCHIVE libflatbuffers.a REQUIRED)
+
+pumice_dialect(Graph Dialect Ops Attrs Enums Interfaces)
+pumice_dialect(Kernel Dialect Ops Attrs Types)
+pumice_dialect(Schedule Dialect Attrs)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(PumiceCompiler OBJECT ${sources} ${PUMICE_GENERATED})
+target_include_directories(PumiceCompiler PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(PumiceCompiler SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/include)
+target_precompile_headers(PumiceCompiler PRIVATE ${PROJECT_SOURCE_DIR}/include/pumice/Support/MLIR.h)
+target_link_libraries(PumiceCompiler PUBLIC PumiceCore PumiceMLIR ${SPIRV_TOOLS} ${FLATBUFFERS_ARCHIVE})
+
+# An executable that links the compiler, and shares its precompiled header.
+function(pumice_compiler_executable name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE PumiceCompiler)
+  target_precompile_headers(${name} REUSE_FROM PumiceCompiler)
+  # A precompiled header only loads with the flags that it was built with.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF COMPILE_OPTIONS "$<TARGET_PROPERTY:PumiceCompiler,COMPILE_OPTIONS>;-fPIC")
+endfunction()
+
+pumice_compiler_executable(pumice-opt ${PROJECT_SOURCE_DIR}/tools/pumice-opt.cpp)

@@ -1,0 +1,172 @@
+// Runs a kernel's threads one after another, in a loop nest that takes pointers:
+//
+//   func @k(%t: memref<...>) { kernel.buffer_load %t[...] }
+//     ->  func @k(%t: !llvm.ptr) { for group_z, group_y, group_x, thread { llvm.load ... } }
+
+#include "pumice/CPU/HostModule.h"
+#include "pumice/Kernel/Builder.h"
+#include "pumice/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/ExecutionEngine/ExecutionEngine.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "llvm/Support/TargetSelect.h"
+
+namespace pumice::cpu {
+namespace {
+
+using namespace kernel;
+
+/// The group along x, y and z, then the thread.
+using Ids = std::array<Value, 4>;
+
+Ids wrapInGrid(func::FuncOp function) {
+  Block &body = function.front();
+  auto last = std::prev(body.end());
+  auto ops = llvm::to_vector(llvm::make_pointer_range(llvm::make_range(body.begin(), last)));
+  OpBuilder builder(&body, last);
+  ValBuilder k(builder, function.getLoc());
+  auto index = [&](int64_t value) {
+    return k.constant(builder.getIndexType(), static_cast<double>(value));
+  };
+
+  LaunchAttr launch = launchOf(function);
+  Ids ids;
+  for (int64_t axis : {2, 1, 0, 3}) {
+    int64_t count = axis < 3 ? launch.getGroupsAlong(axis) : launch.getThreads();
+    auto loop = k.create<scf::ForOp>(index(0), index(count), index(1));
+    ids[axis] = loop.getInductionVar();
+    builder.setInsertionPoint(loop.getBody()->getTerminator());
+  }
+  for (Operation *op : ops)
+    op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
+  return ids;
+}
+
+void lowerOp(Operation *op, const Ids &ids) {
+  IRRewriter rewriter(op);
+  ValBuilder k(rewriter, op->getLoc());
+  auto halves = VectorType::get(2, rewriter.getF16Type());
+  auto address = [&](Type type, unsigned operand) {
+    Value buffer = op->getOperand(operand);
+    Value position = k.wrap(op->getOperand(operand + 1)).convert<arith::IndexCastOp>(k.i64);
+    return k.create<LLVM::GEPOp>(buffer.getType(), type, buffer, position).getResult();
+  };
+  constexpr unsigned kWordAlignment = 4;
+  Operation *replacement = nullptr;
+  if (auto group = dyn_cast<GroupIdOp>(op))
+    return rewriter.replaceOp(op, ids[group.getAxis()]);
+  if (isa<ThreadIdOp>(op))
+    return rewriter.replaceOp(op, ids.back());
+  if (auto load = dyn_cast<BufferLoadOp>(op))
+    replacement =
+        k.create<LLVM::LoadOp>(load.getType(), address(load.getType(), 0), kWordAlignment);
+  else if (auto store = dyn_cast<BufferStoreOp>(op))
+    replacement = k.create<LLVM::StoreOp>(store.getValue(), address(store.getValue().getType(), 1),
+                                          kWordAlignment);
+  else if (isa<PackHalvesOp>(op))
+    replacement =
+        k.create<LLVM::BitcastOp>(k.i32, k.make<arith::TruncFOp>(halves, op->getOperand(0)));
+  else
+    replacement = k.create<arith::ExtFOp>(op->getResult(0).getType(),
+                                          k.make<LLVM::BitcastOp>(halves, op->getOperand(0)));
+  rewriter.replaceOp(op, replacement);
+}
+
+LogicalResult serialize(func::FuncOp function) {
+  SmallVector<Operation *> ops;
+  function.walk([&](Operation *op) {
+    if (isa<KernelDialect>(op->getDialect()))
+      ops.push_back(op);
+  });
+  for (Operation *op : ops)
+    if (!isa<ThreadIdOp, GroupIdOp, BufferLoadOp, BufferStoreOp, PackHalvesOp, UnpackHalvesOp>(op))
+      return emitUnsupported(op->getLoc())
+             << "'" << op->getName() << "' needs a GPU\n  compile this kernel for a Vulkan target";
+
+  Ids ids = wrapInGrid(function);
+  for (BlockArgument argument : function.getArguments())
+    argument.setType(LLVM::LLVMPointerType::get(function.getContext()));
+  function.setType(
+      FunctionType::get(function.getContext(), function.front().getArgumentTypes(), {}));
+  function->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  for (Operation *op : ops)
+    lowerOp(op, ids);
+  return success();
+}
+
+LogicalResult convertToLLVM(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  LLVMTypeConverter types(context);
+  RewritePatternSet patterns(context);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(types, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  populateFuncToLLVMConversionPatterns(types, patterns);
+  populateMathToLLVMConversionPatterns(types, patterns);
+  vector::populateVectorBroadcastLoweringPatterns(patterns);
+  populateVectorToLLVMConversionPatterns(types, patterns);
+  ub::populateUBToLLVMConversionPatterns(types, patterns);
+  LLVMConversionTarget target(*context);
+  target.addLegalOp<ModuleOp>();
+  if (failed(applyFullConversion(module, target, std::move(patterns))))
+    return failure();
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  return success();
+}
+
+} // namespace
+
+FailureOr<HostCode> compileKernels(ModuleOp module) {
+  [[maybe_unused]] static const bool isReady =
+      !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+  MLIRContext *context = module.getContext();
+  context->loadDialect<LLVM::LLVMDialect, cf::ControlFlowDialect>();
+  registerBuiltinDialectTranslation(*context);
+  registerLLVMDialectTranslation(*context);
+
+  // A kernel's own name could be that of a function in the C library.
+  auto nameOf = [](size_t number) { return "pumice_kernel_" + std::to_string(number); };
+  SmallVector<func::FuncOp> functions = kernelsOf(module);
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+    if (!launchOf(&op))
+      op.erase();
+  for (auto [number, function] : llvm::enumerate(functions)) {
+    function.setName(nameOf(number));
+    if (failed(serialize(function)))
+      return failure();
+  }
+  if (failed(convertToLLVM(module)))
+    return failure();
+
+  ExecutionEngineOptions options;
+  options.enableGDBNotificationListener = options.enablePerfNotificationListener = false;
+  auto engine = ExecutionEngine::create(module, options);
+  if (!engine)
+    return emitUnsupported(module.getLoc()) << llvm::toString(engine.takeError());
+  HostCode code;
+  for (size_t number : llvm::seq(functions.size())) {
+    auto function = (*engine)->lookupPacked(nameOf(number));
+    if (!function)
+      return emitUnsupported(module.getLoc()) << llvm::toString(function.takeError());
+    code.kernels.push_back(*function);
+  }
+  code.owner = std::move(*engine);
+  return code;
+}
+
+} // namespace pumice::cpu

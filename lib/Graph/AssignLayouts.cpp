@@ -1,0 +1,103 @@
+// Gives every tensor between kernels its layout, scope and storage type:
+//
+//   graph.group(...) -> tensor<1x64x56x56xf32>
+//     ->  tensor<1x64x56x56xf32, #graph.layout<"global.texture-nhwc", packed = 1, storage = f16>>
+//
+// A generated kernel reads any layout, so copies appear only around hand-written ones. Weights are
+// left to the schedules that read them.
+
+#include "pumice/Graph/Placement.h"
+#include "pumice/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+bool hasLayout(Value value) { return !!cast<RankedTensorType>(value.getType()).getEncoding(); }
+
+/// Whether a convolution or a pooling reads the tensor, which is fastest with channels packed.
+bool isFeatureMap(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    auto group = dyn_cast<GroupOp>(use.getOwner());
+    if (!group)
+      return false;
+    Value inside = group.getBody()->getArgument(use.getOperandNumber());
+    return llvm::any_of(inside.getUsers(), [&](Operation *user) {
+      return isa<ConvOp, PoolOp>(user) && user->getOperand(0) == inside;
+    });
+  });
+}
+
+class LayoutAssigner {
+public:
+  LayoutAssigner(ModuleOp module, const CompileOptions &options)
+      : symbols(module), options(options) {}
+
+  void run(func::FuncOp model) {
+    for (Operation &op : llvm::make_early_inc_range(model.front())) {
+      if (auto dispatch = dyn_cast<DispatchOp>(op))
+        for (OpResult result : dispatch.getResults())
+          kernelLayout(dispatch, dispatch.getNumOperands() + result.getResultNumber())
+              .applyTo(result);
+      else if (isa<GroupOp, WeightOp>(op) && !hasLayout(op.getResult(0)))
+        assign(op.getResult(0));
+    }
+    for (Operation &op : model.front())
+      for (OpOperand &use : op.getOpOperands())
+        if (std::optional<Layout> needed = neededBy(use); needed && needed != Layout::of(use.get()))
+          insertCopy(use, *needed);
+    model.setFunctionType(FunctionType::get(model.getContext(), model.getArgumentTypes(),
+                                            model.front().getTerminator()->getOperandTypes()));
+  }
+
+private:
+  Layout kernelLayout(DispatchOp dispatch, unsigned argument) const {
+    return Layout::of(symbols.lookup<func::FuncOp>(dispatch.getKernel()).getArgument(argument));
+  }
+
+  std::optional<Layout> neededBy(OpOperand &use) const {
+    if (auto dispatch = dyn_cast<DispatchOp>(use.getOwner()))
+      return kernelLayout(dispatch, use.getOperandNumber());
+    if (isa<func::ReturnOp, ReshapeOp>(use.getOwner()))
+      return Layout::dense(shapeOf(use.get()), elementTypeOf(use.get()));
+    return std::nullopt;
+  }
+
+  void assign(Value value) const {
+    for (OpOperand &use : value.getUses())
+      if (std::optional<Layout> needed = neededBy(use))
+        return needed->applyTo(value);
+    auto group = value.getDefiningOp<GroupOp>();
+    if (!group)
+      return;
+    int64_t axis = isFeatureMap(value) ? 1 : laneAxis(group);
+    Type storage = storageType(elementTypeOf(value), options.precision);
+    place(Layout::packedAlong(shapeOf(value), storage, axis), options).applyTo(value);
+  }
+
+  static void insertCopy(OpOperand &use, const Layout &layout) {
+    Value source = use.get();
+    Location location = source.getLoc();
+    auto type = RankedTensorType::get(shapeOf(source), elementTypeOf(source));
+    OpBuilder builder(use.getOwner());
+    auto copy = builder.create<GroupOp>(location, type, source, Attribute());
+    Block *body = builder.createBlock(&copy.getExpression(), {}, type, location);
+    builder.create<YieldOp>(
+        location, builder.create<MapOp>(location, type, Function::Cast, body->getArgument(0)));
+    layout.applyTo(copy);
+    use.set(copy);
+  }
+
+  SymbolTable symbols;
+  const CompileOptions &options;
+};
+
+} // namespace
+
+LogicalResult assignLayouts(ModuleOp module, const CompileOptions &options) {
+  LayoutAssigner(module, options).run(getModel(module));
+  return success();
+}
+
+} // namespace pumice

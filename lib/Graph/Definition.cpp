@@ -1,0 +1,200 @@
+#include "pumice/Graph/Graph.h"
+
+namespace pumice::graph {
+namespace {
+
+Coordinates resultAxes(Operation *op, int64_t reductionAxes = 0) {
+  return axisVariables(op->getContext(), rankOf(op->getResult(0)) + reductionAxes);
+}
+
+/// Lines `source` up with the last of `axes`, and stays at 0 wherever it is broadcast.
+Coordinates broadcastCoordinates(ArrayRef<int64_t> source, ArrayRef<Index> axes,
+                                 ArrayRef<int64_t> extents) {
+  Coordinates coordinates;
+  for (auto [from, axis, to] :
+       llvm::zip_equal(source, axes.take_back(source.size()), extents.take_back(source.size())))
+    coordinates.push_back(from == to ? axis : axis * 0);
+  return coordinates;
+}
+
+Access broadcastAccess(Operation *op, Value source) {
+  return {source, broadcastCoordinates(shapeOf(source), resultAxes(op), shapeOf(op->getResult(0)))};
+}
+
+/// The input's spatial coordinates for a window, whose axes follow the result's.
+template <typename Op>
+Coordinates slidingCoordinates(Op op, ArrayRef<Index> axes) {
+  Coordinates coordinates;
+  for (auto [axis, stride, dilation, before] :
+       llvm::enumerate(op.getStrides(), op.getDilations(), op.getBefore()))
+    coordinates.push_back(axes[2 + axis] * stride + axes[rankOf(op) + axis] * dilation - before);
+  return coordinates;
+}
+
+Access paddedAccess(Operation *op, Value source, const Coordinates &coordinates, TypedAttr fill,
+                    ArrayRef<int64_t> reduction = {}) {
+  Shape extents(shapeOf(op->getResult(0)));
+  llvm::append_range(extents, reduction);
+  IndexSpace space(op->getContext(), extents);
+  Access access{source, coordinates};
+  for (auto [axis, extent] : llvm::enumerate(shapeOf(source)))
+    if (!space.range(coordinates[axis]).within(extent))
+      access.paddedAxes.push_back(static_cast<int64_t>(axis));
+  if (!access.paddedAxes.empty())
+    access.fill = fill;
+  return access;
+}
+
+} // namespace
+
+Bounds Access::paddedBounds(ArrayRef<Index> at) const {
+  return llvm::map_to_vector(paddedAxes,
+                             [&](int64_t axis) { return Bound{at[axis], shapeOf(source)[axis]}; });
+}
+
+Definition MapOp::define() {
+  Definition definition{.body = getFunction()};
+  for (Value input : getInputs())
+    definition.accesses.push_back(broadcastAccess(*this, input));
+  return definition;
+}
+
+Definition ReshapeOp::define() {
+  IndexSpace space(getContext(), shapeOf(*this));
+  Index position = space.linearize(resultAxes(*this), shapeOf(*this));
+  return {{{getInput(), space.delinearize(position, shapeOf(getInput()))}}};
+}
+
+Definition BroadcastOp::define() { return {{broadcastAccess(*this, getInput())}}; }
+
+Definition TransposeOp::define() {
+  Coordinates coordinates(getOrder().size());
+  for (auto [from, axis] : llvm::zip_equal(getOrder(), resultAxes(*this)))
+    coordinates[from] = axis;
+  return {{{getInput(), coordinates}}};
+}
+
+Definition SliceOp::define() {
+  Coordinates coordinates = resultAxes(*this);
+  for (auto [coordinate, start, step] : llvm::zip_equal(coordinates, getStarts(), getSteps()))
+    coordinate = coordinate * step + start;
+  return {{{getInput(), coordinates}}};
+}
+
+Definition PadOp::define() {
+  Coordinates coordinates = resultAxes(*this);
+  for (auto [coordinate, before] : llvm::zip_equal(coordinates, getBefore()))
+    coordinate = coordinate - before;
+  return {{paddedAccess(*this, getInput(), coordinates, getFill())}};
+}
+
+// The sum of the inputs, each padded to the whole.
+Definition ConcatOp::define() {
+  Type type = elementTypeOf(*this);
+  Definition definition{.body = type.isInteger(1) ? Function::Max : Function::Add};
+  Coordinates coordinates = resultAxes(*this);
+  for (Value input : getInputs()) {
+    definition.accesses.push_back(paddedAccess(*this, input, coordinates, scalarAttr(type, -0.0)));
+    coordinates[getAxis()] = coordinates[getAxis()] - shapeOf(input)[getAxis()];
+  }
+  return definition;
+}
+
+Definition GatherOp::define() {
+  Coordinates coordinates = resultAxes(*this);
+  auto axis = static_cast<int64_t>(getAxis());
+  auto *first = coordinates.begin() + axis, *last = first + rankOf(getIndices());
+  Access::Gather gather{axis, getIndices(), Coordinates(first, last)};
+  coordinates.insert(coordinates.erase(first, last), getAffineConstantExpr(0, getContext()));
+  return {{{getInput(), coordinates, {}, {}, gather}}};
+}
+
+Definition ReduceOp::define() {
+  Coordinates coordinates = resultAxes(*this);
+  Shape reduction;
+  for (int64_t axis : getAxes()) {
+    coordinates[axis] = getAffineDimExpr(rankOf(*this) + reduction.size(), getContext());
+    reduction.push_back(shapeOf(getInput())[axis]);
+  }
+  return {{{getInput(), coordinates}}, Function::Cast, reduction, getCombiner()};
+}
+
+Definition PoolOp::define() {
+  Coordinates axes = resultAxes(*this, std::ssize(getWindow()));
+  Coordinates input = {axes[0], axes[1]};
+  input.append(slidingCoordinates(*this, axes));
+  TypedAttr padding = identityOf(getCombiner(), elementTypeOf(*this));
+  return {{paddedAccess(*this, getInput(), input, padding, getWindow())},
+          Function::Cast,
+          Shape(getWindow()),
+          getCombiner()};
+}
+
+// The channel is the innermost reduction axis, as it is in memory.
+Definition ConvOp::define() {
+  int64_t groupInputs = shapeOf(getFilter())[1];
+  int64_t groups = shapeOf(getInput())[1] / groupInputs;
+  int64_t groupOutputs = shapeOf(getFilter())[0] / groups;
+  Shape reduction(shapeOf(getFilter()).drop_front(2));
+  reduction.push_back(groupInputs);
+
+  Coordinates axes = resultAxes(*this, std::ssize(reduction));
+  Index output = axes[1], channel = axes.back();
+  Coordinates input = {
+      axes[0], groups == 1 ? channel : output.floorDiv(groupOutputs) * groupInputs + channel};
+  input.append(slidingCoordinates(*this, axes));
+  Coordinates filter = {output, channel};
+  filter.append(axes.begin() + rankOf(*this), axes.end() - 1);
+  TypedAttr zero = scalarAttr(elementTypeOf(*this), 0);
+  return {{paddedAccess(*this, getInput(), input, zero, reduction), {getFilter(), filter}},
+          Function::Mul,
+          reduction};
+}
+
+Definition MatMulOp::define() {
+  Coordinates axes = resultAxes(*this, 1);
+  Index k = axes.pop_back_val(), n = axes.pop_back_val(), m = axes.pop_back_val();
+  auto access = [&](Value source, Index row, Index column) {
+    Coordinates coordinates =
+        broadcastCoordinates(shapeOf(source).drop_back(2), axes, shapeOf(*this).drop_back(2));
+    coordinates.append({row, column});
+    return Access{source, coordinates};
+  };
+  return {
+      {access(getLhs(), m, k), access(getRhs(), k, n)}, Function::Mul, {shapeOf(getLhs()).back()}};
+}
+
+TypedAttr identityOf(Function combiner, Type type) {
+  if (combiner == Function::Add || combiner == Function::Mul)
+    return scalarAttr(type, combiner == Function::Mul ? 1 : 0);
+  bool lowest = combiner == Function::Max;
+  if (isa<FloatType>(type))
+    return scalarAttr(type, lowest ? -HUGE_VAL : HUGE_VAL);
+  unsigned bits = type.getIntOrFloatBitWidth();
+  if (type.isUnsignedInteger() || bits == 1)
+    return IntegerAttr::get(type, lowest ? APInt::getMinValue(bits) : APInt::getMaxValue(bits));
+  return IntegerAttr::get(type,
+                          lowest ? APInt::getSignedMinValue(bits) : APInt::getSignedMaxValue(bits));
+}
+
+TypedAttr scalarAttr(Type type, double value) {
+  if (isa<FloatType>(type))
+    return FloatAttr::get(type, value);
+  APInt whole(64, static_cast<int64_t>(value), /*isSigned=*/true);
+  return IntegerAttr::get(type, whole.trunc(type.getIntOrFloatBitWidth()));
+}
+
+std::optional<Shape> broadcastShapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
+  if (a.size() < b.size())
+    std::swap(a, b);
+  Shape shape(a);
+  for (auto [extent, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(b))) {
+    if (extent == 1)
+      extent = other;
+    else if (other != 1 && other != extent)
+      return std::nullopt;
+  }
+  return shape;
+}
+
+} // namespace pumice::graph

@@ -1,0 +1,90 @@
+// Moves per-channel scales into the weights before them. Batch norm is imported as a scale and a
+// shift, so this folds it:
+//
+//   (conv(x, w) + b) * scale + shift  ->  conv(x, w * scale) + (b * scale + shift)
+
+#include "pumice/Graph/Builder.h"
+#include "pumice/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+bool isConstant(Value value) {
+  return isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp());
+}
+
+/// An addition or a multiplication of a tensor, used nowhere else, with a constant.
+struct WithConstant {
+  Value tensor, constant;
+};
+
+std::optional<WithConstant> matchWithConstant(Value value, Function function) {
+  auto op = value.getDefiningOp<MapOp>();
+  if (!op || op.getFunction() != function || !isa<FloatType>(elementTypeOf(value)))
+    return std::nullopt;
+  WithConstant match{op.getOperand(0), op.getOperand(1)};
+  if (isConstant(match.tensor))
+    std::swap(match.tensor, match.constant);
+  if (!isConstant(match.constant) || !match.tensor.hasOneUse() ||
+      shapeOf(match.tensor) != shapeOf(value))
+    return std::nullopt;
+  return match;
+}
+
+/// Whether `product` is a convolution or matrix product with constant weights, and `constant`
+/// varies only along its output channels.
+bool isPerChannel(Value product, Value constant) {
+  Operation *op = product.getDefiningOp();
+  if (!isa_and_present<ConvOp, MatMulOp>(op) || !isConstant(op->getOperand(1)))
+    return false;
+  int64_t channelAxis = isa<ConvOp>(op) ? 1 : rankOf(product) - 1;
+  int64_t axis = channelAxis - (rankOf(product) - rankOf(constant));
+  return sizeOf(constant) == (axis >= 0 ? shapeOf(constant)[axis] : 1);
+}
+
+// conv(x, w) * scale  ->  conv(x, w * scale)
+LogicalResult scaleWeights(MapOp op, PatternRewriter &rewriter) {
+  std::optional<WithConstant> scale = matchWithConstant(op, Function::Mul);
+  if (!scale || !isPerChannel(scale->tensor, scale->constant))
+    return failure();
+  Operation *product = scale->tensor.getDefiningOp();
+  Value weights = product->getOperand(1);
+  Shape channels(isa<ConvOp>(product) ? rankOf(weights) : 1, 1);
+  channels[0] = sizeOf(scale->constant);
+
+  graph::Builder g(rewriter, op.getLoc());
+  Value scaled = g.wrap(weights) * g.reshape(scale->constant, channels);
+  Operation *copy = rewriter.clone(*product);
+  copy->setOperand(1, scaled);
+  copy->setLoc(rewriter.getFusedLoc({product->getLoc(), op.getLoc()}));
+  rewriter.replaceOp(op, copy);
+  return success();
+}
+
+// (conv + b) * scale  ->  conv * scale + b * scale
+// (conv + b) + shift  ->  conv + (b + shift)
+LogicalResult moveBiasLast(MapOp op, PatternRewriter &rewriter) {
+  bool scales = op.getFunction() == Function::Mul;
+  auto outer = matchWithConstant(op, scales ? Function::Mul : Function::Add);
+  auto bias = outer ? matchWithConstant(outer->tensor, Function::Add) : std::nullopt;
+  if (!bias || !isPerChannel(bias->tensor, bias->constant) ||
+      !isPerChannel(bias->tensor, outer->constant))
+    return failure();
+  graph::Builder g(rewriter, rewriter.getFusedLoc({outer->tensor.getLoc(), op.getLoc()}));
+  Tensor product = g.wrap(bias->tensor), b = g.wrap(bias->constant), c = g.wrap(outer->constant);
+  rewriter.replaceOp(op, scales ? product * c + b * c : product + (b + c));
+  return success();
+}
+
+} // namespace
+
+LogicalResult foldScales(ModuleOp module, const CompileOptions &) {
+  RewritePatternSet patterns(module.getContext());
+  patterns.add(scaleWeights).add(moveBiasLast);
+  return applyPatternsGreedily(getModel(module), std::move(patterns),
+                               GreedyRewriteConfig().setUseTopDownTraversal());
+}
+
+} // namespace pumice

@@ -1,0 +1,342 @@
+#include "pumice/Graph/Index.h"
+
+namespace pumice {
+namespace {
+
+using Kind = AffineExprKind;
+
+/// The operands of `index`, if it divides by a constant or takes a constant's remainder.
+std::optional<std::pair<Index, int64_t>> matchDivision(Index index, Kind kind) {
+  if (index.getKind() != kind)
+    return std::nullopt;
+  auto binary = cast<AffineBinaryOpExpr>(index);
+  if (std::optional<int64_t> divisor = constantOf(binary.getRHS()))
+    return {{binary.getLHS(), *divisor}};
+  return std::nullopt;
+}
+
+/// A key that orders expressions by their newest variable, then by structure.
+SmallVector<int64_t, 16> sortKey(Index index) {
+  SmallVector<int64_t, 16> key = {0};
+  index.walk([&](Index part) {
+    key.push_back(static_cast<int64_t>(part.getKind()));
+    if (auto variable = dyn_cast<AffineDimExpr>(part)) {
+      key.push_back(variable.getPosition());
+      key[0] = std::max<int64_t>(key[0], variable.getPosition());
+    } else if (std::optional<int64_t> value = constantOf(part)) {
+      key.push_back(*value);
+    }
+  });
+  return key;
+}
+
+/// constant + the sum of coefficient * atom. An atom is a variable, a quotient, a remainder or a
+/// product of variables.
+struct Sum {
+  struct Term {
+    Index atom;
+    int64_t coefficient;
+  };
+  SmallVector<Term> terms;
+  int64_t constant = 0;
+
+  static Sum of(Index atom) { return {{{atom, 1}}}; }
+
+  Sum &add(const Sum &other, int64_t scale = 1) {
+    constant += other.constant * scale;
+    for (auto [atom, coefficient] : other.terms) {
+      Term *same = llvm::find_if(terms, [&](Term term) { return term.atom == atom; });
+      if (same == terms.end())
+        terms.push_back({atom, coefficient * scale});
+      else
+        same->coefficient += coefficient * scale;
+    }
+    llvm::erase_if(terms, [](Term term) { return term.coefficient == 0; });
+    return *this;
+  }
+
+  /// The atom, if there is nothing else.
+  Index asAtom() const {
+    return terms.size() == 1 && terms[0].coefficient == 1 && constant == 0 ? terms[0].atom
+                                                                           : Index();
+  }
+
+  int64_t coefficientOf(Index atom) const {
+    const Term *term = llvm::find_if(terms, [&](Term term) { return term.atom == atom; });
+    return term == terms.end() ? 0 : term->coefficient;
+  }
+
+  /// Gives (high, low) such that this is factor * high + low.
+  std::pair<Sum, Sum> split(int64_t factor) const {
+    Sum high{{}, floorDiv(constant, factor)}, low{{}, llvm::mod(constant, factor)};
+    for (Term term : terms) {
+      if (term.coefficient % factor == 0)
+        high.terms.push_back({term.atom, term.coefficient / factor});
+      else
+        low.terms.push_back(term);
+    }
+    return {high, low};
+  }
+};
+
+class Simplifier {
+public:
+  explicit Simplifier(const IndexSpace &space) : space(space) {}
+
+  Sum toSum(Index index) const {
+    if (std::optional<int64_t> value = constantOf(index))
+      return {{}, *value};
+    auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+    if (!binary) {
+      Interval range = space.range(index);
+      return range.min == range.max ? Sum{{}, range.min} : Sum::of(index);
+    }
+    Sum lhs = toSum(binary.getLHS()), rhs = toSum(binary.getRHS());
+    if (index.getKind() == Kind::Add)
+      return recombine(lhs.add(rhs));
+    if (index.getKind() == Kind::Mul && lhs.terms.empty())
+      std::swap(lhs, rhs);
+    if (!rhs.terms.empty())
+      return Sum::of(getAffineBinaryOpExpr(index.getKind(), toIndex(lhs), toIndex(rhs)));
+    switch (index.getKind()) {
+    case Kind::Mul:
+      return Sum().add(lhs, rhs.constant);
+    case Kind::Mod:
+      return remainder(lhs, rhs.constant);
+    case Kind::CeilDiv:
+      return quotient(lhs.add({{}, rhs.constant - 1}), rhs.constant);
+    default:
+      return quotient(lhs, rhs.constant);
+    }
+  }
+
+  Index toIndex(Sum sum) const {
+    llvm::sort(sum.terms,
+               [](Sum::Term a, Sum::Term b) { return sortKey(a.atom) < sortKey(b.atom); });
+    Index index = space.constant(0);
+    for (auto [atom, coefficient] : sum.terms)
+      index = index + atom * coefficient;
+    return index + sum.constant;
+  }
+
+private:
+  Interval range(const Sum &sum) const {
+    Interval total{sum.constant, sum.constant};
+    for (auto [atom, coefficient] : sum.terms) {
+      Interval part = space.range(atom);
+      total.min += std::min(part.min * coefficient, part.max * coefficient);
+      total.max += std::max(part.min * coefficient, part.max * coefficient);
+    }
+    return total;
+  }
+
+  /// The quotient, if it is the same for every value of `sum`.
+  std::optional<int64_t> fixedQuotient(const Sum &sum, int64_t divisor) const {
+    auto [min, max] = range(sum);
+    if (floorDiv(min, divisor) != floorDiv(max, divisor))
+      return std::nullopt;
+    return floorDiv(min, divisor);
+  }
+
+  /// sum = factor * high + low, where the factor divides the divisor and 0 <= low < factor.
+  struct Digits {
+    int64_t factor;
+    Sum high, low;
+  };
+  std::optional<Digits> findDigits(const Sum &sum, int64_t divisor) const {
+    SmallVector<int64_t> factors;
+    for (Sum::Term a : sum.terms)
+      for (Sum::Term b : sum.terms)
+        factors.push_back(std::gcd(divisor, std::gcd(a.coefficient, b.coefficient)));
+    llvm::sort(factors, std::greater());
+    for (int64_t factor : factors) {
+      auto [high, low] = sum.split(factor);
+      std::optional<int64_t> carry = fixedQuotient(low, factor);
+      if (factor > 1 && carry)
+        return Digits{factor, high.add({{}, *carry}), low.add({{}, *carry}, -factor)};
+    }
+    return std::nullopt;
+  }
+
+  Sum quotient(const Sum &sum, int64_t divisor) const {
+    auto [whole, rest] = sum.split(divisor);
+    if (std::optional<int64_t> fixed = fixedQuotient(rest, divisor))
+      return whole.add({{}, *fixed});
+    // (4a + b) / 12  ->  a / 3, where b < 4
+    if (std::optional<Digits> digits = findDigits(rest, divisor))
+      return whole.add(quotient(digits->high, divisor / digits->factor));
+    if (Index atom = rest.asAtom()) {
+      // a / 4 / 3  ->  a / 12
+      if (auto inner = matchDivision(atom, Kind::FloorDiv))
+        return whole.add(quotient(toSum(inner->first), inner->second * divisor));
+      // a % 12 / 4  ->  a / 4 % 3
+      if (auto inner = matchDivision(atom, Kind::Mod); inner && inner->second % divisor == 0)
+        return whole.add(
+            remainder(quotient(toSum(inner->first), divisor), inner->second / divisor));
+    }
+    return whole.add(Sum::of(toIndex(rest).floorDiv(divisor)));
+  }
+
+  Sum remainder(const Sum &sum, int64_t divisor) const {
+    Sum rest = sum.split(divisor).second;
+    if (std::optional<int64_t> fixed = fixedQuotient(rest, divisor))
+      return rest.add({{}, *fixed}, -divisor);
+    // (4a + b) % 12  ->  4 (a % 3) + b, where b < 4
+    if (std::optional<Digits> digits = findDigits(rest, divisor))
+      return digits->low.add(remainder(digits->high, divisor / digits->factor), digits->factor);
+    // (a % 12 + b) % 4  ->  (a + b) % 4
+    for (auto [atom, coefficient] : rest.terms) {
+      auto inner = matchDivision(atom, Kind::Mod);
+      if (inner && inner->second * coefficient % divisor == 0) {
+        Sum opened = rest;
+        opened.add(Sum::of(atom), -coefficient).add(toSum(inner->first), coefficient);
+        return remainder(opened, divisor);
+      }
+    }
+    return Sum::of(toIndex(rest) % divisor);
+  }
+
+  /// Undoes a delinearization:
+  ///   4 (a / 4) + a % 4      ->  a
+  ///   4 (a / 4 % 3) + a % 4  ->  a % 12
+  Sum recombine(const Sum &sum) const {
+    for (auto [low, scale] : sum.terms) {
+      auto division = matchDivision(low, Kind::Mod);
+      if (!division || sum.terms.size() < 2)
+        continue;
+      int64_t radix = division->second;
+      Sum whole = toSum(division->first);
+      Index carry = quotient(whole, radix).asAtom();
+      for (auto [high, coefficient] : sum.terms) {
+        if (!carry || coefficient != scale * radix || high == low)
+          continue;
+        Sum rest = sum;
+        rest.add(Sum::of(low), -scale).add(Sum::of(high), -coefficient);
+        if (high == carry)
+          return recombine(rest.add(whole, scale));
+        auto outer = matchDivision(high, Kind::Mod);
+        if (!outer)
+          continue;
+        Sum digit = toSum(outer->first);
+        if (digit.coefficientOf(carry) != 1)
+          continue;
+        Sum joined = Sum(whole).add(digit.add(Sum::of(carry), -1), radix);
+        Sum merged = remainder(joined, radix * outer->second);
+        if (merged.terms.size() == 1)
+          return recombine(rest.add(merged, scale));
+      }
+    }
+    return sum;
+  }
+
+  const IndexSpace &space;
+};
+
+} // namespace
+
+IndexSpace::IndexSpace(MLIRContext *context, ArrayRef<int64_t> extents) : context(context) {
+  for (int64_t extent : extents)
+    ranges.push_back({0, extent - 1});
+}
+
+Index IndexSpace::addVariable(Interval range) {
+  ranges.push_back(range);
+  return getAffineDimExpr(ranges.size() - 1, context);
+}
+
+Interval IndexSpace::range(Index index) const {
+  if (std::optional<int64_t> value = constantOf(index))
+    return {*value, *value};
+  if (auto variable = dyn_cast<AffineDimExpr>(index))
+    return ranges[variable.getPosition()];
+  auto binary = cast<AffineBinaryOpExpr>(index);
+  Interval a = range(binary.getLHS()), b = range(binary.getRHS());
+  auto corners = [&](auto apply) {
+    auto [min, max] = std::minmax(
+        {apply(a.min, b.min), apply(a.min, b.max), apply(a.max, b.min), apply(a.max, b.max)});
+    return Interval{min, max};
+  };
+  // Divisors are positive.
+  if (index.getKind() != Kind::Add && index.getKind() != Kind::Mul)
+    b = {std::max<int64_t>(b.min, 1), std::max<int64_t>(b.max, 1)};
+  switch (index.getKind()) {
+  case Kind::Add:
+    return corners(std::plus());
+  case Kind::Mul:
+    return corners(std::multiplies());
+  case Kind::FloorDiv:
+    return corners(floorDiv);
+  case Kind::CeilDiv:
+    return corners(ceilDiv);
+  default:
+    return {0, a.min >= 0 ? std::min(a.max, b.max - 1) : b.max - 1};
+  }
+}
+
+Index IndexSpace::simplify(Index index) const {
+  Simplifier simplifier(*this);
+  return simplifier.toIndex(simplifier.toSum(index));
+}
+
+Coordinates IndexSpace::simplify(ArrayRef<Index> coordinates) const {
+  return llvm::map_to_vector(coordinates, [&](Index index) { return simplify(index); });
+}
+
+Index IndexSpace::linearize(ArrayRef<Index> coordinates, ArrayRef<int64_t> shape) const {
+  Index position = constant(0);
+  for (auto [coordinate, extent] : llvm::zip_equal(coordinates, shape))
+    position = position * extent + coordinate;
+  return simplify(position);
+}
+
+Coordinates IndexSpace::delinearize(Index position, ArrayRef<int64_t> shape) const {
+  Coordinates coordinates;
+  bool outermost = true;
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    Index digit = position.floorDiv(product(shape.drop_front(axis + 1)));
+    coordinates.push_back(simplify(outermost && extent > 1 ? digit : digit % extent));
+    outermost &= extent == 1;
+  }
+  return coordinates;
+}
+
+Coordinates axisVariables(MLIRContext *context, int64_t count) {
+  return llvm::map_to_vector(llvm::seq(count),
+                             [&](int64_t axis) { return getAffineDimExpr(axis, context); });
+}
+
+Coordinates compose(ArrayRef<Index> map, ArrayRef<Index> values) {
+  return llvm::map_to_vector(map, [&](Index index) { return index.replaceDims(values); });
+}
+
+Coordinates substitute(ArrayRef<Index> coordinates, Index variable, Index value) {
+  return llvm::map_to_vector(coordinates,
+                             [&](Index index) { return index.replace(variable, value); });
+}
+
+Bounds boundsOf(ArrayRef<Index> coordinates, ArrayRef<int64_t> shape) {
+  Bounds bounds;
+  for (auto [coordinate, extent] : llvm::zip_equal(coordinates, shape))
+    bounds.push_back({coordinate, extent});
+  return bounds;
+}
+
+bool dependsOn(Index index, Index variable) {
+  return index.isFunctionOfDim(cast<AffineDimExpr>(variable).getPosition());
+}
+
+bool dependsOn(ArrayRef<Index> coordinates, Index variable) {
+  return llvm::any_of(coordinates, [&](Index index) { return dependsOn(index, variable); });
+}
+
+std::optional<int64_t> constantOf(Index index) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(index))
+    return constant.getValue();
+  return std::nullopt;
+}
+
+int64_t evaluate(Index index, ArrayRef<int64_t> variables) {
+  return *constantOf(index.replaceDims(getAffineConstantExprs(variables, index.getContext())));
+}
+
+} // namespace pumice

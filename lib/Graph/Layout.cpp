@@ -1,0 +1,159 @@
+#include "pumice/Graph/Layout.h"
+
+namespace pumice {
+namespace {
+
+/// In the order of schema::Scope.
+constexpr std::array<StringLiteral, 4> kScopeNames = {
+    "global", "global.texture", "global.texture-nhwc", "global.texture-weight"};
+
+Attribute annotationOf(Type type) {
+  if (auto memref = dyn_cast<MemRefType>(type))
+    return memref.getMemorySpace();
+  return cast<RankedTensorType>(type).getEncoding();
+}
+
+} // namespace
+
+Layout Layout::of(Type type) {
+  auto shaped = cast<ShapedType>(type);
+  Layout layout = dense(shaped.getShape(), shaped.getElementType());
+  auto attr = dyn_cast_if_present<graph::LayoutAttr>(annotationOf(type));
+  if (!attr)
+    return layout;
+  layout.scope = static_cast<Scope>(llvm::find(kScopeNames, attr.getScope()) - kScopeNames.begin());
+  if (attr.getStorage())
+    layout.storage = attr.getStorage();
+  if (layout.isImage() || attr.getOrder() || attr.getPacked())
+    layout.packed = attr.getPacked().value_or(shaped.getRank() - 1);
+  if (attr.getOrder())
+    layout.order = Shape(attr.getOrder().asArrayRef());
+  else if (shaped.getRank() > 0 && layout.packed == shaped.getRank() - 1 &&
+           layout.shape.back() <= kLanes)
+    layout.order.pop_back();
+  return layout;
+}
+
+LogicalResult Layout::verify(Type type, Operation *user) {
+  Attribute annotation = annotationOf(type);
+  if (!annotation)
+    return success();
+  auto refuse = [&](const Twine &why) { return user->emitError() << type << " " << why; };
+  auto attr = dyn_cast<graph::LayoutAttr>(annotation);
+  if (!attr || !llvm::is_contained(kScopeNames, attr.getScope()))
+    return refuse("needs a #graph.layout with one of the scopes " + llvm::join(kScopeNames, ", "));
+
+  Layout layout = of(type);
+  Type element = getElementTypeOrSelf(type);
+  auto isFloat = [](Type type) { return type.isF32() || type.isF16(); };
+  if (layout.storage != element && !(isFloat(element) && isFloat(layout.storage)))
+    return refuse("cannot be stored in that type: only f32 and f16 stand in for each other");
+  if (layout.isImage() && !isFloat(element))
+    return refuse("cannot be an image, which holds f32 or f16");
+  if (layout.isDense())
+    return success();
+
+  int64_t rank = std::ssize(layout.shape), axis = *layout.packed;
+  if (axis < 0 || axis >= rank)
+    return refuse("has no such axis to pack");
+  Shape axes = layout.order;
+  if (!llvm::is_contained(axes, axis) && layout.shape[axis] <= kLanes)
+    axes.push_back(axis);
+  if (!std::ranges::is_permutation(axes, llvm::to_vector(llvm::seq(rank))))
+    return refuse("needs an order that names each axis once");
+  return success();
+}
+
+Layout Layout::dense(ArrayRef<int64_t> shape, Type storage) {
+  Layout layout;
+  layout.shape = Shape(shape);
+  layout.storage = storage;
+  llvm::append_range(layout.order, llvm::seq(std::ssize(shape)));
+  return layout;
+}
+
+Layout Layout::packedAlong(ArrayRef<int64_t> shape, Type storage, int64_t axis,
+                           std::optional<int64_t> outermost) {
+  Layout layout = dense(shape, storage);
+  if (shape.empty())
+    return layout;
+  layout.packed = axis;
+  auto place = [&](int64_t each) { return each == axis ? 2 : each == outermost ? 0 : 1; };
+  std::ranges::stable_sort(layout.order, {}, place);
+  return layout;
+}
+
+Layout Layout::inScope(Scope newScope) const {
+  Layout layout = *this;
+  layout.scope = newScope;
+  return layout;
+}
+
+Layout Layout::inLogicalOrder() const {
+  Layout layout = *this;
+  llvm::sort(layout.order);
+  return layout;
+}
+
+graph::LayoutAttr Layout::toAttr() const {
+  MLIRContext *context = storage.getContext();
+  return graph::LayoutAttr::get(context, kScopeNames[static_cast<size_t>(scope)],
+                                packed ? DenseI64ArrayAttr::get(context, order) : nullptr, packed,
+                                storage);
+}
+
+void Layout::applyTo(Value tensor) const {
+  tensor.setType(RankedTensorType::get(shape, elementTypeOf(tensor), toAttr()));
+}
+
+Shape Layout::getStoredShape() const {
+  return llvm::map_to_vector(order, [&](int64_t axis) {
+    return axis == packed ? ceilDiv(shape[axis], kLanes) : shape[axis];
+  });
+}
+
+int64_t Layout::getTexelCount() const {
+  return isDense() ? ceilDiv(product(shape), kLanes) : product(getStoredShape());
+}
+
+template <typename T>
+std::array<ArrayRef<T>, 3> Layout::dealOut(ArrayRef<T> stored) const {
+  size_t width = scope == Scope::Texture ? 1 : scope == Scope::TextureNhwc ? 2 : stored.size() - 1;
+  ArrayRef<T> x = stored.take_back(width), rest = stored.drop_back(x.size());
+  ArrayRef<T> y = rest.take_back(1);
+  return {rest.drop_back(y.size()), y, x};
+}
+
+Shape Layout::getImageShape() const {
+  Shape stored = getStoredShape();
+  return llvm::map_to_vector(dealOut<int64_t>(stored), product);
+}
+
+Coordinates Layout::storedCoordinates(ArrayRef<Index> coordinates) const {
+  return llvm::map_to_vector(order, [&](int64_t axis) {
+    return axis == packed ? coordinates[axis].floorDiv(kLanes) : coordinates[axis];
+  });
+}
+
+Index Layout::offsetOf(const IndexSpace &space, ArrayRef<Index> coordinates) const {
+  Index position = space.linearize(storedCoordinates(coordinates), getStoredShape());
+  return isDense() ? position : space.simplify(position * kLanes + coordinates[*packed] % kLanes);
+}
+
+Layout::Address Layout::addressOf(const IndexSpace &space, ArrayRef<Index> coordinates) const {
+  Coordinates stored = storedCoordinates(coordinates);
+  Shape extents = getStoredShape();
+  if (isDense()) {
+    Index offset = space.linearize(stored, extents);
+    return {{space.simplify(offset.floorDiv(kLanes))}, space.simplify(offset % kLanes)};
+  }
+  Address address{{}, space.simplify(coordinates[*packed] % kLanes)};
+  if (!isImage())
+    address.texel.push_back(space.linearize(stored, extents));
+  else
+    for (auto [axes, shape] : llvm::zip(dealOut<Index>(stored), dealOut<int64_t>(extents)))
+      address.texel.push_back(space.linearize(axes, shape));
+  return address;
+}
+
+} // namespace pumice

@@ -1,0 +1,199 @@
+#include "pumice/Kernel/Builder.h"
+
+namespace pumice::kernel {
+
+Interval Builder::rangeOf(Value value) const {
+  const Interval unknown{0, graph::kMaxElements};
+  if (std::optional<int64_t> constant = getConstantIntValue(value))
+    return {*constant, *constant};
+  if (scf::ForOp loop = scf::getForInductionVarOwner(value)) {
+    int64_t first = rangeOf(loop.getLowerBound()).min;
+    return {first, std::max(first, rangeOf(loop.getUpperBound()).max - 1)};
+  }
+  if (!value.getDefiningOp())
+    return unknown;
+  LaunchAttr launch = launchOf(kernel);
+  auto below = [](int64_t extent) { return Interval{0, extent - 1}; };
+  int64_t threads = launch.getThreads(), subgroupSize = launch.getSubgroupSize();
+  return TypeSwitch<Operation *, Interval>(value.getDefiningOp())
+      .Case([&](LaneOp) { return below(kLanes); })
+      .Case([&](ThreadIdOp) { return below(threads); })
+      .Case([&](GroupIdOp id) { return below(launch.getGroupsAlong(id.getAxisAttr().getInt())); })
+      .Case([&](SubgroupIdOp) { return below(threads / std::max<int64_t>(subgroupSize, 1)); })
+      .Case([&](SubgroupThreadIdOp) { return subgroupSize ? below(subgroupSize) : unknown; })
+      .Case([&](arith::MinUIOp op) {
+        std::optional<int64_t> limit = getConstantIntValue(op.getRhs());
+        return limit && *limit >= 0 ? Interval{0, *limit} : unknown;
+      })
+      .Default(unknown);
+}
+
+Index Builder::variable(Value value) {
+  bool isLane = value.getDefiningOp<LaneOp>();
+  Index &known = isLane ? laneVariable : variables[value];
+  if (!known) {
+    known = space.addVariable(rangeOf(value));
+    values.push_back(value);
+  }
+  return known;
+}
+
+Index Builder::placeholder(int64_t extent) {
+  values.emplace_back();
+  return space.addVariable({0, extent - 1});
+}
+
+Index Builder::lane() {
+  if (laneVariable)
+    return laneVariable;
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(&kernel.front());
+  return variable(create<LaneOp>(builder.getIndexType()));
+}
+
+Index Builder::clamp(Index index, int64_t extent) {
+  index = space.simplify(index);
+  return space.range(index).within(extent) ? index : clamp(emit(index), extent);
+}
+
+Index Builder::clamp(Val index, int64_t extent) {
+  return variable(binary<arith::MinUIOp>(index, static_cast<double>(extent - 1)));
+}
+
+Coordinates Builder::atLane(ArrayRef<Index> coordinates, int64_t position) {
+  return space.simplify(substitute(coordinates, lane(), space.constant(position)));
+}
+
+Val Builder::emit(Index index) { return emitSimplified(space.simplify(index)); }
+
+Val Builder::emitSimplified(Index index) {
+  if (std::optional<int64_t> value = constantOf(index))
+    return constant(builder.getIndexType(), static_cast<double>(*value));
+  if (auto variable = dyn_cast<AffineDimExpr>(index))
+    return wrap(values[variable.getPosition()]);
+  auto operation = cast<AffineBinaryOpExpr>(index);
+  Val a = emitSimplified(operation.getLHS()), b = emitSimplified(operation.getRHS());
+  if (index.getKind() == AffineExprKind::Add)
+    return a + b;
+  if (index.getKind() == AffineExprKind::Mul)
+    return a * b;
+  // Unsigned division rounds down, once whole divisors have lifted the dividend to 0 or above.
+  int64_t divisor = std::max<int64_t>(space.range(operation.getRHS()).min, 1);
+  auto lift = static_cast<double>(
+      ceilDiv(std::max<int64_t>(-space.range(operation.getLHS()).min, 0), divisor));
+  Val lifted = a + b * lift;
+  if (index.getKind() == AffineExprKind::Mod)
+    return binary<arith::RemUIOp>(lifted, b);
+  return binary<arith::DivUIOp>(lifted, b) - lift;
+}
+
+bool Builder::isUniform(Bound bound, Index variable) const {
+  return !dependsOn(space.simplify(bound.index.floorDiv(bound.extent)), variable);
+}
+
+Val Builder::holds(Bound bound) {
+  Index index = space.simplify(bound.index);
+  if (space.range(index).within(bound.extent))
+    return constant(i1, 1);
+  return lessUnsigned(emit(index), static_cast<double>(bound.extent));
+}
+
+Val Builder::mask(ArrayRef<Bound> bounds) {
+  Val all;
+  for (Bound bound : bounds) {
+    if (space.range(space.simplify(bound.index)).within(bound.extent))
+      continue;
+    auto inLane = [&](int64_t position) {
+      return holds({atLane(bound.index, position)[0], bound.extent});
+    };
+    Val one = isUniform(bound, lane()) ? inLane(0) : vector(kLanes, inLane);
+    all = all ? all & one : one;
+  }
+  return all;
+}
+
+void Builder::launch(int64_t threads, int64_t groups, int64_t subgroupSize, int64_t maxGroups,
+                     function_ref<void(Index group)> body) {
+  int64_t height = ceilDiv(groups, maxGroups), width = ceilDiv(groups, height);
+  kernel->setAttr(kLaunch,
+                  LaunchAttr::get(builder.getContext(), threads,
+                                  builder.getDenseI64ArrayAttr({width, height}), subgroupSize));
+  auto id = [&](int64_t axis) { return variable(create<GroupIdOp>(builder.getIndexType(), axis)); };
+  Index row = height > 1 ? id(1) : space.constant(0);
+  Index group = row * width + id(0);
+  when(mask({{group, groups}}), [&] { body(clamp(group, groups)); });
+}
+
+Vals Builder::loop(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index, Vals)> body) {
+  if (count <= 1)
+    return unroll(count, values, body);
+  auto wrapAll = [&](ValueRange all) {
+    return llvm::map_to_vector(all, [&](Value value) { return wrap(value); });
+  };
+  Val first = emit(space.constant(0)), end = emit(space.constant(count));
+  auto op = create<scf::ForOp>(first, end, emit(space.constant(1)), SmallVector<Value>(values),
+                               [](OpBuilder &, Location, Value, ValueRange) {});
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(op.getBody());
+  Vals next = body(variable(op.getInductionVar()), wrapAll(op.getRegionIterArgs()));
+  create<scf::YieldOp>(SmallVector<Value>(next.begin(), next.end()));
+  return wrapAll(op.getResults());
+}
+
+Vals Builder::unroll(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index, Vals)> body) {
+  Vals current(values);
+  for (int64_t step : llvm::seq(count))
+    current = body(space.constant(step), current);
+  return current;
+}
+
+void Builder::when(Val condition, function_ref<void()> body) {
+  if (!condition)
+    return body();
+  auto op = create<scf::IfOp>(condition, /*withElseRegion=*/false);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(op.thenBlock());
+  body();
+}
+
+std::pair<AffineMap, SmallVector<Value>> Builder::toMap(ArrayRef<Index> coordinates) const {
+  Coordinates simplified = space.simplify(coordinates);
+  Coordinates renumbered(values.size(), space.constant(0));
+  SmallVector<Value> used;
+  for (auto [variable, value, replacement] :
+       llvm::zip_equal(axisVariables(space.getContext(), std::ssize(values)), values, renumbered)) {
+    if (dependsOn(simplified, variable)) {
+      replacement = getAffineDimExpr(used.size(), space.getContext());
+      used.push_back(value);
+    }
+  }
+  return {AffineMap::get(used.size(), 0, compose(simplified, renumbered), space.getContext()),
+          used};
+}
+
+Val Builder::load(Value tensor, ArrayRef<Index> coordinates, TypedAttr fill) {
+  Type type = arithmeticType(elementTypeOf(tensor));
+  if (dependsOn(space.simplify(coordinates), lane()))
+    type = VectorType::get(kLanes, type);
+  auto [map, operands] = toMap(coordinates);
+  return wrap(create<LoadOp>(type, tensor, map, operands, fill ? toArithmetic(fill) : fill));
+}
+
+void Builder::store(Value tensor, ArrayRef<Index> coordinates, Val value) {
+  auto [map, operands] = toMap(coordinates);
+  create<StoreOp>(dependsOn(coordinates, lane()) ? texel(value) : value[0], tensor, map, operands);
+}
+
+Value Builder::shared(Type element, int64_t count) {
+  return create<SharedOp>(MemRefType::get(count, element));
+}
+
+Val Builder::read(Value buffer, Index position, Type type) {
+  return wrap(create<BufferLoadOp>(type ? type : elementTypeOf(buffer), buffer, emit(position)));
+}
+
+void Builder::write(Value buffer, Index position, Val value) {
+  create<BufferStoreOp>(value, buffer, emit(position));
+}
+
+} // namespace pumice::kernel

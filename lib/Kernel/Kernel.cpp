@@ -1,0 +1,58 @@
+#include "pumice/Kernel/Kernel.h"
+
+namespace pumice::kernel {
+namespace {
+
+// %tensor[%row * 4 + 1, %lane]
+ParseResult parseCoordinates(OpAsmParser &parser, AffineMapAttr &map,
+                             SmallVectorImpl<OpAsmParser::UnresolvedOperand> &variables) {
+  NamedAttrList unused;
+  return parser.parseAffineMapOfSSAIds(variables, map, "map", unused);
+}
+
+void printCoordinates(OpAsmPrinter &printer, Operation *, AffineMapAttr map,
+                      OperandRange variables) {
+  printer << '[';
+  printer.printAffineMapOfSSAIds(map, variables);
+  printer << ']';
+}
+
+} // namespace
+} // namespace pumice::kernel
+
+#include "pumice/Kernel/KernelDialect.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "pumice/Kernel/KernelAttrs.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "pumice/Kernel/KernelTypes.cpp.inc"
+#define GET_OP_CLASSES
+#include "pumice/Kernel/KernelOps.cpp.inc"
+
+namespace pumice::kernel {
+
+void KernelDialect::initialize() {
+  addAttributes<LaunchAttr>();
+  addTypes<MatrixType>();
+  addOperations<
+#define GET_OP_LIST
+#include "pumice/Kernel/KernelOps.cpp.inc"
+      >();
+}
+
+Type arithmeticType(Type logical) {
+  if (isa<FloatType>(logical))
+    return Float32Type::get(logical.getContext());
+  return logical.isInteger(1) || logical.isInteger(64) ? logical
+                                                       : IntegerType::get(logical.getContext(), 32);
+}
+
+bool isWritten(Value argument) {
+  return llvm::any_of(argument.getUsers(), llvm::IsaPred<StoreOp, BufferStoreOp, TextureStoreOp>);
+}
+
+SmallVector<func::FuncOp> kernelsOf(ModuleOp module) {
+  return llvm::filter_to_vector(module.getOps<func::FuncOp>(),
+                                [](func::FuncOp function) { return !!launchOf(function); });
+}
+
+} // namespace pumice::kernel

@@ -1,0 +1,200 @@
+// Turns accesses at logical coordinates into accesses of buffers and images:
+//
+//   kernel.load %t[0, %c * 4 + %lane, %y, %x]  ->  kernel.buffer_load %t[%y * 896 + %x * 16 + %c]
+//                                              or  kernel.texture2d_load %t[%x * 16 + %c, %y, 0]
+//
+// A vector that is not provably one texel goes lane by lane. Buffers are only ever accessed as
+// 32-bit words, so no device needs narrow storage.
+
+#include "pumice/Kernel/Builder.h"
+#include "pumice/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace kernel;
+
+/// The nearest f16, except that a finite value stays finite. Drivers may truncate what they
+/// convert, which over a deep network shrinks the result by more than a percent.
+Val roundToHalf(Val x) {
+  constexpr double kLargest = 65504;
+  constexpr int kDroppedBits = 13;
+  ValBuilder &k = x.getBuilder();
+  Val bits = min(max(x, -kLargest), kLargest).convert<arith::BitcastOp>(k.i32);
+  Val rounded = (bits + (1 << (kDroppedBits - 1))) & -(1 << kDroppedBits);
+  return select(less(abs(x), HUGE_VAL), rounded.convert<arith::BitcastOp>(k.f32), x);
+}
+
+/// One tensor of a kernel.
+class Memory {
+public:
+  Memory(kernel::Builder &k, Value tensor)
+      : k(k), tensor(tensor), layout(Layout::of(tensor)), storage(layout.getStorage()),
+        bits(static_cast<int>(layout.getElementBytes()) * 8) {}
+
+  Val load(ArrayRef<Index> coordinates) {
+    Layout::Address address = layout.addressOf(k.space, coordinates);
+    if (isTexel(address))
+      return loadTexel(address.texel);
+    if (dependsOn(coordinates, k.lane()))
+      return k.vector(kLanes, [&](int64_t lane) { return load(k.atLane(coordinates, lane)); });
+    // Reads of one texel's lanes merge later.
+    if (std::optional<int64_t> lane = constantOf(address.lane))
+      return loadTexel(address.texel)[*lane];
+    if (!layout.isImage() && bits == 32)
+      return k.read(tensor,
+                    k.clamp(layout.offsetOf(k.space, coordinates), layout.getTexelCount() * kLanes),
+                    storage);
+    Val texel = loadTexel(address.texel);
+    return k.make<vector::ExtractOp>(texel, OpFoldResult(k.emit(address.lane)));
+  }
+
+  /// Fails for a part of a texel, where that is no whole word.
+  LogicalResult store(ArrayRef<Index> coordinates, Val value) {
+    ArrayRef<int64_t> shape = shapeOf(tensor);
+    Val inside = k.mask(boundsOf(coordinates, shape));
+    bool isRagged = inside && inside.isVector();
+    Layout::Address address = layout.addressOf(k.space, coordinates);
+    // In a dense tensor, what follows the end of a row is the next row.
+    bool ownsSpareLanes = !layout.isDense() || sizeOf(tensor) == 1 ||
+                          shape[layout.getContiguousAxis()] == sizeOf(tensor);
+    if (isTexel(address) && (!isRagged || ownsSpareLanes)) {
+      k.when(isRagged ? inside[0] : inside,
+             [&] { storeTexel(address.texel, isRagged ? select(inside, value, 0) : value); });
+    } else if (value.isVector()) {
+      for (int64_t lane : llvm::seq(kLanes))
+        if (failed(store(k.atLane(coordinates, lane), value[lane])))
+          return failure();
+    } else if (sizeOf(tensor) == 1) {
+      Val zero = k.constant(value.getType(), 0);
+      k.when(inside, [&] { storeTexel(address.texel, k.vector({value, zero, zero, zero})); });
+    } else if (!layout.isImage() && bits >= 32) {
+      k.when(inside, [&] {
+        k.write(tensor, layout.offsetOf(k.space, coordinates),
+                bits == 32 ? value : k.vector(halvesOf(value)));
+      });
+    } else {
+      return failure();
+    }
+    return success();
+  }
+
+private:
+  bool isTexel(const Layout::Address &address) {
+    return address.lane == k.lane() && !dependsOn(address.texel, k.lane());
+  }
+
+  Type words(int64_t count) const { return count == 1 ? k.i32 : VectorType::get(count, k.i32); }
+
+  Val loadTexel(ArrayRef<Index> texel) {
+    if (layout.isImage()) {
+      Vals at;
+      for (auto [coordinate, extent] : llvm::zip_equal(texel, layout.getImageShape()))
+        at.push_back(k.emit(k.clamp(coordinate, extent)));
+      return k.make<TextureLoadOp>(VectorType::get(kLanes, k.f32), tensor, at[2], at[1], at[0]);
+    }
+    Index position = k.clamp(texel[0], layout.getTexelCount());
+    if (bits == 32)
+      return k.read(tensor, position, VectorType::get(kLanes, storage));
+    if (bits == 64)
+      return k.vector(kLanes, [&](int64_t lane) {
+        Val pair = k.read(tensor, position * kLanes + lane, words(2));
+        return pair[0].convert<arith::ExtUIOp>(k.i64) | pair[1].convert<arith::ExtUIOp>(k.i64)
+                                                            << 32;
+      });
+    Val raw = k.read(tensor, position, words(bits / 8));
+    if (storage.isF16())
+      return unpackHalves({raw[0], raw[1]});
+    Val fields =
+        k.vector(kLanes, [&](int lane) { return raw[lane * bits / 32] >> lane * bits % 32; });
+    return storage.isInteger(1) ? notEqual(fields & 0xff, 0) : wrapTo(storage, fields);
+  }
+
+  Vals halvesOf(Val wide) const {
+    return {wide.convert<arith::TruncIOp>(k.i32),
+            shiftUnsigned(wide, 32).convert<arith::TruncIOp>(k.i32)};
+  }
+
+  void storeTexel(ArrayRef<Index> texel, Val value) {
+    if (storage.isF16())
+      value = roundToHalf(value);
+    if (layout.isImage()) {
+      Vals at = llvm::map_to_vector(texel, [&](Index coordinate) { return k.emit(coordinate); });
+      k.create<TextureStoreOp>(value, tensor, at[2], at[1], at[0]);
+    } else if (bits == 64) {
+      for (int64_t lane : llvm::seq(kLanes))
+        k.write(tensor, texel[0] * kLanes + lane, k.vector(halvesOf(value[lane])));
+    } else {
+      k.write(tensor, texel[0], bits == 32 ? value : packNarrow(value));
+    }
+  }
+
+  Val packNarrow(Val value) {
+    if (storage.isF16())
+      return k.vector(packHalves(value));
+    Val fields =
+        storage.isInteger(1) ? value.convert<arith::ExtUIOp>(k.i32) : value & ((1 << bits) - 1);
+    Vals packed(bits / 8, k.constant(k.i32, 0));
+    for (int lane : llvm::seq<int>(kLanes))
+      packed[lane * bits / 32] = packed[lane * bits / 32] | fields[lane] << lane * bits % 32;
+    return bits == 8 ? packed[0] : k.vector(packed);
+  }
+
+  kernel::Builder &k;
+  Value tensor;
+  Layout layout;
+  Type storage;
+  int bits;
+};
+
+template <typename Op>
+Coordinates coordinatesOf(kernel::Builder &k, Op op) {
+  Coordinates variables =
+      llvm::map_to_vector(op.getVariables(), [&](Value value) { return k.variable(value); });
+  return k.space.simplify(compose(op.getMap().getResults(), variables));
+}
+
+LogicalResult lowerKernel(func::FuncOp function) {
+  OpBuilder builder(function.getContext());
+  kernel::Builder k(builder, function);
+
+  // Variables are entered outermost first, so that sums split at loops.
+  SmallVector<Operation *> accesses;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (loop || (op->getNumResults() == 1 && op->getResult(0).getType().isIndex() &&
+                 llvm::any_of(op->getUsers(), llvm::IsaPred<LoadOp, StoreOp>)))
+      k.variable(loop ? loop.getInductionVar() : op->getResult(0));
+    if (isa<LoadOp, StoreOp>(op))
+      accesses.push_back(op);
+  });
+
+  for (Operation *op : accesses) {
+    builder.setInsertionPoint(op);
+    if (auto load = dyn_cast<LoadOp>(op)) {
+      Coordinates at = coordinatesOf(k, load);
+      Val value = Memory(k, load.getTensor()).load(at);
+      if (TypedAttr fill = load.getFillAttr())
+        value = select(k.mask(boundsOf(at, shapeOf(load.getTensor()))), value, k.constant(fill));
+      load.replaceAllUsesWith(isa<VectorType>(load.getType()) ? k.texel(value) : value);
+      continue;
+    }
+    auto store = cast<StoreOp>(op);
+    if (failed(
+            Memory(k, store.getTensor()).store(coordinatesOf(k, store), k.wrap(store.getValue()))))
+      return store.emitOpError("must write a whole texel of an image or of narrow elements\n")
+             << "  write 4 * i + kernel.lane on the packed axis";
+  }
+  for (Operation *op : accesses)
+    op->erase();
+  function.walk([](LaneOp lane) { lane.erase(); });
+  return success();
+}
+
+} // namespace
+
+LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &) {
+  return forEachKernel(module, lowerKernel);
+}
+
+} // namespace pumice

@@ -1,0 +1,205 @@
+// Computes on 64-bit integers as pairs of words, since phones have no wider ones:
+//
+//   arith.addi %a, %b : i64  ->  low = a.low + b.low,  high = a.high + b.high + carry
+
+#include "pumice/Kernel/Builder.h"
+#include "pumice/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace kernel;
+
+constexpr double kWord = 4294967296.0;
+
+bool isWide(Type type) { return getElementTypeOrSelf(type).isInteger(64); }
+
+struct Wide {
+  Val low, high;
+
+  operator Vals() const { return {low, high}; }
+};
+
+Val asBit(Val condition) { return condition.convert<arith::ExtUIOp>(condition.getBuilder().i32); }
+Val zeroLike(Val word) { return word.getBuilder().constant(word.getType(), 0); }
+
+Wide operator+(Wide a, Wide b) {
+  Val low = a.low + b.low;
+  return {low, a.high + b.high + asBit(lessUnsigned(low, a.low))};
+}
+
+Wide operator-(Wide a, Wide b) {
+  return {a.low - b.low, a.high - b.high - asBit(lessUnsigned(a.low, b.low))};
+}
+
+Wide operator*(Wide a, Wide b) {
+  ValBuilder &k = a.low.getBuilder();
+  auto lows = k.create<arith::MulUIExtendedOp>(a.low, b.low);
+  return {k.wrap(lows.getLow()), k.wrap(lows.getHigh()) + a.low * b.high + a.high * b.low};
+}
+
+Wide select(Val condition, Wide a, Wide b) {
+  return {select(condition, a.low, b.low), select(condition, a.high, b.high)};
+}
+
+Wide negateIf(Val condition, Wide a) {
+  return select(condition, Wide{zeroLike(a.low), zeroLike(a.low)} - a, a);
+}
+
+Val isNegative(Wide a) { return less(a.high, 0); }
+Wide abs(Wide a) { return negateIf(isNegative(a), a); }
+
+/// The high words decide by `predicate`, and where they are equal the low ones do, unsigned.
+Val compare(arith::CmpIPredicate predicate, Wide a, Wide b) {
+  using enum arith::CmpIPredicate;
+  ValBuilder &k = a.low.getBuilder();
+  arith::CmpIPredicate ofLows = predicate;
+  for (auto [isSigned, isUnsigned] : {std::pair(slt, ult), {sle, ule}, {sgt, ugt}, {sge, uge}})
+    if (predicate == isSigned)
+      ofLows = isUnsigned;
+  Val lows = k.make<arith::CmpIOp>(ofLows, a.low, b.low);
+  Val highs = k.make<arith::CmpIOp>(predicate, a.high, b.high);
+  return select(equal(a.high, b.high), lows, highs);
+}
+
+/// Long division of the magnitudes, a bit at a time.
+Wide divide(kernel::Builder &k, Wide a, Wide b) {
+  Wide dividend = abs(a), divisor = abs(b);
+  Val zero = zeroLike(a.low);
+  auto shiftIn = [](Wide x, Val bit) {
+    return Wide{x.low << 1 | bit, x.high << 1 | shiftUnsigned(x.low, 31)};
+  };
+  // The quotient's bits take the place of the dividend's.
+  Vals result = k.loop(64, {dividend.low, dividend.high, zero, zero}, [&](Index, Vals state) {
+    Wide rest = shiftIn({state[2], state[3]}, shiftUnsigned(state[1], 31));
+    Val fits = compare(arith::CmpIPredicate::uge, rest, divisor);
+    Wide digits = shiftIn({state[0], state[1]}, asBit(fits));
+    rest = select(fits, rest - divisor, rest);
+    return Vals{digits.low, digits.high, rest.low, rest.high};
+  });
+  return negateIf(isNegative(a) ^ isNegative(b), {result[0], result[1]});
+}
+
+Val toFloat(Wide a) {
+  Type f32 = a.low.getBuilder().f32;
+  Wide size = abs(a);
+  Val sum =
+      size.high.convert<arith::UIToFPOp>(f32) * kWord + size.low.convert<arith::UIToFPOp>(f32);
+  return select(isNegative(a), -sum, sum);
+}
+
+Wide fromFloat(Val x) {
+  Type i32 = x.getBuilder().i32;
+  Val high = floor(abs(x) * (1 / kWord)), low = abs(x) - high * kWord;
+  return negateIf(less(x, 0),
+                  {low.convert<arith::FPToUIOp>(i32), high.convert<arith::FPToUIOp>(i32)});
+}
+
+Val wordOf(ValBuilder &k, Attribute constant, unsigned shift) {
+  auto word = [&](const APInt &value) { return value.extractBits(32, shift); };
+  if (auto scalar = dyn_cast<IntegerAttr>(constant))
+    return k.constant(IntegerAttr::get(k.i32, word(scalar.getValue())));
+  return k.make<arith::ConstantOp>(cast<DenseElementsAttr>(constant).mapValues(k.i32, word));
+}
+
+struct SplitOp : ConversionPattern {
+  SplitOp(const TypeConverter &types, MLIRContext *context)
+      : ConversionPattern(types, MatchAnyOpTypeTag(), /*benefit=*/0, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op, ArrayRef<ValueRange> operands,
+                                ConversionPatternRewriter &rewriter) const override {
+    kernel::Builder k(rewriter, op->getParentOfType<func::FuncOp>());
+    Vals words = split(k, op, operands);
+    if (words.empty())
+      return failure();
+    rewriter.replaceOpWithMultiple(op, {SmallVector<Value>(words.begin(), words.end())});
+    return success();
+  }
+
+  static Vals split(kernel::Builder &k, Operation *op, ArrayRef<ValueRange> operands) {
+    // A narrow operand is both of its words.
+    SmallVector<Wide> x;
+    for (ValueRange words : operands)
+      x.push_back({k.wrap(words.front()), k.wrap(words.back())});
+    auto wordByWord = [&](auto) -> Vals {
+      Type type = k.wrap(op->getResult(0)).typeWith(k.i32);
+      return llvm::map_to_vector(std::array{&Wide::low, &Wide::high}, [&](auto word) {
+        auto inputs = llvm::map_to_vector(x, [&](Wide each) -> Value { return each.*word; });
+        OperationState state(op->getLoc(), op->getName(), inputs, type, op->getAttrs());
+        return k.wrap(k.getOpBuilder().create(state)->getResult(0));
+      });
+    };
+    auto shiftsByWord = [&] {
+      APInt bits;
+      return matchPattern(op->getOperand(1), m_ConstantInt(&bits)) && bits == 32;
+    };
+    auto narrow = [&](Val word, Type element) {
+      return element == k.i32 ? word : word.convert<arith::TruncIOp>(element);
+    };
+    using enum arith::CmpIPredicate;
+    return TypeSwitch<Operation *, Vals>(op)
+        .Case<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::SelectOp, vector::BroadcastOp,
+              vector::ExtractOp, vector::FromElementsOp>(wordByWord)
+        .Case([&](arith::ConstantOp constant) {
+          return Vals{wordOf(k, constant.getValue(), 0), wordOf(k, constant.getValue(), 32)};
+        })
+        .Case([&](arith::AddIOp) { return x[0] + x[1]; })
+        .Case([&](arith::SubIOp) { return x[0] - x[1]; })
+        .Case([&](arith::MulIOp) { return x[0] * x[1]; })
+        .Case([&](arith::DivSIOp) { return divide(k, x[0], x[1]); })
+        .Case([&](math::AbsIOp) { return abs(x[0]); })
+        .Case([&](arith::MaxSIOp) { return select(compare(slt, x[0], x[1]), x[1], x[0]); })
+        .Case([&](arith::MinSIOp) { return select(compare(slt, x[0], x[1]), x[0], x[1]); })
+        .Case([&](arith::CmpIOp cmp) { return Vals{compare(cmp.getPredicate(), x[0], x[1])}; })
+        .Case([&](arith::ShLIOp) {
+          return shiftsByWord() ? Vals{zeroLike(x[0].low), x[0].low} : Vals();
+        })
+        .Case([&](arith::ShRUIOp) {
+          return shiftsByWord() ? Vals{x[0].high, zeroLike(x[0].low)} : Vals();
+        })
+        .Case([&](arith::ExtSIOp) { return Wide{x[0].low, x[0].low >> 31}; })
+        .Case([&](arith::ExtUIOp) {
+          Val low = elementTypeOf(x[0].low) == k.i1 ? asBit(x[0].low) : x[0].low;
+          return Wide{low, zeroLike(low)};
+        })
+        .Case([&](arith::TruncIOp cast) { return Vals{narrow(x[0].low, elementTypeOf(cast))}; })
+        .Case([&](arith::SIToFPOp) { return Vals{toFloat(x[0])}; })
+        .Case([&](arith::FPToSIOp) { return fromFloat(x[0].low); })
+        .Default(Vals());
+  }
+};
+
+bool isNarrow(Operation *op) {
+  return llvm::none_of(op->getOperandTypes(), isWide) &&
+         llvm::none_of(op->getResultTypes(), isWide);
+}
+
+LogicalResult splitKernel(func::FuncOp function) {
+  TypeConverter types;
+  types.addConversion([](Type type, SmallVectorImpl<Type> &words) {
+    Type i32 = IntegerType::get(type.getContext(), 32);
+    auto vector = dyn_cast<VectorType>(type);
+    if (isWide(type) && !isa<MemRefType>(type))
+      words.append(2, vector ? vector.clone(i32) : i32);
+    else
+      words.push_back(type);
+    return success();
+  });
+  ConversionTarget target(*function.getContext());
+  target.markUnknownOpDynamicallyLegal([&](Operation *op) { return types.isLegal(op); });
+  RewritePatternSet patterns(function.getContext());
+  patterns.add<SplitOp>(types, function.getContext());
+  scf::populateSCFStructuralTypeConversions(types, patterns);
+  return applyFullConversion(function, target, std::move(patterns));
+}
+
+} // namespace
+
+LogicalResult splitInt64(ModuleOp module, const CompileOptions &) {
+  return forEachKernel(module, [](func::FuncOp function) {
+    auto findWide = [](Operation *op) { return WalkResult(success(isNarrow(op))); };
+    return function.walk(findWide).wasInterrupted() ? splitKernel(function) : success();
+  });
+}
+
+} // namespace pumice

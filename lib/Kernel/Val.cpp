@@ -1,0 +1,111 @@
+#include "pumice/Kernel/Val.h"
+
+namespace pumice::kernel {
+
+Val Val::operator[](int64_t lane) const {
+  return isVector() ? builder->make<vector::ExtractOp>(*this, lane) : *this;
+}
+
+Type Val::typeWith(Type element) const {
+  return isVector() ? cast<VectorType>(getType()).clone(element) : element;
+}
+
+Val ValBuilder::constant(Type type, double value) {
+  Type element = getElementTypeOrSelf(type);
+  TypedAttr attr = element.isIndex() ? builder.getIndexAttr(static_cast<int64_t>(value))
+                                     : graph::scalarAttr(element, value);
+  if (auto vectorType = dyn_cast<VectorType>(type))
+    attr = DenseElementsAttr::get(vectorType, attr);
+  return wrap(create<arith::ConstantOp>(attr));
+}
+
+Val ValBuilder::constant(TypedAttr element) {
+  return wrap(create<arith::ConstantOp>(toArithmetic(element)));
+}
+
+Val ValBuilder::vector(ArrayRef<Val> lanes) {
+  auto type = VectorType::get(std::ssize(lanes), lanes[0].getType());
+  return make<vector::FromElementsOp>(type, SmallVector<Value>(lanes));
+}
+
+Val ValBuilder::vector(int64_t count, function_ref<Val(int64_t)> lane) {
+  Vals lanes;
+  for (int64_t position : llvm::seq(count))
+    lanes.push_back(lane(position));
+  return vector(lanes);
+}
+
+Val ValBuilder::texel(Val value) {
+  if (value.isVector())
+    return value;
+  return make<vector::BroadcastOp>(VectorType::get(kLanes, value.getType()), value);
+}
+
+TypedAttr toArithmetic(TypedAttr element) {
+  Type type = arithmeticType(element.getType());
+  if (auto real = dyn_cast<FloatAttr>(element))
+    return FloatAttr::get(type, real.getValueAsDouble());
+  APInt value = cast<IntegerAttr>(element).getValue();
+  unsigned bits = type.getIntOrFloatBitWidth();
+  return IntegerAttr::get(type, element.getType().isUnsignedInteger() ? value.zext(bits)
+                                                                      : value.sext(bits));
+}
+
+std::pair<Val, Val> match(Operand a, Operand b) {
+  Val like = a.value && (a.value.isVector() || !b.value) ? a.value : b.value;
+  ValBuilder &k = like.getBuilder();
+  auto matched = [&](Operand operand) {
+    if (!operand.value)
+      return k.constant(like.getType(), operand.number);
+    if (like.isVector() && !operand.value.isVector())
+      return k.make<vector::BroadcastOp>(like.getType(), operand.value);
+    return operand.value;
+  };
+  return {matched(a), matched(b)};
+}
+
+Val compare(arith::CmpFPredicate floats, arith::CmpIPredicate integers, Operand a, Operand b) {
+  auto [x, y] = match(a, b);
+  ValBuilder &k = x.getBuilder();
+  return x.isFloat() ? k.make<arith::CmpFOp>(floats, x, y) : k.make<arith::CmpIOp>(integers, x, y);
+}
+
+Val select(Val condition, Operand a, Operand b) {
+  if (!condition)
+    return a.value;
+  auto [x, y] = match(a, b);
+  ValBuilder &k = x.getBuilder();
+  if (condition.isVector()) {
+    x = k.texel(x);
+    y = k.texel(y);
+  }
+  return k.make<arith::SelectOp>(condition, x, y);
+}
+
+Vals packHalves(Val floats) {
+  ValBuilder &k = floats.getBuilder();
+  Vals words;
+  for (int64_t lane = 0; lane < sizeOf(floats); lane += 2)
+    words.push_back(k.make<PackHalvesOp>(k.i32, k.vector({floats[lane], floats[lane + 1]})));
+  return words;
+}
+
+Val unpackHalves(ArrayRef<Val> words) {
+  ValBuilder &k = words[0].getBuilder();
+  Vals lanes;
+  for (Val word : words) {
+    Val pair = k.make<UnpackHalvesOp>(VectorType::get(2, k.f32), word);
+    lanes.append({pair[0], pair[1]});
+  }
+  return k.vector(lanes);
+}
+
+Val wrapTo(Type logical, Val word) {
+  int bits = static_cast<int>(logical.getIntOrFloatBitWidth());
+  if (word.isFloat() || bits == 1 || bits >= 32)
+    return word;
+  return logical.isUnsignedInteger() ? word & ((1 << bits) - 1)
+                                     : word << (32 - bits) >> (32 - bits);
+}
+
+} // namespace pumice::kernel

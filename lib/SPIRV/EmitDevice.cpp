@@ -1,0 +1,204 @@
+// The ops of the kernel dialect: threads, memory and cooperative matrices.
+
+#include "Emitter.h"
+
+namespace pumice::spirv {
+namespace {
+
+using namespace kernel;
+using enum spv::Op;
+using spv::Decoration;
+using spv::StorageClass;
+
+int64_t bytesOf(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return 4 * (vector ? vector.getNumElements() : 1);
+}
+
+bool isArrayed(Value image) { return Layout::of(image).getImageShape()[0] > 1; }
+
+std::optional<spv::Op> subgroupInstruction(graph::Function combiner) {
+  switch (combiner) {
+  case graph::Function::Add:
+    return OpGroupNonUniformFAdd;
+  case graph::Function::Mul:
+    return OpGroupNonUniformFMul;
+  case graph::Function::Max:
+    return OpGroupNonUniformFMax;
+  case graph::Function::Min:
+    return OpGroupNonUniformFMin;
+  default:
+    return std::nullopt;
+  }
+}
+
+} // namespace
+
+Result Emitter::builtin(spv::BuiltIn which, Type type) {
+  auto [entry, isNew] = builtins.try_emplace(which);
+  if (isNew) {
+    entry->second = code.variable(StorageClass::Input, typeOf(type));
+    code.annotate(OpDecorate, {entry->second, Decoration::BuiltIn, which});
+  }
+  return code.emit(OpLoad, typeOf(type), {entry->second});
+}
+
+std::optional<Result> Emitter::emitThreads(Operation *op) {
+  Type i32 = b.getI32Type();
+  auto ofSubgroup = [&](spv::BuiltIn which) {
+    code.require(spv::Capability::GroupNonUniform);
+    return builtin(which, i32);
+  };
+  return TypeSwitch<Operation *, std::optional<Result>>(op)
+      .Case([&](ThreadIdOp) { return builtin(spv::BuiltIn::LocalInvocationIndex, i32); })
+      .Case([&](SubgroupIdOp) { return ofSubgroup(spv::BuiltIn::SubgroupId); })
+      .Case([&](SubgroupThreadIdOp) { return ofSubgroup(spv::BuiltIn::SubgroupLocalInvocationId); })
+      .Case([&](GroupIdOp id) {
+        Result all = builtin(spv::BuiltIn::WorkgroupId, VectorType::get(3, i32));
+        return code.emit(OpCompositeExtract, typeOf(i32), {all, id.getAxis()});
+      })
+      .Case([&](BarrierOp) {
+        using enum spv::MemorySemanticsMask;
+        Result scope = word(spv::Scope::Workgroup);
+        code.emit(OpControlBarrier, {scope, scope, word(AcquireRelease | WorkgroupMemory)});
+        return Result();
+      })
+      .Case([&](SubgroupReduceOp reduce) -> std::optional<Result> {
+        std::optional<spv::Op> instruction = subgroupInstruction(reduce.getCombiner());
+        if (!instruction)
+          return std::nullopt;
+        code.require(spv::Capability::GroupNonUniformArithmetic);
+        return code.emit(
+            *instruction, typeOf(reduce.getType()),
+            {word(spv::Scope::Subgroup), spv::GroupOperation::Reduce, (*this)[reduce.getValue()]});
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+Result Emitter::bind(Value argument, StorageClass storage, TypeId type) {
+  auto [entry, isNew] = bindings.try_emplace({argument, Word(type).bits});
+  if (!isNew)
+    return entry->second;
+  Result variable = entry->second = code.variable(storage, type);
+  code.annotate(OpDecorate, {variable, Decoration::DescriptorSet, 0});
+  code.annotate(OpDecorate,
+                {variable, Decoration::Binding, cast<BlockArgument>(argument).getArgNumber()});
+  bool isRead = llvm::any_of(argument.getUsers(), llvm::IsaPred<BufferLoadOp, TextureLoadOp>);
+  if (isWritten(argument))
+    code.annotate(OpDecorate, {variable, isRead ? Decoration::Aliased : Decoration::NonReadable});
+  else if (storage == StorageClass::StorageBuffer)
+    code.annotate(OpDecorate, {variable, Decoration::NonWritable});
+  return variable;
+}
+
+Result Emitter::elementPointer(Value buffer, Value position, Type type) {
+  TypeId element = typeOf(type);
+  if (buffer.getDefiningOp<SharedOp>())
+    return code.emit(OpAccessChain, code.pointer(StorageClass::Workgroup, element),
+                     {(*this)[buffer], (*this)[position]});
+  TypeId array = code.type(OpTypeRuntimeArray, {element}, [&](TypeId id) {
+    code.annotate(OpDecorate, {id, Decoration::ArrayStride, bytesOf(type)});
+  });
+  TypeId block = code.type(OpTypeStruct, {array}, [&](TypeId id) {
+    code.annotate(OpDecorate, {id, Decoration::Block});
+    code.annotate(OpMemberDecorate, {id, 0, Decoration::Offset, 0});
+  });
+  return code.emit(OpAccessChain, code.pointer(StorageClass::StorageBuffer, element),
+                   {bind(buffer, StorageClass::StorageBuffer, block), word(0), (*this)[position]});
+}
+
+/// Under the Vulkan memory model, a barrier orders only the accesses that ask for it.
+Words Emitter::accessOperands(Value buffer, bool writes) {
+  if (!buffer.getDefiningOp<SharedOp>() || !code.has(spv::Capability::VulkanMemoryModel))
+    return {};
+  using enum spv::MemoryAccessMask;
+  return {NonPrivatePointer | (writes ? MakePointerAvailable : MakePointerVisible),
+          word(spv::Scope::Workgroup)};
+}
+
+/// An image that is read is a sampled image, so that reads go through the texture cache.
+Result Emitter::image(Value argument) {
+  using enum spv::ImageFormat;
+  bool writes = isWritten(argument);
+  spv::ImageFormat format = Layout::of(argument).getStorage().isF16() ? Rgba16f : Rgba32f;
+  TypeId type = code.type(OpTypeImage, {typeOf(b.getF32Type()), spv::Dim::Dim2D, /*depth=*/0,
+                                        isArrayed(argument), /*multisampled=*/0, writes ? 2 : 1,
+                                        writes ? format : Unknown});
+  TypeId bound = writes ? type : code.type(OpTypeSampledImage, {type});
+  Result handle = code.emit(OpLoad, bound, {bind(argument, StorageClass::UniformConstant, bound)});
+  return writes ? handle : code.emit(OpImage, type, {handle});
+}
+
+template <typename Op>
+Result Emitter::texelCoordinates(Op op) {
+  Words parts = {(*this)[op.getX()], (*this)[op.getY()]};
+  if (isArrayed(op.getImage()))
+    parts.push_back((*this)[op.getLayer()]);
+  return code.emit(OpCompositeConstruct, typeOf(VectorType::get(std::ssize(parts), b.getI32Type())),
+                   parts);
+}
+
+std::optional<Result> Emitter::emitMemory(Operation *op) {
+  return TypeSwitch<Operation *, std::optional<Result>>(op)
+      .Case([&](SharedOp shared) {
+        Type element = elementTypeOf(shared);
+        binary.sharedBytes += roundUp(sizeOf(shared) * bytesOf(element), 16);
+        return code.variable(StorageClass::Workgroup,
+                             code.type(OpTypeArray, {typeOf(element), word(sizeOf(shared))}));
+      })
+      .Case([&](BufferLoadOp load) {
+        Words operands = {elementPointer(load.getBuffer(), load.getPosition(), load.getType())};
+        operands.append(accessOperands(load.getBuffer(), /*writes=*/false));
+        return code.emit(OpLoad, typeOf(load.getType()), operands);
+      })
+      .Case([&](BufferStoreOp store) {
+        Value value = store.getValue();
+        Words operands = {elementPointer(store.getBuffer(), store.getPosition(), value.getType()),
+                          (*this)[value]};
+        operands.append(accessOperands(store.getBuffer(), /*writes=*/true));
+        code.emit(OpStore, operands);
+        return Result();
+      })
+      .Case([&](TextureLoadOp load) {
+        return code.emit(
+            OpImageFetch, typeOf(load.getType()),
+            {image(load.getImage()), texelCoordinates(load), spv::ImageOperandsMask::Lod, word(0)});
+      })
+      .Case([&](TextureStoreOp store) {
+        code.emit(OpImageWrite,
+                  {image(store.getImage()), texelCoordinates(store), (*this)[store.getValue()]});
+        return Result();
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+std::optional<Result> Emitter::emitMatrix(Operation *op) {
+  using enum spv::CooperativeMatrixLayout;
+  auto start = [&](auto access) {
+    return elementPointer(access.getTile(), access.getOffset(), elementTypeOf(access.getTile()));
+  };
+  return TypeSwitch<Operation *, std::optional<Result>>(op)
+      .Case(
+          [&](MatrixZeroOp zero) { return code.constant(OpConstantNull, typeOf(zero.getType())); })
+      .Case([&](MatrixLoadOp load) {
+        Words operands = {start(load), word(load.getColumnMajor() ? ColumnMajorKHR : RowMajorKHR),
+                          word(load.getStride())};
+        operands.append(accessOperands(load.getTile(), /*writes=*/false));
+        return code.emit(OpCooperativeMatrixLoadKHR, typeOf(load.getType()), operands);
+      })
+      .Case([&](MatrixStoreOp store) {
+        Words operands = {start(store), (*this)[store.getValue()], word(RowMajorKHR),
+                          word(store.getStride())};
+        operands.append(accessOperands(store.getTile(), /*writes=*/true));
+        code.emit(OpCooperativeMatrixStoreKHR, operands);
+        return Result();
+      })
+      .Case([&](MatrixMulAddOp product) {
+        return code.emit(
+            OpCooperativeMatrixMulAddKHR, typeOf(product.getType()),
+            {(*this)[product.getLhs()], (*this)[product.getRhs()], (*this)[product.getSum()]});
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+} // namespace pumice::spirv

@@ -1,0 +1,183 @@
+#include "Emitter.h"
+
+#include "pumice/Passes.h"
+
+namespace pumice::spirv {
+namespace {
+
+using enum spv::Op;
+
+bool isSupported(Type type) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    return vector.getRank() == 1 && vector.getNumElements() >= 2 && vector.getNumElements() <= 4 &&
+           isSupported(vector.getElementType());
+  return type.isF32() || type.isSignlessInteger(32) || type.isSignlessInteger(1) ||
+         isa<IndexType, MemRefType, kernel::MatrixType>(type);
+}
+
+} // namespace
+
+FailureOr<Binary> emit(func::FuncOp kernel) { return Emitter(kernel).run(); }
+
+FailureOr<Binary> Emitter::run() {
+  // Cooperative matrices bring the Vulkan memory model, which changes how every access is written.
+  function.walk([&](Operation *op) {
+    if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<kernel::MatrixType>)) {
+      code.require(spv::Capability::VulkanMemoryModel);
+      code.require("SPV_KHR_vulkan_memory_model");
+    }
+  });
+  if (failed(emitBlock(function.front())))
+    return failure();
+
+  kernel::LaunchAttr launch = kernel::launchOf(function);
+  binary.words = code.finish(launch.getThreads());
+  using enum schema::Feature;
+  for (auto [capability, feature] :
+       {std::pair(spv::Capability::Float16, Float16),
+        {spv::Capability::VulkanMemoryModel, MemoryModel},
+        {spv::Capability::CooperativeMatrixKHR, CooperativeMatrix},
+        {spv::Capability::GroupNonUniformArithmetic, SubgroupArithmetic}})
+    if (code.has(capability))
+      binary.features.insert(feature);
+  if (launch.getSubgroupSize() > 0)
+    binary.features.insert(FixedSubgroupSize);
+
+  if (std::optional<std::string> complaint = validate(binary.words))
+    return function.emitOpError() << "gives invalid SPIR-V: " << *complaint;
+  return binary;
+}
+
+LogicalResult Emitter::emitBlock(Block &block) {
+  for (Operation &op : block.without_terminator()) {
+    if (!llvm::all_of(op.getResultTypes(), isSupported))
+      return emitUnsupported(op.getLoc()) << "a kernel computes in f32, i64, i32, i1 and index, "
+                                             "and in vectors of 2 to 4, not in "
+                                          << op.getResultTypes();
+    if (isa<scf::ForOp, scf::IfOp>(op)) {
+      auto loop = dyn_cast<scf::ForOp>(op);
+      if (failed(loop ? emitLoop(loop) : emitBranch(cast<scf::IfOp>(op))))
+        return failure();
+      continue;
+    }
+    std::optional<Result> result;
+    for (auto family : {&Emitter::emitArithmetic, &Emitter::emitVector, &Emitter::emitThreads,
+                        &Emitter::emitMemory, &Emitter::emitMatrix})
+      if (!result)
+        result = (this->*family)(&op);
+    if (!result)
+      return emitUnsupported(op.getLoc())
+             << "a kernel cannot use '" << op.getName() << "' like this\n"
+             << "  docs/ir.md lists the ops that it can use";
+    if (op.getNumResults() > 0)
+      results[op.getResult(0)] = *result;
+  }
+  return success();
+}
+
+LogicalResult Emitter::emitLoop(scf::ForOp loop) {
+  Label before = code.getCurrentBlock(), header = code.newLabel(), body = code.newLabel(),
+        latch = code.newLabel(), after = code.newLabel();
+  code.emit(OpBranch, {header});
+
+  code.beginBlock(header);
+  Assembler::Phi counter = code.beginPhi((*this)[loop.getLowerBound()], before);
+  results[loop.getInductionVar()] = counter.result;
+  SmallVector<Assembler::Phi> carried;
+  for (auto [first, inside, last] :
+       llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs(), loop.getResults())) {
+    carried.push_back(code.beginPhi((*this)[first], before));
+    results[inside] = carried.back().result;
+    results[last] = carried.back().result;
+  }
+  Result continues = code.emit(OpSLessThan, typeOf(b.getI1Type()),
+                               {counter.result, (*this)[loop.getUpperBound()]});
+  code.emit(OpLoopMerge, {after, latch, spv::LoopControlMask::MaskNone});
+  code.emit(OpBranchConditional, {continues, body, after});
+
+  code.beginBlock(body);
+  if (failed(emitBlock(*loop.getBody())))
+    return failure();
+  code.emit(OpBranch, {latch});
+
+  code.beginBlock(latch);
+  Result next = code.emit(OpIAdd, counter.result.type, {counter.result, (*this)[loop.getStep()]});
+  code.finishPhi(counter, next, latch);
+  for (auto [phi, value] : llvm::zip_equal(carried, loop.getYieldedValues()))
+    code.finishPhi(phi, (*this)[value], latch);
+  code.emit(OpBranch, {header});
+  code.beginBlock(after);
+  return success();
+}
+
+LogicalResult Emitter::emitBranch(scf::IfOp branch) {
+  Label after = code.newLabel(), whenTrue = code.newLabel();
+  Label whenFalse = branch.elseBlock() ? code.newLabel() : after;
+  code.emit(OpSelectionMerge, {after, spv::SelectionControlMask::MaskNone});
+  code.emit(OpBranchConditional, {(*this)[branch.getCondition()], whenTrue, whenFalse});
+
+  SmallVector<Label, 2> ends;
+  for (auto [label, block] :
+       {std::pair(whenTrue, branch.thenBlock()), {whenFalse, branch.elseBlock()}}) {
+    if (!block)
+      continue;
+    code.beginBlock(label);
+    if (failed(emitBlock(*block)))
+      return failure();
+    ends.push_back(code.getCurrentBlock());
+    code.emit(OpBranch, {after});
+  }
+  code.beginBlock(after);
+  for (auto [position, result] : llvm::enumerate(branch.getResults())) {
+    Result merged = code.emit(OpPhi, typeOf(result.getType()),
+                              {(*this)[branch.thenYield().getOperand(position)], ends[0],
+                               (*this)[branch.elseYield().getOperand(position)], ends[1]});
+    results[result] = merged;
+  }
+  return success();
+}
+
+TypeId Emitter::typeOf(Type type) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    return code.type(OpTypeVector, {typeOf(vector.getElementType()), vector.getNumElements()});
+  if (auto matrix = dyn_cast<kernel::MatrixType>(type)) {
+    code.require(spv::Capability::CooperativeMatrixKHR);
+    code.require("SPV_KHR_cooperative_matrix");
+    binary.matrixShapes.insert({matrix.getM(), matrix.getN(), matrix.getK()});
+    using enum spv::CooperativeMatrixUse;
+    bool isLhs = matrix.getRole() == "lhs", isRhs = matrix.getRole() == "rhs";
+    return code.type(OpTypeCooperativeMatrixKHR,
+                     {typeOf(isLhs || isRhs ? b.getF16Type() : b.getF32Type()),
+                      word(spv::Scope::Subgroup), word(isRhs ? matrix.getK() : matrix.getM()),
+                      word(isLhs ? matrix.getK() : matrix.getN()),
+                      word(isLhs   ? MatrixAKHR
+                           : isRhs ? MatrixBKHR
+                                   : MatrixAccumulatorKHR)});
+  }
+  if (type.isF16())
+    code.require(spv::Capability::Float16);
+  if (isa<FloatType>(type))
+    return code.type(OpTypeFloat, {type.getIntOrFloatBitWidth()});
+  return type.isInteger(1) ? code.type(OpTypeBool) : code.type(OpTypeInt, {32, /*signed=*/0});
+}
+
+Result Emitter::word(Word value) {
+  return code.constant(OpConstant, typeOf(b.getI32Type()), {value});
+}
+
+Result Emitter::constant(TypedAttr value) {
+  TypeId type = typeOf(value.getType());
+  if (auto elements = dyn_cast<DenseElementsAttr>(value)) {
+    Words lanes;
+    for (Attribute lane : elements.getValues<Attribute>())
+      lanes.push_back(constant(cast<TypedAttr>(lane)));
+    return code.constant(OpConstantComposite, type, lanes);
+  }
+  if (auto real = dyn_cast<FloatAttr>(value))
+    return code.constant(OpConstant, type, {real.getValue().bitcastToAPInt().getZExtValue()});
+  if (auto truth = dyn_cast<BoolAttr>(value))
+    return code.constant(truth.getValue() ? OpConstantTrue : OpConstantFalse, type);
+  return word(cast<IntegerAttr>(value).getValue().getZExtValue());
+}
+
+} // namespace pumice::spirv

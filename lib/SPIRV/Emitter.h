@@ -1,0 +1,58 @@
+#ifndef PUMICE_LIB_SPIRV_EMITTER_H
+#define PUMICE_LIB_SPIRV_EMITTER_H
+
+#include "Assembler.h"
+#include "pumice/SPIRV/Emit.h"
+
+namespace pumice::spirv {
+
+/// Translates one kernel, op by op. Every integer and index is an unsigned word: signs are in the
+/// instructions.
+class Emitter {
+public:
+  explicit Emitter(func::FuncOp function) : function(function), b(function.getContext()) {}
+
+  FailureOr<Binary> run();
+
+private:
+  // Emitter.cpp: types, constants and control flow
+  LogicalResult emitBlock(Block &block);
+  LogicalResult emitLoop(scf::ForOp loop);
+  LogicalResult emitBranch(scf::IfOp branch);
+  TypeId typeOf(Type type);
+  Result constant(TypedAttr value);
+  Result word(Word value);
+  Result operator[](Value value) const { return results.at(value); }
+
+  // These give nothing for an op that is not theirs, and an empty Result for one without results.
+
+  // EmitArithmetic.cpp
+  std::optional<Result> emitArithmetic(Operation *op);
+  std::optional<Result> emitVector(Operation *op);
+  Result splat(Result scalar, Type type);
+
+  // EmitDevice.cpp
+  std::optional<Result> emitThreads(Operation *op);
+  std::optional<Result> emitMemory(Operation *op);
+  std::optional<Result> emitMatrix(Operation *op);
+  Result builtin(spv::BuiltIn which, Type type);
+  Result bind(Value argument, spv::StorageClass storage, TypeId type);
+  Result elementPointer(Value buffer, Value position, Type type);
+  Result image(Value argument);
+  template <typename Op>
+  Result texelCoordinates(Op op);
+  Words accessOperands(Value buffer, bool writes);
+
+  func::FuncOp function;
+  mlir::Builder b;
+  Assembler code;
+  Binary binary;
+  DenseMap<Value, Result> results;
+  std::map<spv::BuiltIn, Result> builtins;
+  /// A buffer has one variable for each type that it is accessed as.
+  DenseMap<std::pair<Value, uint32_t>, Result> bindings;
+};
+
+} // namespace pumice::spirv
+
+#endif // PUMICE_LIB_SPIRV_EMITTER_H

@@ -1,0 +1,134 @@
+// Reductions over rows, and whatever is computed from them: softmax, norms, global pooling.
+//
+// A team of threads passes over its row once for each reduction, and once more for the result.
+
+#include "Generators.h"
+
+namespace pumice::schedule {
+namespace {
+
+using namespace kernel;
+
+/// A thread with this few texels keeps them in registers from one pass to the next.
+constexpr int64_t kMaxHeldTexels = 8;
+/// Reading this many partial results costs about as much as one more barrier.
+constexpr int64_t kRadix = 8;
+
+class RowGenerator : KernelContext {
+public:
+  RowGenerator(const KernelContext &context, RowsAttr schedule)
+      : KernelContext(context), threads(schedule.getThreads()), team(schedule.getTeam()),
+        teams(threads / team), subgroupSize(schedule.getSubgroupSize()),
+        // Neighbouring threads read neighbouring texels: of one row, or else of adjacent rows.
+        memberStride(work.reducesLanes() ? 1 : teams) {}
+
+  void run() {
+    // The lane axis goes last, as it does in memory.
+    for (int64_t axis : llvm::seq(std::ssize(work.domain)))
+      (llvm::is_contained(work.reducedAxes, axis) ? reducedAxes : keptAxes).push_back(axis);
+    for (Shape *axes : {&reducedAxes, &keptAxes})
+      std::ranges::stable_partition(*axes, [&](int64_t axis) { return axis != work.laneAxis; });
+    int64_t rows = product(extentsOf(keptAxes, work.texels));
+
+    k.launch(threads, ceilDiv(rows, teams), subgroupSize, maxGroups, [&](Index id) {
+      // Vulkan does not promise that a subgroup's threads have consecutive numbers.
+      thread = subgroupSize > 0 ? k.subgroup() * subgroupSize : k.thread();
+      if (subgroupSize > 0)
+        thread = thread + k.subgroupThread();
+      member = thread.floorDiv(memberStride) % team;
+      Index number = id * teams + (work.reducesLanes() ? thread.floorDiv(team) : thread % teams);
+      row = k.clamp(number, rows);
+
+      for (graph::ReduceOp reduction : work.reductions)
+        group.bind(reduction, reduceRow(reduction));
+      storeRow({number, rows});
+    });
+  }
+
+private:
+  /// The coordinates of one texel of the row.
+  Coordinates texelAt(Index texel) {
+    Coordinates at(work.domain.size());
+    for (auto [axes, position] : {std::pair(&keptAxes, row), std::pair(&reducedAxes, texel)})
+      for (auto [axis, coordinate] :
+           llvm::zip_equal(*axes, k.space.delinearize(position, extentsOf(*axes, work.texels))))
+        at[axis] = axis == work.laneAxis ? coordinate * kLanes + k.lane() : coordinate;
+    return at;
+  }
+
+  /// Visits this thread's texels of the row. The last may lie past its end.
+  Vals pass(ArrayRef<Val> values, function_ref<Vals(Index texel, Vals)> visit) {
+    int64_t count = ceilDiv(work.rowLength(), team);
+    auto body = [&](Index i, Vals current) { return visit(i * team + member, std::move(current)); };
+    return count <= kMaxHeldTexels ? k.unroll(count, values, body) : k.loop(count, values, body);
+  }
+
+  Val reduceRow(graph::ReduceOp reduction) {
+    Type type = elementTypeOf(reduction);
+    auto combine = [&](Val a, Val b) {
+      return applyFunction(reduction.getCombiner(), type, {a, b});
+    };
+    Val identity = k.texel(k.constant(graph::identityOf(reduction.getCombiner(), type)));
+
+    Val result = pass(identity, [&](Index texel, Vals partial) -> Vals {
+      Coordinates at = texelAt(texel);
+      Bounds exists = {{texel, work.rowLength()}};
+      if (work.reducesLanes())
+        exists.push_back({at[work.laneAxis], work.domain[work.laneAxis]});
+      Val value = group.at(reduction.getInput(), at);
+      return {combine(partial[0], select(k.mask(exists), value, identity))};
+    })[0];
+
+    if (work.reducesLanes())
+      result = combine(combine(result[0], result[1]), combine(result[2], result[3]));
+    if (subgroupSize > 0)
+      result = k.wrap(k.create<SubgroupReduceOp>(k.f32, reduction.getCombiner(), result));
+    return shareWithTeam(result, combine);
+  }
+
+  /// In each round, threads that differ in one digit of their numbers combine their values. They
+  /// do so in the same order, so all end up with the same bits.
+  Val shareWithTeam(Val value, function_ref<Val(Val, Val)> combine) {
+    for (int64_t done = std::max<int64_t>(subgroupSize, 1); done < team; done *= kRadix) {
+      int64_t radix = std::min(kRadix, team / done), stride = done * memberStride;
+      if (board)
+        k.barrier();
+      else
+        board = k.shared(value.getType(), threads);
+      k.write(board, thread, value);
+      k.barrier();
+      Index first = thread.floorDiv(stride * radix) * (stride * radix) + thread % stride;
+      value = k.read(board, first);
+      for (int64_t digit : llvm::seq<int64_t>(1, radix))
+        value = combine(value, k.read(board, first + digit * stride));
+    }
+    return value;
+  }
+
+  void storeRow(Bound rowExists) {
+    auto store = [&](Index texel, Bound exists) {
+      k.when(k.mask({rowExists, exists}),
+             [&] { group.storeResult(texelAt(texel), group.resultAt(texelAt(texel))); });
+    };
+    if (!shapeOf(graph::GroupOp(work.group)).equals(work.domain))
+      return store(k.space.constant(0), {member, 1});
+    pass({}, [&](Index texel, Vals) {
+      store(texel, {texel, work.rowLength()});
+      return Vals();
+    });
+  }
+
+  int64_t threads, team, teams, subgroupSize, memberStride;
+  Shape keptAxes, reducedAxes;
+  Index thread, member, row;
+  /// Shared memory with a place for each thread.
+  Value board;
+};
+
+} // namespace
+
+void generate(const KernelContext &context, RowsAttr schedule) {
+  RowGenerator(context, schedule).run();
+}
+
+} // namespace pumice::schedule

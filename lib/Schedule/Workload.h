@@ -1,0 +1,54 @@
+#ifndef PUMICE_LIB_SCHEDULE_WORKLOAD_H
+#define PUMICE_LIB_SCHEDULE_WORKLOAD_H
+
+#include "pumice/Graph/Placement.h"
+#include "pumice/Schedule/Schedule.h"
+
+namespace pumice::schedule {
+
+/// An anchor seen as a batch of matrix products. A convolution's rows are its pixels.
+struct Product {
+  /// Axes of the result. The lane axis is the columns.
+  Shape batchAxes, rowAxes;
+  int64_t batches, rows, columns;
+  /// The reduction's extents, the innermost rounded up to whole texels.
+  Shape depth;
+};
+
+/// What policies and generators need to know of a group.
+struct Workload {
+  explicit Workload(graph::GroupOp group);
+
+  graph::GroupOp group;
+  /// The result's shape, or with reductions that of the tensor that they reduce.
+  Shape domain;
+  int64_t laneAxis;
+
+  /// The result of the group's convolution, matrix product or pooling, if it has one.
+  Value anchor;
+  graph::Definition definition;
+  std::optional<Product> product;
+
+  /// They all reduce the same axes.
+  SmallVector<graph::ReduceOp> reductions;
+  Shape reducedAxes;
+
+  /// The domain, with the lane axis counted in texels.
+  Shape texels;
+  /// The axis along which a thread's tile has rows, or -1.
+  int64_t rowAxis = -1;
+
+  int64_t texelsAcross() const { return laneAxis < 0 ? 1 : texels[laneAxis]; }
+  bool reducesLanes() const { return llvm::is_contained(reducedAxes, laneAxis); }
+  /// The texels in each reduced row.
+  int64_t rowLength() const;
+  /// Whether every reduction is on floats. Only those may be shared among threads.
+  bool reducesFloats() const;
+};
+
+/// The entries of `shape` for the given axes.
+Shape extentsOf(ArrayRef<int64_t> axes, ArrayRef<int64_t> shape);
+
+} // namespace pumice::schedule
+
+#endif // PUMICE_LIB_SCHEDULE_WORKLOAD_H

@@ -1,0 +1,1 @@
+configure_file(lit.site.cfg.in lit.site.cfg @ONLY)
