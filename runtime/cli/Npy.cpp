@@ -59,11 +59,11 @@ schema::DataType parseElementType(std::string_view value) {
 std::vector<int64_t> parseShape(std::string_view value) {
   std::vector<int64_t> shape;
   for (skip(value, "( "); !value.starts_with(')'); skip(value, ", ")) {
-    const char *last = value.data() + value.size();
-    auto [end, error] = std::from_chars(value.data(), last, shape.emplace_back());
+    auto [end, error] =
+        std::from_chars(value.data(), value.data() + value.size(), shape.emplace_back());
     if (error != std::errc())
       fail(BadInput, "its shape is not a tuple of integers");
-    value = {end, last};
+    value.remove_prefix(end - value.data());
   }
   return shape;
 }

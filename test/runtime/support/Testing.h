@@ -48,8 +48,8 @@ inline HostView viewOf(const Floats &values) {
 template <typename T = float>
 std::vector<T> valuesOf(const HostTensor &tensor) {
   HostView view = tensor.getView();
-  const T *first = static_cast<const T *>(view.data);
-  return {first, first + view.type.getBytes() / sizeof(T)};
+  std::span values(static_cast<const T *>(view.data), view.type.getBytes() / sizeof(T));
+  return {values.begin(), values.end()};
 }
 
 constexpr Sampling kThreeSamples{.warmUp = {}, .duration = {}, .minSamples = 3};
