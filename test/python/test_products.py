@@ -13,13 +13,14 @@ def matmul(a: tuple[int, ...], b: tuple[int, ...]) -> Graph:
     return Graph("y = MatMul(a, w)  z = MatMul(a, b)", a=normal(*a), b=normal(*b), w=weight(*b))
 
 
-def pools(x: tuple[int, ...], attributes: str) -> Graph:
+def pools(x: tuple[int, ...], attributes: str, opset: int = 20) -> Graph:
     return Graph(
         f"""
         max = MaxPool<{attributes}>(x)
         mean = AveragePool<{attributes}>(x)
         padded_mean = AveragePool<{attributes}, count_include_pad=1>(x)
         """,
+        opset=opset,
         x=normal(*x),
     )
 
@@ -136,7 +137,10 @@ POOLS = {
     "pool-lopsided": pools((1, 8, 7, 9), "kernel_shape=[2,3], pads=[1,0,0,2]"),
     "pool-ceil": pools((1, 3, 8, 10), "kernel_shape=[3,3], strides=[2,2], ceil_mode=1"),
     "pool-dilated": pools((1, 3, 9, 9), "kernel_shape=[2,3], dilations=[3,2]"),
-    "pool-same": pools((1, 3, 7, 8), 'kernel_shape=[2,3], strides=[2,2], auto_pad="SAME_UPPER"'),
+    # From operator set 19 on, ONNX Runtime miscounts this padding; onnx.reference agrees with 18.
+    "pool-same": pools(
+        (1, 3, 7, 8), 'kernel_shape=[2,3], strides=[2,2], auto_pad="SAME_UPPER"', opset=18
+    ),
     "pool-1d": pools((2, 3, 17), "kernel_shape=[4], strides=[3], pads=[1,2]"),
     "pool-3d": pools((1, 2, 5, 6, 7), "kernel_shape=[2,3,2], strides=[2,1,2]"),
     "max-pool-of-negatives": Graph(
