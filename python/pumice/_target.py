@@ -2,7 +2,6 @@ import json
 from typing import Self
 
 from . import _native
-from ._errors import BadInputError
 
 
 class Target:
@@ -17,14 +16,9 @@ class Target:
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Reads what `to_json` wrote. Bytes may be in UTF-8, UTF-16 or UTF-32."""
-        try:
-            fields = json.loads(text)
-        except ValueError as error:
-            raise BadInputError(
-                f"the target is not valid JSON: {error}\n"
-                "  start from the output of `pumice devices --json vulkan`"
-            ) from None
-        return cls(_native.Target.from_json(json.dumps(fields, indent=2)))
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text), errors="replace")
+        return cls(_native.Target.from_json(text))
 
     def to_json(self) -> str:
         return self._handle.to_json()
