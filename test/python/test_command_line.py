@@ -134,6 +134,11 @@ def test_names_are_not_markup() -> None:
     assert name in fail("run marked.onnx")
 
 
+def test_a_name_that_the_locale_lacks_is_escaped(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert succeed("compile classifier.onnx -o é").startswith(r"\xe9: ")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

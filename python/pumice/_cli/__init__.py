@@ -1,5 +1,6 @@
 """The `pumice` command."""
 
+import io
 import sys
 
 from .._errors import Error
@@ -7,6 +8,8 @@ from .commands import app
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may not fit the locale.
     try:
         app(prog_name="pumice")
     except Error as error:
