@@ -1,34 +1,15 @@
-from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING
 
 from . import _native
-from ._device import device
-from ._errors import BadInputError, quoted
+from ._errors import BadInputError
 from ._module import Module
+from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_target
 from ._target import Target
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-Precision = Literal["fp32", "fp16"]
-Storage = Literal["auto", "buffer", "texture"]
-Shapes = Mapping[str, int | Sequence[int]]
-
-_PRECISIONS = {
-    None: _native.Precision.MODEL,
-    "fp32": _native.Precision.FP32,
-    "fp16": _native.Precision.FP16,
-}
-_STORAGES = {
-    "auto": _native.Storage.AUTO,
-    "buffer": _native.Storage.BUFFER,
-    "texture": _native.Storage.TEXTURE,
-}
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
 def compile(
@@ -55,27 +36,13 @@ def compile(
         dump_ir: A folder that receives the IR after every stage, and each kernel's disassembly.
     """
     options = _native.CompileOptions()
-    options.target = _resolve(target)
-    options.precision = _choose("precision", precision, _PRECISIONS)
-    options.storage = _choose("storage", storage, _STORAGES)
+    options.target = resolve_target(target)
+    options.precision = choose("precision", precision, PRECISIONS)
+    options.storage = choose("storage", storage, STORAGES)
     options.schedule = _schedule
     if dump_ir is not None:
         options.dump_directory = Path(dump_ir)
     return Module(_native.compile(_read(model, shapes or {}), options))
-
-
-def _resolve(target: str | Target) -> _native.Target:
-    if isinstance(target, Target):
-        return target._handle
-    if target == "native":
-        return device("vulkan").target._handle
-    return _native.Target.builtin(str(target))
-
-
-def _choose(option: str, key: _Key, choices: Mapping[_Key, _Value]) -> _Value:
-    if key not in choices:
-        raise BadInputError(f"unknown {option} {key!r}\n  choose from {quoted(choices)}")
-    return choices[key]
 
 
 def _read(model: "str | PathLike[str] | ModelProto", shapes: Shapes) -> _native.OnnxModel | Path:

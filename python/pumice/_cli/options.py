@@ -8,9 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .._compile import Precision, Shapes, Storage, compile
+from .._compile import compile
 from .._errors import BadInputError, Error, file_errors
 from .._module import Module, load
+from .._options import Precision, Shapes, Storage
 from .._target import Target
 
 _COMPILING = "Compiling"
@@ -87,7 +88,7 @@ class Recipe:
 
     def open(self, source: Path, default_target: str | Target, shapes: Shapes) -> Module:
         """Compiles a model, or loads a module."""
-        if source.suffix.lower() in (".onnx", ".mlir"):
+        if source.suffix in (".onnx", ".mlir"):
             return self.compile(source, default_target, shapes)
         module = load(source)
         if self != Recipe():

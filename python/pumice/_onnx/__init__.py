@@ -6,8 +6,8 @@ from pathlib import Path
 import onnx
 
 from .. import _native
-from .._compile import Shapes
 from .._errors import BadInputError
+from .._options import Shapes
 from .checking import check, open_model
 from .functions import expand_functions
 from .nodes import convert_node, default_opset

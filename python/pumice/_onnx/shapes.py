@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from .._compile import Shapes
 from .._errors import BadInputError, UnsupportedError, quoted
+from .._options import Shapes
 
 # A declared dimension is a size, or else open: a name, which may be empty.
 _Declared = list[int | str]

@@ -1,0 +1,41 @@
+"""The values that `compile`'s options take, and what they are to the compiler."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeVar
+
+from . import _native
+from ._device import device
+from ._errors import BadInputError, quoted
+from ._target import Target
+
+Precision = Literal["fp32", "fp16"]
+Storage = Literal["auto", "buffer", "texture"]
+Shapes = Mapping[str, int | Sequence[int]]
+
+PRECISIONS = {
+    None: _native.Precision.MODEL,
+    "fp32": _native.Precision.FP32,
+    "fp16": _native.Precision.FP16,
+}
+STORAGES = {
+    "auto": _native.Storage.AUTO,
+    "buffer": _native.Storage.BUFFER,
+    "texture": _native.Storage.TEXTURE,
+}
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+def resolve_target(target: str | Target) -> _native.Target:
+    if isinstance(target, Target):
+        return target._handle
+    if target == "native":
+        return device("vulkan").target._handle
+    return _native.Target.builtin(str(target))
+
+
+def choose(option: str, key: _Key, choices: Mapping[_Key, _Value]) -> _Value:
+    if key not in choices:
+        raise BadInputError(f"unknown {option} {key!r}\n  choose from {quoted(choices)}")
+    return choices[key]
