@@ -45,10 +45,29 @@ VULKAN_VARIANTS = [
     Variant(*choice)
     for choice in itertools.product(["vulkan", "native"], ["fp32", "fp16"], ["buffer", "texture"])
 ]
-ALL_VARIANTS = [*VULKAN_VARIANTS, Variant("llvm", "fp32"), Variant("llvm", "fp16")]
+CPU_VARIANTS = [Variant("llvm", "fp32"), Variant("llvm", "fp16")]
 
-in_every_variant = pytest.mark.parametrize("variant", ALL_VARIANTS, ids=str)
-in_vulkan_variants = pytest.mark.parametrize("variant", VULKAN_VARIANTS, ids=str)
+# Among them, these hold every pair of a target, a precision and a storage.
+COVERING = [
+    Variant("vulkan", "fp16", "texture"),
+    Variant("native", "fp16", "buffer"),
+    Variant("vulkan", "fp32", "buffer"),
+    Variant("native", "fp32", "texture"),
+]
+
+
+def only_with_full(condition: bool) -> list[pytest.MarkDecorator]:
+    return [pytest.mark.full] if condition else []
+
+
+def _in_each(variants: list[Variant]) -> pytest.MarkDecorator:
+    always = COVERING + CPU_VARIANTS
+    cases = [pytest.param(v, id=str(v), marks=only_with_full(v not in always)) for v in variants]
+    return pytest.mark.parametrize("variant", cases)
+
+
+in_vulkan_variants = _in_each(VULKAN_VARIANTS)
+in_every_variant = _in_each(VULKAN_VARIANTS + CPU_VARIANTS)
 
 
 def for_each(graphs: dict[str, Graph]) -> pytest.MarkDecorator:

@@ -6,10 +6,26 @@ import pytest
 
 import oracle
 import pumice
-from matching import Variant, assert_match, count_dispatches, in_vulkan_variants
+from matching import (
+    COVERING,
+    VULKAN_VARIANTS,
+    Variant,
+    assert_match,
+    count_dispatches,
+    only_with_full,
+)
 from networks import PRETRAINED, RANDOM, Network
 
 NETWORKS = PRETRAINED | {name: RANDOM[name] for name in ["mobilenet_v2", "efficientnet_b0"]}
+
+# Lavapipe takes long to compile a network's kernels, so the networks share the variants out.
+ALWAYS = {
+    "resnet18": COVERING[2:],
+    "resnet50": COVERING[:2],
+    "minilm": COVERING[1:3],
+    "mobilenet_v2": COVERING[:1],
+    "efficientnet_b0": COVERING[1:2],
+}
 
 
 @cache
@@ -22,8 +38,15 @@ def check(network: Network, variant: Variant) -> None:
     assert_match(model.run(network.feeds()), expected(network), variant.precision)
 
 
-@in_vulkan_variants
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    [
+        pytest.param(name, variant, marks=only_with_full(variant not in ALWAYS[name]))
+        for name in NETWORKS
+        for variant in VULKAN_VARIANTS
+    ],
+    ids=str,
+)
 def test_matches(name: str, variant: Variant) -> None:
     check(NETWORKS[name], variant)
 
