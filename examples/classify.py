@@ -21,7 +21,13 @@ def export(network: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network, (example,), input_names=["image"], output_names=["logits"], verbose=False
+            network,
+            (example,),
+            input_names=["image"],
+            output_names=["logits"],
+            # The optimizer of onnxscript 0.5.6 changes this network's results.
+            optimize=False,
+            verbose=False,
         )
     return program.model_proto
 
