@@ -10,7 +10,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(PumiceCompiler OBJECT ${sources} ${PUMICE_GENERATED})
 target_include_directories(PumiceCompiler PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(PumiceCompiler SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/include)
-target_precompile_headers(PumiceCompiler PRIVATE ${PROJECT_SOURCE_DIR}/include/pumice/Support/MLIR.h)
+target_precompile_headers(PumiceCompiler PRIVATE <pumice/Support/MLIR.h>)
 target_link_libraries(PumiceCompiler PUBLIC PumiceCore PumiceMLIR ${SPIRV_TOOLS} ${FLATBUFFERS_ARCHIVE})
 
 # An executable that links the compiler, and shares its precompiled header.

@@ -302,6 +302,16 @@ DenseElementsAttr evaluateConstant(Value value) {
   return copyBytes(RankedTensorType::get(shapeOf(value), type), bytes);
 }
 
+bool overflowsHalf(Value value) {
+  auto overflows = [](float x) { return std::isfinite(x) && std::abs(x) > kLargestHalf; };
+  for (int64_t first = 0; first < sizeOf(value); first += kChunk) {
+    Points points = pointsOf(shapeOf(value), first, std::min(kChunk, sizeOf(value) - first));
+    if (llvm::any_of(std::get<Floats>(valueAt(value, points)), overflows))
+      return true;
+  }
+  return false;
+}
+
 void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out) {
   Layout layout = Layout::of(weight);
   MLIRContext *context = weight.getContext();

@@ -66,7 +66,7 @@ Value findReplacement(OpBuilder &builder, Computation op) {
   int64_t stored = 0;
   size_t ops = 1;
   for (Value operand : op->getOperands()) {
-    if (!isa_and_present<ConstantOp, WeightOp>(operand.getDefiningOp()))
+    if (!isConstant(operand))
       return {};
     stored += literalOf(operand) ? 1 : sizeOf(operand);
     ops += expressionSize(operand);

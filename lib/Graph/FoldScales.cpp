@@ -11,10 +11,6 @@ namespace {
 
 using namespace graph;
 
-bool isConstant(Value value) {
-  return isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp());
-}
-
 /// An addition or a multiplication of a tensor, used nowhere else, with a constant.
 struct WithConstant {
   Value tensor, constant;

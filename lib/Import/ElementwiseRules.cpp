@@ -57,6 +57,16 @@ Tensor power(const Node &n) {
   return n.g.cast(n.g.map(Function::Pow, {n.g.cast(x, f32), exponent}), elementTypeOf(x));
 }
 
+Tensor castTo(const Node &n) {
+  int64_t to = n.integer("to");
+  MLIRContext *context = n.g.getContext();
+  Type type =
+      to == kFloat64 && n.isConstant(0) ? Float32Type::get(context) : elementType(context, to);
+  if (!type)
+    unsupported("to " + dataTypeName(to));
+  return n.g.cast(n[0], type);
+}
+
 Tensor clip(const Node &n) {
   Tensor x = n[0];
   for (auto [position, name, function] :
@@ -93,7 +103,7 @@ Rules elementwiseRules() {
       {"Abs", direct(Function::Abs)},
       {"Add", direct(Function::Add)},
       {"And", direct(Function::Min)},
-      {"Cast", [](const Node &n) { return n.g.cast(n[0], n.type(n.integer("to"))); }},
+      {"Cast", castTo},
       {"CastLike", [](const Node &n) { return n.g.cast(n[0], elementTypeOf(n[1])); }},
       {"Ceil", [](const Node &n) { return -apply(Function::Floor, {-n[0]}); }},
       {"Clip", clip},

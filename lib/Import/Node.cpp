@@ -58,11 +58,12 @@ SmallVector<Value> Node::inputs() const {
   return all;
 }
 
+bool Node::isConstant(size_t position) const { return graph::isConstant((*this)[position]); }
+
 DenseElementsAttr Node::constantInput(size_t position) const {
-  Tensor tensor = (*this)[position];
-  if (!isa_and_present<graph::ConstantOp, graph::WeightOp>(tensor.getDefiningOp()))
+  if (!isConstant(position))
     unsupported("with input " + Twine(position) + " known only at run time");
-  return graph::evaluateConstant(tensor);
+  return graph::evaluateConstant((*this)[position]);
 }
 
 Shape Node::integerInput(size_t position) const {
@@ -98,13 +99,6 @@ std::optional<Shape> Node::integers(StringRef name) const {
 
 std::optional<Shape> Node::integers(StringRef name, size_t position) const {
   return hasInput(position) ? integerInput(position) : integers(name);
-}
-
-Type Node::type(int64_t dataType) const {
-  Type type = elementType(g.getContext(), dataType);
-  if (!type)
-    unsupported("to " + dataTypeName(dataType));
-  return type;
 }
 
 int64_t normalizeAxis(int64_t axis, int64_t rank) {

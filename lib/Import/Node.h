@@ -14,6 +14,10 @@ using graph::Tensor;
 /// The kind of the graph.onnx op that stands for an optional input that is left out.
 constexpr StringLiteral kAbsent = "Absent";
 
+/// Exporters write scales as constants of this TensorProto.DataType, and cast them before use. They
+/// are imported as float32.
+constexpr int64_t kFloat64 = 11;
+
 /// The element type for a TensorProto.DataType, or null if Pumice has none.
 Type elementType(MLIRContext *context, int64_t dataType);
 std::string dataTypeName(int64_t dataType);
@@ -37,6 +41,7 @@ public:
   Tensor input(size_t position, int64_t rank) const;
   SmallVector<Value> inputs() const;
 
+  bool isConstant(size_t position) const;
   /// The elements of an input that has to be known at compile time.
   DenseElementsAttr constantInput(size_t position) const;
   Shape integerInput(size_t position) const;
@@ -52,7 +57,6 @@ public:
   std::optional<Shape> integers(StringRef name) const;
   /// A list that later operator sets moved from an attribute to an input.
   std::optional<Shape> integers(StringRef name, size_t position) const;
-  Type type(int64_t dataType) const;
 
 private:
   graph::OnnxOp op;

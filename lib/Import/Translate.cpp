@@ -20,16 +20,22 @@ public:
     main->setAttr(kOnnxOpset, builder.getI64IntegerAttr(model.opset));
     builder.setInsertionPointToEnd(main.addEntryBlock());
 
-    for (const auto &[name, input] : model.inputs)
-      addTensor(name, input, [&](RankedTensorType type) {
-        unsigned position = main.getNumArguments();
-        (void)main.insertArgument(position, type, portName(name), locate(name));
-        return main.getArgument(position);
-      });
-    for (const auto &[name, tensor] : model.initializers)
-      addTensor(name, tensor, [&](RankedTensorType type) {
-        return builder.create<graph::ConstantOp>(builder.getUnknownLoc(), elements(type, tensor));
-      });
+    for (const auto &[name, input] : model.inputs) {
+      current = name;
+      if (RankedTensorType type = typeOf(input)) {
+        (void)main.insertArgument(main.getNumArguments(), type, portName(name), locate(name));
+        values[name] = main.getArguments().back();
+      } else {
+        values[name] = create(name, unknownKind(input)).getResult(0);
+      }
+    }
+    for (const auto &[name, tensor] : model.initializers) {
+      current = name;
+      if (ElementsAttr elements = elementsOf(tensor))
+        values[name] = builder.create<graph::ConstantOp>(builder.getUnknownLoc(), elements);
+      else
+        values[name] = create(name, unknownKind(tensor)).getResult(0);
+    }
     for (const OnnxNode &node : model.nodes)
       addNode(node);
 
@@ -64,22 +70,25 @@ private:
     return element ? RankedTensorType::get(tensor.shape, element) : nullptr;
   }
 
-  static ElementsAttr elements(RankedTensorType type, const OnnxTensor &tensor) {
-    if (std::ssize(tensor.data) != type.getNumElements() * Layout::of(type).getElementBytes())
+  /// Null for a type that Pumice lacks.
+  ElementsAttr elementsOf(const OnnxTensor &tensor) {
+    RankedTensorType type = typeOf(tensor);
+    if (!type && tensor.elementType != onnx::kFloat64)
+      return {};
+    int64_t bytes = type ? Layout::of(type).getElementBytes() : int64_t{sizeof(double)};
+    if (std::ssize(tensor.data) != product(tensor.shape) * bytes)
       refuse("its " + Twine(tensor.data.size()) + " bytes do not fill its shape");
-    return graph::constantFromBytes(type, tensor.data);
+    if (type)
+      return graph::constantFromBytes(type, tensor.data);
+    const auto *doubles = reinterpret_cast<const double *>(tensor.data.data());
+    std::vector<float> floats(doubles, doubles + product(tensor.shape));
+    return DenseElementsAttr::get(RankedTensorType::get(tensor.shape, builder.getF32Type()),
+                                  ArrayRef(floats));
   }
 
   /// A tensor of a type that Pumice lacks becomes an unknown op, and is listed with the others.
   static std::string unknownKind(const OnnxTensor &tensor) {
     return "tensor of " + onnx::dataTypeName(tensor.elementType);
-  }
-
-  void addTensor(const std::string &name, const OnnxTensor &tensor,
-                 function_ref<Value(RankedTensorType)> make) {
-    current = name;
-    RankedTensorType type = typeOf(tensor);
-    values[name] = type ? make(type) : create(name, unknownKind(tensor)).getResult(0);
   }
 
   void addNode(const OnnxNode &node) {
@@ -96,8 +105,8 @@ private:
           return builder.getDenseF32ArrayAttr(all);
         },
         [&](const OnnxTensor &tensor) -> Attribute {
-          if (RankedTensorType type = typeOf(tensor))
-            return elements(type, tensor);
+          if (ElementsAttr elements = elementsOf(tensor))
+            return elements;
           kind = unknownKind(tensor);
           return builder.getUnitAttr();
         });

@@ -92,7 +92,9 @@ LogicalResult Emitter::emitLoop(scf::ForOp loop) {
   }
   Result continues = code.emit(OpSLessThan, typeOf(b.getI1Type()),
                                {counter.result, (*this)[loop.getUpperBound()]});
-  code.emit(OpLoopMerge, {after, latch, spv::LoopControlMask::MaskNone});
+  // The schedule has unrolled all that it wants. Mesa would unroll the rest, and take thirty times
+  // as long to compile.
+  code.emit(OpLoopMerge, {after, latch, spv::LoopControlMask::DontUnroll});
   code.emit(OpBranchConditional, {continues, body, after});
 
   code.beginBlock(body);

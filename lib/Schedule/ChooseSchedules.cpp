@@ -4,57 +4,24 @@
 
 #include "Policies.h"
 
+#include "pumice/Graph/Constants.h"
 #include "pumice/Passes.h"
-#include "pumice/Target/Target.h"
 
 namespace pumice {
 namespace schedule {
 namespace {
 
-using schema::Feature;
-
-constexpr int64_t kTexelBytes = 16;
-
-bool hasFeatures(const Target &target, std::initializer_list<Feature> features) {
-  return llvm::all_of(features, [&](Feature feature) { return hasFeature(target, feature); });
-}
-
-bool fits(const Target &target, int64_t threads, int64_t sharedBytes) {
-  return threads <= target.limits->workgroupSize && sharedBytes <= target.limits->sharedMemoryBytes;
-}
-
-bool applies(TilesAttr tiles, const Workload &work, const CompileOptions &options) {
-  bool splits = work.anchor && tiles.getSplit() > 1;
-  int64_t partials = tiles.getRows() * tiles.getTexels() * tiles.getThreads() * kTexelBytes;
-  return work.reductions.empty() && (!splits || work.reducesFloats()) &&
-         fits(options.target, tiles.getThreads(), splits ? partials : 0);
-}
-
-bool applies(RowsAttr rows, const Workload &work, const CompileOptions &options) {
-  const Target &target = options.target;
-  bool shares = rows.getTeam() > 1;
-  return !work.reductions.empty() && (!shares || work.reducesFloats()) &&
-         fits(target, rows.getThreads(), shares ? rows.getThreads() * kTexelBytes : 0) &&
-         (rows.getSubgroupSize() == 0 ||
-          (rows.getSubgroupSize() == target.subgroupSize && work.reducesLanes() &&
-           hasFeatures(target, {Feature::SubgroupArithmetic, Feature::FixedSubgroupSize})));
-}
-
-bool applies(MatricesAttr matrices, const Workload &work, const CompileOptions &options) {
-  const Target &target = options.target;
-  return work.product &&
-         graph::storageType(elementTypeOf(work.anchor), options.precision).isF16() &&
-         matrices.getSubgroupSize() == target.subgroupSize &&
-         fits(target, matrices.getThreads(), matrices.getSharedBytes()) &&
-         hasFeatures(target, {Feature::CooperativeMatrix, Feature::Float16, Feature::MemoryModel,
-                              Feature::FixedSubgroupSize});
-}
-
 Attribute choose(const Workload &work, const CompileOptions &options) {
   if (options.target.backend == schema::Backend::LLVM)
     return fallbackPolicy(work);
-  return options.target.family == schema::Family::Desktop ? desktopPolicy(work, options)
-                                                          : portablePolicy(work, options);
+  switch (options.target.family) {
+  case schema::Family::Desktop:
+    return desktopPolicy(work, options);
+  case schema::Family::Software:
+    return softwarePolicy(work, options);
+  default:
+    return portablePolicy(work, options);
+  }
 }
 
 /// The axis of the access's source that steps with the given axis of the iteration space.
@@ -85,25 +52,19 @@ Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedu
                           options, /*isFilter=*/true);
     }
   }
-  // A vector is too small to save on, and may hold what f16 cannot, such as a tiny scale.
+  // A vector is too small to save on, and may hold a tiny scale. A mask may hold the lowest float.
   int64_t axis = graph::innermostAxis(shape);
-  if (axis < 0 || shape[axis] == sizeOf(weight))
-    storage = graph::storageType(elementTypeOf(weight), Precision::Model);
-  else if (int64_t aligned = work.laneAxis - (std::ssize(work.domain) - rankOf(weight));
-           aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
-           shape[aligned] == work.domain[work.laneAxis])
+  if (axis < 0 || shape[axis] == sizeOf(weight) ||
+      (storage.isF16() && graph::overflowsHalf(graph::outerValue(weight))))
+    storage = elementTypeOf(weight);
+  int64_t aligned = work.laneAxis - (std::ssize(work.domain) - rankOf(weight));
+  if (aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
+      shape[aligned] == work.domain[work.laneAxis])
     axis = aligned;
   return graph::place(Layout::packedAlong(shape, storage, axis), options);
 }
 
 } // namespace
-
-bool applies(Attribute schedule, const Workload &work, const CompileOptions &options) {
-  return TypeSwitch<Attribute, bool>(schedule)
-      .Case<TilesAttr, RowsAttr, MatricesAttr>(
-          [&](auto typed) { return applies(typed, work, options); })
-      .Default(false);
-}
 
 } // namespace schedule
 

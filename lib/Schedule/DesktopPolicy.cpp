@@ -8,22 +8,6 @@ using enum MatricesAttr::Axis;
 
 /// Where the driver does not tell: a mid-range card.
 constexpr int64_t kDefaultComputeUnits = 32;
-/// With fewer rows, a matrix would be mostly padding.
-constexpr int64_t kMinRows = 4;
-
-/// The largest shape with f16 operands and f32 sums.
-std::optional<Shape> matrixShape(const Target &target) {
-  std::optional<Shape> best;
-  for (const auto &offered : target.matrixShapes) {
-    Shape shape = {offered->m, offered->n, offered->k};
-    if (offered->operand == schema::DataType::F16 &&
-        offered->accumulator == schema::DataType::F32 &&
-        llvm::all_of(shape, [](int64_t extent) { return extent % 8 == 0; }) &&
-        (!best || product(shape) > product(*best)))
-      best = shape;
-  }
-  return best;
-}
 
 double estimate(MatricesAttr schedule, const Product &problem, const Target &target) {
   int64_t units = target.computeUnits > 0 ? target.computeUnits : kDefaultComputeUnits;
@@ -34,31 +18,24 @@ double estimate(MatricesAttr schedule, const Product &problem, const Target &tar
          turns * (steps * (m + n) * k * 2e-5 + m * n * schedule.getSubgroups()[K] * 1e-4);
 }
 
-Attribute matrices(const Workload &work, const CompileOptions &options) {
-  const Target &target = options.target;
-  std::optional<Shape> shape = matrixShape(target);
-  if (!shape || !work.product || work.product->rows < kMinRows || target.subgroupSize == 0)
-    return {};
-  mlir::Builder b(work.anchor.getContext());
+MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
   MatricesAttr best;
-  for (Shape subgroups : {Shape{2, 2, 1}, {2, 2, 2}, {4, 2, 1}, {1, 2, 4}, {1, 1, 8}})
+  auto cost = [&](MatricesAttr schedule) {
+    return estimate(schedule, *work.product, options.target);
+  };
+  for (const Shape &subgroups : {Shape{2, 2, 1}, {2, 2, 2}, {4, 2, 1}, {1, 2, 4}, {1, 1, 8}})
     for (auto [m, n] : {std::pair(1, 1), {1, 2}, {2, 2}})
-      for (int64_t k : {1, 2, 4, 8}) {
-        auto candidate = MatricesAttr::get(b.getContext(), b.getDenseI64ArrayAttr(*shape),
-                                           b.getDenseI64ArrayAttr(subgroups),
-                                           b.getDenseI64ArrayAttr({m, n, k}), target.subgroupSize);
-        if (applies(candidate, work, options) &&
-            (!best ||
-             estimate(candidate, *work.product, target) < estimate(best, *work.product, target)))
-          best = candidate;
-      }
+      for (int64_t k : {1, 2, 4, 8})
+        if (MatricesAttr candidate = matricesFor(work, options, subgroups, {m, n, k}))
+          if (!best || cost(candidate) < cost(best))
+            best = candidate;
   return best;
 }
 
 } // namespace
 
 Attribute desktopPolicy(const Workload &work, const CompileOptions &options) {
-  if (Attribute schedule = matrices(work, options))
+  if (Attribute schedule = bestMatrices(work, options))
     return schedule;
   Attribute portable = portablePolicy(work, options);
   auto rows = dyn_cast<RowsAttr>(portable);

@@ -75,6 +75,19 @@ Val Evaluator::gather(const Access &access, ArrayRef<Index> point) {
                   [&](int64_t lane) { return element(k.atLane(coordinates, lane), index[lane]); });
 }
 
+void Evaluator::prepareEpilogue(Value anchor, ArrayRef<Index> coordinates) {
+  DenseSet<Value> epilogue = {anchor};
+  auto isInEpilogue = [&](Value value) { return epilogue.contains(value); };
+  for (auto op : anchor.getParentBlock()->getOps<graph::MapOp>()) {
+    if (llvm::none_of(op.getInputs(), isInEpilogue))
+      continue;
+    epilogue.insert(op);
+    for (const Access &access : op.define().accesses)
+      if (!isInEpilogue(access.source))
+        read(access, coordinates);
+  }
+}
+
 Val Evaluator::halvesAt(const Access &access, ArrayRef<Index> point, Bounds bounds, Index eight) {
   if (Val words = loadHalves(access, Coordinates(point), bounds, eight))
     return words;

@@ -34,6 +34,9 @@ public:
   /// From now on this is the tensor's value, wherever it is asked for.
   void bind(Value tensor, Val value) { bound[tensor] = value; }
 
+  /// Builds all of the result at these coordinates that does not need the anchor.
+  void prepareEpilogue(Value anchor, ArrayRef<Index> coordinates);
+
   Val resultAt(ArrayRef<Index> coordinates) { return at(root, coordinates); }
   void storeResult(ArrayRef<Index> coordinates, Val value) {
     k.store(arguments.back(), coordinates, value);

@@ -14,6 +14,9 @@ using enum MatricesAttr::Axis;
 
 /// Shared memory is an array of 16-byte vectors.
 constexpr int64_t kVectorBytes = 16, kHalvesPerVector = 8;
+/// Drivers move no load across a barrier, so the bias and the residual are loaded before the main
+/// loop, where the registers can be spared.
+constexpr int64_t kMaxEarlyTexels = 4;
 
 /// A matrix in shared memory. Each line is padded to an odd number of vectors, so that a column
 /// falls into different banks.
@@ -53,7 +56,11 @@ public:
       eight = k.placeholder(kHalvesPerVector);
       shared = k.shared(VectorType::get(4, k.i32),
                         std::max(rhs.start + rhs.lines.size(), sumLines(schedule).size()));
-      finish(multiply());
+      SmallVector<Texel> texels = ownTexels();
+      if (std::ssize(texels) <= kMaxEarlyTexels)
+        for (const Texel &texel : texels)
+          group.prepareEpilogue(work.anchor, texel.at);
+      finish(multiply(), texels);
     });
   }
 
@@ -73,15 +80,14 @@ private:
 
   Slab slabOf(MatricesAttr::Axis outer, int64_t start) const {
     const graph::Access &access = accessOf(outer);
-    Index innermost =
-        getAffineDimExpr(work.domain.size() + problem.depth.size() - 1, work.anchor.getContext());
+    Index innermost = getAffineDimExpr(work.domain.size() + problem.depth.size() - 1, work.context);
     bool alongDepth =
         dependsOn(access.coordinates[graph::contiguousAxis(access.source)], innermost);
     return {outer, alongDepth, operandLines(schedule, outer, alongDepth), start};
   }
 
   MatrixType matrix(StringRef role) const {
-    return MatrixType::get(k.space.getContext(), role, shape[M], shape[N], shape[K]);
+    return MatrixType::get(work.context, role, shape[M], shape[N], shape[K]);
   }
 
   /// The result's coordinates for a row and a column of this workgroup's product.
@@ -186,7 +192,28 @@ private:
     return accumulate(state);
   }
 
-  void finish(ArrayRef<Val> sums) {
+  /// One texel of the result that this thread finishes.
+  struct Texel {
+    Val exists;
+    Coordinates at;
+    /// Of its first partial sum in shared memory.
+    Index place;
+  };
+
+  SmallVector<Texel> ownTexels() {
+    Lines lines{schedule.getTile(M), sumLines(schedule).vectors};
+    SmallVector<Texel> texels;
+    forEachVector(lines, [&](Index line, Index vector) {
+      Val exists = k.mask({{line, lines.count}, {corner[M] + line, problem.rows}});
+      line = k.clamp(line, lines.count);
+      Index row = k.clamp(corner[M] + line, problem.rows);
+      texels.push_back({exists, resultAt(row, corner[N] + vector * kLanes + k.lane()),
+                        line * lines.stride() + vector});
+    });
+    return texels;
+  }
+
+  void finish(ArrayRef<Val> sums, ArrayRef<Texel> texels) {
     int64_t stride = sumLines(schedule).stride(), height = schedule.getTile(M);
     for (auto [position, sum] : llvm::zip(llvm::seq(std::ssize(sums)), sums)) {
       Index line = subgroup[K] * height + startOf(M, position / fragments[N]);
@@ -196,28 +223,20 @@ private:
     k.barrier();
 
     // All the loads come before the first store, so that they overlap.
-    struct Result {
-      Val exists;
-      Coordinates at;
-      Val value;
-    };
-    SmallVector<Result> results;
-    forEachVector({height, sumLines(schedule).vectors}, [&](Index line, Index texel) {
-      Val exists = k.mask({{line, height}, {corner[M] + line, problem.rows}});
-      line = k.clamp(line, height);
-      Val sum;
-      for (int64_t part : llvm::seq(schedule.getSubgroups()[K])) {
-        Val bits = k.read(shared, (line + part * height) * stride + texel);
-        sum = sum ? sum + bits.convert<arith::BitcastOp>(k.f32)
-                  : bits.convert<arith::BitcastOp>(k.f32);
-      }
-      Coordinates at =
-          resultAt(k.clamp(corner[M] + line, problem.rows), corner[N] + texel * kLanes + k.lane());
+    Vals results;
+    for (const Texel &texel : texels) {
+      auto partial = [&](int64_t part) {
+        return k.read(shared, texel.place + part * height * stride)
+            .convert<arith::BitcastOp>(k.f32);
+      };
+      Val sum = partial(0);
+      for (int64_t part : llvm::seq<int64_t>(1, schedule.getSubgroups()[K]))
+        sum = sum + partial(part);
       group.bind(work.anchor, sum);
-      results.push_back({exists, at, group.resultAt(at)});
-    });
-    for (const Result &result : results)
-      k.when(result.exists, [&] { group.storeResult(result.at, result.value); });
+      results.push_back(group.resultAt(texel.at));
+    }
+    for (auto [texel, result] : llvm::zip_equal(texels, results))
+      k.when(texel.exists, [&] { group.storeResult(texel.at, result); });
   }
 
   MatricesAttr schedule;

@@ -110,7 +110,7 @@ private:
       k.when(k.mask({rowExists, exists}),
              [&] { group.storeResult(texelAt(texel), group.resultAt(texelAt(texel))); });
     };
-    if (!shapeOf(graph::GroupOp(work.group)).equals(work.domain))
+    if (!work.resultShape.equals(work.domain))
       return store(k.space.constant(0), {member, 1});
     pass({}, [&](Index texel, Vals) {
       store(texel, {texel, work.rowLength()});

@@ -23,7 +23,8 @@ public:
   void run() {
     // Tiles are numbered by band of columns, then by the other axes, then by column.
     int64_t across = ceilDiv(work.texelsAcross(), tileTexels);
-    int64_t bands = ceilDiv(across, schedule.getColumns()), columns = ceilDiv(across, bands);
+    int64_t bands = ceilDiv(across, schedule.getColumns());
+    columns = ceilDiv(across, bands);
     Shape grid = {bands};
     for (auto [axis, extent] : llvm::zip(llvm::seq(std::ssize(work.domain)), work.domain))
       grid.push_back(axis == work.laneAxis  ? 1
@@ -40,7 +41,7 @@ public:
       Coordinates position = k.space.delinearize(k.clamp(tile, tiles), grid);
       corner.assign(position.begin() + 1, position.end() - 1);
       if (work.laneAxis >= 0)
-        corner[work.laneAxis] = position.front() * columns + position.back();
+        corner[work.laneAxis] = position.front() * columns * tileTexels + position.back();
 
       Vals sums = work.anchor ? reduceTile() : Vals();
       if (split > 1)
@@ -51,13 +52,14 @@ public:
   }
 
 private:
-  /// The result's coordinates for one texel of the tile.
+  /// The result's coordinates for one texel of the tile. The tiles of a band are interleaved, so
+  /// that neighbouring threads read and write neighbouring texels.
   Coordinates texelAt(Index texel) {
     Coordinates at = corner;
     if (work.rowAxis >= 0)
       at[work.rowAxis] = at[work.rowAxis] * tileRows + texel.floorDiv(tileTexels);
     if (work.laneAxis >= 0)
-      at[work.laneAxis] = (at[work.laneAxis] * tileTexels + texel % tileTexels) * kLanes + k.lane();
+      at[work.laneAxis] = (at[work.laneAxis] + texel % tileTexels * columns) * kLanes + k.lane();
     return at;
   }
   Coordinates texelAt(int64_t texel) { return texelAt(k.space.constant(texel)); }
@@ -149,11 +151,13 @@ private:
   TilesAttr schedule;
   const Shape &reduction;
   int64_t tileRows, tileTexels, tileSize, split, tilesPerGroup;
+  /// The tiles across one band.
+  int64_t columns = 1;
   /// The extents of one loop step.
   Shape step;
   /// The thread's tile within its workgroup, and its share of that tile's reduction.
   Index slot, part;
-  /// The tile's position, counted in tiles.
+  /// The tile's first texel, with the row axis counted in tiles.
   Coordinates corner;
 };
 

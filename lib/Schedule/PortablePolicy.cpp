@@ -38,8 +38,7 @@ Attribute productTiles(const Workload &work, const CompileOptions &options) {
     while (tiles * split < busy && split < kMaxSplit && split * 4 <= steps)
       split *= 2;
     int64_t columns = std::min<int64_t>(8, kThreads / split);
-    schedule =
-        TilesAttr::get(work.anchor.getContext(), kThreads, columns, rows, texels, unroll, split);
+    schedule = TilesAttr::get(work.context, kThreads, columns, rows, texels, unroll, split);
     if (tiles * split * 2 > busy && applies(schedule, work, options))
       break;
   }
@@ -52,7 +51,7 @@ Attribute windowTiles(const Workload &work, const CompileOptions &options) {
   while (rows > 1 && tileCount(work, rows, 1) < busyThreads(options.target))
     rows /= 2;
   int64_t unroll = work.definition.reduction.back() > kMaxWindowTerms ? kLanes : kMaxWindowTerms;
-  return TilesAttr::get(work.anchor.getContext(), kThreads, 32, rows, 1, unroll, 1);
+  return TilesAttr::get(work.context, kThreads, 32, rows, 1, unroll, 1);
 }
 
 Attribute rowTeams(const Workload &work, const CompileOptions &options) {
@@ -63,16 +62,15 @@ Attribute rowTeams(const Workload &work, const CompileOptions &options) {
   };
   while (work.reducesFloats() && team < kThreads && wantsMore())
     team *= 2;
-  return RowsAttr::get(graph::GroupOp(work.group).getContext(), kThreads, team, 0);
+  return RowsAttr::get(work.context, kThreads, team, 0);
 }
 
 } // namespace
 
 Attribute fallbackPolicy(const Workload &work) {
-  MLIRContext *context = graph::GroupOp(work.group).getContext();
   if (!work.reductions.empty())
-    return RowsAttr::get(context, kThreads, 1, 0);
-  return TilesAttr::get(context, kThreads, kThreads, 1, 1, kLanes, 1);
+    return RowsAttr::get(work.context, kThreads, 1, 0);
+  return TilesAttr::get(work.context, kThreads, kThreads, 1, 1, kLanes, 1);
 }
 
 Attribute portablePolicy(const Workload &work, const CompileOptions &options) {

@@ -7,7 +7,7 @@ std::optional<Product> findProduct(const Workload &work) {
   const graph::Definition &definition = work.definition;
   if (definition.accesses.size() != 2)
     return std::nullopt;
-  Coordinates axes = axisVariables(work.anchor.getContext(), std::ssize(work.domain));
+  Coordinates axes = axisVariables(work.context, std::ssize(work.domain));
   auto varies = [&](size_t operand, int64_t axis) {
     return dependsOn(definition.accesses[operand].coordinates, axes[axis]);
   };
@@ -27,7 +27,8 @@ std::optional<Product> findProduct(const Workload &work) {
 } // namespace
 
 Workload::Workload(graph::GroupOp group)
-    : group(group), domain(shapeOf(group)), laneAxis(graph::laneAxis(group)) {
+    : context(group.getContext()), resultShape(shapeOf(group)), domain(resultShape),
+      laneAxis(graph::laneAxis(group)) {
   for (Operation &op : *group.getBody()) {
     if (auto reduce = dyn_cast<graph::ReduceOp>(op)) {
       reductions.push_back(reduce);

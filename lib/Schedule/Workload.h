@@ -19,7 +19,8 @@ struct Product {
 struct Workload {
   explicit Workload(graph::GroupOp group);
 
-  graph::GroupOp group;
+  MLIRContext *context;
+  ArrayRef<int64_t> resultShape;
   /// The result's shape, or with reductions that of the tensor that they reduce.
   Shape domain;
   int64_t laneAxis;

@@ -7,11 +7,13 @@ using MatrixShapes = std::vector<std::unique_ptr<schema::MatrixShapeT>>;
 
 constexpr auto kCompute = vk::ShaderStageFlagBits::eCompute;
 
-schema::Family getFamily(uint32_t vendor) {
+schema::Family getFamily(const vk::PhysicalDeviceProperties &properties) {
   constexpr uint32_t kQualcomm = 0x5143, kArm = 0x13b5; // PCI vendor ids
-  if (vendor == kQualcomm)
+  if (properties.deviceType == vk::PhysicalDeviceType::eCpu)
+    return schema::Family::Software;
+  if (properties.vendorID == kQualcomm)
     return schema::Family::Adreno;
-  return vendor == kArm ? schema::Family::Mali : schema::Family::Desktop;
+  return properties.vendorID == kArm ? schema::Family::Mali : schema::Family::Desktop;
 }
 
 int getRank(vk::PhysicalDeviceType type) {
@@ -119,7 +121,7 @@ schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
   schema::TargetT target;
   target.name = facts.properties.deviceName.data();
   target.backend = schema::Backend::Vulkan;
-  target.family = getFamily(facts.properties.vendorID);
+  target.family = getFamily(facts.properties);
   target.vulkanVersion = 10 + vk::apiVersionMinor(std::min(facts.apiVersion, vk::ApiVersion13));
   target.features = getTargetFeatures(facts, enabled);
   target.limits = std::make_unique<schema::LimitsT>(getLimits(facts, enabled));

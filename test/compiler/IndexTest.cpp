@@ -48,7 +48,8 @@ TEST_F(IndexTest, SimplifyingKeepsEveryValueAndRangesHoldThem) {
     Index simple = space.simplify(index);
     Interval range = space.range(simple);
     for (int sample = 0; sample < 20; ++sample) {
-      Shape point = llvm::map_to_vector(extents, [&](int64_t extent) { return pick(0, extent - 1); });
+      Shape point =
+          llvm::map_to_vector(extents, [&](int64_t extent) { return pick(0, extent - 1); });
       int64_t expected = evaluate(index, point);
       ASSERT_EQ(evaluate(simple, point), expected) << "trial " << trial;
       ASSERT_TRUE(range.min <= expected && expected <= range.max) << "trial " << trial;
@@ -61,7 +62,8 @@ TEST_F(IndexTest, LinearizingUndoesDelinearizing) {
     Shape shape = {pick(1, 7), pick(1, 7), pick(1, 7), pick(2, 7)};
     IndexSpace space(&context);
     Index position = space.addVariable({0, product(shape) - 1});
-    EXPECT_EQ(space.linearize(space.delinearize(position, shape), shape), position) << toString(shape);
+    EXPECT_EQ(space.linearize(space.delinearize(position, shape), shape), position)
+        << toString(shape);
   }
 }
 

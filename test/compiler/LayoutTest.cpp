@@ -26,7 +26,8 @@ protected:
       %0 = graph.weight : tensor<{1}, #graph.layout<{2}>> {{
         %1 = graph.constant dense<{0}> : tensor<{1}>
         graph.yield %1 : tensor<{1}>
-      })", constant, type, layout);
+      })",
+                                     constant, type, layout);
     OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context);
     auto weight = cast<graph::WeightOp>(module->getBody()->front());
     std::vector<T> elements(Layout::of(weight).getByteSize() / sizeof(T), T(77));
@@ -66,8 +67,9 @@ TEST_F(LayoutTest, PackingZeroesTheSpareLanes) {
 
 TEST_F(LayoutTest, FiniteWeightsStayFiniteInHalfPrecision) {
   // The lowest float, 1, minus infinity, and a number just over the largest half.
-  EXPECT_EQ(pack<uint16_t>("[0xFF7FFFFF, 1., 0xFF800000, 65520.]", "4xf32", R"("global", storage = f16)"),
-            (std::vector<uint16_t>{0xFBFF, 0x3C00, 0xFC00, 0x7BFF}));
+  EXPECT_EQ(
+      pack<uint16_t>("[0xFF7FFFFF, 1., 0xFF800000, 65520.]", "4xf32", R"("global", storage = f16)"),
+      (std::vector<uint16_t>{0xFBFF, 0x3C00, 0xFC00, 0x7BFF}));
 }
 
 } // namespace

@@ -25,6 +25,9 @@ ElementsAttr constantFromBytes(RankedTensorType type, std::span<const std::byte>
 /// All the elements of a constant expression.
 DenseElementsAttr evaluateConstant(Value value);
 
+/// Whether a constant expression of floats has a finite element that is too large for f16.
+bool overflowsHalf(Value value);
+
 /// Writes the texels of a weight from `firstTexel` on, in its layout, until `out` is full.
 void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out);
 

@@ -31,6 +31,10 @@ inline bool isView(Operation *op) {
 /// Whether `op` is a reduction that the rest of its group follows tile by tile.
 inline bool isAnchor(Operation *op) { return isa_and_present<ConvOp, MatMulOp, PoolOp>(op); }
 
+inline bool isConstant(Value value) {
+  return isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp());
+}
+
 /// The one value of a constant whose elements are all the same. Kernels hold those as literals.
 TypedAttr literalOf(Value value);
 

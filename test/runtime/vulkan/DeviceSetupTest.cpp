@@ -144,7 +144,10 @@ TEST(DeviceSetup, TheVendorGivesTheFamily) {
   EXPECT_EQ(getFamily(0x5143), schema::Family::Adreno);
   EXPECT_EQ(getFamily(0x13b5), schema::Family::Mali);
   EXPECT_EQ(getFamily(0x10de), schema::Family::Desktop);
-  EXPECT_EQ(getFamily(VK_VENDOR_ID_MESA), schema::Family::Desktop);
+  auto onProcessor = [](auto &facts) {
+    facts.properties.deviceType = vk::PhysicalDeviceType::eCpu;
+  };
+  EXPECT_EQ(chooseAfter(onProcessor).target.family, schema::Family::Software);
 }
 
 TEST(DeviceSetup, DiscreteComesBeforeIntegratedBeforeSoftware) {
