@@ -1,13 +1,14 @@
 // Runs a module file, with neither Python nor the compiler.
 
 #include "cli/Run.h"
+#include "core/File.h"
 
 #include <CLI/CLI.hpp>
 
 #include <iostream>
 
 int main(int argc, char **argv) try {
-  pumice::cli::RunOptions options;
+  pumice::cli::RunOptions options{.cacheFolder = pumice::getUserCacheFolder()};
   bool listDevices = false;
 
   CLI::App app("Runs a compiled Pumice module.", "pumice-run");
@@ -19,6 +20,9 @@ int main(int argc, char **argv) try {
       ->allow_extra_args(false);
   app.add_option("-o,--output", options.outputFolder, "Write each output there as NAME.npy")
       ->type_name("FOLDER");
+  app.add_option("--cache", options.cacheFolder, "Keep compiled pipelines there")
+      ->type_name("FOLDER")
+      ->capture_default_str();
   app.add_flag("--bench", options.benchmark, "Time the whole model");
   app.add_flag("--profile", options.profile, "Time each dispatch");
   app.callback([&] {

@@ -10,27 +10,51 @@ namespace {
 
 class HostModel : public Model {
 public:
-  HostModel(std::shared_ptr<const Module> module, const schema::PlanT &plan)
-      : Model(std::move(module), plan),
+  explicit HostModel(Description description)
+      : Model(std::move(description)),
         code(dynamic_cast<const HostModule &>(getModule()).getCode()) {
     // Every tensor keeps its own memory: a reference should not depend on an arena's plan.
-    for (const auto &tensor : plan.tensors)
+    for (const auto &tensor : getPlan().tensors)
       tensors.push_back(isWeight(*tensor)
                             ? const_cast<std::byte *>(getModule().getWeight(*tensor).data())
                             : owned.emplace_back(tensor->bytes).data());
   }
 
-private:
-  void execute(Inputs inputs, Outputs outputs) override {
-    upload(inputs);
-    timeSteps();
-    for (auto [port, output] : llvm::zip_equal(getPlan().outputs, outputs))
-      std::copy_n(tensors[port->tensor], output.size(), output.begin());
+  std::unique_ptr<Model> clone() const override {
+    return std::make_unique<HostModel>(getDescription());
   }
 
+  Footprint getFootprint() const override {
+    uint64_t bytes = 0;
+    for (const std::vector<std::byte> &tensor : owned)
+      bytes += tensor.size();
+    return {bytes, bytes};
+  }
+
+private:
+  void start(Inputs inputs, Outputs outputs) override {
+    upload(inputs);
+    timeSteps();
+    for (auto [port, output] : llvm::zip_equal(getPlan().outputs, outputs)) {
+      HostView result{HostType::of(*port), tensors[port->tensor]};
+      if (const auto *bytes = std::get_if<std::span<std::byte>>(&output))
+        std::ranges::copy(result.getBytes(), bytes->begin());
+      else
+        std::get<std::shared_ptr<pumice::Tensor>>(output)->write(result);
+    }
+  }
+
+  bool isIdle() override { return true; }
+  void finish(Outputs) override {}
+
   void upload(Inputs inputs) override {
-    for (auto [port, input] : llvm::zip_equal(getPlan().inputs, inputs))
-      std::ranges::copy(input, tensors[port->tensor]);
+    for (auto [port, input] : llvm::zip_equal(getPlan().inputs, inputs)) {
+      std::span slot(tensors[port->tensor], HostType::of(*port).getBytes());
+      if (const auto *view = std::get_if<HostView>(input))
+        std::ranges::copy(view->getBytes(), slot.begin());
+      else
+        std::get<std::shared_ptr<pumice::Tensor>>(*input)->read(slot);
+    }
   }
 
   Timing timePlan() override {
@@ -65,9 +89,8 @@ public:
   explicit HostDevice(DeviceInfo info) : Device(std::move(info)) {}
 
 private:
-  std::unique_ptr<Model> loadPlan(std::shared_ptr<const Module> module,
-                                  const schema::PlanT &plan) override {
-    return std::make_unique<HostModel>(std::move(module), plan);
+  std::unique_ptr<Model> loadPlan(Model::Description description) override {
+    return std::make_unique<HostModel>(std::move(description));
   }
 };
 
@@ -75,7 +98,7 @@ std::vector<DeviceInfo> listHost() {
   return {{"llvm", builtinTarget("llvm"), /*isSoftware=*/true}};
 }
 
-std::shared_ptr<Device> openHost(DeviceInfo info) {
+std::shared_ptr<Device> openHost(DeviceInfo info, const DeviceOptions &) {
   return std::make_shared<HostDevice>(std::move(info));
 }
 

@@ -81,7 +81,8 @@ void bindModule(nb::module_ &scope) {
 
   using pumice::Module;
   nb::class_<Module>(scope, "Module")
-      .def_static("open", &Module::open, ReleaseGil())
+      .def_static("open", nb::overload_cast<const std::filesystem::path &>(&Module::open),
+                  ReleaseGil())
       .def("save", &Module::save, ReleaseGil())
       .def_prop_ro("inputs", [](const Module &module) { return borrow(module.getInputs()); })
       .def_prop_ro("outputs", [](const Module &module) { return borrow(module.getOutputs()); })

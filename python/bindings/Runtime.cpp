@@ -1,4 +1,4 @@
-// Devices, models and their measurements.
+// Devices, tensors, timers, models and their measurements.
 
 #include "Bindings.h"
 #include "core/Device.h"
@@ -43,12 +43,58 @@ void bindMeasurements(nb::module_ &scope) {
       .def_ro("clock", &Profile::clock);
 }
 
-void run(Model &model, const Feeds &feeds, const std::vector<MutableBytes> &arrays) {
-  std::vector<std::span<std::byte>> outputs;
-  outputs.reserve(arrays.size());
-  for (const MutableBytes &array : arrays)
-    outputs.push_back(std::as_writable_bytes(std::span(array.data(), array.size())));
-  model.run(feeds, outputs);
+std::span<std::byte> toBytes(const MutableBytes &array) {
+  return std::as_writable_bytes(std::span(array.data(), array.size()));
+}
+
+void bindTensorsAndTimers(nb::module_ &scope) {
+  using namespace std::chrono_literals;
+  nb::class_<Tensor>(scope, "DeviceTensor")
+      .def_prop_ro("type", [](const Tensor &tensor) { return tensor.getType().element; })
+      .def_prop_ro("shape", [](const Tensor &tensor) { return tensor.getType().shape; })
+      .def_prop_ro("scope", [](const Tensor &tensor) { return getScopeName(tensor.getScope()); })
+      .def("write", &Tensor::write, ReleaseGil())
+      .def(
+          "read",
+          [](const Tensor &tensor, const MutableBytes &array) { tensor.read(toBytes(array)); },
+          "array"_a.noconvert(), ReleaseGil())
+      .def("copy_from", &Tensor::copyFrom, ReleaseGil())
+      .def(
+          "to",
+          [](const Tensor &tensor, std::string_view scope) { return tensor.to(parseScope(scope)); },
+          ReleaseGil())
+      .def(
+          "alias",
+          [](const Tensor &tensor, schema::DataType type, std::vector<int64_t> shape,
+             std::string_view scope) {
+            return tensor.alias({type, std::move(shape)}, parseScope(scope));
+          },
+          ReleaseGil());
+
+  nb::class_<Timer>(scope, "Timer")
+      .def_prop_ro("clock", &Timer::getClock)
+      .def("stop", &Timer::stop, ReleaseGil())
+      .def("elapsed_us", [](const Timer &timer) { return timer.getElapsed() / 1us; }, ReleaseGil());
+}
+
+using Destinations = std::vector<std::variant<std::shared_ptr<Tensor>, MutableBytes>>;
+
+std::vector<Output> toOutputs(const Destinations &destinations) {
+  std::vector<Output> outputs;
+  outputs.reserve(destinations.size());
+  for (const auto &destination : destinations) {
+    const auto *array = std::get_if<MutableBytes>(&destination);
+    outputs.push_back(array ? Output(toBytes(*array)) : std::get<0>(destination));
+  }
+  return outputs;
+}
+
+void run(Model &model, const Feeds &feeds, const Destinations &outputs) {
+  model.run(feeds, toOutputs(outputs));
+}
+
+std::unique_ptr<Submission> submit(Model &model, const Feeds &feeds, const Destinations &outputs) {
+  return model.submit(feeds, toOutputs(outputs));
 }
 
 } // namespace
@@ -57,7 +103,19 @@ void bindRuntime(nb::module_ &scope) {
   bindFeeds(scope);
   bindMeasurements(scope);
 
+  bindTensorsAndTimers(scope);
+
+  nb::class_<Submission>(scope, "Submission")
+      .def("is_done", &Submission::isDone, ReleaseGil())
+      .def("wait", &Submission::wait, ReleaseGil());
+
   nb::class_<Model>(scope, "Model")
+      .def_prop_ro("arena_bytes",
+                   [](const Model &model) { return model.getFootprint().arenaBytes; })
+      .def_prop_ro("live_bytes", [](const Model &model) { return model.getFootprint().liveBytes; })
+      .def("clone", &Model::clone, ReleaseGil())
+      .def("submit", &submit, "feeds"_a, "outputs"_a.noconvert(), nb::keep_alive<0, 1>(),
+           nb::keep_alive<0, 3>(), ReleaseGil())
       .def("run", &run, "feeds"_a, "outputs"_a.noconvert(), ReleaseGil())
       .def(
           "benchmark", [](Model &model, const Feeds &feeds) { return model.benchmark(feeds); },
@@ -69,6 +127,15 @@ void bindRuntime(nb::module_ &scope) {
   nb::class_<Device>(scope, "Device")
       .def_prop_ro("spec", &Device::getSpec)
       .def_prop_ro("target", &Device::getTarget, nb::rv_policy::copy)
+      .def_prop_ro("allocated_bytes", &Device::countAllocatedBytes)
+      .def(
+          "create_tensor",
+          [](Device &device, schema::DataType type, std::vector<int64_t> shape,
+             std::string_view scope) {
+            return device.createTensor({type, std::move(shape)}, parseScope(scope));
+          },
+          ReleaseGil())
+      .def("start_timer", &Device::startTimer, ReleaseGil())
       .def("load", &Device::load, ReleaseGil());
 
   nb::class_<DeviceInfo>(scope, "DeviceInfo")
@@ -76,7 +143,10 @@ void bindRuntime(nb::module_ &scope) {
       .def_ro("target", &DeviceInfo::target)
       .def_ro("is_software", &DeviceInfo::isSoftware);
 
-  scope.def("open_device", &openDevice, ReleaseGil());
+  scope.def(
+      "open_device",
+      [](std::string_view spec) { return openDevice(spec, {.cacheFolder = getUserCacheFolder()}); },
+      ReleaseGil());
   scope.def("list_devices", &listDevices, ReleaseGil());
   scope.def("is_available", &isAvailable, ReleaseGil());
 }

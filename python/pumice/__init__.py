@@ -11,6 +11,7 @@ from ._errors import BadInputError, DeviceLostError, Error, OutOfMemoryError, Un
 from ._model import Model
 from ._module import Module, load
 from ._target import Target
+from ._tensor import Tensor
 
 __all__ = [
     "BadInputError",
@@ -21,6 +22,7 @@ __all__ = [
     "Module",
     "OutOfMemoryError",
     "Target",
+    "Tensor",
     "UnsupportedError",
     "compile",
     "device",

@@ -3,10 +3,37 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._errors import BadInputError
 
 
 def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     """The elements, aligned, little-endian and in row-major order. A view if they already are."""
     dense = np.require(array, array.dtype.newbyteorder("<"), ["C_CONTIGUOUS", "ALIGNED"])
     return dense.reshape(-1).view(np.uint8)
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """Takes what offers DLPack or the buffer protocol without a copy, and converts the rest."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError) as error:
+        raise BadInputError(
+            f"cannot read a {type(value).__name__} through DLPack: {error}\n"
+            "  pass a plain array in the host's memory"
+        ) from error
+
+
+def as_element(dtype: DTypeLike) -> _native.DataType:
+    name, known = np.dtype(dtype).name, _native.DataType.__members__
+    if name not in known:
+        raise BadInputError(f"no tensor holds {name}\n  choose from: {', '.join(known)}")
+    return known[name]
+
+
+def as_view(array: NDArray[Any]) -> _native.HostView:
+    return _native.HostView(as_element(array.dtype), array.shape, as_bytes(array))

@@ -1,10 +1,16 @@
+from collections.abc import Sequence
 from typing import Self
 
+from numpy.typing import ArrayLike, DTypeLike
+
 from . import _native
+from ._arrays import as_array, as_element
 from ._errors import BadInputError
 from ._model import Model
 from ._module import Module
 from ._target import Target
+from ._tensor import Tensor
+from ._timer import Timer
 
 
 class Device:
@@ -27,19 +33,38 @@ class Device:
 
     def load(self, module: Module) -> Model:
         """Uploads the weights and builds the pipelines."""
-        if self._handle is None:
-            raise BadInputError(
-                f"the device is closed\n  open it again with pumice.device('{self._spec}')"
-            )
         if not isinstance(module, Module):
             raise BadInputError(
                 f"a device loads a Module, not an object of type {type(module).__name__}\n"
                 "  make one with pumice.compile or pumice.load"
             )
-        return Model(self._handle.load(module._handle), module)
+        return Model(self._open.load(module._handle), module)
+
+    def empty(self, shape: Sequence[int], dtype: DTypeLike, scope: str = "global") -> Tensor:
+        """A tensor whose elements are garbage. In a texture scope, the last axis must be 4."""
+        return Tensor(self._open.create_tensor(as_element(dtype), shape, scope))
+
+    def tensor(self, array: ArrayLike, scope: str = "global") -> Tensor:
+        """A copy of the array on the device."""
+        source = as_array(array)
+        tensor = self.empty(source.shape, source.dtype, scope)
+        tensor.copy_from(source)
+        return tensor
+
+    def timer(self) -> Timer:
+        """Times this device's work in a `with` block, and then gives `.elapsed_us`."""
+        return Timer(self._open)
+
+    @property
+    def _open(self) -> _native.Device:
+        if self._handle is None:
+            raise BadInputError(
+                f"the device is closed\n  open it again with pumice.device('{self._spec}')"
+            )
+        return self._handle
 
     def close(self) -> None:
-        """Lets go of the device. Models that it loaded keep working for as long as they live."""
+        """Lets go of the device. Its models and tensors keep working for as long as they live."""
         self._handle = None
 
     def __enter__(self) -> Self:

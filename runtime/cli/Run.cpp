@@ -100,7 +100,7 @@ std::string describe(const std::string &spec, const std::string &name, bool isSo
 void run(const RunOptions &options, std::ostream &report) {
   std::shared_ptr<Module> module = Module::open(options.module);
   Tensors inputs = readInputs(options.inputs);
-  std::shared_ptr<Device> device = openDevice(options.device);
+  std::shared_ptr<Device> device = openDevice(options.device, {.cacheFolder = options.cacheFolder});
   std::unique_ptr<Model> model = device->load(module);
   report << "device  " << describe(device->getSpec(), device->getName(), device->isSoftware());
 

@@ -14,6 +14,8 @@ struct RunOptions {
   std::vector<std::string> inputs;
   /// If not empty, receives a .npy file for each output.
   std::filesystem::path outputFolder;
+  /// For compiled pipelines.
+  std::filesystem::path cacheFolder;
   bool benchmark = false;
   bool profile = false;
   Sampling sampling;

@@ -5,9 +5,12 @@ add_library(PumiceCore STATIC
   Device.cpp
   File.cpp
   Guard.cpp
+  HostResources.cpp
   HostTensor.cpp
   Model.cpp
   Module.cpp
   Registry.cpp
+  Scope.cpp
+  Tensor.cpp
   Verifier.cpp)
 target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)

@@ -1,6 +1,7 @@
 #include "core/Device.h"
 
 #include "core/Guard.h"
+#include "core/HostResources.h"
 #include "core/Registry.h"
 #include "core/Support.h"
 
@@ -23,10 +24,22 @@ std::vector<DeviceInfo> listIfSupported(const BackendEntry &backend) {
 
 std::unique_ptr<Model> Device::load(std::shared_ptr<const Module> module) {
   const schema::PlanT &plan = choosePlan(*module, info.target);
-  return loadPlan(std::move(module), plan);
+  return loadPlan({shared_from_this(), std::move(module), plan});
 }
 
-std::shared_ptr<Device> openDevice(std::string_view spec) {
+std::shared_ptr<Tensor> Device::createTensor(HostType type, schema::Scope scope) {
+  Tensor::Description description{shared_from_this(), std::move(type), scope};
+  description.check();
+  return allocate(std::move(description));
+}
+
+std::shared_ptr<Tensor> Device::allocate(Tensor::Description description) {
+  return createTensorOnHost(std::move(description));
+}
+
+std::unique_ptr<Timer> Device::startTimer() { return startTimerOnHost(); }
+
+std::shared_ptr<Device> openDevice(std::string_view spec, const DeviceOptions &options) {
   const BackendEntry *backend = findBackend(getBackendName(spec));
   if (!backend)
     fail(Error::Kind::BadInput, "unknown device '", spec, "'\n  this build's back ends are: ",
@@ -35,7 +48,7 @@ std::shared_ptr<Device> openDevice(std::string_view spec) {
   std::vector<DeviceInfo> devices = backend->list();
   for (DeviceInfo &device : devices)
     if (spec == backend->name || spec == device.spec)
-      return backend->open(std::move(device));
+      return backend->open(std::move(device), options);
   fail(Error::Kind::BadInput, "there is no device '", spec,
        "'\n  choose from: ", join(devices, ", ", [](const DeviceInfo &info) {
          return concat(info.spec, " (", info.target.name, ")");

@@ -2,7 +2,9 @@
 #define PUMICE_CORE_DEVICE_H
 
 #include "core/Model.h"
+#include "core/Timer.h"
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,8 +19,16 @@ struct DeviceInfo {
   bool isSoftware = false;
 };
 
-/// Something that runs modules. Any thread may use it.
-class Device {
+struct DeviceOptions {
+  /// Where compiled pipelines are kept between processes. If empty, they are not.
+  std::filesystem::path cacheFolder;
+  /// Hears, on the calling thread, of problems that are no errors.
+  std::function<void(const std::string &)> log;
+};
+
+/// Something that runs modules, and does its work in the order of the calls. Any thread may use it.
+/// Its models, tensors and timers keep it alive.
+class Device : public std::enable_shared_from_this<Device> {
 public:
   virtual ~Device() = default;
 
@@ -30,18 +40,28 @@ public:
   /// Prepares the module's first plan whose needs this device meets.
   std::unique_ptr<Model> load(std::shared_ptr<const Module> module);
 
+  /// Its elements are garbage.
+  std::shared_ptr<Tensor> createTensor(HostType type, schema::Scope scope = schema::Scope::Buffer);
+
+  /// Does not wait for the device.
+  virtual std::unique_ptr<Timer> startTimer();
+
+  /// What this process holds of the GPU's memory. It is 0 where the host's heap is used.
+  virtual uint64_t countAllocatedBytes() const { return 0; }
+
 protected:
   explicit Device(DeviceInfo info) : info(std::move(info)) {}
 
 private:
-  virtual std::unique_ptr<Model> loadPlan(std::shared_ptr<const Module> module,
-                                          const schema::PlanT &plan) = 0;
+  virtual std::unique_ptr<Model> loadPlan(Model::Description description) = 0;
+  /// This and `startTimer` use the host's memory and clock, unless a back end overrides them.
+  virtual std::shared_ptr<Tensor> allocate(Tensor::Description description);
 
   DeviceInfo info;
 };
 
 /// A spec is a back end's name and perhaps a selector: "vulkan", "vulkan:1" or "llvm".
-std::shared_ptr<Device> openDevice(std::string_view spec);
+std::shared_ptr<Device> openDevice(std::string_view spec, const DeviceOptions &options = {});
 
 /// The devices of every back end that is linked in and works on this machine.
 std::vector<DeviceInfo> listDevices();

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <random>
 #include <system_error>
 
@@ -46,25 +47,50 @@ bool writeAll(int file, std::span<const std::byte> bytes) {
   return true;
 }
 
+uint64_t getFileSize(int file, const std::filesystem::path &name) {
+  struct stat status;
+  if (fstat(file, &status) != 0)
+    failTo("read", name, errno);
+  if (!S_ISREG(status.st_mode))
+    fail(Error::Kind::BadInput, "cannot read '", name.string(), "': it is not a regular file");
+  return status.st_size;
+}
+
+MappedFile map(int file, const std::filesystem::path &name, uint64_t offset, size_t size) {
+  if (size == 0)
+    return {};
+  size_t lead = offset % sysconf(_SC_PAGESIZE);
+  size_t length = lead + size;
+  void *address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file, offset - lead);
+  if (address == MAP_FAILED)
+    failTo("map", name, errno);
+  auto unmap = [address, length](const std::byte *) { munmap(address, length); };
+  return {{static_cast<const std::byte *>(address) + lead, unmap}, size};
+}
+
 } // namespace
 
 MappedFile mapFile(const std::filesystem::path &path) {
   // Without O_NONBLOCK, opening a named pipe would wait for its writer.
   FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status;
-  if (file < 0 || fstat(file, &status) != 0)
+  if (file < 0)
     failTo("read", path, errno);
-  if (!S_ISREG(status.st_mode))
-    fail(Error::Kind::BadInput, "cannot read '", path.string(), "': it is not a regular file");
+  return map(file, path, 0, getFileSize(file, path));
+}
 
-  size_t size = status.st_size;
-  if (size == 0)
-    return {};
-  void *address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (address == MAP_FAILED)
-    failTo("map", path, errno);
-  auto unmap = [address, size](const std::byte *) { munmap(address, size); };
-  return {{static_cast<const std::byte *>(address), unmap}, size};
+MappedFile mapFileRange(int file, uint64_t offset, size_t size) {
+  std::string name = concat("file descriptor ", file);
+  if (uint64_t whole = getFileSize(file, name); offset > whole || size > whole - offset)
+    fail(Error::Kind::BadInput, "cannot read ", size, " bytes at offset ", offset, " of ", name,
+         ", which has ", whole);
+  return map(file, name, offset, size);
+}
+
+std::filesystem::path getUserCacheFolder() {
+  for (auto [variable, folder] : {std::pair("XDG_CACHE_HOME", "pumice"), {"HOME", ".cache/pumice"}})
+    if (const char *value = std::getenv(variable); value && *value)
+      return std::filesystem::path(value) / folder;
+  return {};
 }
 
 void writeFile(const std::filesystem::path &path,

@@ -3,6 +3,8 @@
 #include "core/Plan.h"
 #include "core/Support.h"
 
+#include <utility>
+
 namespace pumice {
 namespace {
 
@@ -16,37 +18,62 @@ std::string describeInputs(const Ports &ports) {
          });
 }
 
+void checkDevice(const Tensor &tensor, const Model &model, std::string_view role,
+                 const schema::PortT &port) {
+  if (&tensor.getDevice() != &model.getDevice())
+    fail(BadInput, role, " '", port.name,
+         "' is a tensor of another device\n  use one that the model's own device made");
+}
+
 /// Puts the feeds in the order of the ports that they must match.
-std::vector<std::span<const std::byte>> matchFeeds(const Feeds &feeds, const Ports &ports) {
+std::vector<const Feed *> matchFeeds(const Feeds &feeds, const Model &model) {
+  const Ports &ports = model.getPlan().inputs;
   for (const auto &feed : feeds)
     if (std::ranges::none_of(ports, [&](const auto &port) { return port->name == feed.first; }))
       fail(BadInput, "there is no input '", feed.first, "'\n  ", describeInputs(ports));
 
-  std::vector<std::span<const std::byte>> inputs;
+  std::vector<const Feed *> inputs;
   inputs.reserve(ports.size());
   for (const auto &port : ports) {
     auto feed = feeds.find(port->name);
     if (feed == feeds.end())
       fail(BadInput, "input '", port->name, "' is missing\n  ", describeInputs(ports));
-    const HostType &given = feed->second.type;
+    const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&feed->second);
+    if (tensor)
+      checkDevice(**tensor, model, "input", *port);
+    const HostType &given = tensor ? (*tensor)->getType() : std::get<HostView>(feed->second).type;
     if (HostType expected = HostType::of(*port); given != expected)
       fail(BadInput, "input '", port->name, "' must be ", expected.str(), ", but is ", given.str(),
            given.element != expected.element
                ? "\n  convert its elements to the model's type"
                : "\n  reshape it, or compile the model for this shape");
-    inputs.push_back(feed->second.getBytes());
+    inputs.push_back(&feed->second);
   }
   return inputs;
 }
 
-void checkOutputs(Model::Outputs outputs, const Ports &ports) {
+void checkOutput(const Output &output, const schema::PortT &port, const Model &model) {
+  HostType type = HostType::of(port);
+  if (const auto *bytes = std::get_if<std::span<std::byte>>(&output)) {
+    if (bytes->size() != type.getBytes())
+      fail(BadInput, "output '", port.name, "' is ", type.str(), " and needs ", type.getBytes(),
+           " bytes, but was given ", bytes->size());
+    return;
+  }
+  const Tensor &tensor = *std::get<std::shared_ptr<Tensor>>(output);
+  checkDevice(tensor, model, "output", port);
+  if (tensor.getType() != type)
+    fail(BadInput, "output '", port.name, "' is ", type.str(), ", but was given a tensor of ",
+         tensor.getType().str());
+}
+
+void checkOutputs(Model::Outputs outputs, const Model &model) {
+  const Ports &ports = model.getPlan().outputs;
   if (outputs.size() != ports.size())
     fail(BadInput, "the model has ", ports.size(), " outputs, but was given memory for ",
          outputs.size());
   for (size_t index = 0; index < ports.size(); ++index)
-    if (HostType type = HostType::of(*ports[index]); outputs[index].size() != type.getBytes())
-      fail(BadInput, "output '", ports[index]->name, "' is ", type.str(), " and needs ",
-           type.getBytes(), " bytes, but was given ", outputs[index].size());
+    checkOutput(outputs[index], *ports[index], model);
 }
 
 /// Warms up, then collects at least one result of `measure`.
@@ -76,26 +103,54 @@ double getMedian(const std::vector<Sample> &samples, Projection project) {
 
 } // namespace
 
+std::unique_lock<std::mutex> Model::takeTurn() {
+  std::unique_lock lock(turn);
+  finishPending();
+  return lock;
+}
+
+void Model::finishPending() {
+  Submission *submission = std::exchange(pending, nullptr);
+  if (!submission)
+    return;
+  try {
+    finish(submission->outputs);
+  } catch (...) {
+    submission->failure = std::current_exception();
+  }
+}
+
 void Model::run(const Feeds &feeds, Outputs outputs) {
-  auto inputs = matchFeeds(feeds, plan.inputs);
-  checkOutputs(outputs, plan.outputs);
-  std::scoped_lock lock(turn);
-  execute(inputs, outputs);
+  auto inputs = matchFeeds(feeds, *this);
+  checkOutputs(outputs, *this);
+  auto lock = takeTurn();
+  start(inputs, outputs);
+  finish(outputs);
 }
 
 std::vector<HostTensor> Model::run(const Feeds &feeds) {
   std::vector<HostTensor> results;
-  std::vector<std::span<std::byte>> outputs;
-  outputs.reserve(plan.outputs.size());
-  for (const auto &port : plan.outputs)
-    outputs.push_back(results.emplace_back(HostType::of(*port)).getBytes());
+  std::vector<Output> outputs;
+  outputs.reserve(getPlan().outputs.size());
+  for (const auto &port : getPlan().outputs)
+    outputs.emplace_back(results.emplace_back(HostType::of(*port)).getBytes());
   run(feeds, outputs);
   return results;
 }
 
+std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs) {
+  auto inputs = matchFeeds(feeds, *this);
+  checkOutputs(outputs, *this);
+  auto submission = std::make_unique<Submission>(*this, outputs);
+  auto lock = takeTurn();
+  start(inputs, outputs);
+  pending = submission.get();
+  return submission;
+}
+
 Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling) {
   using namespace std::chrono_literals;
-  std::scoped_lock lock(turn);
+  auto lock = takeTurn();
   uploadFeeds(feeds);
   auto samples = takeSamples(sampling, [&] {
     Timing timing = timePlan();
@@ -109,9 +164,10 @@ Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling) {
 
 Profile Model::profile(const Feeds &feeds, const Sampling &sampling) {
   using namespace std::chrono_literals;
-  std::scoped_lock lock(turn);
+  auto lock = takeTurn();
   uploadFeeds(feeds);
   auto samples = takeSamples(sampling, [&] { return timeSteps(); });
+  const schema::PlanT &plan = getPlan();
   Profile profile{.clock = getClock()};
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     const schema::DispatchT &dispatch = getDispatch(plan, step);
@@ -123,15 +179,34 @@ Profile Model::profile(const Feeds &feeds, const Sampling &sampling) {
 
 void Model::uploadFeeds(const Feeds &feeds) {
   if (!feeds.empty())
-    return upload(matchFeeds(feeds, plan.inputs));
+    return upload(matchFeeds(feeds, *this));
 
   std::vector<HostTensor> tensors;
-  std::vector<std::span<const std::byte>> inputs;
-  for (const auto &port : plan.inputs) {
+  Feeds random;
+  for (const auto &port : getPlan().inputs) {
     tensors.push_back(HostTensor::random(HostType::of(*port), /*seed=*/tensors.size()));
-    inputs.emplace_back(tensors.back().getBytes());
+    random[port->name] = tensors.back().getView();
   }
-  upload(inputs);
+  upload(matchFeeds(random, *this));
+}
+
+Submission::~Submission() {
+  std::scoped_lock lock(model.turn);
+  if (model.pending == this)
+    model.pending = nullptr;
+}
+
+bool Submission::isDone() {
+  std::scoped_lock lock(model.turn);
+  return model.pending != this || model.isIdle();
+}
+
+void Submission::wait() {
+  std::scoped_lock lock(model.turn);
+  if (model.pending == this)
+    model.finishPending();
+  if (failure)
+    std::rethrow_exception(failure);
 }
 
 } // namespace pumice

@@ -1,6 +1,5 @@
 #include "core/Module.h"
 
-#include "core/File.h"
 #include "core/Support.h"
 #include "core/Verifier.h"
 #include "schema/Container.h"
@@ -68,18 +67,34 @@ Module::Module(std::shared_ptr<const std::byte[]> bytes, size_t size)
   verifyHeader(header, weights.size());
 }
 
+std::shared_ptr<Module> Module::adopt(const MappedFile &file) {
+  compareChecksums(splitFile({file.bytes.get(), file.size}));
+  auto module = std::make_shared<Module>(file.bytes, file.size);
+  if (module->needsHostCode())
+    fail(Unsupported, "the module is for the target 'llvm', whose code no file holds"
+                      "\n  compile the model in the process that runs it");
+  return module;
+}
+
 std::shared_ptr<Module> Module::open(const std::filesystem::path &path) {
   MappedFile file = mapFile(path);
   try {
-    compareChecksums(splitFile({file.bytes.get(), file.size}));
-    auto module = std::make_shared<Module>(file.bytes, file.size);
-    if (module->needsHostCode())
-      fail(Unsupported, "the module is for the target 'llvm', whose code no file holds"
-                        "\n  compile the model in the process that runs it");
-    return module;
+    return adopt(file);
   } catch (const Error &error) {
     fail(error.getKind(), "cannot load '", path.string(), "': ", error.what());
   }
+}
+
+std::shared_ptr<Module> Module::open(int file, uint64_t offset, size_t size) {
+  MappedFile range = mapFileRange(file, offset, size);
+  // The header is read in place, and holds 64-bit numbers.
+  return offset % sizeof(uint64_t) == 0 ? adopt(range) : read({range.bytes.get(), size});
+}
+
+std::shared_ptr<Module> Module::read(std::span<const std::byte> file) {
+  std::shared_ptr<std::byte[]> copy(new std::byte[file.size()]);
+  std::ranges::copy(file, copy.get());
+  return adopt({copy, file.size()});
 }
 
 void Module::save(const std::filesystem::path &path) const {

@@ -1,6 +1,7 @@
 #ifndef PUMICE_CORE_MODULE_H
 #define PUMICE_CORE_MODULE_H
 
+#include "core/File.h"
 #include "schema/Module_generated.h"
 
 #include <filesystem>
@@ -16,13 +17,17 @@ using Ports = std::vector<std::unique_ptr<schema::PortT>>;
 /// A compiled model. It is immutable, and every index, enum, size and offset in it is verified.
 class Module {
 public:
-  /// Takes the bytes of a module file, aligned to schema::kWeightAlignment. They were made in this
+  /// Takes the bytes of a module file, aligned to 8 at least. They were made in this
   /// process, so their checksums are not compared.
   Module(std::shared_ptr<const std::byte[]> bytes, size_t size);
   virtual ~Module() = default;
 
   /// Maps a file and compares its checksums.
   static std::shared_ptr<Module> open(const std::filesystem::path &path);
+  /// Likewise for a part of an open file, such as an asset in an APK.
+  static std::shared_ptr<Module> open(int file, uint64_t offset, size_t size);
+  /// Copies a file's bytes and compares their checksums.
+  static std::shared_ptr<Module> read(std::span<const std::byte> file);
 
   /// Replaces the file atomically.
   void save(const std::filesystem::path &path) const;
@@ -40,6 +45,7 @@ public:
   }
 
 private:
+  static std::shared_ptr<Module> adopt(const MappedFile &file);
   bool needsHostCode() const;
 
   std::shared_ptr<const std::byte[]> bytes;

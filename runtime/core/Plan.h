@@ -23,6 +23,22 @@ inline const schema::DispatchT &getDispatch(const schema::PlanT &plan, size_t st
   return *plan.steps[step]->action.AsDispatch();
 }
 
+struct Operand {
+  uint32_t tensor;
+  bool isWrite;
+};
+
+/// The tensors whose memory a step touches.
+inline std::vector<Operand> getOperands(const schema::PlanT &plan, size_t step) {
+  const schema::DispatchT &dispatch = getDispatch(plan, step);
+  const std::vector<schema::BindingKind> &kinds = plan.kernels[dispatch.kernel]->bindings;
+  std::vector<Operand> operands;
+  for (size_t binding = 0; binding < kinds.size(); ++binding)
+    if (kinds[binding] != schema::BindingKind::Sizes)
+      operands.push_back({dispatch.tensors[binding], isWrite(kinds[binding])});
+  return operands;
+}
+
 } // namespace pumice
 
 #endif // PUMICE_CORE_PLAN_H

@@ -19,7 +19,7 @@ struct BackendEntry {
   /// install. The bare name opens the first.
   std::vector<DeviceInfo> (*list)();
   /// Opens a device that `list` gave.
-  std::shared_ptr<Device> (*open)(DeviceInfo);
+  std::shared_ptr<Device> (*open)(DeviceInfo, const DeviceOptions &);
 };
 
 struct BackendRegistration {

@@ -5,6 +5,7 @@
 #include "core/Plan.h"
 #include "core/Support.h"
 #include "schema/Container.h"
+#include "schema/Sizes.h"
 
 #include <set>
 
@@ -27,6 +28,14 @@ bool isKnown(Enum value) {
 /// Whether the words start with SPIR-V's five-word header.
 bool isSpirv(const std::vector<uint32_t> &words) {
   return words.size() > 5 && words.front() == 0x07230203;
+}
+
+/// Whether the rank, the strides and the count fit a SizesRecord.
+bool fitsSizesRecord(const std::vector<uint32_t> &shape) {
+  uint32_t count = 1;
+  return shape.size() <= kMaxRank && std::ranges::none_of(shape, [&](uint32_t size) {
+           return __builtin_mul_overflow(count, std::max(size, 1U), &count);
+         });
 }
 
 class PlanVerifier {
@@ -64,6 +73,7 @@ private:
   void verifyTensor(const TensorT &tensor, size_t index) const {
     require(isKnown(tensor.scope), "tensor ", index, " has an unknown scope");
     require(isKnown(tensor.type), "tensor ", index, " has an unknown type");
+    require(fitsSizesRecord(tensor.shape), "tensor ", index, " has too large a shape");
     if (isImage(tensor)) {
       require(tensor.type == DataType::F32 || tensor.type == DataType::F16, "tensor ", index,
               " is an image of ", getTypeName(tensor.type));
@@ -99,6 +109,8 @@ private:
   void verifyKernel(const KernelT &kernel) const {
     require(std::ranges::all_of(kernel.bindings, isKnown<BindingKind>), "kernel '", kernel.name,
             "' has an unknown kind of binding");
+    require(std::ranges::count(kernel.bindings, BindingKind::Sizes) <= kMaxSizesBindings,
+            "kernel '", kernel.name, "' binds the sizes of too many tensors");
     if (!isForVulkan())
       return;
     require(isSpirv(kernel.spirv), "kernel '", kernel.name, "' is not SPIR-V");
@@ -118,6 +130,8 @@ private:
 
   void verifyBinding(BindingKind kind, uint32_t index, size_t step) const {
     require(index < plan.tensors.size(), "step ", step, " names a missing tensor");
+    if (kind == BindingKind::Sizes)
+      return;
     const TensorT &tensor = *plan.tensors[index];
     require(isImage(kind) == isImage(tensor), "step ", step, " binds tensor ", index, " of scope ",
             EnumNameScope(tensor.scope), " as ", EnumNameBindingKind(kind));

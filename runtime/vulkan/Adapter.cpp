@@ -1,15 +1,15 @@
 #include "vulkan/Adapter.h"
 
-#include "vulkan/Boundary.h"
+#include "vulkan/Buffer.h"
 
 namespace pumice::vulkan {
 namespace {
 
 vk::raii::Device createDevice(const Gpu &gpu) {
   const DeviceSetup &setup = gpu.setup;
-  float priority = 1;
-  vk::DeviceQueueCreateInfo queue{
-      .queueFamilyIndex = setup.queueFamily, .queueCount = 1, .pQueuePriorities = &priority};
+  std::vector<float> priorities(setup.queueCount, 1);
+  vk::DeviceQueueCreateInfo queue{.queueFamilyIndex = setup.queueFamily};
+  queue.setQueuePriorities(priorities);
   vk::DeviceCreateInfo info;
   info.setQueueCreateInfos(queue).setPEnabledExtensionNames(setup.extensions);
 
@@ -34,21 +34,33 @@ vk::raii::Device createDevice(const Gpu &gpu) {
 } // namespace
 
 Adapter::Adapter(const Instance &instance, const Gpu &gpu)
-    : instance(instance), setup(gpu.setup), device(createDevice(gpu)),
-      queue(device, setup.queueFamily), allocator(instance.getHandle(), gpu.handle, device),
-      pipelineCache(device) {}
+    : instance(instance), gpu(gpu.handle), setup(gpu.setup), device(createDevice(gpu)),
+      allocator(instance.getHandle(), gpu.handle, device), pipelineCache(device),
+      uploadStaging(kStagingBuffers), readBackStaging(kStagingBuffers) {
+  for (uint32_t index = 0; index < setup.queueCount; ++index)
+    queues.push_back(std::make_shared<Queue>(device, setup.queueFamily, index));
+}
 
-std::shared_ptr<Adapter> Adapter::share(size_t gpuIndex) {
+std::shared_ptr<Adapter> Adapter::share(const Instance &instance, const Gpu &gpu) {
   static std::mutex mutex;
-  static std::map<size_t, std::weak_ptr<Adapter>> adapters;
+  static std::map<const Gpu *, std::weak_ptr<Adapter>> adapters;
   std::scoped_lock lock(mutex);
-  std::shared_ptr<Adapter> adapter = adapters[gpuIndex].lock();
-  if (!adapter) {
-    const Instance &instance = Instance::get();
-    adapter.reset(new Adapter(instance, instance.getGpus().at(gpuIndex)), Teardown());
-    adapters[gpuIndex] = adapter;
+  std::shared_ptr<Adapter> adapter = adapters[&gpu].lock();
+  if (!adapter || adapter->isLost) {
+    adapter.reset(new Adapter(instance, gpu), Teardown());
+    adapters[&gpu] = adapter;
   }
   return adapter;
+}
+
+std::shared_ptr<Queue> Adapter::acquireQueue() {
+  std::scoped_lock lock(queueMutex);
+  return *std::ranges::min_element(queues, {}, [](const auto &queue) { return queue.use_count(); });
+}
+
+std::shared_ptr<const Buffer> Adapter::borrowStaging(Memory::Use use) {
+  return (use == Memory::Use::Upload ? uploadStaging : readBackStaging)
+      .borrow(*this, kStagingBytes, use);
 }
 
 } // namespace pumice::vulkan

@@ -1,36 +1,78 @@
 #ifndef PUMICE_VULKAN_ADAPTER_H
 #define PUMICE_VULKAN_ADAPTER_H
 
-#include "vulkan/Allocator.h"
+#include "vulkan/Boundary.h"
 #include "vulkan/Instance.h"
+#include "vulkan/Memory.h"
 #include "vulkan/PipelineCache.h"
+#include "vulkan/Pool.h"
 #include "vulkan/Queue.h"
 
+#include <atomic>
+
 namespace pumice::vulkan {
+
+class Buffer;
 
 /// An open GPU, with all that its models share. Any thread may use it. It must outlive everything
 /// that is created on it.
 class Adapter {
 public:
+  /// Filling this much takes about a millisecond, which dwarfs the cost of a submission. It holds a
+  /// row of any image.
+  static constexpr uint64_t kStagingBytes = 8 << 20;
+  /// For each direction. Further threads wait for one.
+  static constexpr size_t kStagingBuffers = 2;
+
   Adapter(const Instance &instance, const Gpu &gpu);
 
-  /// The one adapter of a GPU of Instance::get(). It lives for as long as someone holds it.
-  static std::shared_ptr<Adapter> share(size_t gpuIndex);
+  /// The one adapter of a GPU, for as long as someone holds it and it is not lost.
+  static std::shared_ptr<Adapter> share(const Instance &instance, const Gpu &gpu);
 
+  /// Calls `body` as `vulkan::guard` does. Once the device is lost, every call fails.
+  template <typename Body>
+  auto guard(Body body) try {
+    return vulkan::guard([&] {
+      if (isLost)
+        check(VK_ERROR_DEVICE_LOST, "an earlier call");
+      return body();
+    });
+  } catch (const Error &error) {
+    if (error.getKind() == Error::Kind::DeviceLost)
+      isLost = true;
+    throw;
+  }
+
+  /// The queue that the fewest hold.
+  std::shared_ptr<Queue> acquireQueue();
+
+  /// Lends a buffer of kStagingBytes, for Memory::Use::Upload or ReadBack.
+  std::shared_ptr<const Buffer> borrowStaging(Memory::Use use);
+
+  /// For buffers that the host fills or reads.
+  Memory::Use getBufferUse() const {
+    return setup.hasUnifiedMemory ? Memory::Use::Unified : Memory::Use::Device;
+  }
+
+  const vk::raii::PhysicalDevice &getGpu() const { return gpu; }
   const DeviceSetup &getSetup() const { return setup; }
   bool isValidating() const { return instance.isValidating(); }
   const vk::raii::Device &getDevice() const { return device; }
   const Allocator &getAllocator() const { return allocator; }
-  Queue &getQueue() { return queue; }
   PipelineCache &getPipelineCache() { return pipelineCache; }
 
 private:
   const Instance &instance;
+  const vk::raii::PhysicalDevice &gpu;
   const DeviceSetup &setup;
   vk::raii::Device device;
-  Queue queue;
+  std::mutex queueMutex;
+  std::vector<std::shared_ptr<Queue>> queues;
   Allocator allocator;
   PipelineCache pipelineCache;
+  Pool<Buffer> uploadStaging;
+  Pool<Buffer> readBackStaging;
+  std::atomic<bool> isLost = false;
 };
 
 } // namespace pumice::vulkan

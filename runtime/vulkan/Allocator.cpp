@@ -19,6 +19,12 @@ Allocator::Allocator(const vk::raii::Instance &instance, const vk::raii::Physica
   handle.reset(allocator);
 }
 
+uint64_t Allocator::countAllocatedBytes() const {
+  VmaTotalStatistics statistics;
+  vmaCalculateStatistics(getHandle(), &statistics);
+  return statistics.total.statistics.allocationBytes;
+}
+
 uint32_t Allocator::getDeviceLocalTypes() const {
   const VkPhysicalDeviceMemoryProperties *memory = nullptr;
   vmaGetMemoryProperties(getHandle(), &memory);

@@ -13,6 +13,9 @@ public:
 
   VmaAllocator getHandle() const { return handle.get(); }
 
+  /// The size of all Memory that is alive.
+  uint64_t countAllocatedBytes() const;
+
   /// The memory types that are local to the device, as a mask.
   uint32_t getDeviceLocalTypes() const;
 

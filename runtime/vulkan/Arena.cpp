@@ -11,7 +11,7 @@ constexpr uint64_t kMinAlignment = 256;
 std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
   std::map<uint32_t, Range> lifetimes;
   for (size_t step = 0; step < plan.steps.size(); ++step)
-    for (uint32_t tensor : getDispatch(plan, step).tensors)
+    for (auto [tensor, isWrite] : getOperands(plan, step))
       if (!isWeight(*plan.tensors[tensor]))
         lifetimes.try_emplace(tensor, Range{.begin = step}).first->second.end = step + 1;
   for (const auto *ports : {&plan.inputs, &plan.outputs})
@@ -86,18 +86,26 @@ void Arena::allocate(const Adapter &adapter, const Pool &pool) {
 std::vector<Range> Arena::findWavesFromPlaces() const {
   std::vector<std::vector<Access>> accesses(plan.steps.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
-    const schema::DispatchT &dispatch = getDispatch(plan, step);
-    const schema::KernelT &kernel = *plan.kernels[dispatch.kernel];
-    for (size_t binding = 0; binding < kernel.bindings.size(); ++binding) {
-      uint32_t tensor = dispatch.tensors[binding];
+    for (auto [tensor, isWrite] : getOperands(plan, step)) {
       if (isWeight(*plan.tensors[tensor]))
         continue;
       bool isTransition = isImage(*plan.tensors[tensor]) && lifetimes.at(tensor).begin == step;
-      accesses[step].push_back(
-          {places.at(tensor), isWrite(kernel.bindings[binding]) || isTransition});
+      accesses[step].push_back({places.at(tensor), isWrite || isTransition});
     }
   }
   return findWaves(accesses);
+}
+
+uint64_t Arena::countLiveBytes() const {
+  uint64_t peak = 0;
+  for (size_t step = 0; step <= plan.steps.size(); ++step) {
+    uint64_t live = 0;
+    for (const auto &[tensor, lifetime] : lifetimes)
+      if (lifetime.overlaps({step, step + 1}))
+        live += plan.tensors[tensor]->bytes;
+    peak = std::max(peak, live);
+  }
+  return peak;
 }
 
 vk::DescriptorBufferInfo Arena::getBuffer(uint32_t tensor) const {
@@ -107,7 +115,7 @@ vk::DescriptorBufferInfo Arena::getBuffer(uint32_t tensor) const {
 std::vector<vk::Image> Arena::getFreshImages(Range steps) const {
   std::vector<vk::Image> fresh;
   for (size_t step = steps.begin; step < steps.end; ++step)
-    for (uint32_t tensor : getDispatch(plan, step).tensors)
+    for (auto [tensor, isWrite] : getOperands(plan, step))
       if (images.contains(tensor) && lifetimes.at(tensor).begin == step &&
           !contains(fresh, getImage(tensor).getHandle()))
         fresh.push_back(getImage(tensor).getHandle());

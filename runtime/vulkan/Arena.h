@@ -16,6 +16,8 @@ public:
   vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
   const Image &getImage(uint32_t tensor) const { return images.at(tensor); }
   uint64_t getBytes() const { return bytes; }
+  /// The most bytes of tensors that live during one step.
+  uint64_t countLiveBytes() const;
 
   /// The runs of steps that need no barrier among them, given what shares memory.
   const std::vector<Range> &getWaves() const { return waves; }

@@ -1,58 +1,188 @@
-// Offers Vulkan through the core's interfaces, as the devices "vulkan:0", "vulkan:1" and so on.
+#include "vulkan/Backend.h"
 
 #include "core/Registry.h"
-#include "vulkan/Boundary.h"
 #include "vulkan/Executor.h"
+#include "vulkan/Interval.h"
+#include "vulkan/PipelineFile.h"
 
 namespace pumice::vulkan {
 namespace {
 
 constexpr std::string_view kName = "vulkan";
 
-class VulkanModel final : public Model {
+/// What an open device has on the GPU. All its work goes to one queue, which keeps it in order.
+struct Stream {
+  explicit Stream(std::shared_ptr<Adapter> adapter)
+      : adapter(std::move(adapter)), context(*this->adapter, this->adapter->acquireQueue()) {}
+
+  template <typename Body>
+  auto guard(Body body) const {
+    return adapter->guard(body);
+  }
+
+  std::shared_ptr<Adapter> adapter;
+  Interval::Queries queries;
+  Context context;
+};
+
+class VulkanTensor final : public Tensor {
 public:
-  VulkanModel(std::shared_ptr<Adapter> adapter, std::shared_ptr<const Module> module,
-              const schema::PlanT &plan)
-      : Model(std::move(module), plan) {
-    guard([&] { executor.reset(new Executor(std::move(adapter), getModule(), plan)); });
+  VulkanTensor(Description description, Stream &stream, const Storage *original = nullptr)
+      : Tensor(std::move(description)), stream(stream) {
+    stream.guard([&] {
+      stream.context.collect();
+      storage.reset(new Storage(*stream.adapter, getType(), getScope(), original), Teardown());
+    });
+  }
+
+  /// Null for the host's memory.
+  template <typename FeedOrOutput>
+  static SharedStorage findStorage(const FeedOrOutput &place) {
+    const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&place);
+    return tensor ? static_cast<const VulkanTensor &>(**tensor).storage : nullptr;
   }
 
 private:
-  void execute(Inputs inputs, Outputs outputs) override {
-    guard([&] { executor->run(inputs, outputs); });
+  void writeBytes(std::span<const std::byte> source) override {
+    stream.guard([&] { copyFromHost(stream.context, source, *storage); });
+  }
+
+  void readBytes(std::span<std::byte> destination) const override {
+    stream.guard([&] { copyToHost(stream.context, storage, destination); });
+  }
+
+  void copyBytes(const Tensor &source) override {
+    const SharedStorage &from = static_cast<const VulkanTensor &>(source).storage;
+    stream.guard([&] { copyOnDevice(stream.context, from, storage); });
+  }
+
+  std::shared_ptr<Tensor> createAlias(Description description) const override {
+    return std::make_shared<VulkanTensor>(std::move(description), stream, storage.get());
+  }
+
+  Stream &stream;
+  SharedStorage storage;
+};
+
+class VulkanTimer final : public Timer {
+public:
+  VulkanTimer(std::shared_ptr<Device> device, Stream &stream)
+      : device(std::move(device)), stream(stream) {
+    stream.guard([&] { interval.reset(new Interval(stream.context, stream.queries)); });
+  }
+
+  Clock getClock() const override { return stream.adapter->getSetup().timestamps.getClock(); }
+
+private:
+  void markEnd() override {
+    stream.guard([&] { interval->markEnd(); });
+  }
+
+  Duration measure() const override {
+    return stream.guard([&] { return interval->measure(); });
+  }
+
+  std::shared_ptr<Device> device;
+  Stream &stream;
+  std::unique_ptr<Interval, Teardown> interval;
+};
+
+class VulkanModel final : public Model {
+public:
+  VulkanModel(Description description, Stream &stream, Executor::Shared shared)
+      : Model(std::move(description)), stream(stream) {
+    stream.guard(
+        [&] { executor.reset(new Executor(stream.context, getPlan(), std::move(shared))); });
+  }
+
+  std::unique_ptr<Model> clone() const override {
+    return std::make_unique<VulkanModel>(getDescription(), stream, executor->share());
+  }
+
+  Footprint getFootprint() const override { return executor->getFootprint(); }
+
+private:
+  static Route findRoute(Inputs inputs) {
+    Route route(inputs.size());
+    std::ranges::transform(inputs, route.begin(),
+                           [](const Feed *feed) { return VulkanTensor::findStorage(*feed); });
+    return route;
+  }
+
+  void start(Inputs inputs, Outputs outputs) override {
+    Route to(outputs.size());
+    std::ranges::transform(outputs, to.begin(), VulkanTensor::findStorage<Output>);
+    stream.guard([&] { executor->start(inputs, findRoute(inputs), to); });
+  }
+
+  bool isIdle() override {
+    return stream.guard([&] { return executor->isIdle(); });
+  }
+
+  void finish(Outputs outputs) override {
+    stream.guard([&] { executor->finish(outputs); });
   }
 
   void upload(Inputs inputs) override {
-    guard([&] { executor->upload(inputs); });
+    stream.guard([&] { executor->upload(inputs, findRoute(inputs)); });
   }
 
   Timing timePlan() override {
-    return guard([&] { return executor->timePlan(); });
+    return stream.guard([&] { return executor->timePlan(); });
   }
 
   std::vector<Duration> timeSteps() override {
-    return guard([&] { return executor->timeSteps(); });
+    return stream.guard([&] { return executor->timeSteps(); });
   }
 
   Clock getClock() const override { return executor->getClock(); }
 
+  Stream &stream;
   std::unique_ptr<Executor, Teardown> executor;
 };
 
 class VulkanDevice final : public Device {
 public:
-  explicit VulkanDevice(DeviceInfo info) : Device(std::move(info)) {
-    size_t gpuIndex = std::stoul(getSpec().substr(kName.size() + 1));
-    guard([&] { adapter = Adapter::share(gpuIndex); });
+  VulkanDevice(const Instance &instance, const Gpu &gpu, DeviceInfo info,
+               const DeviceOptions &options)
+      : Device(std::move(info)), options(options) {
+    guard([&] { stream.reset(new Stream(Adapter::share(instance, gpu))); });
+    if (options.log && gpu.setup.timestamps.getClock() == Clock::Host)
+      options.log(concat(getName(), " has no timestamps, so its times come from the host's clock"));
+  }
+
+  std::unique_ptr<Timer> startTimer() override {
+    return std::make_unique<VulkanTimer>(shared_from_this(), *stream);
+  }
+
+  uint64_t countAllocatedBytes() const override {
+    return stream->adapter->getAllocator().countAllocatedBytes();
   }
 
 private:
-  std::unique_ptr<Model> loadPlan(std::shared_ptr<const Module> module,
-                                  const schema::PlanT &plan) override {
-    return std::make_unique<VulkanModel>(adapter, std::move(module), plan);
+  std::unique_ptr<Model> loadPlan(Model::Description description) override {
+    Executor::Shared shared = stream->guard([&] {
+      return Executor::Shared{
+          std::make_shared<Weights>(stream->context, *description.module, description.plan),
+          compile(description.plan.kernels)};
+    });
+    return std::make_unique<VulkanModel>(std::move(description), *stream, std::move(shared));
   }
 
-  std::shared_ptr<Adapter> adapter;
+  Pipelines compile(Kernels kernels) const {
+    Adapter &adapter = *stream->adapter;
+    PipelineFile file(adapter.getDevice(), adapter.getSetup().pipelineIdentity, kernels, options);
+    Pipelines pipelines = adapter.getPipelineCache().getPipelines(kernels, file.getCache());
+    file.save();
+    return pipelines;
+  }
+
+  std::shared_ptr<Tensor> allocate(Tensor::Description description) override {
+    return std::make_shared<VulkanTensor>(std::move(description), *stream);
+  }
+
+  DeviceOptions options;
+  std::unique_ptr<Stream, Teardown> stream;
 };
 
 std::vector<DeviceInfo> listGpus() {
@@ -62,11 +192,19 @@ std::vector<DeviceInfo> listGpus() {
   return devices;
 }
 
-std::shared_ptr<Device> openGpu(DeviceInfo info) {
-  return std::make_shared<VulkanDevice>(std::move(info));
+std::shared_ptr<Device> openListedGpu(DeviceInfo info, const DeviceOptions &options) {
+  const Instance &instance = Instance::get();
+  const Gpu &gpu = instance.getGpus().at(std::stoul(info.spec.substr(kName.size() + 1)));
+  return openGpu(instance, gpu, std::move(info), options);
 }
 
-const BackendRegistration registration({kName, listGpus, openGpu});
+const BackendRegistration registration({kName, listGpus, openListedGpu});
 
 } // namespace
+
+std::shared_ptr<Device> openGpu(const Instance &instance, const Gpu &gpu, DeviceInfo info,
+                                const DeviceOptions &options) {
+  return std::make_shared<VulkanDevice>(instance, gpu, std::move(info), options);
+}
+
 } // namespace pumice::vulkan

@@ -33,7 +33,7 @@ Error translateError(const vk::SystemError &error) {
                    "drop other models, or compile for fp16 or smaller shapes");
   case vk::Result::eErrorDeviceLost:
     return explain(DeviceLost, "the Vulkan device was lost",
-                   "drop it and its models, then open it again");
+                   "open it again, then load its models and fill its tensors anew");
   case vk::Result::eErrorIncompatibleDriver:
   case vk::Result::eErrorInitializationFailed:
   case vk::Result::eErrorExtensionNotPresent:

@@ -1,12 +1,20 @@
 #include "vulkan/Buffer.h"
 
 namespace pumice::vulkan {
+namespace {
 
-using enum vk::BufferUsageFlagBits;
+vk::BufferCreateInfo describe(const Adapter &adapter, uint64_t bytes) {
+  using enum vk::BufferUsageFlagBits;
+  if (uint64_t limit = adapter.getSetup().maxAllocationBytes; bytes > limit)
+    fail(Error::Kind::OutOfMemory, "a buffer of ", bytes,
+         " bytes exceeds the device's largest allocation, ", limit, "\n  split the tensor");
+  return {.size = bytes, .usage = eStorageBuffer | eUniformBuffer | eTransferSrc | eTransferDst};
+}
+
+} // namespace
 
 Buffer::Buffer(const Adapter &adapter, uint64_t bytes)
-    : handle(adapter.getDevice(),
-             {.size = bytes, .usage = eStorageBuffer | eTransferSrc | eTransferDst}) {}
+    : handle(adapter.getDevice(), describe(adapter, bytes)) {}
 
 Buffer::Buffer(const Adapter &adapter, uint64_t bytes, Memory::Use use) : Buffer(adapter, bytes) {
   bind(std::make_shared<Memory>(adapter.getAllocator(), getRequirements(), use), 0);

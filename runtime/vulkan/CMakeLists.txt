@@ -12,17 +12,24 @@ add_library(PumiceVulkan OBJECT
   Boundary.cpp
   Buffer.cpp
   Context.cpp
+  Copies.cpp
   DeviceFacts.cpp
   DeviceSetup.cpp
   Executor.cpp
+  Fence.cpp
   Hazards.cpp
   Image.cpp
   Instance.cpp
+  Interval.cpp
   Memory.cpp
   PipelineCache.cpp
+  PipelineFile.cpp
   PortStaging.cpp
   Program.cpp
-  Timer.cpp
+  SectionTimer.cpp
+  Segments.cpp
+  Sizes.cpp
+  Storage.cpp
   Uploader.cpp
   Validation.cpp
   Vma.cpp

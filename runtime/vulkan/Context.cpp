@@ -1,20 +1,13 @@
 #include "vulkan/Context.h"
 
 namespace pumice::vulkan {
-namespace {
 
-/// On an H200, waking from a blocking wait costs about 80 us more than polling. Beyond this time
-/// that is under 3% of the work, and not worth a busy core.
-constexpr auto kPollingTime = std::chrono::milliseconds(3);
+Context::Context(Adapter &adapter, std::shared_ptr<Queue> queue)
+    : adapter(adapter), queue(std::move(queue)),
+      commandPool(adapter.getDevice(), {.queueFamilyIndex = adapter.getSetup().queueFamily}) {}
 
-} // namespace
-
-Context::Context(Adapter &adapter)
-    : adapter(adapter),
-      commandPool(adapter.getDevice(), {.queueFamilyIndex = adapter.getSetup().queueFamily}),
-      fence(adapter.getDevice(), vk::FenceCreateInfo()) {}
-
-Commands Context::record(const std::function<void(const Commands &)> &body) {
+Commands Context::record(const Recorder &body) {
+  std::scoped_lock lock(mutex);
   vk::CommandBufferAllocateInfo info{.commandPool = commandPool, .commandBufferCount = 1};
   Commands commands = std::move(adapter.getDevice().allocateCommandBuffers(info).front());
   commands.begin({});
@@ -23,19 +16,49 @@ Commands Context::record(const std::function<void(const Commands &)> &body) {
   return commands;
 }
 
-void Context::execute(const Commands &commands) {
-  adapter.getQueue().submit(commands, fence);
-  wait();
-  adapter.getDevice().resetFences(*fence);
+std::shared_ptr<const Fence> Context::submit(std::span<const vk::CommandBuffer> commands,
+                                             Resources resources) {
+  std::scoped_lock lock(mutex);
+  return enqueue(commands, {.resources = std::move(resources)});
 }
 
-void Context::wait() const {
-  Stopwatch polling;
-  while (polling.getElapsed() < kPollingTime)
-    if (fence.getStatus() == vk::Result::eSuccess)
-      return;
-  while (adapter.getDevice().waitForFences(*fence, true, UINT64_MAX) == vk::Result::eTimeout) {
-  }
+std::shared_ptr<const Fence> Context::submitOnce(const Recorder &body, Resources resources) {
+  std::scoped_lock lock(mutex);
+  collect();
+  Commands commands = record(body);
+  std::array handles = {*commands};
+  return enqueue(handles, {.resources = std::move(resources), .commands = std::move(commands)});
+}
+
+std::shared_ptr<const Fence> Context::enqueue(std::span<const vk::CommandBuffer> commands,
+                                              InFlight work) {
+  work.fence = fences.borrow(adapter.getDevice());
+  vk::Fence fence = work.fence->reset();
+  queue->submit(commands, fence);
+  return inFlight.emplace_back(std::move(work)).fence;
+}
+
+bool Context::collect() {
+  std::scoped_lock lock(mutex);
+  while (!inFlight.empty() && inFlight.front().fence->isDone())
+    inFlight.pop_front();
+  return inFlight.empty();
+}
+
+void Context::finish() {
+  std::unique_lock lock(mutex);
+  if (inFlight.empty())
+    return;
+  std::shared_ptr<const Fence> last = inFlight.back().fence;
+  lock.unlock();
+  last->wait();
+  collect();
+}
+
+void Context::drain() noexcept {
+  for (const InFlight &work : inFlight)
+    work.fence->waitQuietly();
+  inFlight.clear();
 }
 
 } // namespace pumice::vulkan

@@ -2,30 +2,57 @@
 #define PUMICE_VULKAN_CONTEXT_H
 
 #include "vulkan/Adapter.h"
+#include "vulkan/Fence.h"
+
+#include <deque>
 
 namespace pumice::vulkan {
 
-/// One stream of work on an adapter, for one thread at a time. No work outlasts `execute`, so
-/// nothing can be freed while the GPU uses it.
+/// One stream of work on a queue, with its own pools. Any thread may use it.
 class Context {
 public:
-  explicit Context(Adapter &adapter);
+  using Recorder = std::function<void(const Commands &)>;
+  /// What must stay alive until the GPU is done with a submission.
+  using Resources = std::vector<std::shared_ptr<const void>>;
+
+  Context(Adapter &adapter, std::shared_ptr<Queue> queue);
+  ~Context() { drain(); }
 
   Adapter &getAdapter() const { return adapter; }
+  const std::shared_ptr<Queue> &getQueue() const { return queue; }
 
-  /// Records what `body` adds to a command buffer. It can be executed any number of times, and must
-  /// not outlive the context.
-  Commands record(const std::function<void(const Commands &)> &body);
+  /// Records what `body` adds to a command buffer, which can be submitted again whenever it is not
+  /// in flight. Drop it before the context, while no other thread uses that.
+  Commands record(const Recorder &body);
 
-  /// Submits the commands and waits for them.
-  void execute(const Commands &commands);
+  /// These do not wait for the GPU.
+  std::shared_ptr<const Fence> submit(std::span<const vk::CommandBuffer> commands,
+                                      Resources resources = {});
+  std::shared_ptr<const Fence> submitOnce(const Recorder &body, Resources resources = {});
+
+  /// Frees what finished submissions held, and tells whether all have finished.
+  bool collect();
+  /// Waits for all that has been submitted.
+  void finish();
+  /// The same for destructors, where a lost device is no error.
+  void drain() noexcept;
 
 private:
-  void wait() const;
+  struct InFlight {
+    std::shared_ptr<Fence> fence;
+    Resources resources;
+    Commands commands = nullptr;
+  };
+
+  std::shared_ptr<const Fence> enqueue(std::span<const vk::CommandBuffer> commands, InFlight work);
 
   Adapter &adapter;
+  std::shared_ptr<Queue> queue;
+  Pool<Fence> fences;
+  /// Guards the members below.
+  std::recursive_mutex mutex;
   vk::raii::CommandPool commandPool;
-  vk::raii::Fence fence;
+  std::deque<InFlight> inFlight;
 };
 
 } // namespace pumice::vulkan

@@ -132,6 +132,20 @@ schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
   return target;
 }
 
+/// Each queue costs the driver memory, and GPUs run few of them at once.
+constexpr uint32_t kMaxQueues = 4;
+
+/// Watchdogs allow a submission about two seconds. ResNet-50 touches about 100 MB and is reported
+/// to take 40 ms on a phone, so this leaves room for kernels that do far more per byte.
+constexpr uint64_t kMobileSubmissionBytes = 64 << 20;
+constexpr uint64_t kDiscreteSubmissionBytes = 64 * kMobileSubmissionBytes;
+
+std::string getPipelineIdentity(const vk::PhysicalDeviceProperties &properties) {
+  return concat(properties.vendorID, " ", properties.deviceID, " ", properties.driverVersion, " ",
+                sizeof(void *), " ",
+                join(properties.pipelineCacheUUID, ".", [](int byte) { return byte; }));
+}
+
 } // namespace
 
 std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts) {
@@ -143,12 +157,20 @@ std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts) {
 
   const vk::PhysicalDeviceProperties &properties = facts.properties;
   Features features = chooseFeatures(facts);
+  bool isDiscrete = properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu;
   return DeviceSetup{.extensions = getExtensions(features, facts.apiVersion),
                      .features = features,
                      .queueFamily = static_cast<uint32_t>(family - facts.queueFamilies.begin()),
+                     .queueCount = std::min(family->queueCount, kMaxQueues),
                      .target = getTarget(facts, features),
                      .timestamps = {family->timestampValidBits, properties.limits.timestampPeriod},
                      .bufferImageGranularity = properties.limits.bufferImageGranularity,
+                     .uniformAlignment = properties.limits.minUniformBufferOffsetAlignment,
+                     .maxAllocationBytes = facts.maxAllocationBytes,
+                     .hasUnifiedMemory = !isDiscrete,
+                     .submissionBytes =
+                         isDiscrete ? kDiscreteSubmissionBytes : kMobileSubmissionBytes,
+                     .pipelineIdentity = getPipelineIdentity(properties),
                      .isSoftware = properties.deviceType == vk::PhysicalDeviceType::eCpu,
                      .rank = getRank(properties.deviceType)};
 }

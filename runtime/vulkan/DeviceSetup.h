@@ -14,11 +14,20 @@ struct DeviceSetup {
   std::vector<const char *> extensions;
   Features features;
   uint32_t queueFamily = 0;
+  uint32_t queueCount = 1;
 
   /// What the device offers once that is enabled.
   schema::TargetT target;
   TimestampFormat timestamps;
   uint64_t bufferImageGranularity = 1;
+  uint64_t uniformAlignment = 1;
+  uint64_t maxAllocationBytes = 0;
+  /// Whether the GPU's own memory is the host's, so that buffers need no staging.
+  bool hasUnifiedMemory = false;
+  /// How many bytes of tensors the dispatches of one submission may touch.
+  uint64_t submissionBytes = 0;
+  /// Equal where one's compiled pipelines suit the other.
+  std::string pipelineIdentity;
 
   bool isSoftware = false;
   /// Of several devices, the one of lowest rank is the default.

@@ -1,7 +1,9 @@
 #ifndef PUMICE_VULKAN_IMAGE_H
 #define PUMICE_VULKAN_IMAGE_H
 
+#include "core/HostTensor.h"
 #include "vulkan/Adapter.h"
+#include "vulkan/Hazards.h"
 #include "vulkan/Memory.h"
 
 namespace pumice::vulkan {
@@ -13,7 +15,6 @@ public:
   static constexpr vk::ImageLayout kLayout = vk::ImageLayout::eGeneral;
 
   struct Shape {
-    /// F32 or F16.
     schema::DataType type;
     uint32_t width;
     uint32_t height;
@@ -22,9 +23,18 @@ public:
     static Shape of(const schema::TensorT &tensor) {
       return {tensor.type, tensor.width, tensor.height, tensor.layers};
     }
+
+    uint64_t getRowBytes() const { return 4 * getElementBytes(type) * width; }
+    /// Of all layers together.
+    uint64_t countRows() const { return uint64_t{height} * layers; }
+
+    /// The copies between some of those rows and their tightly packed texels in a buffer.
+    std::vector<vk::BufferImageCopy> describeCopy(Range rows, uint64_t bufferOffset = 0) const;
+
+    bool operator==(const Shape &) const = default;
   };
 
-  /// Has no memory until `bind`.
+  /// Has no memory until `bind`. Throws if the device does not support the shape.
   Image(const Adapter &adapter, Shape shape);
   /// Has memory of its own.
   Image(const Adapter &adapter, Shape shape, Memory::Use use);

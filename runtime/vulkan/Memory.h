@@ -10,6 +10,8 @@ class Memory {
 public:
   enum class Use {
     Device,
+    /// The device's, and mapped if the host can see it.
+    Unified,
     /// The host writes it.
     Upload,
     /// The host reads it, which is ten times faster through its caches.
@@ -21,6 +23,14 @@ public:
   Memory &operator=(const Memory &) = delete;
   ~Memory() { vmaFreeMemory(allocator, allocation); }
 
+  uint64_t getSize() const { return size; }
+  /// Whether its type and its alignment suit a resource.
+  bool suits(const vk::MemoryRequirements &requirements) const;
+
+  bool isMapped() const { return info.pMappedData != nullptr; }
+  /// Whether it is mapped through the host's caches.
+  bool isCached() const;
+
   void bind(vk::Buffer buffer, uint64_t offset) const;
   void bind(vk::Image image, uint64_t offset) const;
 
@@ -30,7 +40,9 @@ public:
 
 private:
   VmaAllocator allocator;
+  uint64_t size;
   VmaAllocation allocation = nullptr;
+  VmaAllocationInfo info{};
 };
 
 } // namespace pumice::vulkan

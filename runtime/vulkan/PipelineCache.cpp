@@ -38,34 +38,37 @@ vk::DescriptorType getDescriptorType(schema::BindingKind kind) {
     return vk::DescriptorType::eCombinedImageSampler;
   if (kind == schema::BindingKind::StorageImage)
     return vk::DescriptorType::eStorageImage;
+  if (kind == schema::BindingKind::Sizes)
+    return vk::DescriptorType::eUniformBuffer;
   return vk::DescriptorType::eStorageBuffer;
 }
 
 PipelineCache::PipelineCache(const vk::raii::Device &device)
     : device(device), sampler(device, kZeroBorderSampler) {}
 
-std::vector<std::shared_ptr<const Pipeline>>
-PipelineCache::getPipelines(std::span<const std::unique_ptr<schema::KernelT>> kernels) {
+Pipelines PipelineCache::getPipelines(Kernels kernels, const vk::raii::PipelineCache &compiled) {
   forgetUnusedPipelines();
-  std::vector<std::shared_ptr<const Pipeline>> results(kernels.size());
+  Pipelines results(kernels.size());
   forEachInParallel(kernels.size(),
-                    [&](size_t index) { results[index] = getPipeline(*kernels[index]); });
+                    [&](size_t index) { results[index] = getPipeline(*kernels[index], compiled); });
   return results;
 }
 
-std::shared_ptr<const Pipeline> PipelineCache::getPipeline(const schema::KernelT &kernel) {
+std::shared_ptr<const Pipeline>
+PipelineCache::getPipeline(const schema::KernelT &kernel, const vk::raii::PipelineCache &compiled) {
   Key key(kernel.spirv, kernel.bindings, kernel.subgroupSize);
   std::unique_lock lock(mutex);
   if (auto cached = pipelines[key].lock())
     return cached;
   lock.unlock();
-  auto pipeline = std::make_shared<const Pipeline>(createPipeline(kernel));
+  auto pipeline = std::make_shared<const Pipeline>(createPipeline(kernel, compiled));
   lock.lock();
   pipelines[key] = pipeline;
   return pipeline;
 }
 
-Pipeline PipelineCache::createPipeline(const schema::KernelT &kernel) {
+Pipeline PipelineCache::createPipeline(const schema::KernelT &kernel,
+                                       const vk::raii::PipelineCache &compiled) {
   const Layout &layout = getLayout(kernel.bindings);
   try {
     vk::raii::ShaderModule shader(device, vk::ShaderModuleCreateInfo().setCode(kernel.spirv));
@@ -78,7 +81,7 @@ Pipeline PipelineCache::createPipeline(const schema::KernelT &kernel) {
       stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
     }
     return {layout,
-            device.createComputePipeline(nullptr, {.stage = stage, .layout = layout.pipeline})};
+            device.createComputePipeline(compiled, {.stage = stage, .layout = layout.pipeline})};
   } catch (const vk::SystemError &error) {
     throw vk::SystemError(error.code(), concat("compiling kernel '", kernel.name, "'"));
   }

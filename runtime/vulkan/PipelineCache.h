@@ -21,23 +21,27 @@ struct Pipeline {
   vk::raii::Pipeline handle;
 };
 
+using Kernels = std::span<const std::unique_ptr<schema::KernelT>>;
+using Pipelines = std::vector<std::shared_ptr<const Pipeline>>;
+
 /// Turns kernels into pipelines. Models share a pipeline for as long as one of them holds it, and
 /// layouts and the sampler for good. Any thread may use it.
 class PipelineCache {
 public:
   explicit PipelineCache(const vk::raii::Device &device);
 
-  /// One for each kernel. The driver compiles the new ones on all cores.
-  std::vector<std::shared_ptr<const Pipeline>>
-  getPipelines(std::span<const std::unique_ptr<schema::KernelT>> kernels);
+  /// One for each kernel. The driver compiles the new ones on all cores, unless it finds them in
+  /// `compiled`, to which it adds them.
+  Pipelines getPipelines(Kernels kernels, const vk::raii::PipelineCache &compiled = nullptr);
 
 private:
   using Bindings = std::vector<schema::BindingKind>;
   /// The code, the bindings and the subgroup size.
   using Key = std::tuple<std::vector<uint32_t>, Bindings, uint32_t>;
 
-  std::shared_ptr<const Pipeline> getPipeline(const schema::KernelT &kernel);
-  Pipeline createPipeline(const schema::KernelT &kernel);
+  std::shared_ptr<const Pipeline> getPipeline(const schema::KernelT &kernel,
+                                              const vk::raii::PipelineCache &compiled);
+  Pipeline createPipeline(const schema::KernelT &kernel, const vk::raii::PipelineCache &compiled);
   const Layout &getLayout(const Bindings &bindings);
   void forgetUnusedPipelines();
 

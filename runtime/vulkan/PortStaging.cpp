@@ -18,22 +18,32 @@ std::vector<PortStaging::Lane> PortStaging::makeLanes(const Adapter &adapter, co
 
 void PortStaging::write(Model::Inputs inputs) const {
   for (const Lane &lane : uploads)
-    lane.host.getMemory().write(0, inputs[lane.port]);
+    if (const auto *view = std::get_if<HostView>(inputs[lane.port]))
+      lane.host.getMemory().write(0, view->getBytes());
 }
 
-void PortStaging::recordUploads(const Commands &commands) const {
-  for (const Lane &lane : uploads)
-    commands.copyBuffer(lane.host.getHandle(), lane.device, vk::BufferCopy{.size = lane.bytes});
+void PortStaging::recordUploads(const Commands &commands, const Route &route) const {
+  for (const Lane &lane : uploads) {
+    if (const SharedStorage &tensor = route[lane.port])
+      tensor->recordCopyTo(commands, lane.device);
+    else
+      commands.copyBuffer(lane.host.getHandle(), lane.device, vk::BufferCopy{.size = lane.bytes});
+  }
 }
 
-void PortStaging::recordReadBacks(const Commands &commands) const {
-  for (const Lane &lane : readBacks)
-    commands.copyBuffer(lane.device, lane.host.getHandle(), vk::BufferCopy{.size = lane.bytes});
+void PortStaging::recordReadBacks(const Commands &commands, const Route &route) const {
+  for (const Lane &lane : readBacks) {
+    if (const SharedStorage &tensor = route[lane.port])
+      tensor->recordCopyFrom(commands, lane.device);
+    else
+      commands.copyBuffer(lane.device, lane.host.getHandle(), vk::BufferCopy{.size = lane.bytes});
+  }
 }
 
 void PortStaging::read(Model::Outputs outputs) const {
   for (const Lane &lane : readBacks)
-    lane.host.getMemory().read(0, outputs[lane.port]);
+    if (const auto *bytes = std::get_if<std::span<std::byte>>(&outputs[lane.port]))
+      lane.host.getMemory().read(0, *bytes);
 }
 
 } // namespace pumice::vulkan

@@ -3,18 +3,22 @@
 
 #include "core/Model.h"
 #include "vulkan/Arena.h"
+#include "vulkan/Copies.h"
 
 namespace pumice::vulkan {
 
-/// The host-visible copies of a model's inputs and outputs.
+/// For each port, the tensor that a run copies it from or to, or null for the host's memory.
+using Route = std::vector<SharedStorage>;
+
+/// Carries a model's inputs and outputs: between the arena and a tensor, or a host-visible copy.
 class PortStaging {
 public:
   PortStaging(const Adapter &adapter, const schema::PlanT &plan, const Arena &arena);
 
   void write(Model::Inputs inputs) const;
-  void recordUploads(const Commands &commands) const;
+  void recordUploads(const Commands &commands, const Route &route) const;
 
-  void recordReadBacks(const Commands &commands) const;
+  void recordReadBacks(const Commands &commands, const Route &route) const;
   void read(Model::Outputs outputs) const;
 
 private:

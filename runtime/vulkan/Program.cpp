@@ -5,12 +5,16 @@
 
 namespace pumice::vulkan {
 
-Program::Program(Adapter &adapter, const schema::PlanT &plan, const Weights &weights,
-                 const Arena &arena)
-    : device(adapter.getDevice()), plan(plan), arena(arena),
-      pipelines(adapter.getPipelineCache().getPipelines(plan.kernels)) {
+Program::Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
+                 const Weights &weights, const Arena &arena)
+    : device(adapter.getDevice()), plan(plan), arena(arena), pipelines(std::move(pipelines)) {
   if (plan.steps.empty())
     return;
+  auto readsSizes = [](const auto &kernel) {
+    return contains(kernel->bindings, schema::BindingKind::Sizes);
+  };
+  if (std::ranges::any_of(plan.kernels, readsSizes))
+    sizes.emplace(adapter, plan);
   createDescriptorPool();
   for (size_t step = 0; step < plan.steps.size(); ++step)
     descriptorSets.push_back(createDescriptorSet(getDispatch(plan, step), weights));
@@ -21,12 +25,12 @@ void Program::createDescriptorPool() {
   for (size_t step = 0; step < plan.steps.size(); ++step)
     for (schema::BindingKind kind : plan.kernels[getDispatch(plan, step).kernel]->bindings)
       ++counts[getDescriptorType(kind)];
-  std::vector<vk::DescriptorPoolSize> sizes;
-  sizes.reserve(counts.size());
+  std::vector<vk::DescriptorPoolSize> shares;
+  shares.reserve(counts.size());
   for (auto [type, count] : counts)
-    sizes.push_back({type, count});
+    shares.push_back({type, count});
   descriptorPool = device.createDescriptorPool(
-      vk::DescriptorPoolCreateInfo().setMaxSets(plan.steps.size()).setPoolSizes(sizes));
+      vk::DescriptorPoolCreateInfo().setMaxSets(plan.steps.size()).setPoolSizes(shares));
 }
 
 vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch,
@@ -42,7 +46,10 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
     vk::WriteDescriptorSet write{.dstSet = set,
                                  .dstBinding = binding,
                                  .descriptorType = getDescriptorType(kernel.bindings[binding])};
-    if (isImage(tensor)) {
+    if (kernel.bindings[binding] == schema::BindingKind::Sizes) {
+      vk::DescriptorBufferInfo record = sizes->getRecord(index);
+      device.updateDescriptorSets(write.setBufferInfo(record), {});
+    } else if (isImage(tensor)) {
       const Image &image = isWeight(tensor) ? weights.getImage(index) : arena.getImage(index);
       vk::DescriptorImageInfo view{.imageView = image.getView(), .imageLayout = Image::kLayout};
       device.updateDescriptorSets(write.setImageInfo(view), {});
@@ -54,9 +61,10 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
   return set;
 }
 
-void Program::record(const Commands &commands) const {
+void Program::record(const Commands &commands, Range steps) const {
   for (Range wave : arena.getWaves())
-    recordWave(commands, wave);
+    if (wave.overlaps(steps))
+      recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)});
 }
 
 void Program::recordWave(const Commands &commands, Range steps) const {

@@ -2,6 +2,7 @@
 #define PUMICE_VULKAN_PROGRAM_H
 
 #include "vulkan/Arena.h"
+#include "vulkan/Sizes.h"
 #include "vulkan/Weights.h"
 
 namespace pumice::vulkan {
@@ -9,10 +10,13 @@ namespace pumice::vulkan {
 /// A plan's steps, each with its pipeline and with a descriptor set that is written once.
 class Program {
 public:
-  Program(Adapter &adapter, const schema::PlanT &plan, const Weights &weights, const Arena &arena);
+  Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
+          const Weights &weights, const Arena &arena);
 
-  /// Records all steps, with barriers only where they are needed.
-  void record(const Commands &commands) const;
+  const Pipelines &getPipelines() const { return pipelines; }
+
+  /// Records steps, with barriers only where they are needed.
+  void record(const Commands &commands, Range steps) const;
 
   /// Records a barrier, then steps that may overlap each other.
   void recordWave(const Commands &commands, Range steps) const;
@@ -25,7 +29,9 @@ private:
   const schema::PlanT &plan;
   const Arena &arena;
   /// One for each kernel.
-  std::vector<std::shared_ptr<const Pipeline>> pipelines;
+  Pipelines pipelines;
+  /// Only if a kernel reads it.
+  std::optional<Sizes> sizes;
   vk::raii::DescriptorPool descriptorPool = nullptr;
   /// One for each step. They go with their pool.
   std::vector<vk::DescriptorSet> descriptorSets;

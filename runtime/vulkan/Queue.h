@@ -10,11 +10,12 @@ namespace pumice::vulkan {
 /// A queue that any thread may use.
 class Queue {
 public:
-  Queue(const vk::raii::Device &device, uint32_t family) : handle(device, family, 0) {}
+  Queue(const vk::raii::Device &device, uint32_t family, uint32_t index)
+      : handle(device, family, index) {}
 
-  void submit(const Commands &commands, vk::Fence fence) {
+  void submit(std::span<const vk::CommandBuffer> commands, vk::Fence fence) {
     std::scoped_lock lock(mutex);
-    handle.submit(vk::SubmitInfo().setCommandBuffers(*commands), fence);
+    handle.submit(vk::SubmitInfo().setCommandBuffers(commands), fence);
   }
 
 private:

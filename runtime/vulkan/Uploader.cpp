@@ -10,11 +10,9 @@ constexpr uint64_t kLargestTexelBytes = 16;
 
 } // namespace
 
-Uploader::Uploader(Context &context, uint64_t stagingBytes)
-    : context(context), capacity(alignUp(stagingBytes, kLargestTexelBytes)),
-      staging(context.getAdapter(), capacity, Memory::Use::Upload) {}
-
 void Uploader::upload(std::span<const std::byte> bytes, const Buffer &buffer, uint64_t offset) {
+  if (buffer.getMemory().isMapped())
+    return buffer.getMemory().write(offset, bytes);
   for (uint64_t done = 0; done < bytes.size();) {
     vk::BufferCopy copy = stage(bytes.subspan(done), 1).setDstOffset(offset + done);
     bufferCopies.emplace_back(buffer.getHandle(), copy);
@@ -24,45 +22,42 @@ void Uploader::upload(std::span<const std::byte> bytes, const Buffer &buffer, ui
 
 void Uploader::upload(std::span<const std::byte> texels, const Image &image) {
   const Image::Shape &shape = image.getShape();
-  uint64_t layerBytes = texels.size() / shape.layers;
-  uint64_t rowBytes = layerBytes / shape.height;
-  freshImages.push_back(image.getHandle());
-  for (uint32_t layer = 0; layer < shape.layers; ++layer) {
-    std::span<const std::byte> layerTexels = texels.subspan(layer * layerBytes, layerBytes);
-    for (uint32_t row = 0; row < shape.height;) {
-      vk::BufferCopy staged = stage(layerTexels.subspan(row * rowBytes), rowBytes);
-      uint32_t rows = staged.size / rowBytes;
-      vk::BufferImageCopy copy{.bufferOffset = staged.srcOffset,
-                               .imageSubresource = {.aspectMask = vk::ImageAspectFlagBits::eColor,
-                                                    .baseArrayLayer = layer,
-                                                    .layerCount = 1},
-                               .imageOffset = {.y = static_cast<int32_t>(row)},
-                               .imageExtent = {shape.width, rows, 1}};
+  for (uint64_t row = 0; row < shape.countRows();) {
+    vk::BufferCopy staged = stage(texels.subspan(row * shape.getRowBytes()), shape.getRowBytes());
+    if (row == 0)
+      freshImages.push_back(image.getHandle());
+    Range rows{row, row + staged.size / shape.getRowBytes()};
+    for (const vk::BufferImageCopy &copy : shape.describeCopy(rows, staged.srcOffset))
       imageCopies.emplace_back(image.getHandle(), copy);
-      row += rows;
-    }
+    row = rows.end;
   }
 }
 
 vk::BufferCopy Uploader::stage(std::span<const std::byte> bytes, uint64_t unit) {
-  if (capacity - used < unit)
+  if (!staging)
+    staging = context.getAdapter().borrowStaging(Memory::Use::Upload);
+  if (Adapter::kStagingBytes - used < unit)
     flush();
-  vk::BufferCopy copy{.srcOffset = used,
-                      .size = std::min<uint64_t>(bytes.size(), (capacity - used) / unit * unit)};
-  staging.getMemory().write(used, bytes.first(copy.size));
+  vk::BufferCopy copy{
+      .srcOffset = used,
+      .size = std::min<uint64_t>(bytes.size(), (Adapter::kStagingBytes - used) / unit * unit)};
+  staging->getMemory().write(used, bytes.first(copy.size));
   used = alignUp(used + copy.size, kLargestTexelBytes);
   return copy;
 }
 
 void Uploader::flush() {
-  context.execute(context.record([&](const Commands &commands) {
-    recordBarrier(commands, kCopies, kCopies, freshImages);
+  if (used == 0)
+    return;
+  auto recordCopies = [&](const Commands &commands) {
+    recordBarrier(commands, kKernels | kCopies, kCopies, freshImages);
     for (const auto &[buffer, copy] : bufferCopies)
-      commands.copyBuffer(staging.getHandle(), buffer, copy);
+      commands.copyBuffer(staging->getHandle(), buffer, copy);
     for (const auto &[image, copy] : imageCopies)
-      commands.copyBufferToImage(staging.getHandle(), image, Image::kLayout, copy);
-    recordBarrier(commands, kCopies, kKernels);
-  }));
+      commands.copyBufferToImage(staging->getHandle(), image, Image::kLayout, copy);
+    recordBarrier(commands, kCopies, kKernels | kHost);
+  };
+  context.submitOnce(recordCopies)->wait();
   used = 0;
   freshImages.clear();
   bufferCopies.clear();

@@ -7,15 +7,15 @@
 
 namespace pumice::vulkan {
 
-/// Copies any amount of host data to the device through one staging buffer of a fixed size, with a
-/// submission each time that is full. The destinations must live until `flush`.
+/// Copies any amount of host data to the device through one of the adapter's staging buffers, with
+/// a submission each time that is full. The destinations must live until `flush`.
 class Uploader {
 public:
-  /// The staging buffer must hold a row of any image.
-  Uploader(Context &context, uint64_t stagingBytes);
+  explicit Uploader(Context &context) : context(context) {}
 
+  /// Writes mapped memory at once, so the GPU must be done with it. The buffer starts its memory.
   void upload(std::span<const std::byte> bytes, const Buffer &buffer, uint64_t offset);
-  /// Fills a fresh image from tightly packed texels.
+  /// Fills a whole image from tightly packed texels.
   void upload(std::span<const std::byte> texels, const Image &image);
 
   /// Returns once kernels can read all that was uploaded.
@@ -26,8 +26,7 @@ private:
   vk::BufferCopy stage(std::span<const std::byte> bytes, uint64_t unit);
 
   Context &context;
-  uint64_t capacity;
-  Buffer staging;
+  std::shared_ptr<const Buffer> staging;
   uint64_t used = 0;
   std::vector<vk::Image> freshImages;
   std::vector<std::pair<vk::Buffer, vk::BufferCopy>> bufferCopies;

@@ -10,15 +10,11 @@ namespace {
 /// Every device binds a buffer of this size. A larger weight gets a block to itself.
 constexpr uint64_t kBlockBytes = 128 << 20;
 
-/// Filling this much takes about a millisecond, which dwarfs the cost of a submission.
-constexpr uint64_t kStagingBytes = 8 << 20;
-
 } // namespace
 
 Weights::Weights(Context &context, const Module &module, const schema::PlanT &plan) {
   allocate(context.getAdapter(), plan);
-  if (!slices.empty() || !images.empty())
-    upload(context, module, plan);
+  upload(context, module, plan);
 }
 
 vk::DescriptorBufferInfo Weights::getBuffer(uint32_t tensor) const {
@@ -42,11 +38,11 @@ void Weights::allocate(const Adapter &adapter, const schema::PlanT &plan) {
     blockSizes.back() += alignUp(tensor.bytes, schema::kWeightAlignment);
   }
   for (uint64_t bytes : blockSizes)
-    blocks.emplace_back(adapter, bytes, Memory::Use::Device);
+    blocks.emplace_back(adapter, bytes, adapter.getBufferUse());
 }
 
 void Weights::upload(Context &context, const Module &module, const schema::PlanT &plan) const {
-  Uploader uploader(context, std::min<uint64_t>(module.getWeights().size(), kStagingBytes));
+  Uploader uploader(context);
   for (const auto &[index, slice] : slices)
     uploader.upload(module.getWeight(*plan.tensors[index]), blocks[slice.block], slice.offset);
   for (const auto &[index, image] : images)

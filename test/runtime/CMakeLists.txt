@@ -1,7 +1,13 @@
-include(${PROJECT_SOURCE_DIR}/cmake/GoogleTest.cmake)
+include(../../cmake/GoogleTest.cmake)
 find_library(SPIRV_TOOLS_SHARED SPIRV-Tools-shared REQUIRED)
 
 add_executable(pumice-runtime-tests
+  support/Driver.cpp
+  support/Kernels.cpp
+  support/Main.cpp
+  support/ModuleBuilder.cpp
+  vulkan/ThreadsTest.cpp)
+set(single_threaded_tests
   cli/NpyTest.cpp
   cli/RunTest.cpp
   core/DeviceTest.cpp
@@ -10,20 +16,23 @@ add_executable(pumice-runtime-tests
   core/ModelTest.cpp
   core/ModuleTest.cpp
   core/VerifierTest.cpp
-  support/Kernels.cpp
-  support/Main.cpp
-  support/ModuleBuilder.cpp
   vulkan/ArenaPlannerTest.cpp
   vulkan/ArenaTest.cpp
   vulkan/BackendTest.cpp
   vulkan/BoundaryTest.cpp
   vulkan/DeviceSetupTest.cpp
+  vulkan/ExecutorTest.cpp
+  vulkan/FaultTest.cpp
   vulkan/HazardsTest.cpp
   vulkan/InstanceTest.cpp
   vulkan/PipelineCacheTest.cpp
+  vulkan/TensorTest.cpp
   vulkan/TimerTest.cpp
   vulkan/ValidationTest.cpp
   vulkan/WeightsTest.cpp)
+if(NOT PUMICE_SANITIZE STREQUAL "thread")
+  target_sources(pumice-runtime-tests PRIVATE ${single_threaded_tests})
+endif()
 target_include_directories(pumice-runtime-tests PRIVATE .)
 target_link_libraries(pumice-runtime-tests PRIVATE
   PumiceCli PumiceVulkan GTest::gmock ${SPIRV_TOOLS_SHARED})

@@ -11,9 +11,7 @@ public:
   explicit FakeDevice(DeviceInfo info) : Device(std::move(info)) {}
 
 private:
-  std::unique_ptr<Model> loadPlan(std::shared_ptr<const Module>, const schema::PlanT &) override {
-    return nullptr;
-  }
+  std::unique_ptr<Model> loadPlan(Model::Description) override { return nullptr; }
 };
 
 /// What listing the fake devices fails with, if anything.
@@ -25,7 +23,7 @@ std::vector<DeviceInfo> listFakes() {
   return {{.spec = "fake:0"}, {.spec = "fake:1"}};
 }
 
-std::shared_ptr<Device> openFake(DeviceInfo info) {
+std::shared_ptr<Device> openFake(DeviceInfo info, const DeviceOptions &) {
   return std::make_shared<FakeDevice>(std::move(info));
 }
 
@@ -66,6 +64,47 @@ TEST_F(Devices, OtherFailuresAreNotHidden) {
   failure = Internal;
   EXPECT_THAT([] { isAvailable("fake"); }, fails(Internal));
   EXPECT_THAT(listDevices, fails(Internal));
+}
+
+TEST_F(Devices, HaveTensorsAndTimersOnTheHostByDefault) {
+  auto device = openDevice("fake");
+  auto timer = device->startTimer();
+  Floats values = countFrom(1, 4);
+  auto tensor = device->createTensor(viewOf(values).type);
+  auto front = tensor->alias({DataType::F32, {2}}, Scope::Buffer);
+  tensor->write(viewOf(values));
+  EXPECT_EQ(valuesOf(*tensor->to(Scope::Texture)), values);
+  EXPECT_THAT(valuesOf(*front), ElementsAre(1, 2));
+  EXPECT_THAT(([&] { front->alias({DataType::F32, {5}}, Scope::Buffer); }),
+              fails(BadInput, "needs 20 bytes"));
+  EXPECT_THAT([&] { front->copyFrom(*tensor); }, fails(BadInput, "float32[4]", "float32[2]"));
+  EXPECT_THAT([&] { front->read({}); }, fails(BadInput, "needs 8 bytes"));
+
+  timer->stop();
+  EXPECT_GT(timer->getElapsed().count(), 0);
+  EXPECT_EQ(timer->getClock(), Clock::Host);
+}
+
+TEST_F(Devices, RefuseTensorsThatAScopeCannotHold) {
+  auto creating = [](const HostType &type) {
+    return [=] { openDevice("fake")->createTensor(type, Scope::Texture); };
+  };
+  EXPECT_THAT(creating({DataType::F32, {-1, 4}}), fails(BadInput, "no tensor can be"));
+  EXPECT_THAT(creating({DataType::F32, {4, 3}}), fails(BadInput, "the last is 4"));
+  EXPECT_THAT(creating({DataType::F32, {1, 1, 1, 1, 1, 4}}), fails(BadInput, "five axes"));
+  EXPECT_THAT(creating({DataType::F32, {0, 4}}), fails(BadInput, "never empty"));
+  EXPECT_THAT(creating({DataType::I64, {4}}), fails(BadInput, "32 bits"));
+}
+
+TEST(Scopes, LayOutTheAxesAsDocumented) {
+  using testing::FieldsAre;
+  auto getExtent = [](std::string_view scope) {
+    return getTextureExtent({DataType::F16, {2, 3, 5, 7, 4}}, parseScope(scope));
+  };
+  EXPECT_THAT(getExtent("global.texture"), FieldsAre(7, 5, 6));
+  EXPECT_THAT(getExtent("global.texture-nhwc"), FieldsAre(35, 3, 2));
+  EXPECT_THAT(getExtent("global.texture-weight"), FieldsAre(105, 2, 1));
+  EXPECT_THAT([] { parseScope("shared"); }, fails(BadInput, "'shared'", "global, global.texture"));
 }
 
 } // namespace

@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 class FakeModel : public Model {
 public:
   explicit FakeModel(const std::shared_ptr<Module> &module)
-      : Model(module, *module->getPlans().front()) {}
+      : Model({nullptr, module, *module->getPlans().front()}) {}
 
   std::vector<int> script = {1000, 5, 1, 9, 3};
   size_t timings = 0;
@@ -22,17 +22,23 @@ public:
   std::atomic<bool> hasOverlapped = false;
 
 private:
-  void execute(Inputs inputs, Outputs outputs) override {
+  void start(Inputs inputs, Outputs outputs) override {
     if (isBusy.exchange(true))
       hasOverlapped = true;
     std::this_thread::yield();
-    std::ranges::copy(inputs[1], outputs[0].begin());
-    isBusy = false;
+    std::ranges::copy(std::get<HostView>(*inputs[1]).getBytes(), std::get<0>(outputs[0]).begin());
   }
 
+  bool isIdle() override { return true; }
+  void finish(Outputs) override { isBusy = false; }
+  Footprint getFootprint() const override { return {}; }
+  std::unique_ptr<Model> clone() const override { return nullptr; }
+
   void upload(Inputs inputs) override {
-    for (std::span<const std::byte> input : inputs)
-      uploaded.emplace_back(input.begin(), input.end());
+    for (const Feed *input : inputs) {
+      std::span bytes = std::get<HostView>(*input).getBytes();
+      uploaded.emplace_back(bytes.begin(), bytes.end());
+    }
   }
 
   Timing timePlan() override {
@@ -83,17 +89,17 @@ TEST_F(AnyModel, NamesAMissingOrUnknownInput) {
 }
 
 TEST_F(AnyModel, SaysWhatWasExpectedAndWhatWasGiven) {
-  feeds["a"].type.shape = {1, 4};
+  std::get<HostView>(feeds["a"]).type.shape = {1, 4};
   EXPECT_THAT(running(),
               fails(BadInput, "'a' must be float32[4], but is float32[1, 4]", "reshape"));
-  feeds["a"].type = {DataType::I32, {4}};
+  std::get<HostView>(feeds["a"]).type = {DataType::I32, {4}};
   EXPECT_THAT(running(), fails(BadInput, "but is int32[4]", "convert"));
   EXPECT_THAT([&] { model.benchmark(feeds); }, fails(BadInput, "but is int32[4]"));
 }
 
 TEST_F(AnyModel, ChecksTheCallersOutputs) {
   std::array<std::byte, 15> memory;
-  std::array outputs = {std::span<std::byte>(memory)};
+  std::array outputs = {Output(memory)};
   EXPECT_THAT([&] { model.run(feeds, outputs); }, fails(BadInput, "'y'", "16 bytes", "given 15"));
   EXPECT_THAT([&] { model.run(feeds, {}); }, fails(BadInput, "1 outputs", "for 0"));
 }

@@ -103,5 +103,13 @@ TEST(Verifier, ChecksThatPlansAgree) {
   EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "no plan"));
 }
 
+TEST(Verifier, RefusesSizesThatNoRecordHolds) {
+  expectDamaged("too large a shape", [](PlanT &plan) { plan.tensors[X]->shape.assign(9, 1); });
+  expectDamaged("too large a shape",
+                [](PlanT &plan) { plan.tensors[X]->shape = {0, 65536, 65536}; });
+  expectDamaged("too many tensors",
+                [](PlanT &plan) { plan.kernels[0]->bindings.assign(13, BindingKind::Sizes); });
+}
+
 } // namespace
 } // namespace pumice

@@ -2,22 +2,15 @@
 #define PUMICE_TEST_SUPPORT_EXECUTION_H
 
 #include "support/ModuleBuilder.h"
-#include "vulkan/Boundary.h"
-#include "vulkan/Executor.h"
+#include "vulkan/Backend.h"
 
 namespace pumice::vulkan {
 
-/// Runs a module of one input and one output of the same size, on an instance of the test's own.
+/// Runs a module from x to y, on an instance of the test's own.
 inline Floats execute(const Instance &instance, const ModuleBuilder &builder, const Floats &input) {
-  std::shared_ptr<Module> module = builder.build();
-  Floats output(input.size());
-  std::array inputs = {std::as_bytes(std::span(input))};
-  std::array outputs = {std::as_writable_bytes(std::span(output))};
-  guard([&] {
-    auto adapter = std::make_shared<Adapter>(instance, instance.getGpus().front());
-    Executor(adapter, *module, *module->getPlans().front()).run(inputs, outputs);
-  });
-  return output;
+  const Gpu &gpu = instance.getGpus().front();
+  return runOn(*openGpu(instance, gpu, {.target = gpu.setup.target}, {})->load(builder.build()),
+               input);
 }
 
 } // namespace pumice::vulkan

@@ -177,6 +177,33 @@ schema::KernelT makeBorderKernel() {
           .workgroupSize = 1};
 }
 
+schema::KernelT makeSizesKernel() {
+  constexpr std::string_view kDecorations = R"(
+    OpDecorate %quads ArrayStride 16
+    OpDecorate %record Block
+    OpMemberDecorate %record 0 Offset 0)";
+  constexpr std::string_view kDeclarations = R"(
+    %five = OpConstant %uint 5
+    %quad = OpTypeVector %uint 4
+    %quads = OpTypeArray %quad %five
+    %record = OpTypeStruct %quads
+    %recordPointer = OpTypePointer Uniform %record
+    %quadPointer = OpTypePointer Uniform %quad
+    %tensor0 = OpVariable %recordPointer Uniform
+    %tensor1 = OpVariable %blockPointer StorageBuffer)";
+  constexpr std::string_view kBody = R"(
+    %source = OpAccessChain %quadPointer %tensor0 %zero %index
+    %words = OpLoad %quad %source
+    %bits = OpBitcast %texel %words
+    %destination = OpAccessChain %texelPointer %tensor1 %zero %index
+    OpStore %destination %bits)";
+  return {.name = "sizes",
+          .spirv = assemble(concat(kPrologue, fill(kBinding, 0), fill(kBinding, 1), kDecorations,
+                                   kTypes, kDeclarations, kEntry, kBody, kEpilogue)),
+          .bindings = {BindingKind::Sizes, BindingKind::WriteBuffer},
+          .workgroupSize = 1};
+}
+
 schema::KernelT makeMatrixKernel(uint32_t n, uint32_t subgroupSize) {
   constexpr std::string_view kText = R"(
     OpCapability Shader

@@ -19,6 +19,9 @@ schema::KernelT makeSumKernel(std::span<const schema::TensorT *const> tensors);
 /// Samples a 2D image at two places, its middle and left of its edge, and stores both in a buffer.
 schema::KernelT makeBorderKernel();
 
+/// Copies a tensor's record of sizes to a buffer. Each workgroup does 16 bytes.
+schema::KernelT makeSizesKernel();
+
 /// Stores the square of an n x n matrix that has 2 in every element, by one cooperative product.
 schema::KernelT makeMatrixKernel(uint32_t n, uint32_t subgroupSize);
 

@@ -19,6 +19,7 @@ namespace pumice {
 using enum Error::Kind;
 using schema::BindingKind;
 using schema::DataType;
+using schema::Scope;
 using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -50,6 +51,18 @@ std::vector<T> valuesOf(const HostTensor &tensor) {
   HostView view = tensor.getView();
   std::span values(static_cast<const T *>(view.data), view.type.getBytes() / sizeof(T));
   return {values.begin(), values.end()};
+}
+
+template <typename T = float>
+std::vector<T> valuesOf(const Tensor &tensor) {
+  HostTensor copy(tensor.getType());
+  tensor.read(copy.getBytes());
+  return valuesOf<T>(copy);
+}
+
+/// Runs a model from x to its first output.
+inline Floats runOn(Model &model, const Floats &x) {
+  return valuesOf(model.run({{"x", viewOf(x)}})[0]);
 }
 
 constexpr Sampling kThreeSamples{.warmUp = {}, .duration = {}, .minSamples = 3};

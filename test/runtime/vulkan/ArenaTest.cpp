@@ -1,6 +1,6 @@
 #include "vulkan/Arena.h"
 
-#include "support/ModuleBuilder.h"
+#include "support/Driver.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -10,7 +10,7 @@ protected:
   static constexpr Extent kExtent{64, 64};
   static constexpr uint64_t kTensorBytes = 64 * 64 * 16;
 
-  std::shared_ptr<Adapter> adapter = Adapter::share(0);
+  std::shared_ptr<Adapter> adapter = shareBestAdapter();
   ModuleBuilder builder{kExtent};
 };
 
@@ -20,7 +20,9 @@ TEST_F(ArenaOnDevice, BuffersAndImagesShareMemory) {
   for (int step = 0; step < 4; ++step)
     last = builder.addSum({last}, step < 2 ? builder.addImage() : builder.addBuffer());
   // The two ports, and one step's operand and result.
-  EXPECT_EQ(Arena(*adapter, builder.getPlan()).getBytes(), 4 * kTensorBytes);
+  Arena arena(*adapter, builder.getPlan());
+  EXPECT_EQ(arena.getBytes(), 4 * kTensorBytes);
+  EXPECT_EQ(arena.countLiveBytes(), 4 * kTensorBytes);
 }
 
 TEST_F(ArenaOnDevice, IndependentStepsFormOneWave) {

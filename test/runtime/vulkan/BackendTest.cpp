@@ -4,14 +4,10 @@
 #include "support/Kernels.h"
 #include "support/ModuleBuilder.h"
 
-#include <thread>
-
 namespace pumice {
 namespace {
 
 constexpr Extent kOdd{5, 3, 2};
-
-Floats runOn(Model &model, const Floats &x) { return valuesOf(model.run({{"x", viewOf(x)}})[0]); }
 
 class Vulkan : public testing::Test {
 protected:
@@ -146,20 +142,6 @@ TEST_F(Vulkan, BenchmarksAndProfilesBetweenRuns) {
   EXPECT_THAT(profile.rows, Each(testing::Field(&Profile::Row::deviceUs, testing::Gt(0))));
 
   EXPECT_EQ(runOn(*model, countFrom(0, kOdd.countFloats())), countFrom(4, kOdd.countFloats()));
-}
-
-TEST_F(Vulkan, ThreadsShareADeviceAndAModel) {
-  auto module = makeChain(4).build();
-  auto shared = device->load(module);
-  std::vector<std::jthread> threads;
-  threads.reserve(4);
-  for (int thread = 0; thread < 4; ++thread)
-    threads.emplace_back([&, thread] {
-      auto own = openDevice("vulkan")->load(module);
-      for (int first = 100 * thread; first < 100 * thread + 25; ++first)
-        for (Model *model : {own.get(), shared.get()})
-          EXPECT_EQ(runOn(*model, countFrom(first, 4)), countFrom(first + 4, 4));
-    });
 }
 
 TEST_F(Vulkan, AModelOutlivesItsDeviceAndModule) {

@@ -1,7 +1,7 @@
 #include "vulkan/Boundary.h"
 
 #include "core/Device.h"
-#include "support/ModuleBuilder.h"
+#include "support/Driver.h"
 #include "vulkan/Adapter.h"
 #include "vulkan/Memory.h"
 
@@ -23,7 +23,7 @@ TEST(Boundary, VulkanErrorsGetTheirKind) {
 }
 
 TEST(Boundary, TooLargeAnAllocationIsOutOfMemory) {
-  std::shared_ptr<Adapter> adapter = Adapter::share(0);
+  std::shared_ptr<Adapter> adapter = shareBestAdapter();
   auto allocate = [&] {
     Memory memory(adapter->getAllocator(), {1ULL << 50, 256, UINT32_MAX}, Memory::Use::Device);
   };
@@ -31,13 +31,15 @@ TEST(Boundary, TooLargeAnAllocationIsOutOfMemory) {
 }
 
 TEST(BoundaryDeathTest, AValidationMessageDuringTeardownEndsTheProcess) {
-  auto leakAFence = [] { Adapter::share(0)->getDevice().createFence({}).release(); };
+  auto leakAFence = [] { shareBestAdapter()->getDevice().createFence({}).release(); };
   EXPECT_DEATH(leakAFence(), "during teardown.*VkFence");
 }
 
 /// Constructed before the driver is loaded, and so destroyed after the driver's static objects.
 std::shared_ptr<Device> earlyDevice;
 std::unique_ptr<Model> earlyModel;
+std::shared_ptr<Tensor> earlyTensor;
+std::unique_ptr<Timer> earlyTimer;
 
 [[noreturn]] void exitWithLiveObjects() {
   earlyDevice = openDevice("vulkan");
@@ -45,6 +47,9 @@ std::unique_ptr<Model> earlyModel;
   static std::unique_ptr<Model> lateModel = earlyDevice->load(makeChain(3).build());
   for (Model *model : {earlyModel.get(), lateModel.get()})
     model->profile({}, kThreeSamples);
+  earlyTimer = earlyDevice->startTimer();
+  earlyTensor = earlyDevice->createTensor({DataType::F32, {4}})->to(Scope::Texture);
+  valuesOf(*earlyTensor);
   std::exit(0);
 }
 

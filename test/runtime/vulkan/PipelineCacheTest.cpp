@@ -1,13 +1,14 @@
 #include "vulkan/PipelineCache.h"
 
-#include "support/ModuleBuilder.h"
-#include "vulkan/Adapter.h"
+#include "core/File.h"
+#include "support/Driver.h"
+#include "vulkan/PipelineFile.h"
 
 namespace pumice::vulkan {
 namespace {
 
 TEST(PipelineCache, SharesWhatIsEqualForAsLongAsItIsHeld) {
-  std::shared_ptr<Adapter> adapter = Adapter::share(0);
+  std::shared_ptr<Adapter> adapter = shareBestAdapter();
   auto getPipelines = [&](ModuleBuilder builder) {
     return adapter->getPipelineCache().getPipelines(builder.getPlan().kernels);
   };
@@ -23,6 +24,75 @@ TEST(PipelineCache, SharesWhatIsEqualForAsLongAsItIsHeld) {
   std::weak_ptr<const Pipeline> watched = plain[0];
   plain.clear();
   EXPECT_TRUE(watched.expired());
+}
+
+class PipelinesOnDisk : public testing::Test {
+protected:
+  /// Loads and runs a model on a fresh device, and tells whether the driver got cached data.
+  bool startsWarm() {
+    bool isWarm = false;
+    driver.wrap<PFN_vkCreatePipelineCache>(
+        "vkCreatePipelineCache",
+        [&](auto real, VkDevice device, const VkPipelineCacheCreateInfo *info, auto... rest) {
+          isWarm = info->initialDataSize != 0;
+          return real(device, info, rest...);
+        });
+    auto device = driver.open({folder / "cache", [&](const std::string &line) { log += line; }});
+    EXPECT_THAT(runOn(*device->load(makeChain(2).build()), Floats(4)), Each(2));
+    return isWarm;
+  }
+
+  std::filesystem::path findFile() const {
+    return *std::filesystem::directory_iterator(folder / "cache/pipelines");
+  }
+
+  Driver driver;
+  TemporaryFolder folder;
+  std::string log;
+};
+
+TEST_F(PipelinesOnDisk, MakeTheSecondStartWarmOnTheSameDriver) {
+  EXPECT_FALSE(startsWarm());
+  EXPECT_TRUE(startsWarm());
+  driver.getSetup().pipelineIdentity += " updated";
+  EXPECT_FALSE(startsWarm());
+  EXPECT_THAT(log, IsEmpty());
+}
+
+TEST_F(PipelinesOnDisk, AreReplacedWhenTruncatedDamagedOrForeign) {
+  startsWarm();
+  MappedFile good = mapFile(findFile());
+  std::span bytes(good.bytes.get(), good.size);
+  auto flip = [&](size_t at) {
+    std::vector<std::byte> copy(bytes.begin(), bytes.end());
+    copy[at] = ~copy[at];
+    return copy;
+  };
+  std::vector<std::byte> truncated(bytes.begin(), bytes.end() - 1);
+  for (const std::vector<std::byte> &bad : {{}, truncated, flip(0), flip(good.size - 1)}) {
+    writeFile(findFile(), {bad});
+    EXPECT_FALSE(startsWarm());
+    EXPECT_THAT(std::exchange(log, {}), HasSubstr("ignoring"));
+    EXPECT_TRUE(startsWarm());
+  }
+}
+
+TEST_F(PipelinesOnDisk, AFolderThatCannotBeWrittenIsNoError) {
+  writeFile(folder / "cache", {});
+  EXPECT_FALSE(startsWarm());
+  EXPECT_THAT(log, HasSubstr("pipeline cache"));
+}
+
+TEST_F(PipelinesOnDisk, TheOldestGoWhenTheFolderIsFull) {
+  namespace fs = std::filesystem;
+  fs::path old = folder / "cache/pipelines/old.bin";
+  fs::create_directories(old.parent_path());
+  writeFile(old, {});
+  fs::resize_file(old, PipelineFile::kMaxFolderBytes);
+  fs::last_write_time(old, fs::last_write_time(old) - std::chrono::hours(1));
+  startsWarm();
+  EXPECT_FALSE(fs::exists(old));
+  EXPECT_TRUE(startsWarm());
 }
 
 } // namespace

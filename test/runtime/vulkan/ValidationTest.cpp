@@ -2,7 +2,9 @@
 
 #include "vulkan/Validation.h"
 
+#include "support/Driver.h"
 #include "support/Execution.h"
+#include "vulkan/Program.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -16,8 +18,8 @@ TEST(Validation, IsChosenByName) {
 }
 
 TEST(Validation, ReportsAMissingBarrierBetweenDispatches) {
-  std::shared_ptr<Adapter> adapter = Adapter::share(0);
-  Context context(*adapter);
+  std::shared_ptr<Adapter> adapter = shareBestAdapter();
+  Context context(*adapter, adapter->acquireQueue());
   for (bool throughImage : {false, true}) {
     ModuleBuilder builder;
     uint32_t middle = builder.addSum({}, throughImage ? builder.addImage() : builder.addBuffer());
@@ -25,7 +27,8 @@ TEST(Validation, ReportsAMissingBarrierBetweenDispatches) {
     const schema::PlanT &plan = builder.getPlan();
     Weights weights(context, *builder.build(), plan);
     Arena arena(*adapter, plan);
-    Program program(*adapter, plan, weights, arena);
+    Program program(*adapter, plan, adapter->getPipelineCache().getPipelines(plan.kernels), weights,
+                    arena);
 
     auto recordAsOneWave = [&] {
       context.record([&](const Commands &commands) { program.recordWave(commands, {0, 2}); });

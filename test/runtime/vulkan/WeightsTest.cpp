@@ -1,7 +1,7 @@
 #include "vulkan/Weights.h"
 
 #include "core/Device.h"
-#include "support/ModuleBuilder.h"
+#include "support/Driver.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -23,7 +23,7 @@ TEST(Weights, ThousandsShareAFewAllocations) {
   EXPECT_THAT(valuesOf(model->run({})[0]), Each(expected + 1));
 
   VmaTotalStatistics statistics;
-  vmaCalculateStatistics(Adapter::share(0)->getAllocator().getHandle(), &statistics);
+  vmaCalculateStatistics(shareBestAdapter()->getAllocator().getHandle(), &statistics);
   EXPECT_THAT(statistics.total.statistics.blockCount,
               testing::AllOf(testing::Ge(1), testing::Le(4)));
 }
@@ -36,7 +36,9 @@ TEST(Weights, LargerOnesThanTheStagingBufferArriveWhole) {
                  builder.addOutput("buffer"));
   builder.addSum({builder.setWeight(builder.addImage(), countFrom(7, count))},
                  builder.addOutput("image"));
-  std::vector<HostTensor> outputs = openDevice("vulkan")->load(builder.build())->run({});
+  Driver driver;
+  driver.getSetup().hasUnifiedMemory = false;
+  std::vector<HostTensor> outputs = driver.open()->load(builder.build())->run({});
   EXPECT_TRUE(valuesOf(outputs[0]) == countFrom(1, count));
   EXPECT_TRUE(valuesOf(outputs[1]) == countFrom(8, count));
 }

@@ -1,15 +1,16 @@
-#ifndef PUMICE_VULKAN_TIMER_H
-#define PUMICE_VULKAN_TIMER_H
+#ifndef PUMICE_VULKAN_SECTIONTIMER_H
+#define PUMICE_VULKAN_SECTIONTIMER_H
 
 #include "vulkan/Context.h"
+#include "vulkan/Hazards.h"
 
 namespace pumice::vulkan {
 
 /// Records consecutive sections of work once, and times them on every replay.
 ///
-/// With usable timestamps that is one submission, with a timestamp between any two sections.
-/// Without, each section is a submission of its own, timed by the host's clock.
-class Timer {
+/// With usable timestamps each group of sections is one submission, with a timestamp between any
+/// two. Without, each section is a submission of its own, timed by the host's clock.
+class SectionTimer {
 public:
   using Recorder = std::function<void(const Commands &, size_t section)>;
 
@@ -19,7 +20,9 @@ public:
     std::vector<Duration> sections;
   };
 
-  Timer(Context &context, TimestampFormat format, size_t sectionCount, const Recorder &record);
+  /// There is at least one group, and they follow each other from section 0.
+  SectionTimer(Context &context, TimestampFormat format, std::vector<Range> groups,
+               const Recorder &record);
 
   Reading replay();
 
@@ -28,6 +31,7 @@ private:
 
   Context &context;
   TimestampFormat format;
+  std::vector<Range> groups;
   uint32_t timestampCount;
   vk::raii::QueryPool timestamps = nullptr;
   std::vector<Commands> submissions;
@@ -35,4 +39,4 @@ private:
 
 } // namespace pumice::vulkan
 
-#endif // PUMICE_VULKAN_TIMER_H
+#endif // PUMICE_VULKAN_SECTIONTIMER_H

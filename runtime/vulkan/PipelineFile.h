@@ -1,0 +1,43 @@
+#ifndef PUMICE_VULKAN_PIPELINEFILE_H
+#define PUMICE_VULKAN_PIPELINEFILE_H
+
+#include "core/Device.h"
+#include "vulkan/PipelineCache.h"
+
+namespace pumice::vulkan {
+
+/// What the driver compiled for one list of kernels, kept on disk. Drivers trust such data, so
+/// they get none that is damaged or another's. No problem with the file is an error.
+class PipelineFile {
+public:
+  /// The oldest files go when all together are larger.
+  static constexpr uint64_t kMaxFolderBytes = 256 << 20;
+
+  /// Reads the file, if the options name a cache folder.
+  PipelineFile(const vk::raii::Device &device, std::string_view identity, Kernels kernels,
+               const DeviceOptions &options);
+
+  const vk::raii::PipelineCache &getCache() const { return cache; }
+
+  /// Replaces the file atomically, if the driver has added to it.
+  void save() const;
+
+private:
+  struct Header {
+    uint64_t identity;
+    uint64_t checksum;
+  };
+
+  std::vector<std::byte> read() const;
+  void log(std::string_view message) const;
+
+  const DeviceOptions &options;
+  uint64_t identity;
+  std::filesystem::path path;
+  size_t bytesRead = 0;
+  vk::raii::PipelineCache cache = nullptr;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_PIPELINEFILE_H

@@ -1,0 +1,120 @@
+"""Tensors, timers and submissions, on the GPU and on the host alike."""
+
+import array
+from typing import Any
+
+import numpy as np
+import pytest
+
+import pumice
+from graphs import Graph
+from matching import assert_match
+from programs import run_python
+
+SCOPES = ["global", "global.texture", "global.texture-nhwc", "global.texture-weight"]
+
+
+class DLPackOnly:
+    def __init__(self, source: Any) -> None:
+        self.__dlpack__ = source.__dlpack__
+        self.__dlpack_device__ = source.__dlpack_device__
+
+
+@pytest.fixture(scope="module", params=["vulkan", "llvm"])
+def spec(request: pytest.FixtureRequest) -> str:
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def device(spec: str) -> pumice.Device:
+    return pumice.device(spec)
+
+
+@pytest.fixture(scope="module")
+def model(spec: str, device: pumice.Device, classifier: Graph) -> pumice.Model:
+    return device.load(pumice.compile(classifier.model, spec))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "uint32", "int8"])
+def test_a_tensor_passes_through_every_scope(device: pumice.Device, dtype: str) -> None:
+    values = np.arange(2 * 3 * 5 * 7 * 4).astype(dtype).reshape(2, 3, 5, 7, 4)
+    tensor = device.tensor(values)
+    for scope in reversed(SCOPES):
+        tensor = tensor.to(scope)
+        assert (tensor.shape, tensor.dtype, tensor.scope) == (values.shape, dtype, scope)
+        np.testing.assert_array_equal(tensor.numpy(), values, strict=True)
+
+
+def test_arrays_come_through_dlpack_and_buffers_with_any_strides(device: pumice.Device) -> None:
+    strided = np.arange(30, dtype=np.float32).reshape(6, 5).T[:, ::2]
+    for source in (strided, memoryview(strided), DLPackOnly(strided)):
+        np.testing.assert_array_equal(device.tensor(source).numpy(), strided, strict=True)
+    for source in (array.array("h", [1, 2]), b"\1\2"):
+        assert device.tensor(source).numpy().tolist() == [1, 2]
+
+
+def test_an_alias_shares_memory(device: pumice.Device) -> None:
+    words = device.empty((2,), np.uint32)
+    words.alias((8,), np.uint8, "global").copy_from(device.tensor(b"\1\0\0\0\0\1\0\0"))
+    assert words.numpy().tolist() == [1, 256]
+    with pytest.raises(pumice.BadInputError, match="the alias needs"):
+        words.alias((1000,), np.uint32, "global")
+
+
+def test_mistakes_are_named(device: pumice.Device, model: pumice.Model, classifier: Graph) -> None:
+    with pytest.raises(pumice.BadInputError, match="no tensor holds float64"):
+        device.tensor([1.0])
+    with pytest.raises(pumice.BadInputError, match="DLPack"):
+        device.tensor(DLPackOnly(np.zeros(2, ">f4")))
+    with pytest.raises(pumice.BadInputError, match="unknown scope 'local'"):
+        device.empty((4,), "float32", "local")
+    with pytest.raises(pumice.BadInputError, match=r"(?s)'score'.*scores"):
+        model.run(classifier.feeds, {"score": device.empty((1, 5), "float32")})
+    with pytest.raises(pumice.BadInputError, match="not started"):
+        _ = device.timer().elapsed_us
+
+
+def test_inputs_and_outputs_stay_on_the_device(
+    device: pumice.Device, model: pumice.Model, classifier: Graph
+) -> None:
+    scores = device.empty((1, 5), "float32")
+    feeds = classifier.feeds | {"image": device.tensor(classifier.feeds["image"])}
+    results = model.run(feeds, {"scores": scores})
+    assert results["scores"] is scores
+    assert_match(results | {"scores": scores.numpy()}, classifier.expected)
+
+
+def test_two_frames_are_in_flight(model: pumice.Model, classifier: Graph) -> None:
+    frames = [classifier.feeds | {"image": classifier.feeds["image"] * gain} for gain in range(5)]
+    lanes = [model, model.clone()]
+    model.clone().submit(frames[0])
+    submissions = [lanes[index % 2].submit(frame) for index, frame in enumerate(frames)]
+    for frame, submission in zip(frames, submissions, strict=True):
+        np.testing.assert_equal(submission.wait(), model.run(frame))
+        assert submission.done()
+
+
+def test_timers_nest(
+    spec: str, device: pumice.Device, model: pumice.Model, classifier: Graph
+) -> None:
+    with device.timer() as outer:
+        with device.timer() as inner:
+            model.run(classifier.feeds)
+        model.run(classifier.feeds)
+    assert 0 < inner.elapsed_us < outer.elapsed_us
+    assert outer.clock == ("device" if spec == "vulkan" else "host")
+
+
+@pytest.mark.usefixtures("folder")
+def test_python_exits_with_work_in_flight() -> None:
+    result = run_python("""
+        import numpy as np, pumice
+        device = pumice.device("vulkan")
+        timer = device.timer().__enter__()
+        feeds = {name: device.tensor(array) for name, array in np.load("inputs.npz").items()}
+        model = device.load(pumice.load("classifier.pumice"))
+        image = device.empty((5, 4), "float16").to("global.texture")
+        alive = [model.submit(feeds), model.clone().submit(feeds), image]
+        alive.append(alive)
+    """)
+    assert (result.returncode, result.stderr) == (0, "")

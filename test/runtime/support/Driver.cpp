@@ -1,0 +1,98 @@
+#include "support/Driver.h"
+
+namespace pumice::vulkan {
+namespace {
+
+Driver *current = nullptr;
+/// Pipelines are created on several threads.
+std::mutex mutex;
+
+} // namespace
+
+template <typename Result, typename... Arguments>
+Result Driver::Hook<Result (*)(Arguments...)>::call(Arguments... arguments) {
+  std::unique_lock lock(mutex);
+  Behaviour behaviour = current->behaviours[name];
+  ++current->behaviours[name].calls;
+  lock.unlock();
+  if constexpr (std::is_same_v<Result, VkResult>)
+    if (behaviour.calls >= behaviour.firstFailure)
+      return behaviour.failure;
+  const auto *wrapper = std::any_cast<Wrapper>(&behaviour.wrapper);
+  return wrapper ? (*wrapper)(real, arguments...) : real(arguments...);
+}
+
+PFN_vkVoidFunction Driver::intercept(std::string_view name, PFN_vkVoidFunction real) {
+  PFN_vkVoidFunction result = real;
+  auto hook = [&]<typename Function>(const char *hooked, Function) {
+    if (name != hooked || !real)
+      return;
+    Hook<Function>::name = hooked;
+    Hook<Function>::real = reinterpret_cast<Function>(real);
+    result = reinterpret_cast<PFN_vkVoidFunction>(Hook<Function>::call);
+  };
+#define HOOK(function) hook(#function, PFN_##function())
+  HOOK(vkAllocateCommandBuffers);
+  HOOK(vkAllocateDescriptorSets);
+  HOOK(vkAllocateMemory);
+  HOOK(vkBeginCommandBuffer);
+  HOOK(vkCreateBuffer);
+  HOOK(vkCreateComputePipelines);
+  HOOK(vkCreateDevice);
+  HOOK(vkCreateFence);
+  HOOK(vkCreatePipelineCache);
+  HOOK(vkCreateQueryPool);
+  HOOK(vkDestroyImage);
+  HOOK(vkGetDeviceQueue);
+  HOOK(vkGetFenceStatus);
+  HOOK(vkGetImageMemoryRequirements);
+  HOOK(vkGetPhysicalDeviceImageFormatProperties);
+  HOOK(vkGetQueryPoolResults);
+  HOOK(vkQueueSubmit);
+  HOOK(vkUpdateDescriptorSets);
+  HOOK(vkWaitForFences);
+#undef HOOK
+
+  static PFN_vkGetDeviceProcAddr findInDriver;
+  if (name == "vkGetInstanceProcAddr")
+    return reinterpret_cast<PFN_vkVoidFunction>(findInInstance);
+  if (name != "vkGetDeviceProcAddr")
+    return result;
+  findInDriver = reinterpret_cast<PFN_vkGetDeviceProcAddr>(real);
+  return reinterpret_cast<PFN_vkVoidFunction>(+[](VkDevice device, const char *function) {
+    PFN_vkVoidFunction found = findInDriver(device, function);
+    return intercept(function, found);
+  });
+}
+
+PFN_vkVoidFunction Driver::findInInstance(VkInstance instance, const char *name) {
+  return intercept(name, openLoader()(instance, name));
+}
+
+const Instance &Driver::getInstance() {
+  static const Instance *instance = new Instance(findInInstance, Validation::Synchronization);
+  return *instance;
+}
+
+Driver::Driver() : gpu(getInstance().getGpus().front()) { current = this; }
+
+Driver::~Driver() { current = nullptr; }
+
+std::shared_ptr<Device> Driver::open(const DeviceOptions &options) const {
+  return openGpu(getInstance(), gpu, {.target = gpu.setup.target}, options);
+}
+
+std::shared_ptr<Adapter> Driver::shareAdapter() const { return Adapter::share(getInstance(), gpu); }
+
+size_t Driver::count(const std::string &function) const {
+  std::scoped_lock lock(mutex);
+  return behaviours.contains(function) ? behaviours.at(function).calls : 0;
+}
+
+void Driver::fail(const std::string &function, VkResult result, size_t successes) {
+  Behaviour &behaviour = behaviours[function];
+  behaviour.firstFailure = behaviour.calls + successes;
+  behaviour.failure = result;
+}
+
+} // namespace pumice::vulkan
