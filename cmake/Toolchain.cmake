@@ -14,3 +14,9 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
                     -ffunction-sections -fdata-sections)
 # Binaries carry their own C++ library, so that they run outside the build environment.
 add_link_options(-static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+
+set(PUMICE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+if(PUMICE_SANITIZE)
+  add_compile_options(-fsanitize=${PUMICE_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
+  add_link_options(-fsanitize=${PUMICE_SANITIZE})
+endif()

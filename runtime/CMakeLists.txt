@@ -1,6 +1,15 @@
+# This folder also builds as a project of its own.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.26)
+  project(PumiceRuntime LANGUAGES C CXX)
+  include(../cmake/Toolchain.cmake)
+endif()
+
+find_package(Threads REQUIRED)
 add_subdirectory(schema)
 add_subdirectory(core)
 add_subdirectory(vulkan)
+add_subdirectory(c)
 add_subdirectory(cli)
 
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)

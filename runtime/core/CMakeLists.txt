@@ -1,6 +1,4 @@
 # What all back ends share. A back end is an OBJECT library that enters itself in Registry.h.
-find_package(Threads REQUIRED)
-
 add_library(PumiceCore STATIC
   Device.cpp
   File.cpp

@@ -7,6 +7,10 @@
 #include "schema/Module_generated.h"
 #include "vulkan/Vma.h"
 
+#include <version>
+
+// Vulkan-Hpp would link all of std::format to print one hexadecimal number.
+#undef __cpp_lib_format
 #define VULKAN_HPP_ENABLE_DYNAMIC_LOADER_TOOL 0
 #define VULKAN_HPP_NO_CONSTRUCTORS
 #define VULKAN_HPP_NO_SMART_HANDLE

@@ -8,6 +8,7 @@ add_executable(pumice-runtime-tests
   support/ModuleBuilder.cpp
   vulkan/ThreadsTest.cpp)
 set(single_threaded_tests
+  c/ApiTest.cpp
   cli/NpyTest.cpp
   cli/RunTest.cpp
   core/DeviceTest.cpp
@@ -35,5 +36,5 @@ if(NOT PUMICE_SANITIZE STREQUAL "thread")
 endif()
 target_include_directories(pumice-runtime-tests PRIVATE .)
 target_link_libraries(pumice-runtime-tests PRIVATE
-  PumiceCli PumiceVulkan GTest::gmock ${SPIRV_TOOLS_SHARED})
+  PumiceC PumiceCli PumiceVulkan GTest::gmock ${SPIRV_TOOLS_SHARED})
 target_precompile_headers(pumice-runtime-tests PRIVATE support/Testing.h ../../runtime/vulkan/Api.h)

@@ -1,0 +1,27 @@
+# The C API, and the libraries that an application finds with find_package(Pumice).
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+add_library(PumiceC OBJECT Api.cpp)
+target_link_libraries(PumiceC PUBLIC PumiceCore)
+
+add_library(pumice SHARED)
+target_link_libraries(pumice PRIVATE PumiceC PumiceVulkan)
+target_link_options(pumice PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+
+add_library(pumice-core STATIC $<TARGET_OBJECTS:PumiceC> $<TARGET_OBJECTS:PumiceCore>)
+target_link_libraries(pumice-core INTERFACE Threads::Threads)
+set_target_properties(pumice-core PROPERTIES EXPORT_NAME core)
+
+add_library(pumice-vulkan STATIC $<TARGET_OBJECTS:PumiceVulkan>)
+target_link_libraries(pumice-vulkan INTERFACE ${CMAKE_DL_LIBS})
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Pumice)
+write_basic_package_version_file(PumiceConfigVersion.cmake
+  VERSION 0.1.0 COMPATIBILITY SameMinorVersion)
+install(TARGETS pumice pumice-core pumice-vulkan EXPORT PumiceTargets
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(FILES pumice.h TYPE INCLUDE)
+install(EXPORT PumiceTargets NAMESPACE Pumice:: DESTINATION ${package})
+install(FILES PumiceConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/PumiceConfigVersion.cmake
+  DESTINATION ${package})

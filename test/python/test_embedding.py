@@ -1,0 +1,54 @@
+"""The C example, built against the installed runtime."""
+
+from pathlib import Path
+
+import pytest
+
+import pumice
+from graphs import Graph, normal
+from programs import ROOT, output_of, run
+
+TOOLCHAIN = ["-GNinja", "-DCMAKE_C_COMPILER=clang", "-DCMAKE_CXX_COMPILER=clang++"]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A folder with the runtime in prefix/, the example's programs, and a module."""
+    folder = tmp_path_factory.mktemp("embedding")
+    prefix = folder / "prefix"
+    output_of("cmake", "--install", ROOT / "build", "--prefix", prefix, "--strip")
+    options = [
+        *TOOLCHAIN,
+        "-DCMAKE_C_FLAGS=-std=c99 -Wall -Wpedantic -Werror",
+        f"-DPumice_ROOT={prefix}",
+    ]
+    output_of("cmake", "-S", ROOT / "examples/embed", "-B", folder, *options)
+    output_of("cmake", "--build", folder)
+    graph = Graph("y = Sigmoid(x)", x=normal(3))
+    pumice.compile(graph.model).save(folder / "sigmoid.pumice")
+    return folder
+
+
+@pytest.mark.parametrize("program", ["embed", "embed-static"])
+def test_the_example_runs(built: Path, program: str, tmp_path: Path) -> None:
+    assert "y[0] = 0.5" in output_of(built / program, built / "sigmoid.pumice", tmp_path)
+    assert len(list(tmp_path.glob("pipelines/*"))) == 1
+
+
+def test_the_core_links_without_vulkan(built: Path) -> None:
+    result = run(built / "embed-without-vulkan", built / "sigmoid.pumice")
+    assert result.returncode == 1
+    assert "back ends are: none" in result.stderr
+
+
+def test_the_library_is_small_and_exports_only_the_c_api(built: Path) -> None:
+    (library,) = built.glob("prefix/*/libpumice.so")
+    assert library.stat().st_size <= 1_500_000
+    symbols = output_of("llvm-nm", "--dynamic", "--defined-only", "-j", library).split()
+    assert {symbol[:6] for symbol in symbols} == {"pumice"}
+
+
+def test_the_runtime_configures_without_llvm_or_python(tmp_path: Path) -> None:
+    hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("LLVM", "MLIR", "Python")]
+    output_of("cmake", "-S", ROOT / "runtime", "-B", tmp_path, *TOOLCHAIN, *hidden)
+    assert "libpumice.so" in output_of("ninja", "-C", tmp_path, "-t", "targets", "all")

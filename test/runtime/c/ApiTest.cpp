@@ -1,0 +1,144 @@
+#include "c/pumice.h"
+#include "core/File.h"
+#include "support/ModuleBuilder.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace pumice {
+namespace {
+
+/// Matches a status, and the message that came with it.
+auto failsWith(PumiceStatus status, const std::string &fragment) {
+  return testing::AllOf(
+      status,
+      testing::ResultOf([](PumiceStatus) { return pumiceGetErrorMessage(); }, HasSubstr(fragment)));
+}
+
+class CApi : public testing::Test {
+protected:
+  void SetUp() override {
+    ASSERT_EQ(pumiceModuleRead(file.data(), file.size(), &module), PumiceOk);
+    ASSERT_EQ(pumiceDeviceOpen("vulkan", nullptr, &device), PumiceOk);
+    ASSERT_EQ(pumiceModelLoad(device, module, &model), PumiceOk);
+  }
+
+  ~CApi() override {
+    pumiceModuleRelease(module);
+    pumiceDeviceRelease(device);
+    pumiceModelRelease(model);
+  }
+
+  std::vector<std::byte> file = makeChain(2).serialize();
+  TemporaryFolder folder;
+  PumiceModule *module = nullptr;
+  PumiceDevice *device = nullptr;
+  PumiceModel *model = nullptr;
+  Floats x = countFrom(0, 4), y = Floats(4);
+  PumiceInput input{x.data(), 16};
+  PumiceOutput output{y.data(), 16};
+};
+
+TEST_F(CApi, ListsPortsAndRunsIntoTheCallersMemory) {
+  ASSERT_EQ(pumiceModelRun(model, &input, 1, &output, 1), PumiceOk);
+  EXPECT_EQ(y, countFrom(2, 4));
+  EXPECT_EQ(pumiceModelCountInputs(model), 1U);
+  EXPECT_EQ(pumiceModelCountOutputs(model), 1U);
+  PumicePort port;
+  ASSERT_EQ(pumiceModelGetOutput(model, 0, &port), PumiceOk);
+  using testing::FieldsAre;
+  EXPECT_THAT(port,
+              FieldsAre(testing::StrEq("y"), FieldsAre(PumiceFloat32, 1, testing::Pointee(4)), 16));
+}
+
+TEST_F(CApi, SubmitsTensorsToACloneUnderATimer) {
+  PumicePort port;
+  PumiceTensor *buffer, *image, *alias;
+  PumiceModel *clone;
+  PumiceTimer *timer;
+  PumiceSubmission *submission;
+  ASSERT_EQ(pumiceModelGetInput(model, 0, &port), PumiceOk);
+  ASSERT_EQ(pumiceTensorCreate(device, port.type, "global", &buffer), PumiceOk);
+  ASSERT_EQ(pumiceTensorCreate(device, port.type, "global.texture", &image), PumiceOk);
+  ASSERT_EQ(pumiceTensorAlias(buffer, port.type, "global", &alias), PumiceOk);
+  ASSERT_EQ(pumiceModelClone(model, &clone), PumiceOk);
+  ASSERT_EQ(pumiceTimerStart(device, &timer), PumiceOk);
+
+  EXPECT_EQ(pumiceTensorWrite(buffer, x.data(), 16), PumiceOk);
+  EXPECT_EQ(pumiceTensorCopy(image, buffer), PumiceOk);
+  input = {.tensor = image};
+  output = {.tensor = buffer};
+  ASSERT_EQ(pumiceModelSubmit(clone, &input, 1, &output, 1, &submission), PumiceOk);
+  pumiceModelRelease(clone);
+  EXPECT_EQ(pumiceTimerStop(timer), PumiceOk);
+  EXPECT_EQ(pumiceSubmissionWait(submission), PumiceOk);
+  EXPECT_EQ(pumiceTensorRead(alias, y.data(), 16), PumiceOk);
+  EXPECT_EQ(y, countFrom(2, 4));
+
+  double elapsed = 0;
+  EXPECT_EQ(pumiceTimerGetMicroseconds(timer, &elapsed), PumiceOk);
+  EXPECT_GT(elapsed, 0);
+  EXPECT_FALSE(pumiceTimerUsesHostClock(timer));
+  pumiceTimerRelease(timer);
+  pumiceSubmissionRelease(submission);
+  for (PumiceTensor *tensor : {buffer, image, alias})
+    pumiceTensorRelease(tensor);
+}
+
+TEST_F(CApi, OpensAModuleAtAnyOffsetOfAFile) {
+  for (size_t offset : {0, 4100, 4104}) {
+    writeFile(folder / "app.apk", {std::vector<std::byte>(offset), file, bytesOf("more")});
+    int apk = open((folder / "app.apk").c_str(), O_RDONLY);
+    PumiceModule *asset = nullptr;
+    EXPECT_THAT(pumiceModuleOpenRange(apk, offset + 5, file.size(), &asset),
+                failsWith(PumiceBadInput, "which has"));
+    EXPECT_EQ(pumiceModuleOpenRange(apk, offset, file.size(), &asset), PumiceOk);
+    close(apk);
+    pumiceModelRelease(model);
+    ASSERT_EQ(pumiceModelLoad(device, asset, &model), PumiceOk);
+    pumiceModuleRelease(asset);
+    EXPECT_EQ(pumiceModelRun(model, &input, 1, &output, 1), PumiceOk);
+    EXPECT_EQ(std::exchange(y[3], 0), 5);
+  }
+}
+
+TEST_F(CApi, UsesTheCacheFolderAndTheLog) {
+  std::string log, cache = folder / "a file";
+  writeFile(cache, {});
+  auto append = [](void *text, const char *message) {
+    *static_cast<std::string *>(text) += message;
+  };
+  PumiceDeviceOptions options{0, cache.c_str(), append, &log};
+  pumiceDeviceRelease(device);
+  pumiceModelRelease(std::exchange(model, nullptr));
+  EXPECT_THAT(pumiceDeviceOpen("vulkan", &options, &device), failsWith(PumiceBadInput, "`size`"));
+  EXPECT_EQ(device, nullptr);
+  options.size = sizeof(options);
+  ASSERT_EQ(pumiceDeviceOpen("vulkan", &options, &device), PumiceOk);
+  EXPECT_EQ(pumiceModelLoad(device, module, &model), PumiceOk);
+  EXPECT_THAT(log, HasSubstr(cache));
+}
+
+TEST_F(CApi, TurnsMistakesIntoCodesAndMessages) {
+  EXPECT_TRUE(pumiceIsAvailable("vulkan"));
+  EXPECT_FALSE(pumiceIsAvailable("cuda") || pumiceIsAvailable(nullptr));
+  EXPECT_THAT(pumiceModelRun(nullptr, &input, 1, &output, 1), failsWith(PumiceBadInput, "NULL"));
+  EXPECT_THAT(pumiceModelRun(model, &input, 0, &output, 1), failsWith(PumiceBadInput, "1 inputs"));
+  input.bytes = 12;
+  EXPECT_THAT(pumiceModelRun(model, &input, 1, &output, 1), failsWith(PumiceBadInput, "'x'"));
+  PumicePort port;
+  EXPECT_THAT(pumiceModelGetInput(model, 1, &port), failsWith(PumiceBadInput, "no port 1"));
+
+  PumiceModule *other;
+  EXPECT_THAT(pumiceModuleOpen("absent", &other), failsWith(PumiceBadInput, "'absent'"));
+  EXPECT_THAT(pumiceModuleRead(file.data(), 50, &other), failsWith(PumiceBadInput, "truncated"));
+
+  PumiceTensor *tensor;
+  std::array<int64_t, 2> shape = {1LL << 40, 4};
+  PumiceType huge{PumiceInt8, shape.size(), shape.data()};
+  EXPECT_EQ(pumiceTensorCreate(device, huge, "global", &tensor), PumiceOutOfMemory);
+  EXPECT_EQ(pumiceTensorCreate(device, huge, "global.texture", &tensor), PumiceUnsupported);
+}
+
+} // namespace
+} // namespace pumice
