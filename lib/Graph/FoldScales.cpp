@@ -74,11 +74,25 @@ LogicalResult moveBiasLast(MapOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+// transpose(x) * number  ->  transpose(x * number), and likewise for reshape
+LogicalResult scaleBeforeView(MapOp op, PatternRewriter &rewriter) {
+  std::optional<WithConstant> scale = matchWithConstant(op, Function::Mul);
+  Operation *view = scale ? scale->tensor.getDefiningOp() : nullptr;
+  if (!isa_and_present<TransposeOp, ReshapeOp>(view) || sizeOf(scale->constant) != 1)
+    return failure();
+  graph::Builder g(rewriter, op.getLoc());
+  Value scaled = g.wrap(view->getOperand(0)) * g.reshape(scale->constant, {});
+  Operation *copy = rewriter.clone(*view);
+  copy->setOperand(0, scaled);
+  rewriter.replaceOp(op, copy);
+  return success();
+}
+
 } // namespace
 
 LogicalResult foldScales(ModuleOp module, const CompileOptions &) {
   RewritePatternSet patterns(module.getContext());
-  patterns.add(scaleWeights).add(moveBiasLast);
+  patterns.add(scaleWeights).add(moveBiasLast).add(scaleBeforeView);
   return applyPatternsGreedily(getModel(module), std::move(patterns),
                                GreedyRewriteConfig().setUseTopDownTraversal());
 }

@@ -36,5 +36,5 @@ add_library(PumiceVulkan OBJECT
   Weights.cpp)
 target_include_directories(PumiceVulkan SYSTEM PUBLIC ${VULKAN_INCLUDE_DIR} ${VMA_INCLUDE_DIR})
 target_link_libraries(PumiceVulkan PUBLIC PumiceCore ${CMAKE_DL_LIBS})
-target_precompile_headers(PumiceVulkan PRIVATE Api.h)
+target_precompile_headers(PumiceVulkan PRIVATE <vulkan/Api.h>)
 set_source_files_properties(Vma.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

@@ -37,4 +37,4 @@ endif()
 target_include_directories(pumice-runtime-tests PRIVATE .)
 target_link_libraries(pumice-runtime-tests PRIVATE
   PumiceC PumiceCli PumiceVulkan GTest::gmock ${SPIRV_TOOLS_SHARED})
-target_precompile_headers(pumice-runtime-tests PRIVATE support/Testing.h ../../runtime/vulkan/Api.h)
+target_precompile_headers(pumice-runtime-tests PRIVATE <support/Testing.h> <vulkan/Api.h>)
