@@ -44,6 +44,11 @@ private:
     func::FuncOp model = graph::getModel(module);
     if (!model || !model.getBody().hasOneBlock())
       return emitError(module.getLoc()) << "the model must be a function @main of one block";
+    for (Type type : model.getArgumentTypes()) {
+      auto tensor = dyn_cast<RankedTensorType>(type);
+      if (!tensor || !tensor.hasStaticShape() || tensor.getEncoding())
+        return model.emitOpError("takes tensors of a fixed shape, without layouts, not ") << type;
+    }
     return success();
   }
 

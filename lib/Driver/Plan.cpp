@@ -199,7 +199,11 @@ private:
     dispatch.kernel = kernelNumbers.at(op.getKernel());
     for (Value tensor : llvm::concat<Value>(op.getInputs(), op.getOutputs()))
       dispatch.tensors.push_back(tensorOf(tensor, op.getLoc()));
-    kernel::LaunchAttr launch = kernel::launchOf(functions[dispatch.kernel]);
+    func::FuncOp function = functions[dispatch.kernel];
+    for (BlockArgument argument : function.getArguments())
+      if (kernel::isWritten(argument) != (argument.getArgNumber() >= op.getNumOperands()))
+        refuse(op.getLoc(), "the kernel must write each of its results, and none of its inputs");
+    kernel::LaunchAttr launch = kernel::launchOf(function);
     dispatch.groupsX = launch.getGroupsAlong(0);
     dispatch.groupsY = launch.getGroupsAlong(1);
     dispatch.groupsZ = launch.getGroupsAlong(2);

@@ -164,6 +164,10 @@ Definition MatMulOp::define() {
       {access(getLhs(), m, k), access(getRhs(), k, n)}, Function::Mul, {shapeOf(getLhs()).back()}};
 }
 
+int arityOf(Function function) {
+  return function == Function::Select ? 3 : function >= Function::Pow ? 2 : 1;
+}
+
 TypedAttr identityOf(Function combiner, Type type) {
   if (combiner == Function::Add || combiner == Function::Mul)
     return scalarAttr(type, combiner == Function::Mul ? 1 : 0);

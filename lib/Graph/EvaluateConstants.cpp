@@ -234,7 +234,7 @@ Column bodyAt(const Definition &definition, const Points &points) {
   if (definition.body == Function::Select)
     return select(std::get<Integers>(arguments[0]), arguments[1], arguments[2]);
   Column result = std::move(arguments[0]);
-  if (definition.body != Function::Cast && definition.body < Function::Pow)
+  if (definition.body != Function::Cast && arityOf(definition.body) == 1)
     return apply(definition.body, result, result);
   for (const Column &argument : llvm::drop_begin(arguments))
     result = apply(definition.body, result, argument);

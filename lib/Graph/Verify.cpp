@@ -68,9 +68,8 @@ LogicalResult verifyExpression(Operation *op) {
 
 LogicalResult MapOp::verify() {
   Function function = getFunction();
-  size_t arity = function == Function::Select ? 3 : function >= Function::Pow ? 2 : 1;
-  if (getInputs().size() != arity)
-    return require(*this, false, Twine(arity) + " operands");
+  if (std::ssize(getInputs()) != arityOf(function))
+    return require(*this, false, Twine(arityOf(function)) + " operands");
   if (!llvm::all_of(getInputs(),
                     [&](Value in) { return broadcastsTo(shapeOf(in), shapeOf(*this)); }))
     return require(*this, false, "operands that broadcast to the result");

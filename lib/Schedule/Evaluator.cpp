@@ -37,7 +37,7 @@ Val Evaluator::bodyAt(const graph::Definition &definition, Type type, ArrayRef<I
     elements.push_back(read(access, point));
   if (definition.body == graph::Function::Cast)
     return convertElement(elements[0], elementTypeOf(definition.accesses[0].source), type);
-  if (definition.body == graph::Function::Select || definition.body < graph::Function::Pow)
+  if (graph::arityOf(definition.body) != 2)
     return applyFunction(definition.body, type, elements);
   Val result = elements[0];
   for (Val element : llvm::drop_begin(elements))

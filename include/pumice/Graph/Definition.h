@@ -41,6 +41,9 @@ struct Definition {
   Function combiner = Function::Add;
 };
 
+/// How many arguments the function takes.
+int arityOf(Function function);
+
 /// The value that leaves the other argument of add, mul, max or min as it is.
 TypedAttr identityOf(Function combiner, Type type);
 

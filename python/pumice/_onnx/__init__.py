@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from .. import _native
-from .._errors import BadInputError
+from .._errors import BadInputError, UnsupportedError, quoted
 from .._options import Shapes
 from .checking import check, open_model
 from .functions import expand_functions
@@ -28,6 +28,15 @@ def read(source: str | PathLike[str] | onnx.ModelProto, shapes: Shapes) -> _nati
         )
 
     graph = model.graph
+    # The compiler holds float64 constants as float32, so such an output would change its type.
+    doubles = [
+        v.name for v in graph.output if v.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE
+    ]
+    if doubles:
+        raise UnsupportedError(
+            f"outputs of type float64 are not supported: {quoted(doubles)}\n"
+            "  export the model in float32"
+        )
     weights = {tensor.name: convert_tensor(tensor, folder) for tensor in graph.initializer}
     # An initializer may be listed as an input too. It is still a weight.
     inputs = [value for value in graph.input if value.name not in weights]
