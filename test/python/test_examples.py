@@ -1,4 +1,4 @@
-"""The demo and the benchmark, run as scripts."""
+"""The examples and the benchmark, run as scripts."""
 
 import json
 import sys
@@ -22,3 +22,9 @@ def test_the_benchmark_checks_and_times_both_engines(tmp_path: Path) -> None:
         assert engine in printed
     result = json.loads((tmp_path / "times.json").read_text())["networks"]["resnet18"]
     assert len(result["checks"]) == len(result["pumice"]) == 2
+
+
+def test_the_hand_written_kernel_is_right_and_timed() -> None:
+    printed = output_of(sys.executable, ROOT / "examples" / "blend.py")
+    assert "matches NumPy" in printed
+    assert "blend" in printed

@@ -1,0 +1,24 @@
+// RUN: pumice-opt %s --split-input-file --isolate-ports | FileCheck %s
+
+// CHECK-LABEL: @main
+// CHECK: %[[COPY:.*]] = graph.map cast %arg0
+// CHECK: %[[POOL:.*]] = graph.pool max %[[COPY]]
+// CHECK: %[[AGAIN:.*]] = graph.map cast %[[POOL]]
+// CHECK: %[[INPUT:.*]] = graph.map cast %arg0
+// CHECK: return %[[POOL]], %[[AGAIN]], %[[INPUT]]
+!t = tensor<1x4x8xf32>
+func.func @main(%x: !t) -> (!t, !t, !t) {
+  %0 = graph.pool max %x window [3] strides [1] dilations [1] before [1] : (!t) -> !t
+  return %0, %0, %x : !t, !t, !t
+}
+
+// -----
+
+// CHECK-LABEL: @main
+// CHECK: graph.reshape {{.*}} -> tensor<15xi1>
+// CHECK-NEXT: graph.map cast
+// CHECK-NEXT: graph.reshape {{.*}} -> tensor<3x5xi1>
+func.func @main(%x: tensor<3x5xf32>) -> tensor<3x5xi1> {
+  %0 = graph.map less %x, %x : (tensor<3x5xf32>, tensor<3x5xf32>) -> tensor<3x5xi1>
+  return %0 : tensor<3x5xi1>
+}

@@ -1,0 +1,14 @@
+// RUN: not pumice-opt %s --import-onnx 2>&1 | FileCheck %s
+
+// CHECK: operators that Pumice does not support
+// CHECK-NEXT: Frobnicate: at 'first' and 1 more
+// CHECK-NEXT: Pad in the mode 'wrap': at 'border'
+// CHECK-NEXT: Twiddle: at 'after'
+func.func @main(%x: tensor<4xf32>) -> none attributes {graph.opset = 17} {
+  %0 = graph.onnx "Frobnicate"(%x) : (tensor<4xf32>) -> none loc("first")
+  %1 = graph.onnx "Relu"(%0) : (none) -> none
+  %2 = graph.onnx "Twiddle"(%1) : (none) -> none loc("after")
+  %3 = graph.onnx "Pad"(%x) with {mode = "wrap"} : (tensor<4xf32>) -> none loc("border")
+  %4 = graph.onnx "Frobnicate"(%2, %3) : (none, none) -> none loc("second")
+  return %4 : none
+}

@@ -1,0 +1,61 @@
+"""Schedules that the policies choose for real GPUs, forced on this device."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from graphs import Graph, normal, weight
+from matching import Variant, assert_match, for_each, open_device
+
+PRODUCTS = {
+    "conv": Graph(
+        "c = Conv<pads=[1,1,1,1]>(x, w, b)\n s = Add(c, r)\n y = Relu(s)",
+        x=normal(1, 24, 7, 5),
+        r=normal(1, 22, 7, 5),
+        w=weight(22, 24, 3, 3),
+        b=weight(22),
+    ),
+    "matmul": Graph("y = MatMul(a, b)", a=normal(2, 37, 70), b=normal(2, 70, 19)),
+}
+ROWS = {
+    "along-lanes": Graph("y = Softmax(x)", x=normal(5, 301)),
+    "across-lanes": Graph("y = Softmax<axis=0>(x)", x=normal(301, 6)),
+}
+
+
+def check(graph: Graph, schedule: str, folder: Path) -> None:
+    model = Variant("native", "fp16").load(graph.model, _schedule=schedule, dump_ir=folder)
+    assert schedule in next(folder.glob("*-choose-schedules.mlir")).read_text()
+    assert_match(model.run(graph.feeds), graph.expected, "fp16")
+
+
+@for_each(PRODUCTS)
+@pytest.mark.parametrize(
+    ("subgroups", "fragments"),
+    [([1, 2, 4], [1, 1, 1]), ([2, 1, 1], [2, 1, 1]), ([1, 1, 2], [1, 2, 2])],
+)
+def test_matrices(graph: Graph, subgroups, fragments, tmp_path: Path) -> None:
+    target = json.loads(open_device("vulkan").target.to_json())
+    shape = next(s for s in target["matrix_shapes"] if s["accumulator"] == "F32")
+    schedule = (
+        f"#schedule.matrices<shape = {[shape[axis] for axis in 'mnk']}, subgroups = {subgroups}, "
+        f"fragments = {fragments}, subgroup_size = {target['subgroup_size']}>"
+    )
+    check(graph, schedule, tmp_path)
+
+
+@for_each(PRODUCTS)
+@pytest.mark.parametrize(("rows", "texels", "unroll", "split"), [(4, 2, 4, 1), (3, 2, 8, 4)])
+def test_tiles(graph: Graph, rows, texels, unroll, split, tmp_path: Path) -> None:
+    schedule = (
+        f"#schedule.tiles<threads = 64, columns = 2, rows = {rows}, texels = {texels}, "
+        f"unroll = {unroll}, split = {split}>"
+    )
+    check(graph, schedule, tmp_path)
+
+
+@for_each(ROWS)
+@pytest.mark.parametrize("team", [1, 4, 128])
+def test_rows(graph: Graph, team: int, tmp_path: Path) -> None:
+    check(graph, f"#schedule.rows<threads = 128, team = {team}>", tmp_path)
