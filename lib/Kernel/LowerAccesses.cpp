@@ -86,11 +86,20 @@ private:
 
   Type words(int64_t count) const { return count == 1 ? k.i32 : VectorType::get(count, k.i32); }
 
+  Val imageCoordinate(Index coordinate, int64_t extent) {
+    // NVIDIA's driver 580 fetches zeros where a constant makes a negative sum positive, as in
+    // 1 - y. A clamp in between keeps it from that.
+    auto sum = dyn_cast<AffineBinaryOpExpr>(coordinate);
+    if (sum && sum.getKind() == AffineExprKind::Add && k.space.range(sum.getLHS()).min < 0)
+      return k.emit(k.clamp(k.emit(coordinate), extent));
+    return k.emit(k.clamp(coordinate, extent));
+  }
+
   Val loadTexel(ArrayRef<Index> texel) {
     if (layout.isImage()) {
       Vals at;
       for (auto [coordinate, extent] : llvm::zip_equal(texel, layout.getImageShape()))
-        at.push_back(k.emit(k.clamp(coordinate, extent)));
+        at.push_back(imageCoordinate(coordinate, extent));
       return k.make<TextureLoadOp>(VectorType::get(kLanes, k.f32), tensor, at[2], at[1], at[0]);
     }
     Index position = k.clamp(texel[0], layout.getTexelCount());

@@ -44,6 +44,18 @@ func.func @padded(%a: !halves, %b: !halves) attributes {kernel.launch = #launch}
   return
 }
 
+// A mirrored coordinate is clamped although it is in range: one driver needs that.
+// CHECK-LABEL: @mirror
+// CHECK: %[[X:.*]] = arith.minui %{{.*}}, %c6
+// CHECK: kernel.texture2d_load %arg0[%[[X]],
+func.func @mirror(%a: !texture, %b: !buffer) attributes {kernel.launch = #launch} {
+  %x = kernel.thread_id
+  %lane = kernel.lane
+  %0 = kernel.load %a[0, 0, 0, 6 - %x, %lane] : !texture -> vector<4xf32>
+  kernel.store %0, %b[0, 0, 0, %x, %lane] : vector<4xf32> -> !buffer
+  return
+}
+
 // A column is gathered and scattered lane by lane.
 // CHECK-LABEL: @column
 // CHECK-COUNT-4: kernel.buffer_load {{.*}} -> f32
