@@ -161,5 +161,27 @@ TEST(DeviceSetup, DiscreteComesBeforeIntegratedBeforeSoftware) {
   EXPECT_FALSE(choose(eIntegratedGpu).isSoftware);
 }
 
+TEST(DeviceSetup, APhoneHasUnifiedMemoryAndShorterSubmissions) {
+  auto chooseFor = [](vk::PhysicalDeviceType type) {
+    return chooseAfter([&](DeviceFacts &facts) { facts.properties.deviceType = type; });
+  };
+  DeviceSetup phone = chooseFor(vk::PhysicalDeviceType::eIntegratedGpu);
+  DeviceSetup desktop = chooseFor(vk::PhysicalDeviceType::eDiscreteGpu);
+  EXPECT_TRUE(phone.hasUnifiedMemory);
+  EXPECT_FALSE(desktop.hasUnifiedMemory);
+  EXPECT_LT(phone.submissionBytes, desktop.submissionBytes);
+}
+
+TEST(DeviceSetup, FollowsTheDriversQueuesAlignmentAndVersion) {
+  DeviceSetup setup = chooseAfter([](DeviceFacts &facts) {
+    facts.queueFamilies[1].queueCount = 16;
+    facts.properties.limits.minUniformBufferOffsetAlignment = 256;
+    facts.properties.driverVersion = 2;
+  });
+  EXPECT_EQ(setup.queueCount, 4U);
+  EXPECT_EQ(setup.uniformAlignment, 256U);
+  EXPECT_NE(setup.pipelineIdentity, chooseSetup(makeFacts())->pipelineIdentity);
+}
+
 } // namespace
 } // namespace pumice::vulkan
