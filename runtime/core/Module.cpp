@@ -46,11 +46,25 @@ void compareChecksums(const Sections &sections) {
     failDamaged("its weights do not match their checksum");
 }
 
+/// FlatBuffers verifies the alignment of a vector's length, but not that of wider elements.
+bool areShapesAligned(const schema::Module &header) {
+  auto isAligned = [](const schema::Port *port) {
+    const auto *shape = port->shape();
+    return !shape || shape->empty() ||
+           reinterpret_cast<uintptr_t>(shape->Data()) % sizeof(int64_t) == 0;
+  };
+  for (const schema::Plan *plan : *header.plans())
+    for (const auto *ports : {plan->inputs(), plan->outputs()})
+      if (ports && !std::all_of(ports->begin(), ports->end(), isAligned))
+        return false;
+  return true;
+}
+
 schema::ModuleT unpackHeader(std::span<const std::byte> bytes) {
   if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
     failDamaged("its header is too large");
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size());
-  if (!schema::VerifyModuleBuffer(verifier))
+  if (!schema::VerifyModuleBuffer(verifier) || !areShapesAligned(*schema::GetModule(bytes.data())))
     failDamaged("its header is not a valid FlatBuffer");
   schema::ModuleT header;
   schema::GetModule(bytes.data())->UnPackTo(&header);
