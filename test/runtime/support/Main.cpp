@@ -1,3 +1,4 @@
+#include "support/Leaks.h"
 #include "support/Testing.h"
 
 #include <cstdlib>
@@ -7,5 +8,7 @@ int main(int argc, char **argv) {
   // A driver's threads do not survive a fork, so death tests must start the binary anew.
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   testing::InitGoogleMock(&argc, argv);
-  return RUN_ALL_TESTS();
+  int status = RUN_ALL_TESTS();
+  pumice::checkForLeaks();
+  return status;
 }

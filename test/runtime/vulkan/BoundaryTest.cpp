@@ -2,6 +2,7 @@
 
 #include "core/Device.h"
 #include "support/Driver.h"
+#include "support/Leaks.h"
 #include "vulkan/Adapter.h"
 #include "vulkan/Memory.h"
 
@@ -50,6 +51,7 @@ std::unique_ptr<Timer> earlyTimer;
   earlyTimer = earlyDevice->startTimer();
   earlyTensor = earlyDevice->createTensor({DataType::F32, {4}})->to(Scope::Texture);
   valuesOf(*earlyTensor);
+  checkForLeaks();
   std::exit(0);
 }
 
