@@ -70,7 +70,8 @@ PFN_vkVoidFunction Driver::findInInstance(VkInstance instance, const char *name)
 }
 
 const Instance &Driver::getInstance() {
-  static const Instance *instance = new Instance(findInInstance, Validation::Synchronization);
+  static const Instance *instance =
+      new Instance(findInInstance, parseValidation(std::getenv("PUMICE_VALIDATE")));
   return *instance;
 }
 
