@@ -149,8 +149,8 @@ private:
         "buffers in a kernel");
     use(&LimitsT::sampledImages, count(SampledImage), at, "sampled images in a kernel");
     use(&LimitsT::storageImages, count(StorageImage), at, "storage images in a kernel");
-    if (kernel.subgroupSize > 0 &&
-        (needs.subgroupSize = kernel.subgroupSize) != target.subgroupSize)
+    needs.subgroupSize = std::max(needs.subgroupSize, kernel.subgroupSize);
+    if (kernel.subgroupSize > 0 && kernel.subgroupSize != target.subgroupSize)
       refuse(at, "the target's subgroups do not have " + Twine(kernel.subgroupSize) + " threads");
   }
 

@@ -33,6 +33,7 @@ auto each(Fn fn, const std::vector<T> &first, const std::vector<Ts> &...rest) {
 /// Calls `fn` with a value of the C++ type that stores `type`.
 template <typename Fn>
 auto withStorageType(Type type, Fn fn) {
+  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their types
   bool isUnsigned = type.isUnsignedInteger();
   if (isa<FloatType>(type))
     return type.isF32() ? fn(float()) : fn(_Float16());
@@ -48,6 +49,7 @@ auto withStorageType(Type type, Fn fn) {
   default:
     return fn(int64_t());
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 template <typename T>

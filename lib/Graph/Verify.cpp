@@ -143,9 +143,11 @@ LogicalResult ConcatOp::verify() {
   bool fit = axis < rest.size() && !getInputs().empty();
   int64_t total = 0;
   for (Value input : getInputs()) {
-    if (!(fit &= rankOf(input) == rankOf(*this)))
+    fit &= rankOf(input) == rankOf(*this);
+    if (!fit)
       break;
-    total += rest[axis] = shapeOf(input)[axis];
+    rest[axis] = shapeOf(input)[axis];
+    total += rest[axis];
     fit = shapeOf(input).equals(rest);
   }
   return requireFit(*this, fit && total == shapeOf(*this)[axis],

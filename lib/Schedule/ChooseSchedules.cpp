@@ -69,9 +69,9 @@ Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedu
 } // namespace schedule
 
 LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options) {
-  Attribute forced;
-  if (!options.schedule.empty() &&
-      !(forced = parseAttribute(options.schedule, module.getContext())))
+  bool forces = !options.schedule.empty();
+  Attribute forced = forces ? parseAttribute(options.schedule, module.getContext()) : Attribute();
+  if (forces && !forced)
     return module.emitError() << "'" << options.schedule << "' is no schedule";
 
   for (auto group : graph::getModel(module).getOps<graph::GroupOp>()) {

@@ -88,7 +88,8 @@ void Evaluator::prepareEpilogue(Value anchor, ArrayRef<Index> coordinates) {
   }
 }
 
-Val Evaluator::halvesAt(const Access &access, ArrayRef<Index> point, Bounds bounds, Index eight) {
+Val Evaluator::halvesAt(const Access &access, ArrayRef<Index> point, const Bounds &bounds,
+                        Index eight) {
   if (Val words = loadHalves(access, Coordinates(point), bounds, eight))
     return words;
   Vals words;

@@ -29,7 +29,8 @@ public:
 
   /// Eight elements as f16 in four words, or zeros where `bounds` fail. `eight` is a placeholder
   /// that runs over them.
-  Val halvesAt(const graph::Access &access, ArrayRef<Index> point, Bounds bounds, Index eight);
+  Val halvesAt(const graph::Access &access, ArrayRef<Index> point, const Bounds &bounds,
+               Index eight);
 
   /// From now on this is the tensor's value, wherever it is asked for.
   void bind(Value tensor, Val value) { bound[tensor] = value; }

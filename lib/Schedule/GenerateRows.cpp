@@ -112,7 +112,7 @@ private:
     };
     if (!work.resultShape.equals(work.domain))
       return store(k.space.constant(0), {member, 1});
-    pass({}, [&](Index texel, Vals) {
+    pass({}, [&](Index texel, const Vals &) {
       store(texel, {texel, work.rowLength()});
       return Vals();
     });

@@ -85,16 +85,17 @@ private:
   }
 
   /// Loops over the reduction axes that `first`, the step's first term, does not have yet.
-  Vals reduceFrom(Coordinates first, Vals sums) {
+  Vals reduceFrom(const Coordinates &first, const Vals &sums) {
     size_t axis = first.size();
     if (axis == reduction.size())
       return reduceStep(first, sums);
     int64_t parts = axis + 1 == reduction.size() ? split : 1;
-    return k.loop(ceilDiv(reduction[axis], step[axis] * parts), sums, [&](Index i, Vals partial) {
-      Coordinates next = first;
-      next.push_back((parts > 1 ? i * parts + part : i) * step[axis]);
-      return reduceFrom(next, partial);
-    });
+    return k.loop(ceilDiv(reduction[axis], step[axis] * parts), sums,
+                  [&](Index i, const Vals &partial) {
+                    Coordinates next = first;
+                    next.push_back((parts > 1 ? i * parts + part : i) * step[axis]);
+                    return reduceFrom(next, partial);
+                  });
   }
 
   Vals reduceStep(ArrayRef<Index> first, Vals sums) {
