@@ -18,7 +18,9 @@ struct WithConstant {
 
 std::optional<WithConstant> matchWithConstant(Value value, Function function) {
   auto op = value.getDefiningOp<MapOp>();
-  if (!op || op.getFunction() != function || !isa<FloatType>(elementTypeOf(value)))
+  // Inside a weight, all is constant, and nothing is gained.
+  if (!op || !isa<func::FuncOp>(op->getParentOp()) || op.getFunction() != function ||
+      !isa<FloatType>(elementTypeOf(value)))
     return std::nullopt;
   WithConstant match{op.getOperand(0), op.getOperand(1)};
   if (isConstant(match.tensor))

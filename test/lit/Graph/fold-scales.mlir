@@ -50,3 +50,28 @@ func.func @main(%x: tensor<2x1xf32>) -> tensor<2x2xf32> {
   %1 = graph.map mul %0, %scale : (tensor<2x2xf32>, tensor<2x1xf32>) -> tensor<2x2xf32>
   return %1 : tensor<2x2xf32>
 }
+
+// -----
+
+// Two scales of a large, transposed weight end up in one flat expression.
+// CHECK-LABEL: @main
+// CHECK-NEXT: graph.weight
+// CHECK-NOT: graph.weight
+// CHECK: graph.transpose
+// CHECK: graph.map mul
+// CHECK: graph.yield
+// CHECK: graph.matmul
+// CHECK-NEXT: return
+!t = tensor<99x99xf32>
+func.func @main(%x: !t) -> !t {
+  %w = graph.weight : !t {
+    %stored = graph.constant dense_resource<big> : !t
+    %0 = graph.transpose %stored [1, 0] : (!t) -> !t
+    graph.yield %0 : !t
+  }
+  %half = graph.constant dense<0.5> : tensor<f32>
+  %0 = graph.matmul %x, %w : (!t, !t) -> !t
+  %1 = graph.map mul %0, %half : (!t, tensor<f32>) -> !t
+  %2 = graph.map mul %1, %half : (!t, tensor<f32>) -> !t
+  return %2 : !t
+}
