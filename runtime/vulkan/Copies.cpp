@@ -37,12 +37,16 @@ void recordDirectCopy(const Commands &commands, const Storage &source, const Sto
     return source.recordCopyTo(commands, buffer->getHandle());
 
   const Image::Shape &shape = source.getImage()->getShape();
-  vk::ImageSubresourceLayers layers{vk::ImageAspectFlagBits::eColor, 0, 0, shape.layers};
+  // In a region of a hundred layers or so, NVIDIA's driver 580 gets some of them wrong.
+  std::vector<vk::ImageCopy> regions;
+  for (uint32_t index = 0; index < shape.layers; ++index) {
+    vk::ImageSubresourceLayers layer{vk::ImageAspectFlagBits::eColor, 0, index, 1};
+    regions.push_back({.srcSubresource = layer,
+                       .dstSubresource = layer,
+                       .extent = {shape.width, shape.height, 1}});
+  }
   commands.copyImage(source.getImage()->getHandle(), Image::kLayout,
-                     destination.getImage()->getHandle(), Image::kLayout,
-                     vk::ImageCopy{.srcSubresource = layers,
-                                   .dstSubresource = layers,
-                                   .extent = {shape.width, shape.height, 1}});
+                     destination.getImage()->getHandle(), Image::kLayout, regions);
 }
 
 } // namespace
