@@ -1,11 +1,17 @@
 #include "pumice/Graph/Layout.h"
 
+#include "core/Scope.h"
+
 namespace pumice {
 namespace {
 
 /// In the order of schema::Scope.
-constexpr std::array<StringLiteral, 4> kScopeNames = {
-    "global", "global.texture", "global.texture-nhwc", "global.texture-weight"};
+ArrayRef<StringRef> scopeNames() {
+  static const auto names =
+      llvm::map_to_vector(schema::EnumValuesScope(),
+                          [](schema::Scope scope) -> StringRef { return getScopeName(scope); });
+  return names;
+}
 
 Attribute annotationOf(Type type) {
   if (auto memref = dyn_cast<MemRefType>(type))
@@ -21,7 +27,8 @@ Layout Layout::of(Type type) {
   auto attr = dyn_cast_if_present<graph::LayoutAttr>(annotationOf(type));
   if (!attr)
     return layout;
-  layout.scope = static_cast<Scope>(llvm::find(kScopeNames, attr.getScope()) - kScopeNames.begin());
+  layout.scope =
+      static_cast<Scope>(llvm::find(scopeNames(), attr.getScope()) - scopeNames().begin());
   if (attr.getStorage())
     layout.storage = attr.getStorage();
   if (layout.isImage() || attr.getOrder() || attr.getPacked())
@@ -40,8 +47,8 @@ LogicalResult Layout::verify(Type type, Operation *user) {
     return success();
   auto refuse = [&](const Twine &why) { return user->emitError() << type << " " << why; };
   auto attr = dyn_cast<graph::LayoutAttr>(annotation);
-  if (!attr || !llvm::is_contained(kScopeNames, attr.getScope()))
-    return refuse("needs a #graph.layout with one of the scopes " + llvm::join(kScopeNames, ", "));
+  if (!attr || !llvm::is_contained(scopeNames(), attr.getScope()))
+    return refuse("needs a #graph.layout with one of the scopes " + llvm::join(scopeNames(), ", "));
 
   Layout layout = of(type);
   Type element = getElementTypeOrSelf(type);
@@ -97,7 +104,7 @@ Layout Layout::inLogicalOrder() const {
 
 graph::LayoutAttr Layout::toAttr() const {
   MLIRContext *context = storage.getContext();
-  return graph::LayoutAttr::get(context, kScopeNames[static_cast<size_t>(scope)],
+  return graph::LayoutAttr::get(context, getScopeName(scope),
                                 packed ? DenseI64ArrayAttr::get(context, order) : nullptr, packed,
                                 storage);
 }
