@@ -26,14 +26,15 @@ Unit = dict[str, str]
 
 
 class Linter:
-    def __init__(self, program: Path, build: Path, verdicts: Path) -> None:
+    def __init__(self, program: Path, build: Path, verdicts: Path, only: list[Path]) -> None:
         self.program = program
         self.verdicts = verdicts
-        self.units = read_units(build)
-        self.inputs = read_inputs(build)
+        self.units = [unit for unit in read_units(build) if not only or Path(unit["file"]) in only]
         self.database = build / "tidy"
         self.database.mkdir(exist_ok=True)
-        (self.database / "compile_commands.json").write_text(json.dumps(self.units))
+        commands = self.database / "compile_commands.json"
+        commands.write_text(json.dumps(self.units))
+        self.inputs = scan_inputs(program.with_name("clang-scan-deps"), commands)
         verdicts.mkdir(parents=True, exist_ok=True)
 
     def check(self, unit: Unit) -> bool:
@@ -49,8 +50,7 @@ class Linter:
         return True
 
     def key(self, unit: Unit) -> str:
-        inputs = self.inputs[Path(unit["directory"], unit["output"])]
-        files = [self.program, Path(__file__), ROOT / ".clang-tidy", *inputs]
+        files = [self.program, Path(__file__), ROOT / ".clang-tidy", *self.inputs[unit["file"]]]
         parts = [unit["command"].replace(str(ROOT), ""), *sorted(map(digest, files))]
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
@@ -64,15 +64,21 @@ def read_units(build: Path) -> list[Unit]:
     ]
 
 
-def read_inputs(build: Path) -> dict[Path, list[Path]]:
-    """The files that each object was compiled from, as Ninja recorded them."""
-    inputs = {}
-    log = subprocess.check_output(["ninja", "-C", build, "-t", "deps"], text=True)
-    for record in filter(None, log.split("\n\n")):
-        heading, *names = record.splitlines()
-        output = build / heading.partition(": #deps")[0]
-        inputs[output] = [build / name.strip() for name in names if "cmake_pch" not in name]
-    return inputs
+def scan_inputs(scanner: Path, database: Path) -> dict[str, list[Path]]:
+    """The files that each source includes.
+
+    Ninja's own record will not do: a precompiled header that ccache took from another checkout
+    puts that checkout's paths in it.
+    """
+    options = ["--format=experimental-full", "--resource-dir-recipe=invoke-compiler"]
+    report = json.loads(
+        subprocess.check_output([scanner, f"--compilation-database={database}", *options])
+    )
+    return {
+        command["input-file"]: [Path(name) for name in command["file-deps"]]
+        for unit in report["translation-units"]
+        for command in unit["commands"]
+    }
 
 
 @functools.cache
@@ -85,9 +91,11 @@ def main() -> None:
     parser.add_argument("clang_tidy", type=Path)
     parser.add_argument("build", type=Path)
     parser.add_argument("verdicts", type=Path, help="the folder that remembers passes")
+    parser.add_argument("sources", type=Path, nargs="*", help="check only these")
     arguments = parser.parse_args()
 
-    linter = Linter(arguments.clang_tidy, arguments.build.resolve(), arguments.verdicts)
+    only = [source.resolve() for source in arguments.sources]
+    linter = Linter(arguments.clang_tidy, arguments.build.resolve(), arguments.verdicts, only)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(linter.check, linter.units))
     print(f"{sum(passed)} of {len(passed)} files pass")
