@@ -21,9 +21,9 @@ struct ElementInfo {
 };
 
 /// In the order of schema::DataType.
-constexpr ElementInfo kElements[] = {{"float32", 4}, {"float16", 2}, {"int64", 8},  {"int32", 4},
-                                     {"int16", 2},   {"int8", 1},    {"uint16", 2}, {"uint8", 1},
-                                     {"bool", 1},    {"uint32", 4}};
+constexpr ElementInfo kElements[] = {
+    {"float32", 4}, {"float16", 2}, {"int64", 8}, {"int32", 4},  {"int16", 2},  {"int8", 1},
+    {"uint16", 2},  {"uint8", 1},   {"bool", 1},  {"uint32", 4}, {"uint64", 8}, {"bfloat16", 2}};
 static_assert(std::size(kElements) == static_cast<size_t>(DataType::MAX) + 1);
 
 /// Truncates a value that is a normal number in half precision.
