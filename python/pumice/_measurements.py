@@ -69,6 +69,16 @@ class Profile:
         return tabulate(self, self.rows)
 
 
+def to_benchmark(result: _native.Benchmark) -> Benchmark:
+    samples = [Sample(sample.host_ms, sample.device_ms) for sample in result.samples]
+    return Benchmark(result.host_ms, result.device_ms, samples, clock_name(result.clock))
+
+
+def to_profile(result: _native.Profile) -> Profile:
+    rows = [Row(row.kernel, row.nodes, row.device_us) for row in result.rows]
+    return Profile(rows, clock_name(result.clock))
+
+
 def tabulate(profile: Profile, rows: list[Row]) -> str:
     """Some of a profile's rows as a table, above the total of them all."""
     total = sum(row.device_us for row in profile.rows)
