@@ -119,8 +119,9 @@ void run(const RunOptions &options, std::ostream &report) {
 void printDevices(std::ostream &report) {
   // listDevices() would hide why a back end has none.
   for (const BackendEntry &backend : getBackends())
-    for (const DeviceInfo &device : backend.list())
-      report << describe(device.spec, device.target.name, device.isSoftware);
+    if (backend.list)
+      for (const DeviceInfo &device : backend.list())
+        report << describe(device.spec, device.target.name, device.isSoftware);
 }
 
 } // namespace pumice::cli

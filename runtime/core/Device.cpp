@@ -10,9 +10,25 @@ namespace {
 
 std::string_view getBackendName(std::string_view spec) { return spec.substr(0, spec.find(':')); }
 
+/// A mistyped address may still hold a token.
+std::string hideToken(std::string_view spec) {
+  size_t sign = spec.rfind('@');
+  if (sign == std::string_view::npos)
+    return std::string(spec);
+  size_t slashes = spec.substr(0, sign).find("://");
+  return concat(spec.substr(0, slashes == std::string_view::npos ? 0 : slashes + 3), "...",
+                spec.substr(sign));
+}
+
+bool canConnect(const BackendEntry &backend, std::string_view spec) try {
+  return backend.connect(spec, {}) != nullptr;
+} catch (const Error &) {
+  return false;
+}
+
 std::vector<DeviceInfo> listIfSupported(const BackendEntry &backend) {
   try {
-    return backend.list();
+    return backend.list ? backend.list() : std::vector<DeviceInfo>();
   } catch (const Error &error) {
     if (error.getKind() != Error::Kind::Unsupported)
       throw;
@@ -42,14 +58,17 @@ std::unique_ptr<Timer> Device::startTimer() { return startTimerOnHost(); }
 std::shared_ptr<Device> openDevice(std::string_view spec, const DeviceOptions &options) {
   const BackendEntry *backend = findBackend(getBackendName(spec));
   if (!backend)
-    fail(Error::Kind::BadInput, "unknown device '", spec, "'\n  this build's back ends are: ",
+    fail(Error::Kind::BadInput, "unknown device '", hideToken(spec),
+         "'\n  this build's back ends are: ",
          getBackends().empty() ? "none" : join(getBackends(), ", ", &BackendEntry::name));
+  if (backend->connect)
+    return backend->connect(spec, options);
 
   std::vector<DeviceInfo> devices = backend->list();
   for (DeviceInfo &device : devices)
     if (spec == backend->name || spec == device.spec)
       return backend->open(std::move(device), options);
-  fail(Error::Kind::BadInput, "there is no device '", spec,
+  fail(Error::Kind::BadInput, "there is no device '", hideToken(spec),
        "'\n  choose from: ", join(devices, ", ", [](const DeviceInfo &info) {
          return concat(info.spec, " (", info.target.name, ")");
        }));
@@ -64,6 +83,8 @@ std::vector<DeviceInfo> listDevices() {
 
 bool isAvailable(std::string_view spec) {
   const BackendEntry *backend = findBackend(getBackendName(spec));
+  if (backend && backend->connect)
+    return canConnect(*backend, spec);
   return backend && std::ranges::any_of(listIfSupported(*backend), [&](const DeviceInfo &device) {
            return spec == backend->name || spec == device.spec;
          });

@@ -11,7 +11,7 @@
 namespace pumice {
 
 struct DeviceInfo {
-  /// What opens exactly this device, such as "vulkan:1".
+  /// What opens exactly this device, such as "vulkan:1". It never holds a token.
   std::string spec;
   /// Its name, and all that it offers to the compiler.
   schema::TargetT target;
@@ -24,6 +24,11 @@ struct DeviceOptions {
   std::filesystem::path cacheFolder;
   /// Hears, on the calling thread, of problems that are no errors.
   std::function<void(const std::string &)> log;
+  /// Hears, on the calling thread, how much of a long upload to a remote device has been sent.
+  std::function<void(uint64_t sent, uint64_t total)> progress;
+  /// Is called several times a second while a call waits for a remote device. It may throw, to give
+  /// up the call and the connection.
+  std::function<void()> checkInterrupt;
 };
 
 /// Something that runs modules, and does its work in the order of the calls. Any thread may use it.
@@ -60,7 +65,8 @@ private:
   DeviceInfo info;
 };
 
-/// A spec is a back end's name and perhaps a selector: "vulkan", "vulkan:1" or "llvm".
+/// A spec is a back end's name and perhaps a selector: "vulkan", "vulkan:1", "llvm" or
+/// "rpc://TOKEN@HOST:PORT".
 std::shared_ptr<Device> openDevice(std::string_view spec, const DeviceOptions &options = {});
 
 /// The devices of every back end that is linked in and works on this machine.

@@ -15,22 +15,6 @@
 namespace pumice {
 namespace {
 
-class FileDescriptor {
-public:
-  explicit FileDescriptor(int number) : number(number) {}
-  FileDescriptor(const FileDescriptor &) = delete;
-  FileDescriptor &operator=(const FileDescriptor &) = delete;
-  ~FileDescriptor() {
-    if (number >= 0)
-      close(number);
-  }
-
-  operator int() const { return number; }
-
-private:
-  int number;
-};
-
 [[noreturn]] void failTo(std::string_view verb, const std::filesystem::path &path, int error) {
   fail(Error::Kind::BadInput, "cannot ", verb, " '", path.string(),
        "': ", std::generic_category().message(error));
@@ -69,6 +53,11 @@ MappedFile map(int file, const std::filesystem::path &name, uint64_t offset, siz
 }
 
 } // namespace
+
+FileDescriptor::~FileDescriptor() {
+  if (number >= 0)
+    close(number);
+}
 
 MappedFile mapFile(const std::filesystem::path &path) {
   // Without O_NONBLOCK, opening a named pipe would wait for its writer.

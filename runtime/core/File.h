@@ -7,8 +7,26 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <utility>
 
 namespace pumice {
+
+/// Closes a file or a socket. A negative number stands for none.
+class FileDescriptor {
+public:
+  explicit FileDescriptor(int number = -1) : number(number) {}
+  FileDescriptor(FileDescriptor &&other) noexcept : number(std::exchange(other.number, -1)) {}
+  FileDescriptor &operator=(FileDescriptor &&other) noexcept {
+    std::swap(number, other.number);
+    return *this;
+  }
+  ~FileDescriptor();
+
+  operator int() const { return number; }
+
+private:
+  int number;
+};
 
 /// A read-only mapping, which lasts as long as any copy of `bytes`.
 struct MappedFile {

@@ -115,7 +115,7 @@ void Module::save(const std::filesystem::path &path) const {
   if (needsHostCode())
     fail(Unsupported, "a module for the target 'llvm' cannot be saved: its code lives only in this "
                       "process\n  compile for the target 'vulkan' to get a file");
-  writeFile(path, {{bytes.get(), size}});
+  writeFile(path, {getBytes()});
 }
 
 bool Module::needsHostCode() const {

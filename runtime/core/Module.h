@@ -28,7 +28,11 @@ public:
   static std::shared_ptr<Module> open(int file, uint64_t offset, size_t size);
   /// Copies a file's bytes and compares their checksums.
   static std::shared_ptr<Module> read(std::span<const std::byte> file);
+  /// Likewise, but shares the bytes, which are aligned to 8 at least.
+  static std::shared_ptr<Module> adopt(const MappedFile &file);
 
+  /// The whole file.
+  std::span<const std::byte> getBytes() const { return {bytes.get(), size}; }
   /// Replaces the file atomically.
   void save(const std::filesystem::path &path) const;
 
@@ -45,7 +49,6 @@ public:
   }
 
 private:
-  static std::shared_ptr<Module> adopt(const MappedFile &file);
   bool needsHostCode() const;
 
   std::shared_ptr<const std::byte[]> bytes;

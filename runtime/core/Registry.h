@@ -20,6 +20,8 @@ struct BackendEntry {
   std::vector<DeviceInfo> (*list)();
   /// Opens a device that `list` gave.
   std::shared_ptr<Device> (*open)(DeviceInfo, const DeviceOptions &);
+  /// In place of those two, for a back end whose devices have addresses and cannot be listed.
+  std::shared_ptr<Device> (*connect)(std::string_view spec, const DeviceOptions &) = nullptr;
 };
 
 struct BackendRegistration {
