@@ -1,5 +1,6 @@
 // The back end "llvm", which runs a HostModule on one core.
 
+#include "core/LocalModel.h"
 #include "core/Plan.h"
 #include "core/Registry.h"
 #include "pumice/CPU/HostModule.h"
@@ -8,10 +9,10 @@
 namespace pumice::cpu {
 namespace {
 
-class HostModel : public Model {
+class HostModel : public LocalModel, private StepRunner {
 public:
   explicit HostModel(Description description)
-      : Model(std::move(description)),
+      : LocalModel(std::move(description)),
         code(dynamic_cast<const HostModule &>(getModule()).getCode()) {
     // Every tensor keeps its own memory: a reference should not depend on an arena's plan.
     for (const auto &tensor : getPlan().tensors)
@@ -34,9 +35,11 @@ public:
 private:
   void start(Inputs inputs, Outputs outputs) override {
     upload(inputs);
-    timeSteps();
-    for (auto [port, output] : llvm::zip_equal(getPlan().outputs, outputs)) {
-      HostView result{HostType::of(*port), tensors[port->tensor]};
+    PlanWalk walk(bindInputs(inputs, getPlan()));
+    timeSteps(walk);
+    outputTypes = settleOutputs(outputs, walk.getValues());
+    for (auto [port, type, output] : llvm::zip_equal(getPlan().outputs, outputTypes, outputs)) {
+      HostView result{type, tensors[port->tensor]};
       if (const auto *bytes = std::get_if<std::span<std::byte>>(&output))
         std::ranges::copy(result.getBytes(), bytes->begin());
       else
@@ -45,11 +48,11 @@ private:
   }
 
   bool isIdle() override { return true; }
-  void finish(Outputs) override {}
+  Types finish(Outputs) override { return outputTypes; }
 
   void upload(Inputs inputs) override {
     for (auto [port, input] : llvm::zip_equal(getPlan().inputs, inputs)) {
-      std::span slot(tensors[port->tensor], HostType::of(*port).getBytes());
+      std::span slot(tensors[port->tensor], getFeedType(*input).getBytes());
       if (const auto *view = std::get_if<HostView>(input))
         std::ranges::copy(view->getBytes(), slot.begin());
       else
@@ -57,31 +60,63 @@ private:
     }
   }
 
-  Timing timePlan() override {
+  Timing timePlan(PlanWalk &walk) override {
     Stopwatch stopwatch;
-    timeSteps();
+    timeSteps(walk);
     Duration elapsed = stopwatch.getElapsed();
     return {elapsed, elapsed};
   }
 
-  std::vector<Duration> timeSteps() override {
-    std::vector<Duration> times;
-    for (size_t step : llvm::seq(getPlan().steps.size())) {
-      const schema::DispatchT &dispatch = getDispatch(getPlan(), step);
-      auto arguments = llvm::map_to_vector(
-          dispatch.tensors, [&](uint32_t number) { return static_cast<void *>(&tensors[number]); });
-      Stopwatch stopwatch;
-      code.kernels[dispatch.kernel](arguments.data());
-      times.push_back(stopwatch.getElapsed());
-    }
+  std::vector<Duration> timeSteps(PlanWalk &walk) override {
+    times.assign(getPlan().steps.size(), Duration());
+    walk.run(*this);
     return times;
   }
 
   Clock getClock() const override { return Clock::Host; }
 
+  void dispatch(size_t begin, size_t end, const PlanValues &values) override {
+    for (size_t step : llvm::seq(begin, end)) {
+      const schema::DispatchT *dispatch = findDispatch(getPlan(), step);
+      if (dispatch && (!dispatch->groups || values.evaluate(*dispatch->groups) > 0))
+        times[step] += call(*dispatch, values);
+    }
+  }
+
+  /// A kernel takes the address of each binding's memory, which for sizes is their record.
+  Duration call(const schema::DispatchT &dispatch, const PlanValues &values) const {
+    std::deque<schema::SizesRecord> records;
+    llvm::SmallVector<void *> addresses;
+    for (auto [kind, tensor] :
+         llvm::zip_equal(getPlan().kernels[dispatch.kernel]->bindings, dispatch.tensors)) {
+      if (kind == schema::BindingKind::Sizes)
+        addresses.push_back(&records.emplace_back(values.getRecord(*getPlan().tensors[tensor])));
+      else
+        addresses.push_back(tensors[tensor]);
+    }
+    auto arguments = llvm::map_to_vector(
+        addresses, [](void *&address) { return static_cast<void *>(&address); });
+    Stopwatch stopwatch;
+    code.kernels[dispatch.kernel](arguments.data());
+    return stopwatch.getElapsed();
+  }
+
+  void copy(size_t step, uint64_t bytes, uint64_t offset) override {
+    const schema::CopyT &copy = *getPlan().steps[step]->action.AsCopy();
+    std::copy_n(tensors[copy.source], bytes, tensors[copy.target] + offset);
+  }
+
+  void read(size_t step, std::span<std::byte> element) override {
+    uint32_t tensor = getPlan().steps[step]->action.AsReadSize()->tensor;
+    std::copy_n(tensors[tensor], element.size(), element.begin());
+  }
+
   const HostCode &code;
   std::deque<std::vector<std::byte>> owned;
   std::vector<std::byte *> tensors;
+  /// Of the last run.
+  Types outputTypes;
+  std::vector<Duration> times;
 };
 
 class HostDevice : public Device {

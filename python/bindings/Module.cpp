@@ -2,8 +2,9 @@
 
 #include "core/Module.h"
 #include "Bindings.h"
-#include "core/HostTensor.h"
 #include "core/Plan.h"
+#include "core/PortAxes.h"
+#include "core/Scope.h"
 #include "pumice/Compiler.h"
 #include "pumice/Target/Target.h"
 
@@ -20,50 +21,77 @@ std::vector<const T *> borrow(const std::vector<std::unique_ptr<T>> &elements) {
   return pointers;
 }
 
-std::string_view getScopeName(Scope scope) {
-  switch (scope) {
-  case Scope::Texture:
-    return "global.texture";
-  case Scope::TextureNhwc:
-    return "global.texture-nhwc";
-  case Scope::TextureWeight:
-    return "global.texture-weight";
-  case Scope::Buffer:
-    break;
-  }
-  return "global";
+struct PortSummary {
+  std::string name;
+  std::vector<PortAxis> axes;
+  std::string_view dtype;
+  uint32_t tensor;
+};
+
+std::vector<PortSummary> summarize(const PlanT &plan, const Ports &ports) {
+  std::vector<PortSummary> summaries;
+  summaries.reserve(ports.size());
+  for (const auto &port : ports)
+    summaries.push_back(
+        {port->name, describeAxes(plan, *port), getTypeName(port->type), port->tensor});
+  return summaries;
 }
 
 void bindPlan(nb::module_ &scope) {
-  nb::class_<PortT>(scope, "Port")
-      .def_ro("name", &PortT::name)
-      .def_ro("shape", &PortT::shape)
-      .def_prop_ro("dtype", [](const PortT &port) { return getTypeName(port.type); });
+  nb::class_<PortAxis>(scope, "Axis")
+      .def_ro("name", &PortAxis::name)
+      .def_ro("min", &PortAxis::min)
+      .def_ro("max", &PortAxis::max);
+
+  nb::class_<PortSummary>(scope, "Port")
+      .def_ro("name", &PortSummary::name)
+      .def_ro("axes", &PortSummary::axes)
+      .def_ro("dtype", &PortSummary::dtype)
+      .def_ro("tensor", &PortSummary::tensor);
 
   nb::class_<TensorT>(scope, "Tensor")
       .def_prop_ro("scope", [](const TensorT &tensor) { return getScopeName(tensor.scope); })
+      .def_prop_ro("dtype", [](const TensorT &tensor) { return getTypeName(tensor.type); })
       .def_prop_ro("is_weight", &isWeight)
       .def_ro("size", &TensorT::bytes);
 
   nb::class_<KernelT>(scope, "Kernel")
       .def_ro("name", &KernelT::name)
+      .def_ro("schedule", &KernelT::schedule)
       .def_ro("workgroup_size", &KernelT::workgroupSize)
+      .def_prop_ro("writes",
+                   [](const KernelT &kernel) {
+                     nb::list writes;
+                     for (BindingKind kind : kernel.bindings)
+                       writes.append(isWrite(kind));
+                     return writes;
+                   })
       .def_prop_ro("spirv",
                    [](const KernelT &kernel) {
                      return nb::bytes(kernel.spirv.data(), std::span(kernel.spirv).size_bytes());
                    })
       .def("disassemble", [](const KernelT &kernel) { return disassemble(kernel.spirv); });
 
-  nb::class_<DispatchT>(scope, "Dispatch").def_ro("kernel", &DispatchT::kernel);
+  nb::class_<DispatchT>(scope, "Dispatch")
+      .def_ro("kernel", &DispatchT::kernel)
+      .def_ro("tensors", &DispatchT::tensors)
+      .def_ro("nodes", &DispatchT::nodes);
 
   nb::class_<PlanT>(scope, "Plan")
       .def_prop_ro("needs", [](const PlanT &plan) { return plan.needs.get(); })
+      .def_prop_ro(
+          "inputs", [](const PlanT &plan) { return summarize(plan, plan.inputs); },
+          nb::rv_policy::move)
+      .def_prop_ro(
+          "outputs", [](const PlanT &plan) { return summarize(plan, plan.outputs); },
+          nb::rv_policy::move)
       .def_prop_ro("tensors", [](const PlanT &plan) { return borrow(plan.tensors); })
       .def_prop_ro("kernels", [](const PlanT &plan) { return borrow(plan.kernels); })
       .def_prop_ro("dispatches", [](const PlanT &plan) {
-        std::vector<const DispatchT *> dispatches(plan.steps.size());
-        for (size_t step = 0; step < dispatches.size(); ++step)
-          dispatches[step] = &getDispatch(plan, step);
+        std::vector<const DispatchT *> dispatches;
+        for (const auto &step : plan.steps)
+          if (const DispatchT *dispatch = step->action.AsDispatch())
+            dispatches.push_back(dispatch);
         return dispatches;
       });
 }
@@ -84,9 +112,11 @@ void bindModule(nb::module_ &scope) {
       .def_static("open", nb::overload_cast<const std::filesystem::path &>(&Module::open),
                   ReleaseGil())
       .def("save", &Module::save, ReleaseGil())
-      .def_prop_ro("inputs", [](const Module &module) { return borrow(module.getInputs()); })
-      .def_prop_ro("outputs", [](const Module &module) { return borrow(module.getOutputs()); })
       .def_prop_ro("plans", [](const Module &module) { return borrow(module.getPlans()); });
+
+  scope.def("write_file", [](const std::filesystem::path &path, const nb::bytes &data) {
+    writeFile(path, {std::span(static_cast<const std::byte *>(data.data()), data.size())});
+  });
 }
 
 } // namespace pumice::python

@@ -13,6 +13,8 @@ void bindFeeds(nb::module_ &scope) {
   for (schema::DataType type : schema::EnumValuesDataType())
     types.value(std::string(getTypeName(type)).c_str(), type);
 
+  nb::class_<HostType>(scope, "HostType").def_ro("shape", &HostType::shape);
+
   nb::class_<HostView>(scope, "HostView")
       .def(
           "__init__",
@@ -25,6 +27,11 @@ void bindFeeds(nb::module_ &scope) {
 void bindMeasurements(nb::module_ &scope) {
   nb::enum_<Clock>(scope, "Clock").value("DEVICE", Clock::Device).value("HOST", Clock::Host);
 
+  nb::class_<Sampling>(scope, "Sampling")
+      .def("__init__", [](Sampling *self, double warmUp, double duration, double coolDown) {
+        new (self) Sampling{Duration(warmUp), Duration(duration), Duration(coolDown)};
+      });
+
   nb::class_<Benchmark::Sample>(scope, "Sample")
       .def_ro("host_ms", &Benchmark::Sample::hostMs)
       .def_ro("device_ms", &Benchmark::Sample::deviceMs);
@@ -34,12 +41,26 @@ void bindMeasurements(nb::module_ &scope) {
       .def_ro("samples", &Benchmark::samples)
       .def_ro("clock", &Benchmark::clock);
 
+  using Operand = Profile::Operand;
+  nb::class_<Operand>(scope, "Operand")
+      .def_prop_ro("shape", [](const Operand &operand) { return operand.type.shape; })
+      .def_prop_ro("dtype",
+                   [](const Operand &operand) { return getTypeName(operand.type.element); })
+      .def_prop_ro("scope", [](const Operand &operand) { return getScopeName(operand.scope); })
+      .def_ro("is_written", &Operand::isWritten);
   nb::class_<Profile::Row>(scope, "Row")
       .def_ro("kernel", &Profile::Row::kernel)
       .def_ro("nodes", &Profile::Row::nodes)
+      .def_ro("schedule", &Profile::Row::schedule)
+      .def_ro("operands", &Profile::Row::operands)
+      .def_ro("count", &Profile::Row::count)
+      .def_ro("operations", &Profile::Row::operations)
+      .def_ro("bytes", &Profile::Row::bytes)
       .def_ro("device_us", &Profile::Row::deviceUs);
   nb::class_<Profile>(scope, "Profile")
       .def_ro("rows", &Profile::rows)
+      .def_ro("run_us", &Profile::runUs)
+      .def_ro("device", &Profile::device)
       .def_ro("clock", &Profile::clock);
 }
 
@@ -89,8 +110,8 @@ std::vector<Output> toOutputs(const Destinations &destinations) {
   return outputs;
 }
 
-void run(Model &model, const Feeds &feeds, const Destinations &outputs) {
-  model.run(feeds, toOutputs(outputs));
+Model::Types run(Model &model, const Feeds &feeds, const Destinations &outputs) {
+  return model.run(feeds, toOutputs(outputs));
 }
 
 std::unique_ptr<Submission> submit(Model &model, const Feeds &feeds, const Destinations &outputs) {
@@ -107,7 +128,7 @@ void bindRuntime(nb::module_ &scope) {
 
   nb::class_<Submission>(scope, "Submission")
       .def("is_done", &Submission::isDone, ReleaseGil())
-      .def("wait", &Submission::wait, ReleaseGil());
+      .def("wait", &Submission::wait, nb::rv_policy::copy, ReleaseGil());
 
   nb::class_<Model>(scope, "Model")
       .def_prop_ro("arena_bytes",
@@ -117,17 +138,14 @@ void bindRuntime(nb::module_ &scope) {
       .def("submit", &submit, "feeds"_a, "outputs"_a.noconvert(), nb::keep_alive<0, 1>(),
            nb::keep_alive<0, 3>(), ReleaseGil())
       .def("run", &run, "feeds"_a, "outputs"_a.noconvert(), ReleaseGil())
-      .def(
-          "benchmark", [](Model &model, const Feeds &feeds) { return model.benchmark(feeds); },
-          ReleaseGil())
-      .def(
-          "profile", [](Model &model, const Feeds &feeds) { return model.profile(feeds); },
-          ReleaseGil());
+      .def("predict_outputs", &Model::predictOutputs)
+      .def("benchmark", &Model::benchmark, ReleaseGil())
+      .def("profile", &Model::profile, ReleaseGil());
 
   nb::class_<Device>(scope, "Device")
       .def_prop_ro("spec", &Device::getSpec)
       .def_prop_ro("target", &Device::getTarget, nb::rv_policy::copy)
-      .def_prop_ro("allocated_bytes", &Device::countAllocatedBytes)
+      .def_prop_ro("allocated_bytes", &Device::countAllocatedBytes, ReleaseGil())
       .def(
           "create_tensor",
           [](Device &device, schema::DataType type, std::vector<int64_t> shape,

@@ -7,6 +7,7 @@
 
 from ._compile import compile
 from ._device import Device, device, devices, is_available
+from ._dim import Dim
 from ._errors import BadInputError, DeviceLostError, Error, OutOfMemoryError, UnsupportedError
 from ._model import Model
 from ._module import Module, load
@@ -17,6 +18,7 @@ __all__ = [
     "BadInputError",
     "Device",
     "DeviceLostError",
+    "Dim",
     "Error",
     "Model",
     "Module",

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -26,6 +27,11 @@ def as_array(value: Any) -> NDArray[Any]:
             f"cannot read a {type(value).__name__} through DLPack: {error}\n"
             "  pass a plain array in the host's memory"
         ) from error
+
+
+def as_dtype(name: str) -> np.dtype[Any]:
+    """NumPy itself has no bfloat16."""
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
 
 
 def as_element(dtype: DTypeLike) -> _native.DataType:

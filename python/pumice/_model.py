@@ -1,19 +1,25 @@
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _measurements, _native
 from ._arrays import as_array, as_bytes, as_view
+from ._dim import Dim
 from ._errors import BadInputError
-from ._measurements import Benchmark, Profile, Row, Sample, clock_name
+from ._measurements import Benchmark, Profile
 from ._module import Module, describe
 from ._tensor import Tensor
 
 Feeds = Mapping[str, ArrayLike | Tensor]
 # An array for each output, but for those that were left on the device.
 Results = dict[str, Any]
+_Views = dict[str, _native.HostView | _native.DeviceTensor]
+
+_WARM_UP_S = 0.1
+_DURATION_S = 0.5
 
 
 class Submission:
@@ -29,7 +35,7 @@ class Submission:
 
     def wait(self) -> Results:
         """What `Model.run` would have given."""
-        self._handle.wait()
+        _trim(self._results, self._handle.wait())
         return self._results
 
 
@@ -41,39 +47,68 @@ class Model:
         self._module = module
         self._inputs = module.inputs
         self._outputs = module.outputs
+        shapes = [port.shape for port in self._outputs.values()]
+        self._varies = any(isinstance(size, Dim) for shape in shapes for size in shape)
 
     def run(self, feeds: Feeds, outputs: Mapping[str, Tensor] | None = None) -> Results:
         """Takes an array or a tensor for each input, and gives the outputs in the model's order.
 
-        Shapes and element types must be the model's. Memory order and byte order are free. Results
-        are new arrays, except that those named in `outputs` are written to these tensors.
+        Element types must be the model's, and so must shapes, with any size in a `Dim`'s range.
+        Memory order and byte order are free. Results are new arrays, except that those named in
+        `outputs` are written to these tensors, which must have the shapes that this run gives.
         """
-        results = self._results(outputs)
-        self._handle.run(self._views(feeds), _destinations(results))
+        views = self._views(feeds)
+        results = self._results(views, outputs)
+        types = self._handle.run(views, _destinations(results))
+        if self._varies:
+            _trim(results, types)
         return results
 
     def submit(self, feeds: Feeds, outputs: Mapping[str, Tensor] | None = None) -> Submission:
-        """Starts a run, and waits only for this model's last one. The feeds may change at once."""
-        results = self._results(outputs)
-        return Submission(self._handle.submit(self._views(feeds), _destinations(results)), results)
+        """Starts a run. The feeds may change at once.
+
+        It waits only for this model's last run, and for the sizes and conditions that this one
+        reads from the device.
+        """
+        views = self._views(feeds)
+        results = self._results(views, outputs)
+        return Submission(self._handle.submit(views, _destinations(results)), results)
 
     def clone(self) -> "Model":
         """A model that shares the weights, and can have a run of its own in flight."""
         return Model(self._handle.clone(), self._module)
 
-    def benchmark(self, feeds: Feeds | None = None) -> Benchmark:
-        """Times whole runs, with the inputs already on the device. By default they are random."""
-        result = self._handle.benchmark(self._views({} if feeds is None else feeds))
-        samples = [Sample(sample.host_ms, sample.device_ms) for sample in result.samples]
-        return Benchmark(result.host_ms, result.device_ms, samples, clock_name(result.clock))
+    def benchmark(
+        self,
+        feeds: Feeds | None = None,
+        *,
+        warm_up_s: float = _WARM_UP_S,
+        duration_s: float = _DURATION_S,
+        cool_down_s: float = 0.0,
+    ) -> Benchmark:
+        """Times whole runs, with the inputs already on the device.
 
-    def profile(self, feeds: Feeds | None = None) -> Profile:
-        """Times each dispatch alone. By default the inputs are random."""
-        result = self._handle.profile(self._views({} if feeds is None else feeds))
-        rows = [Row(row.kernel, row.nodes, row.device_us) for row in result.rows]
-        return Profile(rows, clock_name(result.clock))
+        By default the inputs are random, with each `Dim` at its maximum. Runs are discarded for
+        `warm_up_s`. Then 5 to 1000 are timed, for `duration_s`, with pauses of `cool_down_s`.
+        """
+        sampling = _native.Sampling(warm_up_s, duration_s, cool_down_s)
+        views = self._views({} if feeds is None else feeds)
+        return _measurements.to_benchmark(self._handle.benchmark(views, sampling))
 
-    def _results(self, tensors: Mapping[str, Tensor] | None) -> Results:
+    def profile(
+        self,
+        feeds: Feeds | None = None,
+        *,
+        warm_up_s: float = _WARM_UP_S,
+        duration_s: float = _DURATION_S,
+        cool_down_s: float = 0.0,
+    ) -> Profile:
+        """Times each dispatch alone. The arguments are those of `benchmark`."""
+        sampling = _native.Sampling(warm_up_s, duration_s, cool_down_s)
+        views = self._views({} if feeds is None else feeds)
+        return _measurements.to_profile(self._handle.profile(views, sampling))
+
+    def _results(self, views: _Views, tensors: Mapping[str, Tensor] | None) -> Results:
         tensors = tensors or {}
         for name, tensor in tensors.items():
             if name not in self._outputs or not isinstance(tensor, Tensor):
@@ -81,12 +116,16 @@ class Model:
                     f"outputs['{name}'] must be a Tensor for one of the model's outputs\n"
                     f"  the model gives {describe(self._outputs)}"
                 )
+        # Where a size depends on the inputs' elements, the prediction is its bound.
+        sized: list[Any] = (
+            self._handle.predict_outputs(views) if self._varies else list(self._outputs.values())
+        )
         return {
-            name: tensors[name] if name in tensors else np.empty(port.shape, port.dtype)
-            for name, port in self._outputs.items()
+            name: tensors[name] if name in tensors else np.empty(largest.shape, port.dtype)
+            for (name, port), largest in zip(self._outputs.items(), sized, strict=True)
         }
 
-    def _views(self, feeds: Feeds) -> dict[str, _native.HostView | _native.DeviceTensor]:
+    def _views(self, feeds: Feeds) -> _Views:
         if not isinstance(feeds, Mapping):
             raise self._bad_feed("the inputs must come as a dict from name to array")
         return {str(name): self._view(name, value) for name, value in feeds.items()}
@@ -107,6 +146,14 @@ class Model:
         return BadInputError(
             f"{problem}\n  the model takes {describe(self._inputs) or 'no inputs'}"
         )
+
+
+def _trim(results: Results, types: list[_native.HostType]) -> None:
+    """Replaces each array that had room to spare with the elements at its start."""
+    for (name, result), actual in zip(results.items(), types, strict=True):
+        shape = tuple(actual.shape)
+        if result.shape != shape:
+            results[name] = result.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
 
 
 def _destinations(results: Results) -> list[NDArray[np.uint8] | _native.DeviceTensor]:

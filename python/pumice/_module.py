@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
+from ._arrays import as_dtype
+from ._dim import Dim
 
 
 class Port(NamedTuple):
-    """The shape and element type of an input or an output."""
+    """The shape and element type of an input or an output. A size that varies is a `Dim`."""
 
-    shape: tuple[int, ...]
+    shape: tuple[int | Dim, ...]
     dtype: np.dtype[Any]
 
     def __str__(self) -> str:
-        return f"{self.dtype.name}{list(self.shape)}"
+        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,12 @@ class Module:
     @property
     def inputs(self) -> dict[str, Port]:
         """By name, in the model's order."""
-        return _by_name(self._handle.inputs)
+        return _by_name(self._handle.plans[0].inputs)
 
     @property
     def outputs(self) -> dict[str, Port]:
         """By name, in the model's order."""
-        return _by_name(self._handle.outputs)
+        return _by_name(self._handle.plans[0].outputs)
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -65,4 +67,8 @@ def describe(ports: Mapping[str, Port]) -> str:
 
 
 def _by_name(ports: Iterable[_native.Port]) -> dict[str, Port]:
-    return {port.name: Port(tuple(port.shape), np.dtype(port.dtype)) for port in ports}
+    return {port.name: Port(tuple(map(_size, port.axes)), as_dtype(port.dtype)) for port in ports}
+
+
+def _size(axis: _native.Axis) -> int | Dim:
+    return Dim(axis.name, min=axis.min, max=axis.max) if axis.name else axis.max

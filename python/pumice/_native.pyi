@@ -19,38 +19,51 @@ class Target:
     def from_json(text: str, /) -> Target: ...
     def to_json(self) -> str: ...
 
+class Axis:
+    name: str
+    min: int
+    max: int
+
 class Port:
     name: str
-    shape: list[int]
+    axes: list[Axis]
     dtype: str
+    tensor: int
 
 class Tensor:
     scope: str
+    dtype: str
     is_weight: bool
     size: int
 
 class Kernel:
     name: str
+    schedule: str
     workgroup_size: int
+    writes: list[bool]
     spirv: bytes
     def disassemble(self) -> str: ...
 
 class Dispatch:
     kernel: int
+    tensors: list[int]
+    nodes: list[str]
 
 class Plan:
     needs: Target
+    inputs: list[Port]
+    outputs: list[Port]
     tensors: list[Tensor]
     kernels: list[Kernel]
     dispatches: list[Dispatch]
 
 class Module:
-    inputs: list[Port]
-    outputs: list[Port]
     plans: list[Plan]
     @staticmethod
     def open(path: str | os.PathLike[str], /) -> Module: ...
     def save(self, path: str | os.PathLike[str], /) -> None: ...
+
+def write_file(path: str | os.PathLike[str], data: bytes, /) -> None: ...
 
 # bindings/Compiler.cpp
 
@@ -112,6 +125,11 @@ class DataType(enum.Enum):
     uint8 = ...
     bool = ...
     uint32 = ...
+    uint64 = ...
+    bfloat16 = ...
+
+class HostType:
+    shape: list[int]
 
 class HostView:
     def __init__(self, type: DataType, shape: Sequence[int], data: NDArray[np.uint8]) -> None: ...
@@ -119,6 +137,9 @@ class HostView:
 class Clock(enum.Enum):
     DEVICE = ...
     HOST = ...
+
+class Sampling:
+    def __init__(self, warm_up_s: float, duration_s: float, cool_down_s: float, /) -> None: ...
 
 class Sample:
     host_ms: float
@@ -130,13 +151,26 @@ class Benchmark:
     samples: list[Sample]
     clock: Clock
 
+class Operand:
+    shape: list[int]
+    dtype: str
+    scope: str
+    is_written: bool
+
 class Row:
     kernel: str
     nodes: list[str]
+    schedule: str
+    operands: list[Operand]
+    count: int
+    operations: int
+    bytes: int
     device_us: float
 
 class Profile:
     rows: list[Row]
+    run_us: float
+    device: str
     clock: Clock
 
 class DeviceTensor:
@@ -156,7 +190,7 @@ class Timer:
 
 class Submission:
     def is_done(self) -> bool: ...
-    def wait(self) -> None: ...
+    def wait(self) -> list[HostType]: ...
 
 _Feeds = Mapping[str, HostView | DeviceTensor]
 _Outputs = Sequence[NDArray[np.uint8] | DeviceTensor]
@@ -165,10 +199,11 @@ class Model:
     arena_bytes: int
     live_bytes: int
     def clone(self) -> Model: ...
-    def run(self, feeds: _Feeds, outputs: _Outputs) -> None: ...
+    def predict_outputs(self, feeds: _Feeds, /) -> list[HostType]: ...
+    def run(self, feeds: _Feeds, outputs: _Outputs) -> list[HostType]: ...
     def submit(self, feeds: _Feeds, outputs: _Outputs) -> Submission: ...
-    def benchmark(self, feeds: _Feeds, /) -> Benchmark: ...
-    def profile(self, feeds: _Feeds, /) -> Profile: ...
+    def benchmark(self, feeds: _Feeds, sampling: Sampling, /) -> Benchmark: ...
+    def profile(self, feeds: _Feeds, sampling: Sampling, /) -> Profile: ...
 
 class Device:
     spec: str

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
-from ._arrays import as_array, as_bytes, as_element, as_view
+from ._arrays import as_array, as_bytes, as_dtype, as_element, as_view
 
 
 class Tensor:
@@ -20,7 +20,7 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._handle.type.name)
+        return as_dtype(self._handle.type.name)
 
     @property
     def scope(self) -> str:

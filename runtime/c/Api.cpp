@@ -37,7 +37,7 @@ namespace {
 
 using enum Error::Kind;
 
-static_assert(PumiceUint32 == static_cast<int>(schema::DataType::MAX));
+static_assert(PumiceBfloat16 == static_cast<int>(schema::DataType::MAX));
 static_assert(PumiceInternalError == PumiceBadInput + static_cast<int>(Internal));
 
 thread_local std::string errorMessage;
@@ -92,7 +92,7 @@ HostType toType(const PumiceType &type) {
   // C lets an enum hold any number.
   uint32_t element = 0;
   std::memcpy(&element, &type.element, sizeof(element));
-  if (element > PumiceUint32)
+  if (element > PumiceBfloat16)
     fail(BadInput, "there is no element type ", element);
   std::span shape = toSpan(type.shape, type.rank);
   return {static_cast<schema::DataType>(element), {shape.begin(), shape.end()}};

@@ -48,6 +48,8 @@ typedef enum PumiceElement {
   PumiceUint8,
   PumiceBool,
   PumiceUint32,
+  PumiceUint64,
+  PumiceBfloat16,
 } PumiceElement;
 
 typedef struct PumiceType {

@@ -1,12 +1,19 @@
 # What all back ends share. A back end is an OBJECT library that enters itself in Registry.h.
 add_library(PumiceCore STATIC
   Device.cpp
+  Feeds.cpp
   File.cpp
+  Forecast.cpp
   Guard.cpp
   HostResources.cpp
   HostTensor.cpp
+  LocalModel.cpp
   Model.cpp
   Module.cpp
+  Plan.cpp
+  PlanValues.cpp
+  PlanWalk.cpp
+  PortAxes.cpp
   Registry.cpp
   Scope.cpp
   Tensor.cpp

@@ -21,8 +21,6 @@ LimitsT measureLimits(const PlanT &plan) {
     if (isImage(*tensor)) {
       raise(limits.imageExtent, std::max(tensor->width, tensor->height));
       raise(limits.imageLayers, tensor->layers);
-    } else {
-      raise(limits.storageBufferBytes, tensor->bytes);
     }
   }
   for (const auto &kernel : plan.kernels) {
@@ -32,9 +30,15 @@ LimitsT measureLimits(const PlanT &plan) {
     raise(limits.sampledImages, count(BindingKind::SampledImage));
     raise(limits.storageImages, count(BindingKind::StorageImage));
   }
-  for (size_t step = 0; step < plan.steps.size(); ++step) {
-    const DispatchT &dispatch = getDispatch(plan, step);
-    raise(limits.workgroupCount, std::max({dispatch.groupsX, dispatch.groupsY, dispatch.groupsZ}));
+  for (const auto &step : plan.steps) {
+    const DispatchT *dispatch = step->action.AsDispatch();
+    if (!dispatch)
+      continue;
+    raise(limits.workgroupCount,
+          std::max({dispatch->groupsX, dispatch->groupsY, dispatch->groupsZ}));
+    for (size_t binding = 0; binding < dispatch->tensors.size(); ++binding)
+      if (isBuffer(plan.kernels[dispatch->kernel]->bindings[binding]))
+        raise(limits.storageBufferBytes, getBoundBytes(plan, *dispatch, binding).count);
   }
   return limits;
 }

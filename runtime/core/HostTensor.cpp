@@ -36,12 +36,14 @@ uint32_t toHalfBits(float value) {
 }
 
 uint64_t drawElementBits(DataType type, std::mt19937 &engine) {
-  if (type != DataType::F32 && type != DataType::F16)
+  if (type != DataType::F32 && type != DataType::F16 && type != DataType::BF16)
     return engine() & 1;
   constexpr float kSmallestNormalHalf = 0x1p-14f;
   float value = std::normal_distribution<float>()(engine);
   value = std::copysign(std::max(std::abs(value), kSmallestNormalHalf), value);
-  return type == DataType::F16 ? toHalfBits(value) : std::bit_cast<uint32_t>(value);
+  if (type == DataType::F16)
+    return toHalfBits(value);
+  return std::bit_cast<uint32_t>(value) >> (type == DataType::BF16 ? 16 : 0);
 }
 
 } // namespace

@@ -22,6 +22,7 @@ struct HostType {
   schema::DataType element = schema::DataType::F32;
   std::vector<int64_t> shape;
 
+  /// Each size that varies is at its bound.
   static HostType of(const schema::PortT &port) { return {port.type, port.shape}; }
 
   /// Whether no dimension is negative and the size can be addressed.
@@ -55,6 +56,9 @@ public:
   const HostType &getType() const { return type; }
   std::span<std::byte> getBytes() { return {data.get(), type.getBytes()}; }
   HostView getView() const { return {type, data.get()}; }
+
+  /// Gives the first bytes another type, which must not need more than there are.
+  void shrink(HostType smaller) { type = std::move(smaller); }
 
 private:
   HostType type;

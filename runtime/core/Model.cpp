@@ -1,104 +1,19 @@
 #include "core/Model.h"
 
-#include "core/Plan.h"
+#include "core/Device.h"
 #include "core/Support.h"
 
+#include <cmath>
 #include <utility>
 
 namespace pumice {
 namespace {
 
-using enum Error::Kind;
-
-std::string describeInputs(const Ports &ports) {
-  if (ports.empty())
-    return "the model takes no inputs";
-  return "the model takes " + join(ports, ", ", [](const auto &port) {
-           return concat("'", port->name, "' as ", HostType::of(*port).str());
-         });
-}
-
-void checkDevice(const Tensor &tensor, const Model &model, std::string_view role,
-                 const schema::PortT &port) {
-  if (&tensor.getDevice() != &model.getDevice())
-    fail(BadInput, role, " '", port.name,
-         "' is a tensor of another device\n  use one that the model's own device made");
-}
-
-/// Puts the feeds in the order of the ports that they must match.
-std::vector<const Feed *> matchFeeds(const Feeds &feeds, const Model &model) {
-  const Ports &ports = model.getPlan().inputs;
-  for (const auto &feed : feeds)
-    if (std::ranges::none_of(ports, [&](const auto &port) { return port->name == feed.first; }))
-      fail(BadInput, "there is no input '", feed.first, "'\n  ", describeInputs(ports));
-
-  std::vector<const Feed *> inputs;
-  inputs.reserve(ports.size());
-  for (const auto &port : ports) {
-    auto feed = feeds.find(port->name);
-    if (feed == feeds.end())
-      fail(BadInput, "input '", port->name, "' is missing\n  ", describeInputs(ports));
-    const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&feed->second);
-    if (tensor)
-      checkDevice(**tensor, model, "input", *port);
-    const HostType &given = tensor ? (*tensor)->getType() : std::get<HostView>(feed->second).type;
-    if (HostType expected = HostType::of(*port); given != expected)
-      fail(BadInput, "input '", port->name, "' must be ", expected.str(), ", but is ", given.str(),
-           given.element != expected.element
-               ? "\n  convert its elements to the model's type"
-               : "\n  reshape it, or compile the model for this shape");
-    inputs.push_back(&feed->second);
-  }
-  return inputs;
-}
-
-void checkOutput(const Output &output, const schema::PortT &port, const Model &model) {
-  HostType type = HostType::of(port);
-  if (const auto *bytes = std::get_if<std::span<std::byte>>(&output)) {
-    if (bytes->size() != type.getBytes())
-      fail(BadInput, "output '", port.name, "' is ", type.str(), " and needs ", type.getBytes(),
-           " bytes, but was given ", bytes->size());
-    return;
-  }
-  const Tensor &tensor = *std::get<std::shared_ptr<Tensor>>(output);
-  checkDevice(tensor, model, "output", port);
-  if (tensor.getType() != type)
-    fail(BadInput, "output '", port.name, "' is ", type.str(), ", but was given a tensor of ",
-         tensor.getType().str());
-}
-
-void checkOutputs(Model::Outputs outputs, const Model &model) {
-  const Ports &ports = model.getPlan().outputs;
-  if (outputs.size() != ports.size())
-    fail(BadInput, "the model has ", ports.size(), " outputs, but was given memory for ",
-         outputs.size());
-  for (size_t index = 0; index < ports.size(); ++index)
-    checkOutput(outputs[index], *ports[index], model);
-}
-
-/// Warms up, then collects at least one result of `measure`.
-template <typename Measure>
-auto takeSamples(const Sampling &sampling, Measure measure) {
-  Stopwatch warming;
-  do
-    measure();
-  while (warming.getElapsed() < sampling.warmUp);
-
-  std::vector<decltype(measure())> samples;
-  Stopwatch measuring;
-  do
-    samples.push_back(measure());
-  while (samples.size() < sampling.maxSamples &&
-         (samples.size() < sampling.minSamples || measuring.getElapsed() < sampling.duration));
-  return samples;
-}
-
-template <typename Sample, typename Projection>
-double getMedian(const std::vector<Sample> &samples, Projection project) {
-  std::vector<double> values(samples.size());
-  std::ranges::transform(samples, values.begin(), project);
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+void checkTime(Duration time, std::string_view name) {
+  constexpr Duration kDay = std::chrono::hours(24);
+  if (std::isnan(time.count()) || time < Duration() || time > kDay)
+    fail(Error::Kind::BadInput, "the ", name, " of a measurement cannot be ", time.count(),
+         " s\n  give a time from 0 to ", kDay.count(), " s");
 }
 
 } // namespace
@@ -114,33 +29,69 @@ void Model::finishPending() {
   if (!submission)
     return;
   try {
-    finish(submission->outputs);
+    submission->types = finish(submission->outputs);
   } catch (...) {
     submission->failure = std::current_exception();
   }
 }
 
-void Model::run(const Feeds &feeds, Outputs outputs) {
-  auto inputs = matchFeeds(feeds, *this);
-  checkOutputs(outputs, *this);
+Model::CheckedFeeds Model::check(const Feeds &feeds) const {
+  std::vector<const Feed *> inputs = orderFeeds(feeds, getPlan(), description.device.get());
+  PlanValues values = bindInputs(inputs, getPlan());
+  forecast.check(values);
+  return {std::move(inputs), std::move(values)};
+}
+
+std::vector<const Feed *> Model::checkRun(const Feeds &feeds, Outputs outputs) const {
+  CheckedFeeds checked = check(feeds);
+  checkOutputs(outputs, checked.values, forecast, description.device.get());
+  return std::move(checked.inputs);
+}
+
+std::vector<const Feed *> Model::checkMeasurement(const Feeds &feeds,
+                                                  const Sampling &sampling) const {
+  checkTime(sampling.warmUp, "warm-up");
+  checkTime(sampling.duration, "duration");
+  checkTime(sampling.coolDown, "cool-down");
+  if (feeds.empty())
+    return {};
+  return check(feeds).inputs;
+}
+
+Model::Types Model::predictOutputs(const Feeds &feeds) const {
+  PlanValues values = check(feeds).values;
+  Types types;
+  types.reserve(getPlan().outputs.size());
+  for (const auto &port : getPlan().outputs)
+    types.push_back(forecast.predict(*port, values));
+  return types;
+}
+
+Model::Types Model::run(const Feeds &feeds, Outputs outputs) {
+  auto inputs = checkRun(feeds, outputs);
   auto lock = takeTurn();
+  return runWhole(inputs, outputs);
+}
+
+Model::Types Model::runWhole(Inputs inputs, Outputs outputs) {
   start(inputs, outputs);
-  finish(outputs);
+  return finish(outputs);
 }
 
 std::vector<HostTensor> Model::run(const Feeds &feeds) {
   std::vector<HostTensor> results;
   std::vector<Output> outputs;
   outputs.reserve(getPlan().outputs.size());
-  for (const auto &port : getPlan().outputs)
-    outputs.emplace_back(results.emplace_back(HostType::of(*port)).getBytes());
-  run(feeds, outputs);
+  for (HostType &type : predictOutputs(feeds))
+    outputs.emplace_back(results.emplace_back(std::move(type)).getBytes());
+  Types types = run(feeds, outputs);
+  for (size_t index = 0; index < results.size(); ++index)
+    results[index].shrink(std::move(types[index]));
   return results;
 }
 
 std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs) {
-  auto inputs = matchFeeds(feeds, *this);
-  checkOutputs(outputs, *this);
+  auto inputs = checkRun(feeds, outputs);
   auto submission = std::make_unique<Submission>(*this, outputs);
   auto lock = takeTurn();
   start(inputs, outputs);
@@ -149,45 +100,17 @@ std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs) {
 }
 
 Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling) {
-  using namespace std::chrono_literals;
+  auto inputs = checkMeasurement(feeds, sampling);
   auto lock = takeTurn();
-  uploadFeeds(feeds);
-  auto samples = takeSamples(sampling, [&] {
-    Timing timing = timePlan();
-    return Benchmark::Sample{timing.host / 1ms, timing.device / 1ms};
-  });
-  return {.hostMs = getMedian(samples, &Benchmark::Sample::hostMs),
-          .deviceMs = getMedian(samples, &Benchmark::Sample::deviceMs),
-          .samples = samples,
-          .clock = getClock()};
+  return takeBenchmark(inputs, sampling);
 }
 
 Profile Model::profile(const Feeds &feeds, const Sampling &sampling) {
-  using namespace std::chrono_literals;
+  auto inputs = checkMeasurement(feeds, sampling);
   auto lock = takeTurn();
-  uploadFeeds(feeds);
-  auto samples = takeSamples(sampling, [&] { return timeSteps(); });
-  const schema::PlanT &plan = getPlan();
-  Profile profile{.clock = getClock()};
-  for (size_t step = 0; step < plan.steps.size(); ++step) {
-    const schema::DispatchT &dispatch = getDispatch(plan, step);
-    double median = getMedian(samples, [&](const auto &times) { return times[step] / 1us; });
-    profile.rows.push_back({plan.kernels[dispatch.kernel]->name, dispatch.nodes, median});
-  }
+  Profile profile = takeProfile(inputs, sampling);
+  profile.device = getDevice().getName();
   return profile;
-}
-
-void Model::uploadFeeds(const Feeds &feeds) {
-  if (!feeds.empty())
-    return upload(matchFeeds(feeds, *this));
-
-  std::vector<HostTensor> tensors;
-  Feeds random;
-  for (const auto &port : getPlan().inputs) {
-    tensors.push_back(HostTensor::random(HostType::of(*port), /*seed=*/tensors.size()));
-    random[port->name] = tensors.back().getView();
-  }
-  upload(matchFeeds(random, *this));
 }
 
 Submission::~Submission() {
@@ -201,12 +124,13 @@ bool Submission::isDone() {
   return model.pending != this || model.isIdle();
 }
 
-void Submission::wait() {
+const Model::Types &Submission::wait() {
   std::scoped_lock lock(model.turn);
   if (model.pending == this)
     model.finishPending();
   if (failure)
     std::rethrow_exception(failure);
+  return types;
 }
 
 } // namespace pumice

@@ -1,60 +1,14 @@
 #ifndef PUMICE_CORE_MODEL_H
 #define PUMICE_CORE_MODEL_H
 
+#include "core/Feeds.h"
+#include "core/Measurements.h"
 #include "core/Module.h"
-#include "core/Tensor.h"
-#include "core/Timing.h"
 
 #include <exception>
-#include <map>
 #include <mutex>
-#include <variant>
 
 namespace pumice {
-
-/// An input, in the host's memory or on the model's device.
-using Feed = std::variant<HostView, std::shared_ptr<Tensor>>;
-/// A model's inputs by name.
-using Feeds = std::map<std::string, Feed>;
-
-/// Where an output goes: to the caller's memory, of exactly its size, or to the model's device.
-using Output = std::variant<std::span<std::byte>, std::shared_ptr<Tensor>>;
-
-/// How often a measurement is repeated.
-struct Sampling {
-  /// Runs are discarded for this long, and at least one is, while caches fill and clocks rise.
-  Duration warmUp = std::chrono::milliseconds(100);
-  /// Samples are then taken for this long, within the bounds below.
-  Duration duration = std::chrono::milliseconds(500);
-  size_t minSamples = 5;
-  size_t maxSamples = 1000;
-};
-
-struct Benchmark {
-  struct Sample {
-    double hostMs;
-    double deviceMs;
-  };
-
-  /// The medians of the samples.
-  double hostMs;
-  double deviceMs;
-  std::vector<Sample> samples;
-  Clock clock;
-};
-
-struct Profile {
-  struct Row {
-    std::string kernel;
-    std::vector<std::string> nodes;
-    /// The median time of the dispatch, with nothing else running.
-    double deviceUs;
-  };
-
-  /// One for each dispatch, in the plan's order.
-  std::vector<Row> rows;
-  Clock clock;
-};
 
 /// The memory of a model's ports and intermediate tensors.
 struct Footprint {
@@ -79,6 +33,7 @@ public:
   /// One for each port, in the module's order.
   using Inputs = std::span<const Feed *const>;
   using Outputs = std::span<const Output>;
+  using Types = std::vector<HostType>;
 
   virtual ~Model() = default;
 
@@ -88,50 +43,66 @@ public:
   const schema::PlanT &getPlan() const { return description.plan; }
   virtual Footprint getFootprint() const = 0;
 
-  /// Writes the results straight to where the caller says.
-  void run(const Feeds &feeds, Outputs outputs);
+  /// The outputs' types for such inputs. A size that depends on their elements is at its bound.
+  Types predictOutputs(const Feeds &feeds) const;
+
+  /// Writes the results straight to where the caller says, and gives their actual types.
+  Types run(const Feeds &feeds, Outputs outputs);
   std::vector<HostTensor> run(const Feeds &feeds);
 
   /// Starts a run. The feeds are free again when this returns. Outputs in the host's memory must
-  /// stay valid until the submission is waited for or dropped.
+  /// stay valid until the submission is waited for or dropped. Where the plan has the host read a
+  /// size or a condition from the device, this waits for the steps before that.
   std::unique_ptr<Submission> submit(const Feeds &feeds, Outputs outputs);
 
   /// A model with the same weights and an arena of its own.
   virtual std::unique_ptr<Model> clone() const = 0;
 
-  /// Times the plan with its inputs already on the device. Without feeds, it makes random ones.
+  /// Times the plan with its inputs already on the device. Without feeds, it makes random ones
+  /// of the largest sizes.
   Benchmark benchmark(const Feeds &feeds = {}, const Sampling &sampling = {});
   /// Likewise, but times each dispatch alone.
   Profile profile(const Feeds &feeds = {}, const Sampling &sampling = {});
 
 protected:
-  explicit Model(Description description) : description(std::move(description)) {}
+  /// Feeds that suit the ports.
+  struct CheckedFeeds {
+    std::vector<const Feed *> inputs;
+    PlanValues values;
+  };
+
+  explicit Model(Description description)
+      : description(std::move(description)), forecast(getPlan()) {}
 
   const Description &getDescription() const { return description; }
+  CheckedFeeds check(const Feeds &feeds) const;
 
 private:
   friend Submission;
 
-  // A back end implements these. They get checked arguments, and one call at a time.
+  // A back end implements these, the last two through LocalModel if it runs the steps itself. They
+  // get checked arguments, and one call at a time.
 
-  /// Begins a run. If its submission is dropped, no `finish` follows.
-  virtual void start(Inputs inputs, Outputs outputs) = 0;
   /// Whether `finish` would not wait.
   virtual bool isIdle() = 0;
-  /// Waits for the run, and fills those of its outputs that are in the host's memory.
-  virtual void finish(Outputs outputs) = 0;
-  /// Copies the inputs to the device, for the timed runs that follow.
-  virtual void upload(Inputs inputs) = 0;
-  virtual Timing timePlan() = 0;
-  /// Runs the steps one after the other, and gives the time of each.
-  virtual std::vector<Duration> timeSteps() = 0;
-  virtual Clock getClock() const = 0;
+  /// Begins a run. If its submission is dropped, no `finish` follows.
+  virtual void start(Inputs inputs, Outputs outputs) = 0;
+  /// Waits for the run, fills those of its outputs that are in the host's memory, and gives the
+  /// actual types of all.
+  virtual Types finish(Outputs outputs) = 0;
+  /// Both of them in a row, unless a back end has a quicker way.
+  virtual Types runWhole(Inputs inputs, Outputs outputs);
+  /// If the inputs are empty, random ones are to be used. `Profile::device` is filled in later.
+  virtual Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) = 0;
+  virtual Profile takeProfile(Inputs inputs, const Sampling &sampling) = 0;
 
   std::unique_lock<std::mutex> takeTurn();
   void finishPending();
-  void uploadFeeds(const Feeds &feeds);
+  std::vector<const Feed *> checkRun(const Feeds &feeds, Outputs outputs) const;
+  std::vector<const Feed *> checkMeasurement(const Feeds &feeds, const Sampling &sampling) const;
 
   Description description;
+  Forecast forecast;
   std::mutex turn;
   Submission *pending = nullptr;
 };
@@ -148,14 +119,15 @@ public:
 
   /// Whether the device has finished the run.
   bool isDone();
-  /// Returns once the outputs are written, or throws what went wrong.
-  void wait();
+  /// Gives the outputs' actual types once they are written, or throws what went wrong.
+  const Model::Types &wait();
 
 private:
   friend Model;
 
   Model &model;
   std::vector<Output> outputs;
+  Model::Types types;
   std::exception_ptr failure;
 };
 

@@ -5,6 +5,8 @@
 
 #include "schema/Module_generated.h"
 
+#include <optional>
+
 namespace pumice {
 
 inline bool isImage(const schema::TensorT &tensor) { return tensor.scope != schema::Scope::Buffer; }
@@ -15,13 +17,35 @@ inline bool isImage(schema::BindingKind kind) {
   return kind == schema::BindingKind::SampledImage || kind == schema::BindingKind::StorageImage;
 }
 
+inline bool isBuffer(schema::BindingKind kind) {
+  return kind == schema::BindingKind::ReadBuffer || kind == schema::BindingKind::WriteBuffer;
+}
+
 inline bool isWrite(schema::BindingKind kind) {
   return kind == schema::BindingKind::WriteBuffer || kind == schema::BindingKind::StorageImage;
 }
 
-inline const schema::DispatchT &getDispatch(const schema::PlanT &plan, size_t step) {
-  return *plan.steps[step]->action.AsDispatch();
+/// Null for any other kind of step.
+inline const schema::DispatchT *findDispatch(const schema::PlanT &plan, size_t step) {
+  return plan.steps[step]->action.AsDispatch();
 }
+
+/// Whether every run is the same row of dispatches, with the same sizes.
+bool isStatic(const schema::PlanT &plan);
+
+/// Whether a step can be part of a stretch: a row of steps that all run, with the same sizes.
+inline bool isStraight(const schema::PlanT &plan, size_t step) {
+  return findDispatch(plan, step) || plan.steps[step]->action.AsCheck();
+}
+
+/// The step after this one, and after all that it governs if it is a branch or a loop.
+size_t skipStep(const schema::PlanT &plan, size_t step);
+
+/// The variable to which a step gives a value.
+std::optional<uint32_t> findAssigned(const schema::PlanT &plan, size_t step);
+
+/// The variable that an expression consists of.
+std::optional<uint32_t> findVariable(const schema::PlanT &plan, uint32_t expression);
 
 struct Operand {
   uint32_t tensor;
@@ -29,15 +53,19 @@ struct Operand {
 };
 
 /// The tensors whose memory a step touches.
-inline std::vector<Operand> getOperands(const schema::PlanT &plan, size_t step) {
-  const schema::DispatchT &dispatch = getDispatch(plan, step);
-  const std::vector<schema::BindingKind> &kinds = plan.kernels[dispatch.kernel]->bindings;
-  std::vector<Operand> operands;
-  for (size_t binding = 0; binding < kinds.size(); ++binding)
-    if (kinds[binding] != schema::BindingKind::Sizes)
-      operands.push_back({dispatch.tensors[binding], isWrite(kinds[binding])});
-  return operands;
-}
+std::vector<Operand> getOperands(const schema::PlanT &plan, size_t step);
+
+struct BoundBytes {
+  uint64_t offset;
+  uint64_t count;
+};
+
+/// The part of a buffer that one of a dispatch's bindings covers.
+BoundBytes getBoundBytes(const schema::PlanT &plan, const schema::DispatchT &dispatch,
+                         size_t binding);
+
+/// The tensors whose sizes a step hands to its kernel.
+std::vector<uint32_t> getSizedTensors(const schema::PlanT &plan, size_t step);
 
 } // namespace pumice
 

@@ -34,8 +34,9 @@ TextureExtent getTextureExtent(const HostType &type, schema::Scope scope) {
     refuse("a texture has at most five axes, of which the last is 4");
   if (type.getBytes() == 0)
     refuse("a texture is never empty");
-  if (type.element == schema::DataType::I64 || type.element == schema::DataType::Bool)
-    refuse("a texture holds floats or integers of at most 32 bits");
+  if (getElementBytes(type.element) > 4 || type.element == schema::DataType::Bool ||
+      type.element == schema::DataType::BF16)
+    refuse("a texture holds float32, float16, or integers of at most 32 bits");
 
   std::ranges::copy_backward(type.shape, axes.end());
   auto [a, b, c, d, channels] = axes;

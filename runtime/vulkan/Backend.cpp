@@ -1,5 +1,7 @@
 #include "vulkan/Backend.h"
 
+#include "core/LocalModel.h"
+#include "core/Plan.h"
 #include "core/Registry.h"
 #include "vulkan/Executor.h"
 #include "vulkan/Interval.h"
@@ -87,10 +89,10 @@ private:
   std::unique_ptr<Interval, Teardown> interval;
 };
 
-class VulkanModel final : public Model {
+class VulkanModel final : public LocalModel {
 public:
   VulkanModel(Description description, Stream &stream, Executor::Shared shared)
-      : Model(std::move(description)), stream(stream) {
+      : LocalModel(std::move(description)), stream(stream) {
     stream.guard(
         [&] { executor.reset(new Executor(stream.context, getPlan(), std::move(shared))); });
   }
@@ -112,6 +114,7 @@ private:
   void start(Inputs inputs, Outputs outputs) override {
     Route to(outputs.size());
     std::ranges::transform(outputs, to.begin(), VulkanTensor::findStorage<Output>);
+    outputTypes = settleOutputs(outputs, bindInputs(inputs, getPlan()));
     stream.guard([&] { executor->start(inputs, findRoute(inputs), to); });
   }
 
@@ -119,19 +122,26 @@ private:
     return stream.guard([&] { return executor->isIdle(); });
   }
 
-  void finish(Outputs outputs) override {
+  Types finish(Outputs outputs) override {
     stream.guard([&] { executor->finish(outputs); });
+    return outputTypes;
   }
 
   void upload(Inputs inputs) override {
     stream.guard([&] { executor->upload(inputs, findRoute(inputs)); });
   }
 
-  Timing timePlan() override {
+  Timing timePlan(PlanWalk &) override {
     return stream.guard([&] { return executor->timePlan(); });
   }
 
-  std::vector<Duration> timeSteps() override {
+  std::vector<Duration> timeSteps(PlanWalk &walk) override {
+    struct Idle : StepRunner {
+      void dispatch(size_t, size_t, const PlanValues &) override {}
+      void copy(size_t, uint64_t, uint64_t) override {}
+      void read(size_t, std::span<std::byte>) override {}
+    } counter;
+    walk.run(counter);
     return stream.guard([&] { return executor->timeSteps(); });
   }
 
@@ -139,6 +149,7 @@ private:
 
   Stream &stream;
   std::unique_ptr<Executor, Teardown> executor;
+  Types outputTypes;
 };
 
 class VulkanDevice final : public Device {
@@ -161,6 +172,8 @@ public:
 
 private:
   std::unique_ptr<Model> loadPlan(Model::Description description) override {
+    if (!isStatic(description.plan))
+      fail(Error::Kind::Unsupported, "this back end runs only plans of fixed sizes");
     Executor::Shared shared = stream->guard([&] {
       return Executor::Shared{
           std::make_shared<Weights>(stream->context, *description.module, description.plan),

@@ -17,13 +17,13 @@ Program::Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pi
     sizes.emplace(adapter, plan);
   createDescriptorPool();
   for (size_t step = 0; step < plan.steps.size(); ++step)
-    descriptorSets.push_back(createDescriptorSet(getDispatch(plan, step), weights));
+    descriptorSets.push_back(createDescriptorSet(*findDispatch(plan, step), weights));
 }
 
 void Program::createDescriptorPool() {
   std::map<vk::DescriptorType, uint32_t> counts;
   for (size_t step = 0; step < plan.steps.size(); ++step)
-    for (schema::BindingKind kind : plan.kernels[getDispatch(plan, step).kernel]->bindings)
+    for (schema::BindingKind kind : plan.kernels[findDispatch(plan, step)->kernel]->bindings)
       ++counts[getDescriptorType(kind)];
   std::vector<vk::DescriptorPoolSize> shares;
   shares.reserve(counts.size());
@@ -55,6 +55,8 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
       device.updateDescriptorSets(write.setImageInfo(view), {});
     } else {
       auto range = isWeight(tensor) ? weights.getBuffer(index) : arena.getBuffer(index);
+      BoundBytes bound = getBoundBytes(plan, dispatch, binding);
+      range = {range.buffer, range.offset + bound.offset, bound.count};
       device.updateDescriptorSets(write.setBufferInfo(range), {});
     }
   }
@@ -74,7 +76,7 @@ void Program::recordWave(const Commands &commands, Range steps) const {
 
   constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
   for (size_t step = steps.begin; step < steps.end; ++step) {
-    const schema::DispatchT &dispatch = getDispatch(plan, step);
+    const schema::DispatchT &dispatch = *findDispatch(plan, step);
     const Pipeline &pipeline = *pipelines[dispatch.kernel];
     commands.bindPipeline(kCompute, pipeline.handle);
     commands.bindDescriptorSets(kCompute, pipeline.layout.pipeline, 0, descriptorSets[step], {});

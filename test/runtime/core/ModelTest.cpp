@@ -1,8 +1,11 @@
 #include "core/Model.h"
 
+#include "core/Device.h"
+#include "core/LocalModel.h"
 #include "support/ModuleBuilder.h"
 
 #include <atomic>
+#include <cmath>
 #include <thread>
 
 namespace pumice {
@@ -10,11 +13,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
+class FakeDevice : public Device {
+public:
+  FakeDevice() : Device({}) {}
+
+private:
+  std::unique_ptr<Model> loadPlan(Model::Description) override { return nullptr; }
+};
+
 /// Copies its second input to its output, and takes the times of a script.
-class FakeModel : public Model {
+class FakeModel : public LocalModel {
 public:
   explicit FakeModel(const std::shared_ptr<Module> &module)
-      : Model({nullptr, module, *module->getPlans().front()}) {}
+      : LocalModel({std::make_shared<FakeDevice>(), module, *module->getPlans().front()}) {}
 
   std::vector<int> script = {1000, 5, 1, 9, 3};
   size_t timings = 0;
@@ -30,7 +41,12 @@ private:
   }
 
   bool isIdle() override { return true; }
-  void finish(Outputs) override { isBusy = false; }
+
+  Types finish(Outputs) override {
+    isBusy = false;
+    return {HostType::of(*getPlan().outputs[0])};
+  }
+
   Footprint getFootprint() const override { return {}; }
   std::unique_ptr<Model> clone() const override { return nullptr; }
 
@@ -41,14 +57,14 @@ private:
     }
   }
 
-  Timing timePlan() override {
+  Timing timePlan(PlanWalk &) override {
     int time = script[timings++ % script.size()];
     return {time * 2ms, time * 1ms};
   }
 
-  std::vector<Duration> timeSteps() override {
-    Timing timing = timePlan();
-    return {timing.device, timing.host};
+  std::vector<Duration> timeSteps(PlanWalk &) override {
+    int time = script[(timings - 1) % script.size()];
+    return {time * 3ms, time * 4ms};
   }
 
   Clock getClock() const override { return Clock::Host; }
@@ -132,10 +148,26 @@ TEST_F(AnyModel, WithoutFeedsEachInputGetsItsOwnRandomValues) {
 }
 
 TEST_F(AnyModel, AProfileHasTheMedianOfEachDispatch) {
-  using testing::DoubleEq, testing::FieldsAre;
-  EXPECT_THAT(model.profile(feeds, kThreeSamples).rows,
-              ElementsAre(FieldsAre("sum2", ElementsAre("node0"), DoubleEq(5000)),
-                          FieldsAre("sum1", ElementsAre("node1"), DoubleEq(10000))));
+  Profile profile = model.profile(feeds, kThreeSamples);
+  EXPECT_DOUBLE_EQ(profile.runUs, 5000);
+  ASSERT_EQ(profile.rows.size(), 2U);
+  EXPECT_EQ(profile.rows[0].kernel, "sum2");
+  EXPECT_THAT(profile.rows[1].nodes, ElementsAre("node1"));
+  EXPECT_DOUBLE_EQ(profile.rows[0].deviceUs, 15000);
+  EXPECT_DOUBLE_EQ(profile.rows[1].deviceUs, 20000);
+}
+
+TEST_F(AnyModel, EachSampleFollowsACoolDown) {
+  Stopwatch stopwatch;
+  model.benchmark(feeds, {.warmUp = 0s, .duration = 0s, .coolDown = 2ms, .minSamples = 3});
+  EXPECT_GE(stopwatch.getElapsed(), 6ms);
+}
+
+TEST_F(AnyModel, RefusesImpossibleTimes) {
+  EXPECT_THAT([&] { model.benchmark(feeds, {.coolDown = -1s}); }, fails(BadInput, "cool-down"));
+  EXPECT_THAT([&] { model.profile(feeds, {.warmUp = 25h}); }, fails(BadInput, "warm-up"));
+  EXPECT_THAT([&] { model.profile(feeds, {.duration = Duration(NAN)}); },
+              fails(BadInput, "duration"));
 }
 
 } // namespace

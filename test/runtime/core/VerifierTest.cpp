@@ -104,9 +104,10 @@ TEST(Verifier, ChecksThatPlansAgree) {
 }
 
 TEST(Verifier, RefusesSizesThatNoRecordHolds) {
-  expectDamaged("too large a shape", [](PlanT &plan) { plan.tensors[X]->shape.assign(9, 1); });
-  expectDamaged("too large a shape",
-                [](PlanT &plan) { plan.tensors[X]->shape = {0, 65536, 65536}; });
+  expectDamaged("too many dimensions", [](PlanT &plan) {
+    plan.tensors[X]->shape.assign(9, 1);
+    plan.kernels[0]->bindings[0] = BindingKind::Sizes;
+  });
   expectDamaged("too many tensors",
                 [](PlanT &plan) { plan.kernels[0]->bindings.assign(13, BindingKind::Sizes); });
 }

@@ -152,10 +152,10 @@ TEST_F(Runs, ALongPlanIsSeveralSubmissions) {
   EXPECT_EQ(valuesOf(model->run({{"x", tensor}})[0]), countFrom(5, 4));
   EXPECT_EQ(countSubmissions(), 6U);
 
-  // An upload, a warm-up and three samples each.
+  // An upload, a warm-up and three samples each. A profile's sample is two runs.
   EXPECT_GT(model->benchmark({}, kThreeSamples).deviceMs, 0);
   EXPECT_EQ(model->profile({}, kThreeSamples).rows.size(), 5U);
-  EXPECT_EQ(countSubmissions(), 6U + 2 * (1 + 4 * 3));
+  EXPECT_EQ(countSubmissions(), 6U + (1 + 4 * 3) + (1 + 2 * 4 * 3));
 }
 
 TEST_F(Runs, KernelsReadSizesAtTheDevicesAlignment) {
