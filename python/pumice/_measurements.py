@@ -1,15 +1,11 @@
 """What `Model.benchmark` and `Model.profile` give."""
 
-import csv
-import io
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from . import _native
-from ._errors import BadInputError, file_errors
+from . import _native, _reports
 
 # What measured the device's time: its own timestamps or, where it has none, the host's clock.
 Clock = Literal["device", "host"]
@@ -35,38 +31,67 @@ class Benchmark:
 
 
 @dataclass(frozen=True)
+class Operand:
+    """A tensor that a dispatch reads or writes. `storage` is the type of its elements in memory."""
+
+    shape: tuple[int, ...]
+    storage: str
+    scope: str
+
+    def __str__(self) -> str:
+        return f"{self.storage}{list(self.shape)} in {self.scope}"
+
+
+@dataclass(frozen=True)
 class Row:
-    """One dispatch: its kernel, the model's nodes that it computes, and its median time."""
+    """One dispatch, timed alone. Its figures cover all `count` times that it ran in one run."""
 
     kernel: str
     nodes: list[str]
+    schedule: str
+    inputs: list[Operand]
+    outputs: list[Operand]
+    count: int
     device_us: float
+    share: float
+    operations: int
+    bytes: int
+
+    @property
+    def gflop_per_s(self) -> float:
+        return self._billions_per_s(self.operations)
+
+    @property
+    def gb_per_s(self) -> float:
+        return self._billions_per_s(self.bytes)
+
+    def _billions_per_s(self, amount: int) -> float:
+        return amount / self.device_us / 1e3 if self.device_us else 0.0
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A row for each dispatch, in the order in which they run. Prints as a table."""
+    """A row for each dispatch, in the order in which they run. Prints as a table.
 
+    `run_us` is the device's time for a real run, in which dispatches may overlap.
+    """
+
+    device_name: str
     rows: list[Row]
+    run_us: float
     clock: Clock
 
+    @property
+    def sum_us(self) -> float:
+        """What the rows add up to."""
+        return sum(row.device_us for row in self.rows)
+
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes JSON or CSV, as the path's suffix says."""
-        path = Path(path)
-        match path.suffix.lower():
-            case ".json":
-                text = json.dumps(asdict(self), indent=2) + "\n"
-            case ".csv":
-                text = _csv(self.rows)
-            case _:
-                raise BadInputError(
-                    f"cannot tell which format '{path}' should have\n  end it in .json or .csv"
-                )
-        with file_errors("write", path):
-            path.write_text(text, encoding="utf-8", newline="")
+        """Writes a .csv table, a .json trace or an .html page, replacing any old one atomically."""
+        _reports.save(self, Path(path))
 
     def __str__(self) -> str:
-        return tabulate(self, self.rows)
+        return _reports.tabulate(self, self.rows)
 
 
 def to_benchmark(result: _native.Benchmark) -> Benchmark:
@@ -75,38 +100,25 @@ def to_benchmark(result: _native.Benchmark) -> Benchmark:
 
 
 def to_profile(result: _native.Profile) -> Profile:
-    rows = [Row(row.kernel, row.nodes, row.device_us) for row in result.rows]
-    return Profile(rows, clock_name(result.clock))
+    total_us = sum(row.device_us for row in result.rows)
+    rows = [_to_row(row, total_us) for row in result.rows]
+    return Profile(result.device, rows, result.run_us, clock_name(result.clock))
 
 
-def tabulate(profile: Profile, rows: list[Row]) -> str:
-    """Some of a profile's rows as a table, above the total of them all."""
-    total = sum(row.device_us for row in profile.rows)
-    width = max(map(len, ["kernel", *(row.kernel for row in rows)]))
-    clock = "GPU timestamps" if profile.clock == "device" else "the host's clock"
+def _to_row(row: _native.Row, total_us: float) -> Row:
+    def operands(is_written: bool) -> list[Operand]:
+        chosen = (each for each in row.operands if each.is_written == is_written)
+        return [Operand(tuple(each.shape), each.dtype, each.scope) for each in chosen]
 
-    def line(row: Row) -> str:
-        share = row.device_us / total if total else 0
-        return f"{row.device_us:10.1f}  {share:6.1%}  {row.kernel:{width}}  {_brief(row.nodes)}"
-
-    header = f"{'us':>10}  {'share':>6}  {'kernel':{width}}  nodes"
-    footer = f"{total:10.1f}  in {len(profile.rows)} dispatches, by {clock}"
-    return "\n".join([header, *map(line, rows), footer])
-
-
-def _brief(nodes: list[str]) -> str:
-    return ", ".join(nodes) if len(nodes) <= 2 else f"{nodes[0]} and {len(nodes) - 1} more"
-
-
-def _csv(rows: list[Row]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["kernel", "nodes", "device_us"])
-    for row in rows:
-        writer.writerow([_as_text(row.kernel), _as_text(" ".join(row.nodes)), row.device_us])
-    return text.getvalue()
-
-
-def _as_text(cell: str) -> str:
-    """Names come from the model, and a spreadsheet would run one that looks like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return Row(
+        kernel=row.kernel,
+        nodes=row.nodes,
+        schedule=row.schedule,
+        inputs=operands(is_written=False),
+        outputs=operands(is_written=True),
+        count=row.count,
+        device_us=row.device_us,
+        share=row.device_us / total_us if total_us else 0.0,
+        operations=row.operations,
+        bytes=row.bytes,
+    )

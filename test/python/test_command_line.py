@@ -107,9 +107,24 @@ def test_bench_shows_the_slowest_kernels_first(device: pumice.Device) -> None:
     summary, table = succeed("bench classifier.onnx --profile --top 3").split("\n\n")
     assert summary.startswith(device.name)
     assert [line.split()[0] for line in summary.splitlines()[1:]] == ["host", "device"]
-    times = [float(line.split()[0]) for line in table.splitlines()[1:-1]]
+    times = [float(line.split()[0]) for line in table.splitlines()[1:-2]]
     assert len(times) == 3
     assert times == sorted(times, reverse=True)
+
+
+def test_bench_takes_as_few_samples_as_asked() -> None:
+    options = "--warm-up 0 --duration 0 --cool-down 0.001"
+    assert "median of 5 runs" in succeed(f"bench classifier.pumice {options}")
+
+
+def test_profile_prints_a_table_and_saves_files(device: pumice.Device) -> None:
+    printed = succeed("profile classifier.onnx --duration 0 -o p.csv -o p.json --output p.html")
+    name, table = printed.split("\n\n")
+    assert name == device.name
+    kernels = [line.split()[4] for line in table.splitlines()[1:-2]]
+    assert set(kernels) == {k.name for k in pumice.compile("classifier.onnx", "native").kernels}
+    for file in ["p.csv", "p.json", "p.html"]:
+        assert all(kernel in Path(file).read_text() for kernel in kernels)
 
 
 def test_inspect(module: pumice.Module) -> None:
@@ -154,6 +169,8 @@ def test_a_name_that_the_locale_lacks_is_escaped(monkeypatch: pytest.MonkeyPatch
         ("run classifier.pumice -i inputs.npz -i bias=bias.npy", "'bias' is given twice"),
         ("run classifier.pumice -i image=classifier.onnx", "give a .npy, .npz or .pb file"),
         ("run classifier.pumice -i inputs.npz -o no/such/folder", "cannot write"),
+        ("bench classifier.pumice --cool-down -1", "cool"),
+        ("profile missing.onnx -o profile.txt", "which format 'profile.txt'"),
         ("inspect image.npy", "not a Pumice module"),
         ("inspect classifier.pumice --kernel missing", "no kernel 'missing'"),
     ],

@@ -3,6 +3,7 @@
 import csv
 import json
 import statistics
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,12 @@ from graphs import Graph, integers, normal, weight
 from matching import Variant, count_dispatches
 from pumice._measurements import Profile
 
+BRIEFLY = {"warm_up_s": 0, "duration_s": 0}
+
 
 @pytest.fixture(scope="module")
 def profile(model: pumice.Model) -> Profile:
-    return model.profile()
+    return model.profile(**BRIEFLY)
 
 
 def test_a_benchmark_gives_the_medians_of_its_samples(
@@ -43,32 +46,83 @@ def test_a_row_names_the_nodes_that_were_fused(profile: Profile) -> None:
     assert any({"stem", "activation"} <= set(row.nodes) for row in profile.rows)
 
 
+def test_the_shares_make_up_the_sum(device: pumice.Device, profile: Profile) -> None:
+    times = [row.share * profile.sum_us for row in profile.rows]
+    assert times == pytest.approx([row.device_us for row in profile.rows])
+    assert profile.run_us > 0
+    assert profile.device_name == device.name
+
+
 def test_a_profile_prints_as_a_table(profile: Profile) -> None:
-    header, *lines, total = str(profile).splitlines()
-    assert header.split() == ["us", "share", "kernel", "nodes"]
-    assert [line.split()[2] for line in lines] == [row.kernel for row in profile.rows]
-    assert total.endswith(f"in {len(lines)} dispatches, by GPU timestamps")
+    header, *lines, total, real = str(profile).splitlines()
+    assert " ".join(header.split()) == "us share GFLOP/s GB/s kernel schedule writes nodes"
+    for line, row in zip(lines, profile.rows, strict=True):
+        assert line.index(row.kernel) == header.index("kernel")
+    assert total.lstrip().startswith(f"{profile.sum_us:.1f}  in {len(lines)} dispatches")
+    assert real.lstrip() == f"{profile.run_us:.1f}  in a real run, by GPU timestamps"
 
 
-def test_a_profile_saves_as_json(profile: Profile, tmp_path: Path) -> None:
+def test_a_name_cannot_steer_the_terminal(profile: Profile) -> None:
+    row = replace(profile.rows[0], nodes=["é\x1b[2J\nx"])
+    assert str(replace(profile, rows=[row])).splitlines()[1].endswith(r"é\x1b[2J\nx")
+
+
+def test_a_profile_saves_as_a_trace(profile: Profile, tmp_path: Path) -> None:
     profile.save(tmp_path / "profile.json")
-    rows = json.loads((tmp_path / "profile.json").read_text())["rows"]
-    assert rows == [vars(row) for row in profile.rows]
+    events = json.loads((tmp_path / "profile.json").read_text())["traceEvents"]
+    run, *slices = [event for event in events if event["ph"] == "X"]
+    assert run["dur"] == pytest.approx(profile.run_us, abs=1e-3)
+    end = 0
+    for event, row in zip(slices, profile.rows, strict=True):
+        assert (event["name"], event["args"]["nodes"]) == (row.kernel, row.nodes)
+        assert event["tid"] != run["tid"]
+        assert event["dur"] == pytest.approx(row.device_us, abs=1e-3)
+        assert round(event["ts"] * 1e3) == end
+        end += round(event["dur"] * 1e3)
 
 
-def test_a_csv_file_keeps_formulas_as_text(tmp_path: Path) -> None:
+def read_csv(profile: Profile, path: Path) -> list[dict[str, str]]:
+    profile.save(path)
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_profile_saves_as_csv(profile: Profile, tmp_path: Path) -> None:
+    for cells, row in zip(read_csv(profile, tmp_path / "p.CSV"), profile.rows, strict=True):
+        assert (cells["kernel"], cells["schedule"]) == (row.kernel, row.schedule)
+        assert cells["nodes"] == "; ".join(row.nodes)
+        assert cells["outputs"] == str(row.outputs[0])
+        for figure in ["device_us", "share", "gflop_per_s", "gb_per_s", "operations", "bytes"]:
+            assert float(cells[figure]) == getattr(row, figure)
+
+
+def test_a_formula_in_a_node_name_stays_text(tmp_path: Path) -> None:
     model = Graph("y = Relu(x)", x=normal(4)).model
     model.graph.node[0].name = '=SUM(1, "é")'
-    profile = Variant().load(model).profile()
-    profile.save(tmp_path / "profile.csv")
-    with (tmp_path / "profile.csv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = read_csv(Variant().load(model).profile(**BRIEFLY), tmp_path / "profile.csv")
     assert '\'=SUM(1, "é")' in [row["nodes"] for row in rows]
-    assert [float(row["device_us"]) for row in rows] == [row.device_us for row in profile.rows]
+
+
+@pytest.mark.parametrize("name", ["+1", "-1", "@A1", "\t=1", "\r=1"])
+def test_so_does_any_other_formula(profile: Profile, tmp_path: Path, name: str) -> None:
+    row = replace(profile.rows[0], kernel=name, schedule=name, nodes=["a", name])
+    [cells] = read_csv(replace(profile, rows=[row]), tmp_path / "profile.csv")
+    assert cells["kernel"] == cells["schedule"] == f"'{name}"
+    assert cells["nodes"] == f"a; '{name}"
+
+
+def test_saving_does_not_disturb_a_reader(profile: Profile, tmp_path: Path) -> None:
+    path = tmp_path / "profile.html"
+    path.write_text("old")
+    with path.open() as reader:
+        profile.save(path)
+        assert reader.read() == "old"
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text().startswith("<!doctype html>")
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("profile.txt", r"\.json or \.csv"), ("no/such.csv", "cannot write")]
+    ("name", "message"), [("profile.txt", "which format"), ("no/such.csv", "cannot write")]
 )
 def test_a_profile_that_cannot_be_saved(
     profile: Profile, tmp_path: Path, name: str, message: str

@@ -1,27 +1,17 @@
 """The commands. Their docstrings are their help."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from .. import _device, _native
+from .. import _device, _native, _reports
 from .._errors import BadInputError, UnsupportedError
-from .._model import Model
 from . import reports
-from .options import (
-    DeviceOption,
-    DumpOption,
-    InputOption,
-    PrecisionOption,
-    Recipe,
-    ShapeOption,
-    SourceArgument,
-    StorageOption,
-    TargetOption,
-)
-from .tensor_files import Arrays, read_inputs, write_outputs
+from .options import DeviceOption, InputOption, Recipe, Sampling, SourceArgument, with_groups
+from .tensor_files import read_inputs, write_outputs
 
 app = Typer(
     help="Compile neural networks to SPIR-V and run them on any Vulkan GPU.",
@@ -49,84 +39,107 @@ def devices(
 
 
 @app.command()
+@with_groups
 def compile(
     model: Annotated[Path, Argument(metavar="MODEL", help="An .onnx or .mlir file.")],
+    recipe: Recipe,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="FILE", help="By default, MODEL's name with .pumice."),
     ] = None,
-    target: TargetOption = None,
-    precision: PrecisionOption = None,
-    storage: StorageOption = "auto",
-    shapes: ShapeOption = None,
-    dump_ir: DumpOption = None,
 ) -> None:
     """Compile a model into a module file."""
-    module = Recipe(target, precision, storage, shapes, dump_ir).compile(model, "vulkan", {})
+    module = recipe.compile(model, "vulkan", {})
     output = output or Path(f"{model.stem}.pumice")
     module.save(output)
     print(f"{output}: {reports.summarize(module._handle.plans[0])}")
 
 
 @app.command()
+@with_groups
 def run(
     source: SourceArgument,
+    recipe: Recipe,
     inputs: InputOption = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="A .npz file for the outputs.")
     ] = None,
     device: DeviceOption = "vulkan",
-    target: TargetOption = None,
-    precision: PrecisionOption = None,
-    storage: StorageOption = "auto",
-    shapes: ShapeOption = None,
-    dump_ir: DumpOption = None,
 ) -> None:
     """Run a model once, and print its outputs."""
     feeds = read_inputs(inputs or [])
-    recipe = Recipe(target, precision, storage, shapes, dump_ir)
-    outputs = _prepare(source, recipe, _device.device(device), feeds).run(feeds)
+    with _device.device(device) as opened:
+        outputs = opened.load(recipe.open(source, opened.target, feeds)).run(feeds)
     reports.print_outputs(outputs)
     if output:
         write_outputs(output, outputs)
 
 
 @app.command()
+@with_groups
 def bench(
     source: SourceArgument,
+    recipe: Recipe,
+    sampling: Sampling,
     inputs: InputOption = None,
     profile: Annotated[bool, Option("--profile", help="Also show the slowest kernels.")] = False,
     top: Annotated[int, Option(min=1, metavar="N", help="How many --profile shows.")] = 10,
     device: DeviceOption = "vulkan",
-    target: TargetOption = None,
-    precision: PrecisionOption = None,
-    storage: StorageOption = "auto",
-    shapes: ShapeOption = None,
-    dump_ir: DumpOption = None,
 ) -> None:
     """Time a model, on random inputs unless some are given."""
     feeds = read_inputs(inputs or [])
-    opened = _device.device(device)
-    model = _prepare(source, Recipe(target, precision, storage, shapes, dump_ir), opened, feeds)
-    reports.print_benchmark(opened.name, model.benchmark(feeds))
-    if profile:
-        reports.print_slowest(model.profile(feeds), top)
+    with _device.device(device) as opened:
+        model = opened.load(recipe.open(source, opened.target, feeds))
+        reports.print_benchmark(opened.name, model.benchmark(feeds, **asdict(sampling)))
+        if profile:
+            reports.print_profile(model.profile(feeds, **asdict(sampling)), top)
 
 
 @app.command()
+@with_groups
+def profile(
+    source: SourceArgument,
+    recipe: Recipe,
+    sampling: Sampling,
+    inputs: InputOption = None,
+    outputs: Annotated[
+        list[Path] | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Save a .csv table, a .json trace for Perfetto, or an .html page. Repeatable.",
+        ),
+    ] = None,
+    top: Annotated[
+        int | None, Option(min=1, metavar="N", help="Show only the slowest N dispatches.")
+    ] = None,
+    device: DeviceOption = "vulkan",
+) -> None:
+    """Time each dispatch of a model, on random inputs unless some are given."""
+    for output in outputs or []:
+        _reports.format_of(output)  # Before a measurement that may be long.
+    feeds = read_inputs(inputs or [])
+    with _device.device(device) as opened:
+        model = opened.load(recipe.open(source, opened.target, feeds))
+        result = model.profile(feeds, **asdict(sampling))
+    print(opened.name)
+    reports.print_profile(result, top)
+    for output in outputs or []:
+        result.save(output)
+
+
+@app.command()
+@with_groups
 def inspect(
     source: SourceArgument,
+    recipe: Recipe,
     kernel: Annotated[
         str | None, Option(metavar="NAME", help="Print only this kernel's SPIR-V disassembly.")
     ] = None,
-    target: TargetOption = None,
-    precision: PrecisionOption = None,
-    storage: StorageOption = "auto",
-    shapes: ShapeOption = None,
-    dump_ir: DumpOption = None,
 ) -> None:
     """Show a module's ports, needs, tensors and kernels."""
-    module = Recipe(target, precision, storage, shapes, dump_ir).open(source, "vulkan", {})
+    module = recipe.open(source, "vulkan", {})
     if kernel is None:
         reports.print_module(module)
         return
@@ -134,9 +147,3 @@ def inspect(
     if kernel not in kernels:
         raise BadInputError(f"there is no kernel '{kernel}'\n  leave out --kernel to list them")
     print(kernels[kernel].disassemble().rstrip())
-
-
-def _prepare(source: Path, recipe: Recipe, device: _device.Device, feeds: Arrays) -> Model:
-    """A model is compiled for the device, and for the shapes of the inputs at hand."""
-    shapes = {name: array.shape for name, array in feeds.items() if source.suffix != ".mlir"}
-    return device.load(recipe.open(source, device.target, shapes))

@@ -1,26 +1,33 @@
 """The options that several commands share, and how they become a module."""
 
+import functools
+import inspect
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from .._compile import compile
 from .._errors import BadInputError, Error, file_errors
 from .._module import Module, load
-from .._options import Precision, Shapes, Storage
+from .._options import Precision, Storage
 from .._target import Target
-
-_COMPILING = "Compiling"
+from .tensor_files import Arrays
 
 SourceArgument = Annotated[
     Path, Argument(metavar="FILE", help="A module, or a model (.onnx or .mlir) to compile first.")
 ]
 DeviceOption = Annotated[
-    str, Option("--device", "-d", metavar="SPEC", help="One that `pumice devices` lists.")
+    str,
+    Option(
+        "--device",
+        "-d",
+        metavar="SPEC",
+        help="One that `pumice devices` lists, adb[:SERIAL] or rpc://TOKEN@HOST:PORT.",
+    ),
 ]
 InputOption = Annotated[
     list[str] | None,
@@ -31,65 +38,62 @@ InputOption = Annotated[
         help="An input from a .npy or ONNX .pb file, or several from a .npz file. Repeatable.",
     ),
 ]
-TargetOption = Annotated[
-    str | None,
-    Option(
-        metavar="NAME|FILE",
-        help="vulkan (any GPU), native (this machine's), llvm (the CPU), or a target's .json file.",
-        rich_help_panel=_COMPILING,
-    ),
-]
-PrecisionOption = Annotated[
-    Precision | None,
-    Option(help="By default, the model's own types.", rich_help_panel=_COMPILING),
-]
-StorageOption = Annotated[
-    Storage, Option(help="Where tensors live on the GPU.", rich_help_panel=_COMPILING)
-]
-ShapeOption = Annotated[
-    list[str] | None,
-    Option(
-        "--shape",
-        metavar="NAME=SIZES",
-        help="An input's shape, image=1x3x224x224, or a dimension's size, batch=1. Repeatable.",
-        rich_help_panel=_COMPILING,
-    ),
-]
-DumpOption = Annotated[
-    Path | None,
-    Option(
-        metavar="DIR",
-        help="Write the IR after every stage, and each kernel's SPIR-V disassembly.",
-        rich_help_panel=_COMPILING,
-    ),
-]
+
+
+def _compiling(*names: str, help: str, metavar: str | None = None) -> Any:
+    return Option(*names, metavar=metavar, help=help, rich_help_panel="Compiling")
+
+
+def _seconds(name: str, help: str) -> Any:
+    return Option(name, metavar="SECONDS", help=help, rich_help_panel="Measuring")
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How to compile, as the command line spelled it."""
 
-    target: str | None = None
-    precision: Precision | None = None
-    storage: Storage = "auto"
-    shapes: list[str] | None = None
-    dump_ir: Path | None = None
+    target: Annotated[
+        str | None,
+        _compiling(
+            metavar="NAME|FILE",
+            help="vulkan (any GPU), native (this machine's), llvm (the CPU), or a .json file.",
+        ),
+    ] = None
+    precision: Annotated[
+        Precision | None, _compiling(help="By default, the model's own types.")
+    ] = None
+    storage: Annotated[Storage, _compiling(help="Where tensors live on the GPU.")] = "auto"
+    shapes: Annotated[
+        list[str] | None,
+        _compiling(
+            "--shape",
+            metavar="NAME=SIZES",
+            help="An input's shape, image=1x3x224x224, or a dimension's size, batch=1. Repeatable.",
+        ),
+    ] = None
+    dump_ir: Annotated[
+        Path | None,
+        _compiling(
+            metavar="DIR",
+            help="Write the IR after every stage, and each kernel's SPIR-V disassembly.",
+        ),
+    ] = None
 
-    def compile(self, model: Path, default_target: str | Target, shapes: Shapes) -> Module:
-        """The options' shapes come on top of `shapes`."""
-        return compile(
-            model,
-            _parse_target(self.target) if self.target else default_target,
-            precision=self.precision,
-            storage=self.storage,
-            shapes={**shapes, **_parse_shapes(self.shapes or [])},
-            dump_ir=self.dump_ir,
-        )
+    def options(self, model: Path, default_target: str | Target, feeds: Arrays) -> dict[str, Any]:
+        """For `compile`. The inputs at hand give the shapes that the options do not."""
+        shapes = _parse_shapes(self.shapes or [])
+        if model.suffix != ".mlir":
+            shapes = {name: array.shape for name, array in feeds.items()} | shapes
+        target = _parse_target(self.target) if self.target else default_target
+        return asdict(self) | {"target": target, "shapes": shapes}
 
-    def open(self, source: Path, default_target: str | Target, shapes: Shapes) -> Module:
+    def compile(self, model: Path, default_target: str | Target, feeds: Arrays) -> Module:
+        return compile(model, **self.options(model, default_target, feeds))
+
+    def open(self, source: Path, default_target: str | Target, feeds: Arrays) -> Module:
         """Compiles a model, or loads a module."""
-        if source.suffix in (".onnx", ".mlir"):
-            return self.compile(source, default_target, shapes)
+        if is_model(source):
+            return self.compile(source, default_target, feeds)
         module = load(source)
         if self != Recipe():
             raise BadInputError(
@@ -97,6 +101,39 @@ class Recipe:
                 "  leave out the options for compiling, or give the model in its place"
             )
         return module
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """For `Model.benchmark` and `Model.profile`."""
+
+    warm_up_s: Annotated[float, _seconds("--warm-up", "Discard runs for this long.")] = 0.1
+    duration_s: Annotated[float, _seconds("--duration", "Take samples for this long.")] = 0.5
+    cool_down_s: Annotated[
+        float, _seconds("--cool-down", "Rest before each sample, for a phone that throttles.")
+    ] = 0
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Makes an option of each field of a command's `Recipe` and `Sampling` parameters."""
+    parameters = dict(inspect.signature(command).parameters)
+    groups = {n: p.annotation for n, p in parameters.items() if p.annotation in (Recipe, Sampling)}
+    for name, group in groups.items():
+        del parameters[name]
+        parameters |= inspect.signature(group).parameters
+
+    @functools.wraps(command)
+    def gather(**arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(**{f.name: arguments.pop(f.name) for f in fields(group)})
+        command(**arguments)
+
+    vars(gather)["__signature__"] = inspect.Signature(list(parameters.values()))
+    return gather
+
+
+def is_model(source: Path) -> bool:
+    return source.suffix in (".onnx", ".mlir")
 
 
 def _parse_target(text: str) -> str | Target:
@@ -111,8 +148,8 @@ def _parse_target(text: str) -> str | Target:
         raise type(error)(f"cannot use '{path}': {error}") from None
 
 
-def _parse_shapes(options: Iterable[str]) -> Shapes:
-    shapes: dict[str, int | list[int]] = {}
+def _parse_shapes(options: Iterable[str]) -> dict[str, Any]:
+    shapes: dict[str, Any] = {}
     for option in options:
         name, _, spelled = option.rpartition("=")
         words = re.split("[x,]", spelled)

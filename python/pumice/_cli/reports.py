@@ -12,8 +12,9 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from .. import _native
-from .._measurements import Benchmark, Profile, tabulate
+from .._measurements import Benchmark, Profile
 from .._module import Module, Port
+from .._reports import tabulate
 
 # Names come from models, so nothing in a string may be read as markup.
 _console = Console(markup=False, emoji=False, highlight=False)
@@ -37,9 +38,10 @@ def print_benchmark(device_name: str, benchmark: Benchmark) -> None:
         print(f"  device  {benchmark.device_ms:.3f} ms")
 
 
-def print_slowest(profile: Profile, count: int) -> None:
-    slowest = sorted(profile.rows, key=lambda row: row.device_us, reverse=True)[:count]
-    print(f"\n{tabulate(profile, slowest)}")
+def print_profile(profile: Profile, top: int | None) -> None:
+    """All rows in their order, or the `top` slowest."""
+    slowest = sorted(profile.rows, key=lambda row: row.device_us, reverse=True)[:top]
+    print(f"\n{tabulate(profile, slowest if top else profile.rows)}")
 
 
 def summarize(plan: _native.Plan) -> str:

@@ -1,0 +1,41 @@
+"""A profile as one HTML page. Its script draws everything, and sets names only as text."""
+
+import base64
+import hashlib
+import json
+from importlib import resources
+from string import Template
+from typing import TYPE_CHECKING
+
+from .records import describe_clock, to_record
+
+if TYPE_CHECKING:
+    from .._measurements import Profile
+
+
+def to_page(profile: "Profile") -> str:
+    data = {
+        "device_name": profile.device_name,
+        "clock": describe_clock(profile),
+        "run_us": profile.run_us,
+        "sum_us": profile.sum_us,
+        "rows": [to_record(row) for row in profile.rows],
+    }
+    style, script = _read("page.css"), _read("page.js")
+    return Template(_read("page.html")).substitute(
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        # Only a "<" can end the element that holds the data.
+        data=json.dumps(data).replace("<", r"\u003c"),
+    )
+
+
+def _read(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    """The page's Content Security Policy admits nothing but the sources with these hashes."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

@@ -1,0 +1,31 @@
+"""What every file says of a profile, under the names that Python has for it."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .._measurements import Profile, Row
+
+FIELDS = (
+    "kernel",
+    "nodes",
+    "device_us",
+    "share",
+    "gflop_per_s",
+    "gb_per_s",
+    "operations",
+    "bytes",
+    "count",
+    "schedule",
+    "inputs",
+    "outputs",
+)
+
+
+def to_record(row: "Row") -> dict[str, Any]:
+    """Numbers, strings and lists of strings."""
+    values = {name: getattr(row, name) for name in FIELDS}
+    return {name: list(map(str, v)) if isinstance(v, list) else v for name, v in values.items()}
+
+
+def describe_clock(profile: "Profile") -> str:
+    return "GPU timestamps" if profile.clock == "device" else "the host's clock"

@@ -1,0 +1,29 @@
+"""A profile as CSV."""
+
+import csv
+import io
+from typing import TYPE_CHECKING
+
+from .records import FIELDS, to_record
+
+if TYPE_CHECKING:
+    from .._measurements import Profile
+
+
+def to_spreadsheet(profile: "Profile") -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(FIELDS)
+    writer.writerows(map(_to_cell, to_record(row).values()) for row in profile.rows)
+    return text.getvalue()
+
+
+def _to_cell(value: float | str | list[str]) -> float | str:
+    if isinstance(value, list):
+        return "; ".join(map(_as_text, value))
+    return _as_text(value) if isinstance(value, str) else value
+
+
+def _as_text(name: str) -> str:
+    """Names come from the model, and a spreadsheet would run one that looks like a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -1,0 +1,69 @@
+"""A profile as text for a terminal. The files hold what would make its lines too long."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from .records import describe_clock
+
+if TYPE_CHECKING:
+    from .._measurements import Operand, Profile, Row
+
+
+class _Column(NamedTuple):
+    title: str
+    align: Callable[[str, int], str]
+    cell: Callable[["Row"], str]
+
+
+_COLUMNS = [
+    _Column("us", str.rjust, lambda row: f"{row.device_us:.1f}"),
+    _Column("share", str.rjust, lambda row: f"{row.share:.1%}"),
+    _Column("GFLOP/s", str.rjust, lambda row: _rate(row.gflop_per_s)),
+    _Column("GB/s", str.rjust, lambda row: _rate(row.gb_per_s)),
+    _Column("kernel", str.ljust, lambda row: row.kernel + f" x{row.count}" * (row.count != 1)),
+    _Column("schedule", str.ljust, lambda row: _kind(row.schedule)),
+    _Column("writes", str.ljust, lambda row: ", ".join(map(_operand, row.outputs))),
+    _Column("nodes", str.ljust, lambda row: brief(row.nodes)),
+]
+
+
+def tabulate(profile: "Profile", rows: Sequence["Row"]) -> str:
+    """Some of a profile's rows, above the sum of them all and the time of a real run."""
+    totals = {
+        f"in {len(profile.rows)} dispatches, each timed alone": f"{profile.sum_us:.1f}",
+        f"in a real run, by {describe_clock(profile)}": f"{profile.run_us:.1f}",
+    }
+    columns = [[each.title, *(printable(each.cell(row)) for row in rows)] for each in _COLUMNS]
+    widths = [max(map(len, cells)) for cells in columns]
+    widths[0] = max(widths[0], *map(len, totals.values()))
+    lines = [
+        "  ".join(
+            column.align(cell, width)
+            for column, cell, width in zip(_COLUMNS, cells, widths, strict=True)
+        ).rstrip()
+        for cells in zip(*columns, strict=True)
+    ]
+    return "\n".join(lines + [f"{us:>{widths[0]}}  {what}" for what, us in totals.items()])
+
+
+def printable(text: str) -> str:
+    """Names come from the model, and a terminal would obey their control characters."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def brief(nodes: Sequence[str]) -> str:
+    return f"{nodes[0]} and {len(nodes) - 1} more" if len(nodes) > 1 else "".join(nodes)
+
+
+def _rate(rate: float) -> str:
+    return f"{rate:.{1 if rate >= 1 else 2}f}" if rate else "-"
+
+
+def _kind(schedule: str) -> str:
+    """#schedule.tiles<threads = 64, ...>  ->  tiles"""
+    return schedule.removeprefix("#schedule.").partition("<")[0] or "-"
+
+
+def _operand(operand: "Operand") -> str:
+    shape = "x".join(map(str, operand.shape)) or "scalar"
+    return f"{shape} {operand.storage} {operand.scope.removeprefix('global.')}"
