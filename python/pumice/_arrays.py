@@ -1,5 +1,6 @@
 """NumPy arrays in the form that the extension takes."""
 
+import sys
 from typing import Any
 
 import ml_dtypes
@@ -21,6 +22,9 @@ def as_array(value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
     try:
+        if str(getattr(value, "dtype", None)) == "torch.bfloat16":
+            # NumPy's DLPack reader knows only NumPy's own types.
+            return np.from_dlpack(value.view(sys.modules["torch"].int16)).view(ml_dtypes.bfloat16)
         return np.from_dlpack(value)
     except (BufferError, RuntimeError) as error:
         raise BadInputError(

@@ -2,6 +2,7 @@
 
 #include "c/pumice.h"
 #include "core/Device.h"
+#include "core/PortAxes.h"
 #include "core/Support.h"
 
 #include <cstring>
@@ -18,11 +19,15 @@ struct PumiceDevice {
 
 struct PumiceModel {
   std::shared_ptr<Model> object;
+  std::map<const schema::PortT *, std::vector<int64_t>> minShapes;
 };
 
 struct PumiceSubmission {
   std::shared_ptr<Model> model;
   std::unique_ptr<Submission> object;
+  std::vector<PumiceOutput> outputs;
+  /// After the first wait, the caller may free the memory for the shapes.
+  std::unique_ptr<std::once_flag> reporting = std::make_unique<std::once_flag>();
 };
 
 struct PumiceTensor {
@@ -101,6 +106,8 @@ HostType toType(const PumiceType &type) {
 schema::Scope toScope(const char *name) { return parseScope(require(name, "the scope")); }
 
 HostView toView(std::string_view name, HostType type, const void *data, size_t bytes) {
+  if (!type.isValid())
+    fail(BadInput, "'", name, "' cannot be ", type.str());
   if (bytes != type.getBytes())
     fail(BadInput, "'", name, "' is ", type.str(), " and needs ", type.getBytes(),
          " bytes, but was given ", bytes);
@@ -128,10 +135,13 @@ Feeds toFeeds(const Model &model, std::span<const PumiceInput> inputs) {
     fail(BadInput, "the model has ", ports.size(), " inputs, but was given ", inputs.size());
   Feeds feeds;
   for (size_t index = 0; index < ports.size(); ++index) {
-    const auto &[data, bytes, tensor] = inputs[index];
+    const auto &[data, bytes, tensor, shape] = inputs[index];
     const schema::PortT &port = *ports[index];
+    HostType type = HostType::of(port);
+    if (shape)
+      std::copy_n(shape, type.shape.size(), type.shape.begin());
     feeds[port.name] =
-        tensor ? Feed(tensor->object) : toView(port.name, HostType::of(port), data, bytes);
+        tensor ? Feed(tensor->object) : toView(port.name, std::move(type), data, bytes);
   }
   return feeds;
 }
@@ -139,19 +149,41 @@ Feeds toFeeds(const Model &model, std::span<const PumiceInput> inputs) {
 std::vector<Output> toOutputs(std::span<const PumiceOutput> given) {
   std::vector<Output> outputs;
   outputs.reserve(given.size());
-  for (const auto &[data, bytes, tensor] : given)
+  for (const auto &[data, bytes, tensor, shape] : given)
     outputs.push_back(tensor ? Output(tensor->object) : toBytes(data, bytes));
   return outputs;
 }
 
-void describePort(const Ports &ports, size_t index, PumicePort *result) {
+void reportShapes(const Model::Types &types, std::span<const PumiceOutput> outputs) {
+  for (size_t index = 0; index < outputs.size(); ++index)
+    if (outputs[index].shape)
+      std::ranges::copy(types[index].shape, outputs[index].shape);
+}
+
+PumiceModel wrap(std::unique_ptr<Model> model) {
+  PumiceModel handle{std::move(model)};
+  const schema::PlanT &plan = handle.object->getPlan();
+  for (const Ports *ports : {&plan.inputs, &plan.outputs}) {
+    for (const auto &port : *ports) {
+      std::vector<int64_t> &shape = handle.minShapes[port.get()];
+      for (const PortAxis &axis : describeAxes(plan, *port))
+        shape.push_back(axis.min);
+    }
+  }
+  return handle;
+}
+
+void describePort(const PumiceModel *model, Ports schema::PlanT::*side, size_t index,
+                  PumicePort *result) {
+  const Ports &ports = unwrap(model).getPlan().*side;
   if (index >= ports.size())
     fail(BadInput, "there is no port ", index, " among ", ports.size());
   const schema::PortT &port = *ports[index];
   *require(result, "the result's address") = {
       port.name.c_str(),
       {static_cast<PumiceElement>(port.type), port.shape.size(), port.shape.data()},
-      HostType::of(port).getBytes()};
+      HostType::of(port).getBytes(),
+      model->minShapes.at(&port).data()};
 }
 
 } // namespace
@@ -219,11 +251,12 @@ void pumiceTensorRelease(PumiceTensor *tensor) { delete tensor; }
 
 PumiceStatus pumiceModelLoad(PumiceDevice *device, const PumiceModule *module,
                              PumiceModel **model) {
-  return create(model, [&] { return unwrap(device).load(require(module, "the module")->object); });
+  return create(model,
+                [&] { return wrap(unwrap(device).load(require(module, "the module")->object)); });
 }
 
 PumiceStatus pumiceModelClone(const PumiceModel *model, PumiceModel **clone) {
-  return create(clone, [&] { return unwrap(model).clone(); });
+  return create(clone, [&] { return wrap(unwrap(model).clone()); });
 }
 
 void pumiceModelRelease(PumiceModel *model) { delete model; }
@@ -237,19 +270,20 @@ size_t pumiceModelCountOutputs(const PumiceModel *model) {
 }
 
 PumiceStatus pumiceModelGetInput(const PumiceModel *model, size_t index, PumicePort *port) {
-  return attempt([&] { describePort(unwrap(model).getPlan().inputs, index, port); });
+  return attempt([&] { describePort(model, &schema::PlanT::inputs, index, port); });
 }
 
 PumiceStatus pumiceModelGetOutput(const PumiceModel *model, size_t index, PumicePort *port) {
-  return attempt([&] { describePort(unwrap(model).getPlan().outputs, index, port); });
+  return attempt([&] { describePort(model, &schema::PlanT::outputs, index, port); });
 }
 
 PumiceStatus pumiceModelRun(PumiceModel *model, const PumiceInput *inputs, size_t inputCount,
                             const PumiceOutput *outputs, size_t outputCount) {
   return attempt([&] {
     Model &runner = unwrap(model);
-    runner.run(toFeeds(runner, toSpan(inputs, inputCount)),
-               toOutputs(toSpan(outputs, outputCount)));
+    std::span results = toSpan(outputs, outputCount);
+    reportShapes(runner.run(toFeeds(runner, toSpan(inputs, inputCount)), toOutputs(results)),
+                 results);
   });
 }
 
@@ -258,14 +292,19 @@ PumiceStatus pumiceModelSubmit(PumiceModel *model, const PumiceInput *inputs, si
                                PumiceSubmission **submission) {
   return create(submission, [&] {
     Model &runner = unwrap(model);
-    return PumiceSubmission{model->object,
-                            runner.submit(toFeeds(runner, toSpan(inputs, inputCount)),
-                                          toOutputs(toSpan(outputs, outputCount)))};
+    std::span results = toSpan(outputs, outputCount);
+    return PumiceSubmission{
+        model->object,
+        runner.submit(toFeeds(runner, toSpan(inputs, inputCount)), toOutputs(results)),
+        {results.begin(), results.end()}};
   });
 }
 
 PumiceStatus pumiceSubmissionWait(PumiceSubmission *submission) {
-  return attempt([&] { unwrap(submission).wait(); });
+  return attempt([&] {
+    const Model::Types &types = unwrap(submission).wait();
+    std::call_once(*submission->reporting, reportShapes, types, submission->outputs);
+  });
 }
 
 void pumiceSubmissionRelease(PumiceSubmission *submission) { delete submission; }

@@ -113,9 +113,11 @@ void pumiceModelRelease(PumiceModel *model);
 /// An input or an output. Its pointers are valid for as long as the model is.
 typedef struct PumicePort {
   const char *name;
-  /// With the actual shape, which is that of the last run.
+  /// These two are for the largest shape.
   PumiceType type;
   size_t bytes;
+  /// The least of each size. Where that differs from the largest, the size varies from run to run.
+  const int64_t *minShape;
 } PumicePort;
 
 size_t pumiceModelCountInputs(const PumiceModel *model);
@@ -123,24 +125,30 @@ size_t pumiceModelCountOutputs(const PumiceModel *model);
 PumiceStatus pumiceModelGetInput(const PumiceModel *model, size_t index, PumicePort *port);
 PumiceStatus pumiceModelGetOutput(const PumiceModel *model, size_t index, PumicePort *port);
 
-/// The caller's memory of exactly a port's size, or else, if it is not NULL, a tensor.
+/// The caller's memory of exactly the input's size, or else, if it is not NULL, a tensor.
 typedef struct PumiceInput {
   const void *data;
   size_t bytes;
   const PumiceTensor *tensor;
+  /// The shape of `data`, of the port's rank. NULL stands for the largest.
+  const int64_t *shape;
 } PumiceInput;
 
+/// Likewise. If the shape varies, the elements are dense at the start of `data`, for which the
+/// port's `bytes` are always enough. A tensor must have the actual shape.
 typedef struct PumiceOutput {
   void *data;
   size_t bytes;
   PumiceTensor *tensor;
+  /// If not NULL, it receives the actual shape, of the port's rank.
+  int64_t *shape;
 } PumiceOutput;
 
 /// Takes an input and an output for each port, in the model's order.
 PumiceStatus pumiceModelRun(PumiceModel *model, const PumiceInput *inputs, size_t inputCount,
                             const PumiceOutput *outputs, size_t outputCount);
-/// Starts a run. The outputs' memory must stay valid until the submission is waited for or
-/// released.
+/// Starts a run. The outputs' data and shapes must stay valid until the submission is waited for
+/// or released.
 PumiceStatus pumiceModelSubmit(PumiceModel *model, const PumiceInput *inputs, size_t inputCount,
                                const PumiceOutput *outputs, size_t outputCount,
                                PumiceSubmission **submission);

@@ -27,14 +27,11 @@ Tensors readInputs(const std::vector<std::string> &assignments) {
   return tensors;
 }
 
-void addRandomInputs(Tensors &tensors, const Ports &ports, std::ostream &report) {
-  for (const auto &port : ports) {
-    HostType type = HostType::of(*port);
-    bool isGiven = tensors.contains(port->name);
-    if (!isGiven)
-      tensors.emplace(port->name, HostTensor::random(type, /*seed=*/tensors.size()));
-    report << "input   " << port->name << ": " << type.str() << (isGiven ? "\n" : ", random\n");
-  }
+void reportInputs(const Feeds &feeds, const Tensors &given, const Ports &ports,
+                  std::ostream &report) {
+  for (const auto &port : ports)
+    report << "input   " << port->name << ": " << getFeedType(feeds.at(port->name)).str()
+           << (given.contains(port->name) ? "\n" : ", random\n");
 }
 
 /// A port's name can hold anything, such as slashes. The file's is plain, and not yet taken.
@@ -88,6 +85,7 @@ void print(const Profile &profile, std::ostream &report) {
     total += row.deviceUs;
   }
   report << std::setw(kTimeWidth) << total << "  all " << profile.rows.size() << " dispatches\n";
+  report << std::setw(kTimeWidth) << profile.runUs << "  a whole run, in which they overlap\n";
   printClock(profile.clock, report);
 }
 
@@ -104,10 +102,11 @@ void run(const RunOptions &options, std::ostream &report) {
   std::unique_ptr<Model> model = device->load(module);
   report << "device  " << describe(device->getSpec(), device->getName(), device->isSoftware());
 
-  addRandomInputs(inputs, module->getInputs(), report);
   Feeds feeds;
   for (const auto &[name, tensor] : inputs)
     feeds[name] = tensor.getView();
+  std::vector<HostTensor> random = addRandomFeeds(feeds, model->getPlan());
+  reportInputs(feeds, inputs, module->getInputs(), report);
 
   reportOutputs(model->run(feeds), module->getOutputs(), options.outputFolder, report);
   if (options.benchmark)

@@ -1,6 +1,7 @@
 #include "vulkan/Arena.h"
 
 #include "core/Plan.h"
+#include "vulkan/Segments.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -8,12 +9,22 @@ namespace {
 /// Drivers ask for as little as 16 bytes, but a tile's rows should not straddle cache lines.
 constexpr uint64_t kMinAlignment = 256;
 
+/// A tensor that is named both inside a loop and outside lives through all of it. This moves the
+/// first step only of buffers, since an image is not named outside the loop that it starts in.
+void spanLoops(std::map<uint32_t, Range> &lifetimes, const schema::PlanT &plan) {
+  for (Range body : findLoopBodies(plan))
+    for (auto &[tensor, lifetime] : lifetimes)
+      if (lifetime.overlaps(body) && (lifetime.begin < body.begin || lifetime.end > body.end))
+        lifetime = {std::min(lifetime.begin, body.begin), std::max(lifetime.end, body.end)};
+}
+
 std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
   std::map<uint32_t, Range> lifetimes;
   for (size_t step = 0; step < plan.steps.size(); ++step)
     for (auto [tensor, isWrite] : getOperands(plan, step))
-      if (!isWeight(*plan.tensors[tensor]))
+      if (!isWeight(*plan.tensors[tensor]) && plan.tensors[tensor]->bytes != 0)
         lifetimes.try_emplace(tensor, Range{.begin = step}).first->second.end = step + 1;
+  spanLoops(lifetimes, plan);
   for (const auto *ports : {&plan.inputs, &plan.outputs})
     for (const auto &port : *ports)
       if (plan.tensors[port->tensor]->bytes != 0)
@@ -87,7 +98,7 @@ std::vector<Range> Arena::findWavesFromPlaces() const {
   std::vector<std::vector<Access>> accesses(plan.steps.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     for (auto [tensor, isWrite] : getOperands(plan, step)) {
-      if (isWeight(*plan.tensors[tensor]))
+      if (!lifetimes.contains(tensor))
         continue;
       bool isTransition = isImage(*plan.tensors[tensor]) && lifetimes.at(tensor).begin == step;
       accesses[step].push_back({places.at(tensor), isWrite || isTransition});

@@ -1,7 +1,6 @@
 #include "vulkan/Backend.h"
 
 #include "core/LocalModel.h"
-#include "core/Plan.h"
 #include "core/Registry.h"
 #include "vulkan/Executor.h"
 #include "vulkan/Interval.h"
@@ -114,8 +113,7 @@ private:
   void start(Inputs inputs, Outputs outputs) override {
     Route to(outputs.size());
     std::ranges::transform(outputs, to.begin(), VulkanTensor::findStorage<Output>);
-    outputTypes = settleOutputs(outputs, bindInputs(inputs, getPlan()));
-    stream.guard([&] { executor->start(inputs, findRoute(inputs), to); });
+    stream.guard([&] { executor->start(inputs, findRoute(inputs), outputs, to); });
   }
 
   bool isIdle() override {
@@ -123,33 +121,25 @@ private:
   }
 
   Types finish(Outputs outputs) override {
-    stream.guard([&] { executor->finish(outputs); });
-    return outputTypes;
+    return stream.guard([&] { return executor->finish(outputs); });
   }
 
   void upload(Inputs inputs) override {
     stream.guard([&] { executor->upload(inputs, findRoute(inputs)); });
   }
 
-  Timing timePlan(PlanWalk &) override {
-    return stream.guard([&] { return executor->timePlan(); });
+  Timing timePlan(PlanWalk &walk) override {
+    return stream.guard([&] { return executor->timePlan(walk); });
   }
 
   std::vector<Duration> timeSteps(PlanWalk &walk) override {
-    struct Idle : StepRunner {
-      void dispatch(size_t, size_t, const PlanValues &) override {}
-      void copy(size_t, uint64_t, uint64_t) override {}
-      void read(size_t, std::span<std::byte>) override {}
-    } counter;
-    walk.run(counter);
-    return stream.guard([&] { return executor->timeSteps(); });
+    return stream.guard([&] { return executor->timeSteps(walk); });
   }
 
   Clock getClock() const override { return executor->getClock(); }
 
   Stream &stream;
   std::unique_ptr<Executor, Teardown> executor;
-  Types outputTypes;
 };
 
 class VulkanDevice final : public Device {
@@ -172,8 +162,6 @@ public:
 
 private:
   std::unique_ptr<Model> loadPlan(Model::Description description) override {
-    if (!isStatic(description.plan))
-      fail(Error::Kind::Unsupported, "this back end runs only plans of fixed sizes");
     Executor::Shared shared = stream->guard([&] {
       return Executor::Shared{
           std::make_shared<Weights>(stream->context, *description.module, description.plan),

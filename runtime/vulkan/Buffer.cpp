@@ -8,7 +8,8 @@ vk::BufferCreateInfo describe(const Adapter &adapter, uint64_t bytes) {
   if (uint64_t limit = adapter.getSetup().maxAllocationBytes; bytes > limit)
     fail(Error::Kind::OutOfMemory, "a buffer of ", bytes,
          " bytes exceeds the device's largest allocation, ", limit, "\n  split the tensor");
-  return {.size = bytes, .usage = eStorageBuffer | eUniformBuffer | eTransferSrc | eTransferDst};
+  return {.size = bytes,
+          .usage = eStorageBuffer | eUniformBuffer | eIndirectBuffer | eTransferSrc | eTransferDst};
 }
 
 } // namespace

@@ -9,6 +9,7 @@ add_library(PumiceVulkan OBJECT
   ArenaPlanner.cpp
   Backend.cpp
   Barriers.cpp
+  Batch.cpp
   Boundary.cpp
   Buffer.cpp
   Context.cpp
@@ -26,6 +27,7 @@ add_library(PumiceVulkan OBJECT
   PipelineFile.cpp
   PortStaging.cpp
   Program.cpp
+  Replay.cpp
   SectionTimer.cpp
   Segments.cpp
   Sizes.cpp

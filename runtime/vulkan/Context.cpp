@@ -6,11 +6,11 @@ Context::Context(Adapter &adapter, std::shared_ptr<Queue> queue)
     : adapter(adapter), queue(std::move(queue)),
       commandPool(adapter.getDevice(), {.queueFamilyIndex = adapter.getSetup().queueFamily}) {}
 
-Commands Context::record(const Recorder &body) {
+Commands Context::record(const Recorder &body, vk::CommandBufferUsageFlags usage) {
   std::scoped_lock lock(mutex);
   vk::CommandBufferAllocateInfo info{.commandPool = commandPool, .commandBufferCount = 1};
   Commands commands = std::move(adapter.getDevice().allocateCommandBuffers(info).front());
-  commands.begin({});
+  commands.begin({.flags = usage});
   body(commands);
   commands.end();
   return commands;

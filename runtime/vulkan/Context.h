@@ -23,7 +23,7 @@ public:
 
   /// Records what `body` adds to a command buffer, which can be submitted again whenever it is not
   /// in flight. Drop it before the context, while no other thread uses that.
-  Commands record(const Recorder &body);
+  Commands record(const Recorder &body, vk::CommandBufferUsageFlags usage = {});
 
   /// These do not wait for the GPU.
   std::shared_ptr<const Fence> submit(std::span<const vk::CommandBuffer> commands,

@@ -1,5 +1,6 @@
 #include "vulkan/Executor.h"
 
+#include "core/Plan.h"
 #include "vulkan/Barriers.h"
 #include "vulkan/Segments.h"
 
@@ -12,36 +13,95 @@ bool hasTensors(const Route &route) {
   return std::ranges::any_of(route, [](const SharedStorage &tensor) { return tensor != nullptr; });
 }
 
+Model::Types getBounds(const Ports &ports) {
+  Model::Types types(ports.size());
+  std::ranges::transform(ports, types.begin(),
+                         [](const auto &port) { return HostType::of(*port); });
+  return types;
+}
+
+PortBytes countBytes(const Model::Types &types) {
+  PortBytes bytes(types.size());
+  std::ranges::transform(types, bytes.begin(), &HostType::getBytes);
+  return bytes;
+}
+
+PortBytes countBytes(Model::Inputs inputs) {
+  PortBytes bytes(inputs.size());
+  std::ranges::transform(inputs, bytes.begin(),
+                         [](const Feed *feed) { return getFeedType(*feed).getBytes(); });
+  return bytes;
+}
+
 } // namespace
 
 Executor::Executor(const Context &stream, const schema::PlanT &plan, Shared shared)
-    : context(stream.getAdapter(), stream.getQueue()), weights(std::move(shared.weights)),
-      arena(stream.getAdapter(), plan), staging(stream.getAdapter(), plan, arena),
-      program(stream.getAdapter(), plan, std::move(shared.pipelines), *weights, arena),
-      segments(findSegments(plan, stream.getAdapter().getSetup().submissionBytes)) {
-  for (Range segment : segments)
-    hostRun.push_back(context.record([&](const Commands &commands) {
-      if (segment == segments.front())
-        recordUploads(commands, Route(plan.inputs.size()));
-      program.record(commands, segment);
-      if (segment == segments.back())
-        recordReadBacks(commands, Route(plan.outputs.size()));
-    }));
+    : plan(plan), isStatic(pumice::isStatic(plan)), context(stream.getAdapter(), stream.getQueue()),
+      weights(std::move(shared.weights)), arena(stream.getAdapter(), plan),
+      staging(stream.getAdapter(), plan, arena), sizes(context, plan),
+      program(stream.getAdapter(), plan, std::move(shared.pipelines), {*weights, arena, sizes}),
+      segments(findSegments(plan, stream.getAdapter().getSetup().submissionBytes)),
+      outputTypes(getBounds(plan.outputs)) {
+  if (isStatic)
+    recordStaticRun();
+  else
+    getReplay();
 }
 
-void Executor::recordUploads(const Commands &commands, const Route &from) const {
+void Executor::recordStaticRun() {
+  for (Range segment : segments)
+    staticRun.push_back(context.record([&](const Commands &commands) {
+      if (segment == segments.front())
+        recordUploads(commands, Route(plan.inputs.size()), countBytes(getBounds(plan.inputs)));
+      program.record(commands, segment);
+      if (segment == segments.back())
+        recordReadBacks(commands, Route(plan.outputs.size()), countBytes(outputTypes));
+    }));
+  if (sizes.update(PlanValues(plan)))
+    context.submit(std::array{sizes.send(0)});
+}
+
+Replay &Executor::getReplay() {
+  return replay ? *replay : replay.emplace(context, plan, program, sizes, segments);
+}
+
+void Executor::recordUploads(const Commands &commands, const Route &from,
+                             const PortBytes &bytes) const {
   recordBarrier(commands, kKernels | kCopies, kCopies);
   if (context.getAdapter().isValidating()) {
     arena.recordPoison(commands);
     recordBarrier(commands, kCopies, kCopies);
   }
-  staging.recordUploads(commands, from);
+  staging.recordUploads(commands, from, bytes);
 }
 
-void Executor::recordReadBacks(const Commands &commands, const Route &to) const {
-  recordBarrier(commands, kKernels, kCopies);
-  staging.recordReadBacks(commands, to);
+void Executor::recordReadBacks(const Commands &commands, const Route &to,
+                               const PortBytes &bytes) const {
+  // Only a plan that is not static has steps that copy.
+  recordBarrier(commands, isStatic ? kKernels : kKernels | kCopies, kCopies);
+  staging.recordReadBacks(commands, to, bytes);
   recordBarrier(commands, kCopies, kHost);
+}
+
+bool Executor::PortCopies::serves(const Route &other, const PortBytes &otherBytes) const {
+  return *commands && bytes == otherBytes &&
+         std::ranges::equal(route, other, [](const auto &was, const auto &is) {
+           return !was.owner_before(is) && !is.owner_before(was);
+         });
+}
+
+vk::CommandBuffer Executor::getUploads(const Route &from, const PortBytes &bytes) {
+  auto body = [&](const Commands &commands) { recordUploads(commands, from, bytes); };
+  if (!uploads.serves(from, bytes))
+    uploads = {{from.begin(), from.end()}, bytes, context.record(body)};
+  return uploads.commands;
+}
+
+vk::CommandBuffer Executor::getReadBacks(const Route &to, const PortBytes &bytes) {
+  auto body = [&](const Commands &commands) { recordReadBacks(commands, to, bytes); };
+  if (!readBacks.serves(to, bytes))
+    readBacks = {{to.begin(), to.end()}, bytes, context.record(body)};
+  return readBacks.commands;
 }
 
 void Executor::stageInputs(Model::Inputs inputs, const Route &from) {
@@ -52,86 +112,60 @@ void Executor::stageInputs(Model::Inputs inputs, const Route &from) {
       prepareToRead(context, tensor);
 }
 
-void Executor::start(Model::Inputs inputs, const Route &from, const Route &to) {
+void Executor::start(Model::Inputs inputs, const Route &from, Model::Outputs outputs,
+                     const Route &to) {
   stageInputs(inputs, from);
-  if (hasTensors(from) || hasTensors(to)) {
-    recordForTensors(from, to);
-    return submitWithTensors(from, to);
-  }
-  for (const Commands &commands : hostRun)
+  if (!isStatic || hasTensors(from) || hasTensors(to))
+    return startWalk(inputs, from, outputs, to);
+  for (const Commands &commands : staticRun)
     context.submit({&*commands, 1});
 }
 
-bool Executor::PortCopies::leadsTo(const Route &other) const {
-  return *commands && std::ranges::equal(route, other, [](const auto &was, const auto &is) {
-    return !was.owner_before(is) && !is.owner_before(was);
-  });
-}
-
-void Executor::recordForTensors(const Route &from, const Route &to) {
-  while (bareRun.size() < segments.size())
-    bareRun.push_back(context.record(
-        [&](const Commands &commands) { program.record(commands, segments[bareRun.size()]); }));
-  if (!uploads.leadsTo(from))
-    uploads = {{from.begin(), from.end()},
-               context.record([&](const Commands &commands) { recordUploads(commands, from); })};
-  if (!readBacks.leadsTo(to))
-    readBacks = {{to.begin(), to.end()},
-                 context.record([&](const Commands &commands) { recordReadBacks(commands, to); })};
-}
-
-void Executor::submitWithTensors(const Route &from, const Route &to) {
+void Executor::startWalk(Model::Inputs inputs, const Route &from, Model::Outputs outputs,
+                         const Route &to) {
   Route tensors = from;
   tensors.insert(tensors.end(), to.begin(), to.end());
   std::erase(tensors, nullptr);
 
-  for (const Commands &segment : bareRun) {
-    std::vector<vk::CommandBuffer> batch = {*segment};
-    if (&segment == &bareRun.front())
-      batch.insert(batch.begin(), *uploads.commands);
-    if (&segment == &bareRun.back())
-      batch.push_back(*readBacks.commands);
-    auto fence = context.submit(batch, {tensors.begin(), tensors.end()});
-    for (const SharedStorage &tensor : tensors)
-      tensor->noteUse(fence);
-  }
+  Batch batch(context, std::move(tensors));
+  batch.add(getUploads(from, countBytes(inputs)));
+  PlanWalk walk(bindInputs(inputs, plan));
+  getReplay().run(walk, batch, [&] {
+    outputTypes = settleOutputs(outputs, walk.getValues());
+    batch.add(getReadBacks(to, countBytes(outputTypes)));
+  });
   for (const SharedStorage &tensor : to)
     if (tensor)
       tensor->noteWrite();
 }
 
-void Executor::finish(Model::Outputs outputs) {
+Model::Types Executor::finish(Model::Outputs outputs) {
   context.finish();
-  staging.read(outputs);
+  staging.read(outputs, outputTypes);
+  return outputTypes;
 }
 
 void Executor::upload(Model::Inputs inputs, const Route &from) {
   stageInputs(inputs, from);
-  context.submitOnce([&](const Commands &commands) { recordUploads(commands, from); });
+  context.submitOnce(
+      [&](const Commands &commands) { recordUploads(commands, from, countBytes(inputs)); });
   context.finish();
 }
 
-Timing Executor::timePlan() {
-  if (!planTimer) {
+Timing Executor::timePlan(PlanWalk &walk) {
+  if (!isStatic)
+    return getReplay().timePlan(walk);
+  if (!staticTimer) {
     std::vector<Range> apart(segments.size());
     for (size_t segment = 0; segment < segments.size(); ++segment)
       apart[segment] = {segment, segment + 1};
-    planTimer.emplace(context, getTimestampFormat(), apart,
-                      [&](const Commands &commands, size_t segment) {
-                        program.record(commands, segments[segment]);
-                      });
+    staticTimer.emplace(context, getTimestampFormat(), apart,
+                        [&](const Commands &commands, size_t segment) {
+                          program.record(commands, segments[segment]);
+                        });
   }
-  SectionTimer::Reading reading = planTimer->replay();
+  SectionTimer::Reading reading = staticTimer->replay();
   return {reading.host, std::reduce(reading.sections.begin(), reading.sections.end(), Duration())};
-}
-
-std::vector<Duration> Executor::timeSteps() {
-  if (!stepTimer)
-    stepTimer.emplace(context, getTimestampFormat(), segments,
-                      [&](const Commands &commands, size_t step) {
-                        program.recordWave(commands, {step, step + 1});
-                      });
-  return stepTimer->replay().sections;
 }
 
 } // namespace pumice::vulkan

@@ -2,8 +2,7 @@
 #define PUMICE_VULKAN_EXECUTOR_H
 
 #include "vulkan/PortStaging.h"
-#include "vulkan/Program.h"
-#include "vulkan/SectionTimer.h"
+#include "vulkan/Replay.h"
 
 namespace pumice::vulkan {
 
@@ -23,49 +22,58 @@ public:
   Shared share() const { return {weights, program.getPipelines()}; }
   Footprint getFootprint() const { return {arena.getBytes(), arena.countLiveBytes()}; }
 
-  /// Submits a run, after waiting for the last one. It records nothing if the routes lead to the
-  /// host, or to the same tensors as before.
-  void start(Model::Inputs inputs, const Route &from, const Route &to);
+  /// Submits a run, after waiting for the last one. It records only those copies whose sizes or
+  /// tensors differ from the last run's.
+  void start(Model::Inputs inputs, const Route &from, Model::Outputs outputs, const Route &to);
   bool isIdle() { return context.collect(); }
-  void finish(Model::Outputs outputs);
+  Model::Types finish(Model::Outputs outputs);
 
   void upload(Model::Inputs inputs, const Route &from);
-  /// These record on their first call.
-  Timing timePlan();
-  std::vector<Duration> timeSteps();
+  /// These follow an upload, and record on their first call.
+  Timing timePlan(PlanWalk &walk);
+  std::vector<Duration> timeSteps(PlanWalk &walk) { return getReplay().timeSteps(walk); }
 
   Clock getClock() const { return getTimestampFormat().getClock(); }
 
 private:
-  /// The copies of all inputs, or of all outputs, for the route that was taken last.
+  /// The copies of all inputs, or of all outputs, for the route and the sizes of the last run.
   struct PortCopies {
     std::vector<std::weak_ptr<const Storage>> route;
+    PortBytes bytes;
     Commands commands = nullptr;
 
-    bool leadsTo(const Route &other) const;
+    bool serves(const Route &other, const PortBytes &otherBytes) const;
   };
 
-  void recordUploads(const Commands &commands, const Route &from) const;
-  void recordReadBacks(const Commands &commands, const Route &to) const;
+  void recordStaticRun();
+  void recordUploads(const Commands &commands, const Route &from, const PortBytes &bytes) const;
+  void recordReadBacks(const Commands &commands, const Route &to, const PortBytes &bytes) const;
+  vk::CommandBuffer getUploads(const Route &from, const PortBytes &bytes);
+  vk::CommandBuffer getReadBacks(const Route &to, const PortBytes &bytes);
   void stageInputs(Model::Inputs inputs, const Route &from);
-  void recordForTensors(const Route &from, const Route &to);
-  void submitWithTensors(const Route &from, const Route &to);
+  void startWalk(Model::Inputs inputs, const Route &from, Model::Outputs outputs, const Route &to);
+  Replay &getReplay();
   TimestampFormat getTimestampFormat() const { return context.getAdapter().getSetup().timestamps; }
 
+  const schema::PlanT &plan;
+  bool isStatic;
   Context context;
   std::shared_ptr<const Weights> weights;
   Arena arena;
   PortStaging staging;
+  Sizes sizes;
   Program program;
   std::vector<Range> segments;
-  /// One for each segment. The first also copies from the host, and the last to it.
-  std::vector<Commands> hostRun;
-  /// One for each segment, without copies. Recorded when a run first has tensors.
-  std::vector<Commands> bareRun;
+  /// Of the last run.
+  Model::Types outputTypes;
+  /// For a static plan, one for each segment. The first also copies from the host, and the last to
+  /// it.
+  std::vector<Commands> staticRun;
+  std::optional<SectionTimer> staticTimer;
+  /// For any other run. A static plan records it when it is first needed.
+  std::optional<Replay> replay;
   PortCopies uploads;
   PortCopies readBacks;
-  std::optional<SectionTimer> planTimer;
-  std::optional<SectionTimer> stepTimer;
 };
 
 } // namespace pumice::vulkan

@@ -9,6 +9,8 @@ namespace pumice::vulkan {
 
 /// For each port, the tensor that a run copies it from or to, or null for the host's memory.
 using Route = std::vector<SharedStorage>;
+/// For each port, the bytes of its elements in one run.
+using PortBytes = std::vector<uint64_t>;
 
 /// Carries a model's inputs and outputs: between the arena and a tensor, or a host-visible copy.
 class PortStaging {
@@ -16,16 +18,15 @@ public:
   PortStaging(const Adapter &adapter, const schema::PlanT &plan, const Arena &arena);
 
   void write(Model::Inputs inputs) const;
-  void recordUploads(const Commands &commands, const Route &route) const;
+  void recordUploads(const Commands &commands, const Route &route, const PortBytes &bytes) const;
 
-  void recordReadBacks(const Commands &commands, const Route &route) const;
-  void read(Model::Outputs outputs) const;
+  void recordReadBacks(const Commands &commands, const Route &route, const PortBytes &bytes) const;
+  void read(Model::Outputs outputs, const Model::Types &types) const;
 
 private:
-  /// The way of one port that is not empty.
+  /// The way of one port that is not always empty.
   struct Lane {
     size_t port;
-    uint64_t bytes;
     Buffer host;
     vk::Buffer device;
   };

@@ -2,29 +2,33 @@
 
 #include "core/Plan.h"
 #include "vulkan/Barriers.h"
+#include "vulkan/Segments.h"
 
 namespace pumice::vulkan {
 
 Program::Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
-                 const Weights &weights, const Arena &arena)
-    : device(adapter.getDevice()), plan(plan), arena(arena), pipelines(std::move(pipelines)) {
+                 Resources resources)
+    : device(adapter.getDevice()), plan(plan), resources(resources), edges(findEdges(plan)),
+      pipelines(std::move(pipelines)) {
   if (plan.steps.empty())
     return;
-  auto readsSizes = [](const auto &kernel) {
-    return contains(kernel->bindings, schema::BindingKind::Sizes);
-  };
-  if (std::ranges::any_of(plan.kernels, readsSizes))
-    sizes.emplace(adapter, plan);
   createDescriptorPool();
   for (size_t step = 0; step < plan.steps.size(); ++step)
-    descriptorSets.push_back(createDescriptorSet(*findDispatch(plan, step), weights));
+    if (const schema::DispatchT *dispatch = findDispatch(plan, step))
+      descriptorSets[step] = createDescriptorSet(*dispatch);
+}
+
+vk::DescriptorBufferInfo Program::getBuffer(uint32_t tensor) const {
+  return isWeight(*plan.tensors[tensor]) ? resources.weights.getBuffer(tensor)
+                                         : resources.arena.getBuffer(tensor);
 }
 
 void Program::createDescriptorPool() {
   std::map<vk::DescriptorType, uint32_t> counts;
   for (size_t step = 0; step < plan.steps.size(); ++step)
-    for (schema::BindingKind kind : plan.kernels[findDispatch(plan, step)->kernel]->bindings)
-      ++counts[getDescriptorType(kind)];
+    if (const schema::DispatchT *dispatch = findDispatch(plan, step))
+      for (schema::BindingKind kind : plan.kernels[dispatch->kernel]->bindings)
+        ++counts[getDescriptorType(kind)];
   std::vector<vk::DescriptorPoolSize> shares;
   shares.reserve(counts.size());
   for (auto [type, count] : counts)
@@ -33,8 +37,7 @@ void Program::createDescriptorPool() {
       vk::DescriptorPoolCreateInfo().setMaxSets(plan.steps.size()).setPoolSizes(shares));
 }
 
-vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch,
-                                               const Weights &weights) {
+vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch) {
   vk::DescriptorSetAllocateInfo info{.descriptorPool = descriptorPool};
   info.setSetLayouts(*pipelines[dispatch.kernel]->layout.set);
   vk::DescriptorSet set = device.allocateDescriptorSets(info).front().release();
@@ -47,14 +50,15 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
                                  .dstBinding = binding,
                                  .descriptorType = getDescriptorType(kernel.bindings[binding])};
     if (kernel.bindings[binding] == schema::BindingKind::Sizes) {
-      vk::DescriptorBufferInfo record = sizes->getRecord(index);
+      vk::DescriptorBufferInfo record = resources.sizes.getRecord(index);
       device.updateDescriptorSets(write.setBufferInfo(record), {});
     } else if (isImage(tensor)) {
-      const Image &image = isWeight(tensor) ? weights.getImage(index) : arena.getImage(index);
+      const Image &image =
+          isWeight(tensor) ? resources.weights.getImage(index) : resources.arena.getImage(index);
       vk::DescriptorImageInfo view{.imageView = image.getView(), .imageLayout = Image::kLayout};
       device.updateDescriptorSets(write.setImageInfo(view), {});
     } else {
-      auto range = isWeight(tensor) ? weights.getBuffer(index) : arena.getBuffer(index);
+      vk::DescriptorBufferInfo range = getBuffer(index);
       BoundBytes bound = getBoundBytes(plan, dispatch, binding);
       range = {range.buffer, range.offset + bound.offset, bound.count};
       device.updateDescriptorSets(write.setBufferInfo(range), {});
@@ -63,25 +67,35 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
   return set;
 }
 
-void Program::record(const Commands &commands, Range steps) const {
-  for (Range wave : arena.getWaves())
+void Program::record(const Commands &commands, Range steps, const PlanValues *literal) const {
+  for (Range wave : resources.arena.getWaves())
     if (wave.overlaps(steps))
-      recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)});
+      recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)},
+                 literal);
 }
 
-void Program::recordWave(const Commands &commands, Range steps) const {
-  // The first wave also waits for the inputs, and for all that is left of the last replay.
-  Party before = steps.begin == 0 ? kKernels | kCopies : kKernels;
-  recordBarrier(commands, before, kKernels, arena.getFreshImages(steps));
+void Program::recordWave(const Commands &commands, Range steps, const PlanValues *literal) const {
+  // Copies lie only before an edge: those of the inputs, of steps, and of the last replay.
+  Party before = edges.contains(steps.begin) ? kKernels | kCopies : kKernels;
+  recordBarrier(commands, before, kKernels, resources.arena.getFreshImages(steps));
+  for (size_t step = steps.begin; step < steps.end; ++step)
+    if (findDispatch(plan, step))
+      recordDispatch(commands, step, literal);
+}
 
+void Program::recordDispatch(const Commands &commands, size_t step,
+                             const PlanValues *literal) const {
   constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
-  for (size_t step = steps.begin; step < steps.end; ++step) {
-    const schema::DispatchT &dispatch = *findDispatch(plan, step);
-    const Pipeline &pipeline = *pipelines[dispatch.kernel];
-    commands.bindPipeline(kCompute, pipeline.handle);
-    commands.bindDescriptorSets(kCompute, pipeline.layout.pipeline, 0, descriptorSets[step], {});
-    commands.dispatch(dispatch.groupsX, dispatch.groupsY, dispatch.groupsZ);
-  }
+  const schema::DispatchT &dispatch = *findDispatch(plan, step);
+  const Pipeline &pipeline = *pipelines[dispatch.kernel];
+  commands.bindPipeline(kCompute, pipeline.handle);
+  commands.bindDescriptorSets(kCompute, pipeline.layout.pipeline, 0, descriptorSets.at(step), {});
+  if (!dispatch.groups)
+    return commands.dispatch(dispatch.groupsX, dispatch.groupsY, dispatch.groupsZ);
+  if (!literal)
+    return resources.sizes.recordIndirectDispatch(commands, step);
+  vk::DispatchIndirectCommand grid = getGrid(dispatch, *literal);
+  commands.dispatch(grid.x, grid.y, grid.z);
 }
 
 } // namespace pumice::vulkan

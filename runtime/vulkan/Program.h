@@ -5,36 +5,48 @@
 #include "vulkan/Sizes.h"
 #include "vulkan/Weights.h"
 
+#include <set>
+
 namespace pumice::vulkan {
 
-/// A plan's steps, each with its pipeline and with a descriptor set that is written once.
+/// A plan's dispatches, each with its pipeline and with a descriptor set that is written once.
 class Program {
 public:
+  /// What the dispatches bind.
+  struct Resources {
+    const Weights &weights;
+    const Arena &arena;
+    const Sizes &sizes;
+  };
+
   Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
-          const Weights &weights, const Arena &arena);
+          Resources resources);
 
   const Pipelines &getPipelines() const { return pipelines; }
+  /// Of a weight, or of any other tensor.
+  vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
 
-  /// Records steps, with barriers only where they are needed.
-  void record(const Commands &commands, Range steps) const;
+  /// Records the dispatches among some steps of one stretch, with barriers only where they are
+  /// needed. Grids that vary are indirect, unless the recording is only for the `literal` values.
+  void record(const Commands &commands, Range steps, const PlanValues *literal = nullptr) const;
 
   /// Records a barrier, then steps that may overlap each other.
-  void recordWave(const Commands &commands, Range steps) const;
+  void recordWave(const Commands &commands, Range steps, const PlanValues *literal = nullptr) const;
 
 private:
   void createDescriptorPool();
-  vk::DescriptorSet createDescriptorSet(const schema::DispatchT &dispatch, const Weights &weights);
+  vk::DescriptorSet createDescriptorSet(const schema::DispatchT &dispatch);
+  void recordDispatch(const Commands &commands, size_t step, const PlanValues *literal) const;
 
   const vk::raii::Device &device;
   const schema::PlanT &plan;
-  const Arena &arena;
+  Resources resources;
+  std::set<size_t> edges;
   /// One for each kernel.
   Pipelines pipelines;
-  /// Only if a kernel reads it.
-  std::optional<Sizes> sizes;
   vk::raii::DescriptorPool descriptorPool = nullptr;
-  /// One for each step. They go with their pool.
-  std::vector<vk::DescriptorSet> descriptorSets;
+  /// By step. They go with their pool.
+  std::map<size_t, vk::DescriptorSet> descriptorSets;
 };
 
 } // namespace pumice::vulkan

@@ -1,4 +1,4 @@
-// Splits a plan into submissions that are too short to trip a GPU's watchdog.
+// Splits a plan into the parts that are recorded in one piece each.
 
 #ifndef PUMICE_VULKAN_SEGMENTS_H
 #define PUMICE_VULKAN_SEGMENTS_H
@@ -6,11 +6,23 @@
 #include "schema/Module_generated.h"
 #include "vulkan/Hazards.h"
 
+#include <set>
+
 namespace pumice::vulkan {
 
-/// Cuts the steps into runs that each touch at most `budget` bytes of tensors, or are one step. A
-/// plan without steps has one empty segment.
+/// The steps before which the host has a say: the first, and each that does not simply go on with
+/// the stretch of the one before it.
+std::set<size_t> findEdges(const schema::PlanT &plan);
+
+/// The bytes of the tensors that the steps touch, at their bounds.
+uint64_t countTouchedBytes(const schema::PlanT &plan, Range steps);
+
+/// Cuts the steps at their edges, and into runs too short to trip a GPU's watchdog: each touches at
+/// most `budget` bytes, or is one step. A plan without steps has one empty segment.
 std::vector<Range> findSegments(const schema::PlanT &plan, uint64_t budget);
+
+/// The steps that each loop repeats.
+std::vector<Range> findLoopBodies(const schema::PlanT &plan);
 
 } // namespace pumice::vulkan
 

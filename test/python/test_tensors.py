@@ -3,6 +3,7 @@
 import array
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -51,6 +52,23 @@ def test_arrays_come_through_dlpack_and_buffers_with_any_strides(device: pumice.
         np.testing.assert_array_equal(device.tensor(source).numpy(), strided, strict=True)
     for source in (array.array("h", [1, 2]), b"\1\2"):
         assert device.tensor(source).numpy().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.uint64, ml_dtypes.bfloat16])
+def test_some_types_live_only_in_buffers(device: pumice.Device, dtype: Any) -> None:
+    values = np.array([[0, 1, 3, 2**63]], np.uint64).astype(dtype).repeat(2, 0)[:, ::-1]
+    tensor = device.tensor(values)
+    np.testing.assert_array_equal(tensor.numpy(), values, strict=True)
+    with pytest.raises(pumice.BadInputError, match=f"cannot hold {values.dtype.name}"):
+        tensor.to("global.texture")
+
+
+def test_bfloat16_comes_from_pytorch(device: pumice.Device) -> None:
+    import torch
+
+    source = torch.tensor([[1.5, -2], [2.0**100, 0]], dtype=torch.bfloat16).T
+    expected = source.float().numpy().astype(ml_dtypes.bfloat16)
+    np.testing.assert_array_equal(device.tensor(source).numpy(), expected, strict=True)
 
 
 def test_an_alias_shares_memory(device: pumice.Device) -> None:

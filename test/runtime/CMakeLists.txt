@@ -16,12 +16,14 @@ set(single_threaded_tests
   core/HostTensorTest.cpp
   core/ModelTest.cpp
   core/ModuleTest.cpp
+  core/PlanWalkTest.cpp
   core/VerifierTest.cpp
   vulkan/ArenaPlannerTest.cpp
   vulkan/ArenaTest.cpp
   vulkan/BackendTest.cpp
   vulkan/BoundaryTest.cpp
   vulkan/DeviceSetupTest.cpp
+  vulkan/DynamicTest.cpp
   vulkan/ExecutorTest.cpp
   vulkan/FaultTest.cpp
   vulkan/HazardsTest.cpp

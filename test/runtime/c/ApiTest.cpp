@@ -47,8 +47,42 @@ TEST_F(CApi, ListsPortsAndRunsIntoTheCallersMemory) {
   PumicePort port;
   ASSERT_EQ(pumiceModelGetOutput(model, 0, &port), PumiceOk);
   using testing::FieldsAre;
-  EXPECT_THAT(port,
-              FieldsAre(testing::StrEq("y"), FieldsAre(PumiceFloat32, 1, testing::Pointee(4)), 16));
+  EXPECT_THAT(port, FieldsAre(testing::StrEq("y"), FieldsAre(PumiceFloat32, 1, testing::Pointee(4)),
+                              16, testing::Pointee(4)));
+}
+
+TEST_F(CApi, ListsBoundsAndGivesActualShapes) {
+  file = makeRows().serialize();
+  pumiceModuleRelease(module);
+  pumiceModelRelease(model);
+  ASSERT_EQ(pumiceModuleRead(file.data(), file.size(), &module), PumiceOk);
+  ASSERT_EQ(pumiceModelLoad(device, module, &model), PumiceOk);
+  PumicePort port;
+  ASSERT_EQ(pumiceModelGetInput(model, 0, &port), PumiceOk);
+  EXPECT_THAT(std::span(port.minShape, port.type.rank), ElementsAre(1, 4));
+  EXPECT_THAT(std::span(port.type.shape, port.type.rank), ElementsAre(4, 4));
+
+  std::array<int64_t, 2> given = {2, 4}, actual = {};
+  x = countFrom(0, 16);
+  y.assign(16, 0);
+  input = {.data = x.data(), .bytes = 32, .shape = given.data()};
+  output = {.data = y.data(), .bytes = port.bytes, .shape = actual.data()};
+  ASSERT_EQ(pumiceModelRun(model, &input, 1, &output, 1), PumiceOk);
+  EXPECT_EQ(actual, given);
+  EXPECT_THAT(std::span(y).first(9), ElementsAre(1, 2, 3, 4, 5, 6, 7, 8, 0));
+
+  PumiceSubmission *submission;
+  input = {x.data(), port.bytes};
+  ASSERT_EQ(pumiceModelSubmit(model, &input, 1, &output, 1, &submission), PumiceOk);
+  EXPECT_EQ(pumiceSubmissionWait(submission), PumiceOk);
+  pumiceSubmissionRelease(submission);
+  EXPECT_THAT(actual, ElementsAre(4, 4));
+  EXPECT_EQ(y, countFrom(1, 16));
+
+  input.shape = given.data();
+  EXPECT_THAT(pumiceModelRun(model, &input, 1, &output, 1), failsWith(PumiceBadInput, "32 bytes"));
+  given = {-4, -4};
+  EXPECT_THAT(pumiceModelRun(model, &input, 1, &output, 1), failsWith(PumiceBadInput, "[-4, -4]"));
 }
 
 TEST_F(CApi, SubmitsTensorsToACloneUnderATimer) {

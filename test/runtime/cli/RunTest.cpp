@@ -44,6 +44,24 @@ TEST_F(RunCommand, SaysWhichInputsAreRandom) {
   EXPECT_THAT(getReport(), HasSubstr("x: float32[4], random"));
 }
 
+TEST_F(RunCommand, TakesAnySizeInRangeAndMakesRandomInputsToMatch) {
+  ModuleBuilder builder = makeRows();
+  builder.addInput("w");
+  builder.setRows("w", builder.getPlan().inputs[0]->extents[0]);
+  builder.build()->save(options.module);
+  EXPECT_THAT(getReport(), HasSubstr("w: float32[4, 4], random"));
+
+  Floats values = countFrom(0, 20);
+  writeNpy(input, {{DataType::F32, {2, 4}}, values.data()});
+  options.inputs = {"x=" + input};
+  options.outputFolder = folder / "results";
+  EXPECT_THAT(getReport(), HasSubstr("w: float32[2, 4], random"));
+  EXPECT_EQ(valuesOf(readNpy(options.outputFolder / "y.npy")), countFrom(1, 8));
+
+  writeNpy(input, {{DataType::F32, {5, 4}}, values.data()});
+  EXPECT_THAT(runningWith({"x=" + input}), fails(BadInput, "'x' is 5", "1..4"));
+}
+
 TEST_F(RunCommand, MeasuresOnlyWhenAsked) {
   EXPECT_THAT(getReport(), testing::EndsWith("..:y: float32[4]\n"));
   options.benchmark = options.profile = true;

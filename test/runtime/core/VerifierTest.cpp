@@ -112,5 +112,118 @@ TEST(Verifier, RefusesSizesThatNoRecordHolds) {
                 [](PlanT &plan) { plan.kernels[0]->bindings.assign(13, BindingKind::Sizes); });
 }
 
+void expectDamagedRows(const std::string &reason,
+                       const std::function<void(ModuleBuilder &, PlanT &)> &damage) {
+  ModuleBuilder builder = makeRows();
+  damage(builder, builder.getPlan());
+  EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "damaged", reason));
+}
+
+constexpr uint32_t kMissing = 1000;
+
+TEST(Verifier, ChecksExpressions) {
+  using enum schema::Operation;
+  expectDamagedRows("empty range", [](auto &, PlanT &plan) { plan.variables[0]->min = 5; });
+  expectDamagedRows("unknown operation",
+                    [](auto &, PlanT &plan) { makeUnknown(plan.expressions[0]->operation); });
+  for (int64_t variable : {-1, 1})
+    expectDamagedRows("missing variable",
+                      [=](auto &, PlanT &plan) { plan.expressions[0]->value = variable; });
+  expectDamagedRows("come before it", [](ModuleBuilder &builder, PlanT &plan) {
+    builder.apply(Add, 0, plan.expressions.size());
+  });
+  expectDamagedRows("come before it",
+                    [](ModuleBuilder &builder, auto &) { builder.apply(Min, kMissing, 0); });
+}
+
+TEST(Verifier, ChecksExtents) {
+  expectDamagedRows("1 extents for 0", [](auto &, PlanT &plan) { plan.tensors[0]->extents = {0}; });
+  expectDamagedRows("1 extents for 2", [](auto &, PlanT &plan) { plan.inputs[0]->extents = {0}; });
+  expectDamagedRows("'y' names a missing expression",
+                    [](auto &, PlanT &plan) { plan.outputs[0]->extents[0] = kMissing; });
+  expectDamagedRows("'x' has a wrong bound",
+                    [](auto &, PlanT &plan) { plan.variables[0]->max = 5; });
+  expectDamagedRows("'y' has a wrong bound", [](ModuleBuilder &builder, auto &) {
+    builder.setRows("y", builder.addConstant(3));
+  });
+  expectDamagedRows("neither a constant nor a variable", [](ModuleBuilder &builder, auto &) {
+    builder.setRows("x", builder.apply(schema::Operation::Min, 0, 0));
+  });
+  expectDamagedRows("different ports", [](ModuleBuilder &builder, PlanT &plan) {
+    builder.getHeader().plans.emplace_back(new PlanT(plan))->variables[0]->min = 2;
+  });
+}
+
+TEST(Verifier, ChecksGridsAndOffsets) {
+  using schema::DispatchT;
+  for (auto field : {&DispatchT::groups, &DispatchT::operations, &DispatchT::traffic})
+    expectDamagedRows("missing expression",
+                      [=](auto &, PlanT &plan) { getLastDispatch(plan).*field = kMissing; });
+  expectDamagedRows("no workgroups",
+                    [](auto &, PlanT &plan) { getLastDispatch(plan).groupsX = 0; });
+
+  auto offsetting = [](const std::vector<uint64_t> &offsets) {
+    return [=](PlanT &plan) {
+      plan.needs->limits = std::make_unique<schema::LimitsT>();
+      plan.needs->limits->storageBufferBytes = 256;
+      plan.tensors[Y]->bytes = 512;
+      getLastDispatch(plan).offsets = offsets;
+    };
+  };
+  expectDamaged("states no size", [](PlanT &plan) { getLastDispatch(plan).offsets = {0, 0}; });
+  expectDamaged("1 offsets for 2 bindings", offsetting({0}));
+  expectDamaged("impossible offset 128", offsetting({0, 128}));
+  expectDamaged("impossible offset 512", offsetting({0, 512}));
+  expectDamaged("impossible offset 256", offsetting({256, 0}));
+}
+
+template <typename Action>
+void expectDamagedStep(const std::string &reason, const Action &action) {
+  ModuleBuilder builder = makeValid();
+  builder.addVariable(0, 1);
+  uint32_t small = builder.addBuffer();
+  *builder.getPlan().tensors[small] = {.type = DataType::I64, .bytes = 4};
+  builder.addStep(action);
+  EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "damaged", "step 2", reason));
+}
+
+TEST(Verifier, ChecksTheOtherSteps) {
+  using schema::AssignT, schema::BranchT, schema::CheckT, schema::CopyT, schema::LoopT,
+      schema::ReadSizeT;
+  expectDamagedStep("missing tensor", CopyT{.source = kMissing, .target = Y});
+  expectDamagedStep("missing tensor", CopyT{.target = kMissing});
+  expectDamagedStep("for a buffer", CopyT{.source = Image, .target = Y});
+  expectDamagedStep("a weight or an input", CopyT{.source = Y, .target = Weight});
+  expectDamagedStep("to itself", CopyT{.source = Y, .target = Y});
+  expectDamagedStep("missing expression", CopyT{.target = Y, .bytes = kMissing});
+  expectDamagedStep("missing expression", CopyT{.target = Y, .offset = kMissing});
+  expectDamagedStep("missing tensor", ReadSizeT{.tensor = kMissing});
+  expectDamagedStep("16 bytes of float32", ReadSizeT{.tensor = Y});
+  expectDamagedStep("4 bytes of int64", ReadSizeT{.tensor = Y + 1});
+  expectDamagedStep("missing variable", AssignT{.variable = 1});
+  expectDamagedStep("missing expression", AssignT{.value = kMissing});
+  expectDamagedStep("missing expression", CheckT{.condition = kMissing, .message = "text"});
+  expectDamagedStep("missing expression", BranchT{.condition = kMissing});
+  expectDamagedStep("missing expression", LoopT{.condition = kMissing});
+  expectDamagedStep("too many steps", BranchT{.steps = UINT32_MAX});
+  expectDamagedStep("changes no variable", LoopT{});
+}
+
+TEST(Verifier, ChecksNesting) {
+  expectDamagedRows("step 2 governs too many", [](ModuleBuilder &builder, auto &) {
+    for (uint32_t steps : {1, 1, 0})
+      builder.addStep(schema::BranchT{.steps = steps});
+  });
+  expectDamagedRows("more than 64 deep", [](ModuleBuilder &builder, auto &) {
+    for (uint32_t steps = 66; steps-- > 0;)
+      builder.addStep(schema::BranchT{.steps = steps});
+  });
+  expectDamagedRows("outside the branch or loop", [](ModuleBuilder &builder, auto &) {
+    uint32_t image = builder.addImage();
+    builder.addBranch(0, [&] { builder.addSum({}, image); });
+    builder.addSum({image}, builder.addBuffer());
+  });
+}
+
 } // namespace
 } // namespace pumice

@@ -71,14 +71,65 @@ void ModuleBuilder::addDispatch(const schema::KernelT &kernel, std::vector<uint3
   auto same = std::ranges::find_if(plan.kernels, [&](auto &other) { return *other == kernel; });
   uint32_t index =
       same != plan.kernels.end() ? same - plan.kernels.begin() : append(plan.kernels, kernel);
-  schema::StepT step;
-  step.action.Set(schema::DispatchT{.kernel = index,
-                                    .tensors = std::move(tensors),
-                                    .groupsX = grid.width,
-                                    .groupsY = grid.height,
-                                    .groupsZ = grid.layers,
-                                    .nodes = {concat("node", plan.steps.size())}});
-  append(plan.steps, std::move(step));
+  addStep(schema::DispatchT{.kernel = index,
+                            .tensors = std::move(tensors),
+                            .groupsX = grid.width,
+                            .groupsY = grid.height,
+                            .groupsZ = grid.layers,
+                            .nodes = {concat("node", plan.steps.size())}});
+}
+
+ModuleBuilder::Variable ModuleBuilder::addVariable(uint32_t min, uint32_t max, std::string name) {
+  uint32_t index = append(getPlan().variables, {.name = std::move(name), .min = min, .max = max});
+  return {index, append(getPlan().expressions,
+                        {.operation = schema::Operation::Variable, .value = index})};
+}
+
+uint32_t ModuleBuilder::addConstant(int64_t value) {
+  return append(getPlan().expressions, {.value = value});
+}
+
+uint32_t ModuleBuilder::apply(schema::Operation operation, uint32_t left, uint32_t right) {
+  return append(getPlan().expressions, {.operation = operation, .left = left, .right = right});
+}
+
+void ModuleBuilder::setRows(std::string_view name, uint32_t rows) {
+  for (const Ports *ports : {&getPlan().inputs, &getPlan().outputs}) {
+    for (const auto &port : *ports) {
+      if (port->name == name) {
+        port->shape = {static_cast<int64_t>(extent.countFloats() / 4), 4};
+        port->extents = {rows, addConstant(4)};
+      }
+    }
+  }
+}
+
+uint32_t ModuleBuilder::countSteps(const std::function<void()> &body) {
+  size_t before = getPlan().steps.size();
+  body();
+  return getPlan().steps.size() - before;
+}
+
+void ModuleBuilder::addBranch(uint32_t condition, const std::function<void()> &body) {
+  schema::BranchT &branch = addStep(schema::BranchT{.condition = condition});
+  branch.steps = countSteps(body);
+}
+
+void ModuleBuilder::addLoop(uint32_t condition, const std::function<void()> &body) {
+  schema::LoopT &loop = addStep(schema::LoopT{.condition = condition});
+  loop.steps = countSteps(body);
+}
+
+void ModuleBuilder::addCountedLoop(uint32_t count, const std::function<void(uint32_t)> &body) {
+  using schema::AssignT, schema::Operation;
+  Variable round = addVariable(0, INT32_MAX);
+  addStep(AssignT{.variable = round.index, .value = addConstant(0)});
+  addLoop(apply(Operation::Add, count, apply(Operation::Multiply, addConstant(-1), round.value)),
+          [&] {
+            body(round.value);
+            addStep(AssignT{.variable = round.index,
+                            .value = apply(Operation::Add, round.value, addConstant(1))});
+          });
 }
 
 std::vector<std::byte> ModuleBuilder::serialize() const {
@@ -113,6 +164,15 @@ ModuleBuilder makeChain(size_t steps, Extent extent) {
   for (size_t step = 1; step < steps; ++step)
     last = builder.addSum({last}, step % 2 ? builder.addImage() : builder.addBuffer());
   builder.addSum({last}, builder.addOutput("y"));
+  return builder;
+}
+
+ModuleBuilder makeRows() {
+  ModuleBuilder builder = makeChain(1, {.width = 4});
+  uint32_t rows = builder.addVariable(1, 4, "n").value;
+  builder.setRows("x", rows);
+  builder.setRows("y", rows);
+  builder.getPlan().steps[0]->action.AsDispatch()->groups = rows;
   return builder;
 }
 

@@ -18,6 +18,12 @@ struct Extent {
 /// are named by their indices.
 class ModuleBuilder {
 public:
+  struct Variable {
+    uint32_t index;
+    /// The expression that consists of it.
+    uint32_t value;
+  };
+
   explicit ModuleBuilder(Extent extent = {});
 
   uint32_t addBuffer();
@@ -36,6 +42,26 @@ public:
   uint32_t addSum(std::vector<uint32_t> operands, uint32_t result);
   void addDispatch(const schema::KernelT &kernel, std::vector<uint32_t> tensors, Extent grid = {});
 
+  // Expressions are named by their indices too.
+
+  Variable addVariable(uint32_t min, uint32_t max, std::string name = "");
+  uint32_t addConstant(int64_t value);
+  uint32_t apply(schema::Operation operation, uint32_t left, uint32_t right);
+  /// Gives the port of this name the shape [rows, 4].
+  void setRows(std::string_view name, uint32_t rows);
+
+  template <typename Action>
+  Action &addStep(Action action) {
+    schema::ActionUnion &step = getPlan().steps.emplace_back(new schema::StepT)->action;
+    step.Set(std::move(action));
+    return *static_cast<Action *>(step.value);
+  }
+
+  /// These govern the steps that `body` adds.
+  void addBranch(uint32_t condition, const std::function<void()> &body);
+  void addLoop(uint32_t condition, const std::function<void()> &body);
+  void addCountedLoop(uint32_t count, const std::function<void(uint32_t round)> &body);
+
   schema::ModuleT &getHeader() { return header; }
   schema::PlanT &getPlan() { return *header.plans.front(); }
 
@@ -44,6 +70,7 @@ public:
 
 private:
   uint32_t addPort(Ports &ports, std::string name);
+  uint32_t countSteps(const std::function<void()> &body);
   void appendWeight(uint32_t tensor, std::span<const std::byte> bytes);
 
   Extent extent;
@@ -55,6 +82,9 @@ std::shared_ptr<Module> readModule(std::span<const std::byte> file);
 
 /// y = x + steps, through a row of tensors of which every other one is an image.
 ModuleBuilder makeChain(size_t steps, Extent extent = {});
+
+/// y = x + 1, for an x of n = 1..4 rows of four floats.
+ModuleBuilder makeRows();
 
 } // namespace pumice
 

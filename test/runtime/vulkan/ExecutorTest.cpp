@@ -158,11 +158,44 @@ TEST_F(Runs, ALongPlanIsSeveralSubmissions) {
   EXPECT_EQ(countSubmissions(), 6U + (1 + 4 * 3) + (1 + 2 * 4 * 3));
 }
 
+TEST_F(Runs, ABufferLargerThanABindingIsBoundInParts) {
+  // Two parts of 256 bytes, and one of 128.
+  ModuleBuilder builder({.width = 40});
+  x = countFrom(0, 160);
+  uint32_t input = builder.addInput("x"), weight = builder.setWeight(builder.addBuffer(), x);
+  uint32_t between = builder.addBuffer(), y = builder.addOutput("y");
+  for (auto [operands, result] :
+       {std::pair{std::vector{input, weight}, between}, {{between, input}, y}}) {
+    for (uint64_t offset : {0, 256, 512}) {
+      builder.addSum(operands, result);
+      schema::DispatchT &dispatch = *builder.getPlan().steps.back()->action.AsDispatch();
+      dispatch.groupsX = offset == 512 ? 8 : 16;
+      dispatch.offsets.assign(3, offset);
+    }
+  }
+  builder.getPlan().needs->limits = std::make_unique<schema::LimitsT>();
+  builder.getPlan().needs->limits->storageBufferBytes = 256;
+  driver.getSetup().target.limits->storageBufferBytes = 256;
+
+  std::multiset<uint64_t> ranges;
+  driver.wrap<PFN_vkUpdateDescriptorSets>("vkUpdateDescriptorSets",
+                                          [&](auto real, VkDevice device, uint32_t count,
+                                              const VkWriteDescriptorSet *write, auto... rest) {
+                                            ranges.insert(write->pBufferInfo->range);
+                                            real(device, count, write, rest...);
+                                          });
+  Floats expected(x.size());
+  std::ranges::transform(x, expected.begin(), [](float value) { return 3 * value + 2; });
+  EXPECT_EQ(runOn(*driver.open()->load(builder.build()), x), expected);
+  EXPECT_EQ(std::pair(ranges.count(256), ranges.count(128)), std::pair(12UL, 6UL));
+}
+
 TEST_F(Runs, KernelsReadSizesAtTheDevicesAlignment) {
   ModuleBuilder builder({.width = 5});
   uint32_t y = builder.addOutput("y"), described = builder.addImage();
   builder.getPlan().outputs[0]->type = DataType::U32;
   builder.getPlan().tensors[described]->shape = {2, 3, 5, 7, 4};
+  builder.addDispatch(makeSizesKernel(), {y, y}, {.width = 5});
   builder.addDispatch(makeSizesKernel(), {described, y}, {.width = 5});
 
   for (uint64_t alignment : {driver.getSetup().uniformAlignment, uint64_t{256}}) {

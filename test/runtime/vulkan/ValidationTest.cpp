@@ -27,8 +27,9 @@ TEST(Validation, ReportsAMissingBarrierBetweenDispatches) {
     const schema::PlanT &plan = builder.getPlan();
     Weights weights(context, *builder.build(), plan);
     Arena arena(*adapter, plan);
-    Program program(*adapter, plan, adapter->getPipelineCache().getPipelines(plan.kernels), weights,
-                    arena);
+    Sizes sizes(context, plan);
+    Program program(*adapter, plan, adapter->getPipelineCache().getPipelines(plan.kernels),
+                    {weights, arena, sizes});
 
     auto recordAsOneWave = [&] {
       context.record([&](const Commands &commands) { program.recordWave(commands, {0, 2}); });
