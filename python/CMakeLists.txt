@@ -9,8 +9,9 @@ nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP
   bindings/Compiler.cpp
   bindings/Extension.cpp
   bindings/Module.cpp
+  bindings/Remote.cpp
   bindings/Runtime.cpp)
-target_link_libraries(_native PRIVATE PumiceCompiler PumiceCore PumiceVulkan)
+target_link_libraries(_native PRIVATE PumiceCompiler PumiceCore PumiceVulkan PumiceRemote)
 target_link_options(_native PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/Exports.map)
 set_target_properties(_native PROPERTIES
@@ -27,7 +28,9 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS _native DESTINATION pumice COMPONENT wheel)
-  install(TARGETS pumice-run DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-  # The toolchain points every binary at its own libraries, and this one needs none of them.
-  install(CODE "file(RPATH_REMOVE FILE \"${SKBUILD_SCRIPTS_DIR}/pumice-run\")" COMPONENT wheel)
+  foreach(tool pumice-run pumice-server)
+    install(TARGETS ${tool} DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+    # The toolchain points every binary at its own libraries, and these need none of them.
+    install(CODE "file(RPATH_REMOVE FILE \"${SKBUILD_SCRIPTS_DIR}/${tool}\")" COMPONENT wheel)
+  endforeach()
 endif()

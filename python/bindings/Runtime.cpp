@@ -1,6 +1,7 @@
 // Devices, tensors, timers, models and their measurements.
 
 #include "Bindings.h"
+#include "Remote.h"
 #include "core/Device.h"
 
 namespace pumice::python {
@@ -114,8 +115,19 @@ Model::Types run(Model &model, const Feeds &feeds, const Destinations &outputs) 
   return model.run(feeds, toOutputs(outputs));
 }
 
-std::unique_ptr<Submission> submit(Model &model, const Feeds &feeds, const Destinations &outputs) {
-  return model.submit(feeds, toOutputs(outputs));
+/// Dropping a submission waits for its model's turn, so it must let go of the GIL.
+struct HeldSubmission {
+  ~HeldSubmission() {
+    nb::gil_scoped_release release;
+    submission.reset();
+  }
+
+  std::unique_ptr<Submission> submission;
+};
+
+HeldSubmission *submit(Model &model, const Feeds &feeds, const Destinations &outputs) {
+  std::unique_ptr<Submission> submission = model.submit(feeds, toOutputs(outputs));
+  return new HeldSubmission{std::move(submission)};
 }
 
 } // namespace
@@ -126,9 +138,10 @@ void bindRuntime(nb::module_ &scope) {
 
   bindTensorsAndTimers(scope);
 
-  nb::class_<Submission>(scope, "Submission")
-      .def("is_done", &Submission::isDone, ReleaseGil())
-      .def("wait", &Submission::wait, nb::rv_policy::copy, ReleaseGil());
+  nb::class_<HeldSubmission>(scope, "Submission")
+      .def(
+          "is_done", [](HeldSubmission &held) { return held.submission->isDone(); }, ReleaseGil())
+      .def("wait", [](HeldSubmission &held) { return held.submission->wait(); }, ReleaseGil());
 
   nb::class_<Model>(scope, "Model")
       .def_prop_ro("arena_bytes",
@@ -161,10 +174,7 @@ void bindRuntime(nb::module_ &scope) {
       .def_ro("target", &DeviceInfo::target)
       .def_ro("is_software", &DeviceInfo::isSoftware);
 
-  scope.def(
-      "open_device",
-      [](std::string_view spec) { return openDevice(spec, {.cacheFolder = getUserCacheFolder()}); },
-      ReleaseGil());
+  scope.def("open_device", &openInteractiveDevice);
   scope.def("list_devices", &listDevices, ReleaseGil());
   scope.def("is_available", &isAvailable, ReleaseGil());
 }

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ pytest.register_assert_rewrite("matching")
 import pumice  # noqa: E402
 from graphs import Graph, normal, weight  # noqa: E402
 from matching import open_device  # noqa: E402
+from servers import Server  # noqa: E402
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,7 +24,16 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 @pytest.fixture(scope="session")
-def device() -> pumice.Device:
+def server() -> Iterator[Server]:
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session", params=["local", "remote"])
+def device(request: pytest.FixtureRequest) -> pumice.Device:
+    """Every test of a device runs on the GPU, and on the same GPU through a server."""
+    if request.param == "remote":
+        return open_device(request.getfixturevalue("server").address)
     return open_device("vulkan")
 
 

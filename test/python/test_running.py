@@ -143,3 +143,11 @@ def test_without_a_vulkan_driver(folder: Path, monkeypatch: pytest.MonkeyPatch) 
     """)
     assert result.returncode == 1
     assert re.search(r"UnsupportedError: .*\n.*install your GPU's Vulkan driver", result.stderr)
+
+
+def test_a_device_works_on_after_it_refuses_a_tensor(device: pumice.Device) -> None:
+    with pytest.raises(pumice.OutOfMemoryError):
+        device.empty((1 << 50,), "uint8")
+    with pytest.raises(pumice.UnsupportedError, match="1000000"):
+        device.empty((1_000_000, 4), "float16", "global.texture")
+    assert device.tensor(b"\1\2").numpy().tolist() == [1, 2]

@@ -1,6 +1,7 @@
-"""Tensors, timers and submissions, on the GPU and on the host alike."""
+"""Tensors, timers and submissions, on the GPU, through a server and on the host alike."""
 
 import array
+import itertools
 from typing import Any
 
 import ml_dtypes
@@ -21,19 +22,19 @@ class DLPackOnly:
         self.__dlpack_device__ = source.__dlpack_device__
 
 
-@pytest.fixture(scope="module", params=["vulkan", "llvm"])
+@pytest.fixture(scope="module", params=["vulkan", "remote", "llvm"])
 def spec(request: pytest.FixtureRequest) -> str:
     return request.param
 
 
 @pytest.fixture(scope="module")
-def device(spec: str) -> pumice.Device:
-    return pumice.device(spec)
+def device(spec: str, request: pytest.FixtureRequest) -> pumice.Device:
+    return request.getfixturevalue("server").open() if spec == "remote" else pumice.device(spec)
 
 
 @pytest.fixture(scope="module")
 def model(spec: str, device: pumice.Device, classifier: Graph) -> pumice.Model:
-    return device.load(pumice.compile(classifier.model, spec))
+    return device.load(pumice.compile(classifier.model, "llvm" if spec == "llvm" else "vulkan"))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "uint32", "int8"])
@@ -44,6 +45,23 @@ def test_a_tensor_passes_through_every_scope(device: pumice.Device, dtype: str) 
         tensor = tensor.to(scope)
         assert (tensor.shape, tensor.dtype, tensor.scope) == (values.shape, dtype, scope)
         np.testing.assert_array_equal(tensor.numpy(), values, strict=True)
+
+
+def test_copies_go_between_any_two_scopes(device: pumice.Device) -> None:
+    for first, (source, target) in enumerate(itertools.product(SCOPES, SCOPES)):
+        values = np.arange(first, first + 120, dtype=np.float32).reshape(2, 3, 5, 4)
+        tensor = device.empty(values.shape, values.dtype, target)
+        tensor.copy_from(device.tensor(values, source))
+        np.testing.assert_array_equal(tensor.numpy(), values)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (5_000_001,)])
+def test_copies_go_between_devices(device: pumice.Device, shape: tuple[int, ...]) -> None:
+    values = np.random.default_rng(0).integers(1 << 16, size=shape, dtype=np.uint16)
+    there, back = pumice.device("llvm").empty(shape, "uint16"), device.empty(shape, "uint16")
+    there.copy_from(device.tensor(values))
+    back.copy_from(there)
+    np.testing.assert_array_equal(back.numpy(), values, strict=True)
 
 
 def test_arrays_come_through_dlpack_and_buffers_with_any_strides(device: pumice.Device) -> None:
@@ -90,6 +108,11 @@ def test_mistakes_are_named(device: pumice.Device, model: pumice.Model, classifi
         model.run(classifier.feeds, {"score": device.empty((1, 5), "float32")})
     with pytest.raises(pumice.BadInputError, match="not started"):
         _ = device.timer().elapsed_us
+    with device.timer() as timer, pytest.raises(pumice.BadInputError, match="still running"):
+        _ = timer.elapsed_us
+    foreign = pumice.device("llvm").tensor(classifier.feeds["bias"])
+    with pytest.raises(pumice.BadInputError, match="'bias' is a tensor of another device"):
+        model.run(classifier.feeds | {"bias": foreign})
 
 
 def test_inputs_and_outputs_stay_on_the_device(
@@ -120,7 +143,7 @@ def test_timers_nest(
             model.run(classifier.feeds)
         model.run(classifier.feeds)
     assert 0 < inner.elapsed_us < outer.elapsed_us
-    assert outer.clock == ("device" if spec == "vulkan" else "host")
+    assert outer.clock == ("host" if spec == "llvm" else "device")
 
 
 @pytest.mark.usefixtures("folder")
