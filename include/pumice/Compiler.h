@@ -20,6 +20,10 @@ struct CompileOptions {
   schema::TargetT target;
   Precision precision = Precision::Model;
   Storage storage = Storage::Auto;
+  /// The names of nodes whose operands and results are never stored in fp16.
+  std::vector<std::string> keepFp32;
+  /// Whether the result of each of the model's dispatches is an output too: "#0", "#1" and so on.
+  bool expose = false;
   /// If not empty, receives the IR after every stage and each kernel's SPIR-V disassembly.
   std::filesystem::path dumpDirectory;
   /// If not empty, a schedule in the text IR that replaces the policy's choice wherever it applies.

@@ -11,12 +11,15 @@ namespace pumice {
 LogicalResult importOnnx(ModuleOp module, const CompileOptions &options);
 LogicalResult foldConstants(ModuleOp module, const CompileOptions &options);
 LogicalResult foldScales(ModuleOp module, const CompileOptions &options);
+LogicalResult expandOrders(ModuleOp module, const CompileOptions &options);
 LogicalResult isolatePorts(ModuleOp module, const CompileOptions &options);
 LogicalResult fuse(ModuleOp module, const CompileOptions &options);
+LogicalResult exposeResults(ModuleOp module, const CompileOptions &options);
 LogicalResult assignLayouts(ModuleOp module, const CompileOptions &options);
 LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options);
 LogicalResult generateKernels(ModuleOp module, const CompileOptions &options);
 LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &options);
+LogicalResult splitBindings(ModuleOp module, const CompileOptions &options);
 LogicalResult expandMath(ModuleOp module, const CompileOptions &options);
 LogicalResult splitInt64(ModuleOp module, const CompileOptions &options);
 LogicalResult hoistAndMerge(ModuleOp module, const CompileOptions &options);

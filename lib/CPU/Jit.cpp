@@ -6,6 +6,7 @@
 #include "pumice/CPU/HostModule.h"
 #include "pumice/Kernel/Builder.h"
 #include "pumice/Passes.h"
+#include "schema/Sizes.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -55,7 +56,7 @@ Ids wrapInGrid(func::FuncOp function) {
   return ids;
 }
 
-void lowerOp(Operation *op, const Ids &ids) {
+void lowerOp(Operation *op, const Ids &ids, ValueRange sizeRecords) {
   IRRewriter rewriter(op);
   ValBuilder k(rewriter, op->getLoc());
   auto halves = VectorType::get(2, rewriter.getF16Type());
@@ -70,6 +71,13 @@ void lowerOp(Operation *op, const Ids &ids) {
     return rewriter.replaceOp(op, ids[group.getAxis()]);
   if (isa<ThreadIdOp>(op))
     return rewriter.replaceOp(op, ids.back());
+  if (auto size = dyn_cast<SizeOp>(op)) {
+    Value record = sizeRecords[size.getNumber() / schema::kMaxRank];
+    Value position = k.constant(k.i64, static_cast<double>(size.getNumber() % schema::kMaxRank));
+    Value word = k.create<LLVM::GEPOp>(record.getType(), k.i32, record, position);
+    return rewriter.replaceOp(op, k.wrap(k.create<LLVM::LoadOp>(k.i32, word, kWordAlignment))
+                                      .convert<arith::IndexCastOp>(size.getType()));
+  }
   if (auto load = dyn_cast<BufferLoadOp>(op))
     replacement =
         k.create<LLVM::LoadOp>(load.getType(), address(load.getType(), 0), kWordAlignment);
@@ -92,18 +100,23 @@ LogicalResult serialize(func::FuncOp function) {
       ops.push_back(op);
   });
   for (Operation *op : ops)
-    if (!isa<ThreadIdOp, GroupIdOp, BufferLoadOp, BufferStoreOp, PackHalvesOp, UnpackHalvesOp>(op))
+    if (!isa<ThreadIdOp, GroupIdOp, SizeOp, BufferLoadOp, BufferStoreOp, PackHalvesOp,
+             UnpackHalvesOp>(op))
       return emitUnsupported(op->getLoc())
              << "'" << op->getName() << "' needs a GPU\n  compile this kernel for a Vulkan target";
 
   Ids ids = wrapInGrid(function);
+  Type pointer = LLVM::LLVMPointerType::get(function.getContext());
+  size_t tensors = function.getNumArguments();
   for (BlockArgument argument : function.getArguments())
-    argument.setType(LLVM::LLVMPointerType::get(function.getContext()));
+    argument.setType(pointer);
+  for (int64_t left = countSizeRecords(function); left > 0; --left)
+    function.front().addArgument(pointer, function.getLoc());
   function.setType(
       FunctionType::get(function.getContext(), function.front().getArgumentTypes(), {}));
   function->setDiscardableAttrs(ArrayRef<NamedAttribute>());
   for (Operation *op : ops)
-    lowerOp(op, ids);
+    lowerOp(op, ids, function.getArguments().drop_front(tensors));
   return success();
 }
 

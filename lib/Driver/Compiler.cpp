@@ -105,6 +105,8 @@ LogicalResult checkParsedModel(ModuleOp module) {
         return op->emitOpError(
             "has no elements: a dump leaves them out, so compile the model itself");
     }
+    if (isa<graph::ReadSizeOp, graph::AssignOp, graph::CheckOp, graph::BranchOp, graph::LoopOp>(op))
+      return op->emitOpError("is the compiler's own, so compile the model itself");
     if (op->getParentOp() == graph::getModel(op->getParentOfType<ModuleOp>()) &&
         !isa<graph::GraphDialect, func::FuncDialect>(op->getDialect()))
       return op->emitOpError("belongs in a kernel: @main holds only graph ops");

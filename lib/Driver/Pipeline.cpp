@@ -1,3 +1,4 @@
+#include "pumice/Graph/Symbols.h"
 #include "pumice/Kernel/Kernel.h"
 #include "pumice/Passes.h"
 #include "pumice/Schedule/Schedule.h"
@@ -5,20 +6,22 @@
 namespace pumice {
 namespace {
 
-constexpr std::array<Stage, 12> kPipeline = {{
+constexpr Stage kPipeline[] = {
     {"import-onnx", "Rewrite ONNX nodes to graph ops, inferring shapes", importOnnx},
     {"fold-constants", "Evaluate small constants, and defer large ones", foldConstants},
     {"fold-scales", "Fold batch norm and other scales into weights", foldScales},
     {"isolate-ports", "Copy the inputs and outputs that need it", isolatePorts},
     {"fuse", "Outline the groups that become kernels", fuse},
+    {"expose-results", "Make each dispatch's result an output, if asked", exposeResults},
     {"assign-layouts", "Choose the activations' layouts, scopes and precision", assignLayouts},
     {"choose-schedules", "Choose each group's schedule and pack its weights", chooseSchedules},
     {"generate-kernels", "Turn groups into kernels and dispatches", generateKernels},
     {"lower-accesses", "Turn logical accesses into buffer and image accesses", lowerAccesses},
+    {"split-bindings", "Bind buffers in parts where they are too large", splitBindings},
     {"expand-math", "Spell out the functions that drivers lack or get wrong", expandMath},
     {"split-int64", "Compute on 64-bit integers as pairs of words", splitInt64},
     {"hoist-and-merge", "Hoist from loops, and merge equal expressions", hoistAndMerge},
-}};
+};
 
 class StagePass : public PassWrapper<StagePass, OperationPass<ModuleOp>> {
 public:
@@ -35,8 +38,10 @@ public:
   }
 
   void runOnOperation() override {
+    graph::loadSymbols(getOperation());
     if (failed(checkModel(getOperation())) || failed(stage.run(getOperation(), options)))
       signalPassFailure();
+    graph::storeSymbols(getOperation());
   }
 
 private:
@@ -44,9 +49,10 @@ private:
     func::FuncOp model = graph::getModel(module);
     if (!model || !model.getBody().hasOneBlock())
       return emitError(module.getLoc()) << "the model must be a function @main of one block";
-    for (Type type : model.getArgumentTypes()) {
+    for (Value input : model.getArguments()) {
+      Type type = input.getType();
       auto tensor = dyn_cast<RankedTensorType>(type);
-      if (!tensor || !tensor.hasStaticShape() || tensor.getEncoding())
+      if (!tensor || !tensor.hasStaticShape() || Layout::isAssigned(input))
         return model.emitOpError("takes tensors of a fixed shape, without layouts, not ") << type;
     }
     return success();

@@ -1,20 +1,20 @@
 #include "Plan.h"
 
-#include "pumice/Passes.h"
-#include "pumice/SPIRV/Emit.h"
-#include "pumice/Target/Target.h"
+#include "Expressions.h"
+#include "Needs.h"
+#include "pumice/Graph/Symbols.h"
 #include "schema/Container.h"
+#include "schema/Sizes.h"
 
 namespace pumice {
 namespace {
 
 using namespace graph;
-using schema::LimitsT;
 
 schema::DataType dataTypeOf(Type type) {
   using enum schema::DataType;
   if (isa<FloatType>(type))
-    return type.isF16() ? F16 : F32;
+    return type.isF16() ? F16 : type.isBF16() ? BF16 : F32;
   switch (type.getIntOrFloatBitWidth()) {
   case 1:
     return Bool;
@@ -23,9 +23,9 @@ schema::DataType dataTypeOf(Type type) {
   case 16:
     return type.isUnsignedInteger() ? U16 : I16;
   case 32:
-    return I32;
+    return type.isUnsignedInteger() ? U32 : I32;
   default:
-    return I64;
+    return type.isUnsignedInteger() ? U64 : I64;
   }
 }
 
@@ -41,78 +41,41 @@ T &appendTo(std::vector<std::unique_ptr<T>> &list) {
   return *list.emplace_back(std::make_unique<T>());
 }
 
+/// The type in which a function's caller sees a port.
+Type portType(Value value, Attribute stated) {
+  return stated ? cast<TypeAttr>(stated).getValue() : value.getType();
+}
+
+Extent onlyExtentOf(AffineMap map) { return extentsOf(map).front(); }
+
+OperandRange resultsOf(func::FuncOp function) {
+  return function.front().getTerminator()->getOperands();
+}
+
 class Planner {
 public:
   Planner(ModuleOp module, const Target &target)
-      : module(module), target(target), needs(*(plan.header.needs = std::make_unique<Target>())) {
-    needs.name = target.name;
-    needs.backend = target.backend;
-    needs.family = target.family;
-    needs.vulkanVersion = std::min(target.vulkanVersion, 11U);
-    needs.limits = std::make_unique<LimitsT>();
-  }
+      : module(module), symbols(module), target(target), needs(target),
+        expressions(plan.header, module.getContext()) {}
 
   FailureOr<Plan> run() {
     if (failed(addKernels()))
       return failure();
     func::FuncOp model = getModel(module);
-    for (BlockArgument input : model.getArguments())
-      addPort(plan.header.inputs, input, "input",
-              model.getArgAttrOfType<StringAttr>(input.getArgNumber(), kPortName));
-    for (auto dispatch : model.getOps<DispatchOp>())
-      addDispatch(dispatch);
-    for (OpOperand &output : model.front().getTerminator()->getOpOperands())
-      addPort(plan.header.outputs, output.get(), "output",
-              model.getResultAttrOfType<StringAttr>(output.getOperandNumber(), kPortName));
-    if (!fits)
+    for (auto [number, input] : llvm::enumerate(model.getArguments()))
+      addPort(plan.header.inputs, input, "input", model.getArgAttrDict(number));
+    addSteps(model);
+    for (auto [number, output] : llvm::enumerate(resultsOf(model)))
+      addPort(plan.header.outputs, output, "output", model.getResultAttrDict(number));
+    plan.header.needs = needs.take();
+    if (!plan.header.needs)
       return failure();
     return std::move(plan);
   }
 
 private:
-  /// Reports the first thing that does not fit.
-  void refuse(Location location, const Twine &what) {
-    if (std::exchange(fits, false))
-      emitUnsupported(location) << what;
-  }
-
-  template <typename T>
-  void use(T LimitsT::*limit, int64_t amount, Location location, StringRef unit) {
-    if (static_cast<uint64_t>(amount) > *target.limits.*limit)
-      refuse(location,
-             "this needs " + Twine(amount) + " " + unit + ", but the target '" + target.name +
-                 "' allows " + Twine(*target.limits.*limit) +
-                 "\n  compile for a device that allows more, or make the tensors smaller");
-    *needs.limits.*limit = std::max(*needs.limits.*limit, static_cast<T>(amount));
-  }
-
-  void use(const spirv::Binary &binary, Location location) {
-    use(&LimitsT::sharedMemoryBytes, binary.sharedBytes, location, "bytes of shared memory");
-    for (schema::Feature feature : binary.features) {
-      if (!hasFeature(target, feature))
-        refuse(location, Twine("the target lacks the feature ") + EnumNameFeature(feature));
-      if (!hasFeature(needs, feature))
-        needs.features.push_back(feature);
-    }
-    for (auto [m, n, k] : binary.matrixShapes) {
-      schema::MatrixShapeT shape{{},
-                                 static_cast<uint32_t>(m),
-                                 static_cast<uint32_t>(n),
-                                 static_cast<uint32_t>(k),
-                                 schema::DataType::F16,
-                                 schema::DataType::F32};
-      auto lists = [&](const Target &in) {
-        return llvm::is_contained(llvm::make_pointee_range(in.matrixShapes), shape);
-      };
-      if (!lists(target))
-        refuse(location, "the target lacks cooperative matrices of " + toString({m, n, k}));
-      if (!lists(needs))
-        appendTo(needs.matrixShapes) = shape;
-    }
-  }
-
   LogicalResult addKernels() {
-    functions = kernel::kernelsOf(module);
+    SmallVector<func::FuncOp> functions = kernel::kernelsOf(module);
     std::vector<spirv::Binary> binaries(functions.size());
     auto emit = [&](size_t number) -> LogicalResult {
       FailureOr<spirv::Binary> binary = spirv::emit(functions[number]);
@@ -129,7 +92,7 @@ private:
   }
 
   void addKernel(func::FuncOp function, spirv::Binary &binary) {
-    kernelNumbers[function.getName()] = plan.header.kernels.size();
+    kernelNumbers[function] = plan.header.kernels.size();
     kernel::LaunchAttr launch = kernel::launchOf(function);
     schema::KernelT &kernel = appendTo(plan.header.kernels);
     kernel.name = function.getName();
@@ -137,44 +100,37 @@ private:
     kernel.workgroupSize = launch.getThreads();
     kernel.subgroupSize = launch.getSubgroupSize();
     llvm::append_range(kernel.bindings, llvm::map_range(function.getArguments(), bindingOf));
+    kernel.bindings.insert(kernel.bindings.end(), kernel::countSizeRecords(function),
+                           schema::BindingKind::Sizes);
+    if (Attribute schedule = function->getAttr("graph.schedule")) {
+      llvm::raw_string_ostream text(kernel.schedule);
+      schedule.print(text);
+      kernel.schedule.erase(0, kernel.schedule.find('.') + 1);
+    }
+    needs.add(function, kernel, binary);
+  }
 
-    using enum schema::BindingKind;
-    Location at = function.getLoc();
-    auto count = [&](schema::BindingKind kind) { return llvm::count(kernel.bindings, kind); };
-    use(binary, at);
-    use(&LimitsT::workgroupSize, launch.getThreads(), at, "threads in a workgroup");
-    use(&LimitsT::workgroupCount, *llvm::max_element(launch.getGroups().asArrayRef()), at,
-        "workgroups along an axis");
-    use(&LimitsT::storageBuffers, count(ReadBuffer) + count(WriteBuffer), at,
-        "buffers in a kernel");
-    use(&LimitsT::sampledImages, count(SampledImage), at, "sampled images in a kernel");
-    use(&LimitsT::storageImages, count(StorageImage), at, "storage images in a kernel");
-    needs.subgroupSize = std::max(needs.subgroupSize, kernel.subgroupSize);
-    if (kernel.subgroupSize > 0 && kernel.subgroupSize != target.subgroupSize)
-      refuse(at, "the target's subgroups do not have " + Twine(kernel.subgroupSize) + " threads");
+  uint32_t addTensor(const Extents &extents) {
+    schema::TensorT &tensor = appendTo(plan.header.tensors);
+    llvm::append_range(tensor.shape, extents.bounds());
+    tensor.extents = expressions.addVarying(extents);
+    return plan.header.tensors.size() - 1;
   }
 
   uint32_t tensorOf(Value value, Location user) {
-    if (auto alias = value.getDefiningOp<ReshapeOp>())
-      value = alias.getInput();
     if (auto known = tensorNumbers.find(value); known != tensorNumbers.end() && sizeOf(value) > 0)
       return known->second;
 
-    uint32_t number = tensorNumbers[value] = plan.header.tensors.size();
+    uint32_t number = tensorNumbers[value] = addTensor(extentsOf(value));
     Layout layout = Layout::of(value);
-    schema::TensorT &tensor = appendTo(plan.header.tensors);
+    needs.add(layout, user);
+    schema::TensorT &tensor = *plan.header.tensors.back();
     tensor.scope = layout.getScope();
     tensor.type = dataTypeOf(layout.getStorage());
     tensor.bytes = layout.getByteSize();
     if (layout.isImage()) {
       Shape shape = layout.getImageShape();
       std::tie(tensor.layers, tensor.height, tensor.width) = std::tie(shape[0], shape[1], shape[2]);
-      use(&LimitsT::imageLayers, shape[0], user, "layers in an image");
-      use(&LimitsT::imageExtent, std::max(shape[1], shape[2]), user,
-          "texels along an image's side");
-    } else {
-      use(&LimitsT::storageBufferBytes, layout.getByteSize(), user,
-          "bytes in one buffer for a tensor of " + toString(shapeOf(value)));
     }
     if (auto weight = value.getDefiningOp<WeightOp>(); weight && tensor.bytes > 0) {
       tensor.weightOffset = plan.weightBytes;
@@ -184,42 +140,181 @@ private:
     return number;
   }
 
+  /// Puts each of `values` in the memory of its counterpart.
+  void share(ValueRange values, ValueRange counterparts, Location user) {
+    for (auto [value, counterpart] : llvm::zip_equal(values, counterparts)) {
+      uint32_t number = tensorOf(counterpart, user);
+      tensorNumbers[value] = number;
+      uint64_t &bytes = plan.header.tensors[number]->bytes;
+      bytes = std::max<uint64_t>(bytes, Layout::of(value).getByteSize());
+      needs.add(Layout::of(value), user);
+    }
+  }
+
   void addPort(std::vector<std::unique_ptr<schema::PortT>> &ports, Value value, StringRef role,
-               StringAttr name) {
+               DictionaryAttr facts) {
+    auto name = facts ? facts.getAs<StringAttr>(kPortName) : nullptr;
     std::string numbered = (role + Twine(ports.size())).str();
+    Extents extents = extentsOf(portType(value, facts ? facts.get(kPortType) : nullptr));
     schema::PortT &port = appendTo(ports);
     port.name = name ? name.str() : numbered;
     port.type = dataTypeOf(elementTypeOf(value));
-    llvm::append_range(port.shape, shapeOf(value));
+    llvm::append_range(port.shape, extents.bounds());
+    port.extents = expressions.addVarying(extents);
     port.tensor = tensorOf(value, value.getLoc());
+    // The product of the bounds may be more than the bound of the product.
+    uint64_t &bytes = plan.header.tensors[port.tensor]->bytes;
+    bytes = std::max<uint64_t>(bytes,
+                               Layout::dense(extents.bounds(), elementTypeOf(value)).getByteSize());
   }
 
-  void addDispatch(DispatchOp op) {
+  template <typename Action>
+  void addStep(Action action) {
+    appendTo(plan.header.steps).action.Set(std::move(action));
+  }
+
+  /// Adds a Branch or a Loop around the steps that `body` adds.
+  template <typename Action>
+  void addBlock(const Extent &condition, function_ref<void()> body) {
+    size_t first = plan.header.steps.size();
+    plan.header.steps.push_back(std::make_unique<schema::StepT>());
+    body();
+    auto count = static_cast<uint32_t>(plan.header.steps.size() - first - 1);
+    plan.header.steps[first]->action.Set(
+        Action{.condition = expressions.add(condition), .steps = count});
+  }
+
+  void addAssign(int64_t variable, const Extent &value) {
+    addStep(schema::AssignT{.variable = expressions.variable(variable),
+                            .value = expressions.add(value)});
+  }
+
+  void addCopy(Value source, Value into, const Extent &bytes, const Extent &offset = 0) {
+    if (sizeOf(source) > 0 && sizeOf(into) > 0)
+      addStep(schema::CopyT{.source = tensorOf(source, source.getLoc()),
+                            .target = tensorOf(into, into.getLoc()),
+                            .bytes = expressions.add(bytes),
+                            .offset = expressions.add(offset)});
+  }
+
+  static Extent bytesOf(Value value) {
+    return extentsOf(value).count() * Layout::of(value).getElementBytes();
+  }
+
+  void addSteps(func::FuncOp function) {
+    DenseSet<AffineMap> checked;
+    for (Operation &op : function.front())
+      TypeSwitch<Operation *>(&op)
+          .Case<DispatchOp, BranchOp, LoopOp>([&](auto step) { add(step); })
+          .Case([&](ReadSizeOp read) {
+            addStep(schema::ReadSizeT{.tensor = tensorOf(read.getScalar(), read.getLoc()),
+                                      .variable = expressions.variable(read.getVariable())});
+          })
+          .Case([&](AssignOp set) { addAssign(set.getVariable(), onlyExtentOf(set.getValue())); })
+          .Case([&](CheckOp check) {
+            if (checked.insert(check.getCondition()).second)
+              add(check);
+          });
+  }
+
+  void add(CheckOp check) {
+    SmallVector<StringRef> nodes = nodeNames(check.getLoc());
+    std::string where = nodes.empty() ? "" : "node '" + nodes[0].str() + "': ";
+    addStep(schema::CheckT{.condition = expressions.add(onlyExtentOf(check.getCondition())),
+                           .message = where + check.getMessage().str()});
+  }
+
+  void add(BranchOp op) {
+    Extent holds = onlyExtentOf(op.getCondition());
+    for (auto [name, condition] :
+         {std::pair(op.getWhenTrue(), holds), std::pair(op.getWhenFalse(), 1 - holds)}) {
+      auto arm = symbols.lookup<func::FuncOp>(name);
+      share(arm.getArguments(), op.getInputs(), op.getLoc());
+      share(resultsOf(arm), op.getOutputs(), op.getLoc());
+      addBlock<schema::BranchT>(condition, [&] { addSteps(arm); });
+    }
+  }
+
+  // The loop's results hold the carried values all along.
+  void add(LoopOp op) {
+    auto body = symbols.lookup<func::FuncOp>(op.getCallee());
+    size_t carried = op.getCarried();
+    ValueRange state = op.getOutputs().take_front(carried);
+    share(body.getArguments().take_front(carried), state, op.getLoc());
+    share(body.getArguments().drop_front(carried), op.getInputs().drop_front(carried), op.getLoc());
+    for (auto [first, held] : llvm::zip(op.getInputs(), state))
+      addCopy(first, held, bytesOf(first));
+
+    Extent done(getAffineSymbolExpr(op.getVariable(), op.getContext()));
+    addBlock<schema::LoopT>(onlyExtentOf(op.getCondition()), [&] {
+      addSteps(body);
+      for (auto [number, next, result] : llvm::enumerate(resultsOf(body), op.getOutputs()))
+        addCopy(next, result, bytesOf(next), number < carried ? 0 : done * bytesOf(next));
+      addAssign(op.getVariable(), done + 1);
+    });
+  }
+
+  void add(DispatchOp op) {
+    auto function = symbols.lookup<func::FuncOp>(op.getKernel());
     schema::DispatchT dispatch;
-    dispatch.kernel = kernelNumbers.at(op.getKernel());
-    for (Value tensor : llvm::concat<Value>(op.getInputs(), op.getOutputs()))
-      dispatch.tensors.push_back(tensorOf(tensor, op.getLoc()));
-    func::FuncOp function = functions[dispatch.kernel];
-    for (BlockArgument argument : function.getArguments())
-      if (kernel::isWritten(argument) != (argument.getArgNumber() >= op.getNumOperands()))
-        refuse(op.getLoc(), "the kernel must write each of its results, and none of its inputs");
+    dispatch.kernel = kernelNumbers.at(function);
+    bindTensors(dispatch, op, function);
+    Extents sizes = op.getSizes() ? extentsOf(*op.getSizes()) : Extents();
+    for (int64_t record : llvm::seq(kernel::countSizeRecords(function)))
+      dispatch.tensors.push_back(
+          recordOf(sizes.part(record * schema::kMaxRank, (record + 1) * schema::kMaxRank)));
+    if (!dispatch.offsets.empty())
+      dispatch.offsets.resize(dispatch.tensors.size());
+
     kernel::LaunchAttr launch = kernel::launchOf(function);
     dispatch.groupsX = launch.getGroupsAlong(0);
     dispatch.groupsY = launch.getGroupsAlong(1);
     dispatch.groupsZ = launch.getGroupsAlong(2);
+    if (AffineMapAttr needed = launch.getNeeded())
+      dispatch.groups = expressions.add(
+          Extent(needed.getValue().getResult(0).replaceSymbols(op.getSizes()->getResults())));
+    if (std::optional<AffineMap> cost = op.getCost()) {
+      dispatch.operations = expressions.add(extentsOf(*cost)[0]);
+      dispatch.traffic = expressions.add(extentsOf(*cost)[1]);
+    }
     for (StringRef node : nodeNames(op.getLoc()))
       dispatch.nodes.push_back(node.str());
-    appendTo(plan.header.steps).action.Set(std::move(dispatch));
+    addStep(std::move(dispatch));
+  }
+
+  void bindTensors(schema::DispatchT &dispatch, DispatchOp op, func::FuncOp function) {
+    auto tensors = llvm::to_vector(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
+    for (BlockArgument argument : function.getArguments()) {
+      int64_t number = argument.getArgNumber();
+      if (auto part = function.getArgAttrOfType<DenseI64ArrayAttr>(number, kernel::kPart)) {
+        dispatch.offsets.resize(number);
+        dispatch.offsets.push_back(part[1]);
+        number = part[0];
+      }
+      dispatch.tensors.push_back(tensorOf(tensors[number], op.getLoc()));
+      if (kernel::isWritten(argument) != (number >= op.getNumOperands()))
+        needs.refuse(op.getLoc(),
+                     "the kernel must write each of its results, and none of its inputs");
+    }
+  }
+
+  /// A tensor without memory, whose sizes are these.
+  uint32_t recordOf(const Extents &sizes) {
+    auto [entry, isNew] = records.try_emplace(toAttr(sizes, module.getContext()));
+    if (isNew)
+      entry->second = addTensor(sizes);
+    return entry->second;
   }
 
   ModuleOp module;
+  SymbolTable symbols;
   const Target &target;
   Plan plan;
-  Target &needs;
-  bool fits = true;
-  SmallVector<func::FuncOp> functions;
-  llvm::StringMap<uint32_t> kernelNumbers;
+  Needs needs;
+  Expressions expressions;
+  DenseMap<Operation *, uint32_t> kernelNumbers;
   DenseMap<Value, uint32_t> tensorNumbers;
+  DenseMap<Attribute, uint32_t> records;
 };
 
 } // namespace

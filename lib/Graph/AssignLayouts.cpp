@@ -14,8 +14,6 @@ namespace {
 
 using namespace graph;
 
-bool hasLayout(Value value) { return !!cast<RankedTensorType>(value.getType()).getEncoding(); }
-
 /// Whether a convolution or a pooling reads the tensor, which is fastest with channels packed.
 bool isFeatureMap(Value value) {
   return llvm::any_of(value.getUses(), [](OpOperand &use) {
@@ -40,7 +38,7 @@ public:
         for (OpResult result : dispatch.getResults())
           kernelLayout(dispatch, dispatch.getNumOperands() + result.getResultNumber())
               .applyTo(result);
-      else if (isa<GroupOp, WeightOp>(op) && !hasLayout(op.getResult(0)))
+      else if (isa<GroupOp, WeightOp>(op) && !Layout::isAssigned(op.getResult(0)))
         assign(op.getResult(0));
     }
     for (Operation &op : model.front())
@@ -59,7 +57,7 @@ private:
   std::optional<Layout> neededBy(OpOperand &use) const {
     if (auto dispatch = dyn_cast<DispatchOp>(use.getOwner()))
       return kernelLayout(dispatch, use.getOperandNumber());
-    if (isa<func::ReturnOp, ReshapeOp>(use.getOwner()))
+    if (isExit(use.getOwner()))
       return Layout::dense(shapeOf(use.get()), elementTypeOf(use.get()));
     return std::nullopt;
   }
@@ -72,19 +70,20 @@ private:
     if (!group)
       return;
     int64_t axis = isFeatureMap(value) ? 1 : laneAxis(group);
-    Type storage = storageType(elementTypeOf(value), options.precision);
+    Type storage = storageType(value, options.precision);
     place(Layout::packedAlong(shapeOf(value), storage, axis), options).applyTo(value);
   }
 
   static void insertCopy(OpOperand &use, const Layout &layout) {
     Value source = use.get();
     Location location = source.getLoc();
-    auto type = RankedTensorType::get(shapeOf(source), elementTypeOf(source));
+    auto type = tensorType(extentsOf(source), elementTypeOf(source));
     OpBuilder builder(use.getOwner());
     auto copy = builder.create<GroupOp>(location, type, source, Attribute());
     Block *body = builder.createBlock(&copy.getExpression(), {}, type, location);
     builder.create<YieldOp>(
-        location, builder.create<MapOp>(location, type, Function::Cast, body->getArgument(0)));
+        location,
+        builder.create<MapOp>(location, type, Function::Cast, body->getArgument(0)).getResult());
     layout.applyTo(copy);
     use.set(copy);
   }
@@ -96,7 +95,9 @@ private:
 } // namespace
 
 LogicalResult assignLayouts(ModuleOp module, const CompileOptions &options) {
-  LayoutAssigner(module, options).run(getModel(module));
+  LayoutAssigner assigner(module, options);
+  for (func::FuncOp function : graphsOf(module))
+    assigner.run(function);
   return success();
 }
 

@@ -8,8 +8,8 @@ Coordinates resultAxes(Operation *op, int64_t reductionAxes = 0) {
 }
 
 /// Lines `source` up with the last of `axes`, and stays at 0 wherever it is broadcast.
-Coordinates broadcastCoordinates(ArrayRef<int64_t> source, ArrayRef<Index> axes,
-                                 ArrayRef<int64_t> extents) {
+Coordinates broadcastCoordinates(const Extents &source, ArrayRef<Index> axes,
+                                 ArrayRef<Extent> extents) {
   Coordinates coordinates;
   for (auto [from, axis, to] :
        llvm::zip_equal(source, axes.take_back(source.size()), extents.take_back(source.size())))
@@ -18,7 +18,8 @@ Coordinates broadcastCoordinates(ArrayRef<int64_t> source, ArrayRef<Index> axes,
 }
 
 Access broadcastAccess(Operation *op, Value source) {
-  return {source, broadcastCoordinates(shapeOf(source), resultAxes(op), shapeOf(op->getResult(0)))};
+  return {source,
+          broadcastCoordinates(extentsOf(source), resultAxes(op), extentsOf(op->getResult(0)))};
 }
 
 /// The input's spatial coordinates for a window, whose axes follow the result's.
@@ -33,13 +34,16 @@ Coordinates slidingCoordinates(Op op, ArrayRef<Index> axes) {
 
 Access paddedAccess(Operation *op, Value source, const Coordinates &coordinates, TypedAttr fill,
                     ArrayRef<int64_t> reduction = {}) {
-  Shape extents(shapeOf(op->getResult(0)));
+  Extents extents = extentsOf(op->getResult(0));
   llvm::append_range(extents, reduction);
-  IndexSpace space(op->getContext(), extents);
+  IndexSpace space(op->getContext(), extents.bounds());
   Access access{source, coordinates};
-  for (auto [axis, extent] : llvm::enumerate(shapeOf(source)))
-    if (!space.range(coordinates[axis]).within(extent))
+  for (auto [axis, coordinate, extent] : llvm::enumerate(coordinates, extentsOf(source))) {
+    auto variable = dyn_cast<AffineDimExpr>(coordinate);
+    bool spansAxis = variable && extents[variable.getPosition()] == extent;
+    if (!spansAxis && !space.alwaysHolds({coordinate, extent}))
       access.paddedAxes.push_back(static_cast<int64_t>(axis));
+  }
   if (!access.paddedAxes.empty())
     access.fill = fill;
   return access;
@@ -48,8 +52,9 @@ Access paddedAccess(Operation *op, Value source, const Coordinates &coordinates,
 } // namespace
 
 Bounds Access::paddedBounds(ArrayRef<Index> at) const {
+  Extents extents = extentsOf(source);
   return llvm::map_to_vector(paddedAxes,
-                             [&](int64_t axis) { return Bound{at[axis], shapeOf(source)[axis]}; });
+                             [&](int64_t axis) { return Bound{at[axis], extents[axis]}; });
 }
 
 Definition MapOp::define() {
@@ -59,10 +64,26 @@ Definition MapOp::define() {
   return definition;
 }
 
+// Runs of axes with equally many elements are reshaped one by one. That spares [batch, length, 64]
+// to [batch, length, 8, 8] a division by the length, which no range could simplify away.
 Definition ReshapeOp::define() {
   IndexSpace space(getContext(), shapeOf(*this));
-  Index position = space.linearize(resultAxes(*this), shapeOf(*this));
-  return {{{getInput(), space.delinearize(position, shapeOf(getInput()))}}};
+  Extents from = extentsOf(getInput()), to = extentsOf(*this);
+  Coordinates axes = resultAxes(*this), coordinates;
+  size_t done = 0;
+  auto reshapeUpTo = [&](size_t fromEnd, size_t toEnd) {
+    Index position =
+        space.linearize(ArrayRef(axes).slice(done, toEnd - done), to.part(done, toEnd));
+    coordinates.append(space.delinearize(position, from.part(coordinates.size(), fromEnd)));
+    done = toEnd;
+  };
+  if (!from.areFixed())
+    for (size_t i : llvm::seq<size_t>(1, from.size()))
+      for (size_t j = done + 1; j < to.size() && coordinates.size() < i; ++j)
+        if (from.part(coordinates.size(), i).count() == to.part(done, j).count())
+          reshapeUpTo(i, j);
+  reshapeUpTo(from.size(), to.size());
+  return {{{getInput(), coordinates}}};
 }
 
 Definition BroadcastOp::define() { return {{broadcastAccess(*this, getInput())}}; }
@@ -74,19 +95,11 @@ Definition TransposeOp::define() {
   return {{{getInput(), coordinates}}};
 }
 
-Definition SliceOp::define() {
-  Coordinates coordinates = resultAxes(*this);
-  for (auto [coordinate, start, step] : llvm::zip_equal(coordinates, getStarts(), getSteps()))
-    coordinate = coordinate * step + start;
-  return {{{getInput(), coordinates}}};
+Definition ViewOp::define() {
+  return {{paddedAccess(*this, getInput(), Coordinates(getMap().getResults()), getFillAttr())}};
 }
 
-Definition PadOp::define() {
-  Coordinates coordinates = resultAxes(*this);
-  for (auto [coordinate, before] : llvm::zip_equal(coordinates, getBefore()))
-    coordinate = coordinate - before;
-  return {{paddedAccess(*this, getInput(), coordinates, getFill())}};
-}
+Definition IndexOp::define() { return {.indices = Coordinates(getMap().getResults())}; }
 
 // The sum of the inputs, each padded to the whole.
 Definition ConcatOp::define() {
@@ -95,26 +108,24 @@ Definition ConcatOp::define() {
   Coordinates coordinates = resultAxes(*this);
   for (Value input : getInputs()) {
     definition.accesses.push_back(paddedAccess(*this, input, coordinates, scalarAttr(type, -0.0)));
-    coordinates[getAxis()] = coordinates[getAxis()] - shapeOf(input)[getAxis()];
+    coordinates[getAxis()] = coordinates[getAxis()] - extentsOf(input)[getAxis()];
   }
   return definition;
 }
 
 Definition GatherOp::define() {
-  Coordinates coordinates = resultAxes(*this);
-  auto axis = static_cast<int64_t>(getAxis());
-  auto *first = coordinates.begin() + axis, *last = first + rankOf(getIndices());
-  Access::Gather gather{axis, getIndices(), Coordinates(first, last)};
-  coordinates.insert(coordinates.erase(first, last), getAffineConstantExpr(0, getContext()));
-  return {{{getInput(), coordinates, {}, {}, gather}}};
+  Access access = paddedAccess(*this, getInput(), Coordinates(getMap().getResults()), {});
+  for (auto [axis, indices] : llvm::zip_equal(getAxes(), getIndices()))
+    access.gathers.push_back({axis, indices, broadcastAccess(*this, indices).coordinates});
+  return {{access}};
 }
 
 Definition ReduceOp::define() {
   Coordinates coordinates = resultAxes(*this);
-  Shape reduction;
+  Extents reduction;
   for (int64_t axis : getAxes()) {
     coordinates[axis] = getAffineDimExpr(rankOf(*this) + reduction.size(), getContext());
-    reduction.push_back(shapeOf(getInput())[axis]);
+    reduction.push_back(extentsOf(getInput())[axis]);
   }
   return {{{getInput(), coordinates}}, Function::Cast, reduction, getCombiner()};
 }
@@ -126,7 +137,7 @@ Definition PoolOp::define() {
   TypedAttr padding = identityOf(getCombiner(), elementTypeOf(*this));
   return {{paddedAccess(*this, getInput(), input, padding, getWindow())},
           Function::Cast,
-          Shape(getWindow()),
+          getWindow(),
           getCombiner()};
 }
 
@@ -155,13 +166,14 @@ Definition MatMulOp::define() {
   Coordinates axes = resultAxes(*this, 1);
   Index k = axes.pop_back_val(), n = axes.pop_back_val(), m = axes.pop_back_val();
   auto access = [&](Value source, Index row, Index column) {
-    Coordinates coordinates =
-        broadcastCoordinates(shapeOf(source).drop_back(2), axes, shapeOf(*this).drop_back(2));
+    Coordinates coordinates = broadcastCoordinates(extentsOf(source).part(0, rankOf(source) - 2),
+                                                   axes, extentsOf(*this).part(0, axes.size()));
     coordinates.append({row, column});
     return Access{source, coordinates};
   };
-  return {
-      {access(getLhs(), m, k), access(getRhs(), k, n)}, Function::Mul, {shapeOf(getLhs()).back()}};
+  return {{access(getLhs(), m, k), access(getRhs(), k, n)},
+          Function::Mul,
+          {extentsOf(getLhs()).back()}};
 }
 
 int arityOf(Function function) {
@@ -186,19 +198,6 @@ TypedAttr scalarAttr(Type type, double value) {
     return FloatAttr::get(type, value);
   APInt whole(64, static_cast<int64_t>(value), /*isSigned=*/true);
   return IntegerAttr::get(type, whole.trunc(type.getIntOrFloatBitWidth()));
-}
-
-std::optional<Shape> broadcastShapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
-  if (a.size() < b.size())
-    std::swap(a, b);
-  Shape shape(a);
-  for (auto [extent, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(b))) {
-    if (extent == 1)
-      extent = other;
-    else if (other != 1 && other != extent)
-      return std::nullopt;
-  }
-  return shape;
 }
 
 } // namespace pumice::graph

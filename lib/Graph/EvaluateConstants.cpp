@@ -1,5 +1,6 @@
 #include "pumice/Graph/Constants.h"
 
+#include <bit>
 #include <cmath>
 
 namespace pumice::graph {
@@ -12,7 +13,19 @@ using Column = std::variant<Integers, Floats>;
 
 /// Columns of this length stay in the processor's cache.
 constexpr int64_t kChunk = 2048;
-constexpr float kLargestHalf = 65504;
+
+/// The upper half of a float.
+struct Bfloat {
+  uint16_t bits = 0;
+
+  Bfloat() = default;
+  /// Rounds to the nearest, and at a tie to the even one.
+  explicit Bfloat(float x) {
+    auto word = std::bit_cast<uint32_t>(x);
+    bits = std::isnan(x) ? 0x7fc0 : (word + 0x7fff + (word >> 16 & 1)) >> 16;
+  }
+  operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+};
 
 /// Some points of an iteration space.
 struct Points {
@@ -35,6 +48,8 @@ template <typename Fn>
 auto withStorageType(Type type, Fn fn) {
   // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their types
   bool isUnsigned = type.isUnsignedInteger();
+  if (type.isBF16())
+    return fn(Bfloat());
   if (isa<FloatType>(type))
     return type.isF32() ? fn(float()) : fn(_Float16());
   switch (type.getIntOrFloatBitWidth()) {
@@ -45,9 +60,9 @@ auto withStorageType(Type type, Fn fn) {
   case 16:
     return isUnsigned ? fn(uint16_t()) : fn(int16_t());
   case 32:
-    return fn(int32_t());
+    return isUnsigned ? fn(uint32_t()) : fn(int32_t());
   default:
-    return fn(int64_t());
+    return isUnsigned ? fn(uint64_t()) : fn(int64_t());
   }
   // NOLINTEND(bugprone-branch-clone)
 }
@@ -61,7 +76,8 @@ Column convert(const Column &column, Type type) {
         if (type.isInteger(1))
           return each([](auto x) { return x != 0; }, values);
         return withStorageType(type, [&]<typename T>(T) -> Column {
-          return each([](auto x) -> Widened<T> { return static_cast<T>(Widened<T>(x)); }, values);
+          using Via = std::conditional_t<std::is_same_v<T, uint64_t>, T, Widened<T>>;
+          return each([](auto x) -> Widened<T> { return static_cast<T>(Via(x)); }, values);
         });
       },
       column);
@@ -92,6 +108,8 @@ Floats applyReal(Function function, const Floats &a, const Floats &b) {
     return each(::cosf, a);
   case Function::Floor:
     return each(::floorf, a);
+  case Function::Round:
+    return each(::nearbyintf, a);
   case Function::Pow:
     return each(::powf, a, b);
   default:
@@ -99,9 +117,33 @@ Floats applyReal(Function function, const Floats &a, const Floats &b) {
   }
 }
 
-/// A function of one argument ignores `b`.
 template <typename T>
-Column apply(Function function, const std::vector<T> &a, const std::vector<T> &b) {
+Integers applyWhole(Function function, const Integers &a, const Integers &b) {
+  switch (function) {
+  case Function::BitAnd:
+    return each(std::bit_and(), a, b);
+  case Function::BitOr:
+    return each(std::bit_or(), a, b);
+  case Function::BitXor:
+    return each(std::bit_xor(), a, b);
+  case Function::ShiftLeft:
+    return each([](uint64_t x, uint64_t y) { return y < 64 ? x << y : 0; }, a, b);
+  case Function::ShiftRight:
+    return each([](T x, uint64_t y) { return y < 64 ? x >> y : x >> 63 >> 1; }, a, b);
+  default:
+    return each(
+        [](T x, T y) {
+          bool traps = y == 0 || (std::is_signed_v<T> && y == T(-1));
+          return traps ? uint64_t(x) * y : uint64_t(x / y);
+        },
+        a, b);
+  }
+}
+
+/// On elements taken as T. A function of one argument ignores `b`.
+template <typename T>
+Column apply(Function function, const std::vector<Widened<T>> &a,
+             const std::vector<Widened<T>> &b) {
   // Integers wrap around.
   using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, float>;
   switch (function) {
@@ -122,19 +164,44 @@ Column apply(Function function, const std::vector<T> &a, const std::vector<T> &b
   case Function::Equal:
     return each(std::equal_to(), a, b);
   case Function::Less:
-    return each(std::less(), a, b);
+    return each(std::less<T>(), a, b);
   case Function::LessEqual:
-    return each(std::less_equal(), a, b);
+    return each(std::less_equal<T>(), a, b);
   default:
     if constexpr (std::is_integral_v<T>)
-      return each([](T x, T y) { return y == 0 || y == -1 ? Ring(x) * y : Ring(x / y); }, a, b);
+      return applyWhole<T>(function, a, b);
     else
       return applyReal(function, a, b);
   }
 }
 
-Column apply(Function function, const Column &a, const Column &b) {
-  return std::visit([&]<typename C>(const C &x) { return apply(function, x, std::get<C>(b)); }, a);
+Column apply(Function function, Type type, const Column &a, const Column &b) {
+  if (isa<FloatType>(type))
+    return apply<float>(function, std::get<Floats>(a), std::get<Floats>(b));
+  const auto &x = std::get<Integers>(a), &y = std::get<Integers>(b);
+  return type.isUnsignedInteger() ? apply<uint64_t>(function, x, y)
+                                  : apply<int64_t>(function, x, y);
+}
+
+Column bitcast(const Column &column, Type from, Type to) {
+  Integers bits = withStorageType(from, [&]<typename T>(T) {
+    return each(
+        [](auto x) {
+          auto element = static_cast<T>(x);
+          int64_t word = 0;
+          std::memcpy(&word, &element, sizeof(T));
+          return word;
+        },
+        std::get<std::vector<Widened<T>>>(column));
+  });
+  return withStorageType(to, [&]<typename T>(T element) -> Column {
+    return each(
+        [&](int64_t word) -> Widened<T> {
+          std::memcpy(static_cast<void *>(&element), &word, sizeof(T));
+          return element;
+        },
+        bits);
+  });
 }
 
 Column select(const Integers &conditions, const Column &a, const Column &b) {
@@ -211,14 +278,14 @@ Column valueAt(Value value, const Points &points);
 Column read(const Access &access, const Points &points) {
   Points source = mapPoints(access.coordinates, points);
   ArrayRef<int64_t> shape = shapeOf(access.source);
-  if (const auto &gather = access.gather) {
-    auto wrap = [extent = shape[gather->axis]](int64_t index) {
+  for (const Access::Gather &gather : access.gathers) {
+    auto wrap = [extent = shape[gather.axis]](int64_t index) {
       return std::min<uint64_t>(index < 0 ? index + extent : index, extent - 1);
     };
-    Column indices = valueAt(gather->indices, mapPoints(gather->coordinates, points));
-    source.axes[gather->axis] = each(wrap, std::get<Integers>(indices));
+    Column indices = valueAt(gather.indices, mapPoints(gather.coordinates, points));
+    source.axes[gather.axis] = each(wrap, std::get<Integers>(indices));
   }
-  if (!access.fill)
+  if (!access.fill && access.paddedAxes.empty())
     return valueAt(access.source, source);
 
   Integers inside(points.count, 1);
@@ -226,20 +293,34 @@ Column read(const Access &access, const Points &points) {
     for (size_t i = 0; i < points.count; ++i)
       if (column[i] < 0 || column[i] >= extent)
         inside[i] = column[i] = 0;
-  return select(inside, valueAt(access.source, source), repeat(access.fill, points.count));
+  Column values = valueAt(access.source, source);
+  return access.fill ? select(inside, values, repeat(access.fill, points.count)) : values;
 }
 
-Column bodyAt(const Definition &definition, const Points &points) {
+Integers indicesAt(ArrayRef<Index> indices, ArrayRef<int64_t> shape, const Points &points) {
+  if (indices.size() == 1)
+    return indexAt(indices[0], points);
+  IndexSpace space(indices[0].getContext(), shape);
+  Index position = space.linearize(axisVariables(space.getContext(), std::ssize(shape)), shape);
+  return each([&](int64_t at) { return *constantOf(indices[at]); }, indexAt(position, points));
+}
+
+Column bodyAt(const Definition &definition, Type type, const Points &points) {
   SmallVector<Column, 3> arguments;
   for (const Access &access : definition.accesses)
     arguments.push_back(read(access, points));
   if (definition.body == Function::Select)
     return select(std::get<Integers>(arguments[0]), arguments[1], arguments[2]);
   Column result = std::move(arguments[0]);
+  Type from = elementTypeOf(definition.accesses[0].source);
+  if (definition.body == Function::Bitcast)
+    return bitcast(result, from, type);
+  if (from.isUnsignedInteger(64) && isa<FloatType>(type))
+    return each([](uint64_t x) { return static_cast<float>(x); }, std::get<Integers>(result));
   if (definition.body != Function::Cast && arityOf(definition.body) == 1)
-    return apply(definition.body, result, result);
+    return apply(definition.body, from, result, result);
   for (const Column &argument : llvm::drop_begin(arguments))
-    result = apply(definition.body, result, argument);
+    result = apply(definition.body, from, result, argument);
   return result;
 }
 
@@ -252,15 +333,18 @@ Column valueAt(Value value, const Points &points) {
   Definition definition = value.getDefiningOp<Computation>().define();
   Type type = elementTypeOf(value);
   Column result;
-  if (definition.reduction.empty()) {
-    result = bodyAt(definition, points);
+  if (!definition.indices.empty()) {
+    result = indicesAt(definition.indices, shapeOf(value), points);
+  } else if (definition.reduction.empty()) {
+    result = bodyAt(definition, type, points);
   } else {
+    Shape reduction = definition.reduction.bounds();
     result = repeat(identityOf(definition.combiner, type), points.count);
-    for (int64_t step : llvm::seq(product(definition.reduction))) {
+    for (int64_t step : llvm::seq(product(reduction))) {
       Points inner = points;
-      for (const Integers &column : pointsOf(definition.reduction, step, 1).axes)
+      for (const Integers &column : pointsOf(reduction, step, 1).axes)
         inner.axes.emplace_back(points.count, column[0]);
-      result = apply(definition.combiner, result, bodyAt(definition, inner));
+      result = apply(definition.combiner, type, result, bodyAt(definition, type, inner));
     }
   }
   return type.isF32() && std::holds_alternative<Floats>(result) ? result : convert(result, type);

@@ -1,7 +1,9 @@
 // map(constant, constant)       ->  constant, if it is small
 // transpose(weight { ... })     ->  weight { transpose(...) }
+// map(index [n], constant)      ->  index [n + 1], if it is a list of sizes
 
 #include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Symbols.h"
 #include "pumice/Passes.h"
 
 namespace pumice {
@@ -47,11 +49,41 @@ TypedAttr valueWithoutElements(Computation op) {
   auto isEmpty = [](Value value) { return sizeOf(value) == 0; };
   if (!isEmpty(result) && llvm::none_of(op->getOperands(), isEmpty))
     return {};
-  if (auto pad = dyn_cast<PadOp>(*op))
-    return pad.getFill();
+  if (auto view = dyn_cast<ViewOp>(*op); view && view.getFill())
+    return view.getFillAttr();
   if (auto reduce = dyn_cast<ReduceOp>(*op))
     return identityOf(reduce.getCombiner(), elementTypeOf(result));
   return scalarAttr(elementTypeOf(result), 0);
+}
+
+Value createFilled(OpBuilder &builder, Location location, Value like, TypedAttr scalar) {
+  bool isFixed = extentsOf(like).areFixed();
+  auto type =
+      RankedTensorType::get(isFixed ? shapeOf(like) : ArrayRef<int64_t>(), scalar.getType());
+  Value constant = builder.create<ConstantOp>(location, DenseElementsAttr::get(type, scalar));
+  if (isFixed)
+    return constant;
+  return builder.create<BroadcastOp>(location, like.getType(), constant);
+}
+
+Value foldSizes(OpBuilder &builder, Computation op) {
+  std::optional<Extents> sizes = evaluateSizes(op);
+  if (!sizes || (isa<IndexOp>(op) && !sizes->areFixed()))
+    return {};
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  if (!sizes->areFixed())
+    return builder.create<IndexOp>(op.getLoc(), type, toAttr(*sizes, op.getContext()));
+  auto elements = llvm::map_to_vector(sizes->bounds(), [&](int64_t size) {
+    return APInt(64, size, /*isSigned=*/true).trunc(type.getElementTypeBitWidth());
+  });
+  return builder.create<ConstantOp>(op.getLoc(), DenseElementsAttr::get(type, elements));
+}
+
+bool hasSymbols(Computation op) {
+  llvm::SetVector<Index> symbols;
+  if (auto map = op->getAttrOfType<AffineMapAttr>("map"))
+    collectSymbols(map, symbols);
+  return !symbols.empty() || !extentsOf(op->getResult(0)).areFixed();
 }
 
 Value findReplacement(OpBuilder &builder, Computation op) {
@@ -60,18 +92,17 @@ Value findReplacement(OpBuilder &builder, Computation op) {
     concat.getInputsMutable().assign(
         llvm::filter_to_vector(concat.getInputs(), [](Value input) { return sizeOf(input) > 0; }));
   if (TypedAttr scalar = valueWithoutElements(op))
-    return builder.create<ConstantOp>(
-        op.getLoc(), DenseElementsAttr::get(cast<ShapedType>(result.getType()), scalar));
+    return createFilled(builder, op.getLoc(), result, scalar);
+  if (hasSymbols(op) || !llvm::all_of(op->getOperands(), isConstant))
+    return foldSizes(builder, op);
 
   int64_t stored = 0;
   size_t ops = 1;
   for (Value operand : op->getOperands()) {
-    if (!isConstant(operand))
-      return {};
     stored += literalOf(operand) ? 1 : sizeOf(operand);
     ops += expressionSize(operand);
   }
-  int64_t steps = product(op.define().reduction);
+  int64_t steps = op.define().reduction.count().bound();
   if (sizeOf(result) <= kSmallConstant && sizeOf(result) * steps <= kMaxReductionWork)
     return builder.create<ConstantOp>(op.getLoc(), evaluateConstant(result));
   // Broadcasts are not folded: they would grow the module, and cost nothing in a kernel.
@@ -99,13 +130,14 @@ WeightOp toWeight(OpBuilder &builder, ConstantOp constant) {
 } // namespace graph
 
 LogicalResult foldConstants(ModuleOp module, const CompileOptions &) {
-  func::FuncOp model = graph::getModel(module);
   IRRewriter rewriter(module.getContext());
-  for (auto op : llvm::make_early_inc_range(model.getOps<graph::Computation>()))
-    graph::foldIfConstant(rewriter, op);
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, model);
-  (void)runRegionDCE(rewriter, model->getRegions());
+  for (func::FuncOp function : graph::graphsOf(module)) {
+    for (auto op : llvm::make_early_inc_range(function.getOps<graph::Computation>()))
+      graph::foldIfConstant(rewriter, op);
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, function);
+    (void)runRegionDCE(rewriter, function->getRegions());
+  }
   return success();
 }
 

@@ -26,7 +26,7 @@ std::optional<WithConstant> matchWithConstant(Value value, Function function) {
   if (isConstant(match.tensor))
     std::swap(match.tensor, match.constant);
   if (!isConstant(match.constant) || !match.tensor.hasOneUse() ||
-      shapeOf(match.tensor) != shapeOf(value))
+      extentsOf(match.tensor) != extentsOf(value))
     return std::nullopt;
   return match;
 }
@@ -95,8 +95,11 @@ LogicalResult scaleBeforeView(MapOp op, PatternRewriter &rewriter) {
 LogicalResult foldScales(ModuleOp module, const CompileOptions &) {
   RewritePatternSet patterns(module.getContext());
   patterns.add(scaleWeights).add(moveBiasLast).add(scaleBeforeView);
-  return applyPatternsGreedily(getModel(module), std::move(patterns),
-                               GreedyRewriteConfig().setUseTopDownTraversal());
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  return success(llvm::all_of(graphsOf(module), [&](func::FuncOp function) {
+    return succeeded(
+        applyPatternsGreedily(function, frozen, GreedyRewriteConfig().setUseTopDownTraversal()));
+  }));
 }
 
 } // namespace pumice

@@ -5,9 +5,10 @@
 //
 // A group has one anchor with its epilogue, or any number of reductions over the same rows with the
 // element-wise ops between them, or neither. Softmax and the norms are groups of the second kind.
-// Views are copied into every group that reads them.
+// Views and other cheap ops are copied into every group that reads them.
 
 #include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Placement.h"
 #include "pumice/Passes.h"
 
 namespace pumice {
@@ -31,7 +32,9 @@ enum class Reach {
 
 /// The rows that a reduction collapses.
 struct Rows {
-  ArrayRef<int64_t> domain, axes, reduced;
+  Extents domain;
+  ArrayRef<int64_t> axes;
+  Extents reduced;
 
   bool operator==(const Rows &) const = default;
 };
@@ -44,24 +47,29 @@ struct Group {
   std::optional<Rows> rows;
 
   bool canReduce(const Rows &wanted) const {
-    ArrayRef<int64_t> shape = shapeOf(root->getResult(0));
+    Extents shape = extentsOf(root->getResult(0));
     return !hasAnchor &&
            (rows ? rows == wanted : shape == wanted.domain || shape == wanted.reduced);
   }
 };
 
 bool isSameShapeMap(Operation *user, Value operand) {
-  return isa<MapOp>(user) && shapeOf(user->getResult(0)) == shapeOf(operand);
+  return isa<MapOp>(user) && extentsOf(user->getResult(0)) == extentsOf(operand);
 }
 
-/// A reshape that is only returned: the output is its operand's memory.
-bool isAlias(Operation *op) {
-  return isa<ReshapeOp>(op) && llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
+/// Whether computing an element again costs less than storing it. Bytes are read as bytes.
+bool isCheap(Operation *op) {
+  auto cast = dyn_cast<MapOp>(op);
+  if (!cast || cast.getFunction() != Function::Cast)
+    return isView(op) || isa<IndexOp>(op);
+  Value input = cast.getOperand(0);
+  return input.getDefiningOp<IndexOp>() ||
+         (elementTypeOf(input).isInteger(8) && !elementTypeOf(cast).isInteger(8));
 }
 
 class Fusion {
 public:
-  Fusion(Block &body, size_t maxInputs) : maxInputs(maxInputs) {
+  Fusion(Block &body, const CompileOptions &options) : options(options) {
     // Where two anchors feed one addition, the deeper takes it, and the other can overlap with
     // earlier work. So ops are visited from the deepest to the shallowest.
     DenseMap<Operation *, int64_t> depth;
@@ -70,7 +78,7 @@ public:
       for (Value operand : op.getOperands())
         deepest = std::max(deepest, depth.lookup(operand.getDefiningOp()));
       depth[&op] = deepest + (isAnchor(&op) ? 1 : 0);
-      if (isa<Computation>(op) && !isAlias(&op)) {
+      if (isa<Computation>(op) && sizeOf(op.getResult(0)) > 0) {
         ops.push_back(&op);
         findEpilogue(&op);
         findStatistic(&op);
@@ -108,7 +116,7 @@ private:
   /// Marks reductions, and element-wise ops on their results.
   void findStatistic(Operation *op) {
     if (auto reduce = dyn_cast<ReduceOp>(op))
-      statistics[op] = {shapeOf(reduce.getInput()), reduce.getAxes(), shapeOf(reduce)};
+      statistics[op] = {extentsOf(reduce.getInput()), reduce.getAxes(), extentsOf(reduce)};
     for (Value operand : op->getOperands())
       if (isSameShapeMap(op, operand) && statistics.contains(operand.getDefiningOp()))
         statistics.try_emplace(op, statistics.lookup(operand.getDefiningOp()));
@@ -116,9 +124,8 @@ private:
 
   void place(Operation *op) {
     SmallVector<Group *> users = readers.lookup(op->getResult(0)).takeVector();
-    bool isNeededOutside = llvm::any_of(
-        op->getUsers(), [](Operation *user) { return !isa<Computation>(user) || isAlias(user); });
-    if (!isNeededOutside && (users.size() == 1 || isView(op)) &&
+    bool isNeededOutside = !llvm::all_of(op->getUsers(), llvm::IsaPred<Computation>);
+    if (!isNeededOutside && (users.size() == 1 || isCheap(op)) &&
         llvm::all_of(users, [&](Group *group) { return canJoin(*group, op); })) {
       for (Group *group : users)
         join(*group, op, group->inputs.lookup(op->getResult(0)));
@@ -127,13 +134,31 @@ private:
     join(groups.emplace_back(Group{op}), op, Reach::Aligned);
   }
 
+  /// A tensor that is larger than one binding takes several.
+  int64_t countBindings(Value tensor) const {
+    Type storage = storageType(elementTypeOf(tensor), options.precision);
+    return std::max<int64_t>(llvm::divideCeil(Layout::dense(shapeOf(tensor), storage).getByteSize(),
+                                              options.target.limits->storageBufferBytes),
+                             1);
+  }
+
+  /// Scopes are not chosen yet, so the inputs have to fit as buffers, beside the result, and as
+  /// images.
+  bool hasBindingsFor(const Group &group, Operation *op) const {
+    llvm::SmallDenseSet<Value, 16> inputs(llvm::from_range, llvm::make_first_range(group.inputs));
+    inputs.insert_range(op->getOperands());
+    int64_t count = 0;
+    for (Value input : inputs)
+      count += input == op->getResult(0) || literalOf(input) ? 0 : countBindings(input);
+    const schema::LimitsT &limits = *options.target.limits;
+    return count <= limits.sampledImages &&
+           count + countBindings(group.root->getResult(0)) <= limits.storageBuffers;
+  }
+
   bool canJoin(const Group &group, Operation *op) const {
-    auto added = llvm::count_if(op->getOperands(), [&](Value operand) {
-      return !literalOf(operand) && !group.inputs.contains(operand);
-    });
-    if (group.members.size() >= kMaxGroupOps || group.inputs.size() - 1 + added > maxInputs)
+    if (group.members.size() >= kMaxGroupOps || !hasBindingsFor(group, op))
       return false;
-    if (isView(op))
+    if (isCheap(op))
       return true;
 
     Reach reach = group.inputs.lookup(op->getResult(0));
@@ -202,7 +227,7 @@ private:
     root.replaceAllUsesWith(outlined);
   }
 
-  size_t maxInputs;
+  const CompileOptions &options;
   SmallVector<Operation *> ops;
   DenseSet<Operation *> epilogueEnds;
   DenseMap<Operation *, Rows> statistics;
@@ -213,17 +238,14 @@ private:
 } // namespace
 
 LogicalResult fuse(ModuleOp module, const CompileOptions &options) {
-  func::FuncOp model = getModel(module);
-  // Scopes are not chosen yet, so the inputs have to fit as buffers, beside the result, and as
-  // images.
-  const schema::LimitsT &limits = *options.target.limits;
-  Fusion(model.front(), std::min(limits.storageBuffers - 1, limits.sampledImages)).run();
-
-  for (ConstantOp constant : llvm::make_early_inc_range(model.getOps<ConstantOp>())) {
-    OpBuilder builder(constant);
-    if (!constant->use_empty())
-      constant.replaceAllUsesWith(toWeight(builder, constant).getResult());
-    constant.erase();
+  for (func::FuncOp function : graphsOf(module)) {
+    Fusion(function.front(), options).run();
+    for (ConstantOp constant : llvm::make_early_inc_range(function.getOps<ConstantOp>())) {
+      OpBuilder builder(constant);
+      if (!constant->use_empty())
+        constant.replaceAllUsesWith(toWeight(builder, constant).getResult());
+      constant.erase();
+    }
   }
   return success();
 }

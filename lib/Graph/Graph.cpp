@@ -11,7 +11,7 @@
 namespace pumice::graph {
 
 void GraphDialect::initialize() {
-  addAttributes<LayoutAttr>();
+  addAttributes<LayoutAttr, ExtentsAttr, SymbolAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "pumice/Graph/GraphOps.cpp.inc"
@@ -22,6 +22,12 @@ Value WeightOp::getRoot() { return getBody()->getTerminator()->getOperand(0); }
 Value GroupOp::getRoot() { return getBody()->getTerminator()->getOperand(0); }
 
 func::FuncOp getModel(ModuleOp module) { return module.lookupSymbol<func::FuncOp>("main"); }
+
+SmallVector<func::FuncOp> graphsOf(ModuleOp module) {
+  return llvm::filter_to_vector(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+    return !function.isExternal() && !function->hasAttr("kernel.launch");
+  });
+}
 
 TypedAttr literalOf(Value value) {
   auto constant = value.getDefiningOp<ConstantOp>();
@@ -45,6 +51,15 @@ SmallVector<StringRef> nodeNames(Location location) {
     return WalkResult::advance();
   });
   return names;
+}
+
+Location keptInFp32(Location location) {
+  MLIRContext *context = location.getContext();
+  return FusedLoc::get(context, {location}, TypeAttr::get(Float32Type::get(context)));
+}
+
+bool isKeptInFp32(Location location) {
+  return !!location->findInstanceOf<FusedLocWith<TypeAttr>>();
 }
 
 } // namespace pumice::graph

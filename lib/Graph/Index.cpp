@@ -1,5 +1,7 @@
 #include "pumice/Graph/Index.h"
 
+#include "pumice/Graph/Symbols.h"
+
 namespace pumice {
 namespace {
 
@@ -23,6 +25,8 @@ SmallVector<int64_t, 16> sortKey(Index index) {
     if (auto variable = dyn_cast<AffineDimExpr>(part)) {
       key.push_back(variable.getPosition());
       key[0] = std::max<int64_t>(key[0], variable.getPosition());
+    } else if (auto symbol = dyn_cast<AffineSymbolExpr>(part)) {
+      key.push_back(symbol.getPosition());
     } else if (std::optional<int64_t> value = constantOf(part)) {
       key.push_back(*value);
     }
@@ -30,8 +34,20 @@ SmallVector<int64_t, 16> sortKey(Index index) {
   return key;
 }
 
-/// constant + the sum of coefficient * atom. An atom is a variable, a quotient, a remainder or a
-/// product of variables.
+bool isOlder(Index a, Index b) { return sortKey(a) < sortKey(b); }
+
+/// Of an atom, in order.
+Coordinates factorsOf(Index atom) {
+  if (atom.getKind() != Kind::Mul)
+    return {atom};
+  Coordinates factors = factorsOf(cast<AffineBinaryOpExpr>(atom).getLHS());
+  factors.append(factorsOf(cast<AffineBinaryOpExpr>(atom).getRHS()));
+  llvm::sort(factors, isOlder);
+  return factors;
+}
+
+/// constant + the sum of coefficient * atom. An atom is a variable, a symbol, a quotient, a
+/// remainder or a product of those.
 struct Sum {
   struct Term {
     Index atom;
@@ -41,6 +57,35 @@ struct Sum {
   int64_t constant = 0;
 
   static Sum of(Index atom) { return {{{atom, 1}}}; }
+
+  static Sum ofProduct(Coordinates factors) {
+    if (factors.empty())
+      return {{}, 1};
+    llvm::sort(factors, isOlder);
+    return of(std::accumulate(factors.begin() + 1, factors.end(), factors[0], std::multiplies()));
+  }
+
+  Sum times(const Sum &other) const {
+    Sum product = Sum().add(*this, other.constant).add({other.terms}, constant);
+    for (Term a : terms)
+      for (Term b : other.terms)
+        product.add(ofProduct(factorsOf(getAffineBinaryOpExpr(Kind::Mul, a.atom, b.atom))),
+                    a.coefficient * b.coefficient);
+    return product;
+  }
+
+  /// The terms that are multiples of `divisor`, divided by it.
+  Sum multiplesOf(Term divisor) const {
+    Sum quotient;
+    Coordinates needed = factorsOf(divisor.atom);
+    for (auto [atom, coefficient] : terms) {
+      Coordinates factors = factorsOf(atom), rest;
+      std::ranges::set_difference(factors, needed, std::back_inserter(rest), isOlder);
+      if (rest.size() + needed.size() == factors.size() && coefficient % divisor.coefficient == 0)
+        quotient.add(ofProduct(rest), coefficient / divisor.coefficient);
+    }
+    return quotient;
+  }
 
   Sum &add(const Sum &other, int64_t scale = 1) {
     constant += other.constant * scale;
@@ -94,25 +139,19 @@ public:
     Sum lhs = toSum(binary.getLHS()), rhs = toSum(binary.getRHS());
     if (index.getKind() == Kind::Add)
       return recombine(lhs.add(rhs));
-    if (index.getKind() == Kind::Mul && lhs.terms.empty())
-      std::swap(lhs, rhs);
+    if (index.getKind() == Kind::Mul)
+      return lhs.times(rhs);
+    if (index.getKind() == Kind::CeilDiv)
+      lhs.add(rhs).add({{}, -1});
+    bool isRemainder = index.getKind() == Kind::Mod;
     if (!rhs.terms.empty())
-      return Sum::of(getAffineBinaryOpExpr(index.getKind(), toIndex(lhs), toIndex(rhs)));
-    switch (index.getKind()) {
-    case Kind::Mul:
-      return Sum().add(lhs, rhs.constant);
-    case Kind::Mod:
-      return remainder(lhs, rhs.constant);
-    case Kind::CeilDiv:
-      return quotient(lhs.add({{}, rhs.constant - 1}), rhs.constant);
-    default:
-      return quotient(lhs, rhs.constant);
-    }
+      return divide(lhs, rhs, isRemainder);
+    int64_t divisor = std::max<int64_t>(rhs.constant, 1);
+    return isRemainder ? remainder(lhs, divisor) : quotient(lhs, divisor);
   }
 
   Index toIndex(Sum sum) const {
-    llvm::sort(sum.terms,
-               [](Sum::Term a, Sum::Term b) { return sortKey(a.atom) < sortKey(b.atom); });
+    std::ranges::sort(sum.terms, isOlder, &Sum::Term::atom);
     Index index = space.constant(0);
     for (auto [atom, coefficient] : sum.terms)
       index = index + atom * coefficient;
@@ -196,6 +235,28 @@ private:
     return Sum::of(toIndex(rest) % divisor);
   }
 
+  /// By a divisor that varies.
+  Sum divide(Sum sum, const Sum &divisor, bool isRemainder) const {
+    // a / (4 n)  ->  a / 4 / n,  and  a % (4 n)  ->  4 (a / 4 % n) + a % 4
+    int64_t factor = divisor.constant;
+    for (Sum::Term term : divisor.terms)
+      factor = std::gcd(factor, term.coefficient);
+    if (factor > 1) {
+      Sum high = divide(quotient(sum, factor), divisor.split(factor).first, isRemainder);
+      return isRemainder ? remainder(sum, factor).add(high, factor) : high;
+    }
+    // (a n + b) / n  ->  a + b / n
+    Sum whole = sum.multiplesOf(*std::ranges::max_element(
+        divisor.terms, {}, [](Sum::Term term) { return factorsOf(term.atom).size(); }));
+    Sum rest = Sum(sum).add(whole.times(divisor), -1);
+    if (range(rest).min < 0)
+      std::tie(whole, rest) = std::pair(Sum(), sum);
+    if (range(rest).within(std::max<int64_t>(range(divisor).min, 1)))
+      return isRemainder ? rest : whole;
+    Index a = toIndex(rest), b = toIndex(divisor);
+    return isRemainder ? Sum::of(a % b) : whole.add(Sum::of(a.floorDiv(b)));
+  }
+
   /// Undoes a delinearization:
   ///   4 (a / 4) + a % 4      ->  a
   ///   4 (a / 4 % 3) + a % 4  ->  a % 12
@@ -249,6 +310,10 @@ Interval IndexSpace::range(Index index) const {
     return {*value, *value};
   if (auto variable = dyn_cast<AffineDimExpr>(index))
     return ranges[variable.getPosition()];
+  if (isa<AffineSymbolExpr>(index)) {
+    graph::SymbolAttr symbol = graph::lookUpSymbol(index);
+    return {symbol.getMin(), symbol.getMax()};
+  }
   auto binary = cast<AffineBinaryOpExpr>(index);
   Interval a = range(binary.getLHS()), b = range(binary.getRHS());
   auto corners = [&](auto apply) {
@@ -282,22 +347,29 @@ Coordinates IndexSpace::simplify(ArrayRef<Index> coordinates) const {
   return llvm::map_to_vector(coordinates, [&](Index index) { return simplify(index); });
 }
 
-Index IndexSpace::linearize(ArrayRef<Index> coordinates, ArrayRef<int64_t> shape) const {
+Index IndexSpace::linearize(ArrayRef<Index> coordinates, const Extents &shape) const {
   Index position = constant(0);
   for (auto [coordinate, extent] : llvm::zip_equal(coordinates, shape))
     position = position * extent + coordinate;
   return simplify(position);
 }
 
-Coordinates IndexSpace::delinearize(Index position, ArrayRef<int64_t> shape) const {
+Coordinates IndexSpace::delinearize(Index position, const Extents &shape) const {
   Coordinates coordinates;
   bool outermost = true;
   for (auto [axis, extent] : llvm::enumerate(shape)) {
-    Index digit = position.floorDiv(product(shape.drop_front(axis + 1)));
-    coordinates.push_back(simplify(outermost && extent > 1 ? digit : digit % extent));
+    Index digit = floorDiv(position, shape.part(axis + 1).count());
+    coordinates.push_back(simplify(outermost && extent != 1 ? digit : digit % extent));
     outermost &= extent == 1;
   }
   return coordinates;
+}
+
+bool IndexSpace::alwaysHolds(const Bound &bound) const {
+  Index index = simplify(bound.index);
+  return range(index).min >= 0 &&
+         range(bound.extent.isFixed() ? index - bound.extent : simplify(index - bound.extent)).max <
+             0;
 }
 
 Coordinates axisVariables(MLIRContext *context, int64_t count) {
@@ -314,7 +386,13 @@ Coordinates substitute(ArrayRef<Index> coordinates, Index variable, Index value)
                              [&](Index index) { return index.replace(variable, value); });
 }
 
-Bounds boundsOf(ArrayRef<Index> coordinates, ArrayRef<int64_t> shape) {
+Bounds substitute(Bounds bounds, Index variable, Index value) {
+  for (Bound &bound : bounds)
+    bound.index = bound.index.replace(variable, value);
+  return bounds;
+}
+
+Bounds boundsOf(ArrayRef<Index> coordinates, const Extents &shape) {
   Bounds bounds;
   for (auto [coordinate, extent] : llvm::zip_equal(coordinates, shape))
     bounds.push_back({coordinate, extent});
@@ -336,7 +414,22 @@ std::optional<int64_t> constantOf(Index index) {
 }
 
 int64_t evaluate(Index index, ArrayRef<int64_t> variables) {
-  return *constantOf(index.replaceDims(getAffineConstantExprs(variables, index.getContext())));
+  IndexSpace space(index.getContext());
+  return space
+      .range(replaceSymbols(index,
+                            [&](Index symbol) { return space.constant(space.range(symbol).max); })
+                 .replaceDims(getAffineConstantExprs(variables, index.getContext())))
+      .max;
+}
+
+Index replaceSymbols(Index index, function_ref<Index(Index)> replacement) {
+  if (isa<AffineSymbolExpr>(index))
+    return replacement(index);
+  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+  if (!binary)
+    return index;
+  Index lhs = replaceSymbols(binary.getLHS(), replacement);
+  return getAffineBinaryOpExpr(index.getKind(), lhs, replaceSymbols(binary.getRHS(), replacement));
 }
 
 } // namespace pumice

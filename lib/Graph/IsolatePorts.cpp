@@ -1,12 +1,13 @@
-// Inputs and outputs are dense buffers in the model's own types. This pass adds the copies that
-// keep that from slowing or breaking the kernels next to them:
+// What goes into or out of a function is a dense buffer in the model's own types. This pass adds
+// the copies that keep that from slowing or breaking the kernels next to them:
 //
-//   conv(input)      ->  conv(copy(input))           it reads each element many times
-//   return input     ->  return copy(input)          every output is a tensor of its own
-//   return narrow    ->  return reshape(flatten(narrow))
+//   conv(input)        ->  conv(copy(input))      it reads each element many times
+//   return input       ->  return copy(input)     every output is a tensor of its own
+//   return reshape(x)  ->  return x               the port's type has the shape
+//   return narrow      ->  return flatten(narrow) so one thread owns each whole word
 //
-// A reshape that is returned costs nothing. Elements narrower than a word are written flat, so that
-// one thread owns each whole word.
+// Where extents vary, a port is dense in those of the run, but other tensors are laid out for the
+// bounds. Such a port is a flat tensor, which is reshaped on the way in and out.
 
 #include "pumice/Graph/Layout.h"
 #include "pumice/Passes.h"
@@ -16,52 +17,89 @@ namespace {
 
 using namespace graph;
 
-Value copy(OpBuilder &builder, Location location, Value value) {
-  return builder.create<MapOp>(location, value.getType(), Function::Cast, value);
+Value copy(OpBuilder &builder, Value value) {
+  return builder.create<MapOp>(value.getLoc(), value.getType(), Function::Cast, value);
 }
 
-Value reshape(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
-  return builder.create<ReshapeOp>(value.getLoc(),
-                                   RankedTensorType::get(shape, elementTypeOf(value)), value);
+Type flatType(Value value) { return tensorType({extentsOf(value).count()}, elementTypeOf(value)); }
+
+/// Whether a row-major layout for the bounds leaves no gaps: only the outermost extent varies.
+bool isGapless(Value value) {
+  Extents extents = extentsOf(value);
+  const Extent *outermost = llvm::find_if(extents, [](const Extent &each) { return each != 1; });
+  return sizeOf(value) == 0 || outermost == extents.end() ||
+         extents.part(outermost - extents.begin() + 1).areFixed();
 }
 
-void copyInputOfWindows(OpBuilder &builder, BlockArgument input) {
+/// Returns what stands for the value from now on.
+Value enter(OpBuilder &builder, Value value) {
+  builder.setInsertionPointAfterValue(value);
+  if (isGapless(value))
+    return value;
+  auto shaped = builder.create<ReshapeOp>(value.getLoc(), value.getType(), value);
+  value.replaceAllUsesExcept(shaped, shaped);
+  value.setType(flatType(value));
+  return shaped;
+}
+
+void copyForWindows(OpBuilder &builder, Value input) {
   auto slidesOver = [](OpOperand &use) {
     return isa<ConvOp, PoolOp>(use.getOwner()) && use.getOperandNumber() == 0;
   };
-  if (llvm::none_of(input.getUses(), slidesOver))
-    return;
-  builder.setInsertionPointToStart(input.getOwner());
-  input.replaceUsesWithIf(copy(builder, input.getLoc(), input), slidesOver);
+  if (llvm::any_of(input.getUses(), slidesOver))
+    input.replaceUsesWithIf(copy(builder, input), slidesOver);
+}
+
+void isolateOperands(OpBuilder &builder, Operation *exit) {
+  builder.setInsertionPoint(exit);
+  DenseSet<Value> returned;
+  for (OpOperand &use : exit->getOpOperands()) {
+    Value value = use.get();
+    if (sizeOf(value) == 0)
+      continue;
+    while (auto view = value.getDefiningOp<ReshapeOp>())
+      value = view.getInput();
+    bool isComputed = value.getDefiningOp() && !isConstant(value);
+    bool isNarrow = Layout::of(value).getElementBytes() < 4 && rankOf(value) != 1;
+    bool returns = isa<func::ReturnOp>(exit);
+    if (!isGapless(value) || (isNarrow && (isComputed || returns)))
+      value = copy(builder, builder.create<ReshapeOp>(value.getLoc(), flatType(value), value));
+    else if (returns && (!isComputed || !returned.insert(value).second))
+      value = copy(builder, value);
+    use.set(value);
+  }
+}
+
+void isolate(func::FuncOp function) {
+  OpBuilder builder(function.getContext());
+  Block &body = function.front();
+  FunctionType before =
+      builder.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes());
+  for (BlockArgument input : body.getArguments())
+    copyForWindows(builder, enter(builder, input));
+  for (Operation *exit : llvm::filter_to_vector(llvm::make_pointer_range(body), isExit)) {
+    isolateOperands(builder, exit);
+    for (Value result : exit->getResults())
+      enter(builder, result);
+  }
+
+  FunctionType after =
+      builder.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes());
+  function.setType(after);
+  for (auto [number, was, is] : llvm::enumerate(before.getInputs(), after.getInputs()))
+    if (was != is)
+      function.setArgAttr(number, kPortType, TypeAttr::get(was));
+  for (auto [number, was, is] : llvm::enumerate(before.getResults(), after.getResults()))
+    if (was != is)
+      function.setResultAttr(number, kPortType, TypeAttr::get(was));
+  IRRewriter rewriter(builder);
+  (void)runRegionDCE(rewriter, function->getRegions());
 }
 
 } // namespace
 
 LogicalResult isolatePorts(ModuleOp module, const CompileOptions &) {
-  func::FuncOp model = getModel(module);
-  OpBuilder builder(module.getContext());
-  for (BlockArgument input : model.getArguments())
-    copyInputOfWindows(builder, input);
-
-  Operation *exit = model.front().getTerminator();
-  builder.setInsertionPoint(exit);
-  DenseSet<Value> written;
-  for (OpOperand &output : exit->getOpOperands()) {
-    Value value = output.get();
-    ArrayRef<int64_t> shape = shapeOf(value);
-    if (sizeOf(value) == 0)
-      continue;
-    while (auto view = value.getDefiningOp<ReshapeOp>())
-      value = view.getInput();
-    if (Layout::of(value).getElementBytes() < 4 && rankOf(value) != 1)
-      value = copy(builder, value.getLoc(), reshape(builder, value, {sizeOf(value)}));
-    else if (!isa_and_present<Computation, GroupOp, DispatchOp>(value.getDefiningOp()) ||
-             !written.insert(value).second)
-      value = copy(builder, value.getLoc(), value);
-    output.set(shapeOf(value) == shape ? value : reshape(builder, value, shape));
-  }
-  IRRewriter rewriter(builder);
-  (void)runRegionDCE(rewriter, model->getRegions());
+  llvm::for_each(graphsOf(module), isolate);
   return success();
 }
 

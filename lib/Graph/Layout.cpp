@@ -16,7 +16,9 @@ ArrayRef<StringRef> scopeNames() {
 Attribute annotationOf(Type type) {
   if (auto memref = dyn_cast<MemRefType>(type))
     return memref.getMemorySpace();
-  return cast<RankedTensorType>(type).getEncoding();
+  Attribute encoding = cast<RankedTensorType>(type).getEncoding();
+  auto varying = dyn_cast_if_present<graph::ExtentsAttr>(encoding);
+  return varying ? varying.getLayout() : encoding;
 }
 
 } // namespace
@@ -41,6 +43,8 @@ Layout Layout::of(Type type) {
   return layout;
 }
 
+bool Layout::isAssigned(Value tensor) { return !!annotationOf(tensor.getType()); }
+
 LogicalResult Layout::verify(Type type, Operation *user) {
   Attribute annotation = annotationOf(type);
   if (!annotation)
@@ -52,10 +56,10 @@ LogicalResult Layout::verify(Type type, Operation *user) {
 
   Layout layout = of(type);
   Type element = getElementTypeOrSelf(type);
-  auto isFloat = [](Type type) { return type.isF32() || type.isF16(); };
-  if (layout.storage != element && !(isFloat(element) && isFloat(layout.storage)))
-    return refuse("cannot be stored in that type: only f32 and f16 stand in for each other");
-  if (layout.isImage() && !isFloat(element))
+  bool isSampled = layout.storage.isF32() || layout.storage.isF16();
+  if (layout.storage != element && !(isa<FloatType>(element) && isSampled))
+    return refuse("cannot be stored in that type: only f32 and f16 stand in for other floats");
+  if (layout.isImage() && !isSampled)
     return refuse("cannot be an image, which holds f32 or f16");
   if (layout.isDense())
     return success();
@@ -110,7 +114,12 @@ graph::LayoutAttr Layout::toAttr() const {
 }
 
 void Layout::applyTo(Value tensor) const {
-  tensor.setType(RankedTensorType::get(shape, elementTypeOf(tensor), toAttr()));
+  Attribute encoding = cast<RankedTensorType>(tensor.getType()).getEncoding();
+  if (auto varying = dyn_cast_if_present<graph::ExtentsAttr>(encoding))
+    encoding = graph::ExtentsAttr::get(tensor.getContext(), varying.getMap(), toAttr());
+  else
+    encoding = toAttr();
+  tensor.setType(RankedTensorType::get(shape, elementTypeOf(tensor), encoding));
 }
 
 Shape Layout::getStoredShape() const {

@@ -17,8 +17,20 @@ bool allPositive(ArrayRef<int64_t> values) {
   return llvm::all_of(values, [](int64_t value) { return value > 0; });
 }
 
-bool broadcastsTo(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
-  return broadcastShapes(from, to) == Shape(to);
+bool broadcastsTo(const Extents &from, const Extents &to) {
+  return from.size() <= to.size() &&
+         llvm::all_of(llvm::zip(llvm::reverse(from), llvm::reverse(to)), [](auto pair) {
+           return std::get<0>(pair) == 1 || std::get<0>(pair) == std::get<1>(pair);
+         });
+}
+
+bool broadcastsTo(Value from, Value to) { return broadcastsTo(extentsOf(from), extentsOf(to)); }
+
+/// Whether the map leads from the result's axes to the input's.
+template <typename Op>
+bool mapsAxes(Op op) {
+  return op.getMap().getNumDims() == rankOf(op) &&
+         op.getMap().getNumResults() == rankOf(op.getInput());
 }
 
 bool haveElementType(ValueRange values, Type type) {
@@ -53,7 +65,7 @@ bool slides(Op op, ArrayRef<int64_t> window) {
 
 LogicalResult verifyExpression(Operation *op) {
   Block &body = op->getRegion(0).front();
-  bool computes = !body.empty() && isa<YieldOp>(body.back()) &&
+  bool computes = !body.empty() && isa<YieldOp>(body.back()) && body.back().getNumOperands() == 1 &&
                   llvm::all_of(body.without_terminator(), llvm::IsaPred<Computation, ConstantOp>);
   if (failed(require(op, computes, "a body of computations that ends in graph.yield")) ||
       failed(Layout::verify(op->getResult(0).getType(), op)))
@@ -70,14 +82,18 @@ LogicalResult MapOp::verify() {
   Function function = getFunction();
   if (std::ssize(getInputs()) != arityOf(function))
     return require(*this, false, Twine(arityOf(function)) + " operands");
-  if (!llvm::all_of(getInputs(),
-                    [&](Value in) { return broadcastsTo(shapeOf(in), shapeOf(*this)); }))
+  if (!llvm::all_of(getInputs(), [&](Value in) { return broadcastsTo(in, *this); }))
     return require(*this, false, "operands that broadcast to the result");
 
   Type result = elementTypeOf(*this), last = elementTypeOf(getInputs().back());
   switch (function) {
   case Function::Cast:
     return success();
+  case Function::Bitcast:
+    return require(*this,
+                   Layout::dense({}, result).getElementBytes() ==
+                       Layout::dense({}, last).getElementBytes(),
+                   "types of one width");
   case Function::Select:
     return require(*this,
                    elementTypeOf(getOperand(0)).isInteger(1) &&
@@ -96,16 +112,20 @@ LogicalResult MapOp::verify() {
   default:
     if (function >= Function::Sqrt && function <= Function::Pow)
       return requireFit(*this, isa<FloatType>(result), "floating-point operands");
+    if (function >= Function::BitAnd && isa<FloatType>(result))
+      return require(*this, false, "integers");
     return requireFit(*this, !result.isInteger(1), "numbers");
   }
 }
 
 LogicalResult ReshapeOp::verify() {
-  return requireFit(*this, sizeOf(getInput()) == sizeOf(*this), "to keep the number of elements");
+  bool varies = !extentsOf(getInput()).areFixed() || !extentsOf(*this).areFixed();
+  return requireFit(*this, varies || sizeOf(getInput()) == sizeOf(*this),
+                    "to keep the number of elements");
 }
 
 LogicalResult BroadcastOp::verify() {
-  return requireFit(*this, broadcastsTo(shapeOf(getInput()), shapeOf(*this)),
+  return requireFit(*this, broadcastsTo(getInput(), *this),
                     "an operand that broadcasts to the result");
 }
 
@@ -118,52 +138,48 @@ LogicalResult TransposeOp::verify() {
   return requireFit(*this, fit, "an order that permutes the axes");
 }
 
-LogicalResult SliceOp::verify() {
-  int64_t rank = rankOf(*this);
-  bool fit = rankOf(getInput()) == rank && std::ssize(getStarts()) == rank &&
-             std::ssize(getSteps()) == rank;
-  for (int64_t axis = 0; fit && axis < rank && sizeOf(*this) > 0; ++axis) {
-    int64_t first = getStarts()[axis], last = first + (shapeOf(*this)[axis] - 1) * getSteps()[axis];
-    fit = Interval{std::min(first, last), std::max(first, last)}.within(shapeOf(getInput())[axis]);
-  }
-  return requireFit(*this, fit, "to stay within its operand");
+LogicalResult ViewOp::verify() {
+  return requireFit(*this,
+                    mapsAxes(*this) && (!getFill() || getFill()->getType() == elementTypeOf(*this)),
+                    "a coordinate for each axis, and any fill of the element type");
 }
 
-LogicalResult PadOp::verify() {
-  return requireFit(*this,
-                    rankOf(getInput()) == rankOf(*this) &&
-                        std::ssize(getBefore()) == rankOf(*this) &&
-                        getFill().getType() == elementTypeOf(*this),
-                    "one amount for each axis, and a fill of the element type");
+LogicalResult IndexOp::verify() {
+  AffineMap map = getMap();
+  bool isList = map.getNumDims() == 0 && map.getNumResults() == sizeOf(*this);
+  bool isOne = map.getNumDims() == rankOf(*this) && map.getNumResults() == 1;
+  return require(*this, isa<IntegerType>(elementTypeOf(*this)) && (isList || isOne),
+                 "integers, and one index over its axes or one extent for each element");
 }
 
 LogicalResult ConcatOp::verify() {
-  Shape rest(shapeOf(*this));
+  Extents rest = extentsOf(*this);
   size_t axis = getAxis();
   bool fit = axis < rest.size() && !getInputs().empty();
-  int64_t total = 0;
+  Extent total = 0;
   for (Value input : getInputs()) {
     fit &= rankOf(input) == rankOf(*this);
     if (!fit)
       break;
-    rest[axis] = shapeOf(input)[axis];
-    total += rest[axis];
-    fit = shapeOf(input).equals(rest);
+    rest[axis] = extentsOf(input)[axis];
+    total = total + rest[axis];
+    fit = extentsOf(input) == rest;
   }
-  return requireFit(*this, fit && total == shapeOf(*this)[axis],
+  return requireFit(*this, fit && total == extentsOf(*this)[axis],
                     "operands that differ only along the axis");
 }
 
 LogicalResult GatherOp::verify() {
-  Shape shape(shapeOf(getInput()));
-  Type index = elementTypeOf(getIndices());
-  bool fit = getAxis() < shape.size() && (index.isInteger(32) || index.isInteger(64)) &&
-             elementTypeOf(getInput()) == elementTypeOf(*this);
-  if (fit)
-    shape.insert(shape.erase(shape.begin() + getAxis()), shapeOf(getIndices()).begin(),
-                 shapeOf(getIndices()).end());
-  return require(*this, fit && shapeOf(*this).equals(shape),
-                 "32- or 64-bit indices, whose shape replaces the axis");
+  auto isAxis = [&](int64_t axis) { return axis >= 0 && axis < rankOf(getInput()); };
+  auto holdsIndices = [&](Value indices) {
+    Type type = elementTypeOf(indices);
+    return (type.isInteger(32) || type.isInteger(64)) && broadcastsTo(indices, *this);
+  };
+  return require(*this,
+                 mapsAxes(*this) && elementTypeOf(getInput()) == elementTypeOf(*this) &&
+                     getAxes().size() == getIndices().size() && llvm::all_of(getAxes(), isAxis) &&
+                     llvm::all_of(getIndices(), holdsIndices),
+                 "for each gathered axis, 32- or 64-bit indices that broadcast to the result");
 }
 
 LogicalResult ReduceOp::verify() {
@@ -195,17 +211,17 @@ LogicalResult ConvOp::verify() {
   return requireFit(*this,
                     channels > 0 && filter[1] > 0 && channels % filter[1] == 0 &&
                         filter[0] % (channels / filter[1]) == 0 && filter[0] == shapeOf(*this)[1] &&
-                        isa<FloatType>(elementTypeOf(*this)),
-                    "floating-point channels that the filter divides into equal groups");
+                        !elementTypeOf(*this).isInteger(1),
+                    "channels of numbers that the filter divides into equal groups");
 }
 
 LogicalResult MatMulOp::verify() {
-  ArrayRef<int64_t> lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs()), result = shapeOf(*this);
-  bool fit =
-      std::min({lhs.size(), rhs.size(), result.size()}) >= 2 && lhs.back() == rhs.end()[-2] &&
-      result.take_back(2).equals({lhs.end()[-2], rhs.back()}) &&
-      broadcastsTo(lhs.drop_back(2), result.drop_back(2)) &&
-      broadcastsTo(rhs.drop_back(2), result.drop_back(2)) && !elementTypeOf(*this).isInteger(1);
+  Extents lhs = extentsOf(getLhs()), rhs = extentsOf(getRhs()), result = extentsOf(*this);
+  auto batch = [](const Extents &extents) { return extents.part(0, extents.size() - 2); };
+  bool fit = std::min({lhs.size(), rhs.size(), result.size()}) >= 2 &&
+             lhs.back() == rhs.end()[-2] && result.end()[-2] == lhs.end()[-2] &&
+             result.back() == rhs.back() && broadcastsTo(batch(lhs), batch(result)) &&
+             broadcastsTo(batch(rhs), batch(result)) && !elementTypeOf(*this).isInteger(1);
   return requireFit(*this, fit, "operands of [..., m, k] and [..., k, n] numbers");
 }
 
@@ -218,9 +234,12 @@ LogicalResult DispatchOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError() << "names " << getKernelAttr() << ", which is no kernel";
   SmallVector<Type> types(getOperandTypes());
   llvm::append_range(types, getResultTypes());
+  ArrayRef<Type> arguments = kernel.getArgumentTypes();
+  while (!arguments.empty() && kernel.getArgAttr(arguments.size() - 1, "kernel.part"))
+    arguments = arguments.drop_back();
   return require(*this,
-                 llvm::all_of(kernel.getArgumentTypes(), llvm::IsaPred<MemRefType>) &&
-                     llvm::equal(types, kernel.getArgumentTypes(), sameTensor),
+                 llvm::all_of(arguments, llvm::IsaPred<MemRefType>) &&
+                     llvm::equal(types, arguments, sameTensor),
                  "the shapes and element types of the kernel's arguments");
 }
 

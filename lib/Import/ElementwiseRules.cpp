@@ -29,7 +29,6 @@ auto folded(Function function) {
   return [=](const Node &n) { return fold(function, n); };
 }
 
-Tensor logicalNot(Tensor x) { return apply(Function::Equal, {x, 0.0}); }
 Tensor sigmoid(Tensor x) { return 1.0 / (exp(-x) + 1.0); }
 Tensor hardSigmoid(Tensor x, double slope, double offset) {
   return min(max(x * slope + offset, 0.0), 1.0);
@@ -50,7 +49,7 @@ Tensor power(const Node &n) {
   if (auto literal = cast_if_present<FloatAttr>(graph::literalOf(exponent))) {
     double value = literal.getValueAsDouble();
     if (value >= 1 && value <= kMaxMultipliedPower && value == std::floor(value))
-      return n.g.broadcast(wholePower(x, static_cast<int64_t>(value)), shapeOf(exponent));
+      return n.g.broadcast(wholePower(x, static_cast<int64_t>(value)), exponent.extents());
   }
   if (!isa<FloatType>(elementTypeOf(x)))
     unsupported("of integers, unless the exponent is a small positive constant");
@@ -58,13 +57,9 @@ Tensor power(const Node &n) {
 }
 
 Tensor castTo(const Node &n) {
-  int64_t to = n.integer("to");
-  MLIRContext *context = n.g.getContext();
-  Type type =
-      to == kFloat64 && n.isConstant(0) ? Float32Type::get(context) : elementType(context, to);
-  if (!type)
-    unsupported("to " + dataTypeName(to));
-  return n.g.cast(n[0], type);
+  if (n.integer("to") == kFloat64)
+    n.g.keepFp32();
+  return n.g.cast(n[0], n.type("to"));
 }
 
 Tensor clip(const Node &n) {
@@ -93,12 +88,10 @@ Outputs dropout(const Node &n) {
     unsupported("in training mode");
   Tensor keep = n.g.scalar(IntegerType::get(n.g.getContext(), 1), 1);
   return {n[0],
-          n.g.broadcast(n.opset < 10 ? n.g.cast(keep, elementTypeOf(n[0])) : keep, shapeOf(n[0]))};
+          n.g.broadcast(n.opset < 10 ? n.g.cast(keep, elementTypeOf(n[0])) : keep, n[0].extents())};
 }
 
-} // namespace
-
-Rules elementwiseRules() {
+const RuleTable table([]() -> Rules {
   return {
       {"Abs", direct(Function::Abs)},
       {"Add", direct(Function::Add)},
@@ -120,7 +113,6 @@ Rules elementwiseRules() {
       {"HardSigmoid",
        [](const Node &n) { return hardSigmoid(n[0], n.real("alpha", 0.2), n.real("beta", 0.5)); }},
       {"HardSwish", [](const Node &n) { return n[0] * hardSigmoid(n[0], 1.0 / 6, 0.5); }},
-      {"Identity", [](const Node &n) { return n[0]; }},
       {"LeakyRelu", [](const Node &n) { return leak(n[0], n.real("alpha", 0.01)); }},
       {"Less", direct(Function::Less)},
       {"LessOrEqual", direct(Function::LessEqual)},
@@ -146,6 +138,7 @@ Rules elementwiseRules() {
       {"Where", direct(Function::Select)},
       {"Xor", [](const Node &n) { return logicalNot(apply(Function::Equal, {n[0], n[1]})); }},
   };
-}
+});
 
+} // namespace
 } // namespace pumice::onnx

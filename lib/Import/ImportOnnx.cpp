@@ -1,102 +1,161 @@
 // graph.onnx "Relu"(%x)  ->  graph.map max %x, %zero
 //
-// Shapes are inferred on the way, and shape arithmetic folds to constants as it is built.
+// Extents are inferred on the way, and shape arithmetic folds as it is built.
 
-#include "Node.h"
+#include "Importer.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/Passes.h"
 
 namespace pumice {
+namespace onnx {
 namespace {
-
-using namespace onnx;
 
 /// Older operator sets broadcast by other rules.
 constexpr int64_t kOldestOpset = 7;
 
+SmallVector<Rules (*)(), 32> &tables() {
+  static SmallVector<Rules (*)(), 32> entered;
+  return entered;
+}
+
 const Rules &allRules() {
   static const Rules rules = [] {
     Rules all;
-    for (auto family : {elementwiseRules, shapeRules, reductionRules, productRules})
-      all.merge(family());
+    for (auto table : tables()) {
+      Rules some = table();
+      all.merge(some);
+      if (!some.empty())
+        llvm::report_fatal_error("there are two rules for " + Twine(some.begin()->first));
+    }
     return all;
   }();
   return rules;
 }
 
-class Importer {
-public:
-  Importer(MLIRContext *context, int64_t opset) : rewriter(context), opset(opset) {}
+/// What follows an unsupported op has no shapes to go by.
+bool isImported(Value value) {
+  return !isa<NoneType>(value.getType()) || isOfKind(value, kAbsent) || isOfKind(value, kSequence);
+}
 
-  LogicalResult run(func::FuncOp model) {
-    for (auto op : llvm::make_early_inc_range(model.getOps<graph::OnnxOp>())) {
-      try {
-        import(op);
-      } catch (const Refusal &refusal) {
-        if (!refusal.unsupported)
-          return emitError(op.getLoc()) << op.getKind() << ": " << refusal.message;
-        lacking[(op.getKind() + " " + refusal.message).str()].push_back(op.getLoc());
-      }
+LogicalResult markKeptNodes(func::FuncOp model, ArrayRef<std::string> names) {
+  std::set<StringRef> wanted(names.begin(), names.end()), missing = wanted;
+  model.walk([&](graph::OnnxOp op) {
+    for (StringRef name : graph::nodeNames(op.getLoc())) {
+      if (wanted.contains(name))
+        op->setLoc(graph::keptInFp32(op.getLoc()));
+      missing.erase(name);
     }
-    return lacking.empty() ? success() : reportLacking(model.getLoc());
-  }
-
-private:
-  static bool isAbsent(Operation *op) { return cast<graph::OnnxOp>(op).getKind() == kAbsent; }
-
-  void import(graph::OnnxOp op) {
-    if (isAbsent(op))
-      return;
-    auto rule = allRules().find(op.getKind());
-    if (rule == allRules().end())
-      return lacking[op.getKind().str()].push_back(op.getLoc());
-    // What follows an unsupported op has no shapes to go by.
-    for (Value input : op.getInputs())
-      if (isa<NoneType>(input.getType()) && !isAbsent(input.getDefiningOp()))
-        return;
-
-    rewriter.setInsertionPoint(op);
-    graph::Builder g(rewriter, op.getLoc());
-    Outputs outputs = rule->second(Node(op, g, opset));
-    for (OpResult rest :
-         llvm::drop_begin(op.getResults(), std::min<size_t>(outputs.size(), op.getNumResults())))
-      if (!rest.use_empty())
-        unsupported("with output " + Twine(rest.getResultNumber()));
-    for (auto [result, output] : llvm::zip(op.getResults(), outputs))
-      result.replaceAllUsesWith(output);
-    op.erase();
-  }
-
-  LogicalResult reportLacking(Location location) const {
-    InFlightDiagnostic error = emitUnsupported(location);
-    error << "the model uses operators that Pumice does not support:";
-    for (const auto &[what, nodes] : lacking) {
-      error << "\n  " << what << ": at '" << llvm::join(graph::nodeNames(nodes[0]), "") << "'";
-      if (nodes.size() > 1)
-        error << " and " << nodes.size() - 1 << " more";
-    }
-    return error << "\n  replace them, or cut the model before them; docs/operators.md lists what "
-                    "is supported";
-  }
-
-  IRRewriter rewriter;
-  int64_t opset;
-  std::map<std::string, SmallVector<Location>> lacking;
-};
+  });
+  if (missing.empty())
+    return success();
+  return emitError(model.getLoc()) << "there is no node '" << *missing.begin()
+                                   << "' to keep in fp32\n  a profile lists the nodes' names";
+}
 
 } // namespace
 
-LogicalResult importOnnx(ModuleOp module, const CompileOptions &) {
+RuleTable::RuleTable(Rules (*rules)()) noexcept { tables().push_back(rules); }
+
+bool isOfKind(Value value, StringRef kind) {
+  auto op = value.getDefiningOp<graph::OnnxOp>();
+  return op && op.getKind() == kind;
+}
+
+LogicalResult Importer::run(func::FuncOp model) {
+  for (auto op : llvm::to_vector(model.getOps<graph::OnnxOp>()))
+    if (!isRefused)
+      import(op);
+  if (isRefused)
+    return failure();
+  for (OpOperand &output : model.front().getTerminator()->getOpOperands())
+    if (isa<NoneType>(output.get().getType()) && isImported(output.get()))
+      lacking["an output that is no tensor"].push_back(output.get().getLoc());
+  return lacking.empty() ? success() : reportLacking(model.getLoc());
+}
+
+Values Importer::inlineGraph(Block &graph, ArrayRef<Value> inputs) {
+  if (inputs.size() != graph.getNumArguments())
+    refuse("its graph takes " + Twine(graph.getNumArguments()) + " inputs, not " +
+           Twine(inputs.size()));
+  IRMapping copies;
+  copies.map(graph.getArguments(), inputs);
+  SmallVector<Operation *> ops =
+      llvm::map_to_vector(graph, [&](Operation &op) { return rewriter.clone(op, copies); });
+  Operation *yield = ops.pop_back_val();
+  for (Operation *op : ops)
+    if (auto node = dyn_cast<graph::OnnxOp>(op); node && !isRefused)
+      import(node);
+  Values outputs(yield->getOperands());
+  yield->erase();
+  if (isRefused || !llvm::all_of(outputs, isImported))
+    throw Abandoned();
+  return outputs;
+}
+
+void Importer::import(graph::OnnxOp op) {
+  try {
+    apply(op);
+  } catch (const Refusal &refusal) {
+    isRefused = !refusal.unsupported;
+    if (isRefused)
+      emitError(op.getLoc()) << op.getKind() << ": " << refusal.message;
+    else
+      lacking[(op.getKind() + " " + refusal.message).str()].push_back(op.getLoc());
+  } catch (const Abandoned &) {
+    return;
+  }
+}
+
+void Importer::apply(graph::OnnxOp op) {
+  if (op.getKind() == kAbsent)
+    return;
+  auto rule = allRules().find(op.getKind());
+  if (rule == allRules().end())
+    return lacking[op.getKind().str()].push_back(op.getLoc());
+  if (!llvm::all_of(op.getInputs(), isImported))
+    return;
+
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(op);
+  graph::Builder g(rewriter, op.getLoc());
+  Outputs outputs = rule->second(Node(op, g, opset, *this));
+  outputs.resize(op.getNumResults());
+  for (auto [result, output] : llvm::zip_equal(op.getResults(), outputs))
+    if (!output && !result.use_empty())
+      unsupported("with output " + Twine(result.getResultNumber()));
+  for (auto [result, output] : llvm::zip_equal(op.getResults(), outputs))
+    if (output)
+      result.replaceAllUsesWith(output);
+  op.erase();
+}
+
+LogicalResult Importer::reportLacking(Location location) const {
+  InFlightDiagnostic error = emitUnsupported(location);
+  error << "the model uses operators that Pumice does not support:";
+  for (const auto &[what, nodes] : lacking) {
+    error << "\n  " << what << ": at '" << llvm::join(graph::nodeNames(nodes[0]), "") << "'";
+    if (nodes.size() > 1)
+      error << " and " << nodes.size() - 1 << " more";
+  }
+  return error << "\n  replace them, or cut the model before them; docs/operators.md lists what "
+                  "is supported";
+}
+
+} // namespace onnx
+
+LogicalResult importOnnx(ModuleOp module, const CompileOptions &options) {
   func::FuncOp model = graph::getModel(module);
+  if (failed(onnx::markKeptNodes(model, options.keepFp32)))
+    return failure();
   auto opset = dyn_cast_if_present<IntegerAttr>(model->removeAttr(kOnnxOpset));
   if (!opset)
     return success();
-  if (opset.getInt() < kOldestOpset)
+  if (opset.getInt() < onnx::kOldestOpset)
     return emitUnsupported(model.getLoc())
            << "the model uses ONNX operator set " << opset.getInt() << "\n  convert it to "
-           << kOldestOpset << " or later with onnx.version_converter";
+           << onnx::kOldestOpset << " or later with onnx.version_converter";
   IRRewriter rewriter(module.getContext());
-  if (failed(Importer(module.getContext(), opset.getInt()).run(model)))
+  if (failed(onnx::Importer(module.getContext(), opset.getInt()).run(model)))
     return failure();
   (void)runRegionDCE(rewriter, model->getRegions());
   model.setFunctionType(rewriter.getFunctionType(model.getArgumentTypes(),
@@ -105,7 +164,7 @@ LogicalResult importOnnx(ModuleOp module, const CompileOptions &) {
 }
 
 std::vector<std::string> supportedOnnxOps() {
-  auto names = std::views::keys(allRules());
+  auto names = std::views::keys(onnx::allRules());
   return {names.begin(), names.end()};
 }
 

@@ -1,4 +1,4 @@
-#include "Node.h"
+#include "Importer.h"
 
 #include "pumice/Graph/Constants.h"
 
@@ -7,12 +7,15 @@ namespace pumice::onnx {
 Type elementType(MLIRContext *context, int64_t dataType) {
   mlir::Builder b(context);
   return llvm::StringSwitch<Type>(dataTypeName(dataType))
-      .Case("float32", b.getF32Type())
+      .Cases("float32", "float64", b.getF32Type())
+      .Case("bfloat16", b.getBF16Type())
       .Case("float16", b.getF16Type())
       .Case("int64", b.getI64Type())
       .Case("int32", b.getI32Type())
       .Case("int16", b.getI16Type())
       .Case("int8", b.getI8Type())
+      .Case("uint64", b.getIntegerType(64, /*isSigned=*/false))
+      .Case("uint32", b.getIntegerType(32, /*isSigned=*/false))
       .Case("uint16", b.getIntegerType(16, /*isSigned=*/false))
       .Case("uint8", b.getIntegerType(8, /*isSigned=*/false))
       .Case("bool", b.getI1Type())
@@ -33,6 +36,20 @@ std::string dataTypeName(int64_t dataType) {
 void refuse(const Twine &why) { throw Refusal{why.str()}; }
 void unsupported(const Twine &what) { throw Refusal{what.str(), /*unsupported=*/true}; }
 
+int64_t fixed(const Extent &extent, const Twine &what) {
+  if (!extent.isFixed())
+    unsupported("with " + what + " that varies from run to run");
+  return extent.bound();
+}
+
+Shape fixed(const Extents &extents, const Twine &what) {
+  return llvm::map_to_vector(extents, [&](const Extent &extent) { return fixed(extent, what); });
+}
+
+bool Node::needsOutput(size_t position) const {
+  return position < outputCount() && !op->getResult(position).use_empty();
+}
+
 bool Node::hasInput(size_t position) const {
   return position < inputCount() && !isa<NoneType>(op->getOperand(position).getType());
 }
@@ -46,13 +63,13 @@ Tensor Node::operator[](size_t position) const {
 Tensor Node::input(size_t position, int64_t rank) const {
   Tensor tensor = (*this)[position];
   if (rankOf(tensor) < rank)
-    refuse("input " + Twine(position) + " has the shape " + toString(shapeOf(tensor)) +
+    refuse("input " + Twine(position) + " has the shape " + tensor.extents().str() +
            ", but needs at least " + Twine(rank) + " axes");
   return tensor;
 }
 
-SmallVector<Value> Node::inputs() const {
-  SmallVector<Value> all = {(*this)[0]};
+Values Node::inputs() const {
+  Values all = {(*this)[0]};
   while (all.size() < inputCount())
     all.push_back((*this)[all.size()]);
   return all;
@@ -70,7 +87,23 @@ Shape Node::integerInput(size_t position) const {
   auto elements = dyn_cast<DenseIntElementsAttr>(constantInput(position));
   if (!elements)
     refuse("input " + Twine(position) + " must hold integers");
-  return llvm::map_to_vector(elements, [](const APInt &value) { return value.getSExtValue(); });
+  bool isUnsigned =
+      elements.getElementType().isUnsignedInteger() || elements.getElementType().isInteger(1);
+  return llvm::map_to_vector(elements, [&](const APInt &value) {
+    return isUnsigned ? static_cast<int64_t>(value.getZExtValue()) : value.getSExtValue();
+  });
+}
+
+SmallVector<double> Node::realInput(size_t position) const {
+  if (!(*this)[position].isFloat())
+    return llvm::to_vector_of<double>(integerInput(position));
+  return llvm::map_to_vector(constantInput(position).getValues<APFloat>(),
+                             [](const APFloat &value) { return value.convertToDouble(); });
+}
+
+Extents Node::sizesInput(size_t position) const {
+  std::optional<Extents> sizes = graph::sizesOf((*this)[position]);
+  return sizes ? *sizes : Extents(integerInput(position));
 }
 
 int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) const {
@@ -91,6 +124,24 @@ StringRef Node::string(StringRef name, StringRef fallback) const {
   return value ? value.getValue() : fallback;
 }
 
+SmallVector<StringRef> Node::strings(StringRef name) const {
+  auto values = attribute<ArrayAttr>(name);
+  return values ? llvm::to_vector(values.getAsValueRange<StringAttr>()) : SmallVector<StringRef>();
+}
+
+SmallVector<double> Node::reals(StringRef name) const {
+  auto values = attribute<DenseF32ArrayAttr>(name);
+  return values ? llvm::to_vector_of<double>(values.asArrayRef()) : SmallVector<double>();
+}
+
+Type Node::type(StringRef name, Type fallback) const {
+  int64_t dataType = fallback ? integer(name, 0) : integer(name);
+  Type named = dataType == 0 ? fallback : elementType(g.getContext(), dataType);
+  if (!named)
+    unsupported("to " + dataTypeName(dataType));
+  return named;
+}
+
 std::optional<Shape> Node::integers(StringRef name) const {
   if (auto values = attribute<DenseI64ArrayAttr>(name))
     return Shape(values.asArrayRef());
@@ -99,6 +150,19 @@ std::optional<Shape> Node::integers(StringRef name) const {
 
 std::optional<Shape> Node::integers(StringRef name, size_t position) const {
   return hasInput(position) ? integerInput(position) : integers(name);
+}
+
+std::optional<Extents> Node::sizes(StringRef name, size_t position) const {
+  if (hasInput(position))
+    return sizesInput(position);
+  return integers(name);
+}
+
+Values Node::inlineGraph(StringRef name, ArrayRef<Value> inputs) const {
+  auto region = static_cast<uint64_t>(integer(name));
+  if (region >= op->getNumRegions())
+    refuse("the attribute '" + name + "' must be a graph");
+  return importer.inlineGraph(op->getRegion(region).front(), inputs);
 }
 
 int64_t normalizeAxis(int64_t axis, int64_t rank) {
@@ -119,12 +183,18 @@ Shape normalizeAxes(ArrayRef<int64_t> axes, int64_t rank) {
 
 Shape axesFrom(int64_t first, int64_t rank) { return llvm::to_vector(llvm::seq(first, rank)); }
 
-Shape withoutAxes(ArrayRef<int64_t> shape, ArrayRef<int64_t> axes) {
-  Shape rest;
-  for (auto [axis, extent] : llvm::enumerate(shape))
+Extents withoutAxes(const Extents &extents, ArrayRef<int64_t> axes) {
+  Extents rest;
+  for (auto [axis, extent] : llvm::enumerate(extents))
     if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
       rest.push_back(extent);
   return rest;
+}
+
+Tensor alongAxis(Tensor vector, int64_t axis, int64_t rank) {
+  Extents extents(rank - axis, 1);
+  extents[0] = vector.extents().count();
+  return vector.getBuilder().reshape(vector, extents);
 }
 
 } // namespace pumice::onnx

@@ -10,7 +10,7 @@ struct PaddedWindow : graph::Window {
 };
 
 PaddedWindow readWindow(const Node &n, ArrayRef<int64_t> extents) {
-  ArrayRef<int64_t> space = shapeOf(n.input(0, 3)).drop_front(2);
+  Extents space = n.input(0, 3).extents().part(2);
   size_t axes = space.size();
   Shape pads = n.integers("pads").value_or(Shape(2 * axes, 0));
   PaddedWindow window{{Shape(extents), n.integers("strides").value_or(Shape(axes, 1)),
@@ -22,23 +22,24 @@ PaddedWindow readWindow(const Node &n, ArrayRef<int64_t> extents) {
   if (!areSane(extents, axes, 1) || !areSane(window.strides, axes, 1) ||
       !areSane(window.dilations, axes, 1) || !areSane(pads, 2 * axes, 0))
     refuse("its window, strides, dilations and pads do not suit an input of the shape " +
-           toString(shapeOf(n[0])));
+           n[0].extents().str());
 
   StringRef automatic = n.string("auto_pad", "NOTSET");
   for (auto [axis, size, stride] : llvm::enumerate(space, window.strides)) {
     int64_t span = (extents[axis] - 1) * window.dilations[axis] + 1;
     int64_t before = pads[axis], after = pads[axes + axis];
     if (automatic.starts_with("SAME")) {
-      int64_t total = std::max<int64_t>((ceilDiv(size, stride) - 1) * stride + span - size, 0);
+      int64_t total =
+          fixed(max((ceilDiv(size, stride) - 1) * stride + span - size, 0), "a padding");
       before = automatic == "SAME_LOWER" ? total - total / 2 : total / 2;
       after = total - before;
     }
-    int64_t room = before + size + after - span, count = floorDiv(room, stride) + 1;
+    Extent room = before + size + after - span, count = floorDiv(room, stride) + 1;
     // Rounding up adds a window, unless that would start in the padding.
-    if (n.integer("ceil_mode", 0) != 0 && room % stride != 0 && count * stride < before + size)
-      ++count;
-    if (count < 1)
-      refuse("the window " + toString(extents) + " is larger than the input " + toString(space));
+    if (n.integer("ceil_mode", 0) != 0)
+      count = max(count, min(ceilDiv(room, stride) + 1, ceilDiv(before + size, stride)));
+    n.g.require(isLess(0, count),
+                "the window " + toString(extents) + " is larger than the input " + space.str());
     window.before.push_back(before);
     window.after.push_back(after);
     window.result.push_back(count);
@@ -50,20 +51,14 @@ PaddedWindow readPoolWindow(const Node &n) {
   return readWindow(n, n.integers("kernel_shape").value_or(Shape()));
 }
 
-/// A vector along the first of `axes` trailing axes.
-Tensor alongFirstOf(Tensor vector, int64_t axes) {
-  Shape shape(axes, 1);
-  shape[0] = sizeOf(vector);
-  return vector.getBuilder().reshape(vector, shape);
-}
-
 Tensor conv(const Node &n) {
-  ArrayRef<int64_t> input = shapeOf(n.input(0, 3)), filter = shapeOf(n.input(1, 3));
+  Extents input = n.input(0, 3).extents();
+  Shape filter = fixed(n.input(1, 3).extents(), "a filter");
   if (input[1] != filter[1] * n.integer("group", 1))
-    refuse("the input " + toString(input) + " does not have the channels that the filter " +
+    refuse("the input " + input.str() + " does not have the channels that the filter " +
            toString(filter) + " takes");
-  Tensor result = n.g.conv(n[0], n[1], readWindow(n, filter.drop_front(2)));
-  return n.hasInput(2) ? result + alongFirstOf(n[2], rankOf(result) - 1) : result;
+  Tensor result = n.g.conv(n[0], n[1], readWindow(n, ArrayRef(filter).drop_front(2)));
+  return n.hasInput(2) ? result + alongAxis(n[2], 1, result.rank()) : result;
 }
 
 Tensor averagePool(const Node &n) {
@@ -72,19 +67,20 @@ Tensor averagePool(const Node &n) {
   Tensor sums = n.g.pool(Function::Add, n[0], window);
 
   // How many elements each window covers is a product over the axes.
-  Tensor counts = n.g.integers(1);
-  for (auto [axis, size] : llvm::enumerate(shapeOf(n[0]).drop_front(2))) {
-    int64_t first = countsPadding ? -window.before[axis] : 0;
-    int64_t end = size + (countsPadding ? window.after[axis] : 0);
-    int64_t dilation = window.dilations[axis];
-    Shape covered = llvm::map_to_vector(llvm::seq(window.result[axis]), [&](int64_t position) {
-      int64_t start = position * window.strides[axis] - window.before[axis];
-      return std::min(ceilDiv(end - start, dilation), window.extents[axis]) -
-             std::max<int64_t>(ceilDiv(first - start, dilation), 0);
-    });
-    if (llvm::all_equal(covered))
-      covered.resize(1);
-    counts = counts * alongFirstOf(n.g.integers(covered), std::ssize(window.result) - axis);
+  Tensor counts = n.g.scalar(n.g.i32, 1);
+  for (auto [axis, size] : llvm::enumerate(n[0].extents().part(2))) {
+    Index start = n.g.axes(1)[0] * window.strides[axis] - window.before[axis];
+    auto termsUpTo = [&](const Extent &end) {
+      int64_t dilation = window.dilations[axis];
+      return n.g.index({window.result[axis]}, (dilation - 1 - start + end).floorDiv(dilation),
+                       n.g.i32);
+    };
+    Tensor covered = min(termsUpTo(size + (countsPadding ? window.after[axis] : 0)),
+                         static_cast<double>(window.extents[axis])) -
+                     max(termsUpTo(countsPadding ? -window.before[axis] : 0), 0.0);
+    if (graph::literalOf(covered))
+      covered = n.g.slice(covered, 0, 0, 1);
+    counts = counts * alongAxis(covered, static_cast<int64_t>(axis) + 2, sums.rank());
   }
   return sums / n.g.cast(counts, elementTypeOf(sums));
 }
@@ -93,11 +89,11 @@ Tensor averagePool(const Node &n) {
 Tensor matMul(const Node &n) {
   Tensor lhs = n.input(0, 1), rhs = n.input(1, 1);
   bool isRow = rankOf(lhs) == 1, isColumn = rankOf(rhs) == 1;
-  Tensor result = n.g.matmul(isRow ? n.g.reshape(lhs, {1, sizeOf(lhs)}) : lhs,
-                             isColumn ? n.g.reshape(rhs, {sizeOf(rhs), 1}) : rhs);
+  Tensor result = n.g.matmul(isRow ? n.g.reshape(lhs, {1, lhs.extent(0)}) : lhs,
+                             isColumn ? n.g.reshape(rhs, {rhs.extent(0), 1}) : rhs);
   int64_t rank = rankOf(result);
   return n.g.reshape(
-      result, withoutAxes(shapeOf(result), {isRow ? rank - 2 : -1, isColumn ? rank - 1 : -1}));
+      result, withoutAxes(result.extents(), {isRow ? rank - 2 : -1, isColumn ? rank - 1 : -1}));
 }
 
 Tensor gemm(const Node &n) {
@@ -113,9 +109,7 @@ Tensor gemm(const Node &n) {
   return n.hasInput(2) && n.real("beta", 1) != 0 ? result + scaled(n[2], "beta") : result;
 }
 
-} // namespace
-
-Rules productRules() {
+const RuleTable table([]() -> Rules {
   return {
       {"AveragePool", averagePool},
       {"Conv", conv},
@@ -123,6 +117,7 @@ Rules productRules() {
       {"MatMul", matMul},
       {"MaxPool", [](const Node &n) { return n.g.pool(Function::Max, n[0], readPoolWindow(n)); }},
   };
-}
+});
 
+} // namespace
 } // namespace pumice::onnx

@@ -18,10 +18,11 @@ Tensor mean(Tensor x, ArrayRef<int64_t> axes) {
   Type type = elementTypeOf(x), wide = Float32Type::get(g.getContext());
   if (!isa<FloatType>(type))
     wide = IntegerType::get(g.getContext(), 64);
-  double count = 1;
+  Extent count = 1;
   for (int64_t axis : axes)
-    count *= static_cast<double>(shapeOf(x)[axis]);
-  return g.cast(reduce<Function::Add>(g.cast(x, wide), axes) / count, type);
+    count = count * x.extent(axis);
+  return g.cast(reduce<Function::Add>(g.cast(x, wide), axes) / g.cast(g.integer(count), wide),
+                type);
 }
 
 auto overGivenAxes(Reducer reducer) {
@@ -31,7 +32,7 @@ auto overGivenAxes(Reducer reducer) {
       axes = axesFrom(0, rankOf(n[0]));
     Tensor result = reducer(n[0], axes);
     return n.integer("keepdims", 1) != 0 ? result
-                                         : n.g.reshape(result, withoutAxes(shapeOf(result), axes));
+                                         : n.g.reshape(result, withoutAxes(result.extents(), axes));
   };
 }
 
@@ -71,8 +72,8 @@ Standardized standardize(const Node &n, ArrayRef<int64_t> axes) {
 
 /// Lines a vector up with the channels of the node's first input.
 Tensor perChannel(const Node &n, Tensor vector) {
-  Shape shape(rankOf(n.input(0, 2)) - 1, 1);
-  shape[0] = shapeOf(n[0])[1];
+  Extents shape(rankOf(n.input(0, 2)) - 1, 1);
+  shape[0] = n[0].extent(1);
   return n.g.cast(n.g.reshape(vector, shape), elementTypeOf(n[0]));
 }
 
@@ -95,9 +96,7 @@ Tensor batchNorm(const Node &n) {
   return n[0] * perChannel(n, scale) + perChannel(n, inF32(n[2]) - inF32(n[3]) * scale);
 }
 
-} // namespace
-
-Rules reductionRules() {
+const RuleTable table([]() -> Rules {
   return {
       {"BatchNormalization", batchNorm},
       {"GlobalAveragePool", overSpace(mean)},
@@ -112,6 +111,7 @@ Rules reductionRules() {
       {"ReduceSum", overGivenAxes(reduce<Function::Add>)},
       {"Softmax", softmax},
   };
-}
+});
 
+} // namespace
 } // namespace pumice::onnx

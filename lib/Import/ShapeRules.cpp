@@ -1,215 +1,246 @@
 // Nodes that move elements about, and those that make constants.
 
 #include "Node.h"
+#include "pumice/Graph/Constants.h"
 
 namespace pumice::onnx {
 namespace {
 
-Shape required(std::optional<Shape> list, StringRef name) {
+template <typename List>
+List required(std::optional<List> list, StringRef name) {
   if (!list)
     refuse("'" + name + "' is missing");
   return *list;
 }
 
-void requireLength(ArrayRef<int64_t> list, size_t length, StringRef name) {
+void requireLength(const Extents &list, size_t length, StringRef name) {
   if (list.size() != length)
-    refuse("'" + name + "' is " + toString(list) + ", but needs " + Twine(length) + " entries");
+    refuse("'" + name + "' is " + list.str() + ", but needs " + Twine(length) + " entries");
 }
 
 /// Counts a negative position from the end, and clamps it.
-int64_t clampPosition(int64_t position, int64_t extent, int64_t lowest, int64_t highest) {
-  return std::max(std::min(position < 0 ? position + extent : position, highest), lowest);
+Extent clampPosition(Extent position, const Extent &extent, const Extent &lowest,
+                     const Extent &highest) {
+  // Exporters write the ends as the extremes of int64, which must not overflow.
+  position = min(max(position, -extent.bound() - 1), extent.bound());
+  return max(min(position + isLess(position, 0) * extent, highest), lowest);
 }
 
 Tensor reshape(const Node &n) {
-  Shape asked = n.integerInput(1), shape = asked;
-  for (auto [extent, old] : llvm::zip(shape, shapeOf(n[0])))
+  Extents asked = n.sizesInput(1), extents = asked, own = n[0].extents();
+  for (auto [extent, old] : llvm::zip(extents, own))
     if (extent == 0 && n.integer("allowzero", 0) == 0)
       extent = old;
-  int64_t *open = llvm::find(shape, -1);
-  if (open != shape.end())
+  Extent *open = llvm::find(extents, Extent(-1));
+  if (open != extents.end())
     *open = 1;
-  graph::checkShape(shape);
-  if (open != shape.end())
-    *open = sizeOf(n[0]) / std::max<int64_t>(product(shape), 1);
-  if (product(shape) != sizeOf(n[0]))
-    refuse("cannot give " + toString(shapeOf(n[0])) + " the shape " + toString(asked));
-  return n.g.reshape(n[0], shape);
+  graph::checkExtents(extents);
+  if (open != extents.end())
+    *open = floorDiv(own.count(), extents.count());
+  n.g.require(isEqual(own.count(), extents.count()),
+              "cannot give " + own.str() + " the shape " + asked.str());
+  return n.g.reshape(n[0], extents);
 }
 
 Tensor flatten(const Node &n) {
-  ArrayRef<int64_t> shape = shapeOf(n[0]);
+  Extents extents = n[0].extents();
   int64_t axis = n.integer("axis", 1);
-  if (axis != rankOf(n[0]))
-    axis = normalizeAxis(axis, rankOf(n[0]));
-  return n.g.reshape(n[0], {product(shape.take_front(axis)), product(shape.drop_front(axis))});
+  if (axis != n[0].rank())
+    axis = normalizeAxis(axis, n[0].rank());
+  return n.g.reshape(n[0], {extents.part(0, axis).count(), extents.part(axis).count()});
 }
 
 Tensor squeeze(const Node &n) {
-  Shape shape(shapeOf(n[0]));
+  Extents extents = n[0].extents();
   if (std::optional<Shape> axes = n.integers("axes", 1))
-    shape = withoutAxes(shape, normalizeAxes(*axes, rankOf(n[0])));
+    extents = withoutAxes(extents, normalizeAxes(*axes, n[0].rank()));
   else
-    llvm::erase(shape, 1);
-  return n.g.reshape(n[0], shape);
+    llvm::erase_if(extents,
+                   [](const Extent &extent) { return fixed(isEqual(extent, 1), "a rank") == 1; });
+  return n.g.reshape(n[0], extents);
 }
 
 Tensor unsqueeze(const Node &n) {
-  Shape shape(shapeOf(n[0])), axes = required(n.integers("axes", 1), "axes");
-  axes = normalizeAxes(axes, std::ssize(shape) + std::ssize(axes));
+  Extents extents = n[0].extents();
+  Shape axes = required(n.integers("axes", 1), "axes");
+  axes = normalizeAxes(axes, std::ssize(extents) + std::ssize(axes));
   llvm::sort(axes);
   for (int64_t axis : axes)
-    shape.insert(shape.begin() + axis, 1);
-  return n.g.reshape(n[0], shape);
+    extents.insert(extents.begin() + axis, 1);
+  return n.g.reshape(n[0], extents);
 }
 
 Tensor transpose(const Node &n) {
-  int64_t rank = rankOf(n[0]);
+  int64_t rank = n[0].rank();
   Shape order = n.integers("perm").value_or(llvm::to_vector(llvm::reverse(llvm::seq(rank))));
   requireLength(order, rank, "perm");
   return n.g.transpose(n[0], normalizeAxes(order, rank));
 }
 
+/// Positions that only the device knows are read back.
+Extents slicePositions(const Node &n, StringRef name, size_t position) {
+  if (!n.hasInput(position) || n.isConstant(position) || graph::sizesOf(n[position]))
+    return required(n.sizes(name, position), name);
+  Tensor list = n.input(position, 1);
+  int64_t longest = *llvm::max_element(n.input(0, 1).extents().bounds());
+  Extents positions;
+  for (int64_t each : llvm::seq(fixed(list.extent(0), "a number of axes")))
+    positions.push_back(n.g.readSize(n.g.slice(list, 0, each, 1), {-longest - 1, longest}));
+  return positions;
+}
+
 Tensor slice(const Node &n) {
-  Shape firsts = required(n.integers("starts", 1), "starts");
-  Shape ends = required(n.integers("ends", 2), "ends");
+  Extents firsts = slicePositions(n, "starts", 1), ends = slicePositions(n, "ends", 2);
   Shape axes = n.integers("axes", 3).value_or(axesFrom(0, std::ssize(firsts)));
   Shape strides = n.integers("steps", 4).value_or(Shape(firsts.size(), 1));
-  for (auto [list, name] : {std::pair(&ends, "ends"), {&axes, "axes"}, {&strides, "steps"}})
-    requireLength(*list, firsts.size(), name);
+  requireLength(ends, firsts.size(), "ends");
+  requireLength(axes, firsts.size(), "axes");
+  requireLength(strides, firsts.size(), "steps");
 
-  Shape shape(shapeOf(n[0])), starts(shape.size(), 0), steps(shape.size(), 1);
+  Extents extents = n[0].extents();
+  Coordinates coordinates = n.g.axes(n[0].rank());
   for (auto [axis, first, end, stride] :
-       llvm::zip(normalizeAxes(axes, rankOf(n[0])), firsts, ends, strides)) {
-    int64_t extent = shape[axis], last = stride > 0 ? extent : extent - 1;
+       llvm::zip(normalizeAxes(axes, n[0].rank()), firsts, ends, strides)) {
+    Extent extent = extents[axis], last = stride > 0 ? extent : extent - 1;
     if (stride == 0)
       refuse("a step is 0");
     if (extent == 0)
       continue;
-    starts[axis] = clampPosition(first, extent, 0, last);
-    steps[axis] = std::clamp(stride, -extent, extent);
-    int64_t length = clampPosition(end, extent, stride > 0 ? 0 : -1, last) - starts[axis];
-    shape[axis] = std::max<int64_t>(ceilDiv(length, steps[axis]), 0);
+    int64_t step = std::clamp(stride, -extent.bound(), extent.bound());
+    Extent start = clampPosition(first, extent, 0, last);
+    Extent span = clampPosition(end, extent, stride > 0 ? 0 : -1, last) - start;
+    // The least of these changes no value, but keeps the bound from growing.
+    extents[axis] = min(max(ceilDiv(step > 0 ? span : -span, std::abs(step)), 0), extent);
+    coordinates[axis] = coordinates[axis] * step + start;
   }
-  return n.g.slice(n[0], starts, steps, shape);
+  return n.g.view(n[0], extents, coordinates);
 }
 
 Outputs split(const Node &n) {
-  Shape shape(shapeOf(n[0])), starts(shape.size(), 0);
-  int64_t axis = normalizeAxis(n.integer("axis", 0), rankOf(n[0])), total = shape[axis];
+  int64_t axis = normalizeAxis(n.integer("axis", 0), n[0].rank());
+  Extent total = n[0].extent(axis), start = 0;
   auto count = static_cast<int64_t>(n.outputCount());
-  Shape sizes = n.integers("split", 1).value_or(Shape());
+  Extents sizes = n.sizes("split", 1).value_or(Extents());
   if (sizes.empty())
     for (int64_t part : llvm::seq(count))
-      sizes.push_back(
-          std::clamp<int64_t>(total - part * ceilDiv(total, count), 0, ceilDiv(total, count)));
+      sizes.push_back(min(max(total - part * ceilDiv(total, count), 0), ceilDiv(total, count)));
   requireLength(sizes, count, "split");
+  for (const Extent &size : sizes)
+    graph::checkExtents({size});
+  n.g.require(isEqual(std::reduce(sizes.begin(), sizes.end()), total),
+              "the parts " + sizes.str() + " do not add up to " + total.str());
 
   Outputs parts;
-  for (int64_t size : sizes) {
-    shape[axis] = size;
-    graph::checkShape(shape);
-    if (starts[axis] + size > total)
-      break;
-    parts.push_back(n.g.slice(n[0], starts, Shape(shape.size(), 1), shape));
-    starts[axis] += size;
+  for (const Extent &size : sizes) {
+    parts.push_back(n.g.slice(n[0], axis, start, size));
+    start = start + size;
   }
-  if (parts.size() != sizes.size() || starts[axis] != total)
-    refuse("the parts " + toString(sizes) + " do not add up to " + Twine(total));
   return parts;
 }
 
 Tensor pad(const Node &n) {
   if (StringRef mode = n.string("mode", "constant"); mode != "constant")
     unsupported("in the mode '" + mode + "'");
-  int64_t rank = rankOf(n[0]);
+  int64_t rank = n[0].rank();
   Shape axes = normalizeAxes(n.integers("axes", 3).value_or(axesFrom(0, rank)), rank);
-  Shape amounts = required(n.integers("pads", 1), "pads"), before(rank, 0), after(rank, 0);
+  Extents amounts = required(n.sizes("pads", 1), "pads"), before(rank), after(rank);
   requireLength(amounts, 2 * axes.size(), "pads");
   for (auto [position, axis] : llvm::enumerate(axes)) {
     before[axis] = amounts[position];
     after[axis] = amounts[position + axes.size()];
   }
-  TypedAttr fill = graph::scalarAttr(elementTypeOf(n[0]), n.real("value", 0));
-  if (n.hasInput(2) && sizeOf(n[2]) > 0)
+  TypedAttr fill = graph::scalarAttr(n[0].element(), n.real("value", 0));
+  if (n.hasInput(2) && n[2].extents().count() != 0)
     fill = cast<TypedAttr>(n.constantInput(2).getValues<Attribute>()[0]);
   return n.g.pad(n[0], before, after, fill);
 }
 
 Tensor shape(const Node &n) {
-  int64_t rank = rankOf(n[0]);
-  int64_t start = clampPosition(n.integer("start", 0), rank, 0, rank);
-  int64_t end = clampPosition(n.integer("end", rank), rank, start, rank);
-  return n.g.integers(shapeOf(n[0]).slice(start, end - start));
+  int64_t rank = n[0].rank();
+  int64_t start = clampPosition(n.integer("start", 0), rank, 0, rank).bound();
+  int64_t end = clampPosition(n.integer("end", rank), rank, start, rank).bound();
+  return n.g.integers(n[0].extents().part(start, end));
 }
 
 Tensor constant(const Node &n) {
-  Type f32 = Float32Type::get(n.g.getContext());
   if (auto value = n.attribute<ElementsAttr>("value"))
     return n.g.constant(value);
   if (n.attribute<IntegerAttr>("value_int"))
-    return n.g.reshape(n.g.integers(n.integer("value_int")), {});
+    return n.g.integer(n.integer("value_int"));
   if (std::optional<Shape> values = n.integers("value_ints"))
     return n.g.integers(*values);
   if (n.attribute<FloatAttr>("value_float"))
-    return n.g.scalar(f32, n.real("value_float", 0));
+    return n.g.scalar(n.g.f32, n.real("value_float", 0));
   if (auto values = n.attribute<DenseF32ArrayAttr>("value_floats"))
-    return n.g.constant(
-        DenseElementsAttr::get(RankedTensorType::get({values.size()}, f32), values.asArrayRef()));
-  unsupported("of strings or of a sparse tensor");
+    return n.g.constant(DenseElementsAttr::get(RankedTensorType::get({values.size()}, n.g.f32),
+                                               values.asArrayRef()));
+  unsupported("of strings");
 }
 
 Tensor constantOfShape(const Node &n) {
   auto value = n.attribute<ElementsAttr>("value");
-  Tensor scalar = value ? n.g.reshape(n.g.constant(value), {})
-                        : n.g.scalar(Float32Type::get(n.g.getContext()), 0);
-  return n.g.broadcast(scalar, n.integerInput(0));
+  Tensor scalar = value ? n.g.reshape(n.g.constant(value), {}) : n.g.scalar(n.g.f32, 0);
+  return n.g.broadcast(scalar, n.sizesInput(0));
+}
+
+/// An input of Range, unless it is a float with a fraction. A size may have been cast to a float.
+std::optional<Extent> wholeNumber(const Node &n, size_t position) {
+  if (n[position].extents().count() != 1)
+    refuse("input " + Twine(position) + " must be a scalar");
+  if (!n[position].isFloat())
+    return n.sizesInput(position)[0];
+  auto cast = n[position].getDefiningOp<graph::MapOp>();
+  if (cast && cast.getFunction() == Function::Cast)
+    if (std::optional<Extents> sizes = graph::sizesOf(cast.getOperand(0)))
+      return sizes->front();
+  double real = n.realInput(position)[0];
+  bool isWhole = real == std::floor(real) && std::abs(real) <= graph::kMaxElements;
+  return isWhole ? std::optional<Extent>(static_cast<int64_t>(real)) : std::nullopt;
 }
 
 Tensor range(const Node &n) {
-  auto number = [&](size_t position) {
-    if (sizeOf(n[position]) != 1)
-      refuse("input " + Twine(position) + " must be a scalar");
-    auto value = n.constantInput(position).getSplatValue<Attribute>();
-    auto real = dyn_cast<FloatAttr>(value);
-    return real ? real.getValueAsDouble() : static_cast<long double>(n.integerInput(position)[0]);
-  };
-  long double count = std::ceil((number(1) - number(0)) / number(2));
-  if (!(count <= graph::kMaxElements))
-    refuse("it has no end, or too many elements");
-  Tensor steps = n.g.integers(axesFrom(0, static_cast<int64_t>(std::max(count, 0.0L))));
-  return n.g.cast(steps, elementTypeOf(n[0])) * n[2] + n[0];
+  std::optional<Extent> start = wholeNumber(n, 0), end = wholeNumber(n, 1),
+                        step = wholeNumber(n, 2);
+  Extent count;
+  if (start && end && step && step != Extent(0)) {
+    int64_t sign = step->bound() < 0 ? -1 : 1;
+    count = ceilDiv((*end - *start) * sign, *step * sign);
+  } else {
+    double real = std::ceil((n.realInput(1)[0] - n.realInput(0)[0]) / n.realInput(2)[0]);
+    if (!(real <= graph::kMaxElements))
+      refuse("it has no end, or too many elements");
+    count = static_cast<int64_t>(std::max(real, 0.0));
+  }
+  Tensor steps = n.g.cast(n.g.iota(max(count, 0), n.g.i32), n[0].element());
+  return start == Extent(0) && step == Extent(1) ? steps : steps * n[2] + n[0];
 }
 
-} // namespace
-
-Rules shapeRules() {
+const RuleTable table([]() -> Rules {
   return {
       {"Concat",
        [](const Node &n) {
-         for (size_t position : llvm::seq(n.inputCount()))
-           n.input(position, rankOf(n[0]));
-         return n.g.concat(n.inputs(), normalizeAxis(n.integer("axis"), rankOf(n[0])));
+         return n.g.concat(n.inputs(), normalizeAxis(n.integer("axis"), n[0].rank()));
        }},
       {"Constant", constant},
       {"ConstantOfShape", constantOfShape},
-      {"Expand", [](const Node &n) { return n.g.broadcast(n[0], n.integerInput(1)); }},
+      {"Expand", [](const Node &n) { return n.g.broadcast(n[0], n.sizesInput(1)); }},
       {"Flatten", flatten},
       {"Gather",
        [](const Node &n) {
-         return n.g.gather(n[0], n[1], normalizeAxis(n.integer("axis", 0), rankOf(n[0])));
+         return n.g.take(n[0], n[1], normalizeAxis(n.integer("axis", 0), n[0].rank()));
        }},
       {"Pad", pad},
       {"Range", range},
       {"Reshape", reshape},
       {"Shape", shape},
-      {"Size", [](const Node &n) { return n.g.reshape(n.g.integers(sizeOf(n[0])), {}); }},
+      {"Size", [](const Node &n) { return n.g.integer(n[0].extents().count()); }},
       {"Slice", slice},
       {"Split", split},
       {"Squeeze", squeeze},
       {"Transpose", transpose},
       {"Unsqueeze", unsqueeze},
   };
-}
+});
 
+} // namespace
 } // namespace pumice::onnx

@@ -1,5 +1,7 @@
 #include "pumice/Kernel/Builder.h"
 
+#include "pumice/Graph/Symbols.h"
+
 namespace pumice::kernel {
 
 Interval Builder::rangeOf(Value value) const {
@@ -12,6 +14,8 @@ Interval Builder::rangeOf(Value value) const {
   }
   if (!value.getDefiningOp())
     return unknown;
+  if (auto size = value.getDefiningOp<SizeOp>())
+    return {size.getMinAttr().getInt(), size.getMaxAttr().getInt()};
   LaunchAttr launch = launchOf(kernel);
   auto below = [](int64_t extent) { return Interval{0, extent - 1}; };
   int64_t threads = launch.getThreads(), subgroupSize = launch.getSubgroupSize();
@@ -38,6 +42,17 @@ Index Builder::variable(Value value) {
   return known;
 }
 
+Index Builder::variableFor(Index symbol) {
+  if (!sizes.contains(symbol)) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(&kernel.front());
+    auto [min, max] = space.range(symbol);
+    int64_t number = llvm::find(symbols, symbol) - symbols.begin();
+    sizes[symbol] = variable(create<SizeOp>(builder.getIndexType(), number, min, max));
+  }
+  return sizes.at(symbol);
+}
+
 Index Builder::placeholder(int64_t extent) {
   values.emplace_back();
   return space.addVariable({0, extent - 1});
@@ -60,6 +75,16 @@ Index Builder::clamp(Val index, int64_t extent) {
   return variable(binary<arith::MinUIOp>(index, static_cast<double>(extent - 1)));
 }
 
+Coordinates Builder::delinearize(Index position, const Extents &extents) {
+  if (extents.areFixed())
+    return space.delinearize(clamp(position, extents.count().bound()), extents);
+  Coordinates coordinates = space.delinearize(position, extents);
+  for (auto [coordinate, extent] : llvm::zip_equal(coordinates, extents))
+    coordinate = extent.isFixed() ? clamp(coordinate, extent.bound())
+                                  : clamp(emit(coordinate), extent.bound());
+  return coordinates;
+}
+
 Coordinates Builder::atLane(ArrayRef<Index> coordinates, int64_t position) {
   return space.simplify(substitute(coordinates, lane(), space.constant(position)));
 }
@@ -69,6 +94,8 @@ Val Builder::emit(Index index) { return emitSimplified(space.simplify(index)); }
 Val Builder::emitSimplified(Index index) {
   if (std::optional<int64_t> value = constantOf(index))
     return constant(builder.getIndexType(), static_cast<double>(*value));
+  if (isa<AffineSymbolExpr>(index))
+    index = variableFor(index);
   if (auto variable = dyn_cast<AffineDimExpr>(index))
     return wrap(values[variable.getPosition()]);
   auto operation = cast<AffineBinaryOpExpr>(index);
@@ -77,6 +104,8 @@ Val Builder::emitSimplified(Index index) {
     return a + b;
   if (index.getKind() == AffineExprKind::Mul)
     return a * b;
+  if (space.range(operation.getRHS()).min < 1)
+    b = max(b, 1);
   // Unsigned division rounds down, once whole divisors have lifted the dividend to 0 or above.
   int64_t divisor = std::max<int64_t>(space.range(operation.getRHS()).min, 1);
   auto lift = static_cast<double>(
@@ -87,21 +116,21 @@ Val Builder::emitSimplified(Index index) {
   return binary<arith::DivUIOp>(lifted, b) - lift;
 }
 
-bool Builder::isUniform(Bound bound, Index variable) const {
-  return !dependsOn(space.simplify(bound.index.floorDiv(bound.extent)), variable);
+bool Builder::isUniform(const Bound &bound, Index variable) const {
+  return !dependsOn(space.simplify(floorDiv(bound.index, bound.extent)), variable);
 }
 
-Val Builder::holds(Bound bound) {
-  Index index = space.simplify(bound.index);
-  if (space.range(index).within(bound.extent))
+Val Builder::holds(const Bound &bound) {
+  if (space.alwaysHolds(bound))
     return constant(i1, 1);
-  return lessUnsigned(emit(index), static_cast<double>(bound.extent));
+  Val index = emit(bound.index);
+  return lessUnsigned(index, emit(bound.extent));
 }
 
 Val Builder::mask(ArrayRef<Bound> bounds) {
   Val all;
-  for (Bound bound : bounds) {
-    if (space.range(space.simplify(bound.index)).within(bound.extent))
+  for (const Bound &bound : bounds) {
+    if (space.alwaysHolds(bound))
       continue;
     auto inLane = [&](int64_t position) {
       return holds({atLane(bound.index, position)[0], bound.extent});
@@ -112,25 +141,42 @@ Val Builder::mask(ArrayRef<Bound> bounds) {
   return all;
 }
 
-void Builder::launch(int64_t threads, int64_t groups, int64_t subgroupSize, int64_t maxGroups,
+void Builder::launch(int64_t threads, const Extent &groups, int64_t subgroupSize, int64_t maxGroups,
                      function_ref<void(Index group)> body) {
-  int64_t height = ceilDiv(groups, maxGroups), width = ceilDiv(groups, height);
+  MLIRContext *context = builder.getContext();
+  int64_t most = groups.bound(), height = ceilDiv(most, maxGroups), width = ceilDiv(most, height);
+  AffineMapAttr needed;
+  if (!groups.isFixed()) {
+    auto numbered = [&](Index symbol) {
+      return getAffineSymbolExpr(llvm::find(symbols, symbol) - symbols.begin(), context);
+    };
+    needed = AffineMapAttr::get(
+        graph::toMap(0, replaceSymbols(groups.toIndex(context), numbered), context));
+  }
   kernel->setAttr(kLaunch,
-                  LaunchAttr::get(builder.getContext(), threads,
-                                  builder.getDenseI64ArrayAttr({width, height}), subgroupSize));
+                  LaunchAttr::get(context, threads, builder.getDenseI64ArrayAttr({width, height}),
+                                  subgroupSize, needed));
   auto id = [&](int64_t axis) { return variable(create<GroupIdOp>(builder.getIndexType(), axis)); };
   Index row = height > 1 ? id(1) : space.constant(0);
   Index group = row * width + id(0);
-  when(mask({{group, groups}}), [&] { body(clamp(group, groups)); });
+  when(mask({{group, groups}}), [&] { body(clamp(group, most)); });
 }
 
-Vals Builder::loop(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index, Vals)> body) {
-  if (count <= 1)
-    return unroll(count, values, body);
+Vals Builder::loop(const Extent &count, ArrayRef<Val> values,
+                   function_ref<Vals(Index, Vals)> body) {
+  return loop(count.toIndex(space.getContext()), count.bound(), values, body);
+}
+
+Vals Builder::loop(Index count, int64_t most, ArrayRef<Val> values,
+                   function_ref<Vals(Index, Vals)> body) {
+  std::optional<int64_t> fixed = constantOf(space.simplify(count));
+  if (most < 1 || (fixed && fixed <= 1))
+    return unroll(std::clamp<int64_t>(fixed.value_or(0), 0, 1), values, body);
   auto wrapAll = [&](ValueRange all) {
     return llvm::map_to_vector(all, [&](Value value) { return wrap(value); });
   };
-  Val first = emit(space.constant(0)), end = emit(space.constant(count));
+  // The clamp gives the step its range.
+  Val first = emit(space.constant(0)), end = emit(fixed ? count : clamp(emit(count), most + 1));
   auto op = create<scf::ForOp>(first, end, emit(space.constant(1)), SmallVector<Value>(values),
                                [](OpBuilder &, Location, Value, ValueRange) {});
   OpBuilder::InsertionGuard guard(builder);
@@ -156,8 +202,10 @@ void Builder::when(Val condition, function_ref<void()> body) {
   body();
 }
 
-std::pair<AffineMap, SmallVector<Value>> Builder::toMap(ArrayRef<Index> coordinates) const {
+std::pair<AffineMap, SmallVector<Value>> Builder::toMap(ArrayRef<Index> coordinates) {
   Coordinates simplified = space.simplify(coordinates);
+  for (Index &coordinate : simplified)
+    coordinate = replaceSymbols(coordinate, [&](Index symbol) { return variableFor(symbol); });
   Coordinates renumbered(values.size(), space.constant(0));
   SmallVector<Value> used;
   for (auto [variable, value, replacement] :

@@ -1,5 +1,7 @@
 #include "pumice/Kernel/Kernel.h"
 
+#include "schema/Sizes.h"
+
 namespace pumice::kernel {
 namespace {
 
@@ -42,12 +44,21 @@ void KernelDialect::initialize() {
 Type arithmeticType(Type logical) {
   if (isa<FloatType>(logical))
     return Float32Type::get(logical.getContext());
-  return logical.isInteger(1) || logical.isInteger(64) ? logical
-                                                       : IntegerType::get(logical.getContext(), 32);
+  return logical.isInteger(1)
+             ? logical
+             : IntegerType::get(logical.getContext(), logical.isInteger(64) ? 64 : 32);
 }
 
 bool isWritten(Value argument) {
   return llvm::any_of(argument.getUsers(), llvm::IsaPred<StoreOp, BufferStoreOp, TextureStoreOp>);
+}
+
+int64_t countSizeRecords(func::FuncOp kernel) {
+  int64_t records = 0;
+  kernel.walk([&](SizeOp size) {
+    records = std::max<int64_t>(records, size.getNumber() / schema::kMaxRank + 1);
+  });
+  return records;
 }
 
 SmallVector<func::FuncOp> kernelsOf(ModuleOp module) {

@@ -17,10 +17,10 @@ using namespace kernel;
 /// The nearest f16, except that a finite value stays finite. Drivers may truncate what they
 /// convert, which over a deep network shrinks the result by more than a percent.
 Val roundToHalf(Val x) {
-  constexpr double kLargest = 65504;
   constexpr int kDroppedBits = 13;
   ValBuilder &k = x.getBuilder();
-  Val bits = min(max(x, -kLargest), kLargest).convert<arith::BitcastOp>(k.i32);
+  Val bits =
+      min(max(x, -graph::kLargestHalf), graph::kLargestHalf).convert<arith::BitcastOp>(k.i32);
   Val rounded = (bits + (1 << (kDroppedBits - 1))) & -(1 << kDroppedBits);
   return select(less(abs(x), HUGE_VAL), rounded.convert<arith::BitcastOp>(k.f32), x);
 }
@@ -44,7 +44,7 @@ public:
     if (!layout.isImage() && bits == 32)
       return k.read(tensor,
                     k.clamp(layout.offsetOf(k.space, coordinates), layout.getTexelCount() * kLanes),
-                    storage);
+                    arithmeticType(storage));
     Val texel = loadTexel(address.texel);
     return k.make<vector::ExtractOp>(texel, OpFoldResult(k.emit(address.lane)));
   }
@@ -104,7 +104,7 @@ private:
     }
     Index position = k.clamp(texel[0], layout.getTexelCount());
     if (bits == 32)
-      return k.read(tensor, position, VectorType::get(kLanes, storage));
+      return k.read(tensor, position, VectorType::get(kLanes, arithmeticType(storage)));
     if (bits == 64)
       return k.vector(kLanes, [&](int64_t lane) {
         Val pair = k.read(tensor, position * kLanes + lane, words(2));
@@ -116,6 +116,8 @@ private:
       return unpackHalves({raw[0], raw[1]});
     Val fields =
         k.vector(kLanes, [&](int lane) { return raw[lane * bits / 32] >> lane * bits % 32; });
+    if (storage.isBF16())
+      return (fields << 16).convert<arith::BitcastOp>(k.f32);
     return storage.isInteger(1) ? notEqual(fields & 0xff, 0) : wrapTo(storage, fields);
   }
 
@@ -141,6 +143,8 @@ private:
   Val packNarrow(Val value) {
     if (storage.isF16())
       return k.vector(packHalves(value));
+    if (storage.isBF16())
+      value = roundToBfloat(value).convert<arith::BitcastOp>(k.i32) >> 16;
     Val fields =
         storage.isInteger(1) ? value.convert<arith::ExtUIOp>(k.i32) : value & ((1 << bits) - 1);
     Vals packed(bits / 8, k.constant(k.i32, 0));

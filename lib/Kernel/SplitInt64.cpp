@@ -62,30 +62,53 @@ Val compare(arith::CmpIPredicate predicate, Wide a, Wide b) {
   return select(equal(a.high, b.high), lows, highs);
 }
 
-/// Long division of the magnitudes, a bit at a time.
-Wide divide(kernel::Builder &k, Wide a, Wide b) {
-  Wide dividend = abs(a), divisor = abs(b);
-  Val zero = zeroLike(a.low);
+/// Long division, a bit at a time.
+Wide divideUnsigned(kernel::Builder &k, Wide dividend, Wide divisor) {
+  Val zero = zeroLike(dividend.low);
   auto shiftIn = [](Wide x, Val bit) {
     return Wide{x.low << 1 | bit, x.high << 1 | shiftUnsigned(x.low, 31)};
   };
   // The quotient's bits take the place of the dividend's.
   Vals result = k.loop(64, {dividend.low, dividend.high, zero, zero}, [&](Index, Vals state) {
     Wide rest = shiftIn({state[2], state[3]}, shiftUnsigned(state[1], 31));
-    Val fits = compare(arith::CmpIPredicate::uge, rest, divisor);
+    // A bit that was shifted out of the rest makes it larger than any divisor.
+    Val fits = compare(arith::CmpIPredicate::uge, rest, divisor) | less(state[3], 0);
     Wide digits = shiftIn({state[0], state[1]}, asBit(fits));
     rest = select(fits, rest - divisor, rest);
     return Vals{digits.low, digits.high, rest.low, rest.high};
   });
-  return negateIf(isNegative(a) ^ isNegative(b), {result[0], result[1]});
+  return {result[0], result[1]};
+}
+
+Wide divide(kernel::Builder &k, Wide a, Wide b) {
+  return negateIf(isNegative(a) ^ isNegative(b), divideUnsigned(k, abs(a), abs(b)));
+}
+
+// The amounts are below 64. The bits that cross between the words go in two steps, as a shift by 32
+// is undefined.
+Wide shiftLeft(Wide a, Val amount) {
+  Val within = amount & 31, low = binary<arith::ShLIOp>(a.low, within);
+  Val crossing = binary<arith::ShRUIOp>(shiftUnsigned(a.low, 1), 31 - within);
+  return select(less(amount, 32), Wide{low, binary<arith::ShLIOp>(a.high, within) | crossing},
+                Wide{zeroLike(low), low});
+}
+
+template <typename Op>
+Wide shiftRight(Wide a, Val amount) {
+  Val within = amount & 31, high = binary<Op>(a.high, within);
+  Val crossing = binary<arith::ShLIOp>(a.high << 1, 31 - within);
+  return select(less(amount, 32), Wide{binary<arith::ShRUIOp>(a.low, within) | crossing, high},
+                Wide{high, binary<Op>(binary<Op>(a.high, 31), 1)});
+}
+
+Val toFloatUnsigned(Wide a) {
+  Type f32 = a.low.getBuilder().f32;
+  return a.high.convert<arith::UIToFPOp>(f32) * kWord + a.low.convert<arith::UIToFPOp>(f32);
 }
 
 Val toFloat(Wide a) {
-  Type f32 = a.low.getBuilder().f32;
-  Wide size = abs(a);
-  Val sum =
-      size.high.convert<arith::UIToFPOp>(f32) * kWord + size.low.convert<arith::UIToFPOp>(f32);
-  return select(isNegative(a), -sum, sum);
+  Val size = toFloatUnsigned(abs(a));
+  return select(isNegative(a), -size, size);
 }
 
 Wide fromFloat(Val x) {
@@ -147,16 +170,22 @@ struct SplitOp : ConversionPattern {
         .Case([&](arith::SubIOp) { return x[0] - x[1]; })
         .Case([&](arith::MulIOp) { return x[0] * x[1]; })
         .Case([&](arith::DivSIOp) { return divide(k, x[0], x[1]); })
+        .Case([&](arith::DivUIOp) { return divideUnsigned(k, x[0], x[1]); })
+        .Case([&](arith::MaxUIOp) { return select(compare(ult, x[0], x[1]), x[1], x[0]); })
+        .Case([&](arith::MinUIOp) { return select(compare(ult, x[0], x[1]), x[0], x[1]); })
         .Case([&](math::AbsIOp) { return abs(x[0]); })
         .Case([&](arith::MaxSIOp) { return select(compare(slt, x[0], x[1]), x[1], x[0]); })
         .Case([&](arith::MinSIOp) { return select(compare(slt, x[0], x[1]), x[0], x[1]); })
         .Case([&](arith::CmpIOp cmp) { return Vals{compare(cmp.getPredicate(), x[0], x[1])}; })
         .Case([&](arith::ShLIOp) {
-          return shiftsByWord() ? Vals{zeroLike(x[0].low), x[0].low} : Vals();
+          return shiftsByWord() ? Wide{zeroLike(x[0].low), x[0].low} : shiftLeft(x[0], x[1].low);
         })
         .Case([&](arith::ShRUIOp) {
-          return shiftsByWord() ? Vals{x[0].high, zeroLike(x[0].low)} : Vals();
+          return shiftsByWord() ? Wide{x[0].high, zeroLike(x[0].low)}
+                                : shiftRight<arith::ShRUIOp>(x[0], x[1].low);
         })
+        .Case([&](arith::ShRSIOp) { return shiftRight<arith::ShRSIOp>(x[0], x[1].low); })
+        .Case([&](arith::UIToFPOp) { return Vals{toFloatUnsigned(x[0])}; })
         .Case([&](arith::ExtSIOp) { return Wide{x[0].low, x[0].low >> 31}; })
         .Case([&](arith::ExtUIOp) {
           Val low = elementTypeOf(x[0].low) == k.i1 ? asBit(x[0].low) : x[0].low;
@@ -164,7 +193,7 @@ struct SplitOp : ConversionPattern {
         })
         .Case([&](arith::TruncIOp cast) { return Vals{narrow(x[0].low, elementTypeOf(cast))}; })
         .Case([&](arith::SIToFPOp) { return Vals{toFloat(x[0])}; })
-        .Case([&](arith::FPToSIOp) { return fromFloat(x[0].low); })
+        .Case<arith::FPToSIOp, arith::FPToUIOp>([&](auto) { return fromFloat(x[0].low); })
         .Default(Vals());
   }
 };

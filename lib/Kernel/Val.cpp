@@ -100,6 +100,14 @@ Val unpackHalves(ArrayRef<Val> words) {
   return k.vector(lanes);
 }
 
+Val roundToBfloat(Val x) {
+  ValBuilder &k = x.getBuilder();
+  Val bits = x.convert<arith::BitcastOp>(k.i32);
+  Val isNan = less(0x7f800000, bits & 0x7fffffff);
+  Val rounded = select(isNan, 0x7fc00000, bits + 0x7fff + (bits >> 16 & 1));
+  return (rounded & -0x10000).convert<arith::BitcastOp>(k.f32);
+}
+
 Val wrapTo(Type logical, Val word) {
   int bits = static_cast<int>(logical.getIntOrFloatBitWidth());
   if (word.isFloat() || bits == 1 || bits >= 32)

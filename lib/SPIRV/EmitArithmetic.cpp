@@ -48,6 +48,7 @@ const llvm::StringMap<Instruction> &numberInstructions() {
       {"math.floor", GLSLstd450Floor},
       {"math.fma", GLSLstd450Fma},
       {"math.log", GLSLstd450Log},
+      {"math.roundeven", GLSLstd450RoundEven},
       {"math.rsqrt", GLSLstd450InverseSqrt},
       {"math.sqrt", GLSLstd450Sqrt},
   };

@@ -2,6 +2,8 @@
 
 #include "Emitter.h"
 
+#include "schema/Sizes.h"
+
 namespace pumice::spirv {
 namespace {
 
@@ -43,6 +45,29 @@ Result Emitter::builtin(spv::BuiltIn which, Type type) {
   return code.emit(OpLoad, typeOf(type), {entry->second});
 }
 
+/// A record starts with its sizes, as two vectors.
+Result Emitter::size(int64_t number) {
+  static_assert(schema::kMaxRank == 2 * kLanes);
+  TypeId scalar = typeOf(b.getI32Type()), vector = typeOf(VectorType::get(kLanes, b.getI32Type()));
+  auto [record, isNew] = sizeRecords.try_emplace(number / schema::kMaxRank);
+  if (isNew) {
+    TypeId block = code.type(OpTypeStruct, {vector, vector, scalar}, [&](TypeId id) {
+      code.annotate(OpDecorate, {id, Decoration::Block});
+      code.annotate(OpMemberDecorate, {id, 0, Decoration::Offset, 0});
+      code.annotate(OpMemberDecorate, {id, 1, Decoration::Offset, 16});
+      code.annotate(OpMemberDecorate,
+                    {id, 2, Decoration::Offset, offsetof(schema::SizesRecord, count)});
+    });
+    record->second = code.variable(StorageClass::Uniform, block);
+    code.annotate(OpDecorate, {record->second, Decoration::DescriptorSet, 0});
+    code.annotate(OpDecorate, {record->second, Decoration::Binding,
+                               function.getNumArguments() + record->first});
+  }
+  Result element = code.emit(OpAccessChain, code.pointer(StorageClass::Uniform, scalar),
+                             {record->second, word(number / kLanes % 2), word(number % kLanes)});
+  return code.emit(OpLoad, scalar, {element});
+}
+
 std::optional<Result> Emitter::emitThreads(Operation *op) {
   Type i32 = b.getI32Type();
   auto ofSubgroup = [&](spv::BuiltIn which) {
@@ -57,6 +82,7 @@ std::optional<Result> Emitter::emitThreads(Operation *op) {
         Result all = builtin(spv::BuiltIn::WorkgroupId, VectorType::get(3, i32));
         return code.emit(OpCompositeExtract, typeOf(i32), {all, id.getAxis()});
       })
+      .Case([&](SizeOp read) { return size(read.getNumber()); })
       .Case([&](BarrierOp) {
         using enum spv::MemorySemanticsMask;
         Result scope = word(spv::Scope::Workgroup);

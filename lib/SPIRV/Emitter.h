@@ -36,6 +36,7 @@ private:
   std::optional<Result> emitMemory(Operation *op);
   std::optional<Result> emitMatrix(Operation *op);
   Result builtin(spv::BuiltIn which, Type type);
+  Result size(int64_t number);
   Result bind(Value argument, spv::StorageClass storage, TypeId type);
   Result elementPointer(Value buffer, Value position, Type type);
   Result image(Value argument);
@@ -49,6 +50,7 @@ private:
   Binary binary;
   DenseMap<Value, Result> results;
   std::map<spv::BuiltIn, Result> builtins;
+  std::map<int64_t, Result> sizeRecords;
   /// A buffer has one variable for each type that it is accessed as.
   DenseMap<std::pair<Value, uint32_t>, Result> bindings;
 };

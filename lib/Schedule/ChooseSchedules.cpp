@@ -36,7 +36,7 @@ std::optional<int64_t> axisFollowing(const graph::Access &access, int64_t iterat
 Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedule,
                     const CompileOptions &options) {
   ArrayRef<int64_t> shape = shapeOf(weight);
-  Type storage = graph::storageType(elementTypeOf(weight), options.precision);
+  Type storage = graph::storageType(graph::outerValue(weight), options.precision);
   for (const graph::Access &access : work.definition.accesses) {
     if (access.source != weight)
       continue;
@@ -59,7 +59,7 @@ Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedu
     storage = elementTypeOf(weight);
   int64_t aligned = work.laneAxis - (std::ssize(work.domain) - rankOf(weight));
   if (aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
-      shape[aligned] == work.domain[work.laneAxis])
+      shape[aligned] == work.extents[work.laneAxis].bound())
     axis = aligned;
   return graph::place(Layout::packedAlong(shape, storage, axis), options);
 }
@@ -74,8 +74,11 @@ LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options) {
   if (forces && !forced)
     return module.emitError() << "'" << options.schedule << "' is no schedule";
 
-  for (auto group : graph::getModel(module).getOps<graph::GroupOp>()) {
-    schedule::Workload work(group);
+  SmallVector<graph::GroupOp> groups;
+  for (func::FuncOp function : graph::graphsOf(module))
+    llvm::append_range(groups, function.getOps<graph::GroupOp>());
+  for (graph::GroupOp group : groups) {
+    schedule::Workload work(group, schedule::Workload::Sizes::Typical);
     Attribute chosen = group.getScheduleAttr();
     if (!chosen)
       chosen = forced && applies(forced, work, options) ? forced : schedule::choose(work, options);
@@ -85,7 +88,7 @@ LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options) {
     group.setScheduleAttr(chosen);
 
     for (auto [input, argument] : llvm::zip(group.getInputs(), group.getBody()->getArguments()))
-      if (input.getDefiningOp<graph::WeightOp>() && input.getType() == argument.getType())
+      if (input.getDefiningOp<graph::WeightOp>() && !Layout::isAssigned(input))
         schedule::weightLayout(argument, work, chosen, options).applyTo(input);
   }
   return success();

@@ -28,25 +28,52 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
   if (TypedAttr literal = graph::literalOf(tensor))
     return k.constant(literal);
   graph::Definition definition = tensor.getDefiningOp<graph::Computation>().define();
+  if (!definition.indices.empty())
+    return indexAt(tensor, definition.indices, coordinates);
   return bodyAt(definition, elementTypeOf(tensor), coordinates);
+}
+
+Val Evaluator::indexAt(Value tensor, ArrayRef<Index> indices, ArrayRef<Index> point) {
+  if (dependsOn(compose(indices, point), k.lane()) ||
+      (indices.size() > 1 && dependsOn(point, k.lane())))
+    return k.vector(kLanes,
+                    [&](int64_t lane) { return indexAt(tensor, indices, k.atLane(point, lane)); });
+  Type type = elementTypeOf(tensor);
+  Val result;
+  for (auto [position, index] : llvm::enumerate(compose(indices, point))) {
+    // A number may need more bits than an index has.
+    std::optional<int64_t> number = constantOf(index);
+    Val value = number
+                    ? convertElement(k.constant(IntegerAttr::get(k.i64, *number)), k.i64, type)
+                    : convertElement(k.emit(index).convert<arith::IndexCastOp>(k.i32), k.i32, type);
+    if (result) {
+      Val asked = k.emit(k.space.linearize(point, shapeOf(tensor)));
+      value = select(equal(asked, static_cast<double>(position)), value, result);
+    }
+    result = value;
+  }
+  return result;
 }
 
 Val Evaluator::bodyAt(const graph::Definition &definition, Type type, ArrayRef<Index> point) {
   Vals elements;
   for (const Access &access : definition.accesses)
     elements.push_back(read(access, point));
+  Type from = elementTypeOf(definition.accesses.back().source);
   if (definition.body == graph::Function::Cast)
-    return convertElement(elements[0], elementTypeOf(definition.accesses[0].source), type);
+    return convertElement(elements[0], from, type);
+  if (definition.body == graph::Function::Bitcast)
+    return bitcastElement(elements[0], from, type);
   if (graph::arityOf(definition.body) != 2)
-    return applyFunction(definition.body, type, elements);
+    return applyFunction(definition.body, from, elements);
   Val result = elements[0];
   for (Val element : llvm::drop_begin(elements))
-    result = applyFunction(definition.body, type, {result, element});
+    result = applyFunction(definition.body, from, {result, element});
   return result;
 }
 
 Val Evaluator::read(const Access &access, ArrayRef<Index> point) {
-  if (access.gather)
+  if (!access.gathers.empty())
     return gather(access, point);
   Coordinates coordinates = compose(access.coordinates, point);
   Val value = at(access.source, coordinates);
@@ -56,23 +83,27 @@ Val Evaluator::read(const Access &access, ArrayRef<Index> point) {
 }
 
 Val Evaluator::gather(const Access &access, ArrayRef<Index> point) {
-  const Access::Gather &gather = *access.gather;
-  Val index = at(gather.indices, compose(gather.coordinates, point));
-  if (elementTypeOf(index) == k.i64)
-    index = index.convert<arith::TruncIOp>(k.i32);
-  int64_t extent = shapeOf(access.source)[gather.axis];
-  index = select(less(index, 0), index + static_cast<double>(extent), index);
+  Extents extents = extentsOf(access.source);
+  Vals positions;
+  for (const Access::Gather &gather : access.gathers) {
+    Val index = at(gather.indices, compose(gather.coordinates, point));
+    if (elementTypeOf(index) == k.i64)
+      index = index.convert<arith::TruncIOp>(k.i32);
+    Val extent = k.emit(extents[gather.axis]).convert<arith::IndexCastOp>(k.i32);
+    positions.push_back(select(less(index, 0), index + extent, index));
+  }
 
-  auto element = [&](Coordinates coordinates, Val position) {
+  auto element = [&](Coordinates coordinates, int64_t lane) {
     Type indexType = k.getOpBuilder().getIndexType();
-    coordinates[gather.axis] = k.clamp(position.convert<arith::IndexCastOp>(indexType), extent);
+    for (auto [gather, position] : llvm::zip_equal(access.gathers, positions))
+      coordinates[gather.axis] = k.clamp(position[lane].convert<arith::IndexCastOp>(indexType),
+                                         extents[gather.axis].bound());
     return at(access.source, coordinates);
   };
   Coordinates coordinates = compose(access.coordinates, point);
-  if (!index.isVector())
-    return element(coordinates, index);
-  return k.vector(kLanes,
-                  [&](int64_t lane) { return element(k.atLane(coordinates, lane), index[lane]); });
+  if (std::ranges::none_of(positions, &Val::isVector))
+    return element(coordinates, 0);
+  return k.vector(kLanes, [&](int64_t lane) { return element(k.atLane(coordinates, lane), lane); });
 }
 
 void Evaluator::prepareEpilogue(Value anchor, ArrayRef<Index> coordinates) {
@@ -94,23 +125,20 @@ Val Evaluator::halvesAt(const Access &access, ArrayRef<Index> point, const Bound
     return words;
   Vals words;
   for (Index lanes : {k.lane(), k.lane() + kLanes}) {
-    Bounds inLanes = bounds;
-    for (Bound &bound : inLanes)
-      bound.index = bound.index.replace(eight, lanes);
     Val floats = k.texel(read(access, substitute(point, eight, lanes)));
-    words.append(packHalves(select(k.mask(inLanes), floats, 0)));
+    words.append(packHalves(select(k.mask(substitute(bounds, eight, lanes)), floats, 0)));
   }
   return k.vector(words);
 }
 
 /// One 16-byte load, if the access leads through views to eight adjacent halves of a buffer.
 Val Evaluator::loadHalves(Access access, Coordinates point, Bounds bounds, Index eight) {
-  constexpr int64_t kHalves = 8;
   while (true) {
     point = k.space.simplify(compose(access.coordinates, point));
     if (access.fill && !cast<FloatAttr>(access.fill).getValue().isZero())
       return {};
-    bounds.append(access.paddedBounds(point));
+    if (access.fill)
+      bounds.append(access.paddedBounds(point));
     if (!graph::isView(access.source.getDefiningOp()))
       break;
     access = access.source.getDefiningOp<graph::Computation>().define().accesses[0];
@@ -121,18 +149,21 @@ Val Evaluator::loadHalves(Access access, Coordinates point, Bounds bounds, Index
   Value buffer = arguments[argument.getArgNumber()];
   Layout layout = Layout::of(buffer);
   Index offset = layout.offsetOf(k.space, point);
-  Index position = k.space.simplify(offset.floorDiv(kHalves));
+  Index position = k.space.simplify(offset.floorDiv(kHalvesPerVector));
   if (layout.isImage() || !layout.getStorage().isF16() || layout.getTexelCount() % 2 != 0 ||
-      k.space.simplify(offset % kHalves) != eight || dependsOn(position, eight))
+      k.space.simplify(offset % kHalvesPerVector) != eight || dependsOn(position, eight))
     return {};
-  for (Bound &bound : bounds) {
-    if (!k.isUniform(bound, eight))
-      return {};
-    bound.index = bound.index.replace(eight, k.space.constant(0));
-  }
   Val words =
       k.read(buffer, k.clamp(position, layout.getTexelCount() / 2), VectorType::get(4, k.i32));
-  return select(k.mask(bounds), words, 0);
+  if (llvm::all_of(bounds, [&](const Bound &bound) { return k.isUniform(bound, eight); }))
+    return select(k.mask(substitute(bounds, eight, k.space.constant(0))), words, 0);
+  // A row ends within the vector.
+  auto keep = [&](int64_t half, double bits) {
+    Val inside = k.mask(substitute(bounds, eight, k.lane() * 2 + half));
+    return select(inside, k.constant(k.i32, bits), 0);
+  };
+  Val low = keep(0, 0xffff);
+  return words & (low | keep(1, -0x10000));
 }
 
 } // namespace pumice::schedule

@@ -11,6 +11,7 @@ using kernel::Vals;
 /// `function` on elements of the logical type `type`, in their arithmetic type.
 Val applyFunction(graph::Function function, Type type, ArrayRef<Val> arguments);
 Val convertElement(Val value, Type from, Type to);
+Val bitcastElement(Val value, Type from, Type to);
 
 /// Builds the code for elements of a group's tensors, from the Definitions of its ops. Coordinates
 /// that depend on the lane give a vector, unless all its lanes would be equal. Coordinates out of
@@ -47,6 +48,7 @@ private:
   Val compute(Value tensor, ArrayRef<Index> coordinates);
   Val read(const graph::Access &access, ArrayRef<Index> point);
   Val gather(const graph::Access &access, ArrayRef<Index> point);
+  Val indexAt(Value tensor, ArrayRef<Index> indices, ArrayRef<Index> point);
   Val loadHalves(graph::Access access, Coordinates point, Bounds bounds, Index eight);
   bool isVisible(Val value) const;
 

@@ -14,11 +14,45 @@ Val divideIntegers(Val a, Val b) {
   return select(traps, a * b, a / select(traps, 1, b));
 }
 
-Val applyUnwrapped(Function function, ArrayRef<Val> arguments) {
+/// Both SPIR-V and LLVM leave a shift by the whole width undefined.
+Val shift(Function function, Type type, Val a, Val b) {
+  double last = elementTypeOf(a).getIntOrFloatBitWidth() - 1;
+  Val amount = binary<arith::MinUIOp>(b, last);
+  if (function == Function::ShiftRight && !type.isUnsignedInteger())
+    return binary<arith::ShRSIOp>(a, amount);
+  return select(equal(amount, b),
+                function == Function::ShiftLeft ? binary<arith::ShLIOp>(a, amount)
+                                                : binary<arith::ShRUIOp>(a, amount),
+                0);
+}
+
+/// Null for a function that takes no notice of the sign.
+Val applyUnsigned(Function function, Val a, Val b) {
+  switch (function) {
+  case Function::Abs:
+    return a;
+  case Function::Div:
+    return select(equal(b, 0), 0, binary<arith::DivUIOp>(a, binary<arith::MaxUIOp>(b, 1)));
+  case Function::Max:
+    return binary<arith::MaxUIOp>(a, b);
+  case Function::Min:
+    return binary<arith::MinUIOp>(a, b);
+  case Function::Less:
+    return lessUnsigned(a, b);
+  case Function::LessEqual:
+    return compare(arith::CmpFPredicate::OLE, arith::CmpIPredicate::ule, a, b);
+  default:
+    return {};
+  }
+}
+
+Val applyUnwrapped(Function function, Type type, ArrayRef<Val> arguments) {
   Val a = arguments.front(), b = arguments.back();
-  bool isBoolean = elementTypeOf(b).isInteger(1);
+  if (Val result = type.isUnsignedInteger() ? applyUnsigned(function, a, b) : Val())
+    return result;
   switch (function) {
   case Function::Cast:
+  case Function::Bitcast:
     return a;
   case Function::Neg:
     return -a;
@@ -40,6 +74,8 @@ Val applyUnwrapped(Function function, ArrayRef<Val> arguments) {
     return a.apply<math::CosOp>();
   case Function::Floor:
     return floor(a);
+  case Function::Round:
+    return a.apply<math::RoundEvenOp>();
   case Function::Pow:
     return binary<math::PowFOp>(a, b);
   case Function::Add:
@@ -51,9 +87,18 @@ Val applyUnwrapped(Function function, ArrayRef<Val> arguments) {
   case Function::Div:
     return a.isFloat() ? a / b : divideIntegers(a, b);
   case Function::Max:
-    return isBoolean ? a | b : max(a, b);
+    return type.isInteger(1) ? a | b : max(a, b);
   case Function::Min:
-    return isBoolean ? a & b : min(a, b);
+    return type.isInteger(1) ? a & b : min(a, b);
+  case Function::BitAnd:
+    return a & b;
+  case Function::BitOr:
+    return a | b;
+  case Function::BitXor:
+    return a ^ b;
+  case Function::ShiftLeft:
+  case Function::ShiftRight:
+    return shift(function, type, a, b);
   case Function::Equal:
     return equal(a, b);
   case Function::Less:
@@ -66,10 +111,56 @@ Val applyUnwrapped(Function function, ArrayRef<Val> arguments) {
   llvm_unreachable("every function is handled");
 }
 
+/// Applies a function of texels to a scalar too.
+Val onTexel(Val value, function_ref<Val(Val)> function) {
+  Val result = function(value.getBuilder().texel(value));
+  return value.isVector() ? result : result[0];
+}
+
+/// The nearest f16, whichever way the driver rounds.
+Val castToHalf(Val x) {
+  ValBuilder &k = x.getBuilder();
+  // From here on, the nearest is infinite.
+  constexpr double kOverflow = 65520;
+  Val bits = x.convert<arith::BitcastOp>(k.i32);
+  Val rounded = ((bits + 0xfff + (bits >> 13 & 1)) & -0x2000).convert<arith::BitcastOp>(k.f32);
+  return onTexel(select(less(abs(x), kOverflow), rounded, x * HUGE_VAL),
+                 [](Val texel) { return unpackHalves(packHalves(texel)); });
+}
+
+Val toBits(Val value, Type type) {
+  ValBuilder &k = value.getBuilder();
+  if (type.isInteger(1))
+    return value.convert<arith::ExtUIOp>(k.i32);
+  if (type.isF16())
+    return onTexel(value, [&](Val texel) {
+      Vals words = packHalves(texel);
+      return k.vector(kLanes, [&](int lane) { return words[lane / 2] >> lane % 2 * 16; });
+    });
+  if (type.isBF16())
+    return roundToBfloat(value).convert<arith::BitcastOp>(k.i32) >> 16;
+  return value.isFloat() ? value.convert<arith::BitcastOp>(k.i32) : value;
+}
+
+/// Of the word, only as many bits count as the type has.
+Val fromBits(Val bits, Type type) {
+  ValBuilder &k = bits.getBuilder();
+  if (type.isInteger(1))
+    return notEqual(bits & 0xff, 0);
+  if (type.isF16())
+    return onTexel(bits & 0xffff, [](Val texel) {
+      return unpackHalves({texel[0] | texel[1] << 16, texel[2] | texel[3] << 16});
+    });
+  if (isa<FloatType>(type))
+    return (type.isBF16() ? bits << 16 : bits).convert<arith::BitcastOp>(k.f32);
+  return wrapTo(type, bits);
+}
+
 } // namespace
 
 Val applyFunction(Function function, Type type, ArrayRef<Val> arguments) {
-  return wrapTo(type, applyUnwrapped(function, arguments));
+  Val result = applyUnwrapped(function, type, arguments);
+  return graph::isComparison(function) ? result : wrapTo(type, result);
 }
 
 Val convertElement(Val value, Type from, Type to) {
@@ -81,17 +172,22 @@ Val convertElement(Val value, Type from, Type to) {
     return notEqual(value, 0);
   if (source == k.i1)
     return select(value, k.constant(target, 1), 0);
+  bool isUnsigned = from.isUnsignedInteger();
   if (source == k.f32 && target != k.f32)
-    value = value.convert<arith::FPToSIOp>(target);
+    value = to.isUnsignedInteger() && to.getIntOrFloatBitWidth() >= 32
+                ? value.convert<arith::FPToUIOp>(target)
+                : value.convert<arith::FPToSIOp>(target);
   else if (source != k.f32 && target == k.f32)
-    value = value.convert<arith::SIToFPOp>(target);
+    value = isUnsigned ? value.convert<arith::UIToFPOp>(target)
+                       : value.convert<arith::SIToFPOp>(target);
+  else if (source == k.i64 && target == k.i32)
+    value = value.convert<arith::TruncIOp>(target);
   else if (source != target)
-    value = target == k.i64 ? value.convert<arith::ExtSIOp>(target)
-                            : value.convert<arith::TruncIOp>(target);
-  if (!to.isF16())
-    return wrapTo(to, value);
-  Val rounded = unpackHalves(packHalves(k.texel(value)));
-  return value.isVector() ? rounded : rounded[0];
+    value =
+        isUnsigned ? value.convert<arith::ExtUIOp>(target) : value.convert<arith::ExtSIOp>(target);
+  return to.isF16() ? castToHalf(value) : to.isBF16() ? roundToBfloat(value) : wrapTo(to, value);
 }
+
+Val bitcastElement(Val value, Type from, Type to) { return fromBits(toBits(value, from), to); }
 
 } // namespace pumice::schedule

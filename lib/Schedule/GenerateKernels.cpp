@@ -1,8 +1,10 @@
 // graph.group(%x, %w) schedule(...) { ... }  ->  graph.dispatch @conv_0(%x, %w)
 //
-// Groups that differ only in their names and weights share one kernel.
+// Groups that differ only in their names, weights and symbols share one kernel.
 
+#include "Cost.h"
 #include "Generators.h"
+#include "pumice/Graph/Symbols.h"
 #include "pumice/Passes.h"
 
 namespace pumice {
@@ -10,29 +12,53 @@ namespace {
 
 using namespace schedule;
 
-/// Everything that decides a group's kernel. Types and attributes are unique, so their addresses
-/// do.
-std::vector<const void *> keyOf(graph::GroupOp group) {
-  std::vector<const void *> key = {group.getScheduleAttr().getAsOpaquePointer(),
-                                   group.getType().getAsOpaquePointer()};
+/// Everything that decides a group's kernel.
+ArrayAttr structureOf(graph::GroupOp group) {
+  SmallVector<Attribute> key = {group.getScheduleAttr(), TypeAttr::get(group.getType())};
   for (Type type : group.getOperandTypes())
-    key.push_back(type.getAsOpaquePointer());
+    key.push_back(TypeAttr::get(type));
   mlir::Builder b(group.getContext());
   DenseMap<Value, int64_t> numbers;
   for (Value argument : group.getBody()->getArguments())
     numbers.try_emplace(argument, numbers.size());
   for (Operation &op : *group.getBody()) {
     Shape operands = llvm::map_to_vector(op.getOperands(), [&](Value v) { return numbers.at(v); });
-    key.insert(key.end(),
-               {op.getName().getAsOpaquePointer(), op.getAttrDictionary().getAsOpaquePointer(),
-                b.getDenseI64ArrayAttr(operands).getAsOpaquePointer()});
+    key.append(
+        {op.getName().getIdentifier(), op.getAttrDictionary(), b.getDenseI64ArrayAttr(operands)});
     for (Value result : op.getResults()) {
-      key.push_back(result.getType().getAsOpaquePointer());
+      key.push_back(TypeAttr::get(result.getType()));
       numbers.try_emplace(result, numbers.size());
     }
   }
-  return key;
+  return b.getArrayAttr(key);
 }
+
+/// The structure with its symbols numbered from 0, and their ranges.
+Attribute keyOf(ArrayAttr structure, ArrayRef<Index> symbols) {
+  MLIRContext *context = structure.getContext();
+  auto numbered = [&](Index symbol) {
+    return getAffineSymbolExpr(llvm::find(symbols, symbol) - symbols.begin(), context);
+  };
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](AffineMapAttr attribute) {
+    AffineMap map = attribute.getValue();
+    Coordinates results = llvm::map_to_vector(
+        map.getResults(), [&](Index index) { return replaceSymbols(index, numbered); });
+    return AffineMapAttr::get(graph::toMap(map.getNumDims(), results, context));
+  });
+  Shape ranges;
+  for (Index symbol : symbols)
+    ranges.append({graph::lookUpSymbol(symbol).getMin(), graph::lookUpSymbol(symbol).getMax()});
+  return ArrayAttr::get(context,
+                        {replacer.replace(structure), DenseI64ArrayAttr::get(context, ranges)});
+}
+
+/// A group, and the kernel that runs it.
+struct Use {
+  graph::GroupOp group;
+  Coordinates symbols;
+  func::FuncOp kernel;
+};
 
 /// Such as "conv3x3_add_max": the ops that do something, each once.
 std::string describe(graph::GroupOp group) {
@@ -49,7 +75,7 @@ std::string describe(graph::GroupOp group) {
     } else if (auto map = dyn_cast<graph::MapOp>(op)) {
       word = stringifyEnum(map.getFunction());
     }
-    if (!graph::isView(&op) && !isa<graph::ConstantOp>(op) && word != "cast" &&
+    if (!graph::isView(&op) && !isa<graph::ConstantOp, graph::IndexOp>(op) && word != "cast" &&
         words.size() < kMaxWords)
       words.insert(word);
   }
@@ -70,11 +96,12 @@ func::FuncOp declareKernel(graph::GroupOp group, size_t number, SymbolTable &sym
   return kernel;
 }
 
-void defineKernel(func::FuncOp function, graph::GroupOp group, const schema::TargetT &target) {
+void defineKernel(Use use, const schema::TargetT &target) {
+  auto &[group, symbols, function] = use;
   OpBuilder builder = OpBuilder::atBlockEnd(&function.front());
-  kernel::Builder k(builder, function);
+  kernel::Builder k(builder, function, symbols);
   Evaluator evaluator(k, group, function.getArguments());
-  Workload work(group);
+  Workload work(group, Workload::Sizes::Bounds);
   KernelContext context{k, evaluator, work, target.limits->workgroupCount};
   TypeSwitch<Attribute>(group.getScheduleAttr())
       .Case<TilesAttr, RowsAttr, MatricesAttr>([&](auto schedule) { generate(context, schedule); });
@@ -85,27 +112,34 @@ void defineKernel(func::FuncOp function, graph::GroupOp group, const schema::Tar
 } // namespace
 
 LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
-  SymbolTable symbols(module);
-  std::map<std::vector<const void *>, func::FuncOp> kernels;
-  SmallVector<std::pair<func::FuncOp, graph::GroupOp>> groups, distinct;
-  for (auto group : graph::getModel(module).getOps<graph::GroupOp>()) {
-    if (!group.getScheduleAttr())
-      return group.emitOpError("has no schedule yet");
-    func::FuncOp &kernel = kernels[keyOf(group)];
-    if (!kernel) {
-      kernel = declareKernel(group, distinct.size(), symbols);
-      distinct.emplace_back(kernel, group);
+  MLIRContext *context = module.getContext();
+  SymbolTable names(module);
+  DenseMap<Attribute, func::FuncOp> kernels;
+  SmallVector<Use> uses, distinct;
+  for (func::FuncOp function : graph::graphsOf(module)) {
+    for (auto group : function.getOps<graph::GroupOp>()) {
+      if (!group.getScheduleAttr())
+        return group.emitOpError("has no schedule yet");
+      ArrayAttr structure = structureOf(group);
+      llvm::SetVector<Index> symbols;
+      graph::collectSymbols(structure, symbols);
+      func::FuncOp &kernel = kernels[keyOf(structure, symbols.getArrayRef())];
+      if (!kernel) {
+        kernel = declareKernel(group, distinct.size(), names);
+        distinct.push_back({group, Coordinates(symbols.getArrayRef()), kernel});
+      }
+      uses.push_back({group, Coordinates(symbols.getArrayRef()), kernel});
     }
-    groups.emplace_back(kernel, group);
   }
-  parallelForEach(module.getContext(), distinct,
-                  [&](auto pair) { defineKernel(pair.first, pair.second, options.target); });
+  parallelForEach(context, distinct, [&](const Use &use) { defineKernel(use, options.target); });
 
-  IRRewriter rewriter(module.getContext());
-  for (auto [kernel, group] : groups) {
+  IRRewriter rewriter(context);
+  for (auto &[group, symbols, kernel] : uses) {
+    auto sizes = symbols.empty() ? nullptr : AffineMapAttr::get(graph::toMap(0, symbols, context));
     rewriter.setInsertionPoint(group);
     rewriter.replaceOpWithNewOp<graph::DispatchOp>(group, group.getType(), kernel.getName(),
-                                                   group.getInputs());
+                                                   group.getInputs(), sizes,
+                                                   graph::toAttr(costOf(group), context));
   }
   return success();
 }

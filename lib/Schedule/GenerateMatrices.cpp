@@ -13,7 +13,7 @@ using namespace kernel;
 using enum MatricesAttr::Axis;
 
 /// Shared memory is an array of 16-byte vectors.
-constexpr int64_t kVectorBytes = 16, kHalvesPerVector = 8;
+constexpr int64_t kVectorBytes = 16;
 /// Drivers move no load across a barrier, so the bias and the residual are loaded before the main
 /// loop, where the registers can be spared.
 constexpr int64_t kMaxEarlyTexels = 4;
@@ -37,22 +37,32 @@ Lines sumLines(MatricesAttr schedule) {
   return {schedule.getSubgroups()[K] * schedule.getTile(M), schedule.getTile(N) / kLanes};
 }
 
+/// A texel never holds terms from two places in a window.
+Extents depthOf(const Workload &work) {
+  Extents depth = work.definition.reduction;
+  if (depth.back().isFixed())
+    depth.back() = roundUp(depth.back(), kLanes);
+  return depth;
+}
+
 class MatrixGenerator : KernelContext {
 public:
   MatrixGenerator(const KernelContext &context, MatricesAttr schedule)
       : KernelContext(context), schedule(schedule), problem(*work.product),
+        rows(along(problem.rowAxes, work.extents).count()), depth(depthOf(work)),
         shape(schedule.getShape()), fragments(schedule.getFragments()),
         threads(schedule.getThreads()), lhs(slabOf(M, 0)), rhs(slabOf(N, lhs.lines.size())) {}
 
   void run() {
-    Shape grid = {problem.batches, ceilDiv(problem.rows, schedule.getTile(M)),
-                  ceilDiv(problem.columns, schedule.getTile(N))};
-    k.launch(threads, product(grid), schedule.getSubgroupSize(), maxGroups, [&](Index id) {
-      Coordinates tile = k.space.delinearize(id, grid);
-      batch = tile[0];
+    Extents grid = {along(problem.batchAxes, work.extents).count(),
+                    ceilDiv(rows, schedule.getTile(M)),
+                    ceilDiv(work.extents[work.laneAxis], schedule.getTile(N))};
+    k.launch(threads, grid.count(), schedule.getSubgroupSize(), maxGroups, [&](Index id) {
+      Coordinates tile = k.delinearize(id, grid);
+      batch = k.delinearize(tile[0], along(problem.batchAxes, work.extents));
       corner = {tile[1] * schedule.getTile(M), tile[2] * schedule.getTile(N)};
       thread = k.thread();
-      subgroup = k.space.delinearize(k.subgroup(), schedule.getSubgroups());
+      subgroup = k.space.delinearize(k.subgroup(), schedule.getSubgroups().asArrayRef());
       eight = k.placeholder(kHalvesPerVector);
       shared = k.shared(VectorType::get(4, k.i32),
                         std::max(rhs.start + rhs.lines.size(), sumLines(schedule).size()));
@@ -93,9 +103,10 @@ private:
   /// The result's coordinates for a row and a column of this workgroup's product.
   Coordinates resultAt(Index row, Index column) const {
     Coordinates at(work.domain.size(), column);
-    for (auto [axes, position] : {std::pair(&problem.batchAxes, batch), {&problem.rowAxes, row}})
-      for (auto [axis, coordinate] :
-           llvm::zip_equal(*axes, k.space.delinearize(position, extentsOf(*axes, work.domain))))
+    const Coordinates inRows = k.space.delinearize(row, along(problem.rowAxes, work.extents));
+    for (auto [axes, coordinates] :
+         {std::pair(&problem.batchAxes, &batch), {&problem.rowAxes, &inRows}})
+      for (auto [axis, coordinate] : llvm::zip_equal(*axes, *coordinates))
         at[axis] = coordinate;
     return at;
   }
@@ -113,15 +124,15 @@ private:
     Vals vectors;
     for (const Slab *slab : {&lhs, &rhs}) {
       forEachVector(slab->lines, [&](Index line, Index vector) {
-        Index along = vector * kHalvesPerVector + eight;
+        Index inLine = vector * kHalvesPerVector + eight;
         // Rows and columns past the end may hold anything, but terms past the end must be zero.
-        Index outer = corner[slab->outer] + (slab->alongDepth ? line : along);
+        Index outer = corner[slab->outer] + (slab->alongDepth ? line : inLine);
         if (slab->alongDepth)
           outer = k.clamp(outer, slab->outer == M ? problem.rows : problem.columns);
-        Index depth = step * schedule.getTile(K) + (slab->alongDepth ? along : line);
-        Coordinates term = k.space.delinearize(depth, problem.depth);
-        Bounds exists = {{depth, product(problem.depth)}};
-        if (work.definition.reduction.back() != problem.depth.back())
+        Index number = step * schedule.getTile(K) + (slab->alongDepth ? inLine : line);
+        Coordinates term = k.space.delinearize(number, depth);
+        Bounds exists = {{number, depth.count()}};
+        if (work.definition.reduction.back() != depth.back())
           exists.push_back({term.back(), work.definition.reduction.back()});
 
         Coordinates point = resultAt(outer, outer);
@@ -149,13 +160,13 @@ private:
     return (subgroup[axis] * fragments[axis] + fragment) * shape[axis];
   }
 
-  Vals loadFragments(const Slab &slab, int64_t depth) {
+  Vals loadFragments(const Slab &slab, int64_t level) {
     Vals loaded;
     for (int64_t fragment : llvm::seq(fragments[slab.outer])) {
-      Index line = startOf(slab.outer, fragment), along = startOf(K, depth);
+      Index line = startOf(slab.outer, fragment), inLine = startOf(K, level);
       if (!slab.alongDepth)
-        std::swap(line, along);
-      Index offset = line * slab.lines.stride() + along.floorDiv(kHalvesPerVector) + slab.start;
+        std::swap(line, inLine);
+      Index offset = line * slab.lines.stride() + inLine.floorDiv(kHalvesPerVector) + slab.start;
       bool isColumnMajor = slab.alongDepth == (slab.outer == N);
       loaded.push_back(k.make<MatrixLoadOp>(matrix(slab.outer == M ? "lhs" : "rhs"), shared,
                                             k.emit(offset), slab.lines.stride(), isColumnMajor));
@@ -164,10 +175,10 @@ private:
   }
 
   Vals accumulate(Vals sums) {
-    for (int64_t depth : llvm::seq(fragments[K])) {
-      Vals rows = loadFragments(lhs, depth), columns = loadFragments(rhs, depth);
+    for (int64_t level : llvm::seq(fragments[K])) {
+      Vals left = loadFragments(lhs, level), columns = loadFragments(rhs, level);
       for (auto [position, sum] : llvm::enumerate(sums))
-        sum = k.make<MatrixMulAddOp>(sum.getType(), rows[position / columns.size()],
+        sum = k.make<MatrixMulAddOp>(sum.getType(), left[position / columns.size()],
                                      columns[position % columns.size()], sum);
     }
     k.barrier();
@@ -178,7 +189,7 @@ private:
     size_t count = fragments[M] * fragments[N];
     Vals state(count, k.make<MatrixZeroOp>(matrix("sum")));
     state.append(fetch(k.space.constant(0)));
-    int64_t steps = ceilDiv(product(problem.depth), schedule.getTile(K));
+    Extent steps = ceilDiv(depth.count(), schedule.getTile(K));
     state = k.loop(steps - 1, state, [&](Index step, Vals current) {
       stage(ArrayRef(current).drop_front(count));
       Vals next = fetch(step + 1);
@@ -204,7 +215,7 @@ private:
     Lines lines{schedule.getTile(M), sumLines(schedule).vectors};
     SmallVector<Texel> texels;
     forEachVector(lines, [&](Index line, Index vector) {
-      Val exists = k.mask({{line, lines.count}, {corner[M] + line, problem.rows}});
+      Val exists = k.mask({{line, lines.count}, {corner[M] + line, rows}});
       line = k.clamp(line, lines.count);
       Index row = k.clamp(corner[M] + line, problem.rows);
       texels.push_back({exists, resultAt(row, corner[N] + vector * kLanes + k.lane()),
@@ -241,12 +252,15 @@ private:
 
   MatricesAttr schedule;
   const Product &problem;
+  Extent rows;
+  Extents depth;
   ArrayRef<int64_t> shape, fragments;
   int64_t threads;
   Slab lhs, rhs;
 
   Value shared;
-  Index batch, thread, eight;
+  Index thread, eight;
+  Coordinates batch;
   /// The first row and column of the workgroup's tile.
   Coordinates corner;
   /// This subgroup's place along m, n and k.

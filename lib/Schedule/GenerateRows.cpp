@@ -28,7 +28,8 @@ public:
       (llvm::is_contained(work.reducedAxes, axis) ? reducedAxes : keptAxes).push_back(axis);
     for (Shape *axes : {&reducedAxes, &keptAxes})
       std::ranges::stable_partition(*axes, [&](int64_t axis) { return axis != work.laneAxis; });
-    int64_t rows = product(extentsOf(keptAxes, work.texels));
+    Extent rows = along(keptAxes, work.texelExtents).count();
+    length = along(reducedAxes, work.texelExtents).count();
 
     k.launch(threads, ceilDiv(rows, teams), subgroupSize, maxGroups, [&](Index id) {
       // Vulkan does not promise that a subgroup's threads have consecutive numbers.
@@ -37,7 +38,7 @@ public:
         thread = thread + k.subgroupThread();
       member = thread.floorDiv(memberStride) % team;
       Index number = id * teams + (work.reducesLanes() ? thread.floorDiv(team) : thread % teams);
-      row = k.clamp(number, rows);
+      row = k.delinearize(number, along(keptAxes, work.texelExtents));
 
       for (graph::ReduceOp reduction : work.reductions)
         group.bind(reduction, reduceRow(reduction));
@@ -49,18 +50,19 @@ private:
   /// The coordinates of one texel of the row.
   Coordinates texelAt(Index texel) {
     Coordinates at(work.domain.size());
-    for (auto [axes, position] : {std::pair(&keptAxes, row), std::pair(&reducedAxes, texel)})
-      for (auto [axis, coordinate] :
-           llvm::zip_equal(*axes, k.space.delinearize(position, extentsOf(*axes, work.texels))))
+    Coordinates inRow = k.space.delinearize(texel, along(reducedAxes, work.texelExtents));
+    for (auto [axes, coordinates] : {std::pair(&keptAxes, &row), std::pair(&reducedAxes, &inRow)})
+      for (auto [axis, coordinate] : llvm::zip_equal(*axes, *coordinates))
         at[axis] = axis == work.laneAxis ? coordinate * kLanes + k.lane() : coordinate;
     return at;
   }
 
   /// Visits this thread's texels of the row. The last may lie past its end.
   Vals pass(ArrayRef<Val> values, function_ref<Vals(Index texel, Vals)> visit) {
-    int64_t count = ceilDiv(work.rowLength(), team);
+    Extent count = ceilDiv(length, team);
     auto body = [&](Index i, Vals current) { return visit(i * team + member, std::move(current)); };
-    return count <= kMaxHeldTexels ? k.unroll(count, values, body) : k.loop(count, values, body);
+    return count.bound() <= kMaxHeldTexels ? k.unroll(count.bound(), values, body)
+                                           : k.loop(count, values, body);
   }
 
   Val reduceRow(graph::ReduceOp reduction) {
@@ -72,9 +74,9 @@ private:
 
     Val result = pass(identity, [&](Index texel, Vals partial) -> Vals {
       Coordinates at = texelAt(texel);
-      Bounds exists = {{texel, work.rowLength()}};
+      Bounds exists = {{texel, length}};
       if (work.reducesLanes())
-        exists.push_back({at[work.laneAxis], work.domain[work.laneAxis]});
+        exists.push_back({at[work.laneAxis], work.extents[work.laneAxis]});
       Val value = group.at(reduction.getInput(), at);
       return {combine(partial[0], select(k.mask(exists), value, identity))};
     })[0];
@@ -105,22 +107,26 @@ private:
     return value;
   }
 
-  void storeRow(Bound rowExists) {
-    auto store = [&](Index texel, Bound exists) {
+  void storeRow(const Bound &rowExists) {
+    auto store = [&](Index texel, const Bound &exists) {
       k.when(k.mask({rowExists, exists}),
              [&] { group.storeResult(texelAt(texel), group.resultAt(texelAt(texel))); });
     };
-    if (!work.resultShape.equals(work.domain))
+    if (work.resultExtents != work.extents)
       return store(k.space.constant(0), {member, 1});
     pass({}, [&](Index texel, const Vals &) {
-      store(texel, {texel, work.rowLength()});
+      store(texel, {texel, length});
       return Vals();
     });
   }
 
   int64_t threads, team, teams, subgroupSize, memberStride;
   Shape keptAxes, reducedAxes;
-  Index thread, member, row;
+  /// The texels in a row.
+  Extent length;
+  Index thread, member;
+  /// Along the kept axes.
+  Coordinates row;
   /// Shared memory with a place for each thread.
   Value board;
 };

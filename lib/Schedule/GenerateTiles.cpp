@@ -11,10 +11,13 @@ namespace {
 
 using namespace kernel;
 
+/// Where the width varies, a narrow band leaves few threads idle at its end.
+constexpr int64_t kVaryingColumns = 8;
+
 class TileGenerator : KernelContext {
 public:
   TileGenerator(const KernelContext &context, TilesAttr schedule)
-      : KernelContext(context), schedule(schedule), reduction(work.definition.reduction),
+      : KernelContext(context), schedule(schedule), reduction(work.reduction),
         tileRows(work.rowAxis < 0 ? 1 : std::min(schedule.getRows(), work.domain[work.rowAxis])),
         tileTexels(std::min(schedule.getTexels(), work.texelsAcross())),
         tileSize(tileRows * tileTexels), split(work.anchor ? schedule.getSplit() : 1),
@@ -22,23 +25,24 @@ public:
 
   void run() {
     // Tiles are numbered by band of columns, then by the other axes, then by column.
-    int64_t across = ceilDiv(work.texelsAcross(), tileTexels);
-    int64_t bands = ceilDiv(across, schedule.getColumns());
-    columns = ceilDiv(across, bands);
-    Shape grid = {bands};
-    for (auto [axis, extent] : llvm::zip(llvm::seq(std::ssize(work.domain)), work.domain))
+    Extent across = work.laneAxis < 0 ? 1 : ceilDiv(work.texelExtents[work.laneAxis], tileTexels);
+    int64_t widest =
+        std::min(schedule.getColumns(), across.isFixed() ? INT64_MAX : kVaryingColumns);
+    columns = ceilDiv(across.bound(), ceilDiv(across.bound(), widest));
+    Extents grid = {ceilDiv(across, columns)};
+    for (auto [axis, extent] : llvm::zip(llvm::seq(std::ssize(work.extents)), work.extents))
       grid.push_back(axis == work.laneAxis  ? 1
                      : axis == work.rowAxis ? ceilDiv(extent, tileRows)
                                             : extent);
     grid.push_back(columns);
-    int64_t tiles = product(grid);
+    Extent tiles = grid.count();
 
     k.launch(schedule.getThreads(), ceilDiv(tiles, tilesPerGroup), 0, maxGroups, [&](Index id) {
       Index thread = k.thread();
       slot = thread % tilesPerGroup;
       part = thread.floorDiv(tilesPerGroup);
       Index tile = id * tilesPerGroup + slot;
-      Coordinates position = k.space.delinearize(k.clamp(tile, tiles), grid);
+      Coordinates position = k.delinearize(tile, grid);
       corner.assign(position.begin() + 1, position.end() - 1);
       if (work.laneAxis >= 0)
         corner[work.laneAxis] = position.front() * columns * tileTexels + position.back();
@@ -90,7 +94,7 @@ private:
     if (axis == reduction.size())
       return reduceStep(first, sums);
     int64_t parts = axis + 1 == reduction.size() ? split : 1;
-    return k.loop(ceilDiv(reduction[axis], step[axis] * parts), sums,
+    return k.loop(ceilDiv(work.definition.reduction[axis], step[axis] * parts), sums,
                   [&](Index i, const Vals &partial) {
                     Coordinates next = first;
                     next.push_back((parts > 1 ? i * parts + part : i) * step[axis]);
@@ -103,7 +107,7 @@ private:
       Coordinates term = k.space.delinearize(k.space.constant(position), step);
       for (auto [coordinate, start] : llvm::zip_equal(term, first))
         coordinate = start + coordinate;
-      Val exists = k.mask(boundsOf(term, reduction));
+      Val exists = k.mask(boundsOf(term, work.definition.reduction));
       for (auto [texel, sum] : llvm::zip(llvm::seq(tileSize), sums)) {
         Coordinates point = texelAt(texel);
         point.append(term);
@@ -114,7 +118,7 @@ private:
     return sums;
   }
 
-  void finish(ArrayRef<Val> sums, Bound tileExists) {
+  void finish(ArrayRef<Val> sums, const Bound &tileExists) {
     k.when(k.mask(tileExists), [&] {
       // All the loads come before the first store, so that they overlap.
       Vals results;
@@ -129,7 +133,7 @@ private:
   }
 
   /// The threads that share a tile exchange their sums, and each finishes some of its texels.
-  void finishTogether(ArrayRef<Val> sums, Bound tileExists) {
+  void finishTogether(ArrayRef<Val> sums, const Bound &tileExists) {
     Value partials = k.shared(sums[0].getType(), tileSize * schedule.getThreads());
     auto placeOf = [&](Index texel, Index owner) {
       return (texel * split + owner) * tilesPerGroup + slot;

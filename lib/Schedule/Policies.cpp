@@ -37,7 +37,7 @@ bool applies(RowsAttr rows, const Workload &work, const CompileOptions &options)
 
 bool applies(MatricesAttr matrices, const Workload &work, const CompileOptions &options) {
   const Target &target = options.target;
-  return work.product &&
+  return work.product && !graph::isKeptInFp32(work.anchor.getLoc()) &&
          graph::storageType(elementTypeOf(work.anchor), options.precision).isF16() &&
          matrices.getSubgroupSize() == target.subgroupSize &&
          fits(target, matrices.getThreads(), matrices.getSharedBytes()) &&

@@ -27,7 +27,7 @@ int64_t tileCount(const Workload &work, int64_t rows, int64_t texels) {
 
 /// The largest tile that keeps the device busy, with its reduction split no more than that takes.
 Attribute productTiles(const Workload &work, const CompileOptions &options) {
-  int64_t channels = work.definition.reduction.back(), busy = busyThreads(options.target);
+  int64_t channels = work.reduction.back(), busy = busyThreads(options.target);
   // A step reads one texel of channels, or for a first layer a row of the window.
   int64_t unroll = channels < kLanes ? kMaxWindowTerms : kLanes;
   int64_t steps = work.reducesFloats() ? ceilDiv(channels, kLanes) : 1;
@@ -50,7 +50,7 @@ Attribute windowTiles(const Workload &work, const CompileOptions &options) {
   int64_t rows = 4;
   while (rows > 1 && tileCount(work, rows, 1) < busyThreads(options.target))
     rows /= 2;
-  int64_t unroll = work.definition.reduction.back() > kMaxWindowTerms ? kLanes : kMaxWindowTerms;
+  int64_t unroll = work.reduction.back() > kMaxWindowTerms ? kLanes : kMaxWindowTerms;
   return TilesAttr::get(work.context, kThreads, 32, rows, 1, unroll, 1);
 }
 

@@ -14,51 +14,66 @@ std::optional<Product> findProduct(const Workload &work) {
   if (varies(0, work.laneAxis))
     return std::nullopt;
 
-  Product found{.columns = work.domain[work.laneAxis], .depth = definition.reduction};
+  Product found{.columns = work.domain[work.laneAxis], .depth = work.reduction};
   for (int64_t axis : llvm::seq(std::ssize(axes)))
     if (axis != work.laneAxis)
       (varies(1, axis) ? found.batchAxes : found.rowAxes).push_back(axis);
-  found.batches = product(extentsOf(found.batchAxes, work.domain));
-  found.rows = product(extentsOf(found.rowAxes, work.domain));
+  found.batches = product(along(found.batchAxes, work.domain));
+  found.rows = product(along(found.rowAxes, work.domain));
   found.depth.back() = roundUp(found.depth.back(), kLanes);
   return found;
 }
 
+/// Sizes are spread over orders of magnitude, and latency matters most at the small ones. So each
+/// symbol counts as a quarter of its bound.
+Shape typicalSizes(const Extents &extents, MLIRContext *context) {
+  IndexSpace space(context);
+  auto quarter = [&](Index symbol) {
+    auto [min, max] = space.range(symbol);
+    return space.constant(std::max(min, ceilDiv(max, 4)));
+  };
+  return llvm::map_to_vector(extents, [&](const Extent &extent) {
+    return std::max<int64_t>(evaluate(replaceSymbols(extent.toIndex(context), quarter), {}), 1);
+  });
+}
+
 } // namespace
 
-Workload::Workload(graph::GroupOp group)
-    : context(group.getContext()), resultShape(shapeOf(group)), domain(resultShape),
+Workload::Workload(graph::GroupOp group, Sizes sizes)
+    : context(group.getContext()), resultExtents(extentsOf(group)), extents(resultExtents),
       laneAxis(graph::laneAxis(group)) {
   for (Operation &op : *group.getBody()) {
     if (auto reduce = dyn_cast<graph::ReduceOp>(op)) {
       reductions.push_back(reduce);
       reducedAxes = Shape(reduce.getAxes());
-      domain = Shape(shapeOf(reduce.getInput()));
+      extents = extentsOf(reduce.getInput());
     } else if (graph::isAnchor(&op)) {
       anchor = op.getResult(0);
       definition = cast<graph::Computation>(op).define();
-      product = findProduct(*this);
     }
   }
-  texels = domain;
-  for (int64_t axis : llvm::seq(std::ssize(domain))) {
+  texelExtents = extents;
+  for (int64_t axis : llvm::seq(std::ssize(extents))) {
     if (axis == laneAxis)
-      texels[axis] = ceilDiv(domain[axis], kLanes);
-    else if (domain[axis] > 1)
+      texelExtents[axis] = ceilDiv(extents[axis], kLanes);
+    else if (extents[axis].bound() > 1)
       rowAxis = axis;
   }
+  auto numbers = [&](const Extents &all) {
+    return sizes == Sizes::Bounds ? all.bounds() : typicalSizes(all, context);
+  };
+  domain = numbers(extents);
+  texels = numbers(texelExtents);
+  reduction = numbers(definition.reduction);
+  product = findProduct(*this);
 }
 
-int64_t Workload::rowLength() const { return pumice::product(extentsOf(reducedAxes, texels)); }
+int64_t Workload::rowLength() const { return pumice::product(along(reducedAxes, texels)); }
 
 bool Workload::reducesFloats() const {
   auto isFloat = [](Value value) { return isa<FloatType>(elementTypeOf(value)); };
   return anchor ? isFloat(anchor)
                 : llvm::all_of(reductions, [&](graph::ReduceOp op) { return isFloat(op); });
-}
-
-Shape extentsOf(ArrayRef<int64_t> axes, ArrayRef<int64_t> shape) {
-  return llvm::map_to_vector(axes, [&](int64_t axis) { return shape[axis]; });
 }
 
 } // namespace pumice::schedule

@@ -17,17 +17,24 @@ struct Product {
 
 /// What policies and generators need to know of a group.
 struct Workload {
-  explicit Workload(graph::GroupOp group);
+  /// Which numbers stand for extents that vary. A generator must provide for the bounds, while a
+  /// policy does better to choose for sizes that are likelier to come.
+  enum class Sizes { Bounds, Typical };
+
+  Workload(graph::GroupOp group, Sizes sizes);
 
   MLIRContext *context;
-  ArrayRef<int64_t> resultShape;
-  /// The result's shape, or with reductions that of the tensor that they reduce.
+  Extents resultExtents;
+  /// The result's, or with reductions those of the tensor that they reduce, and their numbers.
+  Extents extents;
   Shape domain;
   int64_t laneAxis;
 
   /// The result of the group's convolution, matrix product or pooling, if it has one.
   Value anchor;
   graph::Definition definition;
+  /// The numbers for the extents of its reduction.
+  Shape reduction;
   std::optional<Product> product;
 
   /// They all reduce the same axes.
@@ -35,6 +42,7 @@ struct Workload {
   Shape reducedAxes;
 
   /// The domain, with the lane axis counted in texels.
+  Extents texelExtents;
   Shape texels;
   /// The axis along which a thread's tile has rows, or -1.
   int64_t rowAxis = -1;
@@ -47,8 +55,14 @@ struct Workload {
   bool reducesFloats() const;
 };
 
-/// The entries of `shape` for the given axes.
-Shape extentsOf(ArrayRef<int64_t> axes, ArrayRef<int64_t> shape);
+/// The entries of a list for the given axes.
+template <typename List>
+List along(ArrayRef<int64_t> axes, const List &all) {
+  List some;
+  for (int64_t axis : axes)
+    some.push_back(all[axis]);
+  return some;
+}
 
 } // namespace pumice::schedule
 

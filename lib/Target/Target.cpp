@@ -30,6 +30,14 @@ Target portableTarget() {
   return target;
 }
 
+/// Android's baseline profile of 2022.
+Target baselineTarget() {
+  Target target = portableTarget();
+  target.name = "android-2022";
+  target.limits->storageBuffers = 4;
+  return target;
+}
+
 Target hostTarget() {
   Target target = portableTarget();
   target.name = "llvm";
@@ -78,10 +86,12 @@ void checkLimits(const Target &target) {
 Target builtinTarget(std::string_view name) {
   if (name == "vulkan")
     return portableTarget();
+  if (name == "android-2022")
+    return baselineTarget();
   if (name == "llvm")
     return hostTarget();
   fail(Error::Kind::BadInput, "there is no target '", name,
-       "'\n  use vulkan, native, llvm, or a device's target");
+       "'\n  use vulkan, native, android-2022, llvm, or a device's target");
 }
 
 Target parseTargetJson(const std::string &json) {

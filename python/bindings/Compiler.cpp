@@ -12,7 +12,6 @@ using namespace nb::literals;
 
 void bindOnnxModel(nb::module_ &scope) {
   using Names = std::vector<std::string>;
-  using Tensors = decltype(OnnxModel::inputs);
 
   nb::class_<OnnxTensor>(scope, "OnnxTensor")
       .def(nb::init<int, std::vector<int64_t>>())
@@ -28,10 +27,21 @@ void bindOnnxModel(nb::module_ &scope) {
       .def(nb::init<std::string, std::string, Names, Names, decltype(OnnxNode::attributes)>(),
            "name"_a, "op_type"_a, "inputs"_a, "outputs"_a, "attributes"_a, nb::keep_alive<1, 6>());
 
+  nb::class_<OnnxDimension>(scope, "OnnxDimension")
+      .def(nb::init<std::string, int64_t, int64_t>(), "name"_a, "min"_a, "max"_a);
+
+  nb::class_<OnnxInput>(scope, "OnnxInput")
+      .def(nb::init<std::string, int, decltype(OnnxInput::shape)>(), "name"_a, "element_type"_a,
+           "shape"_a);
+
+  nb::class_<OnnxGraph>(scope, "OnnxGraph")
+      .def(nb::init<std::vector<OnnxInput>, decltype(OnnxGraph::initializers),
+                    std::vector<OnnxNode>, Names>(),
+           "inputs"_a, "initializers"_a, "nodes"_a, "outputs"_a, nb::keep_alive<1, 3>(),
+           nb::keep_alive<1, 4>());
+
   nb::class_<OnnxModel>(scope, "OnnxModel")
-      .def(nb::init<int64_t, Tensors, Tensors, std::vector<OnnxNode>, Names>(), "opset"_a,
-           "inputs"_a, "initializers"_a, "nodes"_a, "outputs"_a, nb::keep_alive<1, 4>(),
-           nb::keep_alive<1, 5>());
+      .def(nb::init<int64_t, OnnxGraph>(), "opset"_a, "graph"_a, nb::keep_alive<1, 3>());
 }
 
 void bindOptions(nb::module_ &scope) {
@@ -50,6 +60,8 @@ void bindOptions(nb::module_ &scope) {
       .def_rw("target", &CompileOptions::target)
       .def_rw("precision", &CompileOptions::precision)
       .def_rw("storage", &CompileOptions::storage)
+      .def_rw("keep_fp32", &CompileOptions::keepFp32)
+      .def_rw("expose", &CompileOptions::expose)
       .def_rw("dump_directory", &CompileOptions::dumpDirectory)
       .def_rw("schedule", &CompileOptions::schedule);
 }

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,8 +20,10 @@ def compile(
     precision: Precision | None = None,
     storage: Storage = "auto",
     shapes: Shapes | None = None,
+    keep_fp32: Iterable[str] = (),
     dump_ir: str | PathLike[str] | None = None,
     _schedule: str = "",
+    _expose: bool = False,
 ) -> Module:
     """Compiles a model.
 
@@ -32,7 +35,9 @@ def compile(
             Inputs and outputs keep their types, and sums are in fp32.
         storage: Whether tensors live in buffers or, wherever they fit, in textures.
         shapes: Sizes for open dimensions, by input, `{"ids": (1, 128)}`, or by the dimension's
-            name, `{"batch": 1, "sequence": 128}`.
+            name, `{"batch": 1, "sequence": 128}`. A `Dim` in place of a size lets it vary.
+        keep_fp32: Nodes whose operands and results stay in fp32. A name also stands for all the
+            nodes below it: "encoder.norm" for "encoder.norm/Mul".
         dump_ir: A folder that receives the IR after every stage, and each kernel's disassembly.
     """
     options = _native.CompileOptions()
@@ -40,17 +45,23 @@ def compile(
     options.precision = choose("precision", precision, PRECISIONS)
     options.storage = choose("storage", storage, STORAGES)
     options.schedule = _schedule
+    options.expose = _expose
     if dump_ir is not None:
         options.dump_directory = Path(dump_ir)
-    return Module(_native.compile(_read(model, shapes or {}), options))
+    kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
+    source, options.keep_fp32 = _read(model, shapes or {}, kept)
+    return Module(_native.compile(source, options))
 
 
-def _read(model: "str | PathLike[str] | ModelProto", shapes: Shapes) -> _native.OnnxModel | Path:
+def _read(
+    model: "str | PathLike[str] | ModelProto", shapes: Shapes, kept: list[str]
+) -> tuple[_native.OnnxModel | Path, list[str]]:
+    """The compiler's input, and the full names of the nodes in it that `kept` stands for."""
     if isinstance(model, str | PathLike) and Path(model).suffix == ".mlir":
         if shapes:
             raise BadInputError(f"'{model}' states its own shapes\n  leave the option out")
-        return Path(model)
+        return Path(model), kept
 
     from . import _onnx  # Programs that only run modules are spared the import of onnx.
 
-    return _onnx.read(model, shapes)
+    return _onnx.read(model, shapes, kept)

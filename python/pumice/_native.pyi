@@ -7,7 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-_Attribute: TypeAlias = int | float | str | Sequence[int] | Sequence[float] | OnnxTensor
+_Attribute: TypeAlias = (
+    int | float | str | Sequence[int] | Sequence[float] | Sequence[str] | OnnxTensor | OnnxGraph
+)
 
 # bindings/Module.cpp
 
@@ -82,15 +84,25 @@ class OnnxNode:
         attributes: Mapping[str, _Attribute],
     ) -> None: ...
 
-class OnnxModel:
+class OnnxDimension:
+    def __init__(self, name: str, min: int, max: int) -> None: ...
+
+class OnnxInput:
+    def __init__(
+        self, name: str, element_type: int, shape: Sequence[int | OnnxDimension]
+    ) -> None: ...
+
+class OnnxGraph:
     def __init__(
         self,
-        opset: int,
-        inputs: Sequence[tuple[str, OnnxTensor]],
+        inputs: Sequence[OnnxInput],
         initializers: Sequence[tuple[str, OnnxTensor]],
         nodes: Sequence[OnnxNode],
         outputs: Sequence[str],
     ) -> None: ...
+
+class OnnxModel:
+    def __init__(self, opset: int, graph: OnnxGraph) -> None: ...
 
 class Precision(enum.Enum):
     MODEL = ...
@@ -106,6 +118,8 @@ class CompileOptions:
     target: Target
     precision: Precision
     storage: Storage
+    keep_fp32: Sequence[str]
+    expose: bool
     dump_directory: Path
     schedule: str
 

@@ -5,12 +5,13 @@ from typing import Literal, TypeVar
 
 from . import _native
 from ._device import device
+from ._dim import Dim
 from ._errors import BadInputError, quoted
 from ._target import Target
 
 Precision = Literal["fp32", "fp16"]
 Storage = Literal["auto", "buffer", "texture"]
-Shapes = Mapping[str, int | Sequence[int]]
+Shapes = Mapping[str, int | Dim | Sequence[int | Dim]]
 
 PRECISIONS = {
     None: _native.Precision.MODEL,

@@ -1,17 +1,16 @@
 """Graphs that press against a device's limits."""
 
-import json
 from typing import Any
 
 import pytest
 
 import pumice
-from graphs import Graph, exactly, normal, weight
+from graphs import Graph, exactly, integers, normal, weight
 from matching import Variant, assert_match, for_each, in_vulkan_variants, needs, open_device
 
 # The least that an Android phone of 2022 offers.
 WEAK_PHONE = {
-    "name": "weak phone",
+    "name": "android-2022",
     "backend": "Vulkan",
     "family": "Portable",
     "vulkan_version": 11,
@@ -66,8 +65,7 @@ def test_matches(graph: Graph, variant: Variant) -> None:
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @for_each(GRAPHS)
 def test_stays_within_a_weak_target(graph: Graph, precision: str, storage: str) -> None:
-    target = pumice.Target.from_json(json.dumps(WEAK_PHONE))
-    module = Variant(target, precision, storage).compile(graph.model)
+    module = Variant("android-2022", precision, storage).compile(graph.model)
     assert_within(module, WEAK_PHONE)
     assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected, precision)
 
@@ -87,7 +85,17 @@ def test_more_weights_than_a_device_has_allocations(precision: str, storage: str
     Variant("vulkan", precision, storage).check(graph)
 
 
-def test_a_weight_larger_than_one_binding_is_refused() -> None:
-    graph = Graph("y = Gather(w, i)", w=weight(32769, 1024), i=exactly([32768], "int64"))
-    with pytest.raises(pumice.UnsupportedError, match=str(128 << 20)):
-        pumice.compile(graph.model, "vulkan", storage="buffer")
+@pytest.mark.parametrize("storage", ["buffer", "texture"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_weight_larger_than_one_binding(precision: str, storage: str) -> None:
+    graph = Graph("y = Gather(w, i)", w=weight(32769, 1024), i=exactly([32768, 0, 32767], "int64"))
+    module = Variant("android-2022", precision, storage).compile(graph.model)
+    assert_within(module, WEAK_PHONE)
+    assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected, precision)
+
+
+def test_ports_larger_than_one_binding() -> None:
+    graph = Graph("y = Neg(x)", x=integers(2**24 + 5))
+    module = pumice.compile(graph.model, "android-2022")
+    assert_within(module, WEAK_PHONE)
+    assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected)

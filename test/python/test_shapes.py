@@ -34,7 +34,8 @@ def test_by_dimension_or_by_input(shapes: dict[str, Any]) -> None:
 @pytest.mark.parametrize(
     ("shapes", "message"),
     [
-        ({"batch": 1}, "input 'x' has the open dimension 'sequence'\n  give its size: --shape seq"),
+        ({"batch": 1}, "input 'x' has the open dimension 'sequence'\n  give its size or its bound"),
+        ({"batch": 1}, "--shape sequence=128, or --shape sequence=1..512"),
         ({}, "input 'x' has the open dimensions 'batch', 'sequence'"),
         ({"seq": 7}, "no input or dimension 'seq'\n  its inputs: 'x', 'mask'; its open dimensions"),
         ({"x": (2, 7, 5)}, "[batch, sequence, 4] and cannot be [2, 7, 5]\n  keep axis 2 at 4"),

@@ -15,6 +15,13 @@ constexpr int64_t kSmallConstant = 4096;
 /// Returns the op's own result if it has to, or had better, run on the device.
 Value foldIfConstant(RewriterBase &rewriter, Computation op);
 
+/// The elements of a small tensor of integers or booleans, if the host can know them: constants,
+/// sizes, and what has been computed from those.
+std::optional<Extents> sizesOf(Value value);
+
+/// The elements of a computation on such tensors, if extents can express them.
+std::optional<Extents> evaluateSizes(Computation op);
+
 /// Wraps a constant in a weight, which can have a layout.
 WeightOp toWeight(OpBuilder &builder, ConstantOp constant);
 

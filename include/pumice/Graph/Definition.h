@@ -15,7 +15,7 @@ struct Access {
   Value source;
   /// Over the iteration axes.
   Coordinates coordinates;
-  /// The value outside the source, and the axes on which the coordinates get there.
+  /// The value outside the source, if it has one, and the axes on which the coordinates get there.
   TypedAttr fill;
   Shape paddedAxes;
 
@@ -25,7 +25,7 @@ struct Access {
     Value indices;
     Coordinates coordinates;
   };
-  std::optional<Gather> gather;
+  SmallVector<Gather, 0> gathers;
 
   /// The conditions under which the source, and not the fill, is read at these coordinates.
   Bounds paddedBounds(ArrayRef<Index> at) const;
@@ -37,21 +37,24 @@ struct Definition {
   /// A function of two arguments folds any number of accesses from the left.
   Function body = Function::Cast;
   /// The extents of the reduction axes, which follow the result's axes.
-  Shape reduction;
+  Extents reduction;
   Function combiner = Function::Add;
+  /// What an op without accesses gives: one index over its axes, or one for each of its elements.
+  Coordinates indices;
 };
 
 /// How many arguments the function takes.
 int arityOf(Function function);
+
+inline bool isComparison(Function function) {
+  return function >= Function::Equal && function <= Function::LessEqual;
+}
 
 /// The value that leaves the other argument of add, mul, max or min as it is.
 TypedAttr identityOf(Function combiner, Type type);
 
 /// Rounds or truncates `value` to the type.
 TypedAttr scalarAttr(Type type, double value);
-
-/// NumPy's broadcast of two shapes, if they have one.
-std::optional<Shape> broadcastShapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b);
 
 } // namespace pumice::graph
 

@@ -1,29 +1,38 @@
 include "mlir/IR/EnumAttr.td"
 
-// Those before pow take one argument, and those from sqrt to pow take only floats.
+// Those before pow take one argument, and those from sqrt to pow take only floats. Round goes to the
+// even neighbour at a tie. Those from bit_and to shift_right take only integers, and a shift by the
+// type's width or more leaves no bits.
 def Graph_Function : I32EnumAttr<"Function", "a scalar function", [
   I32EnumAttrCase<"Cast", 0, "cast">,
-  I32EnumAttrCase<"Neg", 1, "neg">,
-  I32EnumAttrCase<"Abs", 2, "abs">,
-  I32EnumAttrCase<"Sqrt", 3, "sqrt">,
-  I32EnumAttrCase<"Exp", 4, "exp">,
-  I32EnumAttrCase<"Log", 5, "log">,
-  I32EnumAttrCase<"Erf", 6, "erf">,
-  I32EnumAttrCase<"Tanh", 7, "tanh">,
-  I32EnumAttrCase<"Sin", 8, "sin">,
-  I32EnumAttrCase<"Cos", 9, "cos">,
-  I32EnumAttrCase<"Floor", 10, "floor">,
-  I32EnumAttrCase<"Pow", 11, "pow">,
-  I32EnumAttrCase<"Add", 12, "add">,
-  I32EnumAttrCase<"Sub", 13, "sub">,
-  I32EnumAttrCase<"Mul", 14, "mul">,
-  I32EnumAttrCase<"Div", 15, "div">,
-  I32EnumAttrCase<"Max", 16, "max">,
-  I32EnumAttrCase<"Min", 17, "min">,
-  I32EnumAttrCase<"Equal", 18, "equal">,
-  I32EnumAttrCase<"Less", 19, "less">,
-  I32EnumAttrCase<"LessEqual", 20, "less_equal">,
-  I32EnumAttrCase<"Select", 21, "select">
+  I32EnumAttrCase<"Bitcast", 1, "bitcast">,
+  I32EnumAttrCase<"Neg", 2, "neg">,
+  I32EnumAttrCase<"Abs", 3, "abs">,
+  I32EnumAttrCase<"Sqrt", 4, "sqrt">,
+  I32EnumAttrCase<"Exp", 5, "exp">,
+  I32EnumAttrCase<"Log", 6, "log">,
+  I32EnumAttrCase<"Erf", 7, "erf">,
+  I32EnumAttrCase<"Tanh", 8, "tanh">,
+  I32EnumAttrCase<"Sin", 9, "sin">,
+  I32EnumAttrCase<"Cos", 10, "cos">,
+  I32EnumAttrCase<"Floor", 11, "floor">,
+  I32EnumAttrCase<"Round", 12, "round">,
+  I32EnumAttrCase<"Pow", 13, "pow">,
+  I32EnumAttrCase<"Add", 14, "add">,
+  I32EnumAttrCase<"Sub", 15, "sub">,
+  I32EnumAttrCase<"Mul", 16, "mul">,
+  I32EnumAttrCase<"Div", 17, "div">,
+  I32EnumAttrCase<"Max", 18, "max">,
+  I32EnumAttrCase<"Min", 19, "min">,
+  I32EnumAttrCase<"BitAnd", 20, "bit_and">,
+  I32EnumAttrCase<"BitOr", 21, "bit_or">,
+  I32EnumAttrCase<"BitXor", 22, "bit_xor">,
+  I32EnumAttrCase<"ShiftLeft", 23, "shift_left">,
+  I32EnumAttrCase<"ShiftRight", 24, "shift_right">,
+  I32EnumAttrCase<"Equal", 25, "equal">,
+  I32EnumAttrCase<"Less", 26, "less">,
+  I32EnumAttrCase<"LessEqual", 27, "less_equal">,
+  I32EnumAttrCase<"Select", 28, "select">
 ]> {
   let cppNamespace = "::pumice::graph";
 }

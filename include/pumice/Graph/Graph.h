@@ -17,15 +17,28 @@ namespace pumice::graph {
 /// Names an argument or a result of the model's function.
 constexpr StringLiteral kPortName = "graph.name";
 
+/// On an argument or a result of a function, the type that its caller sees: the same elements in
+/// row-major order, under other extents.
+constexpr StringLiteral kPortType = "graph.port";
+
 /// The most elements in one tensor: kernels compute addresses in 32 bits.
 constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
+
+/// The largest finite f16.
+constexpr float kLargestHalf = 65504;
 
 /// The function `main`, which is the model.
 func::FuncOp getModel(ModuleOp module);
 
+/// The functions of graph ops: the model, and the bodies of its branches and loops.
+SmallVector<func::FuncOp> graphsOf(ModuleOp module);
+
+/// Whether `op` hands its operands to another function, which takes them as dense buffers.
+inline bool isExit(Operation *op) { return isa<func::ReturnOp, BranchOp, LoopOp>(op); }
+
 /// Whether `op` only gives its operand's elements new coordinates.
 inline bool isView(Operation *op) {
-  return isa_and_present<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, PadOp>(op);
+  return isa_and_present<ReshapeOp, BroadcastOp, TransposeOp, ViewOp>(op);
 }
 
 /// Whether `op` is a reduction that the rest of its group follows tile by tile.
@@ -43,6 +56,11 @@ int64_t innermostAxis(ArrayRef<int64_t> shape);
 
 /// The names of the model's nodes that a location stands for.
 SmallVector<StringRef> nodeNames(Location location);
+
+/// Marks the ops at a location as ones whose tensors are not to be stored in fp16. In a location,
+/// the mark outlasts rewrites and fusion.
+Location keptInFp32(Location location);
+bool isKeptInFp32(Location location);
 
 } // namespace pumice::graph
 

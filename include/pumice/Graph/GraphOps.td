@@ -10,6 +10,10 @@ def Graph_Dialect : Dialect {
   let summary = "Whole-tensor operations, in which all of ONNX is written";
   let cppNamespace = "::pumice::graph";
   let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// See Symbols.h.
+    ::llvm::SmallVector<::mlir::Attribute> symbols;
+  }];
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -27,11 +31,29 @@ def Graph_LayoutAttr : AttrDef<Graph_Dialect, "Layout"> {
   let assemblyFormat = "`<` $scope (`,` struct($order, $packed, $storage)^)? `>`";
 }
 
+def Graph_ExtentsAttr : AttrDef<Graph_Dialect, "Extents"> {
+  let mnemonic = "extents";
+  let summary = "The encoding of a tensor whose shape holds only bounds; Extent.h gives the meaning";
+  let parameters = (ins "::mlir::AffineMapAttr":$map, OptionalParameter<"LayoutAttr">:$layout);
+  let assemblyFormat = "`<` $map (`,` qualified($layout)^)? `>`";
+}
+
+def Graph_SymbolAttr : AttrDef<Graph_Dialect, "Symbol"> {
+  let mnemonic = "symbol";
+  let summary = "A variable, or the smallest or the largest of some extents";
+  let parameters = (ins "int64_t":$min, "int64_t":$max,
+    OptionalParameter<"::mlir::StringAttr">:$name,
+    OptionalParameter<"::mlir::AffineMapAttr">:$smallest,
+    OptionalParameter<"::mlir::AffineMapAttr">:$largest);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Constants
 //===------------------------------------------------------------------------------------------===//
 
-def Graph_Tensor : StaticShapeTensorOf<[F32, F16, I64, I32, I16, I8, UI16, UI8, I1]>;
+def Graph_Tensor : StaticShapeTensorOf<[F32, F16, BF16, I64, I32, I16, I8,
+                                         UI64, UI32, UI16, UI8, I1]>;
 
 class Graph_Op<string mnemonic, list<Trait> traits = []>
     : Op<Graph_Dialect, mnemonic, !listconcat(traits, [Pure])>;
@@ -90,21 +112,28 @@ def Graph_TransposeOp : Graph_ComputationOp<"transpose", "$input $order"> {
   let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$order);
 }
 
-def Graph_SliceOp : Graph_ComputationOp<"slice", "$input `from` $starts `by` $steps"> {
-  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps);
+def Graph_ViewOp : Graph_ComputationOp<"view", "$input `at` $map (`else` `(` $fill^ `)`)?"> {
+  let summary = "Reads its input at a map of the result's axes: a slice, a padding, a tiling";
+  let description = "Out of range it gives the fill, or without one some other element.";
+  let arguments = (ins Graph_Tensor:$input, AffineMapAttr:$map,
+    OptionalAttr<TypedAttrInterface>:$fill);
 }
 
-def Graph_PadOp : Graph_ComputationOp<"pad", "$input `before` $before `with` `(` $fill `)`"> {
-  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$before, TypedAttrInterface:$fill);
+def Graph_IndexOp : Graph_ComputationOp<"index", "$map"> {
+  let summary = "The value of an index over its axes, or of one extent for each of its elements";
+  let arguments = (ins AffineMapAttr:$map);
 }
 
 def Graph_ConcatOp : Graph_ComputationOp<"concat", "$inputs `along` $axis"> {
   let arguments = (ins Variadic<Graph_Tensor>:$inputs, I64Attr:$axis);
 }
 
-def Graph_GatherOp : Graph_ComputationOp<"gather", "$input `[` $indices `]` `along` $axis"> {
-  let summary = "Negative indices count from the end; others out of range read the last element";
-  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$indices, I64Attr:$axis);
+def Graph_GatherOp : Graph_ComputationOp<"gather",
+    "$input `at` $map `with` `[` $indices `]` `along` $axes"> {
+  let summary = "A view whose coordinates along some axes are tensors that broadcast to the result";
+  let description = "Negative indices count from the end. Out of range, they read some element.";
+  let arguments = (ins Graph_Tensor:$input, AffineMapAttr:$map, Variadic<Graph_Tensor>:$indices,
+    DenseI64ArrayAttr:$axes);
 }
 
 def Graph_ReduceOp : Graph_ComputationOp<"reduce", "$combiner $input `along` $axes"> {
@@ -138,11 +167,14 @@ def Graph_MatMulOp : Graph_ComputationOp<"matmul", "$lhs `,` $rhs"> {
 
 def Graph_OnnxOp : Graph_Op<"onnx"> {
   let summary = "An ONNX node before import. Its results, and inputs left out, have the type none";
+  let description = "A setting that is a graph holds the number of its region.";
+  let regions = (region VariadicRegion<SizedRegion<1>>:$graphs);
   let arguments = (ins StrAttr:$kind, Variadic<AnyType>:$inputs,
     OptionalAttr<DictionaryAttr>:$settings);
   let results = (outs Variadic<NoneType>:$outputs);
   let assemblyFormat = [{
     $kind `(` $inputs `)` (`with` $settings^)? attr-dict `:` functional-type(operands, results)
+    $graphs
   }];
 }
 
@@ -160,14 +192,68 @@ def Graph_GroupOp : Graph_Op<"group", [IsolatedFromAbove, SingleBlock]> {
   let extraClassDeclaration = [{ ::mlir::Value getRoot(); }];
 }
 
-def Graph_YieldOp : Graph_Op<"yield", [Terminator, ParentOneOf<["GroupOp", "WeightOp"]>]> {
-  let arguments = (ins Graph_Tensor:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+def Graph_YieldOp : Graph_Op<"yield", [Terminator, ParentOneOf<["GroupOp", "WeightOp",
+    "OnnxOp"]>]> {
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 def Graph_DispatchOp : Graph_Op<"dispatch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel, whose arguments are the inputs and then the results";
-  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Graph_Tensor>:$inputs);
+  let description = [{
+    `sizes` lists the extents that the kernel reads with kernel.size. `cost` has its arithmetic
+    operations, and the least bytes that it must move.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Graph_Tensor>:$inputs,
+    OptionalAttr<AffineMapAttr>:$sizes, OptionalAttr<AffineMapAttr>:$cost);
   let results = (outs Variadic<Graph_Tensor>:$outputs);
   let assemblyFormat = "$kernel `(` $inputs `)` attr-dict `:` functional-type(operands, results)";
+}
+
+//===------------------------------------------------------------------------------------------===//
+// What the host does between kernels. These keep their order. Each map has one extent, and a
+// variable is the number of a symbol.
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_ReadSizeOp : Op<Graph_Dialect, "read_size"> {
+  let summary = "Gives a variable the value of a tensor's only element, clamped to its range";
+  let arguments = (ins StaticShapeTensorOf<[I64, I32, I1]>:$scalar, I64Attr:$variable);
+  let assemblyFormat = "$scalar `into` $variable attr-dict `:` type($scalar)";
+}
+
+def Graph_AssignOp : Op<Graph_Dialect, "assign"> {
+  let arguments = (ins AffineMapAttr:$value, I64Attr:$variable);
+  let assemblyFormat = "$value `to` $variable attr-dict";
+}
+
+def Graph_CheckOp : Op<Graph_Dialect, "check"> {
+  let summary = "Fails a run in which the condition is 0";
+  let arguments = (ins AffineMapAttr:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `else` $message attr-dict";
+}
+
+def Graph_BranchOp : Op<Graph_Dialect, "branch"> {
+  let summary = "Calls the first function if the condition is 1, and the second if it is 0";
+  let arguments = (ins AffineMapAttr:$condition, FlatSymbolRefAttr:$when_true,
+    FlatSymbolRefAttr:$when_false, Variadic<Graph_Tensor>:$inputs);
+  let results = (outs Variadic<Graph_Tensor>:$outputs);
+  let assemblyFormat = [{
+    $condition $when_true `else` $when_false `(` $inputs `)` attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+def Graph_LoopOp : Op<Graph_Dialect, "loop"> {
+  let summary = "Calls a function while the condition is not 0, and counts the calls in a variable";
+  let description = [{
+    The function's first `carried` results are its first arguments in the next call, and in the end
+    the loop's results. The loop's other results are stacks of the function's, a row for each call.
+  }];
+  let arguments = (ins AffineMapAttr:$condition, I64Attr:$variable, FlatSymbolRefAttr:$callee,
+    I64Attr:$carried, Variadic<Graph_Tensor>:$inputs);
+  let results = (outs Variadic<Graph_Tensor>:$outputs);
+  let assemblyFormat = [{
+    $callee `(` $inputs `)` `carrying` $carried `counting` $variable `while` $condition attr-dict
+    `:` functional-type(operands, results)
+  }];
 }

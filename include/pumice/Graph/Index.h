@@ -5,30 +5,18 @@
 #ifndef PUMICE_GRAPH_INDEX_H
 #define PUMICE_GRAPH_INDEX_H
 
-#include "pumice/Support/MLIR.h"
+#include "pumice/Graph/Extent.h"
 
 namespace pumice {
-
-/// Division rounds down and remainders are never negative, as in MLIR's affine maps.
-using Index = AffineExpr;
-using Coordinates = SmallVector<Index>;
-
-/// Both ends are included.
-struct Interval {
-  int64_t min = 0;
-  int64_t max = 0;
-
-  bool within(int64_t extent) const { return min >= 0 && max < extent; }
-};
 
 /// The condition 0 <= index < extent.
 struct Bound {
   Index index;
-  int64_t extent;
+  Extent extent;
 };
 using Bounds = SmallVector<Bound>;
 
-/// A set of variables with their ranges.
+/// A set of variables with their ranges. Its indices may hold symbols too.
 class IndexSpace {
 public:
   /// Starts with one variable in [0, extent) for each extent.
@@ -46,9 +34,11 @@ public:
   Coordinates simplify(ArrayRef<Index> coordinates) const;
 
   /// The row-major position of `coordinates` in `shape`.
-  Index linearize(ArrayRef<Index> coordinates, ArrayRef<int64_t> shape) const;
+  Index linearize(ArrayRef<Index> coordinates, const Extents &shape) const;
   /// The inverse. A position past the end overflows the outermost axis longer than 1.
-  Coordinates delinearize(Index position, ArrayRef<int64_t> shape) const;
+  Coordinates delinearize(Index position, const Extents &shape) const;
+  /// Whether the condition holds whatever the variables and symbols are.
+  bool alwaysHolds(const Bound &bound) const;
 
 private:
   MLIRContext *context;
@@ -60,12 +50,15 @@ Coordinates axisVariables(MLIRContext *context, int64_t count);
 /// Puts `values` in the place of the first variables.
 Coordinates compose(ArrayRef<Index> map, ArrayRef<Index> values);
 Coordinates substitute(ArrayRef<Index> coordinates, Index variable, Index value);
-Bounds boundsOf(ArrayRef<Index> coordinates, ArrayRef<int64_t> shape);
+Bounds substitute(Bounds bounds, Index variable, Index value);
+Bounds boundsOf(ArrayRef<Index> coordinates, const Extents &shape);
 
 bool dependsOn(Index index, Index variable);
 bool dependsOn(ArrayRef<Index> coordinates, Index variable);
 std::optional<int64_t> constantOf(Index index);
+/// Symbols take their bounds.
 int64_t evaluate(Index index, ArrayRef<int64_t> variables);
+Index replaceSymbols(Index index, function_ref<Index(Index symbol)> replacement);
 
 } // namespace pumice
 

@@ -8,8 +8,10 @@ namespace pumice {
 
 /// Elements are stored, and mostly computed, four at a time: the lanes of a texel.
 constexpr int64_t kLanes = 4;
+/// The widest load, of 16 bytes, holds this many f16.
+constexpr int64_t kHalvesPerVector = 8;
 
-/// Where a tensor's elements lie.
+/// Where a tensor's elements lie. It depends on the bounds of its extents alone.
 ///
 /// A *dense* layout is a row-major buffer. Any other cuts the `packed` axis into texels, whose
 /// spare lanes are zero, and stores the axes in `order`, outermost first. An axis that fits one
@@ -27,6 +29,8 @@ public:
   /// Of a tensor's encoding or a memref's memory space. Where there is none, it is dense.
   static Layout of(Type type);
   static Layout of(Value value) { return of(value.getType()); }
+  /// Whether a tensor's type has been given a layout.
+  static bool isAssigned(Value tensor);
   static LogicalResult verify(Type type, Operation *user);
 
   static Layout dense(ArrayRef<int64_t> shape, Type storage);

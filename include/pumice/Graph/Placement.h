@@ -11,6 +11,10 @@ namespace pumice::graph {
 /// The type in which tensors between kernels hold elements of the type `logical`.
 Type storageType(Type logical, Precision precision);
 
+/// The same for a tensor that a group makes or reads. It keeps the model's type where fp16 would
+/// overflow or round integers, or the user asked for that.
+Type storageType(Value tensor, Precision precision);
+
 /// Moves a packed buffer layout into the first kind of image that it fits, if the options ask for
 /// images and there is one.
 Layout place(const Layout &buffer, const CompileOptions &options, bool isFilter = false);

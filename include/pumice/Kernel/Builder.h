@@ -9,8 +9,11 @@ namespace pumice::kernel {
 
 class Builder : public ValBuilder {
 public:
-  Builder(OpBuilder &builder, func::FuncOp kernel)
-      : ValBuilder(builder, kernel.getLoc()), space(kernel.getContext()), kernel(kernel) {}
+  /// Indices and extents may hold the given symbols. Each dispatch must have them, or others of the
+  /// same ranges, as its `sizes`.
+  Builder(OpBuilder &builder, func::FuncOp kernel, ArrayRef<Index> symbols = {})
+      : ValBuilder(builder, kernel.getLoc()), space(kernel.getContext()), kernel(kernel),
+        symbols(symbols) {}
 
   IndexSpace space;
 
@@ -29,21 +32,27 @@ public:
   /// `index` where it is in [0, extent), and extent - 1 elsewhere.
   Index clamp(Index index, int64_t extent);
   Index clamp(Val index, int64_t extent);
+  /// Coordinates that are known to be within the bounds, even for a position past the end.
+  Coordinates delinearize(Index position, const Extents &extents);
   Coordinates atLane(ArrayRef<Index> coordinates, int64_t position);
   Val emit(Index index);
+  Val emit(const Extent &extent) { return emit(extent.toIndex(space.getContext())); }
 
   /// Whether `bound` holds for all values of `variable` or for none.
-  bool isUniform(Bound bound, Index variable) const;
+  bool isUniform(const Bound &bound, Index variable) const;
   /// Whether all the bounds hold: null if they always do, and a vector if the lanes may differ.
   Val mask(ArrayRef<Bound> bounds);
 
   // Control flow
 
   /// Sets the kernel's launch, and builds its body. The grid is folded to `maxGroups` an axis.
-  void launch(int64_t threads, int64_t groups, int64_t subgroupSize, int64_t maxGroups,
+  void launch(int64_t threads, const Extent &groups, int64_t subgroupSize, int64_t maxGroups,
               function_ref<void(Index group)> body);
   /// Threads `values` through `count` steps.
-  Vals loop(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
+  Vals loop(const Extent &count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
+  /// The same for a count that the kernel computes, and that is at most `most`.
+  Vals loop(Index count, int64_t most, ArrayRef<Val> values,
+            function_ref<Vals(Index step, Vals)> body);
   /// The same without a loop.
   Vals unroll(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
   /// A null condition always holds.
@@ -62,10 +71,13 @@ public:
 private:
   Interval rangeOf(Value value) const;
   Val emitSimplified(Index index);
-  Val holds(Bound bound);
-  std::pair<AffineMap, SmallVector<Value>> toMap(ArrayRef<Index> coordinates) const;
+  Val holds(const Bound &bound);
+  Index variableFor(Index symbol);
+  std::pair<AffineMap, SmallVector<Value>> toMap(ArrayRef<Index> coordinates);
 
   func::FuncOp kernel;
+  Coordinates symbols;
+  DenseMap<Index, Index> sizes;
   /// By the position of their variables.
   SmallVector<Value> values;
   DenseMap<Value, Index> variables;

@@ -17,6 +17,10 @@ namespace pumice::kernel {
 
 constexpr StringLiteral kLaunch = "kernel.launch";
 
+/// On an argument that binds only a part of a buffer: the number of the dispatch's tensor, and the
+/// byte at which the part starts.
+constexpr StringLiteral kPart = "kernel.part";
+
 /// Null for a function that is no kernel.
 inline LaunchAttr launchOf(Operation *function) {
   return function->getAttrOfType<LaunchAttr>(kLaunch);
@@ -27,6 +31,9 @@ Type arithmeticType(Type logical);
 
 /// Whether the kernel writes to this argument.
 bool isWritten(Value argument);
+
+/// How many records of schema/Sizes.h the kernel's sizes take. They are bound after its arguments.
+int64_t countSizeRecords(func::FuncOp kernel);
 
 SmallVector<func::FuncOp> kernelsOf(ModuleOp module);
 

@@ -19,7 +19,9 @@ def Kernel_LaunchAttr : AttrDef<Kernel_Dialect, "Launch"> {
   let mnemonic = "launch";
   let summary = "Makes a function a kernel, as its attribute kernel.launch";
   let parameters = (ins "int64_t":$threads, "::mlir::DenseI64ArrayAttr":$groups,
-    DefaultValuedParameter<"int64_t", "0">:$subgroup_size);
+    DefaultValuedParameter<"int64_t", "0">:$subgroup_size,
+    OptionalParameter<"::mlir::AffineMapAttr">:$needed);
+  let description = "`needed` says how many of the groups have work, in terms of the kernel's sizes.";
   let assemblyFormat = "`<` struct(params) `>`";
   let extraClassDeclaration = [{
     int64_t getGroupsAlong(int64_t axis) const {
@@ -56,6 +58,11 @@ def Kernel_SubgroupThreadIdOp : Kernel_IdOp<"subgroup_thread_id", "The thread wi
 def Kernel_GroupIdOp : Kernel_IdOp<"group_id", "The workgroup along one axis of the grid"> {
   let arguments = (ins ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<2>]>:$axis);
   let assemblyFormat = "$axis attr-dict";
+}
+
+def Kernel_SizeOp : Kernel_IdOp<"size", "One of the dispatch's sizes, which is within a range"> {
+  let arguments = (ins I64Attr:$number, I64Attr:$min, I64Attr:$max);
+  let assemblyFormat = "$number `from` $min `to` $max attr-dict";
 }
 
 def Kernel_BarrierOp : Kernel_Op<"barrier"> {

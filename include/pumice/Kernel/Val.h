@@ -146,6 +146,9 @@ Val select(Val condition, Operand a, Operand b);
 Vals packHalves(Val floats);
 Val unpackHalves(ArrayRef<Val> words);
 
+/// The nearest bf16, as a float.
+Val roundToBfloat(Val x);
+
 /// Keeps the low bits of a 32-bit integer that the narrower type `logical` has, and extends them.
 Val wrapTo(Type logical, Val word);
 

@@ -69,6 +69,7 @@ inline int64_t ceilDiv(int64_t a, int64_t b) { return llvm::divideCeilSigned(a, 
 inline int64_t floorDiv(int64_t a, int64_t b) { return llvm::divideFloorSigned(a, b); }
 inline int64_t roundUp(int64_t a, int64_t multiple) { return ceilDiv(a, multiple) * multiple; }
 
+/// Of a tensor whose extents vary, the shape and the size are bounds.
 inline ArrayRef<int64_t> shapeOf(Value value) {
   return cast<ShapedType>(value.getType()).getShape();
 }

@@ -1,5 +1,6 @@
-"""Hands an ONNX model to the compiler: checked, with functions expanded and every shape fixed."""
+"""Hands an ONNX model to the compiler: checked, with functions expanded and every size bounded."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -10,16 +11,22 @@ from .._errors import BadInputError, UnsupportedError, quoted
 from .._options import Shapes
 from .checking import check, open_model
 from .functions import expand_functions
-from .nodes import convert_node, default_opset
+from .graphs import default_opset, fed_inputs, without_weights
+from .names import select_nodes
+from .nodes import convert_graph
 from .shapes import fix_shapes
-from .tensors import convert_tensor
+from .tensors import Tensors
 
 
-def read(source: str | PathLike[str] | onnx.ModelProto, shapes: Shapes) -> _native.OnnxModel:
+def read(
+    source: str | PathLike[str] | onnx.ModelProto, shapes: Shapes, node_names: Sequence[str]
+) -> tuple[_native.OnnxModel, list[str]]:
+    """The model, and the full names of the nodes that `node_names` stand for."""
     if isinstance(source, str | PathLike):
         model, folder = open_model(Path(source)), Path(source).parent
     elif isinstance(source, onnx.ModelProto):
-        check(source, "the model")
+        # The checker serializes its model, which is impossible beyond 2 GB.
+        check(without_weights(source), "the model")
         model, folder = source, Path()
     else:
         raise BadInputError(
@@ -37,18 +44,7 @@ def read(source: str | PathLike[str] | onnx.ModelProto, shapes: Shapes) -> _nati
             f"outputs of type float64 are not supported: {quoted(doubles)}\n"
             "  export the model in float32"
         )
-    weights = {tensor.name: convert_tensor(tensor, folder) for tensor in graph.initializer}
-    # An initializer may be listed as an input too. It is still a weight.
-    inputs = [value for value in graph.input if value.name not in weights]
-    fixed = fix_shapes(inputs, shapes)
-    expanded = expand_functions(model, supported=set(_native.supported_onnx_ops()))
-    return _native.OnnxModel(
-        opset=default_opset(expanded),
-        inputs=[
-            (value.name, _native.OnnxTensor(value.type.tensor_type.elem_type, fixed[value.name]))
-            for value in inputs
-        ],
-        initializers=list(weights.items()),
-        nodes=[convert_node(node, folder) for node in expanded.graph.node],
-        outputs=[value.name for value in graph.output],
-    )
+    fixed = fix_shapes(fed_inputs(graph), shapes)
+    nodes = expand_functions(model, supported=set(_native.supported_onnx_ops())).graph.node
+    converted = convert_graph(graph, nodes, fixed, Tensors(folder))
+    return _native.OnnxModel(default_opset(model), converted), select_nodes(nodes, node_names)

@@ -1,5 +1,6 @@
 """Opens ONNX files, and turns away what is not a valid model."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
@@ -7,6 +8,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import uses_external_data
 
 from .._errors import BadInputError, UnsupportedError, file_errors
+from .graphs import all_nodes, subgraphs
 
 
 def open_model(path: Path) -> onnx.ModelProto:
@@ -27,7 +29,7 @@ def open_model(path: Path) -> onnx.ModelProto:
         )
     # Given a path, the checker makes sure that external data lies in the model's folder. But it
     # reads a file at only 50 MB/s.
-    check(path if _has_external_data(model.graph) else content, f"'{path}'")
+    check(path if any(map(uses_external_data, _tensors(model))) else content, f"'{path}'")
     return model
 
 
@@ -41,6 +43,13 @@ def check(model: onnx.ModelProto | Path | bytes, label: str) -> None:
         raise UnsupportedError(f"cannot check {label}\n  {error}") from None
 
 
-def _has_external_data(graph: onnx.GraphProto) -> bool:
-    constants = (attribute.t for node in graph.node for attribute in node.attribute)
-    return any(map(uses_external_data, [*graph.initializer, *constants]))
+def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    bodies = [model.graph.node, *(function.node for function in model.functions)]
+    nodes = [node for body in bodies for node in all_nodes(body)]
+    graphs = [model.graph, *(graph for node in nodes for graph in subgraphs(node))]
+    attributes = [attribute for node in nodes for attribute in node.attribute]
+    yield from (tensor for graph in graphs for tensor in graph.initializer)
+    yield from (attribute.t for attribute in attributes)
+    sparse = [tensor for graph in graphs for tensor in graph.sparse_initializer]
+    for tensor in sparse + [attribute.sparse_tensor for attribute in attributes]:
+        yield from (tensor.values, tensor.indices)

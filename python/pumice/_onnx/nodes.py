@@ -1,38 +1,54 @@
-"""ONNX nodes, handed over one to one."""
+"""ONNX graphs and nodes, handed over one to one."""
 
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 
 import onnx
 from onnx import AttributeProto
 
 from .. import _native
-from .tensors import convert_tensor
-
-_DEFAULT_DOMAIN = ("", "ai.onnx")
-
-
-def default_opset(model: onnx.ModelProto) -> int:
-    versions = (entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAIN)
-    return max(versions, default=onnx.defs.onnx_opset_version())
+from .._dim import Dim
+from .graphs import fed_inputs, qualified_op
+from .names import full_name
+from .shapes import Size
+from .tensors import Tensors
 
 
-def qualified_op(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in _DEFAULT_DOMAIN else f"{node.domain}.{node.op_type}"
-
-
-def convert_node(node: onnx.NodeProto, folder: Path) -> _native.OnnxNode:
-    attributes = {
-        attribute.name: value
-        for attribute in node.attribute
-        if (value := _convert_attribute(attribute, folder)) is not None
-    }
-    return _native.OnnxNode(
-        node.name, qualified_op(node), list(node.input), list(node.output), attributes
+def convert_graph(
+    graph: onnx.GraphProto,
+    nodes: Iterable[onnx.NodeProto],
+    shapes: Mapping[str, Sequence[Size]],
+    tensors: Tensors,
+) -> _native.OnnxGraph:
+    """`nodes` take the place of the graph's own. A subgraph's inputs need no `shapes`."""
+    return _native.OnnxGraph(
+        inputs=[_convert_input(value, shapes.get(value.name, [])) for value in fed_inputs(graph)],
+        initializers=[(tensor.name, tensors.convert(tensor)) for tensor in graph.initializer]
+        + [(tensor.values.name, tensors.densify(tensor)) for tensor in graph.sparse_initializer],
+        nodes=[_convert_node(node, tensors) for node in nodes],
+        outputs=[value.name for value in graph.output],
     )
 
 
-def _convert_attribute(attribute: AttributeProto, folder: Path) -> "_native._Attribute | None":
-    """None for graphs and the like: only operators that the compiler reports have them."""
+def _convert_input(value: onnx.ValueInfoProto, shape: Sequence[Size]) -> _native.OnnxInput:
+    sizes = [
+        _native.OnnxDimension(s.name, s.min, s.max) if isinstance(s, Dim) else s for s in shape
+    ]
+    return _native.OnnxInput(value.name, value.type.tensor_type.elem_type, sizes)
+
+
+def _convert_node(node: onnx.NodeProto, tensors: Tensors) -> _native.OnnxNode:
+    attributes = {
+        "value" if attribute.name == "sparse_value" else attribute.name: value
+        for attribute in node.attribute
+        if (value := _convert_attribute(attribute, tensors)) is not None
+    }
+    return _native.OnnxNode(
+        full_name(node), qualified_op(node), list(node.input), list(node.output), attributes
+    )
+
+
+def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> "_native._Attribute | None":
+    """None for types and for lists of tensors or graphs, which no supported operator needs."""
     match attribute.type:
         case AttributeProto.INT:
             return attribute.i
@@ -44,6 +60,12 @@ def _convert_attribute(attribute: AttributeProto, folder: Path) -> "_native._Att
             return list(attribute.ints)
         case AttributeProto.FLOATS:
             return list(attribute.floats)
+        case AttributeProto.STRINGS:
+            return [string.decode(errors="replace") for string in attribute.strings]
         case AttributeProto.TENSOR:
-            return convert_tensor(attribute.t, folder)
+            return tensors.convert(attribute.t)
+        case AttributeProto.SPARSE_TENSOR:
+            return tensors.densify(attribute.sparse_tensor)
+        case AttributeProto.GRAPH:
+            return convert_graph(attribute.g, attribute.g.node, {}, tensors)
     return None

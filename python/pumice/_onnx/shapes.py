@@ -1,4 +1,4 @@
-"""Fixes the shape of every input, from what the model declares and what the user asks for."""
+"""Fixes or bounds every input's shape, from what the model declares and what the user asks for."""
 
 import operator
 from collections import defaultdict
@@ -8,23 +8,27 @@ from typing import Any
 import numpy as np
 import onnx
 
+from .._dim import Dim
 from .._errors import BadInputError, UnsupportedError, quoted
 from .._options import Shapes
 
 # A declared dimension is a size, or else open: a name, which may be empty.
 _Declared = list[int | str]
+Size = int | Dim
 
 
-def fix_shapes(inputs: Iterable[onnx.ValueInfoProto], shapes: Shapes) -> dict[str, list[int]]:
+def fix_shapes(inputs: Iterable[onnx.ValueInfoProto], shapes: Shapes) -> dict[str, list[Size]]:
     declared = {value.name: _declared_shape(value) for value in inputs}
     given, sizes = _sort_requests(shapes, declared)
     for name, shape in given.items():
         _check_fit(name, shape, declared[name], sizes)
     sizes = _implied_sizes(given, declared) | sizes
-    return {
+    fixed = {
         name: given[name] if name in given else _fill(name, dimensions, sizes)
         for name, dimensions in declared.items()
     }
+    _check_agreement(size for shape in fixed.values() for size in shape if isinstance(size, Dim))
+    return fixed
 
 
 def _declared_shape(value: onnx.ValueInfoProto) -> _Declared:
@@ -40,7 +44,7 @@ def _declared_shape(value: onnx.ValueInfoProto) -> _Declared:
 
 def _sort_requests(
     shapes: Shapes, declared: Mapping[str, _Declared]
-) -> tuple[dict[str, list[int]], dict[str, int]]:
+) -> tuple[dict[str, list[Size]], dict[str, Size]]:
     """Parts the shapes of inputs from the sizes of named dimensions."""
     names = {dim for shape in declared.values() for dim in shape if isinstance(dim, str) and dim}
     given, sizes = {}, {}
@@ -59,13 +63,19 @@ def _sort_requests(
     return given, sizes
 
 
-def _size(name: str, size: Any) -> int:
+def _size(name: str, size: Any) -> Size:
+    if isinstance(size, Dim):
+        return size
     if not isinstance(size, int | np.integer) or not 0 <= size < 2**63:
-        raise BadInputError(f"{size!r} is no size for '{name}'\n  give a whole number from 0 up")
+        raise BadInputError(
+            f"{size!r} is no size for '{name}'\n  give a whole number from 0 up, or a pumice.Dim"
+        )
     return operator.index(size)
 
 
-def _check_fit(name: str, shape: list[int], declared: _Declared, sizes: Mapping[str, int]) -> None:
+def _check_fit(
+    name: str, shape: list[Size], declared: _Declared, sizes: Mapping[str, Size]
+) -> None:
     problem = f"input '{name}' is declared as {_spell(declared)} and cannot be {_spell(shape)}"
     if len(shape) != len(declared):
         raise BadInputError(f"{problem}\n  give {len(declared)} dimensions")
@@ -78,9 +88,19 @@ def _check_fit(name: str, shape: list[int], declared: _Declared, sizes: Mapping[
             raise BadInputError(f"{problem}\n  '{dim}' is also given as {sizes[dim]}: drop one")
 
 
+def _check_agreement(dims: Iterable[Dim]) -> None:
+    first: dict[str, Dim] = {}
+    for dim in dims:
+        if dim != first.setdefault(dim.name, dim):
+            raise BadInputError(
+                f"one dimension has two ranges: {first[dim.name]} and {dim}\n"
+                "  give both the same range, or different names"
+            )
+
+
 def _implied_sizes(
-    given: Mapping[str, list[int]], declared: Mapping[str, _Declared]
-) -> dict[str, int]:
+    given: Mapping[str, list[Size]], declared: Mapping[str, _Declared]
+) -> dict[str, Size]:
     """One input's shape settles its named dimensions for the other inputs.
 
     Some exporters give all open dimensions one name, so a name with several sizes settles nothing.
@@ -93,26 +113,34 @@ def _implied_sizes(
     return {dim: sizes.pop() for dim, sizes in seen.items() if len(sizes) == 1}
 
 
-def _fill(name: str, declared: _Declared, sizes: Mapping[str, int]) -> list[int]:
+def _fill(name: str, declared: _Declared, sizes: Mapping[str, Size]) -> list[Size]:
     shape = [sizes.get(dim, dim) if isinstance(dim, str) else dim for dim in declared]
-    still_open = list(dict.fromkeys(dim for dim in shape if isinstance(dim, str)))
-    if "" in still_open:
-        example = [1 if isinstance(dim, str) else dim for dim in shape]
+    if "" in shape:
+        example = [dim if isinstance(dim, int) else 1 for dim in shape]
         raise BadInputError(
             f"input '{name}' has an open dimension: {_spell(shape)}\n"
             f"  give its shape: --shape {name}={'x'.join(map(str, example))}, "
             f"or shapes={ {name: tuple(example)} }"
         )
-    if still_open:
-        many = len(still_open) > 1
+    # A size and a bound to show: the first axis is usually the batch.
+    examples = {
+        dim: (128, 512) if axis else (1, 8)
+        for axis, dim in enumerate(shape)
+        if isinstance(dim, str)
+    }
+    if examples:
+        many = len(examples) > 1
+        sized = " ".join(f"--shape {dim}={size}" for dim, (size, _) in examples.items())
+        bounded = " ".join(f"--shape {dim}=1..{bound}" for dim, (_, bound) in examples.items())
         raise BadInputError(
-            f"input '{name}' has the open dimension{'s' * many} {quoted(still_open)}\n"
-            f"  give {'their sizes' if many else 'its size'}: "
-            f"{' '.join(f'--shape {dim}=1' for dim in still_open)}, "
-            f"or shapes={dict.fromkeys(still_open, 1)}"
+            f"input '{name}' has the open dimension{'s' * many} {quoted(examples)}\n"
+            f"  give {'their sizes or their bounds' if many else 'its size or its bound'}: "
+            f"{sized}, or {bounded}\n"
+            f"  in Python, shapes={ {dim: size for dim, (size, _) in examples.items()} }, "
+            "or a pumice.Dim in place of a size"
         )
-    return [int(size) for size in shape]
+    return [size for size in shape if not isinstance(size, str)]
 
 
-def _spell(shape: Sequence[int | str]) -> str:
+def _spell(shape: Sequence[Size | str]) -> str:
     return f"[{', '.join(str(dim) or '?' for dim in shape)}]"

@@ -1,5 +1,8 @@
 """ONNX tensors, lent to the compiler."""
 
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +13,80 @@ from onnx import external_data_helper, numpy_helper
 
 from .. import _native
 from .._arrays import as_bytes
-from .._errors import BadInputError, file_errors
+from .._errors import BadInputError, UnsupportedError, file_errors
+
+# As in the compiler.
+_MAX_ELEMENTS = 2**31
 
 
-def convert_tensor(tensor: onnx.TensorProto, folder: Path) -> _native.OnnxTensor:
-    """`folder` is the model's, where external data lies."""
-    shape = list(tensor.dims)
-    try:
+class Tensors:
+    """Reads one model's tensors. `folder` is the model's, where external data lies."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        # A mapping holds a file descriptor, so the tensors of a file share one.
+        self._files: dict[str, NDArray[np.uint8]] = {}
+
+    def convert(self, tensor: onnx.TensorProto) -> _native.OnnxTensor:
+        shape = list(tensor.dims)
+        with _reading(tensor.name, shape):
+            if not _is_lent(tensor.data_type):
+                return _native.OnnxTensor(tensor.data_type, shape)
+            return _native.OnnxTensor(tensor.data_type, shape, as_bytes(self._read(tensor)))
+
+    def densify(self, tensor: onnx.SparseTensorProto) -> _native.OnnxTensor:
+        name, data_type, shape = tensor.values.name, tensor.values.data_type, list(tensor.dims)
+        if math.prod(shape) > _MAX_ELEMENTS:
+            raise UnsupportedError(
+                f"sparse tensor '{name}' of shape {shape} has more than 2^31 elements\n  split it"
+            )
+        with _reading(name, shape):
+            if not _is_lent(data_type):
+                return _native.OnnxTensor(data_type, shape)
+            values = self._read(tensor.values)
+            dense = np.zeros(shape, values.dtype)
+            if values.size:
+                indices = self._read(tensor.indices)
+                if indices.ndim == 1:
+                    dense.flat[indices] = values
+                else:
+                    dense[tuple(indices.T)] = values
+            return _native.OnnxTensor(data_type, shape, as_bytes(dense))
+
+    def _read(self, tensor: onnx.TensorProto) -> NDArray[Any]:
+        """NumPy has no bfloat16 of its own, so that comes as its bits."""
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-        if dtype.isbuiltin != 1 or dtype.hasobject:
-            # Strings and exotic numbers: the compiler names the type if the model uses the tensor.
-            return _native.OnnxTensor(tensor.data_type, shape)
         if external_data_helper.uses_external_data(tensor):
-            array = _map(tensor, dtype, folder)
+            array = self._map(tensor, dtype)
         else:
             array = numpy_helper.to_array(tensor)
-    except (KeyError, ValueError) as error:
+        return array.view(np.uint16) if tensor.data_type == onnx.TensorProto.BFLOAT16 else array
+
+    def _map(self, tensor: onnx.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
+        shape = tuple(tensor.dims)
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        place = external_data_helper.ExternalDataInfo(tensor)
+        if place.location not in self._files:
+            path = self._folder / place.location
+            with file_errors("read", path):
+                self._files[place.location] = np.memmap(path, np.uint8, "r")
+        content = self._files[place.location]
+        return np.frombuffer(content, dtype, math.prod(shape), place.offset or 0).reshape(shape)
+
+
+def _is_lent(data_type: int) -> bool:
+    """Not strings and exotic numbers: the compiler names the type if the model uses the tensor."""
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(data_type)
+    return data_type == onnx.TensorProto.BFLOAT16 or (dtype.isbuiltin == 1 and not dtype.hasobject)
+
+
+@contextmanager
+def _reading(name: str, shape: Sequence[int]) -> Iterator[None]:
+    try:
+        yield
+    except (IndexError, KeyError, OverflowError, ValueError) as error:
         raise BadInputError(
-            f"tensor '{tensor.name}' does not hold what its type and shape {shape} say: {error}\n"
+            f"tensor '{name}' does not hold what its type and shape {shape} say: {error}\n"
             "  export or download the model again"
         ) from None
-    return _native.OnnxTensor(tensor.data_type, shape, as_bytes(array))
-
-
-def _map(tensor: onnx.TensorProto, dtype: np.dtype[Any], folder: Path) -> NDArray[Any]:
-    place = external_data_helper.ExternalDataInfo(tensor)
-    path = folder / place.location
-    with file_errors("read", path):
-        return np.memmap(path, dtype, "r", place.offset or 0, tuple(tensor.dims))

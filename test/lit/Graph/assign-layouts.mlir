@@ -10,9 +10,9 @@
 !small = tensor<1x6x8x8xf32>
 !wide = tensor<1x4x1x16385xf32>
 func.func @main(%x: !small, %y: !wide) -> (!small, !wide) {
-  %0 = graph.map exp %x : (!small) -> !small
+  %0 = graph.map tanh %x : (!small) -> !small
   %1 = graph.pool max %0 window [1, 1] strides [1, 1] dilations [1, 1] before [0, 0] : (!small) -> !small
-  %2 = graph.map exp %y : (!wide) -> !wide
+  %2 = graph.map tanh %y : (!wide) -> !wide
   %3 = graph.pool max %2 window [1, 1] strides [1, 1] dilations [1, 1] before [0, 0] : (!wide) -> !wide
   return %1, %3 : !small, !wide
 }

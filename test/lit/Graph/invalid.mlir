@@ -9,8 +9,8 @@ func.func @main(%x: tensor<4xi32>) {
 // -----
 
 func.func @main(%x: tensor<4xf32>) {
-  // expected-error @+1 {{needs to stay within its operand}}
-  %0 = graph.slice %x from [1] by [2] : (tensor<4xf32>) -> tensor<3xf32>
+  // expected-error @+1 {{needs a coordinate for each axis}}
+  %0 = graph.view %x at affine_map<(d0) -> (d0, 1)> : (tensor<4xf32>) -> tensor<3xf32>
   return
 }
 

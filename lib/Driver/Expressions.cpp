@@ -1,0 +1,61 @@
+#include "Expressions.h"
+
+#include "pumice/Graph/Symbols.h"
+
+namespace pumice {
+
+std::vector<uint32_t> Expressions::addVarying(const Extents &extents) {
+  std::vector<uint32_t> all;
+  if (!extents.areFixed())
+    for (const Extent &extent : extents)
+      all.push_back(add(extent));
+  return all;
+}
+
+uint32_t Expressions::variable(int64_t symbol) {
+  auto [entry, isNew] = variables.try_emplace(symbol, plan.variables.size());
+  if (isNew) {
+    graph::SymbolAttr facts = graph::lookUpSymbol(getAffineSymbolExpr(symbol, context));
+    schema::VariableT &added = *plan.variables.emplace_back(std::make_unique<schema::VariableT>());
+    added.name = facts.getName() ? facts.getName().str() : "";
+    added.min = facts.getMin();
+    added.max = facts.getMax();
+  }
+  return entry->second;
+}
+
+uint32_t Expressions::add(Index index) {
+  if (!numbers.contains(index)) {
+    // Its operands go first.
+    auto expression = std::make_unique<schema::ExpressionT>(translate(index));
+    numbers[index] = plan.expressions.size();
+    plan.expressions.push_back(std::move(expression));
+  }
+  return numbers.at(index);
+}
+
+schema::ExpressionT Expressions::translate(Index index) {
+  auto of = [&](schema::Operation operation, Index left, Index right) {
+    return schema::ExpressionT{.operation = operation, .left = add(left), .right = add(right)};
+  };
+  using enum schema::Operation;
+  if (std::optional<int64_t> value = constantOf(index))
+    return {.operation = Constant, .value = *value};
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(index)) {
+    graph::SymbolAttr facts = graph::lookUpSymbol(index);
+    AffineMapAttr both = facts.getSmallest() ? facts.getSmallest() : facts.getLargest();
+    if (!both)
+      return {.operation = Variable, .value = variable(symbol.getPosition())};
+    return of(facts.getSmallest() ? Min : Max, both.getValue().getResult(0),
+              both.getValue().getResult(1));
+  }
+  auto binary = cast<AffineBinaryOpExpr>(index);
+  AffineExprKind kind = index.getKind();
+  return of(kind == AffineExprKind::Add   ? Add
+            : kind == AffineExprKind::Mul ? Multiply
+            : kind == AffineExprKind::Mod ? Remainder
+                                          : Divide,
+            binary.getLHS(), binary.getRHS());
+}
+
+} // namespace pumice

@@ -1,0 +1,40 @@
+#ifndef PUMICE_LIB_IMPORT_IMPORTER_H
+#define PUMICE_LIB_IMPORT_IMPORTER_H
+
+#include "Node.h"
+
+namespace pumice::onnx {
+
+/// The kind of the graph.onnx op that stands for a sequence of its operands, until all is imported.
+constexpr StringLiteral kSequence = "Sequence";
+
+/// Whether a graph.onnx op of that kind defines the value.
+bool isOfKind(Value value, StringRef kind);
+
+/// Applies the rules to nodes, and collects what it finds no way to import.
+class Importer {
+public:
+  Importer(MLIRContext *context, int64_t opset) : rewriter(context), opset(opset) {}
+
+  LogicalResult run(func::FuncOp model);
+
+  /// Imports a copy of a subgraph at the insertion point, and gives its outputs.
+  Values inlineGraph(Block &graph, ArrayRef<Value> inputs);
+
+private:
+  /// Thrown from a subgraph for what has been reported already.
+  struct Abandoned {};
+
+  void import(graph::OnnxOp op);
+  void apply(graph::OnnxOp op);
+  LogicalResult reportLacking(Location location) const;
+
+  IRRewriter rewriter;
+  int64_t opset;
+  bool isRefused = false;
+  std::map<std::string, SmallVector<Location>> lacking;
+};
+
+} // namespace pumice::onnx
+
+#endif // PUMICE_LIB_IMPORT_IMPORTER_H

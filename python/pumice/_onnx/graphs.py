@@ -1,0 +1,70 @@
+"""Ways to look at ONNX graphs."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import onnx
+from onnx import helper
+from onnx.external_data_helper import uses_external_data
+
+_DEFAULT_DOMAIN = ("", "ai.onnx")
+
+# Shapes and axes, whose values shape inference reads, have fewer elements than this.
+_SMALLEST_WEIGHT = 1024
+
+
+def default_opset(model: onnx.ModelProto) -> int:
+    """A model of nothing but calls may leave it to its functions to name the operator set."""
+    for imports in [model.opset_import, *(function.opset_import for function in model.functions)]:
+        if versions := [entry.version for entry in imports if entry.domain in _DEFAULT_DOMAIN]:
+            return int(max(versions))
+    return onnx.defs.onnx_opset_version()
+
+
+def qualified_op(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in _DEFAULT_DOMAIN else f"{node.domain}.{node.op_type}"
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Each node, followed by those in its subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """An initializer may be listed as an input too. It is still a weight."""
+    weights = {tensor.name for tensor in graph.initializer}
+    weights |= {tensor.values.name for tensor in graph.sparse_initializer}
+    return [value for value in graph.input if value.name not in weights]
+
+
+def without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy that is quick to serialize: the large initializers inside it have become inputs."""
+    graph = model.graph
+    copy = onnx.GraphProto(
+        name=graph.name,
+        node=graph.node,
+        input=graph.input,
+        output=graph.output,
+        value_info=graph.value_info,
+        sparse_initializer=graph.sparse_initializer,
+    )
+    listed = {value.name for value in graph.input}
+    for tensor in graph.initializer:
+        if math.prod(tensor.dims) < _SMALLEST_WEIGHT or uses_external_data(tensor):
+            copy.initializer.append(tensor)
+        elif tensor.name not in listed:
+            value = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            copy.input.append(value)
+    return onnx.ModelProto(
+        ir_version=model.ir_version,
+        opset_import=model.opset_import,
+        functions=model.functions,
+        graph=copy,
+    )
