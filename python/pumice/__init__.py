@@ -5,6 +5,8 @@
 >>> outputs = model.run({"input": image})
 """
 
+import typing as _typing
+
 from ._compile import compile
 from ._device import Device, device, devices, is_available
 from ._dim import Dim
@@ -31,4 +33,17 @@ __all__ = [
     "devices",
     "is_available",
     "load",
+    "onnx_backend",
 ]
+
+if _typing.TYPE_CHECKING:
+    from . import onnx_backend
+else:
+
+    def __getattr__(name: str) -> object:
+        """Programs that only run modules are spared the import of onnx."""
+        if name != "onnx_backend":
+            raise AttributeError(f"module 'pumice' has no attribute '{name}'")
+        import pumice.onnx_backend
+
+        return pumice.onnx_backend

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pumice
-from graphs import Graph, normal, weight
+from graphs import Constant, Graph, filled, normal, weight
 from matching import Variant, assert_match, in_vulkan_variants, needs
 
 SPIRV_MAGIC = (0x07230203).to_bytes(4, "little")
@@ -18,6 +18,7 @@ def scopes(module: pumice.Module) -> set[str]:
 
 
 def test_public_names() -> None:
+    assert pumice.onnx_backend.prepare
     assert {name for name in vars(pumice) if not name.startswith("_")} == set(pumice.__all__)
 
 
@@ -61,6 +62,33 @@ def test_fp16_halves_the_weights(tmp_path: Path) -> None:
     for precision in ["fp32", "fp16"]:
         pumice.compile(graph.model, precision=precision).save(tmp_path / precision)
     assert (tmp_path / "fp16").stat().st_size < 0.6 * (tmp_path / "fp32").stat().st_size
+
+
+OVERFLOW = Graph(
+    """
+    ["/net/scale/up"] large = MatMul(x, up)
+    ["/net/scale/down"] y = MatMul(large, down)
+    """,
+    x=filled(300, 4, 4),
+    up=Constant(filled(300, 4, 4)),
+    down=Constant(filled(1 / 1024, 4, 4)),
+)
+
+
+@pytest.mark.parametrize("names", [["/net/scale/up", "/net/scale/down"], ["net.scale"], "net"])
+def test_keep_fp32_takes_nodes_and_modules(names: list[str] | str) -> None:
+    model = Variant(precision="fp16").load(OVERFLOW.model, keep_fp32=names)
+    assert_match(model.run(OVERFLOW.feeds), OVERFLOW.expected, "fp16")
+
+
+def test_without_keep_fp32_the_same_model_saturates() -> None:
+    outputs = Variant(precision="fp16").load(OVERFLOW.model).run(OVERFLOW.feeds)
+    assert outputs["y"].max() < OVERFLOW.expected["y"].min() / 2
+
+
+def test_keep_fp32_takes_only_whole_parts_of_a_name() -> None:
+    with pytest.raises(pumice.BadInputError, match=r"'/net/sca', .*\n.*'/net/scale/up'"):
+        pumice.compile(OVERFLOW.model, keep_fp32=["/net/sca"])
 
 
 @in_vulkan_variants

@@ -1,4 +1,4 @@
-"""Fixing open dimensions with `shapes=`."""
+"""Fixing and bounding open dimensions with `shapes=`."""
 
 import re
 from typing import Any
@@ -13,6 +13,7 @@ MODEL = parse("""
     main(float[batch, sequence, 4] x, float[batch, sequence, 1] mask)
         => (float[batch, sequence, 4] y) { y = Mul(x, mask) }
 """)
+LENGTH = pumice.Dim("length", max=9)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,15 @@ def test_by_dimension_or_by_input(shapes: dict[str, Any]) -> None:
 
 
 @pytest.mark.parametrize(
+    "shapes", [{"batch": 2, "sequence": LENGTH}, {"x": (2, LENGTH, 4)}], ids=["dimension", "input"]
+)
+def test_a_dim_in_place_of_a_size(shapes: dict[str, Any]) -> None:
+    module = pumice.compile(MODEL, shapes=shapes)
+    assert [port.shape for port in module.inputs.values()] == [(2, LENGTH, 4), (2, LENGTH, 1)]
+    assert module.outputs["y"].shape == (2, LENGTH, 4)
+
+
+@pytest.mark.parametrize(
     ("shapes", "message"),
     [
         ({"batch": 1}, "input 'x' has the open dimension 'sequence'\n  give its size or its bound"),
@@ -41,6 +51,8 @@ def test_by_dimension_or_by_input(shapes: dict[str, Any]) -> None:
         ({"x": (2, 7, 5)}, "[batch, sequence, 4] and cannot be [2, 7, 5]\n  keep axis 2 at 4"),
         ({"x": (2, 7)}, "cannot be [2, 7]\n  give 3 dimensions"),
         ({"x": (2, 7, 4), "batch": 3}, "'batch' is also given as 3"),
+        ({"x": (2, 7, LENGTH)}, "cannot be [2, 7, length=1..9]\n  keep axis 2 at 4"),
+        ({"batch": pumice.Dim("length", max=4), "sequence": LENGTH}, "two ranges: length=1..4 and"),
         ({"batch": -1}, "-1 is no size for 'batch'"),
         ({"batch": (1, 2)}, "(1, 2) is no size for 'batch'"),
         ({"x": (2, 7.5, 4)}, "7.5 is no size for 'x'"),

@@ -11,7 +11,7 @@ from .._errors import BadInputError, UnsupportedError, quoted
 from .._options import Shapes
 from .checking import check, open_model
 from .functions import expand_functions
-from .graphs import default_opset, fed_inputs, without_weights
+from .graphs import default_opset, fed_inputs
 from .names import select_nodes
 from .nodes import convert_graph
 from .shapes import fix_shapes
@@ -23,15 +23,17 @@ def read(
 ) -> tuple[_native.OnnxModel, list[str]]:
     """The model, and the full names of the nodes that `node_names` stand for."""
     if isinstance(source, str | PathLike):
-        model, folder = open_model(Path(source)), Path(source).parent
+        path = Path(source)
+        model = open_model(path)
+        check(model, f"'{path}'")
     elif isinstance(source, onnx.ModelProto):
-        # The checker serializes its model, which is impossible beyond 2 GB.
-        check(without_weights(source), "the model")
-        model, folder = source, Path()
+        model, path = source, Path("model.onnx")
+        check(model, "the model")
     else:
         raise BadInputError(
             f"cannot compile an object of type {type(source).__name__}\n"
-            "  give the path of an .onnx or .mlir file, or an onnx.ModelProto"
+            "  give the path of an .onnx, .pt2 or .mlir file, an onnx.ModelProto, "
+            "a torch.nn.Module or an ExportedProgram"
         )
 
     graph = model.graph
@@ -46,5 +48,5 @@ def read(
         )
     fixed = fix_shapes(fed_inputs(graph), shapes)
     nodes = expand_functions(model, supported=set(_native.supported_onnx_ops())).graph.node
-    converted = convert_graph(graph, nodes, fixed, Tensors(folder))
+    converted = convert_graph(graph, nodes, fixed, Tensors(path))
     return _native.OnnxModel(default_opset(model), converted), select_nodes(nodes, node_names)

@@ -1,14 +1,16 @@
 """Opens ONNX files, and turns away what is not a valid model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
-from onnx.external_data_helper import uses_external_data
+from google.protobuf.message import DecodeError, EncodeError
 
+from .. import _native
 from .._errors import BadInputError, UnsupportedError, file_errors
-from .graphs import all_nodes, subgraphs
+from .graphs import all_nodes, qualified_op, subgraphs, without_weights
+
+_UNCHECKED = onnx.helper.make_opsetid("pumice.unchecked", 1)
 
 
 def open_model(path: Path) -> onnx.ModelProto:
@@ -27,26 +29,36 @@ def open_model(path: Path) -> onnx.ModelProto:
         raise BadInputError(
             f"'{path}' is not an ONNX model, or is truncated\n  export or download it again"
         )
-    # Given a path, the checker makes sure that external data lies in the model's folder. But it
-    # reads a file at only 50 MB/s.
-    check(path if any(map(uses_external_data, _tensors(model))) else content, f"'{path}'")
     return model
 
 
-def check(model: onnx.ModelProto | Path | bytes, label: str) -> None:
+def check(model: onnx.ModelProto, label: str) -> None:
+    """Weights are left to `Tensors`: the checker would copy them, and cannot beyond 2 GB."""
+    outline = without_weights(model)
+    bodies = [outline.graph.node, *(function.node for function in outline.functions)]
+    nodes = [node for body in bodies for node in all_nodes(body)]
+    for tensor in _tensors(outline.graph, nodes):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = "#"  # The checker looks for no such file.
+    # ONNX Runtime puts some of its own operators in the default domain.
+    foreign = {op for op in _native.supported_onnx_ops() if not onnx.defs.has(op)}
+    for node in nodes:
+        if qualified_op(node) in foreign:
+            node.domain = _UNCHECKED.domain
+    for imports in [outline.opset_import, *(f.opset_import for f in outline.functions)]:
+        imports.append(_UNCHECKED)
     try:
-        onnx.checker.check_model(model)
+        onnx.checker.check_model(outline)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         reason = "\n  ".join(filter(None, str(error).splitlines()))
         raise BadInputError(f"{label} is not valid ONNX\n  {reason}") from None
-    except ValueError as error:
+    except (EncodeError, ValueError) as error:
         raise UnsupportedError(f"cannot check {label}\n  {error}") from None
 
 
-def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    bodies = [model.graph.node, *(function.node for function in model.functions)]
-    nodes = [node for body in bodies for node in all_nodes(body)]
-    graphs = [model.graph, *(graph for node in nodes for graph in subgraphs(node))]
+def _tensors(main: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+    graphs = [main, *(graph for node in nodes for graph in subgraphs(node))]
     attributes = [attribute for node in nodes for attribute in node.attribute]
     yield from (tensor for graph in graphs for tensor in graph.initializer)
     yield from (attribute.t for attribute in attributes)

@@ -12,7 +12,14 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from .._errors import BadInputError, UnsupportedError
-from .graphs import all_nodes, default_opset, qualified_op, subgraphs, without_weights
+from .graphs import (
+    all_nodes,
+    default_opset,
+    qualified_op,
+    rename_tensors,
+    subgraphs,
+    without_weights,
+)
 from .names import own_name
 
 # Functions that each call another one twice multiply without end.
@@ -112,7 +119,11 @@ class _Round:
 
     @cached_property
     def _types(self) -> dict[str, onnx.TypeProto]:
-        main = onnx.shape_inference.infer_shapes(self._model).graph
+        outline = ModelProto()
+        outline.CopyFrom(self._model)
+        # What the model declares of its outputs may be wrong, and the compiler never reads it.
+        outline.graph.ClearField("output")
+        main = onnx.shape_inference.infer_shapes(outline).graph
         types = {}
         for graph in [main, *(inner for node in all_nodes(main.node) for inner in subgraphs(node))]:
             for tensor in graph.initializer:
@@ -139,7 +150,7 @@ class _Round:
             return names.get(name, f"{name}@{number}")
 
         body = GraphProto(node=function.node)
-        _rename(body, rename)
+        rename_tensors(body, rename)
         _bind(body, {attribute.name: attribute for attribute in [*defaults, *call.attribute]})
         # An output may be one of the inputs, or be named twice.
         body.node.extend(
@@ -150,18 +161,6 @@ class _Round:
         for node in all_nodes(body.node):
             node.metadata_props.extend(call.metadata_props)
         return list(body.node)
-
-
-def _rename(graph: GraphProto, rename: Callable[[str], str]) -> None:
-    for value in [*graph.input, *graph.output, *graph.value_info]:
-        value.name = rename(value.name)
-    for tensor in [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]:
-        tensor.name = rename(tensor.name)
-    for node in graph.node:
-        node.input[:] = map(rename, list(node.input))
-        node.output[:] = map(rename, list(node.output))
-        for inner in subgraphs(node):
-            _rename(inner, rename)
 
 
 def _bind(graph: GraphProto, values: Mapping[str, AttributeProto]) -> None:

@@ -1,7 +1,7 @@
-"""Ways to look at ONNX graphs."""
+"""Ways to walk and to change ONNX graphs."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import onnx
 from onnx import helper
@@ -42,6 +42,18 @@ def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     weights = {tensor.name for tensor in graph.initializer}
     weights |= {tensor.values.name for tensor in graph.sparse_initializer}
     return [value for value in graph.input if value.name not in weights]
+
+
+def rename_tensors(graph: onnx.GraphProto, rename: Callable[[str], str]) -> None:
+    for value in [*graph.input, *graph.output, *graph.value_info]:
+        value.name = rename(value.name)
+    for tensor in [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]:
+        tensor.name = rename(tensor.name)
+    for node in graph.node:
+        node.input[:] = map(rename, list(node.input))
+        node.output[:] = map(rename, list(node.output))
+        for inner in subgraphs(node):
+            rename_tensors(inner, rename)
 
 
 def without_weights(model: onnx.ModelProto) -> onnx.ModelProto:

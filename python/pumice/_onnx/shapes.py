@@ -27,7 +27,7 @@ def fix_shapes(inputs: Iterable[onnx.ValueInfoProto], shapes: Shapes) -> dict[st
         name: given[name] if name in given else _fill(name, dimensions, sizes)
         for name, dimensions in declared.items()
     }
-    _check_agreement(size for shape in fixed.values() for size in shape if isinstance(size, Dim))
+    check_agreement(size for shape in fixed.values() for size in shape)
     return fixed
 
 
@@ -51,10 +51,10 @@ def _sort_requests(
     for name, request in shapes.items():
         is_shape = isinstance(request, Iterable)
         if name in names and not (is_shape and name in declared):
-            sizes[name] = _size(name, request)
+            sizes[name] = check_size(name, request)
         elif name in declared:
             dimensions = request if isinstance(request, Iterable) else [request]
-            given[name] = [_size(name, size) for size in dimensions]
+            given[name] = [check_size(name, size) for size in dimensions]
         else:
             raise BadInputError(
                 f"the model has no input or dimension '{name}'\n"
@@ -63,7 +63,7 @@ def _sort_requests(
     return given, sizes
 
 
-def _size(name: str, size: Any) -> Size:
+def check_size(name: str, size: Any) -> Size:
     if isinstance(size, Dim):
         return size
     if not isinstance(size, int | np.integer) or not 0 <= size < 2**63:
@@ -88,10 +88,10 @@ def _check_fit(
             raise BadInputError(f"{problem}\n  '{dim}' is also given as {sizes[dim]}: drop one")
 
 
-def _check_agreement(dims: Iterable[Dim]) -> None:
+def check_agreement(sizes: Iterable[Size]) -> None:
     first: dict[str, Dim] = {}
-    for dim in dims:
-        if dim != first.setdefault(dim.name, dim):
+    for dim in sizes:
+        if isinstance(dim, Dim) and dim != first.setdefault(dim.name, dim):
             raise BadInputError(
                 f"one dimension has two ranges: {first[dim.name]} and {dim}\n"
                 "  give both the same range, or different names"

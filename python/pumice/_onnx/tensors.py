@@ -1,6 +1,8 @@
 """ONNX tensors, lent to the compiler."""
 
 import math
+import os
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,10 +22,10 @@ _MAX_ELEMENTS = 2**31
 
 
 class Tensors:
-    """Reads one model's tensors. `folder` is the model's, where external data lies."""
+    """Reads one model's tensors. External data lies in the folder of the model's `path`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, path: Path) -> None:
+        self._path = path
         # A mapping holds a file descriptor, so the tensors of a file share one.
         self._files: dict[str, NDArray[np.uint8]] = {}
 
@@ -68,11 +70,26 @@ class Tensors:
             return np.empty(shape, dtype)
         place = external_data_helper.ExternalDataInfo(tensor)
         if place.location not in self._files:
-            path = self._folder / place.location
-            with file_errors("read", path):
-                self._files[place.location] = np.memmap(path, np.uint8, "r")
+            self._files[place.location] = self._open(place.location)
         content = self._files[place.location]
         return np.frombuffer(content, dtype, math.prod(shape), place.offset or 0).reshape(shape)
+
+    def _open(self, location: str) -> NDArray[np.uint8]:
+        path = self._path.parent / location
+        with file_errors("read", path):
+            # In Hugging Face's cache, the model and its data are links into one other folder.
+            folders = self._path.parent.resolve(), self._path.resolve().parent
+            real = Path(os.path.realpath(path))
+            if not any(map(real.is_relative_to, folders)):
+                raise BadInputError(
+                    f"the external data '{location}' lies outside the model's folder\n"
+                    "  save the model again, with its data beside it"
+                )
+            if not stat.S_ISREG(real.stat().st_mode):
+                raise BadInputError(
+                    f"the external data '{path}' is no file\n  export or download the model again"
+                )
+            return np.memmap(real, np.uint8, "r")
 
 
 def _is_lent(data_type: int) -> bool:
@@ -84,6 +101,8 @@ def _is_lent(data_type: int) -> bool:
 @contextmanager
 def _reading(name: str, shape: Sequence[int]) -> Iterator[None]:
     try:
+        if min(shape, default=0) < 0:
+            raise ValueError("a size is negative")
         yield
     except (IndexError, KeyError, OverflowError, ValueError) as error:
         raise BadInputError(
