@@ -26,6 +26,13 @@ foreach(source IN LISTS sources)
        SYMBOLIC)
 endforeach()
 
+# torch.compile finds its back ends among the entry points of installed packages.
+file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml backend REGEX "^pumice = .*_torch")
+string(REPLACE "\"" "" backend ${backend})
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/pumice.dist-info)
+file(WRITE ${metadata}/METADATA "Name: pumice\nVersion: 0\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\n${backend}\n")
+
 if(SKBUILD)
   install(TARGETS _native DESTINATION pumice COMPONENT wheel)
   foreach(tool pumice-run pumice-server)

@@ -1,22 +1,28 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _native
+from . import _native, _torch
 from ._errors import BadInputError
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_target
 from ._target import Target
 
 if TYPE_CHECKING:
+    import torch
     from onnx import ModelProto
+
+Source: TypeAlias = (
+    "str | PathLike[str] | ModelProto | torch.nn.Module | torch.export.ExportedProgram"
+)
 
 
 def compile(
-    model: "str | PathLike[str] | ModelProto",
+    model: Source,
     target: str | Target = "vulkan",
     *,
+    example_inputs: Any = None,
     precision: Precision | None = None,
     storage: Storage = "auto",
     shapes: Shapes | None = None,
@@ -28,9 +34,11 @@ def compile(
     """Compiles a model.
 
     Args:
-        model: An ONNX file or `ModelProto`, or a `.mlir` file of Pumice's IR.
+        model: An ONNX file or `ModelProto`; a `torch.nn.Module`, an `ExportedProgram` or its `.pt2`
+            file; or a `.mlir` file of Pumice's IR.
         target: "vulkan" runs on any GPU and needs none to compile. "native" uses all that this
             machine's best GPU offers, and a `Target` all that its device does. "llvm" is the CPU.
+        example_inputs: The arguments to trace a `torch.nn.Module` with, as a tuple or a dict.
         precision: How tensors are stored inside the model; by default, in the model's own types.
             Inputs and outputs keep their types, and sums are in fp32.
         storage: Whether tensors live in buffers or, wherever they fit, in textures.
@@ -49,12 +57,13 @@ def compile(
     if dump_ir is not None:
         options.dump_directory = Path(dump_ir)
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
-    source, options.keep_fp32 = _read(model, shapes or {}, kept)
+    model, shapes = _torch.to_onnx(model, example_inputs, shapes or {})
+    source, options.keep_fp32 = _read(model, shapes, kept)
     return Module(_native.compile(source, options))
 
 
 def _read(
-    model: "str | PathLike[str] | ModelProto", shapes: Shapes, kept: list[str]
+    model: Source, shapes: Shapes, kept: list[str]
 ) -> tuple[_native.OnnxModel | Path, list[str]]:
     """The compiler's input, and the full names of the nodes in it that `kept` stands for."""
     if isinstance(model, str | PathLike) and Path(model).suffix == ".mlir":

@@ -18,7 +18,8 @@ from .._target import Target
 from .tensor_files import Arrays
 
 SourceArgument = Annotated[
-    Path, Argument(metavar="FILE", help="A module, or a model (.onnx or .mlir) to compile first.")
+    Path,
+    Argument(metavar="FILE", help="A module, or a model (.onnx, .pt2 or .mlir) to compile first."),
 ]
 DeviceOption = Annotated[
     str,
@@ -133,7 +134,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def is_model(source: Path) -> bool:
-    return source.suffix in (".onnx", ".mlir")
+    return source.suffix in (".onnx", ".pt2", ".mlir")
 
 
 def _parse_target(text: str) -> str | Target:
