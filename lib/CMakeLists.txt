@@ -4,6 +4,7 @@ find_library(FLATBUFFERS_ARCHIVE libflatbuffers.a REQUIRED)
 
 pumice_dialect(Graph Dialect Ops Attrs Enums Interfaces)
 pumice_dialect(Kernel Dialect Ops Attrs Types)
+pumice_dialect(Order Dialect Ops)
 pumice_dialect(Schedule Dialect Attrs)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)

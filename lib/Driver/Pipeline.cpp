@@ -1,5 +1,6 @@
 #include "pumice/Graph/Symbols.h"
 #include "pumice/Kernel/Kernel.h"
+#include "pumice/Order/Order.h"
 #include "pumice/Passes.h"
 #include "pumice/Schedule/Schedule.h"
 
@@ -10,6 +11,7 @@ constexpr Stage kPipeline[] = {
     {"import-onnx", "Rewrite ONNX nodes to graph ops, inferring shapes", importOnnx},
     {"fold-constants", "Evaluate small constants, and defer large ones", foldConstants},
     {"fold-scales", "Fold batch norm and other scales into weights", foldScales},
+    {"expand-orders", "Turn scans, sorts and searches into dispatches", expandOrders},
     {"isolate-ports", "Copy the inputs and outputs that need it", isolatePorts},
     {"fuse", "Outline the groups that become kernels", fuse},
     {"expose-results", "Make each dispatch's result an output, if asked", exposeResults},
@@ -76,7 +78,7 @@ std::unique_ptr<Pass> createPass(const Stage &stage, const CompileOptions &optio
 void registerDialects(DialectRegistry &registry) {
   registry.insert<func::FuncDialect, arith::ArithDialect, math::MathDialect, scf::SCFDialect,
                   vector::VectorDialect, graph::GraphDialect, kernel::KernelDialect,
-                  schedule::ScheduleDialect>();
+                  order::OrderDialect, schedule::ScheduleDialect>();
 }
 
 InFlightDiagnostic emitUnsupported(Location location) {

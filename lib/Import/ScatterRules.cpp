@@ -1,0 +1,102 @@
+// Scatters. Each cell of the result looks up its own updates, so duplicates do not race.
+
+#include "Order.h"
+
+namespace pumice::onnx {
+namespace {
+
+std::optional<Function> combinerOf(const Node &n) {
+  bool isBoolean = n[0].element() == n.g.i1;
+  StringRef name = n.string("reduction", "none");
+  if (name == "none")
+    return std::nullopt;
+  if (name == "add" || name == "max")
+    return isBoolean || name == "max" ? Function::Max : Function::Add;
+  if (name == "mul" || name == "min")
+    return isBoolean || name == "min" ? Function::Min : Function::Mul;
+  refuse("the reduction must be none, add, mul, max or min, not '" + name + "'");
+}
+
+/// The node's updates, with the extents that they must have.
+Tensor updatesOf(const Node &n, const Extents &extents) {
+  if (n[1].element() != n.g.i32 && n[1].element() != n.g.i64)
+    refuse("the indices must be int32 or int64");
+  if (n[2].element() != n[0].element())
+    refuse("the updates must have the type of the data");
+  std::string complaint =
+      "the updates must have the shape " + extents.str() + ", not " + n[2].extents().str();
+  if (n[2].rank() != std::ssize(extents))
+    refuse(complaint);
+  for (auto [given, needed] : llvm::zip_equal(n[2].extents(), extents))
+    n.g.require(isEqual(given, needed), complaint);
+  return n[2].extents() == extents ? n[2] : n.g.view(n[2], extents, n.g.axes(n[2].rank()));
+}
+
+/// Counts negative indices from the end. They are i32, and -1 where they are out of range.
+Tensor normalizeIndices(Tensor indices, const Extent &extent) {
+  graph::Builder &g = indices.getBuilder();
+  Tensor size = g.cast(g.integer(extent), indices.element());
+  indices = select(less(indices, 0.0), indices + size, indices);
+  return select(min(lessEqual(0.0, indices), less(indices, size)), g.cast(indices, g.i32), -1.0);
+}
+
+Tensor scatterElements(const Node &n) {
+  graph::Builder &g = n.g;
+  int64_t rank = n.input(0, 1).rank(), axis = normalizeAxis(n.integer("axis", 0), rank);
+  if (n[1].rank() != rank)
+    refuse("the indices must have as many axes as the data");
+  Tensor updates = updatesOf(n, n[1].extents());
+  Tensor positions = normalizeIndices(n[1], n[0].extent(axis));
+
+  // The indices may cover only a corner of the other axes.
+  Extents whole = n[0].extents();
+  whole[axis] = n[1].extent(axis);
+  for (auto [part, extent] : llvm::zip_equal(n[1].extents(), whole))
+    g.require(isLess(part, extent + 1), "the indices " + n[1].extents().str() +
+                                            " are larger than the data " + n[0].extents().str());
+  if (n[1].extents() != whole) {
+    positions = g.view(positions, whole, g.axes(rank), graph::scalarAttr(g.i32, -1));
+    updates = g.view(updates, whole, g.axes(rank), graph::scalarAttr(updates.element(), 0));
+  }
+
+  auto lines = [&](Tensor x) { return asRows(swapWithLast(x, axis)); };
+  auto deepen = [&](Tensor x) { return g.reshape(x, {x.extent(0), x.extent(1), 1}); };
+  Tensor result =
+      scatter(deepen(lines(n[0])), lines(positions), deepen(lines(updates)), combinerOf(n));
+  return swapWithLast(g.reshape(result, swapWithLast(n[0], axis).extents()), axis);
+}
+
+Tensor scatterND(const Node &n) {
+  graph::Builder &g = n.g;
+  Extents extents = n[0].extents(), batch = n.input(1, 1).extents();
+  int64_t depth = fixed(batch.pop_back_val(), "a length of the indices' last axis");
+  if (depth > n[0].rank())
+    refuse("an index has " + Twine(depth) + " coordinates, but the data has the shape " +
+           extents.str());
+  Extent count = batch.count(), width = extents.part(depth).count();
+  batch.append(extents.part(depth));
+  Tensor updates = g.reshape(updatesOf(n, batch), {1, count, width});
+
+  Tensor indices = g.reshape(n[1], {count, depth});
+  Tensor positions = g.broadcast(g.scalar(g.i32, 0), {count, 1});
+  for (int64_t axis : llvm::seq(depth)) {
+    Tensor next = normalizeIndices(g.slice(indices, 1, axis, 1), extents[axis]);
+    Tensor size = g.cast(g.integer(extents[axis]), g.i32);
+    positions =
+        axis == 0 ? next : select(less(min(positions, next), 0.0), -1.0, positions * size + next);
+  }
+  Tensor data = g.reshape(n[0], {1, extents.part(0, depth).count(), width});
+  return g.reshape(scatter(data, g.reshape(positions, {1, count}), updates, combinerOf(n)),
+                   extents);
+}
+
+const RuleTable table([]() -> Rules {
+  return {
+      {"Scatter", scatterElements},
+      {"ScatterElements", scatterElements},
+      {"ScatterND", scatterND},
+  };
+});
+
+} // namespace
+} // namespace pumice::onnx
