@@ -57,14 +57,29 @@ bool isSameShapeMap(Operation *user, Value operand) {
   return isa<MapOp>(user) && extentsOf(user->getResult(0)) == extentsOf(operand);
 }
 
+/// Whether a value takes at most so many steps of arithmetic from positions and literals, as the
+/// weights of an interpolation do.
+bool followsFromPosition(Value value, int64_t steps) {
+  if (value.getDefiningOp<IndexOp>() || literalOf(value))
+    return true;
+  auto map = value.getDefiningOp<MapOp>();
+  if (!map || steps == 0)
+    return false;
+  Function function = map.getFunction();
+  bool isArithmetic = function >= Function::Add && function <= Function::Div &&
+                      isa<FloatType>(elementTypeOf(value));
+  return (function == Function::Cast || isArithmetic) &&
+         llvm::all_of(map.getInputs(),
+                      [&](Value in) { return followsFromPosition(in, steps - 1); });
+}
+
 /// Whether computing an element again costs less than storing it. Bytes are read as bytes.
 bool isCheap(Operation *op) {
+  if (isView(op) || followsFromPosition(op->getResult(0), /*steps=*/3))
+    return true;
   auto cast = dyn_cast<MapOp>(op);
-  if (!cast || cast.getFunction() != Function::Cast)
-    return isView(op) || isa<IndexOp>(op);
-  Value input = cast.getOperand(0);
-  return input.getDefiningOp<IndexOp>() ||
-         (elementTypeOf(input).isInteger(8) && !elementTypeOf(cast).isInteger(8));
+  return cast && cast.getFunction() == Function::Cast &&
+         elementTypeOf(cast.getOperand(0)).isInteger(8) && !elementTypeOf(cast).isInteger(8);
 }
 
 class Fusion {

@@ -138,23 +138,6 @@ Outputs split(const Node &n) {
   return parts;
 }
 
-Tensor pad(const Node &n) {
-  if (StringRef mode = n.string("mode", "constant"); mode != "constant")
-    unsupported("in the mode '" + mode + "'");
-  int64_t rank = n[0].rank();
-  Shape axes = normalizeAxes(n.integers("axes", 3).value_or(axesFrom(0, rank)), rank);
-  Extents amounts = required(n.sizes("pads", 1), "pads"), before(rank), after(rank);
-  requireLength(amounts, 2 * axes.size(), "pads");
-  for (auto [position, axis] : llvm::enumerate(axes)) {
-    before[axis] = amounts[position];
-    after[axis] = amounts[position + axes.size()];
-  }
-  TypedAttr fill = graph::scalarAttr(n[0].element(), n.real("value", 0));
-  if (n.hasInput(2) && n[2].extents().count() != 0)
-    fill = cast<TypedAttr>(n.constantInput(2).getValues<Attribute>()[0]);
-  return n.g.pad(n[0], before, after, fill);
-}
-
 Tensor shape(const Node &n) {
   int64_t rank = n[0].rank();
   int64_t start = clampPosition(n.integer("start", 0), rank, 0, rank).bound();
@@ -229,7 +212,6 @@ const RuleTable table([]() -> Rules {
        [](const Node &n) {
          return n.g.take(n[0], n[1], normalizeAxis(n.integer("axis", 0), n[0].rank()));
        }},
-      {"Pad", pad},
       {"Range", range},
       {"Reshape", reshape},
       {"Shape", shape},

@@ -1,0 +1,119 @@
+#include "Fourier.h"
+
+#include <complex>
+#include <numbers>
+
+namespace pumice::onnx {
+namespace {
+
+using Complex = std::complex<double>;
+
+/// A transform whose matrix has no more elements, 2 MiB of them, is one product. That takes in
+/// the 400 and 512 real samples of a frame of speech.
+constexpr int64_t kMaxMatrixElements = 1 << 19;
+
+/// The root of unity for `phase` of `period` turns, backwards unless it is for an inverse. It is
+/// exact on the axes, so that what should cancel does.
+Complex twiddle(int64_t phase, int64_t period, bool isInverse) {
+  int64_t quarters = phase % period * 4;
+  double rest = static_cast<double>(quarters % period) / static_cast<double>(period);
+  Complex root = std::polar(1.0, rest * std::numbers::pi / 2);
+  for (int64_t turn = 0; turn < quarters / period; ++turn)
+    root *= Complex(0, 1);
+  return isInverse ? root : std::conj(root);
+}
+
+/// [row, 2 * column], with the parts of each number side by side.
+Tensor tabulate(graph::Builder &g, int64_t rows, int64_t columns,
+                function_ref<Complex(int64_t row, int64_t column)> element) {
+  std::vector<float> parts;
+  for (int64_t row : llvm::seq(rows))
+    for (int64_t column : llvm::seq(columns)) {
+      Complex value = element(row, column);
+      parts.push_back(static_cast<float>(value.real()));
+      parts.push_back(static_cast<float>(value.imag()));
+    }
+  return g.constant(
+      DenseElementsAttr::get(RankedTensorType::get({rows, 2 * columns}, g.f32), ArrayRef(parts)));
+}
+
+/// Multiplies complex numbers, whose parts are on the last axis.
+Tensor multiply(Tensor a, Tensor b) {
+  graph::Builder &g = a.getBuilder();
+  auto part = [&](int64_t which) { return g.slice(b, b.rank() - 1, which, 1); };
+  Tensor signs = g.cast(g.integers({-1, 1}), g.f32);
+  return a * part(0) + g.slice(a, a.rank() - 1, 1, 2, -1) * (part(1) * signs);
+}
+
+Tensor padTo(Tensor x, int64_t samples, const Extent &parts) {
+  graph::Builder &g = x.getBuilder();
+  return g.view(x, {x.extent(0), samples, parts}, g.axes(3), graph::scalarAttr(g.f32, 0));
+}
+
+Tensor byMatrix(Tensor x, const FourierTransform &transform) {
+  graph::Builder &g = x.getBuilder();
+  int64_t parts = x.extent(2).bound(), rows = x.extent(1).bound() * parts;
+  Tensor matrix = tabulate(g, rows, transform.bins, [&](int64_t row, int64_t bin) {
+    Complex unit = row % parts == 0 ? Complex(1, 0) : Complex(0, 1);
+    return unit * twiddle(row / parts * bin, transform.length, transform.isInverse);
+  });
+  Tensor y = g.matmul(g.reshape(x, {x.extent(0), rows}), matrix);
+  return g.reshape(y, {x.extent(0), transform.bins, 2});
+}
+
+/// Cooley and Tukey: as a matrix, the signal is transformed by columns, turned, and then by rows.
+Tensor byFactors(Tensor x, const FourierTransform &transform, int64_t rows) {
+  graph::Builder &g = x.getBuilder();
+  Extent batch = x.extent(0);
+  int64_t columns = transform.length / rows, bins = ceilDiv(transform.bins, rows);
+  auto swapped = [&](Tensor y) { return g.transpose(y, {0, 2, 1, 3}); };
+  auto alongThird = [&](Tensor y, int64_t length, int64_t kept) {
+    Tensor lines = g.reshape(y, {batch * y.extent(1), length, y.extent(3)});
+    return g.reshape(fourier(lines, {length, kept, transform.isInverse}),
+                     {batch, y.extent(1), kept, 2});
+  };
+  Tensor turns = tabulate(g, columns, rows, [&](int64_t column, int64_t row) {
+    return twiddle(column * row, transform.length, transform.isInverse);
+  });
+  Tensor y =
+      g.reshape(padTo(x, transform.length, x.extent(2)), {batch, rows, columns, x.extent(2)});
+  y = multiply(alongThird(swapped(y), rows, rows), g.reshape(turns, {columns, rows, 2}));
+  y = swapped(alongThird(swapped(y), columns, bins));
+  return g.slice(g.reshape(y, {batch, bins * rows, 2}), 1, 0, transform.bins);
+}
+
+/// Bluestein: 2jk = j^2 + k^2 - (k - j)^2 makes any transform a convolution with a chirp, which
+/// transforms of a convenient length compute.
+Tensor byChirp(Tensor x, const FourierTransform &transform) {
+  graph::Builder &g = x.getBuilder();
+  int64_t length = transform.length;
+  auto padded = static_cast<int64_t>(llvm::PowerOf2Ceil(2 * length - 1));
+  auto chirp = [&](int64_t i) { return twiddle(i * i, 2 * length, transform.isInverse); };
+  auto chirps = [&](int64_t count) {
+    return tabulate(g, count, 1, [&](int64_t i, int64_t) { return chirp(i); });
+  };
+  Tensor response = tabulate(g, padded, 1, [&](int64_t i, int64_t) {
+    int64_t distance = std::min(i, padded - i);
+    return distance < length ? std::conj(chirp(distance)) / static_cast<double>(padded) : Complex();
+  });
+  Tensor y = fourier(multiply(padTo(x, length, 2), chirps(length)), {padded, padded});
+  y = multiply(y, fourier(g.reshape(response, {1, padded, 2}), {padded, padded}));
+  return multiply(fourier(y, {padded, transform.bins, /*isInverse=*/true}), chirps(transform.bins));
+}
+
+} // namespace
+
+Tensor fourier(Tensor x, const FourierTransform &transform) {
+  if (x.extent(1).bound() > transform.length)
+    x = padTo(x, transform.length, x.extent(2));
+  else if (!x.extent(1).isFixed())
+    x = padTo(x, x.extent(1).bound(), x.extent(2));
+  if (x.extent(1).bound() * x.extent(2).bound() * transform.bins * 2 <= kMaxMatrixElements)
+    return byMatrix(x, transform);
+  auto rows = static_cast<int64_t>(std::sqrt(transform.length));
+  while (transform.length % rows != 0)
+    --rows;
+  return rows > 1 ? byFactors(x, transform, rows) : byChirp(x, transform);
+}
+
+} // namespace pumice::onnx

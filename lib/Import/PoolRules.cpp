@@ -1,0 +1,120 @@
+// Pooling over sliding windows.
+
+#include "Interpolation.h"
+#include "Window.h"
+
+namespace pumice::onnx {
+namespace {
+
+PaddedWindow readPoolWindow(const Node &n) {
+  return readWindow(n, n.input(0, 3).extents().part(2),
+                    n.integers("kernel_shape").value_or(Shape()));
+}
+
+Tensor pool(Function combiner, Tensor x, const PaddedWindow &window) {
+  return x.getBuilder().pool(combiner, window.pad(x, graph::identityOf(combiner, x.element())),
+                             window);
+}
+
+/// How many places of each window along an axis lie from `first` up to `end`.
+Tensor countCovered(graph::Builder &g, const PaddedWindow &window, int64_t axis,
+                    const Extent &first, const Extent &end) {
+  Index start = g.axes(1)[0] * window.strides[axis] - window.padsBefore[axis];
+  int64_t dilation = window.dilations[axis];
+  auto placesBefore = [&](const Extent &limit) {
+    Index places = (-start + limit + (dilation - 1)).floorDiv(dilation);
+    return clampInto(g.index({window.result[axis]}, places, g.i32), window.extents[axis] + 1);
+  };
+  return placesBefore(end) - placesBefore(first);
+}
+
+Tensor averagePool(const Node &n) {
+  PaddedWindow window = readPoolWindow(n);
+  bool countsPadding = n.integer("count_include_pad", 0) != 0;
+  Tensor x = n[0], counts = n.g.scalar(n.g.i32, 1);
+  for (int64_t axis : llvm::seq(x.rank() - 2)) {
+    Extent before = window.padsBefore[axis], after = window.padsAfter[axis],
+           size = x.extent(2 + axis);
+    bool isWhole = n.integer("ceil_mode", 0) == 0 && (countsPadding || (before == 0 && after == 0));
+    if (isWhole) {
+      counts = counts * static_cast<double>(window.extents[axis]);
+      continue;
+    }
+    Tensor covered = countsPadding ? countCovered(n.g, window, axis, -before, size + after)
+                                   : countCovered(n.g, window, axis, 0, size);
+    if (graph::literalOf(covered))
+      covered = sliceAt(covered, 0, 0);
+    counts = counts * alongAxis(covered, 2 + axis, x.rank());
+  }
+  Tensor sums = n.g.cast(pool(Function::Add, x, window), n.g.f32);
+  return n.g.cast(sums / n.g.cast(counts, n.g.f32), x.element());
+}
+
+Tensor lpPool(const Node &n) {
+  PaddedWindow window = readPoolWindow(n);
+  auto p = static_cast<double>(n.integer("p", 2));
+  if (p < 1)
+    refuse("'p' must be at least 1");
+  if (p == 1)
+    return pool(Function::Add, abs(n[0]), window);
+  // The powers are stored, and may be far larger than the result.
+  n.g.keepFp32();
+  Tensor x = n.g.cast(n[0], n.g.f32);
+  Tensor sums =
+      pool(Function::Add, p == 2 ? x * x : graph::apply(Function::Pow, {abs(x), p}), window);
+  return n.g.cast(p == 2 ? sqrt(sums) : graph::apply(Function::Pow, {sums, 1 / p}), n[0].element());
+}
+
+/// The row-major position of the first element of each window that is its maximum.
+Tensor findMaxima(Tensor x, Tensor maxima, const PaddedWindow &window) {
+  graph::Builder &g = x.getBuilder();
+  int64_t axes = x.rank() - 2;
+  Extents extents = joined(maxima.extents(), window.extents);
+  Coordinates variables = g.axes(x.rank() + axes), at = g.axes(x.rank());
+  for (int64_t axis : llvm::seq(axes))
+    at[2 + axis] = at[2 + axis] * window.strides[axis] - window.padsBefore[axis] +
+                   variables[x.rank() + axis] * window.dilations[axis];
+  Index flat =
+      IndexSpace(g.getContext(), x.extents().bounds()).linearize(g.axes(x.rank()), x.extents());
+  constexpr auto kNowhere = static_cast<double>(graph::kMaxElements);
+  Tensor positions =
+      g.view(g.index(x.extents(), flat, g.i32), extents, at, graph::scalarAttr(g.i32, kNowhere));
+  Tensor values = g.view(x, extents, at, graph::scalarAttr(x.element(), 0));
+  Tensor isLower = less(values, g.reshape(maxima, joined(maxima.extents(), Extents(axes, 1))));
+  return reduceLast(Function::Min, select(isLower, kNowhere, positions), axes);
+}
+
+/// Renumbers the elements of each image, so that its first axis is the innermost.
+Tensor toColumnMajor(Tensor positions, const Extents &space) {
+  graph::Builder &g = positions.getBuilder();
+  Tensor within = g.scalar(g.i32, 0);
+  for (const Extent &extent : llvm::reverse(space)) {
+    Tensor size = sizeAs(g, extent, g.i32), rest = positions / size;
+    within = within * size + (positions - rest * size);
+    positions = rest;
+  }
+  return positions * sizeAs(g, space.count(), g.i32) + within;
+}
+
+Outputs maxPool(const Node &n) {
+  PaddedWindow window = readPoolWindow(n);
+  if (!n.needsOutput(1))
+    return pool(Function::Max, n[0], window);
+  // A maximum that was rounded would not be found again.
+  n.g.keepFp32();
+  Tensor maxima = pool(Function::Max, n[0], window), positions = findMaxima(n[0], maxima, window);
+  if (n.integer("storage_order", 0) != 0)
+    positions = toColumnMajor(positions, n[0].extents().part(2));
+  return {maxima, n.g.cast(positions, n.g.i64)};
+}
+
+const RuleTable table([]() -> Rules {
+  return {
+      {"AveragePool", averagePool},
+      {"LpPool", lpPool},
+      {"MaxPool", maxPool},
+  };
+});
+
+} // namespace
+} // namespace pumice::onnx

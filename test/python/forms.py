@@ -1,0 +1,70 @@
+"""For testing an operator's many forms: its attributes, sizes that vary, and malformed nodes."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import pytest
+from onnx import ModelProto, TensorProto, helper
+from onnx.reference import ReferenceEvaluator
+
+import oracle
+import pumice
+from graphs import Graph
+from matching import COVERING, VULKAN_VARIANTS, Variant, assert_match, only_with_full
+
+# Forms differ in their arithmetic, which layouts do not bear on. The CPU compiles them soonest.
+in_one_variant = pytest.mark.parametrize(
+    "variant",
+    [
+        pytest.param(variant, id=str(variant), marks=only_with_full(variant.target != "llvm"))
+        for variant in [Variant("llvm"), *VULKAN_VARIANTS]
+    ],
+)
+
+
+class ReferenceGraph(Graph):
+    """Of operators that ONNX Runtime lacks. The onnx package's own evaluator gives the outputs."""
+
+    @cached_property
+    def expected(self) -> oracle.Arrays:
+        evaluator = ReferenceEvaluator(self._untyped_model())
+        return dict(zip(evaluator.output_names, evaluator.run(None, self.feeds), strict=True))
+
+
+def each_of(node: str, fillings: Iterable[str]) -> str:
+    """The node once for each filling of its `{}`, with the outputs y0, y1 and so on."""
+    return "\n".join(f"y{i} = {node.format(filling)}" for i, filling in enumerate(fillings))
+
+
+def check_sizes(make: Callable[..., Graph], **sizes: list[int]) -> None:
+    """One module must serve the graphs that `make` gives for the first sizes, the second and so on."""
+    graphs = [make(*values) for values in zip(*sizes.values(), strict=True)]
+    dims = {tuple(v): pumice.Dim(name, min=min(v), max=max(v)) for name, v in sizes.items()}
+    model = graphs[0].model
+    for port in model.graph.input:
+        shapes = (graph.feeds[port.name].shape for graph in graphs)
+        for dim, seen in zip(
+            port.type.tensor_type.shape.dim, zip(*shapes, strict=True), strict=True
+        ):
+            if len(set(seen)) > 1:
+                dim.dim_param = dims[seen].name
+    for port in model.graph.output:
+        for dim in port.type.tensor_type.shape.dim:
+            dim.Clear()
+    variant = COVERING[-1]
+    loaded = variant.load(model, shapes={dim.name: dim for dim in dims.values()})
+    for graph in graphs:
+        assert_match(loaded.run(graph.feeds), graph.expected, variant.precision)
+
+
+def without_oracle(graph: Graph) -> ModelProto:
+    """A model that ONNX Runtime cannot run, and so cannot tell the outputs of."""
+    model = graph._untyped_model()
+    for port in model.graph.output:
+        port.CopyFrom(helper.make_tensor_value_info(port.name, TensorProto.FLOAT, []))
+    return model
+
+
+def check_refused(graph: Graph, message: str) -> None:
+    with pytest.raises(pumice.Error, match=message):
+        pumice.compile(without_oracle(graph))

@@ -1,0 +1,86 @@
+"""Fourier transforms against NumPy, and what goes with them against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from forms import check_refused, check_sizes, each_of, in_one_variant, without_oracle
+from graphs import Graph, exactly, normal
+from matching import Variant, assert_match, for_each, in_every_variant
+
+SIGNALS = {
+    "dft": Graph(
+        each_of("DFT<{}>(x, length, axis)", ["inverse=0", "inverse=1"]),
+        x=normal(2, 7, 3, 2),
+        length=9,
+        axis=1,
+    ),
+    "dft-opset-17": Graph(
+        "y = DFT<onesided=1>(x, length)", opset=17, x=normal(2, 9, 3, 1), length=6
+    ),
+    "windows": Graph(
+        each_of("{}(size)", ["HannWindow", "HammingWindow<periodic=0>", "BlackmanWindow"]), size=11
+    ),
+    "mel": Graph(
+        "y = MelWeightMatrix(bands, length, rate, lowest, highest)",
+        bands=23,
+        length=400,
+        rate=16000,
+        lowest=exactly(20),
+        highest=exactly(7600),
+    ),
+}
+
+
+@in_one_variant
+@for_each(SIGNALS)
+def test_matches(graph: Graph, variant: Variant) -> None:
+    variant.check(graph)
+
+
+@in_every_variant
+def test_a_spectrum_may_exceed_fp16(variant: Variant) -> None:
+    variant.check(
+        Graph(
+            "y = STFT(x, step, window)", x=normal(2, 101, 1, scale=3e4), step=7, window=normal(20)
+        )
+    )
+
+
+@pytest.mark.parametrize("length", [1, 15, 1000, 1031], ids=["one", "matrix", "factors", "prime"])
+def test_real_transforms_match_numpy(length: int) -> None:
+    graph = Graph(
+        "half = DFT<onesided=1>(x)  back = DFT<onesided=1, inverse=1>(half, length)",
+        outputs=["half", "back"],
+        x=normal(2, length, 1),
+        length=length,
+    )
+    x = graph.feeds["x"]
+    half = np.fft.rfft(x[..., 0])
+    expected = {"half": np.stack([half.real, half.imag], -1), "back": x}
+    assert_match(Variant("llvm").load(without_oracle(graph)).run(graph.feeds), expected)
+
+
+def test_a_signal_may_vary_in_length() -> None:
+    check_sizes(
+        lambda batch, samples: Graph(
+            "window = HannWindow(size)  y = STFT(x, step, window)",
+            x=normal(batch, samples, 1),
+            step=5,
+            size=16,
+        ),
+        batch=[2, 1, 3],
+        samples=[16, 90, 37],
+    )
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("y = DFT(x, zero)", "length is 0"),
+        ("y = DFT(x, , last)", "real and imaginary"),
+        ("y = STFT(x, zero)", "step must be positive"),
+        ("y = STFT(x, last, , long)", "shorter than a frame"),
+    ],
+)
+def test_malformed_nodes_are_refused(nodes: str, message: str) -> None:
+    check_refused(Graph(nodes, x=normal(1, 8, 1), zero=0, last=2, long=9), message)
