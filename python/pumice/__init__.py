@@ -15,6 +15,7 @@ from ._model import Model
 from ._module import Module, load
 from ._target import Target
 from ._tensor import Tensor
+from ._verify import verify
 
 __all__ = [
     "BadInputError",
@@ -34,6 +35,7 @@ __all__ = [
     "is_available",
     "load",
     "onnx_backend",
+    "verify",
 ]
 
 if _typing.TYPE_CHECKING:

@@ -77,6 +77,26 @@ def test_shapes(shapes: str) -> None:
 
 
 @pytest.mark.parametrize(
+    ("shapes", "name"), [("x=2x3..9", "axis1"), ("batch=2 --shape sequence=3..9", "sequence")]
+)
+def test_a_range_lets_a_size_vary(shapes: str, name: str) -> None:
+    onnx.save(OPEN_MODEL, "open.onnx")
+    succeed(f"compile open.onnx --shape {shapes}")
+    assert pumice.load("open.pumice").inputs["x"].shape == (2, pumice.Dim(name, min=3, max=9))
+    np.save("x.npy", np.ones((2, 5), np.float32))
+    assert "y: float32[2, 5]" in succeed(f"run open.onnx --shape {shapes} -i x=x.npy")
+
+
+def test_keep_fp32() -> None:
+    succeed("compile classifier.onnx -o out --precision fp16 --keep-fp32 stem --keep-fp32 head")
+    kept, halved = (
+        pumice.compile("classifier.onnx", precision="fp16", keep_fp32=nodes).kernels
+        for nodes in (["stem", "head"], [])
+    )
+    assert pumice.load("out").kernels == kept != halved
+
+
+@pytest.mark.parametrize(
     "arguments",
     [
         "classifier.pumice -i inputs.npz",
@@ -171,6 +191,8 @@ def test_a_name_that_the_locale_lacks_is_escaped(monkeypatch: pytest.MonkeyPatch
         ("run classifier.pumice -i inputs.npz -o no/such/folder", "cannot write"),
         ("bench classifier.pumice --cool-down -1", "cool"),
         ("profile missing.onnx -o profile.txt", "which format 'profile.txt'"),
+        ("compile classifier.onnx --shape image=1x9..3", "range 9..3"),
+        ("verify classifier.pumice", "give the model"),
         ("inspect image.npy", "not a Pumice module"),
         ("inspect classifier.pumice --kernel missing", "no kernel 'missing'"),
     ],

@@ -11,7 +11,7 @@ import pytest
 import pumice
 from graphs import Graph, integers, normal, weight
 from matching import Variant, count_dispatches
-from pumice._measurements import Profile
+from pumice._measurements import Operand, Profile
 
 BRIEFLY = {"warm_up_s": 0, "duration_s": 0}
 
@@ -44,6 +44,19 @@ def test_a_profile_has_a_row_for_each_dispatch(module: pumice.Module, profile: P
 
 def test_a_row_names_the_nodes_that_were_fused(profile: Profile) -> None:
     assert any({"stem", "activation"} <= set(row.nodes) for row in profile.rows)
+
+
+def test_a_row_describes_its_dispatch() -> None:
+    graph = Graph("y = MatMul(x, w)", x=normal(12, 40), w=weight(40, 28))
+    profile = Variant(precision="fp16", storage="buffer").load(graph.model).profile(**BRIEFLY)
+    [row] = [row for row in profile.rows if row.kernel.startswith("matmul")]
+    assert row.schedule
+    assert Operand((40, 28), "float16", "global") in row.inputs
+    assert [operand.shape for operand in row.outputs] == [(12, 28)]
+    assert (row.count, row.operations) == (1, 2 * 12 * 40 * 28)
+    assert row.gflop_per_s == pytest.approx(row.operations / 1e9 / (row.device_us / 1e6))
+    assert row.gb_per_s == pytest.approx(row.bytes / 1e9 / (row.device_us / 1e6))
+    assert row.bytes >= 2 * (12 * 40 + 40 * 28 + 12 * 28)
 
 
 def test_the_shares_make_up_the_sum(device: pumice.Device, profile: Profile) -> None:

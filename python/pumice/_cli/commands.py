@@ -5,12 +5,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Exit, Option, Typer
 
-from .. import _device, _native, _reports
+from .. import _device, _native, _reports, _verify
 from .._errors import BadInputError, UnsupportedError
 from . import reports
-from .options import DeviceOption, InputOption, Recipe, Sampling, SourceArgument, with_groups
+from .options import (
+    DeviceOption,
+    InputOption,
+    ModelArgument,
+    Recipe,
+    Sampling,
+    SourceArgument,
+    with_groups,
+)
 from .tensor_files import read_inputs, write_outputs
 
 app = Typer(
@@ -41,7 +49,7 @@ def devices(
 @app.command()
 @with_groups
 def compile(
-    model: Annotated[Path, Argument(metavar="MODEL", help="An .onnx or .mlir file.")],
+    model: ModelArgument,
     recipe: Recipe,
     output: Annotated[
         Path | None,
@@ -127,6 +135,29 @@ def profile(
     reports.print_profile(result, top)
     for output in outputs or []:
         result.save(output)
+
+
+@app.command()
+@with_groups
+def verify(
+    model: ModelArgument,
+    recipe: Recipe,
+    inputs: InputOption = None,
+    repeats: Annotated[
+        int, Option(min=1, metavar="N", help="How many runs must agree bit for bit.")
+    ] = 5,
+    device: DeviceOption = "vulkan",
+) -> None:
+    """Compare each dispatch with the CPU, on random inputs unless some are given."""
+    if model.suffix == ".pumice":
+        raise BadInputError(f"'{model}' is already compiled\n  give the model in its place")
+    feeds = read_inputs(inputs or [])
+    with _device.device(device) as opened:
+        options = recipe.options(model, opened.target, feeds)
+        result = _verify.verify(model, opened, feeds=feeds or None, repeats=repeats, **options)
+    print(result)
+    if not result:
+        raise Exit(1)
 
 
 @app.command()

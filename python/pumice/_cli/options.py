@@ -11,12 +11,17 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from .._compile import compile
+from .._dim import Dim
 from .._errors import BadInputError, Error, file_errors
 from .._module import Module, load
 from .._options import Precision, Storage
 from .._target import Target
 from .tensor_files import Arrays
 
+# A size or a range. No valid one has as many digits as this allows.
+_SIZE = re.compile(r"(\d{1,30})(?:\.\.(\d{1,30}))?")
+
+ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="An .onnx, .pt2 or .mlir file.")]
 SourceArgument = Annotated[
     Path,
     Argument(metavar="FILE", help="A module, or a model (.onnx, .pt2 or .mlir) to compile first."),
@@ -69,8 +74,13 @@ class Recipe:
         _compiling(
             "--shape",
             metavar="NAME=SIZES",
-            help="An input's shape, image=1x3x224x224, or a dimension's size, batch=1. Repeatable.",
+            help="An input's shape, image=1x3x224x224, or a dimension's size, batch=1. "
+            "A range, seq=1..512, lets a size vary. Repeatable.",
         ),
+    ] = None
+    keep_fp32: Annotated[
+        list[str] | None,
+        _compiling(metavar="NODE", help="Leave a node and those below it in fp32. Repeatable."),
     ] = None
     dump_ir: Annotated[
         Path | None,
@@ -81,12 +91,13 @@ class Recipe:
     ] = None
 
     def options(self, model: Path, default_target: str | Target, feeds: Arrays) -> dict[str, Any]:
-        """For `compile`. The inputs at hand give the shapes that the options do not."""
+        """For `compile`. Unless a size is to vary, the inputs at hand give their own shapes."""
         shapes = _parse_shapes(self.shapes or [])
-        if model.suffix != ".mlir":
+        if model.suffix != ".mlir" and not any(".." in option for option in self.shapes or []):
             shapes = {name: array.shape for name, array in feeds.items()} | shapes
         target = _parse_target(self.target) if self.target else default_target
-        return asdict(self) | {"target": target, "shapes": shapes}
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return given | {"target": target, "shapes": shapes}
 
     def compile(self, model: Path, default_target: str | Target, feeds: Arrays) -> Module:
         return compile(model, **self.options(model, default_target, feeds))
@@ -153,12 +164,21 @@ def _parse_shapes(options: Iterable[str]) -> dict[str, Any]:
     shapes: dict[str, Any] = {}
     for option in options:
         name, _, spelled = option.rpartition("=")
-        words = re.split("[x,]", spelled)
-        if not name or not all(word.strip().isdecimal() for word in words):
+        words = [_SIZE.fullmatch(word.strip()) for word in re.split("[x,]", spelled)]
+        sizes = [
+            _to_size(word, f"axis{axis}" if len(words) > 1 else name)
+            for axis, word in enumerate(words)
+            if name and word
+        ]
+        if len(sizes) < len(words):
             raise BadInputError(
                 f"cannot read --shape {option}\n"
-                "  write image=1x3x224x224, image=1,3,224,224 or sequence=128"
+                "  write image=1x3x224x224, image=1,3,224,224, sequence=128 or sequence=1..512"
             )
-        sizes = [int(word) for word in words]
         shapes[name] = sizes if len(sizes) > 1 else sizes[0]
     return shapes
+
+
+def _to_size(word: re.Match[str], name: str) -> int | Dim:
+    least, most = word.groups()
+    return Dim(name, min=int(least), max=int(most)) if most else int(least)

@@ -1,0 +1,136 @@
+"""Checks that a device computes each of a model's dispatches as the CPU does, every time."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .. import _device, _torch
+from .._arrays import as_array
+from .._compile import Source, compile
+from .._dim import Dim
+from .._errors import BadInputError
+from .._model import Feeds, Model
+from .._module import Module
+from .._options import resolve_target
+from .._target import Target
+from .._tensor import Tensor
+from .comparing import Arrays, Mismatch, find_change, find_error, is_float
+from .probes import Probe, find_probes
+from .reference import Reference, on_cpu, tolerance_of
+from .result import Difference, Kind, Verification
+
+_Finding = tuple[Probe, Kind, Mismatch]
+
+
+def verify(
+    model: Source,
+    device: _device.Device | str = "vulkan",
+    *,
+    target: str | Target | None = None,
+    feeds: Feeds | None = None,
+    repeats: int = 5,
+    **options: Any,
+) -> Verification:
+    """Compares each dispatch with the CPU. The result is true if none differs, and prints why not.
+
+    Args:
+        model: Whatever `compile` takes.
+        device: A `Device`, or the spec of one.
+        target: What to compile for. By default, all that the device offers.
+        feeds: The inputs. By default they are random.
+        repeats: How many runs must agree bit for bit.
+        options: For `compile`.
+    """
+    if isinstance(model, Module):
+        raise BadInputError("a compiled module cannot be verified\n  give the model in its place")
+    if not isinstance(repeats, Integral) or repeats < 1:
+        raise BadInputError(f"cannot run a model {repeats!r} times\n  give 1 or more repeats")
+    with _device.device(device) if isinstance(device, str) else nullcontext(device) as opened:
+        chosen = opened.target if target is None else Target(resolve_target(target))
+        return _verify(model, opened, chosen, feeds, repeats, options)
+
+
+def _verify(
+    model: Source,
+    device: _device.Device,
+    target: Target,
+    feeds: Feeds | None,
+    repeats: int,
+    options: dict[str, Any],
+) -> Verification:
+    # It is compiled three times, but need be exported only once.
+    examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
+    model, options["shapes"] = _torch.to_onnx(model, examples, shapes)
+    plain = compile(model, target, **options)
+    feeds = _random_feeds(plain) if feeds is None else feeds
+    plain_probes = find_probes(plain, len(plain.outputs))
+    outputs, changes_in_outputs = _repeat(device.load(plain), feeds, repeats, plain_probes)
+
+    options = options | {"_expose": True, "dump_ir": None}
+    exposed = compile(model, target, **options)
+    probes = find_probes(exposed, len(plain.outputs))
+    results, changes = _repeat(device.load(exposed), feeds, repeats, probes)
+
+    halves = options.get("precision") == "fp16"
+    reference = compile(model, on_cpu(target), **options)
+    verdicts = Reference(reference, _as_arrays(feeds), results, halves).judge(probes)
+
+    wrong: list[_Finding] = [(probe, "wrong", found) for probe, found in verdicts.items() if found]
+    differences = _one_for_each_dispatch(changes + wrong)
+    if not changes:
+        # Without the copies, memory is reused and dispatches overlap in other ways.
+        late = changes_in_outputs or _compare_outputs(outputs, results, plain_probes, halves)
+        differences += _one_for_each_dispatch(late)
+    compared = len({probe.position for probe in verdicts if probe.output not in outputs})
+    skipped = len(plain._handle.plans[0].dispatches) - compared
+    return Verification(device.name, compared, skipped, repeats, differences)
+
+
+def _repeat(
+    model: Model, feeds: Feeds, repeats: int, probes: list[Probe]
+) -> tuple[Arrays, list[_Finding]]:
+    """The first run's results, and the first that changes in each later run: others follow it."""
+    first = model.run(feeds)
+    changes: list[_Finding] = []
+    for _ in range(1, repeats):
+        again = model.run(feeds)
+        for probe in probes:
+            if change := find_change(again[probe.output], first[probe.output]):
+                changes.append((probe, "flaky", change))
+                break
+    return first, changes
+
+
+def _compare_outputs(
+    outputs: Arrays, results: Arrays, probes: list[Probe], halves: bool
+) -> Iterator[_Finding]:
+    for probe in probes:
+        actual, expected = outputs[probe.output], results[probe.output]
+        if found := find_error(actual, [expected], probe.storage, tolerance_of(probe, halves)):
+            yield probe, "disturbed", found
+
+
+def _one_for_each_dispatch(findings: Iterable[_Finding]) -> list[Difference]:
+    first: dict[int, Difference] = {}
+    for probe, kind, found in findings:
+        difference = Difference(kind, probe.kernel, probe.nodes, found.error, found.details)
+        first.setdefault(probe.position, difference)
+    return [first[position] for position in sorted(first)]
+
+
+def _random_feeds(module: Module) -> Arrays:
+    """As a benchmark's are. Integers of 0 and 1 make valid indices and masks."""
+    random = np.random.default_rng(0)
+    feeds = {}
+    for name, (sizes, dtype) in module.inputs.items():
+        shape = [size.max if isinstance(size, Dim) else size for size in sizes]
+        values = random.normal(size=shape) if is_float(dtype.name) else random.integers(0, 2, shape)
+        feeds[name] = values.astype(dtype)
+    return feeds
+
+
+def _as_arrays(feeds: Feeds) -> Arrays:
+    return {name: v.numpy() if isinstance(v, Tensor) else as_array(v) for name, v in feeds.items()}
