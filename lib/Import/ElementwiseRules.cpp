@@ -1,14 +1,9 @@
-#include "Node.h"
+// Arithmetic, comparisons, logic and conversions.
 
-#include <numbers>
+#include "Formulas.h"
 
 namespace pumice::onnx {
 namespace {
-
-using graph::apply;
-
-/// Larger whole exponents go through exp and log.
-constexpr int64_t kMaxMultipliedPower = 64;
 
 auto direct(Function function) {
   return [=](const Node &n) { return n.g.map(function, n.inputs()); };
@@ -18,42 +13,52 @@ auto swapped(Function function) {
   return [=](const Node &n) { return n.g.map(function, {n[1], n[0]}); };
 }
 
-Tensor fold(Function function, const Node &n) {
+Tensor fold(const Node &n, function_ref<Tensor(Tensor, Tensor)> combine) {
   Tensor result = n[0];
   for (size_t position : llvm::seq<size_t>(1, n.inputCount()))
-    result = n.g.map(function, {result, n[position]});
+    result = combine(result, n[position]);
   return result;
 }
 
-auto folded(Function function) {
-  return [=](const Node &n) { return fold(function, n); };
+Tensor total(const Node &n) {
+  return fold(n, [](Tensor a, Tensor b) { return a + b; });
 }
 
-Tensor sigmoid(Tensor x) { return 1.0 / (exp(-x) + 1.0); }
-Tensor hardSigmoid(Tensor x, double slope, double offset) {
-  return min(max(x * slope + offset, 0.0), 1.0);
+/// The graph's own max and min may pass over a NaN.
+auto extreme(Function function) {
+  return [=](const Node &n) {
+    return fold(n, [&](Tensor first, Tensor second) {
+      if (!first.isFloat())
+        return n.g.map(function, {first, second});
+      auto [a, b] = alike(first, second);
+      return select(max(isNaN(a), isNaN(b)), kNaN, n.g.map(function, {a, b}));
+    });
+  };
 }
-Tensor leak(Tensor x, graph::Operand slope) { return select(less(x, 0.0), x * slope, x); }
 
-Tensor wholePower(Tensor x, int64_t exponent) {
-  if (exponent == 1)
-    return x;
-  Tensor square = wholePower(x * x, exponent / 2);
-  return exponent % 2 == 1 ? square * x : square;
+Tensor sign(const Node &n) {
+  Tensor x = n[0], capped = select(less(0.0, x), 1.0, x);
+  return x.element().isUnsignedInteger() ? capped : select(less(x, 0.0), -1.0, capped);
 }
 
-Tensor power(const Node &n) {
-  Tensor x = n[0];
-  Type f32 = Float32Type::get(n.g.getContext());
-  Tensor exponent = n.g.cast(n[1], f32);
-  if (auto literal = cast_if_present<FloatAttr>(graph::literalOf(exponent))) {
-    double value = literal.getValueAsDouble();
-    if (value >= 1 && value <= kMaxMultipliedPower && value == std::floor(value))
-      return n.g.broadcast(wholePower(x, static_cast<int64_t>(value)), exponent.extents());
-  }
-  if (!isa<FloatType>(elementTypeOf(x)))
-    unsupported("of integers, unless the exponent is a small positive constant");
-  return n.g.cast(n.g.map(Function::Pow, {n.g.cast(x, f32), exponent}), elementTypeOf(x));
+Tensor isInf(const Node &n) {
+  Tensor found = isInfinite(n[0]);
+  if (n.integer("detect_negative", 1) == 0)
+    found = min(found, less(0.0, n[0]));
+  if (n.integer("detect_positive", 1) == 0)
+    found = min(found, less(n[0], 0.0));
+  return found;
+}
+
+Tensor bitShift(const Node &n) {
+  StringRef direction = n.string("direction", "");
+  if (direction != "LEFT" && direction != "RIGHT")
+    refuse("'direction' must be 'LEFT' or 'RIGHT', not '" + direction + "'");
+  return n.g.map(direction == "LEFT" ? Function::ShiftLeft : Function::ShiftRight, n.inputs());
+}
+
+Tensor bitwiseNot(const Node &n) {
+  return n.g.map(Function::BitXor, {n[0], n.g.cast(n.g.integer(-1), n[0].element())});
 }
 
 Tensor castTo(const Node &n) {
@@ -62,33 +67,41 @@ Tensor castTo(const Node &n) {
   return n.g.cast(n[0], n.type("to"));
 }
 
+Tensor bitCast(const Node &n) {
+  if (n.integer("to") == kFloat64)
+    unsupported("to float64");
+  Type from = n[0].element(), to = n.type("to");
+  n.g.keepFp32();
+  // A boolean is a byte that holds 0 or 1.
+  if ((from.isInteger(1) && to.isInteger(8)) || (from.isInteger(8) && to.isInteger(1)))
+    return n.g.cast(n[0], to);
+  return n.g.bitcast(n[0], to);
+}
+
 Tensor clip(const Node &n) {
   Tensor x = n[0];
   for (auto [position, name, function] :
        {std::tuple(1, "min", Function::Max), std::tuple(2, "max", Function::Min)}) {
     if (n.hasInput(position))
-      x = apply(function, {x, n[position]});
+      x = graph::apply(function, {x, n[position]});
     else if (n.attribute<FloatAttr>(name))
-      x = apply(function, {x, n.real(name, 0)});
+      x = graph::apply(function, {x, n.real(name, 0)});
   }
   return x;
 }
 
-Tensor gelu(const Node &n) {
-  Tensor x = n[0];
-  Tensor step =
-      n.string("approximate", "none") == "tanh"
-          ? apply(Function::Tanh, {(x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)})
-          : apply(Function::Erf, {x * (1 / std::numbers::sqrt2)});
-  return x * 0.5 * (step + 1.0);
-}
-
 Outputs dropout(const Node &n) {
-  if (n.hasInput(2) && !llvm::is_contained(n.integerInput(2), 0))
-    unsupported("in training mode");
-  Tensor keep = n.g.scalar(IntegerType::get(n.g.getContext(), 1), 1);
-  return {n[0],
-          n.g.broadcast(n.opset < 10 ? n.g.cast(keep, elementTypeOf(n[0])) : keep, n[0].extents())};
+  if (n.hasInput(2)) {
+    Tensor drops = shaped(n.g.cast(n[2], n.g.i1), {}, "training_mode");
+    if (n.hasInput(1) && !(n.isConstant(2) && n.integerInput(2)[0] == 0))
+      drops = min(drops, less(0.0, shaped(n[1], {}, "the ratio")));
+    Extent keepsAll = isEqual(n.g.readSize(drops, {0, 1}), 0);
+    if (keepsAll == 0)
+      unsupported("in training mode");
+    n.g.require(keepsAll, "Dropout cannot run in training mode");
+  }
+  Tensor keep = n.g.scalar(n.opset < 10 ? n[0].element() : n.g.i1, 1);
+  return {n[0], n.g.broadcast(keep, n[0].extents())};
 }
 
 const RuleTable table([]() -> Rules {
@@ -96,47 +109,44 @@ const RuleTable table([]() -> Rules {
       {"Abs", direct(Function::Abs)},
       {"Add", direct(Function::Add)},
       {"And", direct(Function::Min)},
+      {"BitCast", bitCast},
+      {"BitShift", bitShift},
+      {"BitwiseAnd", direct(Function::BitAnd)},
+      {"BitwiseNot", bitwiseNot},
+      {"BitwiseOr", direct(Function::BitOr)},
+      {"BitwiseXor", direct(Function::BitXor)},
       {"Cast", castTo},
-      {"CastLike", [](const Node &n) { return n.g.cast(n[0], elementTypeOf(n[1])); }},
-      {"Ceil", [](const Node &n) { return -apply(Function::Floor, {-n[0]}); }},
+      {"CastLike", [](const Node &n) { return n.g.cast(n[0], n[1].element()); }},
+      {"Ceil", [](const Node &n) { return -floor(-n[0]); }},
       {"Clip", clip},
-      {"Cos", direct(Function::Cos)},
       {"Div", direct(Function::Div)},
       {"Dropout", dropout},
       {"Equal", direct(Function::Equal)},
       {"Erf", direct(Function::Erf)},
       {"Exp", direct(Function::Exp)},
       {"Floor", direct(Function::Floor)},
-      {"Gelu", gelu},
       {"Greater", swapped(Function::Less)},
       {"GreaterOrEqual", swapped(Function::LessEqual)},
-      {"HardSigmoid",
-       [](const Node &n) { return hardSigmoid(n[0], n.real("alpha", 0.2), n.real("beta", 0.5)); }},
-      {"HardSwish", [](const Node &n) { return n[0] * hardSigmoid(n[0], 1.0 / 6, 0.5); }},
-      {"LeakyRelu", [](const Node &n) { return leak(n[0], n.real("alpha", 0.01)); }},
+      {"IsInf", isInf},
+      {"IsNaN", [](const Node &n) { return isNaN(n[0]); }},
       {"Less", direct(Function::Less)},
       {"LessOrEqual", direct(Function::LessEqual)},
       {"Log", direct(Function::Log)},
-      {"Max", folded(Function::Max)},
-      {"Mean",
-       [](const Node &n) { return fold(Function::Add, n) / static_cast<double>(n.inputCount()); }},
-      {"Min", folded(Function::Min)},
+      {"Max", extreme(Function::Max)},
+      {"Mean", [](const Node &n) { return total(n) / static_cast<double>(n.inputCount()); }},
+      {"Min", extreme(Function::Min)},
       {"Mul", direct(Function::Mul)},
       {"Neg", direct(Function::Neg)},
       {"Not", [](const Node &n) { return logicalNot(n[0]); }},
       {"Or", direct(Function::Max)},
-      {"PRelu", [](const Node &n) { return leak(n[0], n[1]); }},
-      {"Pow", power},
       {"Reciprocal", [](const Node &n) { return 1.0 / n[0]; }},
-      {"Relu", [](const Node &n) { return max(n[0], 0.0); }},
-      {"Sigmoid", [](const Node &n) { return sigmoid(n[0]); }},
-      {"Sin", direct(Function::Sin)},
+      {"Round", direct(Function::Round)},
+      {"Sign", sign},
       {"Sqrt", direct(Function::Sqrt)},
       {"Sub", direct(Function::Sub)},
-      {"Sum", folded(Function::Add)},
-      {"Tanh", direct(Function::Tanh)},
+      {"Sum", total},
       {"Where", direct(Function::Select)},
-      {"Xor", [](const Node &n) { return logicalNot(apply(Function::Equal, {n[0], n[1]})); }},
+      {"Xor", [](const Node &n) { return logicalNot(equal(n[0], n[1])); }},
   };
 });
 

@@ -1,40 +1,109 @@
-// Matrix products.
+// Matrix products and determinants.
 
-#include "Node.h"
+#include "Formulas.h"
 
 namespace pumice::onnx {
 namespace {
 
-/// A vector is a matrix of one row on the left, and of one column on the right.
-Tensor matMul(const Node &n) {
-  Tensor lhs = n.input(0, 1), rhs = n.input(1, 1);
-  bool isRow = rankOf(lhs) == 1, isColumn = rankOf(rhs) == 1;
-  Tensor result = n.g.matmul(isRow ? n.g.reshape(lhs, {1, lhs.extent(0)}) : lhs,
-                             isColumn ? n.g.reshape(rhs, {rhs.extent(0), 1}) : rhs);
-  int64_t rank = rankOf(result);
-  return n.g.reshape(
-      result, withoutAxes(result.extents(), {isRow ? rank - 2 : -1, isColumn ? rank - 1 : -1}));
+Tensor scaled(const Node &n, Tensor x, StringRef factor) {
+  double value = n.real(factor, 1);
+  if (value == 1)
+    return x;
+  if (x.isFloat())
+    return inF32(x, [&](Tensor wide) { return wide * value; });
+  if (value != std::floor(value))
+    unsupported("of integers with a fraction as '" + factor + "'");
+  return x * value;
 }
 
 Tensor gemm(const Node &n) {
   auto matrix = [&](size_t position, StringRef transposed) {
-    if (rankOf(n[position]) != 2)
+    if (n[position].rank() != 2)
       refuse("input " + Twine(position) + " must be a matrix");
     return n.integer(transposed, 0) != 0 ? n.g.transpose(n[position], {1, 0}) : n[position];
   };
-  auto scaled = [&](Tensor x, StringRef factor) {
-    return n.real(factor, 1) == 1 ? x : x * n.real(factor, 1);
+  Tensor result = scaled(n, n.g.matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
+  return n.hasInput(2) && n.real("beta", 1) != 0 ? result + scaled(n, n[2], "beta") : result;
+}
+
+Tensor fusedGemm(const Node &n) {
+  StringRef name = n.string("activation", "");
+  if (name.empty())
+    return gemm(n);
+  Activation activation = Activation::named(name);
+  for (Activation::Parameter &parameter : activation.parameters)
+    parameter.value = n.real(("activation_" + parameter.name).str(), parameter.value);
+  return activation(gemm(n));
+}
+
+Tensor fusedMatMul(const Node &n) {
+  auto matrix = [&](size_t position, const std::string &letter) {
+    Tensor x = n.input(position, 1);
+    if (x.rank() == 1)
+      return x;
+    Shape order = axesFrom(0, x.rank());
+    // The rows come first, before the batch.
+    if (n.integer("transBatch" + letter, 0) != 0)
+      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (n.integer("trans" + letter, 0) != 0)
+      std::swap(order.end()[-2], order.back());
+    return n.g.transpose(x, order);
   };
-  Tensor result = scaled(n.g.matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
-  return n.hasInput(2) && n.real("beta", 1) != 0 ? result + scaled(n[2], "beta") : result;
+  return scaled(n, multiplyMatrices(matrix(0, "A"), matrix(1, "B")), "alpha");
+}
+
+/// One step of Gaussian elimination with partial pivoting, on [batch, n, n]. Rows and columns
+/// before `step` are finished, and hold garbage.
+graph::Iteration eliminate(Tensor matrices, Tensor determinants, const Extent &step) {
+  graph::Builder &g = matrices.getBuilder();
+  Tensor column = g.slice(matrices, 2, step, 1), rows = positions(column, 1);
+  Tensor diagonal = g.cast(g.integer(step), g.i32);
+  Tensor best = positionOf(Function::Max, select(less(rows, diagonal), -1.0, abs(column)), 1);
+
+  Tensor sources = select(equal(rows, diagonal), best, select(equal(rows, best), diagonal, rows));
+  Coordinates at = g.axes(3);
+  Tensor swapped = g.gather(matrices, matrices.extents(), {at[0], Value(sources), at[2]});
+  Tensor pivotRow = g.slice(swapped, 1, step, 1), pivot = g.slice(pivotRow, 2, step, 1);
+  Tensor factors = g.slice(swapped, 2, step, 1) / select(equal(pivot, 0.0), 1.0, pivot);
+  return {
+      {swapped - factors * pivotRow, determinants * select(equal(best, diagonal), pivot, -pivot)}};
+}
+
+Tensor determinant(const Node &n) {
+  Tensor x = floats(n.input(0, 2));
+  Extents batch = x.extents().part(0, x.rank() - 2), square = batch;
+  Extent size = x.extent(-1);
+  square.append(2, size);
+  n.g.keepFp32();
+  Tensor matrices = n.g.reshape(toF32(shaped(x, square, "the input")), {batch.count(), size, size});
+  Tensor ones = n.g.broadcast(n.g.scalar(n.g.f32, 1), {batch.count(), 1, 1});
+  Values results =
+      n.g.loop(size, {}, {matrices, ones}, [&](const Extent &step, ArrayRef<Value> last) {
+        return eliminate(n.g.wrap(last[0]), n.g.wrap(last[1]), step);
+      });
+  return n.g.cast(n.g.reshape(results[1], batch), x.element());
 }
 
 const RuleTable table([]() -> Rules {
   return {
+      {"Det", determinant},
       {"Gemm", gemm},
-      {"MatMul", matMul},
+      {"MatMul", [](const Node &n) { return multiplyMatrices(n.input(0, 1), n.input(1, 1)); }},
+      {"com.microsoft.FusedGemm", fusedGemm},
+      {"com.microsoft.FusedMatMul", fusedMatMul},
   };
 });
 
 } // namespace
+
+Tensor multiplyMatrices(Tensor lhs, Tensor rhs) {
+  graph::Builder &g = lhs.getBuilder();
+  bool isRow = lhs.rank() == 1, isColumn = rhs.rank() == 1;
+  Tensor result = g.matmul(isRow ? g.reshape(lhs, {1, lhs.extent(0)}) : lhs,
+                           isColumn ? g.reshape(rhs, {rhs.extent(0), 1}) : rhs);
+  int64_t rank = result.rank();
+  return g.reshape(
+      result, withoutAxes(result.extents(), {isRow ? rank - 2 : -1, isColumn ? rank - 1 : -1}));
+}
+
 } // namespace pumice::onnx

@@ -1,117 +1,153 @@
-// Reductions, and the normalizations that are written in them. Fusion makes one kernel of each.
+// Reductions, and softmax and its kin. Fusion makes one kernel of each.
 
-#include "Node.h"
+#include "Formulas.h"
 
 namespace pumice::onnx {
 namespace {
 
 using Reducer = Tensor (*)(Tensor, ArrayRef<int64_t>);
 
-template <Function Combiner>
-Tensor reduce(Tensor x, ArrayRef<int64_t> axes) {
-  return x.getBuilder().reduce(Combiner, x, axes);
+Tensor productOf(Tensor x, ArrayRef<int64_t> axes) {
+  return x.getBuilder().reduce(Function::Mul, x, axes);
+}
+Tensor sumOfSizes(Tensor x, ArrayRef<int64_t> axes) { return sum(abs(x), axes); }
+Tensor sumOfSquares(Tensor x, ArrayRef<int64_t> axes) { return sum(x * x, axes); }
+
+Tensor euclideanNorm(Tensor x, ArrayRef<int64_t> axes) {
+  if (x.isFloat())
+    return inF32(x, [&](Tensor wide) { return sqrt(sumOfSquares(wide, axes)); });
+  // A step of Newton's method takes the estimate to the truncated root, or to one above it.
+  graph::Builder &g = x.getBuilder();
+  g.keepFp32();
+  Tensor square = sumOfSquares(g.cast(x, g.i64), axes);
+  Tensor root = g.cast(sqrt(toF32(square)), g.i64) + 1.0;
+  root = (root + square / root) / 2.0;
+  return g.cast(select(less(square, root * root), root - 1.0, root), x.element());
 }
 
-Tensor mean(Tensor x, ArrayRef<int64_t> axes) {
-  graph::Builder &g = x.getBuilder();
-  // The count, like the sum, may be too large for a narrow type.
-  Type type = elementTypeOf(x), wide = Float32Type::get(g.getContext());
-  if (!isa<FloatType>(type))
-    wide = IntegerType::get(g.getContext(), 64);
-  Extent count = 1;
-  for (int64_t axis : axes)
-    count = count * x.extent(axis);
-  return g.cast(reduce<Function::Add>(g.cast(x, wide), axes) / g.cast(g.integer(count), wide),
-                type);
+Tensor logSum(Tensor x, ArrayRef<int64_t> axes) {
+  return x.getBuilder().cast(log(sum(toF32(x), axes)), x.element());
+}
+
+Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {
+  Tensor wide = toF32(x), peak = largest(wide, axes);
+  peak = select(isInfinite(peak), 0.0, peak);
+  return x.getBuilder().cast(log(sum(exp(wide - peak), axes)) + peak, x.element());
+}
+
+Tensor keepOrDrop(const Node &n, Tensor result, ArrayRef<int64_t> axes) {
+  return n.integer("keepdims", 1) != 0 ? result
+                                       : n.g.reshape(result, withoutAxes(result.extents(), axes));
 }
 
 auto overGivenAxes(Reducer reducer) {
   return [=](const Node &n) {
-    Shape axes = normalizeAxes(n.integers("axes", 1).value_or(Shape()), rankOf(n[0]));
+    Shape axes = normalizeAxes(n.integers("axes", 1).value_or(Shape()), n[0].rank());
     if (axes.empty() && n.integer("noop_with_empty_axes", 0) == 0)
-      axes = axesFrom(0, rankOf(n[0]));
-    Tensor result = reducer(n[0], axes);
-    return n.integer("keepdims", 1) != 0 ? result
-                                         : n.g.reshape(result, withoutAxes(result.extents(), axes));
+      axes = axesFrom(0, n[0].rank());
+    return keepOrDrop(n, reducer(n[0], axes), axes);
   };
 }
 
+Shape spatialAxes(const Node &n) { return axesFrom(2, n.input(0, 2).rank()); }
+
 auto overSpace(Reducer reducer) {
-  return [=](const Node &n) { return reducer(n[0], axesFrom(2, rankOf(n.input(0, 2)))); };
+  return [=](const Node &n) { return reducer(n[0], spatialAxes(n)); };
 }
 
-/// Before operator set 13, softmax takes in every axis from the given one on.
+Tensor globalLpPool(const Node &n) {
+  auto p = static_cast<double>(n.integer("p", 2));
+  if (p < 1)
+    refuse("'p' must be at least 1");
+  if (p <= 2)
+    return (p == 1 ? sumOfSizes : euclideanNorm)(n[0], spatialAxes(n));
+  return inF32(n[0], [&](Tensor x) {
+    Tensor powers = graph::apply(Function::Pow, {abs(x), p});
+    return graph::apply(Function::Pow, {sum(powers, spatialAxes(n)), 1 / p});
+  });
+}
+
+auto argument(Function combiner) {
+  return [=](const Node &n) {
+    int64_t axis = normalizeAxis(n.integer("axis", 0), n[0].rank());
+    // Only a result without elements needs no candidates.
+    n.g.require(max(n[0].extent(axis), isEqual(withoutAxes(n[0].extents(), axis).count(), 0)),
+                "the axis to search has no elements");
+    n.g.keepFp32();
+    Tensor position = positionOf(combiner, n[0], axis, n.integer("select_last_index", 0) != 0);
+    return keepOrDrop(n, n.g.cast(position, n.g.i64), axis);
+  };
+}
+
+/// Before operator set 13, these take in every axis from the given one on.
 Shape softmaxAxes(const Node &n) {
-  int64_t axis = normalizeAxis(n.integer("axis", n.opset < 13 ? 1 : -1), rankOf(n[0]));
-  return axesFrom(axis, n.opset < 13 ? rankOf(n[0]) : axis + 1);
+  int64_t axis = normalizeAxis(n.integer("axis", n.opset < 13 ? 1 : -1), n[0].rank());
+  return axesFrom(axis, n.opset < 13 ? n[0].rank() : axis + 1);
 }
 
 Tensor softmax(const Node &n) {
   Shape axes = softmaxAxes(n);
-  Tensor weights = exp(n[0] - reduce<Function::Max>(n[0], axes));
-  return weights / reduce<Function::Add>(weights, axes);
+  Tensor weights = exp(n[0] - largest(n[0], axes));
+  return weights / sum(weights, axes);
 }
 
-Tensor logSoftmax(const Node &n) {
+Tensor hardmax(const Node &n) {
   Shape axes = softmaxAxes(n);
-  Tensor shifted = n[0] - reduce<Function::Max>(n[0], axes);
-  return shifted - graph::apply(Function::Log, {reduce<Function::Add>(exp(shifted), axes)});
-}
-
-Tensor inF32(Tensor x) { return x.getBuilder().cast(x, Float32Type::get(x.getContext())); }
-
-struct Standardized {
-  Tensor value, mean, inverseDeviation;
-};
-
-Standardized standardize(const Node &n, ArrayRef<int64_t> axes) {
-  Tensor x = inF32(n[0]), centre = mean(x, axes), offset = x - centre;
-  Tensor scale = 1.0 / sqrt(mean(offset * offset, axes) + n.real("epsilon", 1e-5));
-  return {n.g.cast(offset * scale, elementTypeOf(n[0])), centre, scale};
-}
-
-/// Lines a vector up with the channels of the node's first input.
-Tensor perChannel(const Node &n, Tensor vector) {
-  Extents shape(rankOf(n.input(0, 2)) - 1, 1);
-  shape[0] = n[0].extent(1);
-  return n.g.cast(n.g.reshape(vector, shape), elementTypeOf(n[0]));
-}
-
-Outputs layerNorm(const Node &n) {
-  int64_t rank = rankOf(n[0]);
-  Standardized x = standardize(n, axesFrom(normalizeAxis(n.integer("axis", -1), rank), rank));
-  Tensor scaled = x.value * n[1];
-  return {n.hasInput(2) ? scaled + n[2] : scaled, x.mean, x.inverseDeviation};
-}
-
-Tensor instanceNorm(const Node &n) {
-  Tensor x = standardize(n, axesFrom(2, rankOf(n.input(0, 2)))).value;
-  return x * perChannel(n, n[1]) + perChannel(n, n[2]);
-}
-
-Tensor batchNorm(const Node &n) {
-  if (n.integer("training_mode", 0) != 0 || n.integer("spatial", 1) != 1)
-    unsupported("in training mode or without 'spatial'");
-  Tensor scale = inF32(n[1]) / sqrt(inF32(n[4]) + n.real("epsilon", 1e-5));
-  return n[0] * perChannel(n, scale) + perChannel(n, inF32(n[2]) - inF32(n[3]) * scale);
+  Extents extents = n[0].extents(), merged = extents.part(0, axes.front());
+  merged.push_back(extents.part(axes.front(), axes.back() + 1).count());
+  merged.append(extents.part(axes.back() + 1));
+  n.g.keepFp32();
+  Tensor x = n.g.reshape(n[0], merged);
+  Tensor isFirst = equal(positions(x, axes[0]), positionOf(Function::Max, x, axes[0]));
+  return n.g.reshape(n.g.cast(isFirst, x.element()), extents);
 }
 
 const RuleTable table([]() -> Rules {
   return {
-      {"BatchNormalization", batchNorm},
+      {"ArgMax", argument(Function::Max)},
+      {"ArgMin", argument(Function::Min)},
       {"GlobalAveragePool", overSpace(mean)},
-      {"GlobalMaxPool", overSpace(reduce<Function::Max>)},
-      {"InstanceNormalization", instanceNorm},
-      {"LayerNormalization", layerNorm},
-      {"LogSoftmax", logSoftmax},
-      {"ReduceMax", overGivenAxes(reduce<Function::Max>)},
+      {"GlobalLpPool", globalLpPool},
+      {"GlobalMaxPool", overSpace(largest)},
+      {"Hardmax", hardmax},
+      {"LogSoftmax", [](const Node &n) { return logSoftmax(n[0], softmaxAxes(n)); }},
+      {"ReduceL1", overGivenAxes(sumOfSizes)},
+      {"ReduceL2", overGivenAxes(euclideanNorm)},
+      {"ReduceLogSum", overGivenAxes(logSum)},
+      {"ReduceLogSumExp", overGivenAxes(logSumExp)},
+      {"ReduceMax", overGivenAxes(largest)},
       {"ReduceMean", overGivenAxes(mean)},
-      {"ReduceMin", overGivenAxes(reduce<Function::Min>)},
-      {"ReduceProd", overGivenAxes(reduce<Function::Mul>)},
-      {"ReduceSum", overGivenAxes(reduce<Function::Add>)},
+      {"ReduceMin", overGivenAxes(smallest)},
+      {"ReduceProd", overGivenAxes(productOf)},
+      {"ReduceSum", overGivenAxes(sum)},
+      {"ReduceSumSquare", overGivenAxes(sumOfSquares)},
       {"Softmax", softmax},
   };
 });
 
 } // namespace
+
+Tensor mean(Tensor x, ArrayRef<int64_t> axes) {
+  graph::Builder &g = x.getBuilder();
+  // The count, like the sum, may be too large for a narrow type.
+  Type type = x.element(), wide = x.isFloat() ? g.f32 : type.isInteger(64) ? type : g.i64;
+  Extent count = 1;
+  for (int64_t axis : axes)
+    count = count * x.extent(axis);
+  return g.cast(sum(g.cast(x, wide), axes) / g.cast(g.integer(count), wide), type);
+}
+
+Tensor logSoftmax(Tensor x, ArrayRef<int64_t> axes) {
+  Tensor shifted = x - largest(x, axes);
+  return shifted - log(sum(exp(shifted), axes));
+}
+
+Tensor positionOf(Function combiner, Tensor x, int64_t axis, bool last) {
+  Tensor best = x.getBuilder().reduce(combiner, x, axis);
+  // A NaN is never beaten, so every row has a candidate.
+  Tensor isBeaten = combiner == Function::Max ? less(x, best) : less(best, x);
+  return last ? largest(select(isBeaten, 0.0, positions(x, axis)), axis)
+              : smallest(select(isBeaten, double{graph::kMaxElements}, positions(x, axis)), axis);
+}
+
 } // namespace pumice::onnx

@@ -64,7 +64,7 @@ def weight(*shape: int) -> Constant:
 
 def parse(text: str, opset: int = 20) -> onnx.ModelProto:
     """A whole model: `main(float[2] x) => (float[2] y) { y = Relu(x) }`."""
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "custom": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "custom": 1]>'
     return onnx.parser.parse_model(header + text)
 
 

@@ -74,6 +74,16 @@ def for_each(graphs: dict[str, Graph]) -> pytest.MarkDecorator:
     return pytest.mark.parametrize("graph", graphs.values(), ids=graphs.keys())
 
 
+def shared_out(graphs: dict[str, Graph]) -> pytest.MarkDecorator:
+    """The graphs take the covering variants in turn. With --full, each runs in every variant."""
+    cases = [
+        pytest.param(graph, v, id=f"{name}-{v}", marks=only_with_full(v != turn))
+        for (name, graph), turn in zip(graphs.items(), itertools.cycle(COVERING))
+        for v in VULKAN_VARIANTS + CPU_VARIANTS
+    ]
+    return pytest.mark.parametrize(("graph", "variant"), cases)
+
+
 def assert_match(actual: oracle.Arrays, expected: oracle.Arrays, precision: str = "fp32") -> None:
     """Finite floats must be within the precision's tolerance, and everything else exact."""
     assert list(actual) == list(expected)

@@ -3,8 +3,19 @@
 import numpy as np
 from onnx import helper
 
-from graphs import Graph, booleans, exactly, integers, normal, positive, quarters, weight
-from matching import Variant, for_each, in_every_variant
+from graphs import (
+    Constant,
+    Draw,
+    Graph,
+    booleans,
+    exactly,
+    integers,
+    normal,
+    positive,
+    quarters,
+    weight,
+)
+from matching import Variant, for_each, in_every_variant, shared_out
 
 SHAPE = (2, 5, 3, 7)
 INTEGER_TYPES = ["int64", "int32", "int16", "int8", "uint16", "uint8"]
@@ -124,6 +135,79 @@ TYPES = {
     ),
     "cast-like": Graph("y = CastLike(x, like)", x=quarters(9), like=integers(1, dtype=np.int32)),
 }
+
+
+NAN, INF = np.nan, np.inf
+ALL_INTEGER_TYPES = [f"{sign}int{bits}" for sign in ["", "u"] for bits in [8, 16, 32, 64]]
+
+
+def any_of(dtype: str, *shape: int) -> Draw:
+    limits = np.iinfo(dtype)
+    return integers(*shape, low=limits.min, high=limits.max + 1, dtype=dtype)
+
+
+SPECIAL = {
+    "steps": Graph(
+        each_of("Round Sign Shrink ThresholdedRelu", "x") + " s = Shrink<lambd=1.5, bias=0.5>(x)",
+        x=quarters(*SHAPE),
+    ),
+    "exponential-units": Graph(
+        "a = Elu<alpha=0.3>(x)  b = Celu<alpha=1.7>(x)  c = Selu<alpha=2.0, gamma=3.0>(x)",
+        x=normal(3, 11, scale=2),
+    ),
+    "not-finite": Graph(
+        each_of("IsNaN IsInf Sign", "x")
+        + each_of("Max Min", "x, other")
+        + " up = IsInf<detect_negative=0>(x)  down = IsInf<detect_positive=0>(x)",
+        x=exactly([NAN, INF, -INF, 0, -2, 3e4, -NAN]),
+        other=exactly([[1], [NAN]]),
+    ),
+    "not-finite-float16": Graph(
+        each_of("IsNaN IsInf", "x"), x=exactly([NAN, INF, -INF, 65504, 0], np.float16)
+    ),
+    **{
+        f"bits-{dtype}": Graph(
+            each_of("BitwiseAnd BitwiseOr BitwiseXor Mod", "a, b")
+            + each_of("BitwiseNot Sign", "a"),
+            a=any_of(dtype, 3, 7),
+            b=lambda random, dtype=dtype: any_of(dtype, 7)(random) // 5 | 1,
+        )
+        for dtype in ALL_INTEGER_TYPES
+    },
+    **{
+        f"shifts-{dtype}": Graph(
+            'left = BitShift<direction="LEFT">(a, b)  right = BitShift<direction="RIGHT">(a, b)',
+            a=any_of(dtype, 3, 17),
+            b=integers(17, low=0, high=np.iinfo(dtype).bits, dtype=dtype),
+        )
+        for dtype in ["uint8", "uint32", "uint64"]
+    },
+    "remainders": Graph(
+        "floats = Mod<fmod=1>(x, y)  whole = Mod<fmod=1>(a, b)",
+        x=normal(3, 7, scale=1000),
+        y=positive(7),
+        a=integers(11, dtype=np.int32),
+        b=exactly(-4, np.int32),
+    ),
+    "integer-powers": Graph(
+        "whole = Pow(a, b)  roots = Pow(squares, half)",
+        a=integers(3, 7, dtype=np.int32),
+        b=integers(7, low=0, dtype=np.int32),
+        squares=exactly([0, 1, 8, 9, 25, 49, 10000], np.int64),
+        half=exactly(0.5),
+    ),
+    "dropout-switched-off": Graph(
+        "y, mask = Dropout(x, ratio, on)",
+        x=normal(3, 5),
+        ratio=exactly(0.5),
+        on=Constant(exactly(False, np.bool_)),
+    ),
+}
+
+
+@shared_out(SPECIAL)
+def test_special_cases_match(graph: Graph, variant: Variant) -> None:
+    variant.check(graph)
 
 
 @in_every_variant

@@ -1,7 +1,7 @@
 """Reductions, softmax and normalizations against ONNX Runtime."""
 
-from graphs import Constant, Draw, Graph, integers, normal, positive, weight
-from matching import Variant, for_each, in_every_variant
+from graphs import Constant, Draw, Graph, exactly, integers, normal, positive, quarters, weight
+from matching import Variant, for_each, in_every_variant, shared_out
 
 
 def reductions(x: Draw, axes: list[int], keepdims: int = 1) -> Graph:
@@ -83,6 +83,69 @@ NORMALIZATIONS = {
         variance=positive(5),
     ),
 }
+
+
+def each_reduction(kinds: str, x: Draw, axes: list[int]) -> Graph:
+    nodes = (f"{kind.lower()} = Reduce{kind}(x, axes)" for kind in kinds.split())
+    return Graph("\n".join(nodes), x=x, axes=axes)
+
+
+def arguments(x: Draw, axis: int) -> Graph:
+    nodes = f"""
+        first = ArgMax<axis={axis}>(x)
+        last = ArgMin<axis={axis}, keepdims=0, select_last_index=1>(x)
+    """
+    return Graph(nodes, x=x)
+
+
+SPECIAL = {
+    "norms": each_reduction("L1 L2 SumSquare LogSum LogSumExp", positive(3, 37, 5), [1]),
+    "norms-beyond-fp16": each_reduction("L2 LogSumExp", normal(3, 301, scale=900), [1]),
+    "norms-of-integers": each_reduction("L1 L2 SumSquare", integers(33, 2, dtype="int32"), [1]),
+    "empty-sets": each_reduction("L1 L2 LogSumExp Max Min Prod Sum", normal(2, 0, 3), [1]),
+    "booleans": each_reduction(
+        "Max Min", lambda r: r.random((9, 301)) < r.random((9, 1)) ** 9, [1]
+    ),
+    "bytes": each_reduction("Max Min", integers(5, 9, low=0, high=256, dtype="uint8"), [0]),
+    "arguments-with-ties": arguments(quarters(3, 5, 37), -1),
+    "arguments-of-long-rows": arguments(normal(2, 5003), 1),
+    "arguments-of-channels": arguments(normal(1, 21, 9, 7), 1),
+    "arguments-of-integers": arguments(integers(9, 5, low=2**30, high=2**30 + 5, dtype="int32"), 0),
+    "hardmax": Graph("y = Hardmax<axis=1>(x)", x=quarters(3, 19, 5)),
+    "hardmax-opset-11": Graph("y = Hardmax<axis=1>(x)", opset=11, x=quarters(3, 7, 5)),
+    "global-lp-pool": Graph(
+        "a = GlobalLpPool(x)  b = GlobalLpPool<p=1>(x)  c = GlobalLpPool<p=3>(x)",
+        x=normal(2, 5, 3, 7),
+    ),
+    "local-response-beyond-fp16": Graph("y = LRN<size=5>(x)", x=normal(2, 11, 3, 5, scale=400)),
+    "lp-norms": Graph(
+        "a = LpNormalization<axis=0, p=1>(x)  b = LpNormalization(x)",
+        x=exactly([[0, 0, 0], [-300, 0, 400]]),
+    ),
+    "rms-norm-beyond-fp16": Graph(
+        "y = RMSNormalization(x, scale)", opset=23, x=normal(3, 67, scale=300), scale=weight(67)
+    ),
+    "group-norm": Graph(
+        "y = GroupNormalization<num_groups=3>(x, scale, bias)",
+        opset=21,
+        x=normal(2, 15, 3, 7),
+        scale=weight(15),
+        bias=weight(15),
+    ),
+    "mean-variance-norm": Graph("y = MeanVarianceNormalization(x)", x=normal(3, 5, 2, 7)),
+    "batch-norm-of-each-element": Graph(
+        "y = BatchNormalization<spatial=0>(x, scale, bias, mean, variance)",
+        opset=7,
+        x=normal(2, 5, 3),
+        **dict.fromkeys(["scale", "bias", "mean"], weight(5, 3)),
+        variance=Constant(positive(5, 3)),
+    ),
+}
+
+
+@shared_out(SPECIAL)
+def test_special_cases_match(graph: Graph, variant: Variant) -> None:
+    variant.check(graph)
 
 
 @in_every_variant

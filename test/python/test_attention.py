@@ -1,0 +1,81 @@
+"""Attention and rotary embedding against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from graphs import Graph, exactly, integers, normal, parse, weight
+from matching import Variant, count_dispatches, shared_out
+
+ATTENTION = {
+    "grouped-causal": Graph(
+        "y = Attention<is_causal=1, q_num_heads=6, kv_num_heads=2>(q, k, v)",
+        opset=23,
+        q=normal(2, 37, 6 * 8),
+        k=normal(2, 37, 2 * 8),
+        v=normal(2, 37, 2 * 5),
+    ),
+    "boolean-mask": Graph(
+        "y = Attention<scale=0.2>(q, k, v, mask)",
+        opset=23,
+        q=normal(2, 3, 5, 9),
+        k=normal(2, 3, 7, 9),
+        v=normal(2, 3, 7, 9),
+        mask=lambda random: random.random((2, 1, 5, 7)) < 0.8,
+    ),
+    "past": Graph(
+        "y, keys, values = Attention<is_causal=1, softcap=30.0>(q, k, v, mask, old_k, old_v)",
+        opset=23,
+        q=normal(1, 4, 3, 8),
+        k=normal(1, 1, 3, 8),
+        v=normal(1, 1, 3, 8),
+        mask=normal(3, 14),
+        old_k=normal(1, 1, 11, 8),
+        old_v=normal(1, 1, 11, 8),
+    ),
+}
+
+ROTARY = {
+    "halves": Graph(
+        "y = RotaryEmbedding(x, cos, sin, places)",
+        opset=23,
+        x=normal(2, 3, 5, 16),
+        cos=weight(11, 8),
+        sin=weight(11, 8),
+        places=integers(2, 5, low=0, high=11),
+    ),
+    "interleaved-in-part": Graph(
+        "y = RotaryEmbedding<interleaved=1, num_heads=3, rotary_embedding_dim=6>(x, cos, sin)",
+        opset=23,
+        x=normal(2, 5, 3 * 10),
+        cos=normal(2, 5, 3),
+        sin=normal(2, 5, 3),
+    ),
+}
+
+
+@shared_out(ATTENTION | ROTARY)
+def test_matches(graph: Graph, variant: Variant) -> None:
+    variant.check(graph)
+
+
+def test_masks_and_shared_heads_cost_no_kernel_and_no_weight() -> None:
+    model = parse(
+        """main(float[1,8,512,16] q, float[1,2,512,16] k) => (float[1,8,512,16] y) {
+            y = Attention<is_causal=1>(q, k, k)
+        }""",
+        opset=23,
+    )
+    module = Variant().compile(model)
+    assert count_dispatches(module) == 3
+    assert not any(tensor.is_weight for tensor in module._handle.plans[0].tensors)
+
+
+@pytest.mark.parametrize("variant", [Variant("vulkan", "fp16"), Variant("llvm")], ids=str)
+def test_a_query_that_sees_no_key_gives_zeros(variant: Variant) -> None:
+    graph = Graph(
+        "y = Attention(q, q, q, mask)",
+        opset=23,
+        q=exactly([[[[1, 2], [3, 4]]]]),
+        mask=exactly([[True, False], [False, False]], np.bool_),
+    )
+    assert variant.load(graph.model).run(graph.feeds)["y"].tolist() == [[[[1, 2], [0, 0]]]]

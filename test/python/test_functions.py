@@ -1,0 +1,112 @@
+"""Functions of one element over their whole range, and arithmetic that must be exact.
+
+These are judged element by element against NumPy in float64, because a norm over all elements would
+hide the small ones.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+from onnx import helper
+
+from graphs import parse
+from matching import Variant
+
+Array = NDArray[Any]
+
+in_fp32 = pytest.mark.parametrize("variant", [Variant("vulkan"), Variant("llvm")], ids=str)
+
+
+def run(variant: Variant, nodes: str, result: Any, opset: int = 26, **feeds: Array) -> Array:
+    """The nodes compute `y`, which has the shape of the first input."""
+    model = parse(f"main() => () {{ {nodes} }}", opset)
+
+    def port(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return helper.make_tensor_value_info(name, element, shape)
+
+    model.graph.input.extend(port(name, x.dtype, x.shape) for name, x in feeds.items())
+    model.graph.output.append(port("y", result, next(iter(feeds.values())).shape))
+    return variant.load(model).run(feeds)["y"]
+
+
+def softplus(x: Array) -> Array:
+    return np.logaddexp(0, x)
+
+
+def elu(x: Array) -> Array:
+    return np.where(x < 0, np.expm1(x), x)
+
+
+# Each has the largest magnitude that it is tried on.
+FUNCTIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
+    "Acos": (np.arccos, 2),
+    "Acosh": (np.arccosh, 1e38),
+    "Asin": (np.arcsin, 2),
+    "Asinh": (np.arcsinh, 1e38),
+    "Atan": (np.arctan, 1e38),
+    "Atanh": (np.arctanh, 2),
+    "Cosh": (np.cosh, 89),
+    "Sinh": (np.sinh, 89),
+    "Tan": (np.tan, 20),
+    "Elu": (elu, 1e38),
+    "Celu": (elu, 1e38),
+    "Selu": (lambda x: 1.050701 * np.where(x < 0, 1.673263, 1) * elu(x), 1e37),
+    "Softplus": (softplus, 1e38),
+    "Softsign": (lambda x: x / (1 + abs(x)), 1e37),
+    "Mish": (lambda x: x * np.tanh(softplus(x)), 1e38),
+    "Swish": (lambda x: x / (1 + np.exp(-x)), 1e38),
+}
+
+
+@in_fp32
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_accurate_near_zero_and_far_from_it(name: str, variant: Variant) -> None:
+    function, limit = FUNCTIONS[name]
+    near_one = np.geomspace(1e-7, 1, 200)
+    sizes = [np.geomspace(1e-20, limit, 2000), np.linspace(0, 2, 401), 1 - near_one, 1 + near_one]
+    x = np.concatenate([*sizes, *(-size for size in sizes), [np.nan]]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = function(x.astype(np.float64))
+    got = run(variant, f"y = {name}(x)", np.float32, x=x)
+    np.testing.assert_allclose(got, expected, rtol=2e-5, atol=1e-30)
+
+
+@in_fp32
+def test_the_remainder_of_floats_is_exact(variant: Variant) -> None:
+    random = np.random.default_rng(0)
+    special = [0, 0.1, -0.1, 3, -6, 1e30, np.inf, -np.inf, np.nan]
+    pairs = np.stack(np.meshgrid(special, special)).reshape(2, -1)
+    spread = random.normal(size=(2, 4000)) * 10.0 ** random.uniform(-20, 37, (2, 4000))
+    a, b = np.concatenate([pairs, spread, random.integers(-99, 99, (2, 999))], 1).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        expected = np.fmod(a, b)
+    np.testing.assert_array_equal(run(variant, "y = Mod<fmod=1>(a, b)", "f4", a=a, b=b), expected)
+
+
+@in_fp32
+def test_powers_of_integers_are_exact(variant: Variant) -> None:
+    cases = [(3, 39), (-7, 21), (2, 62), (10, 18), (0, 0), (0, 64), (-1, 2**40 + 1), (1, 2**40)]
+    reciprocals = {(2, -1): 0, (1, -5): 1, (-1, -3): -1, (-1, -4): 1}
+    a, b = np.array([*cases, *reciprocals], np.int64).T.copy()
+    expected = [base**exponent for base, exponent in cases] + list(reciprocals.values())
+    assert run(variant, "y = Pow(a, b)", np.int64, a=a, b=b).tolist() == expected
+
+
+@in_fp32
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16])
+def test_quantization_rounds_as_a_correct_division_does(dtype: Any, variant: Variant) -> None:
+    random, limits = np.random.default_rng(0), np.iinfo(dtype)
+    scale = (10 ** random.uniform(-6, 3, 5000)).astype(np.float32)
+    ties = (random.integers(limits.min - 3, limits.max + 3, scale.shape) + 0.5) * scale
+    neighbours = random.integers(-2, 3, scale.shape, np.int32)
+    x = (ties.astype(np.float32).view(np.int32) + neighbours).view(np.float32)
+    x[:4] = [0, -0.0, np.inf, -3e38]
+    with np.errstate(over="ignore"):
+        expected = np.clip(np.rint(x / scale), limits.min, limits.max)
+    nodes = "y = QuantizeLinear<axis=0>(x, scale, zero)"
+    got = run(variant, nodes, dtype, x=x, scale=scale, zero=np.zeros(scale.shape, dtype))
+    np.testing.assert_array_equal(got, expected)
