@@ -1,6 +1,7 @@
 """The networks as PyTorch modules, and their export to ONNX."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -10,6 +11,9 @@ from torch import Tensor, nn
 import samples
 from oracle import Arrays
 
+# The width, the layers and the heads of all-MiniLM-L6-v2 and of BERT-base.
+ENCODERS = {"minilm": (384, 6, 12), "bert_base": (768, 12, 12)}
+
 
 def build(name: str) -> nn.Module:
     """A network of `networks.py` in evaluation mode. Random weights are the same every time."""
@@ -18,13 +22,18 @@ def build(name: str) -> nn.Module:
         import timm
 
         return timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
-    if name == "minilm":
-        return MiniLM().eval()
+    if name in ENCODERS:
+        return Encoder(*ENCODERS[name]).eval()
+    if name == "vit_b_16":
+        return vision_transformer()
     return calibrate(torchvision.models.get_model(name))
 
 
-def export(module: nn.Module, feeds: Arrays, path: Path) -> None:
-    """Leaves batch norm and constants unfolded: folding them is the compiler's job."""
+def export(module: nn.Module, feeds: Arrays, path: Path, open_axes: Sequence[str] = ()) -> None:
+    """Leaves batch norm and constants unfolded: folding them is the compiler's job.
+
+    `open_axes` names the leading axes of every input, whose sizes then stay open.
+    """
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             module,
@@ -32,6 +41,7 @@ def export(module: nn.Module, feeds: Arrays, path: Path) -> None:
             path,
             input_names=list(feeds),
             output_names=["output"],
+            dynamic_axes={name: dict(enumerate(open_axes)) for name in feeds},
             opset_version=17,
             do_constant_folding=False,
             dynamo=False,  # Tracing is several times quicker.
@@ -55,21 +65,26 @@ def calibrate(network: nn.Module) -> nn.Module:
     return network.eval()
 
 
-class MiniLM(nn.Module):
-    """The encoder of all-MiniLM-L6-v2, with random weights."""
+def vision_transformer() -> nn.Module:
+    network = torchvision.models.vit_b_16()
+    nn.init.normal_(network.heads.head.weight, std=0.02)  # It starts as zeros.
+    return network.eval()
 
-    def __init__(self) -> None:
+
+class Encoder(nn.Module):
+    """A BERT with random weights."""
+
+    def __init__(self, width: int, layers: int, heads: int) -> None:
         from transformers import BertConfig, BertModel
 
         super().__init__()
         config = BertConfig(
             vocab_size=samples.VOCABULARY,
-            hidden_size=384,
-            num_hidden_layers=6,
-            num_attention_heads=12,
-            intermediate_size=1536,
-            # About 1 / sqrt(hidden_size). With the default, attention is nearly uniform.
-            initializer_range=0.05,
+            hidden_size=width,
+            num_hidden_layers=layers,
+            num_attention_heads=heads,
+            intermediate_size=4 * width,
+            initializer_range=width**-0.5,  # With the default, attention is nearly uniform.
         )
         self.bert = BertModel(config, add_pooling_layer=False)
         for name, parameter in self.named_parameters():

@@ -71,6 +71,8 @@ RANDOM = {
         Network("resnet50", samples.images),
         Network("mobilenet_v2", samples.images),
         Network("efficientnet_b0", samples.images),
+        Network("vit_b_16", samples.images),
+        Network("bert_base", samples.text),
         Network("minilm", samples.text),
     ]
 }

@@ -93,16 +93,20 @@ private:
   Val shareWithTeam(Val value, function_ref<Val(Val, Val)> combine) {
     for (int64_t done = std::max<int64_t>(subgroupSize, 1); done < team; done *= kRadix) {
       int64_t radix = std::min(kRadix, team / done), stride = done * memberStride;
+      // The group's reductions may differ in their types, so the board holds words.
       if (board)
         k.barrier();
       else
-        board = k.shared(value.getType(), threads);
-      k.write(board, thread, value);
+        board = k.shared(value.typeWith(k.i32), threads);
+      k.write(board, thread, value.convert<arith::BitcastOp>(k.i32));
       k.barrier();
+      auto read = [&, type = elementTypeOf(value)](Index member) {
+        return k.read(board, member).convert<arith::BitcastOp>(type);
+      };
       Index first = thread.floorDiv(stride * radix) * (stride * radix) + thread % stride;
-      value = k.read(board, first);
+      value = read(first);
       for (int64_t digit : llvm::seq<int64_t>(1, radix))
-        value = combine(value, k.read(board, first + digit * stride));
+        value = combine(value, read(first + digit * stride));
     }
     return value;
   }

@@ -28,10 +28,11 @@ bool applies(TilesAttr tiles, const Workload &work, const CompileOptions &option
 bool applies(RowsAttr rows, const Workload &work, const CompileOptions &options) {
   const Target &target = options.target;
   bool shares = rows.getTeam() > 1;
-  return !work.reductions.empty() && (!shares || work.reducesFloats()) &&
+  return !work.reductions.empty() && (!shares || work.reducesWords()) &&
          fits(target, rows.getThreads(), shares ? rows.getThreads() * kTexelBytes : 0) &&
          (rows.getSubgroupSize() == 0 ||
           (rows.getSubgroupSize() == target.subgroupSize && work.reducesLanes() &&
+           work.reducesFloats() &&
            hasFeatures(target, {Feature::SubgroupArithmetic, Feature::FixedSubgroupSize})));
 }
 

@@ -60,7 +60,7 @@ Attribute rowTeams(const Workload &work, const CompileOptions &options) {
   auto wantsMore = [&] {
     return team * 4 < length || (team < length && rows * team < busyThreads(options.target));
   };
-  while (work.reducesFloats() && team < kThreads && wantsMore())
+  while (work.reducesWords() && team < kThreads && wantsMore())
     team *= 2;
   return RowsAttr::get(work.context, kThreads, team, 0);
 }

@@ -70,6 +70,12 @@ Workload::Workload(graph::GroupOp group, Sizes sizes)
 
 int64_t Workload::rowLength() const { return pumice::product(along(reducedAxes, texels)); }
 
+bool Workload::reducesWords() const {
+  return llvm::none_of(reductions, [](graph::ReduceOp op) {
+    return elementTypeOf(op).isInteger(1) || elementTypeOf(op).isInteger(64);
+  });
+}
+
 bool Workload::reducesFloats() const {
   auto isFloat = [](Value value) { return isa<FloatType>(elementTypeOf(value)); };
   return anchor ? isFloat(anchor)

@@ -51,8 +51,10 @@ struct Workload {
   bool reducesLanes() const { return llvm::is_contained(reducedAxes, laneAxis); }
   /// The texels in each reduced row.
   int64_t rowLength() const;
-  /// Whether every reduction is on floats. Only those may be shared among threads.
+  /// Whether every reduction is on floats, as those of split tiles and of subgroups must be.
   bool reducesFloats() const;
+  /// Whether every reduction computes on 32 bits, which threads can share.
+  bool reducesWords() const;
 };
 
 /// The entries of a list for the given axes.

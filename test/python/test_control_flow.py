@@ -78,7 +78,8 @@ main(float[3, 10] x) => (float[?, ?, ?] y, int64 length) <int64 four = {4}, int6
     parts = SplitToSequence<axis=1>(x, four)
     whole_parts = SequenceErase(parts)
     grown = Loop(many, "", whole_parts) <
-        body = pass(int64 i, bool going, seq(float[3, 4]) was) => (bool same, seq(float[3, 4]) now) {
+        body = pass(int64 i, bool going, seq(float[3, 4]) was)
+            => (bool same, seq(float[3, 4]) now) {
             same = Identity(going)
             old = SequenceAt(was, i)
             new = Sigmoid(old)

@@ -6,9 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
+import oracle
 import pumice
 from graphs import Graph, integers, normal, weight
-from matching import Variant, assert_match, in_every_variant
+from matching import COVERING, Variant, assert_match, in_every_variant
+from networks import PRETRAINED
 
 N = pumice.Dim("n", max=9)
 M = pumice.Dim("m", min=3, max=70)
@@ -171,3 +173,17 @@ def test_a_slice_may_depend_on_data(variant: Variant) -> None:
     model = variant.load(opened(lambda *_: family(0, 9)))
     for graph in family(2, 7), family(-3, 2**63 - 1), family(5, 2), family(-(2**63), -1):
         assert_match(model.run(graph.feeds), graph.expected, variant.precision)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("variant", COVERING[:2], ids=str)
+def test_one_minilm_serves_batches_and_lengths_in_any_order(variant: Variant) -> None:
+    file = PRETRAINED["minilm"].onnx_file()
+    shape = (pumice.Dim("batch", max=8), pumice.Dim("length", max=512))
+    model = variant.load(file, shapes={"input_ids": shape})
+    random = np.random.default_rng(0)
+    for batch, length in (2, 9), (1, 512), (8, 1), (1, 1), (8, 21), (3, 64):
+        ids = random.integers(1000, 30000, (batch, length))
+        feeds = {"input_ids": ids, "attention_mask": 1 * (ids > 4000), "token_type_ids": ids % 2}
+        feeds["attention_mask"][:, 0] = 1
+        assert_match(model.run(feeds), oracle.reference(file, feeds), variant.precision)

@@ -36,6 +36,24 @@ OVERFLOW = {
         last=[-1],
     ),
     "mean-of-a-large-sum": Graph("y = GlobalAveragePool(x)", x=filled(300, 1, 4, 32, 32)),
+    # Two readers make the compiler store the square, and a transposition the sum.
+    "stored-square": Graph(
+        """
+        square = Mul(x, x)
+        across = ReduceMean(square, last)
+        down = ReduceMean(square, first)
+        sum = Add(across, down)
+        y = Sqrt(sum)
+        """,
+        x=normal(8, 8, scale=300),
+        first=[0],
+        last=[-1],
+    ),
+    "stored-sum": Graph(
+        "sum = ReduceSum(x, last)  turned = Transpose(sum)  y = Div(x, turned)",
+        x=filled(9000, 8, 8),
+        last=[-1],
+    ),
     # The second row is all padding: an infinite mask would make it NaN.
     "mask-of-the-lowest-float": Graph(
         """
@@ -89,6 +107,15 @@ INTEGERS = {
         a=normal(5),
         b=normal(5),
     ),
+    "integers-through-floats": Graph(
+        """
+        real = Cast<to=1>(i)
+        turned = Transpose(real)
+        difference = Sub(real, turned)
+        y = Cast<to=7>(difference)
+        """,
+        i=integers(5, 5, low=2**20, high=2**22),
+    ),
     "gather-at-minus-one": Graph(
         "y = Gather(x, i)", x=integers(5, low=2**40, high=2**50), i=exactly([-1], np.int64)
     ),
@@ -125,6 +152,22 @@ ODD_SHAPES = {
 @for_each(OVERFLOW | MATH | SPARE_LANES | INTEGERS | EMPTY | ODD_SHAPES)
 def test_matches(graph: Graph, variant: Variant) -> None:
     variant.check(graph)
+
+
+@pytest.mark.parametrize("target", ["vulkan", "native"])
+def test_named_nodes_are_kept_in_fp32(target: str) -> None:
+    # The first product is far beyond fp16, and the second brings it back.
+    graph = Graph(
+        "[up] large = MatMul(x, w)  [down] y = MatMul(large, v)",
+        x=normal(9, 16, scale=1e3),
+        w=Constant(normal(16, 16, scale=1e3)),
+        v=Constant(normal(16, 8, scale=1e-3)),
+    )
+    variant = Variant(target, "fp16")
+    with pytest.raises(AssertionError):
+        variant.check(graph)
+    kept = variant.load(graph.model, keep_fp32=["up", "down"])
+    assert_match(kept.run(graph.feeds), graph.expected, "fp32")
 
 
 @in_vulkan_variants
