@@ -10,10 +10,7 @@ from rich.segment import ControlType
 
 
 def show_upload(sent: int, total: int) -> None:
-    """Redraws one line of a terminal, and erases it at the end.
-
-    It holds no state and never hides the cursor, so an upload that fails leaves nothing to undo.
-    """
+    """Redraws one line of a terminal, and erases it at the end."""
     if not (sys.stderr and sys.stderr.isatty()):
         return
     console = Console(stderr=True, highlight=False)

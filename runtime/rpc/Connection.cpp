@@ -124,12 +124,17 @@ void Connection::send(const Frame &frame) const {
     if (isShown)
       options.progress(sent, frame.getSize());
   };
-  frame.send(*socket, [&](uint64_t sent) {
-    checkInterrupt();
-    isShown = options.progress && sending.getElapsed() > kLongUpload;
-    if (sent < frame.getSize())
+  try {
+    frame.send(*socket, [&](uint64_t sent) {
+      checkInterrupt();
+      isShown = options.progress && sending.getElapsed() > kLongUpload;
       show(sent);
-  });
+    });
+  } catch (...) {
+    // The whole size ends a display.
+    show(frame.getSize());
+    throw;
+  }
   show(frame.getSize());
 }
 

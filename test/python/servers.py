@@ -15,7 +15,7 @@ from typing import Self
 import pumice
 
 # Nothing that a test waits for should take nearly so long.
-PATIENCE = 60
+PATIENCE = 30
 
 
 def wait_until(condition: Callable[[], object]) -> None:

@@ -18,6 +18,11 @@ set(single_threaded_tests
   core/ModuleTest.cpp
   core/PlanWalkTest.cpp
   core/VerifierTest.cpp
+  rpc/AddressTest.cpp
+  rpc/DigestTest.cpp
+  rpc/ModuleCacheTest.cpp
+  rpc/RemoteTest.cpp
+  rpc/ServiceTest.cpp
   vulkan/ArenaPlannerTest.cpp
   vulkan/ArenaTest.cpp
   vulkan/BackendTest.cpp
@@ -35,6 +40,7 @@ set(single_threaded_tests
   vulkan/WeightsTest.cpp)
 if(NOT PUMICE_SANITIZE STREQUAL "thread")
   target_sources(pumice-runtime-tests PRIVATE ${single_threaded_tests})
+  target_link_libraries(pumice-runtime-tests PRIVATE PumiceRemote PumiceServer)
 endif()
 target_include_directories(pumice-runtime-tests PRIVATE .)
 target_link_libraries(pumice-runtime-tests PRIVATE
