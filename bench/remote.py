@@ -95,9 +95,10 @@ def measure_uploads(local: pumice.Device, remote: pumice.Device, cache: Path, si
     with plain_copier(table) as copy:
         plain, upload = take_turns(UPLOADS, copy, lambda: tensor.copy_from(table))
     np.testing.assert_array_equal(tensor.numpy(), table)
+    gigabytes = table.nbytes / 1e9
     print(
-        f"{table.nbytes / 1e6:.0f} MB: {table.nbytes / plain / 1e9:.2f} GB/s through a plain socket,",
-        f"{table.nbytes / upload / 1e9:.2f} GB/s into a remote tensor, {plain / upload:.0%}",
+        f"{gigabytes * 1e3:.0f} MB: {gigabytes / plain:.2f} GB/s through a plain socket,",
+        f"{gigabytes / upload:.2f} GB/s into a remote tensor, {plain / upload:.0%}",
     )
     loads = take_turns(
         UPLOADS, lambda: local.load(module), load_afresh, lambda: remote.load(module)

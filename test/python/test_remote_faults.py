@@ -35,7 +35,7 @@ def relu() -> pumice.Module:
 
 @pytest.fixture(scope="module")
 def manifest(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """A driver's manifest that the server's loader tries to read. As a pipe, it hangs the loader."""
+    """A manifest that the server's Vulkan loader tries to read. As a pipe, it hangs the loader."""
     return tmp_path_factory.mktemp("driver") / "manifest.json"
 
 

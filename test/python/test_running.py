@@ -11,7 +11,7 @@ import pytest
 from numpy.typing import NDArray
 
 import pumice
-from graphs import Graph
+from graphs import Graph, integers, parse
 from matching import assert_match
 from programs import run_python
 
@@ -69,6 +69,18 @@ def test_inputs_in_any_order(
 ) -> None:
     feeds = {name: rearrange(array) for name, array in classifier.feeds.items()}
     assert_match(model.run(feeds), classifier.expected)
+
+
+def test_outputs_have_their_actual_shapes(device: pumice.Device) -> None:
+    graphs = [
+        Graph("y = NonZero(x)  z = Neg(x)", x=integers(size, low=0, high=2, dtype="int32"))
+        for size in (7, 30, 1)
+    ]
+    source = parse("main(int32[n] x) => (int64[1,?] y, int32[n] z) { y = NonZero(x)  z = Neg(x) }")
+    model = device.load(pumice.compile(source, shapes={"n": pumice.Dim("n", max=30)}))
+    for graph in graphs:
+        assert_match(model.run(graph.feeds), graph.expected)
+        assert_match(model.submit(graph.feeds).wait(), graph.expected)
 
 
 def test_a_run_leaves_earlier_outputs_alone(classifier: Graph, model: pumice.Model) -> None:
