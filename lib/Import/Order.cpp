@@ -31,15 +31,13 @@ Tensor integerKeys(Tensor x) {
 
 /// Whether the mask is one true constant, repeated to extents that may vary.
 bool isAllTrue(Value mask) {
-  for (;;) {
-    Operation *op = mask.getDefiningOp();
-    auto map = dyn_cast_if_present<graph::MapOp>(op);
-    bool testsForZero =
-        map && map.getFunction() == Function::Cast && map.getType().getElementType().isInteger(1);
-    if (!testsForZero && !isa_and_present<graph::BroadcastOp, graph::ReshapeOp>(op))
-      break;
-    mask = op->getOperand(0);
-  }
+  auto keepsTruth = [](Operation *op) {
+    if (auto map = dyn_cast_if_present<graph::MapOp>(op))
+      return map.getFunction() == Function::Cast && elementTypeOf(map).isInteger(1);
+    return isa_and_present<graph::BroadcastOp, graph::ReshapeOp>(op);
+  };
+  while (keepsTruth(mask.getDefiningOp()))
+    mask = mask.getDefiningOp()->getOperand(0);
   TypedAttr literal = graph::literalOf(mask);
   if (auto real = dyn_cast_if_present<FloatAttr>(literal))
     return !real.getValue().isZero();

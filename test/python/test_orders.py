@@ -6,11 +6,12 @@ import pytest
 import oracle
 import pumice
 from graphs import Constant, Graph, booleans, exactly, integers, normal, parse, quarters
-from matching import Variant, assert_match, count_dispatches, for_each, in_every_variant
+from matching import Variant, assert_match, count_dispatches, for_each, open_device, shared_out
 
-# The kernels that scan, sort and suppress are the same in all variants.
+# The kernels that scan, sort and suppress are the same in all variants. This target has the fewest
+# bindings.
 on_both_back_ends = pytest.mark.parametrize(
-    "variant", [Variant("vulkan", "fp32", "buffer"), Variant("llvm")], ids=str
+    "variant", [Variant("android-2022"), Variant("llvm")], ids=str
 )
 
 
@@ -129,16 +130,37 @@ SELECTIONS = {
     ),
 }
 
+# These take many passes over their rows.
+LONG = {
+    "scan": Graph("y = CumSum(x, axis)", x=integers(5_000_001), axis=0),
+    "sort": Graph("v, i = TopK(x, k)", x=normal(300_001), k=[300_001]),
+    "scatter": Graph(
+        'y = ScatterND<reduction="add">(x, i, u)',
+        x=integers(3, 2),
+        i=integers(200_000, 1, low=0, high=2),
+        u=integers(200_000, 2),
+    ),
+    "suppression": suppression(
+        boxes=boxes(1, 70_000, field=300), scores=normal(1, 1, 70_000), most=[70_000], overlap=0.1
+    ),
+}
 
-@in_every_variant
-@for_each(BETWEEN_OTHER_OPERATORS)
-def test_matches_in_every_layout(graph, variant):
+
+@shared_out(BETWEEN_OTHER_OPERATORS)
+def test_matches_between_other_operators(graph, variant):
     variant.check(graph)
 
 
 @on_both_back_ends
 @for_each(SCANS | SORTS | SCATTERS | SELECTIONS)
 def test_matches(graph, variant):
+    variant.check(graph)
+
+
+@pytest.mark.full
+@on_both_back_ends
+@for_each(LONG)
+def test_matches_on_long_rows(graph, variant):
     variant.check(graph)
 
 
@@ -233,6 +255,18 @@ def test_constants_are_evaluated_when_compiling():
     )
     assert count_dispatches(Variant().compile(graph.model)) == 1
     Variant("llvm").check(graph)
+
+
+def test_a_range_spelled_as_nonzero_keeps_its_symbol():
+    model = parse("""
+        main(float[n] x) => (int64[1, m] y)
+        { shape = Shape(x)  ones = ConstantOfShape<value=int64[1] {1}>(shape)  y = NonZero(ones) }
+    """)
+    n = pumice.Dim("n", max=500)
+    module = pumice.compile(model, "llvm", shapes={"n": n})
+    assert module.outputs["y"].shape == (1, n)
+    y = open_device("llvm").load(module).run({"x": np.zeros(4, np.float32)})["y"]
+    assert y.tolist() == [[0, 1, 2, 3]]
 
 
 def test_selections_of_equal_bounds_share_their_kernels():
