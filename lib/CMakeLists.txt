@@ -7,6 +7,16 @@ pumice_dialect(Kernel Dialect Ops Attrs Types)
 pumice_dialect(Order Dialect Ops)
 pumice_dialect(Schedule Dialect Attrs)
 
+# Each profile is a JSON file, which Target.cpp holds as text.
+file(GLOB profiles CONFIGURE_DEPENDS Target/profiles/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${profiles})
+foreach(profile IN LISTS profiles)
+  cmake_path(GET profile STEM name)
+  file(READ ${profile} json)
+  string(APPEND entries "{\"${name}\", R\"json(${json})json\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/pumice/Target/Profiles.inc CONTENT "${entries}")
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(PumiceCompiler OBJECT ${sources} ${PUMICE_GENERATED})
 target_include_directories(PumiceCompiler PUBLIC ${PROJECT_SOURCE_DIR}/include)

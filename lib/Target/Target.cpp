@@ -11,35 +11,18 @@
 namespace pumice {
 namespace {
 
-/// What Adreno, Mali and desktop drivers all offer. Except for the buffers in a kernel, these are
-/// the least that Vulkan 1.1 allows.
-Target portableTarget() {
-  Target target;
-  target.name = "vulkan";
-  target.vulkanVersion = 11;
-  schema::LimitsT &limits = *(target.limits = std::make_unique<schema::LimitsT>());
-  limits.storageBufferBytes = 128 << 20;
-  limits.sharedMemoryBytes = 16 << 10;
-  limits.workgroupSize = 128;
-  limits.workgroupCount = 65535;
-  limits.storageBuffers = 8;
-  limits.sampledImages = 16;
-  limits.storageImages = 4;
-  limits.imageExtent = 4096;
-  limits.imageLayers = 256;
-  return target;
-}
+struct Profile {
+  std::string_view name;
+  const char *json;
+};
 
-/// Android's baseline profile of 2022.
-Target baselineTarget() {
-  Target target = portableTarget();
-  target.name = "android-2022";
-  target.limits->storageBuffers = 4;
-  return target;
-}
+/// The files in profiles/.
+constexpr Profile kProfiles[] = {
+#include "pumice/Target/Profiles.inc"
+};
 
 Target hostTarget() {
-  Target target = portableTarget();
+  Target target = builtinTarget("vulkan");
   target.name = "llvm";
   target.backend = schema::Backend::LLVM;
   target.vulkanVersion = 0;
@@ -84,14 +67,13 @@ void checkLimits(const Target &target) {
 } // namespace
 
 Target builtinTarget(std::string_view name) {
-  if (name == "vulkan")
-    return portableTarget();
-  if (name == "android-2022")
-    return baselineTarget();
+  for (const Profile &profile : kProfiles)
+    if (name == profile.name)
+      return parseTargetJson(profile.json);
   if (name == "llvm")
     return hostTarget();
-  fail(Error::Kind::BadInput, "there is no target '", name,
-       "'\n  use vulkan, native, android-2022, llvm, or a device's target");
+  fail(Error::Kind::BadInput, "there is no target '", name, "'\n  use ",
+       join(kProfiles, ", ", &Profile::name), ", native, llvm, or a device's target");
 }
 
 Target parseTargetJson(const std::string &json) {

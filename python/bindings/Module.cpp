@@ -75,7 +75,10 @@ void bindPlan(nb::module_ &scope) {
   nb::class_<DispatchT>(scope, "Dispatch")
       .def_ro("kernel", &DispatchT::kernel)
       .def_ro("tensors", &DispatchT::tensors)
-      .def_ro("nodes", &DispatchT::nodes);
+      .def_ro("nodes", &DispatchT::nodes)
+      .def_prop_ro("groups", [](const DispatchT &dispatch) {
+        return uint64_t{dispatch.groupsX} * dispatch.groupsY * dispatch.groupsZ;
+      });
 
   nb::class_<PlanT>(scope, "Plan")
       .def_prop_ro("needs", [](const PlanT &plan) { return plan.needs.get(); })

@@ -50,6 +50,7 @@ class Dispatch:
     kernel: int
     tensors: list[int]
     nodes: list[str]
+    groups: int
 
 class Plan:
     needs: Target

@@ -3,6 +3,7 @@
 #include "cli/Npy.h"
 #include "core/Device.h"
 #include "core/Registry.h"
+#include "core/Statistics.h"
 #include "core/Support.h"
 
 #include <iomanip>
@@ -113,6 +114,11 @@ void run(const RunOptions &options, std::ostream &report) {
     print(model->benchmark(feeds, options.sampling), report);
   if (options.profile)
     print(model->profile(feeds, options.sampling), report);
+}
+
+void printStatistics(const RunOptions &options, bool withListings, std::ostream &report) {
+  std::shared_ptr<Module> module = Module::open(options.module);
+  report << toJson(takeStatistics(*openDevice(options.device), *module, withListings));
 }
 
 void printDevices(std::ostream &report) {

@@ -24,6 +24,9 @@ struct RunOptions {
 /// Runs a module once, then takes the measurements that the options ask for.
 void run(const RunOptions &options, std::ostream &report);
 
+/// Runs nothing, and prints as JSON what the driver says about each kernel.
+void printStatistics(const RunOptions &options, bool withListings, std::ostream &report);
+
 /// Throws, and says what to install, if a back end has no device.
 void printDevices(std::ostream &report);
 

@@ -16,6 +16,7 @@ add_library(PumiceCore STATIC
   PortAxes.cpp
   Registry.cpp
   Scope.cpp
+  Statistics.cpp
   Tensor.cpp
   Verifier.cpp)
 target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)

@@ -3,10 +3,9 @@
 #include "vulkan/Buffer.h"
 
 namespace pumice::vulkan {
-namespace {
 
-vk::raii::Device createDevice(const Gpu &gpu) {
-  const DeviceSetup &setup = gpu.setup;
+vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceSetup &setup,
+                              void *chain) {
   std::vector<float> priorities(setup.queueCount, 1);
   vk::DeviceQueueCreateInfo queue{.queueFamilyIndex = setup.queueFamily};
   queue.setQueuePriorities(priorities);
@@ -19,7 +18,6 @@ vk::raii::Device createDevice(const Gpu &gpu) {
   vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = true,
                                                           .computeFullSubgroups = true};
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrices{.cooperativeMatrix = true};
-  void *chain = nullptr;
   auto enable = [&](auto &feature, bool isWanted) {
     if (isWanted)
       feature.pNext = std::exchange(chain, &feature);
@@ -28,15 +26,13 @@ vk::raii::Device createDevice(const Gpu &gpu) {
   enable(memoryModel, setup.features.memoryModel);
   enable(subgroups, setup.features.subgroupSizeControl);
   enable(matrices, setup.features.cooperativeMatrix);
-  return {gpu.handle, info.setPNext(chain)};
+  return {gpu, info.setPNext(chain)};
 }
 
-} // namespace
-
 Adapter::Adapter(const Instance &instance, const Gpu &gpu)
-    : instance(instance), gpu(gpu.handle), setup(gpu.setup), device(createDevice(gpu)),
-      allocator(instance.getHandle(), gpu.handle, device), pipelineCache(device),
-      uploadStaging(kStagingBuffers), readBackStaging(kStagingBuffers) {
+    : instance(instance), gpu(gpu.handle), setup(gpu.setup),
+      device(createDevice(gpu.handle, setup)), allocator(instance.getHandle(), gpu.handle, device),
+      pipelineCache(device), uploadStaging(kStagingBuffers), readBackStaging(kStagingBuffers) {
   for (uint32_t index = 0; index < setup.queueCount; ++index)
     queues.push_back(std::make_shared<Queue>(device, setup.queueFamily, index));
 }

@@ -14,6 +14,10 @@ namespace pumice::vulkan {
 
 class Buffer;
 
+/// Enables what the setup says, and the features in `chain`.
+vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceSetup &setup,
+                              void *chain = nullptr);
+
 /// An open GPU, with all that its models share. Any thread may use it. It must outlive everything
 /// that is created on it.
 class Adapter {

@@ -1,10 +1,12 @@
 #include "vulkan/Backend.h"
 
+#include "core/Guard.h"
 #include "core/LocalModel.h"
 #include "core/Registry.h"
 #include "vulkan/Executor.h"
 #include "vulkan/Interval.h"
 #include "vulkan/PipelineFile.h"
+#include "vulkan/Statistics.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -142,11 +144,11 @@ private:
   std::unique_ptr<Executor, Teardown> executor;
 };
 
-class VulkanDevice final : public Device {
+class VulkanDevice final : public Device, public StatisticsSource {
 public:
   VulkanDevice(const Instance &instance, const Gpu &gpu, DeviceInfo info,
                const DeviceOptions &options)
-      : Device(std::move(info)), options(options) {
+      : Device(std::move(info)), gpu(gpu), options(options) {
     guard([&] { stream.reset(new Stream(Adapter::share(instance, gpu))); });
     if (options.log && gpu.setup.timestamps.getClock() == Clock::Host)
       options.log(concat(getName(), " has no timestamps, so its times come from the host's clock"));
@@ -158,6 +160,11 @@ public:
 
   uint64_t countAllocatedBytes() const override {
     return stream->adapter->getAllocator().countAllocatedBytes();
+  }
+
+  Statistics takeStatistics(const Module &module, bool withListings) override {
+    const schema::PlanT &plan = choosePlan(module, getTarget());
+    return guard([&] { return vulkan::takeStatistics(gpu, plan.kernels, withListings); });
   }
 
 private:
@@ -182,6 +189,7 @@ private:
     return std::make_shared<VulkanTensor>(std::move(description), *stream);
   }
 
+  const Gpu &gpu;
   DeviceOptions options;
   std::unique_ptr<Stream, Teardown> stream;
 };

@@ -31,6 +31,7 @@ add_library(PumiceVulkan OBJECT
   SectionTimer.cpp
   Segments.cpp
   Sizes.cpp
+  Statistics.cpp
   Storage.cpp
   Uploader.cpp
   Validation.cpp

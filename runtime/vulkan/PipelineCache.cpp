@@ -43,8 +43,8 @@ vk::DescriptorType getDescriptorType(schema::BindingKind kind) {
   return vk::DescriptorType::eStorageBuffer;
 }
 
-PipelineCache::PipelineCache(const vk::raii::Device &device)
-    : device(device), sampler(device, kZeroBorderSampler) {}
+PipelineCache::PipelineCache(const vk::raii::Device &device, vk::PipelineCreateFlags flags)
+    : device(device), flags(flags), sampler(device, kZeroBorderSampler) {}
 
 Pipelines PipelineCache::getPipelines(Kernels kernels, const vk::raii::PipelineCache &compiled) {
   forgetUnusedPipelines();
@@ -80,8 +80,8 @@ Pipeline PipelineCache::createPipeline(const schema::KernelT &kernel,
       stage.pNext = &subgroups;
       stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
     }
-    return {layout,
-            device.createComputePipeline(compiled, {.stage = stage, .layout = layout.pipeline})};
+    return {layout, device.createComputePipeline(
+                        compiled, {.flags = flags, .stage = stage, .layout = layout.pipeline})};
   } catch (const vk::SystemError &error) {
     throw vk::SystemError(error.code(), concat("compiling kernel '", kernel.name, "'"));
   }

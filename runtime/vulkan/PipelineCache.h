@@ -28,7 +28,7 @@ using Pipelines = std::vector<std::shared_ptr<const Pipeline>>;
 /// layouts and the sampler for good. Any thread may use it.
 class PipelineCache {
 public:
-  explicit PipelineCache(const vk::raii::Device &device);
+  explicit PipelineCache(const vk::raii::Device &device, vk::PipelineCreateFlags flags = {});
 
   /// One for each kernel. The driver compiles the new ones on all cores, unless it finds them in
   /// `compiled`, to which it adds them.
@@ -46,6 +46,7 @@ private:
   void forgetUnusedPipelines();
 
   const vk::raii::Device &device;
+  vk::PipelineCreateFlags flags;
   vk::raii::Sampler sampler;
   std::mutex mutex;
   std::map<Bindings, Layout> layouts;

@@ -10,6 +10,7 @@ from typer import Exit, Option, Typer
 from .. import _device, _native, _reports, _verify
 from .._errors import BadInputError, UnsupportedError
 from . import reports
+from .inspecting import inspect
 from .options import (
     DeviceOption,
     InputOption,
@@ -160,21 +161,4 @@ def verify(
         raise Exit(1)
 
 
-@app.command()
-@with_groups
-def inspect(
-    source: SourceArgument,
-    recipe: Recipe,
-    kernel: Annotated[
-        str | None, Option(metavar="NAME", help="Print only this kernel's SPIR-V disassembly.")
-    ] = None,
-) -> None:
-    """Show a module's ports, needs, tensors and kernels."""
-    module = recipe.open(source, "vulkan", {})
-    if kernel is None:
-        reports.print_module(module)
-        return
-    kernels = {each.name: each for plan in module._handle.plans for each in plan.kernels}
-    if kernel not in kernels:
-        raise BadInputError(f"there is no kernel '{kernel}'\n  leave out --kernel to list them")
-    print(kernels[kernel].disassemble().rstrip())
+app.command()(inspect)

@@ -22,7 +22,7 @@ _console = Console(markup=False, emoji=False, highlight=False)
 
 def print_devices(devices: Iterable[_native.DeviceInfo]) -> None:
     rows = [(d.spec, "CPU" if d.is_software else "GPU", d.target.name) for d in devices]
-    _print_table(["Device", "Runs on", "Name"], rows)
+    print_table(["Device", "Runs on", "Name"], rows)
 
 
 def print_outputs(outputs: Mapping[str, NDArray[Any]]) -> None:
@@ -55,7 +55,7 @@ def summarize(plan: _native.Plan) -> str:
 def print_module(module: Module) -> None:
     ports = [("input", name, port) for name, port in module.inputs.items()]
     ports += [("output", name, port) for name, port in module.outputs.items()]
-    _print_table(["Port", "Name", "Type"], ports)
+    print_table(["Port", "Name", "Type"], ports)
     for plan in module._handle.plans:
         print(f"\n{summarize(plan)}")
         for print_part in (_print_needs, _print_tensors, _print_kernels):
@@ -72,7 +72,7 @@ def _print_needs(plan: _native.Plan) -> None:
         for shape in needs.get("matrix_shapes", [])
     )
     rows = [(key, value) for key, value in needs.items() if value and key not in ("name", "family")]
-    _print_table(["Needs", ""], rows)
+    print_table(["Needs", ""], rows)
 
 
 def _print_tensors(plan: _native.Plan) -> None:
@@ -80,7 +80,7 @@ def _print_tensors(plan: _native.Plan) -> None:
     for tensor in plan.tensors:
         sizes["weights" if tensor.is_weight else "activations", tensor.scope].append(tensor.size)
     rows = [(*kind, len(group), decimal(sum(group))) for kind, group in sorted(sizes.items())]
-    _print_table(["Tensors", "Scope", "Count", "Size"], rows)
+    print_table(["Tensors", "Scope", "Count", "Size"], rows)
 
 
 def _print_kernels(plan: _native.Plan) -> None:
@@ -89,10 +89,10 @@ def _print_kernels(plan: _native.Plan) -> None:
         (kernel.name, uses[index], kernel.workgroup_size, decimal(len(kernel.spirv)))
         for index, kernel in enumerate(plan.kernels)
     ]
-    _print_table(["Kernel", "Dispatches", "Workgroup", "SPIR-V"], rows)
+    print_table(["Kernel", "Dispatches", "Workgroup", "SPIR-V"], rows)
 
 
-def _print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+def print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(
         *(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False
     )

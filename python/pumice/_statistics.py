@@ -1,0 +1,37 @@
+"""What a driver's compiler says about the machine code that it made of each kernel."""
+
+from dataclasses import dataclass
+
+# What Mesa's drivers for Adreno, Mali and AMD, and NVIDIA's, call the figures that matter most.
+_HEADINGS = {
+    "Registers": ("Registers used", "Work registers", "Registers", "VGPRs", "Register Count"),
+    "Waves": ("Max Waves Per Core", "Threads", "Subgroups per SIMD"),
+    "Spills": ("STP Count", "Spills", "Spilled VGPRs"),
+    "Instructions": ("Instruction Count", "Instructions"),
+}
+_ASSEMBLIES = ("IR3 Assembly", "Assembly")
+
+
+@dataclass(frozen=True)
+class KernelStatistics:
+    """The names of the figures and listings, and their meanings, are the driver's own."""
+
+    kernel: str
+    figures: dict[str, float]
+    listings: dict[str, str]
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """Registers, waves, spills and instructions, as far as their names here are known."""
+        return {
+            heading: self.figures[name]
+            for heading, names in _HEADINGS.items()
+            for name in names
+            if name in self.figures
+        }
+
+    @property
+    def assembly(self) -> str:
+        """Or all the listings, if none is known to be that."""
+        known = [self.listings[name] for name in _ASSEMBLIES if name in self.listings]
+        return "\n".join(known or self.listings.values())

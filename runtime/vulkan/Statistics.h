@@ -1,0 +1,16 @@
+#ifndef PUMICE_VULKAN_STATISTICS_H
+#define PUMICE_VULKAN_STATISTICS_H
+
+#include "core/Statistics.h"
+#include "vulkan/Instance.h"
+#include "vulkan/PipelineCache.h"
+
+namespace pumice::vulkan {
+
+/// Asks through VK_KHR_pipeline_executable_properties. The kernels are compiled on a logical device
+/// of their own, so that pipelines that run are never made to keep such records.
+Statistics takeStatistics(const Gpu &gpu, Kernels kernels, bool withListings);
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_STATISTICS_H
