@@ -17,64 +17,7 @@ bool wantsImages(const CompileOptions &options) {
   return options.storage == Storage::Texture;
 }
 
-bool isWideInteger(Value value) {
-  Type type = elementTypeOf(value);
-  return isa<IntegerType>(type) && type.getIntOrFloatBitWidth() > 8;
-}
-
-bool hasCast(GroupOp group, function_ref<bool(Value from, Value to)> matches) {
-  return llvm::any_of(group.getBody()->getOps<MapOp>(), [&](MapOp op) {
-    return op.getFunction() == Function::Cast && matches(op.getOperand(0), op);
-  });
-}
-
-bool isFloat(Value value) { return isa<FloatType>(elementTypeOf(value)); }
-
-/// Whether the result is far larger than the operands. A later op may well bring it back.
-bool mayOverflow(Operation *op) {
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    return reduce.getCombiner() == Function::Add || reduce.getCombiner() == Function::Mul;
-  auto map = dyn_cast<MapOp>(op);
-  return map && (map.getFunction() == Function::Exp ||
-                 (map.getFunction() == Function::Mul && llvm::all_equal(map.getInputs())));
-}
-
-/// Whether the group computes floats from integers and constants alone, as positions are.
-bool widensIntegers(GroupOp group) {
-  auto isActivation = [](Value input) { return isFloat(input) && !isConstant(input); };
-  return llvm::none_of(group.getInputs(), isActivation) &&
-         group.getBody()->getOps<GatherOp>().empty() &&
-         hasCast(group, [](Value from, Value to) { return isWideInteger(from) && isFloat(to); });
-}
-
-bool needsItsType(Value tensor) {
-  if (auto group = tensor.getDefiningOp<GroupOp>())
-    if (isKeptInFp32(group.getLoc()) || mayOverflow(group.getRoot().getDefiningOp()) ||
-        widensIntegers(group))
-      return true;
-  return llvm::any_of(tensor.getUsers(), [](Operation *user) {
-    auto group = dyn_cast<GroupOp>(user);
-    return group && (isKeptInFp32(group.getLoc()) || hasCast(group, [](Value from, Value to) {
-                       return isFloat(from) && isWideInteger(to);
-                     }));
-  });
-}
-
 } // namespace
-
-Type storageType(Value tensor, Precision precision) {
-  Type logical = elementTypeOf(tensor);
-  if (precision == Precision::FP16 && isFloat(tensor) && needsItsType(tensor))
-    return logical;
-  return storageType(logical, precision);
-}
-
-Type storageType(Type logical, Precision precision) {
-  if (!isa<FloatType>(logical) || precision == Precision::Model)
-    return logical;
-  mlir::Builder b(logical.getContext());
-  return precision == Precision::FP16 ? b.getF16Type() : b.getF32Type();
-}
 
 Layout place(const Layout &buffer, const CompileOptions &options, bool isFilter) {
   if (!wantsImages(options) || buffer.isDense() ||

@@ -25,15 +25,16 @@ std::optional<Product> findProduct(const Workload &work) {
 }
 
 /// Sizes are spread over orders of magnitude, and latency matters most at the small ones. So each
-/// symbol counts as a quarter of its bound.
+/// symbol counts as a quarter of its bound, and one with a small bound, such as a batch, as 1.
 Shape typicalSizes(const Extents &extents, MLIRContext *context) {
+  constexpr int64_t kLargestBatch = 16;
   IndexSpace space(context);
-  auto quarter = [&](Index symbol) {
+  auto typical = [&](Index symbol) {
     auto [min, max] = space.range(symbol);
-    return space.constant(std::max(min, ceilDiv(max, 4)));
+    return space.constant(std::max<int64_t>(min, max <= kLargestBatch ? 1 : max / 4));
   };
   return llvm::map_to_vector(extents, [&](const Extent &extent) {
-    return std::max<int64_t>(evaluate(replaceSymbols(extent.toIndex(context), quarter), {}), 1);
+    return std::max<int64_t>(evaluate(replaceSymbols(extent.toIndex(context), typical), {}), 1);
   });
 }
 
