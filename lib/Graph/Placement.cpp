@@ -54,12 +54,13 @@ int64_t contiguousAxis(Value value) {
   if (isa<ConstantOp, IndexOp>(op))
     return innermostAxis(shapeOf(value));
 
-  // Follow the largest operand, and find the axis that steps through its contiguous one.
+  // Follow the largest operand, and data rather than a condition. Find the axis that steps through
+  // its contiguous one.
   Definition definition = cast<Computation>(op).define();
   const Access &largest = *std::ranges::max_element(definition.accesses, {}, [](const Access &a) {
     Value outer = outerValue(a.source);
     bool isConstant = literalOf(a.source) || (outer && outer.getDefiningOp<WeightOp>());
-    return std::pair(!isConstant, sizeOf(a.source));
+    return std::tuple(!isConstant, sizeOf(a.source), !elementTypeOf(a.source).isInteger(1));
   });
   int64_t sourceAxis = contiguousAxis(largest.source);
   for (int64_t axis = rankOf(value) - 1; axis >= 0 && sourceAxis >= 0; --axis) {

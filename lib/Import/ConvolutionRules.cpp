@@ -73,7 +73,8 @@ PaddedWindow readTransposedWindow(const Node &n, const Extents &space, ArrayRef<
     Extent whole = (space[axis] - 1) * window.strides[axis] + window.span(axis) + extra[axis];
     Extent size = whole - before - window.padsAfter[axis];
     if (asked || automatic == AutoPad::SameUpper || automatic == AutoPad::SameLower) {
-      size = asked ? Extent((*asked)[axis]) : space[axis] * window.strides[axis];
+      // As in ONNX's shape inference, automatic padding only ever cuts.
+      size = asked ? Extent((*asked)[axis]) : min(space[axis] * window.strides[axis], whole);
       Extent total = max(whole - size, 0);
       before = automatic == AutoPad::SameUpper ? floorDiv(total, 2) : ceilDiv(total, 2);
     }

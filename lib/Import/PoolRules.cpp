@@ -1,6 +1,7 @@
 // Pooling over sliding windows.
 
 #include "Interpolation.h"
+#include "Order.h"
 #include "Window.h"
 
 namespace pumice::onnx {
@@ -108,11 +109,29 @@ Outputs maxPool(const Node &n) {
   return {maxima, n.g.cast(positions, n.g.i64)};
 }
 
+Tensor maxUnpool(const Node &n) {
+  Tensor x = n.input(0, 3), indices = inputOfExtents(n, 1, x.extents());
+  PaddedWindow window =
+      readWindowAttributes(n, x.rank() - 2, n.integers("kernel_shape").value_or(Shape()));
+  Extents extents = x.extents();
+  for (int64_t axis : llvm::seq(x.rank() - 2))
+    extents[2 + axis] = (extents[2 + axis] - 1) * window.strides[axis] + window.span(axis) -
+                        window.padsBefore[axis] - window.padsAfter[axis];
+  if (n.hasInput(2))
+    extents = listOf(extents.size(), n.sizes("output_shape", 2), "output_shape");
+  graph::checkExtents(extents);
+  Extent count = x.extents().count();
+  Tensor zeros = n.g.broadcast(n.g.scalar(x.element(), 0), {1, extents.count(), 1});
+  return n.g.reshape(
+      scatter(zeros, n.g.reshape(indices, {1, count}), n.g.reshape(x, {1, count, 1})), extents);
+}
+
 const RuleTable table([]() -> Rules {
   return {
       {"AveragePool", averagePool},
       {"LpPool", lpPool},
       {"MaxPool", maxPool},
+      {"MaxUnpool", maxUnpool},
   };
 });
 

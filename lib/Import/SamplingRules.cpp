@@ -102,11 +102,12 @@ Tensor deformConv(const Node &n) {
     Tensor mask = inputOfExtents(n, 4, joined({samples[0], groups * places}, window.result));
     taps.weights = taps.weights * g.cast(g.reshape(mask, joined(samples, {1})), g.f32);
   }
+  // A single group broadcasts to the channels.
   for (Tensor *table : {&taps.positions, &taps.weights}) {
     Extents extents = table->extents();
     Coordinates from = g.axes(table->rank());
-    extents[1] = channels;
-    from[1] = from[1].floorDiv(channels / groups);
+    extents[1] = groups == 1 ? 1 : channels;
+    from[1] = from[1].floorDiv(groups == 1 ? 1 : channels / groups);
     *table = n.g.view(*table, extents, from);
   }
   Tensor columns = n.g.cast(reduceLast(Function::Add, weighTaps(x, at[0], taps)), x.element());

@@ -37,7 +37,7 @@ def each_of(node: str, fillings: Iterable[str]) -> str:
 
 
 def check_sizes(make: Callable[..., Graph], **sizes: list[int]) -> None:
-    """One module must serve the graphs that `make` gives for the first sizes, the second and so on."""
+    """One module must serve what `make` gives for the first sizes, the second and so on."""
     graphs = [make(*values) for values in zip(*sizes.values(), strict=True)]
     dims = {tuple(v): pumice.Dim(name, min=min(v), max=max(v)) for name, v in sizes.items()}
     model = graphs[0].model

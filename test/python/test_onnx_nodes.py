@@ -12,6 +12,7 @@ from onnx import TensorProto
 from onnx.backend.test.case.test_case import TestCase as Case
 from onnx.backend.test.loader import load_model_tests
 
+import oracle
 import pumice
 from pumice import onnx_backend
 from pumice._onnx.graphs import all_nodes
@@ -26,6 +27,8 @@ RANDOM_OPS = ("Bernoulli", "Multinomial", "Random")
 LISTED = tomllib.loads(Path(__file__).with_name("onnx_nodes.toml").read_text())
 REFUSED = {name: entry for entry in LISTED["refused"] for name in entry["tests"]}
 EXCUSED = {name: entry for entry in LISTED["excused"] for name in entry["tests"]}
+CONTRADICTED = {name: entry for entry in LISTED["contradicted"] for name in entry["tests"]}
+MISSED = REFUSED | EXCUSED | CONTRADICTED
 
 
 def load_model(case: Case) -> onnx.ModelProto:
@@ -81,7 +84,7 @@ def assert_close(pairs: list[tuple[NDArray[Any], NDArray[Any]]], rtol: float, at
             np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED | EXCUSED])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in MISSED])
 def test_passes(name: str) -> None:
     assert_close(run(CASES[name]), CASES[name].rtol, CASES[name].atol)
 
@@ -100,7 +103,19 @@ def test_is_missed_only_by_rounding(name: str) -> None:
         assert_close(pairs, case.rtol, case.atol)
 
 
+@pytest.mark.parametrize("name", CONTRADICTED)
+def test_agrees_with_onnx_runtime_against_the_test(name: str) -> None:
+    case, model = CASES[name], load_model(CASES[name])
+    names = [value.name for value in model.graph.input]
+    inputs = load_arrays(Path(case.model_dir, "test_data_set_0"), "input", len(names))
+    [expected] = oracle.reference(model, dict(zip(names, inputs, strict=True))).values()
+    [(actual, listed)] = run(case)
+    assert_close([(actual, expected)], case.rtol, case.atol)
+    with pytest.raises(AssertionError):
+        assert_close([(actual, listed)], case.rtol, case.atol)
+
+
 def test_pass_rate() -> None:
     """Every test that is not listed has to pass, so the lists give the rate."""
     assert len(CASES) > 1300
-    assert 1 - len(REFUSED | EXCUSED) / len(CASES) >= MIN_PASS_RATE
+    assert 1 - len(MISSED) / len(CASES) >= MIN_PASS_RATE

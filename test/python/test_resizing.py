@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 
 import pumice
-from forms import ReferenceGraph, check_refused, check_sizes, each_of, in_one_variant
+from forms import (
+    ReferenceGraph,
+    check_refused,
+    check_sizes,
+    each_of,
+    in_one_variant,
+    without_oracle,
+)
 from graphs import Constant, Graph, exactly, integers, normal, positive, weight
 from matching import Variant, count_dispatches, for_each, in_every_variant
 
@@ -28,7 +35,8 @@ def transformed(mode: str) -> list[str]:
 
 
 def crop(mode: str) -> str:
-    return f'mode="{mode}", coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=7.0'
+    transform = 'coordinate_transformation_mode="tf_crop_and_resize"'
+    return f'mode="{mode}", {transform}, extrapolation_value=7.0'
 
 
 def samples(modes: list[str], paddings: list[str]) -> str:
@@ -255,7 +263,11 @@ def test_a_long_axis_is_resized_exactly() -> None:
         resizes("x, , scales", 'mode="nearest"', 'mode="linear"'),
         resizes("x, , , sizes", 'mode="linear", antialias=1'),
         resizes("x, , , box", 'mode="linear", axes=[2,3], keep_aspect_ratio_policy="not_larger"'),
-        'shape = Shape(x)  p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)  y = Resize<mode="linear">(p, , , shape)',
+        """
+        shape = Shape(x)
+        halved = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+        y = Resize<mode="linear">(halved, , , shape)
+        """,
         "y = GridSample(x, grid)",
     ],
     ids=["scales", "sizes", "aspect-ratio", "like-another", "grid"],
@@ -273,6 +285,26 @@ def test_sizes_may_vary(nodes: str) -> None:
         h=[3, 17, 8],
         w=[19, 4, 7],
     )
+
+
+def test_the_number_of_regions_may_vary() -> None:
+    check_sizes(
+        lambda count: Graph(
+            "y = RoiAlign<output_height=2, output_width=2>(x, regions, batch)",
+            x=X,
+            regions=lambda random: np.sort(normal(count, 4, scale=6)(random)),
+            batch=integers(count, low=0, high=2),
+        ),
+        count=[11, 0, 3],
+    )
+
+
+def test_a_region_with_too_many_samples_fails_the_run() -> None:
+    graph = Graph(
+        "y = RoiAlign(x, regions, batch)", x=X, regions=exactly([[0, 0, 1e9, 1e9]]), batch=[0]
+    )
+    with pytest.raises(pumice.BadInputError, match="more than 65536 samples"):
+        Variant("llvm").load(without_oracle(graph)).run(graph.feeds)
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,12 @@ def test_real_transforms_match_numpy(length: int) -> None:
     assert_match(Variant("llvm").load(without_oracle(graph)).run(graph.feeds), expected)
 
 
+def test_a_complex_transform_with_a_large_prime_factor_matches_numpy() -> None:
+    graph = Graph("y = DFT(x)", x=normal(2, 2 * 521, 2))
+    y = np.fft.fft(graph.feeds["x"].view(np.complex64), axis=1).view(np.float32)
+    assert_match(Variant("llvm").load(without_oracle(graph)).run(graph.feeds), {"y": y})
+
+
 def test_a_signal_may_vary_in_length() -> None:
     check_sizes(
         lambda batch, samples: Graph(

@@ -43,6 +43,7 @@ FORMS = {
         (3, 2, 3, 4),
         'strides=[2,3], auto_pad="SAME_UPPER"',
         'strides=[2,3], auto_pad="SAME_LOWER"',
+        'strides=[5,3], auto_pad="SAME_UPPER"',
         "strides=[2,3], output_shape=[8,13]",
     ),
     "transposed-groups": transposed(
@@ -71,6 +72,14 @@ FORMS = {
         x=integers(1, 3, 4, 5, low=-128, high=0, dtype="int8"),
     ),
     "norms": Graph(each_of("LpPool<kernel_shape=[3,2], pads=[1,0,1,1], p={}>(x)", "13"), x=X),
+    "unpool": Graph(
+        """
+        shape = Shape(x)
+        maxima, at = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+        y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(maxima, at, shape)
+        """,
+        x=X,
+    ),
 }
 
 
