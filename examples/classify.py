@@ -3,12 +3,9 @@
 usage: python classify.py [PHOTO]
 """
 
-import logging
 import sys
 import time
-import warnings
 
-import onnx
 import skimage.data
 import timm
 import torch
@@ -17,27 +14,11 @@ from PIL import Image
 import pumice
 
 
-def export(network: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            network,
-            (example,),
-            input_names=["image"],
-            output_names=["logits"],
-            # The optimizer of onnxscript 0.5.6 changes this network's results.
-            optimize=False,
-            verbose=False,
-        )
-    return program.model_proto
-
-
 def main() -> None:
     photo = Image.open(sys.argv[1]) if sys.argv[1:] else Image.fromarray(skimage.data.chelsea())
     network = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
     image = prepare(photo.convert("RGB")).unsqueeze(0)
-    exported = export(network, image)
 
     device = pumice.device("vulkan")
     print(f"Device: {device.name}")
@@ -45,24 +26,27 @@ def main() -> None:
         print("No GPU was found. This is lavapipe, a Vulkan driver that runs on the CPU.")
 
     start = time.perf_counter()
-    module = pumice.compile(exported, device.target, precision="fp16")
+    module = pumice.compile(network, device.target, example_inputs=(image,), precision="fp16")
     seconds = time.perf_counter() - start
-    print(f"Compiled ResNet-18 to {len(module.kernels)} SPIR-V kernels in {seconds:.1f} s")
+    print(
+        f"Exported and compiled ResNet-18 to {len(module.kernels)} SPIR-V kernels in {seconds:.1f} s"
+    )
 
     model = device.load(module)
-    feeds = {"image": image.numpy()}
-    logits = torch.from_numpy(model.run(feeds)["logits"][0])
+    feeds = {"x": image.numpy()}  # As the network's forward() names it.
+    [logits] = map(torch.from_numpy, model.run(feeds).values())
 
     print("\nThe photo shows:")
     labels = timm.data.ImageNetInfo()
-    for probability, index in zip(*logits.softmax(0).topk(5), strict=True):
+    for probability, index in zip(*logits[0].softmax(0).topk(5), strict=True):
         print(f"{probability:10.1%}  {labels.index_to_description(int(index))}")
 
-    print(f"\nOne run takes {model.benchmark(feeds).host_ms:.2f} ms.")
+    profile = model.profile(feeds)
+    print(f"\nOne run takes {profile.run_us / 1e3:.2f} ms on the device.")
     print("The slowest kernels, by GPU timestamps:")
-    rows = sorted(model.profile(feeds).rows, key=lambda row: row.device_us, reverse=True)
+    rows = sorted(profile.rows, key=lambda row: row.device_us, reverse=True)
     for row in rows[:5]:
-        print(f"{row.device_us:7.0f} us  {row.kernel}  ({', '.join(row.nodes)})")
+        print(f"{row.device_us:7.0f} us {row.gflop_per_s:8.1f} GFLOP/s  {row.nodes[0]}")
 
 
 if __name__ == "__main__":
