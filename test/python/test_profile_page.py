@@ -60,7 +60,7 @@ def test_a_real_profile_is_drawn(show, model: pumice.Model) -> None:
     page = show(profile)
     assert page.each("h1") == [profile.device_name]
     assert page.each("td.kernel") == [row.kernel for row in profile.rows]
-    assert page.each("td.schedule") == [row.schedule for row in profile.rows]
+    assert page.each("td.nodes div") == [node for row in profile.rows for node in row.nodes]
     assert len(page.each("#timeline .mark")) == len(profile.rows)
     assert len(page.each("#roofline .mark")) == sum(row.operations > 0 for row in profile.rows)
 

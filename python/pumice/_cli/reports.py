@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from .. import _native
 from .._measurements import Benchmark, Profile
 from .._module import Module, Port
-from .._reports import tabulate
+from .._reports import printable, tabulate
 
 # Names come from models, so nothing in a string may be read as markup.
 _console = Console(markup=False, emoji=False, highlight=False)
@@ -27,7 +27,7 @@ def print_devices(devices: Iterable[_native.DeviceInfo]) -> None:
 
 def print_outputs(outputs: Mapping[str, NDArray[Any]]) -> None:
     for name, array in outputs.items():
-        print(f"{name}: {Port(array.shape, array.dtype)}")
+        print(f"{printable(name)}: {Port(array.shape, array.dtype)}")
         print(np.array2string(array, threshold=64, precision=5))
 
 
@@ -97,5 +97,5 @@ def print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> Non
         *(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False
     )
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     _console.print(table)

@@ -120,12 +120,13 @@ function drawTimeline() {
   const span = Math.max(profile.run_us, profile.sum_us) || 1;
   const x = (us) => (us / span) * width;
 
+  const [size, unit] = span < 1e3 ? [1, "µs"] : [1e3, "ms"];
   const step = roundUp((span * tickSpacing) / width);
   for (let us = 0; x(us) < width - tickSpacing * 0.7; us += step) {
-    const label = us.toLocaleString("en", { maximumFractionDigits: 3 });
+    const label = (us / size).toLocaleString("en", { maximumFractionDigits: 6 });
     plot.append(
       svg("line", { class: "grid", x1: x(us), x2: x(us), y1: 40, y2: 132 }),
-      svg("text", { x: x(us) + 4, y: 130 }, `${label} µs`),
+      svg("text", { x: x(us) + 4, y: 130 }, `${label} ${unit}`),
     );
   }
   plot.append(
@@ -232,14 +233,14 @@ const columns = [
   numeric("Share", "share", percent, "share"),
   numeric("GFLOP/s", "gflop_per_s", rate),
   numeric("GB/s", "gb_per_s", rate),
-  textual("Nodes", "nodes", (row) => row.nodes.join(", ")),
+  textual("Nodes", "nodes", (row) => row.nodes.join(), (row) => lines(row.nodes)),
   textual(
     "Writes, and reads",
     "tensors",
     (row) => row.outputs.join(),
     (row) => [...lines(row.outputs), ...lines(row.inputs, "read")],
   ),
-  textual("Schedule", "schedule", (row) => row.schedule),
+  textual("Schedule", "schedule", (row) => row.schedule.replaceAll(" = ", "=")),
 ];
 
 /** A first click puts the largest figure first, but names and positions in ascending order. */
@@ -257,7 +258,8 @@ function sortBy(column) {
 
 function filterRows() {
   const wanted = byId("filter").value.toLowerCase();
-  for (const { element } of rows) element.hidden = !element.textContent.toLowerCase().includes(wanted);
+  for (const { element } of rows)
+    element.hidden = !element.textContent.toLowerCase().includes(wanted);
 }
 
 function drawTable() {

@@ -21,7 +21,7 @@ _COLUMNS = [
     _Column("GFLOP/s", str.rjust, lambda row: _rate(row.gflop_per_s)),
     _Column("GB/s", str.rjust, lambda row: _rate(row.gb_per_s)),
     _Column("kernel", str.ljust, lambda row: row.kernel + f" x{row.count}" * (row.count != 1)),
-    _Column("schedule", str.ljust, lambda row: _kind(row.schedule)),
+    _Column("schedule", str.ljust, lambda row: row.schedule.partition("<")[0] or "-"),
     _Column("writes", str.ljust, lambda row: ", ".join(map(_operand, row.outputs))),
     _Column("nodes", str.ljust, lambda row: brief(row.nodes)),
 ]
@@ -56,12 +56,7 @@ def brief(nodes: Sequence[str]) -> str:
 
 
 def _rate(rate: float) -> str:
-    return f"{rate:.{1 if rate >= 1 else 2}f}" if rate else "-"
-
-
-def _kind(schedule: str) -> str:
-    """#schedule.tiles<threads = 64, ...>  ->  tiles"""
-    return schedule.removeprefix("#schedule.").partition("<")[0] or "-"
+    return "-" if rate == 0 else f"{rate:.1f}" if rate >= 1 else f"{rate:.2g}"
 
 
 def _operand(operand: "Operand") -> str:
