@@ -1,20 +1,14 @@
 #include "Positions.h"
+#include "Formulas.h"
 
 namespace pumice::onnx {
 
 Tensor inputOfRank(const Node &n, size_t position, int64_t rank) {
-  if (n[position].rank() != rank)
-    refuse("input " + Twine(position) + " has the shape " + n[position].extents().str() +
-           ", but needs " + Twine(rank) + " axes");
-  return n[position];
+  return ranked(n[position], rank, "input " + Twine(position));
 }
 
 Tensor inputOfExtents(const Node &n, size_t position, const Extents &extents) {
-  Tensor x = inputOfRank(n, position, std::ssize(extents));
-  for (auto [has, needs] : llvm::zip_equal(x.extents(), extents))
-    n.g.require(isEqual(has, needs), "input " + Twine(position) + " has the shape " +
-                                         x.extents().str() + ", but needs " + extents.str());
-  return x.extents() == extents ? x : n.g.view(x, extents, n.g.axes(x.rank()));
+  return shaped(inputOfRank(n, position, std::ssize(extents)), extents, "input " + Twine(position));
 }
 
 Tensor scalarOperand(const Node &n, size_t position) {

@@ -7,6 +7,15 @@ namespace {
 
 using Reducer = Tensor (*)(Tensor, ArrayRef<int64_t>);
 
+/// Booleans go through integers, whose rows a team of threads can share.
+template <Function Combiner>
+Tensor extreme(Tensor x, ArrayRef<int64_t> axes) {
+  graph::Builder &g = x.getBuilder();
+  if (!x.element().isInteger(1))
+    return g.reduce(Combiner, x, axes);
+  return less(0.0, g.reduce(Combiner, g.cast(x, g.i32), axes));
+}
+
 Tensor productOf(Tensor x, ArrayRef<int64_t> axes) {
   return x.getBuilder().reduce(Function::Mul, x, axes);
 }
@@ -115,9 +124,9 @@ const RuleTable table([]() -> Rules {
       {"ReduceL2", overGivenAxes(euclideanNorm)},
       {"ReduceLogSum", overGivenAxes(logSum)},
       {"ReduceLogSumExp", overGivenAxes(logSumExp)},
-      {"ReduceMax", overGivenAxes(largest)},
+      {"ReduceMax", overGivenAxes(extreme<Function::Max>)},
       {"ReduceMean", overGivenAxes(mean)},
-      {"ReduceMin", overGivenAxes(smallest)},
+      {"ReduceMin", overGivenAxes(extreme<Function::Min>)},
       {"ReduceProd", overGivenAxes(productOf)},
       {"ReduceSum", overGivenAxes(sum)},
       {"ReduceSumSquare", overGivenAxes(sumOfSquares)},
