@@ -23,8 +23,10 @@ Tensor inF32(Tensor x, function_ref<Tensor(Tensor)> formula) {
 }
 
 std::pair<Tensor, Tensor> alike(Tensor a, Tensor b) {
+  if (graph::isConstant(a) && graph::isConstant(b))
+    return {a, b};
   auto spread = [](Tensor x, Tensor other) {
-    return graph::isConstant(x) ? x : x.getBuilder().broadcast(x, other.extents());
+    return graph::literalOf(x) ? x : x.getBuilder().broadcast(x, other.extents());
   };
   return {spread(a, b), spread(b, a)};
 }

@@ -17,8 +17,8 @@ inline Tensor toF32(Tensor x) { return x.getBuilder().cast(x, x.getBuilder().f32
 Tensor floats(Tensor x);
 /// Evaluates a formula for floats of any type, without rounding its constants to that type.
 Tensor inF32(Tensor x, function_ref<Tensor(Tensor)> formula);
-/// Broadcasts two operands, so that what is computed from the smaller needs no kernel of its own.
-/// A constant stays as it is.
+/// Broadcasts two operands, so that what is computed from the smaller needs no kernel or binding of
+/// its own.
 std::pair<Tensor, Tensor> alike(Tensor a, Tensor b);
 /// Refuses a tensor that does not have these extents. `what` names it, as in "the bias".
 Tensor shaped(Tensor x, const Extents &extents, const Twine &what);

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from graphs import Constant, Draw, Graph, exactly, filled, integers, normal, positive
-from matching import Variant, shared_out
+from graphs import Constant, Draw, Graph, exactly, filled, integers, normal, positive, weight
+from matching import Variant, count_dispatches, shared_out
 
 
 def any_of(dtype: Any, *shape: int) -> Draw:
@@ -96,3 +96,17 @@ GRAPHS = {
 @shared_out(GRAPHS)
 def test_matches(graph: Graph, variant: Variant) -> None:
     variant.check(graph)
+
+
+def test_quantizing_a_result_and_back_costs_no_kernel() -> None:
+    def count(nodes: str) -> int:
+        graph = Graph(
+            f"a = Conv(x, w)  {nodes}  y = Conv(d, w)",
+            x=normal(1, 8, 32, 32),
+            w=weight(8, 8, 3, 3),
+            scale=0.1,
+        )
+        return count_dispatches(Variant().compile(graph.model))
+
+    there_and_back = "q = QuantizeLinear(a, scale)  d = DequantizeLinear(q, scale)"
+    assert count(there_and_back) == count("d = Relu(a)")
