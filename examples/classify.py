@@ -29,7 +29,7 @@ def main() -> None:
     module = pumice.compile(network, device.target, example_inputs=(image,), precision="fp16")
     seconds = time.perf_counter() - start
     print(
-        f"Exported and compiled ResNet-18 to {len(module.kernels)} SPIR-V kernels in {seconds:.1f} s"
+        f"Turned ResNet-18 into {len(module.kernels)} SPIR-V kernels in {seconds:.1f} s"
     )
 
     model = device.load(module)
