@@ -1,6 +1,6 @@
 """The `inspect` command. Its docstring is its help."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Option
 
@@ -9,6 +9,8 @@ from .._errors import BadInputError
 from .._statistics import KernelStatistics
 from . import reports
 from .options import Recipe, SourceArgument, with_groups
+
+_Value = TypeVar("_Value")
 
 
 @with_groups
@@ -52,7 +54,7 @@ def inspect(
     print(_choose(kernel, kernels).disassemble().rstrip())
 
 
-def _choose[T](name: str, kernels: dict[str, T]) -> T:
+def _choose(name: str, kernels: dict[str, _Value]) -> _Value:
     if name not in kernels:
         raise BadInputError(f"there is no kernel '{name}'\n  leave out --kernel to list them")
     return kernels[name]
