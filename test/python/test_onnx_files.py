@@ -258,6 +258,12 @@ def test_an_unsupported_type_is_named(text: str, name: str) -> None:
         pumice.compile(parse(text))
 
 
+def test_an_old_operator_set_is_refused_where_it_differs() -> None:
+    assert pumice.compile(parse("main(float[2] x) => (float[2] y) { y = Relu(x) }", 6)).kernels
+    with pytest.raises(pumice.UnsupportedError, match="operator set 6"):
+        pumice.compile(parse("main(float[2] x) => (float[2] y) { y = Add(x, x) }", 6))
+
+
 def test_mismatched_shapes_name_the_node() -> None:
     model = parse("main(float[2,3] a, float[4,5] b) => (float[2,5] y) { [head] y = MatMul(a, b) }")
     with pytest.raises(pumice.BadInputError, match="head"):

@@ -1,6 +1,6 @@
 """Hands an ONNX model to the compiler: checked, with functions expanded and every size bounded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -11,11 +11,14 @@ from .._errors import BadInputError, UnsupportedError, quoted
 from .._options import Shapes
 from .checking import check, open_model
 from .functions import expand_functions
-from .graphs import default_opset, fed_inputs
+from .graphs import all_nodes, default_opset, fed_inputs, qualified_op
 from .names import select_nodes
 from .nodes import convert_graph
 from .shapes import fix_shapes
 from .tensors import Tensors
+
+# As in the compiler.
+_OLDEST_OPSET = 7
 
 
 def read(
@@ -49,4 +52,14 @@ def read(
     fixed = fix_shapes(fed_inputs(graph), shapes)
     nodes = expand_functions(model, supported=set(_native.supported_onnx_ops())).graph.node
     converted = convert_graph(graph, nodes, fixed, Tensors(path))
-    return _native.OnnxModel(default_opset(model), converted), select_nodes(nodes, node_names)
+    return _native.OnnxModel(_opset(model, nodes), converted), select_nodes(nodes, node_names)
+
+
+def _opset(model: onnx.ModelProto, nodes: Iterable[onnx.NodeProto]) -> int:
+    """A model that is too old will do if none of its operators has changed since."""
+    opset = default_opset(model)
+    if opset >= _OLDEST_OPSET:
+        return opset
+    standard = (op for op in map(qualified_op, all_nodes(nodes)) if onnx.defs.has(op, opset))
+    versions = (onnx.defs.get_schema(op, _OLDEST_OPSET).since_version for op in standard)
+    return _OLDEST_OPSET if max(versions, default=0) <= opset else opset
