@@ -107,6 +107,48 @@ def test_a_module_with_dims(net: Net) -> None:
         model.run(arrays(sample(1, 10)))
 
 
+@pytest.mark.full
+def test_a_strided_convolution_takes_any_image_size() -> None:
+    net = nn.Sequential(nn.Conv2d(3, 4, 3, stride=2, padding=1), nn.MaxPool2d(2))
+    shapes = {"input": (1, 3, pumice.Dim("h", min=4, max=40), pumice.Dim("w", min=4, max=40))}
+    model = Variant().load(net, example_inputs=torch.ones(1, 3, 32, 32), shapes=shapes)
+    image = torch.randn(1, 3, 13, 38)
+    assert_match(model.run({"input": image}), arrays({"output": net(image)}))
+
+
+def test_operators_that_the_exporter_gets_wrong() -> None:
+    class Recurrent(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.lstm = nn.LSTM(4, 5, batch_first=True)
+            self.gru = nn.GRU(5, 3, num_layers=2, bias=False, bidirectional=True)
+
+        def forward(self, x: Tensor) -> dict[str, Tensor]:
+            steps, (hidden, cell) = self.lstm(x)
+            y, last = self.gru(steps)
+            return {"y": y.squeeze(1), "last": last[:1].unbind()[0], "h": hidden[-1], "c": cell}
+
+    net, x = Recurrent(), torch.randn(2, 3, 4)
+    assert_match(Variant("llvm").load(net, example_inputs=x).run({"x": x}), arrays(net(x)))
+
+
+@pytest.mark.full
+def test_a_module_over_2_gb() -> None:
+    class Tables(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.tables = nn.ParameterList(torch.zeros(110_000, 1000) for _ in range(5))
+
+        def forward(self, rows: Tensor) -> Tensor:
+            return torch.cat([nn.functional.embedding(rows, table) for table in self.tables])
+
+    net, rows = Tables(), torch.tensor([109_999])
+    for table in net.tables:
+        table.data[-1].normal_()
+    outputs = Variant("llvm").load(net, example_inputs=rows).run({"rows": rows})
+    assert_match(outputs, arrays({"output": net(rows)}))
+
+
 def test_an_exported_program_and_its_file(net: Net, tmp_path: Path) -> None:
     batch = torch.export.Dim("batch", max=4)
     shapes = {"image": {0: batch}, "ids": {0: batch}}

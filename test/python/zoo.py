@@ -21,7 +21,7 @@ PRETRAINED = os.environ.get("PUMICE_RANDOM_WEIGHTS") != "1"
 _TRANSFORMERS = "distilbert gpt2 t5 vit dinov2 detr whisper_encoder whisper_decoder wav2vec2"
 _TORCHVISION = "convnext swin mobilenet_v3 deeplab_v3 ssdlite"
 
-# torch.export cannot follow the sizes that depend on scores in SSDlite's post-processing.
+# `dynamo=True` cannot export SSDlite with its post-processing.
 _ONLY_TRACED = ["ssdlite"]
 
 

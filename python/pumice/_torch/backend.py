@@ -76,7 +76,8 @@ class _Variant:
         self._weights = [weakref.ref(weight) for weight in weights]
         self._stamps = _stamps(weights)
 
-        with exporter("export the graph"):
+        # Inference mode would hide which tensors change.
+        with torch.inference_mode(False), exporter("export the graph"):
             examples = tuple(values[position].detach().clone() for position in arguments.tensors)
             axes = [dict.fromkeys(s, torch.export.Dim.AUTO) for s in arguments.symbols.values()]
             dimensions = (tuple(axes),) if axes else None

@@ -19,11 +19,13 @@ from .._errors import BadInputError, Error, UnsupportedError, file_errors, quote
 from .._onnx.graphs import fed_inputs, rename_tensors
 from .._options import Shapes
 from .dimensions import bound_dimensions, open_dimensions
+from .translations import TRANSLATIONS
 
 
 def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelProto, Shapes]:
     if isinstance(model, torch.nn.Module):
-        program = _trace(model, example_inputs, shapes)
+        # The module itself, if torch.compile has wrapped it.
+        program = _trace(getattr(model, "_orig_mod", model), example_inputs, shapes)
     else:
         program = model if isinstance(model, ExportedProgram) else _load(Path(model))
     converted = convert(program)
@@ -33,7 +35,13 @@ def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelP
 def convert(program: ExportedProgram) -> onnx.ModelProto:
     with exporter("convert the model to ONNX"):
         # The optimizer of onnxscript 0.5.6 changes ResNet-18's results. The compiler needs none.
-        converted = torch.onnx.export(program, dynamo=True, optimize=False, verbose=False)
+        converted = torch.onnx.export(
+            program,
+            dynamo=True,
+            optimize=False,
+            verbose=False,
+            custom_translation_table=TRANSLATIONS,
+        )
     if changed := converted.exported_program.graph_signature.buffers_to_mutate.values():
         raise UnsupportedError(
             f"the model changes its buffers as it runs: {quoted(changed)}\n"
@@ -48,9 +56,9 @@ def convert(program: ExportedProgram) -> onnx.ModelProto:
 def exporter(task: str) -> Iterator[None]:
     """Hushes PyTorch's advice to its own developers, and makes its failures Pumice's errors."""
     disabled = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), torch.inference_mode(False), torch.no_grad():
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
             yield
     except (Error, MemoryError):
         raise
@@ -98,7 +106,13 @@ def _trace(module: torch.nn.Module, example_inputs: Any, shapes: Shapes) -> Expo
     dimensions = open_dimensions(call, shapes)
     with _evaluating(module), exporter("export the module"):
         return torch.export.export(
-            module, call.args, call.kwargs, dynamic_shapes=dimensions, strict=False
+            module,
+            call.args,
+            call.kwargs,
+            dynamic_shapes=dimensions,
+            strict=False,
+            # Else every strided convolution is refused, for what PyTorch assumes of its strides.
+            prefer_deferred_runtime_asserts_over_guards=True,
         )
 
 

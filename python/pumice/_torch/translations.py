@@ -1,0 +1,86 @@
+"""Operators that PyTorch 2.10 and onnxscript 0.5.6 translate wrongly, or unroll step by step."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import onnxscript
+import torch
+
+op: Any = onnxscript.opset18
+
+
+def _unbind(self: Any, dim: int = 0) -> list[Any]:
+    """Theirs fails on an axis of size 1."""
+    return [op.Gather(self, op.Constant(value_int=i), axis=dim) for i in range(self.shape[dim])]
+
+
+def _squeeze(self: Any, dim: int) -> Any:
+    """PyTorch keeps an axis of any size but 1, and ONNX refuses it."""
+    size = self.shape[dim] if len(self.shape) else 0
+    if isinstance(size, int) and size != 1:
+        return op.Identity(self)
+    return op.Squeeze(self, _integers(dim))
+
+
+def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[..., Any]:
+    """`gates` are PyTorch's, in ONNX's order."""
+
+    def reorder(weight: Any) -> Any:
+        parts = op.Split(weight, axis=0, num_outputs=len(gates))
+        return op.Concat(*(parts[gate] for gate in gates), axis=0)
+
+    def stack(directions: Sequence[Sequence[Any]], *positions: int) -> Any:
+        rows = (op.Concat(*(reorder(d[p]) for p in positions), axis=0) for d in directions)
+        return op.Concat(*(op.Unsqueeze(row, _integers(0)) for row in rows), axis=0)
+
+    def translate(
+        input: Any,
+        hx: Any,
+        params: Sequence[Any],
+        has_biases: bool,
+        num_layers: int,
+        dropout: float,
+        train: bool,
+        bidirectional: bool,
+        batch_first: bool,
+    ) -> tuple[Any, ...]:
+        count, width = 2 if bidirectional else 1, 4 if has_biases else 2
+        if len(params) != num_layers * count * width or (train and dropout):
+            raise NotImplementedError(f"an {kind} with projections or active dropout")
+        groups = [params[start : start + width] for start in range(0, len(params), width)]
+        x = op.Transpose(input, perm=[1, 0, 2]) if batch_first else input
+        finals = []
+        for first in range(0, len(groups), count):
+            layer, bounds = (
+                groups[first : first + count],
+                (_integers(first), _integers(first + count)),
+            )
+            x, *final = getattr(op, kind)(
+                x,
+                stack(layer, 0),
+                stack(layer, 1),
+                stack(layer, 2, 3) if has_biases else None,
+                None,
+                *(op.Slice(state, *bounds) for state in (hx if kind == "LSTM" else [hx])),
+                direction="bidirectional" if bidirectional else "forward",
+                hidden_size=layer[0][1].shape[1],
+                **attributes,
+            )
+            x = op.Reshape(op.Transpose(x, perm=[0, 2, 1, 3]), _integers(0, 0, -1))
+            finals.append(final)
+        y = op.Transpose(x, perm=[1, 0, 2]) if batch_first else x
+        return y, *(op.Concat(*states, axis=0) for states in zip(*finals, strict=True))
+
+    return translate
+
+
+def _integers(*values: int) -> Any:
+    return op.Constant(value_ints=list(values))
+
+
+TRANSLATIONS = {
+    torch.ops.aten.unbind.int: _unbind,
+    torch.ops.aten.squeeze.dim: _squeeze,
+    torch.ops.aten.lstm.input: _recurrent("LSTM", [0, 3, 1, 2]),
+    torch.ops.aten.gru.input: _recurrent("GRU", [1, 0, 2], linear_before_reset=1),
+}
