@@ -28,9 +28,7 @@ def main() -> None:
     start = time.perf_counter()
     module = pumice.compile(network, device.target, example_inputs=(image,), precision="fp16")
     seconds = time.perf_counter() - start
-    print(
-        f"Turned ResNet-18 into {len(module.kernels)} SPIR-V kernels in {seconds:.1f} s"
-    )
+    print(f"Turned ResNet-18 into {len(module.kernels)} SPIR-V kernels in {seconds:.1f} s")
 
     model = device.load(module)
     feeds = {"x": image.numpy()}  # As the network's forward() names it.

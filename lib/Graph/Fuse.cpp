@@ -58,7 +58,7 @@ bool isSameShapeMap(Operation *user, Value operand) {
 }
 
 /// Whether a value takes at most so many steps of arithmetic from positions and literals, as the
-/// weights of an interpolation do.
+/// weights of an interpolation and a causal mask do.
 bool followsFromPosition(Value value, int64_t steps) {
   if (value.getDefiningOp<IndexOp>() || literalOf(value))
     return true;
@@ -68,7 +68,7 @@ bool followsFromPosition(Value value, int64_t steps) {
   Function function = map.getFunction();
   bool isArithmetic = function >= Function::Add && function <= Function::Div &&
                       isa<FloatType>(elementTypeOf(value));
-  return (function == Function::Cast || isArithmetic) &&
+  return (function == Function::Cast || isArithmetic || isComparison(function)) &&
          llvm::all_of(map.getInputs(),
                       [&](Value in) { return followsFromPosition(in, steps - 1); });
 }

@@ -61,12 +61,13 @@ def test_matches(graph: Graph, variant: Variant) -> None:
 def test_masks_and_shared_heads_cost_no_kernel_and_no_weight() -> None:
     model = parse(
         """main(float[1,8,512,16] q, float[1,2,512,16] k) => (float[1,8,512,16] y) {
-            y = Attention<is_causal=1>(q, k, k)
+            first = Attention<is_causal=1>(q, k, k)
+            y = Attention<is_causal=1>(first, k, k)
         }""",
         opset=23,
     )
     module = Variant().compile(model)
-    assert count_dispatches(module) == 3
+    assert count_dispatches(module) == 2 * 3
     assert not any(tensor.is_weight for tensor in module._handle.plans[0].tensors)
 
 
