@@ -15,6 +15,15 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 # Binaries carry their own C++ library, so that they run outside the build environment.
 add_link_options(-static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
+if(CMAKE_CROSSCOMPILING)
+  # The runtime's dependencies are only headers, so the host's serve any target.
+  set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE NEVER)
+endif()
+if(ANDROID)
+  # Devices since Android 15 may have pages of 16 KB.
+  add_link_options(LINKER:-z,max-page-size=16384)
+endif()
+
 set(PUMICE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 if(PUMICE_SANITIZE)
   add_compile_options(-fsanitize=${PUMICE_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)

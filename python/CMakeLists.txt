@@ -33,7 +33,26 @@ set(metadata ${CMAKE_CURRENT_BINARY_DIR}/pumice.dist-info)
 file(WRITE ${metadata}/METADATA "Name: pumice\nVersion: 0\n")
 file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\n${backend}\n")
 
+# What `pumice build-android` compiles.
+set(root ${PROJECT_SOURCE_DIR})
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS ${root}/runtime/*)
+list(APPEND runtime_sources ${root}/tools/pumice-run.cpp ${root}/tools/pumice-server.cpp
+  ${root}/CMakeLists.txt ${root}/CMakePresets.json ${root}/cmake/Toolchain.cmake
+  ${root}/LICENSE ${root}/NOTICE)
+set(headers ${ASIO_INCLUDE_DIR}/asio.hpp ${ASIO_INCLUDE_DIR}/asio ${CLI11_INCLUDE_DIR}/CLI
+  ${FLATBUFFERS_INCLUDE_DIR}/flatbuffers ${VMA_INCLUDE_DIR}/vk_mem_alloc.h
+  ${VULKAN_INCLUDE_DIR}/vulkan ${VULKAN_INCLUDE_DIR}/vk_video ${XXHASH_INCLUDE_DIR}/xxhash.h)
+set(archive ${CMAKE_CURRENT_BINARY_DIR}/pumice/_android/runtime.zip)
+add_custom_command(OUTPUT ${archive}
+  COMMAND Python::Interpreter ${root}/cmake/pack_runtime.py ${archive}
+          --build ${PROJECT_BINARY_DIR} --sources ${runtime_sources} --headers ${headers}
+  # Building the server generates the schemas' headers.
+  DEPENDS pumice-server ${root}/cmake/pack_runtime.py ${runtime_sources}
+  VERBATIM)
+add_custom_target(runtime-archive ALL DEPENDS ${archive})
+
 if(SKBUILD)
+  install(FILES ${archive} DESTINATION pumice/_android COMPONENT wheel)
   install(TARGETS _native DESTINATION pumice COMPONENT wheel)
   foreach(tool pumice-run pumice-server)
     install(TARGETS ${tool} DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)

@@ -4,6 +4,7 @@ from typing import Self
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
+from ._android.spec import connect, is_adb, is_attached
 from ._arrays import as_array, as_element
 from ._errors import BadInputError
 from ._model import Model
@@ -16,9 +17,9 @@ from ._timer import Timer
 class Device:
     """Something that runs modules, from `device`. A `with` block closes it."""
 
-    def __init__(self, handle: _native.Device) -> None:
+    def __init__(self, handle: _native.Device, spec: str | None = None) -> None:
         self._handle: _native.Device | None = handle
-        self._spec = handle.spec
+        self._spec = spec or handle.spec
         self._target = Target(handle.target)
 
     @property
@@ -78,7 +79,12 @@ class Device:
 
 
 def device(spec: str = "vulkan") -> Device:
-    """Opens "vulkan" (the best GPU), "vulkan:1" (that GPU of `devices`) or "llvm" (the CPU)."""
+    """Opens "vulkan" (the best GPU), "vulkan:1" (that GPU of `devices`) or "llvm" (the CPU).
+
+    "adb" or "adb:SERIAL" is an Android device, and "rpc://TOKEN@HOST:PORT" is a pumice-server.
+    """
+    if is_adb(spec):
+        return Device(*connect(spec))
     return Device(_native.open_device(spec))
 
 
@@ -89,4 +95,4 @@ def devices() -> dict[str, Target]:
 
 def is_available(spec: str = "vulkan") -> bool:
     """Whether such a device exists. If not, `device` says why."""
-    return _native.is_available(spec)
+    return is_attached(spec) if is_adb(spec) else _native.is_available(spec)

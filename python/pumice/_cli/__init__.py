@@ -4,7 +4,10 @@ import io
 import sys
 
 from .._errors import Error
+from .build_android import build_android
 from .commands import app
+
+app.command()(build_android)
 
 
 def main() -> None:

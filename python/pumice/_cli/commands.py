@@ -1,6 +1,7 @@
 """The commands. Their docstrings are their help."""
 
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,8 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from .. import _device, _native, _reports, _verify
-from .._errors import BadInputError, UnsupportedError
+from .._android.adb import list_phones
+from .._errors import BadInputError, Error, UnsupportedError
 from . import reports
 from .inspecting import inspect
 from .options import (
@@ -36,11 +38,14 @@ def devices(
         str | None, Option(metavar="SPEC", help="Print that device's target, for --target.")
     ] = None,
 ) -> None:
-    """List the devices of this machine."""
+    """List the devices of this machine, and those that adb sees."""
     if json is not None:
         print(_device.device(json).target.to_json().rstrip())
         return
-    reports.print_devices(_native.list_devices())
+    phones = []
+    with suppress(Error):  # Most machines have no adb. `--device adb` says what is wrong.
+        phones = list_phones()
+    reports.print_devices(_native.list_devices(), phones)
     try:
         _device.device("vulkan")
     except UnsupportedError as reason:

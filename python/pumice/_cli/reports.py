@@ -12,6 +12,7 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from .. import _native
+from .._android.adb import Phone
 from .._measurements import Benchmark, Profile
 from .._module import Module, Port
 from .._reports import printable, tabulate
@@ -20,8 +21,9 @@ from .._reports import printable, tabulate
 _console = Console(markup=False, emoji=False, highlight=False)
 
 
-def print_devices(devices: Iterable[_native.DeviceInfo]) -> None:
+def print_devices(devices: Iterable[_native.DeviceInfo], phones: Iterable[Phone]) -> None:
     rows = [(d.spec, "CPU" if d.is_software else "GPU", d.target.name) for d in devices]
+    rows += [(f"adb:{p.serial}", "Android", p.model if p.is_ready else p.state) for p in phones]
     print_table(["Device", "Runs on", "Name"], rows)
 
 

@@ -1,0 +1,1 @@
+"""Android devices: finding them through adb, and building and starting the server on them."""

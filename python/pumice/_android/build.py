@@ -1,0 +1,82 @@
+"""Builds the runtime for Android, from the sources that the package carries."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .._errors import BadInputError, Error, file_errors, quoted
+from .sdk import Ndk, find_build_tool, find_ndk
+
+ABIS = ("arm64-v8a", "x86_64")
+# The preset `android` builds for this level, which is Android 9.
+API_LEVEL = 28
+
+_SOURCES = Path(__file__).with_name("runtime.zip")
+# An activated conda environment sets these for the host's compiler.
+_HOST_SETTINGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH")
+
+
+def build(abi: str, ndk_folder: Path | None = None) -> Path:
+    """A folder in the user's cache with pumice-server, libpumice.so, pumice.h and the licences."""
+    if abi not in ABIS:
+        raise BadInputError(f"Pumice does not build for the ABI '{abi}'\n  choose {quoted(ABIS)}")
+    ndk = find_ndk(ndk_folder)
+    with file_errors("read", _SOURCES):
+        key = hashlib.sha256(_SOURCES.read_bytes() + repr(ndk).encode()).hexdigest()[:16]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    result = cache / "pumice/android" / f"{abi}-{key}"
+    if not result.is_dir():
+        with file_errors("write", result):
+            result.parent.mkdir(parents=True, exist_ok=True)
+            _build_into(result, abi, ndk)
+    return result
+
+
+def _build_into(result: Path, abi: str, ndk: Ndk) -> None:
+    cmake, ninja = find_build_tool("cmake"), find_build_tool("ninja")
+    print(f"Building for {abi} with the NDK in {ndk.folder}. This is done once.", file=sys.stderr)
+    environment = {name: value for name, value in os.environ.items() if name not in _HOST_SETTINGS}
+    environment["ANDROID_NDK_HOME"] = str(ndk.folder)
+    log = result.with_suffix(".log")
+
+    with TemporaryDirectory(dir=result.parent) as scratch, zipfile.ZipFile(_SOURCES) as sources:
+        sources.extractall(scratch)
+        settings = [f"-DANDROID_ABI={abi}", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
+        # The archive has what flatc would write, and the libraries' headers in include/.
+        settings += ["-DFLATC=true", f"-DCMAKE_PREFIX_PATH={scratch}"]
+        for step in (
+            ["--preset=android", *settings],
+            ["--build", "build-android", "--target", "pumice-server", "pumice"],
+            ["--install", "build-android", "--component", "android", "--strip", "--prefix", "out"],
+        ):
+            _run_step([cmake, *step], scratch, environment, log)
+        try:
+            Path(scratch, "out").rename(result)
+        except OSError:
+            if not result.is_dir():  # If it is, another process finished the same build first.
+                raise
+
+
+def _run_step(command: list[str], folder: str, environment: dict[str, str], log: Path) -> None:
+    step = subprocess.run(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    if step.returncode != 0:
+        log.write_bytes(step.stdout)
+        ending = "\n".join(step.stdout.decode(errors="replace").splitlines()[-20:])
+        raise Error(
+            f"the build for Android failed:\n{textwrap.indent(ending, '    ')}\n"
+            f"  its whole output is in '{log}'"
+        )
+
+
+def copy_results(built: Path, folder: Path) -> list[Path]:
+    with file_errors("write", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        return [Path(shutil.copy(file, folder)) for file in sorted(built.iterdir())]

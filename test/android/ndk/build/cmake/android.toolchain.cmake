@@ -1,0 +1,20 @@
+# Takes an NDK's settings, and builds with clang and libc++ as it does, but for glibc.
+include(${CMAKE_CURRENT_LIST_DIR}/../../../../../cmake/Aarch64Linux.cmake)
+
+set(ANDROID TRUE)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ANDROID_ABI ANDROID_PLATFORM ANDROID_STL)
+set(request "${ANDROID_ABI} ${ANDROID_PLATFORM} ${ANDROID_STL}")
+if(NOT request STREQUAL "arm64-v8a android-28 c++_static")
+  message(FATAL_ERROR "The stand-in cannot build for ${request}")
+endif()
+
+# Like NDK r27, it finds no header of the host's, links strictly, and assumes pages of 4 KB.
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+foreach(kind EXE SHARED)
+  string(APPEND CMAKE_${kind}_LINKER_FLAGS_INIT
+    " -Wl,--fatal-warnings,--no-undefined,--no-undefined-version,-z,max-page-size=4096")
+endforeach()
+
+# As in the default preset.
+set(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+string(APPEND CMAKE_CXX_FLAGS_INIT " -Xclang -fno-pch-timestamp -Xclang -fmodules-embed-all-files")

@@ -1,0 +1,89 @@
+"""`pumice build-android`. There is no NDK here: ndk/ stands in for one."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import pumice
+from programs import output_of, run
+from pumice._android.sdk import find_ndk
+
+COMMAND = [sys.executable, "-m", "pumice", "build-android"]
+BINARIES = ["libpumice.so", "pumice-server"]
+
+
+@pytest.fixture
+def sdk(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """An empty SDK, where Android Studio puts it."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return tmp_path / "Android/Sdk"
+
+
+def add_ndk(sdk: Path, version: str, toolchain: str = "") -> Path:
+    folder = sdk / "ndk" / version
+    (folder / "build/cmake").mkdir(parents=True)
+    (folder / "build/cmake/android.toolchain.cmake").write_text(toolchain)
+    (folder / "source.properties").write_text(f"Pkg.Desc = NDK\nPkg.Revision = {version}\n")
+    return folder
+
+
+def test_the_results(built: Path) -> None:
+    names = {file.name for file in built.iterdir()}
+    assert names == {*BINARIES, "pumice.h", "LICENSE", "NOTICE"}
+    symbols = output_of("llvm-nm", "--dynamic", "--defined-only", "-j", built / "libpumice.so")
+    assert {symbol[:6] for symbol in symbols.split()} == {"pumice"}
+
+
+@pytest.mark.parametrize("name", BINARIES)
+def test_binaries_suit_16_kb_pages_and_carry_their_cpp_library(built: Path, name: str) -> None:
+    report = output_of("llvm-readelf", "--headers", "--dynamic", built / name)
+    assert "AArch64" in report
+    alignments = {line.split()[-1] for line in report.splitlines() if " LOAD " in line}
+    assert alignments == {"0x4000"}
+    assert not any(word in report for word in ("c++", "RUNPATH", ".symtab"))
+
+
+def test_a_second_build_comes_from_the_cache(
+    built: Path, stand_in_ndk: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.chdir(tmp_path)
+    result = run(*COMMAND, "--ndk", stand_in_ndk)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert Path("pumice-android/libpumice.so").read_bytes() == (built / "libpumice.so").read_bytes()
+
+
+def test_the_newest_ndk_is_taken_unless_one_is_named(
+    sdk: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    older, newest = add_ndk(sdk, "27.9.1"), add_ndk(sdk, "27.10.1")
+    shutil.rmtree(add_ndk(sdk, "29.0.1") / "build")
+    assert find_ndk().folder == newest
+    monkeypatch.setenv("ANDROID_NDK_HOME", str(older))
+    assert find_ndk().folder == older
+    assert find_ndk(newest).folder == newest
+
+
+def test_no_usable_ndk(sdk: Path) -> None:
+    with pytest.raises(pumice.UnsupportedError, match="no Android NDK was found"):
+        find_ndk()
+    add_ndk(sdk, "25.2.9519653")
+    with pytest.raises(pumice.UnsupportedError, match="too old: r25"):
+        find_ndk()
+    with pytest.raises(pumice.BadInputError, match="is not an Android NDK"):
+        find_ndk(sdk)
+
+
+def test_an_unknown_abi() -> None:
+    assert "choose 'arm64-v8a', 'x86_64'" in run(*COMMAND, "--abi", "armeabi-v7a").stderr
+
+
+def test_a_failed_build_says_why_and_leaves_only_its_log(sdk: Path) -> None:
+    add_ndk(sdk, "28.0.1", 'message(FATAL_ERROR "no compiler for ${ANDROID_ABI}")')
+    result = run(*COMMAND, "--abi", "x86_64")
+    assert result.returncode == 1
+    assert "no compiler for x86_64" in result.stderr
+    (log,) = (Path.home() / ".cache/pumice/android").iterdir()
+    assert f"its whole output is in '{log}'" in result.stderr
+    assert "no compiler for x86_64" in log.read_text()
