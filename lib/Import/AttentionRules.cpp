@@ -6,6 +6,9 @@
 namespace pumice::onnx {
 namespace {
 
+/// A score below this has been masked: exporters add -10000 or less to hide a key.
+constexpr double kHiddenScore = -5000;
+
 /// From [batch, sequence, head * feature].
 Tensor splitHeads(Tensor x, int64_t heads) {
   graph::Builder &g = x.getBuilder();
@@ -60,15 +63,16 @@ public:
   void add(Tensor bias) { change(scores + toF32(floats(bias))); }
   void keepOnly(Tensor isSeen) { change(select(isSeen, scores, -kInfinity)); }
 
-  void hideFuture() {
-    Coordinates at = g.axes(4);
-    keepOnly(lessEqual(g.index(scores.extents(), at[3] - at[2] - past, g.i32), 0.0));
+  /// The queries follow the past.
+  void hideFuture() { keepOnly(lessEqual(keysAhead(past), 0.0)); }
+  /// The queries are the last tokens before each sample's limit.
+  void hideFuture(Tensor limits) {
+    keepOnly(lessEqual(keysAhead(-scores.extent(2)), g.cast(bySample(limits), g.i32)));
   }
 
   /// Whether each key comes before its sample's limit.
   Tensor isBefore(Tensor limits) const {
-    limits = alongAxis(shaped(limits, {scores.extent(0)}, "the lengths of the keys"), 0, 4);
-    return less(g.iota(scores.extent(3), limits.element()), limits);
+    return less(g.iota(scores.extent(3), limits.element()), bySample(limits));
   }
 
   Tensor roundedScores() const { return g.cast(scores, queries.element()); }
@@ -92,6 +96,16 @@ public:
   Tensor scores;
 
 private:
+  Tensor bySample(Tensor limits) const {
+    return alongAxis(shaped(limits, {scores.extent(0)}, "the lengths of the keys"), 0, 4);
+  }
+
+  /// How far each key lies after each query, given the position of the first query.
+  Tensor keysAhead(const Extent &first) const {
+    Coordinates at = g.axes(4);
+    return g.index(scores.extents(), at[3] - at[2] - first, g.i32);
+  }
+
   void change(Tensor masked) { scores = shaped(masked, scores.extents(), "a mask, broadcast,"); }
 
   const Node &n;
@@ -112,6 +126,10 @@ Tensor padMask(Tensor mask, const Extent &keys) {
 }
 
 Outputs attention(const Node &n) {
+  if (n.integer("left_window_size", -1) >= 0 || n.integer("right_window_size", -1) >= 0)
+    unsupported("with a sliding window");
+  if (n.hasInput(6) && n.hasInput(4))
+    refuse("it cannot have both a past and nonpad_kv_seqlen");
   bool isFlat = n[0].rank() == 3;
   auto heads = [&](size_t position, StringRef count) {
     return isFlat ? splitHeads(n[position], n.integer(count))
@@ -127,14 +145,19 @@ Outputs attention(const Node &n) {
     a.keepOnly(padMask(n[3], a.keys.extent(2)));
   else if (n.hasInput(3))
     a.add(padMask(n[3].isFloat() ? n[3] : toF32(n[3]), a.keys.extent(2)));
-  if (n.integer("is_causal", 0) != 0)
+  bool isCausal = n.integer("is_causal", 0) != 0;
+  if (isCausal && n.hasInput(6))
+    a.hideFuture(n[6]);
+  else if (isCausal)
     a.hideFuture();
   if (n.hasInput(6))
     a.keepOnly(a.isBefore(n[6]));
   stages.push_back(a.roundedScores());
 
+  // ONNX 1.21 caps the scores after masking them. Later releases cap them before, so that hidden
+  // keys stay hidden. This agrees with the first on a bias, and with the second on what is hidden.
   if (double cap = n.real("softcap", 0); cap > 0)
-    a.scores = tanh(a.scores * (1 / cap)) * cap;
+    a.scores = select(less(a.scores, kHiddenScore), a.scores, tanh(a.scores * (1 / cap)) * cap);
   stages.append({a.roundedScores(), a.weights()});
 
   int64_t shown = n.integer("qk_matmul_output_mode", 0);

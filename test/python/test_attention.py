@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from graphs import Graph, exactly, integers, normal, parse, weight
+from forms import without_oracle
+from graphs import Graph, exactly, filled, integers, normal, parse, weight
 from matching import Variant, count_dispatches, shared_out
 
 ATTENTION = {
@@ -22,8 +23,9 @@ ATTENTION = {
         v=normal(2, 3, 7, 9),
         mask=lambda random: random.random((2, 1, 5, 7)) < 0.8,
     ),
+    "capped": Graph("y = Attention<softcap=1.5>(q, q, q)", opset=23, q=normal(1, 2, 7, 5)),
     "past": Graph(
-        "y, keys, values = Attention<is_causal=1, softcap=30.0>(q, k, v, mask, old_k, old_v)",
+        "y, keys, values = Attention<is_causal=1>(q, k, v, mask, old_k, old_v)",
         opset=23,
         q=normal(1, 4, 3, 8),
         k=normal(1, 1, 3, 8),
@@ -80,3 +82,29 @@ def test_a_query_that_sees_no_key_gives_zeros(variant: Variant) -> None:
         mask=exactly([[True, False], [False, False]], np.bool_),
     )
     assert variant.load(graph.model).run(graph.feeds)["y"].tolist() == [[[[1, 2], [0, 0]]]]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "inputs", "seen"),
+    [
+        ("is_causal=1", "", [1, 2]),
+        ("is_causal=0", ", flags", [2, 3]),
+        ("is_causal=0", ", bias", [2, 3]),
+        ("is_causal=0", ', "", "", "", length', [3, 3]),
+        ("is_causal=1", ', "", "", "", length', [2, 3]),
+    ],
+)
+def test_a_cap_leaves_hidden_keys_hidden(attributes: str, inputs: str, seen: list[int]) -> None:
+    """The scores are equal and the values are an identity, so the result shows the weights."""
+    graph = Graph(
+        f"y = Attention<softcap=0.5, {attributes}>(q, k, v{inputs})",
+        opset=24,
+        q=filled(1, 1, 1, 2, 4),
+        k=filled(1, 1, 1, 4, 4),
+        v=exactly(np.eye(4)[None, None]),
+        flags=exactly([[1, 1, 0], [1, 1, 1]], np.bool_),
+        bias=exactly([[0, 0, -1e4, -np.inf], [0, 0, 0, np.finfo(np.float32).min]]),
+        length=exactly([3], np.int64),
+    )
+    weights = Variant().load(without_oracle(graph)).run(graph.feeds)["y"][0, 0]
+    np.testing.assert_allclose(weights, [(np.arange(4) < n) / n for n in seen], rtol=1e-5)
