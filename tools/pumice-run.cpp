@@ -9,7 +9,8 @@
 
 int main(int argc, char **argv) try {
   pumice::cli::RunOptions options{.cacheFolder = pumice::getUserCacheFolder()};
-  bool listDevices = false, statistics = false, listings = false;
+  bool listDevices = false, statistics = false;
+  pumice::StatisticsOptions wanted;
 
   CLI::App app("Runs a compiled Pumice module.", "pumice-run");
   CLI::Option *module = app.add_option("module", options.module, "A file from `pumice compile`");
@@ -27,7 +28,11 @@ int main(int argc, char **argv) try {
   app.add_flag("--profile", options.profile, "Time each dispatch");
   CLI::Option *stats = app.add_flag(
       "--stats", statistics, "Run nothing: print the driver's statistics of each kernel, as JSON");
-  app.add_flag("--listings", listings, "Add the driver's listings, such as assembly")->needs(stats);
+  app.add_flag("--listings", wanted.withListings, "Add the driver's listings, such as assembly")
+      ->needs(stats);
+  app.add_option("--kernel", wanted.kernel, "Print only this kernel's")
+      ->type_name("NAME")
+      ->needs(stats);
   app.callback([&] {
     if (!listDevices && module->empty())
       throw CLI::RequiredError("A module, or --devices,");
@@ -37,7 +42,7 @@ int main(int argc, char **argv) try {
   if (listDevices)
     pumice::cli::printDevices(std::cout);
   else if (statistics)
-    pumice::cli::printStatistics(options, listings, std::cout);
+    pumice::cli::printStatistics(options, wanted, std::cout);
   else
     pumice::cli::run(options, std::cout);
   return EXIT_SUCCESS;

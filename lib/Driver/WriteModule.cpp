@@ -1,5 +1,7 @@
 #include "Plan.h"
+#include "core/Support.h"
 #include "pumice/Graph/Constants.h"
+#include "pumice/Merge.h"
 #include "schema/Container.h"
 
 namespace pumice {
@@ -30,31 +32,70 @@ void packWeights(ArrayRef<Plan::Weight> weights, std::span<std::byte> out, MLIRC
   });
 }
 
-} // namespace
-
-FileBytes writeModule(Plan plan, MLIRContext *context) {
-  schema::ModuleT module;
-  module.plans.push_back(std::make_unique<schema::PlanT>(std::move(plan.header)));
+/// `fill` writes all the weights, and the padding after each.
+FileBytes assemble(const schema::ModuleT &module, uint64_t weightBytes,
+                   function_ref<void(std::span<std::byte>)> fill) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::Module::Pack(builder, &module));
   auto header = std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
 
   schema::Preamble preamble{.headerBytes = builder.GetSize(),
-                            .weightBytes = plan.weightBytes,
+                            .weightBytes = weightBytes,
                             .headerChecksum = schema::checksum(header)};
-  size_t size = preamble.weightsOffset() + plan.weightBytes;
+  size_t size = preamble.weightsOffset() + weightBytes;
   constexpr std::align_val_t kAlignment{schema::kWeightAlignment};
   std::shared_ptr<std::byte[]> bytes(new (kAlignment) std::byte[size], [](std::byte *block) {
     operator delete[](block, kAlignment);
   });
 
-  std::span<std::byte> weights(&bytes[0] + preamble.weightsOffset(), plan.weightBytes);
-  packWeights(plan.weights, weights, context);
+  std::span<std::byte> weights(&bytes[0] + preamble.weightsOffset(), weightBytes);
+  fill(weights);
   preamble.weightChecksum = schema::checksum(weights);
   std::memcpy(bytes.get(), &preamble, sizeof(preamble));
   std::fill(std::ranges::copy(header, bytes.get() + sizeof(preamble)).out, weights.data(),
             std::byte());
   return {bytes, size};
+}
+
+} // namespace
+
+FileBytes writeModule(Plan plan, MLIRContext *context) {
+  schema::ModuleT module;
+  module.plans.push_back(std::make_unique<schema::PlanT>(std::move(plan.header)));
+  return assemble(module, plan.weightBytes, [&](std::span<std::byte> weights) {
+    packWeights(plan.weights, weights, context);
+  });
+}
+
+std::shared_ptr<Module> mergeModules(const std::vector<std::shared_ptr<const Module>> &modules) {
+  schema::ModuleT merged;
+  DenseMap<StringRef, uint64_t> offsets;
+  uint64_t weightBytes = 0;
+  auto place = [&](std::span<const std::byte> weight) {
+    StringRef contents(reinterpret_cast<const char *>(weight.data()), weight.size());
+    auto [entry, isNew] = offsets.try_emplace(contents, weightBytes);
+    if (isNew)
+      weightBytes += llvm::alignTo(weight.size(), schema::kWeightAlignment);
+    return entry->second;
+  };
+
+  for (const auto &module : modules) {
+    for (const auto &plan : module->getPlans()) {
+      if (plan->needs->backend != schema::Backend::Vulkan)
+        fail(Error::Kind::BadInput, "'", plan->needs->name,
+             "' cannot be one of several targets\n  compile for it alone");
+      merged.plans.push_back(std::make_unique<schema::PlanT>(*plan));
+      for (const auto &tensor : merged.plans.back()->tensors)
+        if (tensor->weightOffset)
+          tensor->weightOffset = place(module->getWeight(*tensor));
+    }
+  }
+  auto [bytes, size] = assemble(merged, weightBytes, [&](std::span<std::byte> weights) {
+    std::ranges::fill(weights, std::byte());
+    for (auto [contents, offset] : offsets)
+      std::ranges::copy(std::as_bytes(std::span(contents)), weights.subspan(offset).begin());
+  });
+  return std::make_shared<Module>(bytes, size);
 }
 
 } // namespace pumice

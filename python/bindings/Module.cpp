@@ -3,9 +3,12 @@
 #include "core/Module.h"
 #include "Bindings.h"
 #include "core/Plan.h"
+#include "core/PlanValues.h"
 #include "core/PortAxes.h"
 #include "core/Scope.h"
+#include "core/Statistics.h"
 #include "pumice/Compiler.h"
+#include "pumice/Merge.h"
 #include "pumice/Target/Target.h"
 
 namespace pumice::python {
@@ -35,6 +38,18 @@ std::vector<PortSummary> summarize(const PlanT &plan, const Ports &ports) {
     summaries.push_back(
         {port->name, describeAxes(plan, *port), getTypeName(port->type), port->tensor});
   return summaries;
+}
+
+/// For each dispatch, with every size at its bound.
+std::vector<int64_t> countOperations(const PlanT &plan) {
+  PlanValues values(plan);
+  for (uint32_t variable = 0; variable < plan.variables.size(); ++variable)
+    values.setVariable(variable, plan.variables[variable]->max);
+  std::vector<int64_t> counts;
+  for (const auto &step : plan.steps)
+    if (const DispatchT *dispatch = step->action.AsDispatch())
+      counts.push_back(dispatch->operations ? values.evaluate(*dispatch->operations) : 0);
+  return counts;
 }
 
 void bindPlan(nb::module_ &scope) {
@@ -90,6 +105,7 @@ void bindPlan(nb::module_ &scope) {
           nb::rv_policy::move)
       .def_prop_ro("tensors", [](const PlanT &plan) { return borrow(plan.tensors); })
       .def_prop_ro("kernels", [](const PlanT &plan) { return borrow(plan.kernels); })
+      .def_prop_ro("operations", &countOperations)
       .def_prop_ro("dispatches", [](const PlanT &plan) {
         std::vector<const DispatchT *> dispatches;
         for (const auto &step : plan.steps)
@@ -117,6 +133,13 @@ void bindModule(nb::module_ &scope) {
       .def("save", &Module::save, ReleaseGil())
       .def_prop_ro("plans", [](const Module &module) { return borrow(module.getPlans()); });
 
+  scope.def("merge_modules", &mergeModules, ReleaseGil());
+  scope.def(
+      "take_statistics",
+      [](Device &device, const Module &module, std::string kernel, bool withListings) {
+        return toJson(takeStatistics(device, module, {std::move(kernel), withListings}));
+      },
+      ReleaseGil());
   scope.def("write_file", [](const std::filesystem::path &path, const nb::bytes &data) {
     writeFile(path, {std::span(static_cast<const std::byte *>(data.data()), data.size())});
   });

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from . import _native, _torch
 from ._errors import BadInputError
 from ._module import Module
-from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_target
+from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
 from ._target import Target
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ Source: TypeAlias = (
 
 def compile(
     model: Source,
-    target: str | Target = "vulkan",
+    target: str | Target | Sequence[str | Target] = "vulkan",
     *,
     example_inputs: Any = None,
     precision: Precision | None = None,
@@ -38,6 +38,7 @@ def compile(
             file; or a `.mlir` file of Pumice's IR.
         target: "vulkan" runs on any GPU and needs none to compile. "native" uses all that this
             machine's best GPU offers, and a `Target` all that its device does. "llvm" is the CPU.
+            A profile, such as "adreno-750", is for that GPU. A list gives a plan for each.
         example_inputs: The arguments to trace a `torch.nn.Module` with, as a tuple or a dict.
         precision: How tensors are stored inside the model; by default, in the model's own types.
             Inputs and outputs keep their types, and sums are in fp32.
@@ -48,18 +49,22 @@ def compile(
             nodes below it: "encoder.norm" for "encoder.norm/Mul".
         dump_ir: A folder that receives the IR after every stage, and each kernel's disassembly.
     """
+    targets = resolve_targets(target)
     options = _native.CompileOptions()
-    options.target = resolve_target(target)
     options.precision = choose("precision", precision, PRECISIONS)
     options.storage = choose("storage", storage, STORAGES)
     options.schedule = _schedule
     options.expose = _expose
-    if dump_ir is not None:
-        options.dump_directory = Path(dump_ir)
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
     model, shapes = _torch.to_onnx(model, example_inputs, shapes or {})
     source, options.keep_fp32 = _read(model, shapes, kept)
-    return Module(_native.compile(source, options))
+    modules = []
+    for number, each in enumerate(targets):
+        options.target = each
+        if dump_ir is not None:
+            options.dump_directory = Path(dump_ir, str(number) if len(targets) > 1 else "")
+        modules.append(_native.compile(source, options))
+    return Module(_native.merge_modules(modules) if len(modules) > 1 else modules[0])
 
 
 def _read(

@@ -59,6 +59,7 @@ class Plan:
     tensors: list[Tensor]
     kernels: list[Kernel]
     dispatches: list[Dispatch]
+    operations: list[int]
 
 class Module:
     plans: list[Plan]
@@ -66,6 +67,8 @@ class Module:
     def open(path: str | os.PathLike[str], /) -> Module: ...
     def save(self, path: str | os.PathLike[str], /) -> None: ...
 
+def merge_modules(modules: Sequence[Module], /) -> Module: ...
+def take_statistics(device: Device, module: Module, kernel: str, listings: bool, /) -> str: ...
 def write_file(path: str | os.PathLike[str], data: bytes, /) -> None: ...
 
 # bindings/Compiler.cpp

@@ -28,7 +28,17 @@ _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 
-def resolve_target(target: str | Target) -> _native.Target:
+def resolve_targets(targets: str | Target | Sequence[str | Target]) -> list[_native.Target]:
+    if not isinstance(targets, list | tuple):
+        return [resolve_target(targets)]
+    if not targets:
+        raise BadInputError("the list of targets is empty\n  name at least one, such as 'vulkan'")
+    return [resolve_target(target) for target in targets]
+
+
+def resolve_target(target: str | Target | Sequence[str | Target]) -> _native.Target:
+    if isinstance(target, list | tuple):
+        raise BadInputError("a list of targets is of no use here\n  give one target")
     if isinstance(target, Target):
         return target._handle
     if target == "native":

@@ -1,6 +1,11 @@
 """What a driver's compiler says about the machine code that it made of each kernel."""
 
+import json
 from dataclasses import dataclass
+
+from . import _native
+from ._device import Device
+from ._module import Module
 
 # What Mesa's drivers for Adreno, Mali and AMD, and NVIDIA's, call the figures that matter most.
 _HEADINGS = {
@@ -35,3 +40,14 @@ class KernelStatistics:
         """Or all the listings, if none is known to be that."""
         known = [self.listings[name] for name in _ASSEMBLIES if name in self.listings]
         return "\n".join(known or self.listings.values())
+
+
+def take_statistics(
+    module: Module, device: Device, kernel: str = "", listings: bool = False
+) -> list[KernelStatistics]:
+    """For each kernel of the plan that the device would load, or only for the one named."""
+    return from_json(_native.take_statistics(device._open, module._handle, kernel, listings))
+
+
+def from_json(text: str) -> list[KernelStatistics]:
+    return [KernelStatistics(**kernel) for kernel in json.loads(text)]

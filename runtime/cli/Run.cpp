@@ -3,7 +3,6 @@
 #include "cli/Npy.h"
 #include "core/Device.h"
 #include "core/Registry.h"
-#include "core/Statistics.h"
 #include "core/Support.h"
 
 #include <iomanip>
@@ -116,9 +115,10 @@ void run(const RunOptions &options, std::ostream &report) {
     print(model->profile(feeds, options.sampling), report);
 }
 
-void printStatistics(const RunOptions &options, bool withListings, std::ostream &report) {
+void printStatistics(const RunOptions &options, const StatisticsOptions &wanted,
+                     std::ostream &report) {
   std::shared_ptr<Module> module = Module::open(options.module);
-  report << toJson(takeStatistics(*openDevice(options.device), *module, withListings));
+  report << toJson(takeStatistics(*openDevice(options.device), *module, wanted));
 }
 
 void printDevices(std::ostream &report) {

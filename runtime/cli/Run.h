@@ -1,7 +1,7 @@
 #ifndef PUMICE_CLI_RUN_H
 #define PUMICE_CLI_RUN_H
 
-#include "core/Model.h"
+#include "core/Statistics.h"
 
 #include <iosfwd>
 
@@ -25,7 +25,8 @@ struct RunOptions {
 void run(const RunOptions &options, std::ostream &report);
 
 /// Runs nothing, and prints as JSON what the driver says about each kernel.
-void printStatistics(const RunOptions &options, bool withListings, std::ostream &report);
+void printStatistics(const RunOptions &options, const StatisticsOptions &wanted,
+                     std::ostream &report);
 
 /// Throws, and says what to install, if a back end has no device.
 void printDevices(std::ostream &report);

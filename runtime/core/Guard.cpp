@@ -3,6 +3,7 @@
 #include "core/Plan.h"
 #include "core/Support.h"
 
+#include <iterator>
 #include <set>
 
 namespace pumice {
@@ -115,12 +116,37 @@ private:
   std::vector<std::string> items;
 };
 
+/// "Adreno (TM) 750" has "adreno", "tm" and "750".
+std::set<std::string> splitWords(std::string name) {
+  for (char &letter : name) {
+    auto code = static_cast<unsigned char>(letter);
+    letter = std::isalnum(code) ? static_cast<char>(std::tolower(code)) : ' ';
+  }
+  std::istringstream words(name);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+/// What a plan was made for, from a device's point of view. The best comes first.
+enum class Kinship { ThisGpu, ThisFamily, AnyGpu, AnotherFamily };
+
+Kinship getKinship(const TargetT &needs, const TargetT &device) {
+  if (needs.family != device.family)
+    return needs.family == Family::Portable ? Kinship::AnyGpu : Kinship::AnotherFamily;
+  return std::ranges::includes(splitWords(device.name), splitWords(needs.name))
+             ? Kinship::ThisGpu
+             : Kinship::ThisFamily;
+}
+
 } // namespace
 
 const PlanT &choosePlan(const pumice::Module &module, const TargetT &device) {
+  std::vector<const PlanT *> fitting;
   for (const auto &plan : module.getPlans())
     if (Shortfall(*plan, device).getItems().empty())
-      return *plan;
+      fitting.push_back(plan.get());
+  if (!fitting.empty())
+    return *std::ranges::min(fitting, {},
+                             [&](const PlanT *plan) { return getKinship(*plan->needs, device); });
 
   const PlanT &last = *module.getPlans().back();
   fail(Error::Kind::Unsupported, "the module was compiled for '", last.needs->name, "', and '",

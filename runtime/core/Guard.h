@@ -5,7 +5,8 @@
 
 namespace pumice {
 
-/// The module's first plan that can run on the device. If there is none, the error lists all that
+/// Of the plans that can run on the device: the first that was made for this very GPU, or else for
+/// its family, or else for any GPU, or else the first. If none can run, the error lists all that
 /// the device lacks for the last, which asks for least.
 const schema::PlanT &choosePlan(const Module &module, const schema::TargetT &device);
 

@@ -19,17 +19,23 @@ struct KernelStatistics {
 /// One for each kernel of a plan, in order.
 using Statistics = std::vector<KernelStatistics>;
 
+struct StatisticsOptions {
+  /// If not empty, the name of the only kernel to compile.
+  std::string kernel;
+  bool withListings = false;
+};
+
 /// What a device is as well, if it has a driver to ask.
 class StatisticsSource {
 public:
-  virtual Statistics takeStatistics(const Module &module, bool withListings) = 0;
+  virtual Statistics takeStatistics(const Module &module, const StatisticsOptions &options) = 0;
 
 protected:
   ~StatisticsSource() = default;
 };
 
 /// Compiles the plan that the device would load, and runs nothing.
-Statistics takeStatistics(Device &device, const Module &module, bool withListings);
+Statistics takeStatistics(Device &device, const Module &module, const StatisticsOptions &options);
 
 /// A list of objects with "kernel", "figures" and "listings".
 std::string toJson(const Statistics &statistics);

@@ -155,4 +155,31 @@ Profile fromWire(const wire::ProfileT &profile) {
   return result;
 }
 
+wire::StatisticsT toWire(const Statistics &statistics) {
+  wire::StatisticsT result;
+  for (const KernelStatistics &each : statistics) {
+    wire::KernelStatisticsT kernel;
+    kernel.kernel = each.kernel;
+    for (const auto &[name, value] : each.figures)
+      kernel.figures.push_back(box(wire::FigureT{.name = name, .value = value}));
+    for (const auto &[name, text] : each.listings)
+      kernel.listings.push_back(box(wire::ListingT{.name = name, .text = text}));
+    result.kernels.push_back(box(std::move(kernel)));
+  }
+  return result;
+}
+
+Statistics fromWire(const wire::StatisticsT &statistics) {
+  Statistics result;
+  for (const auto &each : statistics.kernels) {
+    KernelStatistics &kernel = result.emplace_back();
+    kernel.kernel = each->kernel;
+    for (const auto &figure : each->figures)
+      kernel.figures.emplace_back(figure->name, figure->value);
+    for (const auto &listing : each->listings)
+      kernel.listings.emplace_back(listing->name, listing->text);
+  }
+  return result;
+}
+
 } // namespace pumice::rpc

@@ -3,7 +3,7 @@
 #ifndef PUMICE_RPC_CONVERSIONS_H
 #define PUMICE_RPC_CONVERSIONS_H
 
-#include "core/Device.h"
+#include "core/Statistics.h"
 #include "rpc/Wire_generated.h"
 
 namespace pumice::rpc {
@@ -32,6 +32,9 @@ Benchmark fromWire(const wire::BenchmarkT &benchmark);
 
 wire::ProfileT toWire(const Profile &profile);
 Profile fromWire(const wire::ProfileT &profile);
+
+wire::StatisticsT toWire(const Statistics &statistics);
+Statistics fromWire(const wire::StatisticsT &statistics);
 
 /// A message holds each of its tables by a pointer.
 template <typename Table>

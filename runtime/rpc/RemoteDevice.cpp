@@ -28,7 +28,7 @@ private:
   Clock clock;
 };
 
-class RemoteDevice final : public Device {
+class RemoteDevice final : public Device, public StatisticsSource {
 public:
   RemoteDevice(DeviceInfo info, std::unique_ptr<Connection> connection)
       : Device(std::move(info)), connection(std::move(connection)) {}
@@ -40,6 +40,17 @@ public:
 
   uint64_t countAllocatedBytes() const override {
     return connection->call<wire::MemoryT>(wire::CountMemoryT()).allocatedBytes;
+  }
+
+  Statistics takeStatistics(const Module &module, const StatisticsOptions &options) override {
+    Digest digest = computeDigest(module.getBytes());
+    wire::TakeStatisticsT call{.digest = {digest.begin(), digest.end()},
+                               .kernel = options.kernel,
+                               .withListings = options.withListings};
+    auto result = connection->call<wire::StatisticsT>(call);
+    if (result.isMissing)
+      result = connection->call<wire::StatisticsT>(call, {.data = {module.getBytes()}});
+    return fromWire(result);
   }
 
 private:

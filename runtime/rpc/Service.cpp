@@ -104,6 +104,8 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
   }
   case wire::Call::Measure:
     return measure(*call.AsMeasure(), answer);
+  case wire::Call::TakeStatistics:
+    return result.Set(takeStatistics(*call.AsTakeStatistics()));
   case wire::Call::NONE:
     break;
   }
@@ -144,12 +146,23 @@ wire::NewTimerT Service::startTimer() {
 }
 
 wire::NewModelT Service::load(const wire::LoadT &call) {
-  Digest digest;
-  checkCount(call.digest.size(), digest.size(), "bytes of digest");
-  std::ranges::copy(call.digest, digest.begin());
-  std::shared_ptr<Module> module =
-      buffer.get().empty() ? cache.find(digest) : receiveModule(digest);
+  std::shared_ptr<Module> module = findModule(call.digest);
   return module ? addModel(device->load(std::move(module))) : wire::NewModelT();
+}
+
+wire::StatisticsT Service::takeStatistics(const wire::TakeStatisticsT &call) {
+  if (std::shared_ptr<Module> module = findModule(call.digest))
+    return toWire(pumice::takeStatistics(*device, *module, {call.kernel, call.withListings}));
+  wire::StatisticsT result;
+  result.isMissing = true;
+  return result;
+}
+
+std::shared_ptr<Module> Service::findModule(const std::vector<uint8_t> &name) {
+  Digest digest;
+  checkCount(name.size(), digest.size(), "bytes of digest");
+  std::ranges::copy(name, digest.begin());
+  return buffer.get().empty() ? cache.find(digest) : receiveModule(digest);
 }
 
 std::shared_ptr<Module> Service::receiveModule(const Digest &digest) {

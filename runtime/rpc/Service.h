@@ -64,6 +64,9 @@ private:
   void writeTensor(Tensor &tensor) const;
   wire::NewTimerT startTimer();
   wire::NewModelT load(const wire::LoadT &call);
+  wire::StatisticsT takeStatistics(const wire::TakeStatisticsT &call);
+  /// Null if it was not sent and is not in the cache.
+  std::shared_ptr<Module> findModule(const std::vector<uint8_t> &name);
   std::shared_ptr<Module> receiveModule(const Digest &digest);
   wire::NewModelT addModel(std::unique_ptr<Model> model);
   void run(const wire::RunT &call, Answer &answer);

@@ -162,9 +162,9 @@ public:
     return stream->adapter->getAllocator().countAllocatedBytes();
   }
 
-  Statistics takeStatistics(const Module &module, bool withListings) override {
+  Statistics takeStatistics(const Module &module, const StatisticsOptions &wanted) override {
     const schema::PlanT &plan = choosePlan(module, getTarget());
-    return guard([&] { return vulkan::takeStatistics(gpu, plan.kernels, withListings); });
+    return guard([&] { return vulkan::takeStatistics(gpu, plan.kernels, wanted); });
   }
 
 private:

@@ -67,24 +67,22 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
   return set;
 }
 
-void Program::record(const Commands &commands, Range steps, const PlanValues *literal) const {
+void Program::record(const Commands &commands, Range steps) const {
   for (Range wave : resources.arena.getWaves())
     if (wave.overlaps(steps))
-      recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)},
-                 literal);
+      recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)});
 }
 
-void Program::recordWave(const Commands &commands, Range steps, const PlanValues *literal) const {
+void Program::recordWave(const Commands &commands, Range steps) const {
   // Copies lie only before an edge: those of the inputs, of steps, and of the last replay.
   Party before = edges.contains(steps.begin) ? kKernels | kCopies : kKernels;
   recordBarrier(commands, before, kKernels, resources.arena.getFreshImages(steps));
   for (size_t step = steps.begin; step < steps.end; ++step)
     if (findDispatch(plan, step))
-      recordDispatch(commands, step, literal);
+      recordDispatch(commands, step);
 }
 
-void Program::recordDispatch(const Commands &commands, size_t step,
-                             const PlanValues *literal) const {
+void Program::recordDispatch(const Commands &commands, size_t step) const {
   constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
   const schema::DispatchT &dispatch = *findDispatch(plan, step);
   const Pipeline &pipeline = *pipelines[dispatch.kernel];
@@ -92,10 +90,7 @@ void Program::recordDispatch(const Commands &commands, size_t step,
   commands.bindDescriptorSets(kCompute, pipeline.layout.pipeline, 0, descriptorSets.at(step), {});
   if (!dispatch.groups)
     return commands.dispatch(dispatch.groupsX, dispatch.groupsY, dispatch.groupsZ);
-  if (!literal)
-    return resources.sizes.recordIndirectDispatch(commands, step);
-  vk::DispatchIndirectCommand grid = getGrid(dispatch, *literal);
-  commands.dispatch(grid.x, grid.y, grid.z);
+  resources.sizes.recordIndirectDispatch(commands, step);
 }
 
 } // namespace pumice::vulkan

@@ -27,16 +27,16 @@ public:
   vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
 
   /// Records the dispatches among some steps of one stretch, with barriers only where they are
-  /// needed. Grids that vary are indirect, unless the recording is only for the `literal` values.
-  void record(const Commands &commands, Range steps, const PlanValues *literal = nullptr) const;
+  /// needed. Grids that vary are indirect.
+  void record(const Commands &commands, Range steps) const;
 
   /// Records a barrier, then steps that may overlap each other.
-  void recordWave(const Commands &commands, Range steps, const PlanValues *literal = nullptr) const;
+  void recordWave(const Commands &commands, Range steps) const;
 
 private:
   void createDescriptorPool();
   vk::DescriptorSet createDescriptorSet(const schema::DispatchT &dispatch);
-  void recordDispatch(const Commands &commands, size_t step, const PlanValues *literal) const;
+  void recordDispatch(const Commands &commands, size_t step) const;
 
   const vk::raii::Device &device;
   const schema::PlanT &plan;

@@ -50,20 +50,30 @@ void addListings(KernelStatistics &statistics, const vk::raii::Device &device,
                                        texts[index].substr(0, texts[index].find('\0')));
 }
 
+Kernels findKernel(Kernels kernels, const std::string &name) {
+  auto found = std::ranges::find(kernels, name, &schema::KernelT::name);
+  if (found == kernels.end())
+    fail(Error::Kind::BadInput, "there is no kernel '", name,
+         "'\n  leave out --kernel to list them");
+  return {found, 1};
+}
+
 } // namespace
 
-Statistics takeStatistics(const Gpu &gpu, Kernels kernels, bool withListings) {
+Statistics takeStatistics(const Gpu &gpu, Kernels kernels, const StatisticsOptions &options) {
   if (!hasStatistics(gpu.handle))
     fail(Error::Kind::Unsupported, "the driver of '", gpu.setup.target.name,
          "' has no statistics of kernels: it lacks ", kExtension,
          "\n  ask Mesa's compiler for a GPU instead: pumice inspect --stats --gpu adreno-750");
+  if (!options.kernel.empty())
+    kernels = findKernel(kernels, options.kernel);
 
   Feature feature{.pipelineExecutableInfo = true};
   DeviceSetup setup = gpu.setup;
   setup.extensions.push_back(kExtension);
   vk::raii::Device device = createDevice(gpu.handle, setup, &feature);
   vk::PipelineCreateFlags capture = vk::PipelineCreateFlagBits::eCaptureStatisticsKHR;
-  if (withListings)
+  if (options.withListings)
     capture |= vk::PipelineCreateFlagBits::eCaptureInternalRepresentationsKHR;
   PipelineCache cache(device, capture);
   Pipelines pipelines = cache.getPipelines(kernels);
@@ -78,7 +88,7 @@ Statistics takeStatistics(const Gpu &gpu, Kernels kernels, bool withListings) {
     vk::PipelineExecutableInfoKHR executable{.pipeline = pipeline};
     for (const auto &statistic : device.getPipelineExecutableStatisticsKHR(executable))
       statistics[index].figures.emplace_back(statistic.name.data(), getValue(statistic));
-    if (withListings)
+    if (options.withListings)
       addListings(statistics[index], device, executable);
   }
   return statistics;

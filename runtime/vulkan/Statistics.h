@@ -9,7 +9,7 @@ namespace pumice::vulkan {
 
 /// Asks through VK_KHR_pipeline_executable_properties. The kernels are compiled on a logical device
 /// of their own, so that pipelines that run are never made to keep such records.
-Statistics takeStatistics(const Gpu &gpu, Kernels kernels, bool withListings);
+Statistics takeStatistics(const Gpu &gpu, Kernels kernels, const StatisticsOptions &options);
 
 } // namespace pumice::vulkan
 

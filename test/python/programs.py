@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+PUMICE = [sys.executable, "-m", "pumice"]
 
 Result = subprocess.CompletedProcess[str]
 

@@ -1,7 +1,6 @@
 """The `pumice` command."""
 
 import shlex
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +10,10 @@ import pytest
 import pumice
 from graphs import Graph, parse
 from matching import assert_match, count_dispatches
-from programs import output_of, run
+from programs import PUMICE, output_of, run
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-PUMICE = [sys.executable, "-m", "pumice"]
 OPEN_MODEL = parse("main(float[batch, sequence] x) => (float[batch, sequence] y) { y = Neg(x) }")
 
 

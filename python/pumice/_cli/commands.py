@@ -66,7 +66,8 @@ def compile(
     module = recipe.compile(model, "vulkan", {})
     output = output or Path(f"{model.stem}.pumice")
     module.save(output)
-    print(f"{output}: {reports.summarize(module._handle.plans[0])}")
+    for plan in module._handle.plans:
+        print(f"{output}: {reports.summarize(plan)}")
 
 
 @app.command()

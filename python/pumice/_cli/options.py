@@ -59,10 +59,11 @@ class Recipe:
     """How to compile, as the command line spelled it."""
 
     target: Annotated[
-        str | None,
+        list[str] | None,
         _compiling(
             metavar="NAME|FILE",
-            help="vulkan (any GPU), native (this machine's), llvm (the CPU), or a .json file.",
+            help="vulkan (any GPU), native (this machine's), llvm (the CPU), a profile such as "
+            "adreno-750, or a .json file. Repeat it for one module with a plan for each.",
         ),
     ] = None
     precision: Annotated[
@@ -95,7 +96,8 @@ class Recipe:
         shapes = _parse_shapes(self.shapes or [])
         if model.suffix != ".mlir" and not any(".." in option for option in self.shapes or []):
             shapes = {name: array.shape for name, array in feeds.items()} | shapes
-        target = _parse_target(self.target) if self.target else default_target
+        targets = [_parse_target(text) for text in self.target or []] or [default_target]
+        target = targets if len(targets) > 1 else targets[0]
         given = {name: value for name, value in asdict(self).items() if value is not None}
         return given | {"target": target, "shapes": shapes}
 

@@ -4,7 +4,6 @@ Under Mesa's DRM shim, a driver takes itself to have a GPU: it compiles, and exe
 Debian's build of both is unpacked into the user's cache, and `pumice-run` is started on it.
 """
 
-import json
 import os
 import platform
 import shutil
@@ -16,7 +15,7 @@ from typing import NamedTuple
 
 from .._errors import BadInputError, Error, UnsupportedError
 from .._module import Module
-from .._statistics import KernelStatistics
+from .._statistics import KernelStatistics, from_json
 
 
 class _Gpu(NamedTuple):
@@ -24,6 +23,7 @@ class _Gpu(NamedTuple):
     shim: str
     variable: str
     identity: str
+    has_profile: bool = True
 
 
 GPUS = {
@@ -32,44 +32,58 @@ GPUS = {
         for number in ("660", "730", "740", "750", "830")
     },
     "mali-g610": _Gpu("panfrost", "panfrost", "PAN_GPU_ID", "a867"),
-    "navi31": _Gpu("radeon", "amdgpu", "AMDGPU_GPU_ID", "navi31"),
+    "navi31": _Gpu("radeon", "amdgpu", "AMDGPU_GPU_ID", "navi31", has_profile=False),
 }
 
 _DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def take_statistics(module: Module, gpu: str, listings: bool = False) -> list[KernelStatistics]:
-    """For each kernel of the plan that the GPU would load."""
-    check_gpu(gpu)
-    command, environment = _under_shim(GPUS[gpu])
+def take_statistics(
+    module: Module, gpu: str, kernel: str = "", listings: bool = False
+) -> list[KernelStatistics]:
+    """For each kernel of the plan that the GPU would load, or only for the one named."""
+    command, environment = under_shim(gpu)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "module.pumice")
         module.save(path)
-        command += [path, "--stats", *(["--listings"] if listings else [])]
+        command += [path, "--stats", "--kernel", kernel, *(["--listings"] if listings else [])]
         result = subprocess.run(command, env=environment, capture_output=True, errors="replace")
     if result.returncode != 0:
         _, sign, message = result.stderr.rpartition("error: ")
         if sign and result.returncode == 1:
             raise UnsupportedError(message.rstrip())
         raise Error(f"Mesa's {gpu} ended with status {result.returncode}\n{result.stderr}".rstrip())
-    return [KernelStatistics(**kernel) for kernel in json.loads(result.stdout)]
+    return from_json(result.stdout)
 
 
-def check_gpu(gpu: str) -> None:
+def target_of(gpu: str) -> str:
+    """What to compile a model for, unless the user says."""
+    return gpu if _find_gpu(gpu).has_profile else "vulkan"
+
+
+def _find_gpu(gpu: str) -> _Gpu:
     if gpu not in GPUS:
         raise BadInputError(f"unknown GPU '{gpu}'\n  choose from {', '.join(GPUS)}")
+    return GPUS[gpu]
 
 
-def _under_shim(gpu: _Gpu) -> tuple[list[str | Path], dict[str, str]]:
+def under_shim(name: str) -> tuple[list[str | Path], dict[str, str]]:
     """The command and the environment that start `pumice-run` on a GPU."""
-    machine = platform.machine()
-    program = _find_program()
-    root = _unpack(machine, "mesa-vulkan-drivers", "mesa-drm-shim")
+    gpu = _find_gpu(name)
+    # Debian builds the Mali driver only for Arm processors.
+    machine = "aarch64" if gpu.driver == "panfrost" else platform.machine()
+    emulator: list[Path] = []
+    if machine == platform.machine():
+        program = _find_program()
+    else:
+        program = _find_arm_program()
+        emulator = [_unpack("qemu", platform.machine(), "qemu-user") / "usr/bin/qemu-aarch64"]
+    root = _unpack("mesa", machine, "mesa-vulkan-drivers", "mesa-drm-shim")
     libraries = root / f"usr/lib/{machine}-linux-gnu"
     shim = libraries / f"lib{gpu.shim}_noop_drm_shim.so"
     loader = next(libraries.glob("ld-linux-*"))
     # Nothing else is passed on: layers and Mesa's own switches would change the code.
-    return [loader, "--library-path", libraries, "--preload", shim, program], {
+    return [*emulator, loader, "--library-path", libraries, "--preload", shim, program], {
         gpu.variable: gpu.identity,
         "MESA_SHADER_CACHE_DISABLE": "true",
         "VK_DRIVER_FILES": str(root / f"usr/share/vulkan/icd.d/{gpu.driver}_icd.json"),
@@ -84,16 +98,26 @@ def _find_program() -> str:
     raise UnsupportedError("pumice-run was not found\n  put the folder that has it on PATH")
 
 
-def _unpack(machine: str, *packages: str) -> Path:
+def _find_arm_program() -> str:
+    program = os.environ.get("PUMICE_AARCH64_RUN", "")
+    if not Path(program).is_file():
+        raise UnsupportedError(
+            "Mesa's Mali driver runs here only in an emulator, with a pumice-run for aarch64\n"
+            "  name one in PUMICE_AARCH64_RUN (`./dev android` builds it), or use an Arm machine"
+        )
+    return program
+
+
+def _unpack(name: str, machine: str, *packages: str) -> Path:
     """The folder that holds Debian 13's packages. They are fetched unless it is there already."""
     architecture = _DEBIAN_ARCHITECTURES[machine]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = cache / "pumice/debian" / f"mesa-{architecture}"
+    root = cache / "pumice/debian" / f"{name}-{architecture}"
     script = Path(__file__).with_name("unpack-debian")
     command: list[str | Path] = ["bash", script, root, architecture, *packages]
     if subprocess.run(command, env=os.environ | {"SUITE": "trixie"}).returncode != 0:
         raise UnsupportedError(
-            "cannot fetch Mesa from Debian 13's backports\n"
+            f"cannot fetch {packages[0]} from Debian 13's backports\n"
             "  this takes apt-get, and Debian's mirror and keys: where the system is not Debian, "
             "name a mirror in PUMICE_DEBIAN_MIRROR\n"
             f"  or copy '{root}' from a machine that has it"

@@ -45,6 +45,30 @@ TEST_F(Guard, TakesTheFirstPlanThatFits) {
   EXPECT_EQ(choosing()(), "first");
 }
 
+TEST_F(Guard, PrefersAPlanThatWasMadeForTheGpu) {
+  using enum schema::Family;
+  needs.name = "adreno-660";
+  needs.family = Adreno;
+  for (auto [name, family] :
+       {std::pair("vulkan", Portable), {"adreno-750", Adreno}, {"mali-g610", Mali}}) {
+    Plans &plans = builder.getHeader().plans;
+    schema::TargetT &other = *plans.emplace_back(new schema::PlanT(builder.getPlan()))->needs;
+    other.name = name;
+    other.family = family;
+  }
+  auto chooseOn = [&](const char *name, schema::Family family) {
+    device.name = name;
+    device.family = family;
+    return choosing()();
+  };
+  EXPECT_EQ(chooseOn("Adreno (TM) 750", Adreno), "adreno-750");
+  EXPECT_EQ(chooseOn("Turnip Adreno (TM) 740", Adreno), "adreno-660");
+  EXPECT_EQ(chooseOn("Mali-G78", Mali), "mali-g610");
+  EXPECT_EQ(chooseOn("NVIDIA H100", Desktop), "vulkan");
+  builder.getHeader().plans[3]->needs->features = {Feature::Float16};
+  EXPECT_EQ(chooseOn("Mali-G610 MC4", Mali), "vulkan");
+}
+
 TEST_F(Guard, NamesAllThatIsLacking) {
   needs.vulkanVersion = 13;
   needs.features = {Feature::SubgroupArithmetic, Feature::Float16};

@@ -1,0 +1,116 @@
+"""The built-in profiles, and modules for several targets."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pumice
+from graphs import Graph
+from matching import assert_match, needs, open_device
+from programs import PUMICE, ROOT, output_of
+from small_networks import CONVOLUTIONAL, SMALL, TRANSFORMER
+
+PROFILES = {
+    path.stem: json.loads(path.read_text())
+    for path in sorted((ROOT / "lib/Target/profiles").glob("*.json"))
+}
+
+in_small_networks = pytest.mark.parametrize("graph", SMALL.values(), ids=SMALL.keys())
+
+
+def test_each_profile_is_named_as_its_file() -> None:
+    assert [profile["name"] for profile in PROFILES.values()] == list(PROFILES)
+    assert {"adreno-660", "adreno-830", "mali-g610", "android-2022"} < set(PROFILES)
+
+
+def test_an_unknown_target_lists_the_profiles() -> None:
+    with pytest.raises(pumice.BadInputError, match=r"no target 'adreno-1'\n.* adreno-660, "):
+        pumice.compile(CONVOLUTIONAL.model, "adreno-1")
+
+
+@in_small_networks
+@pytest.mark.parametrize("name", PROFILES)
+def test_a_module_keeps_to_its_profile_and_matches(name: str, graph: Graph) -> None:
+    module = pumice.compile(graph.model, name, precision="fp16")
+    used, offered = needs(module), PROFILES[name]
+    assert used["family"] == offered["family"]
+    assert used["vulkan_version"] <= offered["vulkan_version"]
+    assert set(used.get("features", [])) <= set(offered["features"])
+    assert used["subgroup_size"] == 0
+    for limit, amount in used["limits"].items():
+        assert amount <= offered["limits"][limit], limit
+    assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected, "fp16")
+
+
+@in_small_networks
+def test_the_baseline_matches_on_swiftshader(
+    graph: Graph, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    driver = Path(os.environ["PUMICE_DEBIAN"], "chromium/usr/lib/chromium/vk_swiftshader_icd.json")
+    monkeypatch.setenv("VK_DRIVER_FILES", str(driver))
+    monkeypatch.chdir(tmp_path)
+    pumice.compile(graph.model, "android-2022", precision="fp16").save("module.pumice")
+    np.save("x.npy", graph.feeds["x"])
+    assert "SwiftShader" in output_of("pumice-run", "module.pumice", "-i", "x=x.npy", "-o", "out")
+    assert_match({"y": np.load("out/y.npy")}, graph.expected, "fp16")
+
+
+def plan_names(module: pumice.Module) -> list[str]:
+    return [plan.needs.name for plan in module._handle.plans]
+
+
+def test_several_targets_give_a_plan_each_and_share_equal_weights(tmp_path: Path) -> None:
+    def size(target: str | list[str]) -> tuple[int, int]:
+        module = pumice.compile(TRANSFORMER.model, target)
+        module.save(tmp_path / "module.pumice")
+        assert plan_names(pumice.load(tmp_path / "module.pumice")) == list(np.ravel(target))
+        weights = sum(tensor.size for tensor in module._handle.plans[0].tensors if tensor.is_weight)
+        return (tmp_path / "module.pumice").stat().st_size, weights
+
+    alone, weights = size("adreno-750")
+    together, _ = size(["adreno-750", "adreno-660"])
+    assert together <= 2 * alone - weights
+
+
+@pytest.mark.parametrize("last", ["vulkan", "native"])
+def test_a_device_takes_the_plan_that_suits_it(last: str, device: pumice.Device) -> None:
+    """Lavapipe could run any of them."""
+    graph = CONVOLUTIONAL
+    model = device.load(
+        pumice.compile(graph.model, ["adreno-750", "mali-g610", last], precision="fp16")
+    )
+    assert_match(model.run(graph.feeds), graph.expected, "fp16")
+    (alone,) = pumice.compile(graph.model, last, precision="fp16")._handle.plans
+    rows = model.profile(graph.feeds, warm_up_s=0, duration_s=0).rows
+    assert [row.schedule for row in rows] == [
+        alone.kernels[dispatch.kernel].schedule for dispatch in alone.dispatches
+    ]
+
+
+def test_each_target_dumps_into_a_folder_of_its_own(tmp_path: Path) -> None:
+    pumice.compile(CONVOLUTIONAL.model, ["adreno-750", "vulkan"], dump_ir=tmp_path)
+    assert sorted(path.parent.name for path in tmp_path.glob("*/00-source.mlir")) == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [([], "list of targets is empty"), (["vulkan", "llvm"], "'llvm' cannot be one of several")],
+)
+def test_a_bad_list_is_refused(targets: list[str], message: str) -> None:
+    with pytest.raises(pumice.BadInputError, match=message):
+        pumice.compile(CONVOLUTIONAL.model, targets)
+
+
+def test_verify_takes_one_target() -> None:
+    with pytest.raises(pumice.BadInputError, match="give one target"):
+        pumice.verify(CONVOLUTIONAL.model, "vulkan", target=["adreno-750", "vulkan"])
+
+
+def test_the_command_line_takes_several_targets(folder: Path) -> None:
+    targets = ["--target", "mali-g610", "--target", ROOT / "test/python/profiles/navi31.json"]
+    lines = output_of(*PUMICE, "compile", "classifier.onnx", *targets).splitlines()
+    assert [line.split()[-1] for line in lines] == ["'mali-g610'", "'navi31'"]
+    assert plan_names(pumice.load("classifier.pumice")) == ["mali-g610", "navi31"]
