@@ -160,6 +160,12 @@ def test_an_exported_program_and_its_file(net: Net, tmp_path: Path) -> None:
             assert_match(model.run(arrays(inputs)), arrays(net(**inputs)))
 
 
+def test_a_file_that_is_no_program(tmp_path: Path) -> None:
+    torch.save(nn.Tanh().state_dict(), tmp_path / "weights.pt2")
+    with pytest.raises(pumice.BadInputError, match=r"weights\.pt2' is no exported program"):
+        pumice.compile(tmp_path / "weights.pt2")
+
+
 def test_a_programs_dimensions_are_bounded() -> None:
     def export(**bounds: int) -> torch.export.ExportedProgram:
         shapes = [{0: torch.export.Dim("rows", **bounds)}]
@@ -252,6 +258,16 @@ def test_torch_compile_with_numbers_and_changed_inputs() -> None:
         actual, expected = torch.arange(float(size)), torch.arange(float(size))
         torch.testing.assert_close(compiled(actual, count, scale), shift(expected, count, scale))
         torch.testing.assert_close(actual, expected)
+
+
+def test_torch_compile_fixes_a_size_that_cannot_vary(modules: list[pumice.Module]) -> None:
+    def spectrum(x: Tensor) -> Tensor:
+        return torch.fft.rfft(x).abs()
+
+    compiled = torch.compile(spectrum, backend="pumice", dynamic=True, options={"target": "llvm"})
+    for x in [torch.randn(2, 10), torch.randn(2, 13), torch.randn(2, 10)]:
+        torch.testing.assert_close(compiled(x), spectrum(x))
+    assert len(modules) == 2
 
 
 @pytest.mark.usefixtures("modules")

@@ -3,7 +3,6 @@
 import inspect
 import logging
 import warnings
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,14 +74,14 @@ def exporter(task: str) -> Iterator[None]:
 
 def _load(path: Path) -> ExportedProgram:
     with file_errors("read", path), path.open("rb") as file:
-        if not zipfile.is_zipfile(file):
+        try:
+            with exporter("read the file"):
+                return torch.export.load(file)
+        except UnsupportedError as error:
             raise BadInputError(
-                f"'{path}' is not an exported program, or is truncated\n"
-                "  write it with torch.export.save"
-            )
-        file.seek(0)
-        with exporter(f"read '{path}'"):
-            return torch.export.load(file)
+                f"'{path}' is no exported program that PyTorch {torch.__version__} can read\n"
+                "  write it again with torch.export.save"
+            ) from error
 
 
 def _trace(module: torch.nn.Module, example_inputs: Any, shapes: Shapes) -> ExportedProgram:
