@@ -12,6 +12,7 @@
 namespace pumice {
 
 class Module;
+class Tuning;
 
 enum class Precision { Model, FP32, FP16 };
 enum class Storage { Auto, Buffer, Texture };
@@ -28,6 +29,8 @@ struct CompileOptions {
   std::filesystem::path dumpDirectory;
   /// If not empty, a schedule in the text IR that replaces the policy's choice wherever it applies.
   std::string schedule;
+  /// If not null, has schedules for particular groups, and notes which of them are used.
+  std::shared_ptr<Tuning> tuning;
 };
 
 std::shared_ptr<Module> compile(const OnnxModel &model, const CompileOptions &options);
