@@ -82,13 +82,15 @@ def find_main_loops(plan: _native.Plan, assemblies: list[str]) -> Iterator[MainL
         issued = read_assembly(assemblies[dispatch.kernel], [loop.trips for loop in nest])
         threads = dispatch.groups * math.ceil(kernel.workgroup_size / WAVE) * WAVE
         work = operations / 2
-        real = min(1, work / (threads * source.all_multiplies))
+        # The assembly also multiplies to find coordinates.
+        products = min(issued.multiply_adds, (nest or [source])[0].all_multiplies)
+        real = min(1.0, work / (threads * source.all_multiplies))
         yield MainLoop(
             kernel.name,
             work,
-            density=issued.multiply_adds / issued.slots,
+            density=products / issued.slots,
             real=real,
-            fetches=issued.fetches / (issued.multiply_adds * real),
+            fetches=issued.fetches / (products * real),
             divisions=sum(loop.divisions for loop in nest),
         )
 

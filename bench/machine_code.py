@@ -20,12 +20,13 @@ class Loop:
 
     trips: int
     multiplies: int = 0
+    """The lanes of products of float vectors. Scalar products only compute coordinates."""
     divisions: int = 0
     inner: list["Loop"] = field(default_factory=list)
 
     @property
     def all_multiplies(self) -> int:
-        """Of floats, in all its trips and inner loops."""
+        """In all its trips and inner loops."""
         return self.trips * (self.multiplies + sum(loop.all_multiplies for loop in self.inner))
 
     @property
@@ -66,7 +67,7 @@ def read_spirv(disassembly: str) -> Loop:
             open_loops.pop()
         elif operation in _MULTIPLIES or (operation == "OpExtInst" and operands[2] == "Fma"):
             kind = results[operands[0]]
-            loop.multiplies += int(kind[2]) if kind[0] == "OpTypeVector" else 1
+            loop.multiplies += int(kind[2]) if kind[0] == "OpTypeVector" else 0
         elif operation in _DIVISIONS:
             loop.divisions += 1
     return kernel

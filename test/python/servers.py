@@ -8,11 +8,12 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
 import pumice
+from pumice import _mesa
 
 # Nothing that a test waits for should take nearly so long.
 PATIENCE = 30
@@ -107,3 +108,18 @@ class Relay:
                     return
                 (server if source is client else client).sendall(data)
                 last = source
+
+
+@contextlib.contextmanager
+def serve_on_mesa(
+    gpu: str, program: str | Path, cache: Path, emulator: Sequence[Path] = ()
+) -> Iterator[pumice.Device]:
+    """A server on one of Mesa's drivers, in the place of a phone. It compiles, and runs nothing."""
+    loader, environment = _mesa.under_shim(gpu)
+    command = [*emulator, *loader, program, "--exit-with-stdin", "--cache", cache]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        subprocess.Popen(command, env=environment, text=True, **pipes) as server,
+        pumice.device(server.stdout.readline().strip()) as device,
+    ):
+        yield device

@@ -24,6 +24,8 @@ class _Gpu(NamedTuple):
     variable: str
     identity: str
     has_profile: bool = True
+    machine: str | None = None
+    """The only processor for which Debian builds the driver."""
 
 
 GPUS = {
@@ -31,7 +33,7 @@ GPUS = {
         f"adreno-{number}": _Gpu("freedreno", "freedreno", "FD_GPU_ID", number)
         for number in ("660", "730", "740", "750", "830")
     },
-    "mali-g610": _Gpu("panfrost", "panfrost", "PAN_GPU_ID", "a867"),
+    "mali-g610": _Gpu("panfrost", "panfrost", "PAN_GPU_ID", "a867", machine="aarch64"),
     "navi31": _Gpu("radeon", "amdgpu", "AMDGPU_GPU_ID", "navi31", has_profile=False),
 }
 
@@ -42,11 +44,18 @@ def take_statistics(
     module: Module, gpu: str, kernel: str = "", listings: bool = False
 ) -> list[KernelStatistics]:
     """For each kernel of the plan that the GPU would load, or only for the one named."""
-    command, environment = under_shim(gpu)
+    emulator: list[Path] = []
+    if _find_gpu(gpu).machine in (None, platform.machine()):
+        program = _find_program()
+    else:
+        program = _find_arm_program()
+        emulator = [_unpack("qemu", platform.machine(), "qemu-user") / "usr/bin/qemu-aarch64"]
+    loader, environment = under_shim(gpu)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "module.pumice")
         module.save(path)
-        command += [path, "--stats", "--kernel", kernel, *(["--listings"] if listings else [])]
+        command = [*emulator, *loader, program, path, "--stats", "--kernel", kernel]
+        command += ["--listings"] if listings else []
         result = subprocess.run(command, env=environment, capture_output=True, errors="replace")
     if result.returncode != 0:
         _, sign, message = result.stderr.rpartition("error: ")
@@ -68,22 +77,15 @@ def _find_gpu(gpu: str) -> _Gpu:
 
 
 def under_shim(name: str) -> tuple[list[str | Path], dict[str, str]]:
-    """The command and the environment that start `pumice-run` on a GPU."""
+    """What goes before a program, and its environment, to start it on a GPU."""
     gpu = _find_gpu(name)
-    # Debian builds the Mali driver only for Arm processors.
-    machine = "aarch64" if gpu.driver == "panfrost" else platform.machine()
-    emulator: list[Path] = []
-    if machine == platform.machine():
-        program = _find_program()
-    else:
-        program = _find_arm_program()
-        emulator = [_unpack("qemu", platform.machine(), "qemu-user") / "usr/bin/qemu-aarch64"]
+    machine = gpu.machine or platform.machine()
     root = _unpack("mesa", machine, "mesa-vulkan-drivers", "mesa-drm-shim")
     libraries = root / f"usr/lib/{machine}-linux-gnu"
     shim = libraries / f"lib{gpu.shim}_noop_drm_shim.so"
     loader = next(libraries.glob("ld-linux-*"))
     # Nothing else is passed on: layers and Mesa's own switches would change the code.
-    return [*emulator, loader, "--library-path", libraries, "--preload", shim, program], {
+    return [loader, "--library-path", libraries, "--preload", shim], {
         gpu.variable: gpu.identity,
         "MESA_SHADER_CACHE_DISABLE": "true",
         "VK_DRIVER_FILES": str(root / f"usr/share/vulkan/icd.d/{gpu.driver}_icd.json"),
@@ -103,7 +105,8 @@ def _find_arm_program() -> str:
     if not Path(program).is_file():
         raise UnsupportedError(
             "Mesa's Mali driver runs here only in an emulator, with a pumice-run for aarch64\n"
-            "  name one in PUMICE_AARCH64_RUN (`./dev android` builds it), or use an Arm machine"
+            "  build one with Pumice's CMake preset aarch64 and name it in PUMICE_AARCH64_RUN, "
+            "or use an Arm machine"
         )
     return program
 
