@@ -57,9 +57,9 @@ bool mayOverflow(Value value, int steps = kMaxSteps) {
   }
 }
 
-/// Whether the group computes floats from integers and constants alone, as positions are.
+/// Whether the group computes floats from wide integers and constants alone, as positions are.
 bool widensIntegers(GroupOp group) {
-  auto isActivation = [](Value input) { return isFloat(input) && !isConstant(input); };
+  auto isActivation = [](Value input) { return !isWideInteger(input) && !isConstant(input); };
   return llvm::none_of(group.getInputs(), isActivation) &&
          group.getBody()->getOps<GatherOp>().empty() && hasCast(group, isWideInteger, isFloat);
 }

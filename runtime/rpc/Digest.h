@@ -10,13 +10,13 @@
 
 namespace pumice::rpc {
 
-/// BLAKE2b of 256 bits, with no key (RFC 7693). Unlike a checksum, it cannot be forged.
-using Digest = std::array<uint8_t, 32>;
+/// XXH3 of 128 bits, with the most significant byte first.
+using Digest = std::array<uint8_t, 16>;
 
-Digest computeDigest(std::span<const std::byte> bytes);
-inline Digest computeDigest(std::string_view text) {
-  return computeDigest(std::as_bytes(std::span(text)));
-}
+Digest computeDigest(std::string_view text);
+
+/// The digest of a module file's preamble, which holds the sizes and checksums of all the rest.
+Digest identifyModule(std::span<const std::byte> file);
 
 /// Takes the same time wherever the two differ.
 bool areEqualInConstantTime(const Digest &left, const Digest &right);

@@ -39,7 +39,7 @@ struct Hello {
   Signature signature;
   Digest token;
 };
-static_assert(sizeof(Hello) == 44);
+static_assert(sizeof(Hello) == 28);
 
 enum class Verdict : uint32_t { Welcome, WrongMagic, WrongVersion, WrongToken, Busy, Late };
 

@@ -56,7 +56,7 @@ public:
 private:
   std::unique_ptr<Model> loadPlan(Model::Description description) override {
     std::span<const std::byte> file = description.module->getBytes();
-    Digest digest = computeDigest(file);
+    Digest digest = identifyModule(file);
     wire::LoadT call{.digest = {digest.begin(), digest.end()}};
     auto made = connection->call<wire::NewModelT>(call);
     if (made.model == 0)

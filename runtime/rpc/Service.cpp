@@ -166,9 +166,9 @@ std::shared_ptr<Module> Service::findModule(const std::vector<uint8_t> &name) {
 }
 
 std::shared_ptr<Module> Service::receiveModule(const Digest &digest) {
-  if (computeDigest(buffer.get()) != digest)
+  if (identifyModule(buffer.get()) != digest)
     fail(BadInput, "the module that arrived does not match its digest\n  load it again");
-  // This verifies it, and refuses one that needs code on the host.
+  // This compares its checksums, verifies it, and refuses one that needs code on the host.
   std::shared_ptr<Module> module = Module::adopt(buffer.take());
   try {
     cache.store(digest, *module);

@@ -1,6 +1,5 @@
 """Starting `pumice-server`, reaching it, and what travels to it."""
 
-import hashlib
 import os
 import pty
 import re
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xxhash
 
 import pumice
 from graphs import Graph, integers, normal, weight
@@ -34,7 +34,7 @@ def tables() -> list[pumice.Module]:
 
 def name_in_cache(module: pumice.Module, folder: Path) -> str:
     module.save(folder / "module")
-    return hashlib.blake2b((folder / "module").read_bytes(), digest_size=32).hexdigest() + ".pumice"
+    return xxhash.xxh128_hexdigest((folder / "module").read_bytes()[:40]) + ".pumice"
 
 
 def is_uploaded(server: Server, tables: list[pumice.Module], index: int) -> bool:

@@ -1,6 +1,5 @@
 """Each fault ends with a clear error, and the server then serves the next client."""
 
-import hashlib
 import os
 import random
 import signal
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xxhash
 
 import pumice
 from graphs import Graph, integers, normal, weight
@@ -65,7 +65,7 @@ def signal_soon(process: int, number: int) -> Iterator[None]:
 
 
 def hello(token: str, version: int = 1) -> bytes:
-    digest = hashlib.blake2b(token.encode(), digest_size=32).digest()
+    digest = xxhash.xxh128_digest(token)
     return MAGIC + struct.pack("<I", version) + digest
 
 

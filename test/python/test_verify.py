@@ -1,6 +1,5 @@
 """`verify`, on a sound driver and on ones that are made to fail."""
 
-import ctypes
 import struct
 import sys
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import pytest
+import xxhash
 from typer.testing import CliRunner
 
 import pumice
@@ -45,9 +45,7 @@ def patch(module: pumice.Module, old: bytes, new: bytes, path: Path) -> pumice.M
     module.save(path)
     file = bytearray(path.read_bytes().replace(spirv, spirv.replace(old, new)))
     [header_size] = struct.unpack_from("<I", file, 12)
-    xxh3 = ctypes.CDLL(str(Path(sys.prefix, "lib", "libxxhash.so"))).XXH3_64bits
-    xxh3.argtypes, xxh3.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
-    struct.pack_into("<Q", file, 24, xxh3(bytes(file[40 : 40 + header_size]), header_size))
+    struct.pack_into("<Q", file, 24, xxhash.xxh3_64_intdigest(file[40 : 40 + header_size]))
     path.write_bytes(file)
     return pumice.load(path)
 

@@ -26,7 +26,7 @@ Bytes encode(const wire::RequestT &request) {
 }
 
 wire::LoadT describeLoad(const Bytes &file) {
-  Digest digest = computeDigest(file);
+  Digest digest = identifyModule(file);
   return {.digest = {digest.begin(), digest.end()}};
 }
 
@@ -93,7 +93,7 @@ TEST_F(Services, CacheNothingUnderAFalseDigest) {
   EXPECT_THAT(asking(describeLoad(file), makeChain(2).serialize()),
               fails(BadInput, "does not match its digest"));
   EXPECT_EQ(ask(describeLoad(file)).AsNewModel()->model, 0);
-  EXPECT_THAT(asking(wire::LoadT{.digest = {1}}), fails(BadInput, "32 bytes of digest"));
+  EXPECT_THAT(asking(wire::LoadT{.digest = {1}}), fails(BadInput, "16 bytes of digest"));
   EXPECT_EQ(folder.countEntries(), 0);
 }
 
