@@ -6,24 +6,10 @@
 // On the CPU, which is the reference, later dispatches read an input of the same name in the
 // result's place. Given the device's results there, it judges each dispatch alone.
 
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Graph.h"
 #include "pumice/Passes.h"
 
 namespace pumice {
-namespace {
-
-/// An input's extents are numbers and open dimensions, and it is laid out for the bounds only if
-/// no more than its outermost extent varies.
-bool canBeInput(Value tensor) {
-  Extents extents = extentsOf(tensor);
-  const Extent *outermost = llvm::find_if(extents, [](const Extent &each) { return each != 1; });
-  if (extents.areFixed() || !extents.part(outermost - extents.begin() + 1).areFixed())
-    return extents.areFixed();
-  Index index = outermost->toIndex(tensor.getContext());
-  return isa<AffineSymbolExpr>(index) && graph::lookUpSymbol(index).getName();
-}
-
-} // namespace
 
 LogicalResult exposeResults(ModuleOp module, const CompileOptions &options) {
   using namespace graph;
@@ -48,9 +34,11 @@ LogicalResult exposeResults(ModuleOp module, const CompileOptions &options) {
         location, builder.create<ReshapeOp>(location, flat, body->getArgument(0)).getResult());
 
     auto name = builder.getNamedAttr(kPortName, builder.getStringAttr("#" + Twine(number)));
-    if (options.target.backend == schema::Backend::LLVM && canBeInput(result)) {
-      (void)model.insertArgument(model.getNumArguments(), shaped, builder.getDictionaryAttr(name),
-                                 location);
+    if (options.target.backend == schema::Backend::LLVM) {
+      // Filled up to its bounds, a port is laid out as any other tensor is.
+      auto full = TypeAttr::get(tensorType(extentsOf(result).bounds(), elementTypeOf(result)));
+      (void)model.insertArgument(model.getNumArguments(), shaped,
+                                 builder.getDictionaryAttr({name, {kPortType, full}}), location);
       result.replaceUsesWithIf(model.getArguments().back(), [&](OpOperand &use) {
         return use.getOwner() != copy && use.getOwner() != exit;
       });

@@ -122,9 +122,10 @@ def test_a_fault_is_found_where_sizes_vary(tmp_path: Path) -> None:
     for port in [*model.graph.input, *model.graph.output]:
         port.type.tensor_type.shape.dim[2].dim_param = "height"
     options = {"shapes": {"height": pumice.Dim("height", max=12)}, "precision": "fp16"}
-    assert pumice.verify(model, feeds=TOWER.feeds, **options)
-    result = pumice.verify(model, FaultyDevice(tmp_path, lambda *_: True), **options)
-    assert ["middle" in difference.nodes for difference in result.differences] == [True]
+    assert pumice.verify(model, **options)
+    device = FaultyDevice(tmp_path, lambda *_: True)
+    [difference] = pumice.verify(model, device, feeds=TOWER.feeds, **options).differences
+    assert "middle" in difference.nodes
 
 
 def test_dispatches_in_a_loop_are_counted_as_skipped() -> None:
@@ -138,7 +139,7 @@ def test_dispatches_in_a_loop_are_counted_as_skipped() -> None:
     result = pumice.verify(model, feeds={"x": np.arange(5, dtype=np.float32), "n": np.int64(3)})
     assert result, result
     assert result.dispatches > 0
-    assert f"note: {result.skipped} more could not be compared" in str(result)
+    assert f"note: {result.skipped} more, in loops or branches" in str(result)
 
 
 # In each, a rounding error upstream makes a large one downstream.
@@ -157,6 +158,11 @@ TOUCHY = {
     ),
     "cancelling sum": Graph(
         "a = ReduceMean(x)  b = Sub(x, a)  y = ReduceSum(b)", x=normal(3000, scale=100)
+    ),
+    "sizes from data": Graph(
+        "a = Sin(x)  b = Greater(a, half)  c = NonZero(b)  y = Cast<to=1>(c)",
+        x=normal(7, 9),
+        half=0.5,
     ),
     "not finite": Graph("y = Div(x, z)", x=exactly([1, -1, 0, 2]), z=exactly([0, 0, 0, 4])),
     "integers": Graph("a = Mul(x, x)  y = Gather(a, i)", x=integers(9), i=integers(4, high=9)),

@@ -76,15 +76,15 @@ def _verify(
 
     halves = options.get("precision") == "fp16"
     reference = compile(model, on_cpu(target), **options)
-    verdicts = Reference(reference, _as_arrays(feeds), results, halves).judge(probes)
+    errors = Reference(reference, _as_arrays(feeds), results, halves).find_errors(probes)
 
-    wrong: list[_Finding] = [(probe, "wrong", found) for probe, found in verdicts.items() if found]
+    wrong: list[_Finding] = [(probe, "wrong", found) for probe, found in errors.items()]
     differences = _one_for_each_dispatch(changes + wrong)
     if not changes:
         # Without the copies, memory is reused and dispatches overlap in other ways.
         late = changes_in_outputs or _compare_outputs(outputs, results, plain_probes, halves)
         differences += _one_for_each_dispatch(late)
-    compared = len({probe.position for probe in verdicts if probe.output not in outputs})
+    compared = len({probe.position for probe in probes if probe.output not in outputs})
     skipped = len(plain._handle.plans[0].dispatches) - compared
     return Verification(device.name, compared, skipped, repeats, differences)
 

@@ -29,38 +29,14 @@ def is_float(dtype: str) -> bool:
     return "float" in dtype
 
 
-def errors(actual: Array, accepted: Sequence[Array], storage: str) -> Array:
-    """Each element's distance from the range of the accepted results, of which the first is exact.
-
-    It is relative to the element or, since sums cancel, to a typical one if that is larger.
-    Integers, NaN and infinities are either among those accepted or infinitely wrong.
-    """
-    is_accepted = np.any([_equal(actual, each) for each in accepted], axis=0)
-    if not is_float(actual.dtype.name):
-        return np.where(is_accepted, 0, np.inf)
-
-    limits = _limits(storage)
-    smallest, largest = float(limits.smallest_normal), float(limits.max)
-    got, values = actual.astype(np.float64), np.array(accepted, np.float64)
-    values = np.where(np.isfinite(values), values.clip(-largest, largest), np.nan)
-    distance = np.abs(got - np.clip(got, np.fmin.reduce(values), np.fmax.reduce(values)))
-    size = np.fmax(np.abs(values[0]), max(_typical(values[0]), smallest))
-    # Vulkan lets a device flush subnormal numbers to zero.
-    is_accepted |= distance < smallest
-    return np.where(is_accepted, 0, np.nan_to_num(distance / size, nan=np.inf, posinf=np.inf))
-
-
 def find_error(
-    actual: Array, accepted: Sequence[Array], storage: str, tolerance: float, spared: int = 0
+    actual: Array, accepted: Sequence[Array], storage: str, tolerance: float
 ) -> Mismatch | None:
-    """As many elements as are `spared` may exceed the tolerance."""
     if actual.shape != accepted[0].shape:
         return _of_shape(actual, accepted[0])
-    found = errors(actual, accepted, storage)
+    found = _errors(actual, accepted, storage)
     is_off = found > tolerance
-    if np.count_nonzero(is_off) <= spared:
-        return None
-    return _describe(actual, accepted[0], found, is_off)
+    return _describe(actual, accepted[0], found, is_off) if is_off.any() else None
 
 
 def find_change(again: Array, first: Array) -> Mismatch | None:
@@ -71,7 +47,7 @@ def find_change(again: Array, first: Array) -> Mismatch | None:
     changed = again.view(bits) != first.view(bits)
     if not changed.any():
         return None
-    return _describe(again, first, errors(again, [first], first.dtype.name), changed)
+    return _describe(again, first, _errors(again, [first], first.dtype.name), changed)
 
 
 def nudge(array: Array, seed: Sequence[int], direction: int) -> Array:
@@ -92,6 +68,27 @@ def halve(array: Array) -> Array:
     with np.errstate(over="ignore"):
         rounded = array.astype(np.float16).astype(array.dtype)
     return np.where(np.isfinite(rounded), rounded, array)
+
+
+def _errors(actual: Array, accepted: Sequence[Array], storage: str) -> Array:
+    """Each element's distance from the range of the accepted results, of which the first is exact.
+
+    It is relative to the element or, since sums cancel, to a typical one if that is larger.
+    Integers, NaN and infinities are either among those accepted or infinitely wrong.
+    """
+    is_accepted = np.any([_equal(actual, each) for each in accepted], axis=0)
+    if not is_float(actual.dtype.name):
+        return np.where(is_accepted, 0, np.inf)
+
+    limits = _limits(storage)
+    smallest, largest = float(limits.smallest_normal), float(limits.max)
+    got, values = actual.astype(np.float64), np.array(accepted, np.float64)
+    values = np.where(np.isfinite(values), values.clip(-largest, largest), np.nan)
+    distance = np.abs(got - np.clip(got, np.fmin.reduce(values), np.fmax.reduce(values)))
+    size = np.fmax(np.abs(values[0]), max(_typical(values[0]), smallest))
+    # Vulkan lets a device flush subnormal numbers to zero.
+    is_accepted |= distance < smallest
+    return np.where(is_accepted, 0, np.nan_to_num(distance / size, nan=np.inf, posinf=np.inf))
 
 
 def _limits(dtype: str) -> Any:

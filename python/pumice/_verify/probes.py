@@ -10,7 +10,6 @@ class Probe:
     """An output, and the dispatch that computed it.
 
     `storage` is the type in which that stored it, and `types` are those of all its operands.
-    `sources` are the outputs that show what it read.
     """
 
     output: str
@@ -19,45 +18,29 @@ class Probe:
     nodes: list[str]
     storage: str
     types: set[str]
-    sources: list[str]
 
 
 def find_probes(module: Module, own_outputs: int) -> list[Probe]:
     """In the order of the dispatches. The outputs after the model's own are copies of results."""
     plan = module._handle.plans[0]
     dispatches, kernels, tensors = plan.dispatches, plan.kernels, plan.tensors
-    reads: list[list[int]] = [[] for _ in dispatches]
-    writers: dict[int, int] = {}
-    for position, dispatch in enumerate(dispatches):
-        for tensor, writes in zip(dispatch.tensors, kernels[dispatch.kernel].writes, strict=True):
-            if writes:
-                writers[tensor] = position
-            else:
-                reads[position].append(tensor)
-
-    shown = {port.name: port.tensor for port in plan.outputs}
-    copies: dict[int, str] = {}
-    for name in list(shown)[own_outputs:]:
-        if shown[name] in writers:
-            shown[name] = reads[writers[shown[name]]][0]
-            copies[shown[name]] = name
-        else:
-            del shown[name]  # It has no elements.
+    writers = {
+        tensor: position
+        for position, dispatch in enumerate(dispatches)
+        for tensor, writes in zip(dispatch.tensors, kernels[dispatch.kernel].writes, strict=True)
+        if writes
+    }
 
     def probe(output: str, tensor: int) -> Probe:
         storage = tensors[tensor].dtype
         if tensor not in writers:
-            return Probe(output, len(dispatches), "copy", [output], storage, {storage}, [])
-        position = writers[tensor]
-        dispatch = dispatches[position]
-        return Probe(
-            output=output,
-            position=position,
-            kernel=kernels[dispatch.kernel].name,
-            nodes=dispatch.nodes,
-            storage=storage,
-            types={tensors[each].dtype for each in dispatch.tensors},
-            sources=[copies[each] for each in reads[position] if each in copies],
-        )
+            return Probe(output, len(dispatches), "copy", [output], storage, {storage})
+        dispatch = dispatches[writers[tensor]]
+        kernel, types = kernels[dispatch.kernel], {tensors[each].dtype for each in dispatch.tensors}
+        return Probe(output, writers[tensor], kernel.name, dispatch.nodes, storage, types)
 
-    return sorted(map(probe, shown, shown.values()), key=lambda each: each.position)
+    probes = [probe(port.name, port.tensor) for port in plan.outputs[:own_outputs]]
+    for port in plan.outputs[own_outputs:]:
+        if port.tensor in writers:  # Nothing copies an empty result.
+            probes.append(probe(port.name, dispatches[writers[port.tensor]].tensors[0]))
+    return sorted(probes, key=lambda each: each.position)

@@ -1,27 +1,25 @@
 """Judges a device's results by the CPU's.
 
-The CPU's module has an input for each result of a fixed shape, and later dispatches read that. It
+The CPU's module has an input for each result, which later dispatches read in its place. It
 is fed the device's results, so no error accumulates and each dispatch is judged alone.
 """
 
 import json
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
+from typing import Any
+
+import numpy as np
 
 from .._device import device
 from .._module import Module
 from .._target import Target
-from .comparing import Arrays, Mismatch, errors, find_error, halve, nudge
+from .comparing import Array, Arrays, Mismatch, find_error, halve, nudge
 from .probes import Probe
 
 # An element's largest relative error, by the narrowest type that a dispatch touches. For the 16-bit
 # types that is 10 and 4 units in the last place. In fp32, it is the order of long sums that counts.
 _TOLERANCES = {"float32": 2e-4, "float16": 1e-2, "bfloat16": 3e-2}
-# Where the CPU reads a result of its own, the difference in that may grow by so much in a dispatch,
-_GAIN = 8
-# and may tip this share of a comparison's elements.
-_TIPPED = 0.02
 
 
 def on_cpu(target: Target) -> Target:
@@ -42,23 +40,23 @@ class Reference:
         self._model = device("llvm").load(module)
         self._results = results
         self._halves = halves
-        given = results | feeds
-        self._feeds = {name: given[name] for name in module.inputs}
+        self._feeds = {
+            name: feeds[name] if name in feeds else _pad(results[name], port.shape)
+            for name, port in module.inputs.items()
+        }
         self._accepted = [self._model.run(self._feeds)]
 
-    def judge(self, probes: list[Probe]) -> dict[Probe, Mismatch | None]:
-        """Leaves out the probes that cannot be judged.
+    def find_errors(self, probes: Iterable[Probe]) -> dict[Probe, Mismatch]:
+        """A result is also right if the CPU gives it for inputs within a rounding error.
 
-        A result is also right if the CPU gives it for inputs within a rounding error. That covers
-        the ties that tip a Floor or an ArgMax, and sums that cancel.
+        That covers the ties that tip a Floor or an ArgMax, and sums that cancel.
         """
-        drifts = {probe: max(map(self._drift, probe.sources), default=0) for probe in probes}
-        verdicts = {p: self._compare(p, drift) for p, drift in drifts.items() if _GAIN * drift < 1}
+        wrong = self._compare(probes)
         nearby = self._nearby_feeds()
-        while any(verdicts.values()) and (feeds := next(nearby, None)):
+        while wrong and (feeds := next(nearby, None)):
             self._accepted.append(self._model.run(feeds))
-            verdicts |= {p: self._compare(p, drifts[p]) for p, found in verdicts.items() if found}
-        return verdicts
+            wrong = self._compare(wrong)
+        return wrong
 
     def _nearby_feeds(self) -> Iterator[Arrays]:
         centres = [self._feeds] * 2
@@ -71,19 +69,19 @@ class Reference:
                 for number, (name, array) in enumerate(centre.items())
             }
 
-    def _compare(self, probe: Probe, drift: float) -> Mismatch | None:
-        actual = self._results[probe.output]
-        exact, *others = (each[probe.output] for each in self._accepted)
-        accepted = [exact, *(each for each in others if each.shape == exact.shape)]
-        tolerance = tolerance_of(probe, self._halves) + _GAIN * drift
-        spared = math.ceil(_TIPPED * actual.size) if drift else 0
-        return find_error(actual, accepted, probe.storage, tolerance, spared)
+    def _compare(self, probes: Iterable[Probe]) -> dict[Probe, Mismatch]:
+        wrong = {}
+        for probe in probes:
+            exact, *others = (each[probe.output] for each in self._accepted)
+            accepted = [exact, *(each for each in others if each.shape == exact.shape)]
+            actual, tolerance = self._results[probe.output], tolerance_of(probe, self._halves)
+            if found := find_error(actual, accepted, probe.storage, tolerance):
+                wrong[probe] = found
+        return wrong
 
-    def _drift(self, source: str) -> float:
-        """How far what the CPU read is from what the device read."""
-        if source in self._feeds:
-            return 0
-        actual, expected = self._results[source], self._accepted[0][source]
-        if actual.shape != expected.shape:
-            return math.inf
-        return float(errors(actual, [expected], actual.dtype.name).max(initial=0))
+
+def _pad(array: Array, bounds: tuple[Any, ...]) -> Array:
+    """A result whose size varies goes in at its largest, and the CPU reads only what is in use."""
+    padded = np.zeros(bounds, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded

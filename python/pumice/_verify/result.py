@@ -37,7 +37,7 @@ class Difference:
 class Verification:
     """True if nothing differs. The differences are in the order of the dispatches.
 
-    `dispatches` counts those that were compared, and `skipped` those that could not be.
+    `dispatches` counts those that were compared, and `skipped` those in loops and branches.
     """
 
     device_name: str
@@ -57,8 +57,5 @@ class Verification:
             verdict = f"{len(self.differences)} of {self.dispatches} dispatches differ"
         lines = [f"{printable(self.device_name)}: {verdict}", *map(str, self.differences)]
         if self.skipped:
-            lines.append(
-                f"note: {self.skipped} more could not be compared\n"
-                "  they are in a loop or a branch, or read a varying tensor that differs"
-            )
+            lines.append(f"note: {self.skipped} more, in loops or branches, were not compared")
         return "\n".join(lines)
