@@ -43,6 +43,9 @@ struct Group {
   Operation *root;
   SmallVector<Operation *> members;
   llvm::MapVector<Value, Reach> inputs;
+  /// The nearest op that changes the coordinates at which a value is read. Values with the same
+  /// one are read at the same coordinates.
+  llvm::MapVector<Value, Operation *> viewers;
   bool hasAnchor = false;
   std::optional<Rows> rows;
 
@@ -181,7 +184,15 @@ private:
       return reach == Reach::Aligned && !group.hasAnchor && !group.rows;
     if (auto rows = statistics.find(op); rows != statistics.end())
       return reach <= Reach::Broadcast && group.canReduce(rows->second);
-    return reach == Reach::Aligned || reach == Reach::Once;
+    return reach == Reach::Aligned || (reach == Reach::Once && !spreadsStatistic(op));
+  }
+
+  /// Whether an op applies statistics to their rows. Apart from it, they would need more kernels.
+  bool spreadsStatistic(Operation *op) const {
+    return isa<MapOp>(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
+             auto rows = statistics.find(operand.getDefiningOp());
+             return rows != statistics.end() && rows->second.domain == extentsOf(op->getResult(0));
+           });
   }
 
   void join(Group &group, Operation *op, Reach reach) {
@@ -197,7 +208,9 @@ private:
         continue;
       Reach next = reachOf(op, operand, reach);
       auto [entry, isNew] = group.inputs.try_emplace(operand, next);
-      if (!isNew) {
+      Operation *viewer = isSameShapeMap(op, operand) ? group.viewers.lookup(op->getResult(0)) : op;
+      bool isSameRead = group.viewers.try_emplace(operand, viewer).first->second == viewer;
+      if (!isNew && !(isSameRead && entry->second == next)) {
         Reach worst = std::max(entry->second, next);
         entry->second = worst >= Reach::Once ? Reach::Repeated : worst;
       }

@@ -84,3 +84,38 @@ func.func @main(%a: !t, %b: !t, %c: !t, %d: !t, %e: !t, %f: !t, %g: !t, %h: !t) 
   %6 = graph.map add %5, %h : (!t, !t) -> !t
   return %6 : !t
 }
+
+// -----
+
+// Under a view, a value that is read twice at the same coordinates is still computed once.
+// CHECK-LABEL: @main
+// CHECK: graph.group
+// CHECK-NOT: graph.group
+!t = tensor<8x8xf32>
+func.func @main(%x: !t) -> !t {
+  %0 = graph.map exp %x : (!t) -> !t
+  %1 = graph.map tanh %0 : (!t) -> !t
+  %2 = graph.map mul %0, %1 : (!t, !t) -> !t
+  %3 = graph.transpose %2 [1, 0] : (!t) -> !t
+  return %3 : !t
+}
+
+// -----
+
+// A view does not tear a softmax apart.
+// CHECK-LABEL: @main
+// CHECK: graph.group
+// CHECK-NEXT: ^bb0
+// CHECK-NEXT: graph.map exp
+// CHECK-NEXT: graph.reduce
+// CHECK-NEXT: graph.map div
+// CHECK: graph.group
+// CHECK-NOT: graph.group
+!t = tensor<8x8xf32>
+func.func @main(%x: !t) -> !t {
+  %0 = graph.map exp %x : (!t) -> !t
+  %1 = graph.reduce add %0 along [1] : (!t) -> tensor<8x1xf32>
+  %2 = graph.map div %0, %1 : (!t, tensor<8x1xf32>) -> !t
+  %3 = graph.transpose %2 [1, 0] : (!t) -> !t
+  return %3 : !t
+}
