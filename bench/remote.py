@@ -105,7 +105,9 @@ def measure_uploads(local: pumice.Device, remote: pumice.Device, cache: Path, si
     )
     near, sent, cached = (1e3 * seconds for seconds in loads)
     print(f"A load of as much: {near:.0f} ms local, {sent:.0f} ms sent, {cached:.0f} ms cached")
-    print(f"Sending and caching it adds {sent - cached:.0f} ms, {1e3 * plain / (sent - cached):.0%}")
+    print(
+        f"Sending and caching it adds {sent - cached:.0f} ms, {1e3 * plain / (sent - cached):.0%}"
+    )
     return plain / upload >= MIN_SHARE_OF_SOCKET
 
 

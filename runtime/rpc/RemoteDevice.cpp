@@ -43,7 +43,7 @@ public:
   }
 
   Statistics takeStatistics(const Module &module, const StatisticsOptions &options) override {
-    Digest digest = computeDigest(module.getBytes());
+    Digest digest = identifyModule(module.getBytes());
     wire::TakeStatisticsT call{.digest = {digest.begin(), digest.end()},
                                .kernel = options.kernel,
                                .withListings = options.withListings};

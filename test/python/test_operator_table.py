@@ -11,8 +11,10 @@ TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
 def current_page() -> str:
-    groups = itertools.groupby(_native.supported_onnx_ops(), key=lambda op: op[0])
-    rows = "".join(f"| {letter} | {', '.join(ops)} |\n" for letter, ops in groups)
+    """Standard operators go by their first letter, and others by their domain."""
+    named = (op.rpartition(".") for op in _native.supported_onnx_ops())
+    groups = itertools.groupby(named, key=lambda parts: parts[0] or parts[2][0])
+    rows = "".join(f"| {key} | {', '.join(op for *_, op in ops)} |\n" for key, ops in groups)
     return TABLE.sub(f"| | Operators |\n|---|---|\n{rows}", PAGE.read_text())
 
 

@@ -1,0 +1,91 @@
+"""Element types that ONNX Runtime has few kernels for, against NumPy."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+
+import oracle
+import pumice
+from graphs import parse
+from matching import Variant, open_device
+
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+
+
+def arithmetic(name: str) -> onnx.ModelProto:
+    results = ["sum", "product", "quotient", "largest", "mixed"]
+    outputs = ", ".join(f"{name}[5, 7] {result}" for result in results)
+    return parse(f"""
+        main({name}[5, 7] a, {name}[5, 7] b) => ({outputs}, bool[5, 7] below, float[5, 7] real) {{
+            sum = Add(a, b)
+            product = Mul(a, b)
+            quotient = Div(a, b)
+            largest = Max(a, b)
+            mixed = BitwiseXor(a, b)
+            below = Less(a, b)
+            real = Cast<to=1>(a)
+        }}""")
+
+
+@pytest.mark.parametrize("way", ["device", "cpu", "folded"])
+@pytest.mark.parametrize("name", INTEGERS)
+def test_integers_are_exact_over_their_whole_range(name: str, way: str) -> None:
+    random, limits = np.random.default_rng(0), np.iinfo(name)
+    a, b = random.integers(limits.min, limits.max, (2, 5, 7), name, endpoint=True)
+    a[0, :2], b[0, :2] = (limits.min, limits.max), limits.max
+    b[1:] = b[1:] >> random.integers(0, limits.bits - 1, (4, 7), name) | 1
+    model, feeds = arithmetic(name), {"a": a, "b": b}
+    if way == "folded":
+        model.graph.initializer.extend(onnx.numpy_helper.from_array(feeds.pop(n), n) for n in "ab")
+
+    # Folded, the cast gives a float weight, which fp16 would round.
+    precision = "fp32" if way == "folded" else "fp16"
+    actual = Variant("llvm" if way == "cpu" else "android-2022", precision).load(model).run(feeds)
+    whole_a, whole_b = a.astype(object), b.astype(object)
+    quotient = abs(whole_a) // abs(whole_b) * np.sign(whole_a * whole_b)
+    np.testing.assert_allclose(actual.pop("real"), a.astype(np.float32), rtol=2e-7)
+    expected = {"sum": a + b, "product": a * b, "quotient": quotient.astype(name)}
+    expected |= {"largest": np.maximum(a, b), "mixed": a ^ b, "below": a < b}
+    np.testing.assert_equal(actual, expected)
+
+
+def layer(name: str, dtype: type, weights: np.ndarray) -> onnx.ModelProto:
+    model = parse(
+        f"""main({name}[3, 9, 24] x) => ({name}[3, 9, 11] y) {{
+            product = MatMul(x, w)
+            active = Gelu(product)
+            turned = Transpose<perm=[0, 2, 1]>(active)
+            scores = MatMul(turned, active)
+            weights = Softmax(scores)
+            y = MatMul(active, weights)
+        }}"""
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype(dtype), "w"))
+    return model
+
+
+@pytest.mark.parametrize("precision", [None, "fp32", "fp16"])
+@pytest.mark.parametrize("target", ["vulkan", "native", "llvm"])
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16], ids=["float16", "bfloat16"])
+def test_a_narrow_model_keeps_its_type(dtype: type, target: str, precision: str | None) -> None:
+    random = np.random.default_rng(0)
+    x, w = random.normal(0, 1, (3, 9, 24)).astype(dtype), random.normal(0, 0.1, (24, 11))
+    module = pumice.compile(layer(np.dtype(dtype).name, dtype, w), target, precision=precision)
+    y = open_device("llvm" if target == "llvm" else "vulkan").load(module).run({"x": x})["y"]
+    exact = layer("float", np.float32, w.astype(dtype))
+    expected = oracle.reference(exact, {"x": x.astype(np.float32)})["y"]
+    assert y.dtype == dtype
+    assert oracle.relative_error(y.astype(np.float32), expected) <= oracle.TOLERANCE["fp16"]
+
+
+@pytest.mark.parametrize("target", ["vulkan", "llvm"])
+@pytest.mark.parametrize(("dtype", "code"), [(np.float16, 10), (ml_dtypes.bfloat16, 16)])
+def test_a_cast_rounds_to_the_nearest_even(dtype: type, code: int, target: str) -> None:
+    ties = [1 + n * step for step in (2.0**-11, 2.0**-8) for n in (1, 3, 5)]
+    x = np.array([*ties, -0.1, 65519, 65520, 3.4e38, np.inf, np.nan], np.float32)
+    name = np.dtype(dtype).name
+    model = parse(f"main(float[12] x) => ({name}[12] y) {{ y = Cast<to={code}>(x) }}")
+    y = open_device(target).load(pumice.compile(model, target)).run({"x": x})["y"]
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(y.astype(np.float32), x.astype(dtype).astype(np.float32))
