@@ -3,6 +3,7 @@
 #include "Expressions.h"
 #include "Needs.h"
 #include "pumice/Graph/Symbols.h"
+#include "pumice/Kernel/Turns.h"
 #include "schema/Container.h"
 #include "schema/Sizes.h"
 
@@ -256,10 +257,24 @@ private:
 
   void add(DispatchOp op) {
     auto function = symbols.lookup<func::FuncOp>(op.getKernel());
+    Extents sizes = op.getSizes() ? extentsOf(*op.getSizes()) : Extents();
+    std::optional<kernel::Turns> turns = kernel::Turns::of(function);
+    if (!turns)
+      return addStep(describe(op, function, sizes));
+    sizes.resize(turns->size + 1);
+    for (int64_t turn : llvm::seq(turns->count)) {
+      sizes.back() = turn;
+      schema::DispatchT dispatch = describe(op, function, sizes);
+      dispatch.offsets.resize(dispatch.tensors.size());
+      dispatch.offsets[turns->argument] = turn * turns->partBytes;
+      addStep(std::move(dispatch));
+    }
+  }
+
+  schema::DispatchT describe(DispatchOp op, func::FuncOp function, const Extents &sizes) {
     schema::DispatchT dispatch;
     dispatch.kernel = kernelNumbers.at(function);
     bindTensors(dispatch, op, function);
-    Extents sizes = op.getSizes() ? extentsOf(*op.getSizes()) : Extents();
     for (int64_t record : llvm::seq(kernel::countSizeRecords(function)))
       dispatch.tensors.push_back(
           recordOf(sizes.part(record * schema::kMaxRank, (record + 1) * schema::kMaxRank)));
@@ -279,7 +294,7 @@ private:
     }
     for (StringRef node : nodeNames(op.getLoc()))
       dispatch.nodes.push_back(node.str());
-    addStep(std::move(dispatch));
+    return dispatch;
   }
 
   void bindTensors(schema::DispatchT &dispatch, DispatchOp op, func::FuncOp function) {

@@ -1,8 +1,11 @@
 // A buffer that is larger than the target lets one binding be is bound in parts:
 //
 //   kernel.buffer_load %t[%i]  ->  if %i < n then buffer_load %t[%i] else buffer_load %rest[%i - n]
+//
+// Where that takes more bindings than the target has, the dispatch is split too: see Turns.h.
 
 #include "pumice/Kernel/Builder.h"
+#include "pumice/Kernel/Turns.h"
 #include "pumice/Passes.h"
 #include "schema/Container.h"
 
@@ -10,6 +13,12 @@ namespace pumice {
 namespace {
 
 using namespace kernel;
+
+/// The bytes that one position of a buffer access stands for.
+int64_t strideOf(Operation *access) {
+  Value words = isa<BufferLoadOp>(access) ? access->getResult(0) : access->getOperand(0);
+  return 4 * (isa<VectorType>(words.getType()) ? sizeOf(words) : 1);
+}
 
 /// Builds the access on whichever of the parts holds its position, and gives its results.
 ValueRange accessParts(OpBuilder &builder, Operation *access, ArrayRef<Value> parts, Value position,
@@ -48,23 +57,57 @@ void split(func::FuncOp function, BlockArgument buffer, int64_t partBytes) {
     parts.push_back(function.getArguments().back());
   }
   for (Operation *access : llvm::to_vector(buffer.getUsers())) {
-    Value words = isa<BufferLoadOp>(access) ? access->getResult(0) : access->getOperand(0);
-    int64_t bytes = 4 * (isa<VectorType>(words.getType()) ? sizeOf(words) : 1);
     builder.setInsertionPoint(access);
-    access->replaceAllUsesWith(
-        accessParts(builder, access, parts, access->getOperands().back(), partBytes / bytes));
+    access->replaceAllUsesWith(accessParts(builder, access, parts, access->getOperands().back(),
+                                           partBytes / strideOf(access)));
     access->erase();
   }
+}
+
+void takeTurns(func::FuncOp function, BlockArgument result, int64_t partBytes) {
+  Turns turns{result.getArgNumber(), ceilDiv(Layout::of(result).getByteSize(), partBytes),
+              partBytes, 0};
+  function.walk(
+      [&](SizeOp size) { turns.size = std::max<int64_t>(turns.size, size.getNumber() + 1); });
+  turns.applyTo(function);
+
+  OpBuilder builder = OpBuilder::atBlockBegin(&function.front());
+  kernel::Builder k(builder, function);
+  Val turn = k.make<SizeOp>(builder.getIndexType(), turns.size, 0, turns.count - 1);
+  for (Operation *user : llvm::to_vector(result.getUsers())) {
+    auto store = cast<BufferStoreOp>(user);
+    builder.setInsertionPoint(store);
+    int64_t length = partBytes / strideOf(store);
+    Val position = k.wrap(store.getPosition()) - turn * static_cast<double>(length);
+    k.when(lessUnsigned(position, static_cast<double>(length)),
+           [&] { k.create<BufferStoreOp>(store.getValue(), result, position); });
+    store.erase();
+  }
+}
+
+void splitKernel(func::FuncOp function, const schema::LimitsT &limits) {
+  auto limit = static_cast<int64_t>(limits.storageBufferBytes);
+  int64_t partBytes = limit - limit % schema::kWeightAlignment, bindings = 0;
+  SmallVector<BlockArgument> large;
+  for (BlockArgument argument : function.getArguments()) {
+    Layout layout = Layout::of(argument);
+    bool isLarge = !layout.isImage() && layout.getByteSize() > limit;
+    if (isLarge)
+      large.push_back(argument);
+    bindings += isLarge ? ceilDiv(layout.getByteSize(), partBytes) : layout.isImage() ? 0 : 1;
+  }
+  if (bindings > limits.storageBuffers && !large.empty() &&
+      llvm::all_of(large.back().getUsers(), llvm::IsaPred<BufferStoreOp>))
+    takeTurns(function, large.pop_back_val(), partBytes);
+  for (BlockArgument buffer : large)
+    split(function, buffer, partBytes);
 }
 
 } // namespace
 
 LogicalResult splitBindings(ModuleOp module, const CompileOptions &options) {
-  auto limit = static_cast<int64_t>(options.target.limits->storageBufferBytes);
   return forEachKernel(module, [&](func::FuncOp function) {
-    for (BlockArgument argument : llvm::to_vector(function.getArguments()))
-      if (Layout layout = Layout::of(argument); !layout.isImage() && layout.getByteSize() > limit)
-        split(function, argument, limit - limit % schema::kWeightAlignment);
+    splitKernel(function, *options.target.limits);
     return success();
   });
 }

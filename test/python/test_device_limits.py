@@ -6,7 +6,15 @@ import pytest
 
 import pumice
 from graphs import Graph, exactly, integers, normal, weight
-from matching import Variant, assert_match, for_each, in_vulkan_variants, needs, open_device
+from matching import (
+    Variant,
+    assert_match,
+    count_dispatches,
+    for_each,
+    in_vulkan_variants,
+    needs,
+    open_device,
+)
 
 # The least that an Android phone of 2022 offers.
 WEAK_PHONE = {
@@ -94,8 +102,11 @@ def test_a_weight_larger_than_one_binding(precision: str, storage: str) -> None:
     assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected, precision)
 
 
-def test_ports_larger_than_one_binding() -> None:
-    graph = Graph("y = Neg(x)", x=integers(2**24 + 5))
+@pytest.mark.parametrize(("node", "dispatches"), [("Neg(x)", 1), ("Add(x, one)", 2)])
+def test_ports_larger_than_one_binding(node: str, dispatches: int) -> None:
+    """With a third tensor, the result's two parts no longer fit among four bindings."""
+    graph = Graph(f"y = {node}", x=integers(2**24 + 5), one=integers(1))
     module = pumice.compile(graph.model, "android-2022")
+    assert count_dispatches(module) == dispatches
     assert_within(module, WEAK_PHONE)
     assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected)
