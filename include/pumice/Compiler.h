@@ -20,6 +20,8 @@ enum class Storage { Auto, Buffer, Texture };
 struct CompileOptions {
   schema::TargetT target;
   Precision precision = Precision::Model;
+  /// With FP16, products of fp16 tensors may be summed in fp16, on devices where that is faster.
+  Precision accumulate = Precision::FP32;
   Storage storage = Storage::Auto;
   /// The names of nodes whose operands and results are never stored in fp16.
   std::vector<std::string> keepFp32;

@@ -11,6 +11,7 @@ namespace pumice {
 LogicalResult importOnnx(ModuleOp module, const CompileOptions &options);
 LogicalResult foldConstants(ModuleOp module, const CompileOptions &options);
 LogicalResult foldScales(ModuleOp module, const CompileOptions &options);
+LogicalResult applyWinograd(ModuleOp module, const CompileOptions &options);
 LogicalResult expandOrders(ModuleOp module, const CompileOptions &options);
 LogicalResult isolatePorts(ModuleOp module, const CompileOptions &options);
 LogicalResult fuse(ModuleOp module, const CompileOptions &options);

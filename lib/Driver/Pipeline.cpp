@@ -11,6 +11,7 @@ constexpr Stage kPipeline[] = {
     {"import-onnx", "Rewrite ONNX nodes to graph ops, inferring shapes", importOnnx},
     {"fold-constants", "Evaluate small constants, and defer large ones", foldConstants},
     {"fold-scales", "Fold batch norm and other scales into weights", foldScales},
+    {"apply-winograd", "Trade products of 3 x 3 convolutions for additions", applyWinograd},
     {"expand-orders", "Turn scans, sorts and searches into dispatches", expandOrders},
     {"isolate-ports", "Copy the inputs and outputs that need it", isolatePorts},
     {"fuse", "Outline the groups that become kernels", fuse},

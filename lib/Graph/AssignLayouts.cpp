@@ -8,21 +8,23 @@
 
 #include "pumice/Graph/Placement.h"
 #include "pumice/Passes.h"
+#include "pumice/Schedule/Policy.h"
 
 namespace pumice {
 namespace {
 
 using namespace graph;
 
-/// Whether a convolution or a pooling reads the tensor, which is fastest with channels packed.
-bool isFeatureMap(Value value) {
+/// Whether one of the ops reads the tensor, as it is, as its first operand.
+template <typename... Ops>
+bool isFirstOperandOf(Value value) {
   return llvm::any_of(value.getUses(), [](OpOperand &use) {
     auto group = dyn_cast<GroupOp>(use.getOwner());
     if (!group)
       return false;
     Value inside = group.getBody()->getArgument(use.getOperandNumber());
     return llvm::any_of(inside.getUsers(), [&](Operation *user) {
-      return isa<ConvOp, PoolOp>(user) && user->getOperand(0) == inside;
+      return isa<Ops...>(user) && user->getOperand(0) == inside;
     });
   });
 }
@@ -62,6 +64,16 @@ private:
     return std::nullopt;
   }
 
+  /// Windows are fastest with channels packed, and a product in register tiles with its depth.
+  int64_t packedAxis(GroupOp group) const {
+    if (isFirstOperandOf<ConvOp, PoolOp>(group))
+      return 1;
+    if (schedule::policyFor(options.target).leansOnSampler && isFirstOperandOf<MatMulOp>(group) &&
+        shapeOf(group).back() >= kLanes)
+      return rankOf(group) - 1;
+    return laneAxis(group);
+  }
+
   void assign(Value value) const {
     for (OpOperand &use : value.getUses())
       if (std::optional<Layout> needed = neededBy(use))
@@ -69,7 +81,7 @@ private:
     auto group = value.getDefiningOp<GroupOp>();
     if (!group)
       return;
-    int64_t axis = isFeatureMap(value) ? 1 : laneAxis(group);
+    int64_t axis = packedAxis(group);
     Type storage = storageType(value, options.precision);
     place(Layout::packedAlong(shapeOf(value), storage, axis), options).applyTo(value);
   }

@@ -106,6 +106,12 @@ Layout Layout::inLogicalOrder() const {
   return layout;
 }
 
+Layout Layout::withSwapped(size_t first, size_t second) const {
+  Layout layout = *this;
+  std::swap(layout.order[first], layout.order[second]);
+  return layout;
+}
+
 graph::LayoutAttr Layout::toAttr() const {
   MLIRContext *context = storage.getContext();
   return graph::LayoutAttr::get(context, getScopeName(scope),
@@ -143,6 +149,11 @@ std::array<ArrayRef<T>, 3> Layout::dealOut(ArrayRef<T> stored) const {
 Shape Layout::getImageShape() const {
   Shape stored = getStoredShape();
   return llvm::map_to_vector(dealOut<int64_t>(stored), product);
+}
+
+bool Layout::endsAtBorder(int64_t axis) const {
+  auto [layers, y, x] = dealOut<int64_t>(order);
+  return isImage() && ((!y.empty() && y.front() == axis) || (!x.empty() && x.front() == axis));
 }
 
 Coordinates Layout::storedCoordinates(ArrayRef<Index> coordinates) const {

@@ -1,5 +1,7 @@
 #include "pumice/Graph/Placement.h"
 
+#include "pumice/Schedule/Policy.h"
+
 namespace pumice::graph {
 namespace {
 
@@ -11,9 +13,8 @@ bool fitsImage(const Layout &layout, const schema::LimitsT &limits) {
 bool wantsImages(const CompileOptions &options) {
   if (options.target.backend != schema::Backend::Vulkan)
     return false;
-  // Phones read images through a cache that buffers lack. Desktop GPUs cache both.
   if (options.storage == Storage::Auto)
-    return options.target.family != schema::Family::Desktop;
+    return schedule::policyFor(options.target).wantsImages;
   return options.storage == Storage::Texture;
 }
 
@@ -28,6 +29,14 @@ Layout place(const Layout &buffer, const CompileOptions &options, bool isFilter)
   // a column makes the best use of the texture cache.
   bool isFeatureMap = !llvm::is_sorted(buffer.getOrder());
   Layout first = buffer.inScope(isFilter ? TextureWeight : isFeatureMap ? TextureNhwc : Texture);
+  // Stacked matrices, such as the heads of attention, lie side by side instead of in layers.
+  size_t rank = buffer.getOrder().size();
+  if (schedule::policyFor(options.target).leansOnSampler && first.getScope() == Texture &&
+      first.getImageShape()[0] > 1) {
+    Layout abreast = buffer.withSwapped(rank - 3, rank - 2).inScope(TextureNhwc);
+    if (fitsImage(abreast, *options.target.limits))
+      return abreast;
+  }
   for (const Layout &image : {first, buffer.inLogicalOrder().inScope(Texture),
                               buffer.inScope(TextureNhwc), buffer.inScope(TextureWeight)})
     if (fitsImage(image, *options.target.limits))

@@ -5,6 +5,7 @@
 
 #include "pumice/Kernel/Val.h"
 #include "pumice/Passes.h"
+#include "pumice/Target/Workarounds.h"
 
 #include <numbers>
 
@@ -75,13 +76,29 @@ void expand(Operation *op) {
   op->erase();
 }
 
+template <typename Op>
+void splitLanes(Op op) {
+  if (!isa<VectorType>(op.getType()))
+    return;
+  OpBuilder builder(op);
+  ValBuilder k(builder, op.getLoc());
+  Val a = k.wrap(op.getLhs()), b = k.wrap(op.getRhs());
+  op.replaceAllUsesWith(
+      Value(k.vector(sizeOf(a), [&](int64_t lane) { return binary<Op>(a[lane], b[lane]); })));
+  op.erase();
+}
+
 } // namespace
 
-LogicalResult expandMath(ModuleOp module, const CompileOptions &) {
-  return forEachKernel(module, [](func::FuncOp function) {
-    function.walk([](Operation *op) {
+LogicalResult expandMath(ModuleOp module, const CompileOptions &options) {
+  bool splitsLanes = needsWorkaround(options.target, Workaround::ScalarMinMax);
+  return forEachKernel(module, [&](func::FuncOp function) {
+    function.walk([&](Operation *op) {
       if (isa<math::ErfOp, math::TanhOp, math::SinOp, math::CosOp, math::PowFOp>(op))
         expand(op);
+      else if (splitsLanes)
+        TypeSwitch<Operation *>(op).Case<arith::MaxNumFOp, arith::MinNumFOp>(
+            [](auto extreme) { splitLanes(extreme); });
     });
     return success();
   });

@@ -6,8 +6,10 @@
 // A vector that is not provably one texel goes lane by lane. Buffers are only ever accessed as
 // 32-bit words, so no device needs narrow storage.
 
-#include "pumice/Kernel/Builder.h"
+#include "Sampling.h"
 #include "pumice/Passes.h"
+#include "pumice/Schedule/Policy.h"
+#include "pumice/Target/Workarounds.h"
 
 namespace pumice {
 namespace {
@@ -28,9 +30,18 @@ Val roundToHalf(Val x) {
 /// One tensor of a kernel.
 class Memory {
 public:
-  Memory(kernel::Builder &k, Value tensor)
-      : k(k), tensor(tensor), layout(Layout::of(tensor)), storage(layout.getStorage()),
-        bits(static_cast<int>(layout.getElementBytes()) * 8) {}
+  Memory(kernel::Builder &k, Sampler &sampler, const Target &target, Value tensor)
+      : k(k), sampler(sampler), target(target), tensor(tensor), layout(Layout::of(tensor)),
+        storage(layout.getStorage()), bits(static_cast<int>(layout.getElementBytes()) * 8) {}
+
+  Val load(ArrayRef<Index> coordinates, TypedAttr fill) {
+    auto real = dyn_cast_if_present<FloatAttr>(fill);
+    if (Val value = real && real.getValue().isPosZero() ? loadOrZero(coordinates) : Val())
+      return value;
+    Val value = load(coordinates);
+    return fill ? select(k.mask(boundsOf(coordinates, shapeOf(tensor))), value, k.constant(fill))
+                : value;
+  }
 
   Val load(ArrayRef<Index> coordinates) {
     Layout::Address address = layout.addressOf(k.space, coordinates);
@@ -86,17 +97,44 @@ private:
 
   Type words(int64_t count) const { return count == 1 ? k.i32 : VectorType::get(count, k.i32); }
 
+  bool canSample(ArrayRef<Index> texel) const {
+    return schedule::policyFor(target).leansOnSampler && layout.isImage() && sampler.reaches(texel);
+  }
+
+  /// Null unless one sample can give it.
+  Val loadOrZero(ArrayRef<Index> coordinates) {
+    Layout::Address address = layout.addressOf(k.space, coordinates);
+    std::optional<int64_t> lane = constantOf(address.lane);
+    if (!canSample(address.texel) || dependsOn(address.texel, k.lane()) ||
+        (!lane && !isTexel(address)))
+      return {};
+    Bounds unguarded;
+    for (auto [axis, bound] : llvm::enumerate(boundsOf(coordinates, shapeOf(tensor)))) {
+      if (layout.endsAtBorder(static_cast<int64_t>(axis)))
+        continue;
+      // The spare lanes of the last texel are zero already.
+      bool isPacked = std::cmp_equal(axis, layout.getContiguousAxis());
+      unguarded.push_back(
+          isPacked ? Bound{bound.index.floorDiv(kLanes), ceilDiv(bound.extent, kLanes)} : bound);
+    }
+    Val inside = k.mask(unguarded);
+    Val texel = sampler.read(tensor, address.texel, inside ? inside[0] : inside);
+    return lane ? texel[*lane] : texel;
+  }
+
   Val imageCoordinate(Index coordinate, int64_t extent) {
-    // NVIDIA's driver 580 fetches zeros where a constant makes a negative sum positive, as in
-    // 1 - y. A clamp in between keeps it from that.
     auto sum = dyn_cast<AffineBinaryOpExpr>(coordinate);
-    if (sum && sum.getKind() == AffineExprKind::Add && k.space.range(sum.getLHS()).min < 0)
+    if (needsWorkaround(target, Workaround::ClampNegativeSums) && sum &&
+        sum.getKind() == AffineExprKind::Add && k.space.range(sum.getLHS()).min < 0)
       return k.emit(k.clamp(k.emit(coordinate), extent));
     return k.emit(k.clamp(coordinate, extent));
   }
 
   Val loadTexel(ArrayRef<Index> texel) {
     if (layout.isImage()) {
+      auto holds = [&](const Bound &bound) { return k.space.alwaysHolds(bound); };
+      if (canSample(texel) && !llvm::all_of(boundsOf(texel, layout.getImageShape()), holds))
+        return sampler.read(tensor, texel, {});
       Vals at;
       for (auto [coordinate, extent] : llvm::zip_equal(texel, layout.getImageShape()))
         at.push_back(imageCoordinate(coordinate, extent));
@@ -154,6 +192,8 @@ private:
   }
 
   kernel::Builder &k;
+  Sampler &sampler;
+  const Target &target;
   Value tensor;
   Layout layout;
   Type storage;
@@ -167,17 +207,19 @@ Coordinates coordinatesOf(kernel::Builder &k, Op op) {
   return k.space.simplify(compose(op.getMap().getResults(), variables));
 }
 
-LogicalResult lowerKernel(func::FuncOp function) {
+LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
   OpBuilder builder(function.getContext());
   kernel::Builder k(builder, function);
+  Sampler sampler(k);
 
   // Variables are entered outermost first, so that sums split at loops.
   SmallVector<Operation *> accesses;
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    auto loop = dyn_cast<scf::ForOp>(op);
-    if (loop || (op->getNumResults() == 1 && op->getResult(0).getType().isIndex() &&
-                 llvm::any_of(op->getUsers(), llvm::IsaPred<LoadOp, StoreOp>)))
-      k.variable(loop ? loop.getInductionVar() : op->getResult(0));
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      sampler.addLoop(k.variable(loop.getInductionVar()));
+    else if (op->getNumResults() == 1 && op->getResult(0).getType().isIndex() &&
+             llvm::any_of(op->getUsers(), llvm::IsaPred<LoadOp, StoreOp>))
+      k.variable(op->getResult(0));
     if (isa<LoadOp, StoreOp>(op))
       accesses.push_back(op);
   });
@@ -185,16 +227,14 @@ LogicalResult lowerKernel(func::FuncOp function) {
   for (Operation *op : accesses) {
     builder.setInsertionPoint(op);
     if (auto load = dyn_cast<LoadOp>(op)) {
-      Coordinates at = coordinatesOf(k, load);
-      Val value = Memory(k, load.getTensor()).load(at);
-      if (TypedAttr fill = load.getFillAttr())
-        value = select(k.mask(boundsOf(at, shapeOf(load.getTensor()))), value, k.constant(fill));
+      Val value = Memory(k, sampler, target, load.getTensor())
+                      .load(coordinatesOf(k, load), load.getFillAttr());
       load.replaceAllUsesWith(isa<VectorType>(load.getType()) ? k.texel(value) : value);
       continue;
     }
     auto store = cast<StoreOp>(op);
-    if (failed(
-            Memory(k, store.getTensor()).store(coordinatesOf(k, store), k.wrap(store.getValue()))))
+    if (failed(Memory(k, sampler, target, store.getTensor())
+                   .store(coordinatesOf(k, store), k.wrap(store.getValue()))))
       return store.emitOpError("must write a whole texel of an image or of narrow elements\n")
              << "  write 4 * i + kernel.lane on the packed axis";
   }
@@ -206,8 +246,9 @@ LogicalResult lowerKernel(func::FuncOp function) {
 
 } // namespace
 
-LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &) {
-  return forEachKernel(module, lowerKernel);
+LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &options) {
+  return forEachKernel(
+      module, [&](func::FuncOp function) { return lowerKernel(function, options.target); });
 }
 
 } // namespace pumice

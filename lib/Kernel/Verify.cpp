@@ -65,7 +65,7 @@ LogicalResult verifyArgument(func::FuncOp kernel, BlockArgument argument) {
   if (failed(Layout::verify(type, kernel)))
     return failure();
   if (Layout::of(type).isImage() && isWritten(argument) &&
-      llvm::any_of(argument.getUsers(), llvm::IsaPred<LoadOp, TextureLoadOp>))
+      llvm::any_of(argument.getUsers(), llvm::IsaPred<LoadOp, TextureLoadOp, TextureSampleOp>))
     return kernel.emitOpError("both reads and writes the image in argument ")
            << argument.getArgNumber();
   return success();
@@ -74,6 +74,11 @@ LogicalResult verifyArgument(func::FuncOp kernel, BlockArgument argument) {
 } // namespace
 
 LogicalResult KernelDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() == kRelaxed) {
+    if (!isa<arith::AddFOp, arith::MulFOp>(op))
+      return op->emitError("kernel.relaxed belongs on arith.addf and arith.mulf");
+    return success();
+  }
   auto kernel = dyn_cast<func::FuncOp>(op);
   LaunchAttr launch = launchOf(op);
   if (!kernel || !launch || attribute.getName() != kLaunch || kernel.getNumResults() > 0 ||
@@ -128,6 +133,7 @@ LogicalResult BufferStoreOp::verify() {
   return verifyBuffer(*this, getBuffer(), getValue().getType());
 }
 LogicalResult TextureLoadOp::verify() { return verifyImage(*this, getImage()); }
+LogicalResult TextureSampleOp::verify() { return verifyImage(*this, getImage()); }
 LogicalResult TextureStoreOp::verify() { return verifyImage(*this, getImage()); }
 
 } // namespace pumice::kernel

@@ -109,7 +109,8 @@ Result Emitter::bind(Value argument, StorageClass storage, TypeId type) {
   code.annotate(OpDecorate, {variable, Decoration::DescriptorSet, 0});
   code.annotate(OpDecorate,
                 {variable, Decoration::Binding, cast<BlockArgument>(argument).getArgNumber()});
-  bool isRead = llvm::any_of(argument.getUsers(), llvm::IsaPred<BufferLoadOp, TextureLoadOp>);
+  bool isRead = llvm::any_of(argument.getUsers(),
+                             llvm::IsaPred<BufferLoadOp, TextureLoadOp, TextureSampleOp>);
   if (isWritten(argument))
     code.annotate(OpDecorate, {variable, isRead ? Decoration::Aliased : Decoration::NonReadable});
   else if (storage == StorageClass::StorageBuffer)
@@ -143,7 +144,7 @@ Words Emitter::accessOperands(Value buffer, bool writes) {
 }
 
 /// An image that is read is a sampled image, so that reads go through the texture cache.
-Result Emitter::image(Value argument) {
+Result Emitter::image(Value argument, bool withSampler) {
   using enum spv::ImageFormat;
   bool writes = isWritten(argument);
   spv::ImageFormat format = Layout::of(argument).getStorage().isF16() ? Rgba16f : Rgba32f;
@@ -152,7 +153,7 @@ Result Emitter::image(Value argument) {
                                         writes ? format : Unknown});
   TypeId bound = writes ? type : code.type(OpTypeSampledImage, {type});
   Result handle = code.emit(OpLoad, bound, {bind(argument, StorageClass::UniformConstant, bound)});
-  return writes ? handle : code.emit(OpImage, type, {handle});
+  return writes || withSampler ? handle : code.emit(OpImage, type, {handle});
 }
 
 template <typename Op>
@@ -160,8 +161,8 @@ Result Emitter::texelCoordinates(Op op) {
   Words parts = {(*this)[op.getX()], (*this)[op.getY()]};
   if (isArrayed(op.getImage()))
     parts.push_back((*this)[op.getLayer()]);
-  return code.emit(OpCompositeConstruct, typeOf(VectorType::get(std::ssize(parts), b.getI32Type())),
-                   parts);
+  return code.emit(OpCompositeConstruct,
+                   typeOf(VectorType::get(std::ssize(parts), op.getX().getType())), parts);
 }
 
 std::optional<Result> Emitter::emitMemory(Operation *op) {
@@ -189,6 +190,11 @@ std::optional<Result> Emitter::emitMemory(Operation *op) {
         return code.emit(
             OpImageFetch, typeOf(load.getType()),
             {image(load.getImage()), texelCoordinates(load), spv::ImageOperandsMask::Lod, word(0)});
+      })
+      .Case([&](TextureSampleOp sample) {
+        return code.emit(OpImageSampleExplicitLod, typeOf(sample.getType()),
+                         {image(sample.getImage(), /*withSampler=*/true), texelCoordinates(sample),
+                          spv::ImageOperandsMask::Lod, constant(b.getF32FloatAttr(0))});
       })
       .Case([&](TextureStoreOp store) {
         code.emit(OpImageWrite,

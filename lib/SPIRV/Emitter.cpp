@@ -15,6 +15,22 @@ bool isSupported(Type type) {
          isa<IndexType, MemRefType, kernel::MatrixType>(type);
 }
 
+/// Whether the op may be computed in fp16. That goes for the texels, too, and for their lanes, that
+/// only such ops use. It needs no feature, and a driver is free to ignore it.
+bool isRelaxed(Operation *op) {
+  if (isa<arith::AddFOp, arith::MulFOp>(op))
+    return op->hasAttr(kernel::kRelaxed);
+  return isa<kernel::TextureLoadOp, kernel::TextureSampleOp, vector::ExtractOp, vector::BroadcastOp,
+             vector::FromElementsOp>(op) &&
+         !op->use_empty() && llvm::all_of(op->getUsers(), isRelaxed);
+}
+
+bool isRelaxedSum(Value value) {
+  if (auto loop = value.getDefiningOp<scf::ForOp>())
+    return isRelaxedSum(loop.getYieldedValues()[cast<OpResult>(value).getResultNumber()]);
+  return value.getDefiningOp<arith::AddFOp>() && isRelaxed(value.getDefiningOp());
+}
+
 } // namespace
 
 FailureOr<Binary> emit(func::FuncOp kernel) { return Emitter(kernel).run(); }
@@ -71,6 +87,8 @@ LogicalResult Emitter::emitBlock(Block &block) {
              << "  docs/ir.md lists the ops that it can use";
     if (op.getNumResults() > 0)
       results[op.getResult(0)] = *result;
+    if (isRelaxed(&op))
+      code.annotate(OpDecorate, {*result, spv::Decoration::RelaxedPrecision});
   }
   return success();
 }
@@ -89,6 +107,8 @@ LogicalResult Emitter::emitLoop(scf::ForOp loop) {
     carried.push_back(code.beginPhi((*this)[first], before));
     results[inside] = carried.back().result;
     results[last] = carried.back().result;
+    if (isRelaxedSum(last))
+      code.annotate(OpDecorate, {carried.back().result, spv::Decoration::RelaxedPrecision});
   }
   Result continues = code.emit(OpSLessThan, typeOf(b.getI1Type()),
                                {counter.result, (*this)[loop.getUpperBound()]});

@@ -39,7 +39,7 @@ private:
   Result size(int64_t number);
   Result bind(Value argument, spv::StorageClass storage, TypeId type);
   Result elementPointer(Value buffer, Value position, Type type);
-  Result image(Value argument);
+  Result image(Value argument, bool withSampler = false);
   template <typename Op>
   Result texelCoordinates(Op op);
   Words accessOperands(Value buffer, bool writes);

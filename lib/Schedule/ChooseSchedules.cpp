@@ -11,19 +11,6 @@ namespace pumice {
 namespace schedule {
 namespace {
 
-Attribute choose(const Workload &work, const CompileOptions &options) {
-  if (options.target.backend == schema::Backend::LLVM)
-    return fallbackPolicy(work);
-  switch (options.target.family) {
-  case schema::Family::Desktop:
-    return desktopPolicy(work, options);
-  case schema::Family::Software:
-    return softwarePolicy(work, options);
-  default:
-    return portablePolicy(work, options);
-  }
-}
-
 /// The axis of the access's source that steps with the given axis of the iteration space.
 std::optional<int64_t> axisFollowing(const graph::Access &access, int64_t iterationAxis) {
   Index variable = getAffineDimExpr(iterationAxis, access.source.getContext());
@@ -36,6 +23,10 @@ std::optional<int64_t> axisFollowing(const graph::Access &access, int64_t iterat
 Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedule,
                     const CompileOptions &options) {
   ArrayRef<int64_t> shape = shapeOf(weight);
+  auto tiles = dyn_cast<TilesAttr>(schedule);
+  auto place = [&](const Layout &buffer, bool isFilter) {
+    return tiles && tiles.getBufferWeights() ? buffer : graph::place(buffer, options, isFilter);
+  };
   Type storage = graph::storageType(graph::outerValue(weight), options.precision);
   for (const graph::Access &access : work.definition.accesses) {
     if (access.source != weight)
@@ -45,11 +36,11 @@ Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedu
     std::optional<int64_t> lanes = axisFollowing(access, work.laneAxis);
     // Matrices read lines along the depth. Tiles read texels of results, one term after another.
     if (depth && (isa<MatricesAttr>(schedule) || !lanes))
-      return graph::place(Layout::packedAlong(shape, storage, *depth), options, /*isFilter=*/true);
+      return place(Layout::packedAlong(shape, storage, *depth), /*isFilter=*/true);
     if (lanes) {
       bool isDeep = depth && shape[*depth] > 1;
-      return graph::place(Layout::packedAlong(shape, storage, *lanes, isDeep ? depth : lanes),
-                          options, /*isFilter=*/true);
+      return place(Layout::packedAlong(shape, storage, *lanes, isDeep ? depth : lanes),
+                   /*isFilter=*/true);
     }
   }
   // A vector is too small to save on, and may hold a tiny scale. A mask may hold the lowest float.
@@ -61,7 +52,7 @@ Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedu
   if (aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
       shape[aligned] == work.extents[work.laneAxis].bound())
     axis = aligned;
-  return graph::place(Layout::packedAlong(shape, storage, axis), options);
+  return place(Layout::packedAlong(shape, storage, axis), /*isFilter=*/false);
 }
 
 } // namespace
@@ -81,7 +72,9 @@ LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options) {
     schedule::Workload work(group, schedule::Workload::Sizes::Typical);
     Attribute chosen = group.getScheduleAttr();
     if (!chosen)
-      chosen = forced && applies(forced, work, options) ? forced : schedule::choose(work, options);
+      chosen = forced && applies(forced, work, options)
+                   ? forced
+                   : schedule::policyFor(options.target).choose(work, options);
     if (!applies(chosen, work, options))
       return emitUnsupported(group.getLoc())
              << "the schedule " << chosen << " does not suit this group or the target's limits";

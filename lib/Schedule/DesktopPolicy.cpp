@@ -46,20 +46,23 @@ MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
   return best;
 }
 
-} // namespace
-
-Attribute desktopPolicy(const Workload &work, const CompileOptions &options) {
+Attribute choose(const Workload &work, const CompileOptions &options) {
   if (Attribute schedule = bestMatrices(work, options))
     return schedule;
-  Attribute portable = portablePolicy(work, options);
-  auto rows = dyn_cast<RowsAttr>(portable);
+  Attribute plain = desktopTiles(work, options);
+  auto rows = dyn_cast<RowsAttr>(plain);
   int64_t subgroupSize = options.target.subgroupSize;
   if (!rows || subgroupSize == 0 || rows.getTeam() < subgroupSize)
-    return portable;
+    return plain;
   // One subgroup needs no barrier, so a team only outgrows it for a long row.
   int64_t team = work.rowLength() <= 8 * subgroupSize ? subgroupSize : rows.getTeam();
   auto teams = RowsAttr::get(rows.getContext(), rows.getThreads(), team, subgroupSize);
-  return applies(teams, work, options) ? teams : portable;
+  return applies(teams, work, options) ? teams : plain;
 }
+
+} // namespace
+
+// Desktop GPUs cache buffers as well as images.
+const Policy kDesktopPolicy = {.choose = choose};
 
 } // namespace pumice::schedule

@@ -76,10 +76,37 @@ Val Evaluator::read(const Access &access, ArrayRef<Index> point) {
   if (!access.gathers.empty())
     return gather(access, point);
   Coordinates coordinates = compose(access.coordinates, point);
+  if (Val padded = usesBorders ? loadPadded(access, coordinates) : Val())
+    return padded;
   Val value = at(access.source, coordinates);
   if (!access.fill)
     return value;
   return select(k.mask(access.paddedBounds(coordinates)), value, k.constant(access.fill));
+}
+
+/// A load that does its own padding, if that is with zeros around an image.
+Val Evaluator::loadPadded(const Access &access, Coordinates coordinates) {
+  auto argument = dyn_cast<BlockArgument>(access.source);
+  auto fill = dyn_cast_if_present<FloatAttr>(access.fill);
+  if (!argument || !fill || !fill.getValue().isPosZero())
+    return {};
+  Value image = arguments[argument.getArgNumber()];
+  Extents extents = extentsOf(argument);
+  coordinates = k.space.simplify(coordinates);
+  if (!Layout::of(image).isImage() || llvm::any_of(access.paddedAxes, [&](int64_t axis) {
+        return dependsOn(coordinates[axis], k.lane());
+      }))
+    return {};
+  // A load pads beyond the bounds. What lies between them and the extents is sent there.
+  for (int64_t axis : access.paddedAxes) {
+    Index &coordinate = coordinates[axis];
+    int64_t bound = extents[axis].bound();
+    if (!extents[axis].isFixed())
+      coordinate = k.clamp(select(k.mask(Bound{coordinate, extents[axis]}), k.emit(coordinate),
+                                  static_cast<double>(bound)),
+                           bound + 1);
+  }
+  return k.load(image, coordinates, fill);
 }
 
 Val Evaluator::gather(const Access &access, ArrayRef<Index> point) {

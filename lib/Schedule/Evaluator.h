@@ -21,8 +21,8 @@ Val bitcastElement(Val value, Type from, Type to);
 class Evaluator {
 public:
   /// The kernel's arguments are the group's, and then the result.
-  Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments)
-      : k(k), root(group.getRoot()), arguments(arguments) {}
+  Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments, bool usesBorders)
+      : k(k), root(group.getRoot()), arguments(arguments), usesBorders(usesBorders) {}
 
   Val at(Value tensor, ArrayRef<Index> coordinates);
   /// The body of `definition`, on elements of the type `type`, at a point of its iteration space.
@@ -47,6 +47,7 @@ public:
 private:
   Val compute(Value tensor, ArrayRef<Index> coordinates);
   Val read(const graph::Access &access, ArrayRef<Index> point);
+  Val loadPadded(const graph::Access &access, Coordinates coordinates);
   Val gather(const graph::Access &access, ArrayRef<Index> point);
   Val indexAt(Value tensor, ArrayRef<Index> indices, ArrayRef<Index> point);
   Val loadHalves(graph::Access access, Coordinates point, Bounds bounds, Index eight);
@@ -55,6 +56,7 @@ private:
   kernel::Builder &k;
   Value root;
   ValueRange arguments;
+  bool usesBorders;
   DenseMap<Value, Val> bound;
   /// By tensor, then coordinates.
   std::map<SmallVector<const void *>, Val> built;

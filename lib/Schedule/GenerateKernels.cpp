@@ -6,6 +6,7 @@
 #include "Generators.h"
 #include "pumice/Graph/Symbols.h"
 #include "pumice/Passes.h"
+#include "pumice/Schedule/Policy.h"
 
 namespace pumice {
 namespace {
@@ -100,7 +101,7 @@ void defineKernel(Use use, const schema::TargetT &target) {
   auto &[group, symbols, function] = use;
   OpBuilder builder = OpBuilder::atBlockEnd(&function.front());
   kernel::Builder k(builder, function, symbols);
-  Evaluator evaluator(k, group, function.getArguments());
+  Evaluator evaluator(k, group, function.getArguments(), policyFor(target).leansOnSampler);
   Workload work(group, Workload::Sizes::Bounds);
   KernelContext context{k, evaluator, work, target.limits->workgroupCount};
   TypeSwitch<Attribute>(group.getScheduleAttr())

@@ -18,7 +18,11 @@ class TileGenerator : KernelContext {
 public:
   TileGenerator(const KernelContext &context, TilesAttr schedule)
       : KernelContext(context), schedule(schedule), reduction(work.reduction),
-        tileRows(work.rowAxis < 0 ? 1 : std::min(schedule.getRows(), work.domain[work.rowAxis])),
+        rowAxes(schedule.getFlat() ? work.product->rowAxes
+                : work.rowAxis < 0 ? Shape()
+                                   : Shape{work.rowAxis}),
+        rowExtents(along(rowAxes, work.extents)),
+        tileRows(std::min(schedule.getRows(), rowExtents.count().bound())),
         tileTexels(std::min(schedule.getTexels(), work.texelsAcross())),
         tileSize(tileRows * tileTexels), split(work.anchor ? schedule.getSplit() : 1),
         tilesPerGroup(schedule.getThreads() / split) {}
@@ -31,9 +35,9 @@ public:
     columns = ceilDiv(across.bound(), ceilDiv(across.bound(), widest));
     Extents grid = {ceilDiv(across, columns)};
     for (auto [axis, extent] : llvm::zip(llvm::seq(std::ssize(work.extents)), work.extents))
-      grid.push_back(axis == work.laneAxis  ? 1
-                     : axis == work.rowAxis ? ceilDiv(extent, tileRows)
-                                            : extent);
+      grid.push_back(axis == work.laneAxis || llvm::is_contained(rowAxes, axis) ? 1 : extent);
+    if (!rowAxes.empty())
+      grid[1 + rowAxes.back()] = ceilDiv(rowExtents.count(), tileRows);
     grid.push_back(columns);
     Extent tiles = grid.count();
 
@@ -46,6 +50,11 @@ public:
       corner.assign(position.begin() + 1, position.end() - 1);
       if (work.laneAxis >= 0)
         corner[work.laneAxis] = position.front() * columns * tileTexels + position.back();
+
+      firstRow = ownRow = rowAxes.empty() ? k.space.constant(0) : corner[rowAxes.back()] * tileRows;
+      // The last tile of a line moves back into it, so that no read is out of range.
+      if (schedule.getPeel())
+        firstRow = k.clamp(ownRow, rowExtents.count().bound() - tileRows + 1);
 
       Vals sums = work.anchor ? reduceTile() : Vals();
       if (split > 1)
@@ -60,16 +69,34 @@ private:
   /// that neighbouring threads read and write neighbouring texels.
   Coordinates texelAt(Index texel) {
     Coordinates at = corner;
-    if (work.rowAxis >= 0)
-      at[work.rowAxis] = at[work.rowAxis] * tileRows + texel.floorDiv(tileTexels);
+    if (!rowAxes.empty()) {
+      Coordinates row = {firstRow + texel.floorDiv(tileTexels)};
+      if (rowAxes.size() > 1)
+        row = k.space.delinearize(row[0], rowExtents);
+      for (auto [axis, coordinate] : llvm::zip_equal(rowAxes, row))
+        at[axis] = coordinate;
+    }
     if (work.laneAxis >= 0)
       at[work.laneAxis] = (at[work.laneAxis] + texel % tileTexels * columns) * kLanes + k.lane();
     return at;
   }
   Coordinates texelAt(int64_t texel) { return texelAt(k.space.constant(texel)); }
 
+  /// A tile that has moved back leaves its first rows to its neighbour.
+  void store(Index texel, Val value) {
+    bool hasMoved = k.space.simplify(firstRow) != k.space.simplify(ownRow);
+    Bound isOwn = {firstRow - ownRow + texel.floorDiv(tileTexels), tileRows};
+    k.when(hasMoved ? k.mask(isOwn) : Val(), [&] { group.storeResult(texelAt(texel), value); });
+  }
+
   Val combine(Val a, Val b) const {
     return applyFunction(work.definition.combiner, elementTypeOf(work.anchor), {a, b});
+  }
+  Val relaxed(Val value) const {
+    Operation *op = value.getDefiningOp();
+    if (schedule.getHalfSums() && isa_and_present<arith::AddFOp, arith::MulFOp>(op))
+      op->setAttr(kRelaxed, UnitAttr::get(work.context));
+    return value;
   }
   Val identity() {
     return k.constant(graph::identityOf(work.definition.combiner, elementTypeOf(work.anchor)));
@@ -91,28 +118,40 @@ private:
   /// Loops over the reduction axes that `first`, the step's first term, does not have yet.
   Vals reduceFrom(const Coordinates &first, const Vals &sums) {
     size_t axis = first.size();
-    if (axis == reduction.size())
-      return reduceStep(first, sums);
-    int64_t parts = axis + 1 == reduction.size() ? split : 1;
-    return k.loop(ceilDiv(work.definition.reduction[axis], step[axis] * parts), sums,
-                  [&](Index i, const Vals &partial) {
-                    Coordinates next = first;
-                    next.push_back((parts > 1 ? i * parts + part : i) * step[axis]);
-                    return reduceFrom(next, partial);
-                  });
+    bool isInnermost = axis + 1 == reduction.size();
+    int64_t parts = isInnermost ? split : 1;
+    auto stepAt = [&](Index i, const Vals &partial, bool isWhole) {
+      Coordinates next = first;
+      next.push_back((parts > 1 ? i * parts + part : i) * step[axis]);
+      return isInnermost ? reduceStep(next, partial, isWhole) : reduceFrom(next, partial);
+    };
+    Extent extent = work.definition.reduction[axis];
+    int64_t stride = step[axis] * parts;
+    bool peels = isInnermost && schedule.getPeel();
+    Extent count = peels ? floorDiv(extent, stride) : ceilDiv(extent, stride);
+    Vals result = k.loop(count, sums,
+                         [&](Index i, const Vals &partial) { return stepAt(i, partial, peels); });
+    if (!peels || extent % stride == 0)
+      return result;
+    return stepAt(count.toIndex(work.context), result, /*isWhole=*/false);
   }
 
-  Vals reduceStep(ArrayRef<Index> first, Vals sums) {
+  /// In a whole step, every term along the innermost axis is known to exist.
+  Vals reduceStep(ArrayRef<Index> first, Vals sums, bool isWhole) {
     for (int64_t position : llvm::seq(product(step))) {
       Coordinates term = k.space.delinearize(k.space.constant(position), step);
       for (auto [coordinate, start] : llvm::zip_equal(term, first))
         coordinate = start + coordinate;
-      Val exists = k.mask(boundsOf(term, work.definition.reduction));
+      if (schedule.getPeel() &&
+          k.space.range(term.back()).min >= work.definition.reduction.back().bound())
+        continue;
+      Bounds bounds = boundsOf(term, work.definition.reduction);
+      Val exists = k.mask(ArrayRef(bounds).drop_back(isWhole ? 1 : 0));
       for (auto [texel, sum] : llvm::zip(llvm::seq(tileSize), sums)) {
         Coordinates point = texelAt(texel);
         point.append(term);
-        Val value = group.bodyAt(work.definition, elementTypeOf(work.anchor), point);
-        sum = combine(sum, exists ? select(exists, value, identity()) : value);
+        Val value = relaxed(group.bodyAt(work.definition, elementTypeOf(work.anchor), point));
+        sum = relaxed(combine(sum, exists ? select(exists, value, identity()) : value));
       }
     }
     return sums;
@@ -128,7 +167,7 @@ private:
         results.push_back(group.resultAt(texelAt(texel)));
       }
       for (int64_t texel : llvm::seq(tileSize))
-        group.storeResult(texelAt(texel), results[texel]);
+        store(k.space.constant(texel), results[texel]);
     });
   }
 
@@ -148,13 +187,16 @@ private:
         for (int64_t owner : llvm::seq<int64_t>(1, split))
           sum = combine(sum, k.read(partials, placeOf(texel, k.space.constant(owner))));
         group.bind(work.anchor, sum);
-        group.storeResult(texelAt(texel), group.resultAt(texelAt(texel)));
+        store(texel, group.resultAt(texelAt(texel)));
       });
     }
   }
 
   TilesAttr schedule;
   const Shape &reduction;
+  /// The axes through which a tile's rows run.
+  Shape rowAxes;
+  Extents rowExtents;
   int64_t tileRows, tileTexels, tileSize, split, tilesPerGroup;
   /// The tiles across one band.
   int64_t columns = 1;
@@ -162,8 +204,10 @@ private:
   Shape step;
   /// The thread's tile within its workgroup, and its share of that tile's reduction.
   Index slot, part;
-  /// The tile's first texel, with the row axis counted in tiles.
+  /// The tile's first texel, with its rows counted in tiles along the last of their axes.
   Coordinates corner;
+  /// The first row that the tile computes, and the first that it stores.
+  Index firstRow, ownRow;
 };
 
 } // namespace

@@ -1,4 +1,4 @@
-// What all policies need: which schedules a group and a target can take.
+// Which policy a target has, and which schedules a group and a target can take.
 
 #include "Policies.h"
 #include "pumice/Target/Target.h"
@@ -21,7 +21,8 @@ bool fits(const Target &target, int64_t threads, int64_t sharedBytes) {
 bool applies(TilesAttr tiles, const Workload &work, const CompileOptions &options) {
   bool splits = work.anchor && tiles.getSplit() > 1;
   int64_t partials = tiles.getRows() * tiles.getTexels() * tiles.getThreads() * kTexelBytes;
-  return work.reductions.empty() && (!splits || work.reducesFloats()) &&
+  return work.reductions.empty() && (!tiles.getFlat() || work.product) &&
+         (!tiles.getHalfSums() || work.multipliesHalves) && (!splits || work.reducesFloats()) &&
          fits(options.target, tiles.getThreads(), splits ? partials : 0);
 }
 
@@ -60,7 +61,38 @@ std::optional<Shape> matrixShape(const Target &target) {
   return best;
 }
 
+const Policy kHostPolicy = {
+    [](const Workload &work, const CompileOptions &) { return fallbackSchedule(work); }};
+
 } // namespace
+
+const Policy &policyFor(const Target &target) {
+  if (target.backend == schema::Backend::LLVM)
+    return kHostPolicy;
+  switch (target.family) {
+  case schema::Family::Desktop:
+    return kDesktopPolicy;
+  case schema::Family::Software:
+    return kSoftwarePolicy;
+  case schema::Family::Mali:
+    return kMaliPolicy;
+  default:
+    return kAdrenoPolicy;
+  }
+}
+
+TilesAttr Tiles::toAttr(MLIRContext *context) const {
+  return TilesAttr::get(context, threads, columns, rows, texels, unroll, split, flat, peel,
+                        halfSums, bufferWeights);
+}
+
+Attribute fallbackSchedule(const Workload &work) {
+  // The largest workgroup that every Vulkan device has.
+  constexpr int64_t kThreads = 128;
+  if (!work.reductions.empty())
+    return RowsAttr::get(work.context, kThreads, 1, 0);
+  return Tiles{kThreads, kThreads}.toAttr(work.context);
+}
 
 bool applies(Attribute schedule, const Workload &work, const CompileOptions &options) {
   return TypeSwitch<Attribute, bool>(schedule)

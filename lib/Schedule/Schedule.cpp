@@ -21,7 +21,8 @@ bool areFactors(ArrayRef<int64_t> values) {
 void ScheduleDialect::initialize() { addAttributes<TilesAttr, RowsAttr, MatricesAttr>(); }
 
 LogicalResult TilesAttr::verify(ErrorEmitter emitError, int64_t threads, int64_t columns,
-                                int64_t rows, int64_t texels, int64_t unroll, int64_t split) {
+                                int64_t rows, int64_t texels, int64_t unroll, int64_t split, bool,
+                                bool, bool, bool) {
   if (!areFactors({threads, columns, rows, texels, unroll, split}) || threads % split != 0)
     return emitError() << "tiles need sizes from 1 to 1024, and a split that divides the threads";
   return success();

@@ -67,6 +67,8 @@ Workload::Workload(graph::GroupOp group, Sizes sizes)
   texels = numbers(texelExtents);
   reduction = numbers(definition.reduction);
   product = findProduct(*this);
+  multipliesHalves = product && reducesFloats() && !graph::isKeptInFp32(anchor.getLoc()) &&
+                     graph::storageType(group.getResult(), Precision::FP16).isF16();
 }
 
 int64_t Workload::rowLength() const { return pumice::product(along(reducedAxes, texels)); }

@@ -36,6 +36,8 @@ struct Workload {
   /// The numbers for the extents of its reduction.
   Shape reduction;
   std::optional<Product> product;
+  /// Whether it is a product of floats that nothing keeps from being stored in fp16.
+  bool multipliesHalves = false;
 
   /// They all reduce the same axes.
   SmallVector<graph::ReduceOp> reductions;

@@ -25,6 +25,7 @@ Target hostTarget() {
   Target target = builtinTarget("vulkan");
   target.name = "llvm";
   target.backend = schema::Backend::LLVM;
+  target.family = schema::Family::Software;
   target.vulkanVersion = 0;
   target.limits->storageBufferBytes = std::numeric_limits<int64_t>::max();
   target.limits->workgroupCount = std::numeric_limits<int32_t>::max();

@@ -59,6 +59,7 @@ void bindOptions(nb::module_ &scope) {
       .def(nb::init<>())
       .def_rw("target", &CompileOptions::target)
       .def_rw("precision", &CompileOptions::precision)
+      .def_rw("accumulate", &CompileOptions::accumulate)
       .def_rw("storage", &CompileOptions::storage)
       .def_rw("keep_fp32", &CompileOptions::keepFp32)
       .def_rw("expose", &CompileOptions::expose)

@@ -24,6 +24,7 @@ def compile(
     *,
     example_inputs: Any = None,
     precision: Precision | None = None,
+    accumulate: Precision = "fp32",
     storage: Storage = "auto",
     shapes: Shapes | None = None,
     keep_fp32: Iterable[str] = (),
@@ -41,7 +42,9 @@ def compile(
             A profile, such as "adreno-750", is for that GPU. A list gives a plan for each.
         example_inputs: The arguments to trace a `torch.nn.Module` with, as a tuple or a dict.
         precision: How tensors are stored inside the model; by default, in the model's own types.
-            Inputs and outputs keep their types, and sums are in fp32.
+            Inputs and outputs keep their types.
+        accumulate: With "fp16", a phone may sum the products of fp16 tensors in fp16. That takes
+            fewer registers and instructions, but is less exact, and a sum beyond 65,504 overflows.
         storage: Whether tensors live in buffers or, wherever they fit, in textures.
         shapes: Sizes for open dimensions, by input, `{"ids": (1, 128)}`, or by the dimension's
             name, `{"batch": 1, "sequence": 128}`. A `Dim` in place of a size lets it vary.
@@ -52,6 +55,7 @@ def compile(
     targets = resolve_targets(target)
     options = _native.CompileOptions()
     options.precision = choose("precision", precision, PRECISIONS)
+    options.accumulate = choose("accumulate", accumulate, PRECISIONS)
     options.storage = choose("storage", storage, STORAGES)
     options.schedule = _schedule
     options.expose = _expose

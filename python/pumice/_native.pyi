@@ -121,6 +121,7 @@ class Storage(enum.Enum):
 class CompileOptions:
     target: Target
     precision: Precision
+    accumulate: Precision
     storage: Storage
     keep_fp32: Sequence[str]
     expose: bool

@@ -55,6 +55,15 @@ def test_tiles(graph: Graph, rows, texels, unroll, split, tmp_path: Path) -> Non
     check(graph, schedule, tmp_path)
 
 
+@for_each(PRODUCTS)
+@pytest.mark.parametrize("flags", ["flat = true, peel = true", "buffer_weights = true"])
+def test_tile_flags(graph: Graph, flags: str, tmp_path: Path) -> None:
+    sizes = "threads = 64, columns = 2, rows = 3, texels = 2, unroll = 4, split = 2"
+    check(graph, f"#schedule.tiles<{sizes}, {flags}>", tmp_path)
+    chosen = next(tmp_path.glob("*-choose-schedules.mlir")).read_text()
+    assert "buffer_weights" not in flags or "global.texture-weight" not in chosen
+
+
 @for_each(ROWS)
 @pytest.mark.parametrize("team", [1, 4, 128])
 def test_rows(graph: Graph, team: int, tmp_path: Path) -> None:

@@ -41,6 +41,8 @@ public:
   Layout inScope(Scope newScope) const;
   /// The same texels, with the packed axis left in its logical place among the others.
   Layout inLogicalOrder() const;
+  /// The same texels, with two of the ordered axes exchanged.
+  Layout withSwapped(size_t first, size_t second) const;
 
   graph::LayoutAttr toAttr() const;
   /// Puts this layout on a tensor's type.
@@ -63,6 +65,9 @@ public:
   int64_t getByteSize() const { return getTexelCount() * kLanes * getElementBytes(); }
   /// Layers, height and width.
   Shape getImageShape() const;
+  /// Whether the axis is outermost in an image's width or height. A coordinate beyond either of its
+  /// ends then lies outside the image, and not in another row.
+  bool endsAtBorder(int64_t axis) const;
 
   /// The element's position in the stored order.
   Index offsetOf(const IndexSpace &space, ArrayRef<Index> coordinates) const;

@@ -21,6 +21,9 @@ constexpr StringLiteral kLaunch = "kernel.launch";
 /// byte at which the part starts.
 constexpr StringLiteral kPart = "kernel.part";
 
+/// On a sum or a product of floats that a device may compute in fp16.
+constexpr StringLiteral kRelaxed = "kernel.relaxed";
+
 /// Null for a function that is no kernel.
 inline LaunchAttr launchOf(Operation *function) {
   return function->getAttrOfType<LaunchAttr>(kLaunch);

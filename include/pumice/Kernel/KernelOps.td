@@ -86,7 +86,7 @@ def Kernel_LaneOp : Kernel_IdOp<"lane", "0 to 3 at once, in the coordinates of a
 }
 
 def Kernel_LoadOp : Kernel_Op<"load"> {
-  let summary = "Out of range, it gives its fill, or without one some other element";
+  let summary = "Out of range, it gives its fill, or without one some other value";
   let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$tensor, AffineMapAttr:$map,
     Variadic<Index>:$variables, OptionalAttr<TypedAttrInterface>:$fill);
   let results = (outs AnyType:$result);
@@ -109,7 +109,7 @@ def Kernel_StoreOp : Kernel_Op<"store"> {
 }
 
 //===------------------------------------------------------------------------------------------===//
-// Memory. These accesses must be in range.
+// Memory. All accesses but samples must be in range.
 //===------------------------------------------------------------------------------------------===//
 
 def Kernel_Words : AnyTypeOf<[F32, I32, VectorOfLengthAndType<[2, 4], [F32, I32]>]>;
@@ -140,6 +140,17 @@ def Kernel_BufferStoreOp : Kernel_Op<"buffer_store"> {
 def Kernel_TextureLoadOp : Kernel_Op<"texture2d_load"> {
   let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$image, Index:$x, Index:$y,
     Index:$layer);
+  let results = (outs Kernel_Texel:$result);
+  let assemblyFormat = [{
+    $image `[` $x `,` $y `,` $layer `]` attr-dict `:` type($image) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_TextureSampleOp : Kernel_Op<"texture2d_sample"> {
+  let summary = "The texel at x and y, which run from 0 to 1 across the image. Outside it, zeros";
+  let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$image, F32:$x, F32:$y,
+    F32:$layer);
   let results = (outs Kernel_Texel:$result);
   let assemblyFormat = [{
     $image `[` $x `,` $y `,` $layer `]` attr-dict `:` type($image) `->` type($result)

@@ -14,15 +14,24 @@ class Schedule_Attr<string name, string attrMnemonic> : AttrDef<Schedule_Dialect
   let genVerifyDecl = 1;
 }
 
+def Schedule_Flag : DefaultValuedParameter<"bool", "false">;
+
 def Schedule_TilesAttr : Schedule_Attr<"Tiles", "tiles"> {
   let summary = "Each thread computes a tile of the result in registers";
   let description = [{
     A tile is `rows` by `texels`, and a loop step takes up to `unroll` terms of the anchor's
     reduction. Neighbouring threads take `columns` tiles along the lane axis, then the next rows.
     `split` threads share each tile's reduction, and add up through shared memory.
+
+    With `flat`, a product's tile takes its rows from all the axes that have rows, so that none is
+    wasted at the end of each line of pixels. With `peel`, ragged ends stay out of the loop: that of
+    the reduction has a step of its own, and the last tile of a line moves back into it.
+    `half_sums` lets a device multiply and sum in fp16.
+    `buffer_weights` keeps the weights that this group reads first out of images.
   }];
   let parameters = (ins "int64_t":$threads, "int64_t":$columns, "int64_t":$rows, "int64_t":$texels,
-    "int64_t":$unroll, "int64_t":$split);
+    "int64_t":$unroll, "int64_t":$split, Schedule_Flag:$flat, Schedule_Flag:$peel,
+    Schedule_Flag:$half_sums, Schedule_Flag:$buffer_weights);
 }
 
 def Schedule_RowsAttr : Schedule_Attr<"Rows", "rows"> {

@@ -69,6 +69,10 @@ class Recipe:
     precision: Annotated[
         Precision | None, _compiling(help="By default, the model's own types.")
     ] = None
+    accumulate: Annotated[
+        Precision | None,
+        _compiling(help="The type of a phone's sums of products. By default, fp32."),
+    ] = None
     storage: Annotated[Storage, _compiling(help="Where tensors live on the GPU.")] = "auto"
     shapes: Annotated[
         list[str] | None,

@@ -44,6 +44,25 @@ func.func @padded(%a: !halves, %b: !halves) attributes {kernel.launch = #launch}
   return
 }
 
+// An image's border pads the axes that end at it. Past the end of any other, the sample is sent there.
+// CHECK-LABEL: @border
+// CHECK-NOT: arith.{{minui|select}}
+// CHECK: kernel.texture2d_sample
+// CHECK: arith.select %{{.*}} : f32
+// CHECK: kernel.texture2d_sample
+// CHECK-NOT: arith.select
+// CHECK: kernel.buffer_store
+func.func @border(%a: !nhwc, %b: !buffer) attributes {kernel.launch = #launch} {
+  %x = kernel.thread_id
+  %y = kernel.group_id 0
+  %lane = kernel.lane
+  %0 = kernel.load %a[0, %y - 1, %y + 1, %x, %lane] else(0.0 : f32) : !nhwc -> vector<4xf32>
+  %1 = kernel.load %a[0, 0, %y, %x + 1, %lane] else(0.0 : f32) : !nhwc -> vector<4xf32>
+  %2 = arith.addf %0, %1 : vector<4xf32>
+  kernel.store %2, %b[0, 0, %y, %x, %lane] : vector<4xf32> -> !buffer
+  return
+}
+
 // A mirrored coordinate is clamped although it is in range: one driver needs that.
 // CHECK-LABEL: @mirror
 // CHECK: %[[X:.*]] = arith.minui %{{.*}}, %c6

@@ -2,12 +2,16 @@
 // RUN: %{choose} --precision=fp16 | FileCheck %s --check-prefix=PORTABLE
 // RUN: %{choose} --precision=fp16 %desktop | FileCheck %s --check-prefix=DESKTOP
 // RUN: %{choose} %desktop | FileCheck %s --check-prefix=FP32
+// RUN: %{choose} --precision=fp16 --target=mali-g610 | FileCheck %s --check-prefix=MALI
 // RUN: %{choose} --target=llvm | FileCheck %s --check-prefix=HOST
 
 // Tiles read texels of output channels, and matrices read lines of input channels.
 // PORTABLE: graph.weight : {{.*}}<"global.texture-weight", order = [1, 2, 3, 0], packed = 0, storage = f16>
-// PORTABLE: #schedule.tiles<threads = 128, columns = 8, rows = 4, texels = 2, unroll = 4, split = 8>
-// PORTABLE: #schedule.rows<threads = 128, team = 64>
+// PORTABLE: #schedule.tiles<threads = 64, columns = 8, rows = 4, texels = 2, unroll = 4, split = 1, peel = true>
+// PORTABLE: #schedule.rows<threads = 64, team = 32>
+
+// MALI: #schedule.tiles<{{.*}}rows = 4, texels = 1, unroll = 4, split = 1, peel = true>
+// MALI: #schedule.rows<threads = 64, team = 1>
 
 // DESKTOP: graph.weight : {{.*}}<"global", order = [0, 2, 3, 1], packed = 1, storage = f16>
 // DESKTOP: #schedule.matrices<shape = [16, 16, 16]

@@ -1,11 +1,13 @@
+// What a desktop GPU runs where cooperative matrices do not apply.
+
 #include "Policies.h"
 
 namespace pumice::schedule {
 namespace {
 
-/// The largest workgroup that every Vulkan device has, and one whole wave on any Adreno.
+/// The largest workgroup that every Vulkan device has.
 constexpr int64_t kThreads = 128;
-/// With fp32 sums, a tile of 4 x 2 texels is the largest that leaves an Adreno 660 six waves.
+/// Rows by texels. The largest has 32 sums.
 constexpr std::array<std::pair<int64_t, int64_t>, 4> kTiles = {{{4, 2}, {2, 2}, {2, 1}, {1, 1}}};
 /// Beyond this, adding up the parts of a split reduction costs more than it saves.
 constexpr int64_t kMaxSplit = 32;
@@ -38,7 +40,7 @@ Attribute productTiles(const Workload &work, const CompileOptions &options) {
     while (tiles * split < busy && split < kMaxSplit && split * 4 <= steps)
       split *= 2;
     int64_t columns = std::min<int64_t>(8, kThreads / split);
-    schedule = TilesAttr::get(work.context, kThreads, columns, rows, texels, unroll, split);
+    schedule = Tiles{kThreads, columns, rows, texels, unroll, split}.toAttr(work.context);
     if (tiles * split * 2 > busy && applies(schedule, work, options))
       break;
   }
@@ -51,7 +53,7 @@ Attribute windowTiles(const Workload &work, const CompileOptions &options) {
   while (rows > 1 && tileCount(work, rows, 1) < busyThreads(options.target))
     rows /= 2;
   int64_t unroll = work.reduction.back() > kMaxWindowTerms ? kLanes : kMaxWindowTerms;
-  return TilesAttr::get(work.context, kThreads, 32, rows, 1, unroll, 1);
+  return Tiles{kThreads, 32, rows, 1, unroll}.toAttr(work.context);
 }
 
 Attribute rowTeams(const Workload &work, const CompileOptions &options) {
@@ -67,17 +69,11 @@ Attribute rowTeams(const Workload &work, const CompileOptions &options) {
 
 } // namespace
 
-Attribute fallbackPolicy(const Workload &work) {
-  if (!work.reductions.empty())
-    return RowsAttr::get(work.context, kThreads, 1, 0);
-  return TilesAttr::get(work.context, kThreads, kThreads, 1, 1, kLanes, 1);
-}
-
-Attribute portablePolicy(const Workload &work, const CompileOptions &options) {
+Attribute desktopTiles(const Workload &work, const CompileOptions &options) {
   if (!work.reductions.empty())
     return rowTeams(work, options);
   if (!work.anchor)
-    return fallbackPolicy(work);
+    return fallbackSchedule(work);
   return work.product ? productTiles(work, options) : windowTiles(work, options);
 }
 

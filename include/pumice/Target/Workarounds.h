@@ -1,0 +1,18 @@
+// What the compiler does, or keeps from doing, only because of some driver.
+
+#ifndef PUMICE_TARGET_WORKAROUNDS_H
+#define PUMICE_TARGET_WORKAROUNDS_H
+
+#include "pumice/Target/Target.h"
+
+namespace pumice {
+
+/// Those that cost something, and so apply only to targets that the driver may run.
+/// Workarounds.cpp has the table of all, with their reasons.
+enum class Workaround { ClampNegativeSums, ScalarMinMax };
+
+bool needsWorkaround(const Target &target, Workaround workaround);
+
+} // namespace pumice
+
+#endif // PUMICE_TARGET_WORKAROUNDS_H

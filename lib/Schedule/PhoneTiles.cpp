@@ -1,0 +1,145 @@
+// How the policies of phones turn their numbers into tiles and teams.
+
+#include "Policies.h"
+
+namespace pumice::schedule {
+namespace {
+
+/// A wider window is not unrolled along its rows.
+constexpr int64_t kWidestWindow = 7;
+/// Neighbouring threads share their rows' texels, and this many tiles of weights.
+constexpr int64_t kBandColumns = 8;
+/// Beside its multiply-adds, a step takes about this many issue slots for each read, and to loop.
+constexpr double kReadSlots = 2.6, kLoopSlots = 10;
+
+/// The widest band that leaves no thread idle.
+int64_t bandColumns(int64_t across, int64_t widest) {
+  int64_t columns = widest;
+  while (across % columns != 0)
+    --columns;
+  return columns;
+}
+
+/// The length of the lines that are cut into tiles.
+int64_t lineLength(const Workload &work, bool flat) {
+  return flat ? work.product->rows : work.rowAxis < 0 ? 1 : work.domain[work.rowAxis];
+}
+
+int64_t countTiles(const Workload &work, TileSize tile) {
+  int64_t line = lineLength(work, tile.flat), across = work.texelsAcross();
+  return product(work.texels) / (line * across) * ceilDiv(line, tile.rows) *
+         ceilDiv(across, tile.texels);
+}
+
+/// Whether the texels of the right operand run along the depth, as those of attention's keys do.
+/// All the reads of a step are then live at once.
+bool readsCrosswise(const Workload &work) {
+  const graph::Access &right = work.definition.accesses[1];
+  Value outer = graph::outerValue(right.source);
+  if (outer && graph::isConstant(outer))
+    return false;
+  return !dependsOn(right.coordinates[graph::contiguousAxis(right.source)],
+                    getAffineDimExpr(work.laneAxis, work.context));
+}
+
+/// The one with which the whole product takes the fewest issue slots.
+TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
+  // A matrix-vector product reads each weight once whatever the tile, so it takes more threads.
+  if (work.product->rows == 1)
+    return {1, 1};
+  int64_t mostReads = offered.front().countReads() - (readsCrosswise(work) ? 2 : 0);
+  SmallVector<TileSize> tiles;
+  for (TileSize tile : offered)
+    if (tile.countReads() <= mostReads)
+      tiles.push_back({std::min(tile.rows, lineLength(work, tile.flat)),
+                       std::min(tile.texels, work.texelsAcross()), tile.flat});
+  return *std::ranges::min_element(tiles, {}, [&](TileSize tile) {
+    auto sums = static_cast<double>(tile.rows * tile.texels * kLanes);
+    return countTiles(work, tile) * (sums * kLanes + tile.countReads() * kReadSlots + kLoopSlots);
+  });
+}
+
+Attribute productTiles(const Workload &work, const CompileOptions &options, const Phone &phone) {
+  bool halfSums = options.accumulate == Precision::FP16 && work.multipliesHalves &&
+                  graph::storageType(elementTypeOf(work.anchor), options.precision).isF16();
+  TileSize tile = bestTile(work, halfSums ? phone.halfTiles : phone.fullTiles);
+  int64_t steps = work.reducesFloats() ? ceilDiv(work.reduction.back(), kLanes) : 1, split = 1;
+  // Each part keeps at least four steps, so that the exchange stays small beside them. A larger
+  // tile's exchange would take so much shared memory that few waves were left.
+  int64_t maxSplit = tile.rows * tile.texels <= 8 ? phone.maxSplit : 1;
+  while (countTiles(work, tile) * split * 2 <= phone.busyThreads && split < maxSplit &&
+         split * 8 <= steps)
+    split *= 2;
+  int64_t across = ceilDiv(work.texelsAcross(), tile.texels);
+  return Tiles{.threads = phone.threads,
+               .columns = bandColumns(across, std::min(kBandColumns, phone.threads / split)),
+               .rows = tile.rows,
+               .texels = tile.texels,
+               .split = split,
+               .flat = tile.flat,
+               .peel = true,
+               .halfSums = halfSums}
+      .toAttr(work.context);
+}
+
+/// The different texels that `rows` neighbours read in `terms` steps along one reduction axis.
+int64_t countWindowReads(const Workload &work, int64_t rows, size_t axis, int64_t terms) {
+  int64_t reads = 0;
+  for (const graph::Access &access : work.definition.accesses) {
+    std::set<Shape> places;
+    Shape point(work.domain.size() + work.reduction.size(), 0);
+    for (int64_t position : llvm::seq(rows * terms)) {
+      point[work.rowAxis] = position / terms;
+      point[work.domain.size() + axis] = position % terms;
+      places.insert(Shape(
+          llvm::map_range(access.coordinates, [&](Index at) { return evaluate(at, point); })));
+    }
+    reads += std::ssize(places);
+  }
+  return reads;
+}
+
+/// Depthwise convolution and pooling. A step takes one row of the window, most of which neighbours
+/// share.
+Attribute windowTiles(const Workload &work, const Phone &phone) {
+  size_t axis = std::max<int64_t>(graph::innermostAxis(work.reduction), 0);
+  int64_t terms = work.reduction[axis] <= kWidestWindow ? work.reduction[axis] : kLanes;
+  int64_t best = 1, fewest = INT64_MAX;
+  for (int64_t rows = 1; work.rowAxis >= 0 && rows <= lineLength(work, /*flat=*/false); ++rows) {
+    int64_t texels = rows + countWindowReads(work, rows, axis, terms);
+    int64_t tiles = countTiles(work, {rows, 1});
+    if (texels > phone.windowTexels || tiles < phone.busyThreads / 2)
+      break;
+    if (tiles * texels < fewest)
+      std::tie(best, fewest) = std::pair(rows, tiles * texels);
+  }
+  return Tiles{.threads = phone.threads,
+               .columns = bandColumns(work.texelsAcross(), 2 * kBandColumns),
+               .rows = best,
+               .unroll = terms,
+               .peel = true}
+      .toAttr(work.context);
+}
+
+Attribute rowTeams(const Workload &work, const Phone &phone) {
+  int64_t length = work.rowLength(), rows = product(work.texels) / length, team = 1;
+  auto wantsMore = [&] {
+    bool idles = phone.sharesShortRows && team < length && rows * team < phone.busyThreads;
+    return idles || team * phone.texelsPerMember < length;
+  };
+  while (work.reducesWords() && team < phone.threads && wantsMore())
+    team *= 2;
+  return RowsAttr::get(work.context, phone.threads, team, 0);
+}
+
+} // namespace
+
+Attribute phoneSchedule(const Workload &work, const CompileOptions &options, const Phone &phone) {
+  if (!work.reductions.empty())
+    return rowTeams(work, phone);
+  if (!work.anchor)
+    return Tiles{.threads = phone.threads, .columns = phone.threads}.toAttr(work.context);
+  return work.product ? productTiles(work, options, phone) : windowTiles(work, phone);
+}
+
+} // namespace pumice::schedule

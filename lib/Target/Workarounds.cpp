@@ -1,0 +1,54 @@
+// Every driver workaround. "Seen" faults were reproduced with Pumice. "Reported" ones come from
+// other projects' public reports, and have not been.
+//
+// Those that are free hold on every target, in the place that is named:
+//
+//   driver      fault                                         remedy                      place
+//   ----------  --------------------------------------------  --------------------------
+//   ------------- NVIDIA 580  seen: loses layers in a copy of very many     a region for each layer
+//   Copies.cpp any         seen: may truncate what it converts to fp16   round before storing
+//   LowerAccesses any         Vulkan promises little of tanh, sin and pow   spell them out
+//   ExpandMath Mesa        seen: unrolls, and compiles 30 times as long  loops say DontUnroll
+//   Emitter Qualcomm    reported: miscompiles a uniform vector that   no specialization constant
+//   Emitter
+//               a specialization constant indexes, and a
+//               shared array that one sizes
+//   Qualcomm    reported: miscompiles shared structs          flat shared arrays EmitDevice
+//   Qualcomm    reported: miscompiles images as parameters    one function                Assembler
+//   Qualcomm    reported: barriers that order no memory       all acquire and release EmitDevice
+//   Qualcomm    reported: products through subgroup shuffles  neither is used AdrenoPolicy
+//               go wrong, and on an 840 cooperative matrices
+//   Qualcomm    reported: 8 x 8 and 4 x 16 workgroups fail    workgroups are lines, of 64
+//   AdrenoPolicy
+//               on an 840, while 64 x 1 passes
+//   Qualcomm    reported: an fp16 Fma is six times as slow    multiply, then add GenerateTiles
+//               as a product and a sum on a 660
+
+#include "pumice/Target/Workarounds.h"
+
+#include "core/Support.h"
+
+namespace pumice {
+
+bool needsWorkaround(const Target &target, Workaround workaround) {
+  using enum schema::Family;
+  struct Entry {
+    Workaround workaround;
+    /// Besides Portable, which any driver may run.
+    schema::Family family;
+  };
+  constexpr Entry kTable[] = {
+      // NVIDIA 580, seen: fetches zeros where a constant makes a negative sum positive, as in the
+      // coordinate 1 - y. A clamp in between keeps it from that.
+      {Workaround::ClampNegativeSums, Desktop},
+      // Qualcomm, reported: min, max and clamp of a vector go wrong if one lane is NaN.
+      {Workaround::ScalarMinMax, Adreno},
+  };
+  return target.backend == schema::Backend::Vulkan &&
+         std::ranges::any_of(kTable, [&](const Entry &entry) {
+           return entry.workaround == workaround &&
+                  (target.family == entry.family || target.family == Portable);
+         });
+}
+
+} // namespace pumice
