@@ -14,12 +14,17 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
+import oracle
 import pumice
 from machine_code import read_assembly, read_spirv
-from networks import RANDOM
+from networks import RANDOM, Network
 from pumice import _mesa, _native
 
 ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "test/python"))
+
+from zoo import Export  # noqa: E402
+
 RECORD = Path(__file__).with_suffix(".json")
 
 NETWORKS = ["resnet50", "mobilenet_v2", "efficientnet_b0", "deeplab_v3", "ssdlite", "vit", "minilm"]
@@ -35,15 +40,16 @@ MARGIN = 0.01
 Figures = dict[str, float]
 
 
-def compile_network(name: str, target: str | pumice.Target, sums: str = "fp32") -> pumice.Module:
-    options = {"precision": "fp16"} | ({"accumulate": sums} if sums != "fp32" else {})
-    if name in RANDOM:
-        network = RANDOM[name]
-        return pumice.compile(network.onnx_file(), target, shapes=network.shapes, **options)
-    sys.path.append(str(ROOT / "test/python"))
-    from zoo import Export
+def find_network(name: str) -> Network | Export:
+    return RANDOM.get(name) or Export(name, dynamo=False)
 
-    return pumice.compile(Export(name, dynamo=False).onnx_file(), target, **options)
+
+def compile_network(name: str, target: str | pumice.Target, sums: str = "fp32") -> pumice.Module:
+    network = find_network(name)
+    shapes = {port: array.shape for port, array in network.feeds().items()}
+    return pumice.compile(
+        network.onnx_file(), target, precision="fp16", accumulate=sums, shapes=shapes
+    )
 
 
 def target_for(gpu: str) -> str | pumice.Target:
@@ -186,13 +192,34 @@ def print_loops(loops: list[MainLoop]) -> None:
     print_table(headings, rows)
 
 
+def print_times(spec: str, names: list[str]) -> None:
+    """The error is that of the first output, against ONNX Runtime."""
+    rows: list[list[object]] = []
+    with pumice.device(spec) as device:
+        for name in names:
+            network = find_network(name)
+            feeds = network.feeds()
+            port, expected = next(iter(oracle.reference(network.onnx_file(), feeds).items()))
+            for sums in ("fp32", "fp16"):
+                model = device.load(compile_network(name, device.target, sums))
+                error = oracle.relative_error(model.run(feeds)[port], expected)
+                times = model.benchmark(feeds)
+                rows.append([name, sums, times.host_ms, times.device_ms, f"{error:.2%}"])
+        print(device.name)
+    print_table(["network", "sums", "host, ms", "device, ms", "error"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=NETWORKS)
     parser.add_argument("--gpus", nargs="+", choices=_mesa.GPUS, default=list(_mesa.GPUS))
     parser.add_argument("--loops", action="store_true", help="also show each dispatch's main loop")
     parser.add_argument("--record", action="store_true", help="write the figures to adreno.json")
+    parser.add_argument("--device", help="time the networks there instead, such as on adb")
     arguments = parser.parse_args()
+    if arguments.device:
+        print_times(arguments.device, arguments.networks)
+        return
 
     results: dict[str, Figures] = {}
     for name in arguments.networks:

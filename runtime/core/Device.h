@@ -42,7 +42,7 @@ public:
   const schema::TargetT &getTarget() const { return info.target; }
   bool isSoftware() const { return info.isSoftware; }
 
-  /// Prepares the module's first plan whose needs this device meets.
+  /// Prepares the module's plan that suits this device best, as Guard.h says.
   std::unique_ptr<Model> load(std::shared_ptr<const Module> module);
 
   /// Its elements are garbage.

@@ -2,23 +2,26 @@
 
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import adreno
+import oracle
 import pumice
 from graphs import Graph
 from matching import assert_match, needs, open_device
 from programs import PUMICE, ROOT, output_of
+from servers import Server
 from small_networks import CONVOLUTIONAL, SMALL, TRANSFORMER
+from test_models import DETECTIONS, assert_partners
 
 PROFILES = {
     path.stem: json.loads(path.read_text())
     for path in sorted((ROOT / "lib/Target/profiles").glob("*.json"))
 }
-
-in_small_networks = pytest.mark.parametrize("graph", SMALL.values(), ids=SMALL.keys())
 
 
 def test_each_profile_is_named_as_its_file() -> None:
@@ -31,31 +34,61 @@ def test_an_unknown_target_lists_the_profiles() -> None:
         pumice.compile(CONVOLUTIONAL.model, "adreno-1")
 
 
-@in_small_networks
-@pytest.mark.parametrize("name", PROFILES)
-def test_a_module_keeps_to_its_profile_and_matches(name: str, graph: Graph) -> None:
-    module = pumice.compile(graph.model, name, precision="fp16")
-    used, offered = needs(module), PROFILES[name]
+def assert_within(module: pumice.Module, profile: str) -> None:
+    used, offered = needs(module), PROFILES[profile]
     assert used["family"] == offered["family"]
     assert used["vulkan_version"] <= offered["vulkan_version"]
     assert set(used.get("features", [])) <= set(offered["features"])
     assert used["subgroup_size"] == 0
     for limit, amount in used["limits"].items():
         assert amount <= offered["limits"][limit], limit
-    assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected, "fp16")
 
 
-@in_small_networks
-def test_the_baseline_matches_on_swiftshader(
-    graph: Graph, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
-) -> None:
+@pytest.fixture(scope="module")
+def lavapipe() -> pumice.Device:
+    return open_device("vulkan")
+
+
+@pytest.fixture(scope="module")
+def swiftshader() -> Iterator[pumice.Device]:
+    """In a server, since a process keeps the drivers that it first found."""
     driver = Path(os.environ["PUMICE_DEBIAN"], "chromium/usr/lib/chromium/vk_swiftshader_icd.json")
-    monkeypatch.setenv("VK_DRIVER_FILES", str(driver))
-    monkeypatch.chdir(tmp_path)
-    pumice.compile(graph.model, "android-2022", precision="fp16").save("module.pumice")
-    np.save("x.npy", graph.feeds["x"])
-    assert "SwiftShader" in output_of("pumice-run", "module.pumice", "-i", "x=x.npy", "-o", "out")
-    assert_match({"y": np.load("out/y.npy")}, graph.expected, "fp16")
+    with Server(VK_DRIVER_FILES=str(driver)) as server, server.open() as device:
+        assert "SwiftShader" in device.name
+        yield device
+
+
+on_each_profile = pytest.mark.parametrize(
+    ("profile", "driver"),
+    [*((profile, "lavapipe") for profile in PROFILES), ("android-2022", "swiftshader")],
+)
+
+
+@on_each_profile
+@pytest.mark.parametrize("graph", SMALL.values(), ids=SMALL.keys())
+def test_a_small_network_keeps_to_the_profile_and_matches(
+    graph: Graph, profile: str, driver: str, request: pytest.FixtureRequest
+) -> None:
+    module = pumice.compile(graph.model, profile, precision="fp16")
+    assert_within(module, profile)
+    actual = request.getfixturevalue(driver).load(module).run(graph.feeds)
+    assert_match(actual, graph.expected, "fp16")
+
+
+@pytest.mark.full
+@on_each_profile
+@pytest.mark.parametrize("name", adreno.NETWORKS)
+def test_a_whole_network_keeps_to_the_profile_and_matches(
+    name: str, profile: str, driver: str, request: pytest.FixtureRequest
+) -> None:
+    module = adreno.compile_network(name, profile)
+    assert_within(module, profile)
+    network = adreno.find_network(name)
+    actual = request.getfixturevalue(driver).load(module).run(network.feeds())
+    expected = dict(oracle.reference(network.onnx_file(), network.feeds()))
+    if name == "ssdlite":
+        assert_partners(*({n: each.pop(n) for n in DETECTIONS} for each in (actual, expected)))
+    assert_match(actual, expected, "fp16")
 
 
 def plan_names(module: pumice.Module) -> list[str]:

@@ -32,6 +32,19 @@ def test_mesa_compiles_every_kernel_without_spills(gpu: str, graph: Graph) -> No
         assert min(each.summary[name] for name in ("Registers", "Waves", "Instructions")) > 0
 
 
+@pytest.mark.parametrize(
+    ("network", "gpus"),
+    [
+        *((name, adreno.COUNTED) for name in ["resnet50", "mobilenet_v2", "minilm"]),
+        *(pytest.param(name, GPUS, marks=pytest.mark.full) for name in adreno.NETWORKS),
+    ],
+    ids=lambda value: value if isinstance(value, str) else len(value),
+)
+def test_no_figure_is_worse_than_the_recorded_one(network: str, gpus: list[str]) -> None:
+    results = adreno.measure_network(network, gpus)
+    assert adreno.find_regressions(results, adreno.read_record()) == []
+
+
 def test_the_gate_tells_worse_from_better() -> None:
     before = {"share": 0.7, "waves": 8, "fetches": 0.1, "spills": 0, "divisions": 0}
     better = before | {"share": 0.8, "waves": 10, "fetches": 0.05}
