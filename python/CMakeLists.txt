@@ -10,7 +10,8 @@ nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP
   bindings/Extension.cpp
   bindings/Module.cpp
   bindings/Remote.cpp
-  bindings/Runtime.cpp)
+  bindings/Runtime.cpp
+  bindings/Tuning.cpp)
 target_link_libraries(_native PRIVATE PumiceCompiler PumiceCore PumiceVulkan PumiceRemote)
 target_link_options(_native PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/Exports.map)

@@ -1,3 +1,4 @@
+#include "../Tuning/Tasks.h"
 #include "Plan.h"
 #include "core/File.h"
 #include "core/Support.h"
@@ -36,10 +37,10 @@ public:
 
   MLIRContext *getContext() { return &context; }
 
-  std::shared_ptr<Module> run(OwningOpRef<ModuleOp> module) {
+  std::shared_ptr<Module> run(OwningOpRef<ModuleOp> module, ArrayRef<Stage> stages = pipeline()) {
     check(success(!!module));
     dumpIR("source", *module);
-    for (const Stage &stage : pipeline()) {
+    for (const Stage &stage : stages) {
       PassManager passes(&context);
       passes.addPass(createPass(stage, options));
       check(passes.run(*module));
@@ -133,6 +134,13 @@ std::shared_ptr<Module> compile(const std::filesystem::path &path, const Compile
   if (module && failed(checkParsedModel(*module)))
     module = nullptr;
   return compilation.run(std::move(module));
+}
+
+std::shared_ptr<Module> compileTrial(const TuningTask &task, const std::string &schedule) {
+  Compilation compilation(task.options);
+  auto isFirst = [](const Stage &stage) { return stage.run == chooseSchedules; };
+  return compilation.run(tuning::buildTrial(task, schedule, compilation.getContext()),
+                         pipeline().drop_until(isFirst));
 }
 
 } // namespace pumice

@@ -4,6 +4,7 @@
 
 #include "Policies.h"
 
+#include "../Tuning/Tasks.h"
 #include "pumice/Graph/Constants.h"
 #include "pumice/Passes.h"
 
@@ -49,7 +50,7 @@ Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedu
       (storage.isF16() && graph::overflowsHalf(graph::outerValue(weight))))
     storage = elementTypeOf(weight);
   int64_t aligned = work.laneAxis - (std::ssize(work.domain) - rankOf(weight));
-  if (aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
+  if (work.laneAxis >= 0 && aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
       shape[aligned] == work.extents[work.laneAxis].bound())
     axis = aligned;
   return place(Layout::packedAlong(shape, storage, axis), /*isFilter=*/false);
@@ -75,6 +76,8 @@ LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options) {
       chosen = forced && applies(forced, work, options)
                    ? forced
                    : schedule::policyFor(options.target).choose(work, options);
+    if (options.tuning && !group.getScheduleAttr())
+      chosen = tuning::choose(group, work, chosen, options);
     if (!applies(chosen, work, options))
       return emitUnsupported(group.getLoc())
              << "the schedule " << chosen << " does not suit this group or the target's limits";

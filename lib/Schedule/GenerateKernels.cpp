@@ -2,6 +2,7 @@
 //
 // Groups that differ only in their names, weights and symbols share one kernel.
 
+#include "../Tuning/Tasks.h"
 #include "Cost.h"
 #include "Generators.h"
 #include "pumice/Graph/Symbols.h"
@@ -129,6 +130,8 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
         kernel = declareKernel(group, distinct.size(), names);
         distinct.push_back({group, Coordinates(symbols.getArrayRef()), kernel});
       }
+      if (options.tuning)
+        tuning::noteKernel(group, kernel.getName(), *options.tuning);
       uses.push_back({group, Coordinates(symbols.getArrayRef()), kernel});
     }
   }

@@ -24,6 +24,8 @@ std::optional<Product> findProduct(const Workload &work) {
   return found;
 }
 
+} // namespace
+
 /// Sizes are spread over orders of magnitude, and latency matters most at the small ones. So each
 /// symbol counts as a quarter of its bound, and one with a small bound, such as a batch, as 1.
 Shape typicalSizes(const Extents &extents, MLIRContext *context) {
@@ -37,8 +39,6 @@ Shape typicalSizes(const Extents &extents, MLIRContext *context) {
     return std::max<int64_t>(evaluate(replaceSymbols(extent.toIndex(context), typical), {}), 1);
   });
 }
-
-} // namespace
 
 Workload::Workload(graph::GroupOp group, Sizes sizes)
     : context(group.getContext()), resultExtents(extentsOf(group)), extents(resultExtents),

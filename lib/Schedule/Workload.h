@@ -59,6 +59,9 @@ struct Workload {
   bool reducesWords() const;
 };
 
+/// The numbers for `Sizes::Typical`.
+Shape typicalSizes(const Extents &extents, MLIRContext *context);
+
 /// The entries of a list for the given axes.
 template <typename List>
 List along(ArrayRef<int64_t> axes, const List &all) {

@@ -29,6 +29,7 @@ using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
 
 void bindModule(nb::module_ &scope);
 void bindCompiler(nb::module_ &scope);
+void bindTuning(nb::module_ &scope);
 void bindRuntime(nb::module_ &scope);
 
 } // namespace pumice::python

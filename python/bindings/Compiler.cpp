@@ -4,6 +4,7 @@
 #include "pumice/Compiler.h"
 #include "Bindings.h"
 #include "core/Module.h"
+#include "pumice/Tuning.h"
 
 namespace pumice::python {
 namespace {
@@ -64,7 +65,8 @@ void bindOptions(nb::module_ &scope) {
       .def_rw("keep_fp32", &CompileOptions::keepFp32)
       .def_rw("expose", &CompileOptions::expose)
       .def_rw("dump_directory", &CompileOptions::dumpDirectory)
-      .def_rw("schedule", &CompileOptions::schedule);
+      .def_rw("schedule", &CompileOptions::schedule)
+      .def_rw("tuning", &CompileOptions::tuning);
 }
 
 } // namespace

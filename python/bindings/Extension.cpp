@@ -48,5 +48,6 @@ NB_MODULE(_native, scope) {
   nb::register_exception_translator(translate);
   bindModule(scope);
   bindCompiler(scope);
+  bindTuning(scope);
   bindRuntime(scope);
 }

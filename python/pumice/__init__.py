@@ -15,6 +15,7 @@ from ._model import Model
 from ._module import Module, load
 from ._target import Target
 from ._tensor import Tensor
+from ._tuning.tune import tune
 from ._verify import verify
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "is_available",
     "load",
     "onnx_backend",
+    "tune",
     "verify",
 ]
 

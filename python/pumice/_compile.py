@@ -8,6 +8,7 @@ from ._errors import BadInputError
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
 from ._target import Target
+from ._tuning.applying import TuningFile
 
 if TYPE_CHECKING:
     import torch
@@ -28,9 +29,11 @@ def compile(
     storage: Storage = "auto",
     shapes: Shapes | None = None,
     keep_fp32: Iterable[str] = (),
+    tuning: str | PathLike[str] | None = None,
     dump_ir: str | PathLike[str] | None = None,
     _schedule: str = "",
     _expose: bool = False,
+    _tuning: _native.Tuning | None = None,
 ) -> Module:
     """Compiles a model.
 
@@ -50,6 +53,7 @@ def compile(
             name, `{"batch": 1, "sequence": 128}`. A `Dim` in place of a size lets it vary.
         keep_fp32: Nodes whose operands and results stay in fp32. A name also stands for all the
             nodes below it: "encoder.norm" for "encoder.norm/Mul".
+        tuning: A file that `tune` wrote. Standard error gets how many of its records were used.
         dump_ir: A folder that receives the IR after every stage, and each kernel's disassembly.
     """
     targets = resolve_targets(target)
@@ -59,6 +63,9 @@ def compile(
     options.storage = choose("storage", storage, STORAGES)
     options.schedule = _schedule
     options.expose = _expose
+    if _tuning:
+        options.tuning = _tuning
+    records = None if tuning is None else TuningFile(tuning)
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
     model, shapes = _torch.to_onnx(model, example_inputs, shapes or {})
     source, options.keep_fp32 = _read(model, shapes, kept)
@@ -67,7 +74,11 @@ def compile(
         options.target = each
         if dump_ir is not None:
             options.dump_directory = Path(dump_ir, str(number) if len(targets) > 1 else "")
+        if records:
+            options.tuning = records.select(each)
         modules.append(_native.compile(source, options))
+        if records:
+            records.report(each, options.tuning)
     return Module(_native.merge_modules(modules) if len(modules) > 1 else modules[0])
 
 

@@ -127,9 +127,25 @@ class CompileOptions:
     expose: bool
     dump_directory: Path
     schedule: str
+    tuning: Tuning
 
 def compile(model: OnnxModel | Path, options: CompileOptions, /) -> Module: ...
 def supported_onnx_ops() -> list[str]: ...
+
+# bindings/Tuning.cpp
+
+class TuningTask:
+    key: str
+    schedules: list[str]
+    kernels: set[str]
+
+class Tuning:
+    def __init__(self, schedules: Mapping[str, str], lists_candidates: bool, /) -> None: ...
+    tasks: dict[str, TuningTask]
+    outdated: set[str]
+    typical_sizes: dict[str, int]
+
+def compile_trial(task: TuningTask, schedule: str, /) -> Module: ...
 
 # bindings/Runtime.cpp
 

@@ -87,6 +87,9 @@ class Recipe:
         list[str] | None,
         _compiling(metavar="NODE", help="Leave a node and those below it in fp32. Repeatable."),
     ] = None
+    tuning: Annotated[
+        Path | None, _compiling(metavar="FILE", help="The records of `pumice tune`.")
+    ] = None
     dump_ir: Annotated[
         Path | None,
         _compiling(

@@ -1,6 +1,6 @@
 """Checks that a device computes each of a model's dispatches as the CPU does, every time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
@@ -65,7 +65,7 @@ def _verify(
     examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
     model, options["shapes"] = _torch.to_onnx(model, examples, shapes)
     plain = compile(model, target, **options)
-    feeds = _random_feeds(plain) if feeds is None else feeds
+    feeds = random_feeds(plain, {}) if feeds is None else feeds
     plain_probes = find_probes(plain, len(plain.outputs))
     outputs, changes_in_outputs = _repeat(device.load(plain), feeds, repeats, plain_probes)
 
@@ -75,8 +75,9 @@ def _verify(
     results, changes = _repeat(device.load(exposed), feeds, repeats, probes)
 
     halves = options.get("precision") == "fp16"
+    options["tuning"] = None
     reference = compile(model, on_cpu(target), **options)
-    errors = Reference(reference, _as_arrays(feeds), results, halves).find_errors(probes)
+    errors = Reference(reference, as_arrays(feeds), results, halves).find_errors(probes)
 
     wrong: list[_Finding] = [(probe, "wrong", found) for probe, found in errors.items()]
     differences = _one_for_each_dispatch(changes + wrong)
@@ -121,16 +122,16 @@ def _one_for_each_dispatch(findings: Iterable[_Finding]) -> list[Difference]:
     return [first[position] for position in sorted(first)]
 
 
-def _random_feeds(module: Module) -> Arrays:
+def random_feeds(module: Module, dims: Mapping[str, int]) -> Arrays:
     """As a benchmark's are. Integers of 0 and 1 make valid indices and masks."""
     random = np.random.default_rng(0)
     feeds = {}
     for name, (sizes, dtype) in module.inputs.items():
-        shape = [size.max if isinstance(size, Dim) else size for size in sizes]
+        shape = [dims.get(size.name, size.max) if isinstance(size, Dim) else size for size in sizes]
         values = random.normal(size=shape) if is_float(dtype.name) else random.integers(0, 2, shape)
         feeds[name] = values.astype(dtype)
     return feeds
 
 
-def _as_arrays(feeds: Feeds) -> Arrays:
+def as_arrays(feeds: Feeds) -> Arrays:
     return {name: v.numpy() if isinstance(v, Tensor) else as_array(v) for name, v in feeds.items()}

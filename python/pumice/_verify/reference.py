@@ -5,7 +5,7 @@ is fed the device's results, so no error accumulates and each dispatch is judged
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from itertools import product
 from typing import Any
 
@@ -28,8 +28,12 @@ def on_cpu(target: Target) -> Target:
 
 
 def tolerance_of(probe: Probe, halves: bool) -> float:
+    return tolerance_for(probe.types, halves)
+
+
+def tolerance_for(types: Set[str], halves: bool) -> float:
     """With `halves`, cooperative matrices round even operands that are not stored in fp16."""
-    types = probe.types | {"float16"} if halves else probe.types
+    types = types | {"float16"} if halves else types
     return max(_TOLERANCES.get(each, 0) for each in types)
 
 

@@ -1,0 +1,140 @@
+// Makes a model of one group, in which its operands lie as they do in the real one:
+//
+//   @main(%x, %w) { graph.group(%x, %w) }
+//     ->  @main() { %x = graph.group(noise);  %w = graph.weight { noise }
+//                   return flatten(graph.group(%x, %w) schedule(...)) }
+//
+// Activations are filled on the device, so the module is no larger than the group's weights.
+
+#include "Tasks.h"
+
+#include "pumice/Graph/Symbols.h"
+
+#include <random>
+
+namespace pumice::tuning {
+namespace {
+
+using namespace graph;
+
+/// The data repeat after this many elements. It is a prime, so that no stride is a multiple of it.
+constexpr int64_t kPeriod = 4093;
+
+bool reads(Value value, Value source) {
+  Operation *op = value.getDefiningOp();
+  return value == source || (op && llvm::any_of(op->getOperands(), [&](Value operand) {
+                               return reads(operand, source);
+                             }));
+}
+
+/// None is zero, and floats are exact in fp16. They are positive, which suits every function,
+/// except in the anchor: its terms cancel, so that a missing one shows, and its sums stay near 1.
+DenseElementsAttr noiseFor(BlockArgument operand, const schedule::Workload &work) {
+  Operation *anchor = work.anchor ? work.anchor.getDefiningOp() : nullptr;
+  bool isSigned = anchor && reads(work.anchor, operand);
+  bool isFilter = anchor && anchor->getNumOperands() == 2 && reads(anchor->getOperand(1), operand);
+  int exponent = -6 - (isFilter ? static_cast<int>(llvm::Log2_64(product(work.reduction))) / 2 : 0);
+
+  Type type = elementTypeOf(operand);
+  std::mt19937 random(operand.getArgNumber());
+  SmallVector<Attribute> elements;
+  for (int64_t count = 0; count < kPeriod; ++count) {
+    double sign = isSigned && random() % 2 == 1 ? -1 : 1;
+    if (isa<FloatType>(type))
+      elements.push_back(FloatAttr::get(type, std::ldexp(sign * (16 + random() % 48), exponent)));
+    else if (type.isInteger(1))
+      elements.push_back(BoolAttr::get(type.getContext(), random() % 2 == 1));
+    else
+      elements.push_back(IntegerAttr::get(type, static_cast<int64_t>(1 + random() % 3)));
+  }
+  return DenseElementsAttr::get(RankedTensorType::get(kPeriod, type), elements);
+}
+
+/// Ends an expression with a tensor of these extents, in which the noise repeats.
+void yieldRepeated(OpBuilder &builder, Value noise, const Extents &extents) {
+  MLIRContext *context = builder.getContext();
+  Index position = getAffineConstantExpr(0, context);
+  for (auto [axis, extent] : llvm::enumerate(extents.bounds()))
+    position = position * extent + getAffineDimExpr(axis, context);
+  Value repeated = builder.create<ViewOp>(
+      noise.getLoc(), tensorType(extents, elementTypeOf(noise)), noise,
+      toMap(std::ssize(extents), {position % kPeriod}, context), TypedAttr());
+  builder.create<YieldOp>(noise.getLoc(), repeated);
+}
+
+Value createWeight(OpBuilder builder, Type type, DenseElementsAttr noise) {
+  Location location = builder.getUnknownLoc();
+  auto weight = builder.create<WeightOp>(location, type);
+  builder.createBlock(&weight.getExpression());
+  yieldRepeated(builder, builder.create<ConstantOp>(location, noise), Extents(shapeOf(weight)));
+  return weight;
+}
+
+Value createOperand(OpBuilder builder, Value argument, DenseElementsAttr noise) {
+  // A kernel cannot scatter elements that are narrower than a word.
+  Layout layout = Layout::of(argument);
+  if (!Layout::isAssigned(argument) || sizeOf(argument) == 0 ||
+      (layout.isDense() && layout.getElementBytes() < 4))
+    return createWeight(builder, argument.getType(), noise);
+  Location location = builder.getUnknownLoc();
+  Value table = createWeight(builder, noise.getType(), noise);
+  auto fill = builder.create<GroupOp>(location, argument.getType(), table, Attribute());
+  Block *body = builder.createBlock(&fill.getExpression(), {}, table.getType(), location);
+  yieldRepeated(builder, body->getArgument(0), extentsOf(argument));
+  return fill;
+}
+
+Value flatten(OpBuilder builder, Value tensor) {
+  Location location = builder.getUnknownLoc();
+  Type shaped = tensorType(extentsOf(tensor), elementTypeOf(tensor));
+  Type flat = tensorType({extentsOf(tensor).count()}, elementTypeOf(tensor));
+  auto copy = builder.create<GroupOp>(location, flat, tensor, Attribute());
+  Block *body = builder.createBlock(&copy.getExpression(), {}, shaped, location);
+  builder.create<YieldOp>(
+      location, builder.create<ReshapeOp>(location, flat, body->getArgument(0)).getResult());
+  return copy;
+}
+
+/// The kernel stays one for any sizes, and the plan sets each variable to its typical value.
+void assignVariables(OpBuilder &builder, ModuleOp module) {
+  MLIRContext *context = builder.getContext();
+  for (auto [number, entry] : llvm::enumerate(context->getLoadedDialect<GraphDialect>()->symbols)) {
+    auto symbol = cast<SymbolAttr>(entry);
+    if (symbol.getSmallest() || symbol.getLargest())
+      continue;
+    entry = SymbolAttr::get(context, symbol.getMin(), symbol.getMax(), {}, {}, {});
+    Shape size = schedule::typicalSizes({Extent(getAffineSymbolExpr(number, context))}, context);
+    builder.create<AssignOp>(builder.getUnknownLoc(), toAttr(size, context).getValue(), number);
+  }
+  storeSymbols(module);
+}
+
+} // namespace
+
+OwningOpRef<ModuleOp> buildTrial(const TuningTask &task, StringRef schedule, MLIRContext *context) {
+  auto module =
+      parseSourceString<ModuleOp>(task.source, ParserConfig(context, /*verifyAfterParse=*/false));
+  Attribute parsed = parseAttribute(schedule, context);
+  if (!module || !parsed)
+    return nullptr;
+  loadSymbols(*module);
+  func::FuncOp model = getModel(*module);
+  Block &body = model.front();
+  auto group = cast<GroupOp>(body.front());
+  group.setScheduleAttr(parsed);
+
+  OpBuilder builder(group);
+  assignVariables(builder, *module);
+  schedule::Workload work(group, schedule::Workload::Sizes::Typical);
+  for (auto [outside, inside] : llvm::zip(body.getArguments(), group.getBody()->getArguments()))
+    outside.replaceAllUsesWith(createOperand(builder, outside, noiseFor(inside, work)));
+  body.eraseArguments(0, body.getNumArguments());
+
+  builder.setInsertionPointAfter(group);
+  Value output = flatten(builder, group);
+  body.getTerminator()->setOperands(output);
+  model.setType(builder.getFunctionType({}, output.getType()));
+  return module;
+}
+
+} // namespace pumice::tuning

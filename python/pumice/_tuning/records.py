@@ -1,0 +1,118 @@
+"""Tuning files, of format 1. docs/tuning.md describes it, and every release must read it."""
+
+import json
+import os
+import re
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from .. import _native
+from .._errors import BadInputError, file_errors
+
+FORMAT = 1
+
+# `cat` joins files without a line break if the first lacks its last one, as after a kill.
+_START = re.compile(r'(?=\{"format":)')
+_OPENING = '{"format":'
+# A byte order mark may begin each of the files that were joined, and a power cut leaves zeros.
+_BLANK = " \t\ufeff\0"
+
+
+@dataclass(frozen=True)
+class Record:
+    """What became of one schedule for one dispatch."""
+
+    dispatch: str
+    device: str
+    target: str
+    result: str
+    schedule: str
+
+
+def read(path: Path) -> list[Record]:
+    return [record for record, _ in _parse(_read_text(path), path) if record]
+
+
+def find_winners(records: Iterable[Record]) -> dict[str, Record]:
+    """For each dispatch, the last record that says "won" and has no later one for its schedule."""
+    latest: dict[tuple[str, ...], Record] = {}
+    for record in records:
+        subject = (record.dispatch, record.device, record.target, record.schedule)
+        if record.result not in ("started", "stopped"):
+            latest.pop(subject, None)
+            latest[subject] = record
+    return {record.dispatch: record for record in latest.values() if record.result == "won"}
+
+
+class Log:
+    """A tuning file that is being added to, by any thread. `records` has what it held before."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        with file_errors("write", path):
+            path.open("ab").close()
+        text = _read_text(path)
+        lines = list(_parse(text, path))
+        self.records = [record for record, _ in lines if record]
+        # New lines must not follow a cut one, or be in another encoding than the rest.
+        mended = "".join(f"{line}\n" for _, line in lines).encode(errors="replace")
+        if mended != path.read_bytes():
+            _native.write_file(path, mended)
+
+    def add(self, record: Record, **notes: float | str) -> None:
+        """The record is on the disk when this returns: a trial may take the whole machine down."""
+        line = json.dumps({"format": FORMAT} | asdict(record) | notes)
+        with self._lock, file_errors("write", self.path), self.path.open("a") as file:
+            print(line, file=file, flush=True)
+            os.fsync(file.fileno())
+
+
+def _read_text(path: Path) -> str:
+    with file_errors("read", path):
+        content = path.read_bytes()
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def _parse(text: str, path: Path) -> Iterator[tuple[Record | None, str]]:
+    """Each record with its text, and each comment or blank line with None."""
+    lines = re.split(r"\r\n?|\n", text.rstrip(_BLANK + "\r\n"))
+    for number, line in enumerate(lines if lines != [""] else [], start=1):
+        line = line.strip(_BLANK)
+        if not line or line.startswith("#"):
+            yield None, line
+            continue
+        parts = [part.strip(_BLANK) for part in _START.split(line) if part]
+        for position, part in enumerate(parts, start=1):
+            try:
+                yield _to_record(json.loads(part)), part
+            except (json.JSONDecodeError, RecursionError):
+                ended_a_file = position < len(parts) or number == len(lines)
+                if not (ended_a_file and _OPENING.startswith(part[: len(_OPENING)])):
+                    raise _bad_line(path, number, "it is no record of `pumice tune`") from None
+                warnings.warn(f"'{path}', line {number}: skipped a cut record", stacklevel=1)
+            except ValueError as problem:
+                raise _bad_line(path, number, str(problem)) from None
+
+
+def _to_record(entry: Any) -> Record:
+    if not isinstance(entry, dict) or "format" not in entry:
+        raise ValueError("it is no record of `pumice tune`")
+    if entry["format"] != FORMAT:
+        raise ValueError(f"it is of format {entry['format']!r}, and this Pumice reads {FORMAT}")
+    names = [field.name for field in fields(Record)]
+    for name in names:
+        if not isinstance(entry.get(name), str) or not entry[name].isprintable():
+            raise ValueError(f"its '{name}' is missing, or is not plain text")
+    return Record(*(entry[name] for name in names))
+
+
+def _bad_line(path: Path, number: int, problem: str) -> BadInputError:
+    return BadInputError(
+        f"cannot read line {number} of the tuning file '{path}': {problem}\n"
+        "  if that is the right file, mend or delete the line"
+    )
