@@ -100,7 +100,7 @@ Tensor shrink(const Node &n) {
   return x.element().isUnsignedInteger() ? upper : select(less(x, -threshold), x + bias, upper);
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   Rules rules = {
       {"Gelu", standardGelu},
       {"PRelu", [](const Node &n) { return leak(n[0], n[1]); }},
@@ -117,7 +117,9 @@ const RuleTable table([]() -> Rules {
   for (const auto &[name, activation] : operators())
     rules.emplace(name, withAttributes(activation));
   return rules;
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 

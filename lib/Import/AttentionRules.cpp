@@ -276,13 +276,15 @@ Outputs multiHeadAttention(const Node &n) {
   return {result, a.keys, a.values};
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"Attention", attention},
       {"com.microsoft.Attention", projectedAttention},
       {"com.microsoft.MultiHeadAttention", multiHeadAttention},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

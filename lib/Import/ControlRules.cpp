@@ -107,7 +107,9 @@ Outputs scan(const Node &n) {
   }));
 }
 
-const RuleTable table([]() -> Rules { return {{"If", branch}, {"Loop", loop}, {"Scan", scan}}; });
+Rules rules() { return {{"If", branch}, {"Loop", loop}, {"Scan", scan}}; }
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

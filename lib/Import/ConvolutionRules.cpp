@@ -173,13 +173,15 @@ Tensor col2Im(const Node &n) {
                     n.g.view(x, extents, at, graph::scalarAttr(x.element(), 0)), axes);
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"Col2Im", col2Im},
       {"Conv", [](const Node &n) { return withBias(n, convolve(n, n[0], n[1]), 2); }},
       {"ConvTranspose", convTranspose},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

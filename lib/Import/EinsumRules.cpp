@@ -193,9 +193,11 @@ private:
   std::map<Label, Extent> extents;
 };
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {{"Einsum", [](const Node &n) { return Einsum(n).evaluate(); }}};
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

@@ -104,7 +104,7 @@ Outputs dropout(const Node &n) {
   return {n[0], n.g.broadcast(keep, n[0].extents())};
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"Abs", direct(Function::Abs)},
       {"Add", direct(Function::Add)},
@@ -148,7 +148,9 @@ const RuleTable table([]() -> Rules {
       {"Where", direct(Function::Select)},
       {"Xor", [](const Node &n) { return logicalNot(equal(n[0], n[1])); }},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

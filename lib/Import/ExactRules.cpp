@@ -139,7 +139,9 @@ Tensor power(const Node &n) {
   return times.isFloat() ? integerToFloatPower(base, toF32(times)) : integerPower(base, times);
 }
 
-const RuleTable table([]() -> Rules { return {{"Mod", mod}, {"Pow", power}}; });
+Rules rules() { return {{"Mod", mod}, {"Pow", power}}; }
+
+const RuleTable table(rules);
 
 } // namespace
 

@@ -21,7 +21,9 @@ Tensor fusedConv(const Node &n) {
   return activation(result);
 }
 
-const RuleTable table([]() -> Rules { return {{"com.microsoft.FusedConv", fusedConv}}; });
+Rules rules() { return {{"com.microsoft.FusedConv", fusedConv}}; }
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

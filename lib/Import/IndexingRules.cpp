@@ -128,13 +128,15 @@ Tensor eyeLike(const Node &n) {
   return n.g.cast(equal(diagonal, n.g.integer(n.integer("k", 0))), n.type("dtype", n[0].element()));
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"EyeLike", eyeLike}, {"GatherElements", gatherElements},   {"GatherND", gatherNd},
       {"OneHot", oneHot},   {"ReverseSequence", reverseSequence}, {"TensorScatter", tensorScatter},
       {"Trilu", trilu},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

@@ -47,12 +47,14 @@ Outputs crossEntropyLoss(const Node &n) {
   return {negativeLogLikelihood(n, logarithms), logarithms};
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"NegativeLogLikelihoodLoss", likelihoodLoss},
       {"SoftmaxCrossEntropyLoss", crossEntropyLoss},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

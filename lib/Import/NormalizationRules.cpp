@@ -161,7 +161,7 @@ Tensor localResponseNorm(const Node &n) {
   return n.g.reshape(n.g.cast(result, x.element()), x.extents());
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"BatchNormalization", batchNorm},
       {"GroupNormalization", groupNorm},
@@ -177,7 +177,9 @@ const RuleTable table([]() -> Rules {
       {"com.microsoft.SkipLayerNormalization", skipNorm(/*centres=*/true)},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skipNorm(/*centres=*/false)},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

@@ -165,7 +165,7 @@ Outputs unique(const Node &n) {
           g.cast(flat(sizes), g.i64)};
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"Compress", compress},
       {"CumProd", cumulative(Function::Mul)},
@@ -174,7 +174,9 @@ const RuleTable table([]() -> Rules {
       {"TopK", topK},
       {"Unique", unique},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

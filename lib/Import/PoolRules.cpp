@@ -126,14 +126,16 @@ Tensor maxUnpool(const Node &n) {
       scatter(zeros, n.g.reshape(indices, {1, count}), n.g.reshape(x, {1, count, 1})), extents);
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"AveragePool", averagePool},
       {"LpPool", lpPool},
       {"MaxPool", maxPool},
       {"MaxUnpool", maxUnpool},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

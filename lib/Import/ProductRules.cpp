@@ -84,7 +84,7 @@ Tensor determinant(const Node &n) {
   return n.g.cast(n.g.reshape(results[1], batch), x.element());
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"Det", determinant},
       {"Gemm", gemm},
@@ -92,7 +92,9 @@ const RuleTable table([]() -> Rules {
       {"com.microsoft.FusedGemm", fusedGemm},
       {"com.microsoft.FusedMatMul", fusedMatMul},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 

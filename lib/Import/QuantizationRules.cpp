@@ -131,7 +131,7 @@ Tensor quantizedConvolution(const Node &n) {
   return requantize(n, withBias(n, sums, 8), 1, 1);
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"ConvInteger", [](const Node &n) { return integerConvolution(n, 0, 2, 1, 3); }},
       {"DequantizeLinear", dequantize},
@@ -141,7 +141,9 @@ const RuleTable table([]() -> Rules {
       {"QLinearMatMul", quantizedProduct},
       {"QuantizeLinear", quantize},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

@@ -224,13 +224,15 @@ auto recurrence(const Cell &cell) {
   return [=](const Node &n) { return Recurrence(n, cell).run(); };
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"GRU", recurrence({3, 1, {"Sigmoid", "Tanh"}, stepGru})},
       {"LSTM", recurrence({4, 2, {"Sigmoid", "Tanh", "Tanh"}, stepLstm})},
       {"RNN", recurrence({1, 1, {"Tanh"}, stepRnn})},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

@@ -111,7 +111,7 @@ Tensor hardmax(const Node &n) {
   return n.g.reshape(n.g.cast(isFirst, x.element()), extents);
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"ArgMax", argument(Function::Max)},
       {"ArgMin", argument(Function::Min)},
@@ -132,7 +132,9 @@ const RuleTable table([]() -> Rules {
       {"ReduceSumSquare", overGivenAxes(sumOfSquares)},
       {"Softmax", softmax},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 

@@ -146,9 +146,9 @@ Tensor maxRoiPool(const Node &n) {
   return n.g.cast(select(isEmpty, 0.0, y), x.element());
 }
 
-const RuleTable table([]() -> Rules {
-  return {{"MaxRoiPool", maxRoiPool}, {"RoiAlign", roiAlign}};
-});
+Rules rules() { return {{"MaxRoiPool", maxRoiPool}, {"RoiAlign", roiAlign}}; }
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

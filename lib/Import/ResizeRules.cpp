@@ -186,7 +186,9 @@ Tensor resize(const Node &n) {
   return n.g.view(x, resultExtents(x, axes), at);
 }
 
-const RuleTable table([]() -> Rules { return {{"Resize", resize}, {"Upsample", resize}}; });
+Rules rules() { return {{"Resize", resize}, {"Upsample", resize}}; }
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

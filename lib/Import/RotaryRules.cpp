@@ -75,12 +75,14 @@ Tensor fusedRotaryEmbedding(const Node &n) {
   return rotate(n, heads, lookUp(n[2], places), lookUp(n[3], places));
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"RotaryEmbedding", rotaryEmbedding},
       {"com.microsoft.RotaryEmbedding", fusedRotaryEmbedding},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

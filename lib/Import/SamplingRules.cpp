@@ -119,9 +119,11 @@ Tensor deformConv(const Node &n) {
   return n.g.reshape(withBias(n, y, 3), joined(y.extents().part(0, 2), window.result));
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {{"AffineGrid", affineGrid}, {"DeformConv", deformConv}, {"GridSample", gridSample}};
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

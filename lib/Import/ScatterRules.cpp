@@ -90,13 +90,15 @@ Tensor scatterND(const Node &n) {
                    extents);
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"Scatter", scatterElements},
       {"ScatterElements", scatterElements},
       {"ScatterND", scatterND},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

@@ -126,7 +126,7 @@ Outputs map(const Node &n) {
 
 bool isPresent(const Node &n) { return n.inputCount() > 0 && !isOfKind(n.operand(0), kAbsent); }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"ConcatFromSequence", concat},
       {"Identity", [](const Node &n) { return Outputs{n.operand(0)}; }},
@@ -143,7 +143,9 @@ const RuleTable table([]() -> Rules {
       {"SequenceMap", map},
       {"SplitToSequence", split},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

@@ -198,7 +198,7 @@ Tensor range(const Node &n) {
   return start == Extent(0) && step == Extent(1) ? steps : steps * n[2] + n[0];
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"Concat",
        [](const Node &n) {
@@ -222,7 +222,9 @@ const RuleTable table([]() -> Rules {
       {"Transpose", transpose},
       {"Unsqueeze", unsqueeze},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

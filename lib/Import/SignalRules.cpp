@@ -126,7 +126,7 @@ Tensor melWeightMatrix(const Node &n) {
   return g.cast(max(width - abs(bin - peak), 0.0) / width, n.type("output_datatype", g.f32));
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"BlackmanWindow", [](const Node &n) { return cosineWindow(n, {0.42, -0.5, 0.08}); }},
       {"DFT", dft},
@@ -135,7 +135,9 @@ const RuleTable table([]() -> Rules {
       {"MelWeightMatrix", melWeightMatrix},
       {"STFT", stft},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

@@ -65,7 +65,9 @@ Tensor nonMaxSuppression(const Node &n) {
   return g.cast(g.concat({image, row - image * size(classes), box}, 1), g.i64);
 }
 
-const RuleTable table([]() -> Rules { return {{"NonMaxSuppression", nonMaxSuppression}}; });
+Rules rules() { return {{"NonMaxSuppression", nonMaxSuppression}}; }
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

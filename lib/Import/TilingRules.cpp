@@ -126,7 +126,7 @@ Tensor spaceToDepth(const Node &n) {
       {at[0], at[1] % channels, at[2] * size + place.floorDiv(size), at[3] * size + place % size});
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"CenterCropPad", centerCropPad},
       {"DepthToSpace", depthToSpace},
@@ -134,7 +134,9 @@ const RuleTable table([]() -> Rules {
       {"SpaceToDepth", spaceToDepth},
       {"Tile", tile},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

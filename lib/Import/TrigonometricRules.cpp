@@ -83,7 +83,7 @@ auto of(Tensor (*formula)(Tensor)) {
   return [=](const Node &n) { return inF32(n[0], formula); };
 }
 
-const RuleTable table([]() -> Rules {
+Rules rules() {
   return {
       {"Acos", of(arcCosine)},
       {"Acosh", of(areaCosine)},
@@ -97,7 +97,9 @@ const RuleTable table([]() -> Rules {
       {"Sinh", of(hyperbolicSine)},
       {"Tan", of(tangent)},
   };
-});
+}
+
+const RuleTable table(rules);
 
 } // namespace
 } // namespace pumice::onnx

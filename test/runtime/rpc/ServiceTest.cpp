@@ -132,7 +132,7 @@ TEST_F(Services, CheckRunsAndTheirData) {
 
 TEST_F(Services, AnswerOrRefuseEveryMutationOfARun) {
   const Bytes original = encode(makeRequest(describeRun(loadChain())));
-  std::mt19937 engine(0);
+  std::mt19937 engine(0); // NOLINT(bugprone-random-generator-seed): tests repeat
   size_t answered = 0, refused = 0;
   for (int trial = 0; trial < 1000; ++trial) {
     Bytes message = original;

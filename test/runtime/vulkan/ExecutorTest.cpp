@@ -164,7 +164,7 @@ TEST_F(Runs, ABufferLargerThanABindingIsBoundInParts) {
   x = countFrom(0, 160);
   uint32_t input = builder.addInput("x"), weight = builder.setWeight(builder.addBuffer(), x);
   uint32_t between = builder.addBuffer(), y = builder.addOutput("y");
-  for (auto [operands, result] :
+  for (const auto &[operands, result] :
        {std::pair{std::vector{input, weight}, between}, {{between, input}, y}}) {
     for (uint64_t offset : {0, 256, 512}) {
       builder.addSum(operands, result);
