@@ -29,6 +29,30 @@ bool isFirstOperandOf(Value value) {
   });
 }
 
+/// The axis of a value inside a group that a window takes as its channels, after any views.
+std::optional<int64_t> channelAxisOf(Value inside) {
+  for (OpOperand &use : inside.getUses()) {
+    Operation *user = use.getOwner();
+    if (isa<ConvOp, PoolOp>(user) && use.getOperandNumber() == 0)
+      return 1;
+    std::optional<int64_t> axis = isView(user) ? channelAxisOf(user->getResult(0)) : std::nullopt;
+    if (!axis)
+      continue;
+    IndexSpace space(user->getContext(), shapeOf(user->getResult(0)));
+    Coordinates at = space.simplify(cast<Computation>(user).define().accesses[0].coordinates);
+    const Index *found = llvm::find(at, getAffineDimExpr(*axis, user->getContext()));
+    if (found != at.end())
+      return found - at.begin();
+  }
+  return std::nullopt;
+}
+
+/// Whether a matrix product's epilogue reads the tensor, as that of attention reads its mask.
+bool followsProduct(Value inside) {
+  return !inside.getParentBlock()->getOps<MatMulOp>().empty() &&
+         llvm::any_of(inside.getUsers(), llvm::IsaPred<MapOp>);
+}
+
 class LayoutAssigner {
 public:
   LayoutAssigner(ModuleOp module, const CompileOptions &options)
@@ -68,9 +92,23 @@ private:
   int64_t packedAxis(GroupOp group) const {
     if (isFirstOperandOf<ConvOp, PoolOp>(group))
       return 1;
-    if (schedule::policyFor(options.target).leansOnSampler && isFirstOperandOf<MatMulOp>(group) &&
-        shapeOf(group).back() >= kLanes)
+    // An anchor of its own would lose more by other lanes than its reader gains.
+    bool hasAnchor = llvm::any_of(llvm::make_pointer_range(*group.getBody()), isAnchor);
+    if (hasAnchor || !schedule::policyFor(options.target).leansOnSampler)
+      return laneAxis(group);
+    bool hasColumns = rankOf(group) > 0 && shapeOf(group).back() >= kLanes;
+    if (hasColumns && isFirstOperandOf<MatMulOp>(group))
       return rankOf(group) - 1;
+    for (OpOperand &use : group->getUses()) {
+      auto reader = dyn_cast<GroupOp>(use.getOwner());
+      if (!reader)
+        continue;
+      Value inside = reader.getBody()->getArgument(use.getOperandNumber());
+      if (std::optional<int64_t> axis = channelAxisOf(inside))
+        return *axis;
+      if (hasColumns && followsProduct(inside))
+        return rankOf(group) - 1;
+    }
     return laneAxis(group);
   }
 

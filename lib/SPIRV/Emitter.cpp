@@ -135,7 +135,10 @@ LogicalResult Emitter::emitLoop(scf::ForOp loop) {
 LogicalResult Emitter::emitBranch(scf::IfOp branch) {
   Label after = code.newLabel(), whenTrue = code.newLabel();
   Label whenFalse = branch.elseBlock() ? code.newLabel() : after;
-  code.emit(OpSelectionMerge, {after, spv::SelectionControlMask::MaskNone});
+  // A branch that only saves computing a value would be pointless as a select.
+  bool skipsWork = branch.getNumResults() > 0 && branch.elseBlock()->without_terminator().empty();
+  code.emit(OpSelectionMerge, {after, skipsWork ? spv::SelectionControlMask::DontFlatten
+                                                : spv::SelectionControlMask::MaskNone});
   code.emit(OpBranchConditional, {(*this)[branch.getCondition()], whenTrue, whenFalse});
 
   SmallVector<Label, 2> ends;

@@ -15,8 +15,8 @@ constexpr int64_t kBusyThreads = 6 * 8 * kThreads;
 /// Larger tiles leave fewer than 6 waves in flight on an Adreno 660. A flat tile needs registers
 /// for the coordinates of each of its rows.
 constexpr TileSize kFullTiles[] = {{4, 2}, {8, 1}, {7, 1}, {6, 1}, {5, 1}, {3, 2, /*flat=*/true}};
-constexpr TileSize kHalfTiles[] = {{8, 2}, {7, 2}, {6, 2}, {5, 2}, {6, 2, /*flat=*/true},
-                                   {8, 1}, {7, 1}};
+constexpr TileSize kHalfTiles[] = {
+    {8, 2}, {7, 2}, {6, 2}, {5, 2}, {4, 2}, {8, 1}, {7, 1}, {6, 1}, {3, 2, /*flat=*/true}};
 
 Attribute choose(const Workload &work, const CompileOptions &options) {
   return phoneSchedule(work, options,

@@ -5,6 +5,50 @@ namespace pumice::schedule {
 using namespace kernel;
 using graph::Access;
 
+namespace {
+
+/// The value, which is only computed if the condition holds in some lane, or else the scalar
+/// `fill`.
+Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isTexel) {
+  ValBuilder &k = fill.getBuilder();
+  auto widen = [&](Val each) { return isTexel ? k.texel(each) : each; };
+  Val otherwise = widen(fill);
+  auto branch = k.create<scf::IfOp>(otherwise.getType(),
+                                    condition[0] | condition[1] | condition[2] | condition[3],
+                                    /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(k.getOpBuilder());
+  k.getOpBuilder().setInsertionPointToStart(branch.thenBlock());
+  k.create<scf::YieldOp>(Value(widen(value())));
+  k.getOpBuilder().setInsertionPointToStart(branch.elseBlock());
+  k.create<scf::YieldOp>(Value(otherwise));
+  return k.wrap(branch.getResult(0));
+}
+
+/// If the access pads a view that leaves the padded axes as they are, the view's own access with
+/// that padding.
+std::optional<Access> behindView(const Access &access) {
+  Operation *view = access.source.getDefiningOp();
+  if (!graph::isView(view))
+    return std::nullopt;
+  Access behind = cast<graph::Computation>(view).define().accesses[0];
+  if (!behind.paddedAxes.empty())
+    return std::nullopt;
+  behind.fill = access.fill;
+  behind.coordinates =
+      IndexSpace(view->getContext(), shapeOf(access.source)).simplify(behind.coordinates);
+  for (int64_t axis : access.paddedAxes) {
+    const Index *found = llvm::find(behind.coordinates, getAffineDimExpr(axis, view->getContext()));
+    int64_t same = found - behind.coordinates.begin();
+    if (found == behind.coordinates.end() ||
+        extentsOf(behind.source)[same] != extentsOf(access.source)[axis])
+      return std::nullopt;
+    behind.paddedAxes.push_back(same);
+  }
+  return behind;
+}
+
+} // namespace
+
 Val Evaluator::at(Value tensor, ArrayRef<Index> coordinates) {
   if (Val value = bound.lookup(tensor))
     return value;
@@ -30,7 +74,35 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
   graph::Definition definition = tensor.getDefiningOp<graph::Computation>().define();
   if (!definition.indices.empty())
     return indexAt(tensor, definition.indices, coordinates);
+  // A phone has no registers for reading every piece of a long concatenation, or of a tree of them.
+  if (isForPhone && tensor.getDefiningOp<graph::ConcatOp>() &&
+      (definition.accesses.size() > 2 || !extentsOf(tensor).areFixed()))
+    return branchToPieces(tensor, definition, coordinates);
   return bodyAt(definition, elementTypeOf(tensor), coordinates);
+}
+
+/// Of a concatenation, reads only the pieces that have any of the lanes.
+Val Evaluator::branchToPieces(Value tensor, const graph::Definition &definition,
+                              ArrayRef<Index> coordinates) {
+  auto axis = static_cast<int64_t>(tensor.getDefiningOp<graph::ConcatOp>().getAxis());
+  Coordinates within(coordinates);
+  Index offset = k.space.constant(0);
+  Val result, fill = k.constant(graph::scalarAttr(elementTypeOf(tensor), -0.0));
+  for (const Access &access : definition.accesses) {
+    Extent length = extentsOf(access.source)[axis];
+    within[axis] = coordinates[axis] - offset;
+    Val inside = k.mask(Bound{within[axis], length});
+    auto readPiece = [&] { return select(inside, at(access.source, within), fill); };
+    Val piece =
+        inside ? onlyIf(inside, readPiece, fill, dependsOn(coordinates, k.lane())) : readPiece();
+    result =
+        result ? applyFunction(definition.body, elementTypeOf(tensor), {result, piece}) : piece;
+    // An offset that varies is summed once, and not again in each coordinate that has it.
+    offset = k.space.simplify(offset + length);
+    if (!constantOf(offset))
+      offset = k.clamp(k.emit(offset), shapeOf(tensor)[axis] + 1);
+  }
+  return result;
 }
 
 Val Evaluator::indexAt(Value tensor, ArrayRef<Index> indices, ArrayRef<Index> point) {
@@ -76,7 +148,7 @@ Val Evaluator::read(const Access &access, ArrayRef<Index> point) {
   if (!access.gathers.empty())
     return gather(access, point);
   Coordinates coordinates = compose(access.coordinates, point);
-  if (Val padded = usesBorders ? loadPadded(access, coordinates) : Val())
+  if (Val padded = isForPhone ? loadPadded(access, coordinates) : Val())
     return padded;
   Val value = at(access.source, coordinates);
   if (!access.fill)
@@ -86,6 +158,8 @@ Val Evaluator::read(const Access &access, ArrayRef<Index> point) {
 
 /// A load that does its own padding, if that is with zeros around an image.
 Val Evaluator::loadPadded(const Access &access, Coordinates coordinates) {
+  if (std::optional<Access> behind = access.fill ? behindView(access) : std::nullopt)
+    return loadPadded(*behind, compose(behind->coordinates, coordinates));
   auto argument = dyn_cast<BlockArgument>(access.source);
   auto fill = dyn_cast_if_present<FloatAttr>(access.fill);
   if (!argument || !fill || !fill.getValue().isPosZero())

@@ -21,8 +21,8 @@ Val bitcastElement(Val value, Type from, Type to);
 class Evaluator {
 public:
   /// The kernel's arguments are the group's, and then the result.
-  Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments, bool usesBorders)
-      : k(k), root(group.getRoot()), arguments(arguments), usesBorders(usesBorders) {}
+  Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments, bool isForPhone)
+      : k(k), root(group.getRoot()), arguments(arguments), isForPhone(isForPhone) {}
 
   Val at(Value tensor, ArrayRef<Index> coordinates);
   /// The body of `definition`, on elements of the type `type`, at a point of its iteration space.
@@ -46,6 +46,8 @@ public:
 
 private:
   Val compute(Value tensor, ArrayRef<Index> coordinates);
+  Val branchToPieces(Value tensor, const graph::Definition &definition,
+                     ArrayRef<Index> coordinates);
   Val read(const graph::Access &access, ArrayRef<Index> point);
   Val loadPadded(const graph::Access &access, Coordinates coordinates);
   Val gather(const graph::Access &access, ArrayRef<Index> point);
@@ -56,7 +58,7 @@ private:
   kernel::Builder &k;
   Value root;
   ValueRange arguments;
-  bool usesBorders;
+  bool isForPhone;
   DenseMap<Value, Val> bound;
   /// By tensor, then coordinates.
   std::map<SmallVector<const void *>, Val> built;

@@ -9,6 +9,9 @@ namespace {
 constexpr int64_t kWidestWindow = 7;
 /// Neighbouring threads share their rows' texels, and this many tiles of weights.
 constexpr int64_t kBandColumns = 8;
+/// Sums are widened to fp32 for the epilogue. No more texels than this fit beside a residual or in
+/// shared memory, and beside a long formula such as GELU's.
+constexpr int64_t kMaxWideTexels = 8, kMaxFormulaTexels = 12;
 /// Beside its multiply-adds, a step takes about this many issue slots for each read, and to loop.
 constexpr double kReadSlots = 2.6, kLoopSlots = 10;
 
@@ -42,15 +45,33 @@ bool readsCrosswise(const Workload &work) {
                     getAffineDimExpr(work.laneAxis, work.context));
 }
 
+/// The most texels that leave room for the epilogue.
+int64_t roomBesideEpilogue(const Workload &work) {
+  Block *body = work.anchor.getDefiningOp()->getBlock();
+  auto isResidual = [&](Value input) {
+    while (input.hasOneUse() && graph::isView(*input.user_begin()))
+      input = input.user_begin()->getResult(0);
+    return sizeOf(input) > work.product->columns &&
+           llvm::any_of(input.getUsers(), llvm::IsaPred<graph::MapOp>);
+  };
+  auto isLong = [](graph::MapOp op) {
+    return op.getFunction() >= graph::Function::Sqrt && op.getFunction() <= graph::Function::Pow;
+  };
+  if (llvm::any_of(body->getArguments(), isResidual))
+    return kMaxWideTexels;
+  return llvm::any_of(body->getOps<graph::MapOp>(), isLong) ? kMaxFormulaTexels : INT64_MAX;
+}
+
 /// The one with which the whole product takes the fewest issue slots.
 TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
   // A matrix-vector product reads each weight once whatever the tile, so it takes more threads.
   if (work.product->rows == 1)
     return {1, 1};
   int64_t mostReads = offered.front().countReads() - (readsCrosswise(work) ? 2 : 0);
+  int64_t mostTexels = roomBesideEpilogue(work);
   SmallVector<TileSize> tiles;
   for (TileSize tile : offered)
-    if (tile.countReads() <= mostReads)
+    if (tile.countReads() <= mostReads && tile.rows * tile.texels <= mostTexels)
       tiles.push_back({std::min(tile.rows, lineLength(work, tile.flat)),
                        std::min(tile.texels, work.texelsAcross()), tile.flat});
   return *std::ranges::min_element(tiles, {}, [&](TileSize tile) {
@@ -66,7 +87,10 @@ Attribute productTiles(const Workload &work, const CompileOptions &options, cons
   int64_t steps = work.reducesFloats() ? ceilDiv(work.reduction.back(), kLanes) : 1, split = 1;
   // Each part keeps at least four steps, so that the exchange stays small beside them. A larger
   // tile's exchange would take so much shared memory that few waves were left.
-  int64_t maxSplit = tile.rows * tile.texels <= 8 ? phone.maxSplit : 1;
+  int64_t maxSplit = tile.rows * tile.texels <= kMaxWideTexels ? phone.maxSplit : 1;
+  // A ragged last step takes more registers than a tile has to spare.
+  if (tile.rows > 1)
+    maxSplit = work.reduction.back() % kLanes == 0 ? std::gcd(maxSplit, steps) : 1;
   while (countTiles(work, tile) * split * 2 <= phone.busyThreads && split < maxSplit &&
          split * 8 <= steps)
     split *= 2;

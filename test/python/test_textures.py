@@ -1,5 +1,7 @@
 """The texture pipeline of phones: what stays in images, and that mixing them with buffers is right."""
 
+from pathlib import Path
+
 import pytest
 
 import pumice
@@ -24,6 +26,13 @@ FOLLOWERS = {
     "element-wise": between_convolutions("s = Sigmoid(a)  b = Mul(a, s)"),
     "broadcast": between_convolutions("p = GlobalMaxPool(a)  b = Sub(a, p)"),
     "concat": between_convolutions("r = Relu(a)  b = Concat<axis=1>(a, r)", channels=16),
+    "ragged-concat": between_convolutions(
+        "r = Relu(a)  s = Slice(a, start, end, axes)  b = Concat<axis=1>(s, r, s, a)",
+        channels=22,
+        start=[1],
+        end=[4],
+        axes=[1],
+    ),
     "split": between_convolutions("l, r = Split<axis=1, num_outputs=2>(a)  b = Mul(l, r)", 4),
     "slice": between_convolutions("b = Slice(a, s, e, axes)", 5, s=[2, 1], e=[7, 8], axes=[1, 3]),
     "transpose": between_convolutions("b = Transpose<perm=[0,3,2,1]>(a)", channels=9),
@@ -64,6 +73,17 @@ def test_activations_stay_in_textures(graph: Graph) -> None:
     assert "global" not in inner_scopes(module)
     assert count_copies(module) == 1  # The input's.
     check(graph, module)
+
+
+def test_channels_are_packed_behind_a_view(tmp_path: Path) -> None:
+    graph = Graph(
+        "r = Relu(x)  u = Unsqueeze(r, axes)  y = Conv<pads=[1,1,1,1]>(u, w)",
+        x=normal(3, 6, 9),
+        w=weight(8, 3, 3, 3),
+        axes=[0],
+    )
+    check(graph, ADRENO.compile(graph.model, dump_ir=tmp_path))
+    assert "packed = 0" in next(tmp_path.glob("*-assign-layouts.mlir")).read_text()
 
 
 def test_branches_that_want_different_scopes() -> None:
