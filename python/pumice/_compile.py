@@ -77,7 +77,7 @@ def compile(
         if records:
             options.tuning = records.select(each)
         modules.append(_native.compile(source, options))
-        if records:
+        if records and not _expose:
             records.report(each, options.tuning)
     return Module(_native.merge_modules(modules) if len(modules) > 1 else modules[0])
 

@@ -279,6 +279,18 @@ def test_two_devices_share_the_work_and_one_may_go(
     assert (len(runners), summary.untried, count_winners(file)) == (2, 0, 2)
 
 
+def test_two_kinds_of_device_are_tuned_side_by_side(file: Path, server: Server) -> None:
+    # The width is part of lavapipe's name, but not of its cache's keys. On a GPU it does nothing.
+    with Server(LP_NATIVE_VECTOR_WIDTH="128", MESA_SHADER_CACHE_DISABLE="true") as other:
+        devices = [server.open(), other.open()]
+        report = pumice.tune("model.onnx", devices, tuning=file, budget_s=AMPLE)
+    assert {each.device_name for each in report.summaries} == {each.name for each in devices}
+    verdicts = Counter(each["device"] for each in records_in(file, "won", "lost"))
+    assert verdicts == {each.device_name: each.trials for each in report.summaries}
+    assert not any(each.untried for each in report.summaries)
+    assert count_winners(file) == 2
+
+
 def test_open_dimensions_are_tuned_at_typical_sizes(
     file: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:

@@ -135,6 +135,7 @@ def test_a_file_may_be_cut_anywhere(line, tmp_path: Path) -> None:
 def test_other_damage_is_an_error(line, threads, tmp_path: Path) -> None:
     for damaged, problem in [
         (line()[:30] + "\n" + line(), "it is no record"),
+        (line().replace("}", ",}"), "it is no record"),
         ("threads = 32\n", "it is no record"),
         ("[" * 100_000, "it is no record"),
         ("[1]", "it is no record"),

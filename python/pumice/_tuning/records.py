@@ -92,7 +92,8 @@ def _parse(text: str, path: Path) -> Iterator[tuple[Record | None, str]]:
                 yield _to_record(json.loads(part)), part
             except (json.JSONDecodeError, RecursionError):
                 ended_a_file = position < len(parts) or number == len(lines)
-                if not (ended_a_file and _OPENING.startswith(part[: len(_OPENING)])):
+                is_a_start = _OPENING.startswith(part[: len(_OPENING)]) and not part.endswith("}")
+                if not (ended_a_file and is_a_start):
                     raise _bad_line(path, number, "it is no record of `pumice tune`") from None
                 warnings.warn(f"'{path}', line {number}: skipped a cut record", stacklevel=1)
             except ValueError as problem:
