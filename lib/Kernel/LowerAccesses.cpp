@@ -210,7 +210,7 @@ Coordinates coordinatesOf(kernel::Builder &k, Op op) {
 LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
   OpBuilder builder(function.getContext());
   kernel::Builder k(builder, function);
-  Sampler sampler(k);
+  Sampler sampler(k, needsWorkaround(target, Workaround::SlantSamples));
 
   // Variables are entered outermost first, so that sums split at loops.
   SmallVector<Operation *> accesses;

@@ -54,9 +54,7 @@ Val Sampler::centreOf(Index coordinate, int64_t extent) {
 Val Sampler::read(Value image, ArrayRef<Index> texel, Val inside) {
   Shape shape = Layout::of(image).getImageShape();
   Val x = centreOf(texel[2], shape[2]), y = select(inside, centreOf(texel[1], shape[1]), -1);
-  // An Adreno takes x and y from adjacent registers. Mesa gives reads that share their y one such
-  // pair, and stalls for six cycles at each. A slant of a fraction of a texel gives each its own.
-  if (!constantOf(texel[2]))
+  if (slants && !constantOf(texel[2]))
     y = y + x * kSlant;
   return k.make<TextureSampleOp>(VectorType::get(kLanes, k.f32), image, x, y,
                                  toFloat(shape[0] > 1 ? texel[0] : k.space.constant(0)));

@@ -9,7 +9,8 @@ namespace pumice::kernel {
 /// clamp, and its zero padding no select.
 class Sampler {
 public:
-  explicit Sampler(Builder &k) : k(k) {}
+  /// `slants` is for Workaround::SlantSamples.
+  Sampler(Builder &k, bool slants) : k(k), slants(slants) {}
 
   void addLoop(Index step) { steps.push_back(step); }
 
@@ -23,6 +24,7 @@ private:
   Val centreOf(Index coordinate, int64_t extent);
 
   Builder &k;
+  bool slants;
   Coordinates steps;
   /// The constant that first came with each sum that no loop changes.
   DenseMap<Index, int64_t> firstOffsets;

@@ -26,7 +26,7 @@
 
 #include "pumice/Target/Workarounds.h"
 
-#include "core/Support.h"
+#include <algorithm>
 
 namespace pumice {
 
@@ -36,6 +36,8 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
     Workaround workaround;
     /// Besides Portable, which any driver may run.
     schema::Family family;
+    /// The first digit of the newest models that need it: 6 for "Adreno (TM) 660".
+    char lastSeries = '9';
   };
   constexpr Entry kTable[] = {
       // NVIDIA 580, seen: fetches zeros where a constant makes a negative sum positive, as in the
@@ -43,11 +45,17 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
       {Workaround::ClampNegativeSums, Desktop},
       // Qualcomm, reported: min, max and clamp of a vector go wrong if one lane is NaN.
       {Workaround::ScalarMinMax, Adreno},
+      // Mesa, seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y
+      // get one such pair, and stall for six cycles each. A slight slant gives each its own y.
+      {Workaround::SlantSamples, Adreno, '6'},
   };
+  size_t model = target.name.find_first_of("0123456789");
+  char series = model == std::string::npos ? '0' : target.name[model];
   return target.backend == schema::Backend::Vulkan &&
          std::ranges::any_of(kTable, [&](const Entry &entry) {
            return entry.workaround == workaround &&
-                  (target.family == entry.family || target.family == Portable);
+                  ((target.family == entry.family && series <= entry.lastSeries) ||
+                   target.family == Portable);
          });
 }
 
