@@ -1,28 +1,28 @@
 // Every driver workaround. "Seen" faults were reproduced with Pumice. "Reported" ones come from
 // other projects' public reports, and have not been.
 //
-// Those that are free hold on every target, in the place that is named:
+// Those that cost something are in kTable. These are free, and are simply how their files work:
 //
-//   driver      fault                                         remedy                      place
-//   ----------  --------------------------------------------  --------------------------
-//   ------------- NVIDIA 580  seen: loses layers in a copy of very many     a region for each layer
-//   Copies.cpp any         seen: may truncate what it converts to fp16   round before storing
-//   LowerAccesses any         Vulkan promises little of tanh, sin and pow   spell them out
-//   ExpandMath Mesa        seen: unrolls, and compiles 30 times as long  loops say DontUnroll
-//   Emitter Qualcomm    reported: miscompiles a uniform vector that   no specialization constant
-//   Emitter
-//               a specialization constant indexes, and a
-//               shared array that one sizes
-//   Qualcomm    reported: miscompiles shared structs          flat shared arrays EmitDevice
-//   Qualcomm    reported: miscompiles images as parameters    one function                Assembler
-//   Qualcomm    reported: barriers that order no memory       all acquire and release EmitDevice
-//   Qualcomm    reported: products through subgroup shuffles  neither is used AdrenoPolicy
-//               go wrong, and on an 840 cooperative matrices
-//   Qualcomm    reported: 8 x 8 and 4 x 16 workgroups fail    workgroups are lines, of 64
-//   AdrenoPolicy
-//               on an 840, while 64 x 1 passes
-//   Qualcomm    reported: an fp16 Fma is six times as slow    multiply, then add GenerateTiles
-//               as a product and a sum on a 660
+//   driver      fault                                    remedy                   in
+//   ----------  ---------------------------------------  -----------------------  -------------
+//   NVIDIA 580  seen: loses layers in a copy of many     a region for each layer  Copies
+//   any         may truncate what it converts to fp16    round before storing     LowerAccesses
+//   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
+//   Mesa        seen: unrolls loops, and compiles long   DontUnroll               Emitter
+//   Mesa        seen: hoists loads out of branches       DontFlatten              Emitter
+//   Qualcomm    reported: miscompiles a uniform vector   literal sizes, and no    Emitter
+//               that a specialization constant indexes,  such constants
+//               and a shared array that one sizes
+//   Qualcomm    reported: miscompiles shared structs     flat shared arrays       EmitDevice
+//   Qualcomm    reported: miscompiles image parameters   one function             Assembler
+//   Qualcomm    reported: miscompiles barriers that      all acquire and release  EmitDevice
+//               order no memory
+//   Qualcomm    reported: miscompiles products through   neither is used          AdrenoPolicy
+//               shuffles, and an 840's matrices
+//   Qualcomm    reported: workgroups of 8 x 8 and        lines of 64 threads      AdrenoPolicy
+//               4 x 16 fail on an 840
+//   Qualcomm    reported: an fp16 Fma is six times as    multiply, then add       GenerateTiles
+//               slow as its two parts on a 660
 
 #include "pumice/Target/Workarounds.h"
 

@@ -1,4 +1,4 @@
-"""The texture pipeline of phones: what stays in images, and that mixing them with buffers is right."""
+"""The texture pipeline of phones: what stays in images, and how they mix with buffers."""
 
 from pathlib import Path
 
@@ -123,7 +123,8 @@ def test_a_tensor_too_large_for_an_image_stays_in_a_buffer() -> None:
     )
     module = Variant("android-2022", "fp16").compile(graph.model)
     scopes = inner_scopes(module)
-    assert "global" in scopes[1:-1] and "global" not in (scopes[0], scopes[-1])
+    assert "global" in scopes[1:-1]
+    assert "global" not in (scopes[0], scopes[-1])
     check(graph, module)
 
 
