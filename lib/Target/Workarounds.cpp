@@ -43,6 +43,11 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
       // NVIDIA 580, seen: fetches zeros where a constant makes a negative sum positive, as in the
       // coordinate 1 - y. A clamp in between keeps it from that.
       {Workaround::ClampNegativeSums, Desktop},
+      // Lavapipe, seen: |x| < infinity holds for an x that a select made infinite. Vulkan allows
+      // that, and lavapipe runs the modules of phones too. The bits of x tell the truth.
+      {Workaround::FiniteByBits, Software},
+      {Workaround::FiniteByBits, Adreno},
+      {Workaround::FiniteByBits, Mali},
       // Qualcomm, reported: min, max and clamp of a vector go wrong if one lane is NaN.
       {Workaround::ScalarMinMax, Adreno},
       // Mesa, seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y
