@@ -16,6 +16,7 @@ dependencies:
   - zlib
   - zstd-static
   # Runtime
+  - asio
   - cli11
   - flatbuffers
   - libvulkan-headers
@@ -43,6 +44,7 @@ dependencies:
   - onnxruntime
   - pytest
   - pytest-xdist
+  - python-xxhash
   - vulkan-validation-layers
   # Models for tests, the demo and benchmarks
   - huggingface_hub

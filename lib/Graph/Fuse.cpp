@@ -210,7 +210,7 @@ private:
       auto [entry, isNew] = group.inputs.try_emplace(operand, next);
       Operation *viewer = isSameShapeMap(op, operand) ? group.viewers.lookup(op->getResult(0)) : op;
       bool isSameRead = group.viewers.try_emplace(operand, viewer).first->second == viewer;
-      if (!isNew && !(isSameRead && entry->second == next)) {
+      if (!isNew && (!isSameRead || entry->second != next)) {
         Reach worst = std::max(entry->second, next);
         entry->second = worst >= Reach::Once ? Reach::Repeated : worst;
       }

@@ -237,7 +237,7 @@ private:
   }
 
   /// By a divisor that varies.
-  Sum divide(Sum sum, const Sum &divisor, bool isRemainder) const {
+  Sum divide(const Sum &sum, const Sum &divisor, bool isRemainder) const {
     // a / (4 n)  ->  a / 4 / n,  and  a % (4 n)  ->  4 (a / 4 % n) + a % 4
     int64_t factor = divisor.constant;
     for (Sum::Term term : divisor.terms)

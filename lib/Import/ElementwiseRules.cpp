@@ -93,7 +93,7 @@ Tensor clip(const Node &n) {
 Outputs dropout(const Node &n) {
   if (n.hasInput(2)) {
     Tensor drops = shaped(n.g.cast(n[2], n.g.i1), {}, "training_mode");
-    if (n.hasInput(1) && !(n.isConstant(2) && n.integerInput(2)[0] == 0))
+    if (n.hasInput(1) && (!n.isConstant(2) || n.integerInput(2)[0] != 0))
       drops = min(drops, less(0.0, shaped(n[1], {}, "the ratio")));
     Extent keepsAll = isEqual(n.g.readSize(drops, {0, 1}), 0);
     if (keepsAll == 0)

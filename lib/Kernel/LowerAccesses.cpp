@@ -18,15 +18,13 @@ using namespace kernel;
 
 /// The nearest f16, except that a finite value stays finite. Drivers may truncate what they
 /// convert, which over a deep network shrinks the result by more than a percent.
-Val roundToHalf(Val x, const Target &target) {
+Val roundToHalf(Val x) {
   constexpr int kDroppedBits = 13;
   ValBuilder &k = x.getBuilder();
   Val bits =
       min(max(x, -graph::kLargestHalf), graph::kLargestHalf).convert<arith::BitcastOp>(k.i32);
   Val rounded = (bits + (1 << (kDroppedBits - 1))) & -(1 << kDroppedBits);
-  Val isFinite = needsWorkaround(target, Workaround::FiniteByBits)
-                     ? less(x.convert<arith::BitcastOp>(k.i32) & 0x7fffffff, 0x7f800000)
-                     : less(abs(x), HUGE_VAL);
+  Val isFinite = less(x.convert<arith::BitcastOp>(k.i32) & 0x7fffffff, 0x7f800000);
   return select(isFinite, rounded.convert<arith::BitcastOp>(k.f32), x);
 }
 
@@ -169,7 +167,7 @@ private:
 
   void storeTexel(ArrayRef<Index> texel, Val value) {
     if (storage.isF16())
-      value = roundToHalf(value, target);
+      value = roundToHalf(value);
     if (layout.isImage()) {
       Vals at = llvm::map_to_vector(texel, [&](Index coordinate) { return k.emit(coordinate); });
       k.create<TextureStoreOp>(value, tensor, at[2], at[1], at[0]);

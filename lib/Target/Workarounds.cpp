@@ -8,6 +8,7 @@
 //   NVIDIA 580  seen: loses layers in a copy of many     a region for each layer  Copies
 //   any         may truncate what it converts to fp16    round before storing     LowerAccesses
 //   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
+//   Mesa        seen: takes |x| < infinity for granted   test the bits of x       LowerAccesses
 //   Mesa        seen: unrolls loops, and compiles long   DontUnroll               Emitter
 //   Mesa        seen: hoists loads out of branches       DontFlatten              Emitter
 //   Qualcomm    reported: miscompiles a uniform vector   literal sizes, and no    Emitter
@@ -43,11 +44,6 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
       // NVIDIA 580, seen: fetches zeros where a constant makes a negative sum positive, as in the
       // coordinate 1 - y. A clamp in between keeps it from that.
       {Workaround::ClampNegativeSums, Desktop},
-      // Lavapipe, seen: |x| < infinity holds for an x that a select made infinite. Vulkan allows
-      // that, and lavapipe runs the modules of phones too. The bits of x tell the truth.
-      {Workaround::FiniteByBits, Software},
-      {Workaround::FiniteByBits, Adreno},
-      {Workaround::FiniteByBits, Mali},
       // Qualcomm, reported: min, max and clamp of a vector go wrong if one lane is NaN.
       {Workaround::ScalarMinMax, Adreno},
       // Mesa, seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y
