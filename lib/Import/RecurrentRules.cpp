@@ -116,7 +116,7 @@ private:
       while (names.size() < count)
         names.append(cell.activations);
     // RNN's default names two, whatever the direction.
-    if (names.size() != count && !(cell.gates == 1 && names.size() == 2))
+    if (names.size() != count && (cell.gates != 1 || names.size() != 2))
       refuse("it needs " + Twine(count) + " activations, but has " + Twine(names.size()));
     SmallVector<double> alphas = n.reals("activation_alpha"), betas = n.reals("activation_beta");
     ArrayRef<double> nextAlpha = alphas, nextBeta = betas;

@@ -27,7 +27,7 @@ Transform readTransform(const Node &n) {
 
 /// The first convergent of the continued fraction that is the same float: 3/5 for 0.6.
 Ratio toRatio(double scale) {
-  if (!(scale >= 1.0 / kLargestScale && scale <= kLargestScale))
+  if (std::isnan(scale) || scale < 1.0 / kLargestScale || scale > kLargestScale)
     refuse("a scale is " + std::to_string(scale) + ", which is out of range");
   int64_t p = 1, q = 0, earlierP = 0, earlierQ = 1;
   for (double rest = scale;; rest = 1 / (rest - std::floor(rest))) {

@@ -124,9 +124,10 @@ private:
   }
 
   Val imageCoordinate(Index coordinate, int64_t extent) {
+    // NVIDIA's driver 580 fetches zeros where a constant makes a negative sum positive, as in
+    // 1 - y. A clamp in between keeps it from that, and any module may be loaded there.
     auto sum = dyn_cast<AffineBinaryOpExpr>(coordinate);
-    if (needsWorkaround(target, Workaround::ClampNegativeSums) && sum &&
-        sum.getKind() == AffineExprKind::Add && k.space.range(sum.getLHS()).min < 0)
+    if (sum && sum.getKind() == AffineExprKind::Add && k.space.range(sum.getLHS()).min < 0)
       return k.emit(k.clamp(k.emit(coordinate), extent));
     return k.emit(k.clamp(coordinate, extent));
   }

@@ -61,8 +61,11 @@ std::optional<Shape> matrixShape(const Target &target) {
   return best;
 }
 
-const Policy kHostPolicy = {
-    [](const Workload &work, const CompileOptions &) { return fallbackSchedule(work); }};
+Attribute chooseForHost(const Workload &work, const CompileOptions &) {
+  return fallbackSchedule(work);
+}
+
+const Policy kHostPolicy = {.choose = chooseForHost};
 
 } // namespace
 

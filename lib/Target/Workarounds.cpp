@@ -6,6 +6,8 @@
 //   driver      fault                                    remedy                   in
 //   ----------  ---------------------------------------  -----------------------  -------------
 //   NVIDIA 580  seen: loses layers in a copy of many     a region for each layer  Copies
+//   NVIDIA 580  seen: fetches zeros at a coordinate      clamp it in between      LowerAccesses
+//               such as 1 - y
 //   any         may truncate what it converts to fp16    round before storing     LowerAccesses
 //   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
 //   Mesa        seen: takes |x| < infinity for granted   test the bits of x       LowerAccesses
@@ -41,9 +43,6 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
     char lastSeries = '9';
   };
   constexpr Entry kTable[] = {
-      // NVIDIA 580, seen: fetches zeros where a constant makes a negative sum positive, as in the
-      // coordinate 1 - y. A clamp in between keeps it from that.
-      {Workaround::ClampNegativeSums, Desktop},
       // Qualcomm, reported: min, max and clamp of a vector go wrong if one lane is NaN.
       {Workaround::ScalarMinMax, Adreno},
       // Mesa, seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y

@@ -14,7 +14,7 @@ from graphs import Graph, integers, normal, weight
 from matching import VULKAN_VARIANTS, Variant, assert_match
 
 COUNT = int(os.environ.get("PUMICE_RANDOM_GRAPHS", "24"))
-PROFILES = ["android-2022"]
+PROFILES = ["adreno-660", "adreno-750", "mali-g610", "android-2022"]
 VARIANTS = [
     *VULKAN_VARIANTS,
     *itertools.starmap(Variant, itertools.product(PROFILES, ["fp32", "fp16"])),
@@ -128,8 +128,9 @@ class RandomGraph:
         return f"CumSum<reverse={self.pick([0, 1])}>({x}, {self.given(axis)})", shape
 
     def norm(self, x, shape, _):
+        # Without a bias, a row of equal values would give nothing but rounding errors.
         scale = self.given(weight(shape[3]))
-        return f"LayerNormalization<epsilon=0.1>({x}, {scale})", shape
+        return f"LayerNormalization<epsilon=0.1>({x}, {scale}, {scale})", shape
 
     def conv(self, x, shape, axis):
         if isinstance(shape[1], Open):
