@@ -14,7 +14,7 @@ target_link_libraries(pumice-core INTERFACE Threads::Threads)
 set_target_properties(pumice-core PROPERTIES EXPORT_NAME core)
 
 add_library(pumice-vulkan STATIC $<TARGET_OBJECTS:PumiceVulkan>)
-target_link_libraries(pumice-vulkan INTERFACE ${CMAKE_DL_LIBS})
+target_link_libraries(pumice-vulkan INTERFACE pumice-core ${CMAKE_DL_LIBS})
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Pumice)
 write_basic_package_version_file(PumiceConfigVersion.cmake

@@ -6,5 +6,5 @@ include(${CMAKE_CURRENT_LIST_DIR}/PumiceTargets.cmake)
 if(NOT TARGET Pumice::vulkan)
   add_library(Pumice::vulkan INTERFACE IMPORTED)
   target_link_libraries(Pumice::vulkan INTERFACE
-    "$<LINK_LIBRARY:WHOLE_ARCHIVE,Pumice::pumice-vulkan>" Pumice::core)
+    "$<LINK_LIBRARY:WHOLE_ARCHIVE,Pumice::pumice-vulkan>")
 endif()
