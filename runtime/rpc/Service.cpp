@@ -3,6 +3,8 @@
 #include "core/Support.h"
 #include "rpc/Conversions.h"
 
+#include <sys/mman.h>
+
 namespace pumice::rpc {
 namespace {
 
@@ -26,7 +28,11 @@ void checkCount(size_t given, size_t expected, std::string_view things) {
 std::span<std::byte> DataBuffer::resize(size_t bytes) {
   if (bytes > capacity) {
     *this = {};
-    memory.reset(new std::byte[bytes]);
+    // In small pages, faults would take as long as the transfer itself. The advice may be declined.
+    constexpr size_t kHugePage = 2 << 20;
+    memory.reset(new (std::align_val_t(kHugePage)) std::byte[bytes],
+                 [](std::byte *block) { operator delete[](block, std::align_val_t(kHugePage)); });
+    madvise(memory.get(), bytes, MADV_HUGEPAGE);
     capacity = bytes;
   }
   size = bytes;
