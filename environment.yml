@@ -27,9 +27,9 @@ dependencies:
   - python=3.12
   - auditwheel
   - mypy
-  - nanobind
+  - nanobind=2
   - numpy
-  - onnx
+  - onnx=1.21 # The lists of its node tests are for this release.
   - patchelf
   - pip
   - rich

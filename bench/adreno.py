@@ -1,6 +1,7 @@
 """Figures of the machine code that Mesa makes of seven networks in fp16. They are not timings.
 
-docs/targets.md gives the method. The exit status is 1 if a figure is worse than in adreno.json.
+docs/internals/adreno.md gives the method. The exit status is 1 if a figure is worse than in
+adreno.json.
 """
 
 import argparse
@@ -19,12 +20,9 @@ import pumice
 from machine_code import read_assembly, read_spirv
 from networks import RANDOM, Network
 from pumice import _mesa, _native
+from zoo import Export
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.append(str(ROOT / "test/python"))
-
-from zoo import Export  # noqa: E402
-
+NAVI31 = Path(__file__).resolve().parents[1] / "test/python/profiles/navi31.json"
 RECORD = Path(__file__).with_suffix(".json")
 
 NETWORKS = ["resnet50", "mobilenet_v2", "efficientnet_b0", "deeplab_v3", "ssdlite", "vit", "minilm"]
@@ -54,7 +52,7 @@ def compile_network(name: str, target: str | pumice.Target, sums: str = "fp32") 
 
 def target_for(gpu: str) -> str | pumice.Target:
     if gpu == "navi31":
-        return pumice.Target.from_json((ROOT / "test/python/profiles/navi31.json").read_text())
+        return pumice.Target.from_json(NAVI31.read_text())
     return gpu
 
 

@@ -24,8 +24,8 @@ def build(name: str) -> nn.Module:
         return timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
     if name in ENCODERS:
         return Encoder(*ENCODERS[name]).eval()
-    if name == "vit_b_16":
-        return vision_transformer()
+    if name in _OWN_RECIPES:
+        return _OWN_RECIPES[name]().eval()
     return calibrate(torchvision.models.get_model(name))
 
 
@@ -68,7 +68,38 @@ def calibrate(network: nn.Module) -> nn.Module:
 def vision_transformer() -> nn.Module:
     network = torchvision.models.vit_b_16()
     nn.init.normal_(network.heads.head.weight, std=0.02)  # It starts as zeros.
-    return network.eval()
+    return network
+
+
+def convnext() -> nn.Module:
+    # By default each block is scaled by 1e-6, which would hide its faults.
+    return randomize(torchvision.models.convnext_tiny(layer_scale=0.5))
+
+
+def tiny() -> nn.Module:
+    """A stem and one block of an EfficientNet, for trying the benchmark out."""
+    from torchvision.models.efficientnet import MBConv, MBConvConfig
+
+    stem = torchvision.ops.Conv2dNormActivation(3, 8, stride=2), nn.MaxPool2d(3, 2, 1)
+    block = MBConv(MBConvConfig(2, 3, 1, 8, 8, 1), 0, nn.BatchNorm2d)
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 10)
+    return calibrate(nn.Sequential(*stem, block, *head))
+
+
+@torch.no_grad()
+def randomize(network: nn.Module) -> nn.Module:
+    """With the usual small weights, attention is nearly uniform and every bias is zero."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            layer.weight.normal_(std=layer.in_features**-0.5)
+            if layer.bias is not None:
+                layer.bias.normal_(std=0.1)
+    return network
+
+
+def additive_mask(attention_mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """Given this, Transformers inspects nothing on the host, so a CUDA graph can capture a call."""
+    return (1 - attention_mask[:, None, None, :].to(dtype)) * torch.finfo(dtype).min
 
 
 class Encoder(nn.Module):
@@ -92,9 +123,44 @@ class Encoder(nn.Module):
                 nn.init.normal_(parameter, std=0.1)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor) -> Tensor:
-        # Given a finished mask, Transformers inspects nothing on the host, so a CUDA graph can
-        # capture the call.
-        padding = 1 - attention_mask[:, None, None, :].to(self.bert.dtype)
-        mask = padding * torch.finfo(self.bert.dtype).min
+        mask = additive_mask(attention_mask, self.bert.dtype)
         output = self.bert(input_ids, attention_mask=mask, token_type_ids=token_type_ids)
         return output.last_hidden_state
+
+
+class DistilBert(nn.Module):
+    def __init__(self) -> None:
+        from transformers import DistilBertConfig, DistilBertModel
+
+        super().__init__()
+        self.bert = randomize(DistilBertModel(DistilBertConfig()))
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        mask = additive_mask(attention_mask, self.bert.dtype)
+        return self.bert(input_ids, attention_mask=mask).last_hidden_state
+
+
+class WhisperEncoder(nn.Module):
+    """That of whisper-tiny."""
+
+    def __init__(self) -> None:
+        from transformers.models.whisper import modeling_whisper as whisper
+
+        super().__init__()
+        self.encoder = randomize(whisper.WhisperEncoder(whisper.WhisperConfig()))
+        for layer in self.encoder.conv1, self.encoder.conv2:
+            nn.init.normal_(
+                layer.weight, std=0.1
+            )  # Else the positions' embeddings drown the sound.
+
+    def forward(self, spectrogram: Tensor) -> Tensor:
+        return self.encoder(spectrogram).last_hidden_state
+
+
+_OWN_RECIPES = {
+    "vit_b_16": vision_transformer,
+    "convnext_tiny": convnext,
+    "distilbert": DistilBert,
+    "whisper_encoder": WhisperEncoder,
+    "tiny": tiny,
+}

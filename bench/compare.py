@@ -1,116 +1,196 @@
-"""Checks networks against ONNX Runtime, then times them in fp16 at batch 1, beside PyTorch.
+"""Checks networks and kernels against ONNX Runtime, then times them in fp16, beside other engines.
 
-The weights are random, so nothing is downloaded. The exit status tells whether all checks passed.
+The weights are random, so nothing is downloaded. The exit status is 1 if anything of Pumice's
+failed. docs/benchmarks.md gives the method.
 """
 
-import argparse
-import json
-import multiprocessing
 import os
+
+# Many processes prepare at once, so each keeps to a few threads. Libraries read these on import.
+os.environ.setdefault("OMP_NUM_THREADS", "2")
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import argparse
+import ctypes
+import json
+import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-
 import pumice
-from networks import RANDOM, Network
-from pumice_times import CHECKED, TIMED, Check, Timing, Trial, Variant
+from comparison import chart
+from comparison.cases import CASES, CONVOLUTIONAL, SECTIONS, UNLISTED, Case
+from comparison.pumice_times import VARIANTS, tuning_file
+from comparison.results import Result, Results
+from comparison.tables import LABELS, OURS, tabulate
+from comparison.workers import Job, Wave
 
-CORES = len(os.sched_getaffinity(0))
-TARGET_LABELS = {"native": "Pumice native", "vulkan": "Pumice portable"}
+# Each process holds its models until it has been timed, which may take 2 GB.
+WAVE_SIZE = 3 * len(os.sched_getaffinity(0))
 
-
-@dataclass
-class Result:
-    checks: list[Check]
-    pumice: list[Timing] = field(default_factory=list)
-    pytorch_ms: dict[str, float] = field(default_factory=dict)
+ENGINES = {
+    "networks": list(LABELS),
+    "others": ["tuned", "native", "eager", "cuda-graph", "torch.compile"],
+    "batches": ["tuned", "native", "cuda-graph"],
+    "products": ["tuned", "native", "eager"],
+    "bandwidth": ["tuned", "native", "eager"],
+}
+MODULES = {
+    "pumice_times": [*OURS, *VARIANTS],
+    "pytorch_times": ["eager", "cuda-graph", "torch.compile"],
+    "ncnn_times": ["ncnn"],
+    "webgpu_times": ["webgpu-fp32", "webgpu-fp16"],
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=RANDOM, default=list(RANDOM))
-    parser.add_argument("--device", default="vulkan", help="one that `pumice devices` lists")
-    parser.add_argument("--quick", action="store_true", help="check only the variants it times")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write all figures there too")
-    return parser.parse_args()
+    add = parser.add_argument
+    add("--sections", nargs="+", choices=[*SECTIONS, "decode"], default=[], help="by default, all")
+    add("--cases", nargs="+", choices=CASES, default=[], help="these, beside any --sections")
+    add("--engines", nargs="+", choices=LABELS, default=list(LABELS), help="by default, all")
+    add("--device", default="vulkan", help="Pumice's: one that `pumice devices` lists")
+    add(
+        "--tuning", type=Path, metavar="FOLDER", help="a case with a file there is also timed tuned"
+    )
+    add("--tune", type=float, metavar="SECONDS", help="first tune each case, into --tuning")
+    add("--check-all", action="store_true", help="also check the networks in fp32 and in textures")
+    add("--timeout", type=float, default=900, metavar="SECONDS", help="a longer step has hung")
+    add("--out", type=Path, default=Path("build/bench"), metavar="FOLDER", help="for the results")
+    add("--show", type=Path, metavar="JSON", help="time nothing, and present these results")
+    arguments = parser.parse_args()
+    if arguments.tune and not arguments.tuning:
+        parser.error("--tune needs --tuning")
+    if arguments.tuning and not arguments.tune and not arguments.tuning.is_dir():
+        parser.error(f"--tuning: '{arguments.tuning}' is no folder")
+    if not arguments.sections and not arguments.cases:
+        arguments.sections = [*SECTIONS, "decode"]
+    return arguments
 
 
-def export(networks: list[Network]) -> None:
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(min(CORES, len(networks)), context) as pool:
-        list(pool.map(Network.onnx_file, networks))
+def select(arguments: argparse.Namespace, section: str) -> list[Case]:
+    listed = {case.name for case in SECTIONS[section] if section in arguments.sections} - UNLISTED
+    return [case for case in SECTIONS[section] if case.name in {*listed, *arguments.cases}]
 
 
-def check(trial: Trial, variants: list[Variant]) -> list[Check]:
-    # Most of the time goes to the driver's shader compiler, which threads can share out.
-    with ThreadPoolExecutor(CORES) as pool:
-        checks = list(pool.map(trial.check, variants))
-    for each in checks:
-        verdict = "ok" if each.passed else f"FAILED {each.failure}"
-        print(
-            f"{trial.network.name:16} {each.variant!s:20} {each.error:8.1e}  {verdict}", flush=True
-        )
-    return checks
+def plan(arguments: argparse.Namespace) -> Iterator[Job]:
+    def runs(section: str, case: Case, engine: str) -> bool:
+        if engine in VARIANTS:
+            return arguments.check_all and section == "networks"
+        if engine == "tuned" and not (
+            arguments.tuning and tuning_file(arguments.tuning, case).exists()
+        ):
+            return False
+        if engine == "ncnn" and case.name not in CONVOLUTIONAL:
+            return False
+        return engine in ENGINES[section] and engine in arguments.engines
+
+    ours = {"spec": arguments.device, "tuning": arguments.tuning}
+    for section in SECTIONS:
+        # PyTorch is slow to import, so single operators share its process.
+        shared: list[Case] = []
+        for case in select(arguments, section):
+            for module, all_engines in MODULES.items():
+                engines = [engine for engine in all_engines if runs(section, case, engine)]
+                if engines == ["eager"] and section in ("products", "bandwidth"):
+                    shared.append(case)
+                elif engines:
+                    options = ours if module == "pumice_times" else {}
+                    yield Job(f"comparison.{module}", [case], engines, options)
+        if shared:
+            yield Job("comparison.pytorch_times", shared, ["eager"])
 
 
-def print_times(results: dict[str, Result]) -> None:
-    figures = ["Host ms", "Device ms", "Dispatches", "Compile s"]
-    table = Table("Network", "Engine", *(Column(f, justify="right") for f in figures))
-    table.box = box.SIMPLE_HEAD
-    for name, result in results.items():
-        for timing in result.pumice:
-            times = (f"{timing.host_ms:.3f}", f"{timing.device_ms:.3f}")
-            costs = (str(timing.dispatches), f"{timing.compile_s:.2f}")
-            table.add_row(name, TARGET_LABELS[timing.variant.target], *times, *costs)
-        for way, host_ms in result.pytorch_ms.items():
-            table.add_row(name, f"PyTorch {way}", f"{host_ms:.3f}")
-        table.add_section()
-    Console(width=100).print(table)
+def plan_tuning(arguments: argparse.Namespace) -> Iterator[Job]:
+    options = {"spec": arguments.device, "tuning": arguments.tuning, "budget_s": arguments.tune}
+    for section in SECTIONS:
+        for case in select(arguments, section):
+            yield Job("comparison.pumice_tuning", [case], ["tuner"], options)
+
+
+class Run:
+    """Saves each result as it comes."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.results = Results()
+        self._arguments, self._began = arguments, time.monotonic()
+        self._log = arguments.out / "log.txt"
+        self._log.write_text("")
+
+    def run(self, jobs: list[Job], timeout_s: float) -> None:
+        for first in range(0, len(jobs), WAVE_SIZE):
+            Wave(self._add, self._log, timeout_s).run(jobs[first : first + WAVE_SIZE])
+
+    def decode(self) -> None:
+        file = self._arguments.out / "decode.json"
+        script = Path(__file__).with_name("decode.py")
+        command = [sys.executable, script, "--device", self._arguments.device, "--json", file]
+        result = Result("decode", "native")
+        try:
+            with self._log.open("a") as log:
+                self.results.decode_tables = subprocess.check_output(
+                    command, stderr=log, text=True, timeout=self._arguments.timeout
+                )
+        except subprocess.SubprocessError as error:
+            result.failure = str(error)
+        if file.exists():
+            self.results.decode = json.loads(file.read_text())
+            file.unlink()
+        self._add(result)
+
+    def _add(self, result: Result) -> None:
+        self.results.rows.append(result)
+        self.results.save(self._arguments.out / "results.json")
+        ms = result.host_ms or result.round_trip_ms or result.device_ms
+        outcome = result.failure or (f"{ms:.3f} ms" if ms else "not timed")
+        elapsed = time.monotonic() - self._began
+        print(f"{elapsed:4.0f} s  {result.case}, {result.engine}: {outcome}", file=sys.stderr)
+
+
+def hold_clocks() -> None:
+    """An NVIDIA GPU slows down under a light load, unless some process has a CUDA context.
+
+    PyTorch always has one. With this, the Vulkan engines are timed at the same clocks.
+    """
+    with suppress(OSError):
+        cuda = ctypes.CDLL("libcuda.so.1")
+        cuda.cuInit(0)
+        cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+
+
+def measure(arguments: argparse.Namespace) -> Results:
+    with pumice.device(arguments.device) as device:
+        if device.name.startswith("llvmpipe"):
+            print("No GPU is in use. This is lavapipe, a Vulkan driver that runs on the CPU.\n")
+    hold_clocks()
+    run = Run(arguments)
+    if arguments.tune:
+        arguments.tuning.mkdir(parents=True, exist_ok=True)
+        run.run(list(plan_tuning(arguments)), arguments.timeout + arguments.tune)
+    run.run(list(plan(arguments)), arguments.timeout)
+    if "decode" in arguments.sections:
+        run.decode()
+    return run.results
 
 
 def main() -> None:
     arguments = parse_arguments()
-    networks = [RANDOM[name] for name in arguments.models]
-    device = pumice.device(arguments.device)
-    print(f"Pumice on {device.name}")
-    if device.name.startswith("llvmpipe"):
-        print("No GPU is in use. This is lavapipe, a Vulkan driver that runs on the CPU.")
-    export(networks)
-
-    print("\nRelative L2 error against ONNX Runtime")
-    trials = {network.name: Trial(network, device) for network in networks}
-    variants = TIMED if arguments.quick else CHECKED + TIMED
-    results = {name: Result(check(trial, variants)) for name, trial in trials.items()}
-
-    for name, result in results.items():
-        right = [each.variant for each in result.checks if each.passed]
-        result.pumice = [trials[name].time(variant) for variant in TIMED if variant in right]
-
-    import pytorch_times  # Only now: the exporting processes import this file too.
-
-    for network in networks:
-        results[network.name].pytorch_ms = pytorch_times.measure(network)
-
-    print(f"\nfp16, batch 1, inputs on the device, medians\nPumice on {device.name}")
-    print(pytorch_times.describe())
-    print_times(results)
-    if arguments.json:
-        report = {
-            "device": device.name,
-            "pytorch": pytorch_times.describe(),
-            "networks": {name: asdict(result) for name, result in results.items()},
-        }
-        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
-    sys.exit(not all(each.passed for result in results.values() for each in result.checks))
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    results = Results.load(arguments.show) if arguments.show else measure(arguments)
+    tables = tabulate(results)
+    print(tables)
+    (arguments.out / "tables.md").write_text(tables)
+    (arguments.out / "chart.svg").write_text(chart.draw(results))
+    print(f"The results, their chart and the engines' log are in {arguments.out}", file=sys.stderr)
+    sys.exit(any(row.failure for row in results.rows if row.engine in [*OURS, *VARIANTS, "tuner"]))
 
 
 if __name__ == "__main__":
     try:
         main()
-    except pumice.Error as error:
+    except (pumice.Error, OSError) as error:
         sys.exit(f"error: {error}")

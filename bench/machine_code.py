@@ -20,7 +20,7 @@ class Loop:
 
     trips: int
     multiplies: int = 0
-    """The lanes of products of float vectors. Scalar products only compute coordinates."""
+    """The lanes of products of floats. A scalar one with a literal only computes a coordinate."""
     divisions: int = 0
     inner: list["Loop"] = field(default_factory=list)
 
@@ -67,7 +67,10 @@ def read_spirv(disassembly: str) -> Loop:
             open_loops.pop()
         elif operation in _MULTIPLIES or (operation == "OpExtInst" and operands[2] == "Fma"):
             kind = results[operands[0]]
-            loop.multiplies += int(kind[2]) if kind[0] == "OpTypeVector" else 0
+            if kind[0] == "OpTypeVector":
+                loop.multiplies += int(kind[2])
+            elif all(results[factor][0] != "OpConstant" for factor in operands[-2:]):
+                loop.multiplies += 1
         elif operation in _DIVISIONS:
             loop.divisions += 1
     return kernel

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 import oracle
 import samples
 
@@ -27,19 +29,23 @@ class Network:
 
     name: str
     sample: Callable[[int], oracle.Arrays]
+    batch: int = 1
+    """If it is larger, the file leaves it open."""
 
     def feeds(self, seed: int = 0) -> oracle.Arrays:
-        return self.sample(seed)
+        items = [self.sample(seed * self.batch + item) for item in range(self.batch)]
+        return {name: np.concatenate([item[name] for item in items]) for name in items[0]}
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: array.shape for name, array in self.feeds().items()}
 
     def onnx_file(self) -> Path:
-        path = CACHE / _recipe_digest() / f"{self.name}.onnx"
+        folder = cache_for("architectures.py", "samples.py")
+        path = folder / f"{self.name}{'-batched' * (self.batch > 1)}.onnx"
         if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            path.parent.mkdir(parents=True, exist_ok=True)  # A name may have a slash.
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 draft = Path(scratch, path.name)
                 self._export(draft)
                 draft.replace(path)
@@ -48,8 +54,10 @@ class Network:
     def _export(self, path: Path) -> None:
         import architectures  # PyTorch takes seconds to import, and a cached file needs none of it.
 
-        architectures.export(architectures.build(self.name), self.feeds(), path)
-        distance = oracle.worst_error(*(oracle.reference(path, self.feeds(s)) for s in (0, 1)))
+        open_axes = ["batch"] * (self.batch > 1)
+        few = {name: array[:2] for name, array in self.feeds().items()}
+        architectures.export(architectures.build(self.name), few, path, open_axes)
+        distance = oracle.worst_error(*(oracle.reference(path, self.sample(s)) for s in (0, 1)))
         if not MIN_SENSITIVITY <= distance < float("inf"):
             raise RuntimeError(f"{self.name}: two inputs give outputs {distance:.1%} apart")
 
@@ -74,6 +82,10 @@ RANDOM = {
         Network("vit_b_16", samples.images),
         Network("bert_base", samples.text),
         Network("minilm", samples.text),
+        Network("convnext_tiny", samples.images),
+        Network("distilbert", samples.single_segment),
+        Network("whisper_encoder", samples.spectrogram),
+        Network("tiny", samples.images),
     ]
 }
 
@@ -84,7 +96,7 @@ PRETRAINED = {
 }
 
 
-def _recipe_digest() -> str:
-    """Changes whenever the code that makes the networks does."""
-    sources = (Path(__file__).with_name(name) for name in ("architectures.py", "samples.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+def cache_for(*recipes: str) -> Path:
+    """A folder that changes whenever one of these files, which make the networks, does."""
+    sources = b"".join(Path(__file__).with_name(name).read_bytes() for name in recipes)
+    return CACHE / hashlib.sha256(sources).hexdigest()[:12]

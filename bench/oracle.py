@@ -1,5 +1,6 @@
 """The right answers, from ONNX Runtime, and how close to them Pumice must come."""
 
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,17 @@ def reference(model: Path | onnx.ModelProto, feeds: Arrays) -> Arrays:
     )
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, dict(feeds)), strict=True))
+
+
+def fold_constants(model: Path) -> onnx.ModelProto:
+    """The model in standard operators, with its constants and batch norms folded."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.log_severity_level = 3
+    with tempfile.TemporaryDirectory() as scratch:
+        options.optimized_model_filepath = str(Path(scratch, model.name))
+        onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return onnx.load(options.optimized_model_filepath)
 
 
 def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:

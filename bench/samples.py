@@ -29,3 +29,12 @@ def text(seed: int) -> Arrays:
         "attention_mask": mask,
         "token_type_ids": mask * (position >= length // 2),
     }
+
+
+def single_segment(seed: int) -> Arrays:
+    return {name: array for name, array in text(seed).items() if name != "token_type_ids"}
+
+
+def spectrogram(seed: int) -> Arrays:
+    """Half a minute in 80 bands, as Whisper takes it."""
+    return {"spectrogram": np.random.default_rng(seed).uniform(-1, 1, (1, 80, 3000)).astype("f")}

@@ -15,8 +15,9 @@ target_include_directories(PumiceMLIR SYSTEM INTERFACE ${MLIR_INCLUDE_DIR})
 target_link_libraries(PumiceMLIR INTERFACE
   -Wl,--start-group ${archives} -Wl,--end-group ${ZLIB_ARCHIVE} ${ZSTD_ARCHIVE})
 
-# Generates include/pumice/<name>/<name><part>.{h,cpp}.inc from <name>Ops.td for each part:
-# Dialect, Ops, Attrs, Types, Enums or Interfaces. Appends them to PUMICE_GENERATED.
+# Generates include/pumice/<name>/<name><part>.{h,cpp}.inc for each part: Dialect, Ops, Attrs,
+# Types, Enums, Interfaces or AttrInterfaces. Appends them to PUMICE_GENERATED. They come from
+# <name>Ops.td, unless other dialects include the part, which then has a <name><part>.td.
 function(pumice_dialect name)
   string(TOLOWER ${name} dialect)
   set(Dialect --gen-dialect-@ --dialect=${dialect})
@@ -25,13 +26,17 @@ function(pumice_dialect name)
   set(Types --gen-typedef-@ --typedefs-dialect=${dialect})
   set(Enums --gen-enum-@)
   set(Interfaces --gen-op-interface-@)
+  set(AttrInterfaces --gen-attr-interface-@)
 
-  set(source ${PROJECT_SOURCE_DIR}/include/pumice/${name}/${name}Ops.td)
   set(folder ${PROJECT_BINARY_DIR}/include/pumice/${name})
   file(MAKE_DIRECTORY ${folder})
   set(kinds decls defs)
   set(extensions h cpp)
   foreach(part IN LISTS ARGN)
+    set(source ${PROJECT_SOURCE_DIR}/include/pumice/${name}/${name}${part}.td)
+    if(NOT EXISTS ${source})
+      set(source ${PROJECT_SOURCE_DIR}/include/pumice/${name}/${name}Ops.td)
+    endif()
     foreach(kind extension IN ZIP_LISTS kinds extensions)
       string(REPLACE @ ${kind} flags "${${part}}")
       set(output ${folder}/${name}${part}.${extension}.inc)

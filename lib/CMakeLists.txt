@@ -2,7 +2,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/MLIR.cmake)
 find_library(SPIRV_TOOLS SPIRV-Tools-shared REQUIRED)
 find_library(FLATBUFFERS_ARCHIVE libflatbuffers.a REQUIRED)
 
-pumice_dialect(Graph Dialect Ops Attrs Enums Interfaces)
+pumice_dialect(Graph Dialect Ops Attrs Enums Interfaces AttrInterfaces)
 pumice_dialect(Kernel Dialect Ops Attrs Types)
 pumice_dialect(Order Dialect Ops)
 pumice_dialect(Schedule Dialect Attrs)

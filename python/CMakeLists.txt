@@ -5,11 +5,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
+if(SKBUILD)
+  # Debian's pyconfig.h includes the real one through /usr/include, which conda's clang leaves out.
+  add_compile_options(-idirafter${Python_INCLUDE_DIRS}/..)
+endif()
+
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP
   bindings/Compiler.cpp
   bindings/Extension.cpp
   bindings/Module.cpp
-  bindings/Remote.cpp
   bindings/Runtime.cpp
   bindings/Tuning.cpp)
 target_link_libraries(_native PRIVATE PumiceCompiler PumiceCore PumiceVulkan PumiceRemote)

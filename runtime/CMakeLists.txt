@@ -1,6 +1,6 @@
 # This folder also builds as a project of its own.
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
-  cmake_minimum_required(VERSION 3.26)
+  cmake_minimum_required(VERSION 3.22...3.26)
   project(PumiceRuntime LANGUAGES C CXX)
   include(../cmake/Toolchain.cmake)
 endif()

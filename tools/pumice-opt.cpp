@@ -1,7 +1,8 @@
 // Runs the compiler's passes on text IR.
 
 #include "core/Error.h"
-#include "pumice/Passes.h"
+#include "pumice/Driver/Pipeline.h"
+#include "pumice/SPIRV/Disassemble.h"
 #include "pumice/SPIRV/Emit.h"
 #include "pumice/Target/Target.h"
 
@@ -44,6 +45,8 @@ int main(int argc, char **argv) try {
       "storage", cl::location(options.storage), cl::desc("Where tensors between kernels live"),
       cl::values(clEnumValN(Storage::Auto, "auto", ""), clEnumValN(Storage::Buffer, "buffer", ""),
                  clEnumValN(Storage::Texture, "texture", "")));
+  cl::opt<int64_t, true> bits("quantize", cl::location(options.quantize.bits),
+                              cl::desc("The bits of weights, 4 or 8"));
 
   for (const Stage &stage : pipeline())
     registerPass([&] { return createPass(stage, options); });

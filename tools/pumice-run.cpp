@@ -1,7 +1,7 @@
 // Runs a module file, with neither Python nor the compiler.
 
 #include "cli/Run.h"
-#include "core/File.h"
+#include "core/CacheFolder.h"
 
 #include <CLI/CLI.hpp>
 
@@ -24,14 +24,14 @@ int main(int argc, char **argv) try {
   app.add_option("--cache", options.cacheFolder, "Keep compiled pipelines there")
       ->type_name("FOLDER")
       ->capture_default_str();
+  app.add_option("--runs", options.runs, "Run this often on the same inputs, keeping any state")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT32_MAX).description(""));
   app.add_flag("--bench", options.benchmark, "Time the whole model");
   app.add_flag("--profile", options.profile, "Time each dispatch");
   CLI::Option *stats = app.add_flag(
       "--stats", statistics, "Run nothing: print the driver's statistics of each kernel, as JSON");
   app.add_flag("--listings", wanted.withListings, "Add the driver's listings, such as assembly")
-      ->needs(stats);
-  app.add_option("--kernel", wanted.kernel, "Print only this kernel's")
-      ->type_name("NAME")
       ->needs(stats);
   app.callback([&] {
     if (!listDevices && module->empty())

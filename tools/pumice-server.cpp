@@ -1,6 +1,6 @@
 // Lends a device to clients on other machines.
 
-#include "core/File.h"
+#include "core/CacheFolder.h"
 #include "rpc/Server.h"
 
 #include <CLI/CLI.hpp>

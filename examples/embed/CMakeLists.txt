@@ -1,5 +1,5 @@
 # An application's view of the installed runtime. C++ is enabled to link the static libraries.
-cmake_minimum_required(VERSION 3.26)
+cmake_minimum_required(VERSION 3.22...3.26)
 project(Embed LANGUAGES C CXX)
 find_package(Pumice 0.1 REQUIRED)
 

@@ -29,13 +29,20 @@ public:
     uint64_t bytes = 0;
     for (const std::vector<std::byte> &tensor : owned)
       bytes += tensor.size();
-    return {bytes, bytes};
+    uint64_t stateBytes = 0;
+    for (const auto &state : getPlan().states)
+      stateBytes += memoryOf(state->tensor).size();
+    return {bytes - stateBytes, bytes - stateBytes, stateBytes};
   }
 
 private:
+  std::span<std::byte> memoryOf(uint32_t tensor) const {
+    return {tensors[tensor], getPlan().tensors[tensor]->bytes};
+  }
+
   void start(Inputs inputs, Outputs outputs) override {
     upload(inputs);
-    PlanWalk walk(bindInputs(inputs, getPlan()));
+    PlanWalk walk(bind(inputs));
     timeSteps(walk);
     outputTypes = settleOutputs(outputs, walk.getValues());
     for (auto [port, type, output] : llvm::zip_equal(getPlan().outputs, outputTypes, outputs)) {
@@ -45,9 +52,17 @@ private:
       else
         std::get<std::shared_ptr<pumice::Tensor>>(output)->write(result);
     }
+    for (const auto &state : getPlan().states)
+      if (!isCache(*state))
+        std::ranges::copy(memoryOf(*state->next), tensors[state->tensor]);
   }
 
-  bool isIdle() override { return true; }
+  void rewind(uint32_t rows) override {
+    for (const auto &state : getPlan().states)
+      if (rows == 0 && !isCache(*state))
+        std::ranges::fill(memoryOf(state->tensor), std::byte());
+  }
+
   Types finish(Outputs) override { return outputTypes; }
 
   void upload(Inputs inputs) override {

@@ -5,7 +5,7 @@
 
 #include "pumice/CPU/HostModule.h"
 #include "pumice/Kernel/Builder.h"
-#include "pumice/Passes.h"
+#include "pumice/Support/Diagnostics.h"
 #include "schema/Sizes.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -56,41 +56,55 @@ Ids wrapInGrid(func::FuncOp function) {
   return ids;
 }
 
-void lowerOp(Operation *op, const Ids &ids, ValueRange sizeRecords) {
-  IRRewriter rewriter(op);
-  ValBuilder k(rewriter, op->getLoc());
-  auto halves = VectorType::get(2, rewriter.getF16Type());
-  auto address = [&](Type type, unsigned operand) {
-    Value buffer = op->getOperand(operand);
-    Value position = k.wrap(op->getOperand(operand + 1)).convert<arith::IndexCastOp>(k.i64);
-    return k.create<LLVM::GEPOp>(buffer.getType(), type, buffer, position).getResult();
-  };
+/// What takes the place of an op of the kernel dialect. Fails for one that needs a GPU.
+FailureOr<SmallVector<Value>> lowerOp(Operation *op, const Ids &ids, ValueRange sizeRecords) {
   constexpr unsigned kWordAlignment = 4;
-  Operation *replacement = nullptr;
-  if (auto group = dyn_cast<GroupIdOp>(op))
-    return rewriter.replaceOp(op, ids[group.getAxis()]);
-  if (isa<ThreadIdOp>(op))
-    return rewriter.replaceOp(op, ids.back());
-  if (auto size = dyn_cast<SizeOp>(op)) {
-    Value record = sizeRecords[size.getNumber() / schema::kMaxRank];
-    Value position = k.constant(k.i64, static_cast<double>(size.getNumber() % schema::kMaxRank));
-    Value word = k.create<LLVM::GEPOp>(record.getType(), k.i32, record, position);
-    return rewriter.replaceOp(op, k.wrap(k.create<LLVM::LoadOp>(k.i32, word, kWordAlignment))
-                                      .convert<arith::IndexCastOp>(size.getType()));
-  }
-  if (auto load = dyn_cast<BufferLoadOp>(op))
-    replacement =
-        k.create<LLVM::LoadOp>(load.getType(), address(load.getType(), 0), kWordAlignment);
-  else if (auto store = dyn_cast<BufferStoreOp>(op))
-    replacement = k.create<LLVM::StoreOp>(store.getValue(), address(store.getValue().getType(), 1),
-                                          kWordAlignment);
-  else if (isa<PackHalvesOp>(op))
-    replacement =
-        k.create<LLVM::BitcastOp>(k.i32, k.make<arith::TruncFOp>(halves, op->getOperand(0)));
-  else
-    replacement = k.create<arith::ExtFOp>(op->getResult(0).getType(),
-                                          k.make<LLVM::BitcastOp>(halves, op->getOperand(0)));
-  rewriter.replaceOp(op, replacement);
+  OpBuilder builder(op);
+  ValBuilder k(builder, op->getLoc());
+  auto halves = VectorType::get(2, builder.getF16Type());
+  // The buffers are pointers by now, which the ops' typed accessors would not take.
+  auto address = [&](Type type, OpOperand &buffer, Value position) -> Value {
+    return k.create<LLVM::GEPOp>(buffer.get().getType(), type, buffer.get(),
+                                 Value(k.wrap(position).convert<arith::IndexCastOp>(k.i64)));
+  };
+  using Values = SmallVector<Value>;
+  return TypeSwitch<Operation *, FailureOr<Values>>(op)
+      .Case([&](GroupIdOp group) { return Values{ids[group.getAxis()]}; })
+      .Case([&](ThreadIdOp) { return Values{ids.back()}; })
+      .Case([&](SizeOp size) {
+        Value record = sizeRecords[size.getNumber() / schema::kMaxRank];
+        Value position =
+            k.constant(k.i64, static_cast<double>(size.getNumber() % schema::kMaxRank));
+        Value pointer = k.create<LLVM::GEPOp>(record.getType(), k.i32, record, position);
+        Val word = k.wrap(k.create<LLVM::LoadOp>(k.i32, pointer, kWordAlignment));
+        return Values{word.convert<arith::IndexCastOp>(size.getType())};
+      })
+      .Case([&](BufferLoadOp load) {
+        Value from = address(load.getType(), load.getBufferMutable(), load.getPosition());
+        return Values{k.create<LLVM::LoadOp>(load.getType(), from, kWordAlignment)};
+      })
+      .Case([&](BufferStoreOp store) {
+        Value to =
+            address(store.getValue().getType(), store.getBufferMutable(), store.getPosition());
+        k.create<LLVM::StoreOp>(store.getValue(), to, kWordAlignment);
+        return Values();
+      })
+      .Case([&](PackHalvesOp pack) {
+        return Values{
+            k.create<LLVM::BitcastOp>(k.i32, k.make<arith::TruncFOp>(halves, pack.getPair()))};
+      })
+      .Case([&](UnpackHalvesOp unpack) {
+        return Values{k.create<arith::ExtFOp>(unpack.getType(),
+                                              k.make<LLVM::BitcastOp>(halves, unpack.getWord()))};
+      })
+      .Case([&](DotOp dot) {
+        Val a = k.wrap(dot.getUnsignedBytes()), b = k.wrap(dot.getSignedBytes());
+        Val sum = k.constant(k.i32, 0);
+        for (int shift : {0, 8, 16, 24})
+          sum = sum + (a >> shift & 0xff) * (b << (24 - shift) >> 24);
+        return Values{sum};
+      })
+      .Default([](Operation *) { return failure(); });
 }
 
 LogicalResult serialize(func::FuncOp function) {
@@ -99,11 +113,6 @@ LogicalResult serialize(func::FuncOp function) {
     if (isa<KernelDialect>(op->getDialect()))
       ops.push_back(op);
   });
-  for (Operation *op : ops)
-    if (!isa<ThreadIdOp, GroupIdOp, SizeOp, BufferLoadOp, BufferStoreOp, PackHalvesOp,
-             UnpackHalvesOp>(op))
-      return emitUnsupported(op->getLoc())
-             << "'" << op->getName() << "' needs a GPU\n  compile this kernel for a Vulkan target";
 
   Ids ids = wrapInGrid(function);
   Type pointer = LLVM::LLVMPointerType::get(function.getContext());
@@ -115,8 +124,15 @@ LogicalResult serialize(func::FuncOp function) {
   function.setType(
       FunctionType::get(function.getContext(), function.front().getArgumentTypes(), {}));
   function->setDiscardableAttrs(ArrayRef<NamedAttribute>());
-  for (Operation *op : ops)
-    lowerOp(op, ids, function.getArguments().drop_front(tensors));
+  for (Operation *op : ops) {
+    FailureOr<SmallVector<Value>> results =
+        lowerOp(op, ids, function.getArguments().drop_front(tensors));
+    if (failed(results))
+      return emitUnsupported(op->getLoc())
+             << "'" << op->getName() << "' needs a GPU\n  compile this kernel for a Vulkan target";
+    op->replaceAllUsesWith(*results);
+    op->erase();
+  }
   return success();
 }
 

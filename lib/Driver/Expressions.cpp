@@ -1,8 +1,25 @@
 #include "Expressions.h"
 
+#include "Plan.h"
 #include "pumice/Graph/Symbols.h"
 
 namespace pumice {
+namespace {
+
+schema::Operation operationOf(AffineExprKind kind) {
+  switch (kind) {
+  case AffineExprKind::Add:
+    return schema::Operation::Add;
+  case AffineExprKind::Mul:
+    return schema::Operation::Multiply;
+  case AffineExprKind::Mod:
+    return schema::Operation::Remainder;
+  default:
+    return schema::Operation::Divide;
+  }
+}
+
+} // namespace
 
 std::vector<uint32_t> Expressions::addVarying(const Extents &extents) {
   std::vector<uint32_t> all;
@@ -16,7 +33,7 @@ uint32_t Expressions::variable(int64_t symbol) {
   auto [entry, isNew] = variables.try_emplace(symbol, plan.variables.size());
   if (isNew) {
     graph::SymbolAttr facts = graph::lookUpSymbol(getAffineSymbolExpr(symbol, context));
-    schema::VariableT &added = *plan.variables.emplace_back(std::make_unique<schema::VariableT>());
+    schema::VariableT &added = append(plan.variables);
     added.name = facts.getName() ? facts.getName().str() : "";
     added.min = facts.getMin();
     added.max = facts.getMax();
@@ -27,9 +44,8 @@ uint32_t Expressions::variable(int64_t symbol) {
 uint32_t Expressions::add(Index index) {
   if (!numbers.contains(index)) {
     // Its operands go first.
-    auto expression = std::make_unique<schema::ExpressionT>(translate(index));
-    numbers[index] = plan.expressions.size();
-    plan.expressions.push_back(std::move(expression));
+    append(plan.expressions, translate(index));
+    numbers[index] = plan.expressions.size() - 1;
   }
   return numbers.at(index);
 }
@@ -50,12 +66,7 @@ schema::ExpressionT Expressions::translate(Index index) {
               both.getValue().getResult(1));
   }
   auto binary = cast<AffineBinaryOpExpr>(index);
-  AffineExprKind kind = index.getKind();
-  return of(kind == AffineExprKind::Add   ? Add
-            : kind == AffineExprKind::Mul ? Multiply
-            : kind == AffineExprKind::Mod ? Remainder
-                                          : Divide,
-            binary.getLHS(), binary.getRHS());
+  return of(operationOf(index.getKind()), binary.getLHS(), binary.getRHS());
 }
 
 } // namespace pumice

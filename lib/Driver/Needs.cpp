@@ -1,6 +1,6 @@
 #include "Needs.h"
 
-#include "pumice/Passes.h"
+#include "pumice/Support/Diagnostics.h"
 
 namespace pumice {
 
@@ -10,6 +10,7 @@ Needs::Needs(const Target &target) : target(target) {
   needs->name = target.name;
   needs->backend = target.backend;
   needs->family = target.family;
+  // Kernels are SPIR-V 1.3, which Vulkan 1.1 runs.
   needs->vulkanVersion = std::min(target.vulkanVersion, 11U);
   needs->limits = std::make_unique<LimitsT>();
 }

@@ -1,8 +1,14 @@
+#include "pumice/Driver/Pipeline.h"
+
+#include "pumice/Graph/Passes.h"
 #include "pumice/Graph/Symbols.h"
+#include "pumice/Import/Passes.h"
 #include "pumice/Kernel/Kernel.h"
+#include "pumice/Kernel/Passes.h"
 #include "pumice/Order/Order.h"
-#include "pumice/Passes.h"
+#include "pumice/Schedule/Passes.h"
 #include "pumice/Schedule/Schedule.h"
+#include "pumice/State/Passes.h"
 
 namespace pumice {
 namespace {
@@ -11,14 +17,28 @@ constexpr Stage kPipeline[] = {
     {"import-onnx", "Rewrite ONNX nodes to graph ops, inferring shapes", importOnnx},
     {"fold-constants", "Evaluate small constants, and defer large ones", foldConstants},
     {"fold-scales", "Fold batch norm and other scales into weights", foldScales},
+    {"quantize-weights", "Round weights to 4 or 8 bits, if asked", quantizeWeights},
+    {"extend-epilogues", "Move element-wise ops up to the products before them", extendEpilogues},
+    {"merge-products", "Make one product of those that share their input", mergeProducts},
+    {"hoist-slices", "Compute only the rows that a slice reads", hoistSlices},
+    {"trim-windows", "Cut the taps that only meet padding from filters", trimWindows},
+    {"multiply-bytes", "Give products of 8-bit tensors to integer dot products", multiplyBytes},
     {"apply-winograd", "Trade products of 3 x 3 convolutions for additions", applyWinograd},
+    {"split-rows", "Cut reductions over a few long rows into parts", splitRows},
     {"expand-orders", "Turn scans, sorts and searches into dispatches", expandOrders},
+    {"keep-state", "Take the states out of the inputs and outputs", keepState},
     {"isolate-ports", "Copy the inputs and outputs that need it", isolatePorts},
+    {"fuse-attention", "Outline each attention as one group", fuseAttention},
     {"fuse", "Outline the groups that become kernels", fuse},
+    {"merge-groups", "Make one group of those that work on the same elements", mergeGroups},
+    {"merge-prologues", "Have matrix-vector products compute their vectors", mergePrologues},
     {"expose-results", "Make each dispatch's result an output, if asked", exposeResults},
+    {"place-state", "Give each state its layout", placeState},
     {"assign-layouts", "Choose the activations' layouts, scopes and precision", assignLayouts},
+    {"order-dispatches", "Put dispatches that can overlap side by side", orderDispatches},
     {"choose-schedules", "Choose each group's schedule and pack its weights", chooseSchedules},
     {"generate-kernels", "Turn groups into kernels and dispatches", generateKernels},
+    {"tie-appends", "Have kernels write new rows into their caches", tieAppends},
     {"lower-accesses", "Turn logical accesses into buffer and image accesses", lowerAccesses},
     {"split-bindings", "Bind buffers in parts where they are too large", splitBindings},
     {"expand-math", "Spell out the functions that drivers lack or get wrong", expandMath},
@@ -65,9 +85,6 @@ private:
   const CompileOptions &options;
 };
 
-/// A diagnostic's metadata holds this if the error is Pumice's or the target's shortcoming.
-constexpr int64_t kUnsupportedMark = 1;
-
 } // namespace
 
 ArrayRef<Stage> pipeline() { return kPipeline; }
@@ -81,13 +98,5 @@ void registerDialects(DialectRegistry &registry) {
                   vector::VectorDialect, graph::GraphDialect, kernel::KernelDialect,
                   order::OrderDialect, schedule::ScheduleDialect>();
 }
-
-InFlightDiagnostic emitUnsupported(Location location) {
-  InFlightDiagnostic error = emitError(location);
-  error.getUnderlyingDiagnostic()->getMetadata().emplace_back(kUnsupportedMark);
-  return error;
-}
-
-bool isUnsupported(Diagnostic &diagnostic) { return !diagnostic.getMetadata().empty(); }
 
 } // namespace pumice

@@ -1,10 +1,10 @@
 #include "Plan.h"
 
-#include "Expressions.h"
-#include "Needs.h"
+#include "PlanKernels.h"
+#include "PlanTensors.h"
 #include "pumice/Graph/Symbols.h"
 #include "pumice/Kernel/Turns.h"
-#include "schema/Container.h"
+#include "pumice/State/State.h"
 #include "schema/Sizes.h"
 
 namespace pumice {
@@ -12,62 +12,34 @@ namespace {
 
 using namespace graph;
 
-schema::DataType dataTypeOf(Type type) {
-  using enum schema::DataType;
-  if (isa<FloatType>(type))
-    return type.isF16() ? F16 : type.isBF16() ? BF16 : F32;
-  switch (type.getIntOrFloatBitWidth()) {
-  case 1:
-    return Bool;
-  case 8:
-    return type.isUnsignedInteger() ? U8 : I8;
-  case 16:
-    return type.isUnsignedInteger() ? U16 : I16;
-  case 32:
-    return type.isUnsignedInteger() ? U32 : I32;
-  default:
-    return type.isUnsignedInteger() ? U64 : I64;
-  }
-}
-
-schema::BindingKind bindingOf(Value argument) {
-  using enum schema::BindingKind;
-  if (Layout::of(argument).isImage())
-    return kernel::isWritten(argument) ? StorageImage : SampledImage;
-  return kernel::isWritten(argument) ? WriteBuffer : ReadBuffer;
-}
-
-template <typename T>
-T &appendTo(std::vector<std::unique_ptr<T>> &list) {
-  return *list.emplace_back(std::make_unique<T>());
-}
-
-/// The type in which a function's caller sees a port.
-Type portType(Value value, Attribute stated) {
-  return stated ? cast<TypeAttr>(stated).getValue() : value.getType();
-}
-
 Extent onlyExtentOf(AffineMap map) { return extentsOf(map).front(); }
 
-OperandRange resultsOf(func::FuncOp function) {
-  return function.front().getTerminator()->getOperands();
+Extent bytesOf(Value value) {
+  return extentsOf(value).count() * Layout::of(value).getElementBytes();
 }
 
+/// Writes the steps, with the functions of branches and loops in line.
 class Planner {
 public:
   Planner(ModuleOp module, const Target &target)
       : module(module), symbols(module), target(target), needs(target),
-        expressions(plan.header, module.getContext()) {}
+        expressions(plan.header, module.getContext()), tensors(plan, expressions, needs) {}
 
   FailureOr<Plan> run() {
-    if (failed(addKernels()))
+    FailureOr<KernelNumbers> numbers = addKernels(module, target, plan.header, needs);
+    if (failed(numbers))
       return failure();
+    kernelNumbers = std::move(*numbers);
+
     func::FuncOp model = getModel(module);
-    for (auto [number, input] : llvm::enumerate(model.getArguments()))
-      addPort(plan.header.inputs, input, "input", model.getArgAttrDict(number));
-    addSteps(model);
-    for (auto [number, output] : llvm::enumerate(resultsOf(model)))
-      addPort(plan.header.outputs, output, "output", model.getResultAttrDict(number));
+    tensors.addInputs(model);
+    tensors.addStates(model);
+    if (func::FuncOp step = getStep(module))
+      addGuarded(step, model);
+    else
+      addSteps(model);
+    tensors.addOutputs(model);
+
     plan.header.needs = needs.take();
     if (!plan.header.needs)
       return failure();
@@ -75,114 +47,29 @@ public:
   }
 
 private:
-  LogicalResult addKernels() {
-    SmallVector<func::FuncOp> functions = kernel::kernelsOf(module);
-    std::vector<spirv::Binary> binaries(functions.size());
-    auto emit = [&](size_t number) -> LogicalResult {
-      FailureOr<spirv::Binary> binary = spirv::emit(functions[number]);
-      if (succeeded(binary))
-        binaries[number] = std::move(*binary);
-      return binary;
-    };
-    if (target.backend == schema::Backend::Vulkan &&
-        failed(failableParallelForEachN(module.getContext(), 0, functions.size(), emit)))
-      return failure();
-    for (auto [function, binary] : llvm::zip_equal(functions, binaries))
-      addKernel(function, binary);
-    return success();
-  }
-
-  void addKernel(func::FuncOp function, spirv::Binary &binary) {
-    kernelNumbers[function] = plan.header.kernels.size();
-    kernel::LaunchAttr launch = kernel::launchOf(function);
-    schema::KernelT &kernel = appendTo(plan.header.kernels);
-    kernel.name = function.getName();
-    kernel.spirv = std::move(binary.words);
-    kernel.workgroupSize = launch.getThreads();
-    kernel.subgroupSize = launch.getSubgroupSize();
-    llvm::append_range(kernel.bindings, llvm::map_range(function.getArguments(), bindingOf));
-    kernel.bindings.insert(kernel.bindings.end(), kernel::countSizeRecords(function),
-                           schema::BindingKind::Sizes);
-    if (Attribute schedule = function->getAttr("graph.schedule")) {
-      llvm::raw_string_ostream text(kernel.schedule);
-      schedule.print(text);
-      kernel.schedule.erase(0, kernel.schedule.find('.') + 1);
-    }
-    needs.add(function, kernel, binary);
-  }
-
-  uint32_t addTensor(const Extents &extents) {
-    schema::TensorT &tensor = appendTo(plan.header.tensors);
-    llvm::append_range(tensor.shape, extents.bounds());
-    tensor.extents = expressions.addVarying(extents);
-    return plan.header.tensors.size() - 1;
-  }
-
-  uint32_t tensorOf(Value value, Location user) {
-    if (auto known = tensorNumbers.find(value); known != tensorNumbers.end() && sizeOf(value) > 0)
-      return known->second;
-
-    uint32_t number = tensorNumbers[value] = addTensor(extentsOf(value));
-    Layout layout = Layout::of(value);
-    needs.add(layout, user);
-    schema::TensorT &tensor = *plan.header.tensors.back();
-    tensor.scope = layout.getScope();
-    tensor.type = dataTypeOf(layout.getStorage());
-    tensor.bytes = layout.getByteSize();
-    if (layout.isImage()) {
-      Shape shape = layout.getImageShape();
-      std::tie(tensor.layers, tensor.height, tensor.width) = std::tie(shape[0], shape[1], shape[2]);
-    }
-    if (auto weight = value.getDefiningOp<WeightOp>(); weight && tensor.bytes > 0) {
-      tensor.weightOffset = plan.weightBytes;
-      plan.weights.push_back({weight, plan.weightBytes});
-      plan.weightBytes = llvm::alignTo(plan.weightBytes + tensor.bytes, schema::kWeightAlignment);
-    }
-    return number;
-  }
-
-  /// Puts each of `values` in the memory of its counterpart.
-  void share(ValueRange values, ValueRange counterparts, Location user) {
-    for (auto [value, counterpart] : llvm::zip_equal(values, counterparts)) {
-      uint32_t number = tensorOf(counterpart, user);
-      tensorNumbers[value] = number;
-      uint64_t &bytes = plan.header.tensors[number]->bytes;
-      bytes = std::max<uint64_t>(bytes, Layout::of(value).getByteSize());
-      needs.add(Layout::of(value), user);
-    }
-  }
-
-  void addPort(std::vector<std::unique_ptr<schema::PortT>> &ports, Value value, StringRef role,
-               DictionaryAttr facts) {
-    auto name = facts ? facts.getAs<StringAttr>(kPortName) : nullptr;
-    std::string numbered = (role + Twine(ports.size())).str();
-    Extents extents = extentsOf(portType(value, facts ? facts.get(kPortType) : nullptr));
-    schema::PortT &port = appendTo(ports);
-    port.name = name ? name.str() : numbered;
-    port.type = dataTypeOf(elementTypeOf(value));
-    llvm::append_range(port.shape, extents.bounds());
-    port.extents = expressions.addVarying(extents);
-    port.tensor = tensorOf(value, value.getLoc());
-    // The product of the bounds may be more than the bound of the product.
-    uint64_t &bytes = plan.header.tensors[port.tensor]->bytes;
-    bytes = std::max<uint64_t>(bytes,
-                               Layout::dense(extents.bounds(), elementTypeOf(value)).getByteSize());
+  /// Since a run takes only one of the two, their other tensors share the arena.
+  void addGuarded(func::FuncOp step, func::FuncOp model) {
+    tensors.addStates(step);
+    tensors.share(step.getArguments(), model.getArguments(), step.getLoc());
+    tensors.share(resultsOf(step), resultsOf(model), step.getLoc());
+    Extent holds = onlyExtentOf(step->getAttrOfType<AffineMapAttr>(kGuard).getValue());
+    addBlock<schema::BranchT>(holds, [&] { addSteps(step); });
+    addBlock<schema::BranchT>(1 - holds, [&] { addSteps(model); });
   }
 
   template <typename Action>
   void addStep(Action action) {
-    appendTo(plan.header.steps).action.Set(std::move(action));
+    append(plan.header.steps).action.Set(std::move(action));
   }
 
   /// Adds a Branch or a Loop around the steps that `body` adds.
   template <typename Action>
   void addBlock(const Extent &condition, function_ref<void()> body) {
     size_t first = plan.header.steps.size();
-    plan.header.steps.push_back(std::make_unique<schema::StepT>());
+    schema::StepT &head = append(plan.header.steps);
     body();
     auto count = static_cast<uint32_t>(plan.header.steps.size() - first - 1);
-    plan.header.steps[first]->action.Set(
-        Action{.condition = expressions.add(condition), .steps = count});
+    head.action.Set(Action{.condition = expressions.add(condition), .steps = count});
   }
 
   void addAssign(int64_t variable, const Extent &value) {
@@ -192,14 +79,10 @@ private:
 
   void addCopy(Value source, Value into, const Extent &bytes, const Extent &offset = 0) {
     if (sizeOf(source) > 0 && sizeOf(into) > 0)
-      addStep(schema::CopyT{.source = tensorOf(source, source.getLoc()),
-                            .target = tensorOf(into, into.getLoc()),
+      addStep(schema::CopyT{.source = tensors.tensorOf(source, source.getLoc()),
+                            .target = tensors.tensorOf(into, into.getLoc()),
                             .bytes = expressions.add(bytes),
                             .offset = expressions.add(offset)});
-  }
-
-  static Extent bytesOf(Value value) {
-    return extentsOf(value).count() * Layout::of(value).getElementBytes();
   }
 
   void addSteps(func::FuncOp function) {
@@ -208,7 +91,7 @@ private:
       TypeSwitch<Operation *>(&op)
           .Case<DispatchOp, BranchOp, LoopOp>([&](auto step) { add(step); })
           .Case([&](ReadSizeOp read) {
-            addStep(schema::ReadSizeT{.tensor = tensorOf(read.getScalar(), read.getLoc()),
+            addStep(schema::ReadSizeT{.tensor = tensors.tensorOf(read.getScalar(), read.getLoc()),
                                       .variable = expressions.variable(read.getVariable())});
           })
           .Case([&](AssignOp set) { addAssign(set.getVariable(), onlyExtentOf(set.getValue())); })
@@ -230,8 +113,8 @@ private:
     for (auto [name, condition] :
          {std::pair(op.getWhenTrue(), holds), std::pair(op.getWhenFalse(), 1 - holds)}) {
       auto arm = symbols.lookup<func::FuncOp>(name);
-      share(arm.getArguments(), op.getInputs(), op.getLoc());
-      share(resultsOf(arm), op.getOutputs(), op.getLoc());
+      tensors.share(arm.getArguments(), op.getInputs(), op.getLoc());
+      tensors.share(resultsOf(arm), op.getOutputs(), op.getLoc());
       addBlock<schema::BranchT>(condition, [&] { addSteps(arm); });
     }
   }
@@ -241,8 +124,9 @@ private:
     auto body = symbols.lookup<func::FuncOp>(op.getCallee());
     size_t carried = op.getCarried();
     ValueRange state = op.getOutputs().take_front(carried);
-    share(body.getArguments().take_front(carried), state, op.getLoc());
-    share(body.getArguments().drop_front(carried), op.getInputs().drop_front(carried), op.getLoc());
+    tensors.share(body.getArguments().take_front(carried), state, op.getLoc());
+    tensors.share(body.getArguments().drop_front(carried), op.getInputs().drop_front(carried),
+                  op.getLoc());
     for (auto [first, held] : llvm::zip(op.getInputs(), state))
       addCopy(first, held, bytesOf(first));
 
@@ -275,9 +159,12 @@ private:
     schema::DispatchT dispatch;
     dispatch.kernel = kernelNumbers.at(function);
     bindTensors(dispatch, op, function);
-    for (int64_t record : llvm::seq(kernel::countSizeRecords(function)))
-      dispatch.tensors.push_back(
-          recordOf(sizes.part(record * schema::kMaxRank, (record + 1) * schema::kMaxRank)));
+    int64_t records =
+        llvm::count(plan.header.kernels[dispatch.kernel]->bindings, schema::BindingKind::Sizes);
+    for (int64_t record : llvm::seq(records)) {
+      Extents part = sizes.part(record * schema::kMaxRank, (record + 1) * schema::kMaxRank);
+      dispatch.tensors.push_back(tensors.recordOf(part, op.getContext()));
+    }
     if (!dispatch.offsets.empty())
       dispatch.offsets.resize(dispatch.tensors.size());
 
@@ -298,7 +185,7 @@ private:
   }
 
   void bindTensors(schema::DispatchT &dispatch, DispatchOp op, func::FuncOp function) {
-    auto tensors = llvm::to_vector(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
+    auto values = llvm::to_vector(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
     for (BlockArgument argument : function.getArguments()) {
       int64_t number = argument.getArgNumber();
       if (auto part = function.getArgAttrOfType<DenseI64ArrayAttr>(number, kernel::kPart)) {
@@ -306,19 +193,11 @@ private:
         dispatch.offsets.push_back(part[1]);
         number = part[0];
       }
-      dispatch.tensors.push_back(tensorOf(tensors[number], op.getLoc()));
+      dispatch.tensors.push_back(tensors.tensorOf(values[number], op.getLoc()));
       if (kernel::isWritten(argument) != (number >= op.getNumOperands()))
         needs.refuse(op.getLoc(),
                      "the kernel must write each of its results, and none of its inputs");
     }
-  }
-
-  /// A tensor without memory, whose sizes are these.
-  uint32_t recordOf(const Extents &sizes) {
-    auto [entry, isNew] = records.try_emplace(toAttr(sizes, module.getContext()));
-    if (isNew)
-      entry->second = addTensor(sizes);
-    return entry->second;
   }
 
   ModuleOp module;
@@ -327,9 +206,8 @@ private:
   Plan plan;
   Needs needs;
   Expressions expressions;
-  DenseMap<Operation *, uint32_t> kernelNumbers;
-  DenseMap<Value, uint32_t> tensorNumbers;
-  DenseMap<Attribute, uint32_t> records;
+  PlanTensors tensors;
+  KernelNumbers kernelNumbers;
 };
 
 } // namespace

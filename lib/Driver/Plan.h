@@ -9,6 +9,8 @@ namespace pumice {
 /// A model, lowered to dispatches, as the module file describes it.
 struct Plan {
   schema::PlanT header;
+  /// Other kernels for the same weights.
+  std::optional<schema::PlanT> alternative;
 
   struct Weight {
     graph::WeightOp op;
@@ -21,13 +23,15 @@ struct Plan {
 /// Emits the kernels, and checks all that they use against the target.
 FailureOr<Plan> makePlan(ModuleOp module, const schema::TargetT &target);
 
-struct FileBytes {
-  std::shared_ptr<const std::byte[]> bytes;
-  size_t size;
-};
+/// Adds a table to one of a plan's lists.
+template <typename T>
+T &append(std::vector<std::unique_ptr<T>> &list, T table = {}) {
+  return *list.emplace_back(std::make_unique<T>(std::move(table)));
+}
 
-/// Packs the weights, and puts the module file together.
-FileBytes writeModule(Plan plan, MLIRContext *context);
+inline OperandRange resultsOf(func::FuncOp function) {
+  return function.front().getTerminator()->getOperands();
+}
 
 } // namespace pumice
 

@@ -1,7 +1,9 @@
-#include "Plan.h"
+#include "WriteModule.h"
+
+#include "core/Module.h"
 #include "core/Support.h"
+#include "pumice/Compiler.h"
 #include "pumice/Graph/Constants.h"
-#include "pumice/Merge.h"
 #include "schema/Container.h"
 
 namespace pumice {
@@ -61,7 +63,9 @@ FileBytes assemble(const schema::ModuleT &module, uint64_t weightBytes,
 
 FileBytes writeModule(Plan plan, MLIRContext *context) {
   schema::ModuleT module;
-  module.plans.push_back(std::make_unique<schema::PlanT>(std::move(plan.header)));
+  append(module.plans, std::move(plan.header));
+  if (plan.alternative)
+    append(module.plans, std::move(*plan.alternative));
   return assemble(module, plan.weightBytes, [&](std::span<std::byte> weights) {
     packWeights(plan.weights, weights, context);
   });
@@ -84,8 +88,7 @@ std::shared_ptr<Module> mergeModules(const std::vector<std::shared_ptr<const Mod
       if (plan->needs->backend != schema::Backend::Vulkan)
         fail(Error::Kind::BadInput, "'", plan->needs->name,
              "' cannot be one of several targets\n  compile for it alone");
-      merged.plans.push_back(std::make_unique<schema::PlanT>(*plan));
-      for (const auto &tensor : merged.plans.back()->tensors)
+      for (const auto &tensor : append(merged.plans, *plan).tensors)
         if (tensor->weightOffset)
           tensor->weightOffset = place(module->getWeight(*tensor));
     }

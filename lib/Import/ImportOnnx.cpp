@@ -3,8 +3,10 @@
 // Extents are inferred on the way, and shape arithmetic folds as it is built.
 
 #include "Importer.h"
+#include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
-#include "pumice/Passes.h"
+#include "pumice/State/State.h"
+#include "pumice/Support/Diagnostics.h"
 
 namespace pumice {
 namespace onnx {
@@ -50,6 +52,15 @@ LogicalResult markKeptNodes(func::FuncOp model, ArrayRef<std::string> names) {
     return success();
   return emitError(model.getLoc()) << "there is no node '" << *missing.begin()
                                    << "' to keep in fp32\n  a profile lists the nodes' names";
+}
+
+LogicalResult importFunction(func::FuncOp function, int64_t opset) {
+  if (failed(Importer(function.getContext(), opset).run(function)))
+    return failure();
+  graph::eraseDeadOps(function);
+  function.setType(FunctionType::get(function.getContext(), function.getArgumentTypes(),
+                                     function.front().getTerminator()->getOperandTypes()));
+  return success();
 }
 
 } // namespace
@@ -154,13 +165,15 @@ LogicalResult importOnnx(ModuleOp module, const CompileOptions &options) {
     return emitUnsupported(model.getLoc())
            << "the model uses ONNX operator set " << opset.getInt() << "\n  convert it to "
            << onnx::kOldestOpset << " or later with onnx.version_converter";
-  IRRewriter rewriter(module.getContext());
-  if (failed(onnx::Importer(module.getContext(), opset.getInt()).run(model)))
+  if (failed(graph::markState(model, options.state)))
     return failure();
-  (void)runRegionDCE(rewriter, model->getRegions());
-  model.setFunctionType(rewriter.getFunctionType(model.getArgumentTypes(),
-                                                 model.front().getTerminator()->getOperandTypes()));
-  return success();
+  OwningOpRef<func::FuncOp> source = options.state.empty() ? nullptr : model.clone();
+  if (failed(onnx::importFunction(model, opset.getInt())))
+    return failure();
+  // Only the model's own dispatches can be exposed.
+  func::FuncOp step =
+      source && !options.expose ? graph::addStep(model, std::move(source)) : nullptr;
+  return step ? onnx::importFunction(step, opset.getInt()) : success();
 }
 
 std::vector<std::string> supportedOnnxOps() {

@@ -28,36 +28,49 @@ std::string dataTypeName(int64_t dataType) {
                                         "int16",      "int32",   "int64",  "string", "bool",
                                         "float16",    "float64", "uint32", "uint64", "complex64",
                                         "complex128", "bfloat16"};
+  if (dataType == kUint4 || dataType == kInt4)
+    return dataType == kInt4 ? "int4" : "uint4";
   if (dataType >= 0 && dataType < std::ssize(kNames))
     return kNames[dataType];
   return "ONNX data type " + std::to_string(dataType);
-}
-
-void refuse(const Twine &why) { throw Refusal{why.str()}; }
-void unsupported(const Twine &what) { throw Refusal{what.str(), /*unsupported=*/true}; }
-
-int64_t fixed(const Extent &extent, const Twine &what) {
-  if (!extent.isFixed())
-    unsupported("with " + what + " that varies from run to run");
-  return extent.bound();
-}
-
-Shape fixed(const Extents &extents, const Twine &what) {
-  return llvm::map_to_vector(extents, [&](const Extent &extent) { return fixed(extent, what); });
 }
 
 bool Node::needsOutput(size_t position) const {
   return position < outputCount() && !op->getResult(position).use_empty();
 }
 
+bool Node::isReadBy(StringRef kind) const {
+  return llvm::any_of(op->getUsers(), [&](Operation *user) {
+    auto node = dyn_cast<graph::OnnxOp>(user);
+    return node && node.getKind() == kind;
+  });
+}
+
 bool Node::hasInput(size_t position) const {
   return position < inputCount() && !isa<NoneType>(op->getOperand(position).getType());
+}
+
+Value Node::operand(size_t position) const {
+  if (position >= inputCount())
+    refuse("input " + Twine(position) + " is missing");
+  return op->getOperand(position);
 }
 
 Tensor Node::operator[](size_t position) const {
   if (!hasInput(position))
     refuse("input " + Twine(position) + " is missing");
   return g.wrap(op->getOperand(position));
+}
+
+Values Node::inputs() const {
+  Values all = {(*this)[0]};
+  while (all.size() < inputCount())
+    all.push_back((*this)[all.size()]);
+  return all;
+}
+
+Tensor Node::optionalInput(size_t position) const {
+  return hasInput(position) ? (*this)[position] : Tensor();
 }
 
 Tensor Node::input(size_t position, int64_t rank) const {
@@ -68,11 +81,18 @@ Tensor Node::input(size_t position, int64_t rank) const {
   return tensor;
 }
 
-Values Node::inputs() const {
-  Values all = {(*this)[0]};
-  while (all.size() < inputCount())
-    all.push_back((*this)[all.size()]);
-  return all;
+Tensor Node::inputOfRank(size_t position, int64_t rank) const {
+  return ranked((*this)[position], rank, "input " + Twine(position));
+}
+
+Tensor Node::inputOfExtents(size_t position, const Extents &extents) const {
+  return shaped(inputOfRank(position, std::ssize(extents)), extents, "input " + Twine(position));
+}
+
+Tensor Node::scalarInput(size_t position) const {
+  if ((*this)[position].extents().count() != 1)
+    refuse("input " + Twine(position) + " must have one element");
+  return g.reshape((*this)[position], {});
 }
 
 bool Node::isConstant(size_t position) const { return graph::isConstant((*this)[position]); }
@@ -106,6 +126,15 @@ Extents Node::sizesInput(size_t position) const {
   return sizes ? *sizes : Extents(integerInput(position));
 }
 
+Extent Node::sizeInput(size_t position) const {
+  if (!scalarInput(position).isFloat())
+    return sizesInput(position)[0];
+  double size = realInput(position)[0];
+  if (std::isnan(size) || std::abs(size) > graph::kMaxElements)
+    refuse("input " + Twine(position) + " is no size");
+  return static_cast<int64_t>(size);
+}
+
 int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) const {
   if (auto value = attribute<IntegerAttr>(name))
     return value.getInt();
@@ -122,6 +151,15 @@ double Node::real(StringRef name, double fallback) const {
 StringRef Node::string(StringRef name, StringRef fallback) const {
   auto value = attribute<StringAttr>(name);
   return value ? value.getValue() : fallback;
+}
+
+size_t Node::positionOfChoice(StringRef name, ArrayRef<StringRef> spellings) const {
+  StringRef chosen = string(name, spellings.front());
+  const StringRef *found = llvm::find(spellings, chosen);
+  if (found == spellings.end())
+    refuse("'" + name + "' must be '" + llvm::join(spellings.drop_back(), "', '") + "' or '" +
+           spellings.back() + "', not '" + chosen + "'");
+  return found - spellings.begin();
 }
 
 SmallVector<StringRef> Node::strings(StringRef name) const {
@@ -163,38 +201,6 @@ Values Node::inlineGraph(StringRef name, ArrayRef<Value> inputs) const {
   if (region >= op->getNumRegions())
     refuse("the attribute '" + name + "' must be a graph");
   return importer.inlineGraph(op->getRegion(region).front(), inputs);
-}
-
-int64_t normalizeAxis(int64_t axis, int64_t rank) {
-  if (axis < -rank || axis >= rank)
-    refuse("there is no axis " + Twine(axis) + " among " + Twine(rank));
-  return axis < 0 ? axis + rank : axis;
-}
-
-Shape normalizeAxes(ArrayRef<int64_t> axes, int64_t rank) {
-  Shape normalized;
-  for (int64_t axis : axes) {
-    if (llvm::is_contained(normalized, normalizeAxis(axis, rank)))
-      refuse("the axes " + toString(axes) + " name one axis twice");
-    normalized.push_back(normalizeAxis(axis, rank));
-  }
-  return normalized;
-}
-
-Shape axesFrom(int64_t first, int64_t rank) { return llvm::to_vector(llvm::seq(first, rank)); }
-
-Extents withoutAxes(const Extents &extents, ArrayRef<int64_t> axes) {
-  Extents rest;
-  for (auto [axis, extent] : llvm::enumerate(extents))
-    if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
-      rest.push_back(extent);
-  return rest;
-}
-
-Tensor alongAxis(Tensor vector, int64_t axis, int64_t rank) {
-  Extents extents(rank - axis, 1);
-  extents[0] = vector.extents().count();
-  return vector.getBuilder().reshape(vector, extents);
 }
 
 } // namespace pumice::onnx

@@ -1,20 +1,14 @@
-// What the rules that import ONNX nodes have to work with.
+// A rule takes a Node and builds its outputs from graph ops.
+//
+// Each file in Rules ends in the table of its operators, under their ONNX names, and exports
+// nothing. What several rules share is in Formulas.
 
 #ifndef PUMICE_LIB_IMPORT_NODE_H
 #define PUMICE_LIB_IMPORT_NODE_H
 
-#include "pumice/Graph/Builder.h"
+#include "Checks.h"
 
 namespace pumice::onnx {
-
-using graph::Function;
-using graph::Refusal;
-using graph::Tensor;
-using graph::Values;
-
-/// These give bounds. A rule must go by a tensor's extents, or insist that they are `fixed`.
-void shapeOf(Value) = delete;
-void sizeOf(Value) = delete;
 
 /// The kind of the graph.onnx op that stands for an optional input that is left out.
 constexpr StringLiteral kAbsent = "Absent";
@@ -22,16 +16,14 @@ constexpr StringLiteral kAbsent = "Absent";
 /// Within a model, tensors of this TensorProto.DataType are imported as float32.
 constexpr int64_t kFloat64 = 11;
 
+/// Initializers of these types are imported as bytes, for the operators that dequantize them. Such
+/// a node has the setting below if its first input is one.
+constexpr int64_t kUint4 = 21, kInt4 = 22;
+constexpr StringLiteral kHasNibbles = "pumice.nibbles";
+
 /// The element type for a TensorProto.DataType, or null if Pumice has none.
 Type elementType(MLIRContext *context, int64_t dataType);
 std::string dataTypeName(int64_t dataType);
-
-[[noreturn]] void refuse(const Twine &why);
-[[noreturn]] void unsupported(const Twine &what);
-
-/// The value of an extent that must not vary. `what` names it, as in "a number of channels".
-int64_t fixed(const Extent &extent, const Twine &what);
-Shape fixed(const Extents &extents, const Twine &what);
 
 class Importer;
 
@@ -44,25 +36,43 @@ public:
   graph::Builder &g;
   const int64_t opset;
 
-  size_t inputCount() const { return op->getNumOperands(); }
+  // Outputs
+
   size_t outputCount() const { return op->getNumResults(); }
-  bool hasInput(size_t position) const;
   /// Whether anything reads this output.
   bool needsOutput(size_t position) const;
+  /// Whether a node of this kind reads an output.
+  bool isReadBy(StringRef kind) const;
+
+  // Inputs
+
+  size_t inputCount() const { return op->getNumOperands(); }
+  bool hasInput(size_t position) const;
   /// The input as it is, which may be a sequence or left out.
-  Value operand(size_t position) const { return op->getOperand(position); }
+  Value operand(size_t position) const;
   Tensor operator[](size_t position) const;
+  Values inputs() const;
+  /// Null if it is left out.
+  Tensor optionalInput(size_t position) const;
   /// The input, which must have at least `rank` axes.
   Tensor input(size_t position, int64_t rank) const;
-  Values inputs() const;
+  /// The input, which must have exactly `rank` axes.
+  Tensor inputOfRank(size_t position, int64_t rank) const;
+  /// The input, which must have these extents in every run.
+  Tensor inputOfExtents(size_t position, const Extents &extents) const;
+  /// An input of one element, as a scalar.
+  Tensor scalarInput(size_t position) const;
+
+  // The elements of inputs that the host has to know
 
   bool isConstant(size_t position) const;
-  /// The elements of an input that has to be known at compile time.
-  DenseElementsAttr constantInput(size_t position) const;
   Shape integerInput(size_t position) const;
   SmallVector<double> realInput(size_t position) const;
-  /// The elements of an input that may also follow from the shapes of tensors.
+  /// These may also follow from the shapes of tensors.
   Extents sizesInput(size_t position) const;
+  Extent sizeInput(size_t position) const;
+
+  // Attributes
 
   template <typename T>
   T attribute(StringRef name) const {
@@ -70,8 +80,15 @@ public:
     return settings ? settings.getAs<T>(name) : T();
   }
   int64_t integer(StringRef name, std::optional<int64_t> fallback = {}) const;
+  bool flag(StringRef name, bool fallback = false) const { return integer(name, fallback) != 0; }
   double real(StringRef name, double fallback) const;
   StringRef string(StringRef name, StringRef fallback) const;
+  /// What a string stands for. The first choice is the default.
+  template <typename T>
+  T choice(StringRef name, std::initializer_list<std::pair<StringRef, T>> choices) const {
+    auto spellings = llvm::to_vector_of<StringRef>(llvm::make_first_range(choices));
+    return choices.begin()[positionOfChoice(name, spellings)].second;
+  }
   SmallVector<StringRef> strings(StringRef name) const;
   SmallVector<double> reals(StringRef name) const;
   /// The element type that an attribute names.
@@ -85,18 +102,12 @@ public:
   Values inlineGraph(StringRef name, ArrayRef<Value> inputs) const;
 
 private:
+  DenseElementsAttr constantInput(size_t position) const;
+  size_t positionOfChoice(StringRef name, ArrayRef<StringRef> spellings) const;
+
   graph::OnnxOp op;
   Importer &importer;
 };
-
-/// Counts a negative axis from the end.
-int64_t normalizeAxis(int64_t axis, int64_t rank);
-Shape normalizeAxes(ArrayRef<int64_t> axes, int64_t rank);
-/// The axes from `first` on.
-Shape axesFrom(int64_t first, int64_t rank);
-Extents withoutAxes(const Extents &extents, ArrayRef<int64_t> axes);
-/// Lays a vector along one axis of `rank`, so that it broadcasts along the others.
-Tensor alongAxis(Tensor vector, int64_t axis, int64_t rank);
 
 /// A node's leading outputs. One that nothing needs may be null.
 struct Outputs : SmallVector<Value> {
@@ -106,8 +117,7 @@ struct Outputs : SmallVector<Value> {
 
 using Rules = std::map<std::string, std::function<Outputs(const Node &)>, std::less<>>;
 
-/// A file of rules enters them by defining one of these. A later name may not repeat an earlier
-/// one.
+/// Each file in Rules enters its operators by defining one of these. No two may have the same one.
 struct RuleTable {
   explicit RuleTable(Rules (*rules)()) noexcept;
 };

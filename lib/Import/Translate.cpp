@@ -3,12 +3,17 @@
 #include "Node.h"
 #include "pumice/Graph/Constants.h"
 #include "pumice/Graph/Symbols.h"
-#include "pumice/Passes.h"
+#include "pumice/Support/Diagnostics.h"
 
 namespace pumice {
 namespace {
 
 using onnx::refuse;
+
+void checkBytes(const OnnxTensor &tensor, int64_t needed) {
+  if (std::ssize(tensor.data) != needed)
+    refuse("its " + Twine(tensor.data.size()) + " bytes do not fill its shape");
+}
 
 class Translator {
 public:
@@ -19,22 +24,28 @@ public:
     auto main =
         builder.create<func::FuncOp>(module.getLoc(), "main", builder.getFunctionType({}, {}));
     main->setAttr(kOnnxOpset, builder.getI64IntegerAttr(model.opset));
-    builder.setInsertionPointToEnd(main.addEntryBlock());
+    Block *entry = main.addEntryBlock();
+    builder.setInsertionPointToEnd(entry);
 
+    SmallVector<DictionaryAttr> inputNames;
     for (const OnnxInput &input : model.graph.inputs) {
       current = input.name;
       Type element = onnx::elementType(builder.getContext(), input.elementType);
       if (element && input.elementType != onnx::kFloat64) {
-        (void)main.insertArgument(main.getNumArguments(), tensorType(extentsOf(input), element),
-                                  portName(input.name), locate(input.name));
-        values[input.name] = main.getArguments().back();
+        values[input.name] =
+            entry->addArgument(tensorType(extentsOf(input), element), locate(input.name));
+        inputNames.push_back(portName(input.name));
       } else {
         values[input.name] = create(input.name, unknownKind(input.elementType)).getResult(0);
       }
     }
     SmallVector<Value> outputs = addBody(model.graph);
     builder.create<func::ReturnOp>(module.getLoc(), outputs);
-    main.setFunctionType(builder.getFunctionType(main.getArgumentTypes(), ValueRange(outputs)));
+    for (Value unknown : llvm::make_first_range(widened))
+      if (unknown.use_empty())
+        unknown.getDefiningOp()->erase();
+    main.setFunctionType(builder.getFunctionType(entry->getArgumentTypes(), ValueRange(outputs)));
+    main.setAllArgAttrs(inputNames);
     main.setAllResultAttrs(
         llvm::map_to_vector(model.graph.outputs, [&](StringRef name) { return portName(name); }));
   }
@@ -43,19 +54,19 @@ public:
   std::string current;
 
 private:
+  static Extent extentOf(int64_t size) { return size; }
+
+  Extent extentOf(const OnnxDimension &open) {
+    auto [entry, isNew] = dimensions.try_emplace(open.name);
+    if (isNew)
+      entry->second = graph::addVariable(builder.getContext(), {open.min, open.max}, open.name);
+    return entry->second;
+  }
+
   Extents extentsOf(const OnnxInput &input) {
-    auto extentOf = llvm::makeVisitor([](int64_t size) -> Extent { return size; },
-                                      [&](const OnnxDimension &open) {
-                                        auto [entry, isNew] = dimensions.try_emplace(open.name);
-                                        if (isNew)
-                                          entry->second =
-                                              graph::addVariable(builder.getContext(),
-                                                                 {open.min, open.max}, open.name);
-                                        return entry->second;
-                                      });
     Extents extents;
     for (const auto &dimension : input.shape)
-      extents.push_back(std::visit(extentOf, dimension));
+      extents.push_back(std::visit([&](const auto &size) { return extentOf(size); }, dimension));
     graph::checkExtents(extents);
     return extents;
   }
@@ -68,6 +79,8 @@ private:
         values[name] = builder.create<graph::ConstantOp>(builder.getUnknownLoc(), elements);
       else
         values[name] = create(name, unknownKind(tensor.elementType)).getResult(0);
+      if (tensor.elementType == onnx::kUint4 || tensor.elementType == onnx::kInt4)
+        widened[values[name]] = widen(tensor);
     }
     for (const OnnxNode &node : body.nodes)
       addNode(node);
@@ -108,14 +121,36 @@ private:
       return {};
     auto type = RankedTensorType::get(tensor.shape, element);
     bool isDouble = tensor.elementType == onnx::kFloat64;
-    int64_t bytes = isDouble ? int64_t{sizeof(double)} : Layout::of(type).getElementBytes();
-    if (std::ssize(tensor.data) != product(tensor.shape) * bytes)
-      refuse("its " + Twine(tensor.data.size()) + " bytes do not fill its shape");
+    int64_t bytes = isDouble ? int64_t{sizeof(double)} : graph::elementBytes(element);
+    checkBytes(tensor, product(tensor.shape) * bytes);
     if (!isDouble)
       return graph::constantFromBytes(type, tensor.data);
     const auto *doubles = reinterpret_cast<const double *>(tensor.data.data());
     std::vector<float> floats(doubles, doubles + product(tensor.shape));
     return DenseElementsAttr::get(type, ArrayRef(floats));
+  }
+
+  /// The elements of a tensor of int4 or uint4, as a lazy tensor of bytes.
+  Value widen(const OnnxTensor &tensor) {
+    int64_t count = product(tensor.shape);
+    checkBytes(tensor, ceilDiv(count, 2));
+    IRRewriter rewriter(builder);
+    graph::Builder g(rewriter, builder.getUnknownLoc());
+    bool isSigned = tensor.elementType == onnx::kInt4;
+    Type byte = builder.getIntegerType(8, /*isSigned=*/false);
+    graph::Tensor pairs = g.constant(
+        graph::constantFromBytes(RankedTensorType::get(ceilDiv(count, 2), byte), tensor.data));
+    // With its sign bit flipped, a signed number is 8 more.
+    if (isSigned)
+      pairs = graph::apply(graph::Function::BitXor, {pairs, double{0x88}});
+    return g.reshape(g.dequantize(pairs, g.scalar(byte, 1), g.scalar(byte, isSigned ? 8 : 0),
+                                  {4, 0, {1}}, {count}, isSigned ? builder.getI8Type() : byte),
+                     ArrayRef(tensor.shape));
+  }
+
+  /// Any other operator would take the bytes for what they seem, so to it the type is unknown.
+  static bool takesNibbles(StringRef kind) {
+    return kind.ends_with("DequantizeLinear") || kind == "com.microsoft.GatherBlockQuantized";
   }
 
   /// A tensor of a type that Pumice lacks becomes an unknown op, and is listed with the others.
@@ -153,8 +188,13 @@ private:
     SmallVector<NamedAttribute> settings;
     for (const auto &[name, value] : node.attributes)
       settings.emplace_back(name, std::visit(convert, value));
-    auto op =
-        create(current, kind, lookUp(node.inputs), node.outputs.size(), settings, graphs.size());
+    SmallVector<Value> inputs = lookUp(node.inputs);
+    if (takesNibbles(kind) && !inputs.empty() && widened.contains(inputs[0])) {
+      settings.emplace_back(onnx::kHasNibbles, builder.getI64IntegerAttr(1));
+      for (Value &input : inputs)
+        input = widened.lookup_or(input, input);
+    }
+    auto op = create(current, kind, inputs, node.outputs.size(), settings, graphs.size());
     for (auto [graph, region] : llvm::zip_equal(graphs, op.getGraphs()))
       addSubgraph(*graph, region);
     for (auto [name, result] : llvm::zip_equal(node.outputs, op.getResults()))
@@ -179,6 +219,8 @@ private:
   llvm::StringMap<Value> values;
   SmallVector<llvm::StringMap<Value>> scopes;
   llvm::StringMap<Extent> dimensions;
+  /// By the unknown op of a tensor of 4 bits.
+  DenseMap<Value, Value> widened;
 };
 
 } // namespace

@@ -66,6 +66,14 @@ Index Builder::lane() {
   return variable(create<LaneOp>(builder.getIndexType()));
 }
 
+Index Builder::threadBySubgroup() {
+  int64_t size = launchOf(kernel).getSubgroupSize();
+  if (size == 0)
+    return thread();
+  Index first = subgroup() * size;
+  return first + variable(create<SubgroupThreadIdOp>(builder.getIndexType()));
+}
+
 Index Builder::clamp(Index index, int64_t extent) {
   index = space.simplify(index);
   return space.range(index).within(extent) ? index : clamp(emit(index), extent);
@@ -146,13 +154,8 @@ void Builder::launch(int64_t threads, const Extent &groups, int64_t subgroupSize
   MLIRContext *context = builder.getContext();
   int64_t most = groups.bound(), height = ceilDiv(most, maxGroups), width = ceilDiv(most, height);
   AffineMapAttr needed;
-  if (!groups.isFixed()) {
-    auto numbered = [&](Index symbol) {
-      return getAffineSymbolExpr(llvm::find(symbols, symbol) - symbols.begin(), context);
-    };
-    needed = AffineMapAttr::get(
-        graph::toMap(0, replaceSymbols(groups.toIndex(context), numbered), context));
-  }
+  if (!groups.isFixed())
+    needed = graph::renumberSymbols(graph::toAttr({groups}, context), symbols);
   kernel->setAttr(kLaunch,
                   LaunchAttr::get(context, threads, builder.getDenseI64ArrayAttr({width, height}),
                                   subgroupSize, needed));
@@ -191,6 +194,13 @@ Vals Builder::unroll(int64_t count, ArrayRef<Val> values, function_ref<Vals(Inde
   for (int64_t step : llvm::seq(count))
     current = body(space.constant(step), current);
   return current;
+}
+
+void Builder::repeat(const Extent &count, function_ref<void(Index)> body) {
+  loop(count, {}, [&](Index step, const Vals &) {
+    body(step);
+    return Vals();
+  });
 }
 
 void Builder::when(Val condition, function_ref<void()> body) {

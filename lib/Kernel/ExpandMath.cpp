@@ -2,9 +2,11 @@
 //
 // Vulkan has no erf, promises little of tanh, sin and cos, and leaves pow undefined for a base that
 // is not positive. These versions give ONNX's results on every driver.
+//
+// For Workaround::ScalarMinMax, the minimum and the maximum of vectors are taken lane by lane.
 
+#include "pumice/Kernel/Passes.h"
 #include "pumice/Kernel/Val.h"
-#include "pumice/Passes.h"
 #include "pumice/Target/Workarounds.h"
 
 #include <numbers>
@@ -23,14 +25,21 @@ Val polynomial(Val x, ArrayRef<double> coefficients) {
 }
 
 Val negateIf(Val condition, Val x) { return select(condition, -x, x); }
+Val withSignOf(Val x, Val magnitude) {
+  ValBuilder &k = x.getBuilder();
+  Val sign = x.convert<arith::BitcastOp>(k.i32) & INT32_MIN;
+  return (magnitude.convert<arith::BitcastOp>(k.i32) ^ sign).convert<arith::BitcastOp>(k.f32);
+}
 Val isOdd(Val whole) { return notEqual(floor(whole * 0.5) * 2, whole); }
 
 // Abramowitz and Stegun's 7.1.26 is within 1.5e-7. Near 0, where that is no longer small beside the
-// result, the Taylor series takes over.
-Val erf(Val x) {
+// result, the Taylor series takes over. GELU adds the result to 1, and so has no use for that.
+Val erf(Val x, bool isAddedToOne) {
   Val t = 1 / (1 + 0.3275911 * abs(x));
   Val tail = t * polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
-  Val far = negateIf(less(x, 0), 1 - tail * exp(-(x * x)));
+  Val far = withSignOf(x, 1 - tail * exp(-(x * x)));
+  if (isAddedToOne)
+    return far;
   Val near = x * (2 * std::numbers::inv_sqrtpi) * polynomial(x * x, {1, -1.0 / 3, 1.0 / 10});
   return select(less(abs(x), 0.125), near, far);
 }
@@ -62,16 +71,23 @@ Val power(Val base, Val exponent) {
   return select(equal(exponent, 0), 1, select(less(base, 0), ofNegative, magnitude));
 }
 
+bool addsOne(Operation *op) {
+  return isa<arith::AddFOp>(op) && llvm::any_of(op->getOperands(), [](Value operand) {
+           return matchPattern(operand, m_OneFloat());
+         });
+}
+
 void expand(Operation *op) {
   OpBuilder builder(op);
   ValBuilder k(builder, op->getLoc());
   Val x = k.wrap(op->getOperand(0));
-  Value expanded = TypeSwitch<Operation *, Val>(op)
-                       .Case([&](math::ErfOp) { return erf(x); })
-                       .Case([&](math::TanhOp) { return tanh(x); })
-                       .Case([&](math::SinOp) { return sine(x, 0); })
-                       .Case([&](math::CosOp) { return sine(x, 0.5); })
-                       .Case([&](math::PowFOp pow) { return power(x, k.wrap(pow.getRhs())); });
+  Value expanded =
+      TypeSwitch<Operation *, Val>(op)
+          .Case([&](math::ErfOp) { return erf(x, llvm::all_of(op->getUsers(), addsOne)); })
+          .Case([&](math::TanhOp) { return tanh(x); })
+          .Case([&](math::SinOp) { return sine(x, 0); })
+          .Case([&](math::CosOp) { return sine(x, 0.5); })
+          .Case([&](math::PowFOp pow) { return power(x, k.wrap(pow.getRhs())); });
   op->getResult(0).replaceAllUsesWith(expanded);
   op->erase();
 }

@@ -2,7 +2,7 @@
 // out of it, merges equal expressions and loads, and drops what is unused.
 
 #include "pumice/Kernel/Kernel.h"
-#include "pumice/Passes.h"
+#include "pumice/Kernel/Passes.h"
 
 namespace pumice {
 

@@ -41,6 +41,14 @@ void KernelDialect::initialize() {
       >();
 }
 
+ArrayRef<Type> LaunchAttr::dispatchedTypes(func::FuncOp kernel) const {
+  ArrayRef<Type> types = kernel.getArgumentTypes();
+  // A kernel that binds a buffer in parts has further arguments for them.
+  while (!types.empty() && kernel.getArgAttr(types.size() - 1, kPart))
+    types = types.drop_back();
+  return types;
+}
+
 Type arithmeticType(Type logical) {
   if (isa<FloatType>(logical))
     return Float32Type::get(logical.getContext());

@@ -7,26 +7,15 @@
 // 32-bit words, so no device needs narrow storage.
 
 #include "Sampling.h"
-#include "pumice/Passes.h"
-#include "pumice/Schedule/Policy.h"
+#include "pumice/Kernel/Narrow.h"
+#include "pumice/Kernel/Passes.h"
+#include "pumice/Target/Preferences.h"
 #include "pumice/Target/Workarounds.h"
 
 namespace pumice {
 namespace {
 
 using namespace kernel;
-
-/// The nearest f16, except that a finite value stays finite. Drivers may truncate what they
-/// convert, which over a deep network shrinks the result by more than a percent.
-Val roundToHalf(Val x) {
-  constexpr int kDroppedBits = 13;
-  ValBuilder &k = x.getBuilder();
-  Val bits =
-      min(max(x, -graph::kLargestHalf), graph::kLargestHalf).convert<arith::BitcastOp>(k.i32);
-  Val rounded = (bits + (1 << (kDroppedBits - 1))) & -(1 << kDroppedBits);
-  Val isFinite = less(x.convert<arith::BitcastOp>(k.i32) & 0x7fffffff, 0x7f800000);
-  return select(isFinite, rounded.convert<arith::BitcastOp>(k.f32), x);
-}
 
 /// One tensor of a kernel.
 class Memory {
@@ -57,6 +46,8 @@ public:
       return k.read(tensor,
                     k.clamp(layout.offsetOf(k.space, coordinates), layout.getTexelCount() * kLanes),
                     arithmeticType(storage));
+    if (!layout.isImage() && bits < 32)
+      return loadField(layout.offsetOf(k.space, coordinates));
     Val texel = loadTexel(address.texel);
     return k.make<vector::ExtractOp>(texel, OpFoldResult(k.emit(address.lane)));
   }
@@ -73,6 +64,8 @@ public:
     if (isTexel(address) && (!isRagged || ownsSpareLanes)) {
       k.when(isRagged ? inside[0] : inside,
              [&] { storeTexel(address.texel, isRagged ? select(inside, value, 0) : value); });
+    } else if (Index pair = isRagged ? Index() : pairAt(coordinates)) {
+      k.when(inside, [&] { storePair(pair, value); });
     } else if (value.isVector()) {
       for (int64_t lane : llvm::seq(kLanes))
         if (failed(store(k.atLane(coordinates, lane), value[lane])))
@@ -83,7 +76,7 @@ public:
     } else if (!layout.isImage() && bits >= 32) {
       k.when(inside, [&] {
         k.write(tensor, layout.offsetOf(k.space, coordinates),
-                bits == 32 ? value : k.vector(halvesOf(value)));
+                bits == 32 ? value : k.vector(wordsOf(value)));
       });
     } else {
       return failure();
@@ -96,10 +89,32 @@ private:
     return address.lane == k.lane() && !dependsOn(address.texel, k.lane());
   }
 
+  /// The position of half a texel of a buffer, if the lanes cover it two by two, or else null.
+  Index pairAt(ArrayRef<Index> coordinates) {
+    Index offset = layout.offsetOf(k.space, coordinates);
+    Index pair = k.space.simplify(offset.floorDiv(2));
+    bool isPair = !layout.isImage() && isa<FloatType>(storage) && !dependsOn(pair, k.lane()) &&
+                  k.space.simplify(offset % 2) == k.lane().floorDiv(2);
+    return isPair ? pair : Index();
+  }
+
+  Val rounded(Val value) const {
+    if (!storage.isF16())
+      return value;
+    return roundForStorage(value, needsWorkaround(target, Workaround::RoundBySelect));
+  }
+
+  void storePair(Index position, Val value) {
+    value = rounded(value);
+    k.write(tensor, position,
+            bits == 32 ? k.vector({value[0], value[2]})
+                       : packNarrow(k.vector({value[0], value[2], value[0], value[2]}))[0]);
+  }
+
   Type words(int64_t count) const { return count == 1 ? k.i32 : VectorType::get(count, k.i32); }
 
   bool canSample(ArrayRef<Index> texel) const {
-    return schedule::policyFor(target).leansOnSampler && layout.isImage() && sampler.reaches(texel);
+    return usesSampler(target) && layout.isImage() && sampler.reaches(texel);
   }
 
   /// Null unless one sample can give it.
@@ -148,33 +163,50 @@ private:
     if (bits == 64)
       return k.vector(kLanes, [&](int64_t lane) {
         Val pair = k.read(tensor, position * kLanes + lane, words(2));
-        return pair[0].convert<arith::ExtUIOp>(k.i64) | pair[1].convert<arith::ExtUIOp>(k.i64)
-                                                            << 32;
+        Val low = pair[0].convert<arith::ExtUIOp>(k.i64);
+        return low | (pair[1].convert<arith::ExtUIOp>(k.i64) << 32);
       });
-    Val raw = k.read(tensor, position, words(bits / 8));
+    Val raw = readNarrow(texel[0]);
     if (storage.isF16())
       return unpackHalves({raw[0], raw[1]});
     Val fields =
         k.vector(kLanes, [&](int lane) { return raw[lane * bits / 32] >> lane * bits % 32; });
-    if (storage.isBF16())
-      return (fields << 16).convert<arith::BitcastOp>(k.f32);
-    return storage.isInteger(1) ? notEqual(fields & 0xff, 0) : wrapTo(storage, fields);
+    return fromBits(fields, storage);
   }
 
-  Vals halvesOf(Val wide) const {
+  /// One narrow element of a buffer, such as the scale of a group of weights.
+  Val loadField(Index offset) {
+    int64_t perWord = 32 / bits, count = layout.getTexelCount() * kLanes / perWord;
+    Val word = k.read(tensor, k.clamp(offset.floorDiv(perWord), count), k.i32);
+    Val field = binary<arith::ShRUIOp>(word, k.emitWord(offset % perWord * bits));
+    return storage.isF16() ? unpackHalves(field)[0] : fromBits(field, storage);
+  }
+
+  /// The words of a texel. Where its place among 16 bytes is known, all of those are read, so that
+  /// the loads of neighbouring texels merge into one.
+  Val readNarrow(Index texel) {
+    int64_t count = layout.getTexelCount(), size = bits / 8, perVector = kLanes / size;
+    std::optional<int64_t> place = constantOf(k.space.simplify(texel % perVector));
+    if (!place || count % perVector != 0)
+      return k.read(tensor, k.clamp(texel, count), words(size));
+    Val all = k.read(tensor, k.clamp(texel.floorDiv(perVector), count / perVector), words(kLanes));
+    auto word = [&](int64_t number) { return all[*place * size + number]; };
+    return size == 1 ? word(0) : k.vector(size, word);
+  }
+
+  Vals wordsOf(Val wide) const {
     return {wide.convert<arith::TruncIOp>(k.i32),
             shiftUnsigned(wide, 32).convert<arith::TruncIOp>(k.i32)};
   }
 
   void storeTexel(ArrayRef<Index> texel, Val value) {
-    if (storage.isF16())
-      value = roundToHalf(value);
+    value = rounded(value);
     if (layout.isImage()) {
       Vals at = llvm::map_to_vector(texel, [&](Index coordinate) { return k.emit(coordinate); });
       k.create<TextureStoreOp>(value, tensor, at[2], at[1], at[0]);
     } else if (bits == 64) {
       for (int64_t lane : llvm::seq(kLanes))
-        k.write(tensor, texel[0] * kLanes + lane, k.vector(halvesOf(value[lane])));
+        k.write(tensor, texel[0] * kLanes + lane, k.vector(wordsOf(value[lane])));
     } else {
       k.write(tensor, texel[0], bits == 32 ? value : packNarrow(value));
     }
@@ -183,10 +215,9 @@ private:
   Val packNarrow(Val value) {
     if (storage.isF16())
       return k.vector(packHalves(value));
-    if (storage.isBF16())
-      value = roundToBfloat(value).convert<arith::BitcastOp>(k.i32) >> 16;
-    Val fields =
-        storage.isInteger(1) ? value.convert<arith::ExtUIOp>(k.i32) : value & ((1 << bits) - 1);
+    Val fields = toBits(value, storage);
+    if (!storage.isInteger(1))
+      fields = fields & ((1 << bits) - 1);
     Vals packed(bits / 8, k.constant(k.i32, 0));
     for (int lane : llvm::seq<int>(kLanes))
       packed[lane * bits / 32] = packed[lane * bits / 32] | fields[lane] << lane * bits % 32;

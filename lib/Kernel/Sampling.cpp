@@ -27,9 +27,7 @@ bool Sampler::reaches(ArrayRef<Index> texel) const {
   });
 }
 
-Val Sampler::toFloat(Index index) {
-  return k.emit(index).convert<arith::IndexCastOp>(k.i32).convert<arith::SIToFPOp>(k.f32);
-}
+Val Sampler::toFloat(Index index) { return k.emitWord(index).convert<arith::SIToFPOp>(k.f32); }
 
 // The thread's part is computed before the loops, and the loops' part once for all the reads of a
 // step. That leaves one addition for each read.
@@ -37,11 +35,12 @@ Val Sampler::centreOf(Index coordinate, int64_t extent) {
   Index fixed = k.space.constant(0), moving = fixed;
   int64_t offset = 0;
   for (Index term : termsOf(coordinate)) {
-    bool moves = llvm::any_of(steps, [&](Index step) { return dependsOn(term, step); });
     if (std::optional<int64_t> number = constantOf(term))
       offset += *number;
+    else if (llvm::any_of(steps, [&](Index step) { return dependsOn(term, step); }))
+      moving = moving + term;
     else
-      (moves ? moving : fixed) = (moves ? moving : fixed) + term;
+      fixed = fixed + term;
   }
   double scale = 1 / static_cast<double>(extent);
   int64_t first = firstOffsets.try_emplace(fixed, offset).first->second;

@@ -5,8 +5,8 @@
 // Where that takes more bindings than the target has, the dispatch is split too: see Turns.h.
 
 #include "pumice/Kernel/Builder.h"
+#include "pumice/Kernel/Passes.h"
 #include "pumice/Kernel/Turns.h"
-#include "pumice/Passes.h"
 #include "schema/Container.h"
 
 namespace pumice {

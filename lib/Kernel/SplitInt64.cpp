@@ -3,7 +3,7 @@
 //   arith.addi %a, %b : i64  ->  low = a.low + b.low,  high = a.high + b.high + carry
 
 #include "pumice/Kernel/Builder.h"
-#include "pumice/Passes.h"
+#include "pumice/Kernel/Passes.h"
 
 namespace pumice {
 namespace {

@@ -82,38 +82,4 @@ Val select(Val condition, Operand a, Operand b) {
   return k.make<arith::SelectOp>(condition, x, y);
 }
 
-Vals packHalves(Val floats) {
-  ValBuilder &k = floats.getBuilder();
-  Vals words;
-  for (int64_t lane = 0; lane < sizeOf(floats); lane += 2)
-    words.push_back(k.make<PackHalvesOp>(k.i32, k.vector({floats[lane], floats[lane + 1]})));
-  return words;
-}
-
-Val unpackHalves(ArrayRef<Val> words) {
-  ValBuilder &k = words[0].getBuilder();
-  Vals lanes;
-  for (Val word : words) {
-    Val pair = k.make<UnpackHalvesOp>(VectorType::get(2, k.f32), word);
-    lanes.append({pair[0], pair[1]});
-  }
-  return k.vector(lanes);
-}
-
-Val roundToBfloat(Val x) {
-  ValBuilder &k = x.getBuilder();
-  Val bits = x.convert<arith::BitcastOp>(k.i32);
-  Val isNan = less(0x7f800000, bits & 0x7fffffff);
-  Val rounded = select(isNan, 0x7fc00000, bits + 0x7fff + (bits >> 16 & 1));
-  return (rounded & -0x10000).convert<arith::BitcastOp>(k.f32);
-}
-
-Val wrapTo(Type logical, Val word) {
-  int bits = static_cast<int>(logical.getIntOrFloatBitWidth());
-  if (word.isFloat() || bits == 1 || bits >= 32)
-    return word;
-  return logical.isUnsignedInteger() ? word & ((1 << bits) - 1)
-                                     : word << (32 - bits) >> (32 - bits);
-}
-
 } // namespace pumice::kernel

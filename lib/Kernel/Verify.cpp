@@ -74,6 +74,11 @@ LogicalResult verifyArgument(func::FuncOp kernel, BlockArgument argument) {
 } // namespace
 
 LogicalResult KernelDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() == kExact) {
+    if (!isa<arith::SubFOp>(op))
+      return op->emitError("kernel.exact belongs on arith.subf");
+    return success();
+  }
   if (attribute.getName() == kRelaxed) {
     if (!isa<arith::AddFOp, arith::MulFOp>(op))
       return op->emitError("kernel.relaxed belongs on arith.addf and arith.mulf");

@@ -127,6 +127,14 @@ std::optional<Result> Emitter::emitArithmetic(Operation *op) {
         return code.emit(OpSelect, typeOf(type),
                          {operands()[0], splat(word(1), type), splat(word(0), type)});
       })
+      .Case([&](kernel::DotOp dot) {
+        code.require("SPV_KHR_integer_dot_product");
+        code.require(spv::Capability::DotProduct);
+        code.require(spv::Capability::DotProductInput4x8BitPacked);
+        return code.emit(OpSUDot, typeOf(type),
+                         {(*this)[dot.getSignedBytes()], (*this)[dot.getUnsignedBytes()],
+                          spv::PackedVectorFormat::PackedVectorFormat4x8Bit});
+      })
       .Case([&](arith::MulUIExtendedOp product) {
         TypeId half = typeOf(type);
         Result both = code.emit(OpUMulExtended, code.type(OpTypeStruct, {half, half}), operands());

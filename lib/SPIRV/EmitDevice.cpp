@@ -225,6 +225,10 @@ std::optional<Result> Emitter::emitMatrix(Operation *op) {
         code.emit(OpCooperativeMatrixStoreKHR, operands);
         return Result();
       })
+      .Case([&](MatrixScaleOp scale) {
+        return code.emit(OpFMul, typeOf(scale.getType()),
+                         {(*this)[scale.getValue()], (*this)[scale.getFactors()]});
+      })
       .Case([&](MatrixMulAddOp product) {
         return code.emit(
             OpCooperativeMatrixMulAddKHR, typeOf(product.getType()),

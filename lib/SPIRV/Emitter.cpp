@@ -1,6 +1,6 @@
 #include "Emitter.h"
 
-#include "pumice/Passes.h"
+#include "pumice/Support/Diagnostics.h"
 
 namespace pumice::spirv {
 namespace {
@@ -53,6 +53,7 @@ FailureOr<Binary> Emitter::run() {
        {std::pair(spv::Capability::Float16, Float16),
         {spv::Capability::VulkanMemoryModel, MemoryModel},
         {spv::Capability::CooperativeMatrixKHR, CooperativeMatrix},
+        {spv::Capability::DotProduct, IntegerDot},
         {spv::Capability::GroupNonUniformArithmetic, SubgroupArithmetic}})
     if (code.has(capability))
       binary.features.insert(feature);
@@ -89,6 +90,8 @@ LogicalResult Emitter::emitBlock(Block &block) {
       results[op.getResult(0)] = *result;
     if (isRelaxed(&op))
       code.annotate(OpDecorate, {*result, spv::Decoration::RelaxedPrecision});
+    if (op.hasAttr(kernel::kExact))
+      code.annotate(OpDecorate, {*result, spv::Decoration::NoContraction});
   }
   return success();
 }

@@ -1,7 +1,7 @@
 // The validator and the disassembler of SPIRV-Tools.
 
 #include "core/Error.h"
-#include "pumice/Compiler.h"
+#include "pumice/SPIRV/Disassemble.h"
 #include "pumice/SPIRV/Emit.h"
 
 #include <spirv-tools/libspirv.h>

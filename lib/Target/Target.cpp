@@ -3,10 +3,12 @@
 #include "core/Support.h"
 #include "schema/Target_bfbs_generated.h"
 
+#include <flatbuffers/flexbuffers.h>
 #include <flatbuffers/idl.h>
 
 #include <bit>
 #include <limits>
+#include <utility>
 
 namespace pumice {
 namespace {
@@ -41,14 +43,32 @@ flatbuffers::Parser jsonParser() {
   return parser;
 }
 
+template <typename... Parts>
+[[noreturn]] void refuse(const Parts &...problem) {
+  fail(Error::Kind::BadInput, problem...,
+       "\n  correct the file, or write it again from a device's target");
+}
+
+/// This comes first, because a later format may have fields that the schema lacks.
+void checkFormat(const std::string &json) {
+  flexbuffers::Builder untyped;
+  if (!flatbuffers::Parser().ParseFlexBuffer(json.c_str(), nullptr, &untyped))
+    return;
+  flexbuffers::Reference format = flexbuffers::GetRoot(untyped.GetBuffer()).AsMap()["format"];
+  if (format.IsIntOrUint() && format.AsInt64() != 1)
+    fail(Error::Kind::Unsupported, "the target is of format ", format.AsInt64(),
+         ", and this Pumice reads format 1\n  upgrade Pumice, or write the file again with this "
+         "one");
+}
+
 /// The schedules count on what every Vulkan device has.
 void checkLimits(const Target &target) {
   if (!target.limits)
-    fail(Error::Kind::BadInput, "the target has no 'limits'");
+    refuse("the target has no 'limits'");
   auto require = [](uint64_t value, uint64_t least, std::string_view name) {
     if (value < least)
-      fail(Error::Kind::BadInput, "the target's '", name, "' is ", value,
-           ", but every Vulkan device has at least ", least);
+      refuse("the target's '", name, "' is ", value, ", but every Vulkan device has at least ",
+             least);
   };
   const schema::LimitsT &limits = *target.limits;
   require(limits.storageBufferBytes, 128 << 20, "storage_buffer_bytes");
@@ -60,9 +80,17 @@ void checkLimits(const Target &target) {
   require(limits.storageImages, 4, "storage_images");
   require(limits.imageExtent, 4096, "image_extent");
   require(limits.imageLayers, 256, "image_layers");
+  if (!std::in_range<int64_t>(limits.storageBufferBytes))
+    refuse("the target's 'storage_buffer_bytes' must be below 2^63");
+}
+
+void checkSubgroups(const Target &target) {
   if (target.subgroupSize > 128 || std::popcount(target.subgroupSize) > 1)
-    fail(Error::Kind::BadInput,
-         "the target's 'subgroup_size' must be a power of two up to 128, or 0");
+    refuse("the target's 'subgroup_size' must be a power of two up to 128, or 0");
+  for (const auto &shape : target.matrixShapes)
+    for (uint32_t extent : {shape->m, shape->n, shape->k})
+      if (extent < 1 || extent > 1024)
+        refuse("the target's 'matrix_shapes' need an m, n and k from 1 to 1024");
 }
 
 } // namespace
@@ -78,12 +106,14 @@ Target builtinTarget(std::string_view name) {
 }
 
 Target parseTargetJson(const std::string &json) {
+  checkFormat(json);
   flatbuffers::Parser parser = jsonParser();
   if (!parser.ParseJson(json.c_str()))
-    fail(Error::Kind::BadInput, "cannot read the target's JSON: ", parser.error_);
+    refuse("cannot read the target's JSON: ", parser.error_);
   Target target;
   schema::GetTarget(parser.builder_.GetBufferPointer())->UnPackTo(&target);
   checkLimits(target);
+  checkSubgroups(target);
   return target;
 }
 

@@ -8,9 +8,11 @@
 //   NVIDIA 580  seen: loses layers in a copy of many     a region for each layer  Copies
 //   NVIDIA 580  seen: fetches zeros at a coordinate      clamp it in between      LowerAccesses
 //               such as 1 - y
-//   any         may truncate what it converts to fp16    round before storing     LowerAccesses
+//   NVIDIA 580  seen: crashes compiling a strided 3 x 3  prefetch only powers     Schedule
+//               convolution that prefetches three steps  of two
+//   any         may truncate what it converts to fp16    round before storing     Narrow
 //   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
-//   Mesa        seen: takes |x| < infinity for granted   test the bits of x       LowerAccesses
+//   Mesa        seen: takes |x| < infinity for granted   never compare the two    Narrow
 //   Mesa        seen: unrolls loops, and compiles long   DontUnroll               Emitter
 //   Mesa        seen: hoists loads out of branches       DontFlatten              Emitter
 //   Qualcomm    reported: miscompiles a uniform vector   literal sizes, and no    Emitter
@@ -48,6 +50,9 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
       // Mesa, seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y
       // get one such pair, and stall for six cycles each. A slight slant gives each its own y.
       {Workaround::SlantSamples, Adreno, '6'},
+      // Mesa, seen: where arithmetic carries infinities through the rounding to fp16, the main
+      // loop before it issues up to 8% more on an Adreno 660.
+      {Workaround::RoundBySelect, Adreno},
   };
   size_t model = target.name.find_first_of("0123456789");
   char series = model == std::string::npos ? '0' : target.name[model];

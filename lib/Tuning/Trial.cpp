@@ -6,9 +6,10 @@
 //
 // Activations are filled on the device, so the module is no larger than the group's weights.
 
-#include "Tasks.h"
+#include "pumice/Tuning/Trial.h"
 
 #include "pumice/Graph/Symbols.h"
+#include "pumice/Schedule/Workload.h"
 
 #include <random>
 
@@ -31,7 +32,7 @@ bool reads(Value value, Value source) {
 /// except in the anchor: its terms cancel, so that a missing one shows, and its sums stay near 1.
 DenseElementsAttr noiseFor(BlockArgument operand, const schedule::Workload &work) {
   Operation *anchor = work.anchor ? work.anchor.getDefiningOp() : nullptr;
-  bool isSigned = anchor && reads(work.anchor, operand);
+  bool isSigned = work.attention || (anchor && reads(work.anchor, operand));
   bool isFilter = anchor && anchor->getNumOperands() == 2 && reads(anchor->getOperand(1), operand);
   int exponent = -6 - (isFilter ? static_cast<int>(llvm::Log2_64(product(work.reduction))) / 2 : 0);
 
@@ -84,14 +85,27 @@ Value createOperand(OpBuilder builder, Value argument, DenseElementsAttr noise) 
   return fill;
 }
 
-Value flatten(OpBuilder builder, Value tensor) {
+/// The group's results as one vector: of f32, if there are several.
+Value flatten(OpBuilder builder, GroupOp group) {
   Location location = builder.getUnknownLoc();
-  Type shaped = tensorType(extentsOf(tensor), elementTypeOf(tensor));
-  Type flat = tensorType({extentsOf(tensor).count()}, elementTypeOf(tensor));
-  auto copy = builder.create<GroupOp>(location, flat, tensor, Attribute());
-  Block *body = builder.createBlock(&copy.getExpression(), {}, shaped, location);
-  builder.create<YieldOp>(
-      location, builder.create<ReshapeOp>(location, flat, body->getArgument(0)).getResult());
+  Extent count = extentsOf(group).count();
+  Type element = group.getOthers().empty() ? elementTypeOf(group) : builder.getF32Type();
+  Type flat = tensorType({count * group.getNumResults()}, element);
+  auto copy = builder.create<GroupOp>(location, flat, group.getResults(), Attribute());
+  Block *body = builder.createBlock(&copy.getExpression());
+  SmallVector<Value> pieces;
+  for (Value result : group.getResults()) {
+    Type own = elementTypeOf(result);
+    Value piece =
+        builder.create<ReshapeOp>(location, tensorType({count}, own),
+                                  body->addArgument(tensorType(extentsOf(result), own), location));
+    if (own != element)
+      piece = builder.create<MapOp>(location, tensorType({count}, element), Function::Cast, piece);
+    pieces.push_back(piece);
+  }
+  if (pieces.size() > 1)
+    pieces = {builder.create<ConcatOp>(location, flat, pieces, 0)};
+  builder.create<YieldOp>(location, pieces);
   return copy;
 }
 
@@ -102,7 +116,8 @@ void assignVariables(OpBuilder &builder, ModuleOp module) {
     auto symbol = cast<SymbolAttr>(entry);
     if (symbol.getSmallest() || symbol.getLargest())
       continue;
-    entry = SymbolAttr::get(context, symbol.getMin(), symbol.getMax(), {}, {}, {});
+    entry =
+        SymbolAttr::get(context, symbol.getMin(), symbol.getMax(), {}, {}, {}, symbol.getTypical());
     Shape size = schedule::typicalSizes({Extent(getAffineSymbolExpr(number, context))}, context);
     builder.create<AssignOp>(builder.getUnknownLoc(), toAttr(size, context).getValue(), number);
   }

@@ -6,6 +6,8 @@
 #include "core/Module.h"
 #include "pumice/Tuning.h"
 
+#include <ranges>
+
 namespace pumice::python {
 namespace {
 
@@ -42,7 +44,13 @@ void bindOnnxModel(nb::module_ &scope) {
            nb::keep_alive<1, 4>());
 
   nb::class_<OnnxModel>(scope, "OnnxModel")
-      .def(nb::init<int64_t, OnnxGraph>(), "opset"_a, "graph"_a, nb::keep_alive<1, 3>());
+      .def(nb::init<int64_t, OnnxGraph>(), "opset"_a, "graph"_a, nb::keep_alive<1, 3>())
+      .def_prop_ro("inputs",
+                   [](const OnnxModel &model) {
+                     auto names = model.graph.inputs | std::views::transform(&OnnxInput::name);
+                     return Names(names.begin(), names.end());
+                   })
+      .def_prop_ro("outputs", [](const OnnxModel &model) { return model.graph.outputs; });
 }
 
 void bindOptions(nb::module_ &scope) {
@@ -56,6 +64,10 @@ void bindOptions(nb::module_ &scope) {
       .value("BUFFER", Storage::Buffer)
       .value("TEXTURE", Storage::Texture);
 
+  nb::class_<Quantization>(scope, "Quantization")
+      .def(nb::init<int64_t, int64_t, bool, std::vector<std::string>>(), "bits"_a, "group_size"_a,
+           "symmetric"_a, "skip"_a);
+
   nb::class_<CompileOptions>(scope, "CompileOptions")
       .def(nb::init<>())
       .def_rw("target", &CompileOptions::target)
@@ -63,6 +75,8 @@ void bindOptions(nb::module_ &scope) {
       .def_rw("accumulate", &CompileOptions::accumulate)
       .def_rw("storage", &CompileOptions::storage)
       .def_rw("keep_fp32", &CompileOptions::keepFp32)
+      .def_rw("state", &CompileOptions::state)
+      .def_rw("quantize", &CompileOptions::quantize)
       .def_rw("expose", &CompileOptions::expose)
       .def_rw("dump_directory", &CompileOptions::dumpDirectory)
       .def_rw("schedule", &CompileOptions::schedule)

@@ -8,7 +8,6 @@
 #include "core/Scope.h"
 #include "core/Statistics.h"
 #include "pumice/Compiler.h"
-#include "pumice/Merge.h"
 #include "pumice/Target/Target.h"
 
 namespace pumice::python {
@@ -105,6 +104,13 @@ void bindPlan(nb::module_ &scope) {
           nb::rv_policy::move)
       .def_prop_ro("tensors", [](const PlanT &plan) { return borrow(plan.tensors); })
       .def_prop_ro("kernels", [](const PlanT &plan) { return borrow(plan.kernels); })
+      .def_prop_ro("states",
+                   [](const PlanT &plan) {
+                     nb::dict tensors;
+                     for (const auto &state : plan.states)
+                       tensors[nb::cast(state->name)] = state->tensor;
+                     return tensors;
+                   })
       .def_prop_ro("operations", &countOperations)
       .def_prop_ro("dispatches", [](const PlanT &plan) {
         std::vector<const DispatchT *> dispatches;
@@ -136,8 +142,8 @@ void bindModule(nb::module_ &scope) {
   scope.def("merge_modules", &mergeModules, ReleaseGil());
   scope.def(
       "take_statistics",
-      [](Device &device, const Module &module, std::string kernel, bool withListings) {
-        return toJson(takeStatistics(device, module, {std::move(kernel), withListings}));
+      [](Device &device, const Module &module, bool withListings) {
+        return toJson(takeStatistics(device, module, {.withListings = withListings}));
       },
       ReleaseGil());
   scope.def("write_file", [](const std::filesystem::path &path, const nb::bytes &data) {

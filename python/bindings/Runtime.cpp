@@ -1,7 +1,7 @@
 // Devices, tensors, timers, models and their measurements.
 
 #include "Bindings.h"
-#include "Remote.h"
+#include "core/CacheFolder.h"
 #include "core/Device.h"
 
 namespace pumice::python {
@@ -130,23 +130,46 @@ HeldSubmission *submit(Model &model, const Feeds &feeds, const Destinations &out
   return new HeldSubmission{std::move(submission)};
 }
 
+/// A remote device shows its uploads and answers Ctrl-C, for which it takes the GIL. So whoever may
+/// wait for a device or its models must not hold that, though this call needs it.
+std::shared_ptr<Device> openInteractiveDevice(std::string_view spec) {
+  nb::object mainThread = nb::module_::import_("threading").attr("main_thread")();
+  DeviceOptions options{.cacheFolder = getUserCacheFolder()};
+  options.progress = [](uint64_t sent, uint64_t total) {
+    nb::gil_scoped_acquire gil;
+    nb::module_::import_("pumice._progress").attr("show_upload")(sent, total);
+  };
+  options.checkInterrupt = [main = nb::cast<unsigned long>(mainThread.attr("ident"))] {
+    // Python runs its signal handlers in no other thread.
+    if (PyThread_get_thread_ident() != main)
+      return;
+    nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0)
+      throw nb::python_error();
+  };
+
+  nb::gil_scoped_release release;
+  return openDevice(spec, options);
+}
+
 } // namespace
 
 void bindRuntime(nb::module_ &scope) {
   bindFeeds(scope);
   bindMeasurements(scope);
-
   bindTensorsAndTimers(scope);
 
   nb::class_<HeldSubmission>(scope, "Submission")
-      .def(
-          "is_done", [](HeldSubmission &held) { return held.submission->isDone(); }, ReleaseGil())
       .def("wait", [](HeldSubmission &held) { return held.submission->wait(); }, ReleaseGil());
 
   nb::class_<Model>(scope, "Model")
       .def_prop_ro("arena_bytes",
                    [](const Model &model) { return model.getFootprint().arenaBytes; })
       .def_prop_ro("live_bytes", [](const Model &model) { return model.getFootprint().liveBytes; })
+      .def_prop_ro("state_bytes",
+                   [](const Model &model) { return model.getFootprint().stateBytes; })
+      .def_prop_ro("length", &Model::getLength)
+      .def("truncate", &Model::truncate, ReleaseGil())
       .def("clone", &Model::clone, ReleaseGil())
       .def("submit", &submit, "feeds"_a, "outputs"_a.noconvert(), nb::keep_alive<0, 1>(),
            nb::keep_alive<0, 3>(), ReleaseGil())

@@ -11,6 +11,7 @@ namespace pumice::python {
 void bindTuning(nb::module_ &scope) {
   nb::class_<TuningTask>(scope, "TuningTask")
       .def_ro("key", &TuningTask::key)
+      .def_ro("source", &TuningTask::source)
       .def_ro("schedules", &TuningTask::schedules)
       .def_ro("kernels", &TuningTask::kernels);
 

@@ -13,6 +13,7 @@ from ._dim import Dim
 from ._errors import BadInputError, DeviceLostError, Error, OutOfMemoryError, UnsupportedError
 from ._model import Model
 from ._module import Module, load
+from ._quantize import Quantize
 from ._target import Target
 from ._tensor import Tensor
 from ._tuning.tune import tune
@@ -27,6 +28,7 @@ __all__ = [
     "Model",
     "Module",
     "OutOfMemoryError",
+    "Quantize",
     "Target",
     "Tensor",
     "UnsupportedError",

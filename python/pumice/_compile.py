@@ -3,10 +3,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _native, _torch
-from ._errors import BadInputError
+from . import _native, _text_ir, _torch
+from ._errors import BadInputError, refuse_lfs_pointer
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
+from ._quantize import Quantize, Shorthand, resolve_quantize
+from ._state import State, pair_ports
 from ._target import Target
 from ._tuning.applying import TuningFile
 
@@ -29,8 +31,10 @@ def compile(
     storage: Storage = "auto",
     shapes: Shapes | None = None,
     keep_fp32: Iterable[str] = (),
+    quantize: Quantize | Shorthand | None = None,
+    state: State | None = None,
     tuning: str | PathLike[str] | None = None,
-    dump_ir: str | PathLike[str] | None = None,
+    _dump_ir: str | PathLike[str] | None = None,
     _schedule: str = "",
     _expose: bool = False,
     _tuning: _native.Tuning | None = None,
@@ -53,8 +57,12 @@ def compile(
             name, `{"batch": 1, "sequence": 128}`. A `Dim` in place of a size lets it vary.
         keep_fp32: Nodes whose operands and results stay in fp32. A name also stands for all the
             nodes below it: "encoder.norm" for "encoder.norm/Mul".
+        quantize: Rounds the weights of products and embedding tables, which then stay packed on the
+            device. "int8" and "int4" stand for `Quantize(8)` and `Quantize(4)`.
+        state: Inputs that stay on the device between runs, each with the output that gives its
+            next value. "auto" pairs the names with "past" and "present". A `Dim` among their sizes
+            makes them caches that grow from empty, up to its `max`.
         tuning: A file that `tune` wrote. Standard error gets how many of its records were used.
-        dump_ir: A folder that receives the IR after every stage, and each kernel's disassembly.
     """
     targets = resolve_targets(target)
     options = _native.CompileOptions()
@@ -67,13 +75,21 @@ def compile(
         options.tuning = _tuning
     records = None if tuning is None else TuningFile(tuning)
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
+    rounding = None if quantize is None else resolve_quantize(quantize)
+    named = {"keep_fp32": kept, "skip": list(rounding.skip) if rounding else []}
     model, shapes = _torch.to_onnx(model, example_inputs, shapes or {})
-    source, options.keep_fp32 = _read(model, shapes, kept)
+    source, nodes = _read(model, shapes, named)
+    options.keep_fp32 = nodes["keep_fp32"]
+    if rounding:
+        options.quantize = _native.Quantization(
+            rounding.bits, rounding.group_size, rounding.symmetric, nodes["skip"]
+        )
+    options.state = pair_ports(state, source)
     modules = []
     for number, each in enumerate(targets):
         options.target = each
-        if dump_ir is not None:
-            options.dump_directory = Path(dump_ir, str(number) if len(targets) > 1 else "")
+        if _dump_ir is not None:
+            options.dump_directory = Path(_dump_ir, str(number) if len(targets) > 1 else "")
         if records:
             options.tuning = records.select(each)
         modules.append(_native.compile(source, options))
@@ -82,15 +98,25 @@ def compile(
     return Module(_native.merge_modules(modules) if len(modules) > 1 else modules[0])
 
 
+def export_once(model: Source, options: dict[str, Any]) -> tuple[Source, dict[str, Any]]:
+    """For a model that will be compiled several times: PyTorch's export is the slow part."""
+    options = dict(options)
+    examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
+    model, options["shapes"] = _torch.to_onnx(model, examples, shapes)
+    return model, options
+
+
 def _read(
-    model: Source, shapes: Shapes, kept: list[str]
-) -> tuple[_native.OnnxModel | Path, list[str]]:
-    """The compiler's input, and the full names of the nodes in it that `kept` stands for."""
-    if isinstance(model, str | PathLike) and Path(model).suffix == ".mlir":
+    model: Source, shapes: Shapes, named: dict[str, list[str]]
+) -> tuple[_native.OnnxModel | Path, dict[str, list[str]]]:
+    """The compiler's input, and the full names of the nodes in it that each option names."""
+    if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".mlir":
         if shapes:
             raise BadInputError(f"'{model}' states its own shapes\n  leave the option out")
-        return Path(model), kept
+        refuse_lfs_pointer(Path(model))
+        _text_ir.check_nesting(Path(model))
+        return Path(model), named
 
     from . import _onnx  # Programs that only run modules are spared the import of onnx.
 
-    return _onnx.read(model, shapes, kept)
+    return _onnx.read(model, shapes, named)

@@ -17,13 +17,11 @@ from ._timer import Timer
 class Device:
     """Something that runs modules, from `device`. A `with` block closes it."""
 
-    def __init__(
-        self, handle: _native.Device, spec: str | None = None, address: str | None = None
-    ) -> None:
+    def __init__(self, handle: _native.Device, spec: str, address: str, /) -> None:
+        """Unlike the spec, the address has the token and the options of a remote device."""
         self._handle: _native.Device | None = handle
-        self._spec = spec or handle.spec
-        # Unlike the spec, this has the token and the options of a remote device.
-        self._address = address or self._spec
+        self._spec = spec
+        self._address = address
         self._target = Target(handle.target)
 
     @property
@@ -89,7 +87,8 @@ def device(spec: str = "vulkan") -> Device:
     """
     if is_adb(spec):
         return Device(*connect(spec))
-    return Device(_native.open_device(spec), address=spec)
+    handle = _native.open_device(spec)
+    return Device(handle, handle.spec, spec)
 
 
 def devices() -> dict[str, Target]:

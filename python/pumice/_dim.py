@@ -21,7 +21,7 @@ class Dim:
             raise BadInputError(
                 f'a Dim cannot have the name {self.name!r}\n  name it, as in Dim("seq", max=512)'
             )
-        if not (_is_integer(self.min) and _is_integer(self.max)) or not (
+        if not (is_integer(self.min) and is_integer(self.max)) or not (
             0 <= self.min <= self.max < _LIMIT
         ):
             raise BadInputError(
@@ -35,5 +35,5 @@ class Dim:
         return f"{self.name}={self.min}..{self.max}"
 
 
-def _is_integer(value: object) -> bool:
+def is_integer(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)

@@ -1,8 +1,9 @@
-"""The exceptions. The extension raises them too, by these names."""
+"""The exceptions, and help with messages. The extension raises them too, by these names."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
 
 
 class Error(Exception):
@@ -30,6 +31,11 @@ def quoted(names: Iterable[object]) -> str:
     return ", ".join(map(repr, names)) or "none"
 
 
+def printable(text: str) -> str:
+    """Names come from the model, and a terminal would obey their control characters."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 @contextmanager
 def file_errors(action: str, path: str | PathLike[str]) -> Iterator[None]:
     """Reports the system's complaints as: cannot read 'x.onnx': No such file or directory."""
@@ -37,3 +43,14 @@ def file_errors(action: str, path: str | PathLike[str]) -> Iterator[None]:
         yield
     except OSError as error:
         raise BadInputError(f"cannot {action} '{path}': {error.strerror or error}") from None
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with file_errors("read", path):
+        if not path.is_file():
+            return
+        with path.open("rb") as file:
+            if file.readline(64).startswith(b"version https://git-lfs"):
+                raise BadInputError(
+                    f"'{path}' is a Git LFS pointer, not the file\n  fetch it with `git lfs pull`"
+                )

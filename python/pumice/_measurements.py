@@ -27,19 +27,20 @@ class Benchmark:
     host_ms: float
     device_ms: float
     samples: list[Sample] = field(repr=False)
-    clock: Clock
+    _clock: Clock = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor that a dispatch reads or writes. `storage` is the type of its elements in memory."""
+    """A tensor that a dispatch reads or writes."""
 
     shape: tuple[int, ...]
-    storage: str
     scope: str
+    # The type of its elements in memory.
+    _storage: str = field(repr=False)
 
     def __str__(self) -> str:
-        return f"{self.storage}{list(self.shape)} in {self.scope}"
+        return f"{self._storage}{list(self.shape)} in {self.scope}"
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,16 @@ class Row:
     count: int
     device_us: float
     share: float
-    operations: int
-    bytes: int
+    _operations: int = field(repr=False)
+    _bytes: int = field(repr=False)
 
     @property
     def gflop_per_s(self) -> float:
-        return self._billions_per_s(self.operations)
+        return self._billions_per_s(self._operations)
 
     @property
     def gb_per_s(self) -> float:
-        return self._billions_per_s(self.bytes)
+        return self._billions_per_s(self._bytes)
 
     def _billions_per_s(self, amount: int) -> float:
         return amount / self.device_us / 1e3 if self.device_us else 0.0
@@ -76,10 +77,10 @@ class Profile:
     `run_us` is the device's time for a real run, in which dispatches may overlap.
     """
 
-    device_name: str
     rows: list[Row]
     run_us: float
-    clock: Clock
+    _device_name: str = field(repr=False)
+    _clock: Clock = field(repr=False)
 
     @property
     def sum_us(self) -> float:
@@ -91,7 +92,7 @@ class Profile:
         _reports.save(self, Path(path))
 
     def __str__(self) -> str:
-        return _reports.tabulate(self, self.rows)
+        return _reports.tabulate(self)
 
 
 def to_benchmark(result: _native.Benchmark) -> Benchmark:
@@ -102,13 +103,13 @@ def to_benchmark(result: _native.Benchmark) -> Benchmark:
 def to_profile(result: _native.Profile) -> Profile:
     total_us = sum(row.device_us for row in result.rows)
     rows = [_to_row(row, total_us) for row in result.rows]
-    return Profile(result.device, rows, result.run_us, clock_name(result.clock))
+    return Profile(rows, result.run_us, result.device, clock_name(result.clock))
 
 
 def _to_row(row: _native.Row, total_us: float) -> Row:
     def operands(is_written: bool) -> list[Operand]:
         chosen = (each for each in row.operands if each.is_written == is_written)
-        return [Operand(tuple(each.shape), each.dtype, each.scope) for each in chosen]
+        return [Operand(tuple(each.shape), each.scope, each.dtype) for each in chosen]
 
     return Row(
         kernel=row.kernel,
@@ -119,6 +120,6 @@ def _to_row(row: _native.Row, total_us: float) -> Row:
         count=row.count,
         device_us=row.device_us,
         share=row.device_us / total_us if total_us else 0.0,
-        operations=row.operations,
-        bytes=row.bytes,
+        _operations=row.operations,
+        _bytes=row.bytes,
     )

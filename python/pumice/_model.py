@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _measurements, _native
 from ._arrays import as_array, as_bytes, as_view
-from ._dim import Dim
+from ._dim import Dim, is_integer
 from ._errors import BadInputError
 from ._measurements import Benchmark, Profile
 from ._module import Module, describe
@@ -18,20 +18,16 @@ Feeds = Mapping[str, ArrayLike | Tensor]
 Results = dict[str, Any]
 _Views = dict[str, _native.HostView | _native.DeviceTensor]
 
-_WARM_UP_S = 0.1
-_DURATION_S = 0.5
+WARM_UP_S = 0.1
+DURATION_S = 0.5
 
 
 class Submission:
     """A run that may still be under way, from `Model.submit`."""
 
-    def __init__(self, handle: _native.Submission, results: Results) -> None:
+    def __init__(self, handle: _native.Submission, results: Results, /) -> None:
         self._handle = handle
         self._results = results
-
-    def done(self) -> bool:
-        """Whether the device has finished the run."""
-        return self._handle.is_done()
 
     def wait(self) -> Results:
         """What `Model.run` would have given."""
@@ -42,7 +38,7 @@ class Submission:
 class Model:
     """A module that is ready to run, from `Device.load`. Calls from several threads take turns."""
 
-    def __init__(self, handle: _native.Model, module: Module) -> None:
+    def __init__(self, handle: _native.Model, module: Module, /) -> None:
         self._handle = handle
         self._module = module
         self._inputs = module.inputs
@@ -74,22 +70,35 @@ class Model:
         results = self._results(views, outputs)
         return Submission(self._handle.submit(views, _destinations(results)), results)
 
+    def reset(self) -> None:
+        """Empties the caches, and makes any other state zeros, as it was at first."""
+        self._handle.truncate(0)
+
+    def truncate(self, n: int) -> None:
+        """Keeps only the caches' first `n` positions. The next run goes on from there."""
+        if not is_integer(n) or abs(int(n)) >= 2**63:
+            raise BadInputError(
+                f"cannot keep {n!r} positions\n  give a number from 0 to {self._handle.length}"
+            )
+        self._handle.truncate(int(n))
+
     def clone(self) -> "Model":
-        """A model that shares the weights, and can have a run of its own in flight."""
+        """A model that shares the weights, has a fresh state, and can have a run in flight."""
         return Model(self._handle.clone(), self._module)
 
     def benchmark(
         self,
         feeds: Feeds | None = None,
         *,
-        warm_up_s: float = _WARM_UP_S,
-        duration_s: float = _DURATION_S,
+        warm_up_s: float = WARM_UP_S,
+        duration_s: float = DURATION_S,
         cool_down_s: float = 0.0,
     ) -> Benchmark:
         """Times whole runs, with the inputs already on the device.
 
         By default the inputs are random, with each `Dim` at its maximum. Runs are discarded for
         `warm_up_s`. Then 5 to 1000 are timed, for `duration_s`, with pauses of `cool_down_s`.
+        Each starts from the model's present state, and leaves it as it is.
         """
         sampling = _native.Sampling(warm_up_s, duration_s, cool_down_s)
         views = self._views({} if feeds is None else feeds)
@@ -99,8 +108,8 @@ class Model:
         self,
         feeds: Feeds | None = None,
         *,
-        warm_up_s: float = _WARM_UP_S,
-        duration_s: float = _DURATION_S,
+        warm_up_s: float = WARM_UP_S,
+        duration_s: float = DURATION_S,
         cool_down_s: float = 0.0,
     ) -> Profile:
         """Times each dispatch alone. The arguments are those of `benchmark`."""

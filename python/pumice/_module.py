@@ -31,7 +31,7 @@ class Kernel:
 class Module:
     """A compiled model, from `compile` or `load`. A `Device` loads it."""
 
-    def __init__(self, handle: _native.Module) -> None:
+    def __init__(self, handle: _native.Module, /) -> None:
         self._handle = handle
 
     @property

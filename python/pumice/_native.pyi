@@ -59,6 +59,7 @@ class Plan:
     tensors: list[Tensor]
     kernels: list[Kernel]
     dispatches: list[Dispatch]
+    states: dict[str, int]
     operations: list[int]
 
 class Module:
@@ -68,7 +69,7 @@ class Module:
     def save(self, path: str | os.PathLike[str], /) -> None: ...
 
 def merge_modules(modules: Sequence[Module], /) -> Module: ...
-def take_statistics(device: Device, module: Module, kernel: str, listings: bool, /) -> str: ...
+def take_statistics(device: Device, module: Module, listings: bool, /) -> str: ...
 def write_file(path: str | os.PathLike[str], data: bytes, /) -> None: ...
 
 # bindings/Compiler.cpp
@@ -106,6 +107,8 @@ class OnnxGraph:
     ) -> None: ...
 
 class OnnxModel:
+    inputs: list[str]
+    outputs: list[str]
     def __init__(self, opset: int, graph: OnnxGraph) -> None: ...
 
 class Precision(enum.Enum):
@@ -118,12 +121,19 @@ class Storage(enum.Enum):
     BUFFER = ...
     TEXTURE = ...
 
+class Quantization:
+    def __init__(
+        self, bits: int, group_size: int, symmetric: bool, skip: Sequence[str]
+    ) -> None: ...
+
 class CompileOptions:
     target: Target
     precision: Precision
     accumulate: Precision
     storage: Storage
     keep_fp32: Sequence[str]
+    state: dict[str, str]
+    quantize: Quantization
     expose: bool
     dump_directory: Path
     schedule: str
@@ -136,6 +146,7 @@ def supported_onnx_ops() -> list[str]: ...
 
 class TuningTask:
     key: str
+    source: str
     schedules: list[str]
     kernels: set[str]
 
@@ -224,7 +235,6 @@ class Timer:
     def elapsed_us(self) -> float: ...
 
 class Submission:
-    def is_done(self) -> bool: ...
     def wait(self) -> list[HostType]: ...
 
 _Feeds = Mapping[str, HostView | DeviceTensor]
@@ -233,6 +243,9 @@ _Outputs = Sequence[NDArray[np.uint8] | DeviceTensor]
 class Model:
     arena_bytes: int
     live_bytes: int
+    state_bytes: int
+    length: int
+    def truncate(self, length: int, /) -> None: ...
     def clone(self) -> Model: ...
     def predict_outputs(self, feeds: _Feeds, /) -> list[HostType]: ...
     def run(self, feeds: _Feeds, outputs: _Outputs) -> list[HostType]: ...

@@ -43,10 +43,10 @@ class KernelStatistics:
 
 
 def take_statistics(
-    module: Module, device: Device, kernel: str = "", listings: bool = False
+    module: Module, device: Device, listings: bool = False
 ) -> list[KernelStatistics]:
-    """For each kernel of the plan that the device would load, or only for the one named."""
-    return from_json(_native.take_statistics(device._open, module._handle, kernel, listings))
+    """For each kernel of the plan that the device would load."""
+    return from_json(_native.take_statistics(device._open, module._handle, listings))
 
 
 def from_json(text: str) -> list[KernelStatistics]:

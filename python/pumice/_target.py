@@ -10,7 +10,7 @@ class Target:
     Take one from `Device.target`. As JSON, it lets a machine compile for a GPU that it lacks.
     """
 
-    def __init__(self, handle: _native.Target) -> None:
+    def __init__(self, handle: _native.Target, /) -> None:
         self._handle = handle
 
     @classmethod

@@ -11,7 +11,7 @@ from ._arrays import as_array, as_bytes, as_dtype, as_element, as_view
 class Tensor:
     """Elements in a device's memory, from `Device.empty` or `Device.tensor`."""
 
-    def __init__(self, handle: _native.DeviceTensor) -> None:
+    def __init__(self, handle: _native.DeviceTensor, /) -> None:
         self._handle = handle
 
     @property
@@ -33,12 +33,12 @@ class Tensor:
         self._handle.read(as_bytes(array))
         return array
 
-    def copy_from(self, source: "ArrayLike | Tensor") -> None:
+    def copy_from(self, array_or_tensor: "ArrayLike | Tensor") -> None:
         """Copies an array, or a tensor in any scope, of the same shape and type."""
-        if isinstance(source, Tensor):
-            self._handle.copy_from(source._handle)
+        if isinstance(array_or_tensor, Tensor):
+            self._handle.copy_from(array_or_tensor._handle)
         else:
-            self._handle.write(as_view(as_array(source)))
+            self._handle.write(as_view(as_array(array_or_tensor)))
 
     def to(self, scope: str) -> "Tensor":
         """A copy in that scope."""

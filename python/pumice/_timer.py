@@ -8,7 +8,7 @@ from ._measurements import Clock, clock_name
 class Timer:
     """Times the device's work during a `with` block. Neither end of the block waits for it."""
 
-    def __init__(self, device: _native.Device) -> None:
+    def __init__(self, device: _native.Device, /) -> None:
         self._device = device
         self._handle: _native.Timer | None = None
 

@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-add_library(PumiceC OBJECT Api.cpp)
+add_library(PumiceC OBJECT Api.cpp Conversions.cpp)
 target_link_libraries(PumiceC PUBLIC PumiceCore)
 
 add_library(pumice SHARED)
@@ -18,7 +18,7 @@ target_link_libraries(pumice-vulkan INTERFACE pumice-core ${CMAKE_DL_LIBS})
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Pumice)
 write_basic_package_version_file(PumiceConfigVersion.cmake
-  VERSION 0.1.0 COMPATIBILITY SameMinorVersion)
+  VERSION 0.1.0 COMPATIBILITY AnyNewerVersion)
 install(TARGETS pumice pumice-core pumice-vulkan EXPORT PumiceTargets
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES pumice.h TYPE INCLUDE)

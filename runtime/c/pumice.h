@@ -3,6 +3,9 @@
 // A function that can fail returns a status, and writes its result, if any, to its last argument.
 // Any thread may use any handle. Handles can be released in any order, and releasing NULL is fine.
 // Elements in the host's memory are dense and in row-major order.
+//
+// A program that was built with this header works with the library of every later release. Those
+// only add functions, append values to the enums, and append fields to the structs of options.
 
 #ifndef PUMICE_H
 #define PUMICE_H
@@ -71,7 +74,8 @@ void pumiceModuleRelease(PumiceModule *module);
 // Devices. Each does its work in the order of the calls.
 
 typedef struct PumiceDeviceOptions {
-  /// Set it to sizeof(PumiceDeviceOptions), so that later releases can add fields.
+  /// Set it to sizeof(PumiceDeviceOptions), and all fields that you do not use to zero. A library
+  /// takes the fields beyond this size for zeros, and refuses a later one that is not zero.
   size_t size;
   /// Where compiled pipelines are kept between launches. If NULL, they are not.
   const char *cacheFolder;
@@ -85,6 +89,7 @@ bool pumiceIsAvailable(const char *spec);
 /// The options may be NULL.
 PumiceStatus pumiceDeviceOpen(const char *spec, const PumiceDeviceOptions *options,
                               PumiceDevice **device);
+/// The name is valid for as long as the handle is.
 const char *pumiceDeviceGetName(const PumiceDevice *device);
 void pumiceDeviceRelease(PumiceDevice *device);
 
@@ -106,7 +111,7 @@ void pumiceTensorRelease(PumiceTensor *tensor);
 // Models: modules that are ready to run. Calls on one model take turns.
 
 PumiceStatus pumiceModelLoad(PumiceDevice *device, const PumiceModule *module, PumiceModel **model);
-/// A model that shares the weights, and can have a run of its own in flight.
+/// A model that shares the weights, has a fresh state, and can have a run of its own in flight.
 PumiceStatus pumiceModelClone(const PumiceModel *model, PumiceModel **clone);
 void pumiceModelRelease(PumiceModel *model);
 
@@ -155,6 +160,14 @@ PumiceStatus pumiceModelSubmit(PumiceModel *model, const PumiceInput *inputs, si
 /// Returns once the outputs are written.
 PumiceStatus pumiceSubmissionWait(PumiceSubmission *submission);
 void pumiceSubmissionRelease(PumiceSubmission *submission);
+
+// State: what a module compiled with `state=` keeps on the device between runs. A run that fails,
+// such as one that would outgrow the caches, leaves it as it was.
+
+/// Empties the caches, and makes any other state zeros.
+PumiceStatus pumiceModelReset(PumiceModel *model);
+/// Keeps only the caches' first positions.
+PumiceStatus pumiceModelTruncate(PumiceModel *model, size_t length);
 
 // Timers. Starting and stopping do not wait for the device.
 

@@ -49,7 +49,9 @@ std::string_view findValue(std::string_view header, std::string_view key) {
 schema::DataType parseElementType(std::string_view value) {
   skip(value, "'");
   value = value.substr(0, value.find('\''));
-  const auto *found = std::ranges::find(kDescriptors, value);
+  const auto *found = std::ranges::find_if(kDescriptors, [&](std::string_view known) {
+    return value.starts_with('>') ? known.substr(1) == value.substr(1) : known == value;
+  });
   if (found == std::end(kDescriptors))
     fail(BadInput, "no model takes elements of type '", value,
          "'\n  convert the array, as in array.astype(numpy.float32)");
@@ -68,6 +70,26 @@ std::vector<int64_t> parseShape(std::string_view value) {
   return shape;
 }
 
+/// Fills a tensor from elements whose first axis is the fastest.
+void transposeInto(HostTensor &tensor, std::span<const std::byte> elements) {
+  const HostType &type = tensor.getType();
+  size_t bytes = getElementBytes(type.element);
+  for (size_t number = 0; number < elements.size() / bytes; ++number) {
+    size_t place = 0, rest = number;
+    for (int64_t size : type.shape) {
+      place = place * size + rest % size;
+      rest /= size;
+    }
+    std::memcpy(&tensor.getBytes()[place * bytes], &elements[number * bytes], bytes);
+  }
+}
+
+void swapBytes(HostTensor &tensor) {
+  size_t bytes = getElementBytes(tensor.getType().element);
+  for (std::span rest = tensor.getBytes(); !rest.empty(); rest = rest.subspan(bytes))
+    std::ranges::reverse(rest.first(bytes));
+}
+
 HostTensor parse(std::string_view file) {
   if (!file.starts_with(kMagic))
     fail(BadInput, "it is not a .npy file\n  write one with numpy.save");
@@ -79,15 +101,18 @@ HostTensor parse(std::string_view file) {
   std::memcpy(&headerBytes, length.data(), length.size());
 
   std::string_view header = take(file, headerBytes);
-  if (!findValue(header, "fortran_order").starts_with("False"))
-    fail(BadInput, "it is in column-major order\n  save numpy.ascontiguousarray(array) instead");
-  HostType type{parseElementType(findValue(header, "descr")),
-                parseShape(findValue(header, "shape"))};
+  std::string_view descriptor = findValue(header, "descr");
+  HostType type{parseElementType(descriptor), parseShape(findValue(header, "shape"))};
   if (!type.isValid() || type.getBytes() != file.size())
     fail(BadInput, "it has ", file.size(), " bytes for ", type.str());
 
   HostTensor tensor(type);
-  std::ranges::copy(std::as_bytes(std::span(file)), tensor.getBytes().begin());
+  if (findValue(header, "fortran_order").starts_with("True"))
+    transposeInto(tensor, std::as_bytes(std::span(file)));
+  else
+    std::ranges::copy(std::as_bytes(std::span(file)), tensor.getBytes().begin());
+  if (descriptor.starts_with("'>"))
+    swapBytes(tensor);
   return tensor;
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/Npy.h"
 #include "core/Device.h"
+#include "core/Plan.h"
 #include "core/Registry.h"
 #include "core/Support.h"
 
@@ -61,6 +62,16 @@ void reportOutputs(const std::vector<HostTensor> &outputs, const Ports &ports,
   }
 }
 
+void reportState(const Model &model, std::ostream &report) {
+  const schema::PlanT &plan = model.getPlan();
+  if (plan.states.empty())
+    return;
+  report << "state   " << model.getFootprint().stateBytes << " bytes";
+  if (plan.length)
+    report << ", with " << model.getLength() << " of " << getCapacity(plan) << " positions in use";
+  report << "\n";
+}
+
 void printClock(Clock clock, std::ostream &report) {
   if (clock == Clock::Host)
     report << "This device has no timestamps, so its times come from the host's clock.\n";
@@ -93,6 +104,11 @@ std::string describe(const std::string &spec, const std::string &name, bool isSo
   return concat(spec, ": ", name, isSoftware ? ", which runs on the CPU\n" : "\n");
 }
 
+void finish(std::ostream &report) {
+  if (!report.flush())
+    fail(BadInput, "cannot print the report\n  check that its disk has room");
+}
+
 } // namespace
 
 void run(const RunOptions &options, std::ostream &report) {
@@ -105,20 +121,26 @@ void run(const RunOptions &options, std::ostream &report) {
   Feeds feeds;
   for (const auto &[name, tensor] : inputs)
     feeds[name] = tensor.getView();
-  std::vector<HostTensor> random = addRandomFeeds(feeds, model->getPlan());
+  std::vector<HostTensor> random = addRandomFeeds(feeds, model->getPlan(), /*length=*/0);
   reportInputs(feeds, inputs, module->getInputs(), report);
 
+  for (size_t earlier = 1; earlier < options.runs; ++earlier)
+    model->run(feeds);
   reportOutputs(model->run(feeds), module->getOutputs(), options.outputFolder, report);
+  reportState(*model, report);
+  model->reset();
   if (options.benchmark)
     print(model->benchmark(feeds, options.sampling), report);
   if (options.profile)
     print(model->profile(feeds, options.sampling), report);
+  finish(report);
 }
 
 void printStatistics(const RunOptions &options, const StatisticsOptions &wanted,
                      std::ostream &report) {
   std::shared_ptr<Module> module = Module::open(options.module);
   report << toJson(takeStatistics(*openDevice(options.device), *module, wanted));
+  finish(report);
 }
 
 void printDevices(std::ostream &report) {
@@ -127,6 +149,7 @@ void printDevices(std::ostream &report) {
     if (backend.list)
       for (const DeviceInfo &device : backend.list())
         report << describe(device.spec, device.target.name, device.isSoftware);
+  finish(report);
 }
 
 } // namespace pumice::cli

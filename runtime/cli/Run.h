@@ -16,12 +16,14 @@ struct RunOptions {
   std::filesystem::path outputFolder;
   /// For compiled pipelines.
   std::filesystem::path cacheFolder;
+  /// How often it runs on those inputs. The outputs are the last run's.
+  size_t runs = 1;
   bool benchmark = false;
   bool profile = false;
   Sampling sampling;
 };
 
-/// Runs a module once, then takes the measurements that the options ask for.
+/// Runs a module, then takes the measurements that the options ask for, from a fresh state.
 void run(const RunOptions &options, std::ostream &report);
 
 /// Runs nothing, and prints as JSON what the driver says about each kernel.

@@ -1,5 +1,6 @@
 # What all back ends share. A back end is an OBJECT library that enters itself in Registry.h.
 add_library(PumiceCore STATIC
+  CacheFolder.cpp
   Device.cpp
   Feeds.cpp
   File.cpp
@@ -17,6 +18,7 @@ add_library(PumiceCore STATIC
   Registry.cpp
   Scope.cpp
   Statistics.cpp
+  StepVerifier.cpp
   Tensor.cpp
   Verifier.cpp)
 target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)

@@ -29,34 +29,74 @@ std::optional<uint32_t> findAxisVariable(const PlanT &plan, const PortT &port, s
   return port.extents.empty() ? std::nullopt : findVariable(plan, port.extents[axis]);
 }
 
+bool hasRoom(const PlanValues &values) {
+  const PlanT &plan = values.getPlan();
+  return !plan.length ||
+         static_cast<uint64_t>(values.evaluate(plan.length->next)) <= getCapacity(plan);
+}
+
+[[noreturn]] void refuseFullContext(const PlanT &plan, uint32_t length, std::string_view excess) {
+  fail(BadInput, "the context is full: it holds ", length, " of ", getCapacity(plan), " positions",
+       excess, "\n  reset or truncate the model, or compile it with a larger bound for '",
+       plan.variables[plan.length->variable]->name, "'");
+}
+
 /// Gives the variables the sizes of one input after the other.
 class InputBinder {
 public:
-  explicit InputBinder(const PlanT &plan)
-      : plan(plan), values(plan), origins(plan.variables.size()) {}
+  InputBinder(const PlanT &plan, uint32_t length)
+      : plan(plan), values(plan), origins(plan.variables.size()) {
+    if (!plan.length)
+      return;
+    if (length == getCapacity(plan))
+      refuseFullContext(plan, length, "");
+    origins[plan.length->variable] = Origin();
+    values.setVariable(plan.length->variable, length);
+  }
 
   void bind(const PortT &port, const HostType &given) {
     checkFixedParts(port, given);
     for (size_t axis = 0; axis < port.extents.size(); ++axis)
       if (std::optional<uint32_t> variable = findAxisVariable(plan, port, axis))
-        bindVariable(*variable, {&port, axis}, given.shape[axis]);
+        bindVariable(*variable, Origin{&port, axis}, given.shape[axis]);
   }
 
   /// Sets each variable that no input has bound to its maximum.
   void maximizeRest() {
     for (uint32_t variable = 0; variable < origins.size(); ++variable)
-      if (!origins[variable].port)
+      if (!origins[variable])
         values.setVariable(variable, plan.variables[variable]->max);
+  }
+
+  /// Lowers one of them if that lets the run start: what is added to caches that are nearly full,
+  /// or the width of a mask over caches that are not.
+  void fitRestToLength() {
+    Forecast forecast(plan);
+    for (uint32_t index = 0; index < origins.size(); ++index) {
+      const schema::VariableT &variable = *plan.variables[index];
+      if (origins[index] || variable.name.empty())
+        continue;
+      for (int64_t size = variable.max; size >= variable.min; --size) {
+        values.setVariable(index, size);
+        if (hasRoom(values) && forecast.passes(values))
+          return;
+      }
+      values.setVariable(index, variable.max);
+    }
   }
 
   PlanValues takeValues() { return std::move(values); }
 
 private:
+  /// Without a port, the model's state.
   struct Origin {
-    const PortT *port = nullptr;
-    size_t axis = 0;
+    const PortT *port;
+    size_t axis;
 
-    std::string str() const { return concat("dimension ", axis, " of input '", port->name, "'"); }
+    std::string str() const {
+      return port ? concat("dimension ", axis, " of input '", port->name, "'")
+                  : "the model's length";
+    }
   };
 
   void checkFixedParts(const PortT &port, const HostType &given) const {
@@ -76,8 +116,8 @@ private:
       fail(BadInput, origin.str(), " is ", size, ", outside the range ", variable.min, "..",
            variable.max, " of '", variable.name,
            "'\n  give a size in that range, or compile the model with a wider one");
-    if (int64_t bound = values.getVariables()[index]; origins[index].port && size != bound)
-      fail(BadInput, origin.str(), " is ", size, " and ", origins[index].str(), " is ", bound,
+    if (int64_t bound = values.getVariables()[index]; origins[index] && size != bound)
+      fail(BadInput, origin.str(), " is ", size, " and ", origins[index]->str(), " is ", bound,
            ", but both are '", variable.name, "'\n  give them one size in the range ", variable.min,
            "..", variable.max);
     origins[index] = origin;
@@ -87,7 +127,7 @@ private:
   const PlanT &plan;
   PlanValues values;
   /// For each variable, the axis that has bound it.
-  std::vector<Origin> origins;
+  std::vector<std::optional<Origin>> origins;
 };
 
 [[noreturn]] void refuseTensor(const PortT &port, std::string_view type, const Tensor &tensor) {
@@ -137,19 +177,25 @@ std::vector<const Feed *> orderFeeds(const Feeds &feeds, const PlanT &plan, cons
   return inputs;
 }
 
-PlanValues bindInputs(std::span<const Feed *const> inputs, const PlanT &plan) {
-  InputBinder binder(plan);
+PlanValues bindInputs(std::span<const Feed *const> inputs, const PlanT &plan, uint32_t length) {
+  InputBinder binder(plan, length);
   for (size_t index = 0; index < inputs.size(); ++index)
     binder.bind(*plan.inputs[index], getFeedType(*inputs[index]));
-  return binder.takeValues();
+  PlanValues values = binder.takeValues();
+  if (!hasRoom(values))
+    refuseFullContext(plan, length,
+                      concat(", and this run needs ", values.evaluate(plan.length->next)));
+  return values;
 }
 
-std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const PlanT &plan) {
-  InputBinder binder(plan);
+std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const PlanT &plan, uint32_t length) {
+  InputBinder binder(plan, length);
   for (const auto &port : plan.inputs)
     if (auto feed = feeds.find(port->name); feed != feeds.end())
       binder.bind(*port, getFeedType(feed->second));
   binder.maximizeRest();
+  if (plan.length)
+    binder.fitRestToLength();
   PlanValues values = binder.takeValues();
 
   std::vector<HostTensor> tensors;

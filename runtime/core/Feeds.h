@@ -26,12 +26,14 @@ const HostType &getFeedType(const Feed &feed);
 std::vector<const Feed *> orderFeeds(const Feeds &feeds, const schema::PlanT &plan,
                                      const Device *device);
 
-/// The values at the start of a run. Throws unless the inputs have types that their ports allow.
-PlanValues bindInputs(std::span<const Feed *const> inputs, const schema::PlanT &plan);
+/// The values at the start of a run, with `length` rows in any caches. Throws unless the inputs
+/// have types that their ports allow, and the caches have room for what they add.
+PlanValues bindInputs(std::span<const Feed *const> inputs, const schema::PlanT &plan,
+                      uint32_t length);
 
 /// Makes a random tensor for each input that has no feed, and adds its view to the feeds. Each open
-/// dimension gets the size that the given feeds imply, or else its largest.
-std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const schema::PlanT &plan);
+/// dimension gets the size that the given feeds imply, or else the largest that suits `length`.
+std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const schema::PlanT &plan, uint32_t length);
 
 /// Throws unless the outputs suit all that is known before a run.
 void checkOutputs(std::span<const Output> outputs, const PlanValues &inputs,

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <random>
 #include <system_error>
 
@@ -75,15 +74,11 @@ MappedFile mapFileRange(int file, uint64_t offset, size_t size) {
   return map(file, name, offset, size);
 }
 
-std::filesystem::path getUserCacheFolder() {
-  for (auto [variable, folder] : {std::pair("XDG_CACHE_HOME", "pumice"), {"HOME", ".cache/pumice"}})
-    if (const char *value = std::getenv(variable); value && *value)
-      return std::filesystem::path(value) / folder;
-  return {};
-}
-
 void writeFile(const std::filesystem::path &path,
                std::initializer_list<std::span<const std::byte>> parts) {
+  // Renaming would put the file in the place of a pipe or a device.
+  if (std::error_code reportedByOpen; std::filesystem::is_other(path, reportedByOpen))
+    fail(Error::Kind::BadInput, "cannot write '", path.string(), "': it is not a regular file");
   std::string draft = concat(path.string(), ".", std::random_device()(), ".tmp");
   FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file < 0)

@@ -38,9 +38,6 @@ MappedFile mapFile(const std::filesystem::path &path);
 /// Maps a part of an open file, which may be closed afterwards.
 MappedFile mapFileRange(int file, uint64_t offset, size_t size);
 
-/// Where this user's caches go: in XDG_CACHE_HOME, or else in HOME. Empty if neither is set.
-std::filesystem::path getUserCacheFolder();
-
 /// Writes the parts in a row. The path holds the old file or the whole new one at every moment, and
 /// mappings of the old one stay intact.
 void writeFile(const std::filesystem::path &path,

@@ -21,15 +21,35 @@ Forecast::Forecast(const PlanT &plan) {
                         (settled[expression->left] && settled[expression->right]));
   }
 
-  for (size_t step = 0; step < plan.steps.size(); step = skipStep(plan, step))
-    if (const CheckT *check = plan.steps[step]->action.AsCheck();
-        check && settled[check->condition])
-      checks.push_back(check);
+  std::vector<uint32_t> conditions;
+  findChecks(plan, 0, plan.steps.size(), conditions);
+}
+
+void Forecast::findChecks(const PlanT &plan, size_t begin, size_t end,
+                          std::vector<uint32_t> &conditions) {
+  for (size_t step = begin; step < end; step = skipStep(plan, step)) {
+    const ActionUnion &action = plan.steps[step]->action;
+    if (const CheckT *check = action.AsCheck(); check && settled[check->condition])
+      checks.push_back({check, conditions});
+    if (const BranchT *branch = action.AsBranch(); branch && settled[branch->condition]) {
+      conditions.push_back(branch->condition);
+      findChecks(plan, step + 1, skipStep(plan, step), conditions);
+      conditions.pop_back();
+    }
+  }
+}
+
+const CheckT *Forecast::findFailure(const PlanValues &inputs) const {
+  auto holds = [&](uint32_t condition) { return inputs.evaluate(condition) != 0; };
+  for (const auto &[action, conditions] : checks)
+    if (!holds(action->condition) && std::ranges::all_of(conditions, holds))
+      return action;
+  return nullptr;
 }
 
 void Forecast::check(const PlanValues &inputs) const {
-  for (const CheckT *check : checks)
-    enforce(*check, inputs);
+  if (const CheckT *failure = findFailure(inputs))
+    enforce(*failure, inputs);
 }
 
 HostType Forecast::predict(const PortT &port, const PlanValues &inputs) const {

@@ -12,6 +12,10 @@ public:
 
   /// Throws if the run would reach a check that these inputs fail.
   void check(const PlanValues &inputs) const;
+  bool passes(const PlanValues &inputs) const { return !findFailure(inputs); }
+
+  /// Whether no step changes an expression.
+  bool isSettled(uint32_t expression) const { return settled[expression]; }
 
   /// Whether the inputs' shapes settle a size of an output.
   bool isSettled(const schema::PortT &port, size_t axis) const {
@@ -22,10 +26,20 @@ public:
   HostType predict(const schema::PortT &port, const PlanValues &inputs) const;
 
 private:
+  struct Check {
+    const schema::CheckT *action;
+    /// Of the branches that govern it.
+    std::vector<uint32_t> conditions;
+  };
+
+  void findChecks(const schema::PlanT &plan, size_t begin, size_t end,
+                  std::vector<uint32_t> &conditions);
+  const schema::CheckT *findFailure(const PlanValues &inputs) const;
+
   /// For each expression, whether no step changes it.
   std::vector<bool> settled;
-  /// Those that are settled, and that no branch or loop governs.
-  std::vector<const schema::CheckT *> checks;
+  /// Those that are settled, and that only settled branches govern.
+  std::vector<Check> checks;
 };
 
 } // namespace pumice

@@ -78,11 +78,12 @@ void countDispatch(Profile::Row &row, size_t step, const PlanValues &values) {
 PlanValues LocalModel::prepare(Inputs inputs) {
   if (inputs.size() != getPlan().inputs.size()) {
     Feeds feeds;
-    std::vector<HostTensor> random = addRandomFeeds(feeds, getPlan());
+    std::vector<HostTensor> random = addRandomFeeds(feeds, getPlan(), getLength());
     return prepare(check(feeds).inputs);
   }
+  PlanValues values = bind(inputs);
   upload(inputs);
-  return bindInputs(inputs, getPlan());
+  return values;
 }
 
 Benchmark LocalModel::takeBenchmark(Inputs inputs, const Sampling &sampling) {

@@ -19,6 +19,7 @@ private:
 
   /// Copies the inputs to the device, for the timed runs that follow.
   virtual void upload(Inputs inputs) = 0;
+  /// Neither this nor the next carries any state over.
   virtual Timing timePlan(PlanWalk &walk) = 0;
   /// Runs the dispatches one after the other, and gives the total time of each step.
   virtual std::vector<Duration> timeSteps(PlanWalk &walk) = 0;

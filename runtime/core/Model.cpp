@@ -1,6 +1,7 @@
 #include "core/Model.h"
 
 #include "core/Device.h"
+#include "core/Plan.h"
 #include "core/Support.h"
 
 #include <cmath>
@@ -37,15 +38,20 @@ void Model::finishPending() {
 
 Model::CheckedFeeds Model::check(const Feeds &feeds) const {
   std::vector<const Feed *> inputs = orderFeeds(feeds, getPlan(), description.device.get());
-  PlanValues values = bindInputs(inputs, getPlan());
+  PlanValues values = bind(inputs);
   forecast.check(values);
   return {std::move(inputs), std::move(values)};
 }
 
-std::vector<const Feed *> Model::checkRun(const Feeds &feeds, Outputs outputs) const {
+Model::CheckedFeeds Model::checkRun(const Feeds &feeds, Outputs outputs) const {
   CheckedFeeds checked = check(feeds);
   checkOutputs(outputs, checked.values, forecast, description.device.get());
-  return std::move(checked.inputs);
+  return checked;
+}
+
+void Model::advance(const PlanValues &values) {
+  if (getPlan().length)
+    length = values.evaluate(getPlan().length->next);
 }
 
 std::vector<const Feed *> Model::checkMeasurement(const Feeds &feeds,
@@ -68,9 +74,11 @@ Model::Types Model::predictOutputs(const Feeds &feeds) const {
 }
 
 Model::Types Model::run(const Feeds &feeds, Outputs outputs) {
-  auto inputs = checkRun(feeds, outputs);
   auto lock = takeTurn();
-  return runWhole(inputs, outputs);
+  CheckedFeeds checked = checkRun(feeds, outputs);
+  Types types = runWhole(checked.inputs, outputs);
+  advance(checked.values);
+  return types;
 }
 
 Model::Types Model::runWhole(Inputs inputs, Outputs outputs) {
@@ -91,23 +99,37 @@ std::vector<HostTensor> Model::run(const Feeds &feeds) {
 }
 
 std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs) {
-  auto inputs = checkRun(feeds, outputs);
   auto submission = std::make_unique<Submission>(*this, outputs);
   auto lock = takeTurn();
-  start(inputs, outputs);
+  CheckedFeeds checked = checkRun(feeds, outputs);
+  start(checked.inputs, outputs);
+  advance(checked.values);
   pending = submission.get();
   return submission;
 }
 
-Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling) {
-  auto inputs = checkMeasurement(feeds, sampling);
+void Model::truncate(int64_t rows) {
   auto lock = takeTurn();
+  if (rows < 0 || rows > length)
+    fail(Error::Kind::BadInput, "cannot keep ", rows, " positions: the model holds ", getLength(),
+         "\n  give a number from 0 to ", getLength());
+  for (const auto &state : getPlan().states)
+    if (rows != 0 && rows != length && !isCache(*state))
+      fail(Error::Kind::BadInput, "cannot go back to position ", rows, ": the state '", state->name,
+           "' has a fixed size\n  reset the model, and run those positions again");
+  rewind(rows);
+  length = rows;
+}
+
+Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling) {
+  auto lock = takeTurn();
+  auto inputs = checkMeasurement(feeds, sampling);
   return takeBenchmark(inputs, sampling);
 }
 
 Profile Model::profile(const Feeds &feeds, const Sampling &sampling) {
-  auto inputs = checkMeasurement(feeds, sampling);
   auto lock = takeTurn();
+  auto inputs = checkMeasurement(feeds, sampling);
   Profile profile = takeProfile(inputs, sampling);
   profile.device = getDevice().getName();
   return profile;
@@ -117,11 +139,6 @@ Submission::~Submission() {
   std::scoped_lock lock(model.turn);
   if (model.pending == this)
     model.pending = nullptr;
-}
-
-bool Submission::isDone() {
-  std::scoped_lock lock(model.turn);
-  return model.pending != this || model.isIdle();
 }
 
 const Model::Types &Submission::wait() {

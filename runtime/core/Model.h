@@ -5,16 +5,18 @@
 #include "core/Measurements.h"
 #include "core/Module.h"
 
+#include <atomic>
 #include <exception>
 #include <mutex>
 
 namespace pumice {
 
-/// The memory of a model's ports and intermediate tensors.
+/// The memory that a model has to itself: for its ports and intermediate tensors, and its state.
 struct Footprint {
   uint64_t arenaBytes;
   /// The most that holds a value during any one step, which no arena can beat.
   uint64_t liveBytes;
+  uint64_t stateBytes = 0;
 };
 
 class Submission;
@@ -55,11 +57,18 @@ public:
   /// size or a condition from the device, this waits for the steps before that.
   std::unique_ptr<Submission> submit(const Feeds &feeds, Outputs outputs);
 
-  /// A model with the same weights and an arena of its own.
+  /// How many rows its caches hold. A run counts from its start, and one that fails not at all.
+  uint32_t getLength() const { return length; }
+  /// Empties the caches, and makes any other state zeros, as it was at first.
+  void reset() { truncate(0); }
+  /// Keeps only the caches' first rows. A state of fixed size can go back only to the start.
+  void truncate(int64_t rows);
+
+  /// A model with the same weights, and an arena and a fresh state of its own.
   virtual std::unique_ptr<Model> clone() const = 0;
 
   /// Times the plan with its inputs already on the device. Without feeds, it makes random ones
-  /// of the largest sizes.
+  /// of the largest sizes. Each run starts from the present state, and leaves it as it is.
   Benchmark benchmark(const Feeds &feeds = {}, const Sampling &sampling = {});
   /// Likewise, but times each dispatch alone.
   Profile profile(const Feeds &feeds = {}, const Sampling &sampling = {});
@@ -76,6 +85,8 @@ protected:
 
   const Description &getDescription() const { return description; }
   CheckedFeeds check(const Feeds &feeds) const;
+  /// The values at the start of a run on inputs that are checked.
+  PlanValues bind(Inputs inputs) const { return bindInputs(inputs, getPlan(), length); }
 
 private:
   friend Submission;
@@ -83,28 +94,32 @@ private:
   // A back end implements these, the last two through LocalModel if it runs the steps itself. They
   // get checked arguments, and one call at a time.
 
-  /// Whether `finish` would not wait.
-  virtual bool isIdle() = 0;
-  /// Begins a run. If its submission is dropped, no `finish` follows.
+  /// Begins a run, which ends by carrying the states of fixed size over. If its submission is
+  /// dropped, no `finish` follows.
   virtual void start(Inputs inputs, Outputs outputs) = 0;
   /// Waits for the run, fills those of its outputs that are in the host's memory, and gives the
   /// actual types of all.
   virtual Types finish(Outputs outputs) = 0;
   /// Both of them in a row, unless a back end has a quicker way.
   virtual Types runWhole(Inputs inputs, Outputs outputs);
+  /// Hears of the new length. If that is 0, it clears the states of fixed size.
+  virtual void rewind(uint32_t /*rows*/) {}
   /// If the inputs are empty, random ones are to be used. `Profile::device` is filled in later.
   virtual Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) = 0;
   virtual Profile takeProfile(Inputs inputs, const Sampling &sampling) = 0;
 
   std::unique_lock<std::mutex> takeTurn();
   void finishPending();
-  std::vector<const Feed *> checkRun(const Feeds &feeds, Outputs outputs) const;
+  CheckedFeeds checkRun(const Feeds &feeds, Outputs outputs) const;
+  void advance(const PlanValues &values);
   std::vector<const Feed *> checkMeasurement(const Feeds &feeds, const Sampling &sampling) const;
 
   Description description;
   Forecast forecast;
   std::mutex turn;
   Submission *pending = nullptr;
+  /// It changes only within a turn.
+  std::atomic<uint32_t> length = 0;
 };
 
 /// A run that may still be under way. It must not outlive its model. Dropping it does not wait, and
@@ -117,8 +132,6 @@ public:
   Submission &operator=(const Submission &) = delete;
   ~Submission();
 
-  /// Whether the device has finished the run.
-  bool isDone();
   /// Gives the outputs' actual types once they are written, or throws what went wrong.
   const Model::Types &wait();
 

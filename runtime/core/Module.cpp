@@ -1,6 +1,6 @@
 #include "core/Module.h"
 
-#include "core/Support.h"
+#include "core/Damage.h"
 #include "core/Verifier.h"
 #include "schema/Container.h"
 
@@ -18,8 +18,10 @@ struct Sections {
 };
 
 Sections splitFile(std::span<const std::byte> file) {
-  if (file.size() < schema::kMagic.size() ||
-      std::memcmp(file.data(), schema::kMagic.data(), schema::kMagic.size()) != 0)
+  std::string_view text(reinterpret_cast<const char *>(file.data()), file.size());
+  if (text.starts_with("version https://git-lfs"))
+    fail(BadInput, "this is a Git LFS pointer, not the module\n  fetch it with `git lfs pull`");
+  if (!text.starts_with({schema::kMagic.data(), schema::kMagic.size()}))
     fail(BadInput, "this is not a Pumice module\n  make one with `pumice compile`");
 
   schema::Preamble preamble;
@@ -47,24 +49,30 @@ void compareChecksums(const Sections &sections) {
 }
 
 /// FlatBuffers verifies the alignment of a vector's length, but not that of wider elements.
-bool areShapesAligned(const schema::Module &header) {
-  auto isAligned = [](const schema::Port *port) {
-    const auto *shape = port->shape();
-    return !shape || shape->empty() ||
-           reinterpret_cast<uintptr_t>(shape->Data()) % sizeof(int64_t) == 0;
+template <typename Element>
+bool isAligned(const flatbuffers::Vector<Element> *vector) {
+  return !vector || vector->empty() ||
+         reinterpret_cast<uintptr_t>(vector->Data()) % sizeof(Element) == 0;
+}
+
+bool areVectorsAligned(const schema::Module &header) {
+  auto all = [](const auto *tables, auto holds) {
+    return !tables || std::all_of(tables->begin(), tables->end(), holds);
   };
-  for (const schema::Plan *plan : *header.plans())
-    for (const auto *ports : {plan->inputs(), plan->outputs()})
-      if (ports && !std::all_of(ports->begin(), ports->end(), isAligned))
-        return false;
-  return true;
+  auto shape = [](const schema::Port *port) { return isAligned(port->shape()); };
+  auto offsets = [](const schema::Step *step) {
+    return !step->action_as_Dispatch() || isAligned(step->action_as_Dispatch()->offsets());
+  };
+  return all(header.plans(), [&](const schema::Plan *plan) {
+    return all(plan->inputs(), shape) && all(plan->outputs(), shape) && all(plan->steps(), offsets);
+  });
 }
 
 schema::ModuleT unpackHeader(std::span<const std::byte> bytes) {
   if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
     failDamaged("its header is too large");
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size());
-  if (!schema::VerifyModuleBuffer(verifier) || !areShapesAligned(*schema::GetModule(bytes.data())))
+  if (!schema::VerifyModuleBuffer(verifier) || !areVectorsAligned(*schema::GetModule(bytes.data())))
     failDamaged("its header is not a valid FlatBuffer");
   schema::ModuleT header;
   schema::GetModule(bytes.data())->UnPackTo(&header);

@@ -17,8 +17,8 @@ using Ports = std::vector<std::unique_ptr<schema::PortT>>;
 /// A compiled model. It is immutable, and every index, enum, size and offset in it is verified.
 class Module {
 public:
-  /// Takes the bytes of a module file, aligned to 8 at least. They were made in this
-  /// process, so their checksums are not compared.
+  /// Takes the bytes of a module file, aligned to 8 at least. They were made in this process, so
+  /// their checksums are not compared.
   Module(std::shared_ptr<const std::byte[]> bytes, size_t size);
   virtual ~Module() = default;
 
@@ -36,13 +36,11 @@ public:
   /// Replaces the file atomically.
   void save(const std::filesystem::path &path) const;
 
-  const schema::ModuleT &getHeader() const { return header; }
   /// At least one, best first.
   const Plans &getPlans() const { return header.plans; }
   const Ports &getInputs() const { return header.plans.front()->inputs; }
   const Ports &getOutputs() const { return header.plans.front()->outputs; }
 
-  std::span<const std::byte> getWeights() const { return weights; }
   /// The contents of a tensor that has a `weightOffset`.
   std::span<const std::byte> getWeight(const schema::TensorT &tensor) const {
     return weights.subspan(*tensor.weightOffset, tensor.bytes);

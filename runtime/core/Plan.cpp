@@ -6,6 +6,11 @@ namespace pumice {
 
 using namespace schema;
 
+bool isState(const PlanT &plan, uint32_t tensor) {
+  return std::ranges::any_of(plan.states,
+                             [&](const auto &state) { return state->tensor == tensor; });
+}
+
 bool isStatic(const PlanT &plan) {
   auto isFixed = [](const auto &part) { return part->extents.empty(); };
   auto isFixedDispatch = [](const auto &step) {

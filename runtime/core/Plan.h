@@ -25,6 +25,16 @@ inline bool isWrite(schema::BindingKind kind) {
   return kind == schema::BindingKind::WriteBuffer || kind == schema::BindingKind::StorageImage;
 }
 
+inline bool isCache(const schema::StateT &state) { return !state.next; }
+
+/// Whether the tensor keeps its contents between runs.
+bool isState(const schema::PlanT &plan, uint32_t tensor);
+
+/// How many rows the caches can hold: 0 if there are none.
+inline uint32_t getCapacity(const schema::PlanT &plan) {
+  return plan.length ? plan.variables[plan.length->variable]->max + 1 : 0;
+}
+
 /// Null for any other kind of step.
 inline const schema::DispatchT *findDispatch(const schema::PlanT &plan, size_t step) {
   return plan.steps[step]->action.AsDispatch();

@@ -1,8 +1,8 @@
 #include "core/PlanWalk.h"
 
+#include "core/Damage.h"
 #include "core/Plan.h"
 #include "core/Support.h"
-#include "core/Verifier.h"
 
 namespace pumice {
 

@@ -20,8 +20,6 @@ struct KernelStatistics {
 using Statistics = std::vector<KernelStatistics>;
 
 struct StatisticsOptions {
-  /// If not empty, the name of the only kernel to compile.
-  std::string kernel;
   bool withListings = false;
 };
 

@@ -1,14 +1,14 @@
 #include "core/Verifier.h"
 
-#include "core/HostTensor.h"
+#include "core/Damage.h"
+#include "core/Forecast.h"
 #include "core/Module.h"
 #include "core/Plan.h"
 #include "core/PortAxes.h"
-#include "core/Support.h"
+#include "core/StepVerifier.h"
 #include "schema/Container.h"
 #include "schema/Sizes.h"
 
-#include <map>
 #include <set>
 
 namespace pumice {
@@ -16,28 +16,12 @@ namespace {
 
 using namespace schema;
 
-template <typename... Parts>
-void require(bool condition, const Parts &...reason) {
-  if (!condition)
-    failDamaged(concat(reason...));
-}
-
-template <typename Enum>
-bool isKnown(Enum value) {
-  return value <= Enum::MAX;
-}
-
 /// Whether the words start with SPIR-V's five-word header.
 bool isSpirv(const std::vector<uint32_t> &words) {
   return words.size() > 5 && words.front() == 0x07230203;
 }
 
-/// The host follows branches and loops by recursion.
-constexpr size_t kMaxNesting = 64;
-
-/// Every device binds a storage buffer at a multiple of this.
-constexpr uint64_t kOffsetAlignment = 256;
-
+/// Takes the parts in an order in which each relies only on those before it.
 class PlanVerifier {
 public:
   PlanVerifier(const PlanT &plan, uint64_t weightBytes) : plan(plan), weightBytes(weightBytes) {}
@@ -51,30 +35,30 @@ public:
     for (size_t index = 0; index < plan.tensors.size(); ++index)
       verifyTensor(*plan.tensors[index], index);
     verifyPorts(plan.inputs, "input");
-    inputTensors = portTensors;
     for (const auto &port : plan.inputs)
       verifyInputExtents(*port);
     verifyPorts(plan.outputs, "output");
+    verifyStates();
     for (const auto &kernel : plan.kernels)
       verifyKernel(*kernel);
-    verifySteps(0, plan.steps.size(), 0);
+    verifySteps(plan);
+    if (plan.length)
+      verifyLength(*plan.length);
   }
 
 private:
-  bool isForVulkan() const { return plan.needs->backend == Backend::Vulkan; }
-
   static void verifyNeeds(const TargetT &needs) {
-    require(isKnown(needs.backend), "a plan has an unknown back end");
-    require(isKnown(needs.family), "a plan has an unknown GPU family");
-    require(std::ranges::all_of(needs.features, isKnown<Feature>),
-            "a plan needs an unknown feature");
+    requireKnown(needs.backend, "a plan has an unknown back end");
+    requireKnown(needs.family, "a plan has an unknown GPU family");
+    for (Feature feature : needs.features)
+      requireKnown(feature, "a plan needs an unknown feature");
     for (const auto &shape : needs.matrixShapes)
-      require(isKnown(shape->operand) && isKnown(shape->accumulator),
-              "a plan needs matrices of an unknown type");
+      requireKnown(std::max(shape->operand, shape->accumulator),
+                   "a plan needs matrices of an unknown type");
   }
 
   void verifyExpression(const ExpressionT &expression, size_t index) const {
-    require(isKnown(expression.operation), "expression ", index, " has an unknown operation");
+    requireKnown(expression.operation, "expression ", index, " has an unknown operation");
     if (expression.operation == Operation::Variable)
       require(static_cast<uint64_t>(expression.value) < plan.variables.size(), "expression ", index,
               " names a missing variable");
@@ -83,22 +67,17 @@ private:
               " has an operand that does not come before it");
   }
 
-  template <typename... Subject>
-  void requireExpression(uint32_t expression, const Subject &...subject) const {
-    require(expression < plan.expressions.size(), subject..., " names a missing expression");
-  }
-
   template <typename TensorOrPort, typename... Subject>
   void verifyExtents(const TensorOrPort &part, const Subject &...subject) const {
     require(part.extents.empty() || part.extents.size() == part.shape.size(), subject..., " has ",
             part.extents.size(), " extents for ", part.shape.size(), " dimensions");
     for (uint32_t extent : part.extents)
-      requireExpression(extent, subject...);
+      requireExpression(plan, extent, subject...);
   }
 
   void verifyTensor(const TensorT &tensor, size_t index) const {
-    require(isKnown(tensor.scope), "tensor ", index, " has an unknown scope");
-    require(isKnown(tensor.type), "tensor ", index, " has an unknown type");
+    requireKnown(tensor.scope, "tensor ", index, " has an unknown scope");
+    requireKnown(tensor.type, "tensor ", index, " has an unknown type");
     verifyExtents(tensor, "tensor ", index);
     if (isImage(tensor)) {
       require(tensor.type == DataType::F32 || tensor.type == DataType::F16, "tensor ", index,
@@ -120,14 +99,12 @@ private:
     for (const auto &port : ports) {
       std::string subject = concat(role, " '", port->name, "'");
       require(names.insert(port->name).second, subject, " is listed twice");
-      require(isKnown(port->type), subject, " has an unknown type");
+      requireKnown(port->type, subject, " has an unknown type");
       HostType type = HostType::of(*port);
       require(type.isValid(), subject, " has the impossible type ", type.str());
       verifyPortExtents(*port, subject);
 
-      require(port->tensor < plan.tensors.size(), subject, " names a missing tensor");
-      require(portTensors.insert(port->tensor).second, subject, " shares its tensor");
-      const TensorT &tensor = *plan.tensors[port->tensor];
+      const TensorT &tensor = claim(port->tensor, subject);
       require(!isImage(tensor) && !isWeight(tensor), subject, " is an image or a weight");
       require(type.getBytes() <= tensor.bytes, subject, " is larger than its tensor");
     }
@@ -154,12 +131,55 @@ private:
     }
   }
 
+  void verifyStates() {
+    std::set<std::string_view> names;
+    bool hasCaches = false;
+    for (const auto &state : plan.states) {
+      std::string subject = concat("state '", state->name, "'");
+      require(names.insert(state->name).second, subject, " is listed twice");
+      const TensorT &tensor = claimForState(state->tensor, subject);
+      hasCaches = hasCaches || isCache(*state);
+      if (isCache(*state))
+        continue;
+      const TensorT &next = claimForState(*state->next, subject);
+      require(!isImage(tensor) && !isImage(next) && tensor.bytes == next.bytes, subject,
+              " and its next value are not buffers of one size");
+    }
+    require(hasCaches == (plan.length != nullptr),
+            "it has caches without a length, or the reverse");
+  }
+
+  /// Each port and state has a tensor to itself.
+  const TensorT &claim(uint32_t index, const std::string &subject) {
+    require(index < plan.tensors.size(), subject, " names a missing tensor");
+    require(claimed.insert(index).second, subject, " shares its tensor");
+    return *plan.tensors[index];
+  }
+
+  const TensorT &claimForState(uint32_t index, const std::string &subject) {
+    const TensorT &tensor = claim(index, subject);
+    require(!isWeight(tensor) && tensor.bytes != 0 && tensor.bytes % 4 == 0, subject,
+            " is a weight, or not of whole words");
+    return tensor;
+  }
+
+  void verifyLength(const LengthT &length) const {
+    require(length.variable < plan.variables.size(), "its length names a missing variable");
+    requireExpression(plan, length.next, "its length");
+    const VariableT &variable = *plan.variables[length.variable];
+    require(variable.min == 0 && variable.max < INT32_MAX, "its length has an impossible range");
+    bool isSettled = Forecast(plan).isSettled(length.next);
+    for (size_t step = 0; step < plan.steps.size(); ++step)
+      isSettled = isSettled && findAssigned(plan, step) != length.variable;
+    require(isSettled, "a step changes its length");
+  }
+
   void verifyKernel(const KernelT &kernel) const {
-    require(std::ranges::all_of(kernel.bindings, isKnown<BindingKind>), "kernel '", kernel.name,
-            "' has an unknown kind of binding");
+    for (BindingKind kind : kernel.bindings)
+      requireKnown(kind, "kernel '", kernel.name, "' has an unknown kind of binding");
     require(std::ranges::count(kernel.bindings, BindingKind::Sizes) <= kMaxSizesBindings,
             "kernel '", kernel.name, "' binds the sizes of too many tensors");
-    if (!isForVulkan())
+    if (plan.needs->backend != Backend::Vulkan)
       return;
     require(isSpirv(kernel.spirv), "kernel '", kernel.name, "' is not SPIR-V");
     require(kernel.workgroupSize != 0, "kernel '", kernel.name, "' has no threads");
@@ -167,136 +187,10 @@ private:
             kernel.name, "' does not fill its subgroups");
   }
 
-  /// The steps of the plan, or of one branch or loop.
-  void verifySteps(size_t begin, size_t end, size_t depth) {
-    require(depth <= kMaxNesting, "it nests branches and loops more than ", kMaxNesting, " deep");
-    for (size_t step = begin; step < end; step = skipStep(plan, step)) {
-      verifyAction(plan.steps[step]->action, step);
-      verifyImagesAreInReach(step, end);
-      size_t next = skipStep(plan, step);
-      require(step < next && next <= end, "step ", step, " governs too many steps");
-      if (next != step + 1)
-        verifySteps(step + 1, next, depth + 1);
-      if (plan.steps[step]->action.AsLoop())
-        require(assignsAny(step + 1, next), "step ", step, " is a loop that changes no variable");
-    }
-  }
-
-  bool assignsAny(size_t begin, size_t end) const {
-    for (size_t step = begin; step < end; ++step)
-      if (findAssigned(plan, step))
-        return true;
-    return false;
-  }
-
-  /// An image gets its layout at its first step, which must have run when any later one does.
-  void verifyImagesAreInReach(size_t step, size_t endOfBlock) {
-    for (Operand operand : getOperands(plan, step)) {
-      const TensorT &tensor = *plan.tensors[operand.tensor];
-      if (isImage(tensor) && !isWeight(tensor))
-        require(step < imageReach.try_emplace(operand.tensor, endOfBlock).first->second, "step ",
-                step, " names image ", operand.tensor, " outside the branch or loop that made it");
-    }
-  }
-
-  void verifyAction(const ActionUnion &action, size_t step) const {
-    require(action.type != Action::NONE && isKnown(action.type) && action.value, "step ", step,
-            " has an unknown action");
-    if (const DispatchT *dispatch = action.AsDispatch()) {
-      verifyDispatch(*dispatch, step);
-    } else if (const CopyT *copy = action.AsCopy()) {
-      verifyCopy(*copy, step);
-    } else if (const ReadSizeT *read = action.AsReadSize()) {
-      verifyReadSize(*read, step);
-    } else if (const AssignT *assign = action.AsAssign()) {
-      requireExpression(assign->value, "step ", step);
-    } else if (const CheckT *check = action.AsCheck()) {
-      requireExpression(check->condition, "step ", step);
-    } else {
-      requireExpression(action.AsLoop() ? action.AsLoop()->condition : action.AsBranch()->condition,
-                        "step ", step);
-    }
-    if (std::optional<uint32_t> variable = findAssigned(plan, step))
-      require(*variable < plan.variables.size(), "step ", step, " names a missing variable");
-  }
-
-  const TensorT &requireBuffer(uint32_t index, size_t step) const {
-    require(index < plan.tensors.size(), "step ", step, " names a missing tensor");
-    require(!isImage(*plan.tensors[index]), "step ", step, " takes image ", index, " for a buffer");
-    return *plan.tensors[index];
-  }
-
-  void requireWritable(uint32_t index, size_t step) const {
-    require(!isWeight(*plan.tensors[index]) && !inputTensors.contains(index), "step ", step,
-            " writes tensor ", index, ", which is a weight or an input");
-  }
-
-  void verifyCopy(const CopyT &copy, size_t step) const {
-    requireBuffer(copy.source, step);
-    requireBuffer(copy.target, step);
-    requireWritable(copy.target, step);
-    require(copy.source != copy.target, "step ", step, " copies a tensor to itself");
-    requireExpression(copy.bytes, "step ", step);
-    requireExpression(copy.offset, "step ", step);
-  }
-
-  void verifyReadSize(const ReadSizeT &read, size_t step) const {
-    const TensorT &tensor = requireBuffer(read.tensor, step);
-    require(contains(std::array{DataType::I64, DataType::I32, DataType::Bool}, tensor.type) &&
-                tensor.bytes >= getElementBytes(tensor.type),
-            "step ", step, " reads a size from ", tensor.bytes, " bytes of ",
-            getTypeName(tensor.type));
-  }
-
-  void verifyDispatch(const DispatchT &dispatch, size_t step) const {
-    require(dispatch.kernel < plan.kernels.size(), "step ", step, " names a missing kernel");
-    const KernelT &kernel = *plan.kernels[dispatch.kernel];
-    require(dispatch.tensors.size() == kernel.bindings.size(), "step ", step, " has ",
-            dispatch.tensors.size(), " tensors for ", kernel.bindings.size(), " bindings");
-    for (size_t binding = 0; binding < kernel.bindings.size(); ++binding)
-      verifyBinding(kernel.bindings[binding], dispatch.tensors[binding], step);
-    for (auto expression : {dispatch.groups, dispatch.operations, dispatch.traffic})
-      if (expression)
-        requireExpression(*expression, "step ", step);
-    require(!dispatch.groups || dispatch.groupsX != 0 || !isForVulkan(), "step ", step,
-            " has rows of no workgroups");
-    if (!dispatch.offsets.empty())
-      verifyOffsets(dispatch, kernel, step);
-  }
-
-  void verifyOffsets(const DispatchT &dispatch, const KernelT &kernel, size_t step) const {
-    require(isForVulkan() && plan.needs->limits && plan.needs->limits->storageBufferBytes != 0,
-            "step ", step, " has offsets, but the plan states no size for its bindings");
-    require(dispatch.offsets.size() == kernel.bindings.size(), "step ", step, " has ",
-            dispatch.offsets.size(), " offsets for ", kernel.bindings.size(), " bindings");
-    for (size_t binding = 0; binding < kernel.bindings.size(); ++binding) {
-      uint64_t offset = dispatch.offsets[binding];
-      uint64_t room =
-          isBuffer(kernel.bindings[binding]) ? plan.tensors[dispatch.tensors[binding]]->bytes : 1;
-      require(offset % kOffsetAlignment == 0 && offset < room, "step ", step, " binds tensor ",
-              dispatch.tensors[binding], " at the impossible offset ", offset);
-    }
-  }
-
-  void verifyBinding(BindingKind kind, uint32_t index, size_t step) const {
-    require(index < plan.tensors.size(), "step ", step, " names a missing tensor");
-    const TensorT &tensor = *plan.tensors[index];
-    if (kind == BindingKind::Sizes)
-      return require(tensor.shape.size() <= kMaxRank, "step ", step, " binds the sizes of tensor ",
-                     index, ", which has too many dimensions");
-    require(isImage(kind) == isImage(tensor), "step ", step, " binds tensor ", index, " of scope ",
-            EnumNameScope(tensor.scope), " as ", EnumNameBindingKind(kind));
-    require(tensor.bytes != 0 || !isForVulkan(), "step ", step, " binds the empty tensor ", index);
-    if (isWrite(kind))
-      requireWritable(index, step);
-  }
-
   const PlanT &plan;
   uint64_t weightBytes;
-  std::set<uint32_t> portTensors;
-  std::set<uint32_t> inputTensors;
-  /// For each image, the end of the branch, the loop or the plan in which it is first named.
-  std::map<uint32_t, size_t> imageReach;
+  /// The tensors of the ports and the states so far.
+  std::set<uint32_t> claimed;
 };
 
 bool haveSamePorts(const PlanT &left, const PlanT &right) {
@@ -305,7 +199,9 @@ bool haveSamePorts(const PlanT &left, const PlanT &right) {
            describeAxes(left, *a) == describeAxes(right, *b);
   };
   return std::ranges::equal(left.inputs, right.inputs, areAlike) &&
-         std::ranges::equal(left.outputs, right.outputs, areAlike);
+         std::ranges::equal(left.outputs, right.outputs, areAlike) &&
+         std::ranges::equal(left.states, right.states, {}, &StateT::name, &StateT::name) &&
+         getCapacity(left) == getCapacity(right);
 }
 
 } // namespace
@@ -317,11 +213,6 @@ void verifyHeader(const ModuleT &header, uint64_t weightBytes) {
     PlanVerifier(*plan, weightBytes).verify();
     require(plan.get() == &first || haveSamePorts(*plan, first), "its plans have different ports");
   }
-}
-
-void failDamaged(std::string_view reason) {
-  fail(Error::Kind::BadInput, "the module is damaged: ", reason,
-       "\n  copy the file again, or compile the model again");
 }
 
 } // namespace pumice

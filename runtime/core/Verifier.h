@@ -3,16 +3,11 @@
 
 #include "schema/Module_generated.h"
 
-#include <string_view>
-
 namespace pumice {
 
 /// Throws unless the header keeps every rule of Module.fbs, so that back ends can rely on them.
 /// What a kernel's code does is not checked.
 void verifyHeader(const schema::ModuleT &header, uint64_t weightBytes);
-
-/// Throws the error for a module that breaks its format.
-[[noreturn]] void failDamaged(std::string_view reason);
 
 } // namespace pumice
 

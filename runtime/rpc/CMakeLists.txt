@@ -23,6 +23,8 @@ add_library(PumiceRemote OBJECT Connection.cpp RemoteDevice.cpp RemoteModel.cpp 
 target_link_libraries(PumiceRemote PUBLIC PumiceWire)
 
 add_library(PumiceServer STATIC
+  Children.cpp
+  DataBuffer.cpp
   Heartbeat.cpp
   Listener.cpp
   ModuleCache.cpp

@@ -9,8 +9,13 @@ static_assert(static_cast<int>(wire::ErrorKind::MAX) == static_cast<int>(Error::
 static_assert(static_cast<int>(wire::Clock::MAX) == static_cast<int>(Clock::Host));
 
 template <typename Enum>
+bool isUnknown(Enum value) {
+  return value > Enum::MAX;
+}
+
+template <typename Enum>
 Enum checkKnown(Enum value, std::string_view name) {
-  if (value > Enum::MAX)
+  if (isUnknown(value))
     fail(Error::Kind::Unsupported, "the other side of the connection names the unknown ", name, " ",
          static_cast<int>(value), "\n  use the same release of Pumice on both sides");
   return value;
@@ -90,16 +95,18 @@ wire::OpenedT toWire(const Device &device) {
 }
 
 DeviceInfo fromWire(const wire::OpenedT &opened) {
-  const schema::TargetT &target = *opened.target;
+  schema::TargetT target = *opened.target;
   if (!target.limits)
     fail(Error::Kind::Unsupported, "the server does not state its device's limits");
   checkKnown(target.backend, "back end");
-  checkKnown(target.family, "GPU family");
-  for (schema::Feature feature : target.features)
-    checkKnown(feature, "feature");
-  for (const auto &shape : target.matrixShapes)
-    checkKnown(std::max(shape->operand, shape->accumulator), "element type");
-  return {.target = target, .isSoftware = opened.isSoftware};
+  // A server of a later release may offer more, which no module of this one asks for.
+  if (isUnknown(target.family))
+    target.family = schema::Family::Portable;
+  std::erase_if(target.features, isUnknown<schema::Feature>);
+  std::erase_if(target.matrixShapes, [](const auto &shape) {
+    return isUnknown(shape->operand) || isUnknown(shape->accumulator);
+  });
+  return {.target = std::move(target), .isSoftware = opened.isSoftware};
 }
 
 wire::MeasureT toWire(const Sampling &sampling) {

@@ -20,7 +20,7 @@ wire::TypeT toWire(const HostType &type);
 HostType fromWire(const wire::TypeT &type);
 
 wire::OpenedT toWire(const Device &device);
-/// Leaves the spec empty.
+/// Leaves the spec empty, and leaves out what the device offers beyond this release's knowledge.
 DeviceInfo fromWire(const wire::OpenedT &opened);
 
 /// Only the sampling's part of the call.

@@ -1,20 +1,17 @@
 #include "rpc/Listener.h"
 
 #include "core/Support.h"
+#include "rpc/Children.h"
 #include "rpc/Endpoints.h"
 #include "rpc/Protocol.h"
-#include "rpc/Socket.h"
 
 #include <asio/basic_socket_acceptor.hpp>
 #include <asio/executor_work_guard.hpp>
 #include <asio/read.hpp>
 
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstring>
 #include <list>
 
@@ -24,8 +21,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kInspectionPeriod = 100ms;
-/// How long a process has to end by itself, once its client has gone.
-constexpr auto kGrace = 1s;
 /// A newcomer displaces the oldest guest, so silent ones cannot lock a client out.
 constexpr size_t kMaxGuests = 64;
 
@@ -56,14 +51,6 @@ struct Guest {
   }
 };
 
-/// A connection's process. Its socket is kept to see the client go, which the process may not.
-struct Child {
-  pid_t id;
-  FileDescriptor socket;
-  Stopwatch sinceClientSeen;
-  bool wasKilled = false;
-};
-
 bool hasStdinEnded() {
   pollfd request{.fd = STDIN_FILENO, .events = POLLIN};
   std::array<char, 4096> ignored;
@@ -84,8 +71,6 @@ private:
   Verdict judge(const Hello &hello) const;
   void admit(Guest &guest);
   void inspectGuests();
-  void inspectChildren();
-  bool reap(const Child &child) const;
 
   const ListenerOptions &options;
   Digest token;
@@ -94,8 +79,7 @@ private:
   bool isAccepting = false;
   /// Oldest first.
   std::list<std::shared_ptr<Guest>> guests;
-  std::list<Child> children;
-  pid_t firstChild = 0;
+  Children children;
   /// Only a child has one.
   FileDescriptor client;
 };
@@ -123,7 +107,7 @@ FileDescriptor Listener::run() {
   options.announce(getPlace());
   while (client < 0 && !shouldExit()) {
     inspectGuests();
-    inspectChildren();
+    children.inspect(options.log);
     // After a failure, such as too many open files, accepting rests until here.
     if (!isAccepting)
       accept();
@@ -134,9 +118,7 @@ FileDescriptor Listener::run() {
 }
 
 bool Listener::shouldExit() const {
-  bool hasFirstGone = firstChild != 0 && (children.empty() || children.front().id != firstChild ||
-                                          children.front().wasKilled);
-  return (options.exitWithFirstClient && hasFirstGone) ||
+  return (options.exitWithFirstClient && children.hasFirstGone()) ||
          (options.exitWithStdin && hasStdinEnded());
 }
 
@@ -175,9 +157,7 @@ Verdict Listener::judge(const Hello &hello) const {
     return Verdict::WrongVersion;
   if (!areEqualInConstantTime(hello.token, token))
     return Verdict::WrongToken;
-  size_t connections =
-      std::ranges::count_if(children, [](const Child &child) { return !hasHungUp(child.socket); });
-  return connections < options.maxConnections ? Verdict::Welcome : Verdict::Busy;
+  return children.countConnected() < options.maxConnections ? Verdict::Welcome : Verdict::Busy;
 }
 
 void Listener::admit(Guest &guest) {
@@ -187,8 +167,7 @@ void Listener::admit(Guest &guest) {
   if (id < 0)
     return guest.refuse(Verdict::Busy);
   if (id > 0) {
-    firstChild = firstChild == 0 ? id : firstChild;
-    children.push_back({id, FileDescriptor(guest.socket.release())});
+    children.add(id, FileDescriptor(guest.socket.release()));
     return;
   }
   // The end of this object closes the child's copies of all other sockets.
@@ -206,47 +185,8 @@ void Listener::inspectGuests() {
   }
 }
 
-void Listener::inspectChildren() {
-  std::erase_if(children, [&](const Child &child) { return reap(child); });
-  for (Child &child : children) {
-    if (!hasHungUp(child.socket)) {
-      child.sinceClientSeen = {};
-    } else if (!child.wasKilled && child.sinceClientSeen.getElapsed() > kGrace) {
-      options.log("ending a connection's process, which is still busy after its client has gone");
-      kill(child.id, SIGKILL);
-      child.wasKilled = true;
-    }
-  }
-}
-
-bool Listener::reap(const Child &child) const {
-  int status = 0;
-  if (waitpid(child.id, &status, WNOHANG) == 0)
-    return false;
-  if (std::optional<std::string> crash = describeCrash(status); crash && !child.wasKilled)
-    options.log("a connection's process " + *crash);
-  return true;
-}
-
 } // namespace
 
 FileDescriptor listenAndFork(const ListenerOptions &options) { return Listener(options).run(); }
-
-int forkDependent() {
-  pid_t parent = getpid();
-  pid_t id = fork();
-  if (id == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent)
-      _exit(EXIT_FAILURE);
-  }
-  return id;
-}
-
-std::optional<std::string> describeCrash(int status) {
-  if (!WIFSIGNALED(status))
-    return std::nullopt;
-  return concat("was ended by signal ", WTERMSIG(status), " (", strsignal(WTERMSIG(status)), ")");
-}
 
 } // namespace pumice::rpc

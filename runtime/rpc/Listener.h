@@ -26,12 +26,6 @@ struct ListenerOptions {
 /// must have no other thread.
 FileDescriptor listenAndFork(const ListenerOptions &options);
 
-/// Like `fork`, but the child does not outlive its parent.
-int forkDependent();
-
-/// What a status from `waitpid` says of an end that was not a normal exit, or else nothing.
-std::optional<std::string> describeCrash(int status);
-
 } // namespace pumice::rpc
 
 #endif // PUMICE_RPC_LISTENER_H

@@ -1,12 +1,12 @@
 #include "rpc/ModuleCache.h"
 
+#include "core/CacheFolder.h"
 #include "core/Support.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
 
 #include <cerrno>
-#include <map>
 #include <system_error>
 
 namespace pumice::rpc {
@@ -68,19 +68,16 @@ void ModuleCache::store(const Digest &digest, const Module &module) const {
 }
 
 void ModuleCache::shrinkTo(uint64_t bytes) const {
-  std::multimap<fs::file_time_type, fs::path, std::greater<>> newestFirst;
-  for (const fs::directory_entry &entry : fs::directory_iterator(folder))
-    if (isOurs(entry.path()))
-      newestFirst.emplace(entry.last_write_time(), entry.path());
-
-  uint64_t total = 0;
-  for (const auto &[time, path] : newestFirst) {
-    // Writers take turns, so a draft was left by one that died.
-    bool isDraft = path.extension() != kExtension;
-    total += isDraft ? 0 : fs::file_size(path);
-    if (isDraft || total > bytes)
-      fs::remove(path);
+  std::vector<fs::path> modules;
+  for (const fs::path &path : fs::directory_iterator(folder)) {
+    if (!isOurs(path))
+      continue;
+    if (path.extension() == kExtension)
+      modules.push_back(path);
+    else
+      fs::remove(path); // Writers take turns, so this draft was left by one that died.
   }
+  removeOldest(modules, bytes);
 }
 
 } // namespace pumice::rpc

@@ -45,7 +45,6 @@ public:
   Statistics takeStatistics(const Module &module, const StatisticsOptions &options) override {
     Digest digest = identifyModule(module.getBytes());
     wire::TakeStatisticsT call{.digest = {digest.begin(), digest.end()},
-                               .kernel = options.kernel,
                                .withListings = options.withListings};
     auto result = connection->call<wire::StatisticsT>(call);
     if (result.isMissing)

@@ -39,7 +39,7 @@ class RemoteModel final : public Model {
 public:
   RemoteModel(Description description, Connection &connection, const wire::NewModelT &made)
       : Model(std::move(description)), handle(connection, made.model),
-        footprint{made.arenaBytes, made.liveBytes} {}
+        footprint{made.arenaBytes, made.liveBytes, made.stateBytes} {}
 
   std::unique_ptr<Model> clone() const override {
     auto made = handle.connection.call<wire::NewModelT>(wire::CloneT{.model = handle.number});
@@ -62,12 +62,12 @@ private:
     handle.connection.call(std::move(call), {.data = std::move(data)});
   }
 
-  bool isIdle() override {
-    return handle.connection.call<wire::StateT>(wire::PollT{.model = handle.number}).isDone;
-  }
-
   Types finish(Outputs outputs) override {
     return collect(wire::WaitT{.model = handle.number}, {}, outputs);
+  }
+
+  void rewind(uint32_t rows) override {
+    handle.connection.call(wire::TruncateT{.model = handle.number, .rows = rows});
   }
 
   Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) override {

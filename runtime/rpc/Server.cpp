@@ -1,6 +1,7 @@
 #include "rpc/Server.h"
 
 #include "core/Support.h"
+#include "rpc/Children.h"
 #include "rpc/Digest.h"
 #include "rpc/Listener.h"
 #include "rpc/Session.h"

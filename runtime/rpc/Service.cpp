@@ -3,8 +3,6 @@
 #include "core/Support.h"
 #include "rpc/Conversions.h"
 
-#include <sys/mman.h>
-
 namespace pumice::rpc {
 namespace {
 
@@ -24,25 +22,6 @@ void checkCount(size_t given, size_t expected, std::string_view things) {
 }
 
 } // namespace
-
-std::span<std::byte> DataBuffer::resize(size_t bytes) {
-  if (bytes > capacity) {
-    *this = {};
-    // In small pages, faults would take as long as the transfer itself. The advice may be declined.
-    constexpr size_t kHugePage = 2 << 20;
-    memory.reset(new (std::align_val_t(kHugePage)) std::byte[bytes],
-                 [](std::byte *block) { operator delete[](block, std::align_val_t(kHugePage)); });
-    madvise(memory.get(), bytes, MADV_HUGEPAGE);
-    capacity = bytes;
-  }
-  size = bytes;
-  return get();
-}
-
-MappedFile DataBuffer::take() {
-  DataBuffer taken = std::exchange(*this, {});
-  return {taken.memory, taken.size};
-}
 
 Service::Service(ServiceOptions options)
     : options(std::move(options)),
@@ -102,16 +81,14 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
     return result.Set(addModel(find(models, call.AsClone()->model).model->clone()));
   case wire::Call::Run:
     return run(*call.AsRun(), answer);
-  case wire::Call::Poll:
-    return result.Set(wire::StateT{.isDone = findSubmission(call.AsPoll()->model).isDone()});
-  case wire::Call::Wait: {
-    uint32_t model = call.AsWait()->model;
-    return giveOutputs(findSubmission(model).wait(), find(models, model), answer);
-  }
+  case wire::Call::Wait:
+    return wait(*call.AsWait(), answer);
   case wire::Call::Measure:
     return measure(*call.AsMeasure(), answer);
   case wire::Call::TakeStatistics:
     return result.Set(takeStatistics(*call.AsTakeStatistics()));
+  case wire::Call::Truncate:
+    return find(models, call.AsTruncate()->model).model->truncate(call.AsTruncate()->rows);
   case wire::Call::NONE:
     break;
   }
@@ -158,7 +135,7 @@ wire::NewModelT Service::load(const wire::LoadT &call) {
 
 wire::StatisticsT Service::takeStatistics(const wire::TakeStatisticsT &call) {
   if (std::shared_ptr<Module> module = findModule(call.digest))
-    return toWire(pumice::takeStatistics(*device, *module, {call.kernel, call.withListings}));
+    return toWire(pumice::takeStatistics(*device, *module, {call.withListings}));
   wire::StatisticsT result;
   result.isMissing = true;
   return result;
@@ -191,7 +168,10 @@ wire::NewModelT Service::addModel(std::unique_ptr<Model> model) {
   Footprint footprint = model->getFootprint();
   uint32_t number = takeNumber();
   models[number].model = std::move(model);
-  return {.model = number, .arenaBytes = footprint.arenaBytes, .liveBytes = footprint.liveBytes};
+  return {.model = number,
+          .arenaBytes = footprint.arenaBytes,
+          .liveBytes = footprint.liveBytes,
+          .stateBytes = footprint.stateBytes};
 }
 
 Feeds Service::gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs,
@@ -247,11 +227,11 @@ void Service::run(const wire::RunT &call, Answer &answer) {
     giveOutputs(served.model->run(feeds, outputs), served, answer);
 }
 
-Submission &Service::findSubmission(uint32_t model) {
-  Submission *submission = find(models, model).submission.get();
-  if (!submission)
-    fail(BadInput, "the model ", model, " has no submission");
-  return *submission;
+void Service::wait(const wire::WaitT &call, Answer &answer) {
+  ServedModel &served = find(models, call.model);
+  if (!served.submission)
+    fail(BadInput, "the model ", call.model, " has no submission");
+  giveOutputs(served.submission->wait(), served, answer);
 }
 
 void Service::giveOutputs(const Model::Types &types, ServedModel &served, Answer &answer) {

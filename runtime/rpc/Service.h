@@ -2,6 +2,7 @@
 #define PUMICE_RPC_SERVICE_H
 
 #include "core/Device.h"
+#include "rpc/DataBuffer.h"
 #include "rpc/ModuleCache.h"
 #include "rpc/Socket.h"
 #include "rpc/Wire_generated.h"
@@ -13,22 +14,6 @@ struct ServiceOptions {
   /// Modules are cached in its folder too.
   DeviceOptions device;
   uint64_t cacheLimit = 0;
-};
-
-/// Memory for a call's data, in either direction. It is reused, because the kernel takes longer to
-/// hand out fresh pages than to fill them from a socket.
-class DataBuffer {
-public:
-  /// Its contents are then garbage.
-  std::span<std::byte> resize(size_t bytes);
-  std::span<std::byte> get() const { return {memory.get(), size}; }
-  /// Gives the memory away.
-  MappedFile take();
-
-private:
-  std::shared_ptr<std::byte[]> memory;
-  size_t size = 0;
-  size_t capacity = 0;
 };
 
 /// Does the calls of Wire.fbs for one client, and owns what they make. It knows of no socket.
@@ -70,12 +55,12 @@ private:
   std::shared_ptr<Module> receiveModule(const Digest &digest);
   wire::NewModelT addModel(std::unique_ptr<Model> model);
   void run(const wire::RunT &call, Answer &answer);
+  void wait(const wire::WaitT &call, Answer &answer);
   void measure(const wire::MeasureT &call, Answer &answer);
 
   Feeds gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs, const Model &model);
   std::vector<Output> gatherOutputs(const std::vector<uint32_t> &numbers, const Feeds &feeds,
                                     ServedModel &served);
-  Submission &findSubmission(uint32_t model);
   static void giveOutputs(const Model::Types &types, ServedModel &served, Answer &answer);
   uint32_t takeNumber();
 

@@ -18,6 +18,7 @@ vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceS
   vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = true,
                                                           .computeFullSubgroups = true};
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrices{.cooperativeMatrix = true};
+  vk::PhysicalDeviceShaderIntegerDotProductFeatures dots{.shaderIntegerDotProduct = true};
   auto enable = [&](auto &feature, bool isWanted) {
     if (isWanted)
       feature.pNext = std::exchange(chain, &feature);
@@ -26,6 +27,7 @@ vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceS
   enable(memoryModel, setup.features.memoryModel);
   enable(subgroups, setup.features.subgroupSizeControl);
   enable(matrices, setup.features.cooperativeMatrix);
+  enable(dots, setup.features.integerDot);
   return {gpu, info.setPNext(chain)};
 }
 

@@ -1,6 +1,7 @@
 #include "vulkan/Arena.h"
 
 #include "core/Plan.h"
+#include "vulkan/Hazards.h"
 #include "vulkan/Segments.h"
 
 namespace pumice::vulkan {
@@ -9,13 +10,23 @@ namespace {
 /// Drivers ask for as little as 16 bytes, but a tile's rows should not straddle cache lines.
 constexpr uint64_t kMinAlignment = 256;
 
+/// For finding hazards, each state has a place of its own from here on.
+constexpr uint64_t kBeyondArena = uint64_t{1} << 63;
+
 /// A tensor that is named both inside a loop and outside lives through all of it. This moves the
 /// first step only of buffers, since an image is not named outside the loop that it starts in.
 void spanLoops(std::map<uint32_t, Range> &lifetimes, const schema::PlanT &plan) {
-  for (Range body : findLoopBodies(plan))
-    for (auto &[tensor, lifetime] : lifetimes)
-      if (lifetime.overlaps(body) && (lifetime.begin < body.begin || lifetime.end > body.end))
+  for (Range body : findLoopBodies(plan)) {
+    for (size_t step = body.begin; step < body.end; ++step) {
+      for (Operand operand : getOperands(plan, step)) {
+        auto found = lifetimes.find(operand.tensor);
+        if (found == lifetimes.end() || body.contains(found->second))
+          continue;
+        Range &lifetime = found->second;
         lifetime = {std::min(lifetime.begin, body.begin), std::max(lifetime.end, body.end)};
+      }
+    }
+  }
 }
 
 std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
@@ -29,6 +40,11 @@ std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
     for (const auto &port : *ports)
       if (plan.tensors[port->tensor]->bytes != 0)
         lifetimes[port->tensor] = {0, UINT64_MAX};
+  for (const auto &state : plan.states) {
+    lifetimes.erase(state->tensor);
+    if (state->next)
+      lifetimes[*state->next] = {0, UINT64_MAX};
+  }
   return lifetimes;
 }
 
@@ -95,9 +111,14 @@ void Arena::allocate(const Adapter &adapter, const Pool &pool) {
 }
 
 std::vector<Range> Arena::findWavesFromPlaces() const {
+  std::set<uint32_t> states;
+  for (const auto &state : plan.states)
+    states.insert(state->tensor);
   std::vector<std::vector<Access>> accesses(plan.steps.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     for (auto [tensor, isWrite] : getOperands(plan, step)) {
+      if (states.contains(tensor))
+        accesses[step].push_back({{kBeyondArena + tensor, kBeyondArena + tensor + 1}, isWrite});
       if (!lifetimes.contains(tensor))
         continue;
       bool isTransition = isImage(*plan.tensors[tensor]) && lifetimes.at(tensor).begin == step;
@@ -108,12 +129,16 @@ std::vector<Range> Arena::findWavesFromPlaces() const {
 }
 
 uint64_t Arena::countLiveBytes() const {
-  uint64_t peak = 0;
-  for (size_t step = 0; step <= plan.steps.size(); ++step) {
-    uint64_t live = 0;
-    for (const auto &[tensor, lifetime] : lifetimes)
-      if (lifetime.overlaps({step, step + 1}))
-        live += plan.tensors[tensor]->bytes;
+  // By step, the bytes of the tensors that come to life less those of the ones that have died.
+  std::map<uint64_t, int64_t> growth;
+  for (const auto &[tensor, lifetime] : lifetimes) {
+    auto size = static_cast<int64_t>(plan.tensors[tensor]->bytes);
+    growth[lifetime.begin] += size;
+    growth[lifetime.end] -= size;
+  }
+  int64_t live = 0, peak = 0;
+  for (auto [step, change] : growth) {
+    live += change;
     peak = std::max(peak, live);
   }
   return peak;
@@ -124,11 +149,12 @@ vk::DescriptorBufferInfo Arena::getBuffer(uint32_t tensor) const {
 }
 
 std::vector<vk::Image> Arena::getFreshImages(Range steps) const {
+  std::set<uint32_t> seen;
   std::vector<vk::Image> fresh;
   for (size_t step = steps.begin; step < steps.end; ++step)
     for (auto [tensor, isWrite] : getOperands(plan, step))
       if (images.contains(tensor) && lifetimes.at(tensor).begin == step &&
-          !contains(fresh, getImage(tensor).getHandle()))
+          seen.insert(tensor).second)
         fresh.push_back(getImage(tensor).getHandle());
   return fresh;
 }

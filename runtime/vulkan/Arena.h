@@ -7,8 +7,8 @@
 
 namespace pumice::vulkan {
 
-/// The memory of all of a plan's tensors but its weights. Ports keep their place; the others share
-/// memory wherever their lifetimes allow.
+/// The memory of all of a plan's tensors but its weights and its state. Ports and the next values
+/// of states keep their place; the others share memory wherever their lifetimes allow.
 class Arena {
 public:
   Arena(const Adapter &adapter, const schema::PlanT &plan);

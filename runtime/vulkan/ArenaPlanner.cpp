@@ -1,6 +1,7 @@
 #include "vulkan/ArenaPlanner.h"
 
 #include "core/Support.h"
+#include "vulkan/Occupancy.h"
 
 #include <numeric>
 
@@ -10,18 +11,6 @@ namespace {
 /// How much an arena may grow so that more steps overlap.
 constexpr double kMaxGrowthForOverlap = 1.15;
 
-/// The lowest place that overlaps none of those taken.
-Range findPlace(uint64_t bytes, uint64_t alignment, std::vector<Range> taken) {
-  std::ranges::sort(taken, {}, &Range::begin);
-  uint64_t offset = 0;
-  for (const Range &other : taken) {
-    if (offset + bytes <= other.begin)
-      break;
-    offset = std::max(offset, alignUp(other.end, alignment));
-  }
-  return {offset, offset + bytes};
-}
-
 /// Takes the tenants by falling priority, and puts each as low as it fits.
 ArenaPlan placeGreedily(std::span<const Tenant> tenants, uint64_t bufferImageGranularity,
                         double (*getPriority)(const Tenant &)) {
@@ -30,18 +19,22 @@ ArenaPlan placeGreedily(std::span<const Tenant> tenants, uint64_t bufferImageGra
   std::ranges::stable_sort(order, std::greater(),
                            [&](size_t i) { return getPriority(tenants[i]); });
 
-  ArenaPlan plan{.places = std::vector<Range>(tenants.size())};
-  for (size_t placed = 0; placed < order.size(); ++placed) {
-    const Tenant &tenant = tenants[order[placed]];
-    std::vector<Range> taken;
-    for (size_t other : std::span(order).first(placed))
-      if (tenants[other].lifetime.overlaps(tenant.lifetime))
-        taken.push_back(plan.places[other]);
+  uint64_t steps = 0, grain = UINT64_MAX;
+  for (const Tenant &tenant : tenants) {
+    steps = std::max(steps, tenant.lifetime.begin + 1);
+    grain = std::min(grain, tenant.alignment);
+  }
 
+  ArenaPlan plan{.places = std::vector<Range>(tenants.size())};
+  Occupancy occupancy(steps);
+  for (size_t index : order) {
+    const Tenant &tenant = tenants[index];
     uint64_t page = tenant.isImage ? bufferImageGranularity : 1;
     uint64_t alignment = std::max(tenant.alignment, page);
-    Range place = findPlace(alignUp(tenant.bytes, page), alignment, std::move(taken));
-    plan.places[order[placed]] = place;
+    Range place = occupancy.findPlace(tenant.lifetime, alignUp(tenant.bytes, page), alignment);
+    // Nothing can start within the last grain. With it, neighbours merge into one range.
+    occupancy.take(tenant.lifetime, {place.begin, alignUp(place.end, grain)});
+    plan.places[index] = place;
     plan.bytes = std::max(plan.bytes, place.end);
     plan.alignment = std::max(plan.alignment, alignment);
   }
@@ -49,10 +42,8 @@ ArenaPlan placeGreedily(std::span<const Tenant> tenants, uint64_t bufferImageGra
 }
 
 Range widenToWaves(Range steps, std::span<const Range> waves) {
-  auto first = std::ranges::upper_bound(waves, steps.begin, {}, &Range::end);
-  auto last = std::ranges::lower_bound(waves, steps.end, {}, &Range::end);
-  return {first == waves.end() ? steps.begin : first->begin,
-          last == waves.end() ? steps.end : last->end};
+  std::span<const Range> met = findOverlapping(waves, steps);
+  return met.empty() ? steps : Range{met.front().begin, std::max(met.back().end, steps.end)};
 }
 
 } // namespace

@@ -3,7 +3,9 @@
 #ifndef PUMICE_VULKAN_ARENAPLANNER_H
 #define PUMICE_VULKAN_ARENAPLANNER_H
 
-#include "vulkan/Hazards.h"
+#include "vulkan/Range.h"
+
+#include <vector>
 
 namespace pumice::vulkan {
 

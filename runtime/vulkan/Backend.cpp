@@ -115,11 +115,12 @@ private:
   void start(Inputs inputs, Outputs outputs) override {
     Route to(outputs.size());
     std::ranges::transform(outputs, to.begin(), VulkanTensor::findStorage<Output>);
-    stream.guard([&] { executor->start(inputs, findRoute(inputs), outputs, to); });
+    stream.guard([&] { executor->start(bind(inputs), inputs, findRoute(inputs), outputs, to); });
   }
 
-  bool isIdle() override {
-    return stream.guard([&] { return executor->isIdle(); });
+  void rewind(uint32_t rows) override {
+    if (rows == 0)
+      stream.guard([&] { executor->clearState(); });
   }
 
   Types finish(Outputs outputs) override {

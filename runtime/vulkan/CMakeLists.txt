@@ -23,14 +23,17 @@ add_library(PumiceVulkan OBJECT
   Instance.cpp
   Interval.cpp
   Memory.cpp
+  Occupancy.cpp
   PipelineCache.cpp
   PipelineFile.cpp
   PortStaging.cpp
   Program.cpp
+  RangeSet.cpp
   Replay.cpp
   SectionTimer.cpp
   Segments.cpp
   Sizes.cpp
+  State.cpp
   Statistics.cpp
   Storage.cpp
   Uploader.cpp

@@ -32,17 +32,16 @@ std::shared_ptr<const Fence> Context::submitOnce(const Recorder &body, Resources
 
 std::shared_ptr<const Fence> Context::enqueue(std::span<const vk::CommandBuffer> commands,
                                               InFlight work) {
-  work.fence = fences.borrow(adapter.getDevice());
+  work.fence = fences.borrow(adapter.getDevice(), !adapter.getSetup().hasUnifiedMemory);
   vk::Fence fence = work.fence->reset();
   queue->submit(commands, fence);
   return inFlight.emplace_back(std::move(work)).fence;
 }
 
-bool Context::collect() {
+void Context::collect() {
   std::scoped_lock lock(mutex);
   while (!inFlight.empty() && inFlight.front().fence->isDone())
     inFlight.pop_front();
-  return inFlight.empty();
 }
 
 void Context::finish() {

@@ -30,8 +30,8 @@ public:
                                       Resources resources = {});
   std::shared_ptr<const Fence> submitOnce(const Recorder &body, Resources resources = {});
 
-  /// Frees what finished submissions held, and tells whether all have finished.
-  bool collect();
+  /// Frees what finished submissions held.
+  void collect();
   /// Waits for all that has been submitted.
   void finish();
   /// The same for destructors, where a lost device is no error.

@@ -28,6 +28,9 @@ public:
           control.subgroupSizeControl && control.computeFullSubgroups;
       facts.subgroupSizes = getProperties<vk::PhysicalDeviceSubgroupSizeControlProperties>();
     }
+    if (apiVersion >= vk::ApiVersion13 || has(vk::KHRShaderIntegerDotProductExtensionName))
+      facts.features.integerDot =
+          getFeatures<vk::PhysicalDeviceShaderIntegerDotProductFeatures>().shaderIntegerDotProduct;
     if (has(vk::KHRCooperativeMatrixExtensionName)) {
       facts.features.cooperativeMatrix =
           getFeatures<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>().cooperativeMatrix;
@@ -38,10 +41,7 @@ public:
   }
 
 private:
-  bool has(std::string_view name) const {
-    return std::ranges::any_of(
-        extensions, [&](const auto &extension) { return name == extension.extensionName.data(); });
-  }
+  bool has(std::string_view name) const { return hasExtension(extensions, name); }
 
   template <typename T>
   T getFeatures() const {
@@ -69,6 +69,11 @@ private:
 };
 
 } // namespace
+
+bool hasExtension(std::span<const vk::ExtensionProperties> extensions, std::string_view name) {
+  return std::ranges::any_of(
+      extensions, [&](const auto &extension) { return name == extension.extensionName.data(); });
+}
 
 DeviceFacts queryFacts(const vk::raii::PhysicalDevice &device, uint32_t instanceVersion) {
   DeviceFacts facts{.properties = device.getProperties(),

@@ -12,6 +12,7 @@ struct Features {
   /// Both subgroupSizeControl and computeFullSubgroups.
   bool subgroupSizeControl = false;
   bool cooperativeMatrix = false;
+  bool integerDot = false;
 };
 
 /// What the driver says about a GPU, as plain data. What it does not say stays zero.
@@ -28,6 +29,8 @@ struct DeviceFacts {
   vk::ShaderStageFlags matrixStages;
   std::vector<vk::CooperativeMatrixPropertiesKHR> matrices;
 };
+
+bool hasExtension(std::span<const vk::ExtensionProperties> extensions, std::string_view name);
 
 DeviceFacts queryFacts(const vk::raii::PhysicalDevice &device, uint32_t instanceVersion);
 

@@ -73,6 +73,8 @@ std::vector<const char *> getExtensions(const Features &features, uint32_t apiVe
     extensions.push_back(vk::EXTSubgroupSizeControlExtensionName);
   if (features.cooperativeMatrix)
     extensions.push_back(vk::KHRCooperativeMatrixExtensionName);
+  if (features.integerDot && apiVersion < vk::ApiVersion13)
+    extensions.push_back(vk::KHRShaderIntegerDotProductExtensionName);
   return extensions;
 }
 
@@ -93,6 +95,7 @@ std::vector<schema::Feature> getTargetFeatures(const DeviceFacts &facts, const F
   offer(schema::Feature::CooperativeMatrix, enabled.cooperativeMatrix);
   offer(schema::Feature::SubgroupArithmetic, hasSubgroupArithmetic(facts.subgroups));
   offer(schema::Feature::FixedSubgroupSize, enabled.subgroupSizeControl);
+  offer(schema::Feature::IntegerDot, enabled.integerDot);
   return features;
 }
 

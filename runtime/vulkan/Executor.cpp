@@ -37,9 +37,10 @@ PortBytes countBytes(Model::Inputs inputs) {
 
 Executor::Executor(const Context &stream, const schema::PlanT &plan, Shared shared)
     : plan(plan), isStatic(pumice::isStatic(plan)), context(stream.getAdapter(), stream.getQueue()),
-      weights(std::move(shared.weights)), arena(stream.getAdapter(), plan),
+      weights(std::move(shared.weights)), state(context, plan), arena(stream.getAdapter(), plan),
       staging(stream.getAdapter(), plan, arena), sizes(context, plan),
-      program(stream.getAdapter(), plan, std::move(shared.pipelines), {*weights, arena, sizes}),
+      program(stream.getAdapter(), plan, std::move(shared.pipelines),
+              {*weights, state, arena, sizes}),
       segments(findSegments(plan, stream.getAdapter().getSetup().submissionBytes)),
       outputTypes(getBounds(plan.outputs)) {
   if (isStatic)
@@ -80,6 +81,7 @@ void Executor::recordReadBacks(const Commands &commands, const Route &to,
   // Only a plan that is not static has steps that copy.
   recordBarrier(commands, isStatic ? kKernels : kKernels | kCopies, kCopies);
   staging.recordReadBacks(commands, to, bytes);
+  state.recordCarry(commands, arena);
   recordBarrier(commands, kCopies, kHost);
 }
 
@@ -88,6 +90,16 @@ bool Executor::PortCopies::serves(const Route &other, const PortBytes &otherByte
          std::ranges::equal(route, other, [](const auto &was, const auto &is) {
            return !was.owner_before(is) && !is.owner_before(was);
          });
+}
+
+PortBytes Executor::roundUp(PortBytes bytes, const Ports &ports) const {
+  // A mask over the caches grows with each token. This many bytes take about as long to copy as a
+  // command buffer does to record.
+  constexpr uint64_t kGrain = 64 << 10;
+  if (plan.length)
+    for (size_t port = 0; port < ports.size(); ++port)
+      bytes[port] = std::min(alignUp(bytes[port], kGrain), HostType::of(*ports[port]).getBytes());
+  return bytes;
 }
 
 vk::CommandBuffer Executor::getUploads(const Route &from, const PortBytes &bytes) {
@@ -112,27 +124,27 @@ void Executor::stageInputs(Model::Inputs inputs, const Route &from) {
       prepareToRead(context, tensor);
 }
 
-void Executor::start(Model::Inputs inputs, const Route &from, Model::Outputs outputs,
-                     const Route &to) {
+void Executor::start(PlanValues values, Model::Inputs inputs, const Route &from,
+                     Model::Outputs outputs, const Route &to) {
   stageInputs(inputs, from);
+  PlanWalk walk(std::move(values));
   if (!isStatic || hasTensors(from) || hasTensors(to))
-    return startWalk(inputs, from, outputs, to);
+    return startWalk(walk, inputs, from, outputs, to);
   for (const Commands &commands : staticRun)
     context.submit({&*commands, 1});
 }
 
-void Executor::startWalk(Model::Inputs inputs, const Route &from, Model::Outputs outputs,
-                         const Route &to) {
+void Executor::startWalk(PlanWalk &walk, Model::Inputs inputs, const Route &from,
+                         Model::Outputs outputs, const Route &to) {
   Route tensors = from;
   tensors.insert(tensors.end(), to.begin(), to.end());
   std::erase(tensors, nullptr);
 
   Batch batch(context, std::move(tensors));
-  batch.add(getUploads(from, countBytes(inputs)));
-  PlanWalk walk(bindInputs(inputs, plan));
+  batch.add(getUploads(from, roundUp(countBytes(inputs), plan.inputs)));
   getReplay().run(walk, batch, [&] {
     outputTypes = settleOutputs(outputs, walk.getValues());
-    batch.add(getReadBacks(to, countBytes(outputTypes)));
+    batch.add(getReadBacks(to, roundUp(countBytes(outputTypes), plan.outputs)));
   });
   for (const SharedStorage &tensor : to)
     if (tensor)

@@ -20,13 +20,16 @@ public:
   ~Executor() { context.drain(); }
 
   Shared share() const { return {weights, program.getPipelines()}; }
-  Footprint getFootprint() const { return {arena.getBytes(), arena.countLiveBytes()}; }
+  Footprint getFootprint() const {
+    return {arena.getBytes(), arena.countLiveBytes(), state.getBytes()};
+  }
 
   /// Submits a run, after waiting for the last one. It records only those copies whose sizes or
   /// tensors differ from the last run's.
-  void start(Model::Inputs inputs, const Route &from, Model::Outputs outputs, const Route &to);
-  bool isIdle() { return context.collect(); }
+  void start(PlanValues values, Model::Inputs inputs, const Route &from, Model::Outputs outputs,
+             const Route &to);
   Model::Types finish(Model::Outputs outputs);
+  void clearState() { state.clear(context); }
 
   void upload(Model::Inputs inputs, const Route &from);
   /// These follow an upload, and record on their first call.
@@ -48,10 +51,12 @@ private:
   void recordStaticRun();
   void recordUploads(const Commands &commands, const Route &from, const PortBytes &bytes) const;
   void recordReadBacks(const Commands &commands, const Route &to, const PortBytes &bytes) const;
+  PortBytes roundUp(PortBytes bytes, const Ports &ports) const;
   vk::CommandBuffer getUploads(const Route &from, const PortBytes &bytes);
   vk::CommandBuffer getReadBacks(const Route &to, const PortBytes &bytes);
   void stageInputs(Model::Inputs inputs, const Route &from);
-  void startWalk(Model::Inputs inputs, const Route &from, Model::Outputs outputs, const Route &to);
+  void startWalk(PlanWalk &walk, Model::Inputs inputs, const Route &from, Model::Outputs outputs,
+                 const Route &to);
   Replay &getReplay();
   TimestampFormat getTimestampFormat() const { return context.getAdapter().getSetup().timestamps; }
 
@@ -59,6 +64,7 @@ private:
   bool isStatic;
   Context context;
   std::shared_ptr<const Weights> weights;
+  State state;
   Arena arena;
   PortStaging staging;
   Sizes sizes;

@@ -5,8 +5,10 @@
 namespace pumice::vulkan {
 namespace {
 
-/// On an H200, waking from a blocking wait costs about 80 us more than polling. Beyond this time
+/// On an H200, waking from a blocking wait costs 80 to 230 us more than polling. Beyond this time
 /// that is under 3% of the work, and not worth a busy core.
+constexpr auto kDiscretePollingTime = std::chrono::milliseconds(8);
+/// Any other GPU shares its power with that core.
 constexpr auto kPollingTime = std::chrono::milliseconds(3);
 
 } // namespace
@@ -25,7 +27,7 @@ bool Fence::isDone() const {
 
 void Fence::wait() const {
   Stopwatch polling;
-  while (polling.getElapsed() < kPollingTime)
+  while (polling.getElapsed() < (isDiscrete ? kDiscretePollingTime : kPollingTime))
     if (isDone())
       return;
   while (device.waitForFences(*handle, true, UINT64_MAX) == vk::Result::eTimeout) {

@@ -10,8 +10,8 @@ namespace pumice::vulkan {
 /// Tells when a submission is done, and with it all earlier ones on its queue. Any thread may ask.
 class Fence {
 public:
-  explicit Fence(const vk::raii::Device &device)
-      : device(device), handle(device, vk::FenceCreateInfo()) {}
+  Fence(const vk::raii::Device &device, bool isDiscrete)
+      : device(device), handle(device, vk::FenceCreateInfo()), isDiscrete(isDiscrete) {}
 
   /// Readies it for another submission.
   vk::Fence reset();
@@ -24,6 +24,7 @@ public:
 private:
   const vk::raii::Device &device;
   vk::raii::Fence handle;
+  bool isDiscrete;
   mutable std::atomic<bool> wasSeenDone = false;
 };
 

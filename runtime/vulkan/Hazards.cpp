@@ -1,24 +1,23 @@
 #include "vulkan/Hazards.h"
 
-#include <algorithm>
+#include "vulkan/RangeSet.h"
 
 namespace pumice::vulkan {
 
 std::vector<Range> findWaves(std::span<const std::vector<Access>> steps) {
   std::vector<Range> waves;
-  std::vector<Access> inFlight;
+  RangeSet read, written;
   auto isHazard = [&](const Access &access) {
-    return std::ranges::any_of(inFlight, [&](const Access &earlier) {
-      return (access.isWrite || earlier.isWrite) && access.bytes.overlaps(earlier.bytes);
-    });
+    return written.overlaps(access.bytes) || (access.isWrite && read.overlaps(access.bytes));
   };
   for (size_t step = 0; step < steps.size(); ++step) {
     if (waves.empty() || std::ranges::any_of(steps[step], isHazard)) {
       waves.push_back({step, step});
-      inFlight.clear();
+      read = written = {};
     }
     ++waves.back().end;
-    inFlight.insert(inFlight.end(), steps[step].begin(), steps[step].end());
+    for (const Access &access : steps[step])
+      (access.isWrite ? written : read).insert(access.bytes);
   }
   return waves;
 }

@@ -3,21 +3,11 @@
 #ifndef PUMICE_VULKAN_HAZARDS_H
 #define PUMICE_VULKAN_HAZARDS_H
 
-#include <cstddef>
-#include <cstdint>
-#include <span>
+#include "vulkan/Range.h"
+
 #include <vector>
 
 namespace pumice::vulkan {
-
-/// A half-open range of bytes or of steps.
-struct Range {
-  uint64_t begin = 0;
-  uint64_t end = 0;
-
-  bool overlaps(const Range &other) const { return begin < other.end && other.begin < end; }
-  bool operator==(const Range &) const = default;
-};
 
 struct Access {
   Range bytes;

@@ -3,8 +3,8 @@
 
 #include "core/HostTensor.h"
 #include "vulkan/Adapter.h"
-#include "vulkan/Hazards.h"
 #include "vulkan/Memory.h"
+#include "vulkan/Range.h"
 
 namespace pumice::vulkan {
 

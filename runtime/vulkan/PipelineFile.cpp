@@ -1,5 +1,6 @@
 #include "vulkan/PipelineFile.h"
 
+#include "core/CacheFolder.h"
 #include "core/File.h"
 #include "schema/Container.h"
 
@@ -17,21 +18,6 @@ std::string getFileName(std::string_view identity, Kernels kernels) {
     return schema::checksum(std::as_bytes(std::span(kernel->spirv)));
   });
   return concat(std::hex, hash(concat(identity, digests)), ".bin");
-}
-
-/// Other processes may be doing the same, so a file can vanish at any point.
-void removeOldest(const fs::path &folder) {
-  std::error_code error;
-  std::multimap<fs::file_time_type, fs::path, std::greater<>> newestFirst;
-  for (const fs::directory_entry &entry : fs::directory_iterator(folder))
-    newestFirst.emplace(entry.last_write_time(error), entry.path());
-  uint64_t total = 0;
-  for (const auto &[time, file] : newestFirst) {
-    uint64_t bytes = fs::file_size(file, error);
-    total += error ? 0 : bytes;
-    if (total > PipelineFile::kMaxFolderBytes)
-      fs::remove(file, error);
-  }
 }
 
 } // namespace
@@ -75,7 +61,8 @@ void PipelineFile::save() const {
   try {
     fs::create_directories(path.parent_path());
     writeFile(path, {std::as_bytes(std::span(&header, 1)), bytes});
-    removeOldest(path.parent_path());
+    removeOldest({fs::directory_iterator(path.parent_path()), fs::directory_iterator()},
+                 kMaxFolderBytes);
   } catch (const std::runtime_error &error) {
     log(error.what());
   }

@@ -19,8 +19,17 @@ Program::Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pi
 }
 
 vk::DescriptorBufferInfo Program::getBuffer(uint32_t tensor) const {
-  return isWeight(*plan.tensors[tensor]) ? resources.weights.getBuffer(tensor)
-                                         : resources.arena.getBuffer(tensor);
+  if (isWeight(*plan.tensors[tensor]))
+    return resources.weights.getBuffer(tensor);
+  return resources.state.holds(tensor) ? resources.state.getBuffer(tensor)
+                                       : resources.arena.getBuffer(tensor);
+}
+
+const Image &Program::getImage(uint32_t tensor) const {
+  if (isWeight(*plan.tensors[tensor]))
+    return resources.weights.getImage(tensor);
+  return resources.state.holds(tensor) ? resources.state.getImage(tensor)
+                                       : resources.arena.getImage(tensor);
 }
 
 void Program::createDescriptorPool() {
@@ -53,9 +62,8 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
       vk::DescriptorBufferInfo record = resources.sizes.getRecord(index);
       device.updateDescriptorSets(write.setBufferInfo(record), {});
     } else if (isImage(tensor)) {
-      const Image &image =
-          isWeight(tensor) ? resources.weights.getImage(index) : resources.arena.getImage(index);
-      vk::DescriptorImageInfo view{.imageView = image.getView(), .imageLayout = Image::kLayout};
+      vk::DescriptorImageInfo view{.imageView = getImage(index).getView(),
+                                   .imageLayout = Image::kLayout};
       device.updateDescriptorSets(write.setImageInfo(view), {});
     } else {
       vk::DescriptorBufferInfo range = getBuffer(index);
@@ -68,9 +76,8 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
 }
 
 void Program::record(const Commands &commands, Range steps) const {
-  for (Range wave : resources.arena.getWaves())
-    if (wave.overlaps(steps))
-      recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)});
+  for (Range wave : findOverlapping(resources.arena.getWaves(), steps))
+    recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)});
 }
 
 void Program::recordWave(const Commands &commands, Range steps) const {

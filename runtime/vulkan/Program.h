@@ -3,6 +3,7 @@
 
 #include "vulkan/Arena.h"
 #include "vulkan/Sizes.h"
+#include "vulkan/State.h"
 #include "vulkan/Weights.h"
 
 #include <set>
@@ -15,6 +16,7 @@ public:
   /// What the dispatches bind.
   struct Resources {
     const Weights &weights;
+    const State &state;
     const Arena &arena;
     const Sizes &sizes;
   };
@@ -34,6 +36,7 @@ public:
   void recordWave(const Commands &commands, Range steps) const;
 
 private:
+  const Image &getImage(uint32_t tensor) const;
   void createDescriptorPool();
   vk::DescriptorSet createDescriptorSet(const schema::DispatchT &dispatch);
   void recordDispatch(const Commands &commands, size_t step) const;

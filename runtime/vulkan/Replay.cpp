@@ -1,7 +1,7 @@
 #include "vulkan/Replay.h"
 
+#include "core/Damage.h"
 #include "core/Plan.h"
-#include "core/Verifier.h"
 #include "vulkan/Barriers.h"
 #include "vulkan/Segments.h"
 #include "vulkan/Timestamps.h"
@@ -85,10 +85,11 @@ private:
 
 Replay::Replay(Context &context, const schema::PlanT &plan, const Program &program, Sizes &sizes,
                std::span<const Range> segments)
-    : context(context), plan(plan), program(program), sizes(sizes),
-      loopBodies(findLoopBodies(plan)) {
+    : context(context), plan(plan), program(program), sizes(sizes) {
   if (plan.steps.empty())
     return;
+  for (Range body : findLoopBodies(plan))
+    stepsInLoops.insert(body);
   for (Range steps : segments) {
     if (const schema::ReadSizeT *read = plan.steps[steps.begin]->action.AsReadSize()) {
       if (!readElement)
@@ -104,7 +105,7 @@ Replay::Replay(Context &context, const schema::PlanT &plan, const Program &progr
 
 Commands Replay::record(Range steps, const Context::Recorder &body) {
   // A loop submits its steps again without waiting for them.
-  if (std::ranges::any_of(loopBodies, [&](Range loop) { return loop.overlaps(steps); }))
+  if (stepsInLoops.overlaps(steps))
     return context.record(body, vk::CommandBufferUsageFlagBits::eSimultaneousUse);
   return context.record(body);
 }

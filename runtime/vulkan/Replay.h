@@ -5,6 +5,7 @@
 #include "core/Timing.h"
 #include "vulkan/Batch.h"
 #include "vulkan/Program.h"
+#include "vulkan/RangeSet.h"
 #include "vulkan/SectionTimer.h"
 
 namespace pumice::vulkan {
@@ -54,7 +55,7 @@ private:
   const schema::PlanT &plan;
   const Program &program;
   Sizes &sizes;
-  std::vector<Range> loopBodies;
+  RangeSet stepsInLoops;
   /// Where a ReadSize puts its element. Only if there is one.
   std::optional<Buffer> readElement;
   /// In the order of their steps.

@@ -2,7 +2,7 @@
 #define PUMICE_VULKAN_SECTIONTIMER_H
 
 #include "vulkan/Context.h"
-#include "vulkan/Hazards.h"
+#include "vulkan/Range.h"
 
 namespace pumice::vulkan {
 

@@ -4,7 +4,7 @@
 #define PUMICE_VULKAN_SEGMENTS_H
 
 #include "schema/Module_generated.h"
-#include "vulkan/Hazards.h"
+#include "vulkan/Range.h"
 
 #include <set>
 

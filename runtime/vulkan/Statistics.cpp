@@ -10,12 +10,6 @@ using Listing = vk::PipelineExecutableInternalRepresentationKHR;
 
 constexpr const char *kExtension = vk::KHRPipelineExecutablePropertiesExtensionName;
 
-bool hasStatistics(const vk::raii::PhysicalDevice &gpu) {
-  return std::ranges::any_of(gpu.enumerateDeviceExtensionProperties(), [](const auto &extension) {
-    return std::string_view(kExtension) == extension.extensionName.data();
-  });
-}
-
 double getValue(const vk::PipelineExecutableStatisticKHR &statistic) {
   using enum vk::PipelineExecutableStatisticFormatKHR;
   switch (statistic.format) {
@@ -50,23 +44,13 @@ void addListings(KernelStatistics &statistics, const vk::raii::Device &device,
                                        texts[index].substr(0, texts[index].find('\0')));
 }
 
-Kernels findKernel(Kernels kernels, const std::string &name) {
-  auto found = std::ranges::find(kernels, name, &schema::KernelT::name);
-  if (found == kernels.end())
-    fail(Error::Kind::BadInput, "there is no kernel '", name,
-         "'\n  leave out --kernel to list them");
-  return {found, 1};
-}
-
 } // namespace
 
 Statistics takeStatistics(const Gpu &gpu, Kernels kernels, const StatisticsOptions &options) {
-  if (!hasStatistics(gpu.handle))
+  if (!hasExtension(gpu.handle.enumerateDeviceExtensionProperties(), kExtension))
     fail(Error::Kind::Unsupported, "the driver of '", gpu.setup.target.name,
          "' has no statistics of kernels: it lacks ", kExtension,
          "\n  ask Mesa's compiler for a GPU instead: pumice inspect --stats --gpu adreno-750");
-  if (!options.kernel.empty())
-    kernels = findKernel(kernels, options.kernel);
 
   Feature feature{.pipelineExecutableInfo = true};
   DeviceSetup setup = gpu.setup;

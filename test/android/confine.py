@@ -7,6 +7,7 @@ processes end with it.
 
 import errno
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -53,6 +54,8 @@ def is_confined() -> bool:
 
 
 def main() -> None:
+    # adbd ends a command with this signal. Under nohup, they would all inherit that it is ignored.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     # Some of these could name an adb server outside, and all would change what the tests see.
     outside = ("ADB", "ANDROID_", "PUMICE_SERVER", "XDG_CACHE_HOME")
     environment = {key: value for key, value in os.environ.items() if not key.startswith(outside)}

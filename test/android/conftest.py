@@ -38,8 +38,9 @@ def built(tmp_path_factory: pytest.TempPathFactory, stand_in_ndk: Path) -> Path:
     """What `pumice build-android` makes with no flatc or header but those of its archive."""
     folder = tmp_path_factory.mktemp("built") / "pour l'appareil"
     environment = ["env", "-u", "CONDA_PREFIX", f"CCACHE_BASEDIR={os.environ['HOME']}"]
+    environment.append(f"ANDROID_NDK_HOME={stand_in_ndk}")
     command = [sys.executable, "-m", "pumice", "build-android"]
-    output_of(*environment, *command, "--ndk", stand_in_ndk, "--output", folder)
+    output_of(*environment, *command, "--output", folder)
     return folder
 
 

@@ -99,6 +99,12 @@ def test_two_clients_share_a_device(phone: Phone) -> None:
     wait_for_clean_up()
 
 
+def test_the_tuner_reopens_a_device_with_its_options(phone: Phone) -> None:
+    with pumice.device("adb?timeout=100") as device:
+        assert device._address == f"adb:{phone.serial}?timeout=100"
+    wait_for_clean_up()
+
+
 def test_the_token_is_on_no_command_line(phone: Phone) -> None:
     chosen = server.Phone(phone.serial, "device", "")
     server.install_server(chosen)

@@ -49,7 +49,8 @@ def test_a_second_build_comes_from_the_cache(
     built: Path, stand_in_ndk: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.chdir(tmp_path)
-    result = run(*COMMAND, "--ndk", stand_in_ndk)
+    monkeypatch.setenv("ANDROID_NDK_HOME", str(stand_in_ndk))
+    result = run(*COMMAND)
     assert (result.returncode, result.stderr) == (0, "")
     assert Path("pumice-android/libpumice.so").read_bytes() == (built / "libpumice.so").read_bytes()
 
@@ -62,17 +63,17 @@ def test_the_newest_ndk_is_taken_unless_one_is_named(
     assert find_ndk().folder == newest
     monkeypatch.setenv("ANDROID_NDK_HOME", str(older))
     assert find_ndk().folder == older
-    assert find_ndk(newest).folder == newest
 
 
-def test_no_usable_ndk(sdk: Path) -> None:
+def test_no_usable_ndk(sdk: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     with pytest.raises(pumice.UnsupportedError, match="no Android NDK was found"):
         find_ndk()
     add_ndk(sdk, "25.2.9519653")
     with pytest.raises(pumice.UnsupportedError, match="too old: r25"):
         find_ndk()
+    monkeypatch.setenv("ANDROID_NDK_HOME", str(sdk))
     with pytest.raises(pumice.BadInputError, match="is not an Android NDK"):
-        find_ndk(sdk)
+        find_ndk()
 
 
 def test_an_unknown_abi() -> None:

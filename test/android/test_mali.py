@@ -8,8 +8,8 @@ import pytest
 
 import pumice
 from graphs import Graph
+from mesa_server import serve_on_mesa
 from pumice._statistics import KernelStatistics, take_statistics
-from servers import serve_on_mesa
 from small_networks import SMALL
 
 

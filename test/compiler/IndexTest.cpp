@@ -67,6 +67,36 @@ TEST_F(IndexTest, LinearizingUndoesDelinearizing) {
   }
 }
 
+TEST_F(IndexTest, DividendsOfViewsFit32Bits) {
+  for (int trial = 0; trial < 500; ++trial) {
+    Shape shape = {pick(1, 50) * 4, pick(1, 30) * 6, pick(1, 20) * 10, pick(2, 250)};
+    IndexSpace space(&context);
+    Index position = space.addVariable({0, product(shape) - 1});
+    for (int view = 0; view < 3; ++view) {
+      std::ranges::shuffle(shape, random);
+      Coordinates coordinates = space.delinearize(position, shape);
+      int64_t axis = pick(1, 3);
+      std::swap(coordinates[0], coordinates[axis]);
+      std::swap(shape[0], shape[axis]);
+      position = space.linearize(coordinates, shape);
+    }
+    int64_t largest = 0;
+    position.walk([&](Index part) {
+      if (part.getKind() == AffineExprKind::Mod || part.getKind() == AffineExprKind::FloorDiv)
+        largest = std::max(largest, space.range(cast<AffineBinaryOpExpr>(part).getLHS()).max);
+    });
+    ASSERT_LE(largest, INT32_MAX) << "trial " << trial;
+  }
+}
+
+TEST_F(IndexTest, JoinsNoDigitsPast32Bits) {
+  IndexSpace space(&context, {1000, 1 << 30});
+  Coordinates x = axisVariables(&context, 2);
+  Index index = (x[0].floorDiv(7) + x[1]) % 3 * 7 + x[0] % 7;
+  EXPECT_EQ(space.simplify(index).getKind(), AffineExprKind::Add);
+  EXPECT_EQ(IndexSpace(&context, {1000, 1000}).simplify(index), (x[0] + x[1] * 7) % 21);
+}
+
 TEST_F(IndexTest, SeparatesALaneFromItsTexel) {
   IndexSpace space(&context);
   Index texel = space.addVariable({0, 95}), lane = space.addVariable({0, 3});

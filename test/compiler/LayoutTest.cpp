@@ -1,5 +1,4 @@
 #include "pumice/Graph/Constants.h"
-#include "pumice/Passes.h"
 
 #include <gtest/gtest.h>
 

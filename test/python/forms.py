@@ -36,24 +36,29 @@ def each_of(node: str, fillings: Iterable[str]) -> str:
     return "\n".join(f"y{i} = {node.format(filling)}" for i, filling in enumerate(fillings))
 
 
-def check_sizes(make: Callable[..., Graph], **sizes: list[int]) -> None:
-    """One module must serve what `make` gives for the first sizes, the second and so on."""
+def open_axes(make: Callable[..., Graph], **sizes: list[int]) -> ModelProto:
+    """The model that `make` gives, with a name on each axis that follows one of these sizes."""
     graphs = [make(*values) for values in zip(*sizes.values(), strict=True)]
-    dims = {tuple(v): pumice.Dim(name, min=min(v), max=max(v)) for name, v in sizes.items()}
+    names = {tuple(values): name for name, values in sizes.items()}
     model = graphs[0].model
     for port in model.graph.input:
-        shapes = (graph.feeds[port.name].shape for graph in graphs)
-        for dim, seen in zip(
-            port.type.tensor_type.shape.dim, zip(*shapes, strict=True), strict=True
-        ):
+        shapes = [graph.feeds[port.name].shape for graph in graphs]
+        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
+            seen = tuple(shape[axis] for shape in shapes)
             if len(set(seen)) > 1:
-                dim.dim_param = dims[seen].name
+                dim.dim_param = names[seen]
     for port in model.graph.output:
         for dim in port.type.tensor_type.shape.dim:
             dim.Clear()
+    return model
+
+
+def check_sizes(make: Callable[..., Graph], **sizes: list[int]) -> None:
+    """One module must serve what `make` gives for the first sizes, the second and so on."""
+    dims = {name: pumice.Dim(name, min=min(v), max=max(v)) for name, v in sizes.items()}
     variant = COVERING[-1]
-    loaded = variant.load(model, shapes={dim.name: dim for dim in dims.values()})
-    for graph in graphs:
+    loaded = variant.load(open_axes(make, **sizes), shapes=dims)
+    for graph in map(make, *sizes.values()):
         assert_match(loaded.run(graph.feeds), graph.expected, variant.precision)
 
 

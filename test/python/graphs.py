@@ -62,6 +62,19 @@ def weight(*shape: int) -> Constant:
     return Constant(normal(*shape, scale=math.prod(shape[1:]) ** -0.5))
 
 
+def any_of(dtype: Any, *shape: int) -> Draw:
+    limits = np.iinfo(dtype)
+    return integers(*shape, low=limits.min, high=limits.max + 1, dtype=dtype)
+
+
+def scales(size: float, *shape: int) -> Constant:
+    return Constant(lambda random: positive(*shape)(random) * np.float32(size))
+
+
+def zero(value: int, dtype: Any = np.uint8) -> Constant:
+    return Constant(exactly(value, dtype))
+
+
 def parse(text: str, opset: int = 20) -> onnx.ModelProto:
     """A whole model: `main(float[2] x) => (float[2] y) { y = Relu(x) }`."""
     header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "custom": 1]>'

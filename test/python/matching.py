@@ -12,6 +12,7 @@ import pytest
 import oracle
 import pumice
 from graphs import Graph
+from pumice import _native
 
 
 @cache
@@ -33,6 +34,15 @@ class Variant:
     def load(self, model: Any, **options: Any) -> pumice.Model:
         device = open_device("llvm" if self.target == "llvm" else "vulkan")
         return device.load(self.compile(model, **options))
+
+    def list_tasks(self, model: Any, **options: Any) -> dict[str, _native.TuningTask]:
+        """The distinct dispatches that the tuner would see, by their keys."""
+        tuning = _native.Tuning({}, True)
+        self.compile(model, _tuning=tuning, **options)
+        return tuning.tasks
+
+    def compile_tuned(self, model: Any, schedules: dict[str, str]) -> pumice.Module:
+        return self.compile(model, _tuning=_native.Tuning(schedules, False))
 
     def check(self, graph: Graph) -> None:
         assert_match(self.load(graph.model).run(graph.feeds), graph.expected, self.precision)
@@ -96,9 +106,30 @@ def assert_match(actual: oracle.Arrays, expected: oracle.Arrays, precision: str 
         assert oracle.relative_error(got[close], wanted[close]) <= tolerance, name
 
 
+def take_detections(outputs: oracle.Arrays) -> oracle.Arrays:
+    """Removes from a detector's outputs those that come after its suppression of boxes."""
+    return {name: outputs.pop(name) for name in ("boxes", "scores", "labels")}
+
+
+def assert_partners(actual: oracle.Arrays, expected: oracle.Arrays) -> None:
+    """Rounding may reorder detections, and tip a few over a threshold."""
+    ours, theirs = actual["boxes"][:, np.newaxis], expected["boxes"]
+    sides = np.minimum(ours[..., 2:], theirs[:, 2:]) - np.maximum(ours[..., :2], theirs[:, :2])
+    overlap = sides.clip(0).prod(-1)
+    union = sum((boxes[..., 2:] - boxes[..., :2]).prod(-1) for boxes in (ours, theirs)) - overlap
+    partners = (overlap >= 0.9 * union) & (actual["labels"][:, np.newaxis] == expected["labels"])
+    assert min(partners.shape) >= 10
+    assert partners.any(0).mean() >= 0.95
+    assert partners.any(1).mean() >= 0.95
+
+
 def needs(module: pumice.Module) -> dict[str, Any]:
     """What the module asks of a device, in the terms of a target's JSON."""
     return json.loads(module._handle.plans[0].needs.to_json())
+
+
+def schedules_of(module: pumice.Module) -> list[str]:
+    return [kernel.schedule for kernel in module._handle.plans[0].kernels]
 
 
 def count_dispatches(module: pumice.Module) -> int:

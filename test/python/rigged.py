@@ -13,6 +13,7 @@ import pytest
 
 import pumice
 from graphs import Graph, normal
+from matching import schedules_of
 
 # Two dispatches, with a handful of candidates each, that compile in no time.
 TWO_STEPS = Graph(
@@ -25,10 +26,6 @@ _profile, _benchmark = pumice.Model.profile, pumice.Model.benchmark
 
 def time_of(schedule: str) -> float:
     return 1000 / min(int(re.search(r"threads = (\d+)", schedule)[1]), 256)
-
-
-def schedules_of(module: pumice.Module) -> list[str]:
-    return [kernel.schedule for kernel in module._handle.plans[0].kernels]
 
 
 def profile(model: pumice.Model, feeds: Any = None, **_: float) -> Any:

@@ -8,12 +8,11 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
 import pumice
-from pumice import _mesa
 
 # Nothing that a test waits for should take nearly so long.
 PATIENCE = 30
@@ -80,6 +79,7 @@ class Relay:
 
     def __init__(self, server: Server) -> None:
         self.sent = 0
+        self.received = 0
         self.round_trips = 0
         # Is called with the count of the client's bytes. If it gives True, the cable is cut.
         self.on_send: Callable[[int], bool | None] = lambda sent: False
@@ -104,22 +104,9 @@ class Relay:
                 if source is client:
                     self.sent += len(data)
                     self.round_trips += last is server
+                else:
+                    self.received += len(data)
                 if not data or (source is client and self.on_send(self.sent)):
                     return
                 (server if source is client else client).sendall(data)
                 last = source
-
-
-@contextlib.contextmanager
-def serve_on_mesa(
-    gpu: str, program: str | Path, cache: Path, emulator: Sequence[Path] = ()
-) -> Iterator[pumice.Device]:
-    """A server on one of Mesa's drivers, in the place of a phone. It compiles, and runs nothing."""
-    loader, environment = _mesa.under_shim(gpu)
-    command = [*emulator, *loader, program, "--exit-with-stdin", "--cache", cache]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with (
-        subprocess.Popen(command, env=environment, text=True, **pipes) as server,
-        pumice.device(server.stdout.readline().strip()) as device,
-    ):
-        yield device

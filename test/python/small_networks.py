@@ -1,4 +1,4 @@
-"""Two networks of a few layers, with the kinds of kernels that whole ones have."""
+"""Networks of a few layers, with the kinds of kernels that whole ones have."""
 
 from graphs import Constant, Graph, normal, weight
 
@@ -52,3 +52,14 @@ TRANSFORMER = Graph(
 )
 
 SMALL = {"convolutional": CONVOLUTIONAL, "transformer": TRANSFORMER}
+
+
+def residual_convolution(inputs: int, outputs: int) -> Graph:
+    """One dispatch, with a bias, a residual and an activation in its epilogue."""
+    return Graph(
+        "c = Conv<pads=[1,1,1,1]>(x, w, b)  s = Add(c, r)  y = Relu(s)",
+        x=normal(1, inputs, 7, 5),
+        r=normal(1, outputs, 7, 5),
+        w=weight(outputs, inputs, 3, 3),
+        b=weight(outputs),
+    )

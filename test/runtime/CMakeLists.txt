@@ -33,7 +33,10 @@ set(single_threaded_tests
   vulkan/FaultTest.cpp
   vulkan/HazardsTest.cpp
   vulkan/InstanceTest.cpp
+  vulkan/OccupancyTest.cpp
   vulkan/PipelineCacheTest.cpp
+  vulkan/SoakTest.cpp
+  vulkan/StateTest.cpp
   vulkan/TensorTest.cpp
   vulkan/TimerTest.cpp
   vulkan/ValidationTest.cpp
@@ -46,3 +49,5 @@ target_include_directories(pumice-runtime-tests PRIVATE .)
 target_link_libraries(pumice-runtime-tests PRIVATE
   PumiceC PumiceCli PumiceVulkan GTest::gmock ${SPIRV_TOOLS_SHARED})
 target_precompile_headers(pumice-runtime-tests PRIVATE <support/Testing.h> <vulkan/Api.h>)
+
+add_subdirectory(fuzz)

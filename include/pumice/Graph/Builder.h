@@ -46,6 +46,12 @@ struct Window {
   Extents result;
 };
 
+/// How values are written as codes in words. GraphOps.td has the meaning.
+struct Coding {
+  int64_t bits, axis;
+  Shape groups;
+};
+
 /// Where a gather reads along one axis: at an index over the result's axes, or at the elements of
 /// a tensor of 32- or 64-bit integers that broadcasts to the result. Those count from the end if
 /// they are negative, and out of range they read some other element.
@@ -81,7 +87,8 @@ public:
   // Constants and sizes
 
   Tensor constant(ElementsAttr value);
-  Tensor scalar(Type type, double value);
+  Tensor scalar(TypedAttr value);
+  Tensor scalar(Type type, double value) { return scalar(scalarAttr(type, value)); }
   /// A vector of i64.
   Tensor integers(const Extents &values);
   /// A scalar of i64.
@@ -105,6 +112,9 @@ public:
   Tensor cast(Value input, Type type);
   /// The same bits, as another type of their width.
   Tensor bitcast(Value input, Type type);
+  Tensor quantize(Value values, Value scales, Value zeros, const Coding &coding);
+  Tensor dequantize(Value words, Value scales, Value zeros, const Coding &coding,
+                    const Extents &extents, Type type);
 
   // Coordinates. All but the last two cost no memory and no kernel.
 

@@ -25,6 +25,10 @@ std::optional<Extents> evaluateSizes(Computation op);
 /// Wraps a constant in a weight, which can have a layout.
 WeightOp toWeight(OpBuilder &builder, ConstantOp constant);
 
+/// Equal for weights that are the same expression over the same constants, whatever their layouts.
+/// Each function has weight ops of its own, and this is how they come to share the memory.
+Attribute identityOf(WeightOp weight);
+
 /// `bytes` holds the elements in row-major order, a boolean in each byte. A large constant borrows
 /// them.
 ElementsAttr constantFromBytes(RankedTensorType type, std::span<const std::byte> bytes);
@@ -34,6 +38,9 @@ DenseElementsAttr evaluateConstant(Value value);
 
 /// Whether a constant expression of floats has a finite element that is too large for f16.
 bool overflowsHalf(Value value);
+
+/// Whether more than a rounding error is lost if its elements that are subnormal in f16 become 0.
+bool underflowsHalf(Value value);
 
 /// Writes the texels of a weight from `firstTexel` on, in its layout, until `out` is full.
 void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out);

@@ -50,6 +50,15 @@ inline bool isComparison(Function function) {
   return function >= Function::Equal && function <= Function::LessEqual;
 }
 
+/// Roots, powers, roundings and the transcendental functions.
+inline bool takesOnlyFloats(Function function) {
+  return function >= Function::Sqrt && function <= Function::Pow;
+}
+
+inline bool isExtreme(Function function) {
+  return function == Function::Max || function == Function::Min;
+}
+
 /// The value that leaves the other argument of add, mul, max or min as it is.
 TypedAttr identityOf(Function combiner, Type type);
 

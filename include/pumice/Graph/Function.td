@@ -2,7 +2,8 @@ include "mlir/IR/EnumAttr.td"
 
 // Those before pow take one argument, and those from sqrt to pow take only floats. Round goes to the
 // even neighbour at a tie. Those from bit_and to shift_right take only integers, and a shift by the
-// type's width or more leaves no bits.
+// type's width or more leaves no bits. Dot takes two i32, and sums the products of the first one's four
+// unsigned bytes with the second one's signed bytes.
 def Graph_Function : I32EnumAttr<"Function", "a scalar function", [
   I32EnumAttrCase<"Cast", 0, "cast">,
   I32EnumAttrCase<"Bitcast", 1, "bitcast">,
@@ -32,7 +33,8 @@ def Graph_Function : I32EnumAttr<"Function", "a scalar function", [
   I32EnumAttrCase<"Equal", 25, "equal">,
   I32EnumAttrCase<"Less", 26, "less">,
   I32EnumAttrCase<"LessEqual", 27, "less_equal">,
-  I32EnumAttrCase<"Select", 28, "select">
+  I32EnumAttrCase<"Select", 28, "select">,
+  I32EnumAttrCase<"Dot", 29, "dot">
 ]> {
   let cppNamespace = "::pumice::graph";
 }

@@ -5,6 +5,7 @@
 
 #include "pumice/Graph/Definition.h"
 
+#include "pumice/Graph/GraphAttrInterfaces.h.inc"
 #include "pumice/Graph/GraphDialect.h.inc"
 #include "pumice/Graph/GraphInterfaces.h.inc"
 #define GET_ATTRDEF_CLASSES
@@ -21,17 +22,31 @@ constexpr StringLiteral kPortName = "graph.name";
 /// row-major order, under other extents.
 constexpr StringLiteral kPortType = "graph.port";
 
+/// On a group that only the CPU runs apart: on a GPU it is the prologue of its readers.
+constexpr StringLiteral kPrologue = "graph.prologue";
+
 /// The most elements in one tensor: kernels compute addresses in 32 bits.
 constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
 
 /// The largest finite f16.
 constexpr float kLargestHalf = 65504;
+/// Devices may take an f16 that is smaller than this for 0.
+constexpr float kLeastNormalHalf = 0x1p-14;
 
 /// The function `main`, which is the model.
 func::FuncOp getModel(ModuleOp module);
 
+/// Null for a function that is no kernel.
+Launcher launcherOf(func::FuncOp function);
+
 /// The functions of graph ops: the model, and the bodies of its branches and loops.
 SmallVector<func::FuncOp> graphsOf(ModuleOp module);
+
+/// Erases the ops whose results nothing reads.
+void eraseDeadOps(func::FuncOp function);
+
+/// Makes one op of those that compute the same from the same operands.
+void mergeEqualOps(func::FuncOp function);
 
 /// Whether `op` hands its operands to another function, which takes them as dense buffers.
 inline bool isExit(Operation *op) { return isa<func::ReturnOp, BranchOp, LoopOp>(op); }
@@ -44,12 +59,20 @@ inline bool isView(Operation *op) {
 /// Whether `op` is a reduction that the rest of its group follows tile by tile.
 inline bool isAnchor(Operation *op) { return isa_and_present<ConvOp, MatMulOp, PoolOp>(op); }
 
+/// Whether the rows go straight into a state. Their kernel must write them with kernel.store alone.
+inline bool isAppended(Value rows) {
+  return llvm::any_of(rows.getUsers(), llvm::IsaPred<AppendOp>);
+}
+
 inline bool isConstant(Value value) {
   return isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp());
 }
 
 /// The one value of a constant whose elements are all the same. Kernels hold those as literals.
 TypedAttr literalOf(Value value);
+
+/// In memory. A boolean takes a byte.
+inline int64_t elementBytes(Type element) { return ceilDiv(element.getIntOrFloatBitWidth(), 8); }
 
 /// The last axis longer than 1, or else the last axis: -1 for a scalar.
 int64_t innermostAxis(ArrayRef<int64_t> shape);

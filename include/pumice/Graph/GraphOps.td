@@ -41,10 +41,15 @@ def Graph_ExtentsAttr : AttrDef<Graph_Dialect, "Extents"> {
 def Graph_SymbolAttr : AttrDef<Graph_Dialect, "Symbol"> {
   let mnemonic = "symbol";
   let summary = "A variable, or the smallest or the largest of some extents";
+  let description = "`typical` is the value to choose schedules for, where one is known.";
   let parameters = (ins "int64_t":$min, "int64_t":$max,
     OptionalParameter<"::mlir::StringAttr">:$name,
     OptionalParameter<"::mlir::AffineMapAttr">:$smallest,
-    OptionalParameter<"::mlir::AffineMapAttr">:$largest);
+    OptionalParameter<"::mlir::AffineMapAttr">:$largest,
+    OptionalParameter<"std::optional<int64_t>">:$typical);
+  let builders = [AttrBuilder<(ins "int64_t":$min, "int64_t":$max, "::mlir::StringAttr":$name,
+      "::mlir::AffineMapAttr":$smallest, "::mlir::AffineMapAttr":$largest),
+    "return $_get($_ctxt, min, max, name, smallest, largest, std::nullopt);">];
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
@@ -152,13 +157,37 @@ def Graph_PoolOp : Graph_SlidingOp<"pool", "$combiner $input `window` $window"> 
 
 def Graph_ConvOp : Graph_SlidingOp<"conv", "$input `,` $filter"> {
   let summary = "[batch, channel, space...] by [output, channel of the group, window...]";
-  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter,
-    DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$before);
+  let description = "With `bytes`, the elements are words, and the function dot multiplies them.";
+  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter, DenseI64ArrayAttr:$strides,
+    DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$before, UnitAttr:$bytes);
 }
 
 def Graph_MatMulOp : Graph_ComputationOp<"matmul", "$lhs `,` $rhs"> {
   let summary = "[..., m, k] by [..., k, n], broadcasting the leading axes";
-  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs);
+  let description = "`bytes` is as for a convolution.";
+  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs, UnitAttr:$bytes);
+}
+
+class Graph_CodingOp<string mnemonic> : Graph_ComputationOp<mnemonic,
+    "$input `,` $scales `,` $zeros `bits` $bits `along` $axis `groups` $groups"> {
+  let description = [{
+    A code stands for the value (code - zero) * scale. It is an unsigned field of a word, which holds
+    neighbours along one axis, the first in its lowest bits. `groups` has the extents of a block of
+    values that share a scale and a zero. Scales or zeros without axes are for all blocks.
+
+    The Definition has only the accesses: evaluators know this arithmetic themselves.
+  }];
+  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$scales, Graph_Tensor:$zeros,
+    SI64Attr:$bits, SI64Attr:$axis, DenseI64ArrayAttr:$groups);
+  let extraClassDeclaration = [{ int64_t getCodesPerWord(); }];
+}
+
+def Graph_QuantizeOp : Graph_CodingOp<"quantize"> {
+  let summary = "Packs the nearest codes into words of i32";
+}
+
+def Graph_DequantizeOp : Graph_CodingOp<"dequantize"> {
+  let summary = "The values of the codes in words of i32 or ui8";
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -180,16 +209,26 @@ def Graph_OnnxOp : Graph_Op<"onnx"> {
 
 def Graph_GroupOp : Graph_Op<"group", [IsolatedFromAbove, SingleBlock]> {
   let summary = "Computations that run as one kernel";
-  let description = "Layouts are on the types of the operands and the result, not in the body.";
+  let description = [{
+    Layouts are on the types of the operands and the results, not in the body. The first result
+    shapes the kernel. The others have its extents, and are stored at the same coordinates.
+  }];
   let arguments = (ins Variadic<Graph_Tensor>:$inputs, OptionalAttr<AnyAttr>:$schedule);
-  let results = (outs Graph_Tensor:$result);
+  let results = (outs Graph_Tensor:$result, Variadic<Graph_Tensor>:$others);
   let regions = (region SizedRegion<1>:$expression);
   let assemblyFormat = [{
     `(` $inputs `)` (`schedule` `(` $schedule^ `)`)? attr-dict
     `:` functional-type(operands, results) $expression
   }];
   let hasRegionVerifier = 1;
-  let extraClassDeclaration = [{ ::mlir::Value getRoot(); }];
+  let extraClassDeclaration = [{
+    /// What the body yields.
+    ::mlir::OperandRange getRoots();
+    /// These are of the first result.
+    ::mlir::Value getRoot();
+    ::mlir::RankedTensorType getType() { return getResult().getType(); }
+    operator ::mlir::Value() { return getResult(); }
+  }];
 }
 
 def Graph_YieldOp : Graph_Op<"yield", [Terminator, ParentOneOf<["GroupOp", "WeightOp",
@@ -256,4 +295,36 @@ def Graph_LoopOp : Op<Graph_Dialect, "loop"> {
     $callee `(` $inputs `)` `carrying` $carried `counting` $variable `while` $condition attr-dict
     `:` functional-type(operands, results)
   }];
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Tensors that stay on the device between runs. State.h tells how they come about.
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_StateOp : Graph_Op<"state"> {
+  let summary = "What the last run left in the place of an input";
+  let arguments = (ins StrAttr:$input);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def Graph_AppendOp : Op<Graph_Dialect, "append"> {
+  let summary = "A state with some rows written to it, in the state's own storage";
+  let description = [{
+    The map leads from the rows' axes to the state's. Without one, the rows are already in place:
+    they have the state's type, and the kernel that makes them writes only those that are new.
+  }];
+  let arguments = (ins Graph_Tensor:$rows, Graph_Tensor:$state, OptionalAttr<AffineMapAttr>:$map);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = [{
+    $rows `to` $state (`at` $map^)? attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Graph_CarryOp : Op<Graph_Dialect, "carry"> {
+  let summary = "Gives a state its value for the next run, once this one has succeeded";
+  let arguments = (ins Graph_Tensor:$next, Graph_Tensor:$state);
+  let assemblyFormat = "$next `to` $state attr-dict `:` type($next) `,` type($state)";
+  let hasVerifier = 1;
 }

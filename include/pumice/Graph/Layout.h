@@ -60,7 +60,7 @@ public:
 
   /// The extents of the ordered axes, with the packed one counted in texels.
   Shape getStoredShape() const;
-  int64_t getElementBytes() const { return ceilDiv(storage.getIntOrFloatBitWidth(), 8); }
+  int64_t getElementBytes() const { return graph::elementBytes(storage); }
   int64_t getTexelCount() const;
   int64_t getByteSize() const { return getTexelCount() * kLanes * getElementBytes(); }
   /// Layers, height and width.

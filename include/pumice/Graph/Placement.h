@@ -3,8 +3,8 @@
 #ifndef PUMICE_GRAPH_PLACEMENT_H
 #define PUMICE_GRAPH_PLACEMENT_H
 
-#include "pumice/Compiler.h"
 #include "pumice/Graph/Layout.h"
+#include "pumice/Options.h"
 
 namespace pumice::graph {
 
@@ -14,6 +14,12 @@ Type storageType(Type logical, Precision precision);
 /// The same for a tensor that a group makes or reads. It keeps the model's type where fp16 would
 /// overflow or round integers, or the user asked for that.
 Type storageType(Value tensor, Precision precision);
+
+/// How many bindings the tensor takes as a dense buffer, before its layout is chosen.
+int64_t countBindings(Value tensor, const CompileOptions &options);
+
+/// Whether no tensor will be an image, on this GPU or on the one that the CPU stands in for.
+bool usesBuffers(const CompileOptions &options);
 
 /// Moves a packed buffer layout into the first kind of image that it fits, if the options ask for
 /// images and there is one.

@@ -67,6 +67,9 @@ struct OnnxModel {
   OnnxGraph graph;
 };
 
+/// The operators that can be imported, sorted.
+std::vector<std::string> supportedOnnxOps();
+
 } // namespace pumice
 
 #endif // PUMICE_IMPORT_ONNXMODEL_H

@@ -27,7 +27,9 @@ public:
   Index lane();
   Index thread() { return variable(create<ThreadIdOp>(builder.getIndexType())); }
   Index subgroup() { return variable(create<SubgroupIdOp>(builder.getIndexType())); }
-  Index subgroupThread() { return variable(create<SubgroupThreadIdOp>(builder.getIndexType())); }
+  /// Numbers the threads so that those of a subgroup are consecutive, which Vulkan does not promise
+  /// of `thread`. It is the same if the launch fixes no subgroup size.
+  Index threadBySubgroup();
 
   /// `index` where it is in [0, extent), and extent - 1 elsewhere.
   Index clamp(Index index, int64_t extent);
@@ -37,6 +39,8 @@ public:
   Coordinates atLane(ArrayRef<Index> coordinates, int64_t position);
   Val emit(Index index);
   Val emit(const Extent &extent) { return emit(extent.toIndex(space.getContext())); }
+  /// As an i32.
+  Val emitWord(Index index) { return emit(index).convert<arith::IndexCastOp>(i32); }
 
   /// Whether `bound` holds for all values of `variable` or for none.
   bool isUniform(const Bound &bound, Index variable) const;
@@ -55,6 +59,8 @@ public:
             function_ref<Vals(Index step, Vals)> body);
   /// The same without a loop.
   Vals unroll(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
+  /// A loop that threads no values.
+  void repeat(const Extent &count, function_ref<void(Index step)> body);
   /// A null condition always holds.
   void when(Val condition, function_ref<void()> body);
   void barrier() { create<BarrierOp>(); }

@@ -24,6 +24,9 @@ constexpr StringLiteral kPart = "kernel.part";
 /// On a sum or a product of floats that a device may compute in fp16.
 constexpr StringLiteral kRelaxed = "kernel.relaxed";
 
+/// On a difference of floats that a driver must not rearrange with the ops around it.
+constexpr StringLiteral kExact = "kernel.exact";
+
 /// Null for a function that is no kernel.
 inline LaunchAttr launchOf(Operation *function) {
   return function->getAttrOfType<LaunchAttr>(kLaunch);

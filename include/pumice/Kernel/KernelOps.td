@@ -3,6 +3,7 @@ include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "pumice/Graph/Function.td"
+include "pumice/Graph/GraphAttrInterfaces.td"
 
 def Kernel_Dialect : Dialect {
   let name = "kernel";
@@ -15,7 +16,8 @@ def Kernel_Dialect : Dialect {
   let hasOperationAttrVerify = 1;
 }
 
-def Kernel_LaunchAttr : AttrDef<Kernel_Dialect, "Launch"> {
+def Kernel_LaunchAttr : AttrDef<Kernel_Dialect, "Launch",
+    [DeclareAttrInterfaceMethods<Graph_Launcher>]> {
   let mnemonic = "launch";
   let summary = "Makes a function a kernel, as its attribute kernel.launch";
   let parameters = (ins "int64_t":$threads, "::mlir::DenseI64ArrayAttr":$groups,
@@ -180,6 +182,13 @@ def Kernel_UnpackHalvesOp : Kernel_Op<"unpack_halves", [Pure]> {
   let assemblyFormat = "$word attr-dict `:` type($pair)";
 }
 
+def Kernel_DotOp : Kernel_Op<"dot", [Pure]> {
+  let summary = "The sum of the products of four unsigned bytes with four signed ones";
+  let arguments = (ins I32:$unsigned_bytes, I32:$signed_bytes);
+  let results = (outs I32:$sum);
+  let assemblyFormat = "$unsigned_bytes `,` $signed_bytes attr-dict";
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Cooperative matrices. Offsets and strides count the 16-byte elements of a shared array.
 //===------------------------------------------------------------------------------------------===//
@@ -208,6 +217,14 @@ def Kernel_MatrixStoreOp : Kernel_Op<"matrix_store"> {
     $value `,` $tile `[` $offset `]` `stride` $stride attr-dict
     `:` qualified(type($value)) `->` type($tile)
   }];
+}
+
+def Kernel_MatrixScaleOp : Kernel_Op<"matrix_scale",
+    [AllTypesMatch<["value", "factors", "result"]>]> {
+  let summary = "Multiplies element by element";
+  let arguments = (ins Kernel_MatrixType:$value, Kernel_MatrixType:$factors);
+  let results = (outs Kernel_MatrixType:$result);
+  let assemblyFormat = "$value `,` $factors attr-dict `:` qualified(type($value))";
 }
 
 def Kernel_MatrixMulAddOp : Kernel_Op<"matrix_mul_add", [AllTypesMatch<["sum", "result"]>]> {

@@ -142,16 +142,6 @@ inline Val lessUnsigned(Operand a, Operand b) {
 /// A null condition always holds.
 Val select(Val condition, Operand a, Operand b);
 
-/// The f16 bits of an even number of floats, two in each word.
-Vals packHalves(Val floats);
-Val unpackHalves(ArrayRef<Val> words);
-
-/// The nearest bf16, as a float.
-Val roundToBfloat(Val x);
-
-/// Keeps the low bits of a 32-bit integer that the narrower type `logical` has, and extends them.
-Val wrapTo(Type logical, Val word);
-
 } // namespace pumice::kernel
 
 #endif // PUMICE_KERNEL_VAL_H

@@ -8,6 +8,8 @@ def Schedule_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
 }
 
+// Users' tuning files hold these attributes as text. So no name changes, and a new parameter has a
+// default.
 class Schedule_Attr<string name, string attrMnemonic> : AttrDef<Schedule_Dialect, name> {
   let mnemonic = attrMnemonic;
   let assemblyFormat = "`<` struct(params) `>`";
@@ -41,22 +43,70 @@ def Schedule_RowsAttr : Schedule_Attr<"Rows", "rows"> {
     DefaultValuedParameter<"int64_t", "0">:$subgroup_size);
 }
 
+def Schedule_VectorsAttr : Schedule_Attr<"Vectors", "vectors"> {
+  let summary = "Teams of threads run along the depth of a product that has few rows";
+  let description = [{
+    A team computes `rows` by `columns` of the result. In a loop step, each member reads `unroll`
+    times 16 bytes of each column's weights. With `staged`, the workgroup computes the left operand
+    once, into shared memory. With a `subgroup_size`, teams of whole subgroups use their ops.
+  }];
+  let parameters = (ins "int64_t":$threads, "int64_t":$team, "int64_t":$rows, "int64_t":$columns,
+    "int64_t":$unroll, DefaultValuedParameter<"int64_t", "0">:$subgroup_size,
+    Schedule_Flag:$staged);
+}
+
+def Schedule_AttentionTeamsAttr : Schedule_Attr<"AttentionTeams", "attention_teams"> {
+  let summary = "A team of threads attends for a few queries, in registers";
+  let description = [{
+    A team has `slices` threads along the features for each of `parts` along the keys, and each of
+    them takes `keys` keys in a step. Its `rows` are queries, or heads if there is only one query.
+  }];
+  let parameters = (ins "int64_t":$threads, "int64_t":$slices, "int64_t":$parts, "int64_t":$rows,
+    "int64_t":$keys);
+}
+
+def Schedule_AttentionMatricesAttr : Schedule_Attr<"AttentionMatrices", "attention_matrices"> {
+  let summary = "A workgroup attends for a tile of queries on cooperative matrices";
+  let description = [{
+    In each step, a grid of `subgroups` with a grid of `fragments` each computes a tile of scores.
+    Both lists are in the order queries, keys. The matrix `shape` is in the order m, n, k.
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$shape, "::mlir::DenseI64ArrayAttr":$subgroups,
+    "::mlir::DenseI64ArrayAttr":$fragments, "int64_t":$subgroup_size);
+  let extraClassDeclaration = [{
+    enum Axis : size_t { Queries, Keys };
+    /// The extent of the tile of scores.
+    int64_t getTile(Axis axis) const {
+      return getShape()[axis] * getSubgroups()[axis] * getFragments()[axis];
+    }
+    int64_t getThreads() const {
+      return getSubgroups()[Queries] * getSubgroups()[Keys] * getSubgroupSize();
+    }
+  }];
+}
+
 def Schedule_MatricesAttr : Schedule_Attr<"Matrices", "matrices"> {
   let summary = "A workgroup computes a tile of a product on cooperative matrices";
   let description = [{
     Each list is in the order m, n, k. The workgroup has a grid of `subgroups`, each of which
     multiplies a grid of `fragments` of the matrix `shape` in each step.
+
+    The loads of `prefetch` steps are in flight. `double_buffer` gives steps two places in shared
+    memory, by turns, which saves one of their two barriers. With `lag`, each product waits until
+    the fragments of the next are on their way, so that there is work to do around the barriers.
   }];
   let parameters = (ins "::mlir::DenseI64ArrayAttr":$shape, "::mlir::DenseI64ArrayAttr":$subgroups,
-    "::mlir::DenseI64ArrayAttr":$fragments, "int64_t":$subgroup_size);
+    "::mlir::DenseI64ArrayAttr":$fragments, "int64_t":$subgroup_size,
+    DefaultValuedParameter<"int64_t", "1">:$prefetch, Schedule_Flag:$double_buffer,
+    Schedule_Flag:$lag);
   let extraClassDeclaration = [{
     enum Axis : size_t { M, N, K };
     /// The extent of the workgroup's tile.
     int64_t getTile(Axis axis) const {
       return getShape()[axis] * getSubgroups()[axis] * getFragments()[axis];
     }
-    int64_t getThreads() const;
-    /// At most this much, whichever way the operands lie.
-    int64_t getSharedBytes() const;
+    int64_t getThreads() const {
+      return getSubgroups()[M] * getSubgroups()[N] * getSubgroups()[K] * getSubgroupSize();
+    }
   }];
 }

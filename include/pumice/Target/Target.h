@@ -10,7 +10,7 @@ namespace pumice {
 
 using Target = schema::TargetT;
 
-/// "vulkan" or "llvm". Throws Error for any other name.
+/// One of lib/Target/profiles, such as "vulkan", or "llvm". Throws Error for any other name.
 Target builtinTarget(std::string_view name);
 
 /// Throws Error for text that is no complete, usable target.

@@ -10,7 +10,9 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from .. import _native
 from .._errors import BadInputError, Error, file_errors, quoted
+from .._places import cache_folder
 from .sdk import Ndk, find_build_tool, find_ndk
 
 ABIS = ("arm64-v8a", "x86_64")
@@ -22,15 +24,14 @@ _SOURCES = Path(__file__).with_name("runtime.zip")
 _HOST_SETTINGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH")
 
 
-def build(abi: str, ndk_folder: Path | None = None) -> Path:
+def build(abi: str) -> Path:
     """A folder in the user's cache with pumice-server, libpumice.so, pumice.h and the licences."""
     if abi not in ABIS:
         raise BadInputError(f"Pumice does not build for the ABI '{abi}'\n  choose {quoted(ABIS)}")
-    ndk = find_ndk(ndk_folder)
+    ndk = find_ndk()
     with file_errors("read", _SOURCES):
         key = hashlib.sha256(_SOURCES.read_bytes() + repr(ndk).encode()).hexdigest()[:16]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    result = cache / "pumice/android" / f"{abi}-{key}"
+    result = cache_folder() / "android" / f"{abi}-{key}"
     if not result.is_dir():
         with file_errors("write", result):
             result.parent.mkdir(parents=True, exist_ok=True)
@@ -77,6 +78,11 @@ def _run_step(command: list[str], folder: str, environment: dict[str, str], log:
 
 
 def copy_results(built: Path, folder: Path) -> list[Path]:
+    """Each replaces any old one atomically."""
+    copies = {folder / file.name: file for file in sorted(built.iterdir())}
     with file_errors("write", folder):
         folder.mkdir(parents=True, exist_ok=True)
-        return [Path(shutil.copy(file, folder)) for file in sorted(built.iterdir())]
+        for copy, file in copies.items():
+            _native.write_file(copy, file.read_bytes())
+            shutil.copymode(file, copy)
+    return list(copies)

@@ -10,7 +10,7 @@ from pathlib import Path
 from .._errors import BadInputError, UnsupportedError
 
 # The first long-term release whose libc++ has all of C++20 that the runtime uses.
-OLDEST_NDK = 27
+_OLDEST_NDK = 27
 
 
 @dataclass(frozen=True, order=True)
@@ -46,9 +46,9 @@ def find_build_tool(name: str) -> str:
     )
 
 
-def find_ndk(folder: Path | None = None) -> Ndk:
-    """The NDK in that folder, else the one that a variable names, else the newest one."""
-    named = [folder] if folder else _named_by("ANDROID_NDK_HOME", "ANDROID_NDK_ROOT", "ANDROID_NDK")
+def find_ndk() -> Ndk:
+    """The NDK that a variable names, else the newest one."""
+    named = _named_by("ANDROID_NDK_HOME", "ANDROID_NDK_ROOT", "ANDROID_NDK")
     usual = [Path("/opt/android-ndk"), *(each for sdk in _sdks() for each in sdk.glob("ndk/*"))]
     ndk = max(filter(None, map(_read_ndk, named[:1] or usual)), default=None)
     if not ndk and named:
@@ -57,12 +57,12 @@ def find_ndk(folder: Path | None = None) -> Ndk:
             "  name the folder that holds source.properties and build/cmake"
         )
     advice = (
-        f"  install NDK r{OLDEST_NDK} or later with Android Studio's SDK Manager, "
+        f"  install NDK r{_OLDEST_NDK} or later with Android Studio's SDK Manager, "
         "or name its folder in ANDROID_NDK_HOME"
     )
     if not ndk:
         raise UnsupportedError(f"no Android NDK was found, to build the runtime with\n{advice}")
-    if ndk.version[0] < OLDEST_NDK:
+    if ndk.version[0] < _OLDEST_NDK:
         raise UnsupportedError(f"the NDK in '{ndk.folder}' is too old: r{ndk.version[0]}\n{advice}")
     return ndk
 

@@ -24,13 +24,14 @@ def is_attached(spec: str) -> bool:
     return True
 
 
-def connect(spec: str) -> tuple[_native.Device, str]:
-    """The device, and the spec that opens the same one again."""
+def connect(spec: str) -> tuple[_native.Device, str, str]:
+    """The device, and the spec that opens the same one again: without the options, and with."""
     serial, options = _split(spec)
     phone = choose_phone(serial)
     install_server(phone)
+    chosen = f"adb:{phone.serial}"
     with start_server(phone) as address:
-        return _native.open_device(address + options), f"adb:{phone.serial}"
+        return _native.open_device(address + options), chosen, chosen + options
 
 
 def _split(spec: str) -> tuple[str, str]:

@@ -10,9 +10,11 @@ from typer import Exit, Option, Typer
 
 from .. import _device, _native, _reports, _verify
 from .._android.adb import list_phones
-from .._errors import BadInputError, Error, UnsupportedError
+from .._errors import Error, UnsupportedError, printable
 from . import reports
+from .build_android import build_android
 from .inspecting import inspect
+from .interrupts import saving
 from .options import (
     DeviceOption,
     InputOption,
@@ -22,7 +24,9 @@ from .options import (
     SourceArgument,
     with_groups,
 )
-from .tensor_files import read_inputs, write_outputs
+from .paths import check_output
+from .tensor_files import files_of, read_inputs, write_outputs
+from .tuning import tune
 
 app = Typer(
     help="Compile neural networks to SPIR-V and run them on any Vulkan GPU.",
@@ -63,9 +67,11 @@ def compile(
     ] = None,
 ) -> None:
     """Compile a model into a module file."""
-    module = recipe.compile(model, "vulkan", {})
     output = output or Path(f"{model.stem}.pumice")
-    module.save(output)
+    check_output(output, [model, *recipe.files])
+    module = recipe.compile(model, "vulkan", {})
+    with saving:
+        module.save(output)
     for plan in module._handle.plans:
         print(f"{output}: {reports.summarize(plan)}")
 
@@ -82,12 +88,15 @@ def run(
     device: DeviceOption = "vulkan",
 ) -> None:
     """Run a model once, and print its outputs."""
+    if output:
+        check_output(output, [source, *recipe.files, *files_of(inputs or [])])
     feeds = read_inputs(inputs or [])
     with _device.device(device) as opened:
         outputs = opened.load(recipe.open(source, opened.target, feeds)).run(feeds)
     reports.print_outputs(outputs)
     if output:
-        write_outputs(output, outputs)
+        with saving:
+            write_outputs(output, outputs)
 
 
 @app.command()
@@ -97,8 +106,6 @@ def bench(
     recipe: Recipe,
     sampling: Sampling,
     inputs: InputOption = None,
-    profile: Annotated[bool, Option("--profile", help="Also show the slowest kernels.")] = False,
-    top: Annotated[int, Option(min=1, metavar="N", help="How many --profile shows.")] = 10,
     device: DeviceOption = "vulkan",
 ) -> None:
     """Time a model, on random inputs unless some are given."""
@@ -106,8 +113,6 @@ def bench(
     with _device.device(device) as opened:
         model = opened.load(recipe.open(source, opened.target, feeds))
         reports.print_benchmark(opened.name, model.benchmark(feeds, **asdict(sampling)))
-        if profile:
-            reports.print_profile(model.profile(feeds, **asdict(sampling)), top)
 
 
 @app.command()
@@ -126,22 +131,20 @@ def profile(
             help="Save a .csv table, a .json trace for Perfetto, or an .html page. Repeatable.",
         ),
     ] = None,
-    top: Annotated[
-        int | None, Option(min=1, metavar="N", help="Show only the slowest N dispatches.")
-    ] = None,
     device: DeviceOption = "vulkan",
 ) -> None:
     """Time each dispatch of a model, on random inputs unless some are given."""
     for output in outputs or []:
         _reports.format_of(output)  # Before a measurement that may be long.
+        check_output(output, [source, *recipe.files])
     feeds = read_inputs(inputs or [])
     with _device.device(device) as opened:
         model = opened.load(recipe.open(source, opened.target, feeds))
         result = model.profile(feeds, **asdict(sampling))
-    print(opened.name)
-    reports.print_profile(result, top)
+    print(f"{printable(opened.name)}\n\n{result}")
     for output in outputs or []:
-        result.save(output)
+        with saving:
+            result.save(output)
 
 
 @app.command()
@@ -156,8 +159,6 @@ def verify(
     device: DeviceOption = "vulkan",
 ) -> None:
     """Compare each dispatch with the CPU, on random inputs unless some are given."""
-    if model.suffix == ".pumice":
-        raise BadInputError(f"'{model}' is already compiled\n  give the model in its place")
     feeds = read_inputs(inputs or [])
     with _device.device(device) as opened:
         options = recipe.options(model, opened.target, feeds)
@@ -168,3 +169,5 @@ def verify(
 
 
 app.command()(inspect)
+app.command()(tune)
+app.command()(build_android)

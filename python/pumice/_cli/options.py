@@ -2,24 +2,22 @@
 
 import functools
 import inspect
-import re
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from .._arrays import Arrays
 from .._compile import compile
-from .._dim import Dim
-from .._errors import BadInputError, Error, file_errors
+from .._errors import BadInputError, refuse_lfs_pointer
+from .._model import DURATION_S, WARM_UP_S
 from .._module import Module, load
 from .._options import Precision, Storage
+from .._quantize import Quantize, Shorthand, resolve_quantize
 from .._target import Target
-from .tensor_files import Arrays
-
-# A size or a range. No valid one has as many digits as this allows.
-_SIZE = re.compile(r"(\d{1,30})(?:\.\.(\d{1,30}))?")
+from .parsing import parse_shapes, parse_state, parse_target
 
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="An .onnx, .pt2 or .mlir file.")]
 SourceArgument = Annotated[
@@ -69,10 +67,9 @@ class Recipe:
     precision: Annotated[
         Precision | None, _compiling(help="By default, the model's own types.")
     ] = None
-    accumulate: Annotated[
-        Precision | None,
-        _compiling(help="The type of a phone's sums of products. By default, fp32."),
-    ] = None
+    accumulate: Annotated[Precision, _compiling(help="The type of a phone's sums of products.")] = (
+        "fp32"
+    )
     storage: Annotated[Storage, _compiling(help="Where tensors live on the GPU.")] = "auto"
     shapes: Annotated[
         list[str] | None,
@@ -87,6 +84,28 @@ class Recipe:
         list[str] | None,
         _compiling(metavar="NODE", help="Leave a node and those below it in fp32. Repeatable."),
     ] = None
+    state: Annotated[
+        list[str] | None,
+        _compiling(
+            metavar="INPUT=OUTPUT",
+            help="Keep an input on the device, with that output as its next value. Repeatable. "
+            "auto pairs the names with past and present.",
+        ),
+    ] = None
+    quantize: Annotated[
+        Shorthand | None, _compiling(help="Round the weights, and keep them packed on the device.")
+    ] = None
+    group_size: Annotated[
+        int | None,
+        _compiling(metavar="N", help="How many quantized weights share a scale. By default, 32."),
+    ] = None
+    asymmetric: Annotated[
+        bool, _compiling("--asymmetric", help="Give each group of weights a zero point too.")
+    ] = False
+    skip_quantizing: Annotated[
+        list[str] | None,
+        _compiling(metavar="NODE", help="Keep the weights of a node as floats. Repeatable."),
+    ] = None
     tuning: Annotated[
         Path | None, _compiling(metavar="FILE", help="The records of `pumice tune`.")
     ] = None
@@ -98,23 +117,55 @@ class Recipe:
         ),
     ] = None
 
+    @property
+    def files(self) -> list[Path]:
+        """Those that the options name."""
+        return [Path(name) for name in [*(self.target or []), self.tuning] if name]
+
     def options(self, model: Path, default_target: str | Target, feeds: Arrays) -> dict[str, Any]:
         """For `compile`. Unless a size is to vary, the inputs at hand give their own shapes."""
-        shapes = _parse_shapes(self.shapes or [])
-        if model.suffix != ".mlir" and not any(".." in option for option in self.shapes or []):
+        if model.suffix.lower() == ".pumice":
+            raise BadInputError(f"'{model}' is already compiled\n  give the model in its place")
+        for file in model, *self.files:
+            refuse_lfs_pointer(file)
+        shapes = parse_shapes(self.shapes or [])
+        has_ranges = any(".." in option for option in self.shapes or [])
+        if model.suffix.lower() != ".mlir" and not has_ranges:
             shapes = {name: array.shape for name, array in feeds.items()} | shapes
-        targets = [_parse_target(text) for text in self.target or []] or [default_target]
-        target = targets if len(targets) > 1 else targets[0]
-        given = {name: value for name, value in asdict(self).items() if value is not None}
-        return given | {"target": target, "shapes": shapes}
+        targets = [parse_target(text) for text in self.target or []] or [default_target]
+        return {
+            "target": targets if len(targets) > 1 else targets[0],
+            "precision": self.precision,
+            "accumulate": self.accumulate,
+            "storage": self.storage,
+            "shapes": shapes,
+            "keep_fp32": self.keep_fp32 or (),
+            "quantize": self._quantization(),
+            "state": parse_state(self.state),
+            "tuning": self.tuning,
+            "_dump_ir": self.dump_ir,
+        }
+
+    def _quantization(self) -> Quantize | None:
+        if self.quantize is None:
+            if self.group_size is not None or self.asymmetric or self.skip_quantizing:
+                raise BadInputError(
+                    "--group-size, --asymmetric and --skip-quantizing need --quantize\n"
+                    "  add --quantize int8 or --quantize int4"
+                )
+            return None
+        usual = resolve_quantize(self.quantize)
+        size = usual.group_size if self.group_size is None else self.group_size
+        return Quantize(usual.bits, size, not self.asymmetric, self.skip_quantizing or ())
 
     def compile(self, model: Path, default_target: str | Target, feeds: Arrays) -> Module:
         return compile(model, **self.options(model, default_target, feeds))
 
     def open(self, source: Path, default_target: str | Target, feeds: Arrays) -> Module:
         """Compiles a model, or loads a module."""
-        if is_model(source):
+        if _is_model(source):
             return self.compile(source, default_target, feeds)
+        refuse_lfs_pointer(source)
         module = load(source)
         if self != Recipe():
             raise BadInputError(
@@ -128,8 +179,8 @@ class Recipe:
 class Sampling:
     """For `Model.benchmark` and `Model.profile`."""
 
-    warm_up_s: Annotated[float, _seconds("--warm-up", "Discard runs for this long.")] = 0.1
-    duration_s: Annotated[float, _seconds("--duration", "Take samples for this long.")] = 0.5
+    warm_up_s: Annotated[float, _seconds("--warm-up", "Discard runs for this long.")] = WARM_UP_S
+    duration_s: Annotated[float, _seconds("--duration", "Take samples for this long.")] = DURATION_S
     cool_down_s: Annotated[
         float, _seconds("--cool-down", "Rest before each sample, for a phone that throttles.")
     ] = 0
@@ -153,41 +204,5 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return gather
 
 
-def is_model(source: Path) -> bool:
-    return source.suffix in (".onnx", ".pt2", ".mlir")
-
-
-def _parse_target(text: str) -> str | Target:
-    path = Path(text)
-    if path.suffix.lower() != ".json":
-        return text
-    with file_errors("read", path):
-        content = path.read_bytes()
-    try:
-        return Target.from_json(content)
-    except Error as error:
-        raise type(error)(f"cannot use '{path}': {error}") from None
-
-
-def _parse_shapes(options: Iterable[str]) -> dict[str, Any]:
-    shapes: dict[str, Any] = {}
-    for option in options:
-        name, _, spelled = option.rpartition("=")
-        words = [_SIZE.fullmatch(word.strip()) for word in re.split("[x,]", spelled)]
-        sizes = [
-            _to_size(word, f"axis{axis}" if len(words) > 1 else name)
-            for axis, word in enumerate(words)
-            if name and word
-        ]
-        if len(sizes) < len(words):
-            raise BadInputError(
-                f"cannot read --shape {option}\n"
-                "  write image=1x3x224x224, image=1,3,224,224, sequence=128 or sequence=1..512"
-            )
-        shapes[name] = sizes if len(sizes) > 1 else sizes[0]
-    return shapes
-
-
-def _to_size(word: re.Match[str], name: str) -> int | Dim:
-    least, most = word.groups()
-    return Dim(name, min=int(least), max=int(most)) if most else int(least)
+def _is_model(source: Path) -> bool:
+    return source.suffix.lower() in (".onnx", ".pt2", ".mlir")

@@ -2,20 +2,20 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Column, Table
 
 from .. import _native
 from .._android.adb import Phone
-from .._measurements import Benchmark, Profile
+from .._arrays import Arrays
+from .._errors import printable
+from .._measurements import Benchmark
 from .._module import Module, Port
-from .._reports import printable, tabulate
+from .._statistics import KernelStatistics
 
 # Names come from models, so nothing in a string may be read as markup.
 _console = Console(markup=False, emoji=False, highlight=False)
@@ -24,40 +24,39 @@ _console = Console(markup=False, emoji=False, highlight=False)
 def print_devices(devices: Iterable[_native.DeviceInfo], phones: Iterable[Phone]) -> None:
     rows = [(d.spec, "CPU" if d.is_software else "GPU", d.target.name) for d in devices]
     rows += [(f"adb:{p.serial}", "Android", p.model if p.is_ready else p.state) for p in phones]
-    print_table(["Device", "Runs on", "Name"], rows)
+    _print_table(["Device", "Runs on", "Name"], rows)
 
 
-def print_outputs(outputs: Mapping[str, NDArray[Any]]) -> None:
+def print_outputs(outputs: Arrays) -> None:
     for name, array in outputs.items():
         print(f"{printable(name)}: {Port(array.shape, array.dtype)}")
         print(np.array2string(array, threshold=64, precision=5))
 
 
 def print_benchmark(device_name: str, benchmark: Benchmark) -> None:
-    print(f"{device_name}: median of {len(benchmark.samples)} runs, inputs on the device")
+    print(
+        f"{printable(device_name)}: median of {len(benchmark.samples)} runs, inputs on the device"
+    )
     print(f"  host    {benchmark.host_ms:.3f} ms")
-    if benchmark.clock == "device":
+    if benchmark._clock == "device":
         print(f"  device  {benchmark.device_ms:.3f} ms")
-
-
-def print_profile(profile: Profile, top: int | None) -> None:
-    """All rows in their order, or the `top` slowest."""
-    slowest = sorted(profile.rows, key=lambda row: row.device_us, reverse=True)[:top]
-    print(f"\n{tabulate(profile, slowest if top else profile.rows)}")
 
 
 def summarize(plan: _native.Plan) -> str:
     weights = sum(tensor.size for tensor in plan.tensors if tensor.is_weight)
+    target = repr(plan.needs.name)
+    if plan.needs.name == "vulkan" and json.loads(plan.needs.to_json())["family"] == "Desktop":
+        target += " on a desktop GPU"  # The portable target has two plans.
     return (
         f"{len(plan.dispatches)} dispatches of {len(plan.kernels)} kernels, "
-        f"{decimal(weights)} of weights, for '{plan.needs.name}'"
+        f"{decimal(weights)} of weights, for {target}"
     )
 
 
 def print_module(module: Module) -> None:
     ports = [("input", name, port) for name, port in module.inputs.items()]
     ports += [("output", name, port) for name, port in module.outputs.items()]
-    print_table(["Port", "Name", "Type"], ports)
+    _print_table(["Port", "Name", "Type"], ports)
     for plan in module._handle.plans:
         print(f"\n{summarize(plan)}")
         for print_part in (_print_needs, _print_tensors, _print_kernels):
@@ -73,16 +72,19 @@ def _print_needs(plan: _native.Plan) -> None:
         "{m}x{n}x{k} of {operand} into {accumulator}".format_map(shape)
         for shape in needs.get("matrix_shapes", [])
     )
-    rows = [(key, value) for key, value in needs.items() if value and key not in ("name", "family")]
-    print_table(["Needs", ""], rows)
+    labels = ("format", "name", "family")
+    rows = [(key, value) for key, value in needs.items() if value and key not in labels]
+    _print_table(["Needs", ""], rows)
 
 
 def _print_tensors(plan: _native.Plan) -> None:
     sizes = defaultdict(list)
-    for tensor in plan.tensors:
-        sizes["weights" if tensor.is_weight else "activations", tensor.scope].append(tensor.size)
+    states = set(plan.states.values())
+    for index, tensor in enumerate(plan.tensors):
+        role = "weights" if tensor.is_weight else "state" if index in states else "activations"
+        sizes[role, tensor.scope].append(tensor.size)
     rows = [(*kind, len(group), decimal(sum(group))) for kind, group in sorted(sizes.items())]
-    print_table(["Tensors", "Scope", "Count", "Size"], rows)
+    _print_table(["Tensors", "Scope", "Count", "Size"], rows)
 
 
 def _print_kernels(plan: _native.Plan) -> None:
@@ -91,10 +93,21 @@ def _print_kernels(plan: _native.Plan) -> None:
         (kernel.name, uses[index], kernel.workgroup_size, decimal(len(kernel.spirv)))
         for index, kernel in enumerate(plan.kernels)
     ]
-    print_table(["Kernel", "Dispatches", "Workgroup", "SPIR-V"], rows)
+    _print_table(["Kernel", "Dispatches", "Workgroup", "SPIR-V"], rows)
 
 
-def print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+def print_statistics(statistics: list[KernelStatistics]) -> None:
+    """A driver whose names for them are not known shows all its figures."""
+    shown = [each.summary or each.figures for each in statistics]
+    headings = list(dict.fromkeys(heading for figures in shown for heading in figures))
+    rows = [
+        [each.kernel, *(figures.get(heading, "") for heading in headings)]
+        for each, figures in zip(statistics, shown, strict=True)
+    ]
+    _print_table(["Kernel", *headings], rows)
+
+
+def _print_table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(
         *(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False
     )

@@ -1,26 +1,30 @@
 """Inputs from, and outputs to, .npy, .npz and ONNX .pb files."""
 
+import io
+import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from numpy.typing import NDArray
 
-from .._errors import BadInputError, file_errors
-
-Arrays = dict[str, NDArray[Any]]
+from .. import _native
+from .._arrays import Arrays
+from .._errors import BadInputError, OutOfMemoryError, file_errors, refuse_lfs_pointer
 
 # What NumPy and ONNX raise for a file that is not what its suffix says.
 _MALFORMED = (
     DecodeError,
     EOFError,
     KeyError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
     TypeError,
     ValueError,
+    tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
 )
@@ -30,7 +34,7 @@ def read_inputs(options: Iterable[str]) -> Arrays:
     """Each option is NAME=FILE, or just a FILE that holds its tensors' names."""
     inputs: Arrays = {}
     for option in options:
-        name, file = option.split("=", 1) if "=" in option else ("", option)
+        name, file = _split(option)
         tensors = _read(Path(file))
         if name and len(tensors) == 1:
             tensors = {name: tensors.popitem()[1]}
@@ -44,21 +48,36 @@ def read_inputs(options: Iterable[str]) -> Arrays:
     return inputs
 
 
-def write_outputs(path: Path, outputs: Mapping[str, NDArray[Any]]) -> None:
+def files_of(options: Iterable[str]) -> list[Path]:
+    return [Path(_split(option)[1]) for option in options]
+
+
+def write_outputs(path: Path, outputs: Arrays) -> None:
     """Writes a .npz file. `np.savez` would take an output called "file" for its own argument."""
-    with file_errors("write", path), zipfile.ZipFile(path, "w") as archive:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
         for name, array in outputs.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, array)
+    _native.write_file(path, content.getvalue())
+
+
+def _split(option: str) -> tuple[str, str]:
+    """The name and the file. A path may hold an equals sign too."""
+    name, sign, file = option.partition("=")
+    return (name, file) if sign and not Path(option).is_file() else ("", option)
 
 
 def _read(path: Path) -> Arrays:
     suffix = path.suffix.lower()
     if suffix not in _READERS:
         raise BadInputError(f"cannot tell what '{path}' holds\n  give a .npy, .npz or .pb file")
+    refuse_lfs_pointer(path)
     try:
         with file_errors("read", path):
             return _READERS[suffix](path)
+    except MemoryError as error:
+        raise OutOfMemoryError(f"cannot read '{path}': {error}\n  check its shape") from None
     except _MALFORMED:
         raise BadInputError(
             f"'{path}' is not a {suffix} file of numbers, or is truncated\n  write it again"
@@ -79,7 +98,10 @@ def _read_pb(path: Path) -> Arrays:
     import onnx
 
     tensor = onnx.load_tensor(path, format="protobuf")
-    return {tensor.name: onnx.numpy_helper.to_array(tensor, str(path.parent))}
+    try:
+        return {tensor.name: onnx.numpy_helper.to_array(tensor, str(path.parent))}
+    except onnx.checker.ValidationError as error:
+        raise BadInputError(f"cannot read the external data of '{path}'\n  {error}") from None
 
 
 _READERS = {".npy": _read_npy, ".npz": _read_npz, ".pb": _read_pb}

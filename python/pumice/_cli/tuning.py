@@ -8,7 +8,6 @@ from typing import Annotated
 
 from typer import Option
 
-from .._errors import BadInputError
 from .._tuning import tune as _tune
 from .options import InputOption, ModelArgument, Recipe, with_groups
 from .tensor_files import read_inputs
@@ -19,18 +18,17 @@ def tune(
     model: ModelArgument,
     recipe: Recipe,
     inputs: InputOption = None,
-    budget: Annotated[float, Option(metavar="SECONDS", help="About how long to take.")] = 120,
-    timeout: Annotated[
-        float, Option(metavar="SECONDS", help="A trial's load or run that takes longer has hung.")
-    ] = 60,
+    budget: Annotated[
+        float, Option(metavar="SECONDS", help="About how long to take.")
+    ] = _tune.BUDGET_S,
     devices: Annotated[
         list[str] | None,
         Option(
             "--device",
             "-d",
             metavar="SPEC",
-            help="One that `pumice devices` lists, adb[:SERIAL] or rpc://TOKEN@HOST:PORT. "
-            "Repeat it to use several at once. By default, vulkan.",
+            help="One that `pumice devices` lists, adb[:SERIAL], rpc://TOKEN@HOST:PORT or "
+            "ray:KEY. Repeat it to use several at once. By default, vulkan.",
         ),
     ] = None,
 ) -> None:
@@ -38,17 +36,13 @@ def tune(
 
     Run it again to go on from there.
     """
-    if model.suffix == ".pumice":
-        raise BadInputError(f"'{model}' is already compiled\n  give the model in its place")
     feeds = read_inputs(inputs or [])
     options = recipe.options(model, "vulkan", feeds)
-    options.setdefault("tuning", Path(f"{model.stem}.tuning"))
+    options["tuning"] = recipe.tuning or Path(f"{model.stem}.tuning")
     if not recipe.target:
         del options["target"]
     try:
-        report = _tune.tune(
-            model, devices or "vulkan", budget_s=budget, timeout_s=timeout, feeds=feeds, **options
-        )
+        report = _tune.tune(model, devices or "vulkan", budget_s=budget, feeds=feeds, **options)
     except KeyboardInterrupt:
         print(f"stopped\n  run it again to go on from {options['tuning']}", file=sys.stderr)
         os._exit(128 + signal.SIGINT)  # A thread may still be in the compiler.

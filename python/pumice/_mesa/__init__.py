@@ -6,15 +6,14 @@ Debian's build of both is unpacked into the user's cache, and `pumice-run` is st
 
 import os
 import platform
-import shutil
 import subprocess
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from .._errors import BadInputError, Error, UnsupportedError
 from .._module import Module
+from .._places import cache_folder, find_program
 from .._statistics import KernelStatistics, from_json
 
 
@@ -40,13 +39,11 @@ GPUS = {
 _DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def take_statistics(
-    module: Module, gpu: str, kernel: str = "", listings: bool = False
-) -> list[KernelStatistics]:
-    """For each kernel of the plan that the GPU would load, or only for the one named."""
+def take_statistics(module: Module, gpu: str, listings: bool = False) -> list[KernelStatistics]:
+    """For each kernel of the plan that the GPU would load."""
     emulator: list[Path] = []
     if _find_gpu(gpu).machine in (None, platform.machine()):
-        program = _find_program()
+        program = find_program("pumice-run")
     else:
         program = _find_arm_program()
         emulator = [_unpack("qemu", platform.machine(), "qemu-user") / "usr/bin/qemu-aarch64"]
@@ -54,7 +51,7 @@ def take_statistics(
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "module.pumice")
         module.save(path)
-        command = [*emulator, *loader, program, path, "--stats", "--kernel", kernel]
+        command = [*emulator, *loader, program, path, "--stats"]
         command += ["--listings"] if listings else []
         result = subprocess.run(command, env=environment, capture_output=True, errors="replace")
     if result.returncode != 0:
@@ -93,13 +90,6 @@ def under_shim(name: str) -> tuple[list[str | Path], dict[str, str]]:
     }
 
 
-def _find_program() -> str:
-    folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    if program := shutil.which("pumice-run", path=folders):
-        return program
-    raise UnsupportedError("pumice-run was not found\n  put the folder that has it on PATH")
-
-
 def _find_arm_program() -> str:
     program = os.environ.get("PUMICE_AARCH64_RUN", "")
     if not Path(program).is_file():
@@ -114,8 +104,7 @@ def _find_arm_program() -> str:
 def _unpack(name: str, machine: str, *packages: str) -> Path:
     """The folder that holds Debian 13's packages. They are fetched unless it is there already."""
     architecture = _DEBIAN_ARCHITECTURES[machine]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = cache / "pumice/debian" / f"{name}-{architecture}"
+    root = cache_folder() / "debian" / f"{name}-{architecture}"
     script = Path(__file__).with_name("unpack-debian")
     command: list[str | Path] = ["bash", script, root, architecture, *packages]
     if subprocess.run(command, env=os.environ | {"SUITE": "trixie"}).returncode != 0:

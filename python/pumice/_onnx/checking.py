@@ -7,33 +7,34 @@ import onnx
 from google.protobuf.message import DecodeError, EncodeError
 
 from .. import _native
-from .._errors import BadInputError, UnsupportedError, file_errors
+from .._errors import BadInputError, UnsupportedError, file_errors, refuse_lfs_pointer
 from .graphs import all_nodes, qualified_op, subgraphs, without_weights
+from .nesting import MAX_GRAPHS, check_nesting
 
 _UNCHECKED = onnx.helper.make_opsetid("pumice.unchecked", 1)
 
 
 def open_model(path: Path) -> onnx.ModelProto:
     """Leaves external data in its files."""
+    refuse_lfs_pointer(path)
     with file_errors("read", path):
         content = path.read_bytes()
-    if content.startswith(b"version https://git-lfs"):
-        raise BadInputError(
-            f"'{path}' is a Git LFS pointer, not the model\n  fetch the model with `git lfs pull`"
-        )
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError:
         model = onnx.ModelProto()
     if not model.HasField("graph"):
         raise BadInputError(
-            f"'{path}' is not an ONNX model, or is truncated\n  export or download it again"
+            f"'{path}' is not an ONNX model, is truncated, or nests more than {MAX_GRAPHS} graphs\n"
+            "  export or download it again"
         )
     return model
 
 
 def check(model: onnx.ModelProto, label: str) -> None:
     """Weights are left to `Tensors`: the checker would copy them, and cannot beyond 2 GB."""
+    for body in [model.graph, *model.functions]:
+        check_nesting(body.node)
     outline = without_weights(model)
     bodies = [outline.graph.node, *(function.node for function in outline.functions)]
     nodes = [node for body in bodies for node in all_nodes(body)]
@@ -52,6 +53,8 @@ def check(model: onnx.ModelProto, label: str) -> None:
         onnx.checker.check_model(outline)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         reason = "\n  ".join(filter(None, str(error).splitlines()))
+        if "topologically sorted" in reason:
+            reason += "\n  the graph has a cycle, lacks a node or is out of order: export it again"
         raise BadInputError(f"{label} is not valid ONNX\n  {reason}") from None
     except (EncodeError, ValueError) as error:
         raise UnsupportedError(f"cannot check {label}\n  {error}") from None

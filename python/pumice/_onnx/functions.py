@@ -4,13 +4,14 @@ ONNX's inliner would lose the name of the call, which errors, profiles and `keep
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
+from .. import _native
 from .._errors import BadInputError, UnsupportedError
 from .graphs import (
     all_nodes,
@@ -21,40 +22,43 @@ from .graphs import (
     without_weights,
 )
 from .names import own_name
+from .nesting import check_nesting
+
+_SUPPORTED = frozenset(_native.supported_onnx_ops())
 
 # Functions that each call another one twice multiply without end.
 _MAX_DEPTH = 100
 _MAX_CALLS = 100_000
 
 
-def expand_functions(model: ModelProto, supported: Set[str]) -> ModelProto:
+def expand_functions(model: ModelProto) -> ModelProto:
     """A model with equivalent nodes, and perhaps without the weights.
 
     A standard operator whose body is of no help stays, so that the error names what the user wrote.
     """
-    if not model.functions and _operators(model.graph.node) <= supported:
+    if not model.functions and not unsupported_operators(model.graph.node):
         return model
     model = without_weights(model)
     calls = itertools.count()
     for _ in range(_MAX_DEPTH):
-        if not _Round(model, supported, calls.__next__).expand(model.graph):
+        if not _Round(model, calls.__next__).expand(model.graph):
             return model
+        check_nesting(model.graph.node)
     raise BadInputError(
         f"the model's functions call each other more than {_MAX_DEPTH} deep\n"
         "  ONNX allows no recursion: write a Loop"
     )
 
 
-def _operators(nodes: Iterable[NodeProto]) -> set[str]:
-    return {qualified_op(node) for node in all_nodes(nodes)}
+def unsupported_operators(nodes: Iterable[NodeProto]) -> set[str]:
+    return {qualified_op(node) for node in all_nodes(nodes)} - _SUPPORTED
 
 
 class _Round:
     """Inlines one level of calls. The bodies on the next level may depend on the types on this."""
 
-    def __init__(self, model: ModelProto, supported: Set[str], count: Callable[[], int]) -> None:
+    def __init__(self, model: ModelProto, count: Callable[[], int]) -> None:
         self._model = model
-        self._supported = supported
         self._count = count
         self._opset = default_opset(model)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
@@ -83,13 +87,11 @@ class _Round:
             return nodes
 
         op = qualified_op(call)
-        if op in self._supported or not self._has_body(op):
+        if op in _SUPPORTED or not self._has_body(op):
             return None
         schema = onnx.defs.get_schema(op, self._opset)
         function = FunctionProto.FromString(self._standard_function(schema, call))
-        if not function.node or not all(
-            map(self._has_body, _operators(function.node) - self._supported)
-        ):
+        if not function.node or not all(map(self._has_body, unsupported_operators(function.node))):
             return None
         defaults = [attribute.default_value for attribute in schema.attributes.values()]
         nodes = self._instantiate(function, call, defaults)

@@ -1,4 +1,4 @@
-"""What nodes are called in errors, in profiles and in `keep_fp32`."""
+"""What nodes are called in errors, in profiles and in options such as `keep_fp32`."""
 
 import difflib
 import re
@@ -24,7 +24,9 @@ def full_name(node: onnx.NodeProto) -> str:
     return f"{modules[-1]}/{own_name(node)}" if modules and modules[-1] else own_name(node)
 
 
-def select_nodes(nodes: Iterable[onnx.NodeProto], requests: Sequence[str]) -> list[str]:
+def select_nodes(
+    nodes: Iterable[onnx.NodeProto], requests: Sequence[str], option: str
+) -> list[str]:
     """The full names of the nodes that have one of these names, or lie below it."""
     if not requests:
         return []
@@ -33,13 +35,13 @@ def select_nodes(nodes: Iterable[onnx.NodeProto], requests: Sequence[str]) -> li
     selected = set()
     for request in requests:
         if not isinstance(request, str):
-            raise BadInputError(f"keep_fp32 holds {request!r}\n  give the names of nodes")
+            raise BadInputError(f"{option} holds {request!r}\n  give the names of nodes")
         prefix = _path(request)
         found = [name for name, both in paths.items() if any(p.startswith(prefix) for p in both)]
         if not found:
             similar = difflib.get_close_matches(request, names) or list(names)[:3]
             raise BadInputError(
-                f"keep_fp32 names '{request}', but the model has no such node or module\n"
+                f"{option} names '{request}', but the model has no such node or module\n"
                 f"  give a name such as {quoted(similar)}, or its first parts"
             )
         selected.update(found)

@@ -53,14 +53,18 @@ def _sort_requests(
         if name in names and not (is_shape and name in declared):
             sizes[name] = check_size(name, request)
         elif name in declared:
-            dimensions = request if isinstance(request, Iterable) else [request]
-            given[name] = [check_size(name, size) for size in dimensions]
+            given[name] = check_shape(name, request)
         else:
             raise BadInputError(
                 f"the model has no input or dimension '{name}'\n"
                 f"  its inputs: {quoted(declared)}; its open dimensions: {quoted(sorted(names))}"
             )
     return given, sizes
+
+
+def check_shape(name: str, shape: Any) -> list[Size]:
+    """A lone size is the shape of a vector."""
+    return [check_size(name, size) for size in (shape if isinstance(shape, Iterable) else [shape])]
 
 
 def check_size(name: str, size: Any) -> Size:

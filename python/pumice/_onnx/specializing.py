@@ -1,6 +1,6 @@
 """Finds the inputs of a model that carry shapes or axes, whose values the compiler must know."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 import onnx
 
@@ -46,9 +46,9 @@ _SHAPE_POSITIONS: dict[str, Sequence[int]] = {
 _FIRST_UNREAD = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 
 
-def shape_inputs(model: onnx.ModelProto, supported: Set[str]) -> set[str]:
+def shape_inputs(model: onnx.ModelProto) -> set[str]:
     """The scalars and vectors among the inputs from whose values a shape or an axis follows."""
-    nodes = list(all_nodes(expand_functions(model, supported).graph.node))
+    nodes = list(all_nodes(expand_functions(model).graph.node))
     opset = default_opset(model)
     # Two branches may use one name, which then has two sources.
     sources: dict[str, list[str]] = {}

@@ -15,10 +15,13 @@ from onnx import external_data_helper, numpy_helper
 
 from .. import _native
 from .._arrays import as_bytes
-from .._errors import BadInputError, UnsupportedError, file_errors
+from .._errors import BadInputError, UnsupportedError, file_errors, refuse_lfs_pointer
 
 # As in the compiler.
 _MAX_ELEMENTS = 2**31
+
+# Two to a byte, and lent like that.
+_NIBBLES = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
 
 
 class Tensors:
@@ -32,6 +35,8 @@ class Tensors:
     def convert(self, tensor: onnx.TensorProto) -> _native.OnnxTensor:
         shape = list(tensor.dims)
         with _reading(tensor.name, shape):
+            if tensor.data_type in _NIBBLES:
+                return _native.OnnxTensor(tensor.data_type, shape, self._read_pairs(tensor))
             if not _is_lent(tensor.data_type):
                 return _native.OnnxTensor(tensor.data_type, shape)
             return _native.OnnxTensor(tensor.data_type, shape, as_bytes(self._read(tensor)))
@@ -59,13 +64,21 @@ class Tensors:
         """NumPy has no bfloat16 of its own, so that comes as its bits."""
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
         if external_data_helper.uses_external_data(tensor):
-            array = self._map(tensor, dtype)
+            array = self._map(tensor, dtype, tuple(tensor.dims))
         else:
             array = numpy_helper.to_array(tensor)
         return array.view(np.uint16) if tensor.data_type == onnx.TensorProto.BFLOAT16 else array
 
-    def _map(self, tensor: onnx.TensorProto, dtype: np.dtype[Any]) -> NDArray[Any]:
-        shape = tuple(tensor.dims)
+    def _read_pairs(self, tensor: onnx.TensorProto) -> NDArray[np.uint8]:
+        if external_data_helper.uses_external_data(tensor):
+            return self._map(tensor, np.dtype(np.uint8), ((math.prod(tensor.dims) + 1) // 2,))
+        if tensor.HasField("raw_data"):
+            return np.frombuffer(tensor.raw_data, np.uint8)
+        return np.array(tensor.int32_data).astype(np.uint8)
+
+    def _map(
+        self, tensor: onnx.TensorProto, dtype: np.dtype[Any], shape: tuple[int, ...]
+    ) -> NDArray[Any]:
         if 0 in shape:
             return np.empty(shape, dtype)
         place = external_data_helper.ExternalDataInfo(tensor)
@@ -89,6 +102,7 @@ class Tensors:
                 raise BadInputError(
                     f"the external data '{path}' is no file\n  export or download the model again"
                 )
+            refuse_lfs_pointer(path)
             return np.memmap(real, np.uint8, "r")
 
 

@@ -8,13 +8,13 @@ from .. import _native
 from .._errors import BadInputError
 from .page import to_page
 from .spreadsheet import to_spreadsheet
-from .table import printable, tabulate
+from .table import tabulate
 from .trace import to_trace
 
 if TYPE_CHECKING:
     from .._measurements import Profile
 
-__all__ = ["format_of", "printable", "save", "tabulate"]
+__all__ = ["format_of", "save", "tabulate"]
 
 _FORMATS = {".csv": to_spreadsheet, ".json": to_trace, ".html": to_page}
 

@@ -15,11 +15,14 @@ if TYPE_CHECKING:
 
 def to_page(profile: "Profile") -> str:
     data = {
-        "device_name": profile.device_name,
+        "device_name": profile._device_name,
         "clock": describe_clock(profile),
         "run_us": profile.run_us,
         "sum_us": profile.sum_us,
-        "rows": [to_record(row) for row in profile.rows],
+        "rows": [
+            to_record(row) | {"operations": row._operations, "bytes": row._bytes}
+            for row in profile.rows
+        ],
     }
     style, script = _read("page.css"), _read("page.js")
     return Template(_read("page.html")).substitute(

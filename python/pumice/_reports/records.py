@@ -12,8 +12,6 @@ FIELDS = (
     "share",
     "gflop_per_s",
     "gb_per_s",
-    "operations",
-    "bytes",
     "count",
     "schedule",
     "inputs",
@@ -28,4 +26,4 @@ def to_record(row: "Row") -> dict[str, Any]:
 
 
 def describe_clock(profile: "Profile") -> str:
-    return "GPU timestamps" if profile.clock == "device" else "the host's clock"
+    return "GPU timestamps" if profile._clock == "device" else "the host's clock"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from .._errors import printable
 from .records import describe_clock
 
 if TYPE_CHECKING:
@@ -23,14 +24,15 @@ _COLUMNS = [
     _Column("kernel", str.ljust, lambda row: row.kernel + f" x{row.count}" * (row.count != 1)),
     _Column("schedule", str.ljust, lambda row: row.schedule.partition("<")[0] or "-"),
     _Column("writes", str.ljust, lambda row: ", ".join(map(_operand, row.outputs))),
-    _Column("nodes", str.ljust, lambda row: brief(row.nodes)),
+    _Column("nodes", str.ljust, lambda row: _brief(row.nodes)),
 ]
 
 
-def tabulate(profile: "Profile", rows: Sequence["Row"]) -> str:
-    """Some of a profile's rows, above the sum of them all and the time of a real run."""
+def tabulate(profile: "Profile") -> str:
+    """The rows, above their sum and the time of a real run."""
+    rows = profile.rows
     totals = {
-        f"in {len(profile.rows)} dispatches, each timed alone": f"{profile.sum_us:.1f}",
+        f"in {len(rows)} dispatches, each timed alone": f"{profile.sum_us:.1f}",
         f"in a real run, by {describe_clock(profile)}": f"{profile.run_us:.1f}",
     }
     columns = [[each.title, *(printable(each.cell(row)) for row in rows)] for each in _COLUMNS]
@@ -46,12 +48,7 @@ def tabulate(profile: "Profile", rows: Sequence["Row"]) -> str:
     return "\n".join(lines + [f"{us:>{widths[0]}}  {what}" for what, us in totals.items()])
 
 
-def printable(text: str) -> str:
-    """Names come from the model, and a terminal would obey their control characters."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def brief(nodes: Sequence[str]) -> str:
+def _brief(nodes: Sequence[str]) -> str:
     return f"{nodes[0]} and {len(nodes) - 1} more" if len(nodes) > 1 else "".join(nodes)
 
 
@@ -61,4 +58,4 @@ def _rate(rate: float) -> str:
 
 def _operand(operand: "Operand") -> str:
     shape = "x".join(map(str, operand.shape)) or "scalar"
-    return f"{shape} {operand.storage} {operand.scope.removeprefix('global.')}"
+    return f"{shape} {operand._storage} {operand.scope.removeprefix('global.')}"

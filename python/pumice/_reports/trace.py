@@ -14,7 +14,7 @@ _PROCESS, _RUN, _DISPATCHES = 1, 2, 3
 
 def to_trace(profile: "Profile") -> str:
     events = [
-        _label("process_name", _PROCESS, profile.device_name),
+        _label("process_name", _PROCESS, profile._device_name),
         _label("thread_name", _RUN, "A real run"),
         _label("thread_name", _DISPATCHES, "Dispatches, timed alone and laid end to end"),
         _slice(_RUN, "run", 0, _to_ns(profile.run_us), {"clock": describe_clock(profile)}),

@@ -15,7 +15,7 @@ def to_onnx(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[Any, Shape
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)
     is_program = torch is not None and isinstance(model, torch.export.ExportedProgram)
-    is_file = isinstance(model, str | PathLike) and Path(model).suffix == ".pt2"
+    is_file = isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".pt2"
     if example_inputs is not None and not is_module:
         raise BadInputError(
             "example_inputs= is only for a torch.nn.Module\n"

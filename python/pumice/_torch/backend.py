@@ -25,7 +25,7 @@ from . import require_packages
 from .capture import Arguments, Specialized
 from .exporting import convert, exporter
 
-_OPTIONS = ("device", "target", "precision", "storage", "dump_ir")
+_OPTIONS = ("device", "target", "precision", "storage")
 _KEPT_VARIANTS = 64
 
 _shared_device = cache(open_device)

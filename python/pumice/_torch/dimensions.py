@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 
 from .._dim import Dim
 from .._errors import BadInputError, quoted
-from .._onnx.shapes import Size, check_agreement, check_size
+from .._onnx.shapes import Size, check_agreement, check_shape, check_size
 from .._options import Shapes
 
 
@@ -49,9 +49,14 @@ def open_dimensions(call: inspect.BoundArguments, shapes: Shapes) -> Any:
     return collection if traced else None
 
 
+def path_parts(path: Sequence[Any]) -> list[str]:
+    """The keys, indices and attributes that lead to a leaf of a pytree."""
+    return [str(key).strip(".[]'") for key in path]
+
+
 def _input_name(call: inspect.BoundArguments, path: Sequence[Any]) -> str:
     """As PyTorch names a tensor within the arguments: "x", "images_0", "batch_mask"."""
-    parts = [str(key).strip(".[]'") for key in path]
+    parts = path_parts(path)
     if call.signature.parameters[parts[0]].kind == inspect.Parameter.VAR_KEYWORD:
         del parts[0]
     return re.sub("[^a-z0-9]", "_", "_".join(parts).lower())
@@ -62,7 +67,7 @@ def _requested_shape(name: str, shape: Any, inputs: Sequence[str]) -> list[Size]
         raise BadInputError(
             f"the module has no input '{name}'\n  give whole shapes for some of {quoted(inputs)}"
         )
-    return [check_size(name, size) for size in (shape if isinstance(shape, Iterable) else [shape])]
+    return check_shape(name, shape)
 
 
 def _traced(dim: Dim, example: int) -> tuple[Any, int]:
@@ -89,8 +94,7 @@ def bound_dimensions(
         places.setdefault(symbol, f"axis {axis} of input '{value.name}'")
         dimensions = value.type.tensor_type.shape.dim
         dimensions[axis].dim_param = name
-        given = shapes.get(value.name, ())
-        shape = list(given) if isinstance(given, Iterable) else [given]
+        shape = check_shape(value.name, shapes.get(value.name, ()))
         if len(shape) == len(dimensions):
             requested.setdefault(symbol, shape[axis])
 

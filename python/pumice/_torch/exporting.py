@@ -14,10 +14,18 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, OutputKind
 from torch.utils import _pytree as pytree
 
-from .._errors import BadInputError, Error, UnsupportedError, file_errors, quoted
+from .._errors import (
+    BadInputError,
+    Error,
+    UnsupportedError,
+    file_errors,
+    quoted,
+    refuse_lfs_pointer,
+)
 from .._onnx.graphs import fed_inputs, rename_tensors
 from .._options import Shapes
-from .dimensions import bound_dimensions, open_dimensions
+from .branches import refuse_branches
+from .dimensions import bound_dimensions, open_dimensions, path_parts
 from .translations import TRANSLATIONS
 
 
@@ -73,6 +81,7 @@ def exporter(task: str) -> Iterator[None]:
 
 
 def _load(path: Path) -> ExportedProgram:
+    refuse_lfs_pointer(path)
     with file_errors("read", path), path.open("rb") as file:
         try:
             with exporter("read the file"):
@@ -103,7 +112,11 @@ def _trace(module: torch.nn.Module, example_inputs: Any, shapes: Shapes) -> Expo
             f"  give what it takes: forward{inspect.signature(module.forward)}"
         ) from None
     dimensions = open_dimensions(call, shapes)
-    with _evaluating(module), exporter("export the module"):
+    with (
+        _evaluating(module),
+        exporter("export the module"),
+        module.register_forward_hook(refuse_branches, with_kwargs=True),
+    ):
         return torch.export.export(
             module,
             call.args,
@@ -134,7 +147,7 @@ def _output_names(program: ExportedProgram) -> list[str]:
     names = []
     for path, spec in pytree.tree_leaves_with_path(results):
         if not isinstance(spec.arg, ConstantArgument):
-            parts = [str(key).strip(".[]'") for key in path]
+            parts = path_parts(path)
             is_named = bool(parts) and not parts[0].isdecimal()
             names.append("_".join(parts if is_named else ["output", *parts]))
     return names

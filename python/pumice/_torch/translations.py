@@ -51,10 +51,8 @@ def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[.
         x = op.Transpose(input, perm=[1, 0, 2]) if batch_first else input
         finals = []
         for first in range(0, len(groups), count):
-            layer, bounds = (
-                groups[first : first + count],
-                (_integers(first), _integers(first + count)),
-            )
+            layer = groups[first : first + count]
+            bounds = _integers(first), _integers(first + count)
             x, *final = getattr(op, kind)(
                 x,
                 stack(layer, 0),

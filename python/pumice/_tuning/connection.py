@@ -1,60 +1,83 @@
 """A device behind a process of its own, so that a driver's crash or hang costs one connection."""
 
+import json
 import os
-import shutil
 import subprocess
-import sysconfig
+import tempfile
+from typing import Protocol
 
 from .. import _device
 from .._android.spec import is_adb
 from .._errors import BadInputError, DeviceLostError, UnsupportedError
+from .._places import find_program
+from .._target import Target
+
+# More would only wait for their turns on the device.
+_USEFUL_JOBS = 14
+# Far more than the jobs: the process of a lost connection may take a while to end.
+_MAX_CONNECTIONS = 256
 
 
-class Connection:
-    """Opens its device again after `drop`. A local one is reached through a `pumice-server`."""
+class HostLostError(DeviceLostError):
+    """What was between the tuner and the device has gone. No kernel is to blame."""
+
+
+class Access(Protocol):
+    """One device, wherever it is."""
+
+    def open(self, timeout_s: float | None = None) -> _device.Device:
+        """A new connection. A call on it that takes longer than `timeout_s` loses it."""
+
+    def count_jobs(self, wanted: int | None, target: Target) -> int:
+        """How many connections are to compile at once."""
+
+    def close(self) -> None: ...
+
+
+class Connector:
+    """An `Access` through RPC. A local device is reached through a `pumice-server`."""
 
     def __init__(self, address: str) -> None:
         self._server: subprocess.Popen[str] | None = None
-        self._device: _device.Device | None = None
-        self._timeout_s: float | None = None
+        self._cache: tempfile.TemporaryDirectory[str] | None = None
         self._is_closed = False
         self._address = address
         if not is_adb(address) and not address.startswith("rpc://"):
             self._address = self._serve(address)
 
     def open(self, timeout_s: float | None = None) -> _device.Device:
-        """A call on the device that takes longer than `timeout_s` loses it."""
         if self._is_closed:
             raise DeviceLostError("the tuning has ended")
-        if self._device is None or timeout_s != self._timeout_s:
-            self.drop()
-            address = self._address
-            if timeout_s is not None and "timeout=" not in address:
-                address += f"{'&' if '?' in address else '?'}timeout={timeout_s}"
-            self._device, self._timeout_s = _device.device(address), timeout_s
-        return self._device
+        address = self._address
+        if timeout_s is not None and "timeout=" not in address:
+            address += f"{'&' if '?' in address else '?'}timeout={timeout_s}"
+        return _device.device(address)
 
-    def drop(self) -> None:
-        self._device = None
+    def count_jobs(self, wanted: int | None, target: Target) -> int:
+        """Compiling would heat a phone, and slow down a driver that runs on the CPU."""
+        if wanted or not self._server or json.loads(target.to_json()).get("family") == "Software":
+            return wanted or 1
+        return min(max(len(os.sched_getaffinity(0)) - 1, 1), _USEFUL_JOBS)
 
     def close(self) -> None:
         self._is_closed = True
-        self.drop()
         if self._server:
             with self._server:
                 self._server.kill()  # The processes of its connections end with it.
+        if self._cache:
+            self._cache.cleanup()
 
     def _serve(self, spec: str) -> str:
         if spec == "llvm":
             raise BadInputError("the CPU has no schedules to tune\n  choose a Vulkan device")
         if not _device.is_available(spec):
             _device.device(spec)  # It says why not.
-        folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-        program = shutil.which("pumice-server", path=folders)
-        if not program:
-            raise UnsupportedError("pumice-server was not found\n  put its folder on PATH")
+        program = find_program("pumice-server")
+        # The connections share their compiled pipelines, and keep no modules.
+        self._cache = tempfile.TemporaryDirectory(prefix="pumice-", ignore_cleanup_errors=True)
+        options = ["--cache", self._cache.name, "--cache-limit", "0", "--exit-with-stdin"]
         self._server = subprocess.Popen(
-            [program, "--device", spec, "--cache", "", "--exit-with-stdin"],
+            [program, "--device", spec, "--max-connections", str(_MAX_CONNECTIONS), *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _native
-from .._errors import BadInputError, file_errors
+from .._errors import BadInputError, UnsupportedError, file_errors
 
 FORMAT = 1
 
@@ -89,7 +89,7 @@ def _parse(text: str, path: Path) -> Iterator[tuple[Record | None, str]]:
         parts = [part.strip(_BLANK) for part in _START.split(line) if part]
         for position, part in enumerate(parts, start=1):
             try:
-                yield _to_record(json.loads(part)), part
+                yield _to_record(json.loads(part), path), part
             except (json.JSONDecodeError, RecursionError):
                 ended_a_file = position < len(parts) or number == len(lines)
                 is_a_start = _OPENING.startswith(part[: len(_OPENING)]) and not part.endswith("}")
@@ -100,11 +100,14 @@ def _parse(text: str, path: Path) -> Iterator[tuple[Record | None, str]]:
                 raise _bad_line(path, number, str(problem)) from None
 
 
-def _to_record(entry: Any) -> Record:
-    if not isinstance(entry, dict) or "format" not in entry:
+def _to_record(entry: Any, path: Path) -> Record:
+    if not isinstance(entry, dict) or not isinstance(entry.get("format"), int):
         raise ValueError("it is no record of `pumice tune`")
     if entry["format"] != FORMAT:
-        raise ValueError(f"it is of format {entry['format']!r}, and this Pumice reads {FORMAT}")
+        raise UnsupportedError(
+            f"the tuning file '{path}' has records of format {entry['format']}, and this Pumice "
+            f"reads format {FORMAT}\n  upgrade Pumice, or tune again into another file"
+        )
     names = [field.name for field in fields(Record)]
     for name in names:
         if not isinstance(entry.get(name), str) or not entry[name].isprintable():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._reports import printable
+from .._errors import printable
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Summary:
 
 @dataclass(frozen=True)
 class Report:
-    """The tuning file, and a summary for each kind of device."""
+    """Prints a summary for each kind of device."""
 
-    path: Path
-    summaries: list[Summary]
+    _path: Path
+    _summaries: list[Summary]
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.summaries), f"the records are in {self.path}"])
+        return "\n".join([*map(str, self._summaries), f"the records are in {self._path}"])

@@ -1,15 +1,14 @@
 """What to try next on one kind of device. It knows nothing of where or how trials run."""
 
-import math
-import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from .. import _native
+from .prospects import Prospects
 from .records import Log, Record, find_winners
 
 Result = Literal["won", "lost", "wrong", "failed", "crashed", "withdrawn", "started", "stopped"]
@@ -18,8 +17,8 @@ Result = Literal["won", "lost", "wrong", "failed", "crashed", "withdrawn", "star
 _MAX_STARTS = 2
 # A default has run in the whole model, so its first failure alone may be the device's.
 _MAX_FAILURES = 2
-# Another kind of schedule comes after those that differ from the best in one parameter.
-_OTHER_KIND = 3.5
+# A schedule that takes up to this many times as long as the best, alone, may beat it in the model.
+_CLOSE = 1.15
 
 
 @dataclass(frozen=True)
@@ -34,38 +33,40 @@ class Trial:
 
 @dataclass(frozen=True)
 class Outcome:
-    """It is about the candidate, unless one of the trial's other schedules is at fault."""
+    """It is about the candidate, unless one of the trial's other schedules is at fault.
+
+    `ratio` is the candidate's time over the best's. After "stopped" it is tried again.
+    """
 
     schedule: str
     result: Result
     notes: dict[str, float | str] = field(default_factory=dict)
+    ratio: float | None = None
 
 
-@dataclass
 class _Dispatch:
-    task: _native.TuningTask
-    schedules: list[str]
-    time_us: float
-    records: list[Record] = field(default_factory=list)
-    tried: set[str] = field(default_factory=set)
-    # Of its default, in this run.
-    failures: int = 0
+    def __init__(self, task: _native.TuningTask, time_us: float, records: list[Record]) -> None:
+        self.task, self.schedules, self.time_us = task, task.schedules, time_us
+        self.records = records
+        self.tried = _find_tried(records)
+        self.running = 0
+        # Of its default, in this run.
+        self.failures = 0
 
     @property
     def best(self) -> str:
         winners = list(find_winners(self.records).values())
         return winners[0].schedule if winners else self.schedules[0]
 
-    @property
-    def untried(self) -> list[str]:
-        return [schedule for schedule in self.schedules[1:] if schedule not in self.tried]
+    @cached_property
+    def prospects(self) -> Prospects:
+        return Prospects(self.schedules, self.best, {self.schedules[0], *self.tried})
 
 
 class Search:
-    """Hands out trials to any number of threads, one at a time for each dispatch.
+    """Hands out trials to any number of threads.
 
-    Each dispatch gets trials in proportion to its time in the model. Its next candidate is the
-    nearest to its best so far, so the search climbs while it can and then looks further out.
+    Each dispatch gets trials in proportion to its time in the model.
     """
 
     def __init__(
@@ -78,35 +79,47 @@ class Search:
     ) -> None:
         self.counts: Counter[str] = Counter()
         self._log, self._device, self._target = log, device, target
+        records = [each for each in log.records if (each.device, each.target) == (device, target)]
         self._dispatches = {
-            key: _Dispatch(t, t.schedules, times_us[key]) for key, t in tasks.items()
+            key: _Dispatch(task, times_us[key], [each for each in records if each.dispatch == key])
+            for key, task in tasks.items()
         }
-        self._running: dict[str, Trial] = {}
+        self._running: set[Trial] = set()
         self._is_closed = False
         self._changed = threading.Condition()
-        for record in log.records:
-            if (record.device, record.target) == (device, target) and record.dispatch in tasks:
-                self._dispatches[record.dispatch].records.append(record)
-        for dispatch in self._dispatches.values():
-            dispatch.tried = _find_tried(dispatch.records)
 
     @property
     def winners(self) -> dict[str, str]:
         with self._changed:
             dispatches = self._dispatches.items()
-            return {key: d.best for key, d in dispatches if d.best != d.schedules[0]}
+            return {key: best for key, d in dispatches if (best := d.best) != d.schedules[0]}
 
     @property
     def untried(self) -> int:
         with self._changed:
-            return sum(len(dispatch.untried) for dispatch in self._dispatches.values())
+            return sum(len({*d.schedules[1:]} - d.tried) for d in self._dispatches.values())
+
+    def find_runners_up(self, place: int) -> dict[str, str]:
+        """From this run, the fastest schedules but for the best and the default, or the next."""
+        found = {}
+        with self._changed:
+            for key, dispatch in self._dispatches.items():
+                times, best = dispatch.prospects.times, dispatch.best
+                close = {
+                    each for each, time in times.items() if time <= _CLOSE * times.get(best, 0)
+                }
+                ranked = sorted(close - {best, dispatch.schedules[0]}, key=lambda s: (times[s], s))
+                if place < len(ranked):
+                    found[key] = ranked[place]
+        return found
 
     def take(self) -> Trial | None:
-        """Waits while others hold every dispatch that has candidates left. None is the end."""
+        """Waits while the trials under way are the last. None is the end."""
         with self._changed:
             while not self._is_closed:
                 if trial := self._choose():
-                    self._running[trial.task.key] = trial
+                    self._running.add(trial)
+                    self._dispatches[trial.task.key].running += 1
                     self._note(trial.task.key, Outcome(trial.candidate, "started"))
                     return trial
                 if not self._running:
@@ -117,16 +130,33 @@ class Search:
     def finish(self, trial: Trial, outcome: Outcome) -> None:
         key = trial.task.key
         with self._changed:
-            if self._running.pop(key, None) is None:
+            if trial not in self._running:
                 return
+            self._running.remove(trial)
             self._changed.notify_all()
-            self._note(key, outcome)
-            self.counts[outcome.result] += 1
             dispatch = self._dispatches[key]
-            dispatch.tried.add(outcome.schedule)
-            if outcome.schedule != trial.candidate:
+            dispatch.running -= 1
+            times = dispatch.prospects.times
+            if outcome.ratio:
+                time = times[trial.candidate] = outcome.ratio * times.get(trial.best, 1)
+                # If another has won meanwhile, this one has yet to beat that.
+                if outcome.result == "won" and dispatch.best != trial.best:
+                    may_win = time < times.get(dispatch.best, 1)
+                    outcome = replace(outcome, result="stopped" if may_win else "lost")
+            if outcome.result != "stopped":
+                self._note(key, outcome)
+                self.counts[outcome.result] += 1
+                dispatch.tried.add(outcome.schedule)
+                dispatch.failures += outcome.schedule == trial.default
+            if outcome.result == "stopped" or outcome.schedule != trial.candidate:
                 self._note(key, Outcome(trial.candidate, "stopped"))
-            dispatch.failures += outcome.schedule == trial.default
+                dispatch.prospects.put_back(trial.candidate)
+
+    def promote(self, schedules: Mapping[str, str], reason: str) -> None:
+        """Makes these the winners."""
+        with self._changed:
+            for key, schedule in () if self._is_closed else schedules.items():
+                self._note(key, Outcome(schedule, "won", {"reason": reason}))
 
     def withdraw(self, keys: Iterable[str], reason: str) -> None:
         """Puts these dispatches back on their defaults."""
@@ -141,18 +171,16 @@ class Search:
             self._is_closed = True
             self._changed.notify_all()
             while self._running:
-                key, trial = self._running.popitem()
-                self._note(key, Outcome(trial.candidate, "stopped"))
+                trial = self._running.pop()
+                self._note(trial.task.key, Outcome(trial.candidate, "stopped"))
 
     def _choose(self) -> Trial | None:
-        dispatches = self._dispatches.values()
-        for each in sorted(dispatches, key=lambda d: d.time_us / (1 + len(d.tried)), reverse=True):
-            if (
-                each.task.key not in self._running
-                and each.failures < _MAX_FAILURES
-                and each.untried
-            ):
-                return Trial(each.task, each.schedules[0], each.best, _find_nearest(each))
+        def share(dispatch: _Dispatch) -> float:
+            return dispatch.time_us / (1 + len(dispatch.tried) + dispatch.running)
+
+        for each in sorted(self._dispatches.values(), key=share, reverse=True):
+            if each.failures < _MAX_FAILURES and (candidate := each.prospects.take()):
+                return Trial(each.task, each.schedules[0], each.best, candidate)
         return None
 
     def _note(self, key: str, outcome: Outcome) -> None:
@@ -166,35 +194,3 @@ def _find_tried(records: list[Record]) -> set[str]:
     starts.subtract(record.schedule for record in records if record.result == "stopped")
     ended = {record.schedule for record in records if record.result not in ("started", "stopped")}
     return ended | {schedule for schedule, count in starts.items() if count >= _MAX_STARTS}
-
-
-def _find_nearest(dispatch: _Dispatch) -> str:
-    best = dispatch.best
-    origins = {_kind_of(schedule): schedule for schedule in [*reversed(dispatch.schedules), best]}
-
-    def distance(schedule: str) -> float:
-        origin = origins[_kind_of(schedule)]
-        return _OTHER_KIND * (origin != best) + _distance(schedule, origin)
-
-    return min(dispatch.untried, key=distance)
-
-
-def _kind_of(schedule: str) -> str:
-    return schedule.partition("<")[0]
-
-
-def _distance(one: str, other: str) -> float:
-    """Each parameter that differs counts 1, and 1 more for each doubling."""
-    left, right = _locate(one), _locate(other)
-    steps = (abs(left.get(name, 0) - right.get(name, 0)) for name in left | right)
-    return sum(1 + step for step in steps if step)
-
-
-@cache
-def _locate(schedule: str) -> dict[tuple[str, int], float]:
-    """The logarithm of each number, by its parameter and its place in a list. A flag counts 1."""
-    return {
-        (name, place): 1 if word == "true" else math.log2(max(int(word), 1))
-        for name, value in re.findall(r"(\w+) = (\[.*?\]|\w+)", schedule)
-        for place, word in enumerate(re.findall(r"\d+|true", value))
-    }

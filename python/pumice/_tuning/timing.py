@@ -11,27 +11,24 @@ _Time = TypeVar("_Time")
 
 
 def alternate(
-    measure: Callable[[_Subject], _Time], one: _Subject, other: _Subject
-) -> Iterator[tuple[_Time, _Time]]:
-    """Pairs of measurements, in which each goes first in turn: AB, BA, AB..."""
+    measure: Callable[[_Subject], _Time], *subjects: _Subject
+) -> Iterator[tuple[_Time, ...]]:
+    """Rounds of measurements, which go forwards and backwards in turn: AB, BA, AB..."""
     for number in range(ROUNDS):
-        if number % 2 == 0:
-            yield measure(one), measure(other)
-        else:
-            first = measure(other)
-            yield measure(one), first
+        order = -1 if number % 2 else 1
+        yield tuple([measure(subject) for subject in subjects[::order]][::order])
 
 
-def may_win(pairs: Sequence[tuple[float, float]]) -> bool:
+def may_win(pairs: Sequence[tuple[float, ...]]) -> bool:
     """Whether the first of each pair was the faster in all rounds but one."""
     return sum(one >= other for one, other in pairs) <= 1
 
 
-def wins(pairs: Sequence[tuple[float, float]], margin: float) -> bool:
+def wins(pairs: Sequence[tuple[float, ...]], margin: float) -> bool:
     """Whether it was also faster by this share in most of them."""
     clear = sum(one < other * (1 - margin) for one, other in pairs)
     return may_win(pairs) and clear > ROUNDS // 2
 
 
-def medians(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
+def medians(pairs: Sequence[tuple[float, ...]]) -> tuple[float, float]:
     return statistics.median(p[0] for p in pairs), statistics.median(p[1] for p in pairs)

@@ -1,90 +1,148 @@
-"""Runs trials on one device."""
+"""Runs trials on one device. Several runners compile at once, and take turns to use the device."""
 
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from .. import _native
+from .._arrays import Array
 from .._device import Device
 from .._errors import DeviceLostError, Error
 from .._measurements import Row
 from .._model import Model
 from .._module import Module
-from .._verify.comparing import Array, find_error
+from .._verify.comparing import find_error
 from .._verify.reference import tolerance_for
+from .connection import HostLostError
 from .search import Outcome, Trial
 from .timing import alternate, may_win, medians, wins
 
 # A smaller gain is as likely to be noise.
 _MARGIN = 0.03
 # A candidate that takes this many times as long as the best needs no second round.
-_HOPELESS = 1.3
-_WARM_UP_S, _DURATION_S = 0.002, 0.01
+_HOPELESS = 1.2
+_WARM_UP_S, _DURATION_S = 0.001, 0.003
 # Sums in fp16 depend on their order far more than a result's last rounding does.
 _HALF_SUMS_TOLERANCE = 0.05
-# What the dispatches that wait for their next trials may hold, on the device and here.
+# What the dispatches that wait for their next trials may hold, here and for each runner.
 _KEPT_BYTES = 256 << 20
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Standard:
-    """The result that a dispatch's candidates must match, and the model that they must beat."""
+    """What a dispatch's default schedule computes."""
 
     expected: Array
     row: Row
-    schedule: str
-    model: Model
+
+
+class Shared:
+    """What the runners of one device have in common."""
+
+    def __init__(self) -> None:
+        self.turn = threading.RLock()
+        self.crashes = 0
+        self.standards: dict[str, _Standard] = {}
+        self.making_standard: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 class Runner:
-    """It is of no more use after an outcome of "crashed"."""
+    """It has a connection of its own, and is of no more use once it `is_lost`."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._standards: dict[str, _Standard] = {}
+    def __init__(self, device: Device, shared: Shared) -> None:
+        self.is_lost = False
+        self._device, self._shared = device, shared
+        self._crashes = shared.crashes
+        self._is_guilty = False
+        # By dispatch, the best schedule when this runner last saw it, its model and its size.
+        self._rivals: dict[str, tuple[str, Model, int]] = {}
 
     def run(self, trial: Trial) -> Outcome:
         suspect = trial.default
         try:
             standard = self._find_standard(trial)
             suspect = trial.best
-            if standard.schedule != trial.best:
-                standard.model, standard.schedule = self._load(trial, trial.best), trial.best
+            # While it is loaded, the candidate need not compile the kernels that make its inputs.
+            rival = self._find_rival(trial, standard.row._bytes)
             suspect = trial.candidate
-            return self._compete(trial, standard)
+            return self._compete(trial, standard, rival)
         except Error as error:
-            reason = str(error).splitlines()[0]
-            is_lost = isinstance(error, DeviceLostError)
-            return Outcome(suspect, "crashed" if is_lost else "failed", {"reason": reason})
+            notes: dict[str, float | str] = {"reason": str(error).splitlines()[0]}
+            self.is_lost = isinstance(error, DeviceLostError)
+            if not self.is_lost:
+                return Outcome(suspect, "failed", notes)
+            is_guilty = not isinstance(error, HostLostError) and self._take_blame()
+            return Outcome(suspect, "crashed" if is_guilty else "stopped", notes)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._shared.turn:
+            try:
+                yield
+            except DeviceLostError:
+                self._take_blame()  # Before the others hear of it.
+                raise
+            self._crashes = self._shared.crashes  # It has outlived them.
+
+    def _take_blame(self) -> bool:
+        """A reset of the GPU may end every connection to it. Only the first to notice is blamed."""
+        with self._shared.turn:
+            if self._shared.crashes == self._crashes:
+                self._shared.crashes += 1
+                self._is_guilty = True
+            return self._is_guilty
 
     def _find_standard(self, trial: Trial) -> _Standard:
+        key, standards = trial.task.key, self._shared.standards
+        with self._shared.making_standard[key]:
+            if not (standard := standards.get(key)):
+                if sum(each.expected.nbytes for each in list(standards.values())) > _KEPT_BYTES:
+                    standards.clear()
+                model = self._load(trial, trial.default)
+                with self._turn():
+                    standard = standards[key] = _Standard(_compute(model), _profile(model))
+                self._keep(key, trial.default, model, standard.row._bytes)
+            return standard
+
+    def _find_rival(self, trial: Trial, size: int) -> Model:
         key = trial.task.key
-        if key not in self._standards:
-            kept = sum(each.row.bytes + each.expected.nbytes for each in self._standards.values())
-            if kept > _KEPT_BYTES:
-                self._standards.clear()
-            model = self._load(trial, trial.default)
-            self._standards[key] = _Standard(_compute(model), _profile(model), trial.default, model)
-        return self._standards[key]
+        if key not in self._rivals or self._rivals[key][0] != trial.best:
+            self._keep(key, trial.best, self._load(trial, trial.best), size)
+        return self._rivals[key][1]
+
+    def _keep(self, key: str, schedule: str, model: Model, size: int) -> None:
+        if sum(kept for *_, kept in self._rivals.values()) > _KEPT_BYTES:
+            self._rivals.clear()
+        self._rivals[key] = schedule, model, size
 
     def _load(self, trial: Trial, schedule: str) -> Model:
         return self._device.load(Module(_native.compile_trial(trial.task, schedule)))
 
-    def _compete(self, trial: Trial, standard: _Standard) -> Outcome:
-        model = self._load(trial, trial.candidate)
-        storage, tolerance = standard.row.outputs[0].storage, _tolerance(trial, standard.row)
-        if mismatch := find_error(_compute(model), [standard.expected], storage, tolerance):
-            return Outcome(trial.candidate, "wrong", {"reason": mismatch.details})
+    def _compete(self, trial: Trial, standard: _Standard, rival: Model) -> Outcome:
+        model, row = self._load(trial, trial.candidate), standard.row
+        with self._turn():
+            result = _compute(model)
+        if not np.array_equal(result.view(np.uint8), standard.expected.view(np.uint8)):
+            storage, tolerance = row.outputs[0]._storage, _tolerance(trial, row)
+            if mismatch := find_error(result, [standard.expected], storage, tolerance):
+                return Outcome(trial.candidate, "wrong", {"reason": mismatch.details})
 
         pairs = []
-        for time, rival in alternate(lambda each: _profile(each).device_us, model, standard.model):
-            pairs.append((time, rival))
-            if not may_win(pairs) or time > _HOPELESS * rival:
-                break
-        time, rival = medians(pairs)
-        notes: dict[str, float | str] = {"us": round(time, 3), "rival_us": round(rival, 3)}
-        if not wins(pairs, _MARGIN):
-            return Outcome(trial.candidate, "lost", notes)
-        standard.model, standard.schedule = model, trial.candidate
-        return Outcome(trial.candidate, "won", notes)
+        with self._turn():
+            for own, other in alternate(lambda each: _profile(each).device_us, model, rival):
+                pairs.append((own, other))
+                if not may_win(pairs) or own > _HOPELESS * other:
+                    break
+        own, other = medians(pairs)
+        notes: dict[str, float | str] = {"us": round(own, 3), "rival_us": round(other, 3)}
+        has_won = wins(pairs, _MARGIN)
+        if has_won:
+            self._keep(trial.task.key, trial.candidate, model, row._bytes)
+        return Outcome(trial.candidate, "won" if has_won else "lost", notes, other and own / other)
 
 
 def _compute(model: Model) -> Array:
@@ -100,6 +158,6 @@ def _profile(model: Model) -> Row:
 
 def _tolerance(trial: Trial, row: Row) -> float:
     schedules = trial.default + trial.candidate
-    types = {operand.storage for operand in row.inputs + row.outputs}
+    types = {operand._storage for operand in row.inputs + row.outputs}
     tolerance = tolerance_for(types, halves="matrices" in schedules)
     return max(tolerance, _HALF_SUMS_TOLERANCE) if "half_sums" in schedules else tolerance

@@ -3,28 +3,29 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any
 
-from .. import _torch
-from .._compile import Source
+from .._compile import Source, export_once
 from .._device import Device
-from .._errors import BadInputError
+from .._errors import BadInputError, UnsupportedError, printable
+from .._feeds import as_arrays
 from .._model import Feeds
 from .._module import Module
 from .._options import resolve_target
-from .._reports import printable
 from .._target import Target
-from .._verify import as_arrays
 from .applying import as_path
-from .connection import Connection
-from .job import Job, start
+from .connection import Access, Connector
+from .job import Job, Member
 from .records import Log
 from .result import Report
+from .threads import start
 from .whole import Whole
+
+BUDGET_S = 100
 
 _REFRESH_S = 0.1
 # How long Ctrl-C waits for the calls that are under way.
@@ -36,56 +37,66 @@ def tune(
     device: Device | str | Sequence[Device | str] = "vulkan",
     *,
     tuning: str | PathLike[str],
-    budget_s: float = 120,
-    timeout_s: float = 60,
+    budget_s: float = BUDGET_S,
     target: str | Target | None = None,
     feeds: Feeds | None = None,
+    _timeout_s: float = 60,
+    _jobs: int | None = None,
     **options: Any,
 ) -> Report:
     """Searches for faster schedules of a model's dispatches, for `compile(tuning=...)`.
 
     Args:
         model: Whatever `compile` takes.
-        device: A `Device` or its spec, or a list. Devices of the same name share the work.
+        device: A `Device` or its spec, or a list. "ray:KEY" is every device that the hosts of a Ray
+            cluster offer under that key. Devices of the same name share the work.
         tuning: The file to add the records to. The search goes on from those that it has.
         budget_s: About how long all of it may take.
-        timeout_s: A trial's load or run that takes longer has hung.
         target: What to compile for. By default, all that each device offers.
         feeds: The inputs to time the whole model with. By default they are random.
         options: For `compile`, which must later get the same.
     """
     if isinstance(model, Module):
         raise BadInputError("a compiled module cannot be tuned\n  give the model in its place")
-    for name, seconds in ("budget", budget_s), ("time-out", timeout_s):
-        if not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
-            raise BadInputError(f"the {name} is {seconds!r}\n  give a positive number of seconds")
+    if not isinstance(budget_s, Real) or not 0 < float(budget_s) < math.inf:
+        raise BadInputError(f"the budget is {budget_s!r}\n  give a positive number of seconds")
     deadline = time.monotonic() + budget_s
     addresses = _list_addresses(device)
     chosen = None if target is None else Target(resolve_target(target))
     feeds = feeds and as_arrays(feeds)
-    # It is compiled several times, but need be exported only once.
-    examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
-    model, options["shapes"] = _torch.to_onnx(model, examples, shapes)
+    model, options = export_once(model, options)
     log = Log(as_path(tuning))
 
-    jobs: dict[str, Job] = {}
+    by_name: dict[str, Job] = {}
     wholes = {}
-    futures: list[Future[object]] = []
+    futures: list[Future[None]] = []
     with ExitStack() as cleanup:
         cleanup.callback(wait, futures, _GRACE_S)
-        for address in addresses:
-            connection = Connection(address)
-            cleanup.callback(connection.close)
-            own = connection.open().target
-            if own.name not in jobs:
-                jobs[own.name] = Job(own.name, (chosen or own).name, log, timeout_s)
+        for access in (each for address in addresses for each in _reach(address, cleanup)):
+            first = access.open()
+            own = first.target
+            if own.name not in by_name:
+                by_name[own.name] = Job(own.name, (chosen or own).name, log, _timeout_s)
                 wholes[own.name] = partial(Whole, model, chosen or own, feeds, options)
-            jobs[own.name].connections.append(connection)
-        for name, job in jobs.items():
+            by_name[own.name].members.append(Member(access, access.count_jobs(_jobs, own), first))
+            del first  # It closes when its job has no more use for it.
+        for name, job in by_name.items():
             cleanup.callback(job.stop)
             futures.append(start(partial(job.run, wholes[name], deadline)))
-        _follow(list(jobs.values()), futures, deadline)
-    return Report(log.path, [job.summary for job in jobs.values() if job.summary])
+        _follow(list(by_name.values()), futures, deadline)
+    return Report(log.path, [job.summary for job in by_name.values() if job.summary])
+
+
+def _reach(address: str, cleanup: ExitStack) -> Sequence[Access]:
+    if address.startswith("ray:"):
+        try:
+            from . import farm
+        except ModuleNotFoundError as error:
+            raise UnsupportedError(
+                f"'{address}' needs Ray: {error}\n  install it with: pip install 'pumice[ray]'"
+            ) from None
+        return farm.lease(address.removeprefix("ray:"), cleanup)
+    return [cleanup.enter_context(closing(Connector(address)))]
 
 
 def _list_addresses(devices: Device | str | Sequence[Device | str]) -> list[str]:
@@ -104,7 +115,7 @@ def _list_addresses(devices: Device | str | Sequence[Device | str]) -> list[str]
     return addresses
 
 
-def _follow(jobs: list[Job], futures: list[Future[object]], deadline: float) -> None:
+def _follow(jobs: list[Job], futures: list[Future[None]], deadline: float) -> None:
     """Waits for all the jobs, and then raises the first one's error. A terminal shows progress."""
     from rich import console, progress  # It is slow to import.
 

@@ -2,21 +2,26 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from .. import _native
 from .._compile import Source, compile
 from .._device import Device
+from .._feeds import random_feeds
 from .._model import Feeds, Model
 from .._module import Module
 from .._target import Target
-from .._verify import random_feeds
 from .search import Search
+from .threads import start
 from .timing import alternate, medians, wins
 
 # A winner that costs less than this, in the model or to the model, has not lost.
 _MARGIN = 0.01
-_WARM_UP_S, _DURATION_S = 0.02, 0.08
+# A runner-up must gain this much, as in a trial.
+_CHALLENGER_MARGIN = 0.03
+_RUNNERS_UP = 2
+_WARM_UP_S, _DURATION_S = 0.01, 0.03
 
 
 @dataclass(frozen=True)
@@ -45,24 +50,44 @@ class Whole:
         if any(schedule not in self.tasks[key].schedules for key, schedule in winners.items()):
             search.withdraw(self._build(winners).tuning.outdated, "outdated")
 
+    def play_off(self, search: Search, device: Device) -> None:
+        """Times the default, the winner and the runners-up of each dispatch inside the model.
+
+        Alone, a dispatch finds its weights in the caches. Among its neighbours it may not.
+        """
+        winners = search.winners
+        challengers = [search.find_runners_up(place) for place in range(_RUNNERS_UP)]
+        fields = [winners, *(winners | each for each in challengers if each)]
+        if not any(fields):
+            return
+        compiling = [start(partial(self._build, each)) for each in fields]
+        builds = [self._default, *(each.result() for each in compiling)]
+        subjects = [(device.load(build.module), build) for build in builds]
+        rounds = list(alternate(lambda each: self._profile(*each), *subjects))
+
+        def beats(key: str, one: int, other: int, margin: float) -> bool:
+            return wins([(times[one][key], times[other][key]) for times in rounds], margin)
+
+        promoted = {}
+        for key in self.tasks:
+            best = 1 if key in winners and not beats(key, 0, 1, _MARGIN) else 0
+            if best == 0:
+                search.withdraw([key], "slower in the model")
+            for number, schedules in enumerate(fields[1:], start=2):
+                is_new = schedules.get(key) != winners.get(key)
+                if is_new and beats(key, number, best, _CHALLENGER_MARGIN):
+                    best, promoted[key] = number, schedules[key]
+        search.promote(promoted, "faster in the model")
+
     def confirm(self, search: Search, device: Device) -> tuple[float, float]:
-        """Withdraws the winners that lose among their neighbours, and all if the model loses.
+        """Withdraws all the winners if the model is slower with them.
 
         Gives the model's milliseconds without the winners that remain, and with them.
         """
         default = device.load(self._default.module)
-        if winners := search.winners:
-            build = self._build(winners)
-            tuned = device.load(build.module)
-            subjects = (default, self._default), (tuned, build)
-            rounds = list(alternate(lambda each: self._profile(*each), *subjects))
-            losers = [k for k in winners if wins([(d[k], t[k]) for d, t in rounds], _MARGIN)]
-            search.withdraw(losers, "slower in the model")
-            if losers and search.winners:
-                tuned = device.load(self._build(search.winners).module)
         if not search.winners:
             return (self._benchmark(default),) * 2
-
+        tuned = device.load(self._build(search.winners).module)
         pairs = list(alternate(self._benchmark, default, tuned))
         default_ms, tuned_ms = medians(pairs)
         if not wins(pairs, _MARGIN):

@@ -1,24 +1,22 @@
 """Checks that a device computes each of a model's dispatches as the CPU does, every time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
-from .. import _device, _torch
-from .._arrays import as_array
-from .._compile import Source, compile
-from .._dim import Dim
+from .. import _device
+from .._arrays import Arrays
+from .._compile import Source, compile, export_once
 from .._errors import BadInputError
+from .._feeds import as_arrays, random_feeds
 from .._model import Feeds, Model
 from .._module import Module
 from .._options import resolve_target
 from .._target import Target
-from .._tensor import Tensor
-from .comparing import Arrays, Mismatch, find_change, find_error, is_float
+from .comparing import Mismatch, find_change, find_error
 from .probes import Probe, find_probes
+from .quantizing import measure_quantization
 from .reference import Reference, on_cpu, tolerance_of
 from .result import Difference, Kind, Verification
 
@@ -35,6 +33,8 @@ def verify(
     **options: Any,
 ) -> Verification:
     """Compares each dispatch with the CPU. The result is true if none differs, and prints why not.
+
+    With `quantize=`, it also says how far that moves each output, which is no fault.
 
     Args:
         model: Whatever `compile` takes.
@@ -61,15 +61,15 @@ def _verify(
     repeats: int,
     options: dict[str, Any],
 ) -> Verification:
-    # It is compiled three times, but need be exported only once.
-    examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
-    model, options["shapes"] = _torch.to_onnx(model, examples, shapes)
+    model, options = export_once(model, options)
     plain = compile(model, target, **options)
     feeds = random_feeds(plain, {}) if feeds is None else feeds
     plain_probes = find_probes(plain, len(plain.outputs))
     outputs, changes_in_outputs = _repeat(device.load(plain), feeds, repeats, plain_probes)
 
-    options = options | {"_expose": True, "dump_ir": None}
+    rounding = measure_quantization(model, as_arrays(feeds), options)
+
+    options = options | {"_expose": True, "_dump_ir": None}
     exposed = compile(model, target, **options)
     probes = find_probes(exposed, len(plain.outputs))
     results, changes = _repeat(device.load(exposed), feeds, repeats, probes)
@@ -87,7 +87,7 @@ def _verify(
         differences += _one_for_each_dispatch(late)
     compared = len({probe.position for probe in probes if probe.output not in outputs})
     skipped = len(plain._handle.plans[0].dispatches) - compared
-    return Verification(device.name, compared, skipped, repeats, differences)
+    return Verification(device.name, compared, skipped, repeats, differences, rounding)
 
 
 def _repeat(
@@ -97,6 +97,7 @@ def _repeat(
     first = model.run(feeds)
     changes: list[_Finding] = []
     for _ in range(1, repeats):
+        model.reset()
         again = model.run(feeds)
         for probe in probes:
             if change := find_change(again[probe.output], first[probe.output]):
@@ -120,18 +121,3 @@ def _one_for_each_dispatch(findings: Iterable[_Finding]) -> list[Difference]:
         difference = Difference(kind, probe.kernel, probe.nodes, found.error, found.details)
         first.setdefault(probe.position, difference)
     return [first[position] for position in sorted(first)]
-
-
-def random_feeds(module: Module, dims: Mapping[str, int]) -> Arrays:
-    """As a benchmark's are. Integers of 0 and 1 make valid indices and masks."""
-    random = np.random.default_rng(0)
-    feeds = {}
-    for name, (sizes, dtype) in module.inputs.items():
-        shape = [dims.get(size.name, size.max) if isinstance(size, Dim) else size for size in sizes]
-        values = random.normal(size=shape) if is_float(dtype.name) else random.integers(0, 2, shape)
-        feeds[name] = values.astype(dtype)
-    return feeds
-
-
-def as_arrays(feeds: Feeds) -> Arrays:
-    return {name: v.numpy() if isinstance(v, Tensor) else as_array(v) for name, v in feeds.items()}

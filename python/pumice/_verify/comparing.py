@@ -6,12 +6,8 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
-from .._arrays import as_dtype
-
-Array = NDArray[Any]
-Arrays = dict[str, Array]
+from .._arrays import Array, as_dtype, is_float
 
 # Attention masks add -10,000 or less. As a measure of a tensor's size, that would hide any error.
 _MASKED = -9000
@@ -23,10 +19,6 @@ class Mismatch:
 
     error: float
     details: str
-
-
-def is_float(dtype: str) -> bool:
-    return "float" in dtype
 
 
 def find_error(

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import Array, Arrays
 from .._device import device
 from .._module import Module
 from .._target import Target
-from .comparing import Array, Arrays, Mismatch, find_error, halve, nudge
+from .comparing import Mismatch, find_error, halve, nudge
 from .probes import Probe
 
 # An element's largest relative error, by the narrowest type that a dispatch touches. For the 16-bit
@@ -58,6 +59,7 @@ class Reference:
         wrong = self._compare(probes)
         nearby = self._nearby_feeds()
         while wrong and (feeds := next(nearby, None)):
+            self._model.reset()
             self._accepted.append(self._model.run(feeds))
             wrong = self._compare(wrong)
         return wrong

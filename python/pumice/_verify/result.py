@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .._errors import quoted
-from .._reports import printable
+from .._errors import printable, quoted
 
 Kind = Literal["wrong", "flaky", "disturbed"]
 
@@ -35,27 +34,31 @@ class Difference:
 
 @dataclass(frozen=True)
 class Verification:
-    """True if nothing differs. The differences are in the order of the dispatches.
+    """True if nothing differs. Prints what does, in the order of the dispatches."""
 
-    `dispatches` counts those that were compared, and `skipped` those in loops and branches.
-    """
-
-    device_name: str
-    dispatches: int
-    skipped: int
-    repeats: int
-    differences: list[Difference]
+    _device_name: str
+    # Those that were compared, and those in loops and branches, which were not.
+    _dispatches: int
+    _skipped: int
+    _repeats: int
+    _differences: list[Difference]
+    # For each output, how far `quantize=` moves it on the CPU.
+    _quantization_errors: dict[str, float]
 
     def __bool__(self) -> bool:
-        return not self.differences
+        return not self._differences
 
     def __str__(self) -> str:
         if self:
-            verdict = f"{self.dispatches} dispatches match the CPU"
-            verdict += f", and {self.repeats} runs agree bit for bit" * (self.repeats > 1)
+            verdict = f"{self._dispatches} dispatches match the CPU"
+            verdict += f", and {self._repeats} runs agree bit for bit" * (self._repeats > 1)
         else:
-            verdict = f"{len(self.differences)} of {self.dispatches} dispatches differ"
-        lines = [f"{printable(self.device_name)}: {verdict}", *map(str, self.differences)]
-        if self.skipped:
-            lines.append(f"note: {self.skipped} more, in loops or branches, were not compared")
+            verdict = f"{len(self._differences)} of {self._dispatches} dispatches differ"
+        lines = [f"{printable(self._device_name)}: {verdict}", *map(str, self._differences)]
+        if self._skipped:
+            lines.append(f"note: {self._skipped} more, in loops or branches, were not compared")
+        lines += [
+            f"note: quantizing the weights changes output {quoted([name])} by {error:.2%}"
+            for name, error in self._quantization_errors.items()
+        ]
         return "\n".join(lines)

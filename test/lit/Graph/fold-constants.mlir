@@ -37,3 +37,13 @@ func.func @main(%x: tensor<0x4xf32>) -> tensor<1x4xf32> {
   %0 = graph.reduce mul %x along [0] : (tensor<0x4xf32>) -> tensor<1x4xf32>
   return %0 : tensor<1x4xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @main
+// CHECK-NEXT: graph.constant dense<[0.000000e+00, 0.000000e+00, 2.000000e+00]>
+func.func @main() -> tensor<3xf32> {
+  %a = graph.constant dense<[-0., 0., -2.]> : tensor<3xf32>
+  %0 = graph.map abs %a : (tensor<3xf32>) -> tensor<3xf32>
+  return %0 : tensor<3xf32>
+}

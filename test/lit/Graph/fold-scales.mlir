@@ -24,14 +24,14 @@ func.func @main(%x: tensor<1x1x5xf32>) -> !out {
 // -----
 
 // CHECK-LABEL: @main
-// CHECK-NEXT: graph.constant dense<{{\[\[}}5.000000e-01, 1.000000e+00]]>
+// CHECK-NEXT: graph.constant dense<{{\[\[}}5.000000e-01, 1.000000e+00],
 // CHECK-NEXT: graph.matmul
 // CHECK-NEXT: graph.transpose
 // CHECK-NEXT: return
-func.func @main(%x: tensor<3x1xf32>) -> tensor<2x3xf32> {
-  %w = graph.constant dense<[[1., 2.]]> : tensor<1x2xf32>
+func.func @main(%x: tensor<3x2xf32>) -> tensor<2x3xf32> {
+  %w = graph.constant dense<[[1., 2.], [1., 2.]]> : tensor<2x2xf32>
   %half = graph.constant dense<0.5> : tensor<f32>
-  %0 = graph.matmul %x, %w : (tensor<3x1xf32>, tensor<1x2xf32>) -> tensor<3x2xf32>
+  %0 = graph.matmul %x, %w : (tensor<3x2xf32>, tensor<2x2xf32>) -> tensor<3x2xf32>
   %1 = graph.transpose %0 [1, 0] : (tensor<3x2xf32>) -> tensor<2x3xf32>
   %2 = graph.map mul %1, %half : (tensor<2x3xf32>, tensor<f32>) -> tensor<2x3xf32>
   return %2 : tensor<2x3xf32>
@@ -43,10 +43,10 @@ func.func @main(%x: tensor<3x1xf32>) -> tensor<2x3xf32> {
 // CHECK-LABEL: @main
 // CHECK: %[[PRODUCT:.*]] = graph.matmul
 // CHECK: graph.map mul %[[PRODUCT]]
-func.func @main(%x: tensor<2x1xf32>) -> tensor<2x2xf32> {
-  %w = graph.constant dense<[[1., 2.]]> : tensor<1x2xf32>
+func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
+  %w = graph.constant dense<[[1., 2.], [1., 2.]]> : tensor<2x2xf32>
   %scale = graph.constant dense<[[3.], [4.]]> : tensor<2x1xf32>
-  %0 = graph.matmul %x, %w : (tensor<2x1xf32>, tensor<1x2xf32>) -> tensor<2x2xf32>
+  %0 = graph.matmul %x, %w : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
   %1 = graph.map mul %0, %scale : (tensor<2x2xf32>, tensor<2x1xf32>) -> tensor<2x2xf32>
   return %1 : tensor<2x2xf32>
 }
@@ -74,4 +74,14 @@ func.func @main(%x: !t) -> !t {
   %1 = graph.map mul %0, %half : (!t, tensor<f32>) -> !t
   %2 = graph.map mul %1, %half : (!t, tensor<f32>) -> !t
   return %2 : !t
+}
+
+// -----
+
+// CHECK-LABEL: @main
+// CHECK-NEXT: graph.map mul %arg0, %arg1
+// CHECK-NEXT: return
+func.func @main(%column: tensor<3x1xf32>, %row: tensor<1x5xf32>) -> tensor<3x5xf32> {
+  %0 = graph.matmul %column, %row : (tensor<3x1xf32>, tensor<1x5xf32>) -> tensor<3x5xf32>
+  return %0 : tensor<3x5xf32>
 }

@@ -119,3 +119,22 @@ func.func @main(%x: !t) -> !t {
   %3 = graph.transpose %2 [1, 0] : (!t) -> !t
   return %3 : !t
 }
+
+// -----
+
+// A small group computes a broadcast operand in place. A large one would do so too often.
+// CHECK-LABEL: @main
+// CHECK: graph.map exp
+// CHECK-NEXT: graph.map add
+// CHECK: graph.map tanh
+// CHECK-NEXT: graph.yield
+!row = tensor<64xf32>
+!small = tensor<8x64xf32>
+!large = tensor<8192x64xf32>
+func.func @main(%row: !row, %small: !small, %large: !large) -> (!small, !large) {
+  %0 = graph.map exp %row : (!row) -> !row
+  %1 = graph.map add %small, %0 : (!small, !row) -> !small
+  %2 = graph.map tanh %row : (!row) -> !row
+  %3 = graph.map add %large, %2 : (!large, !row) -> !large
+  return %1, %3 : !small, !large
+}

@@ -29,3 +29,11 @@ func.func @main(%x: tensor<4xf32>) {
   %0 = graph.dispatch @missing(%x) : (tensor<4xf32>) -> tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<2x3xf32>, %y: tensor<2x4xf32>) {
+  // expected-error @+1 {{needs operands that differ only along the axis}}
+  %0 = graph.concat %x, %y along 0 : (tensor<2x3xf32>, tensor<2x4xf32>) -> tensor<4x3xf32>
+  return
+}

@@ -15,7 +15,7 @@
 
 // DESKTOP: graph.weight : {{.*}}<"global", order = [0, 2, 3, 1], packed = 1, storage = f16>
 // DESKTOP: #schedule.matrices<shape = [16, 16, 16]
-// DESKTOP: #schedule.rows<threads = 128, team = 32, subgroup_size = 32>
+// DESKTOP: #schedule.rows<threads = 128, team = 64, subgroup_size = 32>
 
 // FP32-NOT: #schedule.matrices
 // FP32: #schedule.tiles<threads = 128, columns = 8, rows = 4, texels = 2

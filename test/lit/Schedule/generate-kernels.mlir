@@ -47,7 +47,7 @@ func.func @main(%x: !t) -> !t {
 // More than 65,535 groups fold onto a second axis.
 // CHECK-LABEL: func.func @neg_0(
 // PORTABLE-SAME: #kernel.launch<threads = 64, groups = [43691, 3]>
-// DESKTOP-SAME: #kernel.launch<threads = 128, groups = [32768, 2]>
+// DESKTOP-SAME: #kernel.launch<threads = 128, groups = [16384, 1]>
 !t = tensor<33554432xf32>
 func.func @main(%x: !t) -> !t {
   %0 = graph.map neg %x : (!t) -> !t

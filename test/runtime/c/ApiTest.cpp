@@ -29,6 +29,14 @@ protected:
     pumiceModelRelease(model);
   }
 
+  PumiceStatus reload(const ModuleBuilder &builder) {
+    file = builder.serialize();
+    pumiceModuleRelease(module);
+    pumiceModelRelease(model);
+    EXPECT_EQ(pumiceModuleRead(file.data(), file.size(), &module), PumiceOk);
+    return pumiceModelLoad(device, module, &model);
+  }
+
   std::vector<std::byte> file = makeChain(2).serialize();
   TemporaryFolder folder;
   PumiceModule *module = nullptr;
@@ -51,12 +59,26 @@ TEST_F(CApi, ListsPortsAndRunsIntoTheCallersMemory) {
                               16, testing::Pointee(4)));
 }
 
+TEST_F(CApi, KeepsState) {
+  ASSERT_EQ(reload(makeCache()), PumiceOk);
+  std::array<int64_t, 2> row = {1, 4};
+  input.shape = row.data();
+  y.assign(32, 0);
+  output = {y.data(), 128};
+  for (int run = 0; run < 8; ++run)
+    ASSERT_EQ(pumiceModelRun(model, &input, 1, &output, 1), PumiceOk);
+  EXPECT_THAT(std::span(y).last(5), ElementsAre(4, 1, 2, 3, 4));
+  EXPECT_THAT(pumiceModelRun(model, &input, 1, &output, 1),
+              failsWith(PumiceBadInput, "is full: it holds 8 of 8"));
+  EXPECT_THAT(pumiceModelTruncate(model, 9), failsWith(PumiceBadInput, "cannot keep 9"));
+  ASSERT_EQ(pumiceModelTruncate(model, 3), PumiceOk);
+  EXPECT_THAT(pumiceModelTruncate(model, 9), failsWith(PumiceBadInput, "the model holds 3"));
+  ASSERT_EQ(pumiceModelReset(model), PumiceOk);
+  EXPECT_THAT(pumiceModelTruncate(model, 9), failsWith(PumiceBadInput, "the model holds 0"));
+}
+
 TEST_F(CApi, ListsBoundsAndGivesActualShapes) {
-  file = makeRows().serialize();
-  pumiceModuleRelease(module);
-  pumiceModelRelease(model);
-  ASSERT_EQ(pumiceModuleRead(file.data(), file.size(), &module), PumiceOk);
-  ASSERT_EQ(pumiceModelLoad(device, module, &model), PumiceOk);
+  ASSERT_EQ(reload(makeRows()), PumiceOk);
   PumicePort port;
   ASSERT_EQ(pumiceModelGetInput(model, 0, &port), PumiceOk);
   EXPECT_THAT(std::span(port.minShape, port.type.rank), ElementsAre(1, 4));
@@ -151,6 +173,31 @@ TEST_F(CApi, UsesTheCacheFolderAndTheLog) {
   ASSERT_EQ(pumiceDeviceOpen("vulkan", &options, &device), PumiceOk);
   EXPECT_EQ(pumiceModelLoad(device, module, &model), PumiceOk);
   EXPECT_THAT(log, HasSubstr(cache));
+}
+
+TEST_F(CApi, TakesTheOptionsOfAnEarlierOrALaterRelease) {
+  std::string cache = folder / "cache";
+  struct {
+    PumiceDeviceOptions options;
+    size_t later;
+  } given{{.cacheFolder = cache.c_str()}};
+  auto openWithSize = [&](size_t size) {
+    given.options.size = size;
+    pumiceDeviceRelease(device);
+    return pumiceDeviceOpen("vulkan", &given.options, &device);
+  };
+
+  ASSERT_EQ(openWithSize(offsetof(PumiceDeviceOptions, cacheFolder)), PumiceOk);
+  EXPECT_EQ(reload(makeChain(1)), PumiceOk);
+  EXPECT_EQ(folder.countEntries(), 0U);
+  ASSERT_EQ(openWithSize(sizeof(given)), PumiceOk);
+  EXPECT_EQ(reload(makeChain(1)), PumiceOk);
+  EXPECT_EQ(folder.countEntries(), 1U);
+
+  given.later = 1;
+  EXPECT_THAT(openWithSize(sizeof(given)), failsWith(PumiceUnsupported, "does not know"));
+  for (size_t size : {sizeof(given.options) - 1, size_t{1} << 20})
+    EXPECT_THAT(openWithSize(size), failsWith(PumiceBadInput, "`size`"));
 }
 
 TEST_F(CApi, TurnsMistakesIntoCodesAndMessages) {

@@ -54,11 +54,16 @@ TEST_F(Npy, ReadsVersionTwoAndKeysInAnyOrder) {
   EXPECT_THAT(valuesOf<char>(tensor), ElementsAre('a', 'b'));
 }
 
+TEST_F(Npy, ReadsAnyOrderOfBytesAndOfAxes) {
+  EXPECT_THAT(valuesOf<char>(reading(makeFile(">i2", "True", "(2, 3)", "AaDdBbEeCcFf"))()),
+              testing::ElementsAreArray("aAbBcCdDeEfF"s));
+  EXPECT_EQ(reading(makeFile(">f4", "True", "(0, 2)"))().getType().str(), "float32[0, 2]");
+}
+
 TEST_F(Npy, SaysHowToConvertWhatItCannotRead) {
   EXPECT_THAT(reading("PK archive"), fails(BadInput, path.string(), "numpy.save"));
   EXPECT_THAT(reading(makeFile("<f8", "False", "(0,)")), fails(BadInput, "'<f8'", "astype"));
-  EXPECT_THAT(reading(makeFile(">f4", "False", "(0,)")), fails(BadInput, "'>f4'", "astype"));
-  EXPECT_THAT(reading(makeFile("<f4", "True", "(0, 2)")), fails(BadInput, "ascontiguousarray"));
+  EXPECT_THAT(reading(makeFile(">f8", "False", "(0,)")), fails(BadInput, "'>f8'", "astype"));
 }
 
 TEST_F(Npy, RefusesDamagedFiles) {

@@ -40,8 +40,6 @@ private:
     std::ranges::copy(std::get<HostView>(*inputs[1]).getBytes(), std::get<0>(outputs[0]).begin());
   }
 
-  bool isIdle() override { return true; }
-
   Types finish(Outputs) override {
     isBusy = false;
     return {HostType::of(*getPlan().outputs[0])};

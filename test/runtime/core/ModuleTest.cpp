@@ -4,6 +4,8 @@
 #include "schema/Container.h"
 #include "support/ModuleBuilder.h"
 
+#include <sys/stat.h>
+
 namespace pumice {
 namespace {
 
@@ -35,7 +37,7 @@ protected:
 TEST_F(ModuleFile, IsReadBackAsItWasSaved) {
   builder.build()->save(path);
   std::shared_ptr<Module> module = Module::open(path);
-  EXPECT_EQ(module->getHeader(), builder.getHeader());
+  EXPECT_THAT(module->getPlans(), ElementsAre(testing::Pointee(builder.getPlan())));
   EXPECT_EQ(module->getInputs()[0]->name, "x");
   EXPECT_EQ(module->getOutputs()[0]->name, "y");
   EXPECT_TRUE(holds(*module, {1, 2, 3, 4}));
@@ -56,6 +58,12 @@ TEST_F(ModuleFile, AFailedSaveLeavesNothingBehind) {
   EXPECT_EQ(folder.countEntries(), 1U);
 }
 
+TEST_F(ModuleFile, NeverReplacesAPipeOrADevice) {
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  EXPECT_THAT([&] { builder.build()->save(path); }, fails(BadInput, "not a regular file"));
+  EXPECT_TRUE(std::filesystem::is_fifo(path));
+}
+
 TEST_F(ModuleFile, MustBeAFile) {
   EXPECT_THAT([&] { Module::open(path); }, fails(BadInput, path.string(), "No such file"));
   EXPECT_THAT([&] { Module::open(folder / "."); }, fails(BadInput, "not a regular file"));
@@ -65,6 +73,8 @@ TEST_F(ModuleFile, MustBeAModule) {
   EXPECT_THAT(opening({}), fails(BadInput, path.string(), "not a Pumice module"));
   EXPECT_THAT(opening(bytesOf("a text that is as long as the preamble is")),
               fails(BadInput, "not a Pumice module"));
+  EXPECT_THAT(opening(bytesOf("version https://git-lfs.github.com/spec/v1\n")),
+              fails(BadInput, path.string(), "Git LFS pointer", "git lfs pull"));
 }
 
 TEST_F(ModuleFile, MustHaveThisVersion) {
@@ -99,6 +109,17 @@ TEST_F(ModuleFile, DamageThatNoChecksumCatchesIsHarmless) {
       byte ^= flip;
     }
   EXPECT_GT(refused, 500U);
+}
+
+TEST_F(ModuleFile, MustHaveItsOffsetsAligned) {
+  builder.getPlan().steps[0]->action.AsDispatch()->offsets = {1, 0};
+  file = builder.serialize();
+  const schema::Plan *plan = schema::GetModule(&file[sizeof(schema::Preamble)])->plans()->Get(0);
+  const auto *table = static_cast<const flatbuffers::Table *>(plan->steps()->Get(0)->action());
+  const uint8_t *field = table->GetAddressOf(schema::Dispatch::VT_OFFSETS);
+  // Four bytes on, the first offset is taken for the length of a vector.
+  *reinterpret_cast<uint32_t *>(const_cast<uint8_t *>(field)) += 4;
+  EXPECT_THAT([&] { readModule(file); }, fails(BadInput, "not a valid FlatBuffer"));
 }
 
 TEST_F(ModuleFile, NeverHoldsAPlanForTheCpu) {

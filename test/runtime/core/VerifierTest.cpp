@@ -19,8 +19,8 @@ ModuleBuilder makeValid() {
   return builder;
 }
 
-void expectDamaged(const std::string &reason, const std::function<void(PlanT &)> &damage) {
-  ModuleBuilder builder = makeValid();
+void expectDamaged(const std::string &reason, const std::function<void(PlanT &)> &damage,
+                   ModuleBuilder builder = makeValid()) {
   damage(builder.getPlan());
   EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "damaged", reason));
 }
@@ -47,6 +47,12 @@ TEST(Verifier, ChecksEnums) {
   expectDamaged("unknown action", [](PlanT &plan) { plan.steps[0]->action.Reset(); });
 }
 
+TEST(Verifier, SuspectsALaterReleaseBehindAnUnknownValue) {
+  ModuleBuilder builder = makeValid();
+  makeUnknown(builder.getPlan().needs->features.emplace_back());
+  EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "later release", "update Pumice"));
+}
+
 TEST(Verifier, ChecksTensors) {
   expectDamaged("image of int32", [](PlanT &plan) { plan.tensors[Image]->type = DataType::I32; });
   expectDamaged("16 bytes for the texels", [](PlanT &plan) { plan.tensors[Image]->width = 2; });
@@ -69,6 +75,45 @@ TEST(Verifier, ChecksPorts) {
   expectDamaged("'y' shares its tensor", [](PlanT &plan) { plan.outputs[0]->tensor = X; });
   expectDamaged("image or a weight", [](PlanT &plan) { plan.outputs[0]->tensor = Image; });
   expectDamaged("image or a weight", [](PlanT &plan) { plan.inputs[0]->tensor = Weight; });
+}
+
+TEST(Verifier, ChecksStates) {
+  auto expect = [](const std::string &reason, const std::function<void(PlanT &)> &damage) {
+    expectDamaged(reason, damage, makeRunningSum());
+  };
+  auto stateOf = [](PlanT &plan) -> schema::TensorT & {
+    return *plan.tensors[plan.states[0]->tensor];
+  };
+  expect("'sum' is listed twice",
+         [](PlanT &plan) { plan.states.emplace_back(new schema::StateT(*plan.states[0])); });
+  expect("'sum' names a missing tensor", [](PlanT &plan) { plan.states[0]->tensor = 9; });
+  expect("'sum' names a missing tensor", [](PlanT &plan) { plan.states[0]->next = 9; });
+  expect("'sum' shares its tensor", [](PlanT &plan) { plan.states[0]->next = X; });
+  expect("not of whole words", [&](PlanT &plan) { stateOf(plan).bytes = 18; });
+  expect("not buffers of one size", [&](PlanT &plan) { stateOf(plan).bytes = 32; });
+  expect("writes tensor",
+         [](PlanT &plan) { getLastDispatch(plan).tensors[1] = plan.states[0]->tensor; });
+  expect("caches without a length", [](PlanT &plan) { plan.states[0]->next = {}; });
+}
+
+TEST(Verifier, ChecksTheLength) {
+  auto expect = [](const std::string &reason, const std::function<void(PlanT &)> &damage) {
+    expectDamaged(reason, damage, makeCache());
+  };
+  expect("caches without a length", [](PlanT &plan) { plan.states.clear(); });
+  expect("length names a missing variable", [](PlanT &plan) { plan.length->variable = 9; });
+  expect("length names a missing expression", [](PlanT &plan) { plan.length->next = 99; });
+  expect("impossible range", [](PlanT &plan) { plan.variables[0]->min = 1; });
+  expect("impossible range", [](PlanT &plan) { plan.variables[0]->max = UINT32_MAX; });
+  for (uint32_t variable : {0, 1})
+    expect("a step changes its length",
+           [&](PlanT &plan) { plan.steps[0]->action.Set(schema::AssignT{.variable = variable}); });
+
+  ModuleBuilder builder = makeCache();
+  Plans &plans = builder.getHeader().plans;
+  plans.push_back(std::make_unique<PlanT>(builder.getPlan()));
+  plans.back()->states[0]->name = "other";
+  EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "different ports"));
 }
 
 TEST(Verifier, ChecksKernels) {

@@ -114,6 +114,18 @@ TEST(RemoteReplies, CannotOverrunAnOutput) {
   EXPECT_THAT(runningAgainst(wire::DoneT()), fails(DeviceLost, "does not fit the call"));
 }
 
+TEST(RemoteReplies, MayOfferWhatOnlyALaterReleaseKnows) {
+  using schema::Family, schema::Feature;
+  wire::OpenedT opened = toWire(*openDevice("vulkan"));
+  schema::TargetT expected = *opened.target;
+  expected.family = Family::Portable;
+  opened.target->family = Family{200};
+  opened.target->features.push_back(Feature{200});
+  opened.target->matrixShapes.push_back(box(schema::MatrixShapeT{.operand = DataType{200}}));
+  Peer server([&](const Socket &socket) { replyWith(socket, opened); });
+  EXPECT_EQ(server.open()->getTarget(), expected);
+}
+
 TEST(RemoteReplies, KeepTheKindOfAnError) {
   for (Error::Kind kind : {BadInput, Unsupported, OutOfMemory, DeviceLost, Internal})
     EXPECT_THAT(runningAgainst(toWire(Error(kind, "as it was"))), fails(kind, "as it was"));

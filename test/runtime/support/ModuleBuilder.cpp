@@ -42,6 +42,12 @@ uint32_t ModuleBuilder::addOutput(std::string name) {
   return addPort(getPlan().outputs, std::move(name));
 }
 
+uint32_t ModuleBuilder::addState(std::string name, uint32_t tensor,
+                                 flatbuffers::Optional<uint32_t> next) {
+  append(getPlan().states, {.name = std::move(name), .tensor = tensor, .next = next});
+  return tensor;
+}
+
 uint32_t ModuleBuilder::addPort(Ports &ports, std::string name) {
   uint32_t tensor = addBuffer();
   auto count = static_cast<int64_t>(extent.countFloats());
@@ -173,6 +179,35 @@ ModuleBuilder makeRows() {
   builder.setRows("x", rows);
   builder.setRows("y", rows);
   builder.getPlan().steps[0]->action.AsDispatch()->groups = rows;
+  return builder;
+}
+
+ModuleBuilder makeRunningSum() {
+  ModuleBuilder builder;
+  uint32_t x = builder.addInput("x"), y = builder.addOutput("y"), next = builder.addBuffer();
+  builder.addSum({x, builder.addState("sum", builder.addBuffer(), next)}, next);
+  builder.addSum({next}, y);
+  return builder;
+}
+
+ModuleBuilder makeCache() {
+  using enum schema::Operation;
+  ModuleBuilder builder({.width = 8});
+  uint32_t x = builder.addInput("x"), y = builder.addOutput("y");
+  uint32_t cache = builder.addState("rows", builder.addBuffer());
+  ModuleBuilder::Variable past = builder.addVariable(0, 7, "past");
+  uint32_t added = builder.addVariable(1, 8, "n").value,
+           all = builder.apply(Add, past.value, added);
+  builder.getPlan().length =
+      std::make_unique<schema::LengthT>(schema::LengthT{.variable = past.index, .next = all});
+  builder.setRows("x", added);
+  builder.setRows("y", all);
+  auto bytes = [&](uint32_t rows) {
+    return builder.apply(Multiply, rows, builder.addConstant(16));
+  };
+  builder.addStep(schema::CopyT{
+      .source = x, .target = cache, .bytes = bytes(added), .offset = bytes(past.value)});
+  builder.addSum({cache}, y);
   return builder;
 }
 

@@ -31,6 +31,9 @@ public:
   uint32_t addInput(std::string name);
   uint32_t addOutput(std::string name);
 
+  /// Without a next value, it is a cache.
+  uint32_t addState(std::string name, uint32_t tensor, flatbuffers::Optional<uint32_t> next = {});
+
   /// Makes a weight of the tensor.
   template <typename T>
   uint32_t setWeight(uint32_t tensor, const std::vector<T> &values) {
@@ -85,6 +88,12 @@ ModuleBuilder makeChain(size_t steps, Extent extent = {});
 
 /// y = x + 1, for an x of n = 1..4 rows of four floats.
 ModuleBuilder makeRows();
+
+/// Its state "sum" grows by x + 1 in each run, and y is one more than the new sum.
+ModuleBuilder makeRunningSum();
+
+/// Its state "rows" gathers up to 8 rows of x, n = 1..8 at a time, and y is all of them plus 1.
+ModuleBuilder makeCache();
 
 } // namespace pumice
 

@@ -73,6 +73,17 @@ TEST(DeviceSetup, OlderVersionsUseExtensions) {
       ElementsAre(StrEq("VK_EXT_subgroup_size_control"), StrEq("VK_KHR_cooperative_matrix")));
 }
 
+TEST(DeviceSetup, DotProductsAreAnExtensionBeforeVulkan13) {
+  for (uint32_t version : {vk::ApiVersion12, vk::ApiVersion13}) {
+    DeviceSetup setup = chooseAfter([&](DeviceFacts &facts) {
+      facts.apiVersion = version;
+      facts.features = {.integerDot = true};
+    });
+    EXPECT_THAT(setup.target.features, Contains(IntegerDot));
+    EXPECT_EQ(setup.extensions.size(), version == vk::ApiVersion12 ? 1U : 0U);
+  }
+}
+
 TEST(DeviceSetup, ABareDeviceGetsNothing) {
   DeviceSetup setup = chooseAfter([](DeviceFacts &facts) {
     facts.apiVersion = vk::ApiVersion11;

@@ -73,13 +73,14 @@ TEST_F(Runs, AModelAndItsCloneKeepTwoFramesInFlight) {
   driver.fail("vkGetFenceStatus", VK_NOT_READY);
   auto early = model->submit({{"x", viewOf(x)}}, into(first));
   auto late = clone->submit({{"x", viewOf(countFrom(10, 4))}}, into(second));
-  EXPECT_FALSE(early->isDone() || late->isDone());
+  EXPECT_EQ(driver.count("vkQueueSubmit"), 2U);
   EXPECT_EQ(driver.count("vkWaitForFences"), 0U);
 
   driver.reset();
   late->wait();
-  EXPECT_TRUE(early->isDone());
+  driver.reset();
   early->wait();
+  EXPECT_EQ(driver.count("vkGetFenceStatus"), 1U);
   EXPECT_EQ(first, countFrom(3, 4));
   EXPECT_EQ(second, countFrom(13, 4));
 }

@@ -26,10 +26,11 @@ TEST(Validation, ReportsAMissingBarrierBetweenDispatches) {
     builder.addSum({middle}, builder.addOutput("y"));
     const schema::PlanT &plan = builder.getPlan();
     Weights weights(context, *builder.build(), plan);
+    State state(context, plan);
     Arena arena(*adapter, plan);
     Sizes sizes(context, plan);
     Program program(*adapter, plan, adapter->getPipelineCache().getPipelines(plan.kernels),
-                    {weights, arena, sizes});
+                    {weights, state, arena, sizes});
 
     auto recordAsOneWave = [&] {
       context.record([&](const Commands &commands) { program.recordWave(commands, {0, 2}); });

@@ -1,0 +1,1 @@
+"""The parts of compare.py. docs/benchmarks.md gives the method."""

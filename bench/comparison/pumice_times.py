@@ -1,0 +1,83 @@
+"""Pumice's times."""
+
+import itertools
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import oracle
+import pumice
+
+from .cases import SECTIONS, Case, Reference
+from .results import DURATION_S, WARM_UP_S, Result, median_ms
+from .workers import Timer, Worker
+
+# Each is an engine that is checked, and not timed.
+VARIANTS = [
+    " ".join(choice)
+    for choice in itertools.product(["vulkan", "native"], ["fp32", "fp16"], ["buffer", "texture"])
+]
+
+_open = cache(pumice.device)
+_refer = lru_cache(1)(Reference)
+
+
+def tuning_file(folder: Path, case: Case) -> Path:
+    return folder / f"{case.name}.tuning"
+
+
+def prepare(case: Case, result: Result, _: Worker, spec: str, tuning: Path | None) -> Timer | None:
+    reference, device = _refer(case), _open(spec)
+    result.runs_on = f"Pumice on {device.name}"
+    options: dict[str, Any] = {
+        "target": "vulkan" if result.engine == "portable" else device.target,
+        "precision": "fp16",
+        "shapes": {name: array.shape for name, array in reference.feeds.items()},
+    }
+    if result.engine in VARIANTS:
+        target, options["precision"], options["storage"] = result.engine.split()
+        options["target"] = device.target if target == "native" else target
+    if result.engine == "tuned":
+        options["tuning"] = tuning_file(tuning, case)
+        notes = re.findall(r"^# Tuned for ([\d.]+) s", options["tuning"].read_text(), re.MULTILINE)
+        result.tuning_s = sum(map(float, notes)) or None
+
+    module = pumice.compile(reference.model, **options)
+    result.dispatches = len(module._handle.plans[0].dispatches)
+    model, feeds, source = device.load(module), reference.feeds, reference.model
+    (output,) = model.run(feeds).values()
+    result.check(reference.error(output), oracle.TOLERANCE[options["precision"]])
+
+    def measure() -> None:
+        times = model.benchmark(feeds, warm_up_s=WARM_UP_S, duration_s=DURATION_S)
+        result.host_ms, result.device_ms = times.host_ms, times.device_ms
+        if case not in SECTIONS["networks"]:
+            return
+        result.round_trip_ms = median_ms(lambda: model.run(feeds))
+        if result.engine == "native":
+            with _two_cores():
+                start = time.perf_counter()
+                pumice.compile(source, **options)
+                result.compile_s = time.perf_counter() - start
+
+    return None if result.engine in VARIANTS else measure
+
+
+@contextmanager
+def _two_cores() -> Iterator[None]:
+    def confine(cores: list[int]) -> None:
+        for thread in Path("/proc/self/task").iterdir():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+    cores = sorted(os.sched_getaffinity(0))
+    confine(cores[:2])
+    try:
+        yield
+    finally:
+        confine(cores)

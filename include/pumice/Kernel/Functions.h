@@ -1,0 +1,16 @@
+// The scalar functions of the graph IR, in kernel arithmetic.
+
+#ifndef PUMICE_KERNEL_FUNCTIONS_H
+#define PUMICE_KERNEL_FUNCTIONS_H
+
+#include "pumice/Kernel/Val.h"
+
+namespace pumice::kernel {
+
+/// `function` on elements of the logical type `type`, in their arithmetic type.
+Val applyFunction(graph::Function function, Type type, ArrayRef<Val> arguments);
+Val convertElement(Val value, Type from, Type to);
+
+} // namespace pumice::kernel
+
+#endif // PUMICE_KERNEL_FUNCTIONS_H

@@ -1,0 +1,21 @@
+// The passes that rewrite finished kernels.
+// Pipeline.cpp has the order of all passes, and what each does.
+
+#ifndef PUMICE_KERNEL_PASSES_H
+#define PUMICE_KERNEL_PASSES_H
+
+#include "pumice/Options.h"
+#include "pumice/Support/MLIR.h"
+
+namespace pumice {
+
+LogicalResult tieAppends(ModuleOp module, const CompileOptions &options);
+LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &options);
+LogicalResult splitBindings(ModuleOp module, const CompileOptions &options);
+LogicalResult expandMath(ModuleOp module, const CompileOptions &options);
+LogicalResult splitInt64(ModuleOp module, const CompileOptions &options);
+LogicalResult hoistAndMerge(ModuleOp module, const CompileOptions &options);
+
+} // namespace pumice
+
+#endif // PUMICE_KERNEL_PASSES_H

@@ -1,0 +1,67 @@
+#include "pumice/Graph/Epilogue.h"
+
+#include "pumice/Graph/Layout.h"
+
+namespace pumice::graph {
+
+Epilogue::Epilogue(Operation *first, bool gates) {
+  auto earlier = [](Operation *a, Operation *b) { return a != b && a->isBeforeInBlock(b); };
+  std::set<Operation *, decltype(earlier)> pending({first}, earlier);
+  Value whole = first->getResult(0), half;
+  while (!pending.empty() && ops.size() < kMaxGroupOps) {
+    Operation *op = pending.extract(pending.begin()).value();
+    if (gates && isa<MatMulOp>(first) && parityOf(op) &&
+        extentsOf(op->getOperand(0)) == extentsOf(whole))
+      half = op->getResult(0);
+    else if (op != first && !isSameShapeMap(op, whole) && !(half && isSameShapeMap(op, half)))
+      break;
+    ops.push_back(op);
+    if (pending.empty())
+      ends.push_back(op);
+    // Nothing ends beyond any other reader. Sorting it in may have MLIR number the block again.
+    if (!llvm::all_of(op->getUsers(), llvm::IsaPred<MapOp, ViewOp>))
+      break;
+    pending.insert(op->user_begin(), op->user_end());
+  }
+  ops.erase(llvm::find(ops, ends.back()) + 1, ops.end());
+}
+
+std::optional<int64_t> parityOf(Operation *view) {
+  auto op = dyn_cast<ViewOp>(view);
+  if (!op || rankOf(op) == 0)
+    return std::nullopt;
+  Extents doubled = extentsOf(op);
+  doubled.back() = doubled.back() * 2;
+  if (!doubled.back().isFixed() || shapeOf(op).back() % kLanes != 0 ||
+      doubled != extentsOf(op.getInput()))
+    return std::nullopt;
+  IndexSpace space(op.getContext(), shapeOf(op));
+  for (int64_t parity : {0, 1}) {
+    Coordinates at = axisVariables(op.getContext(), rankOf(op));
+    at.back() = at.back() * 2 + parity;
+    if (space.simplify(at) == space.simplify(op.getMap().getResults()))
+      return parity;
+  }
+  return std::nullopt;
+}
+
+SmallVector<ViewOp> halvesOf(GroupOp group) {
+  SmallVector<ViewOp> halves;
+  DenseSet<Value> whole;
+  auto isWhole = [&](Value value) { return whole.contains(value); };
+  for (Operation &op : *group.getBody()) {
+    // What comes before the last anchor is its prologue.
+    if (isAnchor(&op)) {
+      halves.clear();
+      whole.clear();
+    }
+    bool follows = llvm::any_of(op.getOperands(), isWhole);
+    if (isa<MatMulOp>(op) || (follows && isa<MapOp>(op)))
+      whole.insert(op.getResult(0));
+    else if (follows && parityOf(&op))
+      halves.push_back(cast<ViewOp>(op));
+  }
+  return halves;
+}
+
+} // namespace pumice::graph

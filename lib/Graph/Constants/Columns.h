@@ -1,0 +1,80 @@
+// The graph's scalar functions on the host, for many elements at a time.
+
+#ifndef PUMICE_LIB_GRAPH_CONSTANTS_COLUMNS_H
+#define PUMICE_LIB_GRAPH_CONSTANTS_COLUMNS_H
+
+#include "pumice/Graph/Graph.h"
+
+#include <bit>
+#include <cmath>
+
+namespace pumice::graph {
+
+// A column holds one coordinate, or one element, for each point of a chunk.
+using Integers = std::vector<int64_t>;
+using Floats = std::vector<float>;
+using Column = std::variant<Integers, Floats>;
+
+/// The upper half of a float.
+struct Bfloat {
+  uint16_t bits = 0;
+
+  Bfloat() = default;
+  /// Rounds to the nearest, and at a tie to the even one.
+  explicit Bfloat(float x) {
+    auto word = std::bit_cast<uint32_t>(x);
+    bits = std::isnan(x) ? 0x7fc0 : (word + 0x7fff + (word >> 16 & 1)) >> 16;
+  }
+  operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+};
+
+/// The column of a function's values, for the elements of equally long columns.
+template <typename Fn, typename T, typename... Ts>
+auto each(Fn fn, const std::vector<T> &first, const std::vector<Ts> &...rest) {
+  using Result = decltype(fn(T(), Ts()...));
+  std::vector<std::conditional_t<std::is_floating_point_v<Result>, float, int64_t>> result(
+      first.size());
+  for (size_t i = 0; i < first.size(); ++i)
+    result[i] = fn(first[i], rest[i]...);
+  return result;
+}
+
+/// Calls `fn` with a value of the C++ type that stores `type`.
+template <typename Fn>
+auto withStorageType(Type type, Fn fn) {
+  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their types
+  bool isUnsigned = type.isUnsignedInteger();
+  if (type.isBF16())
+    return fn(Bfloat());
+  if (isa<FloatType>(type))
+    return type.isF32() ? fn(float()) : fn(_Float16());
+  switch (type.getIntOrFloatBitWidth()) {
+  case 1:
+    return fn(uint8_t());
+  case 8:
+    return isUnsigned ? fn(uint8_t()) : fn(int8_t());
+  case 16:
+    return isUnsigned ? fn(uint16_t()) : fn(int16_t());
+  case 32:
+    return isUnsigned ? fn(uint32_t()) : fn(int32_t());
+  default:
+    return isUnsigned ? fn(uint64_t()) : fn(int64_t());
+  }
+  // NOLINTEND(bugprone-branch-clone)
+}
+
+/// How a column holds an element of the type.
+template <typename T>
+using Widened = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
+
+/// Rounds or wraps each element to the type.
+Column convert(const Column &column, Type type);
+Column bitcast(const Column &column, Type from, Type to);
+Column repeat(TypedAttr scalar, size_t count);
+/// On elements of the type. A function of one argument ignores `b`.
+Column apply(Function function, Type type, const Column &a, const Column &b);
+Column select(const Integers &conditions, const Column &a, const Column &b);
+
+} // namespace pumice::graph
+
+#endif // PUMICE_LIB_GRAPH_CONSTANTS_COLUMNS_H

@@ -1,0 +1,116 @@
+// Whole constants: from bytes, to bytes, and what fp16 would do to them.
+
+#include "pumice/Graph/Constants.h"
+
+#include "Evaluation.h"
+
+namespace pumice::graph {
+namespace {
+
+/// Visits `count` points from row-major position `first` on. `done` counts the earlier.
+void forEachChunk(ArrayRef<int64_t> shape, int64_t first, int64_t count,
+                  function_ref<void(const Points &points, int64_t done)> visit) {
+  for (int64_t done = 0; done < count; done += kChunk)
+    visit(pointsOf(shape, first + done, std::min(kChunk, count - done)), done);
+}
+
+void forEachFloat(Value value, auto visit) {
+  forEachChunk(shapeOf(value), 0, sizeOf(value), [&](const Points &points, int64_t) {
+    llvm::for_each(std::get<Floats>(valueAt(value, points)), visit);
+  });
+}
+
+/// A finite value stays finite in fp16.
+void write(const Column &column, Type storage, std::byte *out) {
+  withStorageType(storage, [&]<typename T>(T) {
+    T *element = reinterpret_cast<T *>(out);
+    for (auto x : std::get<std::vector<Widened<T>>>(column)) {
+      if constexpr (std::is_same_v<T, _Float16>)
+        x = std::isfinite(x) ? std::clamp(x, -kLargestHalf, kLargestHalf) : x;
+      *element++ = static_cast<T>(x);
+    }
+  });
+}
+
+DenseElementsAttr copyBytes(RankedTensorType type, std::span<const std::byte> bytes) {
+  if (type.getElementType().isInteger(1))
+    return DenseElementsAttr::get(
+        type, llvm::map_to_vector(bytes, [](std::byte byte) { return byte != std::byte(); }));
+  return DenseElementsAttr::getFromRawBuffer(
+      type, {reinterpret_cast<const char *>(bytes.data()), bytes.size()});
+}
+
+/// For a name that is taken, MLIR would try one suffix after another, each time from the first.
+std::string nameNextResource(Dialect &builtin) {
+  auto *resources = builtin.getRegisteredInterface<ResourceBlobManagerDialectInterface>();
+  size_t count = 0;
+  resources->getBlobManager().getBlobMap([&](const auto &all) { count = all.size(); });
+  return "weight" + std::to_string(count);
+}
+
+} // namespace
+
+ElementsAttr constantFromBytes(RankedTensorType type, std::span<const std::byte> bytes) {
+  if (type.getNumElements() <= kSmallConstant)
+    return copyBytes(type, bytes);
+  ArrayRef<char> data(reinterpret_cast<const char *>(bytes.data()), bytes.size());
+  return DenseResourceElementsAttr::get(
+      type, nameNextResource(type.getDialect()),
+      UnmanagedAsmResourceBlob::allocateWithAlign(data, /*align=*/1));
+}
+
+DenseElementsAttr evaluateConstant(Value value) {
+  Type type = elementTypeOf(value);
+  int64_t width = elementBytes(type);
+  std::vector<std::byte> bytes(sizeOf(value) * width);
+  forEachChunk(shapeOf(value), 0, sizeOf(value), [&](const Points &points, int64_t done) {
+    write(valueAt(value, points), type, &bytes[done * width]);
+  });
+  return copyBytes(RankedTensorType::get(shapeOf(value), type), bytes);
+}
+
+bool overflowsHalf(Value value) {
+  bool overflows = false;
+  forEachFloat(value,
+               [&](float x) { overflows |= std::isfinite(x) && std::abs(x) > kLargestHalf; });
+  return overflows;
+}
+
+bool underflowsHalf(Value value) {
+  double all = 0, lost = 0;
+  forEachFloat(value, [&](double x) {
+    all += x * x;
+    lost += std::abs(x) < kLeastNormalHalf ? x * x : 0;
+  });
+  // Rounding to 8 bits changes a tensor by about 2^-8 of its norm.
+  return lost > 0x1p-16 * all;
+}
+
+void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out) {
+  Layout layout = Layout::of(weight);
+  MLIRContext *context = weight.getContext();
+  Type type = elementTypeOf(weight);
+
+  // The stored elements as a view of the weight, which is zero in the spare lanes.
+  Shape stored = layout.getStoredShape();
+  Access access{weight.getRoot(), Coordinates(rankOf(weight), getAffineConstantExpr(0, context))};
+  for (auto [position, axis] : llvm::enumerate(layout.getOrder()))
+    access.coordinates[axis] = getAffineDimExpr(position, context);
+  if (!layout.isDense()) {
+    int64_t axis = layout.getContiguousAxis();
+    access.coordinates[axis] =
+        access.coordinates[axis] * kLanes + getAffineDimExpr(stored.size(), context);
+    stored.push_back(kLanes);
+    if (shapeOf(weight)[axis] % kLanes != 0)
+      access.fill = scalarAttr(type, 0);
+  }
+
+  int64_t bytes = layout.getElementBytes(), first = firstTexel * kLanes;
+  int64_t count = std::min<int64_t>(std::ssize(out) / bytes, product(stored) - first);
+  forEachChunk(stored, first, count, [&](const Points &points, int64_t done) {
+    write(accessAt(access, points), layout.getStorage(), &out[done * bytes]);
+  });
+  std::ranges::fill(out.subspan(count * bytes), std::byte());
+}
+
+} // namespace pumice::graph

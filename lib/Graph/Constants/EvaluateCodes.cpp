@@ -1,0 +1,130 @@
+// Quantizes and dequantizes on the host. A model has billions of codes, so they get loops of their
+// own.
+
+#include "Evaluation.h"
+
+namespace pumice::graph {
+namespace {
+
+/// Elements that lie in a constant's memory, at a fixed distance along each axis.
+struct Strided {
+  const char *bytes;
+  Type type;
+  Shape strides;
+};
+
+Shape rowMajorStrides(ArrayRef<int64_t> shape) {
+  return llvm::map_to_vector(llvm::seq(shape.size()),
+                             [&](size_t axis) { return product(shape.drop_front(axis + 1)); });
+}
+
+std::optional<Strided> findStrided(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (auto weight = dyn_cast<WeightOp>(op))
+    return findStrided(weight.getRoot());
+  if (auto constant = dyn_cast<ConstantOp>(op)) {
+    if (literalOf(value) || elementTypeOf(value).isInteger(1))
+      return std::nullopt;
+    return Strided{bytesOf(constant), elementTypeOf(value), rowMajorStrides(shapeOf(value))};
+  }
+  auto map = dyn_cast<MapOp>(op);
+  bool widens = map && map.getFunction() == Function::Cast && elementTypeOf(value).isF32() &&
+                shapeOf(value) == shapeOf(map.getOperand(0));
+  if (!widens && !isa<TransposeOp, ReshapeOp>(op))
+    return std::nullopt;
+  std::optional<Strided> inner = findStrided(op->getOperand(0));
+  if (!inner || widens)
+    return inner;
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    inner->strides = llvm::map_to_vector(transpose.getOrder(),
+                                         [&](int64_t axis) { return inner->strides[axis]; });
+  else if (inner->strides == rowMajorStrides(shapeOf(op->getOperand(0))))
+    inner->strides = rowMajorStrides(shapeOf(value));
+  else
+    return std::nullopt;
+  return inner;
+}
+
+Floats toFloats(Column column) {
+  if (auto *floats = std::get_if<Floats>(&column))
+    return std::move(*floats);
+  return each([](int64_t x) { return static_cast<float>(x); }, std::get<Integers>(column));
+}
+
+/// To the nearest, and at a tie to the even one, for a magnitude below 2^22. It needs no call, so
+/// loops of it are vectorized.
+float roundSmall(float x) {
+  // Floats near this have no bits for a fraction.
+  constexpr float kNoFraction = 3 << 22;
+  return x + kNoFraction - kNoFraction;
+}
+
+} // namespace
+
+Floats runsAt(Value value, const Points &starts, int64_t axis, int64_t length) {
+  int64_t last = shapeOf(value)[axis] - 1;
+  std::optional<Strided> strided = findStrided(value);
+  if (!strided) {
+    Points all{starts.count * length};
+    for (auto [number, column] : llvm::enumerate(starts.axes)) {
+      int64_t *slot = all.axes.emplace_back(all.count).data();
+      for (int64_t start : column)
+        for (int64_t step = 0; step < length; ++step)
+          *slot++ = std::cmp_equal(number, axis) ? std::min(start + step, last) : start;
+    }
+    return toFloats(valueAt(value, all));
+  }
+
+  Integers offsets(starts.count);
+  for (auto [column, stride] : llvm::zip_equal(starts.axes, strided->strides))
+    for (size_t i = 0; i < starts.count; ++i)
+      offsets[i] += column[i] * stride;
+  Floats runs(starts.count * length);
+  withStorageType(strided->type, [&]<typename T>(T) {
+    int64_t stride = strided->strides[axis];
+    float *slot = runs.data();
+    for (auto [offset, start] : llvm::zip_equal(offsets, starts.axes[axis])) {
+      const T *run = reinterpret_cast<const T *>(strided->bytes) + offset;
+      for (int64_t step = 0; step < length; ++step)
+        *slot++ = static_cast<float>(run[std::min(step, last - start) * stride]);
+    }
+  });
+  return runs;
+}
+
+Integers wordsAt(QuantizeOp op, const Points &points) {
+  Definition definition = op.define();
+  int64_t bits = op.getBits(), count = op.getCodesPerWord();
+  Floats values = runsAt(op.getInput(), mapPoints(definition.accesses[0].coordinates, points),
+                         op.getAxis(), count);
+  Floats scales = toFloats(accessAt(definition.accesses[1], points));
+  Floats zeros = toFloats(accessAt(definition.accesses[2], points));
+
+  auto most = static_cast<float>((1 << bits) - 1);
+  std::vector<uint32_t> words(points.count);
+  for (int64_t field = 0; field < count; ++field) {
+    auto shift = static_cast<uint32_t>(field * bits);
+    for (size_t i = 0; i < points.count; ++i) {
+      float code = roundSmall(values[i * count + field] / scales[i]) + zeros[i];
+      words[i] |= static_cast<int32_t>(std::min(most, std::max(0.0F, code))) << shift;
+    }
+  }
+  return each([](uint32_t word) { return static_cast<int32_t>(word); }, words);
+}
+
+Column valuesAt(DequantizeOp op, const Points &points) {
+  Definition definition = op.define();
+  int64_t bits = op.getBits(), lastField = op.getCodesPerWord() - 1, mask = (1 << bits) - 1;
+  Integers codes =
+      each([&](int64_t word, int64_t at) { return (word >> ((at & lastField) * bits)) & mask; },
+           std::get<Integers>(accessAt(definition.accesses[0], points)), points.axes[op.getAxis()]);
+  Column scales = accessAt(definition.accesses[1], points);
+  Column zeros = accessAt(definition.accesses[2], points);
+  auto scale = [](auto code, auto zero, auto factor) { return (code - zero) * factor; };
+  if (!isa<FloatType>(elementTypeOf(op)))
+    return each(scale, codes, std::get<Integers>(zeros), std::get<Integers>(scales));
+  return each(scale, toFloats(std::move(codes)), toFloats(std::move(zeros)),
+              std::get<Floats>(scales));
+}
+
+} // namespace pumice::graph

@@ -1,0 +1,138 @@
+// map(constant, constant)       ->  constant, if it is small
+// transpose(weight { ... })     ->  weight { transpose(...) }
+// map(index [n], constant)      ->  index [n + 1], if it is a list of sizes
+//
+// A large dequantization stays, for kernels to read its words.
+
+#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Quantization.h"
+#include "pumice/Graph/Symbols.h"
+
+namespace pumice::graph {
+namespace {
+
+/// A lazy expression repeats whatever its operands share, so its size needs a bound.
+constexpr size_t kMaxLazyOps = 32;
+/// Reductions are interpreted step by step; beyond this the device is the better place.
+constexpr int64_t kMaxReductionWork = 1 << 20;
+
+size_t expressionSize(Value value) {
+  auto weight = value.getDefiningOp<WeightOp>();
+  return weight ? weight.getBody()->getOperations().size() - 1 : 1;
+}
+
+/// Copies the constant, or the weight's expression.
+Value cloneExpression(OpBuilder &builder, Value value) {
+  auto weight = value.getDefiningOp<WeightOp>();
+  if (!weight)
+    return builder.clone(*value.getDefiningOp())->getResult(0);
+  IRMapping copies;
+  for (Operation &op : weight.getBody()->without_terminator())
+    builder.clone(op, copies);
+  return copies.lookup(weight.getRoot());
+}
+
+WeightOp deferToWeight(OpBuilder &builder, Operation *op) {
+  auto weight = builder.create<WeightOp>(op->getLoc(), op->getResult(0).getType());
+  OpBuilder::InsertionGuard guard(builder);
+  builder.createBlock(&weight.getExpression());
+  IRMapping copies;
+  for (Value operand : op->getOperands())
+    if (!copies.contains(operand))
+      copies.map(operand, cloneExpression(builder, operand));
+  builder.create<YieldOp>(op->getLoc(), builder.clone(*op, copies)->getResult(0));
+  return weight;
+}
+
+/// What an op yields from operands without elements: nothing, its padding, or an empty reduction.
+TypedAttr valueWithoutElements(Computation op) {
+  Value result = op->getResult(0);
+  auto isEmpty = [](Value value) { return sizeOf(value) == 0; };
+  if (!isEmpty(result) && llvm::none_of(op->getOperands(), isEmpty))
+    return {};
+  if (auto view = dyn_cast<ViewOp>(*op); view && view.getFill())
+    return view.getFillAttr();
+  if (auto reduce = dyn_cast<ReduceOp>(*op))
+    return identityOf(reduce.getCombiner(), elementTypeOf(result));
+  return scalarAttr(elementTypeOf(result), 0);
+}
+
+Value createFilled(OpBuilder &builder, Location location, Value like, TypedAttr scalar) {
+  bool isFixed = extentsOf(like).areFixed();
+  auto type =
+      RankedTensorType::get(isFixed ? shapeOf(like) : ArrayRef<int64_t>(), scalar.getType());
+  Value constant = builder.create<ConstantOp>(location, DenseElementsAttr::get(type, scalar));
+  if (isFixed)
+    return constant;
+  return builder.create<BroadcastOp>(location, like.getType(), constant);
+}
+
+Value foldSizes(OpBuilder &builder, Computation op) {
+  std::optional<Extents> sizes = evaluateSizes(op);
+  if (!sizes || (isa<IndexOp>(op) && !sizes->areFixed()))
+    return {};
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  if (!sizes->areFixed())
+    return builder.create<IndexOp>(op.getLoc(), type, toAttr(*sizes, op.getContext()));
+  auto elements = llvm::map_to_vector(sizes->bounds(), [&](int64_t size) {
+    return APInt(64, size, /*isSigned=*/true).trunc(type.getElementTypeBitWidth());
+  });
+  return builder.create<ConstantOp>(op.getLoc(), DenseElementsAttr::get(type, elements));
+}
+
+/// Whether the result is the same in every run.
+bool isInvariant(Computation op) {
+  auto map = op->getAttrOfType<AffineMapAttr>("map");
+  return llvm::all_of(op->getOperands(), isConstant) && extentsOf(op->getResult(0)).areFixed() &&
+         (!map || !hasSymbols(map));
+}
+
+/// Null if the op had better run on the device.
+Value foldInvariant(OpBuilder &builder, Computation op) {
+  Value result = op->getResult(0);
+  int64_t steps = op.define().reduction.count().bound();
+  if (sizeOf(result) <= kSmallConstant && sizeOf(result) * steps <= kMaxReductionWork)
+    return builder.create<ConstantOp>(op.getLoc(), evaluateConstant(result));
+  if (isa<DequantizeOp>(op))
+    return elementTypeOf(result).isInteger(8) ? deferToWeight(builder, op) : Value();
+
+  int64_t stored = 0;
+  size_t ops = 1;
+  for (Value operand : op->getOperands()) {
+    stored += literalOf(operand) ? 1 : sizeOf(operand);
+    ops += expressionSize(operand);
+  }
+  // Broadcasts are not folded: they would grow the module, and cost nothing in a kernel.
+  bool grows = sizeOf(result) > 2 * stored || isa<BroadcastOp>(op);
+  return steps == 1 && !grows && ops <= kMaxLazyOps ? deferToWeight(builder, op) : Value();
+}
+
+Value findReplacement(OpBuilder &builder, Computation op) {
+  Value result = op->getResult(0);
+  if (auto concat = dyn_cast<ConcatOp>(*op); concat && sizeOf(result) > 0)
+    concat.getInputsMutable().assign(
+        llvm::filter_to_vector(concat.getInputs(), [](Value input) { return sizeOf(input) > 0; }));
+  if (TypedAttr scalar = valueWithoutElements(op))
+    return createFilled(builder, op.getLoc(), result, scalar);
+  return isInvariant(op) ? foldInvariant(builder, op) : foldSizes(builder, op);
+}
+
+} // namespace
+
+Value foldIfConstant(RewriterBase &rewriter, Computation op) {
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(op);
+  Value replacement = findReplacement(rewriter, op);
+  if (!replacement)
+    replacement = foldIntoDequantization(rewriter, op);
+  if (!replacement)
+    return op->getResult(0);
+  rewriter.replaceOp(op, replacement);
+  return replacement;
+}
+
+WeightOp toWeight(OpBuilder &builder, ConstantOp constant) {
+  return deferToWeight(builder, constant);
+}
+
+} // namespace pumice::graph

@@ -1,0 +1,107 @@
+#include "pumice/Graph/Graph.h"
+
+#include "pumice/Graph/GraphAttrInterfaces.cpp.inc"
+#include "pumice/Graph/GraphDialect.cpp.inc"
+#include "pumice/Graph/GraphEnums.cpp.inc"
+#include "pumice/Graph/GraphInterfaces.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "pumice/Graph/GraphAttrs.cpp.inc"
+#define GET_OP_CLASSES
+#include "pumice/Graph/GraphOps.cpp.inc"
+
+namespace pumice::graph {
+namespace {
+
+/// Equal for weights that compute the same, however many of its parts each repeats.
+llvm::hash_code hashExpression(WeightOp weight) {
+  DenseMap<Value, llvm::hash_code> hashes;
+  auto hashOperand = [&](Value operand) { return hashes.at(operand); };
+  for (Operation &op : weight.getBody()->without_terminator()) {
+    llvm::hash_code hash =
+        OperationEquivalence::computeHash(&op, hashOperand, OperationEquivalence::ignoreHashValue,
+                                          OperationEquivalence::IgnoreLocations);
+    hashes[op.getResult(0)] = hash;
+  }
+  return hashes.at(weight.getRoot());
+}
+
+} // namespace
+
+void GraphDialect::initialize() {
+  addAttributes<LayoutAttr, ExtentsAttr, SymbolAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "pumice/Graph/GraphOps.cpp.inc"
+      >();
+}
+
+Value WeightOp::getRoot() { return getBody()->getTerminator()->getOperand(0); }
+OperandRange GroupOp::getRoots() { return getBody()->getTerminator()->getOperands(); }
+Value GroupOp::getRoot() { return getRoots().front(); }
+
+func::FuncOp getModel(ModuleOp module) { return module.lookupSymbol<func::FuncOp>("main"); }
+
+Launcher launcherOf(func::FuncOp function) {
+  for (NamedAttribute attribute : function->getDiscardableAttrs())
+    if (auto launcher = dyn_cast<Launcher>(attribute.getValue()))
+      return launcher;
+  return {};
+}
+
+SmallVector<func::FuncOp> graphsOf(ModuleOp module) {
+  return llvm::filter_to_vector(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+    return !function.isExternal() && !launcherOf(function);
+  });
+}
+
+void eraseDeadOps(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  (void)runRegionDCE(rewriter, function->getRegions());
+}
+
+void mergeEqualOps(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  // MLIR hashes an op without its region, and would compare all pairs of weights of one type.
+  StringAttr hash = rewriter.getStringAttr("graph.hash");
+  for (WeightOp weight : function.getOps<WeightOp>())
+    weight->setDiscardableAttr(hash,
+                               rewriter.getIndexAttr(static_cast<int64_t>(hashExpression(weight))));
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  for (WeightOp weight : function.getOps<WeightOp>())
+    weight->removeDiscardableAttr(hash);
+}
+
+TypedAttr literalOf(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  auto splat = constant ? dyn_cast<SplatElementsAttr>(constant.getValue()) : nullptr;
+  return splat ? cast<TypedAttr>(splat.getSplatValue<Attribute>()) : TypedAttr();
+}
+
+int64_t innermostAxis(ArrayRef<int64_t> shape) {
+  for (int64_t axis : llvm::reverse(llvm::seq(std::ssize(shape))))
+    if (shape[axis] > 1)
+      return axis;
+  return std::ssize(shape) - 1;
+}
+
+SmallVector<StringRef> nodeNames(Location location) {
+  llvm::SmallSetVector<StringRef, 16> names;
+  location->walk([&](Location part) {
+    if (auto node = dyn_cast<NameLoc>(part))
+      names.insert(node.getName());
+    return WalkResult::advance();
+  });
+  return {names.begin(), names.end()};
+}
+
+Location keptInFp32(Location location) {
+  MLIRContext *context = location.getContext();
+  return FusedLoc::get(context, {location}, TypeAttr::get(Float32Type::get(context)));
+}
+
+bool isKeptInFp32(Location location) {
+  return !!location->findInstanceOf<FusedLocWith<TypeAttr>>();
+}
+
+} // namespace pumice::graph

@@ -1,0 +1,71 @@
+#include "pumice/Graph/Groups.h"
+
+namespace pumice::graph {
+
+SmallVector<GroupOp> groupsOf(ModuleOp module) {
+  SmallVector<GroupOp> groups;
+  for (func::FuncOp function : graphsOf(module))
+    llvm::append_range(groups, function.getOps<GroupOp>());
+  return groups;
+}
+
+int64_t countAnchors(GroupOp group) {
+  return llvm::count_if(llvm::make_pointer_range(*group.getBody()), isAnchor);
+}
+
+bool splitsAxis(Operation *op) {
+  if (!isView(op))
+    return false;
+  IndexSpace space(op->getContext(), shapeOf(op->getResult(0)));
+  bool hasRemainder = false;
+  for (Index coordinate : space.simplify(cast<Computation>(op).define().accesses[0].coordinates))
+    coordinate.walk([&](Index part) { hasRemainder |= part.getKind() == AffineExprKind::Mod; });
+  return hasRemainder;
+}
+
+int64_t countSplits(GroupOp group) {
+  return llvm::count_if(llvm::make_pointer_range(*group.getBody()), splitsAxis);
+}
+
+GroupOp outline(ArrayRef<Operation *> ops, ArrayRef<Value> firstInputs) {
+  Value root = ops.back()->getResult(0);
+  OpBuilder builder(ops.back());
+  Location location =
+      builder.getFusedLoc(llvm::map_to_vector(ops, [](Operation *op) { return op->getLoc(); }));
+  auto group = builder.create<GroupOp>(location, root.getType(), ValueRange(), Attribute());
+
+  Block *body = builder.createBlock(&group.getExpression());
+  IRMapping inside;
+  auto addInput = [&](Value input) {
+    group.getInputsMutable().append(input);
+    inside.map(input, body->addArgument(input.getType(), input.getLoc()));
+  };
+  llvm::for_each(firstInputs, addInput);
+  for (Operation *op : ops) {
+    for (Value operand : op->getOperands()) {
+      if (inside.contains(operand))
+        continue;
+      if (literalOf(operand))
+        builder.clone(*operand.getDefiningOp(), inside);
+      else
+        addInput(operand);
+    }
+    builder.clone(*op, inside);
+  }
+  builder.create<YieldOp>(root.getLoc(), inside.lookup(root));
+  root.replaceAllUsesWith(group);
+  return group;
+}
+
+GroupOp copyInGroup(OpBuilder &builder, Value source) {
+  Location location = source.getLoc();
+  Type type = tensorType(extentsOf(source), elementTypeOf(source));
+  auto group = builder.create<GroupOp>(location, type, source, Attribute());
+  OpBuilder::InsertionGuard guard(builder);
+  Block *body = builder.createBlock(&group.getExpression(), {}, type, location);
+  Value copy = builder.create<MapOp>(location, type, Function::Cast, body->getArgument(0));
+  builder.create<YieldOp>(location, copy);
+  return group;
+}
+
+} // namespace pumice::graph

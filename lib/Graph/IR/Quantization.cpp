@@ -1,0 +1,117 @@
+#include "pumice/Graph/Quantization.h"
+
+#include "pumice/Graph/Builder.h"
+#include "pumice/Graph/Matching.h"
+
+namespace pumice::graph {
+namespace {
+
+/// A dequantization of constants, perhaps transposed.
+struct Piece {
+  DequantizeOp op;
+  Shape order;
+};
+
+std::optional<Piece> matchPiece(Value value) {
+  Shape order = llvm::to_vector(llvm::seq(rankOf(value)));
+  while (auto transpose = value.getDefiningOp<TransposeOp>()) {
+    for (int64_t &axis : order)
+      axis = transpose.getOrder()[axis];
+    value = transpose.getInput();
+  }
+  auto op = value.getDefiningOp<DequantizeOp>();
+  if (!op || !llvm::all_of(op->getOperands(), isConstant))
+    return std::nullopt;
+  return Piece{op, order};
+}
+
+Coding codingOf(DequantizeOp op) { return {op.getBits(), op.getAxis(), Shape(op.getGroups())}; }
+
+/// Joins one operand of each piece. Null if they do not fit together.
+Value joinOperands(Builder &g, ArrayRef<Piece> pieces, unsigned number, int64_t axis) {
+  Values operands =
+      llvm::map_to_vector(pieces, [&](const Piece &piece) { return piece.op->getOperand(number); });
+  if (llvm::any_of(operands, [](Value each) { return rankOf(each) == 0; })) {
+    bool areEqual = llvm::all_of(operands, [&](Value each) {
+      return rankOf(each) == 0 && literalOf(each) == literalOf(operands[0]);
+    });
+    return areEqual ? operands[0] : Value();
+  }
+  if (!llvm::all_equal(llvm::map_range(operands, elementTypeOf)))
+    for (Value &operand : operands)
+      operand = g.cast(operand, g.f32);
+  Value joined = g.concat(operands, axis);
+  return isConstant(joined) ? joined : Value();
+}
+
+Value foldConcat(Builder &g, ConcatOp concat, ArrayRef<Piece> pieces) {
+  auto [first, order] = pieces.front();
+  int64_t axis = order[concat.getAxis()];
+  auto isAlike = [&](Piece piece) {
+    return piece.order == order && piece.op.getProperties() == first.getProperties();
+  };
+  if (axis == first.getAxis() || first.getGroups()[axis] != 1 || !llvm::all_of(pieces, isAlike))
+    return {};
+  Values operands;
+  for (unsigned number : llvm::seq(first->getNumOperands())) {
+    Value joined = joinOperands(g, pieces, number, axis);
+    if (!joined)
+      return {};
+    operands.push_back(joined);
+  }
+  Extents extents = extentsOf(first);
+  extents[axis] = extentsOf(concat)[concat.getAxis()];
+  return g.transpose(g.dequantize(operands[0], operands[1], operands[2], codingOf(first), extents,
+                                  elementTypeOf(concat)),
+                     order);
+}
+
+bool castsFloats(Operation *op) {
+  MapOp cast = mapOf(op->getResult(0), Function::Cast);
+  return cast && isFloat(cast) && isFloat(cast.getOperand(0)) &&
+         extentsOf(cast) == extentsOf(cast.getOperand(0));
+}
+
+Value foldCast(Builder &g, const Piece &piece, Type type) {
+  DequantizeOp op = piece.op;
+  Value values =
+      g.dequantize(op.getInput(), op.getScales(), op.getZeros(), codingOf(op), extentsOf(op), type);
+  return g.transpose(values, piece.order);
+}
+
+} // namespace
+
+int64_t QuantizeOp::getCodesPerWord() { return kWordBits / getBits(); }
+
+int64_t DequantizeOp::getCodesPerWord() {
+  return elementTypeOf(getInput()).getIntOrFloatBitWidth() / getBits();
+}
+
+DequantizeOp dequantizationBehind(Value value) {
+  while (isView(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value.getDefiningOp<DequantizeOp>();
+}
+
+SmallVector<Value> storedOperands(DequantizeOp op) {
+  return llvm::filter_to_vector(op->getOperands(), [](Value each) { return !literalOf(each); });
+}
+
+Value foldIntoDequantization(RewriterBase &rewriter, Computation op) {
+  auto concat = dyn_cast<ConcatOp>(*op);
+  if (!concat && !castsFloats(op))
+    return {};
+  SmallVector<Piece> pieces;
+  for (Value operand : op->getOperands()) {
+    std::optional<Piece> piece = matchPiece(operand);
+    if (!piece)
+      return {};
+    pieces.push_back(*piece);
+  }
+
+  Builder g(rewriter, op.getLoc());
+  return concat ? foldConcat(g, concat, pieces)
+                : foldCast(g, pieces.front(), elementTypeOf(op->getResult(0)));
+}
+
+} // namespace pumice::graph

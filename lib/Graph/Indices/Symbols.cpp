@@ -1,0 +1,134 @@
+#include "pumice/Graph/Symbols.h"
+
+namespace pumice::graph {
+namespace {
+
+constexpr StringLiteral kSymbols = "graph.symbols";
+
+SmallVector<Attribute> &tableOf(MLIRContext *context) {
+  return context->getLoadedDialect<GraphDialect>()->symbols;
+}
+
+Extent append(SymbolAttr symbol) {
+  SmallVector<Attribute> &table = tableOf(symbol.getContext());
+  table.push_back(symbol);
+  return Extent(getAffineSymbolExpr(table.size() - 1, symbol.getContext()));
+}
+
+} // namespace
+
+Extent addVariable(MLIRContext *context, Interval range, StringRef name) {
+  return append(SymbolAttr::get(context, range.min, range.max,
+                                name.empty() ? nullptr : StringAttr::get(context, name), {}, {}));
+}
+
+void redefineVariable(Index variable, Interval range, std::optional<int64_t> typical) {
+  MLIRContext *context = variable.getContext();
+  StringAttr name = lookUpSymbol(variable).getName();
+  tableOf(context)[cast<AffineSymbolExpr>(variable).getPosition()] =
+      SymbolAttr::get(context, range.min, range.max, name, {}, {}, typical);
+}
+
+Extent findExtreme(Index a, Index b, bool isMax, Interval range) {
+  MLIRContext *context = a.getContext();
+  SmallVector<Attribute> &table = tableOf(context);
+  SymbolAttr symbol;
+  for (const Coordinates &order : {Coordinates{b, a}, Coordinates{a, b}}) {
+    auto operands = AffineMapAttr::get(toMap(0, order, context));
+    symbol = SymbolAttr::get(context, range.min, range.max, {}, isMax ? nullptr : operands,
+                             isMax ? operands : nullptr);
+    if (Attribute *known = llvm::find(table, symbol); known != table.end())
+      return Extent(getAffineSymbolExpr(known - table.begin(), context));
+  }
+  return append(symbol);
+}
+
+SymbolAttr lookUpSymbol(Index symbol) {
+  MLIRContext *context = symbol.getContext();
+  size_t number = cast<AffineSymbolExpr>(symbol).getPosition();
+  // Text is verified as it is parsed, before its table is loaded.
+  if (number >= tableOf(context).size())
+    return SymbolAttr::get(context, 0, kMaxElements, {}, {}, {});
+  return cast<SymbolAttr>(tableOf(context)[number]);
+}
+
+void collectSymbols(Attribute attribute, llvm::SetVector<Index> &symbols) {
+  attribute.walk([&](AffineMapAttr map) {
+    map.getValue().walkExprs([&](Index index) {
+      if (isa<AffineSymbolExpr>(index))
+        symbols.insert(index);
+    });
+  });
+}
+
+bool hasSymbols(Attribute attribute) {
+  llvm::SetVector<Index> symbols;
+  collectSymbols(attribute, symbols);
+  return !symbols.empty();
+}
+
+Coordinates variablesOf(Attribute attribute) {
+  llvm::SetVector<Index> symbols;
+  collectSymbols(attribute, symbols);
+  Coordinates variables;
+  for (size_t next = 0; next < symbols.size(); ++next) {
+    SymbolAttr symbol = lookUpSymbol(symbols[next]);
+    if (symbol.getSmallest() || symbol.getLargest())
+      collectSymbols(symbol, symbols);
+    else
+      variables.push_back(symbols[next]);
+  }
+  return variables;
+}
+
+bool followsFromInputs(Attribute attribute) {
+  // Only the variables of the inputs' shapes have names.
+  return llvm::all_of(variablesOf(attribute),
+                      [](Index variable) { return !!lookUpSymbol(variable).getName(); });
+}
+
+AffineMapAttr renumberSymbols(AffineMapAttr attribute, ArrayRef<Index> symbols) {
+  MLIRContext *context = attribute.getContext();
+  auto numbered = [&](Index symbol) {
+    return getAffineSymbolExpr(llvm::find(symbols, symbol) - symbols.begin(), context);
+  };
+  AffineMap map = attribute.getValue();
+  Coordinates results = llvm::map_to_vector(
+      map.getResults(), [&](Index index) { return replaceSymbols(index, numbered); });
+  return AffineMapAttr::get(toMap(map.getNumDims(), results, context));
+}
+
+void loadSymbols(ModuleOp module) {
+  if (auto table = module->getAttrOfType<ArrayAttr>(kSymbols))
+    tableOf(module.getContext()) = llvm::filter_to_vector(table, llvm::IsaPred<SymbolAttr>);
+}
+
+void storeSymbols(ModuleOp module) {
+  if (ArrayRef<Attribute> table = tableOf(module.getContext()); !table.empty())
+    module->setAttr(kSymbols, ArrayAttr::get(module.getContext(), table));
+}
+
+AffineMapAttr toAttr(const Extents &extents, MLIRContext *context) {
+  Coordinates indices =
+      llvm::map_to_vector(extents, [&](const Extent &extent) { return extent.toIndex(context); });
+  return AffineMapAttr::get(toMap(0, indices, context));
+}
+
+Extents extentsOf(AffineMap map) {
+  Extents extents;
+  for (Index index : map.getResults())
+    extents.emplace_back(index);
+  return extents;
+}
+
+AffineMap toMap(int64_t axes, ArrayRef<Index> coordinates, MLIRContext *context) {
+  unsigned symbols = 0;
+  for (Index coordinate : coordinates)
+    coordinate.walk([&](Index part) {
+      if (auto symbol = dyn_cast<AffineSymbolExpr>(part))
+        symbols = std::max(symbols, symbol.getPosition() + 1);
+    });
+  return AffineMap::get(axes, symbols, coordinates, context);
+}
+
+} // namespace pumice::graph

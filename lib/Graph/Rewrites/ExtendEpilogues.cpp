@@ -1,0 +1,122 @@
+// Moves element-wise ops above the transposes and reshapes that part them from a convolution or a
+// matrix product, so that they run in its kernel:
+//
+//   transpose(matmul(x, w)) * scale + r
+//     ->  transpose(matmul(x, w) * transpose(scale) + transpose(r))
+
+#include "pumice/Graph/Builder.h"
+#include "pumice/Graph/Epilogue.h"
+#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// Takes a tensor that broadcasts to the view's result to one that broadcasts to its operand.
+Value undo(graph::Builder &g, Operation *view, Value tensor) {
+  Extents own = extentsOf(tensor), before = extentsOf(view->getOperand(0));
+  Extents after = extentsOf(view->getResult(0));
+  while (!own.empty() && own.front() == 1)
+    own.erase(own.begin());
+  if (auto transpose = dyn_cast<TransposeOp>(view); transpose && !own.empty()) {
+    own.insert(own.begin(), after.size() - own.size(), 1);
+    Shape inverse(own.size());
+    for (auto [axis, from] : llvm::enumerate(transpose.getOrder()))
+      inverse[from] = static_cast<int64_t>(axis);
+    return g.transpose(g.reshape(tensor, own), inverse);
+  }
+  if (own.size() <= before.size() &&
+      before.part(before.size() - own.size()) == after.part(after.size() - own.size()))
+    return g.reshape(tensor, own);
+  return g.reshape(g.broadcast(tensor, after), before);
+}
+
+Value redo(graph::Builder &g, Operation *view, Value tensor) {
+  if (auto transpose = dyn_cast<TransposeOp>(view))
+    return g.transpose(tensor, transpose.getOrder());
+  return g.reshape(tensor, extentsOf(view->getResult(0)));
+}
+
+/// The transposes and reshapes through which a value passes, one after the other, and nothing else.
+SmallVector<Operation *> viewsAfter(Value value) {
+  SmallVector<Operation *> views;
+  while (value.hasOneUse() && isa<TransposeOp, ReshapeOp>(*value.user_begin())) {
+    views.push_back(*value.user_begin());
+    value = views.back()->getResult(0);
+  }
+  return views;
+}
+
+class EpilogueExtender {
+public:
+  explicit EpilogueExtender(func::FuncOp function)
+      : function(function), rewriter(function.getContext()) {}
+
+  void run() {
+    SmallVector<Operation *> anchors = anchorsIn(function.front());
+    for (Operation *anchor : anchors)
+      taken.insert_range(Epilogue(anchor).ops);
+    // Where two anchors feed one addition, the later takes it.
+    for (Operation *anchor : llvm::reverse(anchors))
+      for (Value end = Epilogue(anchor).result(); end;)
+        end = extend(end);
+    eraseDeadOps(function);
+  }
+
+private:
+  /// Gives the epilogue's new end, or null.
+  Value extend(Value end) {
+    SmallVector<Operation *> views = viewsAfter(end);
+    if (views.empty())
+      return {};
+    Epilogue beyond(views.back());
+    ArrayRef<Operation *> maps = ArrayRef(beyond.ops).drop_front();
+    if (maps.empty() || llvm::any_of(maps, [&](Operation *op) { return taken.contains(op); }))
+      return {};
+
+    rewriter.setInsertionPoint(maps.back());
+    IRMapping moved;
+    moved.map(views.back()->getResult(0), end);
+    for (Operation *op : maps) {
+      graph::Builder g(rewriter, op->getLoc());
+      for (Value operand : op->getOperands()) {
+        if (moved.contains(operand))
+          continue;
+        Value before = operand;
+        for (Operation *view : llvm::reverse(views))
+          before = undo(g, view, before);
+        moved.map(operand, before);
+      }
+      Operation *copy = rewriter.clone(*op, moved);
+      copy->getResult(0).setType(tensorType(extentsOf(end), elementTypeOf(op->getResult(0))));
+      taken.insert(copy);
+    }
+
+    Value newEnd = moved.lookup(beyond.result()), result = newEnd;
+    for (Operation *view : views) {
+      graph::Builder g(rewriter, view->getLoc());
+      result = redo(g, view, result);
+    }
+    beyond.result().replaceAllUsesWith(result);
+    for (Operation *op : llvm::concat<Operation *const>(llvm::reverse(maps), llvm::reverse(views)))
+      op->erase();
+    return newEnd;
+  }
+
+  func::FuncOp function;
+  IRRewriter rewriter;
+  /// The ops that are in some anchor's epilogue.
+  DenseSet<Operation *> taken;
+};
+
+} // namespace
+
+LogicalResult extendEpilogues(ModuleOp module, const CompileOptions &) {
+  for (func::FuncOp function : graphsOf(module))
+    EpilogueExtender(function).run();
+  return success();
+}
+
+} // namespace pumice

@@ -1,0 +1,114 @@
+// Moves per-channel scales into the weights before them. Batch norm is imported as a scale and a
+// shift, so this folds it:
+//
+//   (conv(x, w) + b) * scale + shift  ->  conv(x, w * scale) + (b * scale + shift)
+
+#include "pumice/Graph/Builder.h"
+#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// An op takes in no more nodes than this. Each fold copies the list of all their names.
+constexpr size_t kMaxFoldedNodes = 64;
+
+/// An addition or a multiplication of a tensor, used nowhere else, with a constant.
+struct WithConstant {
+  Value tensor, constant;
+};
+
+std::optional<WithConstant> matchWithConstant(Value value, Function function) {
+  MapOp op = mapOf(value, function);
+  // Inside a weight, all is constant, and nothing is gained.
+  if (!op || !isa<func::FuncOp>(op->getParentOp()) || !isFloat(value))
+    return std::nullopt;
+  WithConstant match{op.getOperand(0), op.getOperand(1)};
+  if (isConstant(match.tensor))
+    std::swap(match.tensor, match.constant);
+  if (!isConstant(match.constant) || !match.tensor.hasOneUse() ||
+      extentsOf(match.tensor) != extentsOf(value) ||
+      nodeNames(match.tensor.getLoc()).size() >= kMaxFoldedNodes)
+    return std::nullopt;
+  return match;
+}
+
+/// Whether `product` is a convolution or matrix product with constant weights, and `constant`
+/// varies only along its output channels.
+bool isPerChannel(Value product, Value constant) {
+  Operation *op = product.getDefiningOp();
+  return isa_and_present<ConvOp, MatMulOp>(op) && isConstant(op->getOperand(1)) &&
+         isPerColumn(constant, op);
+}
+
+// conv(x, w) * scale  ->  conv(x, w * scale)
+LogicalResult scaleWeights(MapOp op, PatternRewriter &rewriter) {
+  std::optional<WithConstant> scale = matchWithConstant(op, Function::Mul);
+  if (!scale || !isPerChannel(scale->tensor, scale->constant))
+    return failure();
+  Operation *product = scale->tensor.getDefiningOp();
+  Value weights = product->getOperand(1);
+  Shape channels(isa<ConvOp>(product) ? rankOf(weights) : 1, 1);
+  channels[0] = sizeOf(scale->constant);
+
+  graph::Builder g(rewriter, op.getLoc());
+  Value scaled = g.wrap(weights) * g.reshape(scale->constant, channels);
+  Operation *copy = rewriter.clone(*product);
+  copy->setOperand(1, scaled);
+  copy->setLoc(rewriter.getFusedLoc({product->getLoc(), op.getLoc()}));
+  rewriter.replaceOp(op, copy);
+  return success();
+}
+
+// (conv + b) * scale  ->  conv * scale + b * scale
+// (conv + b) + shift  ->  conv + (b + shift)
+LogicalResult moveBiasLast(MapOp op, PatternRewriter &rewriter) {
+  bool scales = op.getFunction() == Function::Mul;
+  auto outer = matchWithConstant(op, scales ? Function::Mul : Function::Add);
+  auto bias = outer ? matchWithConstant(outer->tensor, Function::Add) : std::nullopt;
+  if (!bias || !isPerChannel(bias->tensor, bias->constant) ||
+      !isPerChannel(bias->tensor, outer->constant))
+    return failure();
+  graph::Builder g(rewriter, rewriter.getFusedLoc({outer->tensor.getLoc(), op.getLoc()}));
+  Tensor product = g.wrap(bias->tensor), b = g.wrap(bias->constant), c = g.wrap(outer->constant);
+  rewriter.replaceOp(op, scales ? product * c + b * c : product + (b + c));
+  return success();
+}
+
+// transpose(x) * number  ->  transpose(x * number), and likewise for reshape
+LogicalResult scaleBeforeView(MapOp op, PatternRewriter &rewriter) {
+  std::optional<WithConstant> scale = matchWithConstant(op, Function::Mul);
+  Operation *view = scale ? scale->tensor.getDefiningOp() : nullptr;
+  if (!isa_and_present<TransposeOp, ReshapeOp>(view) || sizeOf(scale->constant) != 1)
+    return failure();
+  graph::Builder g(rewriter, op.getLoc());
+  Value scaled = g.wrap(view->getOperand(0)) * g.reshape(scale->constant, {});
+  Operation *copy = rewriter.clone(*view);
+  copy->setOperand(0, scaled);
+  rewriter.replaceOp(op, copy);
+  return success();
+}
+
+// matmul(column, row)  ->  column * row, which is no anchor and fuses like any other scale
+LogicalResult multiplyOuter(MatMulOp op, PatternRewriter &rewriter) {
+  if (extentsOf(op.getLhs()).back() != 1 || !isFloat(op))
+    return failure();
+  rewriter.replaceOpWithNewOp<MapOp>(op, op.getType(), Function::Mul, op.getOperands());
+  return success();
+}
+
+} // namespace
+
+LogicalResult foldScales(ModuleOp module, const CompileOptions &) {
+  RewritePatternSet patterns(module.getContext());
+  patterns.add(scaleWeights).add(moveBiasLast).add(scaleBeforeView).add(multiplyOuter);
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  return success(llvm::all_of(graphsOf(module), [&](func::FuncOp function) {
+    return succeeded(
+        applyPatternsGreedily(function, frozen, GreedyRewriteConfig().setUseTopDownTraversal()));
+  }));
+}
+
+} // namespace pumice

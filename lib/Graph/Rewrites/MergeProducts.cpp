@@ -1,0 +1,306 @@
+// Makes one product of those that multiply one tensor by different weights, such as attention's
+// queries, keys and values. The weights are concatenated lazily, and the readers take views:
+//
+//   relu(x @ a + b), relu(x @ c)  ->  y[:, :n], y[:, n:]  where y = relu(x @ [a c] + [b 0])
+//
+// Products merge if they have the same epilogue, apart from a bias and a scale, or if they meet in
+// a gate, whose columns are then interleaved.
+
+#include "Gates.h"
+#include "pumice/Graph/Builder.h"
+#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Epilogue.h"
+#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Passes.h"
+#include "pumice/Graph/Placement.h"
+#include "pumice/Graph/Quantization.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// More would bring forward results that are needed much later, such as the keys of every layer of
+/// a decoder.
+constexpr size_t kMaxSiblings = 4;
+/// A product looks for its siblings among so many later ones of its input. Comparing all pairs
+/// would take too long.
+constexpr size_t kMaxCandidates = 32;
+
+bool isWeight(Value value) { return isConstant(value) || dequantizationBehind(value); }
+
+/// A convolution or a matrix product by a weight, as (product + bias) * scale.
+struct Linear {
+  static std::optional<Linear> of(Operation *op) {
+    if (!isa<ConvOp, MatMulOp>(op) || !isWeight(op->getOperand(1)))
+      return std::nullopt;
+    Value input = op->getOperand(0), weight = op->getOperand(1), result = op->getResult(0);
+    bool isPlain = isa<ConvOp>(op) ? shapeOf(weight)[1] == shapeOf(input)[1] : rankOf(weight) == 2;
+    // The square of a weight would have both its operands replaced.
+    if (!isPlain || !isFloat(result) || input == weight)
+      return std::nullopt;
+    Linear linear{op, columnAxisOf(op), isa<ConvOp>(op) ? 0 : 1, result};
+    linear.bias = linear.take(Function::Add);
+    linear.scale = linear.take(Function::Mul);
+    return linear;
+  }
+
+  Value weight() const { return op->getOperand(1); }
+  int64_t columns() const { return shapeOf(end)[axis]; }
+  /// From the end on.
+  Epilogue epilogue() const { return Epilogue(end.getDefiningOp()); }
+
+  Operation *op;
+  /// The axes along which the result and the weight have their columns.
+  int64_t axis, weightAxis;
+  /// The result, after any bias and scale.
+  Value end;
+  /// Either may be null.
+  Value bias = {}, scale = {};
+
+private:
+  /// Moves the end past the function of it and a constant for each column, and gives that constant.
+  Value take(Function function) {
+    auto map = end.hasOneUse() ? dyn_cast<MapOp>(*end.user_begin()) : MapOp();
+    if (!map || map.getFunction() != function || !isSameShapeMap(map, end))
+      return {};
+    Value constant = map.getOperand(map.getOperand(0) == end ? 1 : 0);
+    if (!isConstant(constant) || !isPerColumn(constant, op))
+      return {};
+    end = map;
+    return constant;
+  }
+};
+
+using Key = std::vector<const void *>;
+
+/// Equal for products that can merge with their epilogues. Nothing for one that cannot.
+std::optional<Key> keyOf(const Linear &linear) {
+  Epilogue epilogue = linear.epilogue();
+  // What leaves the graph is a tensor of its own, so a slice would have to be copied.
+  Value stored = epilogue.result();
+  while (stored.hasOneUse() && isa<ReshapeOp>(*stored.user_begin()))
+    stored = stored.user_begin()->getResult(0);
+  if (!llvm::all_of(stored.getUsers(), llvm::IsaPred<Computation>))
+    return std::nullopt;
+
+  mlir::Builder b(linear.op->getContext());
+  Key key;
+  auto add = [&](auto part) { key.push_back(part.getAsOpaquePointer()); };
+  for (Operation *op : llvm::drop_begin(epilogue.ops)) {
+    add(op->getAttrDictionary());
+    add(elementTypeOf(op->getResult(0)));
+    add(b.getBoolAttr(isKeptInFp32(op->getLoc())));
+    for (Value operand : op->getOperands()) {
+      Operation **earlier = llvm::find(epilogue.ops, operand.getDefiningOp());
+      if (earlier != epilogue.ops.end())
+        add(b.getIndexAttr(earlier - epilogue.ops.begin()));
+      else if (TypedAttr literal = literalOf(operand))
+        add(literal);
+      else
+        return std::nullopt;
+    }
+  }
+  return key;
+}
+
+bool areSiblings(const Linear &a, const Linear &b) {
+  Shape shape(shapeOf(a.weight()));
+  shape[a.weightAxis] = b.columns();
+  return a.op->getName() == b.op->getName() &&
+         a.op->getAttrDictionary() == b.op->getAttrDictionary() &&
+         shapeOf(b.weight()).equals(shape) && isConstant(a.weight()) == isConstant(b.weight()) &&
+         extentsOf(a.end).part(a.axis + 1) == extentsOf(b.end).part(b.axis + 1) &&
+         isKeptInFp32(a.op->getLoc()) == isKeptInFp32(b.op->getLoc());
+}
+
+/// Moves a weight or a constant, with all that it is made of, up to where it is needed.
+void hoist(Value value, Operation *before) {
+  Operation *op = value.getDefiningOp();
+  if (op->isBeforeInBlock(before))
+    return;
+  for (Value operand : op->getOperands())
+    hoist(operand, before);
+  // After moveBefore, MLIR would number the whole block again.
+  op->remove();
+  OpBuilder(before).insert(op);
+}
+
+/// A copy of the op, with more columns.
+Tensor widen(graph::Builder &g, Operation *op, IRMapping &copies, const Extents &extents) {
+  Value result = g.getRewriter().clone(*op, copies)->getResult(0);
+  result.setType(tensorType(extents, elementTypeOf(result)));
+  return g.wrap(result);
+}
+
+/// Applies a product's epilogue, whose other operands are literals, to the merged product.
+Tensor copyEpilogue(const Linear &linear, Tensor whole) {
+  graph::Builder &g = whole.getBuilder();
+  IRMapping copies;
+  copies.map(linear.end, whole);
+  Epilogue epilogue = linear.epilogue();
+  for (Operation *op : llvm::drop_begin(epilogue.ops)) {
+    for (Value operand : op->getOperands())
+      if (TypedAttr literal = literalOf(operand))
+        copies.map(operand, g.scalar(literal));
+    whole = widen(g, op, copies, whole.extents());
+    whole.getDefiningOp()->setLoc(g.getLocation());
+  }
+  return whole;
+}
+
+class ProductMerger {
+public:
+  ProductMerger(func::FuncOp function, const CompileOptions &options)
+      : function(function), options(options), rewriter(function.getContext()) {}
+
+  void run() {
+    auto anchors = anchorsIn(function.front());
+    DenseMap<Value, Operation *> firstReaders;
+    for (Operation *op : llvm::reverse(anchors))
+      nextReaders[op] = std::exchange(firstReaders[op->getOperand(0)], op);
+    for (Operation *op : anchors)
+      if (std::optional<Linear> first = merged.contains(op) ? std::nullopt : Linear::of(op))
+        mergeWithSiblings(*first);
+    eraseDeadOps(function);
+    for (Operation *op : anchorsIn(function.front()))
+      if (std::optional<Linear> linear = Linear::of(op); linear && mayGate(*linear))
+        interleaveGate(rewriter, linear->end);
+    eraseDeadOps(function);
+    // Layers that share their weights share the merged ones too.
+    mergeEqualOps(function);
+  }
+
+private:
+  bool mayGate(const Linear &linear) const {
+    return isa<MatMulOp>(linear.op) && usesBuffers(options);
+  }
+
+  /// Whether the weight and the result still fit one binding each.
+  bool fits(const Linear &linear, int64_t columns) const {
+    auto bytesOf = [&](Value tensor) {
+      Type storage = storageType(elementTypeOf(tensor), options.precision);
+      return Layout::dense({sizeOf(tensor) / linear.columns(), columns}, storage).getByteSize();
+    };
+    // A quantized weight takes at most a byte an element.
+    int64_t weight = isConstant(linear.weight())
+                         ? bytesOf(linear.weight())
+                         : sizeOf(linear.weight()) / linear.columns() * columns;
+    return std::max(weight, bytesOf(linear.end)) <=
+           std::min<int64_t>(options.target.limits->storageBufferBytes, kMaxElements);
+  }
+
+  SmallVector<Operation *> candidatesFor(Operation *op) const {
+    SmallVector<Operation *> candidates;
+    for (op = nextReaders.at(op); op && candidates.size() < kMaxCandidates; op = nextReaders.at(op))
+      if (!merged.contains(op))
+        candidates.push_back(op);
+    return candidates;
+  }
+
+  void mergeWithSiblings(const Linear &first) {
+    // Every slice has to start where a wide load can.
+    auto isAligned = [](const Linear &linear) { return linear.columns() % kHalvesPerVector == 0; };
+    if (!isAligned(first))
+      return;
+
+    SmallVector<Linear> siblings = {first};
+    int64_t columns = first.columns();
+    std::optional<Key> key = keyOf(first);
+    for (Operation *candidate : candidatesFor(first.op)) {
+      std::optional<Linear> next = Linear::of(candidate);
+      if (!next || !isAligned(*next) || !areSiblings(first, *next) ||
+          !fits(first, columns + next->columns()))
+        continue;
+      if (mayGate(first) && meetInGate(first.end, next->end))
+        return merge({first, *next}, /*withEpilogues=*/false);
+      if (siblings.size() < kMaxSiblings && key && key == keyOf(*next)) {
+        siblings.push_back(*next);
+        columns += next->columns();
+      }
+    }
+    if (siblings.size() > 1)
+      merge(siblings, /*withEpilogues=*/true);
+  }
+
+  void merge(ArrayRef<Linear> siblings, bool withEpilogues) {
+    const Linear &first = siblings.front();
+    Values weights;
+    SmallVector<Location> locations;
+    Extents extents = extentsOf(first.end);
+    extents[first.axis] = 0;
+    for (const Linear &each : siblings) {
+      hoist(each.weight(), first.op);
+      weights.push_back(each.weight());
+      extents[first.axis] = extents[first.axis] + each.columns();
+      for (Operation *op : Epilogue(each.op).ops)
+        if (withEpilogues || !each.end.getDefiningOp()->isBeforeInBlock(op))
+          locations.push_back(op->getLoc());
+    }
+    rewriter.setInsertionPoint(first.op);
+    graph::Builder g(rewriter, rewriter.getFusedLoc(locations));
+    Value weight = g.concat(weights, first.weightAxis);
+    if (!isWeight(weight))
+      return;
+
+    IRMapping copies;
+    copies.map(first.weight(), weight);
+    Tensor whole = widen(g, first.op, copies, extents);
+    whole.getDefiningOp()->setLoc(rewriter.getFusedLoc(
+        llvm::map_to_vector(siblings, [](const Linear &each) { return each.op->getLoc(); })));
+    if (Tensor bias = joinVectors(g, siblings, &Linear::bias, /*absent=*/-0.0))
+      whole = whole + bias;
+    if (Tensor scale = joinVectors(g, siblings, &Linear::scale, /*absent=*/1))
+      whole = whole * scale;
+
+    if (withEpilogues)
+      whole = copyEpilogue(first, whole);
+
+    int64_t start = 0;
+    for (const Linear &each : siblings) {
+      Value old = withEpilogues ? each.epilogue().result() : each.end;
+      graph::Builder plain(rewriter, rewriter.getUnknownLoc());
+      old.replaceAllUsesWith(plain.slice(whole, first.axis, start, each.columns()));
+      start += each.columns();
+      merged.insert(each.op);
+    }
+  }
+
+  /// The siblings' biases or scales side by side, or null if none has one.
+  static Tensor joinVectors(graph::Builder &g, ArrayRef<Linear> siblings, Value Linear::*member,
+                            double absent) {
+    if (llvm::none_of(siblings, [&](const Linear &each) { return !!(each.*member); }))
+      return {};
+    const Linear &first = siblings.front();
+    Values vectors;
+    for (const Linear &each : siblings) {
+      Value vector = each.*member;
+      if (vector)
+        hoist(vector, first.op);
+      else
+        vector = g.scalar(elementTypeOf(each.end), absent);
+      vectors.push_back(g.broadcast(g.reshape(vector, {sizeOf(vector)}), {each.columns()}));
+    }
+    Tensor joined = g.constant(evaluateConstant(g.concat(vectors, 0)));
+    Extents extents(rankOf(first.end) - first.axis, 1);
+    extents[0] = sizeOf(joined);
+    return g.reshape(joined, extents);
+  }
+
+  func::FuncOp function;
+  const CompileOptions &options;
+  IRRewriter rewriter;
+  /// Of each anchor, the next with the same input, or null.
+  DenseMap<Operation *, Operation *> nextReaders;
+  DenseSet<Operation *> merged;
+};
+
+} // namespace
+
+LogicalResult mergeProducts(ModuleOp module, const CompileOptions &options) {
+  for (func::FuncOp function : graphsOf(module))
+    ProductMerger(function, options).run();
+  return success();
+}
+
+} // namespace pumice

@@ -1,0 +1,49 @@
+// Cuts from a convolution's filter the taps that only ever meet its zero padding. On a map of
+// 14 x 14, as in DeepLab's pyramid:
+//
+//   conv(x, w[3 x 3]) dilations [24, 24] before [24, 24]  ->  conv(x, w[1, 1]) before [0, 0]
+
+#include "pumice/Graph/Builder.h"
+#include "pumice/Graph/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+void trim(ConvOp conv, IRRewriter &rewriter) {
+  rewriter.setInsertionPoint(conv);
+  graph::Builder g(rewriter, conv.getLoc());
+  Shape before(conv.getBefore());
+  for (int64_t axis : llvm::seq(std::ssize(before))) {
+    // Tap t of result i reads the element i * stride + t * dilation - before.
+    int64_t taps = shapeOf(conv.getFilter())[2 + axis], dilation = conv.getDilations()[axis];
+    int64_t travel = (shapeOf(conv)[2 + axis] - 1) * conv.getStrides()[axis];
+    int64_t reach = before[axis] + shapeOf(conv.getInput())[2 + axis];
+    int64_t end = std::min(taps, ceilDiv(reach, dilation));
+    // The padding cannot become negative.
+    int64_t first = std::min(ceilDiv(before[axis] - travel, dilation), before[axis] / dilation);
+    first = std::max<int64_t>(first, 0);
+    if (first >= end || end - first == taps)
+      continue;
+    conv.getFilterMutable().assign(g.slice(conv.getFilter(), 2 + axis, first, end - first));
+    before[axis] -= first * dilation;
+  }
+  conv.setBefore(before);
+}
+
+} // namespace
+
+LogicalResult trimWindows(ModuleOp module, const CompileOptions &) {
+  IRRewriter rewriter(module.getContext());
+  for (func::FuncOp function : graphsOf(module)) {
+    // A part of a filter that others share would be stored beside the whole.
+    for (ConvOp conv : function.getOps<ConvOp>())
+      if (sizeOf(conv) > 0 && isConstant(conv.getFilter()) && conv.getFilter().hasOneUse())
+        trim(conv, rewriter);
+    eraseDeadOps(function);
+  }
+  return success();
+}
+
+} // namespace pumice

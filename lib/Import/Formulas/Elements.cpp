@@ -1,0 +1,48 @@
+#include "Elements.h"
+
+namespace pumice::onnx {
+
+Tensor inF32(Tensor x, function_ref<Tensor(Tensor)> formula) {
+  return x.getBuilder().cast(formula(toF32(floats(x))), x.element());
+}
+
+std::pair<Tensor, Tensor> alike(Tensor a, Tensor b) {
+  if (graph::isConstant(a) && graph::isConstant(b))
+    return {a, b};
+  auto spread = [](Tensor x, Tensor other) {
+    return graph::literalOf(x) ? x : x.getBuilder().broadcast(x, other.extents());
+  };
+  return {spread(a, b), spread(b, a)};
+}
+
+Tensor magnitudeBits(Tensor x) { return bitAnd(bitsOf(toF32(floats(x))), kMagnitudeMask); }
+Tensor isNaN(Tensor x) { return less(kInfinityBits, magnitudeBits(x)); }
+Tensor isInfinite(Tensor x) { return equal(magnitudeBits(x), kInfinityBits); }
+
+Tensor saturate(Tensor x, Type type) {
+  double count = std::ldexp(1, static_cast<int>(type.getIntOrFloatBitWidth()));
+  double least = type.isUnsignedInteger() ? 0 : -count / 2;
+  return x.getBuilder().cast(clamp(x, least, least + count - 1), type);
+}
+
+Tensor polynomial(Tensor x, ArrayRef<double> coefficients) {
+  Tensor total = x * coefficients.back();
+  for (double coefficient : llvm::reverse(coefficients.drop_front().drop_back()))
+    total = (total + coefficient) * x;
+  return total + coefficients.front();
+}
+
+// Here and below, a series ends where the next term is under 1e-7 of the result.
+Tensor expMinusOne(Tensor x) {
+  Tensor series = x * polynomial(x, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720});
+  return select(less(abs(x), 0.25), series, exp(x) - 1.0);
+}
+
+// log(1 + x) = 2 atanh(x / (2 + x))
+Tensor logOfOnePlus(Tensor x) {
+  Tensor ratio = x / (x + 2.0);
+  Tensor series = ratio * polynomial(ratio * ratio, {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
+  return select(less(x, 0.5), series, log(x + 1.0));
+}
+
+} // namespace pumice::onnx

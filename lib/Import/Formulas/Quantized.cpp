@@ -1,0 +1,159 @@
+#include "Quantized.h"
+
+#include "Axes.h"
+#include "Elements.h"
+#include "Reductions.h"
+#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Quantization.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// Refuses a parameter that does not have one element for each block.
+Tensor forBlocks(Tensor parameter, Tensor x, Blocks blocks) {
+  int64_t axis = normalizeAxis(blocks.axis, x.rank());
+  Extents extents = {x.extent(axis)};
+  if (blocks.size > 0) {
+    extents = x.extents();
+    extents[axis] = ceilDiv(extents[axis], blocks.size);
+  }
+  return shaped(parameter, extents, "a scale or zero point");
+}
+
+/// A tensor of int4 or uint4 is imported as bytes, which are a dequantization of its own.
+int64_t widthOfCodes(Value codes) {
+  auto weight = codes.getDefiningOp<graph::WeightOp>();
+  graph::DequantizeOp narrow = weight ? graph::dequantizationBehind(weight.getRoot()) : nullptr;
+  return narrow ? narrow.getBits() : 8;
+}
+
+bool staysPacked(Tensor x, Tensor scale, Tensor zero, Blocks blocks) {
+  auto suits = [&](Tensor parameter) {
+    return !parameter ||
+           (graph::isConstant(parameter) && (blocks.size > 0 || parameter.rank() < 2));
+  };
+  return graph::isConstant(x) && !graph::literalOf(x) && x.element().isInteger(8) &&
+         pumice::sizeOf(x) > graph::kSmallConstant && suits(scale) && suits(zero);
+}
+
+Tensor packed(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t depthAxis, Type type) {
+  graph::Builder &g = x.getBuilder();
+  graph::Coding coding{widthOfCodes(x), depthAxis, Shape(x.rank(), 1)};
+  // Codes are unsigned.
+  double offset = x.element().isUnsignedInteger() ? 0 : 1 << (coding.bits - 1);
+  Tensor words = g.quantize(x, g.scalar(g.f32, 1), g.scalar(g.f32, offset), coding);
+
+  auto place = [&](Tensor parameter) {
+    if (isSingle(parameter))
+      return g.reshape(parameter, {});
+    parameter = forBlocks(parameter, x, blocks);
+    int64_t axis = normalizeAxis(blocks.axis, x.rank());
+    if (blocks.size > 0) {
+      coding.groups[axis] = blocks.size;
+      return parameter;
+    }
+    if (DenseElementsAttr all = graph::evaluateConstant(parameter); all.isSplat())
+      return g.constant(all.resizeSplat(RankedTensorType::get({}, parameter.element())));
+    Extents extents(x.rank(), 1);
+    coding.groups = x.extents().bounds();
+    extents[axis] = std::exchange(coding.groups[axis], 1);
+    return g.reshape(parameter, extents);
+  };
+  Tensor scales = scale ? place(scale) : g.scalar(g.i32, 1);
+  Tensor zeros = zero ? g.cast(place(zero), unsignedByte(g)) : g.scalar(unsignedByte(g), 0);
+  return g.dequantize(words, scales, offset == 0 ? zeros : zeros + offset, coding, x.extents(),
+                      type);
+}
+
+} // namespace
+
+// The significands are divided exactly, and the device's quotient is moved to the neighbour that
+// has those last bits. Zeros, infinities and subnormal numbers keep the device's quotient.
+Tensor divideExactly(Tensor a, Tensor b) {
+  // Vulkan allows a division to be off by 2.5 last places.
+  constexpr double kSlack = 8;
+  if (graph::isConstant(a) && graph::isConstant(b))
+    return a / b;
+  std::tie(a, b) = alike(a, b);
+  auto significand = [](Tensor x) {
+    return bitOr(bitAnd(bitsOf(x), kLeadingBit - 1), kLeadingBit);
+  };
+  Tensor top = significand(a), bottom = significand(b);
+  top = select(less(top, bottom), top + top, top);
+
+  Tensor tooLow = toI32(toF32(top) * (kLeadingBit / toF32(bottom))) - kSlack;
+  Tensor rest = top * kLeadingBit - tooLow * bottom;
+  Tensor exact = tooLow + (rest + shiftRight(bottom, 1.0)) / bottom;
+
+  Tensor rough = a / b, lowest = bitsOf(rough) - kSlack, size = abs(rough);
+  Tensor steps = bitAnd(exact - lowest, kLeadingBit - 1);
+  Tensor isOrdinary = min(lessEqual(steps, 2 * kSlack), min(less(1e-37, size), less(size, 1e38)));
+  return select(isOrdinary, fromBits(lowest + steps), rough);
+}
+
+Tensor lineUp(Tensor parameter, Tensor x, Blocks blocks) {
+  if (!parameter)
+    return {};
+  graph::Builder &g = x.getBuilder();
+  if (isSingle(parameter))
+    return g.reshape(parameter, {});
+  int64_t axis = normalizeAxis(blocks.axis, x.rank());
+  if (blocks.size == 0)
+    return alongAxis(forBlocks(parameter, x, blocks), axis, x.rank());
+  Coordinates at = g.axes(x.rank());
+  at[axis] = at[axis].floorDiv(blocks.size);
+  return g.view(forBlocks(parameter, x, blocks), x.extents(), at);
+}
+
+Tensor lineUpWithSums(Tensor parameter, Tensor sums, int64_t axis) {
+  return toF32(parameter.rank() > 1 ? parameter : lineUp(parameter, sums, {axis}));
+}
+
+Tensor toIntegers(Tensor steps, Tensor zero, Type type) {
+  if (!type.isInteger(8) && !type.isInteger(16))
+    refuse("its result must have integers of 8 or 16 bits");
+  Tensor levels = zero ? round(steps) + toF32(alike(zero, steps).first) : round(steps);
+  return saturate(levels, type);
+}
+
+Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t depthAxis,
+                   Type type) {
+  graph::Builder &g = x.getBuilder();
+  if (x.isFloat() || (zero && zero.element() != x.element()))
+    refuse("a quantized tensor and its zero point must have integers of one type");
+  if (scale)
+    floats(scale);
+  if (staysPacked(x, scale, zero, blocks) && (!scale || isa<FloatType>(type)))
+    return packed(x, scale, zero, blocks, depthAxis, type);
+
+  // A product's zero point with several axes broadcasts as it is.
+  if (zero && (scale || zero.rank() <= 1))
+    zero = lineUp(zero, x, blocks);
+  Tensor steps = zero ? g.cast(x, g.i32) - g.cast(alike(zero, x).first, g.i32) : g.cast(x, g.i32);
+  return scale ? g.cast(toF32(steps) * toF32(lineUp(scale, x, blocks)), type) : steps;
+}
+
+Tensor multiplyIntegers(Tensor lhs, Tensor lhsZero, Tensor rhs, Tensor rhsZero) {
+  Type i32 = lhs.getBuilder().i32;
+  Tensor left = dequantized(lhs, {}, lhsZero, {-2}, lhs.rank() - 1, i32);
+  return multiplyMatrices(
+      left, dequantized(rhs, {}, rhsZero, {-1}, std::max<int64_t>(rhs.rank() - 2, 0), i32));
+}
+
+std::array<Tensor, 3> quantizeDynamically(Tensor x) {
+  graph::Builder &g = x.getBuilder();
+  g.keepFp32();
+  x = toF32(floats(x));
+  // The rows go first, because one reduction over everything would keep only one workgroup busy.
+  auto extreme = [&](Function combiner) {
+    Tensor rows = x.rank() > 1 ? g.reduce(combiner, x, x.rank() - 1) : x;
+    return graph::apply(combiner, {g.reduce(combiner, rows, axesFrom(0, x.rank())), 0.0});
+  };
+  Tensor least = extreme(Function::Min), range = extreme(Function::Max) - least;
+  Tensor scale = select(equal(range, 0.0), 1.0, divideExactly(range, g.scalar(g.f32, 255)));
+  Tensor zero = toIntegers(divideExactly(-least, scale), {}, unsignedByte(g));
+  return {toIntegers(divideExactly(x, scale), zero, unsignedByte(g)), g.reshape(scale, {}),
+          g.reshape(zero, {})};
+}
+
+} // namespace pumice::onnx

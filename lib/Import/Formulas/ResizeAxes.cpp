@@ -1,0 +1,172 @@
+#include "ResizeAxes.h"
+
+#include "Axes.h"
+
+namespace pumice::onnx {
+namespace {
+
+constexpr StringLiteral kTransform = "coordinate_transformation_mode";
+/// Floats are exact up to here.
+constexpr int64_t kLargestScale = 1 << 24;
+
+enum class Transform { HalfPixel, Symmetric, Pytorch, Corners, Asymmetric, Shifted, Crop };
+
+Transform readTransform(const Node &n) {
+  using enum Transform;
+  if (n.opset < 11)
+    return Asymmetric;
+  return n.choice<Transform>(kTransform, {{"half_pixel", HalfPixel},
+                                          {"half_pixel_symmetric", Symmetric},
+                                          {"pytorch_half_pixel", Pytorch},
+                                          {"align_corners", Corners},
+                                          {"asymmetric", Asymmetric},
+                                          {"tf_half_pixel_for_nn", Shifted},
+                                          {"tf_crop_and_resize", Crop}});
+}
+
+/// The first convergent of the continued fraction that is the same float: 3/5 for 0.6.
+Ratio toRatio(double scale) {
+  if (std::isnan(scale) || scale < 1.0 / kLargestScale || scale > kLargestScale)
+    refuse("a scale is " + std::to_string(scale) + ", which is out of range");
+  int64_t p = 1, q = 0, earlierP = 0, earlierQ = 1;
+  for (double rest = scale;; rest = 1 / (rest - std::floor(rest))) {
+    auto whole = static_cast<int64_t>(rest);
+    earlierP = std::exchange(p, whole * p + earlierP);
+    earlierQ = std::exchange(q, whole * q + earlierQ);
+    double ratio = static_cast<double>(p) / static_cast<double>(q);
+    if (static_cast<float>(ratio) == static_cast<float>(scale))
+      return {p, q};
+  }
+}
+
+/// In lowest terms, if it is the same in every run.
+Ratio ratioOf(const Extent &a, const Extent &b) {
+  int64_t common = std::max<int64_t>(std::gcd(a.bound(), b.bound()), 1);
+  int64_t p = a.bound() / common, q = b.bound() / common;
+  return a * q == b * p ? Ratio{max(Extent(p), 1), max(Extent(q), 1)} : Ratio{max(a, 1), max(b, 1)};
+}
+
+void applyScales(MutableArrayRef<ResizedAxis> axes, ArrayRef<double> scales) {
+  for (auto [axis, scale] : llvm::zip_equal(axes, scales)) {
+    axis.scale = toRatio(scale);
+    axis.output = floorDiv(axis.input * axis.scale.numerator, axis.scale.denominator);
+    // Exporters compute the size as this product.
+    if (axis.input.isFixed() && std::max(axis.input.bound(), axis.output.bound()) < kLargestScale)
+      axis.output =
+          static_cast<int64_t>(static_cast<float>(axis.input.bound()) * static_cast<float>(scale));
+  }
+}
+
+/// Gives all axes the smallest of their scales, or the largest.
+void keepAspectRatio(MutableArrayRef<ResizedAxis> axes, bool largest) {
+  const SmallVector<ResizedAxis> asked(axes.begin(), axes.end());
+  for (ResizedAxis &axis : axes)
+    for (const ResizedAxis &other : asked) {
+      if (other.axis == axis.axis)
+        continue;
+      auto [p, q] = other.scale;
+      Extent size = floorDiv(axis.input * p * 2 + q, q * 2);
+      axis.output = largest ? max(axis.output, size) : min(axis.output, size);
+      auto &[ownP, ownQ] = axis.scale;
+      Extent takes = largest ? isLess(ownP * q, p * ownQ) : isLess(p * ownQ, ownP * q);
+      ownP = max(ownP + (p - ownP) * takes, 1);
+      ownQ = max(ownQ + (q - ownQ) * takes, 1);
+    }
+}
+
+void applySizes(const Node &n, MutableArrayRef<ResizedAxis> axes, const Extents &sizes) {
+  for (auto [axis, size] : llvm::zip_equal(axes, sizes)) {
+    graph::checkExtents({size});
+    n.g.require(max(isLess(0, axis.input), isEqual(size, 0)),
+                "axis " + Twine(axis.axis) + " has no elements to resize");
+    axis.output = size;
+    axis.scale = ratioOf(size, axis.input);
+  }
+  auto largest = n.choice<std::optional<bool>>(
+      "keep_aspect_ratio_policy",
+      {{"stretch", std::nullopt}, {"not_larger", false}, {"not_smaller", true}});
+  if (largest)
+    keepAspectRatio(axes, *largest);
+}
+
+Line lineOf(const ResizedAxis &axis, Transform transform) {
+  auto [p, q] = axis.scale;
+  switch (transform) {
+  case Transform::HalfPixel:
+    return {q * 2, q - p, p * 2};
+  case Transform::Symmetric:
+    return {q * 2, q - p + axis.input * p - axis.output * q, p * 2};
+  case Transform::Pytorch:
+    return {q * 2, (q - p) * isLess(1, axis.output), p * 2};
+  case Transform::Corners:
+    return {axis.input - 1, 0, max(axis.output - 1, 1)};
+  case Transform::Shifted:
+    return {q * 2, q, p * 2};
+  default:
+    return {q, 0, p};
+  }
+}
+
+bool isUnchanged(const Node &n, const ResizedAxis &axis) {
+  if (axis.input != axis.output)
+    return false;
+  if (!cropsRegion(n))
+    return axis.scale.numerator == axis.scale.denominator;
+  if (axis.input == 1)
+    return true;
+  return n.isConstant(1) && n.realInput(1)[axis.start] == 0 && n.realInput(1)[axis.end] == 1;
+}
+
+} // namespace
+
+bool cropsRegion(const Node &n) { return readTransform(n) == Transform::Crop; }
+
+SmallVector<ResizedAxis> readResizedAxes(const Node &n) {
+  Tensor x = n[0];
+  Shape listed = normalizeAxes(n.integers("axes").value_or(axesFrom(0, x.rank())), x.rank());
+  int64_t count = std::ssize(listed);
+  SmallVector<ResizedAxis> axes;
+  for (int64_t i : llvm::seq(count))
+    axes.push_back({.axis = listed[i], .input = x.extent(listed[i]), .start = i, .end = count + i});
+
+  auto isGiven = [&](size_t position) {
+    return n.hasInput(position) && n[position].extents().count() != 0;
+  };
+  size_t place = n.opset < 11 ? 1 : 2;
+  SmallVector<double> scales = isGiven(place) ? n.realInput(place) : n.reals("scales");
+  if (scales.empty() != isGiven(3))
+    refuse("it needs either scales or sizes");
+  if (scales.empty())
+    applySizes(n, axes, listOf(count, n.sizes("sizes", 3), "sizes"));
+  else
+    applyScales(axes, listOf(count, scales, "scales"));
+
+  if (cropsRegion(n))
+    n.inputOfExtents(1, {2 * count});
+  llvm::erase_if(axes, [&](const ResizedAxis &axis) { return isUnchanged(n, axis); });
+  for (ResizedAxis &axis : axes) {
+    graph::checkExtents({axis.output});
+    axis.line = lineOf(axis, readTransform(n));
+  }
+  return axes;
+}
+
+Line rounded(const Line &line, Rounding rounding) {
+  auto [slope, offset, divisor] = line;
+  if (rounding == Rounding::Down)
+    return line;
+  if (rounding == Rounding::Up)
+    return {slope, offset + divisor - 1, divisor};
+  return {slope * 2, offset * 2 + divisor - (rounding == Rounding::HalfDown ? 1 : 0), divisor * 2};
+}
+
+bool fitsWord(const ResizedAxis &axis) {
+  auto size = [](const Extent &extent) {
+    return static_cast<double>(std::max(extent.range().max, -extent.range().min));
+  };
+  auto [slope, offset, divisor] = axis.line;
+  // A tile may reach past the last element, and a floored division adds its divisor.
+  return 2 * (size(slope) * size(axis.output) + size(offset) + size(divisor)) < graph::kMaxElements;
+}
+
+} // namespace pumice::onnx

@@ -1,0 +1,111 @@
+// ONNX Runtime's operators on weights of 2, 4 or 8 bits, with a scale for each block of a row.
+
+#include "../Formulas/Quantized.h"
+#include "../Formulas/Reductions.h"
+#include "../Node.h"
+#include "pumice/Graph/Quantization.h"
+
+namespace pumice::onnx {
+namespace {
+
+int64_t readBits(const Node &n) {
+  int64_t bits = n.integer("bits", 4);
+  if (!llvm::is_contained({2, 4, 8}, bits))
+    unsupported("with " + Twine(bits) + " bits");
+  return bits;
+}
+
+int64_t positiveInteger(const Node &n, StringRef name, std::optional<int64_t> fallback = {}) {
+  int64_t size = n.integer(name, fallback);
+  if (size < 1 || size > graph::kMaxElements)
+    refuse("'" + name + "' cannot be " + Twine(size));
+  return size;
+}
+
+/// Models give these tensors flat, or with an axis for the blocks.
+Tensor filling(Tensor x, const Extents &extents, const Twine &what) {
+  if (x.extents().count() != extents.count())
+    refuse(what + " has the shape " + x.extents().str() + ", but needs the elements of " +
+           extents.str());
+  return x.getBuilder().reshape(x, extents);
+}
+
+Extents withLast(Extents extents, const Extent &last) {
+  extents.back() = last;
+  return extents;
+}
+
+/// The values of a tensor whose rows are in bytes, the first code in the lowest bits. Integer zero
+/// points are packed likewise, and without any the middle code stands for 0.
+Tensor unpackRows(Tensor bytes, Tensor scales, Tensor zeros, int64_t bits, int64_t blockSize,
+                  int64_t length) {
+  graph::Builder &g = bytes.getBuilder();
+  Type byte = bytes.element();
+  if (!byte.isUnsignedInteger(8) || (zeros && !zeros.isFloat() && zeros.element() != byte))
+    refuse("its codes and any packed zero points must be of the type uint8");
+  int64_t axis = bytes.rank() - 1, count = ceilDiv(length, blockSize);
+  Extents blocks = withLast(bytes.extents(), count);
+  graph::Coding coding{bits, axis, Shape(bytes.rank(), 1)};
+
+  if (!zeros)
+    zeros = g.scalar(byte, 1 << (bits - 1));
+  else if (zeros.isFloat())
+    zeros = filling(zeros, blocks, "the tensor of zero points");
+  else
+    zeros = g.dequantize(
+        filling(zeros, withLast(blocks, ceilDiv(count * bits, 8)), "the tensor of zero points"),
+        g.scalar(byte, 1), g.scalar(byte, 0), coding, blocks, byte);
+
+  Tensor words =
+      g.quantize(bytes, g.scalar(g.f32, 1), g.scalar(g.f32, 0), {8, axis, coding.groups});
+  coding.groups[axis] = blockSize;
+  return g.dequantize(g.slice(words, axis, 0, ceilDiv(length * bits, graph::kWordBits)),
+                      filling(floats(scales), blocks, "the tensor of scales"), zeros, coding,
+                      withLast(blocks, length), scales.element());
+}
+
+Tensor multiply(const Node &n) {
+  if (n.hasInput(4))
+    unsupported("with 'g_idx'");
+  if (n.flag("weight_prepacked"))
+    unsupported("with weights that are packed for CUDA");
+  int64_t bits = readBits(n), blockSize = positiveInteger(n, "block_size");
+  int64_t depth = positiveInteger(n, "K"), columns = positiveInteger(n, "N");
+  if (blockSize * bits % 8 != 0)
+    refuse("a block of " + Twine(blockSize) + " codes does not fill its bytes");
+  Extents rows = {columns, roundUp(depth, blockSize) * bits / 8};
+  graph::checkExtents(rows);
+  Tensor weights = unpackRows(filling(n[1], rows, "the tensor of codes"), n[2], n.optionalInput(3),
+                              bits, blockSize, depth);
+  Tensor result = multiplyMatrices(floats(n.input(0, 1)), n.g.transpose(weights, {1, 0}));
+  return n.hasInput(5) ? result + shaped(n[5], {columns}, "the bias") : result;
+}
+
+Tensor gather(const Node &n) {
+  Tensor data = n.input(0, 1), table;
+  Blocks blocks{normalizeAxis(n.integer("quantize_axis", 1), data.rank()),
+                positiveInteger(n, "block_size", 128)};
+  int64_t axis = normalizeAxis(n.integer("gather_axis", 0), data.rank());
+  if (n.flag(kHasNibbles)) {
+    table = dequantized(data, n[2], n.optionalInput(3), blocks, blocks.axis, n[2].element());
+  } else if (blocks.axis == data.rank() - 1) {
+    int64_t bits = readBits(n);
+    table = unpackRows(data, n[2], n.optionalInput(3), bits, blocks.size,
+                       fixed(data.extent(-1), "a length of rows") * 8 / bits);
+  } else {
+    refuse("bytes must be quantized along their last axis");
+  }
+  return n.g.take(table, n[1], axis);
+}
+
+Rules rules() {
+  return {
+      {"com.microsoft.GatherBlockQuantized", gather},
+      {"com.microsoft.MatMulNBits", multiply},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

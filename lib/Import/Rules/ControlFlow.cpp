@@ -1,0 +1,105 @@
+// If, Loop and Scan.
+
+#include "../Formulas/Axes.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// Parts a body's outputs into those that it carries and those that it stacks.
+graph::Iteration toIteration(ArrayRef<Value> outputs, size_t carried) {
+  if (outputs.size() < carried)
+    refuse("its body gives too few outputs");
+  for (Value row : outputs.drop_front(carried))
+    if (isa<NoneType>(row.getType()))
+      refuse("its body gives a sequence where a tensor is to be stacked");
+  return {Values(outputs.take_front(carried)), Values(outputs.drop_front(carried))};
+}
+
+Outputs toOutputs(const Values &values) { return {values.begin(), values.end()}; }
+
+Outputs branch(const Node &n) {
+  return toOutputs(n.g.branch(
+      n[0], [&] { return n.inlineGraph("then_branch", {}); },
+      [&] { return n.inlineGraph("else_branch", {}); }));
+}
+
+Outputs loop(const Node &n) {
+  Extent count = n.hasInput(0) ? n.g.readSize(n[0], {0, graph::kMaxElements}) : graph::kMaxElements;
+  if (!n.hasInput(0) && !n.hasInput(1))
+    refuse("it has neither a trip count nor a condition, and would never end");
+  auto body = [&](const Extent &step, ArrayRef<Value> carried) {
+    Values inputs = {n.g.integer(step), n.g.scalar(n.g.i1, 1)};
+    inputs.append(carried.begin(), carried.end());
+    Values outputs = n.inlineGraph("body", inputs);
+    if (outputs.empty())
+      refuse("its body gives no condition");
+    graph::Iteration pass = toIteration(ArrayRef(outputs).drop_front(), carried.size());
+    // Without a condition to begin with, the body's is ignored.
+    pass.proceed = n.hasInput(1) ? outputs[0] : Value();
+    return pass;
+  };
+  Values initial;
+  for (size_t position = 2; position < n.inputCount(); ++position)
+    initial.push_back(n.operand(position));
+  return toOutputs(n.g.loop(count, n.optionalInput(1), initial, body));
+}
+
+Shape listOrZeros(const Node &n, StringRef name, size_t length) {
+  return listOf(length, n.integers(name).value_or(Shape(length, 0)), name);
+}
+
+/// `inputs` are the states, and then the tensors to scan.
+Values scanOver(const Node &n, ArrayRef<Value> inputs) {
+  int64_t scanned = n.integer("num_scan_inputs");
+  if (scanned < 1 || scanned > std::ssize(inputs))
+    refuse("'num_scan_inputs' is " + Twine(scanned) + ", of " + Twine(inputs.size()) + " inputs");
+  ArrayRef<Value> states = inputs.drop_back(scanned), sources = inputs.take_back(scanned);
+  Shape axes = listOrZeros(n, "scan_input_axes", scanned);
+  Shape backwards = listOrZeros(n, n.opset < 9 ? "directions" : "scan_input_directions", scanned);
+  for (auto [axis, source] : llvm::zip_equal(axes, sources))
+    axis = normalizeAxis(axis, rankOf(source));
+  Extent length = extentsOf(sources[0])[axes[0]];
+  for (auto [axis, source] : llvm::zip_equal(axes, sources))
+    n.g.require(isEqual(extentsOf(source)[axis], length), "the scanned inputs differ in length");
+
+  Values results = n.g.loop(length, {}, states, [&](const Extent &step, ArrayRef<Value> carried) {
+    Values arguments(carried);
+    for (auto [source, axis, isBackwards] : llvm::zip_equal(sources, axes, backwards))
+      arguments.push_back(rowOf(n.g.wrap(source), axis, isBackwards ? length - 1 - step : step));
+    return toIteration(n.inlineGraph("body", arguments), carried.size());
+  });
+
+  auto stacks = MutableArrayRef(results).drop_front(states.size());
+  for (auto [stack, axis, isBackwards] :
+       llvm::zip_equal(stacks, listOrZeros(n, "scan_output_axes", stacks.size()),
+                       listOrZeros(n, "scan_output_directions", stacks.size()))) {
+    if (isBackwards)
+      stack = reversed(n.g.wrap(stack), 0);
+    Shape order = axesFrom(1, rankOf(stack));
+    order.insert(order.begin() + normalizeAxis(axis, rankOf(stack)), 0);
+    stack = n.g.transpose(stack, order);
+  }
+  return results;
+}
+
+/// In operator set 8, every input has a batch axis in front.
+Outputs scan(const Node &n) {
+  if (n.opset >= 9)
+    return toOutputs(scanOver(n, n.inputs()));
+  if (n.hasInput(0))
+    unsupported("with sequence lengths");
+  return toOutputs(n.g.loop(n.input(1, 1).extent(0), {}, {}, [&](const Extent &item, auto) {
+    Values inputs;
+    for (size_t position : llvm::seq<size_t>(1, n.inputCount()))
+      inputs.push_back(rowOf(n.input(position, 1), 0, item));
+    return graph::Iteration{.rows = scanOver(n, inputs)};
+  }));
+}
+
+Rules rules() { return {{"If", branch}, {"Loop", loop}, {"Scan", scan}}; }
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,207 @@
+// Convolution, and the nodes that spread each element over a window. In those, every element of the
+// result collects what reaches it, and never looks at the gaps that a stride leaves.
+
+#include "../Formulas/Activation.h"
+#include "../Formulas/Axes.h"
+#include "../Formulas/Reductions.h"
+#include "../Formulas/Window.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// Along one axis, place k of the window around element i reaches i * stride + k * dilation. The
+/// places that reach one target are a phase: every `period`th one, of elements `spacing` apart.
+class Phases {
+public:
+  Phases(const PaddedWindow &window, int64_t axis)
+      : common(std::gcd(window.strides[axis], window.dilations[axis])),
+        period(window.strides[axis] / common), spacing(window.dilations[axis] / common),
+        count(std::min(period, window.extents[axis])), taps(ceilDiv(window.extents[axis], period)) {
+  }
+
+  /// Place `phase + tap * period` of the element `element - tap * spacing` reaches the target, for
+  /// each tap. `misses` is positive if nothing does, and else 0.
+  struct Source {
+    Index phase, element, misses;
+  };
+  Source sourceOf(Index target) const {
+    Index step = target.floorDiv(common), phase = step * inverseSpacing() % period;
+    Index element =
+        spacing == 1 ? step.floorDiv(period) : (step - phase * spacing).floorDiv(period);
+    return {phase, element, target % common + phase.floorDiv(count)};
+  }
+
+  int64_t common, period, spacing, count, taps;
+
+private:
+  /// Modulo the period.
+  int64_t inverseSpacing() const {
+    int64_t inverse = 1;
+    while ((inverse * spacing - 1) % period != 0)
+      ++inverse;
+    return inverse;
+  }
+};
+
+SmallVector<Phases> phasesOf(const PaddedWindow &window) {
+  // A target's position is multiplied by less than this.
+  constexpr int64_t kMaxDilatedStride = 256;
+  SmallVector<Phases> phases;
+  for (int64_t axis : llvm::seq(std::ssize(window.extents))) {
+    phases.emplace_back(window, axis);
+    if (phases.back().spacing > 1 && phases.back().period > kMaxDilatedStride)
+      unsupported("with both a dilation and a stride above " + Twine(kMaxDilatedStride));
+  }
+  return phases;
+}
+
+/// Its `result` and its `padsBefore` are those of the large side.
+PaddedWindow readTransposedWindow(const Node &n, const Extents &space, ArrayRef<int64_t> extents) {
+  size_t axes = space.size();
+  PaddedWindow window = readWindowAttributes(n, axes, extents);
+  Shape extra =
+      listOf(axes, n.integers("output_padding").value_or(Shape(axes, 0)), "output_padding");
+  std::optional<Shape> asked = n.integers("output_shape");
+  // Some exporters list the batch and the channels too.
+  if (asked && asked->size() == axes + 2)
+    asked->erase(asked->begin(), asked->begin() + 2);
+  graph::checkExtents(extra);
+  if (asked)
+    graph::checkExtents(listOf(axes, asked, "output_shape"));
+
+  AutoPad automatic = readAutoPad(n);
+  for (int64_t axis : llvm::seq(std::ssize(space))) {
+    Extent &before = window.padsBefore[axis];
+    Extent whole = (space[axis] - 1) * window.strides[axis] + window.span(axis) + extra[axis];
+    Extent size = whole - before - window.padsAfter[axis];
+    if (asked || automatic == AutoPad::SameUpper || automatic == AutoPad::SameLower) {
+      // As in ONNX's shape inference, automatic padding only ever cuts.
+      size = asked ? Extent((*asked)[axis]) : min(space[axis] * window.strides[axis], whole);
+      Extent total = max(whole - size, 0);
+      before = automatic == AutoPad::SameUpper ? floorDiv(total, 2) : ceilDiv(total, 2);
+    }
+    n.g.require(isLess(0, size), "its pads leave no result");
+    window.result.push_back(size);
+  }
+  return window;
+}
+
+/// From [input, output of the group, window...] to the filter of an ordinary convolution, whose
+/// outputs are ordered by group, then by phase, then by output of the group.
+Tensor filterByPhase(Tensor filter, int64_t groups, ArrayRef<Phases> phases) {
+  graph::Builder &g = filter.getBuilder();
+  Shape from = filter.extents().bounds(), outputs = {groups}, to = {0, from[0] / groups};
+  for (const Phases &axis : phases) {
+    outputs.push_back(axis.count);
+    to.push_back(axis.taps);
+  }
+  outputs.push_back(from[1]);
+  to[0] = product(outputs);
+
+  Coordinates axes = g.axes(filter.rank());
+  Coordinates output = IndexSpace(g.getContext(), to).delinearize(axes[0], outputs);
+  Coordinates at = {output.front() * to[1] + axes[1], output.back()};
+  for (auto [i, axis] : llvm::enumerate(phases))
+    at.push_back(output[1 + i] + (axis.taps - 1 - axes[2 + i]) * axis.period);
+  return g.view(filter, to, at, graph::scalarAttr(filter.element(), 0));
+}
+
+/// One convolution with a stride of 1 computes all phases as channels, and a view interleaves them.
+Tensor convTranspose(const Node &n) {
+  Tensor x = n.input(0, 3), filter = n.inputOfRank(1, x.rank());
+  Shape shape = fixed(filter.extents(), "a filter's shape");
+  int64_t groups = n.integer("group", 1);
+  if (fixed(x.extent(1), "a number of channels") != shape[0] || product(shape) == 0 || groups < 1 ||
+      shape[0] % groups != 0)
+    refuse("the input " + x.extents().str() + " does not suit the filter " + toString(shape) +
+           " with " + Twine(groups) + " groups of channels");
+  PaddedWindow window = readTransposedWindow(n, x.extents().part(2), ArrayRef(shape).drop_front(2));
+  SmallVector<Phases> phases = phasesOf(window);
+
+  graph::Window plain;
+  Coordinates at = n.g.axes(x.rank());
+  Index channel = at[1].floorDiv(shape[1]);
+  for (auto [i, axis] : llvm::enumerate(phases)) {
+    // The elements that only the padding would get are not computed.
+    Extent before = window.padsBefore[i];
+    int64_t stride = window.strides[i], reach = (axis.taps - 1) * axis.spacing;
+    int64_t lag = (axis.count - 1) * (axis.spacing - 1);
+    int64_t first = std::clamp<int64_t>(before.range().min / stride - lag, 0, reach);
+    plain.extents.push_back(axis.taps);
+    plain.strides.push_back(1);
+    plain.dilations.push_back(axis.spacing);
+    plain.before.push_back(reach - first);
+    plain.result.push_back(floorDiv(before + window.result[i] - 1, stride) + 1 - first);
+
+    Phases::Source source = axis.sourceOf(at[2 + i] + before);
+    at[0] = at[0] + source.misses * x.extent(0);
+    channel = channel * axis.count + source.phase;
+    at[2 + i] = source.element - first;
+  }
+  at[1] = channel * shape[1] + at[1] % shape[1];
+
+  Tensor y = n.g.conv(x, filterByPhase(filter, groups, phases), plain);
+  Extents extents = joined({x.extent(0), shape[1] * groups}, window.result);
+  if (IndexSpace(n.g.getContext(), extents.bounds()).simplify(at) != n.g.axes(x.rank()) ||
+      extents != y.extents())
+    y = n.g.view(y, extents, at, graph::scalarAttr(x.element(), 0));
+  return withBias(n, y, 2);
+}
+
+Tensor col2Im(const Node &n) {
+  Extents from = n.inputOfRank(0, 3).extents(), image = n.sizesInput(1);
+  graph::checkExtents(image);
+  Shape block = n.integerInput(2);
+  graph::checkExtents(block);
+  PaddedWindow window = readWindow(n, image, block);
+  Extent channels = floorDiv(from[1], product(block));
+  Tensor x = n.inputOfExtents(0, {from[0], channels * product(block), window.result.count()});
+  x = n.g.reshape(x, joined(joined({from[0], channels}, block), window.result));
+
+  // Over [batch, channel, image..., tap...].
+  int64_t axes = std::ssize(image);
+  SmallVector<Phases> phases = phasesOf(window);
+  Extents extents = joined({from[0], channels}, image);
+  Coordinates variables = n.g.axes(x.rank()), at = variables;
+  for (auto [i, axis] : llvm::enumerate(phases)) {
+    Phases::Source source = axis.sourceOf(variables[2 + i] + window.padsBefore[i]);
+    Index tap = variables[2 + axes + i];
+    extents.push_back(axis.taps);
+    at[0] = at[0] + source.misses * from[0];
+    at[2 + i] = source.phase + tap * axis.period;
+    at[2 + axes + i] = source.element - tap * axis.spacing;
+  }
+  return reduceLast(x.element() == n.g.i1 ? Function::Max : Function::Add,
+                    n.g.view(x, extents, at, graph::scalarAttr(x.element(), 0)), axes);
+}
+
+/// ONNX Runtime's has a residual and an activation, which fusion puts together again.
+Tensor fusedConv(const Node &n) {
+  Tensor result = withBias(n, convolve(n, n.input(0, 3), n.input(1, 3)), 2);
+  if (n.hasInput(3))
+    result = result + shaped(n[3], result.extents(), "the residual");
+  StringRef name = n.string("activation", "");
+  if (name.empty())
+    return result;
+  Activation activation = Activation::named(name);
+  SmallVector<double> parameters = n.reals("activation_params");
+  ArrayRef<double> next = parameters;
+  activation.set(0, next);
+  activation.set(1, next);
+  return activation(result);
+}
+
+Rules rules() {
+  return {
+      {"Col2Im", col2Im},
+      {"Conv", [](const Node &n) { return withBias(n, convolve(n, n[0], n[1]), 2); }},
+      {"ConvTranspose", convTranspose},
+      {"com.microsoft.FusedConv", fusedConv},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,205 @@
+// Einstein summation, as products of two operands at a time:
+//
+//   einsum("bqhd,bkhd->bhqk", q, k)  ->  matmul(transpose(q), transpose(k))
+
+#include "../Formulas/Elements.h"
+#include "../Formulas/Reductions.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// A letter, or for the axes of an ellipsis a negative number that counts from its end.
+using Label = int64_t;
+using Labels = SmallVector<Label>;
+
+/// The search for the cheapest product looks at every pair among this many operands.
+constexpr size_t kMaxSearched = 12;
+
+/// A tensor with a different label on each axis.
+struct Term {
+  Tensor tensor;
+  Labels labels;
+
+  bool has(Label label) const { return llvm::is_contained(labels, label); }
+  int64_t axisOf(Label label) const { return llvm::find(labels, label) - labels.begin(); }
+  Extents extentsOf(ArrayRef<Label> wanted) const {
+    Extents extents;
+    for (Label label : wanted)
+      extents.push_back(has(label) ? tensor.extent(axisOf(label)) : 1);
+    return extents;
+  }
+
+  /// The tensor with these axes, among which are all of its own. The others have an extent of 1.
+  Tensor arranged(ArrayRef<Label> wanted) const {
+    Shape order;
+    for (Label label : wanted)
+      if (has(label))
+        order.push_back(axisOf(label));
+    graph::Builder &g = tensor.getBuilder();
+    return g.reshape(g.transpose(tensor, order), extentsOf(wanted));
+  }
+
+  /// Sums over the axes that are not kept.
+  Term reducedTo(ArrayRef<Label> kept) const {
+    Shape axes;
+    Labels rest;
+    for (Label label : labels) {
+      if (llvm::is_contained(kept, label))
+        rest.push_back(label);
+      else
+        axes.push_back(axisOf(label));
+    }
+    return {tensor.getBuilder().reshape(sum(tensor, axes), extentsOf(rest)), rest};
+  }
+};
+
+Labels joined(ArrayRef<Labels> lists) {
+  Labels all;
+  for (const Labels &list : lists)
+    all.append(list);
+  return all;
+}
+
+int64_t countLetters(StringRef subscripts) { return llvm::count_if(subscripts, llvm::isAlpha); }
+
+Labels parseSubscripts(StringRef subscripts, int64_t ellipsisAxes) {
+  auto [before, after] = subscripts.split("...");
+  if (!llvm::all_of(before, llvm::isAlpha) || !llvm::all_of(after, llvm::isAlpha))
+    refuse("the subscripts '" + subscripts + "' must be letters, with one '...' at most");
+  Labels labels(before.begin(), before.end());
+  if (subscripts.contains("..."))
+    llvm::append_range(labels, llvm::seq<Label>(-ellipsisAxes, 0));
+  labels.append(after.begin(), after.end());
+  return labels;
+}
+
+class Einsum {
+public:
+  explicit Einsum(const Node &n) : g(n.g) {
+    std::string equation = n.string("equation", "").str();
+    std::erase(equation, ' ');
+    auto [left, right] = StringRef(equation).split("->");
+    SmallVector<StringRef> operands;
+    left.split(operands, ',');
+    if (operands.size() != n.inputCount())
+      refuse("the equation '" + equation + "' is not one for " + Twine(n.inputCount()) + " inputs");
+
+    int64_t ellipsisAxes = 0;
+    for (auto [position, subscripts] : llvm::enumerate(operands)) {
+      int64_t unnamed = std::max<int64_t>(n[position].rank() - countLetters(subscripts), 0);
+      addTerm(n[position], parseSubscripts(subscripts, unnamed), subscripts);
+      ellipsisAxes = std::max(ellipsisAxes, unnamed);
+    }
+
+    // Without an arrow, the result has the letters that appear once, in the order of their codes.
+    std::string implicit = "...";
+    for (char letter = 'A'; letter <= 'z'; ++letter)
+      if (llvm::isAlpha(letter) && left.count(letter) == 1)
+        implicit += letter;
+    output = parseSubscripts(StringRef(equation).contains("->") ? right : implicit, ellipsisAxes);
+    for (Label label : output)
+      if (label > 0 && (llvm::count(output, label) > 1 || !left.contains(static_cast<char>(label))))
+        refuse("the result of '" + equation + "' repeats a letter, or has one that no input has");
+  }
+
+  Tensor evaluate() {
+    while (terms.size() > 1) {
+      auto [first, second] = cheapestPair();
+      terms[first] = multiply(terms[first], terms[second], neededBeyond(first, second));
+      terms.erase(terms.begin() + second);
+    }
+    return terms[0].reducedTo(output).arranged(output);
+  }
+
+private:
+  /// Takes diagonals, and drops axes of 1, which broadcast.
+  void addTerm(Tensor x, ArrayRef<Label> labels, StringRef subscripts) {
+    if (std::ssize(labels) != x.rank())
+      refuse("the subscripts '" + subscripts + "' do not suit the shape " + x.extents().str());
+    Term term;
+    Extents own;
+    Coordinates at;
+    for (auto [label, extent] : llvm::zip_equal(labels, x.extents())) {
+      if (extent == 1) {
+        at.push_back(getAffineConstantExpr(0, g.getContext()));
+        continue;
+      }
+      Extent known = extents.try_emplace(label, extent).first->second;
+      g.require(isEqual(known, extent), "the subscripts '" + subscripts + "' give an axis of " +
+                                            known.str() + " the extent " + extent.str());
+      if (!term.has(label)) {
+        term.labels.push_back(label);
+        own.push_back(known);
+      }
+      at.push_back(g.axes(x.rank())[term.axisOf(label)]);
+    }
+    term.tensor = own == x.extents() ? x : g.view(x, own, at);
+    terms.push_back(term);
+  }
+
+  /// The labels of two terms that the result or another term has.
+  Labels neededBeyond(size_t first, size_t second) const {
+    Labels needed;
+    for (Label label : joined({terms[first].labels, terms[second].labels})) {
+      auto holders = llvm::count_if(terms, [&](const Term &term) { return term.has(label); });
+      bool isNeeded = llvm::is_contained(output, label) ||
+                      holders > terms[first].has(label) + terms[second].has(label);
+      if (isNeeded && !llvm::is_contained(needed, label))
+        needed.push_back(label);
+    }
+    return needed;
+  }
+
+  /// The two terms with the smallest product.
+  std::pair<size_t, size_t> cheapestPair() const {
+    std::pair<size_t, size_t> best = {0, 1};
+    double least = kInfinity;
+    for (size_t second : llvm::seq(std::min(terms.size(), kMaxSearched)))
+      for (size_t first : llvm::seq(second)) {
+        double size = 1;
+        for (Label label : neededBeyond(first, second))
+          size *= static_cast<double>(extents.at(label).bound());
+        if (size < least)
+          std::tie(best, least) = std::pair(std::pair(first, second), size);
+      }
+    return best;
+  }
+
+  Term multiply(const Term &first, const Term &second, const Labels &needed) const {
+    Term a = first.reducedTo(joined({needed, second.labels}));
+    Term b = second.reducedTo(joined({needed, first.labels}));
+    Labels batch, rows, depth;
+    for (Label label : a.labels)
+      (!b.has(label) ? rows : llvm::is_contained(needed, label) ? batch : depth).push_back(label);
+    Labels columns = llvm::filter_to_vector(b.labels, [&](Label label) { return !a.has(label); });
+
+    if (depth.empty() || (rows.empty() && columns.empty())) {
+      Labels all = joined({a.labels, columns});
+      return Term{a.arranged(all) * b.arranged(all), all}.reducedTo(needed);
+    }
+    auto matrices = [&](const Term &term, const Labels &down, const Labels &across) {
+      Extents merged = term.extentsOf(batch);
+      merged.append({term.extentsOf(down).count(), term.extentsOf(across).count()});
+      return g.reshape(term.arranged(joined({batch, down, across})), merged);
+    };
+    Extents result = a.extentsOf(joined({batch, rows}));
+    result.append(b.extentsOf(columns));
+    return {g.reshape(g.matmul(matrices(a, rows, depth), matrices(b, depth, columns)), result),
+            joined({batch, rows, columns})};
+  }
+
+  graph::Builder &g;
+  SmallVector<Term, 2> terms;
+  Labels output;
+  std::map<Label, Extent> extents;
+};
+
+Rules rules() {
+  return {{"Einsum", [](const Node &n) { return Einsum(n).evaluate(); }}};
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,208 @@
+// ONNX Runtime's GroupQueryAttention: causal attention that rotates its queries and keys, and adds
+// the keys and values to a cache.
+
+#include "../Formulas/Attention.h"
+#include "../Formulas/Axes.h"
+#include "../Formulas/Positions.h"
+#include "../Formulas/Rotation.h"
+#include "../Node.h"
+#include "pumice/Graph/Constants.h"
+
+namespace pumice::onnx {
+namespace {
+
+enum Input : uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kPastKey,
+  kPastValue,
+  kLastPositions,
+  kTotalLength,
+  kCosines,
+  kSines,
+  kPositionIds,
+  kBias,
+  kSinks,
+  kInputCount,
+};
+
+/// Each is [batch, sequence, head * feature].
+struct Projections {
+  Tensor queries, keys, values;
+  int64_t heads, sharedHeads, features;
+};
+
+/// The three come apart, or side by side in the first input.
+Projections projectionsOf(const Node &n) {
+  int64_t heads = n.integer("num_heads"), shared = n.integer("kv_num_heads");
+  checkSharing(heads, shared);
+  Tensor first = floats(ranked(n[kQuery], 3, "the query"));
+  bool isPacked = !n.hasInput(kKey) && !n.hasInput(kValue);
+  int64_t size = headSize(first.extent(2), isPacked ? heads + 2 * shared : heads);
+
+  auto part = [&](Input input, int64_t start, int64_t own, StringRef what) {
+    return isPacked ? n.g.slice(first, 2, start * size, own * size)
+                    : shaped(n[input], {first.extent(0), first.extent(1), own * size}, what);
+  };
+  return {.queries = part(kQuery, 0, heads, "the query"),
+          .keys = part(kKey, heads, shared, "the key"),
+          .values = part(kValue, heads + shared, shared, "the value"),
+          .heads = heads,
+          .sharedHeads = shared,
+          .features = size};
+}
+
+/// A length that the host has to know. All layers share one read-back of it.
+Extent readLength(const Node &n, Input input) {
+  Interval range{0, graph::kMaxElements};
+  for (Operation *user : n[input].getUsers()) {
+    auto read = dyn_cast<graph::ReadSizeOp>(user);
+    if (!read || read->getBlock() != n.g.getRewriter().getBlock())
+      continue;
+    Extent earlier(getAffineSymbolExpr(read.getVariable(), n.g.getContext()));
+    if (earlier.range().min == range.min && earlier.range().max == range.max)
+      return earlier;
+  }
+  return n.g.readSize(n[input], range);
+}
+
+/// Where a run's tokens go. A cache that grows takes them at its end, which the host knows.
+/// Otherwise each sample has its own place, in a cache that may have room to spare.
+class Cache {
+public:
+  Cache(const Node &n, const Extent &batch, const Extent &tokens)
+      : n(n), g(n.g), tokens(tokens),
+        past(n.hasInput(kPastKey) ? ranked(n[kPastKey], 4, "the past key").extent(2) : 0) {
+    if (grows(batch)) {
+      length = past + tokens;
+      g.require(min(isEqual(readLength(n, kLastPositions) + 1, length),
+                    isEqual(readLength(n, kTotalLength), length)),
+                "the sequence's length is not that of the past and the new tokens together\n"
+                "  leave out padding, or give a past with room to spare a fixed length");
+      return;
+    }
+    Extent total = readLength(n, kTotalLength);
+    g.require(isLess(total, past + tokens + 1),
+              "total_sequence_length is more than the past and the new tokens together");
+    length = max(min(total, past + tokens), past);
+    Tensor last = g.cast(g.reshape(n[kLastPositions], {batch, 1}), g.i32);
+    starts = max(last - sizeAs(g, tokens - 1, g.i32), 0.0);
+  }
+
+  /// The rows of a table for the new tokens, as [batch, sequence, column].
+  Tensor lookUp(Input input) const {
+    Tensor table = floats(ranked(n[input], 2, "a table of angles"));
+    if (n.hasInput(kPositionIds))
+      return g.take(table, givenPositions(), 0);
+    g.require(isLess(starts ? readLength(n, kTotalLength) : length, table.extent(0) + 1),
+              "the sequence is longer than the tables of cosines and sines");
+    if (starts)
+      return g.take(table, starts + g.iota(tokens, g.i32), 0);
+    Coordinates at = g.axes(3);
+    return g.view(table, {1, tokens, table.extent(1)}, {at[1] + past, at[2]});
+  }
+
+  void extend(Attention &a) const {
+    bool hasPast = n.hasInput(kPastKey) || n.hasInput(kPastValue);
+    Extents extents = {a.keys.extent(0), a.keys.extent(1), past, a.keys.extent(3)};
+    auto old = [&](Input input) {
+      return hasPast ? shaped(n[input], extents, "the past") : Tensor();
+    };
+    if (starts) {
+      a.keys = insert(old(kPastKey), a.keys);
+      a.values = insert(old(kPastValue), a.values);
+    } else if (hasPast) {
+      a.prepend(old(kPastKey), old(kPastValue));
+    }
+  }
+
+  /// Where each sample's new tokens end. It is null if the cache grows.
+  Tensor limits() const {
+    return starts ? g.reshape(starts, {starts.extent(0)}) + sizeAs(g, tokens, g.i32) : Tensor();
+  }
+
+private:
+  /// A lone sample needs no padding, so a past of varying length is taken to be full.
+  bool grows(const Extent &batch) const {
+    std::optional<Extents> last = graph::sizesOf(n[kLastPositions]);
+    if (batch != 1)
+      return false;
+    return !past.isFixed() || (last && *last == Extents{past + tokens - 1} &&
+                               graph::sizesOf(n[kTotalLength]) == Extents{past + tokens});
+  }
+
+  /// What lies beyond a sample's tokens is 0.
+  Tensor insert(Tensor old, Tensor added) const {
+    Extents extents = {added.extent(0), added.extent(1), length, added.extent(3)};
+    Coordinates at = g.axes(4);
+    Tensor place =
+        alongAxis(g.iota(length, g.i32), 2, 4) - g.reshape(starts, {extents[0], 1, 1, 1});
+    Tensor present = select(liesWithin(place, tokens),
+                            g.gather(added, extents, {at[0], at[1], place, at[3]}), 0.0);
+    return old ? select(less(place, 0.0), g.view(old, extents, at), present) : present;
+  }
+
+  /// A first prompt counts on from the first of them.
+  Tensor givenPositions() const {
+    Tensor given = ranked(n[kPositionIds], 2, "position_ids");
+    Tensor counted = sliceAt(sliceAt(given, 0, 0), 1, 0) + g.iota(tokens, given.element());
+    Extent isFirst = isEqual(readLength(n, kTotalLength), tokens);
+    return select(sizeAs(g, isFirst, g.i1), counted, given);
+  }
+
+  const Node &n;
+  graph::Builder &g;
+  Extent tokens, past, length;
+  /// Each sample's first new position, as [batch, 1]. It is null if the cache grows.
+  Tensor starts;
+};
+
+void scoreAndMask(const Node &n, Attention &a, Tensor limits) {
+  a.score();
+  if (double cap = n.real("softcap", 0); cap > 0)
+    a.cap(cap);
+  if (n.hasInput(kBias)) {
+    // It has no columns for the cache's spare room, which is hidden.
+    Tensor bias = ranked(n[kBias], 4, "the bias");
+    a.add(n.g.view(bias, joined(bias.extents().part(0, 3), {a.keys.extent(2)}), n.g.axes(4)));
+  }
+  a.hideFuture(limits);
+  if (int64_t window = n.integer("local_window_size", -1); window > 0)
+    a.hideDistant(window, limits);
+}
+
+Tensor sinksOf(const Node &n, const Attention &a) {
+  if (n.hasInput(kSinks))
+    return alongAxis(shaped(n[kSinks], {a.queries.extent(1)}, "head_sink"), 1, 4);
+  return n.integer("smooth_softmax", 0) == 1 ? n.g.scalar(a.queries.element(), 0) : Tensor();
+}
+
+Outputs groupQueryAttention(const Node &n) {
+  for (size_t position = kInputCount; position < n.inputCount(); ++position)
+    if (n.hasInput(position))
+      unsupported("with input " + Twine(position));
+  Projections x = projectionsOf(n);
+  Cache cache(n, x.queries.extent(0), x.queries.extent(1));
+  // Before they are split into heads, keys have the extents of values, and can share their kernel.
+  if (n.integer("do_rotary", 0) == 1) {
+    Tensor cosines = cache.lookUp(kCosines);
+    Rotation turn{cosines, cache.lookUp(kSines), x.features,
+                  2 * fixed(cosines.extent(2), "a number of angles"),
+                  n.integer("rotary_interleaved", 0) == 1};
+    x.queries = turn(x.queries);
+    x.keys = turn(x.keys);
+  }
+  Attention a(n, splitHeads(x.queries, x.heads), splitHeads(x.keys, x.sharedHeads),
+              splitHeads(x.values, x.sharedHeads));
+  cache.extend(a);
+  scoreAndMask(n, a, cache.limits());
+  return {mergeHeads(a.result(a.weights(sinksOf(n, a)))), a.keys, a.values};
+}
+
+Rules rules() { return {{"com.microsoft.GroupQueryAttention", groupQueryAttention}}; }
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,116 @@
+// Nodes that pick elements by their positions.
+
+#include "../Formulas/Axes.h"
+#include "../Formulas/Positions.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+Tensor gather(const Node &n) {
+  return n.g.take(n[0], n[1], normalizeAxis(n.integer("axis", 0), n[0].rank()));
+}
+
+Tensor gatherElements(const Node &n) {
+  Tensor x = n.input(0, 1), indices = n.inputOfRank(1, x.rank());
+  int64_t axis = normalizeAxis(n.integer("axis", 0), x.rank());
+  for (int64_t other : llvm::seq(x.rank()))
+    if (other != axis)
+      n.g.require(isLess(indices.extent(other), x.extent(other) + 1),
+                  "the indices " + indices.extents().str() + " are larger than the data " +
+                      x.extents().str());
+  return gatherAlong(x, indices.extents(), axis, indices);
+}
+
+Tensor gatherND(const Node &n) {
+  Tensor x = n.input(0, 1), indices = n.input(1, 1);
+  int64_t batch = n.integer("batch_dims", 0), last = indices.rank() - 1;
+  int64_t count = fixed(indices.extent(last), "a number of coordinates");
+  std::string misfit =
+      "the indices " + indices.extents().str() + " do not suit the data " + x.extents().str();
+  if (batch < 0 || batch > last || count < 1 || batch + count > x.rank())
+    refuse(misfit);
+  for (int64_t axis : llvm::seq(batch))
+    n.g.require(isEqual(x.extent(axis), indices.extent(axis)), misfit);
+
+  Extents outer = indices.extents().part(0, last), inner = x.extents().part(batch + count);
+  Extents indexed = x.extents().part(batch, batch + count);
+  SmallVector<Tensor> coordinates;
+  for (int64_t i : llvm::seq(count))
+    coordinates.push_back(
+        n.g.reshape(sliceAt(indices, last, i), joined(outer, Extents(inner.size(), 1))));
+  // A kernel may not be able to bind more than two tensors of positions.
+  if (count > 2) {
+    Tensor flat = n.g.scalar(n.g.i32, 0);
+    for (auto [coordinate, extent] : llvm::zip_equal(coordinates, indexed)) {
+      Tensor position = n.g.cast(coordinate, n.g.i32), size = sizeAs(n.g, extent, n.g.i32);
+      flat = flat * size + select(less(position, 0.0), position + size, position);
+    }
+    coordinates = {flat};
+    x = n.g.reshape(x, joined(joined(x.extents().part(0, batch), {indexed.count()}), inner));
+  }
+
+  Coordinates axes = n.g.axes(last + std::ssize(inner));
+  SmallVector<graph::Position> at(axes.begin(), axes.begin() + batch);
+  llvm::append_range(at, coordinates);
+  at.append(axes.begin() + last, axes.end());
+  return n.g.gather(x, joined(outer, inner), at);
+}
+
+Tensor reverseSequence(const Node &n) {
+  Tensor x = n.input(0, 2);
+  int64_t batch = n.integer("batch_axis", 1), time = n.integer("time_axis", 0);
+  if (std::min(batch, time) != 0 || std::max(batch, time) != 1)
+    refuse("one of 'batch_axis' and 'time_axis' must be 0, and the other 1");
+  Tensor lengths = n.g.cast(n.inputOfExtents(1, {x.extent(batch)}), n.g.i32);
+  lengths = alongAxis(lengths, batch, x.rank());
+  Tensor step = alongAxis(n.g.iota(x.extent(time), n.g.i32), time, x.rank());
+  return gatherAlong(x, x.extents(), time, select(less(step, lengths), lengths - step - 1.0, step));
+}
+
+Tensor oneHot(const Node &n) {
+  if (n[0].isFloat())
+    n.g.keepFp32();
+  int64_t rank = n[0].rank() + 1, axis = normalizeAxis(n.integer("axis", -1), rank);
+  Extent depth = n.sizeInput(1);
+  Extents extents = n[0].extents();
+  extents.insert(extents.begin() + axis, 1);
+  Tensor indices = n.g.cast(n.g.reshape(n[0], extents), n.g.i64);
+  extents[axis] = depth;
+  auto isAt = [&](Index position) { return equal(indices, n.g.index(extents, position, n.g.i64)); };
+  Index position = n.g.axes(rank)[axis];
+  Tensor values = n.inputOfExtents(2, {2});
+  return select(max(isAt(position), isAt(position - depth)), sliceAt(values, 0, 1),
+                sliceAt(values, 0, 0));
+}
+
+/// How far each element lies above the main diagonal of the last two axes.
+Tensor diagonals(graph::Builder &g, const Extents &extents) {
+  Coordinates axes = g.axes(std::ssize(extents));
+  return g.index(extents, axes.back() - axes.end()[-2], g.i64);
+}
+
+Tensor trilu(const Node &n) {
+  Tensor x = n.input(0, 2), diagonal = diagonals(n.g, x.extents());
+  Tensor k = n.hasInput(1) ? n.scalarInput(1) : n.g.integer(0);
+  bool isUpper = n.flag("upper", true);
+  return select(isUpper ? lessEqual(k, diagonal) : lessEqual(diagonal, k), x, 0.0);
+}
+
+Tensor eyeLike(const Node &n) {
+  Tensor diagonal = diagonals(n.g, n.inputOfRank(0, 2).extents());
+  return n.g.cast(equal(diagonal, n.g.integer(n.integer("k", 0))), n.type("dtype", n[0].element()));
+}
+
+Rules rules() {
+  return {
+      {"EyeLike", eyeLike},   {"Gather", gather}, {"GatherElements", gatherElements},
+      {"GatherND", gatherND}, {"OneHot", oneHot}, {"ReverseSequence", reverseSequence},
+      {"Trilu", trilu},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

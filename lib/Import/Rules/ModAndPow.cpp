@@ -1,0 +1,133 @@
+// Mod and Pow. Where they have one right answer, which a GPU's own arithmetic would miss, they are
+// worked out in integers.
+
+#include "../Formulas/Elements.h"
+#include "../Node.h"
+#include "pumice/Graph/Constants.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// Larger whole exponents go through exp and log, or overflow every integer but 0, 1 and -1.
+constexpr int64_t kMaxMultipliedPower = 64;
+
+/// The magnitude of a finite f32 is significand * 2^(exponent - 150).
+struct FloatParts {
+  explicit FloatParts(Tensor x)
+      : magnitude(magnitudeBits(x)), exponent(max(shiftRight(magnitude, 23.0), 1.0)),
+        significand(magnitude - (exponent - 1.0) * kLeadingBit) {}
+
+  Tensor magnitude, exponent, significand;
+};
+
+// (a * 2^i) mod (b * 2^j) = (a * 2^(i - j) mod b) * 2^j, where the power comes from squaring.
+Tensor floatRemainder(Tensor x, Tensor y) {
+  FloatParts a(x), b(y);
+  Tensor modulus = b.significand, inverse = 1.0 / toF32(modulus);
+  // A quotient that is off by a few leaves a rest that fits, although both its terms wrap around.
+  auto multiply = [&](Tensor u, Tensor v) {
+    return remainder(u * v - toI32(toF32(u) * toF32(v) * inverse) * modulus, modulus);
+  };
+  Tensor gap = max(a.exponent - b.exponent, 0.0);
+  Tensor power = remainder(shiftLeft(1.0, shiftRight(gap, 4.0)), modulus);
+  for (double bit : {3, 2, 1, 0})
+    power = multiply(power, shiftLeft(power, bitAnd(shiftRight(gap, bit), 1.0)));
+  Tensor rest = multiply(power, a.significand);
+  rest = select(less(rest, 0.0), rest + modulus, rest);
+
+  Tensor size = toF32(rest) * (1 / kLeadingBit) * fromBits(b.exponent * kLeadingBit);
+  Tensor result = select(less(a.magnitude, b.magnitude), x, select(less(x, 0.0), -size, size));
+  Tensor isUndefined = max(equal(a.exponent, 255.0), max(isNaN(y), equal(b.magnitude, 0.0)));
+  return select(isUndefined, kNaN, result);
+}
+
+/// Keeps the remainders of sizes in a form that later shapes can be simplified with.
+std::optional<Tensor> sizeRemainder(Tensor a, Tensor b) {
+  graph::Builder &g = a.getBuilder();
+  if (graph::isConstant(a) || a.element() != b.element())
+    return std::nullopt;
+  Tensor spread = g.broadcast(a, b.extents());
+  std::optional<Extents> sizes = graph::sizesOf(spread);
+  std::optional<Extents> divisors = graph::sizesOf(g.broadcast(b, a.extents()));
+  if (!sizes || !divisors)
+    return std::nullopt;
+  for (auto [size, divisor] : llvm::zip_equal(*sizes, *divisors)) {
+    if (divisor.range().min < 1)
+      return std::nullopt;
+    size = size % divisor;
+  }
+  return g.cast(g.reshape(g.integers(*sizes), spread.extents()), a.element());
+}
+
+Tensor mod(const Node &n) {
+  bool followsDividend = n.flag("fmod");
+  if (n[0].isFloat()) {
+    if (!followsDividend)
+      refuse("floating-point operands need fmod=1");
+    n.g.keepFp32();
+    auto [a, b] = alike(n[0], floats(n[1]));
+    return n.g.cast(floatRemainder(toF32(a), toF32(b)), a.element());
+  }
+  if (followsDividend || n[0].element().isUnsignedInteger())
+    return remainder(n[0], n[1]);
+  if (std::optional<Tensor> sizes = sizeRemainder(n[0], n[1]))
+    return *sizes;
+  auto [a, b] = alike(n[0], n[1]);
+  Tensor rest = remainder(a, b);
+  Tensor hasWrongSign = select(less(b, 0.0), less(0.0, rest), less(rest, 0.0));
+  return select(hasWrongSign, rest + b, rest);
+}
+
+Tensor wholePower(Tensor x, int64_t exponent) {
+  if (exponent == 1)
+    return x;
+  Tensor square = wholePower(x * x, exponent / 2);
+  return exponent % 2 == 1 ? square * x : square;
+}
+
+/// A negative exponent gives the truncated reciprocal.
+Tensor integerPower(Tensor x, Tensor exponent) {
+  graph::Builder &g = x.getBuilder();
+  Tensor isNegative = less(exponent, 0.0), steps = g.cast(exponent, g.i32);
+  // Beyond the limit, only the parity matters.
+  steps = select(max(isNegative, lessEqual(double{kMaxMultipliedPower}, exponent)),
+                 bitAnd(steps, 1.0) + double{kMaxMultipliedPower - 2}, steps);
+  Tensor result = g.scalar(x.element(), 1), square = x;
+  for (int64_t bit = 1; bit < kMaxMultipliedPower; bit *= 2) {
+    result = select(equal(bitAnd(steps, static_cast<double>(bit)), 0.0), result, result * square);
+    square = square * square;
+  }
+  return select(min(isNegative, logicalNot(equal(abs(x), 1.0))), 0.0, result);
+}
+
+Tensor integerToFloatPower(Tensor x, Tensor exponent) {
+  graph::Builder &g = x.getBuilder();
+  g.keepFp32();
+  // Without the nudge, which is about the error of exp and log, 9^0.5 could be truncated to 2.
+  Tensor real = pow(toF32(x), exponent), nearest = round(real);
+  real = select(lessEqual(abs(real - nearest), real * 2e-6), nearest, real);
+  return select(equal(floor(exponent), exponent), integerPower(x, g.cast(exponent, g.i64)),
+                g.cast(real, x.element()));
+}
+
+Tensor power(const Node &n) {
+  Tensor x = n[0], exponent = toF32(n[1]);
+  if (auto literal = cast_if_present<FloatAttr>(graph::literalOf(exponent))) {
+    double value = literal.getValueAsDouble();
+    if (value >= 1 && value <= kMaxMultipliedPower && value == std::floor(value))
+      return n.g.broadcast(wholePower(x, static_cast<int64_t>(value)), exponent.extents());
+    if (value == 0.5 && x.isFloat())
+      return n.g.broadcast(sqrt(x), exponent.extents());
+  }
+  if (x.isFloat())
+    return n.g.cast(pow(toF32(x), exponent), x.element());
+  auto [base, times] = alike(x, n[1]);
+  return times.isFloat() ? integerToFloatPower(base, toF32(times)) : integerPower(base, times);
+}
+
+Rules rules() { return {{"Mod", mod}, {"Pow", power}}; }
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

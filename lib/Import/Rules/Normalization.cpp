@@ -1,0 +1,185 @@
+// Normalizations. Their statistics are in f32, and fusion makes one kernel of each.
+
+#include "../Formulas/Axes.h"
+#include "../Formulas/Elements.h"
+#include "../Formulas/Reductions.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// The default of ONNX Runtime's fused operators.
+constexpr double kFusedEpsilon = 1e-12;
+
+struct Normalized {
+  Tensor value, mean, inverseDeviation;
+};
+
+/// Divides by the root of the mean square, after subtracting the mean if `centres` is set.
+Normalized normalize(Tensor input, ArrayRef<int64_t> axes, double epsilon, bool centres = true) {
+  Tensor x = toF32(floats(input)), centre = centres ? mean(x, axes) : Tensor();
+  Tensor offset = centres ? x - centre : x;
+  Tensor scale = 1.0 / sqrt(mean(offset * offset, axes) + epsilon);
+  return {x.getBuilder().cast(offset * scale, input.element()), centre, scale};
+}
+
+double epsilonOf(const Node &n) { return n.real("epsilon", 1e-5); }
+
+Shape trailingAxes(const Node &n) {
+  return axesFrom(normalizeAxis(n.integer("axis", -1), n[0].rank()), n[0].rank());
+}
+
+Outputs layerNorm(const Node &n) {
+  // Rounding only once is more exact, and takes a third fewer instructions.
+  Normalized x = normalize(toF32(floats(n[0])), trailingAxes(n), epsilonOf(n));
+  Tensor scaled = x.value * toF32(n[1]);
+  Type stash = n.type("stash_type", n.g.f32);
+  return {n.g.cast(n.hasInput(2) ? scaled + toF32(n[2]) : scaled, n[0].element()),
+          n.g.cast(x.mean, stash), n.g.cast(x.inverseDeviation, stash)};
+}
+
+Outputs rmsNorm(const Node &n) {
+  Normalized x = normalize(n[0], trailingAxes(n), epsilonOf(n), /*centres=*/false);
+  return {n.g.cast(x.value, n[1].element()) * n[1], x.inverseDeviation};
+}
+
+/// The inputs are x, skip, gamma, beta if it centres, and a bias to add first.
+auto skipNorm(bool centres) {
+  return [=](const Node &n) -> Outputs {
+    size_t bias = centres ? 4 : 3;
+    Tensor total = (n.hasInput(bias) ? n.input(0, 1) + n[bias] : n.input(0, 1)) + n[1];
+    Normalized x = normalize(total, total.rank() - 1, n.real("epsilon", kFusedEpsilon), centres);
+    Tensor scaled = x.value * n[2];
+    if (!centres && n.needsOutput(1))
+      unsupported("with a mean as its output");
+    return {centres && n.hasInput(3) ? scaled + n[3] : scaled, x.mean, x.inverseDeviation, total};
+  };
+}
+
+Outputs embedLayerNorm(const Node &n) {
+  Tensor ids = ranked(n[0], 2, "input_ids"), places = ranked(n[3], 2, "position_embedding");
+  Tensor total = n.g.take(ranked(n[2], 2, "word_embedding"), ids, 0);
+  if (n.hasInput(8)) {
+    total = total + n.g.take(places, ranked(n[8], 2, "position_ids"), 0);
+  } else {
+    n.g.require(isLess(ids.extent(1), places.extent(0) + 1),
+                "the sequence is longer than position_embedding");
+    total = total + n.g.slice(places, 0, 0, ids.extent(1));
+  }
+  if (n.hasInput(1))
+    total = total + n.g.take(ranked(n[4], 2, "segment_embedding"),
+                             shaped(n[1], ids.extents(), "segment_ids"), 0);
+
+  Tensor lengths = filled(n.g, {ids.extent(0)}, n.g.i32, 0);
+  if (n.hasInput(7)) {
+    Tensor isToken = equal(shaped(n[7], ids.extents(), "the mask"), 1.0);
+    lengths = n.g.reshape(sum(n.g.cast(isToken, n.g.i32), 1), {ids.extent(0)});
+  }
+  return {normalize(total, 2, n.real("epsilon", kFusedEpsilon)).value * n[5] + n[6], lengths,
+          total};
+}
+
+/// Lines a vector up with the channels of the node's first input. A vector has one channel.
+Tensor perChannel(const Node &n, Tensor vector) {
+  int64_t rank = n.input(0, 1).rank();
+  Tensor checked = shaped(vector, {rank > 1 ? n[0].extent(1) : 1}, "a vector over the channels");
+  return n.g.cast(rank > 1 ? alongAxis(checked, 1, rank) : checked, n[0].element());
+}
+
+Tensor instanceNorm(const Node &n) {
+  Tensor x = normalize(n[0], axesFrom(2, n.input(0, 2).rank()), epsilonOf(n)).value;
+  return x * perChannel(n, n[1]) + perChannel(n, n[2]);
+}
+
+Tensor groupNorm(const Node &n) {
+  Extents extents = n.input(0, 2).extents();
+  int64_t groups = n.integer("num_groups"), channels = fixed(extents[1], "a number of channels");
+  if (groups < 1 || channels % groups != 0)
+    refuse(Twine(channels) + " channels do not form " + Twine(groups) + " equal groups");
+  Extents grouped = joined({extents[0], groups, channels / groups}, extents.part(2));
+
+  // Before operator set 21, the channels of a group share their scale and bias.
+  Extents lined(extents.size(), 1);
+  lined[0] = groups;
+  lined[1] = n.opset < 21 ? 1 : channels / groups;
+  auto parameter = [&](size_t position, StringRef name) {
+    return n.g.reshape(shaped(n[position], {lined.count()}, name), lined);
+  };
+  Tensor x =
+      normalize(n.g.reshape(n[0], grouped), axesFrom(2, std::ssize(grouped)), epsilonOf(n)).value;
+  return n.g.reshape(x * parameter(1, "the scale") + parameter(2, "the bias"), extents);
+}
+
+Tensor batchNorm(const Node &n) {
+  if (n.flag("training_mode"))
+    unsupported("in training mode");
+  // Without 'spatial', each element of a sample has its own statistics.
+  auto lined = [&](Tensor x) {
+    if (n.flag("spatial", true))
+      return perChannel(n, x);
+    return n.g.cast(shaped(x, n.input(0, 1).extents().part(1), "a statistic"), n[0].element());
+  };
+  Tensor scale = toF32(n[1]) / sqrt(toF32(n[4]) + epsilonOf(n));
+  return floats(n[0]) * lined(scale) + lined(toF32(n[2]) - toF32(n[3]) * scale);
+}
+
+Tensor meanVarianceNorm(const Node &n) {
+  Shape axes = normalizeAxes(n.integers("axes").value_or(Shape{0, 2, 3}), n[0].rank());
+  if (axes.empty())
+    axes = axesFrom(0, n[0].rank());
+  return inF32(n[0], [&](Tensor x) {
+    Tensor offset = x - mean(x, axes);
+    return offset / (sqrt(mean(offset * offset, axes)) + n.real("epsilon", 1e-9));
+  });
+}
+
+Tensor lpNorm(const Node &n) {
+  int64_t axis = normalizeAxis(n.integer("axis", -1), n[0].rank()), p = n.integer("p", 2);
+  if (p != 1 && p != 2)
+    refuse("'p' must be 1 or 2, not " + Twine(p));
+  return inF32(n[0], [&](Tensor x) {
+    Tensor length = norm(x, axis, p);
+    return x / select(equal(length, 0.0), 1.0, length);
+  });
+}
+
+/// Each channel's neighbours lie along a new axis, so that no square is ever stored.
+Tensor localResponseNorm(const Node &n) {
+  int64_t size = n.integer("size");
+  if (size < 1 || size > graph::kMaxElements)
+    refuse("'size' must be a positive number of channels, not " + Twine(size));
+  Tensor x = floats(n.input(0, 2));
+  Coordinates at = n.g.axes(x.rank() + 1);
+  at[2] = at[2] + at[0] - (size - 1) / 2;
+  Tensor neighbours = toF32(n.g.view(x, joined({size}, x.extents()), ArrayRef(at).drop_front(),
+                                     graph::scalarAttr(x.element(), 0)));
+  Tensor base =
+      sum(neighbours * neighbours, 0) * (n.real("alpha", 1e-4) / static_cast<double>(size)) +
+      n.real("bias", 1);
+  Tensor result =
+      toF32(n.g.reshape(x, joined({1}, x.extents()))) * pow(base, -n.real("beta", 0.75));
+  return n.g.reshape(n.g.cast(result, x.element()), x.extents());
+}
+
+Rules rules() {
+  return {
+      {"BatchNormalization", batchNorm},
+      {"GroupNormalization", groupNorm},
+      {"InstanceNormalization", instanceNorm},
+      {"LRN", localResponseNorm},
+      {"LayerNormalization", layerNorm},
+      {"LpNormalization", lpNorm},
+      {"MeanVarianceNormalization", meanVarianceNorm},
+      {"RMSNormalization", rmsNorm},
+      // ONNX Runtime puts this one in the default domain.
+      {"SimplifiedLayerNormalization", rmsNorm},
+      {"com.microsoft.EmbedLayerNormalization", embedLayerNorm},
+      {"com.microsoft.SkipLayerNormalization", skipNorm(/*centres=*/true)},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", skipNorm(/*centres=*/false)},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,149 @@
+// Nodes that pad a tensor, repeat it, or move blocks between its channels and its space.
+
+#include "../Formulas/Axes.h"
+#include "../Formulas/Elements.h"
+#include "../Formulas/Positions.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+enum class Padding { Constant, Edge, Reflect, Wrap };
+
+Tensor padWithValue(const Node &n, const Extents &before, const Extents &after) {
+  Tensor x = n[0];
+  if (!n.hasInput(2) || n[2].extents().count() == 0)
+    return n.g.pad(x, before, after, graph::scalarAttr(x.element(), n.real("value", 0)));
+  Tensor fill = n.scalarInput(2);
+  if (TypedAttr literal = graph::literalOf(fill))
+    return n.g.pad(x, before, after, literal);
+  Tensor isInside =
+      n.g.pad(filled(n.g, x.extents(), n.g.i1, 1), before, after, graph::scalarAttr(n.g.i1, 0));
+  return select(isInside, n.g.pad(x, before, after, graph::scalarAttr(x.element(), 0)), fill);
+}
+
+/// What negative amounts cut off is gone before the rest is continued.
+Tensor padWithElements(Tensor x, Padding mode, const Extents &before, const Extents &after) {
+  graph::Builder &g = x.getBuilder();
+  Extents extents = x.extents();
+  Coordinates wrapped = g.axes(x.rank());
+  SmallVector<std::pair<int64_t, Tensor>> positions;
+  for (int64_t axis : llvm::seq(x.rank())) {
+    if (before[axis] == 0 && after[axis] == 0)
+      continue;
+    Extent cut = max(-before[axis], 0), added = max(before[axis], 0);
+    Extent kept = extents[axis] - cut - max(-after[axis], 0);
+    extents[axis] = extents[axis] + before[axis] + after[axis];
+    g.require(max(isLess(0, kept), isEqual(extents[axis], 0)),
+              "axis " + Twine(axis) + " has no elements to pad it with");
+    if (mode == Padding::Wrap) {
+      wrapped[axis] = (wrapped[axis] - added) % max(kept, 1) + cut;
+      continue;
+    }
+    Tensor position = g.index({extents[axis]}, g.axes(1)[0] - added, g.i32);
+    position = mode == Padding::Edge ? clampInto(position, kept)
+                                     : reflectInto(position, kept, /*repeatsEnds=*/false);
+    positions.emplace_back(axis, position + sizeAs(g, cut, g.i32));
+  }
+  return mode == Padding::Wrap ? g.view(x, extents, wrapped) : takeAlongAxes(x, positions);
+}
+
+/// Refuses a size so large that arithmetic on it might overflow.
+Extent modest(const Extent &size, StringRef name) {
+  if (size.isFixed() && (size.bound() > graph::kMaxElements || size.bound() < -graph::kMaxElements))
+    refuse("'" + name + "' holds " + size.str() + ", which is out of range");
+  return size;
+}
+
+Tensor pad(const Node &n) {
+  int64_t rank = n[0].rank();
+  Shape axes = normalizeAxes(n.integers("axes", 3).value_or(axesFrom(0, rank)), rank);
+  Extents amounts = listOf(2 * axes.size(), n.sizes("pads", 1), "pads");
+  Extents before(rank), after(rank);
+  for (auto [position, axis] : llvm::enumerate(axes)) {
+    before[axis] = modest(amounts[position], "pads");
+    after[axis] = modest(amounts[position + axes.size()], "pads");
+  }
+  using enum Padding;
+  auto mode = n.choice<Padding>(
+      "mode", {{"constant", Constant}, {"edge", Edge}, {"reflect", Reflect}, {"wrap", Wrap}});
+  return mode == Constant ? padWithValue(n, before, after)
+                          : padWithElements(n[0], mode, before, after);
+}
+
+Tensor centerCropPad(const Node &n) {
+  Tensor x = n[0];
+  Shape axes = normalizeAxes(n.integers("axes").value_or(axesFrom(0, x.rank())), x.rank());
+  Extents extents = x.extents(), sizes = listOf(axes.size(), n.sizes("shape", 1), "shape");
+  Coordinates at = n.g.axes(x.rank());
+  for (auto [axis, size] : llvm::zip_equal(axes, sizes)) {
+    Extent growth = modest(size, "shape") - extents[axis];
+    at[axis] = at[axis] + (floorDiv(max(-growth, 0), 2) - floorDiv(max(growth, 0), 2));
+    extents[axis] = size;
+  }
+  return n.g.view(x, extents, at, graph::scalarAttr(x.element(), 0));
+}
+
+Tensor tile(const Node &n) {
+  Extents extents = n[0].extents();
+  Extents repeats = listOf(extents.size(), n.sizes("repeats", 1), "repeats");
+  Coordinates at = n.g.axes(n[0].rank());
+  for (auto [coordinate, extent, count] : llvm::zip_equal(at, extents, repeats)) {
+    if (count != 1)
+      coordinate = coordinate % max(extent, 1);
+    extent = extent * modest(count, "repeats");
+  }
+  return n.g.view(n[0], extents, at);
+}
+
+int64_t blockSize(const Node &n) {
+  int64_t size = n.integer("blocksize");
+  if (size < 1 || size > graph::kMaxElements / size)
+    refuse("'blocksize' is " + Twine(size) + ", which is out of range");
+  return size;
+}
+
+/// Whether the place in a block is the outer part of the deep tensor's channel.
+bool isDepthFirst(const Node &n) { return n.choice<bool>("mode", {{"DCR", true}, {"CRD", false}}); }
+
+Tensor depthToSpace(const Node &n) {
+  Extents from = n.inputOfRank(0, 4).extents();
+  int64_t size = blockSize(n), area = size * size;
+  n.g.require(isEqual(from[1] % area, 0), "the channels do not divide into blocks");
+  Extents to = {from[0], floorDiv(from[1], area), from[2] * size, from[3] * size};
+  Coordinates at = n.g.axes(4);
+  Index place = at[2] % size * size + at[3] % size;
+  return n.g.view(n[0], to,
+                  {at[0], isDepthFirst(n) ? place * to[1] + at[1] : at[1] * area + place,
+                   at[2].floorDiv(size), at[3].floorDiv(size)});
+}
+
+Tensor spaceToDepth(const Node &n) {
+  Extents from = n.inputOfRank(0, 4).extents();
+  int64_t size = blockSize(n);
+  n.g.require(isEqual(from[2] % size + from[3] % size, 0),
+              "the height and the width do not divide into blocks");
+  Coordinates at = n.g.axes(4);
+  Extent channels = max(from[1], 1);
+  bool depthFirst = isDepthFirst(n);
+  Index place = depthFirst ? floorDiv(at[1], channels) : at[1] % (size * size);
+  Index channel = depthFirst ? at[1] % channels : at[1].floorDiv(size * size);
+  return n.g.view(
+      n[0], {from[0], from[1] * size * size, floorDiv(from[2], size), floorDiv(from[3], size)},
+      {at[0], channel, at[2] * size + place.floorDiv(size), at[3] * size + place % size});
+}
+
+Rules rules() {
+  return {
+      {"CenterCropPad", centerCropPad},
+      {"DepthToSpace", depthToSpace},
+      {"Pad", pad},
+      {"SpaceToDepth", spaceToDepth},
+      {"Tile", tile},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,123 @@
+// Linear quantization, and the products of quantized tensors, whose sums are exact in i32.
+//
+// A last place decides which way a quotient near a tie rounds. So these rules keep fp32 and divide
+// exactly, and every device gives the same integers.
+
+#include "../Formulas/Elements.h"
+#include "../Formulas/Quantized.h"
+#include "../Formulas/Window.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+Blocks readBlocks(const Node &n) {
+  Blocks blocks{n.integer("axis", 1), n.integer("block_size", 0)};
+  if (blocks.size < 0 || blocks.size > graph::kMaxElements)
+    refuse("'block_size' cannot be " + Twine(blocks.size));
+  return blocks;
+}
+
+Tensor quantize(const Node &n) {
+  n.g.keepFp32();
+  Blocks blocks = readBlocks(n);
+  Tensor steps = divideExactly(toF32(n[0]), toF32(lineUp(n[1], n[0], blocks)));
+  if (Type precision = n.type("precision", n[1].element()); isa<FloatType>(precision))
+    steps = toF32(n.g.cast(steps, precision));
+  if (n.hasInput(2))
+    return toIntegers(steps, lineUp(n[2], n[0], blocks), n[2].element());
+  return toIntegers(steps, {}, n.type("output_dtype", unsignedByte(n.g)));
+}
+
+/// A filter's channels, unless it has so few that words of them would be mostly empty.
+int64_t filterDepthAxis(Tensor filter) {
+  constexpr int64_t kLeastChannels = 3;
+  return filter.extent(1).bound() >= kLeastChannels ? 1 : 0;
+}
+
+/// The axis along which a product is likely to sum a weight. Any other is only slower.
+int64_t guessDepthAxis(const Node &n, Blocks blocks) {
+  int64_t rank = n[0].rank();
+  if (rank < 2)
+    return 0;
+  if (n.isReadBy("MatMul"))
+    return rank - 2;
+  if (rank > 2)
+    return filterDepthAxis(n[0]);
+  if (isSingle(n[1]) || n.isReadBy("Gather"))
+    return 1;
+  int64_t axis = normalizeAxis(blocks.axis, rank);
+  return blocks.size > 0 ? axis : 1 - axis;
+}
+
+Tensor dequantize(const Node &n) {
+  // A scale may be too small for fp16. A weight's is looked at before it is stored.
+  if (!llvm::all_of(llvm::seq(n.inputCount()), [&](size_t position) {
+        return !n.hasInput(position) || n.isConstant(position);
+      }))
+    n.g.keepFp32();
+  Blocks blocks = readBlocks(n);
+  return dequantized(n[0], n[1], n.optionalInput(2), blocks, guessDepthAxis(n, blocks),
+                     n.type("output_dtype", n[1].element()));
+}
+
+Outputs dynamicQuantize(const Node &n) {
+  auto [bytes, scale, zero] = quantizeDynamically(n[0]);
+  return {bytes, scale, zero};
+}
+
+/// Takes the positions of the inputs.
+Tensor integerProduct(const Node &n, size_t lhs, size_t lhsZero, size_t rhs, size_t rhsZero) {
+  return multiplyIntegers(n.input(lhs, 1), n.optionalInput(lhsZero), n.input(rhs, 1),
+                          n.optionalInput(rhsZero));
+}
+
+Tensor integerConvolution(const Node &n, size_t x, size_t xZero, size_t filter, size_t filterZero) {
+  Tensor input = dequantized(n.input(x, 3), {}, n.optionalInput(xZero), {1}, 1, n.g.i32);
+  Tensor codes = n.input(filter, 3);
+  return convolve(
+      n, input,
+      dequantized(codes, {}, n.optionalInput(filterZero), {0}, filterDepthAxis(codes), n.g.i32));
+}
+
+/// The scales of the two operands, inputs 1 and 4, lie along these axes of the sums. Inputs 6 and 7
+/// are the result's scale and zero point.
+Tensor requantize(const Node &n, Tensor sums, int64_t firstAxis, int64_t secondAxis) {
+  auto along = [&](size_t position, int64_t axis) {
+    return lineUpWithSums(n[position], sums, axis);
+  };
+  Tensor factor = divideExactly(along(1, firstAxis) * along(4, secondAxis), along(6, firstAxis));
+  return toIntegers(toF32(sums) * factor, along(7, firstAxis), n[7].element());
+}
+
+Tensor quantizedProduct(const Node &n) {
+  n.g.keepFp32();
+  return requantize(n, integerProduct(n, 0, 2, 3, 5), n[3].rank() > 1 ? -2 : -1, -1);
+}
+
+Tensor quantizedConvolution(const Node &n) {
+  n.g.keepFp32();
+  Tensor sums = integerConvolution(n, 0, 2, 3, 5);
+  if (!isSingle(n[1]))
+    refuse("the input must have a single scale");
+  return requantize(n, withBias(n, sums, 8), 1, 1);
+}
+
+Rules rules() {
+  return {
+      {"ConvInteger", [](const Node &n) { return integerConvolution(n, 0, 2, 1, 3); }},
+      {"DequantizeLinear", dequantize},
+      {"DynamicQuantizeLinear", dynamicQuantize},
+      {"MatMulInteger", [](const Node &n) { return integerProduct(n, 0, 2, 1, 3); }},
+      {"QLinearConv", quantizedConvolution},
+      {"QLinearMatMul", quantizedProduct},
+      {"QuantizeLinear", quantize},
+      {"com.microsoft.DequantizeLinear", dequantize},
+      {"com.microsoft.QuantizeLinear", quantize},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

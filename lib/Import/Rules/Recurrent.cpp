@@ -1,0 +1,244 @@
+// RNN, GRU and LSTM. Each direction is one product for the inputs of all steps, and then a loop.
+
+#include "../Formulas/Activation.h"
+#include "../Formulas/Axes.h"
+#include "../Formulas/Elements.h"
+#include "../Formulas/Positions.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// The positions of the inputs. The initial states follow one another.
+enum Input : size_t { kInput, kWeights, kRecurrence, kBias, kLengths, kInitial, kPeepholes = 7 };
+
+/// The parameters of one direction. States are [batch, hidden], and gates lie side by side.
+struct Layer {
+  const Node &n;
+  int64_t hidden;
+  /// [hidden, gates * hidden]
+  Tensor recurrence;
+  /// These may be null. The bias is what cannot be added to the inputs before the loop.
+  Tensor lateBias, peepholes;
+  ArrayRef<Activation> activations;
+
+  Tensor gates(Tensor all, int64_t first, int64_t count = 1) const {
+    return n.g.slice(all, all.rank() - 1, first * hidden, count * hidden);
+  }
+  Tensor activate(size_t which, Tensor x) const {
+    double limit = n.real("clip", kInfinity);
+    return activations[which](limit < kInfinity ? clamp(x, -limit, limit) : x);
+  }
+};
+
+/// The hidden state, and for an LSTM the cell.
+using States = SmallVector<Tensor, 2>;
+
+struct Cell {
+  int64_t gates;
+  size_t states;
+  SmallVector<StringRef, 3> activations;
+  States (*step)(const Layer &layer, Tensor input, const States &last);
+};
+
+States stepRnn(const Layer &layer, Tensor input, const States &last) {
+  return {layer.activate(0, layer.n.g.matmul(last[0], layer.recurrence) + input)};
+}
+
+bool resetsLate(const Node &n) { return n.flag("linear_before_reset"); }
+
+// The gates are update, reset and hidden.
+States stepGru(const Layer &layer, Tensor input, const States &last) {
+  graph::Builder &g = layer.n.g;
+  bool isLate = resetsLate(layer.n);
+  Tensor echo = g.matmul(last[0], layer.gates(layer.recurrence, 0, isLate ? 3 : 2));
+  auto gate = [&](int64_t which) {
+    return layer.activate(0, layer.gates(echo, which) + layer.gates(input, which));
+  };
+  Tensor update = gate(0), reset = gate(1), memory;
+  if (isLate)
+    memory =
+        reset * (layer.lateBias ? layer.gates(echo, 2) + layer.lateBias : layer.gates(echo, 2));
+  else
+    memory = g.matmul(reset * last[0], layer.gates(layer.recurrence, 2));
+  return {(1.0 - update) * layer.activate(1, memory + layer.gates(input, 2)) + update * last[0]};
+}
+
+// The gates are input, output, forget and cell. The first three have peepholes.
+States stepLstm(const Layer &layer, Tensor input, const States &last) {
+  Tensor sums = layer.n.g.matmul(last[0], layer.recurrence) + input;
+  auto gate = [&](int64_t which, Tensor cell) {
+    Tensor x = layer.gates(sums, which);
+    return layer.activate(0, layer.peepholes ? x + layer.gates(layer.peepholes, which) * cell : x);
+  };
+  Tensor admit = gate(0, last[1]);
+  Tensor retain = layer.n.flag("input_forget") ? 1.0 - admit : gate(2, last[1]);
+  Tensor cell = retain * last[1] + admit * layer.activate(1, layer.gates(sums, 3));
+  return {gate(1, cell) * layer.activations[2](cell), cell};
+}
+
+enum class Direction { Forward, Reverse, Both };
+
+Direction readDirection(const Node &n) {
+  using enum Direction;
+  return n.choice<Direction>("direction",
+                             {{"forward", Forward}, {"reverse", Reverse}, {"bidirectional", Both}});
+}
+
+class Recurrence {
+public:
+  Recurrence(const Node &n, const Cell &cell)
+      : n(n), g(n.g), cell(cell), isBatchFirst(n.flag("layout")), direction(readDirection(n)),
+        directions(direction == Direction::Both ? 2 : 1),
+        input(swapBatch(floats(ranked(n[kInput], 3, "the input")))), length(input.extent(0)),
+        batch(input.extent(1)),
+        hidden(fixed(ranked(n[kRecurrence], 3, "R").extent(2), "a hidden size")) {
+    if (n.integer("hidden_size", hidden) != hidden)
+      refuse("'hidden_size' does not suit R, which has the shape " +
+             n[kRecurrence].extents().str());
+    if (n.hasInput(kLengths))
+      lengths = g.reshape(shaped(n[kLengths], {batch}, "sequence_lens"), {batch, 1});
+    readActivations();
+  }
+
+  /// The hidden states of all steps, and then the last states.
+  Outputs run() const {
+    SmallVector<Values> parts(1 + cell.states);
+    for (int64_t which : llvm::seq(directions))
+      for (auto [part, result] : llvm::zip_equal(parts, runDirection(which)))
+        part.push_back(result);
+    Tensor all = g.concat(parts[0], 1);
+    Outputs outputs = isBatchFirst ? g.transpose(all, {2, 0, 1, 3}) : all;
+    for (const Values &part : llvm::drop_begin(parts))
+      outputs.push_back(swapBatch(g.concat(part, 0)));
+    return outputs;
+  }
+
+private:
+  Tensor swapBatch(Tensor x) const { return isBatchFirst ? g.transpose(x, {1, 0, 2}) : x; }
+
+  void readActivations() {
+    size_t count = cell.activations.size() * directions;
+    SmallVector<StringRef> names = n.strings("activations");
+    if (names.empty())
+      while (names.size() < count)
+        names.append(cell.activations);
+    // RNN's default names two, whatever the direction.
+    if (names.size() != count && (cell.gates != 1 || names.size() != 2))
+      refuse("it needs " + Twine(count) + " activations, but has " + Twine(names.size()));
+    SmallVector<double> alphas = n.reals("activation_alpha"), betas = n.reals("activation_beta");
+    ArrayRef<double> nextAlpha = alphas, nextBeta = betas;
+    for (StringRef name : names) {
+      activations.push_back(Activation::named(name));
+      activations.back().set(0, nextAlpha);
+      activations.back().set(1, nextBeta);
+    }
+  }
+
+  /// One direction's part of a tensor, which must have these extents.
+  Tensor partOf(Tensor x, int64_t which, const Extents &extents, StringRef name) const {
+    return rowOf(shaped(x, joined({directions}, extents), name), 0, which);
+  }
+
+  Values initialStates(int64_t which) const {
+    Values states;
+    for (size_t position : llvm::seq<size_t>(kInitial, kInitial + cell.states))
+      states.push_back(n.hasInput(position)
+                           ? partOf(swapBatch(ranked(n[position], 3, "an initial state")), which,
+                                    {batch, hidden}, "an initial state")
+                           : filled(g, {batch, hidden}, input.element(), 0));
+    return states;
+  }
+
+  /// Gives [sequence, 1, batch, hidden], and then [1, batch, hidden] for each state.
+  Values runDirection(int64_t which) const {
+    int64_t width = cell.gates * hidden;
+    size_t count = cell.activations.size();
+    Layer layer{n, hidden,
+                g.transpose(partOf(n[kRecurrence], which, {width, hidden}, "R"), {1, 0})};
+    layer.activations = ArrayRef(activations).slice(which * count, count);
+    if (n.hasInput(kPeepholes))
+      layer.peepholes = partOf(n[kPeepholes], which, {3 * hidden}, "P");
+
+    Tensor weights = partOf(n[kWeights], which, {width, input.extent(2)}, "W");
+    Tensor inputs =
+        g.matmul(g.reshape(input, {length * batch, input.extent(2)}), g.transpose(weights, {1, 0}));
+    if (n.hasInput(kBias)) {
+      Tensor both = partOf(n[kBias], which, {2 * width}, "B");
+      Tensor second = layer.gates(both, cell.gates, cell.gates);
+      if (cell.step == stepGru && resetsLate(n)) {
+        layer.lateBias = layer.gates(second, 2);
+        second =
+            g.pad(layer.gates(second, 0, 2), {0}, {hidden}, graph::scalarAttr(second.element(), 0));
+      }
+      inputs = inputs + (layer.gates(both, 0, cell.gates) + second);
+    }
+
+    bool isReversed = which == 1 || direction == Direction::Reverse;
+    Values results =
+        g.loop(length, {}, initialStates(which), [&](const Extent &step, ArrayRef<Value> last) {
+          return advance(layer, inputs, isReversed ? length - 1 - step : step, last);
+        });
+
+    Values outputs;
+    if (n.needsOutput(0)) {
+      Tensor all = g.wrap(results.back());
+      all = isReversed ? reversed(all, 0) : all;
+      outputs.push_back(g.reshape(all, {length, 1, batch, hidden}));
+    } else {
+      outputs.push_back(filled(g, {length, 1, batch, hidden}, input.element(), 0));
+    }
+    // A sample without steps ends in zeros, as it does in ONNX Runtime.
+    for (Value state : ArrayRef(results).take_front(cell.states))
+      outputs.push_back(g.reshape(lengths ? select(less(0.0, lengths), g.wrap(state), 0.0) : state,
+                                  {1, batch, hidden}));
+    return outputs;
+  }
+
+  /// Past a sample's length its states stand still, so a reversed pass starts at its last step.
+  graph::Iteration advance(const Layer &layer, Tensor inputs, const Extent &time,
+                           ArrayRef<Value> carried) const {
+    States last = llvm::map_to_vector<2>(carried, [&](Value state) { return g.wrap(state); });
+    States next = cell.step(layer, g.slice(inputs, 0, time * batch, batch), last);
+    Tensor shown = next[0];
+    if (lengths) {
+      Tensor isRunning =
+          less(sizeAs(g, time, lengths.element()), g.broadcast(lengths, {batch, hidden}));
+      for (auto [state, old] : llvm::zip_equal(next, last))
+        state = select(isRunning, state, old);
+      shown = select(isRunning, next[0], 0.0);
+    }
+    return {Values(next.begin(), next.end()), n.needsOutput(0) ? Values{shown} : Values()};
+  }
+
+  const Node &n;
+  graph::Builder &g;
+  const Cell &cell;
+  bool isBatchFirst;
+  Direction direction;
+  int64_t directions;
+  /// [sequence, batch, feature]
+  Tensor input;
+  Extent length, batch;
+  int64_t hidden;
+  /// [batch, 1], or null.
+  Tensor lengths;
+  SmallVector<Activation, 0> activations;
+};
+
+auto recurrence(const Cell &cell) {
+  return [=](const Node &n) { return Recurrence(n, cell).run(); };
+}
+
+Rules rules() {
+  return {
+      {"GRU", recurrence({3, 1, {"Sigmoid", "Tanh"}, stepGru})},
+      {"LSTM", recurrence({4, 2, {"Sigmoid", "Tanh", "Tanh"}, stepLstm})},
+      {"RNN", recurrence({1, 1, {"Tanh"}, stepRnn})},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,190 @@
+// Resize and Upsample. The usual forms need no table, and so no binding: nearest is a view, and
+// linear blends views in one kernel. The others take a pass for each axis, with tables of taps.
+
+#include "../Formulas/Axes.h"
+#include "../Formulas/Elements.h"
+#include "../Formulas/Interpolation.h"
+#include "../Formulas/Positions.h"
+#include "../Formulas/Reductions.h"
+#include "../Formulas/ResizeAxes.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// More axes would need more views than a kernel should have.
+constexpr size_t kMaxBlendedAxes = 3;
+
+Extents resultExtents(Tensor x, ArrayRef<ResizedAxis> axes) {
+  Extents extents = x.extents();
+  for (const ResizedAxis &axis : axes)
+    extents[axis.axis] = axis.output;
+  return extents;
+}
+
+/// The element at or before the line, or one after that, kept within the input.
+Index elementAt(const ResizedAxis &axis, Index i, int64_t step) {
+  Index position = floorDiv(axis.line.numeratorAt(i), axis.line.divisor) + step;
+  // It is at most one outside, where this quotient is -1 or 1.
+  return position - floorDiv(position, max(axis.input, 1));
+}
+
+/// Interpolates along `axes`, and reads the other axes `at` these coordinates.
+Tensor blend(Tensor x, const Extents &extents, ArrayRef<ResizedAxis> axes, Coordinates at) {
+  graph::Builder &g = x.getBuilder();
+  if (axes.empty())
+    return g.cast(g.view(x, extents, at), g.f32);
+  const ResizedAxis &axis = axes.front();
+  Index i = at[axis.axis];
+  auto side = [&](int64_t step) {
+    at[axis.axis] = elementAt(axis, i, step);
+    return blend(x, extents, axes.drop_front(), at);
+  };
+  Tensor first = side(0), second = side(1);
+  Tensor rest = g.index(extents, axis.line.numeratorAt(i) % axis.line.divisor, g.i32);
+  Tensor share = g.cast(rest, g.f32) / sizeAs(g, axis.line.divisor, g.f32);
+  return first * (1.0 - share) + second * share;
+}
+
+/// Where the result's elements lie along an axis of the input, as vectors.
+struct Places {
+  Tensor whole, fraction;
+  /// Null if all are.
+  Tensor isInside;
+};
+
+Places placesOnLine(graph::Builder &g, const ResizedAxis &axis) {
+  auto [slope, offset, divisor] = axis.line;
+  Type type = fitsWord(axis) ? g.i32 : g.i64;
+  // Counting from -1 keeps the numerator positive, so that truncation rounds it down.
+  Tensor numerator =
+      g.iota(axis.output, type) * sizeAs(g, slope, type) + sizeAs(g, offset + divisor, type);
+  Tensor whole = numerator / sizeAs(g, divisor, type);
+  Tensor rest = numerator - whole * sizeAs(g, divisor, type);
+  return {g.cast(whole, g.i32) - 1.0, g.cast(rest, g.f32) / sizeAs(g, divisor, g.f32)};
+}
+
+Places placesInRegion(graph::Builder &g, const ResizedAxis &axis, Tensor region) {
+  Tensor start = g.cast(g.slice(region, 0, axis.start, 1), g.f32);
+  Tensor end = g.cast(g.slice(region, 0, axis.end, 1), g.f32);
+  // A single element lies in the middle.
+  Extent isSingle = isEqual(axis.output, 1);
+  Tensor step = g.cast(g.index({axis.output}, g.axes(1)[0] + isSingle, g.i32), g.f32);
+  Tensor steps = sizeAs(g, axis.output - 1 + isSingle * 2, g.f32);
+  // Rounding must not push the last one outside.
+  Tensor unit = select(equal(step, steps), end, start + (end - start) * step / steps);
+  Tensor x = unit * sizeAs(g, axis.input - 1, g.f32), near = clampInto(x, axis.input);
+  return {g.cast(floor(near), g.i32), near - floor(near), liesWithin(x, axis.input)};
+}
+
+Tensor nearestOf(const Places &places, Rounding rounding) {
+  graph::Builder &g = places.whole.getBuilder();
+  if (rounding == Rounding::Down)
+    return places.whole;
+  Tensor goesUp = rounding == Rounding::HalfUp
+                      ? lessEqual(0.5, places.fraction)
+                      : less(rounding == Rounding::Up ? 0.0 : 0.5, places.fraction);
+  return places.whole + g.cast(goesUp, g.i32);
+}
+
+Tensor filterAxis(const Node &n, Tensor x, const ResizedAxis &axis, const Places &places,
+                  Filter filter) {
+  graph::Builder &g = places.whole.getBuilder();
+  // Against aliasing, a filter widens as much as the axis shrinks.
+  bool widens = n.flag("antialias"), excludes = n.flag("exclude_outside");
+  auto [p, q] = widens ? axis.scale : Ratio();
+  Extent reach = ceilDiv(max(p, q) * (static_cast<int64_t>(filter) / 2), p);
+
+  // The tables broadcast to the result, with the taps on a last axis.
+  Extents column(x.rank() + 1 - axis.axis, 1);
+  column[0] = axis.output;
+  Tensor step = g.index({reach * 2}, g.axes(1)[0] + 1 - reach, g.i32);
+  Tensor positions = g.reshape(places.whole, column) + step;
+  Tensor distance = g.cast(step, g.f32) - g.reshape(places.fraction, column);
+  if (widens)
+    distance = distance * (sizeAs(g, p, g.f32) / sizeAs(g, max(p, q), g.f32));
+  Tensor weights = filterWeight(filter, distance, n.real("cubic_coeff_a", kCubicSlope));
+  if (excludes)
+    weights = select(liesWithin(positions, axis.input), weights, 0.0);
+  if (widens || excludes)
+    weights = weights / g.reduce(Function::Add, weights, {weights.rank() - 1});
+
+  Tensor taps = gatherAlong(x, joined(resultExtents(x, axis), {reach * 2}), axis.axis,
+                            clampInto(positions, axis.input));
+  return reduceLast(Function::Add, n.g.cast(taps, g.f32) * n.g.wrap(weights));
+}
+
+Rounding readRounding(const Node &n, const ResizedAxis &axis) {
+  using enum Rounding;
+  // Earlier operator sets leave it open. This is what ONNX Runtime does.
+  if (n.opset < 11)
+    return axis.scale.numerator.bound() < axis.scale.denominator.bound() ? Up : Down;
+  return n.choice<Rounding>("nearest_mode", {{"round_prefer_floor", HalfDown},
+                                             {"round_prefer_ceil", HalfUp},
+                                             {"floor", Down},
+                                             {"ceil", Up}});
+}
+
+/// Integers are rounded and saturate.
+Tensor fromFloat(Tensor y, Type type) {
+  return isa<FloatType>(type) ? y.getBuilder().cast(y, type) : saturate(round(y), type);
+}
+
+Tensor resizeWithTables(const Node &n, ArrayRef<ResizedAxis> axes, Filter filter) {
+  graph::Builder g = inFp32(n.g);
+  Tensor y = n[0], isInside = g.scalar(g.i1, 1);
+  bool crops = cropsRegion(n);
+  SmallVector<std::pair<int64_t, Tensor>> nearest;
+  for (const ResizedAxis &axis : axes) {
+    Places places = crops ? placesInRegion(g, axis, n[1]) : placesOnLine(g, axis);
+    if (crops)
+      isInside = min(isInside, alongAxis(places.isInside, axis.axis, y.rank()));
+    if (filter != Filter::Nearest) {
+      y = filterAxis(n, y, axis, places, filter);
+      continue;
+    }
+    Tensor position = nearestOf(places, crops ? readRounding(n, axis) : Rounding::Down);
+    nearest.emplace_back(axis.axis, clampInto(position, axis.input));
+  }
+  y = filter == Filter::Nearest ? takeAlongAxes(y, nearest) : fromFloat(y, n[0].element());
+  return crops ? select(isInside, y, n.real("extrapolation_value", 0)) : y;
+}
+
+Tensor resize(const Node &n) {
+  Tensor x = n[0];
+  auto filter = n.choice<Filter>(
+      "mode", {{"nearest", Filter::Nearest}, {"linear", Filter::Linear}, {"cubic", Filter::Cubic}});
+  SmallVector<ResizedAxis> axes = readResizedAxes(n);
+  if (axes.empty())
+    return x;
+  if (filter == Filter::Nearest) {
+    for (ResizedAxis &axis : axes)
+      axis.line = rounded(axis.line, readRounding(n, axis));
+  } else if (!x.isFloat()) {
+    if (!llvm::is_contained({8U, 16U}, x.element().getIntOrFloatBitWidth()))
+      unsupported("that interpolates booleans, or integers of more than 16 bits");
+    n.g.keepFp32();
+  }
+
+  auto isPlain = [&](const ResizedAxis &axis) {
+    bool mayShrink = isLess(axis.scale.numerator, axis.scale.denominator) != 0;
+    return fitsWord(axis) && (filter == Filter::Nearest || !mayShrink || !n.flag("antialias"));
+  };
+  if (filter == Filter::Cubic || cropsRegion(n) || !llvm::all_of(axes, isPlain) ||
+      (filter == Filter::Linear && axes.size() > kMaxBlendedAxes))
+    return resizeWithTables(n, axes, filter);
+
+  Coordinates at = n.g.axes(x.rank());
+  if (filter == Filter::Linear)
+    return fromFloat(blend(x, resultExtents(x, axes), axes, at), x.element());
+  for (const ResizedAxis &axis : axes)
+    at[axis.axis] = elementAt(axis, at[axis.axis], 0);
+  return n.g.view(x, resultExtents(x, axes), at);
+}
+
+Rules rules() { return {{"Resize", resize}, {"Upsample", resize}}; }
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

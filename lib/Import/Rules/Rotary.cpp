@@ -1,0 +1,58 @@
+// Rotary position embedding.
+
+#include "../Formulas/Attention.h"
+#include "../Formulas/Rotation.h"
+#include "../Node.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// The input is [batch, head, sequence, feature] or [batch, sequence, head * feature].
+Tensor inputOf(const Node &n) {
+  if (n[0].rank() != 3 && n[0].rank() != 4)
+    refuse("the input has the shape " + n[0].extents().str() + ", but needs 3 or 4 axes");
+  return floats(n[0]);
+}
+
+Tensor rotate(const Node &n, int64_t heads, Tensor cosines, Tensor sines) {
+  Tensor x = inputOf(n);
+  int64_t width = x.rank() == 3 ? headSize(x.extent(2), heads) : fixed(x.extent(3), "a head size");
+  int64_t turning = n.integer("rotary_embedding_dim", 0);
+  return Rotation{cosines, sines, width, turning == 0 ? width : turning, n.flag("interleaved")}(x);
+}
+
+Tensor lookUp(Tensor cache, Tensor places) {
+  return cache.getBuilder().take(ranked(cache, 2, "a cache"), ranked(places, 2, "position_ids"), 0);
+}
+
+Tensor rotaryEmbedding(const Node &n) {
+  int64_t heads = n.integer("num_heads", 0);
+  return n.hasInput(3) ? rotate(n, heads, lookUp(n[1], n[3]), lookUp(n[2], n[3]))
+                       : rotate(n, heads, n[1], n[2]);
+}
+
+/// ONNX Runtime's may be given only the first position, and no number of heads.
+Tensor fusedRotaryEmbedding(const Node &n) {
+  if (n.real("scale", 1) != 1)
+    unsupported("with a 'scale'");
+  Extent length = inputOf(n).extent(-2);
+  Tensor places = n[1];
+  if (places.rank() < 2)
+    places = n.g.reshape(places, {1, 1}) + n.g.iota(length, places.element());
+  int64_t heads = n.integer("num_heads", 0);
+  if (heads == 0)
+    heads = fixed(floorDiv(n[0].extent(-1), n.input(2, 2).extent(1) * 2), "a number of heads");
+  return rotate(n, heads, lookUp(n[2], places), lookUp(n[3], places));
+}
+
+Rules rules() {
+  return {
+      {"RotaryEmbedding", rotaryEmbedding},
+      {"com.microsoft.RotaryEmbedding", fusedRotaryEmbedding},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,106 @@
+// Circular and hyperbolic functions and their inverses. Vulkan's own versions may be off by
+// thousands of last places, and lose all accuracy near 0.
+
+#include "../Formulas/Elements.h"
+#include "../Node.h"
+
+#include <numbers>
+
+namespace pumice::onnx {
+namespace {
+
+using std::numbers::ln2;
+using std::numbers::pi;
+
+/// From here on, x^2 + 1 and x^2 - 1 round to x^2.
+constexpr double kLarge = 1 << 13;
+
+Tensor sine(Tensor x) { return graph::apply(Function::Sin, {x}); }
+Tensor cosine(Tensor x) { return graph::apply(Function::Cos, {x}); }
+Tensor tangent(Tensor x) { return sine(x) / cosine(x); }
+
+/// Extends an odd function from its value at |x|.
+Tensor withSignOf(Tensor x, Tensor magnitude) {
+  return select(less(x, 0.0), -magnitude, magnitude);
+}
+Tensor withinOne(Tensor x, Tensor result) { return select(less(1.0, abs(x)), kNaN, result); }
+
+/// The angle of a point in the first quadrant. A series gives its distance from the nearest
+/// multiple of 45 degrees.
+Tensor angle(Tensor rise, Tensor run) {
+  constexpr double kSlope = std::numbers::sqrt2 - 1; // Of 22.5 degrees.
+  Tensor isFlat = less(rise, run * kSlope), isSteep = less(run, rise * kSlope);
+  Tensor slope = select(isFlat, rise, select(isSteep, -run, rise - run)) /
+                 select(isFlat, run, select(isSteep, rise, rise + run));
+  Tensor rest = slope * polynomial(slope * slope, {1, -1.0 / 3, 1.0 / 5, -1.0 / 7, 1.0 / 9,
+                                                   -1.0 / 11, 1.0 / 13, -1.0 / 15});
+  return select(isFlat, rest, select(isSteep, rest + pi / 2, rest + pi / 4));
+}
+
+Tensor otherLeg(Tensor x) { return sqrt((1.0 - x) * (1.0 + x)); }
+
+Tensor arcSine(Tensor x) { return withinOne(x, withSignOf(x, angle(abs(x), otherLeg(x)))); }
+
+Tensor arcCosine(Tensor x) {
+  Tensor acute = angle(otherLeg(x), abs(x));
+  return withinOne(x, select(less(x, 0.0), pi - acute, acute));
+}
+
+Tensor arcTangent(Tensor x) {
+  return withSignOf(x, angle(abs(x), x.getBuilder().scalar(x.element(), 1)));
+}
+
+/// exp(|x|) / 2, which fits wherever sinh and cosh do.
+Tensor halfGrowth(Tensor x) { return exp(abs(x) - ln2); }
+
+Tensor hyperbolicSine(Tensor x) {
+  Tensor half = halfGrowth(x);
+  return select(less(abs(x), 0.5), x * polynomial(x * x, {1, 1.0 / 6, 1.0 / 120, 1.0 / 5040}),
+                withSignOf(x, half - 0.25 / half));
+}
+
+Tensor hyperbolicCosine(Tensor x) {
+  Tensor half = halfGrowth(x);
+  return half + 0.25 / half;
+}
+
+Tensor areaSine(Tensor x) {
+  Tensor size = abs(x), square = x * x;
+  Tensor moderate = logOfOnePlus(size + square / (sqrt(square + 1.0) + 1.0));
+  return withSignOf(x, select(less(size, kLarge), moderate, log(size) + ln2));
+}
+
+Tensor areaCosine(Tensor x) {
+  Tensor excess = x - 1.0, moderate = logOfOnePlus(excess + sqrt(excess * (x + 1.0)));
+  return select(less(x, 1.0), kNaN, select(less(x, kLarge), moderate, log(x) + ln2));
+}
+
+Tensor areaTangent(Tensor x) {
+  Tensor size = abs(x), finite = logOfOnePlus(size * 2.0 / (1.0 - size)) * 0.5;
+  return withinOne(x, withSignOf(x, select(equal(size, 1.0), kInfinity, finite)));
+}
+
+auto of(Tensor (*formula)(Tensor)) {
+  return [=](const Node &n) { return inF32(n[0], formula); };
+}
+
+Rules rules() {
+  return {
+      {"Acos", of(arcCosine)},
+      {"Acosh", of(areaCosine)},
+      {"Asin", of(arcSine)},
+      {"Asinh", of(areaSine)},
+      {"Atan", of(arcTangent)},
+      {"Atanh", of(areaTangent)},
+      {"Cos", [](const Node &n) { return cosine(n[0]); }},
+      {"Cosh", of(hyperbolicCosine)},
+      {"Sin", [](const Node &n) { return sine(n[0]); }},
+      {"Sinh", of(hyperbolicSine)},
+      {"Tan", of(tangent)},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,124 @@
+#include "pumice/Kernel/Narrow.h"
+
+#include <cfloat>
+
+namespace pumice::kernel {
+namespace {
+
+/// The mantissa of an f32 has this many bits more than that of an f16.
+constexpr int kDroppedBits = 13;
+/// The last place of an f16, in the bits of an f32.
+constexpr int kLastPlace = 1 << kDroppedBits;
+constexpr int kHalfPlace = kLastPlace / 2;
+
+/// Applies a function of texels to a scalar too.
+Val onTexel(Val value, function_ref<Val(Val)> function) {
+  Val result = function(value.getBuilder().texel(value));
+  return value.isVector() ? result : result[0];
+}
+
+/// Whether `unpackHalves` made all the lanes, as it does for a copy of f16 and for a cast to it.
+bool holdsHalves(Value x) {
+  auto lanes = x.getDefiningOp<vector::FromElementsOp>();
+  return lanes && llvm::all_of(lanes.getElements(), [](Value lane) {
+           auto half = lane.getDefiningOp<vector::ExtractOp>();
+           return half && half.getVector().getDefiningOp<UnpackHalvesOp>();
+         });
+}
+
+/// Mesa takes |x| < infinity for granted, so this compares the bits.
+Val isFinite(Val x) {
+  return less(x.convert<arith::BitcastOp>(x.getBuilder().i32) & 0x7fffffff, 0x7f800000);
+}
+
+} // namespace
+
+Vals packHalves(Val floats) {
+  ValBuilder &k = floats.getBuilder();
+  Vals words;
+  for (int64_t lane = 0; lane < sizeOf(floats); lane += 2)
+    words.push_back(k.make<PackHalvesOp>(k.i32, k.vector({floats[lane], floats[lane + 1]})));
+  return words;
+}
+
+Val unpackHalves(ArrayRef<Val> words) {
+  ValBuilder &k = words[0].getBuilder();
+  Vals lanes;
+  for (Val word : words) {
+    Val pair = k.make<UnpackHalvesOp>(VectorType::get(2, k.f32), word);
+    lanes.append({pair[0], pair[1]});
+  }
+  return k.vector(lanes);
+}
+
+Val castToHalf(Val x) {
+  ValBuilder &k = x.getBuilder();
+  // From here on, the nearest is infinite.
+  constexpr double kOverflow = 65520;
+  Val bits = x.convert<arith::BitcastOp>(k.i32);
+  // This leaves a driver nothing to round but subnormals.
+  Val rounded = ((bits + (kHalfPlace - 1) + (bits >> kDroppedBits & 1)) & -kLastPlace)
+                    .convert<arith::BitcastOp>(k.f32);
+  return onTexel(select(less(abs(x), kOverflow), rounded, x * HUGE_VAL),
+                 [](Val texel) { return unpackHalves(packHalves(texel)); });
+}
+
+Val roundForStorage(Val x, bool bySelect) {
+  if (holdsHalves(x))
+    return x;
+  ValBuilder &k = x.getBuilder();
+  Val clamped = min(max(x, -graph::kLargestHalf), graph::kLargestHalf);
+  Val bits = (clamped.convert<arith::BitcastOp>(k.i32) + kHalfPlace) & -kLastPlace;
+  // The clamp has taken infinities and NaN too. They have to come back.
+  if (bySelect) {
+    Val finite = isFinite(x);
+    return select(finite, bits.convert<arith::BitcastOp>(k.f32), x);
+  }
+  // Scaled down, what was clamped away is infinity, NaN, or too little to round up.
+  return bits.convert<arith::BitcastOp>(k.f32) - (clamped - x) * FLT_MIN;
+}
+
+Val roundToBfloat(Val x) {
+  ValBuilder &k = x.getBuilder();
+  Val bits = x.convert<arith::BitcastOp>(k.i32);
+  Val isNan = less(0x7f800000, bits & 0x7fffffff);
+  Val rounded = select(isNan, 0x7fc00000, bits + 0x7fff + (bits >> 16 & 1));
+  return (rounded & -0x10000).convert<arith::BitcastOp>(k.f32);
+}
+
+Val toBits(Val value, Type type) {
+  ValBuilder &k = value.getBuilder();
+  if (type.isInteger(1))
+    return value.convert<arith::ExtUIOp>(k.i32);
+  if (type.isF16())
+    return onTexel(value, [&](Val texel) {
+      Vals words = packHalves(texel);
+      return k.vector(kLanes, [&](int lane) { return words[lane / 2] >> lane % 2 * 16; });
+    });
+  if (type.isBF16())
+    return roundToBfloat(value).convert<arith::BitcastOp>(k.i32) >> 16;
+  return value.isFloat() ? value.convert<arith::BitcastOp>(k.i32) : value;
+}
+
+Val fromBits(Val bits, Type type) {
+  ValBuilder &k = bits.getBuilder();
+  if (type.isInteger(1))
+    return notEqual(bits & 0xff, 0);
+  if (type.isF16())
+    return onTexel(bits & 0xffff, [](Val texel) {
+      return unpackHalves({texel[0] | texel[1] << 16, texel[2] | texel[3] << 16});
+    });
+  if (isa<FloatType>(type))
+    return (type.isBF16() ? bits << 16 : bits).convert<arith::BitcastOp>(k.f32);
+  return wrapTo(type, bits);
+}
+
+Val wrapTo(Type logical, Val word) {
+  int bits = static_cast<int>(logical.getIntOrFloatBitWidth());
+  if (word.isFloat() || bits == 1 || bits >= 32)
+    return word;
+  return logical.isUnsignedInteger() ? word & ((1 << bits) - 1)
+                                     : word << (32 - bits) >> (32 - bits);
+}
+
+} // namespace pumice::kernel

@@ -1,0 +1,40 @@
+// Register tiles on sampled images. Nothing here needs a feature or assumes a subgroup size, so the
+// portable target uses it too. The figures are from Mesa's compiler: see docs/internals/adreno.md.
+
+#include "AttentionSchedules.h"
+#include "Policies.h"
+#include "VectorSchedules.h"
+
+namespace pumice::schedule {
+namespace {
+
+/// The narrowest wave of any Adreno. In a larger workgroup, waves are twice as wide and half as
+/// many, which leaves fewer to switch to while one waits for a texel.
+constexpr int64_t kThreads = 64;
+/// An Adreno 750 has six cores. This gives each of them eight waves.
+constexpr int64_t kBusyThreads = 6 * 8 * kThreads;
+
+/// Larger tiles leave fewer than 6 waves in flight on an Adreno 660. A flat tile needs registers
+/// for the coordinates of each of its rows.
+constexpr TileSize kFullTiles[] = {{4, 2}, {8, 1}, {7, 1}, {6, 1}, {5, 1}, {3, 2, /*flat=*/true}};
+constexpr TileSize kHalfTiles[] = {
+    {8, 2}, {7, 2}, {6, 2}, {5, 2}, {4, 2}, {8, 1}, {7, 1}, {6, 1}, {3, 2, /*flat=*/true}};
+
+} // namespace
+
+Attribute adrenoPolicy(const Workload &work, const CompileOptions &options) {
+  if (work.attention)
+    return teamAttention(work, options, kThreads, kBusyThreads, /*maxRows=*/1);
+  if (Attribute schedule = phoneVectors(work, options, kThreads, kBusyThreads))
+    return schedule;
+  return phoneSchedule(work, options,
+                       {.threads = kThreads,
+                        .busyThreads = kBusyThreads,
+                        .fullTiles = kFullTiles,
+                        .halfTiles = kHalfTiles,
+                        .windowTexels = 17,
+                        .maxSplit = 16,
+                        .texelsPerMember = 4});
+}
+
+} // namespace pumice::schedule

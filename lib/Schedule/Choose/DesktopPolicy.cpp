@@ -1,0 +1,104 @@
+#include "AttentionSchedules.h"
+#include "Policies.h"
+#include "VectorSchedules.h"
+#include "pumice/Target/Target.h"
+
+namespace pumice::schedule {
+namespace {
+
+using enum MatricesAttr::Axis;
+
+/// Microseconds on top of the dispatch itself. The factors are a least-squares fit to 4,000 timings
+/// of 81 products on an H200: those of ResNet-50, MobileNetV2 and transformers of several sizes.
+double estimate(MatricesAttr schedule, const Product &problem, const Target &target) {
+  constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048;
+  ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
+  int64_t m = schedule.getTile(M), n = schedule.getTile(N), k = schedule.getTile(K);
+  int64_t threads = schedule.getThreads(), operands = (m + n) * k;
+  int64_t groups = problem.batches * ceilDiv(problem.rows, m) * ceilDiv(problem.columns, n);
+  int64_t steps = ceilDiv(product(problem.depth), k);
+  int64_t prefetch = std::clamp<int64_t>(steps, 1, schedule.getPrefetch());
+  int64_t loaded = fragments[M] + fragments[N];
+
+  // Workgroups on one unit take turns at moving data and multiplying.
+  // A short step wastes part of each cache line, unless that is in a row of a matrix of weights.
+  int64_t shortLines = k >= kHalvesPerCacheLine ? 0 : problem.depth.size() == 1 ? m : m + n;
+  double step = 1.5e-5 * (operands + 1.1 * shortLines * k) + 4.7e-8 * m * n * k +
+                3e-3 * product(subgroups) * fragments[K] * loaded;
+  double working = steps * step + 1.8e-4 * m * n * subgroups[K];
+  int64_t turns = ceilDiv(groups, countUnits(target));
+
+  // They wait for memory side by side, as many as it has registers for.
+  double share = static_cast<double>(operands) / threads;
+  double waiting =
+      0.23 + 3e-3 * share * prefetch + steps * (0.013 + 0.18 / prefetch + 9.3e-4 * share);
+  int64_t registers = 32 + 8 * fragments[M] * fragments[N] + (schedule.getLag() ? 8 : 4) * loaded +
+                      prefetch * operands / 2 / threads;
+  int64_t together =
+      std::max<int64_t>(std::min(kUnitRegisters / registers, kUnitThreads) / threads, 1);
+  return turns * working + ceilDiv(turns, together) * waiting;
+}
+
+MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
+  auto cost = [&](MatricesAttr schedule) {
+    return estimate(schedule, *work.product, options.target);
+  };
+  MatricesAttr best;
+  for (const Matrices &matrices : provenMatrices()) {
+    MatricesAttr candidate = matricesFor(work, options, matrices);
+    if (candidate && (!best || cost(candidate) < cost(best)))
+      best = candidate;
+  }
+  return best;
+}
+
+/// One subgroup needs no barrier, so a team only outgrows it for a long row, or where rows are too
+/// few to fill the device: a norm of 197 x 768 then takes 4.3 us, and not 7.
+RowsAttr subgroupTeams(RowsAttr plain, const Workload &work, const Target &target) {
+  constexpr int64_t kFewRows = 4, kLargestTeam = 256;
+  int64_t size = target.subgroupSize, length = work.rowLength();
+  int64_t team = length <= 8 * size ? size : plain.getTeam();
+  if (product(work.texels) / length <= kFewRows * countUnits(target))
+    while (team < std::min(length, kLargestTeam))
+      team *= 2;
+  return RowsAttr::get(work.context, std::max(plain.getThreads(), team), team, size);
+}
+
+} // namespace
+
+SmallVector<Matrices> provenMatrices() {
+  SmallVector<Matrices> all = {
+      {{2, 2, 1}, {2, 2, 4}, 1}, {{2, 2, 1}, {2, 2, 4}, 2}, {{4, 2, 1}, {2, 2, 4}, 2},
+      {{2, 2, 1}, {4, 2, 2}, 1}, {{4, 2, 1}, {2, 4, 4}, 2}, {{4, 2, 1}, {3, 4, 4}, 1},
+      {{2, 2, 2}, {4, 4, 2}, 1}, {{2, 2, 1}, {4, 4, 2}, 1}, {{2, 4, 1}, {4, 4, 3}, 1},
+      {{2, 4, 1}, {4, 3, 4}, 1}, {{1, 1, 4}, {2, 3, 2}, 2}, {{2, 2, 2}, {2, 3, 4}, 1},
+      {{2, 2, 2}, {2, 1, 4}, 2}};
+  for (Matrices &large : all)
+    large.lag = true;
+  const Matrices small[] = {{{1, 1, 8}, {1, 1}}, {{1, 2, 4}, {1, 1}}, {{2, 2, 2}, {1, 1}},
+                            {{2, 2, 1}, {1, 1}}, {{2, 4, 1}, {1, 1}}, {{4, 2, 1}, {1, 1}},
+                            {{4, 2, 1}, {1, 2}}, {{4, 1, 1}, {1, 2}}, {{1, 2, 4}, {2, 1}}};
+  for (const Matrices &each : small)
+    for (int64_t depth : {1, 2, 4, 8})
+      for (int64_t prefetch : {1, 2})
+        all.push_back({each.subgroups, {each.fragments[M], each.fragments[N], depth}, prefetch});
+  return all;
+}
+
+Attribute desktopPolicy(const Workload &work, const CompileOptions &options) {
+  if (work.attention)
+    return desktopAttention(work, options);
+  if (Attribute schedule = desktopVectors(work, options))
+    return schedule;
+  if (Attribute schedule = bestMatrices(work, options))
+    return schedule;
+  Attribute plain = desktopTiles(work, options);
+  auto rows = dyn_cast<RowsAttr>(plain);
+  int64_t subgroupSize = options.target.subgroupSize;
+  if (!rows || subgroupSize == 0 || rows.getTeam() < subgroupSize)
+    return plain;
+  RowsAttr teams = subgroupTeams(rows, work, options.target);
+  return applies(teams, work, options) ? teams : plain;
+}
+
+} // namespace pumice::schedule

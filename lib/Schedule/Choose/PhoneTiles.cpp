@@ -1,0 +1,157 @@
+// How the policies of phones turn their numbers into tiles and teams.
+
+#include "Policies.h"
+
+namespace pumice::schedule {
+namespace {
+
+/// A wider window is not unrolled along its rows.
+constexpr int64_t kWidestWindow = 7;
+/// Neighbouring threads share their rows' texels, and this many tiles of weights.
+constexpr int64_t kBandColumns = 8;
+/// Sums are widened to fp32 for the epilogue. No more texels than this fit beside a residual or in
+/// shared memory, and beside a long formula such as GELU's.
+constexpr int64_t kMaxWideTexels = 8, kMaxFormulaTexels = 12;
+/// Beside its multiply-adds, a step takes about this many issue slots for each read, and to loop.
+constexpr double kReadSlots = 2.6, kLoopSlots = 10;
+
+/// The widest band that leaves no thread idle.
+int64_t bandColumns(int64_t across, int64_t widest) {
+  int64_t columns = widest;
+  while (across % columns != 0)
+    --columns;
+  return columns;
+}
+
+/// Whether the texels of the right operand run along the depth, as those of attention's keys do.
+/// All the reads of a step are then live at once.
+bool readsCrosswise(const Workload &work) {
+  const graph::Access &right = work.definition.accesses[1];
+  Value outer = graph::outerValue(right.source);
+  if (outer && graph::isConstant(outer) && !Layout::isAssigned(outer))
+    return false;
+  return !dependsOn(right.coordinates[graph::contiguousAxis(right.source)],
+                    getAffineDimExpr(work.laneAxis, work.context));
+}
+
+/// The most texels that leave room for the epilogue.
+int64_t roomBesideEpilogue(const Workload &work) {
+  Block *body = work.anchor.getDefiningOp()->getBlock();
+  auto isResidual = [&](Value input) {
+    while (input.hasOneUse() && graph::isView(*input.user_begin()))
+      input = input.user_begin()->getResult(0);
+    return sizeOf(input) > work.product->columns &&
+           llvm::any_of(input.getUsers(), llvm::IsaPred<graph::MapOp>);
+  };
+  // Those are the functions from sqrt to pow.
+  auto isLong = [](graph::MapOp op) { return graph::takesOnlyFloats(op.getFunction()); };
+  if (llvm::any_of(body->getArguments(), isResidual))
+    return kMaxWideTexels;
+  return llvm::any_of(body->getOps<graph::MapOp>(), isLong) ? kMaxFormulaTexels : INT64_MAX;
+}
+
+/// The one with which the whole product takes the fewest issue slots.
+TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
+  // A matrix-vector product reads each weight once whatever the tile, so it takes more threads.
+  if (work.product->rows == 1)
+    return {1, 1};
+  int64_t mostReads = offered.front().countReads() - (readsCrosswise(work) ? 2 : 0);
+  int64_t mostTexels = roomBesideEpilogue(work);
+  // Under a window, the places of a flat tile's rows take the registers of one more read.
+  bool slides = product(work.reduction) > work.reduction.back();
+  SmallVector<TileSize> tiles;
+  for (TileSize tile : offered)
+    if (tile.countReads() + (tile.flat && slides ? 1 : 0) <= mostReads &&
+        tile.rows * tile.texels <= mostTexels)
+      tiles.push_back({std::min(tile.rows, lineLength(work, tile.flat)),
+                       std::min(tile.texels, work.texelsAcross()), tile.flat});
+  return *std::ranges::min_element(tiles, {}, [&](TileSize tile) {
+    auto sums = static_cast<double>(tile.rows * tile.texels * kLanes);
+    return countTiles(work, tile) * (sums * kLanes + tile.countReads() * kReadSlots + kLoopSlots);
+  });
+}
+
+Attribute productTiles(const Workload &work, const CompileOptions &options, const Phone &phone) {
+  bool halfSums = options.accumulate == Precision::FP16 && work.multipliesHalves &&
+                  graph::storageType(elementTypeOf(work.anchor), options.precision).isF16();
+  TileSize tile = bestTile(work, halfSums ? phone.halfTiles : phone.fullTiles);
+  int64_t steps = work.reducesFloats() ? ceilDiv(work.reduction.back(), kLanes) : 1, split = 1;
+  // Each part keeps at least four steps, so that the exchange stays small beside them. A larger
+  // tile's exchange would take so much shared memory that few waves were left.
+  int64_t maxSplit = tile.rows * tile.texels <= kMaxWideTexels ? phone.maxSplit : 1;
+  // A ragged last step takes more registers than a tile has to spare.
+  if (tile.rows > 1)
+    maxSplit = work.reduction.back() % kLanes == 0 ? std::gcd(maxSplit, steps) : 1;
+  while (countTiles(work, tile) * split * 2 <= phone.busyThreads && split < maxSplit &&
+         split * 8 <= steps)
+    split *= 2;
+  // A narrow tile of fp16 sums has the registers for two steps at once, which share the loop's
+  // slots.
+  bool doubles = halfSums && tile.rows > 1 && tile.texels == 1 && steps > 2 * split &&
+                 work.reduction.back() % (2 * kLanes * split) == 0;
+  int64_t across = ceilDiv(work.texelsAcross(), tile.texels);
+  return Tiles{.threads = phone.threads,
+               .columns = bandColumns(across, std::min(kBandColumns, phone.threads / split)),
+               .rows = tile.rows,
+               .texels = tile.texels,
+               .unroll = doubles ? 2 * kLanes : kLanes,
+               .split = split,
+               .flat = tile.flat,
+               .peel = true,
+               .halfSums = halfSums}
+      .toAttr(work.context);
+}
+
+/// The different texels that `rows` neighbours read in `terms` steps along one reduction axis.
+int64_t countWindowReads(const Workload &work, int64_t rows, size_t axis, int64_t terms) {
+  int64_t reads = 0;
+  for (const graph::Access &access : work.definition.accesses) {
+    std::set<Shape> places;
+    Shape point(work.domain.size() + work.reduction.size(), 0);
+    for (int64_t position : llvm::seq(rows * terms)) {
+      point[work.rowAxis] = position / terms;
+      point[work.domain.size() + axis] = position % terms;
+      places.insert(Shape(
+          llvm::map_range(access.coordinates, [&](Index at) { return evaluate(at, point); })));
+    }
+    reads += std::ssize(places);
+  }
+  return reads;
+}
+
+/// Depthwise convolution and pooling. A step takes one row of the window, most of which neighbours
+/// share.
+Attribute windowTiles(const Workload &work, const Phone &phone) {
+  size_t axis = std::max<int64_t>(graph::innermostAxis(work.reduction), 0);
+  int64_t terms = work.reduction[axis] <= kWidestWindow ? work.reduction[axis] : kLanes;
+  int64_t best = 1, fewest = INT64_MAX;
+  for (int64_t rows = 1; work.rowAxis >= 0 && rows <= lineLength(work, /*flat=*/false); ++rows) {
+    int64_t texels = rows + countWindowReads(work, rows, axis, terms);
+    int64_t tiles = countTiles(work, {rows, 1});
+    if (texels > phone.windowTexels || tiles < phone.busyThreads / 2)
+      break;
+    if (tiles * texels < fewest) {
+      best = rows;
+      fewest = tiles * texels;
+    }
+  }
+  return Tiles{.threads = phone.threads,
+               .columns = bandColumns(work.texelsAcross(), 2 * kBandColumns),
+               .rows = best,
+               .unroll = terms,
+               .peel = true}
+      .toAttr(work.context);
+}
+
+} // namespace
+
+Attribute phoneSchedule(const Workload &work, const CompileOptions &options, const Phone &phone) {
+  if (!work.reductions.empty())
+    return rowTeams(work, phone.threads, phone.texelsPerMember,
+                    phone.sharesShortRows ? phone.busyThreads : 0);
+  if (!work.anchor)
+    return Tiles{.threads = phone.threads, .columns = phone.threads}.toAttr(work.context);
+  return work.product ? productTiles(work, options, phone) : windowTiles(work, phone);
+}
+
+} // namespace pumice::schedule

@@ -1,0 +1,92 @@
+// Which policy a target has, and the parts that several are made of.
+
+#include "Policies.h"
+#include "AttentionSchedules.h"
+#include "pumice/Target/Target.h"
+
+namespace pumice::schedule {
+
+Attribute applyPolicy(const Workload &work, const CompileOptions &options) {
+  if (options.target.backend == schema::Backend::LLVM)
+    return fallbackSchedule(work);
+  switch (options.target.family) {
+  case schema::Family::Desktop:
+    return desktopPolicy(work, options);
+  case schema::Family::Software:
+    return softwarePolicy(work, options);
+  case schema::Family::Mali:
+    return maliPolicy(work, options);
+  default:
+    return adrenoPolicy(work, options);
+  }
+}
+
+int64_t countUnits(const Target &target) {
+  // Where the driver does not tell: a mid-range card.
+  constexpr int64_t kDefaultComputeUnits = 32;
+  return target.computeUnits > 0 ? target.computeUnits : kDefaultComputeUnits;
+}
+
+Tiles Tiles::of(TilesAttr schedule) {
+  return {.threads = schedule.getThreads(),
+          .columns = schedule.getColumns(),
+          .rows = schedule.getRows(),
+          .texels = schedule.getTexels(),
+          .unroll = schedule.getUnroll(),
+          .split = schedule.getSplit(),
+          .flat = schedule.getFlat(),
+          .peel = schedule.getPeel(),
+          .halfSums = schedule.getHalfSums(),
+          .bufferWeights = schedule.getBufferWeights()};
+}
+
+TilesAttr Tiles::toAttr(MLIRContext *context) const {
+  return TilesAttr::get(context, threads, columns, rows, texels, unroll, split, flat, peel,
+                        halfSums, bufferWeights);
+}
+
+int64_t lineLength(const Workload &work, bool flat) {
+  if (flat)
+    return work.product->rows;
+  return work.rowAxis < 0 ? 1 : work.domain[work.rowAxis];
+}
+
+int64_t countTiles(const Workload &work, TileSize tile) {
+  int64_t line = lineLength(work, tile.flat), across = work.texelsAcross();
+  return product(work.texels) / (line * across) * ceilDiv(line, tile.rows) *
+         ceilDiv(across, tile.texels);
+}
+
+RowsAttr rowTeams(const Workload &work, int64_t threads, int64_t texelsPerMember,
+                  int64_t busyThreads) {
+  int64_t length = work.rowLength(), rows = product(work.texels) / length, team = 1;
+  auto wantsMore = [&] {
+    return team * texelsPerMember < length || (team < length && rows * team < busyThreads);
+  };
+  while (work.reducesWords() && team < threads && wantsMore())
+    team *= 2;
+  return RowsAttr::get(work.context, threads, team, 0);
+}
+
+Attribute fallbackSchedule(const Workload &work) {
+  if (work.attention)
+    return fallbackAttention(work);
+  if (!work.reductions.empty())
+    return RowsAttr::get(work.context, kPortableThreads, 1, 0);
+  return Tiles{kPortableThreads, kPortableThreads}.toAttr(work.context);
+}
+
+MatricesAttr matricesFor(const Workload &work, const CompileOptions &options,
+                         const Matrices &matrices) {
+  std::optional<Shape> shape = matrixShape(options.target);
+  if (!shape || options.target.subgroupSize == 0)
+    return {};
+  mlir::Builder b(work.context);
+  auto schedule = MatricesAttr::get(
+      work.context, b.getDenseI64ArrayAttr(*shape), b.getDenseI64ArrayAttr(matrices.subgroups),
+      b.getDenseI64ArrayAttr(matrices.fragments), options.target.subgroupSize, matrices.prefetch,
+      matrices.doubleBuffer, matrices.lag);
+  return applies(schedule, work, options) ? schedule : MatricesAttr();
+}
+
+} // namespace pumice::schedule

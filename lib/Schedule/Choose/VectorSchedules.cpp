@@ -1,0 +1,112 @@
+#include "VectorSchedules.h"
+
+#include "Policies.h"
+
+namespace pumice::schedule {
+namespace {
+
+/// A VectorsAttr by the names of its parameters.
+struct Vectors {
+  int64_t threads, team, rows = 1, columns = kLanes, unroll = 1, subgroupSize = 0;
+  bool staged = false;
+
+  VectorsAttr toAttr(MLIRContext *context) const {
+    return VectorsAttr::get(context, threads, team, rows, columns, unroll, subgroupSize, staged);
+  }
+};
+
+/// With this many columns, a norm in the prologue is a twentieth of a workgroup's instructions.
+constexpr int64_t kMaxGroupColumns = 32;
+
+/// Sixteen members read 256 adjacent bytes, which is whole lines of any cache.
+constexpr int64_t kPhoneTeam = 16;
+
+/// Whether the left operand is more than a load.
+bool hasPrologue(const Workload &work) { return work.operand(0).getDefiningOp(); }
+
+/// Whether the prologue reduces more than the vector itself, as that of a squeeze-and-excite does.
+bool hasLongPrologue(const Workload &work) {
+  return llvm::any_of(work.stages, [&](graph::Computation op) {
+    return sizeOf(op->getResult(0)) * op.define().reduction.count().bound() >
+           work.product->rows * work.reduction.back();
+  });
+}
+
+/// The loads that cover one column.
+int64_t countLoads(const Workload &work, const CompileOptions &options) {
+  return ceilDiv(work.reduction.back(), termsPerLoad(work, options.precision));
+}
+
+/// Gives up the staging, and then threads, until the schedule is within the target's limits.
+VectorsAttr fitted(Vectors wanted, const Workload &work, const CompileOptions &options) {
+  for (; wanted.threads >= std::max<int64_t>(wanted.subgroupSize, 1); wanted.threads /= 2) {
+    wanted.team = std::min(wanted.team, wanted.threads);
+    Vectors unstaged = wanted;
+    unstaged.staged = false;
+    for (const Vectors &each : {wanted, unstaged})
+      if (VectorsAttr schedule = each.toAttr(work.context); applies(schedule, work, options))
+        return schedule;
+  }
+  return {};
+}
+
+} // namespace
+
+VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) {
+  if (!isVectorProduct(work))
+    return {};
+  const Target &target = options.target;
+  int64_t units = countUnits(target);
+  int64_t columns = work.product->batches * work.product->columns;
+  int64_t loads = countLoads(work, options), subgroupSize = usableSubgroupSize(target);
+
+  // A small product gets about one workgroup for each unit, which then reads all its weights at
+  // once. A large one gets smaller workgroups, of which some read while others multiply.
+  int64_t perGroup =
+      std::clamp(powerAbove(ceilDiv(2 * columns, 3 * units)), kLanes, kMaxGroupColumns);
+  bool isLarge = columns > 2 * units * perGroup;
+  int64_t teams = perGroup / kLanes;
+  int64_t team = std::min(powerAbove(loads), (isLarge ? 256 : 512) / teams);
+  // On an H200, large int4 products take 4 to 6% less time with one load a column than with two.
+  bool takesTwo = loads > team && !(isLarge && isQuantized(work));
+  int64_t threads = hasLongPrologue(work) ? 1024 : std::max<int64_t>(team * teams, 128);
+  return fitted({.threads = threads,
+                 .team = team,
+                 .rows = work.product->rows,
+                 .unroll = takesTwo ? 2 : 1,
+                 .subgroupSize = subgroupSize,
+                 .staged = threads > team && (hasPrologue(work) || isQuantized(work))},
+                work, options);
+}
+
+VectorsAttr phoneVectors(const Workload &work, const CompileOptions &options, int64_t threads,
+                         int64_t busyThreads) {
+  if (!isVectorProduct(work))
+    return {};
+  int64_t loads = countLoads(work, options), team = std::min(powerAbove(loads), kPhoneTeam);
+  while (team < threads && team * 2 <= loads &&
+         work.product->batches * work.texelsAcross() * team < busyThreads)
+    team *= 2;
+  return fitted({.threads = threads, .team = team, .rows = work.product->rows}, work, options);
+}
+
+SmallVector<Attribute> vectorCandidates(const Workload &work, const CompileOptions &options) {
+  VectorsAttr guess = desktopVectors(work, options);
+  if (!guess)
+    return {};
+  SmallVector<Attribute> found = {guess};
+  int64_t loads = countLoads(work, options), widest = powerAbove(loads);
+  for (int64_t threads : {64, 128, 256, 512, 1024})
+    for (int64_t team = std::min<int64_t>(widest, 8); team <= std::min(widest, threads); team *= 2)
+      for (int64_t columns = kLanes;
+           columns <= std::min(4 * kLanes, powerAbove(work.texelsAcross()) * kLanes); columns *= 2)
+        for (int64_t unroll = 1; unroll <= std::min<int64_t>(4, widest / team); unroll *= 2)
+          for (bool staged : {false, true})
+            if (threads % std::max<int64_t>(guess.getSubgroupSize(), 1) == 0)
+              found.push_back(Vectors{threads, team, guess.getRows(), columns, unroll,
+                                      guess.getSubgroupSize(), staged}
+                                  .toAttr(work.context));
+  return found;
+}
+
+} // namespace pumice::schedule

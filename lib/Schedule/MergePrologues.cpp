@@ -1,0 +1,248 @@
+// A dispatch costs more than computing a small vector again in every workgroup that needs it. So
+// the groups that compute the left operand of a matrix-vector product become its prologue:
+//
+//   %n = group(%x) { norm(%x) };  group(%n, %w) { matmul(%n, %w) }
+//     ->  group(%x, %w) { matmul(norm(%x), %w) }
+//
+// That takes in norms, gated activations, and the pooling and first product of a
+// squeeze-and-excite.
+
+#include "pumice/Graph/Groups.h"
+#include "pumice/Graph/Placement.h"
+#include "pumice/Schedule/Passes.h"
+#include "pumice/Schedule/Workload.h"
+#include "pumice/Target/Preferences.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+using schedule::Workload;
+
+/// Bounds the size of a kernel, and so the time that a driver takes over it.
+constexpr int64_t kMaxPrologueOps = 48;
+/// Each has a place in shared memory, and barriers of its own.
+constexpr int64_t kMaxStages = 4;
+/// A prologue is light if it reads the vector no more often than a layer norm does.
+constexpr int64_t kLightPasses = 5;
+/// Any other is repeated by this many workgroups at most, if it takes all of its budget. More
+/// would queue for the cache that they share.
+constexpr int64_t kRepeats = 8;
+/// About the weights that one workgroup takes.
+constexpr int64_t kGroupWeights = 32768;
+
+/// Whether nothing has been chosen for the group, and it is a matrix-vector product of fixed size.
+bool isPlainProduct(GroupOp group) {
+  if (group.getScheduleAttr() || countAnchors(group) != 1 ||
+      !group.getBody()->getOps<ReduceOp>().empty())
+    return false;
+  Workload work(group, Workload::Sizes::Bounds);
+  return isVectorProduct(work) && work.product->batches == 1 &&
+         extentsOf(work.definition.accesses[0].source).areFixed();
+}
+
+bool canBePrologue(GroupOp group) {
+  auto isPlain = [](Operation &op) {
+    return isa<FloatType>(elementTypeOf(op.getResult(0))) && extentsOf(op.getResult(0)).areFixed();
+  };
+  return group->getNumResults() == 1 && !group->use_empty() && !group.getScheduleAttr() &&
+         !Layout::isAssigned(group) &&
+         llvm::all_of(group.getBody()->without_terminator(), isPlain) &&
+         (countAnchors(group) == 0 || isPlainProduct(group));
+}
+
+/// Whether a value inside a product's group serves nothing but its left operand.
+bool feedsOnlyLeft(Value inside) {
+  llvm::SetVector<Value> reached;
+  reached.insert(inside);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (OpOperand &use : reached[next].getUses()) {
+      Operation *user = use.getOwner();
+      if (isa<YieldOp>(user) || (isAnchor(user) && use.getOperandNumber() != 0))
+        return false;
+      if (!isAnchor(user))
+        reached.insert(user->getResult(0));
+    }
+  }
+  return true;
+}
+
+/// What each workgroup spends on a prologue.
+struct Cost {
+  int64_t reads = 0, ops = 0, splits = 0;
+  /// The reductions, and the elements of their results.
+  int64_t stages = 0, staged = 0;
+};
+
+/// Nothing if the groups, of which the latest comes first, cannot be one prologue.
+std::optional<Cost> costOf(ArrayRef<GroupOp> prologue) {
+  Cost cost;
+  bool hasMaximum = false;
+  for (GroupOp group : prologue) {
+    // A softmax between two products would be taken for attention.
+    if (hasMaximum && countAnchors(group) > 0)
+      return std::nullopt;
+    cost.reads += sizeOf(group) * std::ssize(group.getInputs());
+    cost.splits += countSplits(group);
+    for (auto op : group.getBody()->getOps<Computation>()) {
+      ++cost.ops;
+      Definition definition = op.define();
+      if (definition.reduction.empty())
+        continue;
+      if (!definition.reduction.areFixed())
+        return std::nullopt;
+      hasMaximum |= definition.combiner == Function::Max;
+      ++cost.stages;
+      cost.staged += sizeOf(op->getResult(0));
+      cost.reads += sizeOf(op->getResult(0)) * definition.reduction.count().bound();
+    }
+  }
+  return cost;
+}
+
+/// A product, and the groups that become its prologue.
+struct Host {
+  GroupOp product;
+  /// The latest comes first.
+  SmallVector<GroupOp> prologue;
+
+  /// Scopes are not chosen yet, so the tensors have to fit as buffers and as images.
+  bool hasBindings(const CompileOptions &options) {
+    llvm::SetVector<Value> tensors(llvm::from_range, product->getResults());
+    tensors.insert_range(product.getInputs());
+    for (GroupOp group : prologue) {
+      tensors.remove(group);
+      tensors.insert_range(group.getInputs());
+    }
+    int64_t bindings = 0;
+    for (Value tensor : tensors)
+      bindings += countBindings(tensor, options);
+    const schema::LimitsT &limits = *options.target.limits;
+    return bindings <= std::min(limits.storageBuffers, limits.sampledImages);
+  }
+
+  /// Whether each workgroup can afford to compute all that.
+  bool isAffordable(const CompileOptions &options) const {
+    std::optional<Cost> cost = costOf(prologue);
+    if (!cost)
+      return false;
+    auto [reads, ops, splits, stages, staged] = *cost;
+    Workload work(product, Workload::Sizes::Bounds);
+    const Preferences &preferences = preferencesOf(options.target);
+    // A load of quantized weights meets up to 32 elements of each of the prologue's inputs. With
+    // those of a norm, an Adreno 660 would keep 2 waves.
+    if (preferences.leansOnSampler && isQuantized(work))
+      return false;
+    int64_t depth = work.reduction.back(), budget = preferences.prologueReads;
+    int64_t workgroups = ceilDiv(depth * work.product->columns, kGroupWeights);
+    return ops <= kMaxPrologueOps && stages <= kMaxStages &&
+           splits + countSplits(product) <= kMaxSplits &&
+           staged * schedule::kVectorBytes <= options.target.limits->sharedMemoryBytes / 2 &&
+           (reads <= kLightPasses * work.product->rows * depth ||
+            (reads <= budget && reads * workgroups <= budget * kRepeats));
+  }
+
+  void merge() {
+    Block *body = product.getBody();
+    OpBuilder builder(product.getContext());
+    auto positionOf = [&](Value input) {
+      return llvm::find(product.getInputs(), input) - product.getInputs().begin();
+    };
+    for (GroupOp group : prologue) {
+      IRMapping inside;
+      for (auto [input, argument] : llvm::zip(group.getInputs(), group.getBody()->getArguments())) {
+        if (!llvm::is_contained(product.getInputs(), input)) {
+          product.getInputsMutable().append(input);
+          body->addArgument(argument.getType(), argument.getLoc());
+        }
+        inside.map(argument, body->getArgument(positionOf(input)));
+      }
+      builder.setInsertionPointToStart(body);
+      for (Operation &op : group.getBody()->without_terminator())
+        builder.clone(op, inside);
+      unsigned position = positionOf(group);
+      body->getArgument(position).replaceAllUsesWith(inside.lookup(group.getRoot()));
+      body->eraseArgument(position);
+      product.getInputsMutable().erase(position);
+      product->setLoc(builder.getFusedLoc({group.getLoc(), product.getLoc()}));
+    }
+  }
+};
+
+class PrologueFinder {
+public:
+  PrologueFinder(func::FuncOp function, const CompileOptions &options) : options(options) {
+    SmallVector<GroupOp> groups(function.getOps<GroupOp>());
+    for (GroupOp group : llvm::reverse(groups)) {
+      if (joinReaders(group))
+        merged.push_back(group);
+      else if (isPlainProduct(group))
+        hostsOf[group].insert(&hosts.emplace_back(Host{group}));
+    }
+  }
+
+  std::deque<Host> hosts;
+  /// The groups that are left without readers, the latest first.
+  SmallVector<GroupOp> merged;
+
+private:
+  /// A group joins all the products that read it, or none.
+  bool joinReaders(GroupOp group) {
+    if (!canBePrologue(group))
+      return false;
+    Hosts readers;
+    for (OpOperand &use : group->getUses()) {
+      Hosts theirs = hostsOf.lookup(use.getOwner());
+      if (theirs.empty())
+        return false;
+      GroupOp product = theirs.front()->product;
+      if (product == use.getOwner() &&
+          !feedsOnlyLeft(product.getBody()->getArgument(use.getOperandNumber())))
+        return false;
+      readers.insert_range(theirs);
+    }
+    auto canTake = [&](const Host *host) {
+      Host larger = *host;
+      larger.prologue.push_back(group);
+      // The product's weights would be kept in fp32 with it.
+      return (!isKeptInFp32(group.getLoc()) || isKeptInFp32(larger.product.getLoc())) &&
+             larger.hasBindings(options) && larger.isAffordable(options);
+    };
+    if (!llvm::all_of(readers, canTake))
+      return false;
+    for (Host *host : readers)
+      host->prologue.push_back(group);
+    hostsOf[group] = readers;
+    return true;
+  }
+
+  using Hosts = llvm::SetVector<Host *, SmallVector<Host *>>;
+
+  const CompileOptions &options;
+  /// Of a product, itself. Of a group in a prologue, the products that have it.
+  DenseMap<Operation *, Hosts> hostsOf;
+};
+
+} // namespace
+
+LogicalResult mergePrologues(ModuleOp module, const CompileOptions &options) {
+  if (preferencesOf(options.target).prologueReads == 0)
+    return success();
+  for (func::FuncOp function : graphsOf(module)) {
+    PrologueFinder found(function, options);
+    // The CPU has no workgroups. It only marks what the family that it stands in for would merge,
+    // so that their dispatches can be compared.
+    if (options.target.backend == schema::Backend::LLVM) {
+      for (GroupOp group : found.merged)
+        group->setDiscardableAttr(kPrologue, UnitAttr::get(module.getContext()));
+      continue;
+    }
+    for (Host &host : found.hosts)
+      host.merge();
+    for (GroupOp group : found.merged)
+      group.erase();
+  }
+  return success();
+}
+
+} // namespace pumice

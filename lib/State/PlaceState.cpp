@@ -1,0 +1,87 @@
+// Gives each state one layout for all functions, and a matching one to what is written to it:
+//
+//   append %rows to %cache  ->  %rows has the cache's storage type and texels
+//   carry %next to %state   ->  %next has the state's layout
+//
+// Whatever cannot have that layout, or is read elsewhere though it will lie in a cache, is copied.
+
+#include "Queries.h"
+#include "pumice/Graph/Epilogue.h"
+#include "pumice/Graph/Groups.h"
+#include "pumice/Graph/Placement.h"
+#include "pumice/State/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// An append and a carry both have what they write first, and the state second.
+OpOperand &writtenBy(Operation *writer) { return writer->getOpOperand(0); }
+Value stateOf(Operation *writer) { return writer->getOperand(1); }
+
+/// Copies what is written, unless the group that makes it can store it in the state's layout.
+void giveOwnGroup(Operation *writer) {
+  Value source = writtenBy(writer).get();
+  auto mayRead = [&](Operation *user) {
+    return user == writer || (isa<CarryOp>(writer) && isa<GroupOp>(user));
+  };
+  // A gated product stores half texels, which only a buffer of its own shape takes.
+  auto group = source.getDefiningOp<GroupOp>();
+  if (group && (isa<CarryOp>(writer) || halvesOf(group).empty()) &&
+      llvm::all_of(source.getUsers(), mayRead))
+    return;
+  OpBuilder builder(writer);
+  writtenBy(writer).set(copyInGroup(builder, source));
+}
+
+Layout chooseLayout(ArrayRef<Operation *> writers, const CompileOptions &options) {
+  auto types = llvm::map_to_vector(writers, [&](Operation *writer) {
+    return storageType(writtenBy(writer).get(), options.precision);
+  });
+  Type storage = std::ranges::max(types, {}, &Type::getIntOrFloatBitWidth);
+  Value state = stateOf(writers[0]);
+  auto append = dyn_cast<AppendOp>(writers[0]);
+  // What is carried stays in a buffer, which the runtime can copy and clear.
+  if (!append)
+    return Layout::packedAlong(shapeOf(state), storage, innermostAxis(shapeOf(state)));
+  return place(Layout::packedAlong(shapeOf(state), storage, packedAxisOf(state, *append.getMap())),
+               options);
+}
+
+/// No memory ever has this layout. It makes the kernel store as the cache needs.
+Layout layoutOfRows(AppendOp append, const Layout &cache) {
+  Value rows = append.getRows();
+  auto same = dyn_cast<AffineDimExpr>(append.getMap()->getResult(cache.getContiguousAxis()));
+  int64_t axis = same ? same.getPosition() : rankOf(rows) - 1;
+  return Layout::packedAlong(shapeOf(rows), cache.getStorage(), axis).inScope(cache.getScope());
+}
+
+} // namespace
+
+LogicalResult placeState(ModuleOp module, const CompileOptions &options) {
+  llvm::MapVector<StringRef, SmallVector<Operation *>> writers;
+  for (func::FuncOp function : graphsOf(module))
+    for (Operation &op : function.front())
+      if (auto append = dyn_cast<AppendOp>(op); append ? !!append.getMap() : isa<CarryOp>(op))
+        writers[stateOf(&op).getDefiningOp<StateOp>().getInput()].push_back(&op);
+
+  for (const auto &[name, all] : writers) {
+    llvm::for_each(all, giveOwnGroup);
+    Layout layout = chooseLayout(all, options);
+    for (Operation *writer : all) {
+      auto append = dyn_cast<AppendOp>(writer);
+      layout.applyTo(stateOf(writer));
+      (append ? layoutOfRows(append, layout) : layout).applyTo(writtenBy(writer).get());
+      if (append)
+        layout.applyTo(append);
+    }
+  }
+  // A state may be returned as it is, until assign-layouts copies it.
+  for (func::FuncOp function : graphsOf(module))
+    function.setType(FunctionType::get(module.getContext(), function.getArgumentTypes(),
+                                       function.front().getTerminator()->getOperandTypes()));
+  return success();
+}
+
+} // namespace pumice

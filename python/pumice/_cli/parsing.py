@@ -1,0 +1,69 @@
+"""Reads the values of --target, --state and --shape."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from .._dim import Dim
+from .._errors import BadInputError, Error, file_errors
+from .._state import State
+from .._target import Target
+
+# A size or a range. No valid one has as many digits as this allows.
+_SIZE = re.compile(r"(\d{1,30})(?:\.\.(\d{1,30}))?")
+_BETWEEN_SIZES = re.compile("[xX\N{MULTIPLICATION SIGN},]")
+
+
+def parse_target(text: str) -> str | Target:
+    path = Path(text)
+    if path.suffix.lower() != ".json":
+        return text
+    with file_errors("read", path):
+        content = path.read_bytes()
+    try:
+        return Target.from_json(content)
+    except Error as error:
+        raise type(error)(f"cannot use '{path}': {error}") from None
+
+
+def parse_state(options: list[str] | None) -> State | None:
+    if not options:
+        return None
+    if options == ["auto"]:
+        return "auto"
+    pairs: dict[str, str] = {}
+    for option in options:
+        name, _, output = option.partition("=")
+        if not name or not output or pairs.setdefault(name, output) != output:
+            raise BadInputError(
+                f"cannot use --state {option}\n"
+                "  write INPUT=OUTPUT once for each input, or auto alone"
+            )
+    return pairs
+
+
+def parse_shapes(options: Iterable[str]) -> dict[str, Any]:
+    shapes: dict[str, Any] = {}
+    for option in options:
+        name, _, spelled = option.rpartition("=")
+        words = [
+            _SIZE.fullmatch(word.strip()) for word in _BETWEEN_SIZES.split(spelled.strip("[(,)] "))
+        ]
+        sizes = [
+            _to_size(word, f"axis{axis}" if len(words) > 1 else name)
+            for axis, word in enumerate(words)
+            if name and word
+        ]
+        if len(sizes) < len(words):
+            raise BadInputError(
+                f"cannot read --shape {option}\n"
+                "  write image=1x3x224x224, image=1,3,224,224, sequence=128 or sequence=1..512"
+            )
+        shapes[name] = sizes if len(sizes) > 1 else sizes[0]
+    return shapes
+
+
+def _to_size(word: re.Match[str], name: str) -> int | Dim:
+    least, most = word.groups()
+    return Dim(name, min=int(least), max=int(most)) if most else int(least)

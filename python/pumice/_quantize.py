@@ -1,0 +1,58 @@
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ._dim import is_integer
+from ._errors import BadInputError
+from ._options import choose
+
+Shorthand = Literal["int8", "int4"]
+
+# A group is whole words of either width.
+_GROUP_STEP = 8
+_LARGEST_GROUP = 2**30
+
+
+@dataclass(frozen=True)
+class Quantize:
+    """Rounds the weights of products and embedding tables to the nearest of 2**bits levels.
+
+    Args:
+        bits: 4 or 8.
+        group_size: How many neighbours along a product's depth share a scale: a multiple of 8.
+        symmetric: Otherwise each group has a zero point too, which fits it more closely.
+        skip: Nodes whose weights stay floats. A name also stands for all the nodes below it.
+    """
+
+    bits: int
+    group_size: int = 32
+    symmetric: bool = True
+    skip: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not is_integer(self.bits) or self.bits not in (4, 8):
+            raise BadInputError(f"cannot quantize to {self.bits!r} bits\n  give 4 or 8")
+        size = self.group_size
+        if not is_integer(size) or not 0 < size <= _LARGEST_GROUP or size % _GROUP_STEP:
+            raise BadInputError(
+                f"cannot quantize in groups of {size!r}\n"
+                f"  give a multiple of {_GROUP_STEP} up to 2**30, such as 32 or 128"
+            )
+        if not isinstance(self.symmetric, bool):
+            raise BadInputError(f"symmetric is {self.symmetric!r}\n  give True or False")
+        if not isinstance(self.skip, Iterable):
+            raise BadInputError(f"skip is {self.skip!r}\n  give a list of the names of nodes")
+        names = [self.skip] if isinstance(self.skip, str) else self.skip
+        object.__setattr__(self, "skip", tuple(names))
+        object.__setattr__(self, "bits", int(self.bits))
+        object.__setattr__(self, "group_size", int(size))
+
+
+def resolve_quantize(option: Quantize | Shorthand) -> Quantize:
+    if isinstance(option, Quantize):
+        return option
+    if not isinstance(option, str):
+        raise BadInputError(
+            f"quantize is {option!r}\n  give 'int8', 'int4' or a pumice.Quantize(bits, ...)"
+        )
+    return Quantize(choose("quantization", option, {"int8": 8, "int4": 4}))

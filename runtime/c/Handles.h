@@ -1,0 +1,55 @@
+// What lies behind the handles of pumice.h.
+
+#ifndef PUMICE_C_HANDLES_H
+#define PUMICE_C_HANDLES_H
+
+#include "c/pumice.h"
+#include "core/Device.h"
+#include "core/Support.h"
+
+struct PumiceModule {
+  std::shared_ptr<pumice::Module> object;
+};
+
+struct PumiceDevice {
+  std::shared_ptr<pumice::Device> object;
+};
+
+struct PumiceModel {
+  std::shared_ptr<pumice::Model> object;
+  std::map<const pumice::schema::PortT *, std::vector<int64_t>> minShapes;
+};
+
+struct PumiceSubmission {
+  std::shared_ptr<pumice::Model> model;
+  std::unique_ptr<pumice::Submission> object;
+  std::vector<PumiceOutput> outputs;
+  /// After the first wait, the caller may free the memory for the shapes.
+  std::unique_ptr<std::once_flag> reporting = std::make_unique<std::once_flag>();
+};
+
+struct PumiceTensor {
+  std::shared_ptr<pumice::Tensor> object;
+};
+
+struct PumiceTimer {
+  std::unique_ptr<pumice::Timer> object;
+};
+
+namespace pumice::c {
+
+template <typename T>
+T *notNull(T *pointer, std::string_view name) {
+  if (!pointer)
+    fail(Error::Kind::BadInput, name, " is NULL");
+  return pointer;
+}
+
+template <typename Handle>
+auto &unwrap(const Handle *handle) {
+  return *notNull(handle, "a handle")->object;
+}
+
+} // namespace pumice::c
+
+#endif // PUMICE_C_HANDLES_H

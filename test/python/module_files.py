@@ -1,0 +1,45 @@
+"""Modules that no compiler writes, made by editing their files. Each is saved at `path`."""
+
+import struct
+from pathlib import Path
+
+import xxhash
+
+import pumice
+
+# Where the preamble has the header's size and checksum, and where the header starts.
+_SIZE, _CHECKSUM, _HEADER = 12, 24, 40
+
+
+def replace_in_kernel(module: pumice.Module, old: bytes, new: bytes, path: Path) -> pumice.Module:
+    """Replaces bytes in the one kernel that has them."""
+    [spirv] = [kernel.spirv for kernel in module.kernels if old in kernel.spirv]
+    module.save(path)
+    return _reload(bytearray(path.read_bytes().replace(spirv, spirv.replace(old, new))), path)
+
+
+def without_first_plan(module: pumice.Module, path: Path) -> pumice.Module:
+    """Lavapipe is no desktop GPU, so it takes a desktop's plan only if it has no choice."""
+    module.save(path)
+    file = bytearray(path.read_bytes())
+    header = _find_header(file)
+
+    def follow(place: int) -> int:
+        return place + struct.unpack_from("<I", header, place)[0]
+
+    root = follow(0)
+    fields = root - struct.unpack_from("<i", header, root)[0]
+    plans = follow(root + struct.unpack_from("<H", header, fields + 4)[0])
+    struct.pack_into("<II", header, plans, 1, follow(plans + 8) - (plans + 4))
+    return _reload(file, path)
+
+
+def _find_header(file: bytearray) -> memoryview:
+    [size] = struct.unpack_from("<I", file, _SIZE)
+    return memoryview(file)[_HEADER : _HEADER + size]
+
+
+def _reload(file: bytearray, path: Path) -> pumice.Module:
+    struct.pack_into("<Q", file, _CHECKSUM, xxhash.xxh3_64_intdigest(_find_header(file)))
+    path.write_bytes(file)
+    return pumice.load(path)

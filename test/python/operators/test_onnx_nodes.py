@@ -1,0 +1,133 @@
+"""The node tests of the installed `onnx` package, through `pumice.onnx_backend` on Vulkan."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import pytest
+from numpy.typing import NDArray
+from onnx import TensorProto
+from onnx.backend.test.case.test_case import TestCase as Case
+from onnx.backend.test.loader import load_model_tests
+
+import oracle
+import pumice
+from pumice import onnx_backend
+from pumice._onnx.graphs import all_nodes
+
+MIN_PASS_RATE = 0.97
+
+TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL} | {
+    getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)
+}
+RANDOM_OPS = ("Bernoulli", "Multinomial", "Random")
+
+LISTED = tomllib.loads(Path(__file__).with_name("onnx_nodes.toml").read_text())
+REFUSED = {name: entry for entry in LISTED["refused"] for name in entry["tests"]}
+EXCUSED = {name: entry for entry in LISTED["excused"] for name in entry["tests"]}
+CONTRADICTED = {name: entry for entry in LISTED["contradicted"] for name in entry["tests"]}
+CORRECTED = {name: entry for entry in LISTED["corrected"] for name in entry["tests"]}
+MISSED = REFUSED | EXCUSED | CONTRADICTED | CORRECTED
+
+
+def load_model(case: Case) -> onnx.ModelProto:
+    return onnx.load_model_from_string(Path(case.model_dir, "model.onnx").read_bytes())
+
+
+def is_in_scope(case: Case) -> bool:
+    graph = load_model(case).graph
+    return all(
+        value.type.tensor_type.elem_type in TYPES for value in [*graph.input, *graph.output]
+    ) and not any(map(is_out_of_scope, all_nodes(graph.node)))
+
+
+def is_out_of_scope(node: onnx.NodeProto) -> bool:
+    """Operators on strings need no mention: their tests have strings as inputs or outputs."""
+    is_training = (node.op_type == "Dropout" and len(node.input) == 3) or any(
+        attribute.name == "training_mode" and attribute.i for attribute in node.attribute
+    )
+    is_random = node.op_type.startswith(RANDOM_OPS)
+    is_sequence = "Sequence" in node.op_type and node.op_type != "ReverseSequence"
+    return is_training or is_random or is_sequence or node.domain not in ("", "ai.onnx")
+
+
+CASES = {
+    case.name.removeprefix("test_"): case
+    for case in sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+    if is_in_scope(case)
+}
+
+
+def load_arrays(folder: Path, kind: str, count: int) -> list[NDArray[Any]]:
+    tensors = (onnx.load_tensor(folder / f"{kind}_{index}.pb") for index in range(count))
+    return [onnx.numpy_helper.to_array(tensor) for tensor in tensors]
+
+
+def run(case: Case) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    """Each result with its expected value."""
+    model = load_model(case)
+    prepared = onnx_backend.prepare(model)
+    pairs = []
+    for folder in Path(case.model_dir).glob("test_data_set_*"):
+        actual = prepared.run(load_arrays(folder, "input", len(model.graph.input)))
+        pairs += zip(actual, load_arrays(folder, "output", len(model.graph.output)), strict=True)
+    assert pairs
+    return pairs
+
+
+def assert_close(pairs: list[tuple[NDArray[Any], NDArray[Any]]], rtol: float, atol: float) -> None:
+    for actual, expected in pairs:
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(actual, expected, rtol, atol, strict=True)
+        else:
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in MISSED])
+def test_passes(name: str) -> None:
+    assert_close(run(CASES[name]), CASES[name].rtol, CASES[name].atol)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_is_refused(name: str) -> None:
+    with pytest.raises(pumice.UnsupportedError, match=REFUSED[name]["message"]):
+        run(CASES[name])
+
+
+@pytest.mark.parametrize("name", EXCUSED)
+def test_is_missed_only_by_rounding(name: str) -> None:
+    case, pairs = CASES[name], run(CASES[name])
+    assert_close(pairs, case.rtol, EXCUSED[name]["atol"])
+    with pytest.raises(AssertionError):
+        assert_close(pairs, case.rtol, case.atol)
+
+
+@pytest.mark.parametrize("name", CONTRADICTED)
+def test_agrees_with_onnx_runtime_against_the_test(name: str) -> None:
+    case, model = CASES[name], load_model(CASES[name])
+    names = [value.name for value in model.graph.input]
+    inputs = load_arrays(Path(case.model_dir, "test_data_set_0"), "input", len(names))
+    [expected] = oracle.reference(model, dict(zip(names, inputs, strict=True))).values()
+    [(actual, listed)] = run(case)
+    assert_close([(actual, expected)], case.rtol, case.atol)
+    with pytest.raises(AssertionError):
+        assert_close([(actual, listed)], case.rtol, case.atol)
+
+
+@pytest.mark.parametrize("name", CORRECTED)
+def test_caps_before_the_bias_against_the_test(name: str) -> None:
+    """Stage 2 is now the capped scores plus the bias. The test has the cap of their sum."""
+    case, model = CASES[name], load_model(CASES[name])
+    inputs = load_arrays(Path(case.model_dir, "test_data_set_0"), "input", len(model.graph.input))
+    cap, bias = onnx.helper.get_node_attr_value(model.graph.node[0], "softcap"), inputs[3]
+    actual, listed = run(case)[-1]
+    scores = np.arctanh(listed / cap) * cap - bias
+    assert_close([(actual, np.tanh(scores / cap) * cap + bias)], case.rtol, case.atol)
+
+
+def test_pass_rate() -> None:
+    """Every test that is not listed has to pass, so the lists give the rate."""
+    assert len(CASES) > 1300
+    assert 1 - len(MISSED) / len(CASES) >= MIN_PASS_RATE

@@ -1,0 +1,177 @@
+"""Quantization and integer products against ONNX Runtime. Integers must be equal in fp16 too."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+import oracle
+from graphs import (
+    Constant,
+    Graph,
+    any_of,
+    exactly,
+    filled,
+    integers,
+    normal,
+    positive,
+    scales,
+    weight,
+    zero,
+)
+from matching import Variant, count_dispatches, for_each, shared_out
+
+GRAPHS = {
+    "there-and-back": Graph(
+        "q = QuantizeLinear(x, scale, zero)  y = DequantizeLinear(q, scale, zero)",
+        outputs=["q", "y"],
+        x=normal(2, 5, 9, 7, scale=2),
+        scale=scales(0.02, 5),
+        zero=Constant(integers(5, dtype=np.int8)),
+    ),
+    "blocks": Graph(
+        """
+        q = QuantizeLinear<axis=-1, block_size=4>(x, scale, zero)
+        y = DequantizeLinear<axis=-1, block_size=4>(q, scale, zero)
+        """,
+        opset=21,
+        outputs=["q", "y"],
+        x=normal(5, 11, scale=9000),
+        scale=positive(5, 3),
+        zero=integers(5, 3, dtype=np.int16),
+    ),
+    "scales-below-fp16": Graph(
+        "y = DequantizeLinear<axis=0>(x, scale)", x=any_of(np.int32, 7, 3), scale=scales(1e-9, 7)
+    ),
+    "quantized-weight": Graph(
+        """
+        q = QuantizeLinear(w, scale, zero)
+        v = DequantizeLinear(q, scale, zero)
+        y = MatMul(x, v)
+        """,
+        x=normal(3, 67),
+        w=Constant(normal(67, 71)),
+        scale=scales(0.02, 71),
+        zero=Constant(integers(71, dtype=np.int8)),
+    ),
+    "dynamic": Graph("y, scale, zero = DynamicQuantizeLinear(x)", x=normal(3, 17, 33)),
+    "dynamic-zeros": Graph("y, scale, zero = DynamicQuantizeLinear(x)", x=filled(0, 5)),
+    "sums-beyond-fp32": Graph(
+        "y = MatMulInteger(a, b, a_zero, b_zero)",
+        a=integers(2, 3, 1001, low=200, high=256, dtype=np.uint8),
+        b=Constant(integers(1001, 7, low=200, high=256, dtype=np.uint8)),
+        a_zero=exactly(3, np.uint8),
+        b_zero=Constant(integers(7, low=0, dtype=np.uint8)),
+    ),
+    "product": Graph(
+        "y = QLinearMatMul(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero)",
+        a=any_of(np.uint8, 9, 37),
+        b=Constant(any_of(np.uint8, 37, 11)),
+        a_scale=exactly(0.013),
+        b_scale=scales(0.01, 11),
+        scale=exactly(0.07),
+        a_zero=zero(120),
+        b_zero=Constant(integers(11, low=120, high=136, dtype=np.uint8)),
+        zero=zero(131),
+    ),
+    "integer-convolution": Graph(
+        "y = ConvInteger<pads=[1,2,0,1], strides=[2,1], group=2>(x, w, zero, zero)",
+        x=any_of(np.uint8, 2, 6, 9, 7),
+        w=Constant(any_of(np.uint8, 10, 3, 3, 3)),
+        zero=zero(117),
+    ),
+    "convolution": Graph(
+        "y = QLinearConv<pads=[1,1,1,1]>(x, x_scale, zero, w, w_scale, zero, scale, zero, b)",
+        x=any_of(np.uint8, 1, 5, 9, 7),
+        w=Constant(any_of(np.uint8, 7, 5, 3, 3)),
+        b=Constant(integers(7, low=-9999, high=9999, dtype=np.int32)),
+        x_scale=0.02,
+        w_scale=scales(0.003, 7),
+        scale=0.03,
+        zero=zero(125),
+    ),
+}
+
+
+@shared_out(GRAPHS)
+def test_matches(graph: Graph, variant: Variant) -> None:
+    variant.check(graph)
+
+
+def test_quantizing_a_result_and_back_costs_no_kernel() -> None:
+    def count(nodes: str) -> int:
+        graph = Graph(
+            f"a = Conv(x, w)  {nodes}  y = Conv(d, w)",
+            x=normal(1, 8, 32, 32),
+            w=weight(8, 8, 3, 3),
+            scale=0.1,
+        )
+        return count_dispatches(Variant().compile(graph.model))
+
+    there_and_back = "q = QuantizeLinear(a, scale)  d = DequantizeLinear(q, scale)"
+    assert count(there_and_back) == count("d = Relu(a)")
+
+
+def around(node: str, **tensors: Any) -> Graph:
+    """$A and $B stand for inputs with their scales and zero points, and $Y for the result's."""
+    for letter, names in {"A": "a, sa, za", "B": "b, sb, zb", "Y": "sy, zy"}.items():
+        node = node.replace(f"${letter}", names)
+    every = {
+        "a": any_of(np.uint8, 2, 5, 6, 7),
+        "b": any_of(np.uint8, 2, 5, 6, 7),
+        "sa": 0.021,
+        "sb": 0.013,
+        "sy": 0.017,
+        "za": zero(120),
+        "zb": zero(97),
+        "zy": zero(110),
+    }
+    used = {
+        name: each for name, each in (every | tensors).items() if name in re.findall(r"\w+", node)
+    }
+    return Graph(f"y = com.microsoft.{node}", **used)
+
+
+QLINEAR = {
+    "add": around("QLinearAdd($A, $B, $Y)", b=any_of(np.uint8, 5, 1, 1)),
+    "mul": around("QLinearMul($A, $B, $Y)"),
+    "sigmoid": around("QLinearSigmoid($A, $Y)", sy=0.004, zy=zero(0)),
+    "leaky": around("QLinearLeakyRelu<alpha=0.2>($A, $Y)"),
+    "softmax": around("QLinearSoftmax<axis=2, opset=13>($A, $Y)", sy=1 / 256, zy=zero(0)),
+    "global": around("QLinearGlobalAveragePool($A, $Y)"),
+    "global-last": around("QLinearGlobalAveragePool<channels_last=1>($A, $Y)"),
+    "pool": around("QLinearAveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>($A, $Y)"),
+    "concat": around("QLinearConcat<axis=1>($Y, $A, $B)"),
+    "where": around(
+        "QLinearWhere(mask, $A, $B, $Y)", mask=integers(6, 7, low=0, high=2, dtype=np.bool_)
+    ),
+    "gemm": around(
+        "QGemm<transB=1, alpha=0.5>($A, $B, offsets, $Y)",
+        a=integers(3, 76, low=0, high=128, dtype=np.uint8),
+        b=Constant(any_of(np.int8, 55, 76)),
+        sb=scales(0.001, 55),
+        zb=Constant(exactly([0] * 55, np.int8)),
+        offsets=Constant(integers(55, low=-9999, high=9999, dtype=np.int32)),
+    ),
+    "to-floats": around(
+        "MatMulIntegerToFloat(a, b, sa, sb, za, zb, offsets)",
+        b=Constant(any_of(np.uint8, 7, 9)),
+        sb=scales(0.01, 9),
+        zb=Constant(any_of(np.uint8, 9)),
+        offsets=Constant(normal(9)),
+    ),
+    "dynamic": around(
+        "DynamicQuantizeMatMul(a, b, sb, zb)", a=normal(3, 76), b=Constant(any_of(np.uint8, 76, 55))
+    ),
+}
+
+
+@for_each(QLINEAR)
+def test_operators_of_the_quantizer(graph: Graph) -> None:
+    """ONNX Runtime arranges the scales in other ways, which tips a few roundings."""
+    actual, expected = Variant("llvm", "fp16").load(graph.model).run(graph.feeds), graph.expected
+    if expected["y"].dtype.kind == "f":
+        assert oracle.worst_error(actual, expected) < oracle.TOLERANCE["fp32"]
+    else:
+        steps = abs(actual["y"].astype(int) - expected["y"])
+        assert (steps.max() <= 1, steps.mean() < 0.02) == (True, True)

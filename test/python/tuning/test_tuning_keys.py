@@ -1,0 +1,148 @@
+"""Users' tuning files hold keys, which are hashes of a group's text IR. These pin that text.
+
+A change here orphans records. That is right only if a case's kernels have new operands or ops, and
+never for a change of syntax.
+"""
+
+import re
+from functools import cache
+
+import pytest
+
+import pumice
+from graphs import parse
+from programs import ROOT
+from pumice import Dim, _native
+
+CONV = """main(float[1,8,9,9] x, float[8,8,3,3] w) => (float[1,8,4,4] y) {
+    c = Conv<pads=[1,1,1,1]>(x, w)  y = MaxPool<kernel_shape=[3,3], strides=[2,2]>(c) }"""
+# Too many to be folded, or to be left as floats by `quantize`.
+WEIGHTS = "{" + ",".join(str(number % 100) for number in range(64 * 72)) + "}"
+LINEAR = f"""main(float[N,64] x) => (float[N,72] y) <float[64,72] w = {WEIGHTS}> {{
+    [head] p = MatMul(x, w)  y = Softmax(p) }}"""
+WITH_DOT = pumice.Target.from_json((ROOT / "test/lit/Inputs/integer-dot.json").read_text())
+
+# A model, and the options that it is compiled with.
+CASES = {
+    "floats": (
+        """main(float[8] x) => (float[8] y) {
+            a = Neg(x)  b = Abs(a)  c = Sqrt(b)  d = Exp(c)  e = Log(d)  f = Erf(e)  g = Tanh(f)
+            h = Sin(g)  i = Cos(h)  j = Floor(i)  k = Round(j)  l = Pow(k, x)  m = Add(l, x)
+            n = Sub(m, x)  o = Mul(n, x)  p = Div(o, x)  q = Max(p, x)  y = Min(q, x) }""",
+        {},
+    ),
+    "integers": (
+        """main(uint32[8] x, uint32[8] s) => (uint32[8] y, bool[8] same, bool[8] most) {
+            a = BitwiseAnd(x, s)  b = BitwiseOr(a, s)  c = BitwiseXor(b, x)
+            d = BitShift<direction="LEFT">(c, s)  e = BitShift<direction="RIGHT">(d, s)
+            below = Less(e, x)  y = Where(below, e, s)  same = Equal(x, s)  most = LessOrEqual(x, s)
+        }""",
+        {},
+    ),
+    "types": (
+        """main(float16[4] a, bfloat16[4] b, int8[4] c, int16[4] d, int32[4] e, int64[4] f,
+                uint8[4] g, uint16[4] h, uint64[4] i) => (float[4] y, float[4] z, float[4] w) {
+            a2 = Cast<to=1>(a)  b2 = Cast<to=1>(b)  c2 = Cast<to=1>(c)  y = Sum(a2, b2, c2)
+            d2 = Cast<to=1>(d)  e2 = BitCast<to=1>(e)  f2 = Cast<to=1>(f)  z = Sum(d2, e2, f2)
+            g2 = Cast<to=1>(g)  h2 = Cast<to=1>(h)  i2 = Cast<to=1>(i)  w = Sum(g2, h2, i2) }""",
+        {},
+    ),
+    "views": (
+        """main(float[2,6] x, float[5] v, int64[3] i) => (float[3,10] y)
+            <int64[2] shape = {4,3}, int64[4] pads = {0,1,0,0}, int64[2] size = {3,5}> {
+            r = Reshape(x, shape)  t = Transpose(r)  p = Pad(t, pads)  e = Expand(v, size)
+            g = Gather(p, i)  y = Concat<axis=1>(g, e) }""",
+        {},
+    ),
+    "several results": (
+        "main(float[8] x) => (float[8] y, float[8] z) { e = Exp(x)  y = Neg(e)  z = Abs(e) }",
+        {},
+    ),
+    "attention": (
+        """main(float[1,2,3,8] q, float[1,2,N,8] k) => (float[1,2,3,8] y) {
+            y = Attention<is_causal=1>(q, k, k) }""",
+        {"shapes": {"N": Dim("N", max=40)}},
+    ),
+    "bytes": (
+        f"""main(uint8[1,64,5,5] x, uint8[9,64] a) => (int32[1,72,5,5] y, int32[9,72] z)
+            <int8[72,64,1,1] w = {WEIGHTS}, int8[64,72] b = {WEIGHTS}> {{
+            y = ConvInteger(x, w)  z = MatMulInteger(a, b) }}""",
+        {"target": WITH_DOT},
+    ),
+    "too many layers": (
+        """main(float[300,2,2,8] x) => (float[300,2,2,8] y) {
+            s = Softmax(x)  y = Softmax<axis=2>(s) }""",
+        {},
+    ),
+    "buffers": (CONV, {"storage": "buffer"}),
+    "textures": (CONV, {"precision": "fp16"}),
+    "half sums": (CONV, {"precision": "fp16", "accumulate": "fp16"}),
+    "fixed": (LINEAR, {"shapes": {"N": 5}, "precision": "fp16"}),
+    "open": (LINEAR, {"shapes": {"N": Dim("N", min=2, max=50)}, "precision": "fp16"}),
+    "kept in fp32": (LINEAR, {"shapes": {"N": 5}, "precision": "fp16", "keep_fp32": ["head"]}),
+    "quantized": (LINEAR, {"shapes": {"N": 5}, "quantize": "int4"}),
+}
+
+KEYS = {
+    "floats": "e8f28c1a08e3ce57",
+    "integers": "a15d2998a67b5d85",
+    "types": "9d278c114237bb8e d87219bc9466ecf9 fdabdaff8e2dbfe3",
+    "views": "705ddb3c425ab40c",
+    "several results": "6994f6ef8dcdcfef",
+    "attention": "b1fe70f5ce588e0c",
+    "bytes": "3965a1cffa637f92 cf6b7a2f866c7b39",
+    "too many layers": "01a9012527832acd 544a16e030b7645f a9475149d0d98e3f",
+    "buffers": "3afeca2ae33c56ed 4addf484c40008e5 92a033fccd2e344a",
+    "textures": "26913ce174fe9d9f 70a9f03ea6d64588 940aed361fea19ab",
+    "half sums": "26913ce174fe9d9f 507e1c7a7f79a147 940aed361fea19ab",
+    "fixed": "6b2816c77b41a8c0 cb9404e4c15a85a5",
+    "open": "3469a01f88c4c783 5f4c461a9aaa1d56",
+    "kept in fp32": "76b6f73784a1f9d7 cf1adbfe283ef2d7",
+    "quantized": "9b883c59b062f289 e896e58c7eb1bffb",
+}
+
+
+@cache
+def tasks_of(name: str) -> dict:
+    text, options = CASES[name]
+    tuning = _native.Tuning({}, True)
+    pumice.compile(parse(text, opset=26), _tuning=tuning, **options)
+    return tuning.tasks
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_keys_are_those_in_users_files(name: str) -> None:
+    assert sorted(tasks_of(name)) == KEYS[name].split()
+
+
+def test_the_cases_have_all_that_can_enter_a_key() -> None:
+    """If this fails, add a case."""
+    folder = ROOT / "include/pumice/Graph"
+    ops, functions = (folder / "GraphOps.td").read_text(), (folder / "Function.td").read_text()
+    types = re.search(r"def Graph_Tensor : \w+<\[(.*?)\]", ops, re.DOTALL)[1]
+    wanted = [
+        *[rf"graph\.{op} " for op in re.findall(r'(?:Computation|Sliding|Coding)Op<"(\w+)"', ops)],
+        # Dot is only ever the body of a product of bytes.
+        *[f"map {name} " for name in re.findall(r'\d, "(\w+)">', functions) if name != "dot"],
+        *[rf"x{name}\b" for name in re.findall(r"\w+", types.lower())],
+        *[
+            f'layout<"global{scope}"'
+            for scope in ("", ".texture", ".texture-nhwc", ".texture-weight")
+        ],
+        *[
+            "order = ",
+            "packed = ",
+            "storage = ",
+            r"extents<[^#]*>>",
+            r"extents<[^#]*, #graph.layout",
+        ],
+        *[
+            r"graph\.constant",
+            r"graph\.view.* else",
+            r"conv.*bytes",
+            r"matmul.*bytes",
+            r"yield %\w+, ",
+        ],
+    ]
+    sources = "".join(task.source for name in CASES for task in tasks_of(name).values())
+    assert [pattern for pattern in wanted if not re.search(pattern, sources)] == []

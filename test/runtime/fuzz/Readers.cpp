@@ -1,0 +1,107 @@
+#include "fuzz/Readers.h"
+
+#include "core/Error.h"
+#include "core/Forecast.h"
+#include "core/Guard.h"
+#include "core/Plan.h"
+#include "core/PortAxes.h"
+#include "rpc/Conversions.h"
+#include "rpc/Messages.h"
+#include "schema/Container.h"
+
+#include <cstring>
+
+namespace pumice::fuzz {
+namespace {
+
+constexpr size_t kWeightBytes = 2 * schema::kWeightAlignment;
+
+template <typename Read>
+bool accepts(Read read) {
+  try {
+    read();
+    return true;
+  } catch (const Error &error) {
+    if (error.getKind() == Error::Kind::Internal)
+      throw;
+    return false;
+  }
+}
+
+std::vector<std::byte> fileAround(std::span<const std::byte> header) {
+  schema::Preamble preamble{.headerBytes = static_cast<uint32_t>(header.size()),
+                            .weightBytes = kWeightBytes,
+                            .headerChecksum = schema::checksum(header)};
+  std::vector<std::byte> file(preamble.weightsOffset() + kWeightBytes);
+  preamble.weightChecksum = schema::checksum(std::span(file).last(kWeightBytes));
+  std::memcpy(file.data(), &preamble, sizeof(preamble));
+  std::ranges::copy(header, file.begin() + sizeof(preamble));
+  return file;
+}
+
+void question(const Module &module, const schema::PlanT &plan) {
+  for (const auto &tensor : plan.tensors)
+    if (isWeight(*tensor))
+      schema::checksum(module.getWeight(*tensor));
+  PlanValues values(plan);
+  Forecast forecast(plan);
+  accepts([&] { forecast.check(values); });
+  for (const Ports *ports : {&plan.inputs, &plan.outputs}) {
+    for (const auto &port : *ports) {
+      describeType(plan, *port);
+      accepts([&] { forecast.predict(*port, values); });
+    }
+  }
+  for (size_t step = 0; step < plan.steps.size(); ++step)
+    for (uint32_t tensor : getSizedTensors(plan, step))
+      accepts([&] { values.getRecord(*plan.tensors[tensor]); });
+}
+
+void convert(const wire::CallUnion &call) {
+  if (const wire::CreateTensorT *create = call.AsCreateTensor()) {
+    rpc::fromWire(*create->type).getBytes();
+    rpc::fromWire(create->scope);
+  } else if (const wire::RunT *run = call.AsRun()) {
+    for (const auto &input : run->inputs)
+      if (input->type)
+        rpc::fromWire(*input->type).getBytes();
+  } else if (const wire::MeasureT *measure = call.AsMeasure()) {
+    rpc::fromWire(*measure);
+  }
+}
+
+void convert(const wire::ResultUnion &result) {
+  auto convertAny = [](const auto *...tables) {
+    ((tables ? static_cast<void>(rpc::fromWire(*tables)) : void()), ...);
+  };
+  convertAny(result.AsFailure(), result.AsOpened(), result.AsBenchmark(), result.AsProfile(),
+             result.AsStatistics());
+  if (const wire::OutputsT *outputs = result.AsOutputs())
+    for (const auto &type : outputs->types)
+      rpc::fromWire(*type).getBytes();
+}
+
+} // namespace
+
+bool readModule(std::span<const std::byte> bytes) {
+  std::shared_ptr<Module> module;
+  if (!accepts([&] { module = Module::read(bytes); }) &&
+      !accepts([&] { module = Module::read(fileAround(bytes)); }))
+    return false;
+  for (const auto &plan : module->getPlans())
+    question(*module, *plan);
+  schema::TargetT device;
+  device.limits = std::make_unique<schema::LimitsT>();
+  accepts([&] { choosePlan(*module, device); });
+  return true;
+}
+
+bool readMessage(std::span<const std::byte> bytes) {
+  // The copy is aligned, as what comes from a socket is.
+  std::vector<std::byte> message(bytes.begin(), bytes.end());
+  bool isRequest = accepts([&] { convert(rpc::decodeRequest(message).call); });
+  bool isReply = accepts([&] { convert(rpc::decodeReply(message).result); });
+  return isRequest || isReply;
+}
+
+} // namespace pumice::fuzz
