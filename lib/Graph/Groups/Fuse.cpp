@@ -48,15 +48,16 @@ struct Rows {
   bool operator==(const Rows &) const = default;
 };
 
+/// The maps are inline, because one on the heap starts at a kilobyte and most groups are small.
 struct Group {
   Operation *root;
   SmallVector<Operation *> members;
-  llvm::MapVector<Value, Reach> inputs;
+  llvm::SmallMapVector<Value, Reach, 8> inputs;
   /// The nearest op that changes the coordinates at which a value is read. Values with the same
   /// one are read at the same coordinates.
-  llvm::MapVector<Value, Operation *> viewers;
+  llvm::SmallDenseMap<Value, Operation *, 16> viewers{};
   /// The most views that split an axis on one way from a value to the root.
-  llvm::MapVector<Value, int64_t> splits;
+  llvm::SmallDenseMap<Value, int64_t, 16> splits{};
   bool hasAnchor = false;
   std::optional<Rows> rows;
 
@@ -247,7 +248,7 @@ private:
     bool isHalf = halves.contains(op) && reach == Reach::Aligned &&
                   isa<FloatType>(elementTypeOf(root)) && !isAppended(root);
     int64_t splits = group.splits.lookup(op->getResult(0)) + (splitsAxis(op) ? 1 : 0);
-    for (Value operand : llvm::SetVector<Value>(op->operand_begin(), op->operand_end())) {
+    for (Value operand : llvm::SmallSetVector<Value, 4>(op->operand_begin(), op->operand_end())) {
       if (literalOf(operand))
         continue;
       Reach next = isHalf ? reach : reachOf(op, operand, reach);
@@ -282,7 +283,7 @@ private:
   DenseSet<Operation *> epilogueEnds, halves;
   DenseMap<Operation *, Rows> statistics;
   std::deque<Group> groups;
-  DenseMap<Value, llvm::SetVector<Group *, SmallVector<Group *>>> readers;
+  DenseMap<Value, llvm::SmallSetVector<Group *, 2>> readers;
 };
 
 /// The constants that groups have not copied as literals are stored, which takes a weight.
