@@ -23,7 +23,7 @@ from .._model import Model
 from .._onnx.graphs import fed_inputs
 from . import require_packages
 from .capture import Arguments, Specialized
-from .exporting import convert, exporter
+from .converting import convert, exporter
 
 _OPTIONS = ("device", "target", "precision", "storage")
 _KEPT_VARIANTS = 64

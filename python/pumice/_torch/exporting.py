@@ -1,8 +1,6 @@
 """A module, an exported program or its file  ->  an ONNX model, and the shapes of its inputs."""
 
 import inspect
-import logging
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,22 +9,13 @@ from typing import Any
 import onnx
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, OutputKind
-from torch.utils import _pytree as pytree
 
-from .._errors import (
-    BadInputError,
-    Error,
-    UnsupportedError,
-    file_errors,
-    quoted,
-    refuse_lfs_pointer,
-)
-from .._onnx.graphs import fed_inputs, rename_tensors
+from .._errors import BadInputError, UnsupportedError, file_errors, refuse_lfs_pointer
+from .._onnx.graphs import fed_inputs
 from .._options import Shapes
 from .branches import refuse_branches
-from .dimensions import bound_dimensions, open_dimensions, path_parts
-from .translations import TRANSLATIONS
+from .converting import convert, exporter
+from .dimensions import bound_dimensions, open_dimensions
 
 
 def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelProto, Shapes]:
@@ -37,47 +26,6 @@ def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelP
         program = model if isinstance(model, ExportedProgram) else _load(Path(model))
     converted = convert(program)
     return converted, bound_dimensions(program, fed_inputs(converted.graph), shapes)
-
-
-def convert(program: ExportedProgram) -> onnx.ModelProto:
-    with exporter("convert the model to ONNX"):
-        # The optimizer of onnxscript 0.5.6 changes ResNet-18's results. The compiler needs none.
-        converted = torch.onnx.export(
-            program,
-            dynamo=True,
-            optimize=False,
-            verbose=False,
-            custom_translation_table=TRANSLATIONS,
-        )
-    if changed := converted.exported_program.graph_signature.buffers_to_mutate.values():
-        raise UnsupportedError(
-            f"the model changes its buffers as it runs: {quoted(changed)}\n"
-            "  call its eval(), or pass what changes as an input and return the new value"
-        )
-    model: onnx.ModelProto = converted.model_proto
-    _name_outputs(model.graph, _output_names(program))
-    return model
-
-
-@contextmanager
-def exporter(task: str) -> Iterator[None]:
-    """Hushes PyTorch's advice to its own developers, and makes its failures Pumice's errors."""
-    disabled = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            yield
-    except (Error, MemoryError):
-        raise
-    except Exception as error:
-        # The ONNX exporter wraps the reason in a page of general advice.
-        cause: BaseException = error
-        while isinstance(cause, torch.onnx.OnnxExporterError) and cause.__cause__:
-            cause = cause.__cause__
-        reason = "".join(f"\n  {line}" for line in str(cause).splitlines() if line.strip())
-        raise UnsupportedError(f"PyTorch cannot {task}: {type(cause).__name__}{reason}") from error
-    finally:
-        logging.disable(disabled)
 
 
 def _load(path: Path) -> ExportedProgram:
@@ -138,28 +86,3 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
     finally:
         for part, mode in modes.items():
             part.training = mode
-
-
-def _output_names(program: ExportedProgram) -> list[str]:
-    """By their place in what `forward` returns: "output", "output_1", "logits", "boxes_0"."""
-    specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
-    results = pytree.tree_unflatten(specs, program.call_spec.out_spec)
-    names = []
-    for path, spec in pytree.tree_leaves_with_path(results):
-        if not isinstance(spec.arg, ConstantArgument):
-            parts = path_parts(path)
-            is_named = bool(parts) and not parts[0].isdecimal()
-            names.append("_".join(parts if is_named else ["output", *parts]))
-    return names
-
-
-def _name_outputs(graph: onnx.GraphProto, names: list[str]) -> None:
-    """The exporter names an output after the operator that happens to come last."""
-    taken = {value.name for value in fed_inputs(graph)}
-    rename_tensors(graph, lambda name: name if name in taken or not name else f"%{name}")
-    for value, name in zip(graph.output, names, strict=True):
-        while name in taken:
-            name += "_output"
-        taken.add(name)
-        graph.node.append(onnx.helper.make_node("Identity", [value.name], [name]))
-        value.name = name
