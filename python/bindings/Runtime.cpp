@@ -174,7 +174,7 @@ void bindRuntime(nb::module_ &scope) {
       .def("submit", &submit, "feeds"_a, "outputs"_a.noconvert(), nb::keep_alive<0, 1>(),
            nb::keep_alive<0, 3>(), ReleaseGil())
       .def("run", &run, "feeds"_a, "outputs"_a.noconvert(), ReleaseGil())
-      .def("predict_outputs", &Model::predictOutputs)
+      .def("predict_outputs", &Model::predictOutputs, ReleaseGil())
       .def("benchmark", &Model::benchmark, ReleaseGil())
       .def("profile", &Model::profile, ReleaseGil());
 

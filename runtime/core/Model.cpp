@@ -22,7 +22,29 @@ void checkTime(Duration time, std::string_view name) {
 std::unique_lock<std::mutex> Model::takeTurn() {
   std::unique_lock lock(turn);
   finishPending();
+  finishDropped();
   return lock;
+}
+
+Model::Types Model::finishSubmitted(Outputs outputs) try { return finish(outputs); } catch (...) {
+  length = lengthBeforeSubmission;
+  throw;
+}
+
+void Model::finishDropped() {
+  std::optional<std::vector<Output>> outputs = std::exchange(dropped, std::nullopt);
+  if (!outputs)
+    return;
+  // The caller's memory may be gone by now.
+  std::vector<std::vector<std::byte>> scratch;
+  for (Output &output : *outputs)
+    if (auto *bytes = std::get_if<std::span<std::byte>>(&output))
+      *bytes = scratch.emplace_back(bytes->size());
+  try {
+    finishSubmitted(*outputs);
+  } catch (const Error &error) {
+    fail(error.getKind(), "an earlier run, whose submission was dropped, failed: ", error.what());
+  }
 }
 
 void Model::finishPending() {
@@ -30,7 +52,7 @@ void Model::finishPending() {
   if (!submission)
     return;
   try {
-    submission->types = finish(submission->outputs);
+    submission->types = finishSubmitted(submission->outputs);
   } catch (...) {
     submission->failure = std::current_exception();
   }
@@ -64,7 +86,9 @@ std::vector<const Feed *> Model::checkMeasurement(const Feeds &feeds,
   return check(feeds).inputs;
 }
 
-Model::Types Model::predictOutputs(const Feeds &feeds) const {
+Model::Types Model::predictOutputs(const Feeds &feeds) {
+  // The sizes may follow the caches' length, which a submission takes back if it fails a check.
+  auto lock = getPlan().length ? takeTurn() : std::unique_lock<std::mutex>();
   PlanValues values = check(feeds).values;
   Types types;
   types.reserve(getPlan().outputs.size());
@@ -103,6 +127,7 @@ std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs) {
   auto lock = takeTurn();
   CheckedFeeds checked = checkRun(feeds, outputs);
   start(checked.inputs, outputs);
+  lengthBeforeSubmission = length;
   advance(checked.values);
   pending = submission.get();
   return submission;
@@ -137,8 +162,11 @@ Profile Model::profile(const Feeds &feeds, const Sampling &sampling) {
 
 Submission::~Submission() {
   std::scoped_lock lock(model.turn);
-  if (model.pending == this)
-    model.pending = nullptr;
+  if (model.pending != this)
+    return;
+  model.pending = nullptr;
+  if (hasChecks(model.getPlan()))
+    model.dropped = std::move(outputs);
 }
 
 const Model::Types &Submission::wait() {

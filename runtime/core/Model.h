@@ -46,7 +46,7 @@ public:
   virtual Footprint getFootprint() const = 0;
 
   /// The outputs' types for such inputs. A size that depends on their elements is at its bound.
-  Types predictOutputs(const Feeds &feeds) const;
+  Types predictOutputs(const Feeds &feeds);
 
   /// Writes the results straight to where the caller says, and gives their actual types.
   Types run(const Feeds &feeds, Outputs outputs);
@@ -95,10 +95,10 @@ private:
   // get checked arguments, and one call at a time.
 
   /// Begins a run, which ends by carrying the states of fixed size over. If its submission is
-  /// dropped, no `finish` follows.
+  /// dropped, `finish` follows only if the plan has run-time checks.
   virtual void start(Inputs inputs, Outputs outputs) = 0;
   /// Waits for the run, fills those of its outputs that are in the host's memory, and gives the
-  /// actual types of all.
+  /// actual types of all. It throws if a run-time check failed.
   virtual Types finish(Outputs outputs) = 0;
   /// Both of them in a row, unless a back end has a quicker way.
   virtual Types runWhole(Inputs inputs, Outputs outputs);
@@ -110,6 +110,8 @@ private:
 
   std::unique_lock<std::mutex> takeTurn();
   void finishPending();
+  void finishDropped();
+  Types finishSubmitted(Outputs outputs);
   CheckedFeeds checkRun(const Feeds &feeds, Outputs outputs) const;
   void advance(const PlanValues &values);
   std::vector<const Feed *> checkMeasurement(const Feeds &feeds, const Sampling &sampling) const;
@@ -118,12 +120,18 @@ private:
   Forecast forecast;
   std::mutex turn;
   Submission *pending = nullptr;
+  /// The outputs of a submission that was dropped before anyone learned whether it passed its
+  /// checks.
+  std::optional<std::vector<Output>> dropped;
+  /// What the length goes back to if the last submission fails.
+  uint32_t lengthBeforeSubmission = 0;
   /// It changes only within a turn.
   std::atomic<uint32_t> length = 0;
 };
 
 /// A run that may still be under way. It must not outlive its model. Dropping it does not wait, and
-/// abandons the outputs in the host's memory.
+/// abandons the outputs in the host's memory. If a dropped run fails a check, the model's next call
+/// throws that.
 class Submission {
 public:
   Submission(Model &model, Model::Outputs outputs)

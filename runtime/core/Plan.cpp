@@ -1,5 +1,7 @@
 #include "core/Plan.h"
 
+#include "core/Support.h"
+
 #include <algorithm>
 
 namespace pumice {
@@ -9,6 +11,22 @@ using namespace schema;
 bool isState(const PlanT &plan, uint32_t tensor) {
   return std::ranges::any_of(plan.states,
                              [&](const auto &state) { return state->tensor == tensor; });
+}
+
+bool hasFixedStates(const PlanT &plan) {
+  return !std::ranges::all_of(plan.states, [](const auto &state) { return isCache(*state); });
+}
+
+bool hasChecks(const PlanT &plan) {
+  return std::ranges::any_of(plan.kernels, [](const auto &kernel) {
+    return std::ranges::count(kernel->bindings, BindingKind::Flags) > 0;
+  });
+}
+
+void reportFailedCheck(const DispatchT &dispatch, std::span<const uint32_t> flags) {
+  for (size_t check = 0; check < dispatch.checks.size(); ++check)
+    if (flags[check] != 0)
+      fail(Error::Kind::BadInput, dispatch.checks[check]);
 }
 
 bool isStatic(const PlanT &plan) {
@@ -58,7 +76,7 @@ std::vector<Operand> getOperands(const PlanT &plan, size_t step) {
   if (const DispatchT *dispatch = action.AsDispatch()) {
     const std::vector<BindingKind> &kinds = plan.kernels[dispatch->kernel]->bindings;
     for (size_t binding = 0; binding < kinds.size(); ++binding)
-      if (kinds[binding] != BindingKind::Sizes)
+      if (bindsTensor(kinds[binding]))
         operands.push_back({dispatch->tensors[binding], isWrite(kinds[binding])});
   }
   return operands;

@@ -6,6 +6,7 @@
 #include "schema/Module_generated.h"
 
 #include <optional>
+#include <span>
 
 namespace pumice {
 
@@ -21,11 +22,16 @@ inline bool isBuffer(schema::BindingKind kind) {
   return kind == schema::BindingKind::ReadBuffer || kind == schema::BindingKind::WriteBuffer;
 }
 
+/// Whether the binding is the memory of the tensor that the dispatch names for it.
+inline bool bindsTensor(schema::BindingKind kind) { return isImage(kind) || isBuffer(kind); }
+
 inline bool isWrite(schema::BindingKind kind) {
   return kind == schema::BindingKind::WriteBuffer || kind == schema::BindingKind::StorageImage;
 }
 
 inline bool isCache(const schema::StateT &state) { return !state.next; }
+
+bool hasFixedStates(const schema::PlanT &plan);
 
 /// Whether the tensor keeps its contents between runs.
 bool isState(const schema::PlanT &plan, uint32_t tensor);
@@ -39,6 +45,12 @@ inline uint32_t getCapacity(const schema::PlanT &plan) {
 inline const schema::DispatchT *findDispatch(const schema::PlanT &plan, size_t step) {
   return plan.steps[step]->action.AsDispatch();
 }
+
+/// Whether some of the plan's kernels make run-time checks.
+bool hasChecks(const schema::PlanT &plan);
+
+/// Throws the message of the first of a dispatch's checks whose flag is set, if there is one.
+void reportFailedCheck(const schema::DispatchT &dispatch, std::span<const uint32_t> flags);
 
 /// Whether every run is the same row of dispatches, with the same sizes.
 bool isStatic(const schema::PlanT &plan);

@@ -19,6 +19,9 @@ constexpr size_t kMaxNesting = 64;
 /// Every device binds a storage buffer at a multiple of this.
 constexpr uint64_t kOffsetAlignment = 256;
 
+/// Every device allows a texel buffer of this many elements.
+constexpr size_t kMaxChecks = 65536;
+
 class StepVerifier {
 public:
   explicit StepVerifier(const PlanT &plan) : plan(plan) {
@@ -121,6 +124,11 @@ private:
             dispatch.tensors.size(), " tensors for ", kernel.bindings.size(), " bindings");
     for (size_t binding = 0; binding < kernel.bindings.size(); ++binding)
       verifyBinding(kernel.bindings[binding], dispatch.tensors[binding], step);
+    require(std::ranges::count(kernel.bindings, BindingKind::Flags) ==
+                (dispatch.checks.empty() ? 0 : 1),
+            "step ", step, " has ", dispatch.checks.size(),
+            " checks, which its flags do not match");
+    require(dispatch.checks.size() <= kMaxChecks, "step ", step, " has too many checks");
     for (auto expression : {dispatch.groups, dispatch.operations, dispatch.traffic})
       if (expression)
         requireExpression(plan, *expression, "step ", step);
@@ -147,6 +155,8 @@ private:
   void verifyBinding(BindingKind kind, uint32_t index, size_t step) const {
     require(index < plan.tensors.size(), "step ", step, " names a missing tensor");
     const TensorT &tensor = *plan.tensors[index];
+    if (kind == BindingKind::Flags)
+      return;
     if (kind == BindingKind::Sizes)
       return require(tensor.shape.size() <= kMaxRank, "step ", step, " binds the sizes of tensor ",
                      index, ", which has too many dimensions");

@@ -3,21 +3,25 @@
 namespace pumice::vulkan {
 namespace {
 
-vk::BufferCreateInfo describe(const Adapter &adapter, uint64_t bytes) {
+vk::BufferCreateInfo describe(const Adapter &adapter, uint64_t bytes,
+                              vk::BufferUsageFlags moreUsage) {
   using enum vk::BufferUsageFlagBits;
   if (uint64_t limit = adapter.getSetup().maxAllocationBytes; bytes > limit)
     fail(Error::Kind::OutOfMemory, "a buffer of ", bytes,
          " bytes exceeds the device's largest allocation, ", limit, "\n  split the tensor");
   return {.size = bytes,
-          .usage = eStorageBuffer | eUniformBuffer | eIndirectBuffer | eTransferSrc | eTransferDst};
+          .usage = eStorageBuffer | eUniformBuffer | eIndirectBuffer | eTransferSrc | eTransferDst |
+                   moreUsage};
 }
 
 } // namespace
 
-Buffer::Buffer(const Adapter &adapter, uint64_t bytes)
-    : handle(adapter.getDevice(), describe(adapter, bytes)) {}
+Buffer::Buffer(const Adapter &adapter, uint64_t bytes, vk::BufferUsageFlags moreUsage)
+    : handle(adapter.getDevice(), describe(adapter, bytes, moreUsage)) {}
 
-Buffer::Buffer(const Adapter &adapter, uint64_t bytes, Memory::Use use) : Buffer(adapter, bytes) {
+Buffer::Buffer(const Adapter &adapter, uint64_t bytes, Memory::Use use,
+               vk::BufferUsageFlags moreUsage)
+    : Buffer(adapter, bytes, moreUsage) {
   bind(std::make_shared<Memory>(adapter.getAllocator(), getRequirements(), use), 0);
 }
 

@@ -10,9 +10,10 @@ namespace pumice::vulkan {
 class Buffer {
 public:
   /// Has no memory until `bind`.
-  Buffer(const Adapter &adapter, uint64_t bytes);
+  Buffer(const Adapter &adapter, uint64_t bytes, vk::BufferUsageFlags moreUsage = {});
   /// Has memory of its own.
-  Buffer(const Adapter &adapter, uint64_t bytes, Memory::Use use);
+  Buffer(const Adapter &adapter, uint64_t bytes, Memory::Use use,
+         vk::BufferUsageFlags moreUsage = {});
 
   vk::MemoryRequirements getRequirements() const { return handle.getMemoryRequirements(); }
   void bind(std::shared_ptr<const Memory> memory, uint64_t offset);

@@ -18,6 +18,7 @@ add_library(PumiceVulkan OBJECT
   DeviceSetup.cpp
   Executor.cpp
   Fence.cpp
+  Flags.cpp
   Hazards.cpp
   Image.cpp
   Instance.cpp

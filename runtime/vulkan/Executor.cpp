@@ -39,14 +39,20 @@ Executor::Executor(const Context &stream, const schema::PlanT &plan, Shared shar
     : plan(plan), isStatic(pumice::isStatic(plan)), context(stream.getAdapter(), stream.getQueue()),
       weights(std::move(shared.weights)), state(context, plan), arena(stream.getAdapter(), plan),
       staging(stream.getAdapter(), plan, arena), sizes(context, plan),
+      flags(stream.getAdapter(), plan),
       program(stream.getAdapter(), plan, std::move(shared.pipelines),
-              {*weights, state, arena, sizes}),
+              {*weights, state, arena, sizes, flags}),
       segments(findSegments(plan, stream.getAdapter().getSetup().submissionBytes)),
       outputTypes(getBounds(plan.outputs)) {
   if (isStatic)
     recordStaticRun();
   else
     getReplay();
+  if (!flags.empty() && hasFixedStates(plan))
+    carry = context.record([&](const Commands &commands) {
+      recordBarrier(commands, kKernels | kCopies, kCopies);
+      state.recordCarry(commands, arena);
+    });
 }
 
 void Executor::recordStaticRun() {
@@ -81,8 +87,9 @@ void Executor::recordReadBacks(const Commands &commands, const Route &to,
   // Only a plan that is not static has steps that copy.
   recordBarrier(commands, isStatic ? kKernels : kKernels | kCopies, kCopies);
   staging.recordReadBacks(commands, to, bytes);
-  state.recordCarry(commands, arena);
-  recordBarrier(commands, kCopies, kHost);
+  if (flags.empty())
+    state.recordCarry(commands, arena);
+  recordBarrier(commands, flags.empty() ? kCopies : kKernels | kCopies, kHost);
 }
 
 bool Executor::PortCopies::serves(const Route &other, const PortBytes &otherBytes) const {
@@ -118,6 +125,7 @@ vk::CommandBuffer Executor::getReadBacks(const Route &to, const PortBytes &bytes
 
 void Executor::stageInputs(Model::Inputs inputs, const Route &from) {
   context.finish();
+  flags.prepare();
   staging.write(inputs);
   for (const SharedStorage &tensor : from)
     if (tensor)
@@ -153,6 +161,9 @@ void Executor::startWalk(PlanWalk &walk, Model::Inputs inputs, const Route &from
 
 Model::Types Executor::finish(Model::Outputs outputs) {
   context.finish();
+  flags.report();
+  if (*carry)
+    context.submit({&*carry, 1});
   staging.read(outputs, outputTypes);
   return outputTypes;
 }

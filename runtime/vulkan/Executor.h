@@ -28,6 +28,7 @@ public:
   /// tensors differ from the last run's.
   void start(PlanValues values, Model::Inputs inputs, const Route &from, Model::Outputs outputs,
              const Route &to);
+  /// Waits for the run. If one of its checks failed, this throws and leaves the state as it was.
   Model::Types finish(Model::Outputs outputs);
   void clearState() { state.clear(context); }
 
@@ -68,6 +69,7 @@ private:
   Arena arena;
   PortStaging staging;
   Sizes sizes;
+  Flags flags;
   Program program;
   std::vector<Range> segments;
   /// Of the last run.
@@ -80,6 +82,9 @@ private:
   std::optional<Replay> replay;
   PortCopies uploads;
   PortCopies readBacks;
+  /// Copies the next values over the states of fixed size, once a run has passed its checks. A plan
+  /// without checks does that along with its read-backs instead.
+  Commands carry = nullptr;
 };
 
 } // namespace pumice::vulkan

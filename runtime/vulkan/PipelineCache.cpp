@@ -40,6 +40,8 @@ vk::DescriptorType getDescriptorType(schema::BindingKind kind) {
     return vk::DescriptorType::eStorageImage;
   if (kind == schema::BindingKind::Sizes)
     return vk::DescriptorType::eUniformBuffer;
+  if (kind == schema::BindingKind::Flags)
+    return vk::DescriptorType::eStorageTexelBuffer;
   return vk::DescriptorType::eStorageBuffer;
 }
 

@@ -14,8 +14,8 @@ Program::Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pi
     return;
   createDescriptorPool();
   for (size_t step = 0; step < plan.steps.size(); ++step)
-    if (const schema::DispatchT *dispatch = findDispatch(plan, step))
-      descriptorSets[step] = createDescriptorSet(*dispatch);
+    if (findDispatch(plan, step))
+      descriptorSets[step] = createDescriptorSet(step);
 }
 
 vk::DescriptorBufferInfo Program::getBuffer(uint32_t tensor) const {
@@ -46,7 +46,8 @@ void Program::createDescriptorPool() {
       vk::DescriptorPoolCreateInfo().setMaxSets(plan.steps.size()).setPoolSizes(shares));
 }
 
-vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch) {
+vk::DescriptorSet Program::createDescriptorSet(size_t step) {
+  const schema::DispatchT &dispatch = *findDispatch(plan, step);
   vk::DescriptorSetAllocateInfo info{.descriptorPool = descriptorPool};
   info.setSetLayouts(*pipelines[dispatch.kernel]->layout.set);
   vk::DescriptorSet set = device.allocateDescriptorSets(info).front().release();
@@ -61,6 +62,9 @@ vk::DescriptorSet Program::createDescriptorSet(const schema::DispatchT &dispatch
     if (kernel.bindings[binding] == schema::BindingKind::Sizes) {
       vk::DescriptorBufferInfo record = resources.sizes.getRecord(index);
       device.updateDescriptorSets(write.setBufferInfo(record), {});
+    } else if (kernel.bindings[binding] == schema::BindingKind::Flags) {
+      vk::BufferView view = resources.flags.getView(step);
+      device.updateDescriptorSets(write.setTexelBufferView(view), {});
     } else if (isImage(tensor)) {
       vk::DescriptorImageInfo view{.imageView = getImage(index).getView(),
                                    .imageLayout = Image::kLayout};

@@ -2,6 +2,7 @@
 #define PUMICE_VULKAN_PROGRAM_H
 
 #include "vulkan/Arena.h"
+#include "vulkan/Flags.h"
 #include "vulkan/Sizes.h"
 #include "vulkan/State.h"
 #include "vulkan/Weights.h"
@@ -19,6 +20,7 @@ public:
     const State &state;
     const Arena &arena;
     const Sizes &sizes;
+    const Flags &flags;
   };
 
   Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
@@ -38,7 +40,7 @@ public:
 private:
   const Image &getImage(uint32_t tensor) const;
   void createDescriptorPool();
-  vk::DescriptorSet createDescriptorSet(const schema::DispatchT &dispatch);
+  vk::DescriptorSet createDescriptorSet(size_t step);
   void recordDispatch(const Commands &commands, size_t step) const;
 
   const vk::raii::Device &device;

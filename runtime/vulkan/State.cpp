@@ -38,7 +38,7 @@ vk::DescriptorBufferInfo State::getBuffer(uint32_t tensor) const {
 }
 
 void State::clear(Context &context) const {
-  if (std::ranges::all_of(plan.states, [](const auto &state) { return isCache(*state); }))
+  if (!hasFixedStates(plan))
     return;
   context.submitOnce([&](const Commands &commands) {
     recordBarrier(commands, kKernels | kCopies, kCopies);
