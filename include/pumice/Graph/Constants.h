@@ -36,6 +36,13 @@ ElementsAttr constantFromBytes(RankedTensorType type, std::span<const std::byte>
 /// All the elements of a constant expression.
 DenseElementsAttr evaluateConstant(Value value);
 
+/// The least and the greatest element, of those that are not NaN.
+std::pair<double, double> extremesOf(ConstantOp constant);
+
+/// The root mean square of the finite elements of a constant expression of floats. Of a large one
+/// it reads only a sample, which is the same in every compilation.
+double typicalSizeOf(Value value);
+
 /// Whether a constant expression of floats has a finite element that is too large for f16.
 bool overflowsHalf(Value value);
 

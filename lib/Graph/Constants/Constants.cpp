@@ -20,15 +20,11 @@ void forEachFloat(Value value, auto visit) {
   });
 }
 
-/// A finite value stays finite in fp16.
 void write(const Column &column, Type storage, std::byte *out) {
   withStorageType(storage, [&]<typename T>(T) {
     T *element = reinterpret_cast<T *>(out);
-    for (auto x : std::get<std::vector<Widened<T>>>(column)) {
-      if constexpr (std::is_same_v<T, _Float16>)
-        x = std::isfinite(x) ? std::clamp(x, -kLargestHalf, kLargestHalf) : x;
+    for (auto x : std::get<std::vector<Widened<T>>>(column))
       *element++ = static_cast<T>(x);
-    }
   });
 }
 
@@ -67,6 +63,50 @@ DenseElementsAttr evaluateConstant(Value value) {
     write(valueAt(value, points), type, &bytes[done * width]);
   });
   return copyBytes(RankedTensorType::get(shapeOf(value), type), bytes);
+}
+
+std::pair<double, double> extremesOf(ConstantOp constant) {
+  if (elementTypeOf(constant).isInteger(1))
+    return {0, 1};
+  int64_t count = literalOf(constant) ? 1 : sizeOf(constant);
+  return withStorageType(elementTypeOf(constant), [&]<typename T>(T) {
+    using Number = std::conditional_t<std::is_integral_v<T>, T, float>;
+    // Separate extremes for neighbouring elements let the compiler use vector instructions.
+    constexpr int64_t kWidth = 16;
+    std::array<Number, kWidth> least, most;
+    least.fill(std::numeric_limits<Number>::max());
+    most.fill(std::numeric_limits<Number>::lowest());
+    const T *elements = reinterpret_cast<const T *>(bytesOf(constant));
+    auto visit = [&](int64_t first, int64_t length) {
+      for (int64_t i = 0; i < length; ++i) {
+        least[i] = std::min<Number>(least[i], elements[first + i]);
+        most[i] = std::max<Number>(most[i], elements[first + i]);
+      }
+    };
+    for (int64_t first = 0; first + kWidth <= count; first += kWidth)
+      visit(first, kWidth);
+    visit(count - count % kWidth, count % kWidth);
+    return std::pair<double, double>(std::ranges::min(least), std::ranges::max(most));
+  });
+}
+
+double typicalSizeOf(Value value) {
+  // The stride is a prime, so the samples fall in different rows and columns.
+  constexpr int64_t kSamples = 512, kStride = 2'654'435'761;
+  int64_t size = sizeOf(value), count = size <= kSmallConstant ? size : kSamples;
+  Points points{static_cast<size_t>(count), SmallVector<Integers>(rankOf(value))};
+  for (int64_t sample : llvm::seq(count)) {
+    int64_t position = sample * kStride % size;
+    for (int64_t axis : llvm::reverse(llvm::seq(rankOf(value)))) {
+      points.axes[axis].push_back(position % shapeOf(value)[axis]);
+      position /= shapeOf(value)[axis];
+    }
+  }
+  double sum = 0;
+  Column samples = valueAt(value, points);
+  for (double x : std::get<Floats>(samples))
+    sum += std::isfinite(x) ? x * x : 0;
+  return std::sqrt(sum / static_cast<double>(std::max<int64_t>(count, 1)));
 }
 
 bool overflowsHalf(Value value) {
