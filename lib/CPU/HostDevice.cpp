@@ -43,7 +43,10 @@ private:
   void start(Inputs inputs, Outputs outputs) override {
     upload(inputs);
     PlanWalk walk(bind(inputs));
+    flags.clear();
     timeSteps(walk);
+    for (const auto &[dispatch, words] : flags)
+      reportFailedCheck(*dispatch, words);
     outputTypes = settleOutputs(outputs, walk.getValues());
     for (auto [port, type, output] : llvm::zip_equal(getPlan().outputs, outputTypes, outputs)) {
       HostView result{type, tensors[port->tensor]};
@@ -99,13 +102,16 @@ private:
   }
 
   /// A kernel takes the address of each binding's memory, which for sizes is their record.
-  Duration call(const schema::DispatchT &dispatch, const PlanValues &values) const {
+  Duration call(const schema::DispatchT &dispatch, const PlanValues &values) {
     std::deque<schema::SizesRecord> records;
     llvm::SmallVector<void *> addresses;
     for (auto [kind, tensor] :
          llvm::zip_equal(getPlan().kernels[dispatch.kernel]->bindings, dispatch.tensors)) {
       if (kind == schema::BindingKind::Sizes)
         addresses.push_back(&records.emplace_back(values.getRecord(*getPlan().tensors[tensor])));
+      else if (kind == schema::BindingKind::Flags)
+        addresses.push_back(
+            flags.try_emplace(&dispatch, dispatch.checks.size()).first->second.data());
       else
         addresses.push_back(tensors[tensor]);
     }
@@ -132,6 +138,8 @@ private:
   /// Of the last run.
   Types outputTypes;
   std::vector<Duration> times;
+  /// Those of the dispatches with checks, in the order in which they first ran.
+  llvm::MapVector<const schema::DispatchT *, std::vector<uint32_t>> flags;
 };
 
 class HostDevice : public Device {

@@ -57,7 +57,8 @@ Ids wrapInGrid(func::FuncOp function) {
 }
 
 /// What takes the place of an op of the kernel dialect. Fails for one that needs a GPU.
-FailureOr<SmallVector<Value>> lowerOp(Operation *op, const Ids &ids, ValueRange sizeRecords) {
+/// The extra bindings are the records of sizes, and then the flags.
+FailureOr<SmallVector<Value>> lowerOp(Operation *op, const Ids &ids, ValueRange extraBindings) {
   constexpr unsigned kWordAlignment = 4;
   OpBuilder builder(op);
   ValBuilder k(builder, op->getLoc());
@@ -72,12 +73,20 @@ FailureOr<SmallVector<Value>> lowerOp(Operation *op, const Ids &ids, ValueRange 
       .Case([&](GroupIdOp group) { return Values{ids[group.getAxis()]}; })
       .Case([&](ThreadIdOp) { return Values{ids.back()}; })
       .Case([&](SizeOp size) {
-        Value record = sizeRecords[size.getNumber() / schema::kMaxRank];
+        Value record = extraBindings[size.getNumber() / schema::kMaxRank];
         Value position =
             k.constant(k.i64, static_cast<double>(size.getNumber() % schema::kMaxRank));
         Value pointer = k.create<LLVM::GEPOp>(record.getType(), k.i32, record, position);
         Val word = k.wrap(k.create<LLVM::LoadOp>(k.i32, pointer, kWordAlignment));
         return Values{word.convert<arith::IndexCastOp>(size.getType())};
+      })
+      .Case([&](FlagOp flag) {
+        Value flags = extraBindings.back();
+        Value position = k.constant(k.i64, static_cast<double>(flag.getNumber()));
+        Value pointer = k.create<LLVM::GEPOp>(flags.getType(), k.i32, flags, position);
+        Val word = k.wrap(k.create<LLVM::LoadOp>(k.i32, pointer, kWordAlignment));
+        k.create<LLVM::StoreOp>(select(k.wrap(flag.getFailed()), 1, word), pointer, kWordAlignment);
+        return Values();
       })
       .Case([&](BufferLoadOp load) {
         Value from = address(load.getType(), load.getBufferMutable(), load.getPosition());
@@ -119,11 +128,13 @@ LogicalResult serialize(func::FuncOp function) {
   size_t tensors = function.getNumArguments();
   for (BlockArgument argument : function.getArguments())
     argument.setType(pointer);
-  for (int64_t left = countSizeRecords(function); left > 0; --left)
+  int64_t extraBindings = countSizeRecords(function) + (countFlags(function) > 0 ? 1 : 0);
+  for (int64_t left = extraBindings; left > 0; --left)
     function.front().addArgument(pointer, function.getLoc());
   function.setType(
       FunctionType::get(function.getContext(), function.front().getArgumentTypes(), {}));
   function->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  function.removeArgAttrsAttr();
   for (Operation *op : ops) {
     FailureOr<SmallVector<Value>> results =
         lowerOp(op, ids, function.getArguments().drop_front(tensors));

@@ -65,7 +65,8 @@ void Needs::add(func::FuncOp function, const schema::KernelT &kernel, const spir
       "workgroups along an axis");
   use(&LimitsT::storageBuffers, count(ReadBuffer) + count(WriteBuffer), at, "buffers in a kernel");
   use(&LimitsT::sampledImages, count(SampledImage), at, "sampled images in a kernel");
-  use(&LimitsT::storageImages, count(StorageImage), at, "storage images in a kernel");
+  use(&LimitsT::storageImages, count(StorageImage) + count(Flags), at,
+      "storage images in a kernel");
   needs->subgroupSize = std::max(needs->subgroupSize, kernel.subgroupSize);
   if (kernel.subgroupSize > 0 && kernel.subgroupSize != target.subgroupSize)
     refuse(at, "the target's subgroups do not have " + Twine(kernel.subgroupSize) + " threads");

@@ -31,6 +31,7 @@ constexpr Stage kPipeline[] = {
     {"fuse-attention", "Outline each attention as one group", fuseAttention},
     {"fuse", "Outline the groups that become kernels", fuse},
     {"merge-groups", "Make one group of those that work on the same elements", mergeGroups},
+    {"assign-precision", "Mark the tensors that are unsafe in fp16", assignPrecision},
     {"merge-prologues", "Have matrix-vector products compute their vectors", mergePrologues},
     {"expose-results", "Make each dispatch's result an output, if asked", exposeResults},
     {"place-state", "Give each state its layout", placeState},

@@ -159,11 +159,18 @@ private:
     schema::DispatchT dispatch;
     dispatch.kernel = kernelNumbers.at(function);
     bindTensors(dispatch, op, function);
-    int64_t records =
-        llvm::count(plan.header.kernels[dispatch.kernel]->bindings, schema::BindingKind::Sizes);
-    for (int64_t record : llvm::seq(records)) {
+    ArrayRef<schema::BindingKind> bindings = plan.header.kernels[dispatch.kernel]->bindings;
+    for (int64_t record : llvm::seq<int64_t>(llvm::count(bindings, schema::BindingKind::Sizes))) {
       Extents part = sizes.part(record * schema::kMaxRank, (record + 1) * schema::kMaxRank);
       dispatch.tensors.push_back(tensors.recordOf(part, op.getContext()));
+    }
+    if (llvm::is_contained(bindings, schema::BindingKind::Flags)) {
+      dispatch.tensors.push_back(tensors.recordOf({}, op.getContext()));
+      if (ArrayAttr checks = op.getChecksAttr())
+        for (StringRef message : checks.getAsValueRange<StringAttr>())
+          dispatch.checks.push_back(message.str());
+      dispatch.checks.resize(kernel::countFlags(function),
+                             "a check in the kernel '" + function.getName().str() + "' failed");
     }
     if (!dispatch.offsets.empty())
       dispatch.offsets.resize(dispatch.tensors.size());

@@ -21,6 +21,8 @@ schema::KernelT describe(func::FuncOp function) {
   llvm::append_range(kernel.bindings, llvm::map_range(function.getArguments(), bindingOf));
   kernel.bindings.insert(kernel.bindings.end(), kernel::countSizeRecords(function),
                          schema::BindingKind::Sizes);
+  if (kernel::countFlags(function) > 0)
+    kernel.bindings.push_back(schema::BindingKind::Flags);
   // "#schedule.tiles<...>" becomes "tiles<...>".
   if (Attribute schedule = function->getAttr("graph.schedule")) {
     llvm::raw_string_ostream text(kernel.schedule);

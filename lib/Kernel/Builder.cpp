@@ -212,6 +212,16 @@ void Builder::when(Val condition, function_ref<void()> body) {
   body();
 }
 
+void Builder::flag(int64_t number, Val failed) {
+  Val any = failed.isVector() ? failed[0] | failed[1] | failed[2] | failed[3] : failed;
+  FlagOp &last = lastFlags[{builder.getInsertionBlock(), number}];
+  if (last) {
+    any = wrap(last.getFailed()) | any;
+    last.erase();
+  }
+  last = create<FlagOp>(number, any);
+}
+
 std::pair<AffineMap, SmallVector<Value>> Builder::toMap(ArrayRef<Index> coordinates) {
   Coordinates simplified = space.simplify(coordinates);
   for (Index &coordinate : simplified)

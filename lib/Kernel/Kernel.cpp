@@ -69,6 +69,12 @@ int64_t countSizeRecords(func::FuncOp kernel) {
   return records;
 }
 
+int64_t countFlags(func::FuncOp kernel) {
+  int64_t count = 0;
+  kernel.walk([&](FlagOp flag) { count = std::max(count, flag.getNumberAttr().getInt() + 1); });
+  return count;
+}
+
 SmallVector<func::FuncOp> kernelsOf(ModuleOp module) {
   return llvm::filter_to_vector(module.getOps<func::FuncOp>(),
                                 [](func::FuncOp function) { return !!launchOf(function); });

@@ -101,7 +101,9 @@ private:
   Val rounded(Val value) const {
     if (!storage.isF16())
       return value;
-    return roundForStorage(value, needsWorkaround(target, Workaround::RoundBySelect));
+    auto argument = cast<BlockArgument>(tensor);
+    auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+    return roundForStorage(value, !!function.getArgAttr(argument.getArgNumber(), kInRange));
   }
 
   void storePair(Index position, Val value) {

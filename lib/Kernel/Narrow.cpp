@@ -1,5 +1,6 @@
 #include "pumice/Kernel/Narrow.h"
 
+#include <bit>
 #include <cfloat>
 
 namespace pumice::kernel {
@@ -10,6 +11,8 @@ constexpr int kDroppedBits = 13;
 /// The last place of an f16, in the bits of an f32.
 constexpr int kLastPlace = 1 << kDroppedBits;
 constexpr int kHalfPlace = kLastPlace / 2;
+/// From here on, the nearest f16 is infinite.
+constexpr float kOverflow = 65520;
 
 /// Applies a function of texels to a scalar too.
 Val onTexel(Val value, function_ref<Val(Val)> function) {
@@ -24,11 +27,6 @@ bool holdsHalves(Value x) {
            auto half = lane.getDefiningOp<vector::ExtractOp>();
            return half && half.getVector().getDefiningOp<UnpackHalvesOp>();
          });
-}
-
-/// Mesa takes |x| < infinity for granted, so this compares the bits.
-Val isFinite(Val x) {
-  return less(x.convert<arith::BitcastOp>(x.getBuilder().i32) & 0x7fffffff, 0x7f800000);
 }
 
 } // namespace
@@ -53,8 +51,6 @@ Val unpackHalves(ArrayRef<Val> words) {
 
 Val castToHalf(Val x) {
   ValBuilder &k = x.getBuilder();
-  // From here on, the nearest is infinite.
-  constexpr double kOverflow = 65520;
   Val bits = x.convert<arith::BitcastOp>(k.i32);
   // This leaves a driver nothing to round but subnormals.
   Val rounded = ((bits + (kHalfPlace - 1) + (bits >> kDroppedBits & 1)) & -kLastPlace)
@@ -63,19 +59,25 @@ Val castToHalf(Val x) {
                  [](Val texel) { return unpackHalves(packHalves(texel)); });
 }
 
-Val roundForStorage(Val x, bool bySelect) {
+Val roundForStorage(Val x, bool isInRange) {
   if (holdsHalves(x))
     return x;
   ValBuilder &k = x.getBuilder();
-  Val clamped = min(max(x, -graph::kLargestHalf), graph::kLargestHalf);
-  Val bits = (clamped.convert<arith::BitcastOp>(k.i32) + kHalfPlace) & -kLastPlace;
-  // The clamp has taken infinities and NaN too. They have to come back.
-  if (bySelect) {
-    Val finite = isFinite(x);
-    return select(finite, bits.convert<arith::BitcastOp>(k.f32), x);
-  }
-  // Scaled down, what was clamped away is infinity, NaN, or too little to round up.
-  return bits.convert<arith::BitcastOp>(k.f32) - (clamped - x) * FLT_MIN;
+  Val rounded = ((x.convert<arith::BitcastOp>(k.i32) + kHalfPlace) & -kLastPlace)
+                    .convert<arith::BitcastOp>(k.f32);
+  // A driver that truncates would store the largest f16 in place of infinity.
+  if (!isInRange)
+    rounded = select(less(graph::kLargestHalf, abs(rounded)), x * HUGE_VAL, rounded);
+  // The rounding may carry the bits of a NaN into its sign. This brings the NaN back, and is too
+  // small to change any other value.
+  return rounded + x * FLT_MIN;
+}
+
+Val overflowsHalf(Val x) {
+  // Shifting out the sign leaves the magnitudes in their order, so one comparison tests both ends.
+  auto magnitudeOf = [](float value) { return std::bit_cast<uint32_t>(value) << 1; };
+  uint32_t first = magnitudeOf(kOverflow), end = magnitudeOf(HUGE_VALF);
+  return lessUnsigned((x.convert<arith::BitcastOp>(x.getBuilder().i32) << 1) - first, end - first);
 }
 
 Val roundToBfloat(Val x) {

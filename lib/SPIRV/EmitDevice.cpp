@@ -68,6 +68,29 @@ Result Emitter::size(int64_t number) {
   return code.emit(OpLoad, scalar, {element});
 }
 
+/// The flags are a storage texel buffer. All threads that write a word give it the same value.
+void Emitter::emitFlag(FlagOp flag) {
+  code.require(spv::Capability::ImageBuffer);
+  TypeId type = code.type(OpTypeImage, {typeOf(b.getI32Type()), spv::Dim::Buffer, /*depth=*/0,
+                                        /*arrayed=*/0, /*multisampled=*/0, /*sampled=*/2,
+                                        spv::ImageFormat::R32ui});
+  if (!flags) {
+    flags = code.variable(StorageClass::UniformConstant, type);
+    code.annotate(OpDecorate, {*flags, Decoration::DescriptorSet, 0});
+    code.annotate(OpDecorate, {*flags, Decoration::Binding,
+                               function.getNumArguments() + countSizeRecords(function)});
+    code.annotate(OpDecorate, {*flags, Decoration::NonReadable});
+  }
+  Label failed = code.newLabel(), after = code.newLabel();
+  code.emit(OpSelectionMerge, {after, spv::SelectionControlMask::MaskNone});
+  code.emit(OpBranchConditional, {(*this)[flag.getFailed()], failed, after});
+  code.beginBlock(failed);
+  code.emit(OpImageWrite, {code.emit(OpLoad, type, {*flags}), word(flag.getNumber()),
+                           constant(b.getI32VectorAttr({1, 1, 1, 1}))});
+  code.emit(OpBranch, {after});
+  code.beginBlock(after);
+}
+
 std::optional<Result> Emitter::emitThreads(Operation *op) {
   Type i32 = b.getI32Type();
   auto ofSubgroup = [&](spv::BuiltIn which) {
@@ -83,6 +106,10 @@ std::optional<Result> Emitter::emitThreads(Operation *op) {
         return code.emit(OpCompositeExtract, typeOf(i32), {all, id.getAxis()});
       })
       .Case([&](SizeOp read) { return size(read.getNumber()); })
+      .Case([&](FlagOp flag) {
+        emitFlag(flag);
+        return Result();
+      })
       .Case([&](BarrierOp) {
         using enum spv::MemorySemanticsMask;
         Result scope = word(spv::Scope::Workgroup);

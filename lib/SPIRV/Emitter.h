@@ -37,6 +37,7 @@ private:
   std::optional<Result> emitMatrix(Operation *op);
   Result builtin(spv::BuiltIn which, Type type);
   Result size(int64_t number);
+  void emitFlag(kernel::FlagOp flag);
   Result bind(Value argument, spv::StorageClass storage, TypeId type);
   Result elementPointer(Value buffer, Value position, Type type);
   Result image(Value argument, bool withSampler = false);
@@ -51,6 +52,7 @@ private:
   DenseMap<Value, Result> results;
   std::map<spv::BuiltIn, Result> builtins;
   std::map<int64_t, Result> sizeRecords;
+  std::optional<Result> flags;
   /// A buffer has one variable for each type that it is accessed as.
   DenseMap<std::pair<Value, uint32_t>, Result> bindings;
 };

@@ -50,9 +50,6 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
       // Mesa, seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y
       // get one such pair, and stall for six cycles each. A slight slant gives each its own y.
       {Workaround::SlantSamples, Adreno, '6'},
-      // Mesa, seen: where arithmetic carries infinities through the rounding to fp16, the main
-      // loop before it issues up to 8% more on an Adreno 660.
-      {Workaround::RoundBySelect, Adreno},
   };
   size_t model = target.name.find_first_of("0123456789");
   char series = model == std::string::npos ? '0' : target.name[model];

@@ -105,6 +105,9 @@ public:
   Extent readSize(Value scalar, Interval range);
   /// Refuses the model if the condition is never met, and a run in which it is 0.
   void require(const Extent &condition, const Twine &message);
+  /// Likewise for a tensor of booleans, all of which must be true. If only the device knows them, a
+  /// run goes on to its end before it fails.
+  void requireAll(Value holds, const Twine &message);
 
   // Elements
 

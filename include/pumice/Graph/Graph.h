@@ -25,6 +25,9 @@ constexpr StringLiteral kPortType = "graph.port";
 /// On a group that only the CPU runs apart: on a GPU it is the prologue of its readers.
 constexpr StringLiteral kPrologue = "graph.prologue";
 
+/// On a group or a weight, whether each of its results is unsafe in f16. See assign-precision.
+constexpr StringLiteral kWide = "graph.wide";
+
 /// The most elements in one tensor: kernels compute addresses in 32 bits.
 constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
 
@@ -84,6 +87,10 @@ SmallVector<StringRef> nodeNames(Location location);
 /// the mark outlasts rewrites and fusion.
 Location keptInFp32(Location location);
 bool isKeptInFp32(Location location);
+
+/// Whether a group's result or a weight is marked as unsafe in f16.
+bool isWide(Value tensor);
+void markWide(Value tensor);
 
 } // namespace pumice::graph
 

@@ -241,12 +241,24 @@ def Graph_DispatchOp : Graph_Op<"dispatch", [DeclareOpInterfaceMethods<SymbolUse
   let summary = "Runs a kernel, whose arguments are the inputs and then the results";
   let description = [{
     `sizes` lists the extents that the kernel reads with kernel.size. `cost` has its arithmetic
-    operations, and the least bytes that it must move.
+    operations, and the least bytes that it must move. `checks` has a message for each of the
+    kernel's flags.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Graph_Tensor>:$inputs,
-    OptionalAttr<AffineMapAttr>:$sizes, OptionalAttr<AffineMapAttr>:$cost);
+    OptionalAttr<AffineMapAttr>:$sizes, OptionalAttr<AffineMapAttr>:$cost,
+    OptionalAttr<StrArrayAttr>:$checks);
   let results = (outs Variadic<Graph_Tensor>:$outputs);
   let assemblyFormat = "$kernel `(` $inputs `)` attr-dict `:` functional-type(operands, results)";
+}
+
+def Graph_AssertOp : Op<Graph_Dialect, "assert"> {
+  let summary = "Fails a run in which an element is false";
+  let description = [{
+    The kernel that computes the tensor sets a flag, which the host reads with the outputs. Until
+    then the run goes on, so later ops must be safe whatever the elements are.
+  }];
+  let arguments = (ins StaticShapeTensorOf<[I1]>:$holds, StrAttr:$message);
+  let assemblyFormat = "$holds `else` $message attr-dict `:` type($holds)";
 }
 
 //===------------------------------------------------------------------------------------------===//

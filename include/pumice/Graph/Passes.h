@@ -26,6 +26,7 @@ LogicalResult isolatePorts(ModuleOp module, const CompileOptions &options);
 LogicalResult fuseAttention(ModuleOp module, const CompileOptions &options);
 LogicalResult fuse(ModuleOp module, const CompileOptions &options);
 LogicalResult mergeGroups(ModuleOp module, const CompileOptions &options);
+LogicalResult assignPrecision(ModuleOp module, const CompileOptions &options);
 LogicalResult exposeResults(ModuleOp module, const CompileOptions &options);
 LogicalResult assignLayouts(ModuleOp module, const CompileOptions &options);
 LogicalResult orderDispatches(ModuleOp module, const CompileOptions &options);

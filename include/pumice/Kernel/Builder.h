@@ -64,6 +64,9 @@ public:
   /// A null condition always holds.
   void when(Val condition, function_ref<void()> body);
   void barrier() { create<BarrierOp>(); }
+  /// Sets one of the dispatch's flags if the condition holds in any lane. Calls in one block share
+  /// one branch, at the place of the last.
+  void flag(int64_t number, Val failed);
 
   // Memory
 
@@ -88,6 +91,8 @@ private:
   SmallVector<Value> values;
   DenseMap<Value, Index> variables;
   Index laneVariable;
+  /// By block and number.
+  DenseMap<std::pair<Block *, int64_t>, FlagOp> lastFlags;
 };
 
 } // namespace pumice::kernel

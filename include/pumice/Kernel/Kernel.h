@@ -27,6 +27,10 @@ constexpr StringLiteral kRelaxed = "kernel.relaxed";
 /// On a difference of floats that a driver must not rearrange with the ops around it.
 constexpr StringLiteral kExact = "kernel.exact";
 
+/// On an argument that is stored in f16: a run fails if the kernel stores a finite value that is
+/// too large for it. So it does not matter what such a value becomes.
+constexpr StringLiteral kInRange = "kernel.in_range";
+
 /// Null for a function that is no kernel.
 inline LaunchAttr launchOf(Operation *function) {
   return function->getAttrOfType<LaunchAttr>(kLaunch);
@@ -40,6 +44,9 @@ bool isWritten(Value argument);
 
 /// How many records of schema/Sizes.h the kernel's sizes take. They are bound after its arguments.
 int64_t countSizeRecords(func::FuncOp kernel);
+
+/// How many flags the kernel can set. If it has any, they are bound after its sizes.
+int64_t countFlags(func::FuncOp kernel);
 
 SmallVector<func::FuncOp> kernelsOf(ModuleOp module);
 

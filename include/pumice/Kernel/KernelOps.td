@@ -73,6 +73,12 @@ def Kernel_BarrierOp : Kernel_Op<"barrier"> {
   let hasVerifier = 1;
 }
 
+def Kernel_FlagOp : Kernel_Op<"flag"> {
+  let summary = "If the condition holds, fails the run with one of the dispatch's messages";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<255>]>:$number, I1:$failed);
+  let assemblyFormat = "$number `if` $failed attr-dict";
+}
+
 def Kernel_SubgroupReduceOp : Kernel_Op<"subgroup_reduce"> {
   let arguments = (ins Graph_Function:$combiner, F32:$value);
   let results = (outs F32:$result);

@@ -15,11 +15,14 @@ Val unpackHalves(ArrayRef<Val> words);
 /// What a model's cast to f16 gives, as a float: ties go to even, and large values to infinity.
 Val castToHalf(Val x);
 
-/// What is stored as f16 between kernels: the nearest, except that a finite value stays finite.
-/// Drivers may truncate what they convert, which over a deep network shrinks the result by more
-/// than a percent. Every store pays for this, so it is shorter than a cast: ties go away from zero.
-/// `bySelect` is for Workaround::RoundBySelect, and changes only the instructions.
-Val roundForStorage(Val x, bool bySelect);
+/// Rounds to the nearest f16 before a store. Drivers may truncate what they convert, which over a
+/// deep network shrinks the result by more than a percent. Every store pays for this, so it is
+/// shorter than a cast: ties go away from zero. A value that is too large becomes infinite, unless
+/// `isInRange` says that there are none.
+Val roundForStorage(Val x, bool isInRange);
+
+/// Whether a value is finite, but would round to infinity in f16.
+Val overflowsHalf(Val x);
 
 /// The nearest bf16, as a float.
 Val roundToBfloat(Val x);

@@ -81,6 +81,8 @@ bool widensIntegers(Value root) {
 
 /// Whether fp16 would spoil the tensor, for the group that makes it or for one that reads it.
 bool needsItsType(Value tensor) {
+  if (isWide(tensor))
+    return true;
   if (Value root = rootOf(tensor))
     if (isKeptInFp32(tensor.getLoc()) || mayOverflow(root) || widensIntegers(root))
       return true;

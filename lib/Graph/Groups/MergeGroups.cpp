@@ -68,7 +68,7 @@ public:
   void run(Block &body) {
     for (Operation &op : llvm::make_early_inc_range(body)) {
       // A symbol may get its value here.
-      if (!isPure(&op) && !isa<CheckOp>(op))
+      if (!isPure(&op) && !isa<CheckOp, AssertOp>(op))
         firstOpen = groups.size();
       auto group = dyn_cast<GroupOp>(op);
       Place place{.position = groups.size()};
@@ -166,8 +166,9 @@ private:
     const schema::LimitsT &limits = *options.target.limits;
     auto takesOneBinding = [&](Value tensor) { return countBindings(tensor, options) <= 1; };
     size_t results = host.getNumResults() + guest.getNumResults();
+    // The flags of run-time checks count as a storage image.
     return ops <= kMaxGroupOps && tensors.size() <= limits.storageBuffers &&
-           tensors.size() - results <= limits.sampledImages && results <= limits.storageImages &&
+           tensors.size() - results <= limits.sampledImages && results < limits.storageImages &&
            llvm::all_of(tensors, takesOneBinding);
   }
 

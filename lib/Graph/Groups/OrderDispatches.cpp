@@ -23,7 +23,8 @@ bool isDispatch(Operation *op) { return isa<GroupOp, DispatchOp>(op); }
 
 /// Nothing moves past these. What a size that is read back bears on can be told from its symbol.
 bool isFence(Operation *op) {
-  return op->hasTrait<OpTrait::IsTerminator>() || (!isPure(op) && !isa<ReadSizeOp, CheckOp>(op));
+  return op->hasTrait<OpTrait::IsTerminator>() ||
+         (!isPure(op) && !isa<ReadSizeOp, CheckOp, AssertOp>(op));
 }
 
 int64_t bytesOf(ValueRange tensors) {

@@ -217,6 +217,26 @@ void Builder::require(const Extent &condition, const Twine &message) {
     rewriter.create<CheckOp>(location, toAttr({condition}, getContext()).getValue(), message.str());
 }
 
+void Builder::requireAll(Value holds, const Twine &message) {
+  Extent condition = 1;
+  if (isConstant(holds)) {
+    condition = llvm::all_of(evaluateConstant(holds).getValues<bool>(), std::identity()) ? 1 : 0;
+  } else if (std::optional<Extents> known = sizesOf(holds)) {
+    condition = known->count();
+  } else {
+    // The check needs a kernel, which an input or a loop's result has only if it is copied.
+    if (!holds.getDefiningOp<Computation>())
+      holds = rewriter.create<MapOp>(location, holds.getType(), Function::Cast, holds);
+    rewriter.create<AssertOp>(location, holds, message.str());
+  }
+  // An arm or a body fails only the runs that reach it.
+  auto function = dyn_cast<func::FuncOp>(rewriter.getBlock()->getParentOp());
+  if (condition == 0 && function && function.isPrivate())
+    rewriter.create<CheckOp>(location, toAttr({condition}, getContext()).getValue(), message.str());
+  else
+    require(condition, message);
+}
+
 Values Builder::branch(Value condition, function_ref<Values()> whenTrue,
                        function_ref<Values()> whenFalse) {
   Extent holds = readSize(condition, {0, 1});

@@ -104,4 +104,17 @@ bool isKeptInFp32(Location location) {
   return !!location->findInstanceOf<FusedLocWith<TypeAttr>>();
 }
 
+bool isWide(Value tensor) {
+  auto result = dyn_cast<OpResult>(tensor);
+  auto marks = result ? result.getOwner()->getAttrOfType<DenseBoolArrayAttr>(kWide) : nullptr;
+  return marks && marks[result.getResultNumber()];
+}
+
+void markWide(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  SmallVector<bool> marks = llvm::map_to_vector(
+      op->getResults(), [&](Value result) { return result == tensor || isWide(result); });
+  op->setDiscardableAttr(kWide, DenseBoolArrayAttr::get(op->getContext(), marks));
+}
+
 } // namespace pumice::graph

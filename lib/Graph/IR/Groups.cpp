@@ -65,6 +65,8 @@ GroupOp copyInGroup(OpBuilder &builder, Value source) {
   Block *body = builder.createBlock(&group.getExpression(), {}, type, location);
   Value copy = builder.create<MapOp>(location, type, Function::Cast, body->getArgument(0));
   builder.create<YieldOp>(location, copy);
+  if (isWide(source))
+    markWide(group);
   return group;
 }
 

@@ -2,6 +2,7 @@
 
 #include "Axes.h"
 #include "Elements.h"
+#include "pumice/Graph/Ranges.h"
 
 namespace pumice::onnx {
 
@@ -35,6 +36,29 @@ Tensor reflectInto(Tensor position, const Extent &extent, bool repeatsEnds) {
   Extent mirror = extent * 2 - (repeatsEnds ? 1 : 2);
   Tensor rest = wrapInto(position, mirror + (repeatsEnds ? 1 : 0));
   return min(rest, sizeAs(position.getBuilder(), mirror, position.element()) - rest);
+}
+
+void requireWithin(Tensor x, const Extent &first, const Extent &last, const Twine &message) {
+  graph::Builder &g = x.getBuilder();
+  if (x.element() != g.i32 && x.element() != g.i64)
+    refuse("its indices must be int32 or int64");
+  if (x.extents().count() == 0 ||
+      graph::Ranges().of(x).liesWithin(static_cast<double>(first.range().max),
+                                       static_cast<double>(last.range().min)))
+    return;
+  g.requireAll(
+      min(lessEqual(sizeAs(g, first, x.element()), x), lessEqual(x, sizeAs(g, last, x.element()))),
+      message);
+}
+
+Tensor checkedIndices(Tensor indices, const Extent &extent) {
+  std::string size = extent.isFixed() ? " of " + extent.str() + " elements" : "";
+  requireWithin(indices, -extent, extent - 1, "an index is out of range for an axis" + size);
+  return indices;
+}
+
+Tensor checkedTake(Tensor x, Tensor indices, int64_t axis) {
+  return x.getBuilder().take(x, checkedIndices(indices, x.extent(axis)), axis);
 }
 
 Tensor takeAlongAxes(Tensor x, ArrayRef<std::pair<int64_t, Tensor>> positions) {

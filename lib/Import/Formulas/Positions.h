@@ -22,6 +22,14 @@ Tensor wrapInto(Tensor position, const Extent &extent);
 /// be repeated, about their outer edges.
 Tensor reflectInto(Tensor position, const Extent &extent, bool repeatsEnds);
 
+/// Fails a run in which an integer is not from `first` to `last`, unless its range rules that out.
+void requireWithin(Tensor x, const Extent &first, const Extent &last, const Twine &message);
+/// Gives back the model's indices into an axis, and fails a run in which one is out of range. They
+/// may count from the end.
+Tensor checkedIndices(Tensor indices, const Extent &extent);
+/// Builder::take, for indices that come from the model.
+Tensor checkedTake(Tensor x, Tensor indices, int64_t axis);
+
 /// Reads each of some axes at a vector of positions.
 Tensor takeAlongAxes(Tensor x, ArrayRef<std::pair<int64_t, Tensor>> positions);
 

@@ -1,5 +1,6 @@
 // ONNX Runtime's operators on weights of 2, 4 or 8 bits, with a scale for each block of a row.
 
+#include "../Formulas/Positions.h"
 #include "../Formulas/Quantized.h"
 #include "../Formulas/Reductions.h"
 #include "../Node.h"
@@ -95,7 +96,7 @@ Tensor gather(const Node &n) {
   } else {
     refuse("bytes must be quantized along their last axis");
   }
-  return n.g.take(table, n[1], axis);
+  return checkedTake(table, n[1], axis);
 }
 
 Rules rules() {

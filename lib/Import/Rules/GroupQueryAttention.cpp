@@ -87,6 +87,9 @@ public:
               "total_sequence_length is more than the past and the new tokens together");
     length = max(min(total, past + tokens), past);
     Tensor last = g.cast(g.reshape(n[kLastPositions], {batch, 1}), g.i32);
+    // A first prompt may end in padding, so a sample may have no tokens at all.
+    requireWithin(last, -1, min(total, past + tokens) - 1,
+                  "seqlens_k lies beyond total_sequence_length or the end of the cache");
     starts = max(last - sizeAs(g, tokens - 1, g.i32), 0.0);
   }
 
@@ -94,7 +97,7 @@ public:
   Tensor lookUp(Input input) const {
     Tensor table = floats(ranked(n[input], 2, "a table of angles"));
     if (n.hasInput(kPositionIds))
-      return g.take(table, givenPositions(), 0);
+      return checkedTake(table, givenPositions(), 0);
     g.require(isLess(starts ? readLength(n, kTotalLength) : length, table.extent(0) + 1),
               "the sequence is longer than the tables of cosines and sines");
     if (starts)

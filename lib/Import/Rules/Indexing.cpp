@@ -8,7 +8,7 @@ namespace pumice::onnx {
 namespace {
 
 Tensor gather(const Node &n) {
-  return n.g.take(n[0], n[1], normalizeAxis(n.integer("axis", 0), n[0].rank()));
+  return checkedTake(n[0], n[1], normalizeAxis(n.integer("axis", 0), n[0].rank()));
 }
 
 Tensor gatherElements(const Node &n) {
@@ -19,7 +19,7 @@ Tensor gatherElements(const Node &n) {
       n.g.require(isLess(indices.extent(other), x.extent(other) + 1),
                   "the indices " + indices.extents().str() + " are larger than the data " +
                       x.extents().str());
-  return gatherAlong(x, indices.extents(), axis, indices);
+  return gatherAlong(x, indices.extents(), axis, checkedIndices(indices, x.extent(axis)));
 }
 
 Tensor gatherND(const Node &n) {
@@ -37,8 +37,8 @@ Tensor gatherND(const Node &n) {
   Extents indexed = x.extents().part(batch, batch + count);
   SmallVector<Tensor> coordinates;
   for (int64_t i : llvm::seq(count))
-    coordinates.push_back(
-        n.g.reshape(sliceAt(indices, last, i), joined(outer, Extents(inner.size(), 1))));
+    coordinates.push_back(n.g.reshape(checkedIndices(sliceAt(indices, last, i), indexed[i]),
+                                      joined(outer, Extents(inner.size(), 1))));
   // A kernel may not be able to bind more than two tensors of positions.
   if (count > 2) {
     Tensor flat = n.g.scalar(n.g.i32, 0);
@@ -62,8 +62,9 @@ Tensor reverseSequence(const Node &n) {
   int64_t batch = n.integer("batch_axis", 1), time = n.integer("time_axis", 0);
   if (std::min(batch, time) != 0 || std::max(batch, time) != 1)
     refuse("one of 'batch_axis' and 'time_axis' must be 0, and the other 1");
-  Tensor lengths = n.g.cast(n.inputOfExtents(1, {x.extent(batch)}), n.g.i32);
-  lengths = alongAxis(lengths, batch, x.rank());
+  Tensor lengths = n.inputOfExtents(1, {x.extent(batch)});
+  requireWithin(lengths, 0, x.extent(time), "a length is negative, or longer than the sequences");
+  lengths = alongAxis(n.g.cast(lengths, n.g.i32), batch, x.rank());
   Tensor step = alongAxis(n.g.iota(x.extent(time), n.g.i32), time, x.rank());
   return gatherAlong(x, x.extents(), time, select(less(step, lengths), lengths - step - 1.0, step));
 }

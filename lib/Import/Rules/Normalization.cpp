@@ -2,6 +2,7 @@
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
+#include "../Formulas/Positions.h"
 #include "../Formulas/Reductions.h"
 #include "../Node.h"
 
@@ -58,17 +59,17 @@ auto skipNorm(bool centres) {
 
 Outputs embedLayerNorm(const Node &n) {
   Tensor ids = ranked(n[0], 2, "input_ids"), places = ranked(n[3], 2, "position_embedding");
-  Tensor total = n.g.take(ranked(n[2], 2, "word_embedding"), ids, 0);
+  Tensor total = checkedTake(ranked(n[2], 2, "word_embedding"), ids, 0);
   if (n.hasInput(8)) {
-    total = total + n.g.take(places, ranked(n[8], 2, "position_ids"), 0);
+    total = total + checkedTake(places, ranked(n[8], 2, "position_ids"), 0);
   } else {
     n.g.require(isLess(ids.extent(1), places.extent(0) + 1),
                 "the sequence is longer than position_embedding");
     total = total + n.g.slice(places, 0, 0, ids.extent(1));
   }
   if (n.hasInput(1))
-    total = total + n.g.take(ranked(n[4], 2, "segment_embedding"),
-                             shaped(n[1], ids.extents(), "segment_ids"), 0);
+    total = total + checkedTake(ranked(n[4], 2, "segment_embedding"),
+                                shaped(n[1], ids.extents(), "segment_ids"), 0);
 
   Tensor lengths = filled(n.g, {ids.extent(0)}, n.g.i32, 0);
   if (n.hasInput(7)) {

@@ -86,6 +86,7 @@ Tensor maxUnpool(const Node &n) {
   if (n.hasInput(2))
     extents = listOf(extents.size(), n.sizes("output_shape", 2), "output_shape");
   graph::checkExtents(extents);
+  requireWithin(indices, 0, extents.count() - 1, "an index lies outside the result");
   Extent count = x.extents().count();
   Tensor zeros = filled(n.g, {1, extents.count(), 1}, x.element(), 0);
   return n.g.reshape(

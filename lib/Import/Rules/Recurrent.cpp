@@ -96,8 +96,10 @@ public:
     if (n.integer("hidden_size", hidden) != hidden)
       refuse("'hidden_size' does not suit R, which has the shape " +
              n[kRecurrence].extents().str());
-    if (n.hasInput(kLengths))
+    if (n.hasInput(kLengths)) {
       lengths = g.reshape(shaped(n[kLengths], {batch}, "sequence_lens"), {batch, 1});
+      requireWithin(n[kLengths], 0, length, "a length is negative, or longer than the sequences");
+    }
     readActivations();
   }
 

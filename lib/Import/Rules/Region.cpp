@@ -57,6 +57,7 @@ Tensor roiAlign(const Node &n) {
   Tensor regions = n.inputOfExtents(1, {n.inputOfRank(1, 2).extent(0), 4});
   Tensor batch =
       n.g.reshape(n.inputOfExtents(2, {regions.extent(0)}), {regions.extent(0), 1, 1, 1, 1, 1});
+  requireWithin(n[2], 0, x.extent(0) - 1, "a region's batch index is out of range");
   Shape bins = {n.integer("output_height", 1), n.integer("output_width", 1)};
   Extents result = pooledExtents(x, regions, bins);
   auto combiner = n.choice<Function>("mode", {{"avg", Function::Add}, {"max", Function::Max}});
@@ -137,6 +138,7 @@ Tensor maxRoiPool(const Node &n) {
         clampInto(start + ((bin + 1.0) * size + (parts - 1)) / parts, borders) - firsts[axis];
   }
   Tensor counts = lengths[0] * lengths[1], batch = g.cast(columnOf(g, regions, 0), g.i32);
+  requireWithin(batch, 0, x.extent(0) - 1, "a region's batch index is out of range");
 
   auto pass = [&](Tensor numbers) {
     Tensor samples = min(numbers, counts - 1.0), row = samples / max(lengths[1], 1.0);

@@ -1,6 +1,7 @@
 // Rotary position embedding.
 
 #include "../Formulas/Attention.h"
+#include "../Formulas/Positions.h"
 #include "../Formulas/Rotation.h"
 #include "../Node.h"
 
@@ -22,7 +23,7 @@ Tensor rotate(const Node &n, int64_t heads, Tensor cosines, Tensor sines) {
 }
 
 Tensor lookUp(Tensor cache, Tensor places) {
-  return cache.getBuilder().take(ranked(cache, 2, "a cache"), ranked(places, 2, "position_ids"), 0);
+  return checkedTake(ranked(cache, 2, "a cache"), ranked(places, 2, "position_ids"), 0);
 }
 
 Tensor rotaryEmbedding(const Node &n) {

@@ -28,10 +28,12 @@ Tensor updatesOf(const Node &n, const Extents &extents) {
   return shaped(n[2], extents, "the tensor of updates");
 }
 
-/// Counts negative indices from the end. They are i32, and -1 where they are out of range.
+/// Counts negative indices from the end. They are i32. One that is out of range fails the run,
+/// which until then takes it as -1.
 Tensor normalizeIndices(Tensor indices, const Extent &extent) {
   graph::Builder &g = indices.getBuilder();
   Tensor size = sizeAs(g, extent, indices.element());
+  checkedIndices(indices, extent);
   indices = select(less(indices, 0.0), indices + size, indices);
   return select(min(lessEqual(0.0, indices), less(indices, size)), g.cast(indices, g.i32), -1.0);
 }
@@ -98,8 +100,12 @@ Tensor tensorScatter(const Node &n) {
   n.g.require(isLess(length, capacity + 1), "the update is longer than the cache");
 
   Tensor offset = alongAxis(n.g.iota(capacity, n.g.i64), axis, rank);
-  if (n.hasInput(2))
-    offset = offset - alongAxis(n.g.cast(n.inputOfExtents(2, {extents[0]}), n.g.i64), 0, rank);
+  if (n.hasInput(2)) {
+    Tensor starts = n.g.cast(n.inputOfExtents(2, {extents[0]}), n.g.i64);
+    if (!wraps)
+      requireWithin(starts, 0, capacity - length, "the update does not fit into the cache");
+    offset = offset - alongAxis(starts, 0, rank);
+  }
   if (wraps)
     offset = wrapInto(offset, capacity);
   offset = n.g.cast(select(liesWithin(offset, length), offset, -1.0), n.g.i32);

@@ -37,6 +37,11 @@ enum class Total { Mean, Sum, None };
 Tensor negativeLogLikelihood(const Node &n, Tensor logarithms) {
   Extents extents = withoutAxes(logarithms.extents(), 1);
   Tensor labels = shaped(n[1], extents, "the target");
+  Tensor isIgnored;
+  if (n.attribute<IntegerAttr>("ignore_index"))
+    isIgnored = equal(n.g.cast(labels, n.g.i64), n.g.integer(n.integer("ignore_index")));
+  requireWithin(isIgnored ? select(isIgnored, 0.0, labels) : labels, 0, logarithms.extent(1) - 1,
+                "a target is not one of the classes");
   Coordinates axes = n.g.axes(labels.rank());
   SmallVector<graph::Position> at(axes.begin(), axes.end());
   at.insert(at.begin() + 1, Value(labels));
@@ -47,8 +52,7 @@ Tensor negativeLogLikelihood(const Node &n, Tensor logarithms) {
     weights = toF32(n.g.take(shaped(n[2], {logarithms.extent(1)}, "the weight"), labels, 0));
     losses = losses * weights;
   }
-  if (n.attribute<IntegerAttr>("ignore_index")) {
-    Tensor isIgnored = equal(n.g.cast(labels, n.g.i64), n.g.integer(n.integer("ignore_index")));
+  if (isIgnored) {
     losses = select(isIgnored, 0.0, losses);
     weights = select(isIgnored, 0.0, weights);
   }

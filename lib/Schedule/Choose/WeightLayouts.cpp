@@ -64,10 +64,9 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
 /// The buffer for any other, with its texels along those of the result where it has that axis.
 Layout operandLayout(BlockArgument weight, Type storage, const Workload &work) {
   ArrayRef<int64_t> shape = shapeOf(weight);
-  // A vector is too small to save on, and may hold a tiny scale. A mask may hold the lowest float.
+  // A vector is too small to save on, and may hold a tiny scale.
   int64_t axis = graph::innermostAxis(shape);
-  if (axis < 0 || shape[axis] == sizeOf(weight) ||
-      (storage.isF16() && graph::overflowsHalf(graph::outerValue(weight))))
+  if (axis < 0 || shape[axis] == sizeOf(weight))
     storage = elementTypeOf(weight);
   int64_t aligned = work.laneAxis - (std::ssize(work.domain) - rankOf(weight));
   if (work.laneAxis >= 0 && aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&

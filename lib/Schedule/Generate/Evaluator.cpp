@@ -56,7 +56,8 @@ std::optional<Access> behindView(const Access &access) {
 Evaluator::Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
                      bool isForPhone)
     : k(k), root(group.getRoot()), others(group.getRoots().drop_front()),
-      gateHalves(graph::halvesOf(group)), arguments(arguments), isForPhone(isForPhone) {}
+      gateHalves(graph::halvesOf(group)), arguments(arguments), isForPhone(isForPhone),
+      checks(k, group, arguments.take_back(group.getNumResults())) {}
 
 Evaluator::Key Evaluator::keyOf(Value tensor, ArrayRef<Index> coordinates) const {
   Key key = {tensor.getAsOpaquePointer()};
@@ -102,9 +103,14 @@ Val Evaluator::resultAt(ArrayRef<Index> coordinates) {
 
 void Evaluator::storeResult(ArrayRef<Index> coordinates, Val value) {
   ValueRange results = arguments.take_back(1 + others.size());
-  k.store(results.front(), gated(coordinates), value);
-  for (auto [result, other] : llvm::zip_equal(results.drop_front(), others))
-    k.store(result, coordinates, built.at(keyOf(other, k.space.simplify(coordinates))));
+  auto store = [&](int64_t number, ArrayRef<Index> at, Val stored) {
+    k.store(results[number], at, stored);
+    checks.checkResult(number, at, stored);
+  };
+  store(0, gated(coordinates), value);
+  for (auto [number, other] : llvm::enumerate(others))
+    store(static_cast<int64_t>(number) + 1, coordinates,
+          built.at(keyOf(other, k.space.simplify(coordinates))));
 }
 
 bool Evaluator::isVisible(Val value) const {

@@ -1,6 +1,7 @@
 #ifndef PUMICE_LIB_SCHEDULE_GENERATE_EVALUATOR_H
 #define PUMICE_LIB_SCHEDULE_GENERATE_EVALUATOR_H
 
+#include "Checks.h"
 #include "pumice/Kernel/Builder.h"
 #include "pumice/Kernel/Functions.h"
 
@@ -44,6 +45,8 @@ public:
   Val resultAt(ArrayRef<Index> coordinates);
   void storeResult(ArrayRef<Index> coordinates, Val value);
 
+  Checks &getChecks() { return checks; }
+
 private:
   using Key = SmallVector<const void *>;
 
@@ -66,6 +69,7 @@ private:
   SmallVector<graph::ViewOp> gateHalves;
   ValueRange arguments;
   bool isForPhone;
+  Checks checks;
   DenseMap<Value, Val> bound;
   DenseMap<Value, Reader> readers;
   /// By tensor, then coordinates.

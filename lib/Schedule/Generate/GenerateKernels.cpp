@@ -102,16 +102,23 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
   }
   parallelForEach(context, distinct, [&](const Use &use) { defineKernel(use, options.target); });
 
+  DenseMap<Operation *, int64_t> flags;
+  for (const Use &use : distinct)
+    flags[use.kernel] = kernel::countFlags(use.kernel);
+
   IRRewriter rewriter(context);
   for (auto &[group, symbols, kernel] : uses) {
     for (Index &symbol : symbols)
       symbol = offsets[group].lookup_or(symbol, symbol);
     auto sizes = symbols.empty() ? nullptr : AffineMapAttr::get(graph::toMap(0, symbols, context));
     rewriter.setInsertionPoint(group);
-    rewriter.replaceOpWithNewOp<graph::DispatchOp>(group, group.getResultTypes(), kernel.getName(),
-                                                   group.getInputs(), sizes,
-                                                   graph::toAttr(costOf(group), context));
+    rewriter.replaceOpWithNewOp<graph::DispatchOp>(
+        group, group.getResultTypes(), kernel.getName(), group.getInputs(), sizes,
+        graph::toAttr(costOf(group), context), describeChecks(group, flags.at(kernel)));
   }
+  for (func::FuncOp function : graph::graphsOf(module))
+    for (graph::AssertOp assertion : llvm::make_early_inc_range(function.getOps<graph::AssertOp>()))
+      assertion.erase();
   return success();
 }
 

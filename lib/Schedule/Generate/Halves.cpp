@@ -15,9 +15,16 @@ Val HalvesReader::read(const Access &access, ArrayRef<Index> point, const Bounds
   Vals words;
   for (Index lanes : {k.lane(), k.lane() + kLanes}) {
     Val floats = k.texel(group.read(access, substitute(point, eight, lanes)));
+    if (Checks::mayOverflow(access.source))
+      group.getChecks().checkOperand(floats, exists(access, substitute(point, eight, lanes)));
     words.append(packHalves(select(k.mask(substitute(bounds, eight, lanes)), floats, 0)));
   }
   return k.vector(words);
+}
+
+/// Whether the access reads within the run's extents. Elsewhere it may find garbage.
+Val HalvesReader::exists(const Access &access, ArrayRef<Index> point) {
+  return k.mask(boundsOf(compose(access.coordinates, point), extentsOf(access.source)));
 }
 
 /// The accesses to both factors, if this one reads a product of two tensors that are stored in f16.
@@ -43,6 +50,8 @@ Vals HalvesReader::fetch(const Access &access, ArrayRef<Index> point, const Boun
   if (auto factors = factorsOf(access); !factors.empty()) {
     Vals both = fetch(factors[0], point, bounds);
     both.append(fetch(factors[1], point, bounds));
+    Val first = exists(access, substitute(point, eight, k.space.constant(0)));
+    both.push_back(first ? first : k.constant(k.i1, 1));
     return both;
   }
   Val words = read(access, point, bounds);
@@ -57,9 +66,14 @@ Vals HalvesReader::fetch(const Access &access, ArrayRef<Index> point, const Boun
 Val HalvesReader::finish(const Access &access, ArrayRef<Val> &fetched) {
   if (auto factors = factorsOf(access); !factors.empty()) {
     Val a = finish(factors[0], fetched), b = finish(factors[1], fetched);
+    Val isReal = fetched.consume_front();
     Vals words;
-    for (int64_t i : {0, 2})
-      words.append(packHalves(unpackHalves({a[i], a[i + 1]}) * unpackHalves({b[i], b[i + 1]})));
+    for (int64_t i : {0, 2}) {
+      Val products = unpackHalves({a[i], a[i + 1]}) * unpackHalves({b[i], b[i + 1]});
+      if (Checks::mayOverflow(access.source))
+        group.getChecks().checkOperand(products, isReal);
+      words.append(packHalves(products));
+    }
     return k.vector(words);
   }
   if (fetched.front().getType() != k.i1)

@@ -23,6 +23,7 @@ public:
   Val finish(const graph::Access &access, ArrayRef<Val> &fetched);
 
 private:
+  Val exists(const graph::Access &access, ArrayRef<Index> point);
   Val loadWhole(graph::Access access, Coordinates point, Bounds bounds);
   SmallVector<graph::Access, 2> factorsOf(const graph::Access &access) const;
   Vals fetchCodes(graph::Access access, ArrayRef<Index> point, const Bounds &bounds);

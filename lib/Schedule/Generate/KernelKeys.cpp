@@ -1,5 +1,6 @@
 #include "KernelKeys.h"
 
+#include "Checks.h"
 #include "pumice/Graph/Epilogue.h"
 #include "pumice/Graph/Symbols.h"
 #include "pumice/Schedule/Schedule.h"
@@ -17,6 +18,8 @@ ArrayAttr structureOf(GroupOp group) {
   for (Value tensor : tensorsOf(group))
     key.push_back(TypeAttr::get(tensor.getType()));
   mlir::Builder b(group.getContext());
+  for (Value result : group.getResults())
+    key.push_back(b.getBoolAttr(assertionOn(result) != nullptr));
   DenseMap<Value, int64_t> numbers;
   for (Value argument : group.getBody()->getArguments())
     numbers.try_emplace(argument, numbers.size());

@@ -75,7 +75,8 @@ SmallVector<Tensor> Dispatcher::run(graph::Builder &g, const Launch &launch,
   }
   auto dispatch = g.getRewriter().create<graph::DispatchOp>(
       g.getLocation(), launch.results, function.getName(), inputs,
-      varying.empty() ? AffineMapAttr() : graph::toAttr(varying, g.getContext()), AffineMapAttr());
+      varying.empty() ? AffineMapAttr() : graph::toAttr(varying, g.getContext()), AffineMapAttr(),
+      ArrayAttr());
   return llvm::map_to_vector(dispatch.getResults(), [&](Value result) { return g.wrap(result); });
 }
 

@@ -76,9 +76,9 @@ def test_keep_fp32_takes_nodes_and_modules(names: list[str] | str) -> None:
     assert_match(model.run(OVERFLOW.feeds), OVERFLOW.expected, "fp16")
 
 
-def test_without_keep_fp32_the_same_model_saturates() -> None:
-    outputs = Variant(precision="fp16").load(OVERFLOW.model).run(OVERFLOW.feeds)
-    assert outputs["y"].max() < OVERFLOW.expected["y"].min() / 2
+def test_without_keep_fp32_the_same_run_fails() -> None:
+    with pytest.raises(pumice.BadInputError, match="node '/net/scale/up': its result has a value"):
+        Variant(precision="fp16").load(OVERFLOW.model).run(OVERFLOW.feeds)
 
 
 def test_keep_fp32_takes_only_whole_parts_of_a_name() -> None:

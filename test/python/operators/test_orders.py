@@ -185,17 +185,6 @@ def test_a_long_fp16_sum_is_rounded_only_once():
 
 
 @on_both_back_ends
-def test_updates_out_of_range_are_left_out(variant):
-    model = parse("""
-        main(float[2, 3] x, int64[6, 2] i, float[6] u) => (float[2, 3] y)
-        { y = ScatterND<reduction="add">(x, i, u) }
-    """)
-    i = np.array([[0, 3], [2, 0], [-3, 1], [1, -4], [2**32, 0], [1, 1]])
-    feeds = {"x": np.zeros((2, 3), np.float32), "i": i, "u": np.ones(6, np.float32)}
-    assert variant.load(model).run(feeds)["y"].tolist() == [[0, 0, 0], [0, 1, 0]]
-
-
-@on_both_back_ends
 def test_one_module_serves_every_length(variant):
     # What a detector does with each class, and more.
     model = parse("""

@@ -164,8 +164,6 @@ def test_named_nodes_are_kept_in_fp32(target: str) -> None:
         v=Constant(normal(16, 8, scale=1e-3)),
     )
     variant = Variant(target, "fp16")
-    with pytest.raises(AssertionError):
-        variant.check(graph)
     kept = variant.load(graph.model, keep_fp32=["up", "down"])
     assert_match(kept.run(graph.feeds), graph.expected, "fp32")
 
