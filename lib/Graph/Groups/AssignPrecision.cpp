@@ -87,10 +87,15 @@ private:
     for (Value result : group.getResults()) {
       Magnitude magnitude = magnitudeOf(result);
       hasTinyResult |= isFloat(result) && isTiny(magnitude);
-      if (isFloat(result) &&
-          (magnitude.size * kOutliers > kLargestHalf || isTiny(magnitude) || magnitude.isQuadratic))
+      if (isFloat(result) && (magnitude.size * kOutliers > kLargestHalf || isTiny(magnitude)))
         mark(result);
     }
+    // Scores that grow with the square of the inputs are at risk whatever their estimate.
+    auto isExp = [](MapOp map) { return map.getFunction() == Function::Exp; };
+    if (llvm::any_of(group.getBody()->getOps<MapOp>(), isExp))
+      for (Value input : group.getInputs())
+        if (input.getDefiningOp<GroupOp>() && magnitudeOf(input).isQuadratic)
+          mark(input);
     for (Operation *anchor : anchorsIn(*group.getBody())) {
       if (isa<PoolOp>(anchor) || !isRounded(anchor->getResult(0)))
         continue;
