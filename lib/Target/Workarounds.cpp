@@ -34,33 +34,47 @@
 #include <algorithm>
 
 namespace pumice {
+namespace {
+
+/// The values of VkDriverId.
+enum class Driver : uint32_t { Unknown = 0, Qualcomm = 8, Turnip = 18 };
+
+struct Entry {
+  Workaround workaround;
+  Driver driver;
+  /// The driver's GPUs. A target that names no driver may run on any that serves its family, and a
+  /// portable one on any at all.
+  schema::Family family;
+  /// The first digit of the newest models that need it: 6 for "Adreno (TM) 660".
+  char lastSeries = '9';
+};
+
+constexpr Entry kTable[] = {
+    // Reported: min, max and clamp of a vector go wrong if one lane is NaN.
+    {Workaround::ScalarMinMax, Driver::Qualcomm, schema::Family::Adreno},
+    // Seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y get one
+    // such pair, and stall for six cycles each. A slight slant gives each its own y.
+    {Workaround::SlantSamples, Driver::Turnip, schema::Family::Adreno, '6'},
+    // Seen: where arithmetic carries infinities through the rounding to fp16, the main loop before
+    // it issues up to 8% more on an Adreno 660.
+    {Workaround::RoundBySelect, Driver::Turnip, schema::Family::Adreno},
+};
+
+bool covers(const Entry &entry, const Target &target) {
+  size_t model = target.name.find_first_of("0123456789");
+  bool isOldEnough = model == std::string::npos || target.name[model] <= entry.lastSeries;
+  if (Driver driver{target.driverId}; driver != Driver::Unknown)
+    return driver == entry.driver && isOldEnough;
+  return target.family == schema::Family::Portable ||
+         (target.family == entry.family && isOldEnough);
+}
+
+} // namespace
 
 bool needsWorkaround(const Target &target, Workaround workaround) {
-  using enum schema::Family;
-  struct Entry {
-    Workaround workaround;
-    /// Besides Portable, which any driver may run.
-    schema::Family family;
-    /// The first digit of the newest models that need it: 6 for "Adreno (TM) 660".
-    char lastSeries = '9';
-  };
-  constexpr Entry kTable[] = {
-      // Qualcomm, reported: min, max and clamp of a vector go wrong if one lane is NaN.
-      {Workaround::ScalarMinMax, Adreno},
-      // Mesa, seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y
-      // get one such pair, and stall for six cycles each. A slight slant gives each its own y.
-      {Workaround::SlantSamples, Adreno, '6'},
-      // Mesa, seen: where arithmetic carries infinities through the rounding to fp16, the main
-      // loop before it issues up to 8% more on an Adreno 660.
-      {Workaround::RoundBySelect, Adreno},
-  };
-  size_t model = target.name.find_first_of("0123456789");
-  char series = model == std::string::npos ? '0' : target.name[model];
   return target.backend == schema::Backend::Vulkan &&
          std::ranges::any_of(kTable, [&](const Entry &entry) {
-           return entry.workaround == workaround &&
-                  ((target.family == entry.family && series <= entry.lastSeries) ||
-                   target.family == Portable);
+           return entry.workaround == workaround && covers(entry, target);
          });
 }
 
