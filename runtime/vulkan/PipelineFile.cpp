@@ -20,6 +20,21 @@ std::string getFileName(std::string_view identity, Kernels kernels) {
   return concat(std::hex, hash(concat(identity, digests)), ".bin");
 }
 
+/// Vulkan-Hpp's getData asks again for as long as the answer is VK_INCOMPLETE, which some drivers
+/// give every time. What comes with that answer is valid.
+std::vector<std::byte> getData(const vk::raii::PipelineCache &cache) {
+  size_t size = 0;
+  auto ask = [&](void *data) {
+    check(cache.getDispatcher()->vkGetPipelineCacheData(cache.getDevice(), *cache, &size, data),
+          "vkGetPipelineCacheData");
+  };
+  ask(nullptr);
+  std::vector<std::byte> data(size);
+  ask(data.data());
+  data.resize(std::min(size, data.size()));
+  return data;
+}
+
 } // namespace
 
 PipelineFile::PipelineFile(const vk::raii::Device &device, std::string_view identity,
@@ -28,9 +43,17 @@ PipelineFile::PipelineFile(const vk::raii::Device &device, std::string_view iden
   if (options.cacheFolder.empty())
     return;
   path = options.cacheFolder / "pipelines" / getFileName(identity, kernels);
-  std::vector<std::byte> data = read();
-  bytesRead = data.size();
+  if (std::vector<std::byte> data = read(); data.empty() || !create(device, data))
+    create(device, {});
+}
+
+bool PipelineFile::create(const vk::raii::Device &device, std::span<const std::byte> data) try {
   cache = device.createPipelineCache({.initialDataSize = data.size(), .pInitialData = data.data()});
+  bytesRead = data.size();
+  return true;
+} catch (const vk::SystemError &error) {
+  log(concat("ignoring '", path.string(), "', which the driver refuses (", error.what(), ")"));
+  return false;
 }
 
 std::vector<std::byte> PipelineFile::read() const try {
@@ -50,22 +73,17 @@ std::vector<std::byte> PipelineFile::read() const try {
   return {};
 }
 
-void PipelineFile::save() const {
-  if (path.empty())
-    return;
-  std::vector<uint8_t> data = cache.getData();
+void PipelineFile::save() const try {
+  std::vector<std::byte> data = *cache ? getData(cache) : std::vector<std::byte>();
   if (data.size() <= bytesRead)
     return;
-  std::span bytes = std::as_bytes(std::span(data));
-  Header header{identity, schema::checksum(bytes)};
-  try {
-    fs::create_directories(path.parent_path());
-    writeFile(path, {std::as_bytes(std::span(&header, 1)), bytes});
-    removeOldest({fs::directory_iterator(path.parent_path()), fs::directory_iterator()},
-                 kMaxFolderBytes);
-  } catch (const std::runtime_error &error) {
-    log(error.what());
-  }
+  Header header{identity, schema::checksum(data)};
+  fs::create_directories(path.parent_path());
+  writeFile(path, {std::as_bytes(std::span(&header, 1)), data});
+  removeOldest({fs::directory_iterator(path.parent_path()), fs::directory_iterator()},
+               kMaxFolderBytes);
+} catch (const std::runtime_error &error) {
+  log(error.what());
 }
 
 void PipelineFile::log(std::string_view message) const {

@@ -17,6 +17,7 @@ public:
   PipelineFile(const vk::raii::Device &device, std::string_view identity, Kernels kernels,
                const DeviceOptions &options);
 
+  /// It is null without a cache folder, or if the driver makes none.
   const vk::raii::PipelineCache &getCache() const { return cache; }
 
   /// Replaces the file atomically, if the driver has added to it.
@@ -29,6 +30,8 @@ private:
   };
 
   std::vector<std::byte> read() const;
+  /// Whether the driver takes the data.
+  bool create(const vk::raii::Device &device, std::span<const std::byte> data);
   void log(std::string_view message) const;
 
   const DeviceOptions &options;

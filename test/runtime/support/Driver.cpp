@@ -70,6 +70,7 @@ PFN_vkVoidFunction Driver::intercept(std::string_view name, PFN_vkVoidFunction r
   HOOK(vkGetFenceStatus);
   HOOK(vkGetImageMemoryRequirements);
   HOOK(vkGetPhysicalDeviceImageFormatProperties);
+  HOOK(vkGetPipelineCacheData);
   HOOK(vkGetQueryPoolResults);
   HOOK(vkQueueSubmit);
   HOOK(vkUpdateDescriptorSets);

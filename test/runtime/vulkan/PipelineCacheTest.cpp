@@ -35,6 +35,8 @@ protected:
         "vkCreatePipelineCache",
         [&](auto real, VkDevice device, const VkPipelineCacheCreateInfo *info, auto... rest) {
           isWarm = info->initialDataSize != 0;
+          if (isWarm && std::exchange(refusesOnce, false))
+            return VK_ERROR_INITIALIZATION_FAILED;
           return real(device, info, rest...);
         });
     auto device = driver.open({folder / "cache", [&](const std::string &line) { log += line; }});
@@ -49,6 +51,7 @@ protected:
   Driver driver;
   TemporaryFolder folder;
   std::string log;
+  bool refusesOnce = false;
 };
 
 TEST_F(PipelinesOnDisk, MakeTheSecondStartWarmOnTheSameDriver) {
@@ -74,6 +77,40 @@ TEST_F(PipelinesOnDisk, AreReplacedWhenTruncatedDamagedOrForeign) {
     EXPECT_FALSE(startsWarm());
     EXPECT_THAT(std::exchange(log, {}), HasSubstr("ignoring"));
     EXPECT_TRUE(startsWarm());
+  }
+}
+
+TEST_F(PipelinesOnDisk, AreReplacedWhenTheDriverRefusesThem) {
+  startsWarm();
+  std::filesystem::file_time_type longAgo = last_write_time(findFile()) - std::chrono::hours(1);
+  last_write_time(findFile(), longAgo);
+  refusesOnce = true;
+  EXPECT_FALSE(startsWarm());
+  EXPECT_THAT(log, HasSubstr("which the driver refuses"));
+  EXPECT_TRUE(last_write_time(findFile()) != longAgo);
+  EXPECT_TRUE(startsWarm());
+}
+
+TEST_F(PipelinesOnDisk, AreKeptEvenIfTheDriverCallsThemIncomplete) {
+  driver.wrap<PFN_vkGetPipelineCacheData>(
+      "vkGetPipelineCacheData",
+      [](auto real, VkDevice device, VkPipelineCache cache, size_t *size, void *data) {
+        VkResult result = real(device, cache, size, data);
+        return data ? VK_INCOMPLETE : result;
+      });
+  // This ends a caller that keeps asking.
+  driver.fail("vkGetPipelineCacheData", VK_ERROR_UNKNOWN, /*successes=*/20);
+  EXPECT_FALSE(startsWarm());
+  EXPECT_EQ(driver.count("vkGetPipelineCacheData"), 2U);
+  EXPECT_TRUE(startsWarm());
+}
+
+TEST_F(PipelinesOnDisk, ADriverThatCannotCacheIsNoError) {
+  for (const char *function : {"vkCreatePipelineCache", "vkGetPipelineCacheData"}) {
+    driver.reset();
+    driver.fail(function, VK_ERROR_OUT_OF_HOST_MEMORY);
+    EXPECT_FALSE(startsWarm());
+    EXPECT_THAT(std::exchange(log, {}), HasSubstr("pipeline cache")) << function;
   }
 }
 
