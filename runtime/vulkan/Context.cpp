@@ -1,10 +1,17 @@
 #include "vulkan/Context.h"
 
 namespace pumice::vulkan {
+namespace {
+
+/// Without this, Arm's driver keeps the memory of freed command buffers until the pool is reset.
+constexpr auto kPoolFlags = vk::CommandPoolCreateFlagBits::eResetCommandBuffer;
+
+} // namespace
 
 Context::Context(Adapter &adapter, std::shared_ptr<Queue> queue)
     : adapter(adapter), queue(std::move(queue)),
-      commandPool(adapter.getDevice(), {.queueFamilyIndex = adapter.getSetup().queueFamily}) {}
+      commandPool(adapter.getDevice(),
+                  {.flags = kPoolFlags, .queueFamilyIndex = adapter.getSetup().queueFamily}) {}
 
 Commands Context::record(const Recorder &body, vk::CommandBufferUsageFlags usage) {
   std::scoped_lock lock(mutex);
@@ -32,7 +39,7 @@ std::shared_ptr<const Fence> Context::submitOnce(const Recorder &body, Resources
 
 std::shared_ptr<const Fence> Context::enqueue(std::span<const vk::CommandBuffer> commands,
                                               InFlight work) {
-  work.fence = fences.borrow(adapter.getDevice(), !adapter.getSetup().hasUnifiedMemory);
+  work.fence = fences.borrow(adapter.getDevice(), adapter.getSetup().pollingTime);
   vk::Fence fence = work.fence->reset();
   queue->submit(commands, fence);
   return inFlight.emplace_back(std::move(work)).fence;

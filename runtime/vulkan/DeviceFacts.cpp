@@ -15,7 +15,10 @@ public:
     facts.maxAllocationBytes =
         getProperties<vk::PhysicalDeviceMaintenance3Properties>().maxMemoryAllocationSize;
     facts.computeUnits = countComputeUnits();
+    facts.isPortabilitySubset = has(kPortabilitySubset);
 
+    if (apiVersion >= vk::ApiVersion12 || has(vk::KHRDriverPropertiesExtensionName))
+      facts.driverId = getProperties<vk::PhysicalDeviceDriverProperties>().driverID;
     if (apiVersion >= vk::ApiVersion12 || has(vk::KHRShaderFloat16Int8ExtensionName))
       facts.features.float16 =
           getFeatures<vk::PhysicalDeviceShaderFloat16Int8Features>().shaderFloat16;
@@ -31,9 +34,11 @@ public:
           control.subgroupSizeControl && control.computeFullSubgroups;
       facts.subgroupSizes = getProperties<vk::PhysicalDeviceSubgroupSizeControlProperties>();
     }
-    if (apiVersion >= vk::ApiVersion13 || has(vk::KHRShaderIntegerDotProductExtensionName))
+    if (apiVersion >= vk::ApiVersion13 || has(vk::KHRShaderIntegerDotProductExtensionName)) {
       facts.features.integerDot =
           getFeatures<vk::PhysicalDeviceShaderIntegerDotProductFeatures>().shaderIntegerDotProduct;
+      facts.dots = getProperties<vk::PhysicalDeviceShaderIntegerDotProductProperties>();
+    }
     if (has(vk::KHRCooperativeMatrixExtensionName)) {
       facts.features.cooperativeMatrix =
           getFeatures<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>().cooperativeMatrix;

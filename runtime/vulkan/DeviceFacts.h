@@ -5,6 +5,9 @@
 
 namespace pumice::vulkan {
 
+/// Vulkan's headers name it only among the provisional extensions.
+constexpr const char *kPortabilitySubset = "VK_KHR_portability_subset";
+
 /// The optional Vulkan features that kernels can use.
 struct Features {
   bool float16 = false;
@@ -24,10 +27,14 @@ struct DeviceFacts {
   vk::PhysicalDeviceProperties properties;
   std::vector<vk::QueueFamilyProperties> queueFamilies;
   Features features;
+  vk::DriverId driverId{};
+  /// Whether the driver layers Vulkan over another API, as MoltenVK does.
+  bool isPortabilitySubset = false;
   uint64_t maxAllocationBytes = 0;
   uint32_t computeUnits = 0;
   vk::PhysicalDeviceSubgroupProperties subgroups;
   vk::PhysicalDeviceSubgroupSizeControlProperties subgroupSizes;
+  vk::PhysicalDeviceShaderIntegerDotProductProperties dots;
   vk::ShaderStageFlags matrixStages;
   std::vector<vk::CooperativeMatrixPropertiesKHR> matrices;
 };

@@ -8,12 +8,18 @@ using MatrixShapes = std::vector<std::unique_ptr<schema::MatrixShapeT>>;
 constexpr auto kCompute = vk::ShaderStageFlagBits::eCompute;
 
 schema::Family getFamily(const vk::PhysicalDeviceProperties &properties) {
-  constexpr uint32_t kQualcomm = 0x5143, kArm = 0x13b5; // PCI vendor ids
+  // PCI vendor ids.
+  constexpr uint32_t kQualcomm = 0x5143, kArm = 0x13b5;
+  constexpr uint32_t kNvidia = 0x10de, kAmd = 0x1002, kIntel = 0x8086;
   if (properties.deviceType == vk::PhysicalDeviceType::eCpu)
     return schema::Family::Software;
   if (properties.vendorID == kQualcomm)
     return schema::Family::Adreno;
-  return properties.vendorID == kArm ? schema::Family::Mali : schema::Family::Desktop;
+  if (properties.vendorID == kArm)
+    return schema::Family::Mali;
+  bool isDesktop = contains(std::array{kNvidia, kAmd, kIntel}, properties.vendorID) ||
+                   properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu;
+  return isDesktop ? schema::Family::Desktop : schema::Family::Portable;
 }
 
 int getRank(vk::PhysicalDeviceType type) {
@@ -63,8 +69,12 @@ Features chooseFeatures(const DeviceFacts &facts) {
   return features;
 }
 
-std::vector<const char *> getExtensions(const Features &features, uint32_t apiVersion) {
+std::vector<const char *> getExtensions(const DeviceFacts &facts, const Features &features) {
+  uint32_t apiVersion = facts.apiVersion;
   std::vector<const char *> extensions;
+  // A device that has this one must enable it.
+  if (facts.isPortabilitySubset)
+    extensions.push_back(kPortabilitySubset);
   if (features.float16 && apiVersion < vk::ApiVersion12)
     extensions.push_back(vk::KHRShaderFloat16Int8ExtensionName);
   if (features.memoryModel && apiVersion < vk::ApiVersion12)
@@ -135,6 +145,11 @@ schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
   target.computeUnits = facts.computeUnits;
   if (enabled.cooperativeMatrix)
     target.matrixShapes = getMatrixShapes(facts);
+  target.driverId = static_cast<uint32_t>(facts.driverId);
+  target.driverVersion = facts.properties.driverVersion;
+  target.prefersSignedDots = enabled.integerDot &&
+                             facts.dots.integerDotProduct4x8BitPackedSignedAccelerated &&
+                             !facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
   return target;
 }
 
@@ -145,6 +160,17 @@ constexpr uint32_t kMaxQueues = 4;
 /// to take 40 ms on a phone, so this leaves room for kernels that do far more per byte.
 constexpr uint64_t kMobileSubmissionBytes = 64 << 20;
 constexpr uint64_t kDiscreteSubmissionBytes = 64 * kMobileSubmissionBytes;
+
+Duration getPollingTime(const vk::PhysicalDeviceProperties &properties) {
+  using namespace std::chrono_literals;
+  // On an H200, waking from a blocking wait costs 80 to 230 us more than polling. Beyond this time
+  // that is under 3% of the work, and not worth a busy core.
+  if (properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu)
+    return 8ms;
+  // Any other GPU shares its power with that core, and a phone's shares a battery too.
+  schema::Family family = getFamily(properties);
+  return family == schema::Family::Desktop || family == schema::Family::Software ? 3ms : 0ms;
+}
 
 std::string getPipelineIdentity(const vk::PhysicalDeviceProperties &properties) {
   return concat(properties.vendorID, " ", properties.deviceID, " ", properties.driverVersion, " ",
@@ -164,7 +190,7 @@ std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts) {
   const vk::PhysicalDeviceProperties &properties = facts.properties;
   Features features = chooseFeatures(facts);
   bool isDiscrete = properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu;
-  return DeviceSetup{.extensions = getExtensions(features, facts.apiVersion),
+  return DeviceSetup{.extensions = getExtensions(facts, features),
                      .features = features,
                      .queueFamily = static_cast<uint32_t>(family - facts.queueFamilies.begin()),
                      .queueCount = std::min(family->queueCount, kMaxQueues),
@@ -176,6 +202,7 @@ std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts) {
                      .hasUnifiedMemory = !isDiscrete,
                      .submissionBytes =
                          isDiscrete ? kDiscreteSubmissionBytes : kMobileSubmissionBytes,
+                     .pollingTime = getPollingTime(properties),
                      .pipelineIdentity = getPipelineIdentity(properties),
                      .isSoftware = properties.deviceType == vk::PhysicalDeviceType::eCpu,
                      .rank = getRank(properties.deviceType)};

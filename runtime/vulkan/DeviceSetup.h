@@ -1,6 +1,7 @@
 #ifndef PUMICE_VULKAN_DEVICESETUP_H
 #define PUMICE_VULKAN_DEVICESETUP_H
 
+#include "core/Timing.h"
 #include "vulkan/DeviceFacts.h"
 #include "vulkan/TimestampFormat.h"
 
@@ -26,6 +27,11 @@ struct DeviceSetup {
   bool hasUnifiedMemory = false;
   /// How many bytes of tensors the dispatches of one submission may touch.
   uint64_t submissionBytes = 0;
+  /// How long a wait polls its fence before it blocks.
+  Duration pollingTime{};
+  /// How much of a loop's work may be queued on the GPU, where nothing can interrupt it. The wait
+  /// that ends such a stretch costs a thousandth of it.
+  Duration loopLeadTime = std::chrono::milliseconds(250);
   /// Equal where one's compiled pipelines suit the other.
   std::string pipelineIdentity;
 

@@ -17,11 +17,19 @@ namespace {
 vk::raii::Instance createInstance(const vk::raii::Context &loader, Validation validation) {
   vk::ApplicationInfo application{.pEngineName = "Pumice", .apiVersion = vk::ApiVersion13};
   vk::InstanceCreateInfo info{.pApplicationInfo = &application};
+  std::vector<const char *> extensions;
+  // Without this, the loader hides the drivers that layer Vulkan over another API.
+  if (hasExtension(loader.enumerateInstanceExtensionProperties(),
+                   vk::KHRPortabilityEnumerationExtensionName)) {
+    info.flags = vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
+    extensions.push_back(vk::KHRPortabilityEnumerationExtensionName);
+  }
   if (validation == Validation::Off)
-    return {loader, info};
+    return {loader, info.setPEnabledExtensionNames(extensions)};
 
   std::vector<vk::LayerSettingEXT> settings = getLayerSettings(validation);
-  std::array extensions = {vk::EXTDebugUtilsExtensionName, vk::EXTLayerSettingsExtensionName};
+  extensions.push_back(vk::EXTDebugUtilsExtensionName);
+  extensions.push_back(vk::EXTLayerSettingsExtensionName);
   info.setPEnabledLayerNames(kValidationLayer).setPEnabledExtensionNames(extensions);
   // The chained messenger hears what is said while the instance is created.
   vk::StructureChain chain{info, vk::LayerSettingsCreateInfoEXT().setSettings(settings),

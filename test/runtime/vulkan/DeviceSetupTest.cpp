@@ -168,11 +168,63 @@ TEST(DeviceSetup, TheVendorGivesTheFamily) {
   };
   EXPECT_EQ(getFamily(0x5143), schema::Family::Adreno);
   EXPECT_EQ(getFamily(0x13b5), schema::Family::Mali);
-  EXPECT_EQ(getFamily(0x10de), schema::Family::Desktop);
+  for (uint32_t desktop : {0x10de, 0x1002, 0x8086})
+    EXPECT_EQ(getFamily(desktop), schema::Family::Desktop) << desktop;
+  // PowerVR, Xclipse, Apple and Maleoon.
+  for (uint32_t phone : {0x1010, 0x144d, 0x106b, 0x19e5})
+    EXPECT_EQ(getFamily(phone), schema::Family::Portable) << phone;
+  auto onCard = [](auto &facts) {
+    facts.properties.deviceType = vk::PhysicalDeviceType::eDiscreteGpu;
+  };
+  EXPECT_EQ(chooseAfter(onCard).target.family, schema::Family::Desktop);
   auto onProcessor = [](auto &facts) {
     facts.properties.deviceType = vk::PhysicalDeviceType::eCpu;
   };
   EXPECT_EQ(chooseAfter(onProcessor).target.family, schema::Family::Software);
+}
+
+TEST(DeviceSetup, OnlyAPhoneNeverPolls) {
+  using enum vk::PhysicalDeviceType;
+  auto polls = [](uint32_t vendor, vk::PhysicalDeviceType type) {
+    DeviceSetup setup = chooseAfter([&](DeviceFacts &facts) {
+      facts.properties.vendorID = vendor;
+      facts.properties.deviceType = type;
+    });
+    return setup.pollingTime > Duration();
+  };
+  EXPECT_TRUE(polls(0x10de, eDiscreteGpu));
+  EXPECT_TRUE(polls(0x8086, eIntegratedGpu));
+  for (uint32_t phone : {0x5143, 0x13b5, 0x1010})
+    EXPECT_FALSE(polls(phone, eIntegratedGpu)) << phone;
+}
+
+TEST(DeviceSetup, NamesTheDriver) {
+  DeviceSetup setup = chooseAfter([](DeviceFacts &facts) {
+    facts.driverId = vk::DriverId::eMesaTurnip;
+    facts.properties.driverVersion = 77;
+  });
+  EXPECT_EQ(setup.target.driverId, 18U);
+  EXPECT_EQ(setup.target.driverVersion, 77U);
+}
+
+TEST(DeviceSetup, PrefersSignedDotsWhereOnlyThoseAreAccelerated) {
+  auto prefers = [](bool isSignedFast, bool isMixedFast) {
+    DeviceSetup setup = chooseAfter([&](DeviceFacts &facts) {
+      facts.features.integerDot = true;
+      facts.dots.integerDotProduct4x8BitPackedSignedAccelerated = isSignedFast;
+      facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated = isMixedFast;
+    });
+    return setup.target.prefersSignedDots;
+  };
+  EXPECT_TRUE(prefers(true, false));
+  EXPECT_FALSE(prefers(true, true));
+  EXPECT_FALSE(prefers(false, true));
+  EXPECT_FALSE(prefers(false, false));
+}
+
+TEST(DeviceSetup, EnablesThePortabilitySubsetWhereThereIsOne) {
+  EXPECT_THAT(chooseAfter([](auto &facts) { facts.isPortabilitySubset = true; }).extensions,
+              Contains(StrEq("VK_KHR_portability_subset")));
 }
 
 TEST(DeviceSetup, DiscreteComesBeforeIntegratedBeforeSoftware) {

@@ -66,6 +66,27 @@ TEST_F(Runs, InASteadyStateOnlySubmit) {
   EXPECT_EQ(valuesOf(*tensor), countFrom(3 * 21, 4));
 }
 
+TEST_F(Runs, BlockAtOnceOnADeviceThatDoesNotPoll) {
+  driver.getSetup().pollingTime = {};
+  model = model->clone();
+  driver.reset();
+  EXPECT_EQ(runOn(*model, x), countFrom(3, 4));
+  EXPECT_EQ(driver.count("vkGetFenceStatus"), 0U);
+  EXPECT_EQ(driver.count("vkWaitForFences"), 1U);
+}
+
+TEST_F(Runs, RecordInPoolsThatTakeFreedBuffersBack) {
+  driver.reset();
+  driver.wrap<PFN_vkCreateCommandPool>(
+      "vkCreateCommandPool",
+      [](auto real, VkDevice device, const VkCommandPoolCreateInfo *info, auto... rest) {
+        EXPECT_TRUE(info->flags & VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT);
+        return real(device, info, rest...);
+      });
+  driver.open()->load(makeChain(1).build());
+  EXPECT_EQ(driver.count("vkCreateCommandPool"), 2U);
+}
+
 TEST_F(Runs, AModelAndItsCloneKeepTwoFramesInFlight) {
   auto clone = model->clone();
   Floats first(4), second(4);

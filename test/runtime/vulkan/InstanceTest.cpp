@@ -89,7 +89,42 @@ TEST(Instance, GetsTheSameFeaturesFromVulkan11AndItsExtensions) {
   const schema::TargetT &target = instance.getGpus().front().setup.target;
   EXPECT_EQ(target.vulkanVersion, 11U);
   EXPECT_EQ(target.features, newest.features);
+  EXPECT_NE(target.driverId, 0U);
+  EXPECT_EQ(target.driverId, newest.driverId);
   EXPECT_THAT(execute(instance, makeChain(3), {0, 1, 2, 3}), ElementsAre(3, 4, 5, 6));
+}
+
+/// Like a loader whose only driver is MoltenVK, it has none for those who do not ask for such.
+VkResult createPortableOnly(const VkInstanceCreateInfo *info,
+                            const VkAllocationCallbacks *allocator, VkInstance *instance) {
+  if (!(info->flags & VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR) ||
+      !contains(std::span(info->ppEnabledExtensionNames, info->enabledExtensionCount),
+                "VK_KHR_portability_enumeration"sv))
+    return VK_ERROR_INCOMPATIBLE_DRIVER;
+  auto create = reinterpret_cast<PFN_vkCreateInstance>(openLoader()(nullptr, "vkCreateInstance"));
+  return create(info, allocator, instance);
+}
+
+PFN_vkVoidFunction findPortableOnly(VkInstance instance, const char *name) {
+  if (name == "vkCreateInstance"sv)
+    return reinterpret_cast<PFN_vkVoidFunction>(createPortableOnly);
+  return openLoader()(instance, name);
+}
+
+VkResult listNoExtensions(const char *, uint32_t *count, VkExtensionProperties *) {
+  *count = 0;
+  return VK_SUCCESS;
+}
+
+TEST(Instance, AsksForPortabilityDriversIfTheLoaderKnowsOfThem) {
+  for (Validation validation : {Validation::Off, Validation::Synchronization})
+    EXPECT_NO_THROW(Instance(findPortableOnly, validation));
+  auto older = [](VkInstance instance, const char *name) {
+    if (name == "vkEnumerateInstanceExtensionProperties"sv)
+      return reinterpret_cast<PFN_vkVoidFunction>(listNoExtensions);
+    return findPortableOnly(instance, name);
+  };
+  EXPECT_THAT([&] { Instance(older, Validation::Off); }, fails(Unsupported, "no Vulkan driver"));
 }
 
 } // namespace

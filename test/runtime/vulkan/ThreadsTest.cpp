@@ -2,6 +2,7 @@
 
 #include "support/Driver.h"
 #include "vulkan/Buffer.h"
+#include "vulkan/Context.h"
 
 #include <set>
 #include <thread>
@@ -52,6 +53,34 @@ TEST(Threads, ReadOneTensorTogether) {
     EXPECT_EQ(valuesOf(*tensor), values);
     EXPECT_EQ(valuesOf(*tensor->to(Scope::Texture)), values);
   });
+}
+
+TEST(Threads, EnterTheDriverOneAtATimeForEachFence) {
+  Driver driver;
+  std::atomic<int> inside = 0, overlaps = 0;
+  auto watch = [&](auto real, auto... arguments) {
+    overlaps += ++inside > 1;
+    // This gives the other threads time to arrive.
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    VkResult result = real(arguments...);
+    --inside;
+    return result;
+  };
+  driver.wrap<PFN_vkGetFenceStatus>("vkGetFenceStatus", watch);
+  driver.wrap<PFN_vkWaitForFences>("vkWaitForFences", watch);
+  std::shared_ptr<Adapter> adapter = driver.shareAdapter();
+  for (Duration pollingTime : {Duration(), Duration(1)}) {
+    driver.getSetup().pollingTime = pollingTime;
+    Context context(*adapter, adapter->acquireQueue());
+    std::shared_ptr<const Fence> fence = context.submitOnce([](const Commands &) {});
+    onEightThreads([&](int thread) {
+      if (thread % 4 == 3)
+        context.collect();
+      thread % 2 ? context.finish() : fence->wait();
+    });
+    EXPECT_TRUE(fence->isDone());
+  }
+  EXPECT_EQ(overlaps, 0);
 }
 
 TEST(Threads, WaitForAPoolAtItsCapacity) {
