@@ -16,9 +16,9 @@ public:
         code(dynamic_cast<const HostModule &>(getModule()).getCode()) {
     // Every tensor keeps its own memory: a reference should not depend on an arena's plan.
     for (const auto &tensor : getPlan().tensors)
-      tensors.push_back(isWeight(*tensor)
-                            ? const_cast<std::byte *>(getModule().getWeight(*tensor).data())
-                            : owned.emplace_back(tensor->bytes).data());
+      tensors.push_back(isWeight(*tensor) ? const_cast<std::byte *>(
+                                                getModule().getWeight(*tensor).getMemory().data())
+                                          : owned.emplace_back(tensor->bytes).data());
   }
 
   std::unique_ptr<Model> clone() const override {

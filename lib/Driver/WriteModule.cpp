@@ -90,7 +90,7 @@ std::shared_ptr<Module> mergeModules(const std::vector<std::shared_ptr<const Mod
              "' cannot be one of several targets\n  compile for it alone");
       for (const auto &tensor : append(merged.plans, *plan).tensors)
         if (tensor->weightOffset)
-          tensor->weightOffset = place(module->getWeight(*tensor));
+          tensor->weightOffset = place(module->getWeight(*tensor).getMemory());
     }
   }
   auto [bytes, size] = assemble(merged, weightBytes, [&](std::span<std::byte> weights) {

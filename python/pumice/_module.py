@@ -58,7 +58,7 @@ class Module:
 
 
 def load(path: str | PathLike[str]) -> Module:
-    """Reads a file that `Module.save` wrote. Its weights are memory-mapped."""
+    """Reads a file that `Module.save` wrote. Large weights stay there until `Device.load`."""
     return Module(_native.Module.open(path))
 
 

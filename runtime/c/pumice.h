@@ -63,9 +63,10 @@ typedef struct PumiceType {
 
 // Modules: compiled models, as `pumice compile` writes them.
 
-/// Maps the file.
+/// The weights stay in the file, which is kept open. It may be removed, or replaced by renaming.
+/// Once it is written over in place, pumiceModelLoad may fail, but never loads other weights.
 PumiceStatus pumiceModuleOpen(const char *path, PumiceModule **module);
-/// Maps a part of an open file, such as an asset in an APK. The file can then be closed.
+/// Likewise for a part of an open file, such as an asset in an APK. `file` can then be closed.
 PumiceStatus pumiceModuleOpenRange(int file, uint64_t offset, size_t bytes, PumiceModule **module);
 /// Copies the data.
 PumiceStatus pumiceModuleRead(const void *data, size_t bytes, PumiceModule **module);

@@ -1,9 +1,11 @@
 # What all back ends share. A back end is an OBJECT library that enters itself in Registry.h.
 add_library(PumiceCore STATIC
+  ByteSource.cpp
   CacheFolder.cpp
   Device.cpp
   Feeds.cpp
   File.cpp
+  FileSnapshot.cpp
   Forecast.cpp
   Guard.cpp
   HostResources.cpp

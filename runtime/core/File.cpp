@@ -14,41 +14,30 @@
 namespace pumice {
 namespace {
 
-[[noreturn]] void failTo(std::string_view verb, const std::filesystem::path &path, int error) {
-  fail(Error::Kind::BadInput, "cannot ", verb, " '", path.string(),
-       "': ", std::generic_category().message(error));
-}
+namespace fs = std::filesystem;
 
-bool writeAll(int file, std::span<const std::byte> bytes) {
+void writeAll(int file, std::span<const std::byte> bytes, const fs::path &name) {
   while (!bytes.empty()) {
     ssize_t written = write(file, bytes.data(), bytes.size());
     if (written >= 0)
       bytes = bytes.subspan(written);
     else if (errno != EINTR)
-      return false;
+      failTo("write", name, errno);
   }
-  return true;
 }
 
-uint64_t getFileSize(int file, const std::filesystem::path &name) {
-  struct stat status;
-  if (fstat(file, &status) != 0)
-    failTo("read", name, errno);
-  if (!S_ISREG(status.st_mode))
-    fail(Error::Kind::BadInput, "cannot read '", name.string(), "': it is not a regular file");
-  return status.st_size;
-}
-
-MappedFile map(int file, const std::filesystem::path &name, uint64_t offset, size_t size) {
-  if (size == 0)
-    return {};
-  size_t lead = offset % sysconf(_SC_PAGESIZE);
-  size_t length = lead + size;
-  void *address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file, offset - lead);
-  if (address == MAP_FAILED)
-    failTo("map", name, errno);
-  auto unmap = [address, length](const std::byte *) { munmap(address, length); };
-  return {{static_cast<const std::byte *>(address) + lead, unmap}, size};
+/// Where a chain of symbolic links ends, which need not exist.
+fs::path followLinks(const fs::path &start) {
+  constexpr int kMaxLinks = 40; // Linux follows no more.
+  fs::path path = start;
+  for (int links = 0; links <= kMaxLinks; ++links) {
+    std::error_code isNoLink;
+    fs::path target = fs::read_symlink(path, isNoLink);
+    if (isNoLink)
+      return path;
+    path = path.parent_path() / target;
+  }
+  failTo("write", start, ELOOP);
 }
 
 } // namespace
@@ -58,36 +47,69 @@ FileDescriptor::~FileDescriptor() {
     close(number);
 }
 
-MappedFile mapFile(const std::filesystem::path &path) {
+void failTo(std::string_view verb, const fs::path &path, int error) {
+  fail(Error::Kind::BadInput, "cannot ", verb, " '", path.string(),
+       "': ", std::generic_category().message(error));
+}
+
+FileDescriptor openForReading(const fs::path &path) {
   // Without O_NONBLOCK, opening a named pipe would wait for its writer.
   FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (file < 0)
     failTo("read", path, errno);
-  return map(file, path, 0, getFileSize(file, path));
+  return file;
 }
 
-MappedFile mapFileRange(int file, uint64_t offset, size_t size) {
-  std::string name = concat("file descriptor ", file);
-  if (uint64_t whole = getFileSize(file, name); offset > whole || size > whole - offset)
-    fail(Error::Kind::BadInput, "cannot read ", size, " bytes at offset ", offset, " of ", name,
-         ", which has ", whole);
-  return map(file, name, offset, size);
+uint64_t getFileSize(int file, const fs::path &name) {
+  struct stat status;
+  if (fstat(file, &status) != 0)
+    failTo("read", name, errno);
+  if (!S_ISREG(status.st_mode))
+    fail(Error::Kind::BadInput, "cannot read '", name.string(), "': it is not a regular file");
+  return status.st_size;
 }
 
-void writeFile(const std::filesystem::path &path,
-               std::initializer_list<std::span<const std::byte>> parts) {
+MappedFile mapFile(const fs::path &path) {
+  FileDescriptor file = openForReading(path);
+  size_t size = getFileSize(file, path);
+  if (size == 0)
+    return {};
+  void *address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  if (address == MAP_FAILED)
+    failTo("map", path, errno);
+  auto unmap = [address, size](const std::byte *) { munmap(address, size); };
+  return {{static_cast<const std::byte *>(address), unmap}, size};
+}
+
+void writeFile(const fs::path &path, std::initializer_list<ByteSource> parts) {
+  // This also fails for a link that the system would refuse to follow.
+  struct stat old;
+  bool exists = stat(path.c_str(), &old) == 0;
+  if (!exists && errno != ENOENT)
+    failTo("write", path, errno);
+  if (exists && S_ISDIR(old.st_mode))
+    failTo("write", path, EISDIR);
   // Renaming would put the file in the place of a pipe or a device.
-  if (std::error_code reportedByOpen; std::filesystem::is_other(path, reportedByOpen))
+  if (exists && !S_ISREG(old.st_mode))
     fail(Error::Kind::BadInput, "cannot write '", path.string(), "': it is not a regular file");
-  std::string draft = concat(path.string(), ".", std::random_device()(), ".tmp");
-  FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+
+  fs::path target = followLinks(path);
+  std::string draft = concat(target.string(), ".", std::random_device()(), ".tmp");
+  mode_t permissions = exists ? old.st_mode & 0777 : 0666;
+  FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions));
   if (file < 0)
     failTo("write", path, errno);
-  bool written = std::ranges::all_of(parts, [&](auto part) { return writeAll(file, part); });
-  if (!written || rename(draft.c_str(), path.c_str()) != 0) {
-    int error = errno;
+  try {
+    // This undoes the umask. A file system without permissions may refuse.
+    if (exists)
+      fchmod(file, permissions);
+    for (const ByteSource &part : parts)
+      part.forEachPiece([&](auto piece) { writeAll(file, piece, path); });
+    if (rename(draft.c_str(), target.c_str()) != 0)
+      failTo("write", path, errno);
+  } catch (...) {
     unlink(draft.c_str());
-    failTo("write", path, error);
+    throw;
   }
 }
 

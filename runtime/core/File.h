@@ -1,12 +1,12 @@
 #ifndef PUMICE_CORE_FILE_H
 #define PUMICE_CORE_FILE_H
 
-#include <cstddef>
-#include <cstdint>
+#include "core/ByteSource.h"
+
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
-#include <span>
+#include <string_view>
 #include <utility>
 
 namespace pumice {
@@ -28,20 +28,26 @@ private:
   int number;
 };
 
+/// Throws "cannot VERB 'PATH'", with the meaning of a value of errno.
+[[noreturn]] void failTo(std::string_view verb, const std::filesystem::path &path, int error);
+
+FileDescriptor openForReading(const std::filesystem::path &path);
+/// Throws unless it is a regular file.
+uint64_t getFileSize(int file, const std::filesystem::path &name);
+
 /// A read-only mapping, which lasts as long as any copy of `bytes`.
 struct MappedFile {
   std::shared_ptr<const std::byte[]> bytes;
   size_t size = 0;
 };
 
+/// This is for a file that is read at once. One that is kept needs a FileSnapshot.
 MappedFile mapFile(const std::filesystem::path &path);
-/// Maps a part of an open file, which may be closed afterwards.
-MappedFile mapFileRange(int file, uint64_t offset, size_t size);
 
 /// Writes the parts in a row. The path holds the old file or the whole new one at every moment, and
-/// mappings of the old one stay intact.
-void writeFile(const std::filesystem::path &path,
-               std::initializer_list<std::span<const std::byte>> parts);
+/// whoever has the old one open is not disturbed. A symbolic link stays, and its file is replaced.
+/// The new file gets the permissions of the old one.
+void writeFile(const std::filesystem::path &path, std::initializer_list<ByteSource> parts);
 
 } // namespace pumice
 

@@ -1,6 +1,7 @@
 #include "core/Module.h"
 
 #include "core/Damage.h"
+#include "core/FileSnapshot.h"
 #include "core/Verifier.h"
 #include "schema/Container.h"
 
@@ -11,14 +12,18 @@ namespace {
 
 using enum Error::Kind;
 
+/// A module up to this size is copied, so that many small ones do not use up the file descriptors.
+constexpr uint64_t kMaxCopiedBytes = 1 << 20;
+
 struct Sections {
   schema::Preamble preamble;
-  std::span<const std::byte> header;
-  std::span<const std::byte> weights;
+  ByteSource header;
+  ByteSource weights;
 };
 
-Sections splitFile(std::span<const std::byte> file) {
-  std::string_view text(reinterpret_cast<const char *>(file.data()), file.size());
+Sections splitFile(ByteSource file) {
+  std::vector<std::byte> start = file.first(sizeof(schema::Preamble)).copy();
+  std::string_view text(reinterpret_cast<const char *>(start.data()), start.size());
   if (text.starts_with("version https://git-lfs"))
     fail(BadInput, "this is a Git LFS pointer, not the module\n  fetch it with `git lfs pull`");
   if (!text.starts_with({schema::kMagic.data(), schema::kMagic.size()}))
@@ -27,7 +32,7 @@ Sections splitFile(std::span<const std::byte> file) {
   schema::Preamble preamble;
   if (file.size() < sizeof(preamble))
     failDamaged("it is truncated");
-  std::memcpy(&preamble, file.data(), sizeof(preamble));
+  std::memcpy(&preamble, start.data(), sizeof(preamble));
   if (preamble.version != schema::kFormatVersion)
     fail(Unsupported, "the module has format version ", preamble.version,
          ", and this runtime reads version ", schema::kFormatVersion,
@@ -41,10 +46,19 @@ Sections splitFile(std::span<const std::byte> file) {
   return {preamble, file.subspan(sizeof(preamble), preamble.headerBytes), file.subspan(offset)};
 }
 
+/// What schema::checksum gives for the same bytes in memory.
+uint64_t computeChecksum(ByteSource bytes) {
+  XXH3_state_t state;
+  XXH3_INITSTATE(&state);
+  XXH3_64bits_reset(&state);
+  bytes.forEachPiece([&](auto piece) { XXH3_64bits_update(&state, piece.data(), piece.size()); });
+  return XXH3_64bits_digest(&state);
+}
+
 void compareChecksums(const Sections &sections) {
-  if (schema::checksum(sections.header) != sections.preamble.headerChecksum)
+  if (computeChecksum(sections.header) != sections.preamble.headerChecksum)
     failDamaged("its header does not match its checksum");
-  if (schema::checksum(sections.weights) != sections.preamble.weightChecksum)
+  if (computeChecksum(sections.weights) != sections.preamble.weightChecksum)
     failDamaged("its weights do not match their checksum");
 }
 
@@ -79,19 +93,27 @@ schema::ModuleT unpackHeader(std::span<const std::byte> bytes) {
   return header;
 }
 
+std::shared_ptr<Module> openPart(int file, std::string name, uint64_t offset, uint64_t size) {
+  auto snapshot = std::make_shared<FileSnapshot>(file, std::move(name), offset, size);
+  // Comparing the checksums reads every block, which settles what the snapshot holds.
+  ByteSource bytes(*snapshot);
+  return size <= kMaxCopiedBytes ? Module::read(bytes) : Module::adopt(snapshot, bytes);
+}
+
 } // namespace
 
-Module::Module(std::shared_ptr<const std::byte[]> bytes, size_t size)
-    : bytes(std::move(bytes)), size(size) {
-  Sections sections = splitFile({this->bytes.get(), size});
-  header = unpackHeader(sections.header);
+Module::Module(std::shared_ptr<const void> owner, ByteSource bytes)
+    : owner(std::move(owner)), bytes(bytes) {
+  Sections sections = splitFile(bytes);
+  // The header holds 64-bit numbers, and the copy is aligned for them wherever the module starts.
+  header = unpackHeader(sections.header.copy());
   weights = sections.weights;
   verifyHeader(header, weights.size());
 }
 
-std::shared_ptr<Module> Module::adopt(const MappedFile &file) {
-  compareChecksums(splitFile({file.bytes.get(), file.size}));
-  auto module = std::make_shared<Module>(file.bytes, file.size);
+std::shared_ptr<Module> Module::adopt(std::shared_ptr<const void> owner, ByteSource file) {
+  compareChecksums(splitFile(file));
+  auto module = std::make_shared<Module>(std::move(owner), file);
   if (module->needsHostCode())
     fail(Unsupported, "the module is for the target 'llvm', whose code no file holds"
                       "\n  compile the model in the process that runs it");
@@ -99,24 +121,23 @@ std::shared_ptr<Module> Module::adopt(const MappedFile &file) {
 }
 
 std::shared_ptr<Module> Module::open(const std::filesystem::path &path) {
-  MappedFile file = mapFile(path);
+  FileDescriptor file = openForReading(path);
+  uint64_t size = getFileSize(file, path);
   try {
-    return adopt(file);
+    return openPart(file, path.string(), 0, size);
   } catch (const Error &error) {
     fail(error.getKind(), "cannot load '", path.string(), "': ", error.what());
   }
 }
 
 std::shared_ptr<Module> Module::open(int file, uint64_t offset, size_t size) {
-  MappedFile range = mapFileRange(file, offset, size);
-  // The header is read in place, and holds 64-bit numbers.
-  return offset % sizeof(uint64_t) == 0 ? adopt(range) : read({range.bytes.get(), size});
+  return openPart(file, concat("file descriptor ", file), offset, size);
 }
 
-std::shared_ptr<Module> Module::read(std::span<const std::byte> file) {
+std::shared_ptr<Module> Module::read(ByteSource file) {
   std::shared_ptr<std::byte[]> copy(new std::byte[file.size()]);
-  std::ranges::copy(file, copy.get());
-  return adopt({copy, file.size()});
+  file.copyTo(copy.get());
+  return adopt(copy, std::span(copy.get(), file.size()));
 }
 
 void Module::save(const std::filesystem::path &path) const {

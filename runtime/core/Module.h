@@ -17,22 +17,26 @@ using Ports = std::vector<std::unique_ptr<schema::PortT>>;
 /// A compiled model. It is immutable, and every index, enum, size and offset in it is verified.
 class Module {
 public:
-  /// Takes the bytes of a module file, aligned to 8 at least. They were made in this process, so
-  /// their checksums are not compared.
-  Module(std::shared_ptr<const std::byte[]> bytes, size_t size);
+  /// Takes the bytes of a module file. They were made in this process, so their checksums are not
+  /// compared.
+  Module(const std::shared_ptr<const std::byte[]> &bytes, size_t size)
+      : Module(bytes, std::span(bytes.get(), size)) {}
+  /// Likewise for bytes that `owner` keeps.
+  Module(std::shared_ptr<const void> owner, ByteSource bytes);
   virtual ~Module() = default;
 
-  /// Maps a file and compares its checksums.
+  /// Opens a file and compares its checksums. Large weights stay in the file, so using them throws
+  /// if that has been written over since.
   static std::shared_ptr<Module> open(const std::filesystem::path &path);
   /// Likewise for a part of an open file, such as an asset in an APK.
   static std::shared_ptr<Module> open(int file, uint64_t offset, size_t size);
   /// Copies a file's bytes and compares their checksums.
-  static std::shared_ptr<Module> read(std::span<const std::byte> file);
-  /// Likewise, but shares the bytes, which are aligned to 8 at least.
-  static std::shared_ptr<Module> adopt(const MappedFile &file);
+  static std::shared_ptr<Module> read(ByteSource file);
+  /// Likewise, but shares the bytes, which `owner` keeps.
+  static std::shared_ptr<Module> adopt(std::shared_ptr<const void> owner, ByteSource file);
 
   /// The whole file.
-  std::span<const std::byte> getBytes() const { return {bytes.get(), size}; }
+  ByteSource getBytes() const { return bytes; }
   /// Replaces the file atomically.
   void save(const std::filesystem::path &path) const;
 
@@ -42,17 +46,17 @@ public:
   const Ports &getOutputs() const { return header.plans.front()->outputs; }
 
   /// The contents of a tensor that has a `weightOffset`.
-  std::span<const std::byte> getWeight(const schema::TensorT &tensor) const {
+  ByteSource getWeight(const schema::TensorT &tensor) const {
     return weights.subspan(*tensor.weightOffset, tensor.bytes);
   }
 
 private:
   bool needsHostCode() const;
 
-  std::shared_ptr<const std::byte[]> bytes;
-  size_t size;
+  std::shared_ptr<const void> owner;
+  ByteSource bytes;
   schema::ModuleT header;
-  std::span<const std::byte> weights;
+  ByteSource weights;
 };
 
 } // namespace pumice

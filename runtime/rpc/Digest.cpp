@@ -2,7 +2,6 @@
 
 #include "schema/Container.h"
 
-#include <algorithm>
 #include <bit>
 
 namespace pumice::rpc {
@@ -13,9 +12,9 @@ Digest computeDigest(std::string_view text) {
   return std::bit_cast<Digest>(digest);
 }
 
-Digest identifyModule(std::span<const std::byte> file) {
-  return computeDigest({reinterpret_cast<const char *>(file.data()),
-                        std::min(file.size(), sizeof(schema::Preamble))});
+Digest identifyModule(ByteSource file) {
+  std::vector<std::byte> start = file.first(sizeof(schema::Preamble)).copy();
+  return computeDigest({reinterpret_cast<const char *>(start.data()), start.size()});
 }
 
 bool areEqualInConstantTime(const Digest &left, const Digest &right) {

@@ -1,6 +1,8 @@
 #ifndef PUMICE_RPC_DIGEST_H
 #define PUMICE_RPC_DIGEST_H
 
+#include "core/ByteSource.h"
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -16,7 +18,7 @@ using Digest = std::array<uint8_t, 16>;
 Digest computeDigest(std::string_view text);
 
 /// The digest of a module file's preamble, which holds the sizes and checksums of all the rest.
-Digest identifyModule(std::span<const std::byte> file);
+Digest identifyModule(ByteSource file);
 
 /// Takes the same time wherever the two differ.
 bool areEqualInConstantTime(const Digest &left, const Digest &right);

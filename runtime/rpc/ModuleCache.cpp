@@ -44,7 +44,7 @@ fs::path ModuleCache::getPath(const Digest &digest) const {
   return folder / concat(toHex(digest), kExtension);
 }
 
-// Readers need no lock: a file appears whole, and a mapping outlasts its removal.
+// Readers need no lock: a file appears whole, and an open one outlasts its removal.
 std::shared_ptr<Module> ModuleCache::find(const Digest &digest) const try {
   if (folder.empty())
     return nullptr;

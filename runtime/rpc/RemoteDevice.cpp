@@ -48,18 +48,26 @@ public:
                                .withListings = options.withListings};
     auto result = connection->call<wire::StatisticsT>(call);
     if (result.isMissing)
-      result = connection->call<wire::StatisticsT>(call, {.data = {module.getBytes()}});
+      result = callWithModule<wire::StatisticsT>(call, module.getBytes());
     return fromWire(result);
   }
 
 private:
+  /// A file is read whole first, since an error in the middle of a call would end the connection.
+  template <typename Result, typename Call>
+  Result callWithModule(const Call &call, ByteSource module) {
+    if (!module.isInMemory())
+      return callWithModule<Result>(call, module.copy());
+    return connection->call<Result>(call, {.data = {module.getMemory()}});
+  }
+
   std::unique_ptr<Model> loadPlan(Model::Description description) override {
-    std::span<const std::byte> file = description.module->getBytes();
+    ByteSource file = description.module->getBytes();
     Digest digest = identifyModule(file);
     wire::LoadT call{.digest = {digest.begin(), digest.end()}};
     auto made = connection->call<wire::NewModelT>(call);
     if (made.model == 0)
-      made = connection->call<wire::NewModelT>(call, {.data = {file}});
+      made = callWithModule<wire::NewModelT>(call, file);
     return adoptRemoteModel(std::move(description), *connection, made);
   }
 

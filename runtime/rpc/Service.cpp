@@ -152,16 +152,17 @@ std::shared_ptr<Module> Service::receiveModule(const Digest &digest) {
   if (identifyModule(buffer.get()) != digest)
     fail(BadInput, "the module that arrived does not match its digest\n  load it again");
   // This compares its checksums, verifies it, and refuses one that needs code on the host.
-  std::shared_ptr<Module> module = Module::adopt(buffer.take());
+  auto [bytes, size] = buffer.take();
+  std::shared_ptr<Module> module = Module::adopt(bytes, std::span(bytes.get(), size));
   try {
     cache.store(digest, *module);
   } catch (const std::runtime_error &error) {
     if (options.device.log)
       options.device.log(concat("module cache: ", error.what()));
   }
-  // The system can reclaim the pages of a mapped file, but not those of the upload.
-  std::shared_ptr<Module> mapped = cache.find(digest);
-  return mapped ? mapped : module;
+  // A module in a file takes no memory, unlike the upload.
+  std::shared_ptr<Module> stored = cache.find(digest);
+  return stored ? stored : module;
 }
 
 wire::NewModelT Service::addModel(std::unique_ptr<Model> model) {

@@ -8,11 +8,18 @@ namespace {
 /// A copy to an image must start at a multiple of the texel's size.
 constexpr uint64_t kLargestTexelBytes = 16;
 
+void write(const Memory &memory, uint64_t offset, ByteSource bytes) {
+  bytes.forEachPiece([&](std::span<const std::byte> piece) {
+    memory.write(offset, piece);
+    offset += piece.size();
+  });
+}
+
 } // namespace
 
-void Uploader::upload(std::span<const std::byte> bytes, const Buffer &buffer, uint64_t offset) {
+void Uploader::upload(ByteSource bytes, const Buffer &buffer, uint64_t offset) {
   if (buffer.getMemory().isMapped())
-    return buffer.getMemory().write(offset, bytes);
+    return write(buffer.getMemory(), offset, bytes);
   for (uint64_t done = 0; done < bytes.size();) {
     vk::BufferCopy copy = stage(bytes.subspan(done), 1).setDstOffset(offset + done);
     bufferCopies.emplace_back(buffer.getHandle(), copy);
@@ -20,7 +27,7 @@ void Uploader::upload(std::span<const std::byte> bytes, const Buffer &buffer, ui
   }
 }
 
-void Uploader::upload(std::span<const std::byte> texels, const Image &image) {
+void Uploader::upload(ByteSource texels, const Image &image) {
   const Image::Shape &shape = image.getShape();
   for (uint64_t row = 0; row < shape.countRows();) {
     vk::BufferCopy staged = stage(texels.subspan(row * shape.getRowBytes()), shape.getRowBytes());
@@ -33,7 +40,7 @@ void Uploader::upload(std::span<const std::byte> texels, const Image &image) {
   }
 }
 
-vk::BufferCopy Uploader::stage(std::span<const std::byte> bytes, uint64_t unit) {
+vk::BufferCopy Uploader::stage(ByteSource bytes, uint64_t unit) {
   if (!staging)
     staging = context.getAdapter().borrowStaging(Memory::Use::Upload);
   if (Adapter::kStagingBytes - used < unit)
@@ -41,7 +48,7 @@ vk::BufferCopy Uploader::stage(std::span<const std::byte> bytes, uint64_t unit) 
   vk::BufferCopy copy{
       .srcOffset = used,
       .size = std::min<uint64_t>(bytes.size(), (Adapter::kStagingBytes - used) / unit * unit)};
-  staging->getMemory().write(used, bytes.first(copy.size));
+  write(staging->getMemory(), used, bytes.first(copy.size));
   used = alignUp(used + copy.size, kLargestTexelBytes);
   return copy;
 }

@@ -1,6 +1,7 @@
 #ifndef PUMICE_VULKAN_UPLOADER_H
 #define PUMICE_VULKAN_UPLOADER_H
 
+#include "core/ByteSource.h"
 #include "vulkan/Buffer.h"
 #include "vulkan/Context.h"
 #include "vulkan/Image.h"
@@ -14,16 +15,16 @@ public:
   explicit Uploader(Context &context) : context(context) {}
 
   /// Writes mapped memory at once, so the GPU must be done with it. The buffer starts its memory.
-  void upload(std::span<const std::byte> bytes, const Buffer &buffer, uint64_t offset);
+  void upload(ByteSource bytes, const Buffer &buffer, uint64_t offset);
   /// Fills a whole image from tightly packed texels.
-  void upload(std::span<const std::byte> texels, const Image &image);
+  void upload(ByteSource texels, const Image &image);
 
   /// Returns once kernels can read all that was uploaded.
   void flush();
 
 private:
   /// Stages as many whole units from the front of `bytes` as fit, and at least one.
-  vk::BufferCopy stage(std::span<const std::byte> bytes, uint64_t unit);
+  vk::BufferCopy stage(ByteSource bytes, uint64_t unit);
 
   Context &context;
   std::shared_ptr<const Buffer> staging;

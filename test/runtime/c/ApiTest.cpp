@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <fstream>
+
 namespace pumice {
 namespace {
 
@@ -13,6 +15,12 @@ auto failsWith(PumiceStatus status, const std::string &fragment) {
   return testing::AllOf(
       status,
       testing::ResultOf([](PumiceStatus) { return pumiceGetErrorMessage(); }, HasSubstr(fragment)));
+}
+
+int64_t countResidentBytes() {
+  int64_t size = 0, resident = 0;
+  EXPECT_TRUE(std::ifstream("/proc/self/statm") >> size >> resident);
+  return resident * sysconf(_SC_PAGESIZE);
 }
 
 class CApi : public testing::Test {
@@ -156,6 +164,25 @@ TEST_F(CApi, OpensAModuleAtAnyOffsetOfAFile) {
     EXPECT_EQ(pumiceModelRun(model, &input, 1, &output, 1), PumiceOk);
     EXPECT_EQ(std::exchange(y[3], 0), 5);
   }
+}
+
+TEST_F(CApi, LeavesTheWeightsOfAnAssetInItsFile) {
+  // The allocator gives so large a block fresh pages.
+  constexpr Extent kFortyMegabytes{2500, 1000};
+  ModuleBuilder builder(kFortyMegabytes);
+  builder.addSum({builder.setWeight(builder.addBuffer(), Floats(kFortyMegabytes.countFloats()))},
+                 builder.addOutput("y"));
+  file = builder.serialize();
+  writeFile(folder / "app.apk", {bytesOf("four"), file});
+  pumiceModuleRelease(module);
+  int64_t before = countResidentBytes();
+  ASSERT_EQ(pumiceModuleOpenRange(openForReading(folder / "app.apk"), 4, file.size(), &module),
+            PumiceOk);
+  EXPECT_LT(countResidentBytes() - before, 10'000'000);
+
+  std::filesystem::resize_file(folder / "app.apk", 1'000'000);
+  pumiceModelRelease(model);
+  EXPECT_THAT(pumiceModelLoad(device, module, &model), failsWith(PumiceBadInput, "written over"));
 }
 
 TEST_F(CApi, UsesTheCacheFolderAndTheLog) {

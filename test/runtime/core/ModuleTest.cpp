@@ -6,18 +6,22 @@
 
 #include <sys/stat.h>
 
+#include <fstream>
+
 namespace pumice {
 namespace {
 
+namespace fs = std::filesystem;
+
 ModuleBuilder makeWeighted(const Floats &weight) {
-  ModuleBuilder builder;
+  ModuleBuilder builder({.width = static_cast<uint32_t>(weight.size() / 4)});
   builder.addSum({builder.setWeight(builder.addBuffer(), weight), builder.addInput("x")},
                  builder.addOutput("y"));
   return builder;
 }
 
 bool holds(const Module &module, const Floats &weight) {
-  return std::ranges::equal(module.getWeight(*module.getPlans()[0]->tensors[0]),
+  return std::ranges::equal(module.getWeight(*module.getPlans()[0]->tensors[0]).copy(),
                             std::as_bytes(std::span(weight)));
 }
 
@@ -28,6 +32,13 @@ protected:
     return [this] { Module::open(path); };
   }
 
+  /// As `cp` does.
+  void writeInPlace(std::span<const std::byte> bytes) const {
+    std::ofstream(path).write(reinterpret_cast<const char *>(bytes.data()), bytes.size());
+  }
+
+  /// Too many to be copied at once, and no whole number of blocks.
+  Floats large = countFrom(0, 300'000);
   TemporaryFolder folder;
   std::filesystem::path path = folder / "model.pumice";
   ModuleBuilder builder = makeWeighted({1, 2, 3, 4});
@@ -43,13 +54,72 @@ TEST_F(ModuleFile, IsReadBackAsItWasSaved) {
   EXPECT_TRUE(holds(*module, {1, 2, 3, 4}));
 }
 
-TEST_F(ModuleFile, IsReplacedWithoutHarmToThoseWhoMappedIt) {
-  builder.build()->save(path);
+TEST_F(ModuleFile, IsReplacedWithoutHarmToThoseWhoOpenedIt) {
+  makeWeighted(large).build()->save(path);
   std::shared_ptr<Module> old = Module::open(path);
   makeWeighted({5, 6, 7, 8}).build()->save(path);
-  EXPECT_TRUE(holds(*old, {1, 2, 3, 4}));
+  EXPECT_TRUE(holds(*old, large));
   EXPECT_TRUE(holds(*Module::open(path), {5, 6, 7, 8}));
+  old->save(path);
+  EXPECT_TRUE(holds(*Module::open(path), large));
   EXPECT_EQ(folder.countEntries(), 1U);
+}
+
+TEST_F(ModuleFile, NeverGivesWhatWasWrittenOverIt) {
+  std::vector<std::byte> original = makeWeighted(large).serialize(), altered = original;
+  altered[altered.size() / 2] ^= std::byte{1};
+  for (const std::vector<std::byte> &other : {altered, file, {}}) {
+    writeFile(path, {original});
+    std::shared_ptr<Module> module = Module::open(path);
+    fs::file_time_type time = fs::last_write_time(path);
+    writeInPlace(other);
+    fs::last_write_time(path, time);
+    EXPECT_THAT([&] { holds(*module, large); }, fails(BadInput, path.string(), "written over"));
+    EXPECT_THAT([&] { module->save(folder / "copy"); }, fails(BadInput, "written over"));
+    EXPECT_EQ(folder.countEntries(), 1U);
+    writeInPlace(original);
+    EXPECT_TRUE(holds(*module, large));
+  }
+}
+
+TEST_F(ModuleFile, OutlastsBeingWrittenOverIfItIsSmall) {
+  writeFile(path, {file});
+  std::shared_ptr<Module> module = Module::open(path);
+  writeInPlace({});
+  EXPECT_TRUE(holds(*module, {1, 2, 3, 4}));
+}
+
+TEST_F(ModuleFile, KeepsItsWeightsInTheFileAtAnyOffset) {
+  std::vector<std::byte> asset = makeWeighted(large).serialize();
+  for (size_t offset : {0, 1, 4}) {
+    writeFile(path, {std::vector<std::byte>(offset), asset, bytesOf("more")});
+    std::shared_ptr<Module> module = Module::open(openForReading(path), offset, asset.size());
+    EXPECT_FALSE(module->getBytes().isInMemory());
+    EXPECT_TRUE(holds(*module, large));
+  }
+}
+
+TEST_F(ModuleFile, IsSavedThroughLinks) {
+  fs::create_directory(folder / "links");
+  fs::create_symlink("../model.pumice", folder / "links/near");
+  fs::create_symlink(folder / "links/near", folder / "far");
+  // The first time, the links lead to nothing yet.
+  for (const Floats &weight : {Floats{1, 2, 3, 4}, Floats{5, 6, 7, 8}}) {
+    makeWeighted(weight).build()->save(folder / "far");
+    EXPECT_TRUE(holds(*Module::open(path), weight));
+    EXPECT_TRUE(fs::is_symlink(folder / "far") && fs::is_symlink(folder / "links/near"));
+  }
+  fs::create_symlink("circle", folder / "circle");
+  EXPECT_THAT([&] { builder.build()->save(folder / "circle"); }, fails(BadInput, "symbolic links"));
+}
+
+TEST_F(ModuleFile, KeepsItsPermissionsWhenItIsSavedAgain) {
+  writeFile(path, {});
+  for (fs::perms permissions : {fs::perms{0600}, fs::perms{0666}}) {
+    fs::permissions(path, permissions);
+    builder.build()->save(path);
+    EXPECT_EQ(fs::status(path).permissions(), permissions);
+  }
 }
 
 TEST_F(ModuleFile, AFailedSaveLeavesNothingBehind) {

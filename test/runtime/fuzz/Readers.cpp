@@ -42,7 +42,7 @@ std::vector<std::byte> fileAround(std::span<const std::byte> header) {
 void question(const Module &module, const schema::PlanT &plan) {
   for (const auto &tensor : plan.tensors)
     if (isWeight(*tensor))
-      schema::checksum(module.getWeight(*tensor));
+      schema::checksum(module.getWeight(*tensor).getMemory());
   PlanValues values(plan);
   Forecast forecast(plan);
   accepts([&] { forecast.check(values); });

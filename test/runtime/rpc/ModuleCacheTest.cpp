@@ -31,7 +31,7 @@ TEST_F(ModuleCaches, DropTheLeastRecentlyUsed) {
   store("c");
   store("c");
   EXPECT_THAT((std::array{has("a"), has("b"), has("c")}), ElementsAre(true, false, true));
-  EXPECT_TRUE(std::ranges::equal(inUse->getBytes(), module->getBytes()));
+  EXPECT_EQ(inUse->getBytes().copy(), module->getBytes().copy());
 }
 
 TEST_F(ModuleCaches, GiveUpNothingForAModuleThatCannotFit) {

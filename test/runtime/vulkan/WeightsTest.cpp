@@ -37,10 +37,17 @@ TEST(Weights, LargerOnesThanTheStagingBufferArriveWhole) {
   builder.addSum({builder.setWeight(builder.addImage(), countFrom(7, count))},
                  builder.addOutput("image"));
   Driver driver;
-  driver.getSetup().hasUnifiedMemory = false;
-  std::vector<HostTensor> outputs = driver.open()->load(builder.build())->run({});
-  EXPECT_TRUE(valuesOf(outputs[0]) == countFrom(1, count));
-  EXPECT_TRUE(valuesOf(outputs[1]) == countFrom(8, count));
+  auto check = [&](std::shared_ptr<Module> module, bool hasUnifiedMemory) {
+    driver.getSetup().hasUnifiedMemory = hasUnifiedMemory;
+    std::vector<HostTensor> outputs = driver.open()->load(std::move(module))->run({});
+    EXPECT_TRUE(valuesOf(outputs[0]) == countFrom(1, count));
+    EXPECT_TRUE(valuesOf(outputs[1]) == countFrom(8, count));
+  };
+  check(builder.build(), false);
+  TemporaryFolder folder;
+  builder.build()->save(folder / "module");
+  for (bool hasUnifiedMemory : {false, true})
+    check(Module::open(folder / "module"), hasUnifiedMemory);
 }
 
 } // namespace
