@@ -14,10 +14,12 @@ nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOSTRIP
   bindings/Compiler.cpp
   bindings/Extension.cpp
   bindings/Module.cpp
+  bindings/Process.cpp
   bindings/Runtime.cpp
+  bindings/TakeGil.c
   bindings/Tuning.cpp)
 target_link_libraries(_native PRIVATE PumiceCompiler PumiceCore PumiceVulkan PumiceRemote)
-target_link_options(_native PRIVATE
+target_link_options(_native PRIVATE LINKER:--wrap=__cxa_atexit
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/Exports.map)
 set_target_properties(_native PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/pumice)

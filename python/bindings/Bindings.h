@@ -25,8 +25,26 @@ namespace nb = nanobind;
 using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using MutableBytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
+/// Once Python is exiting, it ends a daemon thread that asks for the GIL with pthread_exit, which
+/// aborts the process on its way through C++ frames. Such a thread sleeps here instead, as it does
+/// by itself from Python 3.14 on.
+extern "C" void pumiceTakeGil(PyThreadState *state);
 
+/// Use it in place of nb::gil_scoped_release.
+class WithoutGil {
+public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil &) = delete;
+  WithoutGil &operator=(const WithoutGil &) = delete;
+  ~WithoutGil() { pumiceTakeGil(state); }
+
+private:
+  PyThreadState *state = PyEval_SaveThread();
+};
+
+using ReleaseGil = nb::call_guard<WithoutGil>;
+
+void bindProcess();
 void bindModule(nb::module_ &scope);
 void bindCompiler(nb::module_ &scope);
 void bindTuning(nb::module_ &scope);

@@ -46,6 +46,7 @@ NB_MODULE(_native, scope) {
   // Python need not free what is still alive at exit, so a warning would blame the innocent.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  bindProcess();
   bindModule(scope);
   bindCompiler(scope);
   bindTuning(scope);

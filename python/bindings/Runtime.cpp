@@ -118,7 +118,7 @@ Model::Types run(Model &model, const Feeds &feeds, const Destinations &outputs) 
 /// Dropping a submission waits for its model's turn, so it must let go of the GIL.
 struct HeldSubmission {
   ~HeldSubmission() {
-    nb::gil_scoped_release release;
+    WithoutGil release;
     submission.reset();
   }
 
@@ -130,25 +130,15 @@ HeldSubmission *submit(Model &model, const Feeds &feeds, const Destinations &out
   return new HeldSubmission{std::move(submission)};
 }
 
-/// A remote device shows its uploads and answers Ctrl-C, for which it takes the GIL. So whoever may
-/// wait for a device or its models must not hold that, though this call needs it.
 std::shared_ptr<Device> openInteractiveDevice(std::string_view spec) {
-  nb::object mainThread = nb::module_::import_("threading").attr("main_thread")();
   DeviceOptions options{.cacheFolder = getUserCacheFolder()};
   options.progress = [](uint64_t sent, uint64_t total) {
+    // Other threads would draw over each other, and may outlive Python.
+    if (!isMainThread())
+      return;
     nb::gil_scoped_acquire gil;
     nb::module_::import_("pumice._progress").attr("show_upload")(sent, total);
   };
-  options.checkInterrupt = [main = nb::cast<unsigned long>(mainThread.attr("ident"))] {
-    // Python runs its signal handlers in no other thread.
-    if (PyThread_get_thread_ident() != main)
-      return;
-    nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0)
-      throw nb::python_error();
-  };
-
-  nb::gil_scoped_release release;
   return openDevice(spec, options);
 }
 
@@ -197,7 +187,7 @@ void bindRuntime(nb::module_ &scope) {
       .def_ro("target", &DeviceInfo::target)
       .def_ro("is_software", &DeviceInfo::isSoftware);
 
-  scope.def("open_device", &openInteractiveDevice);
+  scope.def("open_device", &openInteractiveDevice, ReleaseGil());
   scope.def("list_devices", &listDevices, ReleaseGil());
   scope.def("is_available", &isAvailable, ReleaseGil());
 }

@@ -17,10 +17,12 @@ add_library(PumiceCore STATIC
   PlanValues.cpp
   PlanWalk.cpp
   PortAxes.cpp
+  Process.cpp
   Registry.cpp
   Scope.cpp
   Statistics.cpp
   StepVerifier.cpp
   Tensor.cpp
+  Turn.cpp
   Verifier.cpp)
 target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)

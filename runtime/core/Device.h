@@ -26,9 +26,6 @@ struct DeviceOptions {
   std::function<void(const std::string &)> log;
   /// Hears, on the calling thread, how much of a long upload to a remote device has been sent.
   std::function<void(uint64_t sent, uint64_t total)> progress;
-  /// Is called several times a second while a call waits for a remote device. It may throw, to give
-  /// up the call and the connection.
-  std::function<void()> checkInterrupt;
 };
 
 /// Something that runs modules, and does its work in the order of the calls. Any thread may use it.

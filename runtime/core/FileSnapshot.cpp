@@ -1,5 +1,6 @@
 #include "core/FileSnapshot.h"
 
+#include "core/Process.h"
 #include "core/Support.h"
 #include "schema/Container.h"
 
@@ -29,6 +30,7 @@ FileSnapshot::FileSnapshot(int file, std::string name, uint64_t start, uint64_t 
 void FileSnapshot::read(uint64_t offset, uint64_t count, const ByteSource::Visitor &visit) const {
   std::unique_ptr<std::byte[]> buffer(new std::byte[kBlockBytes]);
   while (count > 0) {
+    checkInterrupt();
     uint64_t block = offset / kBlockBytes, lead = offset % kBlockBytes;
     std::span bytes(buffer.get(), std::min(kBlockBytes, size - block * kBlockBytes));
     readBlock(block, bytes);

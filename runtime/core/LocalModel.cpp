@@ -1,6 +1,7 @@
 #include "core/LocalModel.h"
 
 #include "core/Plan.h"
+#include "core/Process.h"
 
 #include <algorithm>
 #include <thread>
@@ -11,18 +12,28 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Can be interrupted, even if the time is 0.
+void rest(Duration time) {
+  Stopwatch resting;
+  do {
+    checkInterrupt();
+    std::this_thread::sleep_for(std::min<Duration>(time - resting.getElapsed(), 100ms));
+  } while (resting.getElapsed() < time);
+}
+
 /// Warms up, then collects at least one result of `measure`.
 template <typename Measure>
 auto takeSamples(const Sampling &sampling, Measure measure) {
   Stopwatch warming;
-  do
+  do {
+    checkInterrupt();
     measure();
-  while (warming.getElapsed() < sampling.warmUp);
+  } while (warming.getElapsed() < sampling.warmUp);
 
   std::vector<decltype(measure())> samples;
   Stopwatch measuring;
   do {
-    std::this_thread::sleep_for(sampling.coolDown);
+    rest(sampling.coolDown);
     samples.push_back(measure());
   } while (samples.size() < sampling.maxSamples &&
            (samples.size() < sampling.minSamples || measuring.getElapsed() < sampling.duration));

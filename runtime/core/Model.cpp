@@ -19,7 +19,7 @@ void checkTime(Duration time, std::string_view name) {
 
 } // namespace
 
-std::unique_lock<std::mutex> Model::takeTurn() {
+std::unique_lock<Turn> Model::takeTurn() {
   std::unique_lock lock(turn);
   finishPending();
   return lock;
@@ -136,7 +136,7 @@ Profile Model::profile(const Feeds &feeds, const Sampling &sampling) {
 }
 
 Submission::~Submission() {
-  std::scoped_lock lock(model.turn);
+  auto lock = model.turn.lockQuietly();
   if (model.pending == this)
     model.pending = nullptr;
 }

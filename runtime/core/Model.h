@@ -4,6 +4,7 @@
 #include "core/Feeds.h"
 #include "core/Measurements.h"
 #include "core/Module.h"
+#include "core/Turn.h"
 
 #include <atomic>
 #include <exception>
@@ -108,7 +109,7 @@ private:
   virtual Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) = 0;
   virtual Profile takeProfile(Inputs inputs, const Sampling &sampling) = 0;
 
-  std::unique_lock<std::mutex> takeTurn();
+  std::unique_lock<Turn> takeTurn();
   void finishPending();
   CheckedFeeds checkRun(const Feeds &feeds, Outputs outputs) const;
   void advance(const PlanValues &values);
@@ -116,7 +117,7 @@ private:
 
   Description description;
   Forecast forecast;
-  std::mutex turn;
+  Turn turn{"the model"};
   Submission *pending = nullptr;
   /// It changes only within a turn.
   std::atomic<uint32_t> length = 0;

@@ -2,6 +2,7 @@
 
 #include "core/Damage.h"
 #include "core/Plan.h"
+#include "core/Process.h"
 #include "core/Support.h"
 
 namespace pumice {
@@ -36,8 +37,11 @@ void PlanWalk::runStep(size_t step, StepRunner &runner) {
     if (values.evaluate(branch->condition) != 0)
       runSteps(step + 1, skipStep(plan, step), runner);
   } else if (const LoopT *loop = action.AsLoop()) {
-    while (values.evaluate(loop->condition) != 0)
+    while (values.evaluate(loop->condition) != 0) {
       runSteps(step + 1, skipStep(plan, step), runner);
+      runner.endIteration();
+      checkInterrupt();
+    }
   } else if (action.AsCopy()) {
     copy(step, *action.AsCopy(), runner);
   } else if (action.AsReadSize()) {

@@ -20,6 +20,9 @@ public:
   virtual void copy(size_t step, uint64_t bytes, uint64_t offset) = 0;
   /// Waits for the steps so far, and gives the first element of a ReadSize's tensor.
   virtual void read(size_t step, std::span<std::byte> element) = 0;
+  /// Hears that a loop's body has run. A runner that queues its work must not get far ahead of the
+  /// device here, because only the walk can be interrupted.
+  virtual void endIteration() {}
 };
 
 /// One run through a plan's steps.
@@ -31,7 +34,8 @@ public:
   explicit PlanWalk(PlanValues values, Observer observer = {})
       : values(std::move(values)), observer(std::move(observer)) {}
 
-  /// Throws if a step fails. The runner has then seen only some of the steps.
+  /// Throws if a step fails, or a loop is interrupted. The runner has then seen only some of the
+  /// steps.
   void run(StepRunner &runner) { runSteps(0, values.getPlan().steps.size(), runner); }
 
   const PlanValues &getValues() const { return values; }

@@ -74,19 +74,16 @@ void Connection::shakeHands() const {
 }
 
 void Connection::release(uint32_t object) {
+  if (origin.isInherited())
+    return;
   std::scoped_lock lock(releasing);
   released.push_back(object);
 }
 
-void Connection::checkInterrupt() const {
-  if (options.checkInterrupt)
-    options.checkInterrupt();
-}
-
-std::unique_lock<std::timed_mutex> Connection::takeTurn() {
-  std::unique_lock lock(turn, std::try_to_lock);
-  while (!lock && !lock.try_lock_for(Socket::kTickPeriod))
-    checkInterrupt();
+std::unique_lock<Turn> Connection::takeTurn() {
+  // A forked child shares the socket, and would take the replies that are meant for its parent.
+  origin.check(kSubject);
+  std::unique_lock lock(turn);
   if (!socket)
     throw Error(DeviceLost, loss);
   return lock;

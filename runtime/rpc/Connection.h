@@ -42,25 +42,27 @@ public:
   void release(uint32_t object);
 
 private:
+  static constexpr std::string_view kSubject = "the connection to the remote device";
+
   /// Takes a result, and says where its data goes.
   using Taker = std::function<MutableParts(wire::ResultUnion &)>;
 
   static void expect(const wire::ResultUnion &result, wire::Result type);
 
   void shakeHands() const;
-  std::unique_lock<std::timed_mutex> takeTurn();
+  std::unique_lock<Turn> takeTurn();
   void exchange(wire::RequestT request, const Parts &data, Duration allowance, const Taker &take);
   void send(const Frame &frame) const;
   FrameHeader awaitReply(Duration timeout) const;
   std::optional<Error> receive(const FrameHeader &header, const Taker &take) const;
   void end(std::string_view reason);
-  void checkInterrupt() const;
 
   Address address;
   DeviceOptions options;
-  Socket::Tick tick = [this](uint64_t) { checkInterrupt(); };
+  Socket::Tick tick = [](uint64_t) { checkInterrupt(); };
 
-  std::timed_mutex turn;
+  Origin origin;
+  Turn turn{kSubject};
   /// Once it is gone, `loss` says why.
   std::optional<Socket> socket;
   std::string loss;

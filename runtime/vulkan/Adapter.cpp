@@ -3,6 +3,20 @@
 #include "vulkan/Buffer.h"
 
 namespace pumice::vulkan {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::map<const Gpu *, std::weak_ptr<Adapter>> adapters;
+};
+
+/// It is never destroyed, because an exit needs it.
+Registry &getRegistry() {
+  static auto *registry = new Registry;
+  return *registry;
+}
+
+} // namespace
 
 vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceSetup &setup,
                               void *chain) {
@@ -40,8 +54,7 @@ Adapter::Adapter(const Instance &instance, const Gpu &gpu)
 }
 
 std::shared_ptr<Adapter> Adapter::share(const Instance &instance, const Gpu &gpu) {
-  static std::mutex mutex;
-  static std::map<const Gpu *, std::weak_ptr<Adapter>> adapters;
+  auto &[mutex, adapters] = getRegistry();
   std::scoped_lock lock(mutex);
   std::shared_ptr<Adapter> adapter = adapters[&gpu].lock();
   if (!adapter || adapter->isLost) {
@@ -49,6 +62,14 @@ std::shared_ptr<Adapter> Adapter::share(const Instance &instance, const Gpu &gpu
     adapters[&gpu] = adapter;
   }
   return adapter;
+}
+
+void Adapter::drainAll() noexcept {
+  auto &[mutex, adapters] = getRegistry();
+  std::scoped_lock lock(mutex);
+  for (const auto &[gpu, shared] : adapters)
+    if (std::shared_ptr<Adapter> adapter = shared.lock())
+      adapter->device.getDispatcher()->vkDeviceWaitIdle(*adapter->device);
 }
 
 std::shared_ptr<Queue> Adapter::acquireQueue() {

@@ -33,6 +33,9 @@ public:
   /// The one adapter of a GPU, for as long as someone holds it and it is not lost.
   static std::shared_ptr<Adapter> share(const Instance &instance, const Gpu &gpu);
 
+  /// Waits for the work of all that `share` has given. No other thread may be in the driver.
+  static void drainAll() noexcept;
+
   /// Calls `body` as `vulkan::guard` does. Once the device is lost, every call fails.
   template <typename Body>
   auto guard(Body body) try {

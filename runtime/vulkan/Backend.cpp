@@ -160,7 +160,7 @@ public:
   }
 
   uint64_t countAllocatedBytes() const override {
-    return stream->adapter->getAllocator().countAllocatedBytes();
+    return guard([&] { return stream->adapter->getAllocator().countAllocatedBytes(); });
   }
 
   Statistics takeStatistics(const Module &module, const StatisticsOptions &wanted) override {
@@ -170,12 +170,12 @@ public:
 
 private:
   std::unique_ptr<Model> loadPlan(Model::Description description) override {
-    Executor::Shared shared = stream->guard([&] {
-      return Executor::Shared{
+    return stream->guard([&] {
+      Executor::Shared shared{
           std::make_shared<Weights>(stream->context, *description.module, description.plan),
           compile(description.plan.kernels)};
+      return std::make_unique<VulkanModel>(std::move(description), *stream, std::move(shared));
     });
-    return std::make_unique<VulkanModel>(std::move(description), *stream, std::move(shared));
   }
 
   Pipelines compile(Kernels kernels) const {
@@ -197,7 +197,7 @@ private:
 
 std::vector<DeviceInfo> listGpus() {
   std::vector<DeviceInfo> devices;
-  for (const Gpu &gpu : guard([] { return &Instance::get(); })->getGpus())
+  for (const Gpu &gpu : Instance::get().getGpus())
     devices.push_back({concat(kName, ":", devices.size()), gpu.setup.target, gpu.setup.isSoftware});
   return devices;
 }

@@ -24,6 +24,11 @@ void Batch::add(const std::shared_ptr<const Commands> &commands, uint64_t bytes)
   resources.push_back(commands);
 }
 
+void Batch::endIteration() {
+  if (++iterations * context.iterationTime >= context.getAdapter().getSetup().loopLeadTime)
+    finish();
+}
+
 void Batch::submit() {
   if (pending.empty())
     return;
@@ -38,7 +43,10 @@ void Batch::submit() {
 void Batch::finish() {
   submit();
   context.finish();
-  lead = 0;
+  if (iterations != 0)
+    context.iterationTime = sinceWait.getElapsed() / iterations;
+  lead = iterations = 0;
+  sinceWait = {};
 }
 
 } // namespace pumice::vulkan

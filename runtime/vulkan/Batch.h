@@ -18,6 +18,9 @@ public:
   /// Keeps the commands alive until the GPU is done with them.
   void add(const std::shared_ptr<const Commands> &commands, uint64_t bytes);
 
+  /// Waits if the iterations since the last wait are likely to take the setup's `loopLeadTime`.
+  void endIteration();
+
   void submit();
   /// Submits, and waits for all of the context's work.
   void finish();
@@ -28,8 +31,10 @@ private:
   std::vector<vk::CommandBuffer> pending;
   Context::Resources resources;
   uint64_t pendingBytes = 0;
-  /// The command buffers since the last wait.
+  /// The command buffers, the iterations of loops and the time since the last wait.
   size_t lead = 0;
+  size_t iterations = 0;
+  Stopwatch sinceWait;
 };
 
 } // namespace pumice::vulkan

@@ -2,22 +2,10 @@
 
 #include "vulkan/Validation.h"
 
-#include <unistd.h>
-
-#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 
 namespace pumice::vulkan {
-namespace {
-
-std::atomic<bool> exiting = false;
-
-struct ExitSentinel {
-  ~ExitSentinel() { exiting = true; }
-};
-
-} // namespace
 
 Error translateError(const vk::SystemError &error) {
   using enum Error::Kind;
@@ -49,16 +37,6 @@ void throwOnValidationMessages() {
   if (std::string messages = takeValidationMessages(); !messages.empty())
     fail(Error::Kind::Internal, "Vulkan validation failed:", messages);
 }
-
-void Teardown::watchForExit() {
-  // exit() destroys its own thread's objects before any static one. If another thread than the main
-  // one calls it, the static sentinel still goes before all that loading the driver constructed.
-  static ExitSentinel anyThread;
-  if (gettid() == getpid())
-    thread_local ExitSentinel mainThread;
-}
-
-bool Teardown::isExiting() { return exiting; }
 
 void Teardown::abortOnValidationMessages() {
   if (std::string messages = takeValidationMessages(); !messages.empty()) {

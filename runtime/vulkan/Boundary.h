@@ -4,6 +4,7 @@
 #define PUMICE_VULKAN_BOUNDARY_H
 
 #include "vulkan/Api.h"
+#include "vulkan/DriverCall.h"
 
 namespace pumice::vulkan {
 
@@ -12,9 +13,12 @@ Error translateError(const vk::SystemError &error);
 /// Throws an Internal error if the validation layer has reported anything.
 void throwOnValidationMessages();
 
-/// Calls `body`, and turns Vulkan's errors and the validation layer's messages into Errors.
+/// Calls `body` as a DriverCall, and turns Vulkan's errors and the validation layer's messages into
+/// Errors.
 template <typename Body>
 auto guard(Body body) try {
+  DriverCall call;
+  call.check();
   if constexpr (std::is_void_v<decltype(body())>) {
     body();
     throwOnValidationMessages();
@@ -30,7 +34,7 @@ auto guard(Body body) try {
 
 /// The deleter of objects that own Vulkan handles and that callers keep alive.
 ///
-/// Once the process exits, the driver's own static objects may be gone, so it deletes nothing.
+/// It deletes nothing in a forked child, or once the process exits.
 /// A destructor cannot throw, so a validation message during deletion ends the process.
 class Teardown {
 public:
@@ -38,15 +42,14 @@ public:
 
   template <typename T>
   void operator()(T *object) const {
-    if (isExiting())
+    DriverCall call;
+    if (!call.mayDestroy())
       return;
     delete object;
     abortOnValidationMessages();
   }
 
 private:
-  static void watchForExit();
-  static bool isExiting();
   static void abortOnValidationMessages();
 };
 

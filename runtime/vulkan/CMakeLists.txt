@@ -16,6 +16,7 @@ add_library(PumiceVulkan OBJECT
   Copies.cpp
   DeviceFacts.cpp
   DeviceSetup.cpp
+  DriverCall.cpp
   Executor.cpp
   Fence.cpp
   Hazards.cpp

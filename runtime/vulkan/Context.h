@@ -30,6 +30,10 @@ public:
                                       Resources resources = {});
   std::shared_ptr<const Fence> submitOnce(const Recorder &body, Resources resources = {});
 
+  /// How long an iteration of a loop last took, which `Batch` keeps here from run to run. The first
+  /// guess has it measure after a few.
+  Duration iterationTime = std::chrono::milliseconds(60);
+
   /// Frees what finished submissions held.
   void collect();
   /// Waits for all that has been submitted.

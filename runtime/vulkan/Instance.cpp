@@ -1,7 +1,10 @@
 #include "vulkan/Instance.h"
 
+#include "vulkan/Boundary.h"
+
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstdlib>
 
 namespace pumice::vulkan {
@@ -83,9 +86,16 @@ Instance::Instance(PFN_vkGetInstanceProcAddr loader, Validation validation)
 }
 
 const Instance &Instance::get() {
-  static const Instance *instance =
-      new Instance(openLoader(), parseValidation(std::getenv("PUMICE_VALIDATE")));
-  return *instance;
+  // Once it is made, the list of GPUs needs no driver, and so serves a forked child too.
+  static std::atomic<const Instance *> made;
+  if (!made)
+    made = guard([] {
+      static const Instance *instance =
+          new Instance(openLoader(), parseValidation(std::getenv("PUMICE_VALIDATE")));
+      watchForExit();
+      return instance;
+    });
+  return *made;
 }
 
 } // namespace pumice::vulkan

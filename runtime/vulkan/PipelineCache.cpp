@@ -1,5 +1,7 @@
 #include "vulkan/PipelineCache.h"
 
+#include "core/Process.h"
+
 #include <atomic>
 #include <future>
 #include <thread>
@@ -15,13 +17,21 @@ constexpr vk::SamplerCreateInfo kZeroBorderSampler{
     .addressModeW = vk::SamplerAddressMode::eClampToBorder,
     .borderColor = vk::BorderColor::eFloatTransparentBlack};
 
-/// Calls `body` for each index below `count`. An exception leaves only when all threads are done.
+/// Calls `body` for each index below `count`. After an exception no more are begun, and it leaves
+/// when all threads are done.
 template <typename Body>
 void forEachInParallel(size_t count, Body body) {
   std::atomic<size_t> next = 0;
   auto work = [&] {
-    for (size_t index = next++; index < count; index = next++)
-      body(index);
+    try {
+      for (size_t index = next++; index < count; index = next++) {
+        checkInterrupt();
+        body(index);
+      }
+    } catch (...) {
+      next = count;
+      throw;
+    }
   };
   std::vector<std::future<void>> helpers;
   while (helpers.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency()))

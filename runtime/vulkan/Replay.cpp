@@ -28,6 +28,8 @@ public:
     replay.readElement->getMemory().read(0, element);
   }
 
+  void endIteration() override { batch.endIteration(); }
+
 protected:
   void sendSizes(Range stretch, const PlanValues &values) {
     for (size_t step = stretch.begin; step < stretch.end; ++step)

@@ -35,6 +35,7 @@ set(single_threaded_tests
   vulkan/InstanceTest.cpp
   vulkan/OccupancyTest.cpp
   vulkan/PipelineCacheTest.cpp
+  vulkan/ProcessTest.cpp
   vulkan/SoakTest.cpp
   vulkan/StateTest.cpp
   vulkan/TensorTest.cpp

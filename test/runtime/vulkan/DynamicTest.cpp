@@ -18,7 +18,11 @@ class DynamicRuns : public testing::Test {
 protected:
   static constexpr uint32_t kRows = 40;
 
-  DynamicRuns() { builder.setRows("x", n); }
+  DynamicRuns() {
+    builder.setRows("x", n);
+    // The number of submissions must not depend on this machine's speed.
+    driver.getSetup().loopLeadTime = Duration::max();
+  }
 
   /// A sum whose grid covers only so many rows.
   uint32_t addSum(uint32_t rows, std::vector<uint32_t> operands, uint32_t result) {
@@ -279,6 +283,16 @@ TEST_F(DynamicRuns, ALongLoopIsCutForTheWatchdogAndNeverFarAheadOfTheGpu) {
   driver.reset();
   EXPECT_EQ(run(1).front(), 30);
   EXPECT_EQ(driver.count("vkQueueSubmit"), 4U);
+}
+
+TEST_F(DynamicRuns, ALoopOfSlowIterationsWaitsForEach) {
+  addCopy(x, y, n, constant(0));
+  builder.addCountedLoop(n, [&](uint32_t) { addSum(constant(1), {y}, y); });
+  load(constant(kRows));
+  driver.getSetup().loopLeadTime = {};
+  driver.reset();
+  EXPECT_EQ(run(7).front(), 7);
+  EXPECT_EQ(driver.count("vkQueueSubmit"), 7U + 1);
 }
 
 TEST_F(DynamicRuns, APlanNeedsNoDispatch) {

@@ -1,0 +1,79 @@
+#include "vulkan/DriverCall.h"
+
+#include "core/Process.h"
+#include "vulkan/Adapter.h"
+
+#include <thread>
+
+namespace pumice::vulkan {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A thread that a driver holds for longer must not keep the process from ending.
+constexpr auto kExitPatience = 20s;
+
+std::atomic<int> allCalls;
+thread_local int ownCalls;
+
+/// The process that first called the driver.
+const Origin &getOrigin() {
+  static const Origin origin;
+  return origin;
+}
+
+struct ExitSentinel {
+  ~ExitSentinel() { prepareForExit(); }
+};
+
+/// exit() destroys its own thread's objects before any static one.
+bool watchMainThread() noexcept {
+  if (isMainThread())
+    thread_local ExitSentinel sentinel;
+  return true;
+}
+
+/// The main thread may leave all use of Vulkan to others.
+[[maybe_unused]] const bool isWatching = watchMainThread();
+
+} // namespace
+
+// A call counts itself before it looks for an exit, and an exit announces itself before it looks at
+// the count. So one of them always sees the other.
+DriverCall::DriverCall() {
+  ++allCalls;
+  ++ownCalls;
+}
+
+DriverCall::~DriverCall() {
+  --ownCalls;
+  --allCalls;
+}
+
+void DriverCall::check() const {
+  getOrigin().check("Vulkan");
+  checkExit();
+}
+
+bool DriverCall::mayDestroy() const { return !getOrigin().isInherited() && !isExiting(); }
+
+void prepareForExit() {
+  if (isExiting())
+    return;
+  beginExit();
+  if (getOrigin().isInherited())
+    return;
+  for (Stopwatch waiting; allCalls > ownCalls; std::this_thread::sleep_for(1ms))
+    if (waiting.getElapsed() > kExitPatience)
+      return;
+  Adapter::drainAll();
+}
+
+void watchForExit() {
+  // If another thread than the main one exits, this still goes before all that loading the driver
+  // constructed.
+  static ExitSentinel anyThread;
+  watchMainThread();
+}
+
+} // namespace pumice::vulkan
