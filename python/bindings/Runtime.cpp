@@ -158,6 +158,7 @@ void bindRuntime(nb::module_ &scope) {
       .def_prop_ro("live_bytes", [](const Model &model) { return model.getFootprint().liveBytes; })
       .def_prop_ro("state_bytes",
                    [](const Model &model) { return model.getFootprint().stateBytes; })
+      .def_prop_ro("warning", &Model::getWarning)
       .def_prop_ro("length", &Model::getLength)
       .def("truncate", &Model::truncate, ReleaseGil())
       .def("clone", &Model::clone, ReleaseGil())

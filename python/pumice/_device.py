@@ -1,3 +1,4 @@
+import warnings
 from collections.abc import Sequence
 from typing import Self
 
@@ -41,7 +42,10 @@ class Device:
                 f"a device loads a Module, not an object of type {type(module).__name__}\n"
                 "  make one with pumice.compile or pumice.load"
             )
-        return Model(self._open.load(module._handle), module)
+        handle = self._open.load(module._handle)
+        if handle.warning:
+            warnings.warn(handle.warning, stacklevel=2)
+        return Model(handle, module)
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike, scope: str = "global") -> Tensor:
         """A tensor whose elements are garbage. In a texture scope, the last axis must be 4."""

@@ -244,6 +244,7 @@ class Model:
     arena_bytes: int
     live_bytes: int
     state_bytes: int
+    warning: str
     length: int
     def truncate(self, length: int, /) -> None: ...
     def clone(self) -> Model: ...

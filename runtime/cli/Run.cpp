@@ -117,6 +117,8 @@ void run(const RunOptions &options, std::ostream &report) {
   std::shared_ptr<Device> device = openDevice(options.device, {.cacheFolder = options.cacheFolder});
   std::unique_ptr<Model> model = device->load(module);
   report << "device  " << describe(device->getSpec(), device->getName(), device->isSoftware());
+  if (!model->getWarning().empty())
+    report << "warning " << model->getWarning() << "\n";
 
   Feeds feeds;
   for (const auto &[name, tensor] : inputs)

@@ -39,8 +39,25 @@ std::vector<DeviceInfo> listIfSupported(const BackendEntry &backend) {
 } // namespace
 
 std::unique_ptr<Model> Device::load(std::shared_ptr<const Module> module) {
-  const schema::PlanT &plan = choosePlan(*module, info.target);
-  return loadPlan({shared_from_this(), std::move(module), plan});
+  std::optional<Error> first;
+  std::string refused;
+  for (const schema::PlanT *plan : rankPlans(*module, info.target)) {
+    try {
+      std::string warning;
+      if (first)
+        warning = concat(refused, "the plan for '", plan->needs->name,
+                         "' is used, which may be "
+                         "slower\n  update the driver of '",
+                         getName(), "'");
+      return loadPlan({shared_from_this(), module, *plan, std::move(warning)});
+    } catch (const KernelRefusal &refusal) {
+      std::string_view message = refusal.what();
+      refused += concat("the driver refused the plan for '", plan->needs->name,
+                        "': ", message.substr(0, message.find('\n')), "; ");
+      first = first.value_or(refusal);
+    }
+  }
+  throw Error(*first);
 }
 
 std::shared_ptr<Tensor> Device::createTensor(HostType type, schema::Scope scope) {

@@ -19,6 +19,12 @@ struct DeviceInfo {
   bool isSoftware = false;
 };
 
+/// What a back end throws if its driver cannot compile a kernel. Another plan may still load.
+class KernelRefusal : public Error {
+public:
+  explicit KernelRefusal(const Error &error) : Error(error) {}
+};
+
 struct DeviceOptions {
   /// Where compiled pipelines are kept between processes. If empty, they are not.
   std::filesystem::path cacheFolder;
@@ -39,7 +45,8 @@ public:
   const schema::TargetT &getTarget() const { return info.target; }
   bool isSoftware() const { return info.isSoftware; }
 
-  /// Prepares the module's plan that suits this device best, as Guard.h says.
+  /// Prepares the module's plan that suits this device best, as Guard.h says. If the driver refuses
+  /// one of its kernels, the next best is taken, and the model has a warning.
   std::unique_ptr<Model> load(std::shared_ptr<const Module> module);
 
   /// Its elements are garbage.

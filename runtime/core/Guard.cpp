@@ -139,14 +139,16 @@ Kinship getKinship(const TargetT &needs, const TargetT &device) {
 
 } // namespace
 
-const PlanT &choosePlan(const pumice::Module &module, const TargetT &device) {
+std::vector<const PlanT *> rankPlans(const pumice::Module &module, const TargetT &device) {
+  using enum Kinship;
   std::vector<const PlanT *> fitting;
-  for (const auto &plan : module.getPlans())
-    if (Shortfall(*plan, device).getItems().empty())
-      fitting.push_back(plan.get());
+  for (Kinship kinship : {ThisGpu, ThisFamily, AnyGpu, AnotherFamily})
+    for (const auto &plan : module.getPlans())
+      if (getKinship(*plan->needs, device) == kinship &&
+          Shortfall(*plan, device).getItems().empty())
+        fitting.push_back(plan.get());
   if (!fitting.empty())
-    return *std::ranges::min(fitting, {},
-                             [&](const PlanT *plan) { return getKinship(*plan->needs, device); });
+    return fitting;
 
   const PlanT &last = *module.getPlans().back();
   fail(Error::Kind::Unsupported, "the module was compiled for '", last.needs->name, "', and '",

@@ -5,10 +5,14 @@
 
 namespace pumice {
 
-/// Of the plans that can run on the device: the first that was made for this very GPU, or else for
-/// its family, or else for any GPU, or else the first. If none can run, the error lists all that
-/// the device lacks for the last, which asks for least.
-const schema::PlanT &choosePlan(const Module &module, const schema::TargetT &device);
+/// The plans that can run on the device: those that were made for this very GPU, then those for its
+/// family, those for any GPU, and the rest. If none can run, the error lists all that the device
+/// lacks for the last, which asks for least.
+std::vector<const schema::PlanT *> rankPlans(const Module &module, const schema::TargetT &device);
+
+inline const schema::PlanT &choosePlan(const Module &module, const schema::TargetT &device) {
+  return *rankPlans(module, device).front();
+}
 
 } // namespace pumice
 

@@ -31,6 +31,7 @@ public:
     std::shared_ptr<Device> device;
     std::shared_ptr<const Module> module;
     const schema::PlanT &plan;
+    std::string warning;
   };
 
   /// One for each port, in the module's order.
@@ -44,6 +45,8 @@ public:
   const Module &getModule() const { return *description.module; }
   /// The plan that was chosen for the device.
   const schema::PlanT &getPlan() const { return description.plan; }
+  /// Why that is not the best plan for the device. It is empty if it is.
+  const std::string &getWarning() const { return description.warning; }
   virtual Footprint getFootprint() const = 0;
 
   /// The outputs' types for such inputs. A size that depends on their elements is at its bound.

@@ -134,6 +134,7 @@ private:
 
 std::unique_ptr<Model> adoptRemoteModel(Model::Description description, Connection &connection,
                                         const wire::NewModelT &made) {
+  description.warning = made.warning;
   return std::make_unique<RemoteModel>(std::move(description), connection, made);
 }
 

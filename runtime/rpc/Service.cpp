@@ -167,12 +167,14 @@ std::shared_ptr<Module> Service::receiveModule(const Digest &digest) {
 
 wire::NewModelT Service::addModel(std::unique_ptr<Model> model) {
   Footprint footprint = model->getFootprint();
+  std::string warning = model->getWarning();
   uint32_t number = takeNumber();
   models[number].model = std::move(model);
   return {.model = number,
           .arenaBytes = footprint.arenaBytes,
           .liveBytes = footprint.liveBytes,
-          .stateBytes = footprint.stateBytes};
+          .stateBytes = footprint.stateBytes,
+          .warning = std::move(warning)};
 }
 
 Feeds Service::gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs,

@@ -171,19 +171,30 @@ public:
 private:
   std::unique_ptr<Model> loadPlan(Model::Description description) override {
     return stream->guard([&] {
+      // This comes first, so that a refused plan costs no upload.
+      Pipelines pipelines = compile(description.plan.kernels);
       Executor::Shared shared{
           std::make_shared<Weights>(stream->context, *description.module, description.plan),
-          compile(description.plan.kernels)};
+          std::move(pipelines)};
+      if (options.log && !description.warning.empty())
+        options.log(description.warning);
       return std::make_unique<VulkanModel>(std::move(description), *stream, std::move(shared));
     });
   }
 
-  Pipelines compile(Kernels kernels) const {
+  Pipelines compile(Kernels kernels) const try {
     Adapter &adapter = *stream->adapter;
     PipelineFile file(adapter.getDevice(), adapter.getSetup().pipelineIdentity, kernels, options);
     Pipelines pipelines = adapter.getPipelineCache().getPipelines(kernels, file.getCache());
     file.save();
     return pipelines;
+  } catch (const vk::SystemError &error) {
+    if (error.code() == vk::Result::eErrorDeviceLost)
+      throw;
+    // Drivers refuse a kernel with any code, even that for a lack of memory. If validation has
+    // something to say, the fault is not theirs.
+    throwOnValidationMessages();
+    throw KernelRefusal(translateError(error));
   }
 
   std::shared_ptr<Tensor> allocate(Tensor::Description description) override {

@@ -126,6 +126,14 @@ TEST(RemoteReplies, MayOfferWhatOnlyALaterReleaseKnows) {
   EXPECT_EQ(server.open()->getTarget(), expected);
 }
 
+TEST(RemoteReplies, BringTheWarningOfALoad) {
+  Peer server([](const Socket &socket) {
+    replyWith(socket, toWire(*openDevice("vulkan")));
+    replyWith(socket, wire::NewModelT{.model = 1, .warning = "another plan"});
+  });
+  EXPECT_EQ(server.open()->load(makeChain(1).build())->getWarning(), "another plan");
+}
+
 TEST(RemoteReplies, KeepTheKindOfAnError) {
   for (Error::Kind kind : {BadInput, Unsupported, OutOfMemory, DeviceLost, Internal})
     EXPECT_THAT(runningAgainst(toWire(Error(kind, "as it was"))), fails(kind, "as it was"));

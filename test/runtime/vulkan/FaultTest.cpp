@@ -50,6 +50,49 @@ TEST(Faults, AFailedPipelineNamesItsKernel) {
   EXPECT_THAT(work(*device), Each(2));
 }
 
+/// Its plan "first" gives x + 1, and its plan "second" x + 2.
+std::shared_ptr<Module> buildTwoPlans() {
+  ModuleBuilder builder = makeChain(1);
+  builder.getPlan().needs->name = "first";
+  Plans &plans = builder.getHeader().plans;
+  plans.emplace_back(new schema::PlanT(makeChain(2).getPlan()))->needs->name = "second";
+  return builder.build();
+}
+
+TEST(Faults, ARefusedKernelLeadsToTheNextPlan) {
+  Driver driver;
+  std::string log;
+  auto device = driver.open({.log = [&](const std::string &line) { log += line; }});
+  for (VkResult refusal : {VK_ERROR_UNKNOWN, VK_ERROR_OUT_OF_HOST_MEMORY, VK_INCOMPLETE}) {
+    std::atomic<bool> hasRefused = false;
+    driver.wrap<PFN_vkCreateComputePipelines>(
+        "vkCreateComputePipelines", [&](auto real, auto... arguments) {
+          return hasRefused.exchange(true) ? real(arguments...) : refusal;
+        });
+    auto model = device->load(buildTwoPlans());
+    EXPECT_THAT(runOn(*model, Floats(4)), Each(2));
+    EXPECT_THAT(model->getWarning(),
+                testing::AllOf(HasSubstr("refused the plan for 'first'"), HasSubstr("kernel 'sum"),
+                               HasSubstr("the plan for 'second' is used")));
+    EXPECT_EQ(std::exchange(log, {}), model->getWarning());
+  }
+  driver.reset();
+  auto model = device->load(buildTwoPlans());
+  EXPECT_THAT(runOn(*model, Floats(4)), Each(1));
+  EXPECT_THAT(model->getWarning() + log, IsEmpty());
+}
+
+TEST(Faults, NoPlanIsLeftWhenAllAreRefusedOrTheDeviceIsLost) {
+  Driver driver;
+  auto loading = [&] { driver.open()->load(buildTwoPlans()); };
+  driver.fail("vkCreateComputePipelines", VK_ERROR_UNKNOWN);
+  EXPECT_THAT(loading, fails(Internal, "compiling kernel 'sum"));
+  driver.reset();
+  driver.fail("vkCreateComputePipelines", VK_ERROR_DEVICE_LOST);
+  EXPECT_THAT(loading, fails(DeviceLost));
+  EXPECT_EQ(driver.count("vkCreateComputePipelines"), 1U);
+}
+
 TEST(Faults, ALostDeviceOpensAgainWhileItsObjectsLive) {
   Driver driver;
   for (const char *function : {"vkQueueSubmit", "vkGetFenceStatus"}) {
