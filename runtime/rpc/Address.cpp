@@ -27,6 +27,10 @@ bool isPortNumber(std::string_view text) {
 }
 
 void setOption(Address &address, std::string_view option) {
+  if (option == "transient") {
+    address.isTransient = true;
+    return;
+  }
   std::string_view name = takeUntil(option, '=');
   std::istringstream value{std::string(option)};
   value.imbue(std::locale::classic());
@@ -34,7 +38,7 @@ void setOption(Address &address, std::string_view option) {
   if ((name != "timeout" && name != "silence") || !(value >> seconds) || !value.eof() ||
       seconds <= 0)
     fail(BadInput, "the address of a remote device has a wrong option\n  it takes positive numbers "
-                   "of seconds, as in rpc://TOKEN@HOST:PORT?timeout=600&silence=10");
+                   "of seconds, as in rpc://TOKEN@HOST:PORT?timeout=600&silence=10&transient");
   (name == "timeout" ? address.timeout : address.silence) = Duration(seconds);
 }
 

@@ -22,7 +22,7 @@ struct Place {
   std::string str() const;
 };
 
-/// rpc://TOKEN@PLACE?timeout=SECONDS&silence=SECONDS
+/// rpc://TOKEN@PLACE?timeout=SECONDS&silence=SECONDS&transient
 struct Address {
   std::string token;
   Place place;
@@ -30,6 +30,8 @@ struct Address {
   Duration timeout = std::chrono::minutes(10);
   /// How long the server may go without sending or taking a byte.
   Duration silence = std::chrono::seconds(10);
+  /// Whether the server is to add nothing to its cache.
+  bool isTransient = false;
 
   /// Without a token, it takes the environment's. No error repeats any of the text.
   static Address parse(std::string_view text);

@@ -81,7 +81,8 @@ private:
 std::shared_ptr<Device> connect(std::string_view spec, const DeviceOptions &options) {
   Address address = Address::parse(spec);
   auto connection = std::make_unique<Connection>(address, options);
-  DeviceInfo info = fromWire(connection->call<wire::OpenedT>(wire::OpenT()));
+  DeviceInfo info =
+      fromWire(connection->call<wire::OpenedT>(wire::OpenT{.isTransient = address.isTransient}));
   info.spec = address.getSpec();
   return std::make_shared<RemoteDevice>(std::move(info), std::move(connection));
 }

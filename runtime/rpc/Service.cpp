@@ -52,7 +52,7 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
   wire::ResultUnion &result = answer.reply.result;
   switch (call.type) {
   case wire::Call::Open:
-    return result.Set(open());
+    return result.Set(open(*call.AsOpen()));
   case wire::Call::CountMemory:
     return result.Set(wire::MemoryT{.allocatedBytes = device->countAllocatedBytes()});
   case wire::Call::CreateTensor:
@@ -103,7 +103,10 @@ uint32_t Service::takeNumber() {
   return lastNumber;
 }
 
-wire::OpenedT Service::open() {
+wire::OpenedT Service::open(const wire::OpenT &call) {
+  isTransient = call.isTransient;
+  if (isTransient)
+    options.device.cacheFolder.clear();
   device = openDevice(options.spec, options.device);
   return toWire(*device);
 }
@@ -154,6 +157,8 @@ std::shared_ptr<Module> Service::receiveModule(const Digest &digest) {
   // This compares its checksums, verifies it, and refuses one that needs code on the host.
   auto [bytes, size] = buffer.take();
   std::shared_ptr<Module> module = Module::adopt(bytes, std::span(bytes.get(), size));
+  if (isTransient)
+    return module;
   try {
     cache.store(digest, *module);
   } catch (const std::runtime_error &error) {

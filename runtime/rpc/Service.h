@@ -44,7 +44,7 @@ private:
 
   void dispatch(const wire::CallUnion &call, Answer &answer);
 
-  wire::OpenedT open();
+  wire::OpenedT open(const wire::OpenT &call);
   wire::NewTensorT createTensor(const wire::CreateTensorT &call);
   void writeTensor(Tensor &tensor) const;
   wire::NewTimerT startTimer();
@@ -66,6 +66,7 @@ private:
 
   ServiceOptions options;
   ModuleCache cache;
+  bool isTransient = false;
   DataBuffer buffer;
   std::shared_ptr<Device> device;
   uint32_t lastNumber = 0;

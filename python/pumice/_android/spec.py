@@ -8,7 +8,7 @@ from .adb import choose_phone
 from .server import install_server, start_server
 
 # The options, such as ?timeout=600, are those of an rpc:// address.
-_SPEC = re.compile(r"adb(?::(?P<serial>.+?))?(?P<options>\?\w+=.*)?", re.DOTALL)
+_SPEC = re.compile(r"adb(?::(?P<serial>.+?))?(?P<options>\?(?:\w+=|transient\b).*)?", re.DOTALL)
 
 
 def is_adb(spec: str) -> bool:

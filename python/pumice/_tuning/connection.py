@@ -34,6 +34,11 @@ class Access(Protocol):
     def close(self) -> None: ...
 
 
+def _with_option(address: str, option: str) -> str:
+    """A token may hold a question mark too."""
+    return f"{address}{'&' if '?' in address.rpartition('@')[2] else '?'}{option}"
+
+
 class Connector:
     """An `Access` through RPC. A local device is reached through a `pumice-server`."""
 
@@ -41,8 +46,10 @@ class Connector:
         self._server: subprocess.Popen[str] | None = None
         self._cache: tempfile.TemporaryDirectory[str] | None = None
         self._is_closed = False
-        self._address = address
-        if not is_adb(address) and not address.startswith("rpc://"):
+        if is_adb(address) or address.startswith("rpc://"):
+            # Trials would fill the server's cache, and push out what its users need.
+            self._address = _with_option(address, "transient")
+        else:
             self._address = self._serve(address)
 
     def open(self, timeout_s: float | None = None) -> _device.Device:
@@ -50,7 +57,7 @@ class Connector:
             raise DeviceLostError("the tuning has ended")
         address = self._address
         if timeout_s is not None and "timeout=" not in address:
-            address += f"{'&' if '?' in address else '?'}timeout={timeout_s}"
+            address = _with_option(address, f"timeout={timeout_s}")
         return _device.device(address)
 
     def count_jobs(self, wanted: int | None, target: Target) -> int:

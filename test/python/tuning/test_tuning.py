@@ -349,6 +349,10 @@ def test_two_kinds_of_device_are_tuned_side_by_side(file: Path, server: Server) 
     with Server(LP_NATIVE_VECTOR_WIDTH="128", MESA_SHADER_CACHE_DISABLE="true") as other:
         devices = [server.open(), other.open()]
         report = pumice.tune("model.onnx", devices, tuning=file, budget_s=AMPLE)
+        # Unlike any other use, tuning leaves nothing in a server's cache.
+        assert not other.cache.exists()
+        devices[1].load(pumice.compile("model.onnx"))
+        assert {each.name for each in other.cache.iterdir()} == {"modules", "pipelines"}
     assert {each.device_name for each in report._summaries} == {each.name for each in devices}
     verdicts = Counter(each["device"] for each in records_in(file, "won", "lost"))
     assert verdicts == {each.device_name: each.trials for each in report._summaries}

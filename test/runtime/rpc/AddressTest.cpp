@@ -11,6 +11,8 @@ TEST(Addresses, HaveATokenAPlaceAndTimes) {
   EXPECT_THAT(address.place, testing::FieldsAre("::1", "80"));
   EXPECT_EQ(address.silence.count(), 0.5);
   EXPECT_EQ(address.timeout.count(), 1000);
+  EXPECT_FALSE(address.isTransient);
+  EXPECT_TRUE(Address::parse("rpc://a@host:1?transient&timeout=1").isTransient);
   EXPECT_EQ(address.getSpec(), "rpc://[::1]:80");
   EXPECT_TRUE(Address::parse("rpc://a@localabstract:name").place.isAbstract());
 }
