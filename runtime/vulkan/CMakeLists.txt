@@ -23,6 +23,7 @@ add_library(PumiceVulkan OBJECT
   Image.cpp
   Instance.cpp
   Interval.cpp
+  Loader.cpp
   Memory.cpp
   Occupancy.cpp
   PipelineCache.cpp

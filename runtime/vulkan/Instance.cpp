@@ -2,8 +2,6 @@
 
 #include "vulkan/Boundary.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cstdlib>
 
@@ -56,16 +54,6 @@ std::vector<Gpu> findGpus(const vk::raii::Instance &instance, uint32_t instanceV
 }
 
 } // namespace
-
-PFN_vkGetInstanceProcAddr openLoader(std::initializer_list<const char *> names) {
-  for (const char *name : names)
-    if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL))
-      if (void *entry = dlsym(library, "vkGetInstanceProcAddr"))
-        return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
-  fail(Error::Kind::Unsupported, "the Vulkan loader (", *names.begin(), ") was not found",
-       "\n  install it (libvulkan1 on Debian and Ubuntu, libvulkan-loader on conda-forge) and a "
-       "Vulkan driver");
-}
 
 Instance::Instance(PFN_vkGetInstanceProcAddr loader, Validation validation)
     : validation(validation), loader(loader) {

@@ -2,6 +2,7 @@
 #define PUMICE_VULKAN_INSTANCE_H
 
 #include "vulkan/DeviceSetup.h"
+#include "vulkan/Loader.h"
 #include "vulkan/Validation.h"
 
 namespace pumice::vulkan {
@@ -11,10 +12,6 @@ struct Gpu {
   vk::raii::PhysicalDevice handle;
   DeviceSetup setup;
 };
-
-/// Opens the first of these libraries that exists, for good, and gives its entry point.
-PFN_vkGetInstanceProcAddr openLoader(std::initializer_list<const char *> names = {"libvulkan.so.1",
-                                                                                  "libvulkan.so"});
 
 /// The connection to the Vulkan loader.
 class Instance {
