@@ -19,6 +19,12 @@ struct DeviceInfo {
   bool isSoftware = false;
 };
 
+/// What a back end throws if its driver cannot compile a kernel. Another plan may still load.
+class KernelRefusal : public Error {
+public:
+  explicit KernelRefusal(const Error &error) : Error(error) {}
+};
+
 struct DeviceOptions {
   /// Where compiled pipelines are kept between processes. If empty, they are not.
   std::filesystem::path cacheFolder;
@@ -26,9 +32,6 @@ struct DeviceOptions {
   std::function<void(const std::string &)> log;
   /// Hears, on the calling thread, how much of a long upload to a remote device has been sent.
   std::function<void(uint64_t sent, uint64_t total)> progress;
-  /// Is called several times a second while a call waits for a remote device. It may throw, to give
-  /// up the call and the connection.
-  std::function<void()> checkInterrupt;
 };
 
 /// Something that runs modules, and does its work in the order of the calls. Any thread may use it.
@@ -42,7 +45,8 @@ public:
   const schema::TargetT &getTarget() const { return info.target; }
   bool isSoftware() const { return info.isSoftware; }
 
-  /// Prepares the module's plan that suits this device best, as Guard.h says.
+  /// Prepares the module's plan that suits this device best, as Guard.h says. If the driver refuses
+  /// one of its kernels, the next best is taken, and the model has a warning.
   std::unique_ptr<Model> load(std::shared_ptr<const Module> module);
 
   /// Its elements are garbage.

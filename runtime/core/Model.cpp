@@ -19,7 +19,7 @@ void checkTime(Duration time, std::string_view name) {
 
 } // namespace
 
-std::unique_lock<std::mutex> Model::takeTurn() {
+std::unique_lock<Turn> Model::takeTurn() {
   std::unique_lock lock(turn);
   finishPending();
   finishDropped();
@@ -88,7 +88,7 @@ std::vector<const Feed *> Model::checkMeasurement(const Feeds &feeds,
 
 Model::Types Model::predictOutputs(const Feeds &feeds) {
   // The sizes may follow the caches' length, which a submission takes back if it fails a check.
-  auto lock = getPlan().length ? takeTurn() : std::unique_lock<std::mutex>();
+  auto lock = getPlan().length ? takeTurn() : std::unique_lock<Turn>();
   PlanValues values = check(feeds).values;
   Types types;
   types.reserve(getPlan().outputs.size());
@@ -161,7 +161,7 @@ Profile Model::profile(const Feeds &feeds, const Sampling &sampling) {
 }
 
 Submission::~Submission() {
-  std::scoped_lock lock(model.turn);
+  auto lock = model.turn.lockQuietly();
   if (model.pending != this)
     return;
   model.pending = nullptr;

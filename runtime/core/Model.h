@@ -4,6 +4,7 @@
 #include "core/Feeds.h"
 #include "core/Measurements.h"
 #include "core/Module.h"
+#include "core/Turn.h"
 
 #include <atomic>
 #include <exception>
@@ -30,6 +31,7 @@ public:
     std::shared_ptr<Device> device;
     std::shared_ptr<const Module> module;
     const schema::PlanT &plan;
+    std::string warning;
   };
 
   /// One for each port, in the module's order.
@@ -43,6 +45,8 @@ public:
   const Module &getModule() const { return *description.module; }
   /// The plan that was chosen for the device.
   const schema::PlanT &getPlan() const { return description.plan; }
+  /// Why that is not the best plan for the device. It is empty if it is.
+  const std::string &getWarning() const { return description.warning; }
   virtual Footprint getFootprint() const = 0;
 
   /// The outputs' types for such inputs. A size that depends on their elements is at its bound.
@@ -108,7 +112,7 @@ private:
   virtual Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) = 0;
   virtual Profile takeProfile(Inputs inputs, const Sampling &sampling) = 0;
 
-  std::unique_lock<std::mutex> takeTurn();
+  std::unique_lock<Turn> takeTurn();
   void finishPending();
   void finishDropped();
   Types finishSubmitted(Outputs outputs);
@@ -118,7 +122,7 @@ private:
 
   Description description;
   Forecast forecast;
-  std::mutex turn;
+  Turn turn{"the model"};
   Submission *pending = nullptr;
   /// The outputs of a submission that was dropped before anyone learned whether it passed its
   /// checks.

@@ -52,7 +52,7 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
   wire::ResultUnion &result = answer.reply.result;
   switch (call.type) {
   case wire::Call::Open:
-    return result.Set(open());
+    return result.Set(open(*call.AsOpen()));
   case wire::Call::CountMemory:
     return result.Set(wire::MemoryT{.allocatedBytes = device->countAllocatedBytes()});
   case wire::Call::CreateTensor:
@@ -103,7 +103,10 @@ uint32_t Service::takeNumber() {
   return lastNumber;
 }
 
-wire::OpenedT Service::open() {
+wire::OpenedT Service::open(const wire::OpenT &call) {
+  isTransient = call.isTransient;
+  if (isTransient)
+    options.device.cacheFolder.clear();
   device = openDevice(options.spec, options.device);
   return toWire(*device);
 }
@@ -152,26 +155,31 @@ std::shared_ptr<Module> Service::receiveModule(const Digest &digest) {
   if (identifyModule(buffer.get()) != digest)
     fail(BadInput, "the module that arrived does not match its digest\n  load it again");
   // This compares its checksums, verifies it, and refuses one that needs code on the host.
-  std::shared_ptr<Module> module = Module::adopt(buffer.take());
+  auto [bytes, size] = buffer.take();
+  std::shared_ptr<Module> module = Module::adopt(bytes, std::span(bytes.get(), size));
+  if (isTransient)
+    return module;
   try {
     cache.store(digest, *module);
   } catch (const std::runtime_error &error) {
     if (options.device.log)
       options.device.log(concat("module cache: ", error.what()));
   }
-  // The system can reclaim the pages of a mapped file, but not those of the upload.
-  std::shared_ptr<Module> mapped = cache.find(digest);
-  return mapped ? mapped : module;
+  // A module in a file takes no memory, unlike the upload.
+  std::shared_ptr<Module> stored = cache.find(digest);
+  return stored ? stored : module;
 }
 
 wire::NewModelT Service::addModel(std::unique_ptr<Model> model) {
   Footprint footprint = model->getFootprint();
+  std::string warning = model->getWarning();
   uint32_t number = takeNumber();
   models[number].model = std::move(model);
   return {.model = number,
           .arenaBytes = footprint.arenaBytes,
           .liveBytes = footprint.liveBytes,
-          .stateBytes = footprint.stateBytes};
+          .stateBytes = footprint.stateBytes,
+          .warning = std::move(warning)};
 }
 
 Feeds Service::gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs,

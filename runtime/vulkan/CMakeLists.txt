@@ -16,6 +16,7 @@ add_library(PumiceVulkan OBJECT
   Copies.cpp
   DeviceFacts.cpp
   DeviceSetup.cpp
+  DriverCall.cpp
   Executor.cpp
   Fence.cpp
   Flags.cpp
@@ -23,6 +24,7 @@ add_library(PumiceVulkan OBJECT
   Image.cpp
   Instance.cpp
   Interval.cpp
+  Loader.cpp
   Memory.cpp
   Occupancy.cpp
   PipelineCache.cpp

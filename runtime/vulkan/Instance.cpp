@@ -1,7 +1,8 @@
 #include "vulkan/Instance.h"
 
-#include <dlfcn.h>
+#include "vulkan/Boundary.h"
 
+#include <atomic>
 #include <cstdlib>
 
 namespace pumice::vulkan {
@@ -17,11 +18,19 @@ namespace {
 vk::raii::Instance createInstance(const vk::raii::Context &loader, Validation validation) {
   vk::ApplicationInfo application{.pEngineName = "Pumice", .apiVersion = vk::ApiVersion13};
   vk::InstanceCreateInfo info{.pApplicationInfo = &application};
+  std::vector<const char *> extensions;
+  // Without this, the loader hides the drivers that layer Vulkan over another API.
+  if (hasExtension(loader.enumerateInstanceExtensionProperties(),
+                   vk::KHRPortabilityEnumerationExtensionName)) {
+    info.flags = vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
+    extensions.push_back(vk::KHRPortabilityEnumerationExtensionName);
+  }
   if (validation == Validation::Off)
-    return {loader, info};
+    return {loader, info.setPEnabledExtensionNames(extensions)};
 
   std::vector<vk::LayerSettingEXT> settings = getLayerSettings(validation);
-  std::array extensions = {vk::EXTDebugUtilsExtensionName, vk::EXTLayerSettingsExtensionName};
+  extensions.push_back(vk::EXTDebugUtilsExtensionName);
+  extensions.push_back(vk::EXTLayerSettingsExtensionName);
   info.setPEnabledLayerNames(kValidationLayer).setPEnabledExtensionNames(extensions);
   // The chained messenger hears what is said while the instance is created.
   vk::StructureChain chain{info, vk::LayerSettingsCreateInfoEXT().setSettings(settings),
@@ -46,16 +55,6 @@ std::vector<Gpu> findGpus(const vk::raii::Instance &instance, uint32_t instanceV
 
 } // namespace
 
-PFN_vkGetInstanceProcAddr openLoader(std::initializer_list<const char *> names) {
-  for (const char *name : names)
-    if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL))
-      if (void *entry = dlsym(library, "vkGetInstanceProcAddr"))
-        return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
-  fail(Error::Kind::Unsupported, "the Vulkan loader (", *names.begin(), ") was not found",
-       "\n  install it (libvulkan1 on Debian and Ubuntu, libvulkan-loader on conda-forge) and a "
-       "Vulkan driver");
-}
-
 Instance::Instance(PFN_vkGetInstanceProcAddr loader, Validation validation)
     : validation(validation), loader(loader) {
   if (!this->loader.getDispatcher()->vkEnumerateInstanceVersion)
@@ -75,9 +74,16 @@ Instance::Instance(PFN_vkGetInstanceProcAddr loader, Validation validation)
 }
 
 const Instance &Instance::get() {
-  static const Instance *instance =
-      new Instance(openLoader(), parseValidation(std::getenv("PUMICE_VALIDATE")));
-  return *instance;
+  // Once it is made, the list of GPUs needs no driver, and so serves a forked child too.
+  static std::atomic<const Instance *> made;
+  if (!made)
+    made = guard([] {
+      static const Instance *instance =
+          new Instance(openLoader(), parseValidation(std::getenv("PUMICE_VALIDATE")));
+      watchForExit();
+      return instance;
+    });
+  return *made;
 }
 
 } // namespace pumice::vulkan
