@@ -6,6 +6,7 @@
 // A generated kernel reads any layout, so copies appear only around hand-written ones. Weights are
 // left to the schedules that read them.
 
+#include "pumice/Graph/Attention.h"
 #include "pumice/Graph/Epilogue.h"
 #include "pumice/Graph/Groups.h"
 #include "pumice/Graph/Passes.h"
@@ -135,7 +136,9 @@ private:
       return;
     auto group = value.getDefiningOp<GroupOp>();
     bool isGated = group && !halvesOf(group).empty();
-    std::optional<int64_t> lanes = isGated ? rankOf(value) - 1 : settledLanes(value.getOwner());
+    // The kernels of gates and of attention make texels along the last axis, whatever reads them.
+    bool hasOwnLanes = isGated || (group && Attention::of(group));
+    std::optional<int64_t> lanes = hasOwnLanes ? rankOf(value) - 1 : settledLanes(value.getOwner());
     auto canStore = [&](const Layout &layout) {
       if (!lanes)
         return true;

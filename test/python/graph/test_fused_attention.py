@@ -381,3 +381,18 @@ def test_an_adreno_660_keeps_six_waves(graph: Graph) -> None:
     (summary,) = (each.summary for each in statistics if each.kernel.startswith("attention"))
     assert summary["Spills"] == 0
     assert summary["Waves"] >= 6
+
+
+@pytest.mark.parametrize("variant", [HALVES, FLOATS], ids=str)
+@pytest.mark.parametrize("reader", ["Conv(mixed, w)", "MaxPool<kernel_shape=[2,2]>(mixed)"])
+def test_a_window_reads_the_result(reader: str, variant: Variant) -> None:
+    """It would rather have the heads in a texel, but the kernel makes texels of features."""
+    graph = Graph(
+        f"scores = MatMul(q, k)  weights = Softmax(scores)  mixed = MatMul(weights, v)  y = {reader}",
+        q=normal(2, 5, 2, 3),
+        k=normal(2, 5, 3, 2),
+        v=normal(2, 5, 2, 3),
+        w=weight(3, 5, 1, 1),
+    )
+    assert any("attention" in each for each in schedules_of(variant.compile(graph.model)))
+    variant.check(graph)
