@@ -53,7 +53,7 @@ def check(device: pumice.Device, target: str | pumice.Target, sizes: Sizes, fold
     pasts = {name: np.zeros(sizes.cache_shape(0), np.float32) for name in sizes.caches}
     for _ in range(4):
         actual, expected = model.run(feeds), oracle.reference(single, {**feeds, **pasts})
-        errors.append(oracle.relative_error(actual["logits"], expected["logits"]))
+        errors.append(oracle.mismatch(actual["logits"], expected["logits"]))
         if actual["logits"][0, actual["token"][0]] != actual["logits"].max():
             errors.append(np.inf)
         feeds = {"input_ids": expected["token"][None]}

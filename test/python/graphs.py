@@ -102,7 +102,7 @@ class Graph:
 
     @cached_property
     def expected(self) -> oracle.Arrays:
-        return oracle.reference(self._untyped_model(), self.feeds)
+        return oracle.prepare(self._untyped_model(), threads=1)(self.feeds)
 
     @property
     def model(self) -> onnx.ModelProto:

@@ -95,7 +95,10 @@ def shared_out(graphs: dict[str, Graph]) -> pytest.MarkDecorator:
 
 
 def assert_match(actual: oracle.Arrays, expected: oracle.Arrays, precision: str = "fp32") -> None:
-    """Finite floats must be within the precision's tolerance, and everything else exact."""
+    """Finite floats must be within the precision's tolerance, and everything else exact.
+
+    The L2 bound alone would miss a few wrong elements in a large tensor, so each has a bound too.
+    """
     assert list(actual) == list(expected)
     for name, wanted in expected.items():
         got = actual[name]
@@ -103,7 +106,15 @@ def assert_match(actual: oracle.Arrays, expected: oracle.Arrays, precision: str 
         close = np.isfinite(wanted) & (wanted.dtype.kind == "f")
         np.testing.assert_array_equal(got[~close], wanted[~close], err_msg=name)
         tolerance = oracle.TOLERANCE["fp16" if wanted.dtype == np.float16 else precision]
-        assert oracle.relative_error(got[close], wanted[close]) <= tolerance, name
+        got, wanted = got[close], wanted[close]
+        errors = oracle.element_errors(got, wanted)
+        wrong = np.count_nonzero(errors > oracle.ELEMENT_FACTOR * tolerance)
+        assert not wrong, (
+            f"{name} is wrong in {wrong} of {close.size} elements, and most of all at "
+            f"{np.argwhere(close)[errors.argmax()].tolist()}: "
+            f"{got[errors.argmax()]} should be {wanted[errors.argmax()]}"
+        )
+        assert oracle.relative_error(got, wanted) <= tolerance, name
 
 
 def take_detections(outputs: oracle.Arrays) -> oracle.Arrays:

@@ -208,7 +208,7 @@ def test_an_int4_module_for_a_phone_generates_through_a_server(server: Server) -
         for _ in range(12):
             feeds = {"input_ids": np.array([tokens])}
             actual, expected = phone.run(feeds), cpu.run(feeds)
-            assert oracle.worst_error(actual, expected) <= oracle.TOLERANCE["fp16"]
+            assert oracle.mismatch(actual["logits"], expected["logits"]) <= oracle.TOLERANCE["fp16"]
             tokens = [int(actual["logits"].argmax())]
             answer += tokens
     assert "Paris" in tokenizer.decode(answer)

@@ -171,7 +171,7 @@ def test_operators_of_the_quantizer(graph: Graph) -> None:
     """ONNX Runtime arranges the scales in other ways, which tips a few roundings."""
     actual, expected = Variant("llvm", "fp16").load(graph.model).run(graph.feeds), graph.expected
     if expected["y"].dtype.kind == "f":
-        assert oracle.worst_error(actual, expected) < oracle.TOLERANCE["fp32"]
+        assert oracle.mismatch(actual["y"], expected["y"]) < oracle.TOLERANCE["fp32"]
     else:
         steps = abs(actual["y"].astype(int) - expected["y"])
         assert (steps.max() <= 1, steps.mean() < 0.02) == (True, True)

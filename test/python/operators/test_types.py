@@ -76,7 +76,7 @@ def test_a_narrow_model_keeps_its_type(dtype: type, target: str, precision: str 
     exact = layer("float", np.float32, w.astype(dtype))
     expected = oracle.reference(exact, {"x": x.astype(np.float32)})["y"]
     assert y.dtype == dtype
-    assert oracle.relative_error(y.astype(np.float32), expected) <= oracle.TOLERANCE["fp16"]
+    assert oracle.mismatch(y.astype(np.float32), expected) <= oracle.TOLERANCE["fp16"]
 
 
 @pytest.mark.parametrize("target", ["vulkan", "llvm"])
