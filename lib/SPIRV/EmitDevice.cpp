@@ -48,24 +48,42 @@ Result Emitter::builtin(spv::BuiltIn which, Type type) {
 /// A record starts with its sizes, as two vectors.
 Result Emitter::size(int64_t number) {
   static_assert(schema::kMaxRank == 2 * kLanes);
-  TypeId scalar = typeOf(b.getI32Type()), vector = typeOf(VectorType::get(kLanes, b.getI32Type()));
-  auto [record, isNew] = sizeRecords.try_emplace(number / schema::kMaxRank);
+  constexpr size_t kLastStride = offsetof(schema::SizesRecord, count) - sizeof(uint32_t);
+  // The sizes are declared signed, so that no shared array has their type and with it a stride.
+  TypeId scalar = typeOf(b.getI32Type()), element = code.type(OpTypeInt, {32, /*signed=*/1});
+  auto [entry, isNew] = sizeRecords.try_emplace(number / schema::kMaxRank);
+  Result &record = entry->second;
   if (isNew) {
-    TypeId block = code.type(OpTypeStruct, {vector, vector, scalar}, [&](TypeId id) {
+    TypeId vectors =
+        code.type(OpTypeArray, {code.type(OpTypeVector, {element, kLanes}), word(2)},
+                  [&](TypeId id) { code.annotate(OpDecorate, {id, Decoration::ArrayStride, 16}); });
+    TypeId block = code.type(OpTypeStruct, {vectors, scalar}, [&](TypeId id) {
       code.annotate(OpDecorate, {id, Decoration::Block});
       code.annotate(OpMemberDecorate, {id, 0, Decoration::Offset, 0});
-      code.annotate(OpMemberDecorate, {id, 1, Decoration::Offset, 16});
-      code.annotate(OpMemberDecorate,
-                    {id, 2, Decoration::Offset, offsetof(schema::SizesRecord, count)});
+      code.annotate(OpMemberDecorate, {id, 1, Decoration::Offset, kLastStride});
     });
-    record->second = code.variable(StorageClass::Uniform, block);
-    code.annotate(OpDecorate, {record->second, Decoration::DescriptorSet, 0});
-    code.annotate(OpDecorate, {record->second, Decoration::Binding,
-                               function.getNumArguments() + record->first});
+    record = code.variable(StorageClass::Uniform, block);
+    code.annotate(OpDecorate, {record, Decoration::DescriptorSet, 0});
+    code.annotate(OpDecorate,
+                  {record, Decoration::Binding, function.getNumArguments() + entry->first});
   }
-  Result element = code.emit(OpAccessChain, code.pointer(StorageClass::Uniform, scalar),
-                             {record->second, word(number / kLanes % 2), word(number % kLanes)});
-  return code.emit(OpLoad, scalar, {element});
+  auto load = [&](TypeId type, const Words &path) {
+    return code.emit(OpLoad, type,
+                     {code.emit(OpAccessChain, code.pointer(StorageClass::Uniform, type), path)});
+  };
+
+  // NVIDIA's driver 580 merges the loads of two adjacent words. If it then needs only the second,
+  // it may load the first. So every second size has an address that it cannot relate to the one
+  // before: it adds the top bit of the last stride. That stride is 0 or 1, and shares the sizes'
+  // cache line.
+  Result vector = word(number / kLanes % 2);
+  if (number % 2 == 1) {
+    Result stride = load(scalar, {record, word(1)});
+    Result zero = code.emit(OpShiftRightLogical, scalar, {stride, word(31)});
+    vector = code.emit(OpIAdd, scalar, {vector, zero});
+  }
+  return code.emit(OpBitcast, scalar,
+                   {load(element, {record, word(0), vector, word(number % kLanes)})});
 }
 
 std::optional<Result> Emitter::emitThreads(Operation *op) {

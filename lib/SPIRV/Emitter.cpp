@@ -104,14 +104,36 @@ LogicalResult Emitter::emitLoop(scf::ForOp loop) {
   code.beginBlock(header);
   Assembler::Phi counter = code.beginPhi((*this)[loop.getLowerBound()], before);
   results[loop.getInductionVar()] = counter.result;
-  SmallVector<Assembler::Phi> carried;
-  for (auto [first, inside, last] :
-       llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs(), loop.getResults())) {
-    carried.push_back(code.beginPhi((*this)[first], before));
-    results[inside] = carried.back().result;
-    results[last] = carried.back().result;
+  // NVIDIA's driver 580 crashes on the phi of a boolean whose next value is the same in every step.
+  // Such a value needs no phi, as the counter tells the first step from the others.
+  auto needsPhi = [&](Value next) {
+    return !elementTypeOf(next).isInteger(1) || !loop.isDefinedOutsideOfLoop(next);
+  };
+  auto values = llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs(),
+                                loop.getYieldedValues(), loop.getResults());
+  SmallVector<std::pair<Assembler::Phi, Value>> carried;
+  for (auto [first, inside, next, last] : values) {
+    if (!needsPhi(next))
+      continue;
+    Assembler::Phi phi = code.beginPhi((*this)[first], before);
+    carried.emplace_back(phi, next);
+    results[inside] = phi.result;
+    results[last] = phi.result;
     if (isRelaxedSum(last))
-      code.annotate(OpDecorate, {carried.back().result, spv::Decoration::RelaxedPrecision});
+      code.annotate(OpDecorate, {phi.result, spv::Decoration::RelaxedPrecision});
+  }
+  for (auto [first, inside, next, last] : values) {
+    if (needsPhi(next))
+      continue;
+    Result value = (*this)[next];
+    if (first != next) {
+      Result isFirst = code.emit(OpIEqual, typeOf(b.getI1Type()),
+                                 {counter.result, (*this)[loop.getLowerBound()]});
+      value =
+          code.emit(OpSelect, value.type, {splat(isFirst, next.getType()), (*this)[first], value});
+    }
+    results[inside] = value;
+    results[last] = value;
   }
   Result continues = code.emit(OpSLessThan, typeOf(b.getI1Type()),
                                {counter.result, (*this)[loop.getUpperBound()]});
@@ -128,7 +150,7 @@ LogicalResult Emitter::emitLoop(scf::ForOp loop) {
   code.beginBlock(latch);
   Result next = code.emit(OpIAdd, counter.result.type, {counter.result, (*this)[loop.getStep()]});
   code.finishPhi(counter, next, latch);
-  for (auto [phi, value] : llvm::zip_equal(carried, loop.getYieldedValues()))
+  for (auto [phi, value] : carried)
     code.finishPhi(phi, (*this)[value], latch);
   code.emit(OpBranch, {header});
   code.beginBlock(after);

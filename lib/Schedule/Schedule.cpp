@@ -78,8 +78,8 @@ LogicalResult AttentionMatricesAttr::verify(ErrorEmitter emitError, DenseI64Arra
 LogicalResult MatricesAttr::verify(ErrorEmitter emitError, DenseI64ArrayAttr shape,
                                    DenseI64ArrayAttr subgroups, DenseI64ArrayAttr fragments,
                                    int64_t subgroupSize, int64_t prefetch, bool, bool) {
-  // Three have crashed a driver: see Workarounds.cpp. With 4, a product of only three steps still
-  // fetches them all at once. That kernel has no loop, and such kernels have won on an H200.
+  // With 4, a product of only three steps still fetches them all at once. That kernel has no loop,
+  // and such kernels have won on an H200.
   if (!llvm::is_contained({1, 2, 4}, prefetch))
     return emitError() << "matrices prefetch 1, 2 or 4 steps";
   if (!isList(shape, 3) || !isList(subgroups, 3) || !isList(fragments, 3) ||

@@ -8,8 +8,10 @@
 //   NVIDIA 580  seen: loses layers in a copy of many     a region for each layer  Copies
 //   NVIDIA 580  seen: fetches zeros at a coordinate      clamp it in between      LowerAccesses
 //               such as 1 - y
-//   NVIDIA 580  seen: crashes compiling a strided 3 x 3  prefetch only powers     Schedule
-//               convolution that prefetches three steps  of two
+//   NVIDIA 580  seen: loads the first of two adjacent    index every second size  EmitDevice
+//               uniform words for the second             at run time
+//   NVIDIA 580  seen: crashes compiling a loop that      select it by the         Emitter
+//               carries an invariant boolean             counter, with no phi
 //   any         may truncate what it converts to fp16    round before storing     Narrow
 //   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
 //   Mesa        seen: takes |x| < infinity for granted   never compare the two    Narrow
