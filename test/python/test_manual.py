@@ -29,6 +29,10 @@ NOT_RUN = {
     ("android.md", "./dev exec cmake --preset aarch64"): "it needs an arm64 system's libraries",
     ("benchmarks.md", "python3 bench/compare.py"): "it needs a GPU and CUDA",
     ("contributing.md", "PUMICE_VALIDATE=1 ./dev exec pytest"): "it starts tests",
+    (
+        "contributing.md",
+        "pip install dist/",
+    ): "it installs packages; test_gpu_command.py runs the rest",
     ("decoding.md", "./dev exec python examples/generate.py"): "it downloads language models",
     ("embedding.md", "./dev exec cmake -S runtime"): "it builds the runtime a second time",
     ("extending.md", "./dev build"): "it changes the checkout",
