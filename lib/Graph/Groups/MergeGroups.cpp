@@ -61,6 +61,13 @@ bool agreeOnLanes(GroupOp host, GroupOp guest) {
   return !settled || settled == wanted;
 }
 
+/// A result that only the guest reads is no longer stored once the two are merged.
+SmallVector<Value> resultsKept(GroupOp host, GroupOp guest) {
+  return llvm::filter_to_vector(ValueRange(host.getResults()), [&](Value result) {
+    return llvm::any_of(result.getUsers(), [&](Operation *user) { return user != guest; });
+  });
+}
+
 class GroupMerger {
 public:
   explicit GroupMerger(const CompileOptions &options) : options(options) {}
@@ -167,8 +174,10 @@ private:
     auto takesOneBinding = [&](Value tensor) { return countBindings(tensor, options) <= 1; };
     size_t results = host.getNumResults() + guest.getNumResults();
     // The flags of run-time checks count as a storage image.
+    size_t images = resultsKept(host, guest).size() + guest.getNumResults() + 1;
     return ops <= kMaxGroupOps && tensors.size() <= limits.storageBuffers &&
-           tensors.size() - results <= limits.sampledImages && results < limits.storageImages &&
+           tensors.size() - results <= limits.sampledImages &&
+           std::max(results, images) <= limits.storageImages &&
            llvm::all_of(tensors, takesOneBinding);
   }
 
@@ -193,11 +202,7 @@ private:
     for (Operation &op : guest.getBody()->without_terminator())
       builder.clone(op, inside);
 
-    // A result that only the guest reads is no longer stored.
-    auto isNeeded = [&](Value result) {
-      return llvm::any_of(result.getUsers(), [&](Operation *user) { return user != guest; });
-    };
-    SmallVector<Value> results = llvm::filter_to_vector(ValueRange(host.getResults()), isNeeded);
+    SmallVector<Value> results = resultsKept(host, guest);
     results.push_back(guest);
     inside.map(guest.getResult(), inside.lookup(guest.getRoot()));
     body->getTerminator()->setOperands(
