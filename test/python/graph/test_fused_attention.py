@@ -388,7 +388,7 @@ def test_an_adreno_660_keeps_six_waves(graph: Graph) -> None:
 def test_a_window_reads_the_result(reader: str, variant: Variant) -> None:
     """It would rather have the heads in a texel, but the kernel makes texels of features."""
     graph = Graph(
-        f"scores = MatMul(q, k)  weights = Softmax(scores)  mixed = MatMul(weights, v)  y = {reader}",
+        f"scores = MatMul(q, k)  p = Softmax(scores)  mixed = MatMul(p, v)  y = {reader}",
         q=normal(2, 5, 2, 3),
         k=normal(2, 5, 3, 2),
         v=normal(2, 5, 2, 3),

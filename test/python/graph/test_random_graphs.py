@@ -24,7 +24,7 @@ VARIANTS = [
 
 # This leaves room below fp16's 65,504 for what a kernel stores on the way to a node's result.
 LARGEST = 2000
-# An output that stays below this may hold little but rounding errors, as log(1 + x) does for tiny x.
+# An output below this may hold little but rounding errors, as log(1 + x) does for tiny x.
 SMALLEST = 0.01
 # Rounding errors can cancel by luck in one trial, but hardly in all of these.
 TRIALS = 4
