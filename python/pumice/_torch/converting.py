@@ -14,25 +14,15 @@ from torch.utils import _pytree as pytree
 from .._errors import Error, UnsupportedError, quoted
 from .._onnx.graphs import fed_inputs, rename_tensors
 from .dimensions import path_parts
-from .translations import TRANSLATIONS
+from .lowering import decompose, translate
 
 
 def convert(program: ExportedProgram) -> onnx.ModelProto:
+    _refuse_complex_ports(program)
     with exporter("convert the model to ONNX"):
-        # The optimizer of onnxscript 0.5.6 changes ResNet-18's results. The compiler needs none.
-        converted = torch.onnx.export(
-            program,
-            dynamo=True,
-            optimize=False,
-            verbose=False,
-            custom_translation_table=TRANSLATIONS,
-        )
-    if changed := converted.exported_program.graph_signature.buffers_to_mutate.values():
-        raise UnsupportedError(
-            f"the model changes its buffers as it runs: {quoted(changed)}\n"
-            "  call its eval(), or pass what changes as an input and return the new value"
-        )
-    model: onnx.ModelProto = converted.model_proto
+        decomposed = decompose(program)
+        _refuse_changes(decomposed)
+        model = translate(decomposed)
     _name_outputs(model.graph, _output_names(program))
     return model
 
@@ -52,10 +42,34 @@ def exporter(task: str) -> Iterator[None]:
         cause: BaseException = error
         while isinstance(cause, torch.onnx.OnnxExporterError) and cause.__cause__:
             cause = cause.__cause__
+        if isinstance(cause, Error):
+            raise cause from None
         reason = "".join(f"\n  {line}" for line in str(cause).splitlines() if line.strip())
         raise UnsupportedError(f"PyTorch cannot {task}: {type(cause).__name__}{reason}") from error
     finally:
         logging.disable(disabled)
+
+
+def _refuse_complex_ports(program: ExportedProgram) -> None:
+    """The exporter would make them real, with one more axis."""
+    signature = program.graph_signature
+    ports = {*signature.user_inputs, *signature.user_outputs}
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes if node.name in ports}
+    if names := [n for n, x in values.items() if isinstance(x, torch.Tensor) and x.is_complex()]:
+        raise UnsupportedError(
+            f"inputs and outputs of complex types are not supported: {quoted(names)}\n"
+            "  convert them in the model, with torch.view_as_complex and torch.view_as_real"
+        )
+
+
+def _refuse_changes(program: ExportedProgram) -> None:
+    signature = program.graph_signature
+    for kind in "buffers", "parameters":
+        if changed := getattr(signature, f"{kind}_to_mutate").values():
+            raise UnsupportedError(
+                f"the model changes its {kind} as it runs: {quoted(changed)}\n"
+                "  call its eval(), or pass what changes as an input and return the new value"
+            )
 
 
 def _output_names(program: ExportedProgram) -> list[str]:

@@ -1,25 +1,10 @@
-"""Operators that PyTorch 2.10 and onnxscript 0.5.6 translate wrongly, or unroll step by step."""
+"""LSTM and GRU as one node a layer. PyTorch 2.10 unrolls them step by step."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import onnxscript
-import torch
-
-op: Any = onnxscript.opset18
-
-
-def _unbind(self: Any, dim: int = 0) -> list[Any]:
-    """Theirs fails on an axis of size 1."""
-    return [op.Gather(self, op.Constant(value_int=i), axis=dim) for i in range(self.shape[dim])]
-
-
-def _squeeze(self: Any, dim: int) -> Any:
-    """PyTorch keeps an axis of any size but 1, and ONNX refuses it."""
-    size = self.shape[dim] if len(self.shape) else 0
-    if isinstance(size, int) and size != 1:
-        return op.Identity(self)
-    return op.Squeeze(self, _integers(dim))
+from .building import op, vector
+from .tables import aten, translates, unsupported
 
 
 def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[..., Any]:
@@ -31,7 +16,7 @@ def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[.
 
     def stack(directions: Sequence[Sequence[Any]], *positions: int) -> Any:
         rows = (op.Concat(*(reorder(d[p]) for p in positions), axis=0) for d in directions)
-        return op.Concat(*(op.Unsqueeze(row, _integers(0)) for row in rows), axis=0)
+        return op.Concat(*(op.Unsqueeze(row, vector(0)) for row in rows), axis=0)
 
     def translate(
         input: Any,
@@ -46,13 +31,13 @@ def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[.
     ) -> tuple[Any, ...]:
         count, width = 2 if bidirectional else 1, 4 if has_biases else 2
         if len(params) != num_layers * count * width or (train and dropout):
-            raise NotImplementedError(f"an {kind} with projections or active dropout")
+            raise unsupported(f"an {kind} with projections or active dropout")
         groups = [params[start : start + width] for start in range(0, len(params), width)]
         x = op.Transpose(input, perm=[1, 0, 2]) if batch_first else input
         finals = []
         for first in range(0, len(groups), count):
             layer = groups[first : first + count]
-            bounds = _integers(first), _integers(first + count)
+            bounds = vector(first), vector(first + count)
             x, *final = getattr(op, kind)(
                 x,
                 stack(layer, 0),
@@ -64,7 +49,7 @@ def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[.
                 hidden_size=layer[0][1].shape[1],
                 **attributes,
             )
-            x = op.Reshape(op.Transpose(x, perm=[0, 2, 1, 3]), _integers(0, 0, -1))
+            x = op.Reshape(op.Transpose(x, perm=[0, 2, 1, 3]), vector(0, 0, -1))
             finals.append(final)
         y = op.Transpose(x, perm=[1, 0, 2]) if batch_first else x
         return y, *(op.Concat(*states, axis=0) for states in zip(*finals, strict=True))
@@ -72,13 +57,5 @@ def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[.
     return translate
 
 
-def _integers(*values: int) -> Any:
-    return op.Constant(value_ints=list(values))
-
-
-TRANSLATIONS = {
-    torch.ops.aten.unbind.int: _unbind,
-    torch.ops.aten.squeeze.dim: _squeeze,
-    torch.ops.aten.lstm.input: _recurrent("LSTM", [0, 3, 1, 2]),
-    torch.ops.aten.gru.input: _recurrent("GRU", [1, 0, 2], linear_before_reset=1),
-}
+translates(aten.lstm.input)(_recurrent("LSTM", [0, 3, 1, 2]))
+translates(aten.gru.input)(_recurrent("GRU", [1, 0, 2], linear_before_reset=1))

@@ -1,0 +1,23 @@
+"""What stands in for the exporter's translations where they are wrong. Eager PyTorch is right.
+
+Each module has one subject, and enters its operators in `tables` when it is imported.
+"""
+
+from . import (  # noqa: F401
+    arithmetic,
+    attention,
+    factories,
+    indexing,
+    layers,
+    pooling,
+    recurrent,
+    reductions,
+    resizing,
+    scattering,
+    shapes,
+    sizes,
+    transcendental,
+)
+from .tables import DECOMPOSITIONS, DISTRUSTED, TRANSLATIONS
+
+__all__ = ["DECOMPOSITIONS", "DISTRUSTED", "TRANSLATIONS"]

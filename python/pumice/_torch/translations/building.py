@@ -1,0 +1,57 @@
+"""Help with building ONNX nodes. A size is a Python integer if it is fixed, or else a scalar."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import onnxscript
+
+op: Any = onnxscript.opset18
+ir: Any = onnxscript.ir
+
+BOOL, FLOAT, INT32, INT64 = (ir.DataType[name] for name in ("BOOL", "FLOAT", "INT32", "INT64"))
+
+
+def constant(value: Any, dtype: Any) -> Any:
+    return op.Constant(value=ir.tensor(value, dtype=ir.DataType(dtype)))
+
+
+def scalar(size: Any) -> Any:
+    return constant(size, INT64) if isinstance(size, int) else size
+
+
+def vector(*sizes: Any) -> Any:
+    if all(isinstance(size, int) for size in sizes):
+        return constant(list(sizes), INT64)
+    return op.Concat(*(op.Reshape(scalar(size), vector(1)) for size in sizes), axis=0)
+
+
+def size_of(x: Any, axis: int) -> Any:
+    """`x` must be an operand. The values that a translation builds do not know their shapes."""
+    size = x.shape[axis]
+    return size if isinstance(size, int) else op.Gather(op.Shape(x), scalar(axis))
+
+
+def sizes_of(x: Any) -> list[Any]:
+    return [size_of(x, axis) for axis in range(len(x.shape))]
+
+
+def positions(size: Any) -> Any:
+    """0, 1, ..., size - 1."""
+    return op.Range(scalar(0), scalar(size), scalar(1))
+
+
+def unsqueeze(x: Any, *axes: int) -> Any:
+    return op.Unsqueeze(x, vector(*axes)) if axes else x
+
+
+def with_trailing_axes(x: Any, count: int) -> Any:
+    return unsqueeze(x, *range(-count, 0))
+
+
+def transpose(x: Any, order: Sequence[int]) -> Any:
+    return x if list(order) == sorted(order) else op.Transpose(x, perm=list(order))
+
+
+def per_axis(values: Sequence[Any], count: int) -> list[Any]:
+    """PyTorch takes one value for all spatial axes."""
+    return list(values) * count if len(values) == 1 else list(values)

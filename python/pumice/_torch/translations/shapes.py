@@ -1,0 +1,88 @@
+"""Operators that only move elements."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .building import op, positions, scalar, size_of, transpose, vector
+from .tables import aten, decomposes, distrust, translates, unsupported
+
+# Some versions of the translations order the channels wrongly, or repeat along the wrong axis.
+distrust(aten.pixel_unshuffle.default, aten.repeat_interleave.self_int)
+
+
+@translates(aten.unbind.int)
+def _unbind(self: Any, dim: int = 0) -> list[Any]:
+    """The exporter's translation fails on an axis of size 1."""
+    return [op.Gather(self, scalar(i), axis=dim) for i in range(self.shape[dim])]
+
+
+@translates(aten.squeeze.dim)
+def _squeeze(self: Any, dim: int) -> Any:
+    """PyTorch keeps an axis of any size but 1, and ONNX refuses it."""
+    size = self.shape[dim] if len(self.shape) else 0
+    if isinstance(size, int) and size != 1:
+        return self
+    return op.Squeeze(self, vector(dim))
+
+
+@translates(aten.copy.default)
+def _copy(self: Any, src: Any, non_blocking: bool = False) -> Any:
+    return op.Expand(op.CastLike(src, self), op.Shape(self))
+
+
+def _rotate(x: Any, shift: Any, axis: int, size: Any) -> Any:
+    if size == 0:
+        return x
+    if isinstance(size, int) and isinstance(shift, int):
+        cut = -shift % size
+        parts = (
+            op.Slice(x, vector(a), vector(b), vector(axis)) for a, b in [(cut, size), (0, cut)]
+        )
+        return op.Concat(*parts, axis=axis)
+    return op.Gather(x, op.Mod(positions(size) - scalar(shift), scalar(size)), axis=axis)
+
+
+@translates(aten.roll.default)
+def _roll(self: Any, shifts: list[Any], dims: Any = ()) -> Any:
+    """A shift may be longer than its axis."""
+    if not dims or not len(self.shape):
+        count = 1
+        for axis in range(len(self.shape)):
+            count = count * size_of(self, axis)
+        flat = _rotate(op.Reshape(self, vector(count), allowzero=True), shifts[0], 0, count)
+        return op.Reshape(flat, op.Shape(self), allowzero=True)
+    result = self
+    for shift, axis in zip(shifts, dims, strict=True):
+        result = _rotate(result, shift, axis, size_of(self, axis))
+    return result
+
+
+@translates(aten.diagonal.default, aten.diagonal_copy.default)
+def _diagonal(self: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+    """The exporter multiplies by a mask, through which NaN and infinity spread."""
+    rank = len(self.shape)
+    axes = [dim1 % rank, dim2 % rank]
+    others = [axis for axis in range(rank) if axis not in axes]
+    rows, columns = (scalar(size_of(self, axis)) for axis in axes)
+    row, column = max(-offset, 0), max(offset, 0)
+    length = op.Max(op.Min(rows - row, columns - column), scalar(0))
+    shape = vector(*(size_of(self, axis) for axis in others), rows * columns)
+    flat = op.Reshape(transpose(self, others + axes), shape, allowzero=True)
+    return op.Gather(flat, positions(length) * (columns + 1) + columns * row + column, axis=-1)
+
+
+@decomposes(aten.as_strided.default)
+def _as_strided(x: Tensor, size: list[int], stride: list[int], offset: int | None = None) -> Tensor:
+    """The strides address the memory of `x`, whose order may not be that of its axes."""
+    if not x.is_contiguous():
+        x = x.permute(sorted(range(x.dim()), key=x.stride, reverse=True))
+    start = 0 if offset is None else offset - x.storage_offset()
+    last = start + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
+    if not x.is_contiguous() or (all(size) and (start < 0 or last >= x.numel())):
+        raise unsupported("as_strided on a view that leaves out a part of its memory")
+    index = torch.scalar_tensor(start, dtype=torch.int64, device=x.device)
+    for n, step in zip(size, stride, strict=True):
+        index = index.unsqueeze(-1) + torch.arange(n, device=x.device) * step
+    return x.reshape(-1)[index]

@@ -1,0 +1,114 @@
+"""Logarithms, exponentials and angles that neither overflow nor lose their digits near zero."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .tables import aten, decomposes, distrust
+
+# PyTorch's own decompositions are stable, and pass NaN on.
+distrust(
+    aten.log_sigmoid.default,
+    aten.logit.default,
+    aten.xlogy.Tensor,
+    aten.xlogy.Scalar_Self,
+    aten.xlogy.Scalar_Other,
+)
+
+# With t = 1 / (1 + x / 2), log(erfcx(x) / t) is this polynomial in t to within 1.2e-7, for x >= 0.
+# The fit is that of Press et al., Numerical Recipes, section 6.2.
+_ERFCX = [
+    -1.26551223, 1.00002368, 0.37409196, 0.09678418, -0.18628806,
+    0.27886807, -1.13520398, 1.48851587, -0.82215223, 0.17087277,
+]  # fmt: skip
+
+
+def _on_floats(formula: Callable[..., Tensor]) -> Callable[..., Any]:
+    """Integers give floats, and narrow floats are computed in float32."""
+
+    @functools.wraps(formula)
+    def decompose(*operands: Tensor) -> Any:
+        dtype = torch.result_type(operands[0], operands[-1])
+        if dtype.is_complex:
+            return NotImplemented
+        dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+        wide = torch.promote_types(dtype, torch.float32)
+        return formula(*(x.to(wide) for x in operands)).to(dtype)
+
+    return decompose
+
+
+@decomposes(aten.log1p.default)
+@_on_floats
+def _log1p(x: Tensor) -> Tensor:
+    # The compiler's hyperbolic functions are accurate near zero, and a GPU's log and exp are not.
+    return torch.where(x.abs() < 0.5, (x / (x + 2.0)).atanh() * 2.0, (x + 1.0).log())
+
+
+@decomposes(aten.expm1.default, aten.special_expm1.default)
+@_on_floats
+def _expm1(x: Tensor) -> Tensor:
+    half = x * 0.5
+    return torch.where(x.abs() < 0.5, half.sinh() * half.exp() * 2.0, x.exp() - 1.0)
+
+
+def _distance(a: Tensor, b: Tensor) -> Tensor:
+    """Equal infinities are no distance apart."""
+    return torch.where(a == b, 0.0, (a - b).abs())
+
+
+@decomposes(aten.logaddexp.default)
+@_on_floats
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    return torch.where(a < b, b, a) + (-_distance(a, b)).exp().log1p()
+
+
+@decomposes(aten.logaddexp2.default)
+@_on_floats
+def _logaddexp2(a: Tensor, b: Tensor) -> Tensor:
+    return torch.where(a < b, b, a) + (_distance(a, b) * -math.log(2)).exp().log1p() / math.log(2)
+
+
+def _erfcx_of_magnitude(x: Tensor) -> Tensor:
+    t = (x.abs() * 0.5 + 1.0).reciprocal()
+    exponent = t * _ERFCX[-1]
+    for coefficient in reversed(_ERFCX[1:-1]):
+        exponent = (exponent + coefficient) * t
+    return (exponent + _ERFCX[0]).exp() * t
+
+
+@decomposes(aten.special_erfcx.default)
+@_on_floats
+def _erfcx(x: Tensor) -> Tensor:
+    mirrored = _erfcx_of_magnitude(x)
+    return torch.where(x < 0.0, (x * x).exp() * 2.0 - mirrored, mirrored)
+
+
+@decomposes(aten.erfc.default, aten.special_erfc.default)
+@_on_floats
+def _erfc(x: Tensor) -> Tensor:
+    return torch.where(x < 0.5, 1.0 - x.erf(), _erfcx_of_magnitude(x) * (-x * x).exp())
+
+
+@decomposes(aten.atan2.default)
+@_on_floats
+def _atan2(y: Tensor, x: Tensor) -> Tensor:
+    rise, run = y.abs(), x.abs()
+    # Two zeros have the slope 0, and two infinities the slope 1.
+    slope = torch.where(rise == run, rise.sign(), rise / run)
+    acute = slope.atan()
+    angle = torch.where(x.signbit(), math.pi - acute, acute)
+    return torch.where(y.signbit(), -angle, angle)
+
+
+@decomposes(aten.angle.default)
+def _angle(z: Tensor) -> Tensor:
+    if z.is_complex():
+        parts = torch.view_as_real(z)
+        return torch.atan2(parts[..., 1], parts[..., 0])
+    x = z if z.is_floating_point() else z.to(torch.get_default_dtype())
+    return torch.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi)

@@ -1,0 +1,283 @@
+"""Operators that PyTorch's exporter gets wrong give what eager PyTorch gives, or are refused."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F  # noqa: N812
+from torch import Tensor, inf, nan
+
+import pumice
+from matching import Variant, count_dispatches, open_device, schedules_of
+
+# PyTorch warns of its own deprecated parts.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+aten = torch.ops.aten
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *x: Tensor) -> Any:
+        return self.function(*x)
+
+
+@pytest.fixture(autouse=True)
+def seed() -> None:
+    torch.manual_seed(0)
+
+
+def check(function, *runs, atol=1e-5, target="llvm", **options) -> pumice.Module:
+    """`function` gives a dict of tensors. The first run's inputs are the example."""
+    module = Variant(target).compile(Function(function), example_inputs=runs[0], **options)
+    model = open_device("llvm" if target == "llvm" else "vulkan").load(module)
+    for inputs in runs:
+        outputs = model.run({f"x_{i}": x for i, x in enumerate(inputs)})
+        expected = function(*(x.clone() for x in inputs))
+        assert list(outputs) == list(expected)
+        for name, tensor in expected.items():
+            got, wanted = outputs[name], tensor.numpy(force=True)
+            label = f"{name} of {[list(x.shape) for x in inputs]}"
+            assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), label
+            if tensor.is_floating_point():
+                np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=atol, err_msg=label)
+            else:
+                np.testing.assert_array_equal(got, wanted, err_msg=label)
+    return module
+
+
+def pairs(*values: float) -> tuple[Tensor, Tensor]:
+    return tuple(x.clone() for x in torch.cartesian_prod(*[torch.tensor(values)] * 2).T)
+
+
+def test_logarithms_and_exponentials_keep_their_digits():
+    def function(x, a, b):
+        return {
+            "log1p": x.log1p(),
+            "expm1": x.expm1(),
+            "erfc": x.erfc(),
+            "erfcx": torch.special.erfcx(x),
+            "logsigmoid": F.logsigmoid(x),
+            "logcumsumexp": x[:-2].logcumsumexp(0),
+            "logaddexp": torch.logaddexp(a, b),
+            "logaddexp2": torch.logaddexp2(a, b),
+        }
+
+    x = torch.tensor([-inf, -300, -110, -1, -0.4, -1e-8, 0, 3e-7, 1e-3, 0.6, 5, 8, 400, inf, nan])
+    inputs = x, *pairs(-inf, -200, -3, 0.5, 200, inf, nan)
+    check(function, inputs, atol=1e-36, target="vulkan")
+
+
+def test_special_floats():
+    def function(a, b):
+        return {
+            "atan2": torch.atan2(a, b),
+            "angle": (a - 1).angle(),
+            "isclose": torch.isclose(a, b),
+            "equal_nan": torch.isclose(a, b, equal_nan=True),
+            "sign": a.sign(),
+            "signbit": a.signbit(),
+            "heaviside": torch.heaviside(a, b),
+            "xlogy": torch.xlogy(a, b),
+            "diagonal": a.view(8, 8).T.diagonal(-2),
+            "unread": torch.addmm(a[-1], b[None, 1:3], b[1:3, None], beta=0, alpha=2),
+        }
+
+    check(function, pairs(-inf, -2, -0.0, 0, 0.5, 3, inf, nan))
+
+
+def test_division_rounds_as_in_python():
+    def function(i, j, a, b):
+        return {
+            "floor": torch.div(i, j, rounding_mode="floor"),
+            "trunc": torch.div(i, j, rounding_mode="trunc"),
+            "by_number": i // -3 + i % 7,
+            "real_floor": a // b,
+            "real_rest": a % b,
+            "left": i << (j % 70),
+            "right": i >> (j % 70),
+            "bytes": i.byte() >> 1,
+        }
+
+    check(function, (*pairs(-(2**40) - 1, -7, -3, 3, 2**26 + 1), *pairs(-7.5, -0.1, 0.1, 1, 1e6)))
+
+
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+def test_reductions_keep_their_axes_and_types():
+    def function(x, i):
+        return {
+            "argmax": x.argmax(keepdim=True),
+            "norm": torch.linalg.vector_norm(x, keepdim=True),
+            "prod": x.prod(),
+            "mean": i.mean(1, dtype=torch.float32),
+            "softmax": i.softmax(1, dtype=torch.float32),
+            "logsumexp": i.logsumexp(1),
+            "none": (x[:, :0] > 0).any(1),
+            "no_axes": (x > 0).all(()),
+            "no_freedom": x.var(0, correction=3),
+            "logdet": (x @ x.T * 1e30).logdet(),
+            "either": (x > 0) + (i > 2),
+        }
+
+    check(function, (torch.randn(2, 3), torch.tensor([[1, 2, 4], [0, 5, 5]])))
+
+
+def test_tensors_made_from_numbers():
+    def function(x):
+        return {
+            "arange": torch.arange(0, 0.3, 0.1),
+            "full": torch.full((2,), 2**40 + 1),
+            "hamming": torch.hamming_window(6),
+            "steps": torch.linspace(-3, 4, 5, dtype=torch.int64),
+            "open_end": torch.linspace(-1, x.shape[0], 5),
+        }
+
+    runs = ((torch.ones(n),) for n in (4, 2, 7))
+    check(function, *runs, shapes={"x_0": [pumice.Dim("n", min=2, max=8)]})
+
+
+@pytest.mark.filterwarnings("ignore:Using torch.cross without")
+def test_moving_and_indexing():
+    def function(x, mask, index):
+        def assigned(place, values, **options):
+            return x.index_put(place, values, **options)
+
+        filled = x.clone()
+        filled[1:, :, index] = x[0, :, :1]
+        return {
+            "roll": x.roll((5, -9), (0, -1)),
+            "flat_roll": x.roll(-50),
+            "copy": torch.empty_like(x).copy_(x[0, 0]),
+            "unshuffle": F.pixel_unshuffle(x[None], 2),
+            "interleave": x[0, 0].repeat_interleave(2),
+            "cross": torch.cross(x[..., :3], x[..., 1:]),
+            "strided": x.permute(2, 0, 1).as_strided((2, 3), (5, 2), 1),
+            "scalar": x[0, 0, 0].transpose(0, -1),
+            "mask_and_index": x[mask, index[:1]],
+            "apart": x[index[:, None], :, index],
+            "filled": filled,
+            "masked": assigned((mask,), x[0, 0], accumulate=True),
+            "in_order": assigned((mask,), x[0, :3]),
+        }
+
+    mask = torch.zeros(3, 4, dtype=torch.bool)
+    mask[0, 1] = mask[2, 0] = mask[2, 3] = True
+    check(function, (torch.randn(3, 4, 4), mask, torch.tensor([2, 0])))
+
+
+@pytest.mark.filterwarnings("ignore:scatter_reduce")
+def test_scatters_reduce():
+    def function(x, index, source):
+        return {
+            "mean": x.scatter_reduce(0, index, source, "mean"),
+            "others": x.scatter_reduce(0, index, source, "mean", include_self=False),
+            "whole": (x * 9).long().scatter_reduce(0, index, (source * 9).long(), "mean"),
+            "max": x.scatter_reduce(0, index, source - inf, "amax", include_self=False),
+        }
+
+    check(function, (torch.randn(4, 2), torch.tensor([[0, 3], [2, 3], [0, 3]]), torch.randn(4, 3)))
+
+
+def test_layers_honour_their_arguments():
+    def function(x, mean, variance, labels):
+        return {
+            "sums": F.avg_pool2d(x, 3, 2, divisor_override=1),
+            "ceiling": F.avg_pool2d(x, 2, 2, 1, ceil_mode=True, divisor_override=3),
+            "training": F.batch_norm(x, mean.clone(), variance.clone(), training=True),
+            "smoothed": F.cross_entropy(x[:, :, 0, 0], labels, label_smoothing=0.2),
+            "elu": aten.elu(x, 0.5, 2, 3),
+            "irfft": torch.fft.irfft(torch.fft.rfft(x), 7),
+        }
+
+    check(function, (torch.randn(2, 3, 5, 6), torch.ones(3), torch.ones(3), torch.tensor([2, 0])))
+
+
+def test_interpolation():
+    def function(x):
+        def scaled(factor, mode, **options):
+            return F.interpolate(x, scale_factor=factor, mode=mode, **options)
+
+        return {
+            "bilinear": scaled(0.5, "bilinear", antialias=True),
+            "bicubic": scaled((0.6, 1.3), "bicubic", antialias=True),
+            "same_size": scaled(1.01, "bilinear"),
+            "rounded_down": F.interpolate(x.flatten(2)[..., :90], scale_factor=0.7, mode="linear"),
+            "one_pixel": F.interpolate(x, (1, 1), mode="bilinear"),
+            "nearest": F.interpolate(x, (7, 46)),
+        }
+
+    check(function, (torch.randn(1, 2, 15, 14),))
+
+
+def test_open_sizes_are_not_baked_in():
+    def function(x):
+        width = x.shape[3]
+        values, places = F.adaptive_max_pool2d(x, (3, 7), return_indices=True)
+        return {
+            "average": F.adaptive_avg_pool2d(x, (3, 7)),
+            "max": values,
+            "places": places,
+            "padded": F.pad(x, (0, -(-width // 4) * 4 - width)),
+            "rest": F.pad(x, (-width % 4, 0)),
+            "negative": x.new_full([1], (9 - width) // 4 * 100 + width // -3 * 10 + width % -3),
+            "roll": x.roll(11, -1),
+            "scaled": F.interpolate(x, scale_factor=(1.0, 0.7), mode="bilinear"),
+        }
+
+    runs = ((torch.randn(1, 2, 6, width),) for width in (14, 3, 15, 28, 80, 90))
+    check(function, *runs, shapes={"x_0": (1, 2, 6, pumice.Dim("width", min=3, max=96))})
+
+
+@pytest.mark.parametrize("is_boolean", [True, False])
+def test_a_query_that_sees_no_key_gives_zeros_in_one_kernel(is_boolean):
+    def function(q, k, v, mask):
+        return {"y": F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)}
+
+    mask = torch.ones(16, 16, dtype=torch.bool).tril()
+    mask[:, :2] = False
+    mask = mask if is_boolean else torch.randn(16, 16).masked_fill(~mask, -inf)
+    inputs = torch.randn(1, 4, 16, 8), *torch.randn(2, 1, 2, 16, 8), mask
+    module = check(function, inputs, target="native")
+    assert count_dispatches(module) == 1, schedules_of(module)
+
+
+def test_attention_without_a_mask():
+    def function(q, k, v):
+        return {
+            "causal": F.scaled_dot_product_attention(q, k, v, is_causal=True),
+            "negative": F.scaled_dot_product_attention(q, k, v, scale=-math.pi),
+        }
+
+    check(function, (torch.randn(2, 3, 4), *torch.randn(2, 2, 5, 4)))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.5), "active dropout"),
+        (lambda x: F.dropout(x, training=True), "training mode"),
+        (lambda x: torch.fft.fft(x), "complex types"),
+        (lambda x: x[..., ::2].as_strided((2,), (1,)), "as_strided"),
+        (lambda x: aten._scaled_dot_product_flash_attention_for_cpu(x, x, x)[1], "first result"),
+        (lambda x: torch.multinomial(x[0, 0], 1, replacement=True), "with replacement=True"),
+    ],
+)
+def test_a_refusal_names_its_cause(function, message):
+    with pytest.raises(pumice.UnsupportedError, match=re.escape(message)):
+        pumice.compile(Function(function), "llvm", example_inputs=torch.ones(1, 1, 4, 4))
+
+
+def test_a_module_that_changes_a_parameter_is_refused():
+    class Drift(torch.nn.Linear):
+        def forward(self, x):
+            return x + self.bias.add_(1)
+
+    with pytest.raises(pumice.UnsupportedError, match="changes its parameters as it runs: 'bias'"):
+        pumice.compile(Drift(2, 2), "llvm", example_inputs=torch.ones(2))
