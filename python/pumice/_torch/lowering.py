@@ -30,6 +30,7 @@ from torch.utils import _pytree as pytree
 from .refusals import check_call
 from .translations import DECOMPOSITIONS, DISTRUSTED, TRANSLATIONS
 from .translations.building import ir, op
+from .translations.sizes import round_in_float64
 
 _OPSET = 20
 
@@ -52,6 +53,7 @@ def translate(program: ExportedProgram) -> onnx.ModelProto:
     _fx_passes.remove_assertion_nodes(program.graph_module)
     for module in program.graph_module.modules():
         for node in module.graph.nodes:
+            round_in_float64(node)
             if isinstance(node.target, torch._ops.OpOverload):
                 _state_type(node)
                 function, _ = _dispatching.dispatch(node, registry)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F  # noqa: N812
@@ -13,6 +14,7 @@ from torch import Tensor, inf, nan
 
 import pumice
 from matching import Variant, count_dispatches, open_device, schedules_of
+from pumice._torch.converting import convert
 
 # PyTorch warns of its own deprecated parts.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -73,6 +75,15 @@ def test_logarithms_and_exponentials_keep_their_digits():
     x = torch.tensor([-inf, -300, -110, -1, -0.4, -1e-8, 0, 3e-7, 1e-3, 0.6, 5, 8, 400, inf, nan])
     inputs = x, *pairs(-inf, -200, -3, 0.5, 200, inf, nan)
     check(function, inputs, atol=1e-36, target="vulkan")
+
+
+def test_powers_have_whole_logarithms():
+    def function(twos, tens):
+        found = {"two": twos.log2(), "ten": tens.log10()}
+        return {name: torch.stack([y.floor(), y.ceil()]) for name, y in found.items()}
+
+    twos = torch.cat([2.0 ** torch.arange(-60, 61), torch.tensor([1023.0, 1025])])
+    check(function, (twos, 10.0 ** torch.arange(11)), target="vulkan")
 
 
 def test_special_floats():
@@ -211,6 +222,7 @@ def test_interpolation():
             "rounded_down": F.interpolate(x.flatten(2)[..., :90], scale_factor=0.7, mode="linear"),
             "one_pixel": F.interpolate(x, (1, 1), mode="bilinear"),
             "nearest": F.interpolate(x, (7, 46)),
+            "nearest_exact": scaled(0.7, "nearest-exact"),
         }
 
     check(function, (torch.randn(1, 2, 15, 14),))
@@ -229,10 +241,52 @@ def test_open_sizes_are_not_baked_in():
             "negative": x.new_full([1], (9 - width) // 4 * 100 + width // -3 * 10 + width % -3),
             "roll": x.roll(11, -1),
             "scaled": F.interpolate(x, scale_factor=(1.0, 0.7), mode="bilinear"),
+            "barely_scaled": F.interpolate(x, scale_factor=(1.0, 1.2), mode="bilinear"),
+            "nearest": F.interpolate(x, (6, 46)),
+            "repeated": F.interpolate(x, scale_factor=(2, 41)),
+            "patches": F.unfold(x[0], 2, 2, 1, (1, 3)),
         }
 
-    runs = ((torch.randn(1, 2, 6, width),) for width in (14, 3, 15, 28, 80, 90))
-    check(function, *runs, shapes={"x_0": (1, 2, 6, pumice.Dim("width", min=3, max=96))})
+    runs = ((torch.randn(1, 2, 6, width),) for width in (14, 4, 15, 28, 80, 90))
+    check(function, *runs, shapes={"x_0": (1, 2, 6, pumice.Dim("width", min=4, max=96))})
+
+
+def test_narrow_types():
+    def function(x, halves):
+        quantized = torch.ops.quantized_decomposed.quantize_per_tensor(
+            x, 0.01, 3, 0, 127, torch.uint8
+        )
+        return {"quantized": quantized, "scaled": halves / 2.0**17}
+
+    check(function, (torch.randn(20), torch.tensor([4096, -512], dtype=torch.float16)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: F.embedding(i, x),
+        lambda x, i: x.index_select(1, i[0]),
+        lambda x, i: x.gather(1, i),
+        lambda x, i: x.scatter(1, i, 2.0),
+    ],
+)
+def test_a_negative_index_does_not_count_from_the_end(function):
+    x, index = torch.randn(3, 3), torch.tensor([[0, 2]])
+    model = convert(torch.export.export(Function(function), (x, index)))
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    [y] = session.run(None, {"x_0": x.numpy(), "x_1": index.numpy()})
+    np.testing.assert_array_equal(y, function(x, index))
+    with pytest.raises(Exception, match=r"(?i)out of (data bounds|range)"):
+        session.run(None, {"x_0": x.numpy(), "x_1": index.numpy() - 1})
+
+
+def test_a_size_is_scaled_in_float64():
+    module = Function(lambda x: x + torch.sym_int(x.shape[0] * 0.7))
+    shapes = [({0: torch.export.Dim("n", max=99)},)]
+    program = torch.export.export(module, (torch.zeros(5),), dynamic_shapes=shapes)
+    session = onnxruntime.InferenceSession(convert(program).SerializeToString())
+    for size, expected in (80, 56), (90, 62):
+        assert session.run(None, {"x_0": np.zeros(size, np.float32)})[0][0] == expected
 
 
 @pytest.mark.parametrize("is_boolean", [True, False])

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     factories,
     indexing,
     layers,
+    nearest,
     pooling,
     recurrent,
     reductions,

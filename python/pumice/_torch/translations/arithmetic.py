@@ -99,6 +99,24 @@ def _add(a: Any, b: Any, alpha: Any = 1) -> Any:
     return NotImplemented
 
 
+def _with_wide_number(operator: Any) -> Any:
+    """PyTorch does not round a number to float16 before it multiplies or divides by it."""
+
+    def decompose(x: Any, number: Any) -> Any:
+        limits = torch.finfo(torch.float16)
+        is_half = isinstance(x, Tensor) and x.dtype == torch.float16
+        size = abs(number) if isinstance(number, int | float) else 0
+        if is_half and size and not limits.smallest_normal <= size <= limits.max:
+            return operator(x.float(), number).half()
+        return NotImplemented
+
+    return decompose
+
+
+for _operator in aten.mul.Tensor, aten.div.Tensor:
+    decomposes(_operator)(_with_wide_number(_operator))
+
+
 @decomposes(aten.elu.default)
 def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Any:
     """`input_scale` is only for the negative side."""

@@ -48,8 +48,29 @@ def with_trailing_axes(x: Any, count: int) -> Any:
     return unsqueeze(x, *range(-count, 0))
 
 
+def as_vector(x: Any) -> Any:
+    """Gives an operand that is a scalar one axis. PyTorch lets it be indexed along that."""
+    return x if len(x.shape) else op.Reshape(x, vector(1))
+
+
 def transpose(x: Any, order: Sequence[int]) -> Any:
     return x if list(order) == sorted(order) else op.Transpose(x, perm=list(order))
+
+
+def without_wrapping(indices: Any) -> Any:
+    """Puts negative indices out of range. ONNX counts them from the end, where PyTorch fails.
+
+    Indices that follow from sizes alone stay as they are, so the compiler can prove their range.
+    """
+    pending, seen = [indices], set()
+    while pending:
+        if (node := pending.pop().producer()) is None:
+            lowest = op.CastLike(scalar(-(1 << 31)), indices)
+            return op.Where(op.Less(indices, op.CastLike(scalar(0), indices)), lowest, indices)
+        if node not in seen and node.op_type not in ("Shape", "Size"):
+            seen.add(node)
+            pending += [value for value in node.inputs if value is not None]
+    return indices
 
 
 def per_axis(values: Sequence[Any], count: int) -> list[Any]:

@@ -1,10 +1,23 @@
-"""x[indices] and x[indices] = values, with any mixture of masks, integer tensors and slices."""
+"""Gathers, and x[indices] = values, with any mixture of masks, integer tensors and slices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .building import BOOL, INT64, ir, op, scalar, size_of, transpose, vector, with_trailing_axes
+from .building import (
+    BOOL,
+    INT64,
+    as_vector,
+    constant,
+    ir,
+    op,
+    scalar,
+    size_of,
+    transpose,
+    vector,
+    with_trailing_axes,
+    without_wrapping,
+)
 from .tables import aten, translates, unsupported
 
 
@@ -104,3 +117,28 @@ def _masked_scatter(self: Any, mask: Any, source: Any) -> Any:
     places = op.Transpose(op.NonZero(op.Expand(mask, op.Shape(x))), perm=[1, 0])
     flat = op.Reshape(source, vector(-1))
     return op.ScatterND(x, places, op.Slice(flat, vector(0), op.Shape(places, end=1)))
+
+
+@translates(aten.embedding.default)
+def _embedding(
+    weight: Any,
+    indices: Any,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Any:
+    return op.Gather(weight, without_wrapping(indices))
+
+
+@translates(aten.index_select.default)
+def _index_select(self: Any, dim: int, index: Any) -> Any:
+    result = op.Gather(as_vector(self), without_wrapping(as_vector(index)), axis=dim)
+    return result if len(self.shape) else op.Reshape(result, vector())
+
+
+@translates(aten.gather.default)
+def _gather(self: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Any:
+    if 0 in list(index.shape):
+        return op.Expand(constant(0, self.dtype), op.Shape(index))
+    result = op.GatherElements(as_vector(self), without_wrapping(as_vector(index)), axis=dim)
+    return result if len(index.shape) else op.Reshape(result, vector())

@@ -1,9 +1,10 @@
-"""Products, determinants, normalization, losses and Fourier transforms."""
+"""Products, normalization, dropout, quantization, losses and Fourier transforms."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.ao.quantization.fx._decomposed  # Defines the quantizing operators.
 from torch import Tensor
 
 from .building import constant, op, size_of, vector
@@ -53,6 +54,21 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     if weight.dim() != 1:
         return NotImplemented
     return input @ weight if bias is None else input @ weight + bias
+
+
+@decomposes(aten.native_dropout.default)
+def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
+    """None stands for training, which the compiler refuses."""
+    return aten.native_dropout(x, p, True) if train is None else NotImplemented
+
+
+@decomposes(torch.ops.quantized_decomposed.quantize_per_tensor.default)
+def _quantize(x: Tensor, scale: float, zero: int, least: int, most: int, dtype: Any) -> Any:
+    """ONNX saturates only at the limits of the type."""
+    if dtype.is_floating_point or (least, most) == (torch.iinfo(dtype).min, torch.iinfo(dtype).max):
+        return NotImplemented
+    limits, quantize = torch.iinfo(dtype), torch.ops.quantized_decomposed.quantize_per_tensor
+    return quantize(x, scale, zero, limits.min, limits.max, dtype).clamp(least, most)
 
 
 @decomposes(aten.logdet.default)

@@ -81,9 +81,15 @@ for _operator in aten.argmax.default, aten.argmin.default:
 
 @decomposes(aten.linalg_vector_norm.default)
 def _norm(x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
-    if dim is None and keepdim:
+    if (dim is None and keepdim) or (dim is not None and x.dim() == 0):
         return torch.linalg.vector_norm(x, ord, **options).view([1] * x.dim())
     return NotImplemented
+
+
+@decomposes(aten.sort.stable)
+def _sort(x: Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False) -> Any:
+    """The compiler's sorts are all stable."""
+    return aten.sort.default(x, dim, descending)
 
 
 @decomposes(aten.logsumexp.default)

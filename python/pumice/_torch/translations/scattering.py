@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .building import BOOL, INT64, constant, op, vector
+from .building import BOOL, INT64, as_vector, constant, op, vector, without_wrapping
 from .tables import aten, translates
 
 _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
@@ -29,9 +29,7 @@ def _scatter(
     if 0 in list(index.shape):
         return self
     rank = max(len(self.shape), 1)
-    x, index, updates = (
-        v if len(v.shape) else op.Reshape(v, vector(1)) for v in (self, index, src)
-    )
+    x, index, updates = as_vector(self), without_wrapping(as_vector(index)), as_vector(src)
     # The source may be larger than the index.
     shape = op.Shape(index)
     updates = op.Slice(updates, vector(*[0] * rank), shape)
@@ -55,3 +53,12 @@ def _scatter(
 @translates(aten.scatter_add.default)
 def _scatter_add(self: Any, dim: int, index: Any, src: Any) -> Any:
     return _scatter(self, dim, index, src, "sum")
+
+
+@translates(aten.scatter.value)
+def _scatter_value(self: Any, dim: int, index: Any, value: Any) -> Any:
+    is_number = isinstance(value, int | float)
+    element = constant(value, self.dtype) if is_number else op.Cast(value, to=self.dtype)
+    source = op.Expand(element, op.Shape(index))
+    source.shape = index.shape
+    return _scatter(self, dim, index, source)

@@ -1,11 +1,22 @@
 """Operators that only move elements."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .building import op, positions, scalar, size_of, transpose, vector
+from .building import (
+    op,
+    per_axis,
+    positions,
+    scalar,
+    size_of,
+    sizes_of,
+    transpose,
+    unsqueeze,
+    vector,
+)
 from .tables import aten, decomposes, distrust, translates, unsupported
 
 # Some versions of the translations order the channels wrongly, or repeat along the wrong axis.
@@ -48,9 +59,7 @@ def _rotate(x: Any, shift: Any, axis: int, size: Any) -> Any:
 def _roll(self: Any, shifts: list[Any], dims: Any = ()) -> Any:
     """A shift may be longer than its axis."""
     if not dims or not len(self.shape):
-        count = 1
-        for axis in range(len(self.shape)):
-            count = count * size_of(self, axis)
+        count = math.prod(sizes_of(self))
         flat = _rotate(op.Reshape(self, vector(count), allowzero=True), shifts[0], 0, count)
         return op.Reshape(flat, op.Shape(self), allowzero=True)
     result = self
@@ -86,3 +95,18 @@ def _as_strided(x: Tensor, size: list[int], stride: list[int], offset: int | Non
     for n, step in zip(size, stride, strict=True):
         index = index.unsqueeze(-1) + torch.arange(n, device=x.device) * step
     return x.reshape(-1)[index]
+
+
+@translates(aten.im2col.default)
+def _unfold_patches(self: Any, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Any:
+    """The exporter leaves the number of patches to Reshape, which an empty batch defeats."""
+    windows = [per_axis(values, 2) for values in (kernel_size, dilation, padding, stride)]
+    *batch, channels, height, width = sizes_of(self)
+    x, patches = op.Pad(self, vector(*windows[2], *windows[2]), None, vector(-2, -1)), 1
+    for axis, size, taps, gap, pad, step in zip((-2, -1), (height, width), *windows, strict=True):
+        count = op.Div(scalar(size + (2 * pad - gap * (taps - 1) - 1 + step)), scalar(step))
+        x = op.Gather(x, unsqueeze(positions(taps) * gap, 1) + positions(count) * step, axis=axis)
+        patches = count * patches
+    first = len(batch) + 1
+    x = transpose(x, [*range(first), first, first + 2, first + 1, first + 3])
+    return op.Reshape(x, vector(*batch, channels * math.prod(windows[0]), patches), allowzero=True)

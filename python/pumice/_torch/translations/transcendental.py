@@ -27,6 +27,10 @@ _ERFCX = [
 ]  # fmt: skip
 
 
+# How far the compiler's powers of each base may be off, as a share of themselves.
+_POWER_ERROR = {2.0: 3e-7, 10.0: 1e-6}
+
+
 def _on_floats(formula: Callable[..., Tensor]) -> Callable[..., Any]:
     """Integers give floats, and narrow floats are computed in float32."""
 
@@ -54,6 +58,22 @@ def _log1p(x: Tensor) -> Tensor:
 def _expm1(x: Tensor) -> Tensor:
     half = x * 0.5
     return torch.where(x.abs() < 0.5, half.sinh() * half.exp() * 2.0, x.exp() - 1.0)
+
+
+def _logarithm(base: float) -> Callable[..., Any]:
+    """A power of the base has a whole logarithm, on which floor and ceil rely."""
+
+    def formula(x: Tensor) -> Tensor:
+        y = x.log() / math.log(base)
+        whole = y.round()
+        is_power = (torch.pow(base, whole) / x - 1.0).abs() <= _POWER_ERROR[base]
+        return torch.where(is_power & (whole != 0.0), whole, y)
+
+    return _on_floats(formula)
+
+
+decomposes(aten.log2.default)(_logarithm(2.0))
+decomposes(aten.log10.default)(_logarithm(10.0))
 
 
 def _distance(a: Tensor, b: Tensor) -> Tensor:
