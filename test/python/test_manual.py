@@ -38,6 +38,7 @@ NOT_RUN = {
     ("operators.md", "./dev exec pytest"): "it starts tests",
     ("performance.md", "python3 bench/compare.py"): "it needs a GPU and CUDA",
     ("profiling.md", "pumice inspect"): "it needs a phone's driver, or downloads Mesa's",
+    ("pytorch-operators.md", "./dev exec python test/python"): "it takes minutes; a part is a test",
     ("quantization.md", "./dev exec python bench/quantization.py"): "it downloads networks",
     ("rpc.md", "pumice-server"): "it never ends; the example after it uses the tests' own server",
     ("tuning.md", "ray get-auth-token"): "it needs a Ray cluster; test/farm has one",
