@@ -32,7 +32,7 @@ _HARMLESS: set[str | tuple[str, str]] = {
 }
 
 # Translations of these compute only the first result, and leave out or make up the others.
-_ONE_RESULT = re.compile(r"_scaled_dot_product_\w+")
+_ONE_RESULT = re.compile(r"_(scaled_dot_product|embedding_bag)\w*")
 
 
 def check_call(node: torch.fx.Node, translation: Callable[..., Any] | None) -> None:

@@ -120,6 +120,21 @@ def test_division_rounds_as_in_python():
     check(function, (*pairs(-(2**40) - 1, -7, -3, 3, 2**26 + 1), *pairs(-7.5, -0.1, 0.1, 1, 1e6)))
 
 
+def test_types_are_promoted():
+    def function(i, x):
+        return {
+            "divide": torch.divide(i, i + 1),
+            "multiply": torch.multiply(i, 0.5),
+            "less": torch.less(i, x),
+            "erf": torch.special.erf(i),
+            "real_base": 0.5**i,
+            "real_exponent": i**x,
+            "whole": 3**i + i**2,
+        }
+
+    check(function, (torch.tensor([1, 2, 7]), torch.tensor([1.5, 0.5, 2])))
+
+
 @pytest.mark.filterwarnings("ignore:.*degrees of freedom")
 def test_reductions_keep_their_axes_and_types():
     def function(x, i):
@@ -201,6 +216,9 @@ def test_layers_honour_their_arguments():
         return {
             "sums": F.avg_pool2d(x, 3, 2, divisor_override=1),
             "ceiling": F.avg_pool2d(x, 2, 2, 1, ceil_mode=True, divisor_override=3),
+            "whole": F.avg_pool2d((x * 99).long(), (2, 3), 2, 1, ceil_mode=True),
+            "bags": F.embedding_bag(labels.repeat(2), x[0, 0, :3], labels.flip(0), mode="max"),
+            "padding": F.embedding_bag(labels[None], x[0, 0], mode="mean", padding_idx=0),
             "training": F.batch_norm(x, mean.clone(), variance.clone(), training=True),
             "smoothed": F.cross_entropy(x[:, :, 0, 0], labels, label_smoothing=0.2),
             "elu": aten.elu(x, 0.5, 2, 3),

@@ -1,4 +1,4 @@
-"""Division that rounds, signs, comparisons and shifts."""
+"""Division that rounds, powers, signs, comparisons and shifts, and the types of their results."""
 
 from typing import Any
 
@@ -11,6 +11,15 @@ from .tables import aten, decomposes, distrust, translates
 
 # The translations mistake infinities or NaN.
 distrust(aten.allclose.default, aten.heaviside.default, aten.isclose.default)
+
+# The exporter promotes types only under an operator's main name, to which these aliases decompose.
+distrust(
+    *(aten.concat.default, aten.concatenate.default),
+    *(aten.divide.Scalar, aten.divide.Tensor, aten.multiply.Scalar, aten.multiply.Tensor),
+    *(aten.subtract.Scalar, aten.subtract.Tensor),
+    *(aten.greater.Tensor, aten.greater_equal.Tensor, aten.less.Tensor, aten.less_equal.Tensor),
+    *(aten.special_erf.default, aten.special_sinc.default),
+)
 
 
 def _promote(a: Any, b: Any) -> tuple[Tensor, Tensor]:
@@ -67,6 +76,18 @@ def _divide(a: Any, b: Any, *, rounding_mode: str | None = None) -> Tensor:
     if a.is_floating_point():
         return (a / b).trunc()
     return torch.ops.prims.div(*torch.broadcast_tensors(a, b))
+
+
+@decomposes(aten.pow.Scalar, aten.pow.Tensor_Scalar, aten.pow.Tensor_Tensor)
+def _power(a: Any, b: Any) -> Any:
+    """ONNX's result has the type of the base, and PyTorch's that of both operands."""
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and a.dtype == b.dtype:
+        return NotImplemented
+    if isinstance(a, Tensor) and a.is_floating_point() and isinstance(b, int | float):
+        return NotImplemented
+    if not isinstance(a, Tensor) and b.dtype == torch.float16:
+        return torch.pow(a, b.float()).half()
+    return torch.pow(*_promote(a, b))
 
 
 @decomposes(aten.sign.default)

@@ -19,11 +19,6 @@ distrust(
     # They ignore label smoothing, and make up the total weight.
     aten.cross_entropy_loss.default,
     aten.nll_loss_forward.default,
-    # They take the last row for padding if there is none.
-    aten.embedding_bag.default,
-    aten.embedding_bag.padding_idx,
-    aten._embedding_bag.default,
-    aten._embedding_bag_forward_only.default,
     # Without `dim`, it takes the last axis and not the first of size 3.
     aten.cross.default,
     # It makes a bias of the wrong shape.

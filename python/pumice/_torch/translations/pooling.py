@@ -1,4 +1,4 @@
-"""Average pooling with a given divisor, and adaptive pooling at any size."""
+"""Average pooling of integers or with a given divisor, and adaptive pooling at any size."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from .building import (
     vector,
     with_trailing_axes,
 )
-from .tables import aten, decomposes, translates, unsupported
+from .tables import aten, decomposes, translates
 
 
 def _average_pool(operator: Any, count: int) -> Callable[..., Any]:
@@ -34,20 +34,32 @@ def _average_pool(operator: Any, count: int) -> Callable[..., Any]:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Any:
-        if not x.is_floating_point():
-            raise unsupported("average pooling of integers")
-        lists = [kernel_size, stride or kernel_size, padding]
+        lists = kernel_size, stride or kernel_size, padding
         kernel, strides, pads = (per_axis(values, count) for values in lists)
-        if divisor_override is None:
+        if divisor_override is None and x.is_floating_point():
             if len(kernel_size) == len(stride or kernel_size) == count:
                 return NotImplemented
             return operator(x, kernel, strides, pads, ceil_mode, count_include_pad)
         # With explicit zeros, every window is whole. None may start beyond the image.
-        amounts = []
+        border, overhang = [], []
         for size, step, pad in reversed(list(zip(kernel, strides, pads, strict=True))):
-            amounts += [pad, min(pad + step - 1, size - 1) if ceil_mode else pad]
-        means = operator(torch.constant_pad_nd(x, amounts), kernel, strides, [0] * count)
-        return means * (math.prod(kernel) / divisor_override)
+            border += [pad, pad]
+            overhang += [0, min(step - 1, size - 1 - pad) if ceil_mode else 0]
+
+        def padded(image: Tensor, fill: int) -> Tensor:
+            return torch.constant_pad_nd(torch.constant_pad_nd(image, border, fill), overhang)
+
+        def sums(image: Tensor) -> Tensor:
+            for size, step in zip(kernel, strides, strict=True):
+                image = image.unfold(-count, size, step)
+            return image.sum(list(range(-count, 0)))
+
+        if divisor_override and x.is_floating_point():
+            return operator(padded(x, 0), kernel, strides) * (math.prod(kernel) / divisor_override)
+        divisor = divisor_override or sums(
+            padded(x.new_ones(x.shape[-count:]), int(count_include_pad))
+        )
+        return torch.div(sums(padded(x, 0)), divisor, rounding_mode="trunc")
 
     return decompose
 

@@ -1,12 +1,24 @@
-"""Scatters along one axis, with their reductions."""
+"""Scatters along one axis, with their reductions, and bags of embeddings."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from .building import BOOL, INT64, as_vector, constant, op, vector, without_wrapping
-from .tables import aten, translates
+from .building import (
+    BOOL,
+    INT64,
+    as_vector,
+    constant,
+    op,
+    positions,
+    scalar,
+    size_of,
+    unsqueeze,
+    vector,
+    without_wrapping,
+)
+from .tables import aten, distrust, translates
 
 _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 
@@ -62,3 +74,46 @@ def _scatter_value(self: Any, dim: int, index: Any, value: Any) -> Any:
     source = op.Expand(element, op.Shape(index))
     source.shape = index.shape
     return _scatter(self, dim, index, source)
+
+
+# Their translations take the last row for padding if there is none.
+distrust(aten.embedding_bag.default, aten.embedding_bag.padding_idx)
+
+
+@translates(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
+def _embedding_bag(
+    weight: Any,
+    indices: Any,
+    offsets: Any,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Any = None,
+    include_last_offset: bool = False,
+    padding_idx: int = -1,
+) -> list[Any]:
+    """Scatters the rows into their bags. One more bag takes the rows that do not count."""
+    kind, dtype = ["sum", "mean", "amax"][mode], weight.dtype
+    bags = scalar(size_of(offsets, 0) - int(include_last_offset))
+    has_begun = unsqueeze(positions(size_of(indices, 0)), 1) >= op.Cast(offsets, to=INT64)
+    bag = op.ReduceSum(op.Cast(has_begun, to=INT64), [1], keepdims=0) - 1
+    # Only PyTorch's kernel for plain sums stops at the last offset.
+    if kind != "sum" or padding_idx >= 0:
+        bag = op.Min(bag, bags - 1)
+    if padding_idx >= 0:
+        bag = op.Where(op.Equal(indices, constant(padding_idx, indices.dtype)), bags, bag)
+    rows = op.Gather(weight, without_wrapping(indices))
+    if per_sample_weights is not None:
+        rows = rows * unsqueeze(per_sample_weights, 1)
+
+    def collect(values: Any, width: Any, reduction: str, dtype: Any) -> Any:
+        empty = op.Expand(_identity(reduction, dtype), vector(bags + 1, width))
+        filled = op.ScatterND(empty, unsqueeze(bag, 1), values, reduction=reduction)
+        return op.Slice(filled, vector(0), vector(bags))
+
+    result = collect(rows, size_of(weight, 1), _REDUCTIONS[kind], dtype)
+    if kind == "sum":
+        return [result]
+    count = collect(op.Expand(scalar(1), vector(size_of(indices, 0), 1)), 1, "add", INT64)
+    result = result / op.Cast(count, to=dtype) if kind == "mean" else result
+    return [op.Where(op.Equal(count, scalar(0)), constant(0, dtype), result)]

@@ -94,7 +94,7 @@ def _as_strided(x: Tensor, size: list[int], stride: list[int], offset: int | Non
     index = torch.scalar_tensor(start, dtype=torch.int64, device=x.device)
     for n, step in zip(size, stride, strict=True):
         index = index.unsqueeze(-1) + torch.arange(n, device=x.device) * step
-    return x.reshape(-1)[index]
+    return aten.index(x.reshape(-1), [index])
 
 
 @translates(aten.im2col.default)
