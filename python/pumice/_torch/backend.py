@@ -1,32 +1,37 @@
 """`torch.compile(net, backend="pumice")`.
 
-On every call, Dynamo passes a graph its tensors, weights, sizes and numbers. Only the tensors
-become the module's inputs. The weights and numbers are compiled in, so others need another module.
+AOTAutograd turns each graph that Dynamo captures into a function without side effects (`functional`).
+Around each call of that, it writes back the inputs that the graph changes, and rebuilds the results
+that are views.
 """
 
-import weakref
-from collections.abc import Mapping, Sequence
-from functools import cache
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any
 
-import ml_dtypes
-import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch._dynamo.backends.common import aot_autograd
+from torch._export.utils import _collect_all_valid_cia_ops, _special_op_to_preserve_cia
+from torch._functorch.aot_autograd import aot_function, make_boxed_compiler, make_boxed_func
+from torch._guards import TracingContext, tracing
+from torch._subclasses import FakeTensorMode
+from torch.export.exported_program import _override_composite_implicit_decomp
 
-from .._compile import compile
 from .._device import Device
 from .._device import device as open_device
-from .._dim import Dim
 from .._errors import BadInputError, UnsupportedError, quoted
-from .._model import Model
-from .._onnx.graphs import fed_inputs
 from . import require_packages
-from .capture import Arguments, Specialized
-from .converting import convert, exporter
+from .dynamo.functional import FunctionalGraph
+from .dynamo.overlap import DECOMPOSITIONS, describe_layouts, describe_overlap
+from .dynamo.variants import KEPT, Settings
+from .lstm import right_lstm_shapes
 
-_OPTIONS = ("device", "target", "precision", "storage")
-_KEPT_VARIANTS = 64
+_OPTIONS = ("device", "target", "precision", "storage", "freezing")
+
+# These may give a view of their operand, although PyTorch does not mark them so.
+_MAY_ALIAS = {torch.ops.aten.einsum.default, torch.ops.aten.type_as.default}
 
 _shared_device = cache(open_device)
 
@@ -39,119 +44,104 @@ def compile_graph(
     options = dict(options or {})
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise BadInputError(f"unknown option {quoted(unknown)}\n  choose from {quoted(_OPTIONS)}")
+    freezing = options.pop("freezing", False)
+    if not isinstance(freezing, bool):
+        raise BadInputError(f"the option 'freezing' cannot be {freezing!r}\n  give True or False")
     device = options.pop("device", "llvm" if options.get("target") == "llvm" else "vulkan")
     device = device if isinstance(device, Device) else _shared_device(device)
-    return _CompiledGraph(graph, device, {"target": device.target, **options})
+    settings = Settings(device, {"target": device.target, **options}, freezing)
+    return _CompiledGraph(graph, examples, settings)
 
 
 class _CompiledGraph:
     def __init__(
-        self, graph: torch.fx.GraphModule, device: Device, options: Mapping[str, Any]
+        self, graph: torch.fx.GraphModule, examples: Sequence[Any], settings: Settings
     ) -> None:
-        self._graph = graph
-        self._arguments = Arguments(graph)
-        self._device = device
-        self._options = options
-        self._variants: dict[tuple[Any, ...], _Variant] = {}
+        self._graph, self._settings = graph, settings
+        nodes = graph.graph.find_nodes(op="placeholder")
+        self._weights = [position for position, node in enumerate(nodes) if _is_weight(node)]
+        switches = graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+        self._leaves_grad_enabled = switches[-1].args[0] if switches else None
+        self._call = threading.local()
+        self._writes_inputs = False
 
-    def __call__(self, *values: Any) -> list[Any]:
-        # Modules of one class share a graph.
-        weights = [values[position] for position in self._arguments.weights]
-        key = (*map(id, weights), *map(repr, self._arguments.numbers_in(values).values()))
-        variant = self._variants.get(key)
-        if variant is None or not variant.has(weights):
-            alive = [(k, v) for k, v in self._variants.items() if v.is_alive() and k != key]
-            self._variants = dict(alive[1 - _KEPT_VARIANTS :])
-            variant = _Variant(Specialized(self._graph, self._arguments, values), values)
-            self._variants[key] = variant
-        return variant.run(values, self._device, self._options)
+        # Dynamo does not guard on which arguments overlap, which matters once one is written to.
+        self._overlapping: dict[Any, Callable[..., Any]] = {}
+        self._examples_overlap = describe_overlap(examples) is not None
+        backend = aot_autograd(
+            fw_compiler=make_boxed_compiler(self._lower),
+            bw_compiler=_refuse_gradients,
+            decompositions=DECOMPOSITIONS,
+        )
+        with torch.no_grad(), _whole_operators():
+            self._run = backend(graph, examples)
 
-
-class _Variant:
-    """The graph with one set of weights and numbers."""
-
-    def __init__(self, module: Specialized, values: Sequence[Any]) -> None:
-        self._arguments = arguments = module.arguments
-        weights = [values[position] for position in arguments.weights]
-        self._weights = [weakref.ref(weight) for weight in weights]
-        self._stamps = _stamps(weights)
-
-        # Inference mode would hide which tensors change.
-        with torch.inference_mode(False), exporter("export the graph"):
-            examples = tuple(values[position].detach().clone() for position in arguments.tensors)
-            axes = [dict.fromkeys(s, torch.export.Dim.AUTO) for s in arguments.symbols.values()]
-            dimensions = (tuple(axes),) if axes else None
-            program = torch.export.export(module, examples, dynamic_shapes=dimensions, strict=False)
-        self._model = convert(program)
-        self._inputs = {v.name: v.type.tensor_type.shape.dim for v in fed_inputs(self._model.graph)}
-        self._traced = module.traced
-        self._loaded: list[tuple[list[Any], Model]] = []
-
-    def is_alive(self) -> bool:
-        return all(weight() is not None for weight in self._weights)
-
-    def has(self, weights: Sequence[torch.Tensor]) -> bool:
-        return self.is_alive() and _stamps(weights) == self._stamps
-
-    def run(self, values: Sequence[Any], device: Device, options: Mapping[str, Any]) -> list[Any]:
-        tensors = [values[position] for position in self._arguments.tensors]
-        sizes = [size for tensor in tensors for size in tensor.shape]
-        model = next((m for shapes, m in self._loaded if all(map(_fits, sizes, shapes))), None)
-        model = model or self._load(tensors, device, options)
-        arrays = model.run(dict(zip(self._inputs, map(_to_array, tensors), strict=True)))
-
-        place = tensors[0].device if tensors else "cpu"
-        computed = (_to_tensor(array).to(place) for array in arrays.values())
-        results = [read(computed) for read in self._traced.readers]
-        with torch.no_grad():
-            for position, tensor in zip(self._traced.changed, computed, strict=True):
-                values[position].copy_(tensor)
+    def __call__(self, *values: Any) -> Any:
+        self._call.values = values
+        try:
+            with torch.no_grad():
+                results = self._choose(values)(*values)
+        finally:
+            self._call.values = None
+        if self._leaves_grad_enabled is not None:
+            torch.set_grad_enabled(self._leaves_grad_enabled)
         return results
 
-    def _load(
-        self, tensors: Sequence[torch.Tensor], device: Device, options: Mapping[str, Any]
-    ) -> Model:
-        shapes: dict[str, Any] = {}
-        inputs = zip(self._inputs.items(), tensors, self._arguments.symbols.values(), strict=True)
-        for (name, declared), tensor, symbols in inputs:
-            shapes[name] = [
-                symbols[axis].dim(size) if declared[axis].dim_param else size
-                for axis, size in enumerate(tensor.shape)
-            ]
-        fixed = {name: list(t.shape) for name, t in zip(self._inputs, tensors, strict=True)}
-        try:
-            module = compile(self._model, shapes=shapes, **options)
-        except UnsupportedError:
-            # Dynamo opens a size unasked, as soon as it has seen two, and some must be numbers.
-            if shapes == fixed:
-                raise
-            shapes = fixed
-            module = compile(self._model, shapes=shapes, **options)
-        model = device.load(module)
-        sizes = [size for shape in shapes.values() for size in shape]
-        wider = [entry for entry in self._loaded if not all(map(_fits, entry[0], sizes))]
-        self._loaded = [*wider[1 - _KEPT_VARIANTS :], (sizes, model)]
-        return model
+    def _choose(self, values: Sequence[Any]) -> Callable[..., Any]:
+        overlap = describe_overlap(values) if self._writes_inputs else None
+        if overlap is None and not (self._writes_inputs and self._examples_overlap):
+            return self._run
+        key = overlap, describe_layouts(values)
+        if key not in self._overlapping:
+            self._overlapping = dict(list(self._overlapping.items())[1 - KEPT :])
+            return partial(self._trace_exactly, key)
+        return self._overlapping[key]
+
+    def _trace_exactly(self, key: Any, *values: Any) -> Any:
+        """For these very numbers, shapes and places in memory."""
+        with ExitStack() as traces:
+
+            def lower(graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+                run = self._lower(graph, examples)
+
+                # The first call traces the function and then runs it, which needs PyTorch as it was.
+                def after_tracing(*values: Any) -> Any:
+                    traces.close()
+                    return run(*values)
+
+                return make_boxed_func(after_tracing)
+
+            traces.enter_context(_whole_operators())
+            traces.enter_context(tracing(TracingContext(FakeTensorMode())))
+            function = aot_function(self._graph.forward, lower, decompositions=DECOMPOSITIONS)
+            results = function(*values)
+        self._overlapping[key] = function
+        return results
+
+    def _lower(self, graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+        written = set(TracingContext.get().fw_metadata.mutated_inp_runtime_indices)
+        self._writes_inputs |= bool(written)
+        function = FunctionalGraph(graph, written, self._settings)
+
+        def run(*values: Any) -> list[Any]:
+            weights = {id(self._call.values[position]) for position in self._weights}
+            return function(values, weights)
+
+        return run
 
 
-def _fits(size: int | Dim, allowed: int | Dim) -> bool:
-    if isinstance(allowed, int):
-        return size == allowed
-    return (size.max if isinstance(size, Dim) else size) <= allowed.max
+def _is_weight(node: torch.fx.Node) -> bool:
+    is_buffer = "_dynamo_static_input_type" in node.meta.get("tensor_dict", {})
+    return is_buffer or isinstance(node.meta["example_value"], torch.nn.Parameter)
 
 
-def _stamps(weights: Sequence[torch.Tensor]) -> list[tuple[int, int]]:
-    """These change when a weight is replaced or written to."""
-    return [(w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
+@contextmanager
+def _whole_operators() -> Iterator[None]:
+    """Keeps attention, interpolation and the like whole, as `torch.export` does."""
+    kept = dict.fromkeys(_collect_all_valid_cia_ops() - _MAY_ALIAS, _special_op_to_preserve_cia)
+    with _override_composite_implicit_decomp(kept), right_lstm_shapes():
+        yield
 
 
-def _to_array(tensor: torch.Tensor) -> Any:
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
-    return tensor.numpy(force=True)
-
-
-def _to_tensor(array: NDArray[Any]) -> torch.Tensor:
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+def _refuse_gradients(graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
+    raise UnsupportedError("Pumice computes no gradients\n  train with another backend")

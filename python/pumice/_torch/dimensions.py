@@ -3,10 +3,9 @@
 import inspect
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import onnx
 import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
@@ -17,36 +16,75 @@ from .._onnx.shapes import Size, check_agreement, check_shape, check_size
 from .._options import Shapes
 
 
-def open_dimensions(call: inspect.BoundArguments, shapes: Shapes) -> Any:
-    """Resizes the examples in `call` to fit `shapes`, and gives them as `dynamic_shapes`."""
-    paths, structure = pytree.tree_flatten_with_path(dict(call.arguments))
-    names = [_input_name(call, path) for path, _ in paths]
-    # Given one tensor twice, PyTorch would trace one input.
-    leaves = [v.detach().clone() if isinstance(v, torch.Tensor) else v for _, v in paths]
-    tensors = [name for name, v in zip(names, leaves, strict=True) if isinstance(v, torch.Tensor)]
-    wanted = {name: _requested_shape(name, shape, tensors) for name, shape in shapes.items()}
-    check_agreement(size for shape in wanted.values() for size in shape)
+class Examples:
+    """The arguments of a module, whose tensors can be given any sizes that `shapes` allows."""
 
-    collection = torch.export.ShapesCollection()
-    traced: dict[Dim, tuple[Any, int]] = {}
-    for name, shape in wanted.items():
-        example = leaves[names.index(name)]
-        if example.dim() != len(shape) or (example.numel() == 0 and example.shape != tuple(shape)):
-            raise BadInputError(
-                f"the example of input '{name}' is {list(example.shape)}, "
-                f"and cannot be [{', '.join(map(str, shape))}]\n"
-                f"  give an example of {len(shape)} dimensions that is not empty"
-            )
-        axes = {}
-        for axis, size in enumerate(shape):
-            if isinstance(size, Dim):
-                axes[axis], size = traced.setdefault(size, _traced(size, example.shape[axis]))
-            if size != example.shape[axis]:
-                example = example.index_select(axis, torch.arange(size) % example.shape[axis])
-        leaves[names.index(name)] = example
-        collection[example] = axes
-    call.arguments.update(pytree.tree_unflatten(leaves, structure))
-    return collection if traced else None
+    def __init__(self, call: inspect.BoundArguments, shapes: Shapes) -> None:
+        self._call = call
+        paths, self._structure = pytree.tree_flatten_with_path(dict(call.arguments))
+        self._leaves = [value for _, value in paths]
+        names = [_input_name(call, path) for path, _ in paths]
+        tensors = [
+            n for n, v in zip(names, self._leaves, strict=True) if isinstance(v, torch.Tensor)
+        ]
+        self.shapes = {
+            name: [_settled(size) for size in _requested_shape(name, shape, tensors)]
+            for name, shape in shapes.items()
+        }
+        check_agreement(size for name, shape in shapes.items() for size in check_shape(name, shape))
+        self._positions = {name: names.index(name) for name in self.shapes}
+
+        self.dims: dict[str, Dim] = {}
+        # The name of the Dim at each open axis of an input.
+        self.axes: dict[tuple[str, int], str] = {}
+        # The sizes of the first trace. PyTorch would take one below 2 for a constant.
+        self.sizes: dict[str, int] = {}
+        for name, shape in self.shapes.items():
+            example = self._leaves[self._positions[name]]
+            _check_example(name, example, shape)
+            for axis, dim in enumerate(shape):
+                if isinstance(dim, Dim):
+                    self.dims[dim.name], self.axes[name, axis] = dim, dim.name
+                    size = min(max(example.shape[axis], dim.min, 2), dim.max)
+                    self.sizes.setdefault(dim.name, size)
+
+    def resize(self, sizes: Mapping[str, int]) -> tuple[Any, Any, Any]:
+        """The positional and the named arguments, and their `dynamic_shapes`."""
+        # Given one tensor twice, PyTorch would trace one input.
+        leaves = [v.detach().clone() if isinstance(v, torch.Tensor) else v for v in self._leaves]
+        # With a Dim of its own, PyTorch would refuse a trace that suits only a part of the range.
+        traced = {name: torch.export.Dim.AUTO for name in self.dims if sizes[name] >= 2}
+        collection = torch.export.ShapesCollection()
+        for name, shape in self.shapes.items():
+            example, axes = leaves[self._positions[name]], {}
+            for axis, size in enumerate(shape):
+                if isinstance(size, Dim):
+                    axes[axis], size = traced.get(size.name), sizes[size.name]
+                if size != example.shape[axis]:
+                    example = example.index_select(axis, torch.arange(size) % example.shape[axis])
+            leaves[self._positions[name]] = example
+            collection[example] = axes
+        self._call.arguments.update(pytree.tree_unflatten(leaves, self._structure))
+        return self._call.args, self._call.kwargs, collection if traced else None
+
+    def constrain(self, args: Any, kwargs: Any) -> list[tuple[str, Any]]:
+        """Tells PyTorch what the Dims promise of its traced arguments.
+
+        Gives the name and the traced size of each open axis.
+        """
+        leaves = pytree.tree_leaves(dict(self._call.signature.bind(*args, **kwargs).arguments))
+        sizes, firsts = [], {}
+        for (source, axis), name in self.axes.items():
+            size = leaves[self._positions[source]].shape[axis]
+            sizes.append((name, size))
+            if name in firsts:
+                torch._check(size == firsts[name])
+            else:
+                firsts[name] = size
+                torch._check(size >= self.dims[name].min)
+                # PyTorch takes the size for 2 or more, and a range of one size for a number.
+                torch._check(size <= max(self.dims[name].max, 3))
+        return sizes
 
 
 def path_parts(path: Sequence[Any]) -> list[str]:
@@ -70,35 +108,43 @@ def _requested_shape(name: str, shape: Any, inputs: Sequence[str]) -> list[Size]
     return check_shape(name, shape)
 
 
-def _traced(dim: Dim, example: int) -> tuple[Any, int]:
-    """PyTorch's Dim, and a size to trace with. It takes sizes below 2 for constants."""
-    if dim.min == dim.max or dim.max < 2:
-        return torch.export.Dim.STATIC, dim.max
-    name = re.sub(r"\W|^(?=\d)", "_", dim.name)
-    return torch.export.Dim(name, min=dim.min, max=dim.max), min(max(example, dim.min, 2), dim.max)
+def _check_example(name: str, example: torch.Tensor, shape: Sequence[Size]) -> None:
+    if example.dim() != len(shape) or (example.numel() == 0 and example.shape != tuple(shape)):
+        raise BadInputError(
+            f"the example of input '{name}' is {list(example.shape)}, "
+            f"and cannot be [{', '.join(map(str, shape))}]\n"
+            f"  give an example of {len(shape)} dimensions that is not empty"
+        )
+
+
+def input_values(program: ExportedProgram) -> dict[str, Any]:
+    """The traced value of each of the user's inputs."""
+    inputs = set(program.graph_signature.user_inputs)
+    nodes = program.graph.find_nodes(op="placeholder")
+    return {node.name: node.meta.get("val") for node in nodes if node.name in inputs}
 
 
 def bound_dimensions(
-    program: ExportedProgram, inputs: Sequence[onnx.ValueInfoProto], shapes: Shapes
-) -> Shapes:
-    """`shapes`, and a Dim for each dimension that they leave open.
+    program: ExportedProgram, shapes: Shapes
+) -> tuple[dict[tuple[str, int], str], dict[str, Size]]:
+    """The name of each dynamic axis of an input, and the size or the Dim for each name.
 
-    A program does not record the names of its dimensions. Each is named here, in `inputs` too,
-    after the first axis that has it: "x_0".
+    A program does not record the names of its dimensions. Each is named here after the first axis
+    that has it: "x_0".
     """
+    axes: dict[tuple[str, int], str] = {}
     names: dict[Any, str] = {}
     requested: dict[Any, Any] = {}
     places: dict[Any, str] = {}
-    for value, axis, symbol in _symbols(program, inputs):
-        name = names.setdefault(symbol, f"{value.name}_{axis}")
-        places.setdefault(symbol, f"axis {axis} of input '{value.name}'")
-        dimensions = value.type.tensor_type.shape.dim
-        dimensions[axis].dim_param = name
-        shape = check_shape(value.name, shapes.get(value.name, ()))
-        if len(shape) == len(dimensions):
-            requested.setdefault(symbol, shape[axis])
+    for source, value in input_values(program).items():
+        for axis, size in enumerate(getattr(value, "shape", ())):
+            if isinstance(size, torch.SymInt) and not (symbol := size.node.expr).is_number:
+                axes[source, axis] = names.setdefault(symbol, f"{source}_{axis}")
+                places.setdefault(symbol, f"axis {axis} of input '{source}'")
+                if len(shape := check_shape(source, shapes.get(source, ()))) == value.dim():
+                    requested.setdefault(symbol, shape[axis])
 
-    bounds: dict[str, Any] = {}
+    bounds: dict[str, Size] = {}
     for symbol, name in names.items():
         allowed = program.range_constraints[symbol]
         low, high = int(allowed.lower), float(allowed.upper)
@@ -112,7 +158,11 @@ def bound_dimensions(
             )
         else:
             bounds[name] = Dim(name, min=max(low, 1), max=int(high))
-    return {**bounds, **{name: _settled(shape) for name, shape in shapes.items()}}
+    return axes, {name: _settled(size) for name, size in bounds.items()}
+
+
+def settle(shapes: Shapes) -> Shapes:
+    return {name: _settled(shape) for name, shape in shapes.items()}
 
 
 def _settled(request: Any) -> Any:
@@ -120,16 +170,6 @@ def _settled(request: Any) -> Any:
     if isinstance(request, Iterable):
         return [_settled(size) for size in request]
     return request.max if isinstance(request, Dim) and request.min == request.max else request
-
-
-def _symbols(
-    program: ExportedProgram, inputs: Iterable[onnx.ValueInfoProto]
-) -> Iterator[tuple[onnx.ValueInfoProto, int, Any]]:
-    examples = {n.name: n.meta.get("val") for n in program.graph.find_nodes(op="placeholder")}
-    for value in inputs:
-        for axis, size in enumerate(getattr(examples[value.name], "shape", ())):
-            if isinstance(size, torch.SymInt) and not size.node.expr.is_number:
-                yield value, axis, size.node.expr
 
 
 def _check_range(place: str, size: Size, low: int, high: float) -> Size:

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,38 +11,44 @@ import onnx
 import torch
 from torch.export import ExportedProgram
 
-from .._errors import BadInputError, UnsupportedError, file_errors, refuse_lfs_pointer
-from .._onnx.graphs import fed_inputs
+from .._errors import BadInputError, UnsupportedError
 from .._options import Shapes
-from .branches import refuse_branches
-from .converting import convert, exporter
-from .dimensions import bound_dimensions, open_dimensions
+from .archive import read_program
+from .converting import exporter
+from .dimensions import Examples, bound_dimensions, settle
+from .lstm import right_lstm_shapes
+from .sizes.covering import Trace, cover
+from .sizes.expressions import Symbols
+from .sizes.programs import convert_checked
+from .sizes.space import Space
+from .sizes.watching import Watch
 
 
 def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelProto, Shapes]:
     if isinstance(model, torch.nn.Module):
         # The module itself, if torch.compile has wrapped it.
-        program = _trace(getattr(model, "_orig_mod", model), example_inputs, shapes)
-    else:
-        program = model if isinstance(model, ExportedProgram) else _load(Path(model))
-    converted = convert(program)
-    return converted, bound_dimensions(program, fed_inputs(converted.graph), shapes)
+        module = _with_hooks(getattr(model, "_orig_mod", model))
+        examples = Examples(_bind(module, example_inputs), shapes)
+        space = Space(examples.dims, examples.sizes)
+        with _evaluating(module), right_lstm_shapes():
+            return cover(partial(_trace, module, examples), space, examples.axes), examples.shapes
+    program = model if isinstance(model, ExportedProgram) else read_program(Path(model))
+    axes, bounds = bound_dimensions(program, shapes)
+    with right_lstm_shapes():
+        return convert_checked(program, axes, bounds), {**bounds, **settle(shapes)}
 
 
-def _load(path: Path) -> ExportedProgram:
-    refuse_lfs_pointer(path)
-    with file_errors("read", path), path.open("rb") as file:
-        try:
-            with exporter("read the file"):
-                return torch.export.load(file)
-        except UnsupportedError as error:
-            raise BadInputError(
-                f"'{path}' is no exported program that PyTorch {torch.__version__} can read\n"
-                "  write it again with torch.export.save"
-            ) from error
+def _with_hooks(module: torch.nn.Module) -> torch.nn.Module:
+    """PyTorch traces a GraphModule without calling it, so a plain module stands in for one."""
+    if not isinstance(module, torch.fx.GraphModule):
+        return module
+    plain = type("Plain", (torch.nn.Module,), {"forward": type(module).forward})()
+    hooks = {name: value for name, value in vars(plain).items() if "hooks" in name}
+    vars(plain).update(vars(module) | hooks)
+    return plain
 
 
-def _trace(module: torch.nn.Module, example_inputs: Any, shapes: Shapes) -> ExportedProgram:
+def _bind(module: torch.nn.Module, example_inputs: Any) -> inspect.BoundArguments:
     if example_inputs is None:
         raise BadInputError(
             "a torch.nn.Module needs inputs to be traced with\n"
@@ -53,26 +60,53 @@ def _trace(module: torch.nn.Module, example_inputs: Any, shapes: Shapes) -> Expo
         is_several = isinstance(example_inputs, tuple | list)
         positional, keywords = tuple(example_inputs) if is_several else (example_inputs,), {}
     try:
-        call = inspect.signature(module.forward).bind(*positional, **keywords)
+        return inspect.signature(module.forward).bind(*positional, **keywords)
     except TypeError as error:
         raise BadInputError(
             f"example_inputs do not fit the module: {error}\n"
             f"  give what it takes: forward{inspect.signature(module.forward)}"
         ) from None
-    dimensions = open_dimensions(call, shapes)
+
+
+def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
+    """Hooks start and end the watch, so that it sees only the module, and its own hooks."""
+    args, kwargs, dimensions = examples.resize(trace.example)
+    watching, calls = ExitStack(), []
+
+    def start(_: Any, args: Any, kwargs: Any) -> None:
+        # A module may call itself.
+        if not calls:
+            trace.symbols = Symbols(examples.constrain(args, kwargs))
+            trace.assumptions += trace.symbols.relations()
+            watch = Watch(trace.symbols, trace.example)
+            watching.callback(lambda: trace.assumptions.extend(watch.assumptions))
+            watching.enter_context(watch.module())
+        calls.append(None)
+
+    def end(*_: Any) -> None:
+        calls.pop()
+        if not calls:
+            watching.close()
+
     with (
-        _evaluating(module),
         exporter("export the module"),
-        module.register_forward_hook(refuse_branches, with_kwargs=True),
+        watching,
+        module.register_forward_pre_hook(start, prepend=True, with_kwargs=True),
+        module.register_forward_hook(end),
     ):
-        return torch.export.export(
+        trace.program = torch.export.export(
             module,
-            call.args,
-            call.kwargs,
+            args,
+            kwargs,
             dynamic_shapes=dimensions,
             strict=False,
-            # Else every strided convolution is refused, for what PyTorch assumes of its strides.
+            # Its solver for guards fails on some of them, and is spared those that are deferred.
             prefer_deferred_runtime_asserts_over_guards=True,
+        )
+    if examples.dims and not trace.symbols.names:
+        raise UnsupportedError(
+            f"{type(module).__name__} is called without its hooks, which open sizes need\n"
+            "  call it from the forward method of another module, and compile that"
         )
 
 

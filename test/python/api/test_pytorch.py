@@ -1,10 +1,9 @@
-"""PyTorch's three ways in: a module, an exported program, and `torch.compile`."""
+"""Compiling a module or an exported program."""
 
 import copy
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,62 +13,16 @@ from torch import Tensor, nn
 
 import pumice
 from matching import Variant, assert_match
-from pumice._torch import backend
+from torch_nets import Net, arrays, sample
 
 # PyTorch warns of its own deprecated parts.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning")
-
-
-class Gate(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.linear = nn.Linear(6, 6)
-        self.register_buffer("offset", torch.randn(6))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x * self.linear(x).sigmoid() + self.offset
-
-
-class Net(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, 6, 3), nn.BatchNorm2d(6), nn.GELU(), nn.Dropout())
-        self.stem[1].running_mean.normal_()
-        self.words = nn.Embedding(11, 6)
-        self.gate = Gate()
-
-    def forward(self, image: Tensor, ids: Tensor, scale: float = 1.0) -> dict[str, Tensor]:
-        pixels = self.stem(image).flatten(2)
-        scores = (self.gate(self.words(ids)) @ pixels * scale).softmax(-1)
-        return {"scores": scores, "mean": pixels.mean(-1) / ids.shape[1]}
-
-
-def sample(batch: int = 1, length: int = 5) -> dict[str, Tensor]:
-    return {"image": torch.randn(batch, 3, 7, 5), "ids": torch.randint(11, (batch, length))}
-
-
-def arrays(tensors: dict[str, Tensor]) -> dict[str, Any]:
-    return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
 
 
 @pytest.fixture
 def net() -> Net:
     torch.manual_seed(0)
     return Net().eval()
-
-
-@pytest.fixture
-def modules(monkeypatch: pytest.MonkeyPatch) -> Iterator[list[pumice.Module]]:
-    """All that `torch.compile` has Pumice compile."""
-    compiled = []
-
-    def record(*arguments: Any, **options: Any) -> pumice.Module:
-        compiled.append(pumice.compile(*arguments, **options))
-        return compiled[-1]
-
-    monkeypatch.setattr(backend, "compile", record)
-    yield compiled
-    torch.compiler.reset()
 
 
 def test_importing_pumice_imports_no_pytorch() -> None:
@@ -116,20 +69,20 @@ def test_a_strided_convolution_takes_any_image_size() -> None:
     assert_match(model.run({"input": image}), arrays({"output": net(image)}))
 
 
-def test_a_branch_on_an_open_size_is_refused() -> None:
-    class Halve(nn.Module):
-        def forward(self, x: Tensor) -> Tensor:
-            # PyTorch cannot prove its own conditions on these strides either.
-            y = nn.functional.conv1d(x, torch.ones(1, 1, 1), stride=2)
-            return y if x.shape[0] % 2 == 0 else -y
+@pytest.mark.full
+def test_python_sees_the_shapes_of_an_lstms_final_states() -> None:
+    class Last(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.lstm = nn.LSTM(4, 5, bidirectional=True)
 
-    options = {"example_inputs": torch.ones(2, 1, 6)}
-    rows, length = pumice.Dim("rows", max=4), pumice.Dim("length", max=9)
-    with pytest.raises(pumice.UnsupportedError, match=r"test_pytorch\.py:\d+: return y if x"):
-        pumice.compile(Halve(), shapes={"x": (rows, 1, length)}, **options)
-    model = Variant("llvm").load(Halve(), shapes={"x": (3, 1, length)}, **options)
-    x = torch.randn(3, 1, 5)
-    assert_match(model.run({"x": x}), arrays({"output": Halve()(x)}))
+        def forward(self, x: Tensor) -> Tensor:
+            _, (hidden, _) = self.lstm(x)
+            return hidden.permute(1, 0, 2).flatten(1) * hidden.shape[1] + hidden.dim()
+
+    net, x = Last(), torch.randn(2, 3, 4)
+    outputs = Variant("llvm").load(net, example_inputs=x).run({"x": x})
+    assert_match(outputs, arrays({"output": net(x)}))
 
 
 def test_operators_that_the_exporter_gets_wrong() -> None:
@@ -174,12 +127,6 @@ def test_an_exported_program_and_its_file(net: Net, tmp_path: Path) -> None:
         model = Variant().load(source)
         for inputs in [sample(1), sample(4)]:
             assert_match(model.run(arrays(inputs)), arrays(net(**inputs)))
-
-
-def test_a_file_that_is_no_program(tmp_path: Path) -> None:
-    torch.save(nn.Tanh().state_dict(), tmp_path / "weights.pt2")
-    with pytest.raises(pumice.BadInputError, match=r"weights\.pt2' is no exported program"):
-        pumice.compile(tmp_path / "weights.pt2")
 
 
 def test_a_programs_dimensions_are_bounded() -> None:
@@ -234,59 +181,3 @@ class Branch(nn.Module):
 def test_a_mistake_is_explained(model: Any, options: dict[str, Any], message: str) -> None:
     with pytest.raises(pumice.Error, match=re.escape(message)):
         pumice.compile(model, **{"example_inputs": (torch.ones(2),), **options})
-
-
-def test_torch_compile(net: Net, modules: list[pumice.Module]) -> None:
-    compiled = torch.compile(net, backend="pumice", options={"precision": "fp32"})
-    for inputs in [sample(2), sample(2)]:
-        assert_match(arrays(compiled(**inputs)), arrays(net(**inputs)))
-    assert [len(module.inputs) for module in modules] == [2]
-
-    # From the second length on, Dynamo takes it as a symbol.
-    for inputs in [sample(2, 7), sample(2, 3), sample(2, 8)]:
-        assert_match(arrays(compiled(**inputs)), arrays(net(**inputs)))
-    assert len(modules) == 2
-    inputs = sample(2, 9)
-    assert_match(arrays(compiled(**inputs)), arrays(net(**inputs)))
-
-
-def test_torch_compile_follows_the_weights(modules: list[pumice.Module]) -> None:
-    first, second, x = Gate(), Gate(), torch.randn(2, 6)
-    compiled = {
-        g: torch.compile(g, backend="pumice", options={"target": "llvm"}) for g in (first, second)
-    }
-    for gate in [first, second, first]:
-        torch.testing.assert_close(compiled[gate](x), gate(x))
-    assert len(modules) == 2
-    first.load_state_dict(Gate().state_dict())
-    with torch.inference_mode():
-        torch.testing.assert_close(compiled[first](x), first(x))
-
-
-@pytest.mark.usefixtures("modules")
-def test_torch_compile_with_numbers_and_changed_inputs() -> None:
-    def shift(x: Tensor, count: int, scale: float) -> tuple[Tensor, int]:
-        x += count
-        return x[:count] * scale, 2 * x.shape[0]
-
-    compiled = torch.compile(shift, backend="pumice", dynamic=True, options={"device": "llvm"})
-    for size, count, scale in [(5, 2, 0.5), (7, 2, 0.5), (7, 3, 1.5)]:
-        actual, expected = torch.arange(float(size)), torch.arange(float(size))
-        torch.testing.assert_close(compiled(actual, count, scale), shift(expected, count, scale))
-        torch.testing.assert_close(actual, expected)
-
-
-def test_torch_compile_fixes_a_size_that_cannot_vary(modules: list[pumice.Module]) -> None:
-    def spectrum(x: Tensor) -> Tensor:
-        return torch.fft.rfft(x).abs()
-
-    compiled = torch.compile(spectrum, backend="pumice", dynamic=True, options={"target": "llvm"})
-    for x in [torch.randn(2, 10), torch.randn(2, 13), torch.randn(2, 10)]:
-        torch.testing.assert_close(compiled(x), spectrum(x))
-    assert len(modules) == 2
-
-
-@pytest.mark.usefixtures("modules")
-def test_torch_compile_refuses_an_unknown_option() -> None:
-    with pytest.raises(Exception, match="unknown option 'colour'"):
-        torch.compile(nn.Tanh(), backend="pumice", options={"colour": 1})(torch.ones(1))
