@@ -249,8 +249,10 @@ def test_an_assertion_on_data_is_not_dropped():
         torch._assert_async((x >= 0).all(), "negative input")
         return x.sqrt()
 
-    with pytest.raises(pumice.UnsupportedError, match="depends on data .*negative input"):
-        pumice.compile(Call(root), example_inputs=torch.ones(4))
+    model = pumice.device("vulkan").load(pumice.compile(Call(root), example_inputs=torch.ones(2)))
+    assert model.run({"x_0": torch.tensor([4.0, 0])})["output"].tolist() == [2, 0]
+    with pytest.raises(pumice.BadInputError, match="negative input"):
+        model.run({"x_0": torch.tensor([4.0, -1])})
 
 
 def random_size(rng, depth):
