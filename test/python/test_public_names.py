@@ -154,7 +154,7 @@ def objects(classifier: Graph, module: pumice.Module) -> dict[str, object]:
         "profile": profile,
         "row": profile.rows[0],
         "operand": profile.rows[0].outputs[0],
-        "verification": Verification("", 0, 0, 1, [], {}),
+        "verification": Verification("", 0, 0, 1, [], {}, {}),
         "tuning report": Report(Path(), []),
     }
 

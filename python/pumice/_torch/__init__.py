@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from .._arrays import Arrays
 from .._errors import BadInputError, UnsupportedError
 from .._options import Shapes
 
@@ -28,6 +29,13 @@ def to_onnx(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[Any, Shape
     from .exporting import export
 
     return export(model, example_inputs, shapes)
+
+
+def run_eagerly(module: Any, examples: Any, exported: Any, feeds: Arrays, shapes: Shapes) -> Arrays:
+    """A module's own results for the feeds of its export."""
+    from .eager import run
+
+    return run(module, examples, exported, feeds, shapes)
 
 
 def require_packages() -> None:

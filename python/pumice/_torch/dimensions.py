@@ -23,7 +23,7 @@ class Examples:
         self._call = call
         paths, self._structure = pytree.tree_flatten_with_path(dict(call.arguments))
         self._leaves = [value for _, value in paths]
-        names = [_input_name(call, path) for path, _ in paths]
+        names = [input_name(call, path) for path, _ in paths]
         tensors = [
             n for n, v in zip(names, self._leaves, strict=True) if isinstance(v, torch.Tensor)
         ]
@@ -92,7 +92,7 @@ def path_parts(path: Sequence[Any]) -> list[str]:
     return [str(key).strip(".[]'") for key in path]
 
 
-def _input_name(call: inspect.BoundArguments, path: Sequence[Any]) -> str:
+def input_name(call: inspect.BoundArguments, path: Sequence[Any]) -> str:
     """As PyTorch names a tensor within the arguments: "x", "images_0", "batch_mask"."""
     parts = path_parts(path)
     if call.signature.parameters[parts[0]].kind == inspect.Parameter.VAR_KEYWORD:

@@ -28,9 +28,9 @@ def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelP
     if isinstance(model, torch.nn.Module):
         # The module itself, if torch.compile has wrapped it.
         module = _with_hooks(getattr(model, "_orig_mod", model))
-        examples = Examples(_bind(module, example_inputs), shapes)
+        examples = Examples(bind_examples(module, example_inputs), shapes)
         space = Space(examples.dims, examples.sizes)
-        with _evaluating(module), right_lstm_shapes():
+        with evaluating(module), right_lstm_shapes():
             return cover(partial(_trace, module, examples), space, examples.axes), examples.shapes
     program = model if isinstance(model, ExportedProgram) else read_program(Path(model))
     axes, bounds = bound_dimensions(program, shapes)
@@ -48,7 +48,7 @@ def _with_hooks(module: torch.nn.Module) -> torch.nn.Module:
     return plain
 
 
-def _bind(module: torch.nn.Module, example_inputs: Any) -> inspect.BoundArguments:
+def bind_examples(module: torch.nn.Module, example_inputs: Any) -> inspect.BoundArguments:
     if example_inputs is None:
         raise BadInputError(
             "a torch.nn.Module needs inputs to be traced with\n"
@@ -111,7 +111,7 @@ def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
 
 
 @contextmanager
-def _evaluating(module: torch.nn.Module) -> Iterator[None]:
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
     modes = {part: part.training for part in module.modules()}
     try:
         for part in modes:

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
-from .. import _device
+from .. import _device, _torch
 from .._arrays import Arrays
 from .._compile import Source, compile, export_once
 from .._errors import BadInputError
@@ -14,9 +14,9 @@ from .._model import Feeds, Model
 from .._module import Module
 from .._options import resolve_target
 from .._target import Target
+from .accuracy import measure_distances, measure_quantization, run_in_fp32
 from .comparing import Mismatch, find_change, find_error
 from .probes import Probe, find_probes
-from .quantizing import measure_quantization
 from .reference import Reference, on_cpu, tolerance_of
 from .result import Difference, Kind, Verification
 
@@ -34,7 +34,7 @@ def verify(
 ) -> Verification:
     """Compares each dispatch with the CPU. The result is true if none differs, and prints why not.
 
-    With `quantize=`, it also says how far that moves each output, which is no fault.
+    It also says how far each output is from the model's in fp32, and from PyTorch's for a module.
 
     Args:
         model: Whatever `compile` takes.
@@ -61,13 +61,20 @@ def _verify(
     repeats: int,
     options: dict[str, Any],
 ) -> Verification:
+    original, examples = model, options.get("example_inputs")
     model, options = export_once(model, options)
     plain = compile(model, target, **options)
     feeds = random_feeds(plain, {}) if feeds is None else feeds
     plain_probes = find_probes(plain, len(plain.outputs))
     outputs, changes_in_outputs = _repeat(device.load(plain), feeds, repeats, plain_probes)
 
-    rounding = measure_quantization(model, as_arrays(feeds), options)
+    arrays = as_arrays(feeds)
+    exact = run_in_fp32(model, arrays, options)
+    rounding = measure_quantization(model, arrays, options, exact)
+    distances = {"the model in fp32": measure_distances(outputs, exact)}
+    if examples is not None:
+        eager = _torch.run_eagerly(original, examples, model, arrays, options["shapes"])
+        distances["PyTorch"] = measure_distances(outputs, eager)
 
     options = options | {"_expose": True, "_dump_ir": None}
     exposed = compile(model, target, **options)
@@ -77,7 +84,7 @@ def _verify(
     halves = options.get("precision") == "fp16"
     options["tuning"] = None
     reference = compile(model, on_cpu(target), **options)
-    errors = Reference(reference, as_arrays(feeds), results, halves).find_errors(probes)
+    errors = Reference(reference, arrays, results, halves).find_errors(probes)
 
     wrong: list[_Finding] = [(probe, "wrong", found) for probe, found in errors.items()]
     differences = _one_for_each_dispatch(changes + wrong)
@@ -87,7 +94,7 @@ def _verify(
         differences += _one_for_each_dispatch(late)
     compared = len({probe.position for probe in probes if probe.output not in outputs})
     skipped = len(plain._handle.plans[0].dispatches) - compared
-    return Verification(device.name, compared, skipped, repeats, differences, rounding)
+    return Verification(device.name, compared, skipped, repeats, differences, rounding, distances)
 
 
 def _repeat(

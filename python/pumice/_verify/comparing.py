@@ -72,10 +72,9 @@ def _errors(actual: Array, accepted: Sequence[Array], storage: str) -> Array:
     if not is_float(actual.dtype.name):
         return np.where(is_accepted, 0, np.inf)
 
-    limits = _limits(storage)
-    smallest, largest = float(limits.smallest_normal), float(limits.max)
+    smallest = float(_limits(storage).smallest_normal)
     got, values = actual.astype(np.float64), np.array(accepted, np.float64)
-    values = np.where(np.isfinite(values), values.clip(-largest, largest), np.nan)
+    values = np.where(np.isfinite(values), values, np.nan)
     distance = np.abs(got - np.clip(got, np.fmin.reduce(values), np.fmax.reduce(values)))
     size = np.fmax(np.abs(values[0]), max(_typical(values[0]), smallest))
     # Vulkan lets a device flush subnormal numbers to zero.

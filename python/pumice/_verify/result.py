@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from .._errors import printable, quoted
 
 Kind = Literal["wrong", "flaky", "disturbed"]
@@ -12,6 +14,12 @@ _PROBLEMS: dict[Kind, str] = {
     "flaky": "changes from run to run",
     "disturbed": "is right only while every dispatch is observed: suspect barriers or the arena",
 }
+
+
+def _as_percent(error: float) -> str:
+    if np.isinf(error):
+        return "its shape, or its NaNs and infinities"
+    return np.format_float_positional(100 * error, 2, fractional=False, trim="-") + "%"
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Verification:
     _differences: list[Difference]
     # For each output, how far `quantize=` moves it on the CPU.
     _quantization_errors: dict[str, float]
+    # For each reference, such as "PyTorch", how far each of the device's outputs is from its own.
+    _distances: dict[str, dict[str, float]]
 
     def __bool__(self) -> bool:
         return not self._differences
@@ -57,6 +67,11 @@ class Verification:
         lines = [f"{printable(self._device_name)}: {verdict}", *map(str, self._differences)]
         if self._skipped:
             lines.append(f"note: {self._skipped} more, in loops or branches, were not compared")
+        lines += [
+            f"note: output {quoted([name])} differs from that of {reference} by {_as_percent(error)}"
+            for reference, errors in self._distances.items()
+            for name, error in errors.items()
+        ]
         lines += [
             f"note: quantizing the weights changes output {quoted([name])} by {error:.2%}"
             for name, error in self._quantization_errors.items()

@@ -181,3 +181,13 @@ class Branch(nn.Module):
 def test_a_mistake_is_explained(model: Any, options: dict[str, Any], message: str) -> None:
     with pytest.raises(pumice.Error, match=re.escape(message)):
         pumice.compile(model, **{"example_inputs": (torch.ones(2),), **options})
+
+
+def test_verify_reports_the_distance_from_eager() -> None:
+    class Differs(nn.Module):
+        def forward(self, x: Tensor) -> dict[str, Tensor]:
+            return {"same": x * 2, "other": x * (1.25 if torch.compiler.is_exporting() else 1)}
+
+    result = pumice.verify(Differs(), example_inputs=torch.ones(3, 4), repeats=1)
+    assert result._distances["PyTorch"] == pytest.approx({"same": 0, "other": 0.25})
+    assert "output 'other' differs from that of PyTorch by 25%" in str(result)

@@ -11,6 +11,7 @@ import onnx
 import pytest
 from typer.testing import CliRunner
 
+import oracle
 import pumice
 from graphs import Graph, exactly, integers, normal, parse, weight
 from matching import COVERING, Variant, count_dispatches, for_each, open_device
@@ -190,7 +191,7 @@ def test_a_network_passes(network: Any, variant: Variant) -> None:
         ([-np.inf, 1], [np.inf, 1], np.inf),
         ([np.inf, 1], [60000, 1], np.inf),
         ([0, 0], [3e-5, -3e-5], None),
-        ([-65504, 1], [-1e38, 1], None),
+        ([-65504, 1], [-1e38, 1], 1.0),
         ([-10000, 1.05], [-10000, 1], 0.05),
         ([1] * 9999 + [1.05], [1] * 10000, 0.05),
         (2.5, 2, 0.25),
@@ -226,6 +227,15 @@ def test_a_pytorch_module() -> None:
     assert result._dispatches > 0
 
 
+def test_it_reports_the_distance_from_fp32() -> None:
+    result = pumice.verify(TOWER.model, precision="fp16", feeds=TOWER.feeds)
+    outputs = Variant("native", "fp16").load(TOWER.model).run(TOWER.feeds)
+    wanted = {name: oracle.relative_error(outputs[name], TOWER.expected[name]) for name in outputs}
+    assert min(wanted.values()) > 1e-5
+    assert result._distances == {"the model in fp32": pytest.approx(wanted, rel=0.01)}
+    assert "differs from that of the model in fp32 by 0.0" in str(result)
+
+
 def test_mistakes(module: pumice.Module) -> None:
     with pytest.raises(pumice.BadInputError, match="give the model"):
         pumice.verify(module)
@@ -238,7 +248,9 @@ def test_mistakes(module: pumice.Module) -> None:
 def test_the_command_passes(folder: Path) -> None:
     command = ["verify", "classifier.onnx", "-i", "inputs.npz", "--repeats", "3"]
     printed = output_of(sys.executable, "-m", "pumice", *command)
-    assert printed.endswith("dispatches match the CPU, and 3 runs agree bit for bit\n")
+    verdict, *notes = printed.splitlines()
+    assert verdict.endswith("dispatches match the CPU, and 3 runs agree bit for bit")
+    assert [note.split("'")[1] for note in notes] == ["scores", "features"]
 
 
 def test_the_command_fails_on_a_fault(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
