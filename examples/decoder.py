@@ -73,7 +73,7 @@ class Decoder(torch.nn.Module):
             position_ids=torch.arange(start, end)[None],
             use_cache=False,
             logits_to_keep=1,
-            cache=cache,
+            caches=cache,
             lengths=[torch.full((1,), size, dtype=torch.int32) for size in (end - 1, end)],
         ).logits
         return self.head(logits[0, 0]) | {"present": cache}
@@ -84,11 +84,11 @@ def attend(
 ) -> tuple[Tensor, None]:
     """Takes [batch, head, token, feature], and gives [batch, token, head, feature]."""
     own = slice(2 * layer.layer_idx, 2 * layer.layer_idx + 2)
-    past = given["cache"][own]
+    past = given["caches"][own]
     _, heads, tokens, width = query.shape
     present = [1, key.shape[1], past[0].shape[2] + tokens, width]
     flat = [x.transpose(1, 2).flatten(2) for x in (query, key, value)]
-    result, *given["cache"][own] = torch.onnx.ops.symbolic_multi_out(
+    result, *given["caches"][own] = torch.onnx.ops.symbolic_multi_out(
         "com.microsoft::GroupQueryAttention",
         [*flat, *past, *given["lengths"], None, None, None, None, given.get("s_aux")],
         {
