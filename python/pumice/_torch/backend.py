@@ -1,8 +1,8 @@
 """`torch.compile(net, backend="pumice")`.
 
-AOTAutograd turns each graph that Dynamo captures into a function without side effects (`functional`).
-Around each call of that, it writes back the inputs that the graph changes, and rebuilds the results
-that are views.
+AOTAutograd turns each graph that Dynamo captures into a function without side effects, which
+`dynamo.functional` runs. Around each call, it writes back the inputs that the graph changes, and
+rebuilds the results that are views of inputs.
 """
 
 import threading
@@ -74,7 +74,7 @@ class _CompiledGraph:
             decompositions=DECOMPOSITIONS,
         )
         with torch.no_grad(), _whole_operators():
-            self._run = backend(graph, examples)
+            self._run: Callable[..., Any] = backend(graph, examples)
 
     def __call__(self, *values: Any) -> Any:
         self._call.values = values
@@ -101,10 +101,10 @@ class _CompiledGraph:
         """For these very numbers, shapes and places in memory."""
         with ExitStack() as traces:
 
-            def lower(graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+            def lower(graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
                 run = self._lower(graph, examples)
 
-                # The first call traces the function and then runs it, which needs PyTorch as it was.
+                # The first call traces and then runs, and a run needs PyTorch as it was.
                 def after_tracing(*values: Any) -> Any:
                     traces.close()
                     return run(*values)

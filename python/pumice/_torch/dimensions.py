@@ -73,7 +73,8 @@ class Examples:
         Gives the name and the traced size of each open axis.
         """
         leaves = pytree.tree_leaves(dict(self._call.signature.bind(*args, **kwargs).arguments))
-        sizes, firsts = [], {}
+        sizes = []
+        firsts: dict[str, Any] = {}
         for (source, axis), name in self.axes.items():
             size = leaves[self._positions[source]].shape[axis]
             sizes.append((name, size))

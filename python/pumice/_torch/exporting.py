@@ -71,21 +71,23 @@ def _bind(module: torch.nn.Module, example_inputs: Any) -> inspect.BoundArgument
 def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
     """Hooks start and end the watch, so that it sees only the module, and its own hooks."""
     args, kwargs, dimensions = examples.resize(trace.example)
-    watching, calls = ExitStack(), []
+    watching, depth = ExitStack(), 0
 
     def start(_: Any, args: Any, kwargs: Any) -> None:
+        nonlocal depth
         # A module may call itself.
-        if not calls:
+        depth += 1
+        if depth == 1:
             trace.symbols = Symbols(examples.constrain(args, kwargs))
             trace.assumptions += trace.symbols.relations()
             watch = Watch(trace.symbols, trace.example)
             watching.callback(lambda: trace.assumptions.extend(watch.assumptions))
             watching.enter_context(watch.module())
-        calls.append(None)
 
     def end(*_: Any) -> None:
-        calls.pop()
-        if not calls:
+        nonlocal depth
+        depth -= 1
+        if depth == 0:
             watching.close()
 
     with (

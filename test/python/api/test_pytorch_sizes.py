@@ -249,7 +249,7 @@ def test_an_assertion_on_data_is_not_dropped():
         torch._assert_async((x >= 0).all(), "negative input")
         return x.sqrt()
 
-    with pytest.raises(pumice.UnsupportedError, match="depends on data .*negative input"):
+    with pytest.raises(pumice.UnsupportedError, match=r"depends on data .*negative input"):
         pumice.compile(Call(root), example_inputs=torch.ones(4))
 
 

@@ -197,6 +197,18 @@ def test_arguments_may_overlap_in_any_call(starts):
         torch.testing.assert_close(observe(compiled, start), observe(step, start))
 
 
+@pytest.mark.full
+@pytest.mark.usefixtures("modules")
+def test_a_graph_with_constants_and_a_condition():
+    def choose(x):
+        y = torch.cat([torch.tensor([]), x]) + torch.tensor([1.0, 2.0])
+        return torch.cond(y.sum() > 0, torch.sin, torch.exp, [y])
+
+    compiled = on_cpu(choose)
+    for x in [torch.ones(2), -4 * torch.ones(2)]:
+        torch.testing.assert_close(compiled(x), choose(x))
+
+
 @pytest.mark.usefixtures("modules")
 def test_an_overlap_that_pytorch_cannot_see_is_refused():
     array = torch.zeros(4).numpy()

@@ -18,7 +18,7 @@ from .unsafe import UnsafeError, show
 SYMBOL = re.compile(r"[a-z_]+\d{1,6}")
 
 _SYMPY = (
-    "Abs Add And Equality ExprCondPair GreaterThan ITE LessThan Mul Not Or Piecewise Pow Rational "
+    "Abs Add And Equality GreaterThan ITE LessThan Mul Not Or Piecewise Pow Rational "
     "StrictGreaterThan StrictLessThan Unequality ceiling floor"
 )
 _PYTORCH = (
@@ -27,7 +27,7 @@ _PYTORCH = (
     "OpaqueUnaryFn_sqrt PowByNatural PythonMod RoundDecimal RoundToInt ToFloat TruncToFloat "
     "TruncToInt Where"
 )
-_CLASSES = {name: getattr(sympy, name, None) for name in _SYMPY.split()}
+_CLASSES = {name: getattr(sympy, name) for name in _SYMPY.split()}
 _CLASSES |= {name: getattr(functions, name) for name in _PYTORCH.split()}
 _CLASSES["ExprCondPair"] = sympy.Tuple
 _CONSTANTS = {"true": sympy.true, "false": sympy.false, "oo": sympy.oo, "int_oo": int_oo}
@@ -51,7 +51,9 @@ def _build(node: ast.expr) -> Any:
             return _CONSTANTS[name]
         case ast.Call(func=ast.Name(id="Symbol"), args=[ast.Constant(value=str() as name)]):
             if SYMBOL.fullmatch(name):
-                facts = {fact.arg: ast.literal_eval(fact.value) is True for fact in node.keywords}
+                facts = {
+                    str(fact.arg): ast.literal_eval(fact.value) is True for fact in node.keywords
+                }
                 return sympy.Symbol(name, **facts)
         case ast.Call(func=ast.Name(id="Float"), args=[ast.Constant(value=str() as digits)]):
             return sympy.Float(float(digits))

@@ -1,10 +1,10 @@
 """Runs a graph of ATen operators that has no side effects, as AOTAutograd gives it.
 
-On every call it is passed its tensors, weights, sizes and numbers. Only the tensors become the inputs
-of a module. The weights and numbers are compiled in, so others need another `Variant`.
+On every call it is passed its tensors, weights, sizes and numbers. Only the tensors become the
+inputs of a module. The weights and numbers are compiled in, so others need another `Variant`.
 
-Results must have eager mode's strides and aliasing. So each gets the strides that it was traced with.
-A view of an argument is taken on the host, and so are several views of one tensor.
+Results must have eager mode's strides and aliasing. So each gets the strides that it was traced
+with. A view of an argument is taken on the host, and so are several views of one tensor.
 """
 
 import operator
@@ -162,7 +162,8 @@ def _are_alive(references: Sequence[Callable[[], Any]]) -> bool:
 
 
 def _with_results(module: GraphModule, results: Sequence[Node]) -> GraphModule:
-    graph, copies = torch.fx.Graph(), {}
+    graph = torch.fx.Graph()
+    copies: dict[Node, Node] = {}
     graph.graph_copy(module.graph, copies)
     graph.output(tuple(copies[result] for result in results))
     trimmed = GraphModule(module, graph)

@@ -1,7 +1,7 @@
 """Arguments that share memory.
 
-If a graph writes to one of them, AOTAutograd passes it their common base instead, and has it read and
-write through `as_strided`. ONNX has no strides, so those become gathers and scatters here.
+If a graph writes to one of them, AOTAutograd passes it their common base instead, and has it read
+and write through `as_strided`. ONNX has no strides, so those become gathers and scatters here.
 """
 
 from collections.abc import Sequence, Set

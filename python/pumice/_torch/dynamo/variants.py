@@ -1,7 +1,8 @@
 """A graph with one set of weights and numbers, and the modules that serve its sizes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -45,7 +46,7 @@ class Arguments:
     ) -> None:
         self.weights = weights
         self.tensors = [position for position in tensors if position not in weights]
-        # The name of each dynamic size by its tensor and axis, and the bound that Dynamo has for it.
+        # The name of each dynamic size by its tensor and axis, and Dynamo's bound for it.
         self.axes: dict[tuple[int, int], str] = {}
         self.limits: dict[str, float] = {}
         for position in self.tensors:
@@ -178,17 +179,28 @@ class _Specialized(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(self, graph: GraphModule, arguments: Arguments, values: Sequence[Any]) -> None:
         super().__init__()
-        self.graph, self.arguments = graph, arguments
+        # As a child, the graph would bring its constants along a second time.
+        self.graph: Callable[[], GraphModule] = lambda: graph
+        self.arguments = arguments
         self.numbers, self.count = arguments.numbers_in(values), len(values)
         for position in arguments.weights:
             self.register_buffer(f"weight_{position}", values[position].detach())
+        for node in graph.graph.find_nodes(op="get_attr"):
+            if isinstance(constant := attrgetter(node.target)(graph), torch.Tensor):
+                self.register_buffer(f"constant_{node.name}", constant)
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         arguments = self.arguments
         values = dict(zip(arguments.tensors, tensors, strict=True)) | self.numbers
         values |= {position: getattr(self, f"weight_{position}") for position in arguments.weights}
         values |= {p: values[source].shape[axis] for p, (source, axis) in arguments.sizes.items()}
-        return _Unwrapping(self.graph).run(*map(values.get, range(self.count)))
+        graph = self.graph()
+        constants = {
+            node: constant
+            for node in graph.graph.find_nodes(op="get_attr")
+            if (constant := getattr(self, f"constant_{node.name}", None)) is not None
+        }
+        return _Unwrapping(graph).run(*map(values.get, range(self.count)), initial_env=constants)
 
 
 class _Unwrapping(Interpreter):  # type: ignore[misc]

@@ -38,7 +38,7 @@ class Numbering:
 
     def summarize(self, program: ExportedProgram, symbols: Symbols) -> Any:
         """Equal for two programs only if they have the same results and effects."""
-        inputs = []
+        inputs: list[Any] = []
         for spec in program.graph_signature.input_specs:
             if spec.kind == InputKind.CONSTANT_TENSOR:
                 inputs.append(_digest(program.constants[spec.target]))

@@ -179,7 +179,7 @@ class Symbols:
         return {name: size for name, size in sizes.items() if isinstance(size, int)}
 
     def convert(self, size: Any) -> Expression | None:
-        """Takes a SymInt, its node or its SymPy expression. None if it depends on a tensor's data."""
+        """Takes a SymInt, its node or its SymPy expression. None if it depends on data."""
         size = _sympy(size)
         if isinstance(size, int | float):
             return size

@@ -58,7 +58,8 @@ def read_guards(program: ExportedProgram, axes: Axes) -> list[Assumption]:
             condition = parser.parse(ast.parse(guard, mode="eval").body)
         except (LookupError, RecursionError, SyntaxError, TypeError, ValueError):
             raise UnsupportedError(
-                f"the program has a guard that is no arithmetic on sizes: {printable(guard[:200])}\n"
+                f"the program has a guard that is no arithmetic on sizes: "
+                f"{printable(guard[:200])}\n"
                 "  export it with fixed sizes, or compile the module itself"
             ) from None
         found.append(Assumption(condition, "which is one of its guards"))
@@ -127,4 +128,4 @@ class _Parser:
 
 
 def _is_small(node: ast.expr) -> bool:
-    return abs(ast.literal_eval(node)) <= _MAX_EXPONENT
+    return abs(float(ast.literal_eval(node))) <= _MAX_EXPONENT

@@ -94,7 +94,7 @@ def _branch(cases: Sequence[Case], emitter: Emitter, space: Space) -> None:
             # Otherwise the branches tell it, as they must if the host cannot work it out.
             with suppress(UnsupportedError):
                 for arm in arms:
-                    arm.results[position] = arm.reshape(arm.results[position], shape)
+                    arm.reshape_result(position, shape)
 
     graph = arms[0].finish()
     for number, (case, arm) in enumerate(zip(cases[1:], arms[1:], strict=True), 1):
@@ -136,6 +136,8 @@ class _Arm:
             rename_tensors(self._body, lambda name: outputs.get(name, name))
             self.results = list(outputs.values())
         self.shapes: list[list[Any]] = [list(shape) for shape in case.results]
+        # For each result that is a cache's new rows, what the branch's own Concat makes of them.
+        self._appends: dict[int, str] = {}
         self._makers = {name: node for node in self._body.node for name in node.output}
 
     def find_cache(self, position: int) -> tuple[str, int] | None:
@@ -168,7 +170,7 @@ class _Arm:
             and node.op_type == "Concat"
             and len(node.input) == 2
         ):
-            self.results[position] = node.input[1]
+            self.results[position], self._appends[position] = node.input[1], node.output[0]
         elif self._pinned.get(length) != 0:
             bounds = map(self._emitter.size, (length, shape[axis], axis))
             self.results[position] = self._add("Slice", self.results[position], *bounds)
@@ -178,7 +180,18 @@ class _Arm:
         pairs = list(zip(self.shapes[position], shape, strict=True))
         return all(a is not None and b is not None and self._is(a, b) for a, b in pairs)
 
-    def reshape(self, name: str, shape: Sequence[Any]) -> str:
+    def reshape_result(self, position: int, shape: Sequence[Any]) -> None:
+        self.results[position] = self._reshape(self.results[position], shape)
+        if position in self._appends:
+            # If the branch is inlined, its Concat is then the main graph's, and copies nothing.
+            nodes = self._body.node
+            index = next(
+                n for n, node in enumerate(nodes) if self._appends[position] in node.output
+            )
+            nodes[index].input[1] = self.results[position]
+            nodes.insert(index, nodes.pop())
+
+    def _reshape(self, name: str, shape: Sequence[Any]) -> str:
         return self._add("Reshape", name, self._emitter.shape(shape), allowzero=1)
 
     def finish(self) -> onnx.GraphProto:
@@ -188,7 +201,7 @@ class _Arm:
         fixed = {}
         for name, shape in self._inputs.items():
             if self._pinned.keys() & shape:
-                fixed[name] = self.reshape(name, [self._pinned.get(s, s) for s in shape])
+                fixed[name] = self._reshape(name, [self._pinned.get(s, s) for s in shape])
         rename_tensors(body, lambda name: fixed.get(name, name))
         return _make_graph([*self._body.node, *body.node], results)
 

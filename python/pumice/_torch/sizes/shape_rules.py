@@ -4,8 +4,8 @@
     x.squeeze(0)   is traced with all its axes, which it has only if the first is not 1
 
 The operator itself is converted for any size, but its traced shape goes into the rest of the graph.
-Each distinct call is run again on its symbolic operands, to list the questions that it asks. Most of
-those concern strides. To tell which do not, it is then run on empty operands of sizes that give
+Each distinct call is run again on its symbolic operands, to list the questions that it asks. Most
+of those concern strides. To tell which do not, it is then run on empty operands of sizes that give
 other answers.
 """
 

@@ -21,8 +21,8 @@ Mask = NDArray[np.bool_]
 class Space:
     """All the points, or a seeded sample if there are too many. The first is the example.
 
-    The others follow by how much they differ from it. Sizes below 2 come last, because PyTorch traces
-    them as constants.
+    The others follow by how much they differ from it. Sizes below 2 come last, because PyTorch
+    traces them as constants.
     """
 
     def __init__(self, dims: Mapping[str, Dim], example: Mapping[str, int]) -> None:

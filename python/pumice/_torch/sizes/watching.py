@@ -175,7 +175,7 @@ def _in_decomposition(start: FrameType, condition: Expression) -> str | None:
 
 
 def _rules_out_shortcut(condition: Expression) -> bool:
-    """ATen skips work for empty tensors, single rows and equal sizes. Its long way suits those too."""
+    """ATen has shortcuts for sizes that are 0, 1 or equal. Its long way suits those too."""
     match condition:
         case (
             ("ne", _, _) | ("gt", _, 0 | 1) | ("ge", _, 1 | 2) | ("lt", 0 | 1, _) | ("le", 1 | 2, _)
