@@ -22,14 +22,33 @@ const Origin &getOrigin() {
   return origin;
 }
 
-struct ExitSentinel {
-  ~ExitSentinel() { prepareForExit(); }
+/// Whether this thread now has the driver to itself. It is false from the second call on.
+bool stopOtherThreads() {
+  if (isExiting())
+    return false;
+  beginExit();
+  if (getOrigin().isInherited())
+    return false;
+  for (Stopwatch waiting; allCalls > ownCalls; std::this_thread::sleep_for(1ms))
+    if (waiting.getElapsed() > kExitPatience)
+      return false;
+  return true;
+}
+
+struct MainThreadSentinel {
+  ~MainThreadSentinel() { prepareForExit(); }
+};
+
+/// If another thread than the main one exits, this goes before all that loading the driver
+/// constructed. What that constructed later is already gone, so it must not wait for the GPUs.
+struct StaticSentinel {
+  ~StaticSentinel() { stopOtherThreads(); }
 };
 
 /// exit() destroys its own thread's objects before any static one.
 bool watchMainThread() noexcept {
   if (isMainThread())
-    thread_local ExitSentinel sentinel;
+    thread_local MainThreadSentinel sentinel;
   return true;
 }
 
@@ -58,21 +77,12 @@ void DriverCall::check() const {
 bool DriverCall::mayDestroy() const { return !getOrigin().isInherited() && !isExiting(); }
 
 void prepareForExit() {
-  if (isExiting())
-    return;
-  beginExit();
-  if (getOrigin().isInherited())
-    return;
-  for (Stopwatch waiting; allCalls > ownCalls; std::this_thread::sleep_for(1ms))
-    if (waiting.getElapsed() > kExitPatience)
-      return;
-  Adapter::drainAll();
+  if (stopOtherThreads())
+    Adapter::drainAll();
 }
 
 void watchForExit() {
-  // If another thread than the main one exits, this still goes before all that loading the driver
-  // constructed.
-  static ExitSentinel anyThread;
+  static StaticSentinel sentinel;
   watchMainThread();
 }
 

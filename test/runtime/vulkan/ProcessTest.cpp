@@ -15,7 +15,7 @@
 namespace pumice {
 namespace {
 
-/// Counts its runs in a state. For an x of two rows, it then loops for ever.
+/// Counts its runs in a state. For an x of two rows, it then loops for hours.
 ModuleBuilder makeEndless() {
   using enum schema::Operation;
   ModuleBuilder builder({.width = 2});
@@ -24,8 +24,9 @@ ModuleBuilder makeEndless() {
   builder.setRows("x", rows);
   builder.addSum({builder.addState("count", builder.addBuffer(), next)}, next);
   builder.addSum({next}, y);
-  builder.addLoop(builder.apply(Add, rows, builder.addConstant(-1)),
-                  [&] { builder.addSum({x}, y); });
+  uint32_t isLong = builder.apply(Add, rows, builder.addConstant(-1));
+  builder.addCountedLoop(builder.apply(Multiply, isLong, builder.addConstant(INT32_MAX)),
+                         [&](uint32_t) { builder.addSum({x}, y); });
   return builder;
 }
 
