@@ -1,4 +1,5 @@
 # The C API, and the libraries that an application finds with find_package(Pumice).
+include(CheckLinkerFlag)
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -8,6 +9,11 @@ target_link_libraries(PumiceC PUBLIC PumiceCore)
 add_library(pumice SHARED)
 target_link_libraries(pumice PRIVATE PumiceC PumiceVulkan)
 target_link_options(pumice PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+# Folding functions that have the same code makes it 3% smaller. GNU ld cannot do that.
+check_linker_flag(CXX LINKER:--icf=safe PUMICE_LINKER_FOLDS_CODE)
+if(PUMICE_LINKER_FOLDS_CODE)
+  target_link_options(pumice PRIVATE LINKER:--icf=safe)
+endif()
 
 add_library(pumice-core STATIC $<TARGET_OBJECTS:PumiceC> $<TARGET_OBJECTS:PumiceCore>)
 target_link_libraries(pumice-core INTERFACE Threads::Threads)
