@@ -3,6 +3,12 @@
 #include "core/Process.h"
 #include "vulkan/Adapter.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 namespace pumice::vulkan {
@@ -15,6 +21,7 @@ constexpr auto kExitPatience = 20s;
 
 std::atomic<int> allCalls;
 thread_local int ownCalls;
+std::atomic<bool> wasCalledSinceFork;
 
 /// The process that first called the driver.
 const Origin &getOrigin() {
@@ -55,6 +62,30 @@ bool watchMainThread() noexcept {
 /// The main thread may leave all use of Vulkan to others.
 [[maybe_unused]] const bool isWatching = watchMainThread();
 
+/// The exit handlers of a driver or a layer would have a forked child wait for threads that it
+/// lacks. They cannot be told from others, so the child runs none of those that it inherits. Only
+/// glibc tells a handler the status, and Android's apps do not fork.
+bool watchForks() {
+#ifdef __GLIBC__
+  // Unloading this library would leave its handler behind.
+  if (Dl_info library; dladdr(&allCalls, &library))
+    dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+  static constexpr auto kEndChild = [](int status, void *) {
+    if (!getOrigin().isInherited())
+      return;
+    std::fflush(nullptr);
+    _exit(status);
+  };
+  // The last handler runs first, and any call may have made the driver add one.
+  auto beforeFork = [] {
+    if (wasCalledSinceFork.exchange(false))
+      on_exit(kEndChild, nullptr);
+  };
+  pthread_atfork(beforeFork, nullptr, nullptr);
+#endif
+  return true;
+}
+
 } // namespace
 
 // A call counts itself before it looks for an exit, and an exit announces itself before it looks at
@@ -62,6 +93,7 @@ bool watchMainThread() noexcept {
 DriverCall::DriverCall() {
   ++allCalls;
   ++ownCalls;
+  wasCalledSinceFork = true;
 }
 
 DriverCall::~DriverCall() {
@@ -83,6 +115,7 @@ void prepareForExit() {
 
 void watchForExit() {
   static StaticSentinel sentinel;
+  [[maybe_unused]] static const bool once = watchForks();
   watchMainThread();
 }
 
