@@ -49,7 +49,7 @@ def test_the_loader_of_a_conda_environment_is_found(place: str, tmp_path: Path) 
     output_of("patchelf", "--remove-rpath", program)
 
     active = conda if place == "elsewhere" else ""
-    settings = ["-u", "LD_LIBRARY_PATH", f"CONDA_PREFIX={active}", "LD_DEBUG=libs"]
+    settings = ["-uLD_LIBRARY_PATH", "PUMICE_VALIDATE=0", f"CONDA_PREFIX={active}", "LD_DEBUG=libs"]
     result = run("env", *settings, program, "--devices")
     assert result.returncode == 0
     (loader,) = re.findall(r"calling init: (.*/libvulkan.so.1)", result.stderr)
