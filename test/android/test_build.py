@@ -36,6 +36,22 @@ def test_the_results(built: Path) -> None:
     assert {symbol[:6] for symbol in symbols.split()} == {"pumice"}
 
 
+def test_the_stand_in_has_the_compiler_and_the_headers_of_ndk_r27(
+    stand_in_ndk: Path, tmp_path: Path
+) -> None:
+    (tmp_path / "probe.cpp").write_text(
+        "#include <version>\nstatic_assert(__clang_major__ == 18 && _LIBCPP_VERSION / 10000 == 18);"
+    )
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(Probe CXX)\nadd_library(probe probe.cpp)"
+    )
+    settings = ["-DANDROID_ABI=arm64-v8a", "-DANDROID_PLATFORM=android-28"]
+    settings += ["-DANDROID_STL=c++_static", "-GNinja"]
+    toolchain = stand_in_ndk / "build/cmake/android.toolchain.cmake"
+    output_of("cmake", "-S", tmp_path, "-B", tmp_path, "--toolchain", toolchain, *settings)
+    output_of("cmake", "--build", tmp_path)
+
+
 @pytest.mark.parametrize("name", BINARIES)
 def test_binaries_suit_16_kb_pages_and_carry_their_cpp_library(built: Path, name: str) -> None:
     report = output_of("llvm-readelf", "--headers", "--dynamic", built / name)

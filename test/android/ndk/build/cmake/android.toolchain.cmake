@@ -1,5 +1,11 @@
-# Takes an NDK's settings, and builds with clang and libc++ as it does, but for glibc.
+# Takes an NDK's settings, and builds with clang 18 and libc++ 18 as NDK r27 does, but for glibc.
 include(${CMAKE_CURRENT_LIST_DIR}/../../../../../cmake/Aarch64Linux.cmake)
+
+# This clang takes the headers of the libc++ beside it. Debian has no libc++ 18 to link, so the
+# archive is the system's version 19, which has the same ABI.
+set(CMAKE_C_COMPILER $ENV{PUMICE_NDK_ENV}/bin/clang-18)
+set(CMAKE_CXX_COMPILER ${CMAKE_C_COMPILER})
+string(APPEND CMAKE_CXX_FLAGS_INIT " --driver-mode=g++")
 
 set(ANDROID TRUE)
 set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ANDROID_ABI ANDROID_PLATFORM ANDROID_STL)
