@@ -22,6 +22,9 @@ public:
     if (apiVersion >= vk::ApiVersion12 || has(vk::KHRVulkanMemoryModelExtensionName))
       facts.features.memoryModel =
           getFeatures<vk::PhysicalDeviceVulkanMemoryModelFeatures>().vulkanMemoryModel;
+    if (apiVersion >= vk::ApiVersion12 || has(vk::KHRShaderFloatControlsExtensionName))
+      facts.features.specialFloats = getProperties<vk::PhysicalDeviceFloatControlsProperties>()
+                                         .shaderSignedZeroInfNanPreserveFloat32;
     if (apiVersion >= vk::ApiVersion13 || has(vk::EXTSubgroupSizeControlExtensionName)) {
       auto control = getFeatures<vk::PhysicalDeviceSubgroupSizeControlFeatures>();
       facts.features.subgroupSizeControl =

@@ -13,6 +13,8 @@ struct Features {
   bool subgroupSizeControl = false;
   bool cooperativeMatrix = false;
   bool integerDot = false;
+  /// shaderSignedZeroInfNanPreserveFloat32. It is a property, so only its extension is enabled.
+  bool specialFloats = false;
 };
 
 /// What the driver says about a GPU, as plain data. What it does not say stays zero.

@@ -75,6 +75,8 @@ std::vector<const char *> getExtensions(const Features &features, uint32_t apiVe
     extensions.push_back(vk::KHRCooperativeMatrixExtensionName);
   if (features.integerDot && apiVersion < vk::ApiVersion13)
     extensions.push_back(vk::KHRShaderIntegerDotProductExtensionName);
+  if (features.specialFloats && apiVersion < vk::ApiVersion12)
+    extensions.push_back(vk::KHRShaderFloatControlsExtensionName);
   return extensions;
 }
 
@@ -96,6 +98,7 @@ std::vector<schema::Feature> getTargetFeatures(const DeviceFacts &facts, const F
   offer(schema::Feature::SubgroupArithmetic, hasSubgroupArithmetic(facts.subgroups));
   offer(schema::Feature::FixedSubgroupSize, enabled.subgroupSizeControl);
   offer(schema::Feature::IntegerDot, enabled.integerDot);
+  offer(schema::Feature::SpecialFloats, enabled.specialFloats);
   return features;
 }
 

@@ -84,6 +84,20 @@ TEST(DeviceSetup, DotProductsAreAnExtensionBeforeVulkan13) {
   }
 }
 
+TEST(DeviceSetup, SpecialFloatsAreAnExtensionBeforeVulkan12) {
+  auto chooseFor = [](uint32_t version) {
+    return chooseAfter([&](DeviceFacts &facts) {
+      facts.apiVersion = version;
+      facts.features = {.specialFloats = true};
+    });
+  };
+  DeviceSetup older = chooseFor(vk::ApiVersion11), newer = chooseFor(vk::ApiVersion12);
+  EXPECT_THAT(older.target.features, Contains(SpecialFloats));
+  EXPECT_THAT(older.extensions, ElementsAre(StrEq("VK_KHR_shader_float_controls")));
+  EXPECT_THAT(newer.target.features, Contains(SpecialFloats));
+  EXPECT_THAT(newer.extensions, IsEmpty());
+}
+
 TEST(DeviceSetup, ABareDeviceGetsNothing) {
   DeviceSetup setup = chooseAfter([](DeviceFacts &facts) {
     facts.apiVersion = vk::ApiVersion11;
