@@ -88,6 +88,15 @@ struct Sum {
     return quotient;
   }
 
+  /// Gives (whole, rest) such that this is whole * divisor + rest, for a divisor that has terms.
+  std::pair<Sum, Sum> divideBy(const Sum &divisor) const {
+    Sum whole = multiplesOf(*std::ranges::max_element(
+        divisor.terms, {}, [](Term term) { return factorsOf(term.atom).size(); }));
+    return {whole, Sum(*this).add(whole.times(divisor), -1)};
+  }
+
+  bool isZero() const { return terms.empty() && constant == 0; }
+
   Sum &add(const Sum &other, int64_t scale = 1) {
     constant += other.constant * scale;
     for (auto [atom, coefficient] : other.terms) {
@@ -255,13 +264,15 @@ private:
     for (Sum::Term term : divisor.terms)
       factor = std::gcd(factor, term.coefficient);
     if (factor > 1) {
-      Sum high = divide(quotient(sum, factor), divisor.split(factor).first, isRemainder);
+      Sum varying = divisor.split(factor).first;
+      // a n / (4 n)  ->  a / 4, whose range is that of a alone
+      if (auto [whole, rest] = sum.divideBy(varying); !isRemainder && rest.isZero())
+        return quotient(whole, factor);
+      Sum high = divide(quotient(sum, factor), varying, isRemainder);
       return isRemainder ? remainder(sum, factor).add(high, factor) : high;
     }
     // (a n + b) / n  ->  a + b / n
-    Sum whole = sum.multiplesOf(*std::ranges::max_element(
-        divisor.terms, {}, [](Sum::Term term) { return factorsOf(term.atom).size(); }));
-    Sum rest = Sum(sum).add(whole.times(divisor), -1);
+    auto [whole, rest] = sum.divideBy(divisor);
     if (range(rest).min < 0)
       std::tie(whole, rest) = std::pair(Sum(), sum);
     if (range(rest).within(std::max<int64_t>(range(divisor).min, 1)))

@@ -8,8 +8,8 @@ import pytest
 import oracle
 import pumice
 from forms import open_axes
-from graphs import Graph, integers, normal, weight
-from matching import COVERING, Variant, assert_match, in_every_variant
+from graphs import Graph, integers, normal, parse, weight
+from matching import COVERING, Variant, assert_match, in_every_variant, open_device
 from networks import PRETRAINED
 
 N = pumice.Dim("n", max=9)
@@ -160,6 +160,20 @@ def test_a_slice_may_depend_on_data(variant: Variant) -> None:
     model = variant.load(open_axes(family, start=[0], end=[9]))
     for graph in family(2, 7), family(-3, 2**63 - 1), family(5, 2), family(-(2**63), -1):
         assert_match(model.run(graph.feeds), graph.expected, variant.precision)
+
+
+@pytest.mark.parametrize(("shape", "bounds"), [("0, -1, 5", (9, 14, 5)), ("0, 2, -1", (9, 2, 35))])
+def test_an_inferred_size_has_a_tight_bound(shape: str, bounds: tuple[int, ...]) -> None:
+    model = parse(f"""main(float[n, m] x) => (float[a, b, c] y) <int64[3] shape = {{{shape}}}> {{
+        parts = Reshape(x, shape)  y = Softmax(parts) }}""")
+    module = pumice.compile(model, shapes={"n": N, "m": M})
+    assert tuple(getattr(size, "max", size) for size in module.outputs["y"].shape) == bounds
+    loaded = open_device("vulkan").load(module)
+    for sizes in (9, 70), (2, 10):
+        feeds = {"x": normal(*sizes)(np.random.default_rng(0))}
+        assert_match(loaded.run(feeds), oracle.reference(model, feeds))
+    with pytest.raises(pumice.BadInputError, match="cannot give"):
+        loaded.run({"x": np.zeros((2, 11), np.float32)})
 
 
 @pytest.mark.full
