@@ -98,10 +98,12 @@ FailureOr<SmallVector<Value>> lowerOp(Operation *op, const Ids &ids, ValueRange 
                                               k.make<LLVM::BitcastOp>(halves, unpack.getWord()))};
       })
       .Case([&](DotOp dot) {
-        Val a = k.wrap(dot.getUnsignedBytes()), b = k.wrap(dot.getSignedBytes());
+        Val a = k.wrap(dot.getLhs()), b = k.wrap(dot.getRhs());
         Val sum = k.constant(k.i32, 0);
-        for (int shift : {0, 8, 16, 24})
-          sum = sum + (a >> shift & 0xff) * (b << (24 - shift) >> 24);
+        for (int shift : {0, 8, 16, 24}) {
+          Val left = dot.getSignedLhs() ? a << (24 - shift) >> 24 : a >> shift & 0xff;
+          sum = sum + left * (b << (24 - shift) >> 24);
+        }
         return Values{sum};
       })
       .Default([](Operation *) { return failure(); });

@@ -25,9 +25,9 @@ Val shift(Function function, Type type, Val a, Val b) {
                 0);
 }
 
-Val dot(Val a, Val b) {
+Val dot(Val a, Val b, bool isSigned) {
   ValBuilder &k = a.getBuilder();
-  auto atLane = [&](int64_t lane) { return k.make<DotOp>(k.i32, a[lane], b[lane]); };
+  auto atLane = [&](int64_t lane) { return k.make<DotOp>(k.i32, a[lane], b[lane], isSigned); };
   return a.isVector() || b.isVector() ? k.vector(kLanes, atLane) : atLane(0);
 }
 
@@ -113,7 +113,8 @@ Val applyUnwrapped(Function function, Type type, ArrayRef<Val> arguments) {
   case Function::Select:
     return select(a, arguments[1], b);
   case Function::Dot:
-    return dot(a, b);
+  case Function::SignedDot:
+    return dot(a, b, function == Function::SignedDot);
   }
   llvm_unreachable("every function is handled");
 }

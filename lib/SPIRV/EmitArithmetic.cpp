@@ -131,8 +131,8 @@ std::optional<Result> Emitter::emitArithmetic(Operation *op) {
         code.require("SPV_KHR_integer_dot_product");
         code.require(spv::Capability::DotProduct);
         code.require(spv::Capability::DotProductInput4x8BitPacked);
-        return code.emit(OpSUDot, typeOf(type),
-                         {(*this)[dot.getSignedBytes()], (*this)[dot.getUnsignedBytes()],
+        return code.emit(dot.getSignedLhs() ? OpSDot : OpSUDot, typeOf(type),
+                         {(*this)[dot.getRhs()], (*this)[dot.getLhs()],
                           spv::PackedVectorFormat::PackedVectorFormat4x8Bit});
       })
       .Case([&](arith::MulUIExtendedOp product) {

@@ -27,6 +27,7 @@ constexpr Preferences kMali = {
 // Desktop GPUs cache buffers as well as images. A dispatch takes 2 us, in which one unit gets
 // through some 16,000 reads of a prologue, or a team 16 texels one after the other.
 constexpr Preferences kDesktop = {
+    .wantsMatrices = true,
     .prologueReads = 1 << 14,
     .longestRow = 2048,
     .busyRows = 128,
@@ -35,6 +36,7 @@ constexpr Preferences kDesktop = {
 
 constexpr Preferences kSoftware = {
     .wantsImages = true,
+    .wantsMatrices = true,
     .prologueReads = 1 << 17,
     .maxFusedQueries = kAnyNumber,
 };

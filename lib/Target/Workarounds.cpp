@@ -22,8 +22,10 @@
 //   Qualcomm    reported: miscompiles image parameters   one function             Assembler
 //   Qualcomm    reported: miscompiles barriers that      all acquire and release  EmitDevice
 //               order no memory
-//   Qualcomm    reported: miscompiles products through   neither is used          AdrenoPolicy
-//               shuffles, and an 840's matrices
+//   Qualcomm    reported: miscompiles products through   they are not used        AdrenoPolicy
+//               shuffles
+//   Qualcomm    reported: miscompiles an 840's           only listed drivers get  this file
+//               cooperative matrices                     them
 //   Qualcomm    reported: workgroups of 8 x 8 and        lines of 64 threads      AdrenoPolicy
 //               4 x 16 fail on an 840
 //   Qualcomm    reported: an fp16 Fma is six times as    multiply, then add       GenerateTiles
@@ -62,6 +64,15 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
                   ((target.family == entry.family && series <= entry.lastSeries) ||
                    target.family == Portable);
          });
+}
+
+bool hasTrustedMatrices(const Target &target) {
+  using enum schema::Family;
+  // By VkDriverId: AMD's two, RADV, NVIDIA's, Intel's, ANV, Arm's, lavapipe, Turnip, PanVK and NVK.
+  constexpr uint32_t kDrivers[] = {1, 2, 3, 4, 5, 6, 9, 13, 18, 20, 24};
+  bool isTrusted = target.driverId == 0 ? target.family != Adreno && target.family != Portable
+                                        : std::ranges::count(kDrivers, target.driverId) > 0;
+  return isTrusted && hasFeature(target, schema::Feature::CooperativeMatrix);
 }
 
 } // namespace pumice

@@ -3,7 +3,8 @@ include "mlir/IR/EnumAttr.td"
 // Those before pow take one argument, and those from sqrt to pow take only floats. Round goes to the
 // even neighbour at a tie. Those from bit_and to shift_right take only integers, and a shift by the
 // type's width or more leaves no bits. Dot takes two i32, and sums the products of the first one's four
-// unsigned bytes with the second one's signed bytes.
+// unsigned bytes with the second one's signed bytes. For signed_dot, the bytes of both are signed.
+// Max and min give NaN if either argument is NaN.
 def Graph_Function : I32EnumAttr<"Function", "a scalar function", [
   I32EnumAttrCase<"Cast", 0, "cast">,
   I32EnumAttrCase<"Bitcast", 1, "bitcast">,
@@ -34,7 +35,8 @@ def Graph_Function : I32EnumAttr<"Function", "a scalar function", [
   I32EnumAttrCase<"Less", 26, "less">,
   I32EnumAttrCase<"LessEqual", 27, "less_equal">,
   I32EnumAttrCase<"Select", 28, "select">,
-  I32EnumAttrCase<"Dot", 29, "dot">
+  I32EnumAttrCase<"Dot", 29, "dot">,
+  I32EnumAttrCase<"SignedDot", 30, "signed_dot">
 ]> {
   let cppNamespace = "::pumice::graph";
 }

@@ -157,15 +157,19 @@ def Graph_PoolOp : Graph_SlidingOp<"pool", "$combiner $input `window` $window"> 
 
 def Graph_ConvOp : Graph_SlidingOp<"conv", "$input `,` $filter"> {
   let summary = "[batch, channel, space...] by [output, channel of the group, window...]";
-  let description = "With `bytes`, the elements are words, and the function dot multiplies them.";
+  let description = [{
+    With `bytes`, the elements are words, and the function dot multiplies them. With `signed_input`
+    too, signed_dot does.
+  }];
   let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter, DenseI64ArrayAttr:$strides,
-    DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$before, UnitAttr:$bytes);
+    DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$before, UnitAttr:$bytes,
+    UnitAttr:$signed_input);
 }
 
 def Graph_MatMulOp : Graph_ComputationOp<"matmul", "$lhs `,` $rhs"> {
   let summary = "[..., m, k] by [..., k, n], broadcasting the leading axes";
-  let description = "`bytes` is as for a convolution.";
-  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs, UnitAttr:$bytes);
+  let description = "`bytes` and `signed_input` are as for a convolution.";
+  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs, UnitAttr:$bytes, UnitAttr:$signed_input);
 }
 
 class Graph_CodingOp<string mnemonic> : Graph_ComputationOp<mnemonic,

@@ -184,9 +184,10 @@ def Kernel_UnpackHalvesOp : Kernel_Op<"unpack_halves", [Pure]> {
 
 def Kernel_DotOp : Kernel_Op<"dot", [Pure]> {
   let summary = "The sum of the products of four unsigned bytes with four signed ones";
-  let arguments = (ins I32:$unsigned_bytes, I32:$signed_bytes);
+  let description = "With `signed_lhs`, the first four are signed too.";
+  let arguments = (ins I32:$lhs, I32:$rhs, UnitAttr:$signed_lhs);
   let results = (outs I32:$sum);
-  let assemblyFormat = "$unsigned_bytes `,` $signed_bytes attr-dict";
+  let assemblyFormat = "$lhs `,` $rhs attr-dict";
 }
 
 //===------------------------------------------------------------------------------------------===//

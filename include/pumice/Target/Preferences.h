@@ -14,6 +14,10 @@ struct Preferences {
   /// Whether kernels are built around the texture unit: images have one layer where they can and
   /// texels along a product's depth, and their borders replace clamps and zero padding.
   bool leansOnSampler = false;
+  /// Whether images of fp16 are best accessed in relaxed precision, even for sums in fp32.
+  bool wantsRelaxedImages = false;
+  /// Whether the policy gives products of fp16 to cooperative matrices, where it can.
+  bool wantsMatrices = false;
   /// Whether arithmetic is scarce enough to be worth Winograd's extra passes over memory.
   bool wantsWinograd = false;
   /// How many elements a workgroup reads in the time of a dispatch. Up to that, each workgroup of a

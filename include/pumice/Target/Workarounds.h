@@ -13,6 +13,9 @@ enum class Workaround { ScalarMinMax, SlantSamples, RoundBySelect };
 
 bool needsWorkaround(const Target &target, Workaround workaround);
 
+/// Whether the target has cooperative matrices, and a driver that is trusted with them.
+bool hasTrustedMatrices(const Target &target);
+
 } // namespace pumice
 
 #endif // PUMICE_TARGET_WORKAROUNDS_H

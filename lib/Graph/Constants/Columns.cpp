@@ -41,11 +41,12 @@ Integers applyWhole(Function function, const Integers &a, const Integers &b) {
   case Function::BitXor:
     return each(std::bit_xor(), a, b);
   case Function::Dot:
+  case Function::SignedDot:
     return each(
-        [](int64_t x, int64_t y) {
+        [mask = function == Function::Dot ? 0xff : -1](int64_t x, int64_t y) {
           int64_t sum = 0;
           for (int shift : {0, 8, 16, 24})
-            sum += (x >> shift & 0xff) * static_cast<int8_t>(y >> shift);
+            sum += (static_cast<int8_t>(x >> shift) & mask) * static_cast<int8_t>(y >> shift);
           return sum;
         },
         a, b);

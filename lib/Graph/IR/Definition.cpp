@@ -57,6 +57,13 @@ Access groupAccess(Value parameters, ArrayRef<Index> coordinates, ArrayRef<int64
   return access;
 }
 
+template <typename Op>
+Function multiplierOf(Op op) {
+  if (!op.getBytes())
+    return Function::Mul;
+  return op.getSignedInput() ? Function::SignedDot : Function::Dot;
+}
+
 } // namespace
 
 Bounds Access::paddedBounds(ArrayRef<Index> at) const {
@@ -166,7 +173,7 @@ Definition ConvOp::define() {
   filter.append(axes.begin() + rankOf(*this), axes.end() - 1);
   TypedAttr zero = scalarAttr(elementTypeOf(*this), 0);
   return {{paddedAccess(*this, getInput(), input, zero, reduction), {getFilter(), filter}},
-          getBytes() ? Function::Dot : Function::Mul,
+          multiplierOf(*this),
           reduction};
 }
 
@@ -180,7 +187,7 @@ Definition MatMulOp::define() {
     return Access{source, coordinates};
   };
   return {{access(getLhs(), m, k), access(getRhs(), k, n)},
-          getBytes() ? Function::Dot : Function::Mul,
+          multiplierOf(*this),
           {extentsOf(getLhs()).back()}};
 }
 

@@ -157,6 +157,7 @@ LogicalResult MapOp::verify() {
                        (function == Function::Equal || !last.isInteger(1)),
                    "two numbers of one type");
   case Function::Dot:
+  case Function::SignedDot:
     return requireFit(*this, result.isSignlessInteger(32), "words of i32");
   case Function::Max:
   case Function::Min:

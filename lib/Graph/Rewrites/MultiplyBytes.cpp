@@ -4,13 +4,15 @@
 //     ->  (matmul(words of a, w ^ 0x80808080) {bytes} - corrections for za and zw) * s
 //
 // The left bytes are unsigned and the right ones signed, which Adreno GPUs accelerate too. The
-// usual symmetric weights then need no correction, and that for za is a constant.
+// usual symmetric weights then need no correction, and that for za is a constant. For a driver that
+// accelerates only signed bytes, the left ones and za are taken less 128.
 
 #include "pumice/Graph/Builder.h"
 #include "pumice/Graph/Constants.h"
 #include "pumice/Graph/Matching.h"
 #include "pumice/Graph/Passes.h"
-#include "pumice/Target/Target.h"
+#include "pumice/Target/Preferences.h"
+#include "pumice/Target/Workarounds.h"
 
 namespace pumice {
 namespace {
@@ -67,10 +69,16 @@ std::optional<Activation> matchActivation(graph::Builder &g, Value value) {
   return found;
 }
 
+/// Turns each unsigned byte of the words into the signed one that is 128 less.
+Tensor flipSigns(Tensor words) {
+  return graph::apply(Function::BitXor, {words, kSignBit * kEachByte});
+}
+
 class ProductRewriter {
 public:
-  ProductRewriter(graph::Builder &g, Operation *op)
-      : g(g), op(op), conv(dyn_cast<ConvOp>(op)), result(op->getResult(0)) {}
+  ProductRewriter(graph::Builder &g, Operation *op, bool signsInput)
+      : g(g), op(op), conv(dyn_cast<ConvOp>(op)), result(op->getResult(0)), signsInput(signsInput) {
+  }
 
   /// Null if the product is not of that form.
   Value run() {
@@ -81,13 +89,16 @@ public:
     double offset = x->bytes.element().isUnsignedInteger() ? 0 : kSignBit;
     Coding coding{8, conv ? 1 : x->bytes.rank() - 1, Shape(x->bytes.rank(), 1)};
     Tensor zero = x->zero + offset;
-    Tensor words =
-        padded(g.quantize(x->bytes, g.scalar(g.f32, 1), g.scalar(g.f32, offset), coding), zero);
+    Tensor words = g.quantize(x->bytes, g.scalar(g.f32, 1), g.scalar(g.f32, offset), coding);
+    if (signsInput) {
+      words = flipSigns(words);
+      zero = zero - kSignBit;
+    }
+    words = padded(words, zero);
     if (!words)
       return {};
 
-    Tensor stored =
-        graph::apply(Function::BitXor, {g.wrap(weight.getInput()), kSignBit * kEachByte});
+    Tensor stored = flipSigns(g.wrap(weight.getInput()));
     Tensor sums = multiply(words, isTransposed ? g.transpose(stored, {1, 0}) : stored);
     if (!isLiteral(zero, 0))
       sums = sums - zero * perChannel(sumWeights());
@@ -139,7 +150,7 @@ private:
     before = Shape(conv.getBefore());
     if (conv.define().accesses[0].paddedAxes.empty() || isLiteral(zero, 0))
       return words;
-    TypedAttr fill = literalOf(zero * kEachByte);
+    TypedAttr fill = literalOf(graph::apply(Function::BitAnd, {zero, double{0xff}}) * kEachByte);
     if (!fill)
       return {};
     Extents extents = words.extents();
@@ -160,8 +171,10 @@ private:
     Type type = tensorType(extents, g.i32);
     if (conv)
       return g.wrap(rewriter.create<ConvOp>(g.getLocation(), type, left, right, conv.getStrides(),
-                                            conv.getDilations(), before, /*bytes=*/true));
-    return g.wrap(rewriter.create<MatMulOp>(g.getLocation(), type, left, right, /*bytes=*/true));
+                                            conv.getDilations(), before, /*bytes=*/true,
+                                            signsInput));
+    return g.wrap(
+        rewriter.create<MatMulOp>(g.getLocation(), type, left, right, /*bytes=*/true, signsInput));
   }
 
   /// The sum of each channel's signed bytes.
@@ -188,6 +201,7 @@ private:
   Operation *op;
   ConvOp conv;
   Value result;
+  bool signsInput;
   DequantizeOp weight;
   bool isTransposed = false;
   /// Of the weight.
@@ -203,7 +217,8 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
     return success();
   // A product that the model writes in floats is left to cooperative matrices, where it can be.
   bool hasMatrices = options.precision == Precision::FP16 &&
-                     hasFeature(options.target, schema::Feature::CooperativeMatrix);
+                     preferencesOf(options.target).wantsMatrices &&
+                     hasTrustedMatrices(options.target);
   IRRewriter rewriter(module.getContext());
   for (func::FuncOp function : graphsOf(module)) {
     for (Operation *op : llvm::filter_to_vector(llvm::make_pointer_range(function.front()),
@@ -212,7 +227,7 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
         continue;
       rewriter.setInsertionPoint(op);
       graph::Builder g(rewriter, op->getLoc());
-      if (Value replacement = ProductRewriter(g, op).run())
+      if (Value replacement = ProductRewriter(g, op, options.target.prefersSignedDots).run())
         rewriter.replaceOp(op, replacement);
     }
     eraseDeadOps(function);

@@ -1,7 +1,7 @@
 #include "Applies.h"
 
 #include "../SharedMemory.h"
-#include "pumice/Target/Target.h"
+#include "pumice/Target/Workarounds.h"
 
 namespace pumice::schedule {
 namespace {
@@ -21,9 +21,8 @@ bool fits(const Target &target, int64_t threads, int64_t bytes) {
 }
 
 bool offersMatrices(const Target &target, int64_t subgroupSize) {
-  return subgroupSize == target.subgroupSize &&
-         hasFeatures(target, {Feature::CooperativeMatrix, Feature::Float16, Feature::MemoryModel,
-                              Feature::FixedSubgroupSize});
+  return subgroupSize == target.subgroupSize && hasTrustedMatrices(target) &&
+         hasFeatures(target, {Feature::Float16, Feature::MemoryModel, Feature::FixedSubgroupSize});
 }
 
 bool takesHalves(Operation *product, Precision precision) {

@@ -1,5 +1,6 @@
 """Published quantized weights, large enough to stay packed, against ONNX Runtime."""
 
+import json
 import math
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,15 @@ from onnx import TensorProto, helper
 
 import pumice
 from graphs import Constant, Graph, any_of, exactly, integers, normal, parse, scales, zero
-from matching import Variant, assert_match, count_dispatches, for_each, needs, shared_out
+from matching import (
+    Variant,
+    assert_match,
+    count_dispatches,
+    for_each,
+    needs,
+    open_device,
+    shared_out,
+)
 from programs import ROOT
 from quantization import weight_bytes
 
@@ -171,6 +180,33 @@ def test_integer_dot_products(graph: Graph) -> None:
     assert "IntegerDot" in needs(variant.compile(graph.model))["features"]
     assert "IntegerDot" not in needs(Variant().compile(graph.model)).get("features", [])
     variant.check(graph)
+
+
+def changed(target: pumice.Target, **fields: Any) -> pumice.Target:
+    return pumice.Target.from_json(json.dumps(json.loads(target.to_json()) | fields))
+
+
+@for_each(BYTES)
+def test_dot_products_of_signed_bytes(graph: Graph) -> None:
+    variant = Variant(changed(open_device("vulkan").target, prefers_signed_dots=True))
+    code = "".join(k.disassemble() for k in variant.compile(graph.model)._handle.plans[0].kernels)
+    assert "OpSDot" in code
+    assert "OpSUDot" not in code
+    variant.check(graph)
+
+
+QUALCOMM, TURNIP = 8, 18
+
+
+@pytest.mark.parametrize(("driver", "is_trusted"), [(0, False), (QUALCOMM, False), (TURNIP, True)])
+def test_an_adreno_with_cooperative_matrices(driver: int, is_trusted: bool) -> None:
+    variant = Variant(
+        changed(open_device("vulkan").target, family="Adreno", driver_id=driver), "fp16"
+    )
+    assert "IntegerDot" in needs(variant.compile(BYTES["qdq-conv"].model))["features"]
+    graph = Graph("y = MatMul(a, b)", a=normal(64, 64), b=normal(64, 64))
+    (task,) = variant.list_tasks(graph.model).values()
+    assert any("matrices" in schedule for schedule in task.schedules) == is_trusted
 
 
 @pytest.mark.parametrize("target", ["vulkan", "adreno-750", DESKTOP], ids=["vulkan", "phone", "pc"])
