@@ -14,9 +14,9 @@ namespace cl = llvm::cl;
 
 namespace {
 
-LogicalResult printSpirv(ModuleOp module, const CompileOptions &) {
+LogicalResult printSpirv(ModuleOp module, const CompileOptions &options) {
   for (func::FuncOp function : kernel::kernelsOf(module)) {
-    FailureOr<spirv::Binary> binary = spirv::emit(function);
+    FailureOr<spirv::Binary> binary = spirv::emit(function, options.target);
     if (failed(binary))
       return failure();
     llvm::outs() << "; Kernel: " << function.getName() << "\n" << disassemble(binary->words);

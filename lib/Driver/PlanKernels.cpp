@@ -37,7 +37,7 @@ FailureOr<KernelNumbers> addKernels(ModuleOp module, const Target &target, schem
   SmallVector<func::FuncOp> functions = kernel::kernelsOf(module);
   std::vector<spirv::Binary> binaries(functions.size());
   auto emit = [&](size_t number) -> LogicalResult {
-    FailureOr<spirv::Binary> binary = spirv::emit(functions[number]);
+    FailureOr<spirv::Binary> binary = spirv::emit(functions[number], target);
     if (succeeded(binary))
       binaries[number] = std::move(*binary);
     return binary;

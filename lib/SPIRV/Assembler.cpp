@@ -108,6 +108,9 @@ std::vector<uint32_t> Assembler::finish(uint32_t threads) {
   append(words, OpEntryPoint,
          join({{spv::ExecutionModel::GLCompute, kMain}, literal("main"), inputs}));
   append(words, OpExecutionMode, {kMain, spv::ExecutionMode::LocalSize, threads, 1, 1});
+  if (has(spv::Capability::SignedZeroInfNanPreserve))
+    append(words, OpExecutionMode,
+           {kMain, spv::ExecutionMode::SignedZeroInfNanPreserve, /*bits=*/32});
   llvm::append_range(words, annotations);
   llvm::append_range(words, globals);
   append(words, OpFunction, {nothing, kMain, spv::FunctionControlMask::MaskNone, signature});

@@ -109,6 +109,8 @@ Result Emitter::bind(Value argument, StorageClass storage, TypeId type) {
   code.annotate(OpDecorate, {variable, Decoration::DescriptorSet, 0});
   code.annotate(OpDecorate,
                 {variable, Decoration::Binding, cast<BlockArgument>(argument).getArgNumber()});
+  if (isRelaxedImage(argument))
+    code.annotate(OpDecorate, {variable, Decoration::RelaxedPrecision});
   bool isRead = llvm::any_of(argument.getUsers(),
                              llvm::IsaPred<BufferLoadOp, TextureLoadOp, TextureSampleOp>);
   if (isWritten(argument))

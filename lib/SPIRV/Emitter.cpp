@@ -1,6 +1,7 @@
 #include "Emitter.h"
 
 #include "pumice/Support/Diagnostics.h"
+#include "pumice/Target/Preferences.h"
 
 namespace pumice::spirv {
 namespace {
@@ -33,7 +34,9 @@ bool isRelaxedSum(Value value) {
 
 } // namespace
 
-FailureOr<Binary> emit(func::FuncOp kernel) { return Emitter(kernel).run(); }
+FailureOr<Binary> emit(func::FuncOp kernel, const Target &target) {
+  return Emitter(kernel, target).run();
+}
 
 FailureOr<Binary> Emitter::run() {
   // Cooperative matrices bring the Vulkan memory model, which changes how every access is written.
@@ -43,6 +46,10 @@ FailureOr<Binary> Emitter::run() {
       code.require("SPV_KHR_vulkan_memory_model");
     }
   });
+  if (hasFeature(target, schema::Feature::SpecialFloats)) {
+    code.require(spv::Capability::SignedZeroInfNanPreserve);
+    code.require("SPV_KHR_float_controls");
+  }
   if (failed(emitBlock(function.front())))
     return failure();
 
@@ -54,6 +61,7 @@ FailureOr<Binary> Emitter::run() {
         {spv::Capability::VulkanMemoryModel, MemoryModel},
         {spv::Capability::CooperativeMatrixKHR, CooperativeMatrix},
         {spv::Capability::DotProduct, IntegerDot},
+        {spv::Capability::SignedZeroInfNanPreserve, SpecialFloats},
         {spv::Capability::GroupNonUniformArithmetic, SubgroupArithmetic}})
     if (code.has(capability))
       binary.features.insert(feature);
@@ -63,6 +71,18 @@ FailureOr<Binary> Emitter::run() {
   if (std::optional<std::string> complaint = validate(binary.words))
     return function.emitOpError() << "gives invalid SPIR-V: " << *complaint;
   return binary;
+}
+
+/// An image of fp16 loses nothing in relaxed precision. But an Adreno then converts each texel that
+/// a sum in fp32 takes, so there it pays only if all of the image's readers are relaxed.
+bool Emitter::isRelaxedImage(Value argument) {
+  auto [entry, isNew] = relaxedImages.try_emplace(argument);
+  Layout layout = Layout::of(argument);
+  if (isNew)
+    entry->second =
+        layout.isImage() && layout.getStorage().isF16() &&
+        (preferencesOf(target).wantsRelaxedImages || llvm::all_of(argument.getUsers(), isRelaxed));
+  return entry->second;
 }
 
 LogicalResult Emitter::emitBlock(Block &block) {
@@ -88,7 +108,8 @@ LogicalResult Emitter::emitBlock(Block &block) {
              << "  docs/ir.md lists the ops that it can use";
     if (op.getNumResults() > 0)
       results[op.getResult(0)] = *result;
-    if (isRelaxed(&op))
+    bool fetches = isa<kernel::TextureLoadOp, kernel::TextureSampleOp>(op);
+    if (isRelaxed(&op) || (fetches && isRelaxedImage(op.getOperand(0))))
       code.annotate(OpDecorate, {*result, spv::Decoration::RelaxedPrecision});
     if (op.hasAttr(kernel::kExact))
       code.annotate(OpDecorate, {*result, spv::Decoration::NoContraction});

@@ -10,7 +10,8 @@ namespace pumice::spirv {
 /// instructions.
 class Emitter {
 public:
-  explicit Emitter(func::FuncOp function) : function(function), b(function.getContext()) {}
+  Emitter(func::FuncOp function, const Target &target)
+      : function(function), target(target), b(function.getContext()) {}
 
   FailureOr<Binary> run();
 
@@ -19,6 +20,7 @@ private:
   LogicalResult emitBlock(Block &block);
   LogicalResult emitLoop(scf::ForOp loop);
   LogicalResult emitBranch(scf::IfOp branch);
+  bool isRelaxedImage(Value argument);
   TypeId typeOf(Type type);
   Result constant(TypedAttr value);
   Result word(Word value);
@@ -45,10 +47,12 @@ private:
   Words accessOperands(Value buffer, bool writes);
 
   func::FuncOp function;
+  const Target &target;
   mlir::Builder b;
   Assembler code;
   Binary binary;
   DenseMap<Value, Result> results;
+  DenseMap<Value, bool> relaxedImages;
   std::map<spv::BuiltIn, Result> builtins;
   std::map<int64_t, Result> sizeRecords;
   /// A buffer has one variable for each type that it is accessed as.

@@ -18,10 +18,11 @@ constexpr Preferences kAdreno = {
 };
 
 // Prologues and fused attention exchange values through shared memory, which on a Mali is ordinary
-// cached RAM.
+// cached RAM. Arm's best practices (document 101897) recommend mediump samplers.
 constexpr Preferences kMali = {
     .wantsImages = true,
     .leansOnSampler = true,
+    .wantsRelaxedImages = true,
 };
 
 // Desktop GPUs cache buffers as well as images. A dispatch takes 2 us, in which one unit gets

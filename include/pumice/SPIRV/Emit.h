@@ -2,6 +2,7 @@
 #define PUMICE_SPIRV_EMIT_H
 
 #include "pumice/Kernel/Kernel.h"
+#include "pumice/Target/Target.h"
 
 namespace pumice::spirv {
 
@@ -15,7 +16,7 @@ struct Binary {
 };
 
 /// Emits and validates a kernel whose accesses, math and 64-bit integers have been lowered.
-FailureOr<Binary> emit(func::FuncOp kernel);
+FailureOr<Binary> emit(func::FuncOp kernel, const Target &target);
 
 /// SPIRV-Tools' complaint about the code under the rules of Vulkan 1.1, if it has one.
 std::optional<std::string> validate(std::span<const uint32_t> words);
