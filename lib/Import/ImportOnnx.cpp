@@ -2,6 +2,8 @@
 //
 // Extents are inferred on the way, and shape arithmetic folds as it is built.
 
+#include "Attributes.h"
+#include "Doubles.h"
 #include "Importer.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"

@@ -135,6 +135,18 @@ Extent Node::sizeInput(size_t position) const {
   return static_cast<int64_t>(size);
 }
 
+Attribute Node::readAttribute(StringRef name, function_ref<bool(Attribute)> hasType) const {
+  attributesRead.insert(name);
+  DictionaryAttr settings = graph::OnnxOp(op).getSettingsAttr();
+  Attribute value = settings ? settings.get(name) : Attribute();
+  if (!value || hasType(value))
+    return value;
+  // An empty list arrives without its type.
+  if (auto list = dyn_cast<DenseArrayAttr>(value); list && list.empty())
+    return {};
+  refuse("the attribute '" + name + "' has the wrong type");
+}
+
 int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) const {
   if (auto value = attribute<IntegerAttr>(name))
     return value.getInt();

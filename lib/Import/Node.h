@@ -33,6 +33,10 @@ public:
   Node(graph::OnnxOp op, graph::Builder &g, int64_t opset, Importer &importer)
       : g(g), opset(opset), op(op), importer(importer) {}
 
+  /// A copy would not note what is read through it.
+  Node(const Node &) = delete;
+  Node &operator=(const Node &) = delete;
+
   graph::Builder &g;
   const int64_t opset;
 
@@ -72,12 +76,11 @@ public:
   Extents sizesInput(size_t position) const;
   Extent sizeInput(size_t position) const;
 
-  // Attributes
+  // Attributes. The importer refuses a node that has one which its rule did not ask for.
 
   template <typename T>
   T attribute(StringRef name) const {
-    DictionaryAttr settings = graph::OnnxOp(op).getSettingsAttr();
-    return settings ? settings.getAs<T>(name) : T();
+    return cast_if_present<T>(readAttribute(name, [](Attribute value) { return isa<T>(value); }));
   }
   int64_t integer(StringRef name, std::optional<int64_t> fallback = {}) const;
   bool flag(StringRef name, bool fallback = false) const { return integer(name, fallback) != 0; }
@@ -101,12 +104,16 @@ public:
   /// Imports the graph in an attribute, at the builder's place, and gives its outputs.
   Values inlineGraph(StringRef name, ArrayRef<Value> inputs) const;
 
+  bool hasRead(StringRef attribute) const { return attributesRead.contains(attribute); }
+
 private:
+  Attribute readAttribute(StringRef name, function_ref<bool(Attribute)> hasType) const;
   DenseElementsAttr constantInput(size_t position) const;
   size_t positionOfChoice(StringRef name, ArrayRef<StringRef> spellings) const;
 
   graph::OnnxOp op;
   Importer &importer;
+  mutable llvm::StringSet<> attributesRead;
 };
 
 /// A node's leading outputs. One that nothing needs may be null.

@@ -49,6 +49,9 @@ PaddedWindow readWindowAttributes(const Node &n, size_t axes, ArrayRef<int64_t> 
   auto list = [&](StringRef name, size_t count, int64_t least) {
     return checked(n.integers(name).value_or(Shape(count, least)), count, least, name);
   };
+  if (std::optional<Shape> stated = n.integers("kernel_shape");
+      stated && !stated->empty() && !extents.equals(*stated))
+    refuse("'kernel_shape' is " + toString(*stated) + ", but the filter's is " + toString(extents));
   PaddedWindow window{{checked(Shape(extents), axes, 1, "kernel_shape"), list("strides", axes, 1),
                        list("dilations", axes, 1)}};
   Extents pads = readAutoPad(n) == AutoPad::None ? list("pads", 2 * axes, 0) : Shape(2 * axes, 0);

@@ -1,5 +1,5 @@
-// ONNX Runtime's GroupQueryAttention: causal attention that rotates its queries and keys, and adds
-// the keys and values to a cache.
+// ONNX Runtime's GroupQueryAttention: attention, by default causal, that rotates its queries and
+// keys, and adds the keys and values to a cache.
 
 #include "../Formulas/Attention.h"
 #include "../Formulas/Axes.h"
@@ -167,8 +167,15 @@ void scoreAndMask(const Node &n, Attention &a, Tensor limits) {
     Tensor bias = ranked(n[kBias], 4, "the bias");
     a.add(n.g.view(bias, joined(bias.extents().part(0, 3), {a.keys.extent(2)}), n.g.axes(4)));
   }
-  a.hideFuture(limits);
-  if (int64_t window = n.integer("local_window_size", -1); window > 0)
+  int64_t causal = n.integer("causal", 1), window = n.integer("local_window_size", -1);
+  if (causal != 1 && (causal != 0 || window > 0))
+    refuse("'causal' must be 1, or 0 without a 'local_window_size'");
+  // In a first prompt that is padded, a sample ends before its limit.
+  if (causal == 1)
+    a.hideFuture(limits);
+  else if (limits)
+    a.keepOnly(a.isBefore(n.g.reshape(n[kLastPositions], limits.extents()) + 1.0));
+  if (window > 0)
     a.hideDistant(window, limits);
 }
 
@@ -182,6 +189,11 @@ Outputs groupQueryAttention(const Node &n) {
   for (size_t position = kInputCount; position < n.inputCount(); ++position)
     if (n.hasInput(position))
       unsupported("with input " + Twine(position));
+  if (n.flag("sliding_window_cache"))
+    unsupported("with 'sliding_window_cache'");
+  for (StringRef name : {"k_quant_type", "v_quant_type"})
+    if (!n.string(name, "NONE").equals_insensitive("NONE"))
+      unsupported("with a '" + name + "'");
   Projections x = projectionsOf(n);
   Cache cache(n, x.queries.extent(0), x.queries.extent(1));
   // Before they are split into heads, keys have the extents of values, and can share their kernel.

@@ -24,6 +24,8 @@ Tensor quantize(const Node &n) {
   Tensor steps = divideExactly(toF32(n[0]), toF32(lineUp(n[1], n[0], blocks)));
   if (Type precision = n.type("precision", n[1].element()); isa<FloatType>(precision))
     steps = toF32(n.g.cast(steps, precision));
+  if (n.hasInput(2) && n.type("output_dtype", n[2].element()) != n[2].element())
+    refuse("'output_dtype' must be the type of the zero point");
   if (n.hasInput(2))
     return toIntegers(steps, lineUp(n[2], n[0], blocks), n[2].element());
   return toIntegers(steps, {}, n.type("output_dtype", unsignedByte(n.g)));

@@ -35,6 +35,8 @@ Tensor rotaryEmbedding(const Node &n) {
 Tensor fusedRotaryEmbedding(const Node &n) {
   if (n.real("scale", 1) != 1)
     unsupported("with a 'scale'");
+  if (n.flag("is_packed_batching"))
+    unsupported("with 'is_packed_batching'");
   Extent length = inputOf(n).extent(-2);
   Tensor places = n[1];
   if (places.rank() < 2)

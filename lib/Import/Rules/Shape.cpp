@@ -111,6 +111,8 @@ Outputs split(const Node &n) {
   int64_t axis = normalizeAxis(n.integer("axis", 0), n[0].rank());
   Extent total = n[0].extent(axis), start = 0;
   auto count = static_cast<int64_t>(n.outputCount());
+  if (n.integer("num_outputs", count) != count)
+    refuse("'num_outputs' is " + Twine(n.integer("num_outputs")) + ", but it has " + Twine(count));
   Extents sizes = n.sizes("split", 1).value_or(Extents());
   if (sizes.empty())
     for (int64_t part : llvm::seq(count))

@@ -38,17 +38,18 @@ def _convert_input(value: onnx.ValueInfoProto, shape: Sequence[Size]) -> _native
 
 def _convert_node(node: onnx.NodeProto, tensors: Tensors) -> _native.OnnxNode:
     attributes = {
-        "value" if attribute.name == "sparse_value" else attribute.name: value
+        "value" if attribute.name == "sparse_value" else attribute.name: _convert_attribute(
+            attribute, tensors
+        )
         for attribute in node.attribute
-        if (value := _convert_attribute(attribute, tensors)) is not None
     }
     return _native.OnnxNode(
         full_name(node), qualified_op(node), list(node.input), list(node.output), attributes
     )
 
 
-def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> "_native._Attribute | None":
-    """None for types and for lists of tensors or graphs, which no supported operator needs."""
+def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> "_native._Attribute":
+    """No rule reads types, or lists of tensors or graphs, so the name of their kind stands in."""
     match attribute.type:
         case AttributeProto.INT:
             return attribute.i
@@ -68,4 +69,4 @@ def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> "_native.
             return tensors.densify(attribute.sparse_tensor)
         case AttributeProto.GRAPH:
             return convert_graph(attribute.g, attribute.g.node, {}, tensors)
-    return None
+    return AttributeProto.AttributeType.Name(attribute.type)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import oracle
 import pumice
@@ -86,6 +87,27 @@ GRAPHS = {
 @shared_out(GRAPHS)
 def test_matches(graph: Graph, variant: Variant) -> None:
     variant.check(graph)
+
+
+@pytest.mark.parametrize(
+    ("past", "tokens", "lengths"), [(5, 3, (8,)), (11, 3, (7,)), (5, 1, (6, 2)), (0, 4, (4, 2))]
+)
+def test_without_causal_a_query_sees_all_of_its_sequence(
+    past: int, tokens: int, lengths: tuple[int, ...]
+) -> None:
+    """Older releases of ONNX Runtime lack the attribute, so they give only the caches."""
+    graph = attention(past=past, tokens=tokens, lengths=lengths, is_known=lengths == (8,))
+    model = graph.model
+    model.graph.node[0].attribute.append(helper.make_attribute("causal", 0))
+    actual = Variant().load(model).run(graph.feeds)["y"]
+    for sample, length in enumerate(lengths):
+        queries = graph.feeds["q"][sample].reshape(tokens, 4, 32).swapaxes(0, 1)
+        keys, values = (
+            graph.expected[n][sample, :, :length].repeat(2, 0) for n in ("keys", "values")
+        )
+        powers = np.exp(queries @ keys.swapaxes(1, 2) / np.sqrt(32))
+        expected = (powers / powers.sum(2, keepdims=True) @ values).swapaxes(0, 1)
+        np.testing.assert_allclose(actual[sample], expected.reshape(tokens, 128), atol=1e-5)
 
 
 # Two layers take their lengths from a mask, as ONNX Runtime GenAI's models do.

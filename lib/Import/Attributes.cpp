@@ -1,0 +1,77 @@
+#include "Attributes.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// Attributes of some operators. Both are lists with spaces between the names.
+struct Harmless {
+  StringRef operators, attributes;
+};
+
+constexpr Harmless kHarmless[] = {
+    // They choose the precision of intermediate values, which is f32.
+    {"Attention", "softmax_precision"},
+    {"GroupNormalization RMSNormalization Range SimplifiedLayerNormalization", "stash_type"},
+    {"com.microsoft.MatMulNBits", "accuracy_level"},
+
+    // They repeat what the inputs tell, or allow what Pumice has no use for.
+    {"Attention", "q_num_heads kv_num_heads"},
+    {"Optional", "type"},
+    {"SequenceEmpty", "dtype"},
+    {"TopK", "sorted"},
+    {"com.microsoft.EmbedLayerNormalization", "mask_index_type"},
+    {"com.microsoft.GatherBlockQuantized", "bits"},
+
+    // They concern only modes, types, inputs or outputs that are refused.
+    {"BatchNormalization", "momentum"},
+    {"Cast CastLike QuantizeLinear", "saturate round_mode"},
+    {"Dropout", "ratio seed"},
+    {"com.microsoft.Attention", "rotary_embedding_dim"},
+    {"com.microsoft.GroupQueryAttention",
+     "qk_output kv_cache_bit_width qk_norm_epsilon q_norm_epsilon k_norm_epsilon"},
+
+    // The rule reads them wherever they apply, which other attributes or the inputs decide.
+    {"AffineGrid", "align_corners"},
+    {"AveragePool Conv ConvInteger ConvTranspose LpPool MaxPool QLinearConv "
+     "com.microsoft.FusedConv com.microsoft.QLinearAveragePool",
+     "pads ceil_mode"},
+    {"GRU LSTM RNN", "clip input_forget linear_before_reset"},
+    {"Gemm com.microsoft.FusedGemm", "beta activation_alpha activation_beta activation_gamma"},
+    {"If Loop Scan SequenceMap", "then_branch else_branch body"},
+    {"MaxPool", "storage_order"},
+    {"NonMaxSuppression", "center_point_box"},
+    {"Pad", "value"},
+    {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
+     "ReduceSum ReduceSumSquare",
+     "noop_with_empty_axes"},
+    {"Reshape", "allowzero"},
+    {"Resize", "antialias cubic_coeff_a exclude_outside extrapolation_value "
+               "keep_aspect_ratio_policy nearest_mode"},
+    {"SplitToSequence", "keepdims"},
+    {"com.microsoft.Attention com.microsoft.MultiHeadAttention", "mask_filter_value"},
+    {"com.microsoft.FusedConv", "activation_params"},
+    {"com.microsoft.FusedMatMul", "transA transB transBatchA transBatchB"},
+    {"com.microsoft.GroupQueryAttention", "rotary_interleaved smooth_softmax"},
+};
+
+bool isHarmless(StringRef kind, StringRef name) {
+  auto lists = [](StringRef list, StringRef word) {
+    return llvm::is_contained(llvm::split(list, ' '), word);
+  };
+  // ONNX leaves the names that start with two underscores to tools, for their own notes.
+  return name.starts_with("__") || name == kHasNibbles ||
+         llvm::any_of(kHarmless, [&](const Harmless &entry) {
+           return lists(entry.operators, kind) && lists(entry.attributes, name);
+         });
+}
+
+} // namespace
+
+void refuseUnreadAttributes(graph::OnnxOp op, const Node &n) {
+  if (DictionaryAttr settings = op.getSettingsAttr())
+    for (NamedAttribute setting : settings)
+      if (StringRef name = setting.getName(); !n.hasRead(name) && !isHarmless(op.getKind(), name))
+        unsupported("with the attribute '" + name + "'");
+}
+
+} // namespace pumice::onnx
