@@ -17,11 +17,22 @@ public:
   Phases(const PaddedWindow &window, int64_t axis)
       : common(std::gcd(window.strides[axis], window.dilations[axis])),
         period(window.strides[axis] / common), spacing(window.dilations[axis] / common),
-        count(std::min(period, window.extents[axis])), taps(ceilDiv(window.extents[axis], period)) {
+        count(std::min(period, window.extents[axis])), taps(ceilDiv(window.extents[axis], period)),
+        longPhases(window.extents[axis] - (taps - 1) * period) {}
+
+  /// The phases that have all the taps, and any that have one less.
+  SmallVector<Phases, 2> splitByLength() const {
+    if (longPhases == count)
+      return {*this};
+    Phases longer = *this, shorter = *this;
+    longer.count = shorter.first = longPhases;
+    shorter.count -= longPhases;
+    shorter.taps -= 1;
+    return {longer, shorter};
   }
 
-  /// Place `phase + tap * period` of the element `element - tap * spacing` reaches the target, for
-  /// each tap. `misses` is positive if nothing does, and else 0.
+  /// Place `first + phase + tap * period` of the element `element - tap * spacing` reaches the
+  /// target, for each tap. `misses` is positive if nothing does, and else 0.
   struct Source {
     Index phase, element, misses;
   };
@@ -29,10 +40,14 @@ public:
     Index step = target.floorDiv(common), phase = step * inverseSpacing() % period;
     Index element =
         spacing == 1 ? step.floorDiv(period) : (step - phase * spacing).floorDiv(period);
+    if (first > 0)
+      phase = (step * inverseSpacing() - first) % period;
     return {phase, element, target % common + phase.floorDiv(count)};
   }
 
   int64_t common, period, spacing, count, taps;
+  /// These are the `count` phases from this one on.
+  int64_t first = 0;
 
 private:
   /// Modulo the period.
@@ -42,6 +57,8 @@ private:
       ++inverse;
     return inverse;
   }
+
+  int64_t longPhases;
 };
 
 SmallVector<Phases> phasesOf(const PaddedWindow &window) {
@@ -103,30 +120,24 @@ Tensor filterByPhase(Tensor filter, int64_t groups, ArrayRef<Phases> phases) {
   Coordinates output = IndexSpace(g.getContext(), to).delinearize(axes[0], outputs);
   Coordinates at = {output.front() * to[1] + axes[1], output.back()};
   for (auto [i, axis] : llvm::enumerate(phases))
-    at.push_back(output[1 + i] + (axis.taps - 1 - axes[2 + i]) * axis.period);
+    at.push_back(output[1 + i] + axis.first + (axis.taps - 1 - axes[2 + i]) * axis.period);
   return g.view(filter, to, at, graph::scalarAttr(filter.element(), 0));
 }
 
-/// One convolution with a stride of 1 computes all phases as channels, and a view interleaves them.
-Tensor convTranspose(const Node &n) {
-  Tensor x = n.input(0, 3), filter = n.inputOfRank(1, x.rank());
-  Shape shape = fixed(filter.extents(), "a filter's shape");
-  int64_t groups = n.integer("group", 1);
-  if (fixed(x.extent(1), "a number of channels") != shape[0] || product(shape) == 0 || groups < 1 ||
-      shape[0] % groups != 0)
-    refuse("the input " + x.extents().str() + " does not suit the filter " + toString(shape) +
-           " with " + Twine(groups) + " groups of channels");
-  PaddedWindow window = readTransposedWindow(n, x.extents().part(2), ArrayRef(shape).drop_front(2));
-  SmallVector<Phases> phases = phasesOf(window);
-
+/// What some phases give, and 0 elsewhere. One convolution with a stride of 1 computes the phases
+/// as channels, and a view interleaves them.
+Tensor convolvePhases(Tensor x, Tensor filter, int64_t groups, const PaddedWindow &window,
+                      ArrayRef<Phases> phases) {
+  graph::Builder &g = x.getBuilder();
+  int64_t outputs = filter.extent(1).bound();
   graph::Window plain;
-  Coordinates at = n.g.axes(x.rank());
-  Index channel = at[1].floorDiv(shape[1]);
+  Coordinates at = g.axes(x.rank());
+  Index channel = at[1].floorDiv(outputs);
   for (auto [i, axis] : llvm::enumerate(phases)) {
     // The elements that only the padding would get are not computed.
     Extent before = window.padsBefore[i];
     int64_t stride = window.strides[i], reach = (axis.taps - 1) * axis.spacing;
-    int64_t lag = (axis.count - 1) * (axis.spacing - 1);
+    int64_t lag = (axis.first + axis.count - 1) * (axis.spacing - 1);
     int64_t first = std::clamp<int64_t>(before.range().min / stride - lag, 0, reach);
     plain.extents.push_back(axis.taps);
     plain.strides.push_back(1);
@@ -139,13 +150,39 @@ Tensor convTranspose(const Node &n) {
     channel = channel * axis.count + source.phase;
     at[2 + i] = source.element - first;
   }
-  at[1] = channel * shape[1] + at[1] % shape[1];
+  at[1] = channel * outputs + at[1] % outputs;
 
-  Tensor y = n.g.conv(x, filterByPhase(filter, groups, phases), plain);
-  Extents extents = joined({x.extent(0), shape[1] * groups}, window.result);
-  if (IndexSpace(n.g.getContext(), extents.bounds()).simplify(at) != n.g.axes(x.rank()) ||
+  Tensor y = g.conv(x, filterByPhase(filter, groups, phases), plain);
+  Extents extents = joined({x.extent(0), outputs * groups}, window.result);
+  if (IndexSpace(g.getContext(), extents.bounds()).simplify(at) != g.axes(x.rank()) ||
       extents != y.extents())
-    y = n.g.view(y, extents, at, graph::scalarAttr(x.element(), 0));
+    y = g.view(y, extents, at, graph::scalarAttr(x.element(), 0));
+  return y;
+}
+
+Tensor convTranspose(const Node &n) {
+  Tensor x = n.input(0, 3), filter = n.inputOfRank(1, x.rank());
+  Shape shape = fixed(filter.extents(), "a filter's shape");
+  int64_t groups = n.integer("group", 1);
+  if (fixed(x.extent(1), "a number of channels") != shape[0] || product(shape) == 0 || groups < 1 ||
+      shape[0] % groups != 0)
+    refuse("the input " + x.extents().str() + " does not suit the filter " + toString(shape) +
+           " with " + Twine(groups) + " groups of channels");
+  PaddedWindow window = readTransposedWindow(n, x.extents().part(2), ArrayRef(shape).drop_front(2));
+
+  // Zeros to make up the shorter phases would carry a NaN beyond its window. So each combination of
+  // lengths has a convolution of its own.
+  SmallVector<SmallVector<Phases>> combinations(1);
+  for (const Phases &axis : phasesOf(window)) {
+    for (const SmallVector<Phases> &earlier : std::exchange(combinations, {}))
+      for (const Phases &part : axis.splitByLength())
+        combinations.emplace_back(earlier).push_back(part);
+  }
+  Tensor y;
+  for (ArrayRef<Phases> phases : combinations) {
+    Tensor part = convolvePhases(x, filter, groups, window, phases);
+    y = y ? y + part : part;
+  }
   return withBias(n, y, 2);
 }
 

@@ -111,7 +111,11 @@ Tensor filterAxis(const Node &n, Tensor x, const ResizedAxis &axis, const Places
 
   Tensor taps = gatherAlong(x, joined(resultExtents(x, axis), {reach * 2}), axis.axis,
                             clampInto(positions, axis.input));
-  return reduceLast(Function::Add, n.g.cast(taps, g.f32) * n.g.wrap(weights));
+  Tensor terms = n.g.cast(taps, g.f32) * n.g.wrap(weights);
+  // A widened filter has spare taps, through which a NaN must not spread.
+  if (widens)
+    terms = select(equal(n.g.broadcast(weights, terms.extents()), 0.0), 0.0, terms);
+  return reduceLast(Function::Add, terms);
 }
 
 Rounding readRounding(const Node &n, const ResizedAxis &axis) {
