@@ -42,6 +42,8 @@ constexpr Stage kPipeline[] = {
     {"lower-accesses", "Turn logical accesses into buffer and image accesses", lowerAccesses},
     {"split-bindings", "Bind buffers in parts where they are too large", splitBindings},
     {"expand-math", "Spell out the functions that drivers lack or get wrong", expandMath},
+    {"keep-special-values", "Carry NaN and infinities past drivers that drop them",
+     keepSpecialValues},
     {"split-int64", "Compute on 64-bit integers as pairs of words", splitInt64},
     {"hoist-and-merge", "Hoist from loops, and merge equal expressions", hoistAndMerge},
 };

@@ -2,19 +2,19 @@
 //
 // Vulkan has no erf, promises little of tanh, sin and cos, and leaves pow undefined for a base that
 // is not positive. These versions give ONNX's results on every driver.
-//
-// For Workaround::ScalarMinMax, the minimum and the maximum of vectors are taken lane by lane.
 
 #include "pumice/Kernel/Passes.h"
 #include "pumice/Kernel/Val.h"
-#include "pumice/Target/Workarounds.h"
 
+#include <bit>
 #include <numbers>
 
 namespace pumice {
 namespace {
 
 using namespace kernel;
+
+constexpr float kLargeAngle = 8192;
 
 /// The coefficients start at the constant term.
 Val polynomial(Val x, ArrayRef<double> coefficients) {
@@ -51,15 +51,79 @@ Val tanh(Val x) {
   return select(less(abs(x), 0.125), x * polynomial(x * x, {1, -1.0 / 3, 2.0 / 15}), far);
 }
 
-/// sin(x + phase * pi)
-Val sine(Val x, double phase) {
-  // The first part of pi has few bits, so that its multiples are exact.
-  constexpr double kPiHigh = 3.140625, kPiLow = std::numbers::pi - kPiHigh;
+/// The angle within a quarter turn of 0 that has the sine of x + phase * pi, for |x| below
+/// kLargeAngle. This is Cody and Waite's reduction.
+Val reduceSmallAngle(Val x, double phase) {
+  // The first two parts of pi have so few bits that their multiples are exact.
+  constexpr double kPiHigh = 3.140625, kPiMiddle = 2029 * 0x1p-21;
   Val turns = floor(x * std::numbers::inv_pi + (phase + 0.5));
-  Val rest = x - (turns - phase) * kPiHigh - (turns - phase) * kPiLow;
-  Val series =
-      polynomial(rest * rest, {1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800});
-  return negateIf(isOdd(turns), rest * series);
+  Val multiple = phase == 0 ? turns : exactly(turns - phase), rest = x;
+  for (double part : {kPiHigh, kPiMiddle, std::numbers::pi - kPiHigh - kPiMiddle})
+    rest = exactly(rest - multiple * part);
+  return negateIf(isOdd(turns), rest);
+}
+
+/// The same for the other angles, by Payne and Hanek's reduction. |x| is m * 2^e, so in turns it is
+/// m times the bits of 1 / (2 pi) from place e on: the earlier bits only add whole turns.
+Val reduceLargeAngle(Val x, double phase) {
+  // The first word is that before the point.
+  constexpr std::array<uint32_t, 8> kTurnsPerRadian = {
+      0, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410, 0x7f9458ea};
+  constexpr int kWindowWords = 3, kQuarterTurn = 1 << 30;
+  ValBuilder &k = x.getBuilder();
+  Val bits = x.convert<arith::BitcastOp>(k.i32), exponent = bits >> 23 & 0xff;
+  Val significand = (bits & 0x7fffff) | 0x800000, place = exponent - (150 - 32);
+
+  Vals words, window;
+  for (size_t number : llvm::seq(kWindowWords + 1)) {
+    Val word = k.constant(bits.getType(), kTurnsPerRadian[number]);
+    for (size_t first = 1; first + kWindowWords < kTurnsPerRadian.size(); ++first)
+      word = select(equal(place >> 5, static_cast<double>(first)), kTurnsPerRadian[first + number],
+                    word);
+    words.push_back(word);
+  }
+  // A shift by 32 is undefined, so the next word moves in two steps.
+  for (size_t number : llvm::seq(kWindowWords))
+    window.push_back(
+        binary<arith::ShLIOp>(words[number], place & 31) |
+        binary<arith::ShRUIOp>(shiftUnsigned(words[number + 1], 1), 31 - (place & 31)));
+
+  // The fraction of a turn, in two words.
+  auto middle = k.create<arith::MulUIExtendedOp>(significand, window[1]);
+  Val carried = k.wrap(k.create<arith::MulUIExtendedOp>(significand, window[2]).getHigh());
+  Val low = k.wrap(middle.getLow()) + carried;
+  Val high = significand * window[0] + k.wrap(middle.getHigh()) +
+             lessUnsigned(low, carried).convert<arith::ExtUIOp>(k.i32);
+
+  // A quarter turn later, the top bit counts the half turns to the nearest zero of the sine.
+  Val ahead = high + kQuarterTurn * (1 + 2 * phase);
+  Val rest = ((ahead & INT32_MAX) - kQuarterTurn).convert<arith::SIToFPOp>(k.f32) +
+             low.convert<arith::UIToFPOp>(k.f32) * 0x1p-32;
+  rest = negateIf(less(phase == 0 ? ahead ^ bits : ahead, 0), rest * (std::numbers::pi * 0x1p-31));
+  return select(equal(exponent, 0xff), NAN, rest);
+}
+
+/// sin(x + phase * pi), for a phase of 0 or 1/2.
+Val sine(Val x, double phase) {
+  ValBuilder &k = x.getBuilder();
+  Val small = reduceSmallAngle(x, phase);
+  // By their bits, infinities and NaN are large too.
+  Val isLarge = lessEqual(std::bit_cast<int32_t>(kLargeAngle),
+                          x.convert<arith::BitcastOp>(k.i32) & INT32_MAX);
+  Val isAnyLarge = isLarge[0];
+  for (int64_t lane = 1; x.isVector() && lane < sizeOf(x); ++lane)
+    isAnyLarge = isAnyLarge | isLarge[lane];
+  auto branch = k.create<scf::IfOp>(x.getType(), isAnyLarge, /*withElseRegion=*/true);
+  OpBuilder &builder = k.getOpBuilder();
+  builder.setInsertionPointToStart(branch.thenBlock());
+  k.create<scf::YieldOp>(Value(select(isLarge, reduceLargeAngle(x, phase), small)));
+  builder.setInsertionPointToStart(branch.elseBlock());
+  k.create<scf::YieldOp>(Value(small));
+  builder.setInsertionPointAfter(branch);
+
+  Val rest = k.wrap(branch.getResult(0));
+  return rest * polynomial(rest * rest,
+                           {1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800});
 }
 
 Val power(Val base, Val exponent) {
@@ -92,29 +156,13 @@ void expand(Operation *op) {
   op->erase();
 }
 
-template <typename Op>
-void splitLanes(Op op) {
-  if (!isa<VectorType>(op.getType()))
-    return;
-  OpBuilder builder(op);
-  ValBuilder k(builder, op.getLoc());
-  Val a = k.wrap(op.getLhs()), b = k.wrap(op.getRhs());
-  op.replaceAllUsesWith(
-      Value(k.vector(sizeOf(a), [&](int64_t lane) { return binary<Op>(a[lane], b[lane]); })));
-  op.erase();
-}
-
 } // namespace
 
-LogicalResult expandMath(ModuleOp module, const CompileOptions &options) {
-  bool splitsLanes = needsWorkaround(options.target, Workaround::ScalarMinMax);
+LogicalResult expandMath(ModuleOp module, const CompileOptions &) {
   return forEachKernel(module, [&](func::FuncOp function) {
     function.walk([&](Operation *op) {
       if (isa<math::ErfOp, math::TanhOp, math::SinOp, math::CosOp, math::PowFOp>(op))
         expand(op);
-      else if (splitsLanes)
-        TypeSwitch<Operation *>(op).Case<arith::MaxNumFOp, arith::MinNumFOp>(
-            [](auto extreme) { splitLanes(extreme); });
     });
     return success();
   });

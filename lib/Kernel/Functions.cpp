@@ -92,9 +92,9 @@ Val applyUnwrapped(Function function, Type type, ArrayRef<Val> arguments) {
   case Function::Div:
     return a.isFloat() ? a / b : divideIntegers(a, b);
   case Function::Max:
-    return type.isInteger(1) ? a | b : max(a, b);
+    return type.isInteger(1) ? a | b : binary<arith::MaximumFOp, arith::MaxSIOp>(a, b);
   case Function::Min:
-    return type.isInteger(1) ? a & b : min(a, b);
+    return type.isInteger(1) ? a & b : binary<arith::MinimumFOp, arith::MinSIOp>(a, b);
   case Function::BitAnd:
     return a & b;
   case Function::BitOr:
@@ -124,6 +124,19 @@ Val applyUnwrapped(Function function, Type type, ArrayRef<Val> arguments) {
 Val applyFunction(Function function, Type type, ArrayRef<Val> arguments) {
   Val result = applyUnwrapped(function, type, arguments);
   return graph::isComparison(function) ? result : wrapTo(type, result);
+}
+
+Val reduceSubgroup(Function combiner, Val value) {
+  ValBuilder &k = value.getBuilder();
+  auto reduce = [&](Function function, Val each) {
+    return k.wrap(k.create<SubgroupReduceOp>(k.f32, function, each));
+  };
+  Val result = reduce(combiner, value);
+  if (!graph::isExtreme(combiner))
+    return result;
+  // A subgroup's own extremes pass over a NaN.
+  Val nans = reduce(Function::Add, convertElement(notEqual(value, value), k.i1, k.f32));
+  return select(less(0, nans), NAN, result);
 }
 
 Val convertElement(Val value, Type from, Type to) {

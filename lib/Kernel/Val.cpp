@@ -70,6 +70,13 @@ Val compare(arith::CmpFPredicate floats, arith::CmpIPredicate integers, Operand 
   return x.isFloat() ? k.make<arith::CmpFOp>(floats, x, y) : k.make<arith::CmpIOp>(integers, x, y);
 }
 
+Val exactly(Val value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::LogOp>(op))
+    op->setAttr(kExact, UnitAttr::get(op->getContext()));
+  return value;
+}
+
 Val select(Val condition, Operand a, Operand b) {
   if (!condition)
     return a.value;

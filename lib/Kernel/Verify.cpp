@@ -75,8 +75,8 @@ LogicalResult verifyArgument(func::FuncOp kernel, BlockArgument argument) {
 
 LogicalResult KernelDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   if (attribute.getName() == kExact) {
-    if (!isa<arith::SubFOp>(op))
-      return op->emitError("kernel.exact belongs on arith.subf");
+    if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::LogOp>(op))
+      return op->emitError("kernel.exact belongs on arith.addf, subf and mulf, and math.log");
     return success();
   }
   if (attribute.getName() == kRelaxed) {

@@ -12,6 +12,9 @@
 //               convolution that prefetches three steps  of two
 //   any         may truncate what it converts to fp16    round before storing     Narrow
 //   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
+//   any         may fold and rearrange arithmetic        NoContraction            Evaluator
+//   any         without SpecialFloats, may assume that   test and select their    SpecialValues
+//               floats are finite                        bits
 //   Mesa        seen: takes |x| < infinity for granted   never compare the two    Narrow
 //   Mesa        seen: unrolls loops, and compiles long   DontUnroll               Emitter
 //   Mesa        seen: hoists loads out of branches       DontFlatten              Emitter

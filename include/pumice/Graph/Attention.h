@@ -44,6 +44,10 @@ struct Horizon {
   Coordinates at;
 };
 
+/// Whether the op gives the row maximum of a softmax, and nothing else reads it or the powers. It
+/// may then pass over a NaN, which reaches the whole row through the sum.
+bool isSoftmaxPeak(ReduceOp peak);
+
 } // namespace pumice::graph
 
 #endif // PUMICE_GRAPH_ATTENTION_H

@@ -24,7 +24,7 @@ constexpr StringLiteral kPart = "kernel.part";
 /// On a sum or a product of floats that a device may compute in fp16.
 constexpr StringLiteral kRelaxed = "kernel.relaxed";
 
-/// On a difference of floats that a driver must not rearrange with the ops around it.
+/// On arithmetic of floats that a driver must not fold, fuse or rearrange with the ops around it.
 constexpr StringLiteral kExact = "kernel.exact";
 
 /// Null for a function that is no kernel.

@@ -12,6 +12,7 @@ namespace pumice {
 LogicalResult tieAppends(ModuleOp module, const CompileOptions &options);
 LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &options);
 LogicalResult splitBindings(ModuleOp module, const CompileOptions &options);
+LogicalResult keepSpecialValues(ModuleOp module, const CompileOptions &options);
 LogicalResult expandMath(ModuleOp module, const CompileOptions &options);
 LogicalResult splitInt64(ModuleOp module, const CompileOptions &options);
 LogicalResult hoistAndMerge(ModuleOp module, const CompileOptions &options);

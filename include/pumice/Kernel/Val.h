@@ -120,6 +120,7 @@ inline Val operator-(Val a) { return a.isFloat() ? a.apply<arith::NegFOp>() : 0 
 inline Val abs(Val a) { return a.isFloat() ? a.apply<math::AbsFOp>() : a.apply<math::AbsIOp>(); }
 inline Val exp(Val a) { return a.apply<math::ExpOp>(); }
 inline Val floor(Val a) { return a.apply<math::FloorOp>(); }
+/// Of floats, these two pass over a NaN. The graph's functions, in Functions.h, pass it on.
 inline Val max(Operand a, Operand b) { return binary<arith::MaxNumFOp, arith::MaxSIOp>(a, b); }
 inline Val min(Operand a, Operand b) { return binary<arith::MinNumFOp, arith::MinSIOp>(a, b); }
 
@@ -138,6 +139,9 @@ inline Val lessEqual(Operand a, Operand b) {
 inline Val lessUnsigned(Operand a, Operand b) {
   return compare(arith::CmpFPredicate::OLT, arith::CmpIPredicate::ult, a, b);
 }
+
+/// Marks the op that gave the value as kExact, if it is of a kind that can be.
+Val exactly(Val value);
 
 /// A null condition always holds.
 Val select(Val condition, Operand a, Operand b);

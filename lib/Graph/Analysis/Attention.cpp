@@ -120,6 +120,26 @@ bool isSelfContained(Attention &found) {
 
 } // namespace
 
+bool isSoftmaxPeak(ReduceOp peak) {
+  auto onlyReader = [](Operation *op, Function function) {
+    bool isMapped = op && op->hasOneUse() && isa<MapOp>(*op->user_begin());
+    return isMapped ? mapOf(op->user_begin()->getResult(0), function) : nullptr;
+  };
+  MapOp shifted = onlyReader(peak, Function::Sub), powers = onlyReader(shifted, Function::Exp);
+  if (!powers || peak.getCombiner() != Function::Max || shifted.getOperand(0) != peak.getInput())
+    return false;
+  auto isSum = [&](Operation *op) {
+    auto sum = dyn_cast_if_present<ReduceOp>(op);
+    return sum && sum.getCombiner() == Function::Add && sum.getInput() == powers &&
+           sum.getAxes() == peak.getAxes();
+  };
+  return llvm::all_of(powers->getUsers(), [&](Operation *user) {
+    auto quotient = dyn_cast<MapOp>(user);
+    return isSum(user) || (quotient && quotient.getFunction() == Function::Div &&
+                           isSum(quotient.getOperand(1).getDefiningOp()));
+  });
+}
+
 std::optional<Attention> Attention::endingIn(MatMulOp mixture) {
   Attention found{.mixture = mixture};
   Value weights = beforeCasts(mixture.getLhs());

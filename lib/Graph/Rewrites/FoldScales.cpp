@@ -4,8 +4,11 @@
 //   (conv(x, w) + b) * scale + shift  ->  conv(x, w * scale) + (b * scale + shift)
 
 #include "pumice/Graph/Builder.h"
+#include "pumice/Graph/Constants.h"
 #include "pumice/Graph/Matching.h"
 #include "pumice/Graph/Passes.h"
+
+#include <cfloat>
 
 namespace pumice {
 namespace {
@@ -14,6 +17,16 @@ using namespace graph;
 
 /// An op takes in no more nodes than this. Each fold copies the list of all their names.
 constexpr size_t kMaxFoldedNodes = 64;
+
+/// Adding more than this rounds away so much that a model may mean it to, as in (x + c) - c.
+constexpr double kLargestBias = 1024;
+
+/// Whether no element of a vector of constants is NaN, or larger in magnitude.
+bool isWithin(Value constant, double limit) {
+  return llvm::all_of(evaluateConstant(constant).getValues<APFloat>(), [&](const APFloat &each) {
+    return std::abs(each.convertToDouble()) <= limit;
+  });
+}
 
 /// An addition or a multiplication of a tensor, used nowhere else, with a constant.
 struct WithConstant {
@@ -46,7 +59,9 @@ bool isPerChannel(Value product, Value constant) {
 // conv(x, w) * scale  ->  conv(x, w * scale)
 LogicalResult scaleWeights(MapOp op, PatternRewriter &rewriter) {
   std::optional<WithConstant> scale = matchWithConstant(op, Function::Mul);
-  if (!scale || !isPerChannel(scale->tensor, scale->constant))
+  // Infinite weights of both signs would sum to NaN.
+  if (!scale || !isPerChannel(scale->tensor, scale->constant) ||
+      !isWithin(scale->constant, FLT_MAX))
     return failure();
   Operation *product = scale->tensor.getDefiningOp();
   Value weights = product->getOperand(1);
@@ -69,7 +84,8 @@ LogicalResult moveBiasLast(MapOp op, PatternRewriter &rewriter) {
   auto outer = matchWithConstant(op, scales ? Function::Mul : Function::Add);
   auto bias = outer ? matchWithConstant(outer->tensor, Function::Add) : std::nullopt;
   if (!bias || !isPerChannel(bias->tensor, bias->constant) ||
-      !isPerChannel(bias->tensor, outer->constant))
+      !isPerChannel(bias->tensor, outer->constant) || !isWithin(bias->constant, kLargestBias) ||
+      !isWithin(outer->constant, FLT_MAX))
     return failure();
   graph::Builder g(rewriter, rewriter.getFusedLoc({outer->tensor.getLoc(), op.getLoc()}));
   Tensor product = g.wrap(bias->tensor), b = g.wrap(bias->constant), c = g.wrap(outer->constant);

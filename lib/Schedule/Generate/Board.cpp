@@ -14,7 +14,7 @@ void Board::post(Index number, ArrayRef<Val> lanes) {
   Vals values(lanes);
   if (together > 1)
     for (Val &value : values)
-      value = k.wrap(k.create<SubgroupReduceOp>(k.f32, combiner, value));
+      value = reduceSubgroup(combiner, value);
   values.resize(kLanes, k.constant(k.f32, 0));
   Index member = teams.memberOf(thread);
   k.when(k.mask({{number, count}, {member % together, 1}}),

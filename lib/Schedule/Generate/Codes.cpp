@@ -25,10 +25,7 @@ struct Field {
     int exponent = kMantissaBits - position;
     Val biased =
         (word & (((1 << bits) - 1) << position)) | ((kExponentBias + exponent) << kMantissaBits);
-    Val steps = biased.convert<arith::BitcastOp>(k.f32) - (zero + (1 << exponent));
-    if (auto difference = steps.getDefiningOp<arith::SubFOp>())
-      difference->setAttr(kExact, UnitAttr::get(difference.getContext()));
-    return steps;
+    return exactly(biased.convert<arith::BitcastOp>(k.f32) - (zero + (1 << exponent)));
   }
 };
 

@@ -133,7 +133,9 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
   if (isForPhone && tensor.getDefiningOp<graph::ConcatOp>() &&
       (definition.accesses.size() > 2 || !extentsOf(tensor).areFixed()))
     return branchToPieces(tensor, definition, coordinates);
-  return bodyAt(definition, elementTypeOf(tensor), coordinates);
+  Val result = bodyAt(definition, elementTypeOf(tensor), coordinates);
+  // A driver would take (x + c) - c for x. The sums of reductions are free to fuse with products.
+  return tensor.getDefiningOp<graph::MapOp>() ? exactly(result) : result;
 }
 
 Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,

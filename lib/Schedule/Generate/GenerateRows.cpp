@@ -76,8 +76,9 @@ private:
 
   Val reduceRow(graph::ReduceOp reduction) {
     Type type = elementTypeOf(reduction);
+    bool skipsNaN = graph::isSoftmaxPeak(reduction);
     auto combine = [&](Val a, Val b) {
-      return applyFunction(reduction.getCombiner(), type, {a, b});
+      return skipsNaN ? max(a, b) : applyFunction(reduction.getCombiner(), type, {a, b});
     };
     Val identity = k.texel(k.constant(graph::identityOf(reduction.getCombiner(), type)));
 
@@ -93,7 +94,8 @@ private:
     if (work.reducesLanes())
       result = combine(combine(result[0], result[1]), combine(result[2], result[3]));
     if (subgroupSize > 0)
-      result = k.wrap(k.create<SubgroupReduceOp>(k.f32, reduction.getCombiner(), result));
+      result = skipsNaN ? k.wrap(k.create<SubgroupReduceOp>(k.f32, graph::Function::Max, result))
+                        : reduceSubgroup(reduction.getCombiner(), result);
     return shareWithTeam(result, combine);
   }
 
