@@ -100,7 +100,8 @@ schema::PortT PlanTensors::describePort(Value value, const Twine &defaultName,
   Extents extents = extentsOf(stated ? stated.getValue() : value.getType());
   schema::PortT port;
   port.name = name ? name.str() : defaultName.str();
-  port.type = dataTypeOf(elementTypeOf(value));
+  port.type = facts && facts.contains(kPortHoldsDoubles) ? schema::DataType::F64
+                                                         : dataTypeOf(elementTypeOf(value));
   llvm::append_range(port.shape, extents.bounds());
   port.extents = expressions.addVarying(extents);
   port.tensor = tensorOf(value, value.getLoc());

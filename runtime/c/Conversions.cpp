@@ -7,7 +7,7 @@ namespace {
 
 using enum Error::Kind;
 
-static_assert(PumiceBfloat16 == static_cast<int>(schema::DataType::MAX));
+static_assert(PumiceFloat64 == static_cast<int>(schema::DataType::MAX));
 
 /// No release will have 500 options, so a size beyond this was never set.
 constexpr size_t kMaxOptionsBytes = 4096;
@@ -43,7 +43,7 @@ HostType toType(const PumiceType &type) {
   // C lets an enum hold any number.
   uint32_t element = 0;
   std::memcpy(&element, &type.element, sizeof(element));
-  if (element > PumiceBfloat16)
+  if (element > PumiceFloat64)
     fail(BadInput, "there is no element type ", element);
   std::span shape = toSpan(type.shape, type.rank);
   return {static_cast<schema::DataType>(element), {shape.begin(), shape.end()}};

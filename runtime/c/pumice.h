@@ -53,6 +53,7 @@ typedef enum PumiceElement {
   PumiceUint32,
   PumiceUint64,
   PumiceBfloat16,
+  PumiceFloat64,
 } PumiceElement;
 
 typedef struct PumiceType {

@@ -18,8 +18,8 @@ using namespace std::string_view_literals;
 constexpr std::string_view kMagic = "\x93NUMPY";
 
 /// In the order of schema::DataType.
-constexpr std::string_view kDescriptors[] = {"<f4", "<f2", "<i8", "<i4", "<i2", "|i1",
-                                             "<u2", "|u1", "|b1", "<u4", "<u8", "<V2"};
+constexpr std::string_view kDescriptors[] = {"<f4", "<f2", "<i8", "<i4", "<i2", "|i1", "<u2",
+                                             "|u1", "|b1", "<u4", "<u8", "<V2", "<f8"};
 static_assert(std::size(kDescriptors) == static_cast<size_t>(schema::DataType::MAX) + 1);
 
 /// Removes the first bytes of the text and returns them.

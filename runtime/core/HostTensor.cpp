@@ -21,9 +21,10 @@ struct ElementInfo {
 };
 
 /// In the order of schema::DataType.
-constexpr ElementInfo kElements[] = {
-    {"float32", 4}, {"float16", 2}, {"int64", 8}, {"int32", 4},  {"int16", 2},  {"int8", 1},
-    {"uint16", 2},  {"uint8", 1},   {"bool", 1},  {"uint32", 4}, {"uint64", 8}, {"bfloat16", 2}};
+constexpr ElementInfo kElements[] = {{"float32", 4}, {"float16", 2}, {"int64", 8},  {"int32", 4},
+                                     {"int16", 2},   {"int8", 1},    {"uint16", 2}, {"uint8", 1},
+                                     {"bool", 1},    {"uint32", 4},  {"uint64", 8}, {"bfloat16", 2},
+                                     {"float64", 8}};
 static_assert(std::size(kElements) == static_cast<size_t>(DataType::MAX) + 1);
 
 /// Truncates a value that is a normal number in half precision.
@@ -36,6 +37,8 @@ uint32_t toHalfBits(float value) {
 }
 
 uint64_t drawElementBits(DataType type, std::mt19937 &engine) {
+  if (type == DataType::F64)
+    return std::bit_cast<uint64_t>(std::normal_distribution<double>()(engine));
   if (type != DataType::F32 && type != DataType::F16 && type != DataType::BF16)
     return engine() & 1;
   constexpr float kSmallestNormalHalf = 0x1p-14f;

@@ -22,6 +22,9 @@ constexpr StringLiteral kPortName = "graph.name";
 /// row-major order, under other extents.
 constexpr StringLiteral kPortType = "graph.port";
 
+/// On an input or an output of i64, whose elements the caller sees as the bits of float64.
+constexpr StringLiteral kPortHoldsDoubles = "graph.float64";
+
 /// On a group that only the CPU runs apart: on a GPU it is the prologue of its readers.
 constexpr StringLiteral kPrologue = "graph.prologue";
 

@@ -75,6 +75,10 @@ LogicalResult exposeResults(ModuleOp module, const CompileOptions &options) {
   for (Operation &op : model.front())
     if (isa<GroupOp, DispatchOp>(op) && !op.hasAttr(kPrologue))
       llvm::append_range(results, op.getResults());
+  // The bits of doubles would be compared as integers. As outputs, they are compared as numbers.
+  for (auto [number, output] : llvm::enumerate(model.front().getTerminator()->getOperands()))
+    if (model.getResultAttr(number, kPortHoldsDoubles))
+      llvm::erase(results, output);
   if (options.target.backend == schema::Backend::LLVM)
     replaceByInputs(model, results);
   addOutputs(model, results);

@@ -31,13 +31,18 @@ def find_probes(module: Module, own_outputs: int) -> list[Probe]:
         if writes
     }
 
+    # These hold the bits of what was computed in float32.
+    doubles = {port.tensor for port in plan.outputs if port.dtype == "float64"}
+
     def probe(output: str, tensor: int) -> Probe:
-        storage = tensors[tensor].dtype
+        storage = "float32" if tensor in doubles else tensors[tensor].dtype
         if tensor not in writers:
             return Probe(output, len(dispatches), "copy", [output], storage, {storage})
         dispatch = dispatches[writers[tensor]]
         kernel, types = kernels[dispatch.kernel], {tensors[each].dtype for each in dispatch.tensors}
-        return Probe(output, writers[tensor], kernel.name, dispatch.nodes, storage, types)
+        return Probe(
+            output, writers[tensor], kernel.name, dispatch.nodes, storage, types | {storage}
+        )
 
     probes = [probe(port.name, port.tensor) for port in plan.outputs[:own_outputs]]
     for port in plan.outputs[own_outputs:]:

@@ -97,9 +97,10 @@ def test_a_run_leaves_earlier_outputs_alone(classifier: Graph, model: pumice.Mod
         ({"extra": np.zeros(5, np.float32)}, "there is no input 'extra'"),
         ({"bias": np.zeros(4, np.float32)}, "'bias' must be float32[5], but is float32[4]"),
         ({"bias": np.zeros(5, np.int32)}, "'bias' must be float32[5], but is int32[5]"),
+        ({"bias": np.zeros(5)}, "'bias' must be float32[5], but is float64[5]"),
         (
-            {"bias": np.zeros(5)},
-            "'bias' has elements of type float64\n  the model takes 'image' as",
+            {"bias": np.zeros(5, np.complex64)},
+            "'bias' has elements of type complex64\n  the model takes 'image' as",
         ),
         ({"bias": "text"}, "'bias' has elements of type str"),
     ],

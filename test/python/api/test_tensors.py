@@ -98,8 +98,8 @@ def test_an_alias_shares_memory(device: pumice.Device) -> None:
 
 
 def test_mistakes_are_named(device: pumice.Device, model: pumice.Model, classifier: Graph) -> None:
-    with pytest.raises(pumice.BadInputError, match="no tensor holds float64"):
-        device.tensor([1.0])
+    with pytest.raises(pumice.BadInputError, match="no tensor holds complex128"):
+        device.tensor([1j])
     with pytest.raises(pumice.BadInputError, match="DLPack"):
         device.tensor(DLPackOnly(np.zeros(2, ">f4")))
     with pytest.raises(pumice.BadInputError, match="unknown scope 'local'"):

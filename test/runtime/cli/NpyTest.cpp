@@ -62,8 +62,8 @@ TEST_F(Npy, ReadsAnyOrderOfBytesAndOfAxes) {
 
 TEST_F(Npy, SaysHowToConvertWhatItCannotRead) {
   EXPECT_THAT(reading("PK archive"), fails(BadInput, path.string(), "numpy.save"));
-  EXPECT_THAT(reading(makeFile("<f8", "False", "(0,)")), fails(BadInput, "'<f8'", "astype"));
-  EXPECT_THAT(reading(makeFile(">f8", "False", "(0,)")), fails(BadInput, "'>f8'", "astype"));
+  EXPECT_THAT(reading(makeFile("<c8", "False", "(0,)")), fails(BadInput, "'<c8'", "astype"));
+  EXPECT_THAT(reading(makeFile(">c8", "False", "(0,)")), fails(BadInput, "'>c8'", "astype"));
 }
 
 TEST_F(Npy, RefusesDamagedFiles) {
