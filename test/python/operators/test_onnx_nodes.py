@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 from onnx.backend.test.case.test_case import TestCase as Case
 from onnx.backend.test.loader import load_model_tests
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 import oracle
 import pumice
@@ -25,14 +27,25 @@ TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL} | {
 RANDOM_OPS = ("Bernoulli", "Multinomial", "Random")
 
 LISTED = tomllib.loads(Path(__file__).with_name("onnx_nodes.toml").read_text())
-REFUSED = {name: entry for entry in LISTED["refused"] for name in entry["tests"]}
-EXCUSED = {name: entry for entry in LISTED["excused"] for name in entry["tests"]}
-CONTRADICTED = {name: entry for entry in LISTED["contradicted"] for name in entry["tests"]}
-CORRECTED = {name: entry for entry in LISTED["corrected"] for name in entry["tests"]}
+ONNX = Version(onnx.__version__)
+
+
+def listed(kind: str) -> dict[str, dict[str, Any]]:
+    """By test, the entries that hold for the installed release of onnx."""
+    entries = (entry for entry in LISTED[kind] if ONNX in SpecifierSet(entry.get("onnx", ""), True))
+    return {name: entry for entry in entries for name in entry["tests"]}
+
+
+REFUSED, EXCUSED, CONTRADICTED, CORRECTED = map(
+    listed, ["refused", "excused", "contradicted", "corrected"]
+)
 MISSED = REFUSED | EXCUSED | CONTRADICTED | CORRECTED
 
 
 def load_model(case: Case) -> onnx.ModelProto:
+    """Older releases of onnx ship their cases as files, and newer ones make them in memory."""
+    if case.model is not None:
+        return case.model
     return onnx.load_model_from_string(Path(case.model_dir, "model.onnx").read_bytes())
 
 
@@ -60,21 +73,30 @@ CASES = {
 }
 
 
-def load_arrays(folder: Path, kind: str, count: int) -> list[NDArray[Any]]:
-    tensors = (onnx.load_tensor(folder / f"{kind}_{index}.pb") for index in range(count))
-    return [onnx.numpy_helper.to_array(tensor) for tensor in tensors]
+def load_data(case: Case) -> list[list[NDArray[Any]]]:
+    """The inputs, and the expected outputs."""
+    if case.data_sets is not None:
+        (tensors,) = case.data_sets
+    else:
+        (folder,) = Path(case.model_dir).glob("test_data_set_*")
+        graph = load_model(case).graph
+        tensors = [
+            [onnx.load_tensor(folder / f"{kind}_{index}.pb") for index in range(len(ports))]
+            for kind, ports in [("input", graph.input), ("output", graph.output)]
+        ]
+    return [
+        [
+            onnx.numpy_helper.to_array(t) if isinstance(t, TensorProto) else np.asarray(t)
+            for t in side
+        ]
+        for side in tensors
+    ]
 
 
 def run(case: Case) -> list[tuple[NDArray[Any], NDArray[Any]]]:
     """Each result with its expected value."""
-    model = load_model(case)
-    prepared = onnx_backend.prepare(model)
-    pairs = []
-    for folder in Path(case.model_dir).glob("test_data_set_*"):
-        actual = prepared.run(load_arrays(folder, "input", len(model.graph.input)))
-        pairs += zip(actual, load_arrays(folder, "output", len(model.graph.output)), strict=True)
-    assert pairs
-    return pairs
+    inputs, expected = load_data(case)
+    return list(zip(onnx_backend.prepare(load_model(case)).run(inputs), expected, strict=True))
 
 
 def assert_close(pairs: list[tuple[NDArray[Any], NDArray[Any]]], rtol: float, atol: float) -> None:
@@ -108,7 +130,7 @@ def test_is_missed_only_by_rounding(name: str) -> None:
 def test_agrees_with_onnx_runtime_against_the_test(name: str) -> None:
     case, model = CASES[name], load_model(CASES[name])
     names = [value.name for value in model.graph.input]
-    inputs = load_arrays(Path(case.model_dir, "test_data_set_0"), "input", len(names))
+    inputs = load_data(case)[0]
     [expected] = oracle.reference(model, dict(zip(names, inputs, strict=True))).values()
     [(actual, listed)] = run(case)
     assert_close([(actual, expected)], case.rtol, case.atol)
@@ -120,7 +142,7 @@ def test_agrees_with_onnx_runtime_against_the_test(name: str) -> None:
 def test_caps_before_the_bias_against_the_test(name: str) -> None:
     """Stage 2 is now the capped scores plus the bias. The test has the cap of their sum."""
     case, model = CASES[name], load_model(CASES[name])
-    inputs = load_arrays(Path(case.model_dir, "test_data_set_0"), "input", len(model.graph.input))
+    inputs = load_data(case)[0]
     cap, bias = onnx.helper.get_node_attr_value(model.graph.node[0], "softcap"), inputs[3]
     actual, listed = run(case)[-1]
     scores = np.arctanh(listed / cap) * cap - bias
