@@ -5,10 +5,13 @@
 #include "Attributes.h"
 #include "Doubles.h"
 #include "Importer.h"
+#include "pumice/Graph/Matching.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/State/State.h"
 #include "pumice/Support/Diagnostics.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace pumice {
 namespace onnx {
@@ -41,6 +44,8 @@ bool isImported(Value value) {
   return !isa<NoneType>(value.getType()) || isOfKind(value, kAbsent) || isOfKind(value, kSequence);
 }
 
+bool isNarrowFloat(Value value) { return graph::isFloat(value) && !isDouble(value); }
+
 LogicalResult markKeptNodes(func::FuncOp model, ArrayRef<std::string> names) {
   std::set<StringRef> wanted(names.begin(), names.end()), missing = wanted;
   model.walk([&](graph::OnnxOp op) {
@@ -56,9 +61,10 @@ LogicalResult markKeptNodes(func::FuncOp model, ArrayRef<std::string> names) {
                                    << "' to keep in fp32\n  a profile lists the nodes' names";
 }
 
-LogicalResult importFunction(func::FuncOp function, int64_t opset) {
-  if (failed(Importer(function.getContext(), opset).run(function)))
+LogicalResult importFunction(func::FuncOp function, int64_t opset, bool mayRoundDoubles) {
+  if (failed(Importer(function.getContext(), opset, mayRoundDoubles).run(function)))
     return failure();
+  returnDoublesAsBits(function);
   graph::eraseDeadOps(function);
   function.setType(FunctionType::get(function.getContext(), function.getArgumentTypes(),
                                      function.front().getTerminator()->getOperandTypes()));
@@ -131,7 +137,14 @@ void Importer::apply(graph::OnnxOp op) {
   OpBuilder::InsertionGuard guard(rewriter);
   rewriter.setInsertionPoint(op);
   graph::Builder g(rewriter, op.getLoc());
-  Outputs outputs = rule->second(Node(op, g, opset, *this));
+  Node node(op, g, opset, *this);
+  llvm::SaveAndRestore outer(hasCastDoubles, false);
+  Outputs outputs = rule->second(node);
+  refuseUnreadAttributes(op, node);
+  // A formula that is written in f32 would pass its results off as float64.
+  if (hasCastDoubles && !mayRoundDoubles && !op.getKind().starts_with("Cast") &&
+      (outputs.empty() || !isNarrowFloat(outputs.front())))
+    unsupported("in float64, unless precision=\"fp32\" allows float32");
   outputs.resize(op.getNumResults());
   for (auto [result, output] : llvm::zip_equal(op.getResults(), outputs))
     if (!output && !result.use_empty())
@@ -140,6 +153,15 @@ void Importer::apply(graph::OnnxOp op) {
     if (output)
       result.replaceAllUsesWith(output);
   op.erase();
+}
+
+void Importer::notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) {
+  auto map = dyn_cast<graph::MapOp>(op);
+  if (map && map.getFunction() == Function::Cast) {
+    Value from = map.getOperand(0);
+    hasCastDoubles |=
+        (isDouble(from) && isNarrowFloat(map)) || (isNarrowFloat(from) && isDouble(map));
+  }
 }
 
 LogicalResult Importer::reportLacking(Location location) const {
@@ -170,12 +192,15 @@ LogicalResult importOnnx(ModuleOp module, const CompileOptions &options) {
   if (failed(graph::markState(model, options.state)))
     return failure();
   OwningOpRef<func::FuncOp> source = options.state.empty() ? nullptr : model.clone();
-  if (failed(onnx::importFunction(model, opset.getInt())))
+  bool mayRoundDoubles = options.precision != Precision::Model;
+  if (failed(onnx::importFunction(model, opset.getInt(), mayRoundDoubles)))
     return failure();
   // Only the model's own dispatches can be exposed.
   func::FuncOp step =
       source && !options.expose ? graph::addStep(model, std::move(source)) : nullptr;
-  return step ? onnx::importFunction(step, opset.getInt()) : success();
+  if (step && failed(onnx::importFunction(step, opset.getInt(), mayRoundDoubles)))
+    return failure();
+  return onnx::removeDoubles(module, mayRoundDoubles);
 }
 
 std::vector<std::string> supportedOnnxOps() {

@@ -12,9 +12,10 @@ constexpr StringLiteral kSequence = "Sequence";
 bool isOfKind(Value value, StringRef kind);
 
 /// Applies the rules to nodes, and collects what it finds no way to import.
-class Importer {
+class Importer : RewriterBase::Listener {
 public:
-  Importer(MLIRContext *context, int64_t opset) : rewriter(context), opset(opset) {}
+  Importer(MLIRContext *context, int64_t opset, bool mayRoundDoubles)
+      : rewriter(context, this), opset(opset), mayRoundDoubles(mayRoundDoubles) {}
 
   LogicalResult run(func::FuncOp model);
 
@@ -27,10 +28,14 @@ private:
 
   void import(graph::OnnxOp op);
   void apply(graph::OnnxOp op);
+  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override;
   LogicalResult reportLacking(Location location) const;
 
   IRRewriter rewriter;
   int64_t opset;
+  bool mayRoundDoubles;
+  /// Whether the rule at hand has cast between f64 and other floats.
+  bool hasCastDoubles = false;
   bool isRefused = false;
   std::map<std::string, SmallVector<Location>> lacking;
 };

@@ -7,7 +7,8 @@ namespace pumice::onnx {
 Type elementType(MLIRContext *context, int64_t dataType) {
   mlir::Builder b(context);
   return llvm::StringSwitch<Type>(dataTypeName(dataType))
-      .Cases("float32", "float64", b.getF32Type())
+      .Case("float64", b.getF64Type())
+      .Case("float32", b.getF32Type())
       .Case("bfloat16", b.getBF16Type())
       .Case("float16", b.getF16Type())
       .Case("int64", b.getI64Type())

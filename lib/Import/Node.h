@@ -13,7 +13,7 @@ namespace pumice::onnx {
 /// The kind of the graph.onnx op that stands for an optional input that is left out.
 constexpr StringLiteral kAbsent = "Absent";
 
-/// Within a model, tensors of this TensorProto.DataType are imported as float32.
+/// A TensorProto.DataType. Doubles.h says what becomes of such tensors.
 constexpr int64_t kFloat64 = 11;
 
 /// Initializers of these types are imported as bytes, for the operators that dequantize them. Such

@@ -31,13 +31,20 @@ public:
     for (const OnnxInput &input : model.graph.inputs) {
       current = input.name;
       Type element = onnx::elementType(builder.getContext(), input.elementType);
-      if (element && input.elementType != onnx::kFloat64) {
-        values[input.name] =
-            entry->addArgument(tensorType(extentsOf(input), element), locate(input.name));
-        inputNames.push_back(portName(input.name));
-      } else {
+      if (!element) {
         values[input.name] = create(input.name, unknownKind(input.elementType)).getResult(0);
+        continue;
       }
+      NamedAttrList facts(portName(input.name));
+      Type stored = element.isF64() ? builder.getI64Type() : element;
+      Value value = entry->addArgument(tensorType(extentsOf(input), stored), locate(input.name));
+      if (element.isF64()) {
+        facts.set(graph::kPortHoldsDoubles, builder.getUnitAttr());
+        NamedAttribute to("to", builder.getI64IntegerAttr(onnx::kFloat64));
+        value = create(input.name, "BitCast", value, 1, to).getResult(0);
+      }
+      values[input.name] = value;
+      inputNames.push_back(facts.getDictionary(builder.getContext()));
     }
     SmallVector<Value> outputs = addBody(model.graph);
     builder.create<func::ReturnOp>(module.getLoc(), outputs);
@@ -75,7 +82,12 @@ private:
   SmallVector<Value> addBody(const OnnxGraph &body) {
     for (const auto &[name, tensor] : body.initializers) {
       current = name;
-      if (ElementsAttr elements = elementsOf(tensor))
+      ElementsAttr elements = elementsOf(tensor);
+      // Doubles are valid in graph ops only during the import.
+      if (elements && tensor.elementType == onnx::kFloat64)
+        values[name] =
+            create(name, "Constant", {}, 1, NamedAttribute("value", elements)).getResult(0);
+      else if (elements)
         values[name] = builder.create<graph::ConstantOp>(builder.getUnknownLoc(), elements);
       else
         values[name] = create(name, unknownKind(tensor.elementType)).getResult(0);
@@ -120,14 +132,8 @@ private:
     if (!element)
       return {};
     auto type = RankedTensorType::get(tensor.shape, element);
-    bool isDouble = tensor.elementType == onnx::kFloat64;
-    int64_t bytes = isDouble ? int64_t{sizeof(double)} : graph::elementBytes(element);
-    checkBytes(tensor, product(tensor.shape) * bytes);
-    if (!isDouble)
-      return graph::constantFromBytes(type, tensor.data);
-    const auto *doubles = reinterpret_cast<const double *>(tensor.data.data());
-    std::vector<float> floats(doubles, doubles + product(tensor.shape));
-    return DenseElementsAttr::get(type, ArrayRef(floats));
+    checkBytes(tensor, product(tensor.shape) * graph::elementBytes(element));
+    return graph::constantFromBytes(type, tensor.data);
   }
 
   /// The elements of a tensor of int4 or uint4, as a lazy tensor of bytes.

@@ -2,7 +2,6 @@
 // ScatterND of constants, and what follows needs those to have fixed extents.
 
 #include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Symbols.h"
 #include "pumice/Order/Order.h"
 
 namespace pumice::order {
@@ -10,31 +9,9 @@ namespace {
 
 /// The host evaluates no larger tensor, since the result stays in memory and goes into the module.
 constexpr int64_t kMaxHostElements = 1 << 20;
-/// Nor one whose elements take more steps each.
-constexpr int64_t kMaxHostSteps = 256;
-
-/// Whether the value follows from constants, within the steps that are left. Folding leaves some
-/// such values, like large broadcasts, to the device.
-bool followsFromConstants(Value value, int64_t repeats, int64_t &steps) {
-  steps -= repeats;
-  if (steps < 0 || !extentsOf(value).areFixed())
-    return false;
-  if (graph::isConstant(value))
-    return true;
-  auto op = value.getDefiningOp<graph::Computation>();
-  if (!op)
-    return false;
-  llvm::SetVector<Index> symbols;
-  graph::collectSymbols(op->getAttrDictionary(), symbols);
-  repeats *= std::max<int64_t>(op.define().reduction.count().bound(), 1);
-  return symbols.empty() && llvm::all_of(op->getOperands(), [&](Value operand) {
-           return followsFromConstants(operand, repeats, steps);
-         });
-}
 
 bool isKnown(Value value) {
-  int64_t steps = kMaxHostSteps;
-  return sizeOf(value) <= kMaxHostElements && followsFromConstants(value, 1, steps);
+  return sizeOf(value) <= kMaxHostElements && graph::followsFromConstants(value);
 }
 
 template <typename T>
@@ -56,9 +33,11 @@ Tensor zeros(graph::Builder &g, const Extents &extents, Type type) {
 template <typename T>
 T combine(Function combiner, T a, T b) {
   // Integers wrap around.
-  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, float>;
+  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (combiner == Function::Add || combiner == Function::Mul)
     return static_cast<T>(combiner == Function::Add ? Ring(a) + Ring(b) : Ring(a) * Ring(b));
+  if (std::isnan(b))
+    return b;
   return combiner == Function::Max ? std::max(a, b) : std::min(a, b);
 }
 
@@ -78,6 +57,7 @@ Tensor scanWords(Function combiner, Tensor input, Value segments) {
   Type type = input.element();
   if (isKnown(input) && (!segments || isKnown(segments)) && !type.isUnsignedInteger())
     return (type == g.f32   ? scanOnHost<float>
+            : type.isF64()  ? scanOnHost<double>
             : type == g.i32 ? scanOnHost<int32_t>
                             : scanOnHost<int64_t>)(combiner, input, segments);
   return g.wrap(
@@ -116,7 +96,7 @@ Tensor scan(Function combiner, Tensor input, Value segments) {
   if (sizeOf(input) == 0 || shapeOf(input)[1] == 1)
     return input;
   Type type = input.element();
-  Type wide = input.isFloat() ? g.f32 : type.getIntOrFloatBitWidth() < 32 ? g.i32 : type;
+  Type wide = type.getIntOrFloatBitWidth() >= 32 ? type : input.isFloat() ? g.f32 : g.i32;
   return g.cast(scanWords(combiner, g.cast(input, wide), segments), type);
 }
 

@@ -15,6 +15,10 @@ constexpr int64_t kSmallConstant = 4096;
 /// Returns the op's own result if it has to, or had better, run on the device.
 Value foldIfConstant(RewriterBase &rewriter, Computation op);
 
+/// Whether `evaluateConstant` can take the value, in a few steps for each element. Folding leaves
+/// some such values, like large broadcasts, to the device.
+bool followsFromConstants(Value value);
+
 /// The elements of a small tensor of integers or booleans, if the host can know them: constants,
 /// sizes, and what has been computed from those.
 std::optional<Extents> sizesOf(Value value);

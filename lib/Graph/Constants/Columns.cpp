@@ -3,28 +3,29 @@
 namespace pumice::graph {
 namespace {
 
-Floats applyReal(Function function, const Floats &a, const Floats &b) {
+template <typename T>
+std::vector<T> applyReal(Function function, const std::vector<T> &a, const std::vector<T> &b) {
   switch (function) {
   case Function::Sqrt:
-    return each(::sqrtf, a);
+    return each([](T x) { return std::sqrt(x); }, a);
   case Function::Exp:
-    return each(::expf, a);
+    return each([](T x) { return std::exp(x); }, a);
   case Function::Log:
-    return each(::logf, a);
+    return each([](T x) { return std::log(x); }, a);
   case Function::Erf:
-    return each(::erff, a);
+    return each([](T x) { return std::erf(x); }, a);
   case Function::Tanh:
-    return each(::tanhf, a);
+    return each([](T x) { return std::tanh(x); }, a);
   case Function::Sin:
-    return each(::sinf, a);
+    return each([](T x) { return std::sin(x); }, a);
   case Function::Cos:
-    return each(::cosf, a);
+    return each([](T x) { return std::cos(x); }, a);
   case Function::Floor:
-    return each(::floorf, a);
+    return each([](T x) { return std::floor(x); }, a);
   case Function::Round:
-    return each(::nearbyintf, a);
+    return each([](T x) { return std::nearbyint(x); }, a);
   case Function::Pow:
-    return each(::powf, a, b);
+    return each([](T x, T y) { return std::pow(x, y); }, a, b);
   default:
     // Div.
     return each(std::divides(), a, b);
@@ -71,7 +72,7 @@ template <typename T>
 Column apply(Function function, const std::vector<Widened<T>> &a,
              const std::vector<Widened<T>> &b) {
   // Integers wrap around.
-  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, float>;
+  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   switch (function) {
   case Function::Neg:
     return each(std::negate<Ring>(), a);
@@ -85,9 +86,9 @@ Column apply(Function function, const std::vector<Widened<T>> &a,
   case Function::Mul:
     return each(std::multiplies<Ring>(), a, b);
   case Function::Max:
-    return each([](T x, T y) { return std::max(x, y); }, a, b);
+    return each([](T x, T y) { return std::isnan(y) ? y : std::max(x, y); }, a, b);
   case Function::Min:
-    return each([](T x, T y) { return std::min(x, y); }, a, b);
+    return each([](T x, T y) { return std::isnan(y) ? y : std::min(x, y); }, a, b);
   case Function::Equal:
     return each(std::equal_to(), a, b);
   case Function::Less:
@@ -119,12 +120,15 @@ Column convert(const Column &column, Type type) {
 
 Column repeat(TypedAttr scalar, size_t count) {
   if (auto real = dyn_cast<FloatAttr>(scalar))
-    return Floats(count, static_cast<float>(real.getValueAsDouble()));
+    return real.getType().isF64() ? Column(Doubles(count, real.getValueAsDouble()))
+                                  : Floats(count, static_cast<float>(real.getValueAsDouble()));
   return convert(Integers(count, cast<IntegerAttr>(scalar).getValue().getSExtValue()),
                  scalar.getType());
 }
 
 Column apply(Function function, Type type, const Column &a, const Column &b) {
+  if (type.isF64())
+    return apply<double>(function, std::get<Doubles>(a), std::get<Doubles>(b));
   if (isa<FloatType>(type))
     return apply<float>(function, std::get<Floats>(a), std::get<Floats>(b));
   const auto &x = std::get<Integers>(a), &y = std::get<Integers>(b);

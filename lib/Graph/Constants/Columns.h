@@ -13,7 +13,9 @@ namespace pumice::graph {
 // A column holds one coordinate, or one element, for each point of a chunk.
 using Integers = std::vector<int64_t>;
 using Floats = std::vector<float>;
-using Column = std::variant<Integers, Floats>;
+/// Only the importer has tensors of f64.
+using Doubles = std::vector<double>;
+using Column = std::variant<Integers, Floats, Doubles>;
 
 /// The upper half of a float.
 struct Bfloat {
@@ -32,7 +34,7 @@ struct Bfloat {
 template <typename Fn, typename T, typename... Ts>
 auto each(Fn fn, const std::vector<T> &first, const std::vector<Ts> &...rest) {
   using Result = decltype(fn(T(), Ts()...));
-  std::vector<std::conditional_t<std::is_floating_point_v<Result>, float, int64_t>> result(
+  std::vector<std::conditional_t<std::is_floating_point_v<Result>, Result, int64_t>> result(
       first.size());
   for (size_t i = 0; i < first.size(); ++i)
     result[i] = fn(first[i], rest[i]...);
@@ -46,6 +48,8 @@ auto withStorageType(Type type, Fn fn) {
   bool isUnsigned = type.isUnsignedInteger();
   if (type.isBF16())
     return fn(Bfloat());
+  if (type.isF64())
+    return fn(double());
   if (isa<FloatType>(type))
     return type.isF32() ? fn(float()) : fn(_Float16());
   switch (type.getIntOrFloatBitWidth()) {
@@ -65,7 +69,8 @@ auto withStorageType(Type type, Fn fn) {
 
 /// How a column holds an element of the type.
 template <typename T>
-using Widened = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
+using Widened = std::conditional_t<std::is_integral_v<T>, int64_t,
+                                   std::conditional_t<std::is_same_v<T, double>, double, float>>;
 
 /// Rounds or wraps each element to the type.
 Column convert(const Column &column, Type type);

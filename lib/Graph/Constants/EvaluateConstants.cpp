@@ -83,8 +83,10 @@ Column bodyAt(const Definition &definition, Type type, const Points &points) {
   if (definition.body == Function::Bitcast)
     return bitcast(result, from, type);
   // A column has no sign of its own, so `convert` would take the upper half for negative.
-  if (from.isUnsignedInteger(64) && isa<FloatType>(type))
+  if (from.isUnsignedInteger(64) && type.isF32())
     return each([](uint64_t x) { return static_cast<float>(x); }, std::get<Integers>(result));
+  if (from.isUnsignedInteger(64) && isa<FloatType>(type))
+    return each([](uint64_t x) { return static_cast<double>(x); }, std::get<Integers>(result));
   if (definition.body != Function::Cast && arityOf(definition.body) == 1)
     return apply(definition.body, from, result, result);
   for (const Column &argument : llvm::drop_begin(arguments))

@@ -2,7 +2,8 @@
 // transpose(weight { ... })     ->  weight { transpose(...) }
 // map(index [n], constant)      ->  index [n + 1], if it is a list of sizes
 //
-// A large dequantization stays, for kernels to read its words.
+// A large dequantization stays, for kernels to read its words. Doubles never wait for the device or
+// in a weight, since only the importer has them.
 
 #include "pumice/Graph/Constants.h"
 #include "pumice/Graph/Quantization.h"
@@ -15,6 +16,10 @@ namespace {
 constexpr size_t kMaxLazyOps = 32;
 /// Reductions are interpreted step by step; beyond this the device is the better place.
 constexpr int64_t kMaxReductionWork = 1 << 20;
+/// The most ops that the host evaluates for one element of what is not yet a constant.
+constexpr int64_t kMaxHostSteps = 256;
+/// Doubles are evaluated whole and kept, so they may grow only to this size, and take this work.
+constexpr int64_t kMaxDoubles = 1 << 24, kMaxDoubleWork = 1 << 28;
 
 size_t expressionSize(Value value) {
   auto weight = value.getDefiningOp<WeightOp>();
@@ -80,6 +85,40 @@ Value foldSizes(OpBuilder &builder, Computation op) {
   return builder.create<ConstantOp>(op.getLoc(), DenseElementsAttr::get(type, elements));
 }
 
+bool followsWithin(Value value, int64_t repeats, int64_t &steps) {
+  steps -= repeats;
+  if (steps < 0 || !extentsOf(value).areFixed())
+    return false;
+  if (isConstant(value))
+    return true;
+  auto op = value.getDefiningOp<Computation>();
+  if (!op)
+    return false;
+  llvm::SetVector<Index> symbols;
+  collectSymbols(op->getAttrDictionary(), symbols);
+  repeats *= std::max<int64_t>(op.define().reduction.count().bound(), 1);
+  return symbols.empty() && llvm::all_of(op->getOperands(), [&](Value operand) {
+           return followsWithin(operand, repeats, steps);
+         });
+}
+
+bool holdsDoubles(Value value) { return elementTypeOf(value).isF64(); }
+
+Value foldDoubles(OpBuilder &builder, Computation op) {
+  Value result = op->getResult(0);
+  auto map = op->getAttrOfType<AffineMapAttr>("map");
+  if (!extentsOf(result).areFixed() || (map && hasSymbols(map)) ||
+      !llvm::all_of(op->getOperands(), followsFromConstants))
+    return {};
+  int64_t room = kMaxDoubles;
+  for (Value operand : op->getOperands())
+    room += isConstant(operand) ? sizeOf(operand) : 0;
+  int64_t work = sizeOf(result) * op.define().reduction.count().bound();
+  if (sizeOf(result) > room || work > std::max(room, kMaxDoubleWork))
+    return {};
+  return builder.create<ConstantOp>(op.getLoc(), evaluateConstant(result));
+}
+
 /// Whether the result is the same in every run.
 bool isInvariant(Computation op) {
   auto map = op->getAttrOfType<AffineMapAttr>("map");
@@ -114,10 +153,17 @@ Value findReplacement(OpBuilder &builder, Computation op) {
         llvm::filter_to_vector(concat.getInputs(), [](Value input) { return sizeOf(input) > 0; }));
   if (TypedAttr scalar = valueWithoutElements(op))
     return createFilled(builder, op.getLoc(), result, scalar);
+  if (holdsDoubles(result) || llvm::any_of(op->getOperands(), holdsDoubles))
+    return foldDoubles(builder, op);
   return isInvariant(op) ? foldInvariant(builder, op) : foldSizes(builder, op);
 }
 
 } // namespace
+
+bool followsFromConstants(Value value) {
+  int64_t steps = kMaxHostSteps;
+  return followsWithin(value, 1, steps);
+}
 
 Value foldIfConstant(RewriterBase &rewriter, Computation op) {
   OpBuilder::InsertionGuard guard(rewriter);

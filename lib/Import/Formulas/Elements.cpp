@@ -1,9 +1,23 @@
 #include "Elements.h"
 
+#include "pumice/Graph/Constants.h"
+
 namespace pumice::onnx {
 
 Tensor inF32(Tensor x, function_ref<Tensor(Tensor)> formula) {
   return x.getBuilder().cast(formula(toF32(floats(x))), x.element());
+}
+
+Tensor foldDoubles(Tensor a, Tensor b, function_ref<double(double, double)> function) {
+  if (!isDouble(a) || !isDouble(b) || !graph::isConstant(a) || !graph::isConstant(b))
+    return {};
+  graph::Builder &g = a.getBuilder();
+  DenseElementsAttr first = graph::evaluateConstant(g.broadcast(a, b.extents()));
+  DenseElementsAttr second = graph::evaluateConstant(g.broadcast(b, a.extents()));
+  SmallVector<double> results;
+  for (auto [x, y] : llvm::zip_equal(first.getValues<double>(), second.getValues<double>()))
+    results.push_back(function(x, y));
+  return g.constant(DenseElementsAttr::get(first.getType(), ArrayRef(results)));
 }
 
 std::pair<Tensor, Tensor> alike(Tensor a, Tensor b) {
@@ -16,8 +30,14 @@ std::pair<Tensor, Tensor> alike(Tensor a, Tensor b) {
 }
 
 Tensor magnitudeBits(Tensor x) { return bitAnd(bitsOf(toF32(floats(x))), kMagnitudeMask); }
-Tensor isNaN(Tensor x) { return less(kInfinityBits, magnitudeBits(x)); }
-Tensor isInfinite(Tensor x) { return equal(magnitudeBits(x), kInfinityBits); }
+
+Tensor isNaN(Tensor x) {
+  return isDouble(x) ? logicalNot(equal(x, x)) : less(kInfinityBits, magnitudeBits(x));
+}
+
+Tensor isInfinite(Tensor x) {
+  return isDouble(x) ? equal(abs(x), kInfinity) : equal(magnitudeBits(x), kInfinityBits);
+}
 
 Tensor saturate(Tensor x, Type type) {
   double count = std::ldexp(1, static_cast<int>(type.getIntOrFloatBitWidth()));

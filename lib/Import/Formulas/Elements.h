@@ -21,11 +21,15 @@ std::pair<Tensor, Tensor> alike(Tensor a, Tensor b);
 
 // Types
 
+inline bool isDouble(Value x) { return elementTypeOf(x).isF64(); }
 inline Tensor toF32(Tensor x) { return x.getBuilder().cast(x, x.getBuilder().f32); }
 /// Floats are truncated.
 inline Tensor toI32(Tensor x) { return x.getBuilder().cast(x, x.getBuilder().i32); }
 /// Evaluates a formula for floats of any type, without rounding its constants to that type.
 Tensor inF32(Tensor x, function_ref<Tensor(Tensor)> formula);
+/// Applies a function of the C library to two constants of f64, which broadcast. Null for any other
+/// operands.
+Tensor foldDoubles(Tensor a, Tensor b, function_ref<double(double, double)> function);
 /// From whole floats to the nearest integers of a type of 8 or 16 bits.
 Tensor saturate(Tensor x, Type type);
 
@@ -60,6 +64,8 @@ Tensor isInfinite(Tensor x);
 
 // Arithmetic
 
+/// Like min, but gives the limit for NaN too. That suits a coordinate that becomes an integer.
+inline Tensor atMost(Tensor x, double limit) { return select(less(x, limit), x, limit); }
 inline Tensor clamp(Tensor x, double least, double most) { return min(max(x, least), most); }
 /// Of integers. It has the sign of the dividend.
 inline Tensor remainder(Tensor a, Tensor b) { return a - a / b * b; }

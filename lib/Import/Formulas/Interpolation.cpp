@@ -1,6 +1,7 @@
 #include "Interpolation.h"
 
 #include "Axes.h"
+#include "Elements.h"
 #include "Positions.h"
 
 namespace pumice::onnx {
@@ -31,7 +32,7 @@ Taps tapsAround(ArrayRef<Tensor> coordinates, const Extents &space, Filter filte
 
   Taps taps{g.scalar(g.i32, 0), g.scalar(g.f32, 1)};
   for (auto [coordinate, extent] : llvm::zip_equal(coordinates, space)) {
-    Tensor x = g.reshape(max(min(coordinate, kFar), -kFar), joined(coordinate.extents(), {1}));
+    Tensor x = g.reshape(max(atMost(coordinate, kFar), -kFar), joined(coordinate.extents(), {1}));
     x = g.broadcast(x, extents);
     count /= width;
     Tensor position;

@@ -15,8 +15,7 @@ constexpr int64_t kLongRow = 4 * kPartLength, kFewRows = 128;
 /// The smallest or the largest label of the elements that the combiner picks.
 Tensor labelOf(Function combiner, Tensor x, Tensor labels, int64_t axis, bool last) {
   Tensor best = x.getBuilder().reduce(combiner, x, axis);
-  // A NaN is never beaten, so every row has a candidate.
-  Tensor isBeaten = combiner == Function::Max ? less(x, best) : less(best, x);
+  Tensor isBeaten = losesTo(combiner, x, best);
   return last ? largest(select(isBeaten, 0.0, labels), axis)
               : smallest(select(isBeaten, double{graph::kMaxElements}, labels), axis);
 }
@@ -35,10 +34,20 @@ Tensor euclideanNorm(Tensor x, ArrayRef<int64_t> axes) {
 
 } // namespace
 
+Tensor losesTo(Function combiner, Tensor x, Tensor best) {
+  Tensor isBehind = combiner == Function::Max ? less(x, best) : less(best, x);
+  if (!x.isFloat())
+    return isBehind;
+  Tensor spread = x.getBuilder().broadcast(best, x.extents());
+  return select(isNaN(spread), logicalNot(isNaN(x)), isBehind);
+}
+
 Tensor mean(Tensor x, ArrayRef<int64_t> axes) {
   graph::Builder &g = x.getBuilder();
   // The count, like the sum, may be too large for a narrow type.
-  Type type = x.element(), wide = x.isFloat() ? g.f32 : type.isInteger(64) ? type : g.i64;
+  Type type = x.element(), wide = type.getIntOrFloatBitWidth() == 64 ? type
+                                  : x.isFloat()                      ? g.f32
+                                                                     : g.i64;
   Extent count = 1;
   for (int64_t axis : axes)
     count = count * x.extent(axis);

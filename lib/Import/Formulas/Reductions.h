@@ -31,6 +31,9 @@ Tensor reduceLast(Function combiner, Tensor x, int64_t count = 1);
 /// NumPy's matmul, for which a vector is a row on the left and a column on the right.
 Tensor multiplyMatrices(Tensor lhs, Tensor rhs);
 
+/// Whether an element is not the extreme that the combiner found. A NaN beats every number.
+Tensor losesTo(Function combiner, Tensor x, Tensor best);
+
 } // namespace pumice::onnx
 
 #endif // PUMICE_LIB_IMPORT_FORMULAS_REDUCTIONS_H

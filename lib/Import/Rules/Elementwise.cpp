@@ -25,15 +25,9 @@ Tensor total(const Node &n) {
   return fold(n, [](Tensor a, Tensor b) { return a + b; });
 }
 
-/// The graph's own max and min may pass over a NaN.
 auto extreme(Function function) {
   return [=](const Node &n) {
-    return fold(n, [&](Tensor first, Tensor second) {
-      if (!first.isFloat())
-        return n.g.map(function, {first, second});
-      auto [a, b] = alike(first, second);
-      return select(max(isNaN(a), isNaN(b)), kNaN, n.g.map(function, {a, b}));
-    });
+    return fold(n, [&](Tensor a, Tensor b) { return n.g.map(function, {a, b}); });
   };
 }
 
@@ -69,8 +63,6 @@ Tensor castTo(const Node &n) {
 }
 
 Tensor bitCast(const Node &n) {
-  if (n.integer("to") == kFloat64)
-    unsupported("to float64");
   Type from = n[0].element(), to = n.type("to");
   n.g.keepFp32();
   // A boolean is a byte that holds 0 or 1.

@@ -64,6 +64,8 @@ Tensor mod(const Node &n) {
   if (n[0].isFloat()) {
     if (!followsDividend)
       refuse("floating-point operands need fmod=1");
+    if (Tensor exact = foldDoubles(n[0], n[1], [](double x, double y) { return std::fmod(x, y); }))
+      return exact;
     n.g.keepFp32();
     auto [a, b] = alike(n[0], floats(n[1]));
     return n.g.cast(floatRemainder(toF32(a), toF32(b)), a.element());
@@ -111,7 +113,10 @@ Tensor integerToFloatPower(Tensor x, Tensor exponent) {
 }
 
 Tensor power(const Node &n) {
-  Tensor x = n[0], exponent = toF32(n[1]);
+  Tensor x = n[0];
+  if (isDouble(x) && n.isConstant(0))
+    return pow(x, n.g.cast(n[1], x.element()));
+  Tensor exponent = n.g.cast(n[1], isDouble(x) ? x.element() : n.g.f32);
   if (auto literal = cast_if_present<FloatAttr>(graph::literalOf(exponent))) {
     double value = literal.getValueAsDouble();
     if (value >= 1 && value <= kMaxMultipliedPower && value == std::floor(value))
@@ -120,7 +125,7 @@ Tensor power(const Node &n) {
       return n.g.broadcast(sqrt(x), exponent.extents());
   }
   if (x.isFloat())
-    return n.g.cast(pow(toF32(x), exponent), x.element());
+    return n.g.cast(pow(n.g.cast(x, exponent.element()), exponent), x.element());
   auto [base, times] = alike(x, n[1]);
   return times.isFloat() ? integerToFloatPower(base, toF32(times)) : integerPower(base, times);
 }

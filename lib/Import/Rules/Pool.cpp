@@ -47,7 +47,8 @@ Tensor findMaxima(Tensor x, Tensor maxima, const PaddedWindow &window) {
   Tensor positions =
       g.view(g.index(x.extents(), flat, g.i32), extents, at, graph::scalarAttr(g.i32, kNowhere));
   Tensor values = g.view(x, extents, at, graph::scalarAttr(x.element(), 0));
-  Tensor isLower = less(values, g.reshape(maxima, joined(maxima.extents(), Extents(axes, 1))));
+  Tensor isLower =
+      losesTo(Function::Max, values, g.reshape(maxima, joined(maxima.extents(), Extents(axes, 1))));
   return reduceLast(Function::Min, select(isLower, kNowhere, positions), axes);
 }
 

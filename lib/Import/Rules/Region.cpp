@@ -1,6 +1,7 @@
 // Nodes that pool regions of interest. Their tensors are [region, channel, row, column, sample].
 
 #include "../Formulas/Axes.h"
+#include "../Formulas/Elements.h"
 #include "../Formulas/Interpolation.h"
 #include "../Formulas/Positions.h"
 #include "../Formulas/Reductions.h"
@@ -80,7 +81,8 @@ Tensor roiAlign(const Node &n) {
     // A device's quotient may be a little off, so a product decides whether to round it up.
     Tensor nearest = round(binSizes[axis]);
     Tensor adaptive = select(less(nearest * parts, size), nearest + 1.0, nearest);
-    grids[axis] = ratio > 0 ? g.scalar(g.f32, static_cast<double>(ratio)) : max(adaptive, 0.0);
+    grids[axis] = ratio > 0 ? g.scalar(g.f32, static_cast<double>(ratio))
+                            : select(less(0.0, adaptive), adaptive, 0.0);
   }
   Tensor counts = g.cast(min(grids[0] * grids[1], kMaxSamples + 1.0), g.i32);
 
@@ -125,7 +127,8 @@ Tensor maxRoiPool(const Node &n) {
   std::array<Tensor, 2> firsts, lengths;
   for (int64_t axis : {0, 1}) {
     auto corner = [&](int64_t column) {
-      Tensor at = max(min(columnOf(g, regions, column) * n.real("spatial_scale", 1), kFar), -kFar);
+      Tensor at =
+          max(atMost(columnOf(g, regions, column) * n.real("spatial_scale", 1), kFar), -kFar);
       return g.cast(select(less(at, 0.0), at - 0.5, at + 0.5), g.i32);
     };
     auto parts = static_cast<double>(bins[axis]);

@@ -80,23 +80,26 @@ Tensor areaTangent(Tensor x) {
   return withinOne(x, withSignOf(x, select(equal(size, 1.0), kInfinity, finite)));
 }
 
-auto of(Tensor (*formula)(Tensor)) {
-  return [=](const Node &n) { return inF32(n[0], formula); };
+auto of(Tensor (*formula)(Tensor), double (*exact)(double)) {
+  return [=](const Node &n) {
+    Tensor folded = foldDoubles(n[0], n[0], [&](double x, double) { return exact(x); });
+    return folded ? folded : inF32(n[0], formula);
+  };
 }
 
 Rules rules() {
   return {
-      {"Acos", of(arcCosine)},
-      {"Acosh", of(areaCosine)},
-      {"Asin", of(arcSine)},
-      {"Asinh", of(areaSine)},
-      {"Atan", of(arcTangent)},
-      {"Atanh", of(areaTangent)},
+      {"Acos", of(arcCosine, ::acos)},
+      {"Acosh", of(areaCosine, ::acosh)},
+      {"Asin", of(arcSine, ::asin)},
+      {"Asinh", of(areaSine, ::asinh)},
+      {"Atan", of(arcTangent, ::atan)},
+      {"Atanh", of(areaTangent, ::atanh)},
       {"Cos", [](const Node &n) { return cosine(n[0]); }},
-      {"Cosh", of(hyperbolicCosine)},
+      {"Cosh", of(hyperbolicCosine, ::cosh)},
       {"Sin", [](const Node &n) { return sine(n[0]); }},
-      {"Sinh", of(hyperbolicSine)},
-      {"Tan", of(tangent)},
+      {"Sinh", of(hyperbolicSine, ::sinh)},
+      {"Tan", of(tangent, ::tan)},
   };
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from .. import _native
-from .._errors import BadInputError, UnsupportedError, quoted
+from .._errors import BadInputError
 from .._options import Shapes
 from .checking import check, open_model
 from .functions import expand_functions
@@ -37,21 +37,8 @@ def read(
         )
 
     graph = model.graph
-    _refuse_doubles(graph)
     fixed = fix_shapes(fed_inputs(graph), shapes)
     nodes = expand_functions(model).graph.node
     converted = convert_graph(graph, nodes, fixed, Tensors(path))
     selected = {option: select_nodes(nodes, names, option) for option, names in named.items()}
     return _native.OnnxModel(settle_opset(default_opset(model), nodes), converted), selected
-
-
-def _refuse_doubles(graph: onnx.GraphProto) -> None:
-    """The compiler holds float64 constants as float32, so such an output would change its type."""
-    doubles = [
-        v.name for v in graph.output if v.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE
-    ]
-    if doubles:
-        raise UnsupportedError(
-            f"outputs of type float64 are not supported: {quoted(doubles)}\n"
-            "  export the model in float32"
-        )

@@ -1,0 +1,206 @@
+// Removes f64 in three phases:
+//
+// 1. A conversion out of f64 moves up through the ops that only move elements, to the constants,
+// the
+//    inputs and the conversions into f64. That changes no result:
+//      cast f32 (transpose(bitcast f64 %bits))  ->  transpose(decode f32 %bits)
+// 2. A number that follows from open sizes is looked up in a table, which the host computes.
+// 3. What is left is arithmetic on data. It is refused, or its types become f32.
+
+#include "Doubles.h"
+
+#include "Formulas/DoubleBits.h"
+#include "Tabulate.h"
+#include "pumice/Graph/Matching.h"
+#include "pumice/Support/Diagnostics.h"
+
+namespace pumice::onnx {
+namespace {
+
+using graph::MapOp;
+
+bool touchesDoubles(Operation *op) {
+  return llvm::any_of(op->getOperands(), isDouble) || llvm::any_of(op->getResults(), isDouble);
+}
+
+bool isConversion(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return map && (map.getFunction() == Function::Cast || map.getFunction() == Function::Bitcast);
+}
+
+bool movesElements(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return map ? map.getFunction() == Function::Select
+             : graph::isView(op) || isa<graph::ConcatOp, graph::GatherOp>(op);
+}
+
+/// Calls `build` with a builder that inserts after the op.
+template <typename Build>
+auto buildAfter(Operation *op, Build build) {
+  IRRewriter rewriter(op->getContext());
+  rewriter.setInsertionPointAfter(op);
+  graph::Builder g(rewriter, op->getLoc());
+  return build(g);
+}
+
+/// Here and below, a conversion to f64 itself stands for taking the bits.
+Tensor convert(graph::Builder &g, Value doubles, Type type) {
+  return type.isF64() ? g.bitcast(doubles, g.i64) : g.cast(doubles, type);
+}
+
+/// What `convert` gives for the cast of `source` to f64. Null if that would take its rounding.
+Value convertWidened(Tensor source, Type type) {
+  unsigned bits = source.element().getIntOrFloatBitWidth();
+  if (type.isF64())
+    return source.isFloat() || bits <= 16 ? encodeDouble(toF32(source)) : Value();
+  bool showsRounding = bits == 64 && isa<IntegerType>(type) && !type.isInteger(1);
+  return showsRounding ? Value() : source.getBuilder().cast(source, type);
+}
+
+/// Phases 1 and 2.
+class ExactNarrowing {
+public:
+  void run(func::FuncOp function) {
+    // From the last on, so that a table takes in all that leads to it.
+    auto maps = llvm::to_vector(function.getOps<MapOp>());
+    for (MapOp op : llvm::reverse(maps)) {
+      if (isDouble(op) || !touchesDoubles(op))
+        continue;
+      Type type = op.getFunction() == Function::Bitcast ? elementTypeOf(op.getOperand(0))
+                                                        : elementTypeOf(op);
+      Value exact = buildAfter(op, [&](graph::Builder &g) -> Value {
+        Value found = isConversion(op) ? converted(op.getOperand(0), type) : tabulate(g.wrap(op));
+        return found ? g.bitcast(found, elementTypeOf(op)) : found;
+      });
+      if (exact)
+        op.replaceAllUsesWith(exact);
+    }
+    graph::eraseDeadOps(function);
+  }
+
+private:
+  /// Null if the device would have to compute the doubles.
+  Value converted(Value doubles, Type type) {
+    Operation *op = doubles.getDefiningOp();
+    if (!op)
+      return {};
+    if (auto known = conversions.find({doubles, type}); known != conversions.end())
+      return known->second;
+    Value result = buildAfter(op, [&](graph::Builder &g) -> Value {
+      if (graph::isConstant(doubles))
+        return convert(g, doubles, type);
+      Value found = convertSources(g, op, type);
+      return found ? found : tabulate(convert(g, doubles, type));
+    });
+    return conversions[{doubles, type}] = result;
+  }
+
+  Value convertSources(graph::Builder &g, Operation *op, Type type) {
+    Value doubles = op->getResult(0);
+    if (graph::mapOf(doubles, Function::Cast))
+      return convertWidened(g.wrap(op->getOperand(0)), type);
+    if (graph::mapOf(doubles, Function::Bitcast)) {
+      Tensor bits = g.bitcast(op->getOperand(0), g.i64);
+      return type.isF64() ? bits : decodeDouble(bits, type);
+    }
+    if (!movesElements(op))
+      return {};
+    Values operands;
+    for (Value operand : op->getOperands()) {
+      operands.push_back(isDouble(operand) ? converted(operand, type) : operand);
+      if (!operands.back())
+        return {};
+    }
+    Operation *copy = g.getRewriter().clone(*op);
+    copy->setOperands(operands);
+    copy->getResult(0).setType(tensorType(extentsOf(doubles), type.isF64() ? g.i64 : type));
+    if (auto view = dyn_cast<graph::ViewOp>(copy); view && view.getFill())
+      view.setFillAttr(graph::literalOf(convert(g, g.scalar(view.getFillAttr()), type)));
+    return copy->getResult(0);
+  }
+
+  DenseMap<std::pair<Value, Type>, Value> conversions;
+};
+
+/// Gives a tensor of f32, or of bits, for an op of f64 that could not simply change its type.
+Value roundedSubstitute(graph::Builder &g, Operation *op) {
+  if (isa<graph::ConstantOp>(op))
+    return g.cast(op->getResult(0), g.f32);
+  auto map = dyn_cast<MapOp>(op);
+  if (!map || map.getFunction() != Function::Bitcast)
+    return {};
+  Tensor source = g.wrap(map.getOperand(0));
+  return isDouble(map) ? decodeDouble(g.bitcast(source, g.i64), g.f32)
+                       : g.bitcast(encodeDouble(toF32(source)), elementTypeOf(map));
+}
+
+/// Phase 3, where it is allowed.
+void roundToF32(func::FuncOp function, ArrayRef<Operation *> ops) {
+  // Users go first, so that the builder never sees an op whose operands have changed their type.
+  for (Operation *op : llvm::reverse(ops))
+    if (Value substitute =
+            buildAfter(op, [&](graph::Builder &g) { return roundedSubstitute(g, op); }))
+      op->getResult(0).replaceAllUsesWith(substitute);
+  graph::eraseDeadOps(function);
+
+  Type f32 = Float32Type::get(function.getContext());
+  auto retype = [&](ValueRange values) {
+    for (Value value : llvm::make_filter_range(values, isDouble))
+      value.setType(tensorType(extentsOf(value), f32));
+  };
+  retype(function.getArguments());
+  for (Operation &op : llvm::make_early_inc_range(function.front())) {
+    if (auto view = dyn_cast<graph::ViewOp>(op); view && view.getFill() && isDouble(view))
+      view.setFillAttr(
+          graph::scalarAttr(f32, cast<FloatAttr>(view.getFillAttr()).getValueAsDouble()));
+    retype(op.getResults());
+    if (isConversion(&op) && op.getOperand(0).getType() == op.getResult(0).getType()) {
+      op.getResult(0).replaceAllUsesWith(op.getOperand(0));
+      op.erase();
+    }
+  }
+  function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
+                                     function.front().getTerminator()->getOperandTypes()));
+}
+
+LogicalResult refuseArithmetic(ArrayRef<Operation *> ops) {
+  const auto *found = llvm::find_if(ops, [](Operation *op) {
+    return !isa<graph::ConstantOp>(op) && !isConversion(op) && !movesElements(op);
+  });
+  return emitUnsupported((found == ops.end() ? ops.back() : *found)->getLoc())
+         << "this computes in float64, which Pumice does only on constants and sizes\n"
+            "  give precision=\"fp32\" if float32 is exact enough, or export the model in float32";
+}
+
+} // namespace
+
+void returnDoublesAsBits(func::FuncOp model) {
+  Operation *exit = model.front().getTerminator();
+  IRRewriter rewriter(exit);
+  for (OpOperand &output : exit->getOpOperands()) {
+    if (!isDouble(output.get()))
+      continue;
+    graph::Builder g(rewriter, output.get().getLoc());
+    output.set(g.bitcast(output.get(), g.i64));
+    model.setResultAttr(output.getOperandNumber(), graph::kPortHoldsDoubles,
+                        rewriter.getUnitAttr());
+  }
+}
+
+LogicalResult removeDoubles(ModuleOp module, bool mayRound) {
+  for (func::FuncOp function : graph::graphsOf(module)) {
+    auto findOps = [&] {
+      return llvm::filter_to_vector(llvm::make_pointer_range(function.front()), touchesDoubles);
+    };
+    if (findOps().empty() && llvm::none_of(function.getArguments(), isDouble))
+      continue;
+    ExactNarrowing().run(function);
+    SmallVector<Operation *> ops = findOps();
+    if (!ops.empty() && !mayRound)
+      return refuseArithmetic(ops);
+    roundToF32(function, ops);
+  }
+  return success();
+}
+
+} // namespace pumice::onnx

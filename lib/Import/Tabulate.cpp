@@ -1,0 +1,108 @@
+// sqrt(cast f64 (index [n]))  ->  view [n - 1] of sqrt(cast f64 [1, 2, ..., 512])
+//
+// The expression is built again with a vector of all values in place of each size, and so folds.
+
+#include "Tabulate.h"
+
+#include "pumice/Graph/Constants.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// The table goes into the module.
+constexpr int64_t kMaxEntries = 1 << 20;
+/// An op is visited once for each of its uses.
+constexpr int kMaxVisits = 256;
+
+class Table {
+public:
+  explicit Table(graph::Builder &g) : g(g), space(g.getContext()) {}
+
+  /// One element of the value, for all the sizes.
+  Tensor entriesOf(Value value, ArrayRef<Index> point) {
+    if (--visitsLeft < 0 || !extentsOf(value).areFixed())
+      return {};
+    if (graph::isConstant(value))
+      return g.view(value, {}, point);
+    if (std::optional<Extents> known = graph::sizesOf(value))
+      return g.cast(valuesOf((*known)[*constantOf(space.linearize(point, extentsOf(value)))]),
+                    elementTypeOf(value));
+    Operation *op = value.getDefiningOp();
+    if (!graph::isView(op) && !isa_and_present<graph::MapOp, graph::ConcatOp>(op))
+      return {};
+    graph::Definition definition = cast<graph::Computation>(op).define();
+    Values arguments;
+    for (const graph::Access &access : definition.accesses) {
+      arguments.push_back(read(access, point));
+      if (!arguments.back())
+        return {};
+    }
+    return apply(definition.body, arguments, elementTypeOf(value));
+  }
+
+  Tensor lookUp(Tensor entries, const Extents &extents) {
+    Coordinates at;
+    for (const Extent &size : llvm::reverse(sizes))
+      at.push_back((size - size.range().min).toIndex(g.getContext()));
+    return g.view(entries, extents, at);
+  }
+
+  bool isTooLarge() const { return count > kMaxEntries; }
+
+private:
+  /// Each new size runs along a new first axis. Once the table is too large, nothing is built.
+  Tensor valuesOf(const Extent &size) {
+    auto [least, most] = size.range();
+    if (!size.isFixed() && !isTooLarge() && !llvm::is_contained(sizes, size)) {
+      count *= std::min(most - least, kMaxEntries) + 1;
+      sizes.push_back(size);
+    }
+    if (size.isFixed() || isTooLarge())
+      return g.integer(least);
+    Extents extents(llvm::find(sizes, size) - sizes.begin() + 1, 1);
+    extents[0] = most - least + 1;
+    return g.index(extents, g.axes(1)[0] + least, g.i64);
+  }
+
+  Tensor read(const graph::Access &access, ArrayRef<Index> point) {
+    Coordinates at = space.simplify(compose(access.coordinates, point));
+    if (!llvm::all_of(at, [](Index index) { return constantOf(index).has_value(); }))
+      return {};
+    if (llvm::all_of(boundsOf(at, extentsOf(access.source)),
+                     [&](const Bound &bound) { return space.alwaysHolds(bound); }))
+      return entriesOf(access.source, at);
+    return access.fill ? g.scalar(access.fill) : Tensor();
+  }
+
+  Tensor apply(Function function, ArrayRef<Value> arguments, Type type) {
+    if (function == Function::Cast || function == Function::Bitcast)
+      return function == Function::Cast ? g.cast(arguments[0], type)
+                                        : g.bitcast(arguments[0], type);
+    if (graph::arityOf(function) != 2)
+      return g.map(function, arguments);
+    Tensor result = g.wrap(arguments[0]);
+    for (Value argument : arguments.drop_front())
+      result = g.map(function, {result, argument});
+    return result;
+  }
+
+  graph::Builder &g;
+  IndexSpace space;
+  Extents sizes;
+  int64_t count = 1;
+  int visitsLeft = kMaxVisits;
+};
+
+} // namespace
+
+Tensor tabulate(Tensor x) {
+  if (x.extents().count() != 1)
+    return {};
+  graph::Builder &g = x.getBuilder();
+  Table table(g);
+  Tensor entries =
+      table.entriesOf(x, Coordinates(x.rank(), getAffineConstantExpr(0, g.getContext())));
+  return entries && !table.isTooLarge() ? table.lookUp(entries, x.extents()) : Tensor();
+}
+
+} // namespace pumice::onnx
