@@ -25,9 +25,15 @@ Tensor total(const Node &n) {
   return fold(n, [](Tensor a, Tensor b) { return a + b; });
 }
 
+/// The graph's max and min pass on NaN themselves, but users' tuning keys hash this form.
 auto extreme(Function function) {
   return [=](const Node &n) {
-    return fold(n, [&](Tensor a, Tensor b) { return n.g.map(function, {a, b}); });
+    return fold(n, [&](Tensor first, Tensor second) {
+      if (!first.isFloat())
+        return n.g.map(function, {first, second});
+      auto [a, b] = alike(first, second);
+      return select(max(isNaN(a), isNaN(b)), kNaN, n.g.map(function, {a, b}));
+    });
   };
 }
 

@@ -122,8 +122,8 @@ def test_the_cases_have_all_that_can_enter_a_key() -> None:
     types = re.search(r"def Graph_Tensor : \w+<\[(.*?)\]", ops, re.DOTALL)[1]
     wanted = [
         *[rf"graph\.{op} " for op in re.findall(r'(?:Computation|Sliding|Coding)Op<"(\w+)"', ops)],
-        # Dot is only ever the body of a product of bytes.
-        *[f"map {name} " for name in re.findall(r'\d, "(\w+)">', functions) if name != "dot"],
+        # The dots are only ever the body of a product of bytes.
+        *[f"map {name} " for name in re.findall(r'\d, "(\w+)">', functions) if "dot" not in name],
         *[rf"x{name}\b" for name in re.findall(r"\w+", types.lower())],
         *[
             f'layout<"global{scope}"'
