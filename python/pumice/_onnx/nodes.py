@@ -69,4 +69,4 @@ def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> "_native.
             return tensors.densify(attribute.sparse_tensor)
         case AttributeProto.GRAPH:
             return convert_graph(attribute.g, attribute.g.node, {}, tensors)
-    return AttributeProto.AttributeType.Name(attribute.type)
+    return str(AttributeProto.AttributeType.Name(attribute.type))
