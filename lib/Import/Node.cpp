@@ -7,7 +7,8 @@ namespace pumice::onnx {
 Type elementType(MLIRContext *context, int64_t dataType) {
   mlir::Builder b(context);
   return llvm::StringSwitch<Type>(dataTypeName(dataType))
-      .Cases("float32", "float64", b.getF32Type())
+      .Case("float64", b.getF64Type())
+      .Case("float32", b.getF32Type())
       .Case("bfloat16", b.getBF16Type())
       .Case("float16", b.getF16Type())
       .Case("int64", b.getI64Type())
@@ -133,6 +134,18 @@ Extent Node::sizeInput(size_t position) const {
   if (std::isnan(size) || std::abs(size) > graph::kMaxElements)
     refuse("input " + Twine(position) + " is no size");
   return static_cast<int64_t>(size);
+}
+
+Attribute Node::readAttribute(StringRef name, function_ref<bool(Attribute)> hasType) const {
+  attributesRead.insert(name);
+  DictionaryAttr settings = graph::OnnxOp(op).getSettingsAttr();
+  Attribute value = settings ? settings.get(name) : Attribute();
+  if (!value || hasType(value))
+    return value;
+  // An empty list arrives without its type.
+  if (auto list = dyn_cast<DenseArrayAttr>(value); list && list.empty())
+    return {};
+  refuse("the attribute '" + name + "' has the wrong type");
 }
 
 int64_t Node::integer(StringRef name, std::optional<int64_t> fallback) const {

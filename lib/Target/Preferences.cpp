@@ -18,15 +18,17 @@ constexpr Preferences kAdreno = {
 };
 
 // Prologues and fused attention exchange values through shared memory, which on a Mali is ordinary
-// cached RAM.
+// cached RAM. Arm's best practices (document 101897) recommend mediump samplers.
 constexpr Preferences kMali = {
     .wantsImages = true,
     .leansOnSampler = true,
+    .wantsRelaxedImages = true,
 };
 
 // Desktop GPUs cache buffers as well as images. A dispatch takes 2 us, in which one unit gets
 // through some 16,000 reads of a prologue, or a team 16 texels one after the other.
 constexpr Preferences kDesktop = {
+    .wantsMatrices = true,
     .prologueReads = 1 << 14,
     .longestRow = 2048,
     .busyRows = 128,
@@ -35,6 +37,7 @@ constexpr Preferences kDesktop = {
 
 constexpr Preferences kSoftware = {
     .wantsImages = true,
+    .wantsMatrices = true,
     .prologueReads = 1 << 17,
     .maxFusedQueries = kAnyNumber,
 };

@@ -14,6 +14,9 @@
 //               carries an invariant boolean             counter, with no phi
 //   any         may truncate what it converts to fp16    round before storing     Narrow
 //   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
+//   any         may fold and rearrange arithmetic        NoContraction            Evaluator
+//   any         without SpecialFloats, may assume that   test and select their    SpecialValues
+//               floats are finite                        bits
 //   Mesa        seen: takes |x| < infinity for granted   never compare the two    Narrow
 //   Mesa        seen: unrolls loops, and compiles long   DontUnroll               Emitter
 //   Mesa        seen: hoists loads out of branches       DontFlatten              Emitter
@@ -24,8 +27,10 @@
 //   Qualcomm    reported: miscompiles image parameters   one function             Assembler
 //   Qualcomm    reported: miscompiles barriers that      all acquire and release  EmitDevice
 //               order no memory
-//   Qualcomm    reported: miscompiles products through   neither is used          AdrenoPolicy
-//               shuffles, and an 840's matrices
+//   Qualcomm    reported: miscompiles products through   they are not used        AdrenoPolicy
+//               shuffles
+//   Qualcomm    reported: miscompiles an 840's           only listed drivers get  this file
+//               cooperative matrices                     them
 //   Qualcomm    reported: workgroups of 8 x 8 and        lines of 64 threads      AdrenoPolicy
 //               4 x 16 fail on an 840
 //   Qualcomm    reported: an fp16 Fma is six times as    multiply, then add       GenerateTiles
@@ -75,6 +80,15 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
          std::ranges::any_of(kTable, [&](const Entry &entry) {
            return entry.workaround == workaround && covers(entry, target);
          });
+}
+
+bool hasTrustedMatrices(const Target &target) {
+  using enum schema::Family;
+  // By VkDriverId: AMD's two, RADV, NVIDIA's, Intel's, ANV, Arm's, lavapipe, Turnip, PanVK and NVK.
+  constexpr uint32_t kDrivers[] = {1, 2, 3, 4, 5, 6, 9, 13, 18, 20, 24};
+  bool isTrusted = target.driverId == 0 ? target.family != Adreno && target.family != Portable
+                                        : std::ranges::count(kDrivers, target.driverId) > 0;
+  return isTrusted && hasFeature(target, schema::Feature::CooperativeMatrix);
 }
 
 } // namespace pumice

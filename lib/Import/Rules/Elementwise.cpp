@@ -25,7 +25,7 @@ Tensor total(const Node &n) {
   return fold(n, [](Tensor a, Tensor b) { return a + b; });
 }
 
-/// The graph's own max and min may pass over a NaN.
+/// The graph's max and min pass on NaN themselves, but users' tuning keys hash this form.
 auto extreme(Function function) {
   return [=](const Node &n) {
     return fold(n, [&](Tensor first, Tensor second) {
@@ -69,8 +69,6 @@ Tensor castTo(const Node &n) {
 }
 
 Tensor bitCast(const Node &n) {
-  if (n.integer("to") == kFloat64)
-    unsupported("to float64");
   Type from = n[0].element(), to = n.type("to");
   n.g.keepFp32();
   // A boolean is a byte that holds 0 or 1.
