@@ -76,7 +76,9 @@ def _is_harmless(operator: str, argument: Any, given: dict[str, Any]) -> bool:
 def _parameters(translation: Callable[..., Any]) -> tuple[list[str], set[str]]:
     """A function's positional parameters, and those parameters whose values it never reads."""
     # onnxscript wraps a function in one of two ways.
-    function = getattr(translation, "func", None) or getattr(translation, "function", translation)
+    function: Any = getattr(translation, "func", None) or getattr(
+        translation, "function", translation
+    )
     definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     assert isinstance(definition, ast.FunctionDef)
     read: set[str] = set()

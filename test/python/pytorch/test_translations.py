@@ -259,6 +259,7 @@ def test_open_sizes_are_not_baked_in():
             "negative": x.new_full([1], (9 - width) // 4 * 100 + width // -3 * 10 + width % -3),
             "roll": x.roll(11, -1),
             "scaled": F.interpolate(x, scale_factor=(1.0, 0.7), mode="bilinear"),
+            "irrational": F.interpolate(x, scale_factor=(1.0, 2**0.5), mode="bicubic"),
             "barely_scaled": F.interpolate(x, scale_factor=(1.0, 1.2), mode="bilinear"),
             "nearest": F.interpolate(x, (6, 46)),
             "repeated": F.interpolate(x, scale_factor=(2, 41)),
@@ -266,7 +267,9 @@ def test_open_sizes_are_not_baked_in():
         }
 
     runs = ((torch.randn(1, 2, 6, width),) for width in (14, 4, 15, 28, 80, 90))
-    check(function, *runs, shapes={"x_0": (1, 2, 6, pumice.Dim("width", min=4, max=96))})
+    shapes = {"x_0": (1, 2, 6, pumice.Dim("width", min=4, max=96))}
+    # PyTorch interpolates at positions in float32, which are off by up to 1e-5 of a pixel here.
+    check(function, *runs, shapes=shapes, atol=1e-4)
 
 
 def test_narrow_types():

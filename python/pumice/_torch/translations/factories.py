@@ -9,11 +9,9 @@ from torch.onnx._internal.exporter._core import TorchTensor, torch_dtype_to_onnx
 from .building import FLOAT, INT64, constant, ir, op, positions, scalar, vector
 from .tables import aten, translates, unsupported
 
-_TYPES = {
-    torch_dtype_to_onnx_dtype(getattr(torch, name)): getattr(torch, name)
-    for name in ("bfloat16", "float16", "float32", "float64", "bool")
-    + ("int8", "int16", "int32", "int64", "uint8")
-}
+_FLOATS = torch.bfloat16, torch.float16, torch.float32, torch.float64
+_INTEGERS = torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64
+_TYPES = {torch_dtype_to_onnx_dtype(dtype): dtype for dtype in _FLOATS + _INTEGERS}
 
 
 def _evaluate(operator: Any, numbers: tuple[Any, ...], dtype: Any) -> Any:
@@ -56,13 +54,13 @@ def _logspace(start: Any, end: Any, steps: Any, base: float = 10.0) -> Any:
 
 
 def _evaluated(operator: Any, formula: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """`formula` is for open sizes."""
+    """`formula` is for arguments that are open sizes or tensors."""
 
     def translate(*numbers: Any, dtype: Any, **placement: Any) -> Any:
         if _are_fixed(numbers):
             return _evaluate(operator, numbers, dtype)
         if formula is None or not ir.DataType(dtype).is_floating_point():
-            raise unsupported(f"{operator} of the type {dtype} with an open size")
+            raise unsupported(f"{operator} of the type {dtype} with an argument that varies")
         return op.Cast(formula(*numbers), to=dtype)
 
     return translate
@@ -77,8 +75,9 @@ def _full(size: list[Any], fill_value: Any, *, dtype: Any, **placement: Any) -> 
 
 for _operator in aten.arange.default, aten.arange.start, aten.arange.start_step:
     translates(_operator)(_arange(_operator))
-for _operator, _formula in (aten.linspace.default, _linspace), (aten.logspace.default, _logspace):
-    translates(_operator)(_evaluated(_operator, _formula))
+for _space, _formula in (aten.linspace, _linspace), (aten.logspace, _logspace):
+    for _name in "default", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor":
+        translates(getattr(_space, _name))(_evaluated(_space.default, _formula))
 for _window in aten.bartlett_window, aten.blackman_window, aten.hamming_window, aten.hann_window:
     for _operator in (getattr(_window, name) for name in _window.overloads() if "out" not in name):
         translates(_operator)(_evaluated(_operator))

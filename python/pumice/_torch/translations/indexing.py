@@ -47,7 +47,8 @@ class _Selection:
 
 def _select(x: Any, indices: Sequence[Any]) -> _Selection:
     # A mask stands for one vector of positions for each of its axes.
-    columns, rank = [], 0
+    columns: list[Any] = []
+    rank = 0
     for index in indices:
         if index is None:
             columns.append(None)

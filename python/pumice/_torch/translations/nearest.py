@@ -45,12 +45,14 @@ def _rounded_ratio(a: Any, b: Any) -> Any:
     Long division gives two parts that are floats exactly, and their sum rounds once. The last bit
     says whether there is a remainder.
     """
-    b, rest, digits = op.Max(scalar(b), scalar(1)), scalar(a), []
-    for base in 1, 1 << 12, 1 << 12, 1 << 11:
-        digits.append(op.Div(rest * base, b))
-        rest = op.Mod(rest * base, b)
-    high = digits[0] * (1 << 12) + digits[1]
-    low = digits[2] * (1 << 12) + digits[3] * 2 + op.Min(rest, scalar(1))
+    b, rest, parts = op.Max(scalar(b), scalar(1)), scalar(a), []
+    # The digits are short, because kernels evaluate sizes in 32 bits.
+    for bases in (1, 64, 64), (256, 256, 128):
+        part = scalar(0)
+        for base in bases:
+            part, rest = part * base + op.Div(rest * base, b), op.Mod(rest * base, b)
+        parts.append(part)
+    high, low = parts[0], parts[1] * 2 + op.Min(rest, scalar(1))
     return op.Cast(high, to=FLOAT) * 2.0**-12 + op.Cast(low, to=FLOAT) * 2.0**-36
 
 

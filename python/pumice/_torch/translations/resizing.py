@@ -17,6 +17,12 @@ from .tables import aten, translates, unsupported
 
 # Open sizes are far below this.
 _SIZE_BITS = 31
+# No fraction with a smaller denominator lies between a factor and its nearest one of these.
+_LARGEST_DENOMINATOR = 1 << 20
+# The compiler recovers a fraction with such a denominator from its float32.
+_SIMPLE_DENOMINATOR = 256
+# Two products of this and the largest denominator add up to less than 2^31.
+_DIGIT = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -41,15 +47,22 @@ class _Filter:
         )
 
 
+def _times_fraction(size: Any, p: int, q: int) -> Any:
+    """floor(size * p / q). Kernels evaluate sizes in 32 bits, so a large product is split."""
+    if p <= _DIGIT:
+        return op.Div(size * p, scalar(q))
+    high, low = op.Div(size, scalar(_DIGIT)), op.Mod(size, scalar(_DIGIT))
+    rest = high * (_DIGIT * p % q) + low * (p % q)
+    return high * (_DIGIT * p // q) + low * (p // q) + op.Div(rest, scalar(q))
+
+
 def _scaled_size(size: Any, factor: float) -> Any:
     """floor(size * factor) as float64 has it, in integers if the size is open."""
     if isinstance(size, int):
         return math.floor(size * factor)
-    ratio = Fraction(factor).limit_denominator(1 << 16)
-    if float(ratio) != factor:
-        raise unsupported(f"scale_factor={factor} on an open size")
+    ratio = Fraction(factor).limit_denominator(_LARGEST_DENOMINATOR)
     p, q = ratio.as_integer_ratio()
-    result = op.Div(size * p, scalar(q))
+    result = _times_fraction(size, p, q)
     # A float64 just below the ratio makes some whole products one too small: 90 * 0.7 gives 62.
     # That happens to 2^e < product <= 2^(e + 1) once the deficit exceeds half a last place.
     if (deficit := ratio - Fraction(factor)) > 0:
@@ -75,9 +88,12 @@ def read_request(
 
 
 def _covering_scale(size: Any, wanted: Any, factor: float) -> float:
-    """The factor in float32, raised if Resize would else make too few elements."""
+    """The factor in float32, raised if Resize might else make too few elements."""
     scale = np.float32(factor)
-    while isinstance(size, int) and math.floor(np.float32(size) * scale) < wanted:
+    if not isinstance(size, int):
+        is_simple = float(Fraction(factor).limit_denominator(_SIMPLE_DENOMINATOR)) == factor
+        return float(scale if is_simple else np.nextafter(scale, np.float32(np.inf)))
+    while math.floor(np.float32(size) * scale) < wanted:
         scale = np.nextafter(scale, np.float32(np.inf))
     return float(scale)
 
@@ -100,14 +116,15 @@ def _interpolate(
     scales = [1.0] * rank
     for axis, count, factor in zip(range(2, rank), wanted, factors, strict=True):
         size = size_of(x, axis)
+        scale = _covering_scale(size, count, factor)
         if copies and not isinstance(size, int) and 1 < factor < 1.5:
-            alone = [factor if other == axis else 1.0 for other in range(rank)]
+            alone = [scale if other == axis else 1.0 for other in range(rank)]
             resized = filter.resize(result, scales=constant(alone, FLOAT))
-            resized = op.Slice(resized, vector(0), vector(count), vector(axis))
+            resized = op.Gather(resized, positions(count), axis=axis)
             copied = op.Gather(result, op.Min(positions(count), size - 1), axis=axis)
             result = op.Where(op.Equal(size, count), copied, resized)
         elif not (copies and size == count):
-            scales[axis] = _covering_scale(size, count, factor)
+            scales[axis] = scale
     result = filter.resize(result, scales=constant(scales, FLOAT))
     if all(scale.is_integer() for scale in scales):
         return result

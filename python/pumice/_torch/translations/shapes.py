@@ -110,3 +110,9 @@ def _unfold_patches(self: Any, kernel_size: Any, dilation: Any, padding: Any, st
     first = len(batch) + 1
     x = transpose(x, [*range(first), first, first + 2, first + 1, first + 3])
     return op.Reshape(x, vector(*batch, channels * math.prod(windows[0]), patches), allowzero=True)
+
+
+@translates(torch.ops.prims.view_of.default)
+def _view_of(a: Any) -> Any:
+    """What squeezing several axes decomposes to, if none has the size 1."""
+    return a
