@@ -45,6 +45,11 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
     ):
         program = program.run_decompositions(_tables()[1])
         _fx_passes.insert_type_promotion_nodes(program.graph_module)
+    # Promotion may convert an output back to its type, and leaves the signature at the node before.
+    results = program.graph.output_node().args[0]
+    for spec, result in zip(program.graph_signature.output_specs, results, strict=True):
+        if isinstance(result, torch.fx.Node):
+            spec.arg = type(spec.arg)(result.name)
     return program
 
 

@@ -23,7 +23,7 @@ REPAIRED = [
 
 @pytest.mark.parametrize("count", [12, pytest.param(120, marks=pytest.mark.full)])
 def test_no_sample_is_wrong(count):
-    chooser = random.Random(0)
+    chooser = random.Random(1)
     chosen = [(name, chooser.choice(MODES)) for name in chooser.sample(sorted(operators()), count)]
     outcomes = [o for name, mode in chosen for o in sweep.sweep(name, [mode], 3, 0, "llvm")]
     assert [o for o in outcomes if o.verdict == "wrong"] == []

@@ -129,6 +129,7 @@ def test_types_are_promoted():
             "erf": torch.special.erf(i),
             "real_base": 0.5**i,
             "real_exponent": i**x,
+            "any": i.byte().any(),
             "whole": 3**i + i**2,
         }
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .building import BOOL, FLOAT, INT32, constant, ir, op, scalar, size_of, vector
+from .building import BOOL, FLOAT, INT32, constant, op, scalar, size_of, vector
 from .tables import aten, decomposes, translates
 
 # No axis is longer than 2^31.
@@ -58,8 +58,7 @@ def _logical(kind: str) -> Callable[..., Any]:
         if dim != []:
             x = _reduce(kind, x, len(self.shape), [dim] if isinstance(dim, int) else dim, keepdim)
         # The maximum of no elements is the lowest integer.
-        result = op.Greater(x, constant(0, INT32))
-        return op.Cast(result, to=self.dtype) if self.dtype == ir.DataType.UINT8 else result
+        return op.Greater(x, constant(0, INT32))
 
     return translate
 
