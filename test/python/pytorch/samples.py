@@ -36,10 +36,20 @@ def _any_of_equals(result: Any, x: Tensor, k: int, dim: int = -1, *flags: bool) 
     return values if flags[1:] in ((), (True,)) else [v.sort(dim).values for v in values]
 
 
+def _any_order_of_equals(
+    result: Any, x: Tensor, dim: int = -1, *flags: bool, **options: Any
+) -> Any:
+    if options.get("stable"):
+        return result
+    is_pair = isinstance(result, tuple)
+    return [*(result[:1] if is_pair else []), x.gather(dim, result[1] if is_pair else result)]
+
+
 # These keep of a result what PyTorch specifies.
 SPECIFIED: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["empty", "empty_like", "empty_permuted", "empty_strided"], _only_shape),
     **dict.fromkeys(["new_empty", "new_empty_strided"], _only_shape),
+    **dict.fromkeys(["argsort", "sort"], _any_order_of_equals),
     "topk": _any_of_equals,
 }
 

@@ -32,7 +32,7 @@ def test_no_sample_is_wrong(count):
     outcomes = [o for name, mode in REPAIRED for o in sweep.sweep(name, [mode], 3, 0, "vulkan")]
     assert [o for o in outcomes if o.verdict != "right"] == []
 
-    [sample] = draw("exp", "open", 1, 0)
+    [sample] = draw("abs", "open", 1, 0)
     assert sample.runs[0][0][0].shape != sample.runs[1][0][0].shape
 
 

@@ -339,6 +339,7 @@ def test_attention_without_a_mask():
     [
         (lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.5), "active dropout"),
         (lambda x: F.dropout(x, training=True), "training mode"),
+        (lambda x: F.interpolate(x.byte(), 3, mode="bilinear"), "interpolation of integers"),
         (lambda x: torch.fft.fft(x), "complex types"),
         (lambda x: x[..., ::2].as_strided((2,), (1,)), "as_strided"),
         (lambda x: aten._scaled_dot_product_flash_attention_for_cpu(x, x, x)[1], "first result"),

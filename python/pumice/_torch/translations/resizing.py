@@ -101,6 +101,9 @@ def _covering_scale(size: Any, wanted: Any, factor: float) -> float:
 def _interpolate(
     x: Any, filter: _Filter, wanted: list[Any], corners: bool, factors: Sequence[Any]
 ) -> Any:
+    # PyTorch rounds bytes in fixed point after each axis, in ways that depend on the processor.
+    if not x.dtype.is_floating_point():
+        raise unsupported("linear or cubic interpolation of integers")
     if filter.antialias and corners:
         raise unsupported("interpolation with both antialias=True and align_corners=True")
     if corners or not any(factors):
