@@ -129,6 +129,7 @@ def test_types_are_promoted():
             "erf": torch.special.erf(i),
             "real_base": 0.5**i,
             "real_exponent": i**x,
+            "any": i.byte().any(),
             "whole": 3**i + i**2,
         }
 
@@ -259,6 +260,7 @@ def test_open_sizes_are_not_baked_in():
             "negative": x.new_full([1], (9 - width) // 4 * 100 + width // -3 * 10 + width % -3),
             "roll": x.roll(11, -1),
             "scaled": F.interpolate(x, scale_factor=(1.0, 0.7), mode="bilinear"),
+            "irrational": F.interpolate(x, scale_factor=(1.0, 2**0.5), mode="bicubic"),
             "barely_scaled": F.interpolate(x, scale_factor=(1.0, 1.2), mode="bilinear"),
             "nearest": F.interpolate(x, (6, 46)),
             "repeated": F.interpolate(x, scale_factor=(2, 41)),
@@ -266,7 +268,9 @@ def test_open_sizes_are_not_baked_in():
         }
 
     runs = ((torch.randn(1, 2, 6, width),) for width in (14, 4, 15, 28, 80, 90))
-    check(function, *runs, shapes={"x_0": (1, 2, 6, pumice.Dim("width", min=4, max=96))})
+    shapes = {"x_0": (1, 2, 6, pumice.Dim("width", min=4, max=96))}
+    # PyTorch interpolates at positions in float32, which are off by up to 1e-5 of a pixel here.
+    check(function, *runs, shapes=shapes, atol=1e-4)
 
 
 def test_narrow_types():
@@ -335,6 +339,7 @@ def test_attention_without_a_mask():
     [
         (lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.5), "active dropout"),
         (lambda x: F.dropout(x, training=True), "training mode"),
+        (lambda x: F.interpolate(x.byte(), 3, mode="bilinear"), "interpolation of integers"),
         (lambda x: torch.fft.fft(x), "complex types"),
         (lambda x: x[..., ::2].as_strided((2,), (1,)), "as_strided"),
         (lambda x: aten._scaled_dot_product_flash_attention_for_cpu(x, x, x)[1], "first result"),
