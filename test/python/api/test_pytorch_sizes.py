@@ -140,6 +140,29 @@ def test_a_failing_assert_refuses_those_runs():
 
 
 @full
+def test_a_deferred_check_refuses_those_runs():
+    def few(x):
+        torch._check(x.shape[0] < 6, lambda: "too many rows")
+        return x + 1
+
+    model = load(few)
+    check(model, few, torch.randn(5, 3))
+    with pytest.raises(pumice.BadInputError, match="rows=6: RuntimeError: too many rows"):
+        model.run({"x_0": torch.ones(7, 3)})
+
+
+@full
+def test_two_dims_meet_as_in_eager_mode():
+    shapes = {f"x_{n}": (pumice.Dim(f"rows{n}", max=6), 3) for n in range(2)}
+    examples = (torch.ones(3, 3),) * 2
+    model = Variant("llvm").load(Call(torch.add), example_inputs=examples, shapes=shapes)
+    for a, b in [(4, 4), (1, 1), (1, 5), (5, 1)]:
+        check(model, torch.add, torch.randn(a, 3), torch.randn(b, 3))
+    with pytest.raises(pumice.BadInputError, match="cannot be compiled for sizes such as"):
+        model.run({"x_0": torch.ones(2, 3), "x_1": torch.ones(3, 3)})
+
+
+@full
 def test_a_size_that_changes_a_rank_is_refused():
     model = load(lambda x: x[0] if x.shape[0] == 1 else x + 1)
     check(model, lambda x: x + 1, torch.randn(2, 3))

@@ -28,6 +28,7 @@ from .expressions import (
     all_of,
     any_of,
     evaluate,
+    names_in,
     negate,
     spell,
 )
@@ -131,8 +132,14 @@ class _Cover:
     def _refuse(self, trace: Trace, error: Error) -> Expression:
         """The region is where the module takes the same way, and strays from the first trace."""
         point = trace.example
-        broken = [a for a in self._assumed() if not _holds(a.condition, point)]
-        region = self._region(trace, [Assumption(negate(a.condition), "") for a in broken[:1]])
+        bounds = []
+        for assumption in self._assumed():
+            if not _holds(assumption.condition, point):
+                # A size that failed as a symbol may yet work as 0 or 1, as by broadcasting.
+                names = sorted(name for name in names_in(assumption.condition) if point[name] >= 2)
+                bounds = [negate(assumption.condition), *(("ge", name, 2) for name in names)]
+                break
+        region = self._region(trace, [Assumption(bound, "") for bound in bounds])
         sizes = ", ".join(f"{name}={size}" for name, size in point.items())
         message = f"the module cannot be compiled for sizes such as {sizes}: {_summarize(error)}"
         self._refusals.append(Check(negate(region), f"{message}\n  keep to other sizes"))

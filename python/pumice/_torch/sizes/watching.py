@@ -68,9 +68,16 @@ class Watch:
     @contextmanager
     def module(self) -> Iterator[None]:
         """While a module is traced. What an operator asks is left to `shape_rules`."""
-        with self._wrap(
-            [*COMPARISONS, "sym_max", "sym_min", "guard_int", "guard_float"], _in_module
-        ):
+        expect_true = SymNode.expect_true
+
+        def check_now(node: Any, *place: Any) -> Any:
+            """PyTorch would defer a check that the example itself fails, and trace on."""
+            condition = self._symbols.convert(node)
+            fails = condition is not None and not evaluate(condition, self._example)
+            return not fails and expect_true(node, *place)
+
+        methods = [*COMPARISONS, "sym_max", "sym_min", "guard_int", "guard_float"]
+        with self._wrap(methods, _in_module), patch.object(SymNode, "expect_true", check_now):
             yield
 
     @contextmanager
