@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 static void sleepForEver(void *unused) {
+  (void)unused;
   for (;;)
     pause();
 }

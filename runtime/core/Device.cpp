@@ -38,6 +38,7 @@ std::vector<DeviceInfo> listIfSupported(const BackendEntry &backend) {
 
 } // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): each attempt needs a copy.
 std::unique_ptr<Model> Device::load(std::shared_ptr<const Module> module) {
   std::optional<Error> first;
   std::string refused;
