@@ -3,6 +3,7 @@
 //   concat(index [batch], index [length]) * [1, 2]  ->  index [batch, length * 2]
 
 #include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Symbols.h"
 
 namespace pumice::graph {
 namespace {
@@ -30,7 +31,17 @@ Size convert(const Extent &value, Type type) {
   return fits(value.range().min) && fits(value.range().max) ? Size(value) : std::nullopt;
 }
 
-Size apply(Function function, const Extent &a, const Extent &b) {
+/// Of numbers that are not negative. Kernels compute in 32 bits and the host in 64, so the quotient
+/// of larger numbers becomes a symbol, which the host evaluates.
+Extent divide(const Extent &a, const Extent &b, MLIRContext *context) {
+  Extent quotient = floorDiv(a, b);
+  if (quotient.isFixed() || std::max(a.bound(), b.bound()) <= kMaxElements)
+    return quotient;
+  return findExtreme(quotient.toIndex(context), getAffineConstantExpr(0, context), /*isMax=*/true,
+                     quotient.range());
+}
+
+Size apply(Function function, const Extent &a, const Extent &b, MLIRContext *context) {
   switch (function) {
   case Function::Cast:
     return a;
@@ -47,7 +58,7 @@ Size apply(Function function, const Extent &a, const Extent &b) {
   case Function::Div:
     if (b.range().min < 0)
       return std::nullopt;
-    return floorDiv(max(a, 0), b) - floorDiv(max(-a, 0), b);
+    return divide(max(a, 0), b, context) - divide(max(-a, 0), b, context);
   case Function::Max:
     return max(a, b);
   case Function::Min:
@@ -103,11 +114,12 @@ Size bodyAt(const Definition &definition, ArrayRef<Index> point) {
   }
   if (definition.body == Function::Select)
     return arguments[2] + arguments[0] * (arguments[1] - arguments[2]);
+  MLIRContext *context = definition.accesses[0].source.getContext();
   Size result = arguments[0];
   if (arityOf(definition.body) == 1)
-    return apply(definition.body, *result, 0);
+    return apply(definition.body, *result, 0, context);
   for (const Extent &argument : llvm::drop_begin(arguments))
-    result = result ? apply(definition.body, *result, argument) : result;
+    result = result ? apply(definition.body, *result, argument, context) : result;
   return result;
 }
 
@@ -144,7 +156,7 @@ std::optional<Extents> evaluateSizes(Computation op) {
     Size size = indices.empty() ? bodyAt(definition, point)
                                 : evaluateAt(indices[position % indices.size()], point)[0];
     if (size && position % terms != 0)
-      size = apply(definition.combiner, sizes.pop_back_val(), *size);
+      size = apply(definition.combiner, sizes.pop_back_val(), *size, op.getContext());
     if (size)
       size = convert(*size, elementTypeOf(result));
     if (!size)

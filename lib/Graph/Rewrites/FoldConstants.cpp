@@ -4,8 +4,27 @@
 
 #include "pumice/Graph/Constants.h"
 #include "pumice/Graph/Passes.h"
+#include "pumice/Graph/Symbols.h"
 
 namespace pumice {
+namespace {
+
+/// The sizes that are left as tensors will be computed by kernels, in 32 bits.
+void checkThatSizesFit(RewriterBase &rewriter, graph::IndexOp op) {
+  if (op.getMap().getNumDims() > 0)
+    return;
+  rewriter.setInsertionPoint(op);
+  for (const Extent &size : graph::extentsOf(op.getMap())) {
+    if (size.isFixed() || std::max(-size.range().min, size.range().max) <= graph::kMaxElements)
+      continue;
+    Extent fits = isLess(max(size, -size), graph::kMaxElements + 1);
+    rewriter.create<graph::CheckOp>(
+        op.getLoc(), graph::toAttr({fits}, op.getContext()).getValue(),
+        "a value that follows from the inputs' sizes passes 2^31, which kernels cannot hold");
+  }
+}
+
+} // namespace
 
 LogicalResult foldConstants(ModuleOp module, const CompileOptions &) {
   IRRewriter rewriter(module.getContext());
@@ -14,6 +33,8 @@ LogicalResult foldConstants(ModuleOp module, const CompileOptions &) {
       graph::foldIfConstant(rewriter, op);
     graph::mergeEqualOps(function);
     graph::eraseDeadOps(function);
+    for (graph::IndexOp op : function.getOps<graph::IndexOp>())
+      checkThatSizesFit(rewriter, op);
   }
   return success();
 }

@@ -188,3 +188,20 @@ def test_one_minilm_serves_batches_and_lengths_in_any_order(variant: Variant) ->
         feeds = {"input_ids": ids, "attention_mask": 1 * (ids > 4000), "token_type_ids": ids % 2}
         feeds["attention_mask"][:, 0] = 1
         assert_match(model.run(feeds), oracle.reference(file, feeds), variant.precision)
+
+
+def test_a_size_may_pass_32_bits_on_its_way():
+    source = parse("""main(float[n] x) => (float[m] y) <int64[1] up = {3126535},
+        int64[1] down = {995207}, float[1] one = {1}> {
+        n = Shape(x)  large = Mul(n, up)  m = Div(large, down)  y = Expand(one, m) }""")
+    model = Variant().load(source, shapes={"n": pumice.Dim("n", max=6000)})
+    assert model.run({"x": np.zeros(5741, np.float32)})["y"].tolist() == [1] * 18035
+
+
+def test_a_size_that_a_kernel_cannot_hold_fails_the_run():
+    source = parse("""main(int64[n] x) => (int64[n] y) <int64[1] scale = {1000000000}> {
+        n = Shape(x)  large = Mul(n, scale)  y = Add(x, large) }""")
+    model = Variant().load(source, shapes={"n": pumice.Dim("n", max=4)})
+    assert model.run({"x": np.ones(2, np.int64)})["y"].tolist() == [2000000001] * 2
+    with pytest.raises(pumice.BadInputError, match=r"passes 2\^31"):
+        model.run({"x": np.ones(3, np.int64)})
