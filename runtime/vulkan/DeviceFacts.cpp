@@ -18,7 +18,8 @@ public:
     facts.isPortabilitySubset = has(kPortabilitySubset);
 
     if (apiVersion >= vk::ApiVersion12 || has(vk::KHRDriverPropertiesExtensionName))
-      facts.driverId = getProperties<vk::PhysicalDeviceDriverProperties>().driverID;
+      facts.driverId =
+          static_cast<uint32_t>(getProperties<vk::PhysicalDeviceDriverProperties>().driverID);
     if (apiVersion >= vk::ApiVersion12 || has(vk::KHRShaderFloat16Int8ExtensionName))
       facts.features.float16 =
           getFeatures<vk::PhysicalDeviceShaderFloat16Int8Features>().shaderFloat16;

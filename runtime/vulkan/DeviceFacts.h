@@ -27,7 +27,8 @@ struct DeviceFacts {
   vk::PhysicalDeviceProperties properties;
   std::vector<vk::QueueFamilyProperties> queueFamilies;
   Features features;
-  vk::DriverId driverId{};
+  /// A VkDriverId.
+  uint32_t driverId = 0;
   /// Whether the driver layers Vulkan over another API, as MoltenVK does.
   bool isPortabilitySubset = false;
   uint64_t maxAllocationBytes = 0;

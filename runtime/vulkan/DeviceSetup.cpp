@@ -145,7 +145,7 @@ schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
   target.computeUnits = facts.computeUnits;
   if (enabled.cooperativeMatrix)
     target.matrixShapes = getMatrixShapes(facts);
-  target.driverId = static_cast<uint32_t>(facts.driverId);
+  target.driverId = facts.driverId;
   target.driverVersion = facts.properties.driverVersion;
   target.prefersSignedDots = enabled.integerDot &&
                              facts.dots.integerDotProduct4x8BitPackedSignedAccelerated &&

@@ -200,7 +200,7 @@ TEST(DeviceSetup, OnlyAPhoneNeverPolls) {
 
 TEST(DeviceSetup, NamesTheDriver) {
   DeviceSetup setup = chooseAfter([](DeviceFacts &facts) {
-    facts.driverId = vk::DriverId::eMesaTurnip;
+    facts.driverId = VK_DRIVER_ID_MESA_TURNIP;
     facts.properties.driverVersion = 77;
   });
   EXPECT_EQ(setup.target.driverId, 18U);
