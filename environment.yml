@@ -36,6 +36,7 @@ dependencies:
   - scikit-build-core
   - typer
   # Tests
+  - expecttest
   - gtest
   - hypothesis
   - lit
