@@ -36,7 +36,6 @@ dependencies:
   - scikit-build-core
   - typer
   # Tests
-  - expecttest
   - gtest
   - hypothesis
   - lit
