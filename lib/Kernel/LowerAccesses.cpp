@@ -103,7 +103,8 @@ private:
       return value;
     auto argument = cast<BlockArgument>(tensor);
     auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
-    return roundForStorage(value, !!function.getArgAttr(argument.getArgNumber(), kInRange));
+    return roundForStorage(value, !!function.getArgAttr(argument.getArgNumber(), kInRange),
+                           needsWorkaround(target, Workaround::RoundBySelect));
   }
 
   void storePair(Index position, Val value) {

@@ -29,6 +29,11 @@ bool holdsHalves(Value x) {
          });
 }
 
+/// A driver may take x == x for granted, so this compares the bits.
+Val isNaN(Val x) {
+  return less(0x7f800000, x.convert<arith::BitcastOp>(x.getBuilder().i32) & 0x7fffffff);
+}
+
 } // namespace
 
 Vals packHalves(Val floats) {
@@ -59,7 +64,7 @@ Val castToHalf(Val x) {
                  [](Val texel) { return unpackHalves(packHalves(texel)); });
 }
 
-Val roundForStorage(Val x, bool isInRange) {
+Val roundForStorage(Val x, bool isInRange, bool bySelect) {
   if (holdsHalves(x))
     return x;
   ValBuilder &k = x.getBuilder();
@@ -68,8 +73,10 @@ Val roundForStorage(Val x, bool isInRange) {
   // A driver that truncates would store the largest f16 in place of infinity.
   if (!isInRange)
     rounded = select(less(graph::kLargestHalf, abs(rounded)), x * HUGE_VAL, rounded);
-  // The rounding may carry the bits of a NaN into its sign. This brings the NaN back, and is too
-  // small to change any other value.
+  // The rounding may carry the bits of a NaN into its sign, so a NaN has to come back.
+  if (bySelect)
+    return select(isNaN(x), x, rounded);
+  // The second term is too small to change any other value.
   return rounded + x * FLT_MIN;
 }
 
@@ -83,8 +90,7 @@ Val overflowsHalf(Val x) {
 Val roundToBfloat(Val x) {
   ValBuilder &k = x.getBuilder();
   Val bits = x.convert<arith::BitcastOp>(k.i32);
-  Val isNan = less(0x7f800000, bits & 0x7fffffff);
-  Val rounded = select(isNan, 0x7fc00000, bits + 0x7fff + (bits >> 16 & 1));
+  Val rounded = select(isNaN(x), 0x7fc00000, bits + 0x7fff + (bits >> 16 & 1));
   return (rounded & -0x10000).convert<arith::BitcastOp>(k.f32);
 }
 

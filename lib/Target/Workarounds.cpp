@@ -62,6 +62,9 @@ constexpr Entry kTable[] = {
     // Seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y get one
     // such pair, and stall for six cycles each. A slight slant gives each its own y.
     {Workaround::SlantSamples, Driver::Turnip, schema::Family::Adreno, '6'},
+    // Seen: where arithmetic carries NaN through the rounding to fp16, the main loop before it
+    // issues more instructions on an Adreno 660.
+    {Workaround::RoundBySelect, Driver::Turnip, schema::Family::Adreno},
 };
 
 bool covers(const Entry &entry, const Target &target) {

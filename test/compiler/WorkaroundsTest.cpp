@@ -13,23 +13,23 @@ constexpr uint32_t kUnknown = 0, kPowerVr = 7, kQualcomm = 8, kTurnip = 18;
 Workarounds findNeeded(std::string_view profile, uint32_t driver) {
   Target target = builtinTarget(profile);
   target.driverId = driver;
-  Workarounds needed{ScalarMinMax, SlantSamples};
+  Workarounds needed{ScalarMinMax, SlantSamples, RoundBySelect};
   std::erase_if(needed, [&](Workaround each) { return !needsWorkaround(target, each); });
   return needed;
 }
 
 TEST(Workarounds, AKnownDriverGetsOnlyItsOwn) {
   EXPECT_EQ(findNeeded("adreno-660", kQualcomm), Workarounds{ScalarMinMax});
-  EXPECT_EQ(findNeeded("adreno-660", kTurnip), Workarounds{SlantSamples});
-  EXPECT_EQ(findNeeded("adreno-750", kTurnip), Workarounds{});
+  EXPECT_EQ(findNeeded("adreno-660", kTurnip), (Workarounds{SlantSamples, RoundBySelect}));
+  EXPECT_EQ(findNeeded("adreno-750", kTurnip), Workarounds{RoundBySelect});
   EXPECT_EQ(findNeeded("vulkan", kPowerVr), Workarounds{});
 }
 
 TEST(Workarounds, AnUnknownDriverGetsThoseOfAllThatItMayBe) {
-  Workarounds all{ScalarMinMax, SlantSamples};
+  Workarounds all{ScalarMinMax, SlantSamples, RoundBySelect};
   EXPECT_EQ(findNeeded("android-2022", kUnknown), all);
   EXPECT_EQ(findNeeded("adreno-660", kUnknown), all);
-  EXPECT_EQ(findNeeded("adreno-750", kUnknown), Workarounds{ScalarMinMax});
+  EXPECT_EQ(findNeeded("adreno-750", kUnknown), (Workarounds{ScalarMinMax, RoundBySelect}));
   EXPECT_EQ(findNeeded("mali-g610", kUnknown), Workarounds{});
   EXPECT_EQ(findNeeded("llvm", kUnknown), Workarounds{});
 }

@@ -18,8 +18,9 @@ Val castToHalf(Val x);
 /// Rounds to the nearest f16 before a store. Drivers may truncate what they convert, which over a
 /// deep network shrinks the result by more than a percent. Every store pays for this, so it is
 /// shorter than a cast: ties go away from zero. A value that is too large becomes infinite, unless
-/// `isInRange` says that there are none.
-Val roundForStorage(Val x, bool isInRange);
+/// `isInRange` says that there are none. `bySelect` is for Workaround::RoundBySelect, and changes
+/// only the instructions.
+Val roundForStorage(Val x, bool isInRange, bool bySelect);
 
 /// Whether a value is finite, but would round to infinity in f16.
 Val overflowsHalf(Val x);

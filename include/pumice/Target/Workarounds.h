@@ -9,7 +9,7 @@ namespace pumice {
 
 /// Those that cost something, and so apply only to targets that the driver may run.
 /// Workarounds.cpp has the table of all, with their reasons.
-enum class Workaround { ScalarMinMax, SlantSamples };
+enum class Workaround { ScalarMinMax, SlantSamples, RoundBySelect };
 
 bool needsWorkaround(const Target &target, Workaround workaround);
 
