@@ -35,11 +35,10 @@ Tensor euclideanNorm(Tensor x, ArrayRef<int64_t> axes) {
 } // namespace
 
 Tensor losesTo(Function combiner, Tensor x, Tensor best) {
-  Tensor isBehind = combiner == Function::Max ? less(x, best) : less(best, x);
-  if (!x.isFloat())
-    return isBehind;
-  Tensor spread = x.getBuilder().broadcast(best, x.extents());
-  return select(isNaN(spread), logicalNot(isNaN(x)), isBehind);
+  if (combiner == Function::Min)
+    return x.isFloat() ? logicalNot(max(lessEqual(x, best), isNaN(x))) : less(best, x);
+  // If the best is NaN, the comparison fails for every element, and only a NaN is left.
+  return x.isFloat() ? logicalNot(max(lessEqual(best, x), isNaN(x))) : less(x, best);
 }
 
 Tensor mean(Tensor x, ArrayRef<int64_t> axes) {
