@@ -165,7 +165,8 @@ private:
       dispatch.tensors.push_back(tensors.recordOf(part, op.getContext()));
     }
     if (llvm::is_contained(bindings, schema::BindingKind::Flags)) {
-      dispatch.tensors.push_back(tensors.recordOf({}, op.getContext()));
+      // Each binding names a tensor, though that of the flags is never touched.
+      dispatch.tensors.push_back(dispatch.tensors.front());
       if (ArrayAttr checks = op.getChecksAttr())
         for (StringRef message : checks.getAsValueRange<StringAttr>())
           dispatch.checks.push_back(message.str());

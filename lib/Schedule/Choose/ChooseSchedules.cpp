@@ -20,7 +20,9 @@ Attribute choose(graph::GroupOp group, const Workload &work, Attribute forced,
   if (Attribute own = group.getScheduleAttr())
     return own;
   Attribute usual = forced && applies(forced, work, options) ? forced : applyPolicy(work, options);
-  return options.tuning ? chooseTuned(group, work, usual, options) : usual;
+  // A run-time check is too small to be worth tuning, and a trial would leave its flag out.
+  bool isCheck = llvm::any_of(group->getUsers(), llvm::IsaPred<graph::AssertOp>);
+  return options.tuning && !isCheck ? chooseTuned(group, work, usual, options) : usual;
 }
 
 } // namespace

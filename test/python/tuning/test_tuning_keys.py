@@ -87,7 +87,7 @@ KEYS = {
     "floats": "e8f28c1a08e3ce57",
     "integers": "a15d2998a67b5d85",
     "types": "9d278c114237bb8e d87219bc9466ecf9 fdabdaff8e2dbfe3",
-    "views": "048429bab0b8973c 705ddb3c425ab40c",
+    "views": "705ddb3c425ab40c",
     "several results": "6994f6ef8dcdcfef",
     "attention": "b1fe70f5ce588e0c",
     "bytes": "3965a1cffa637f92 cf6b7a2f866c7b39",
