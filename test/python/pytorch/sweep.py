@@ -24,7 +24,7 @@ import numpy as np
 import torch
 
 import pumice
-from samples import MODES, OTHER_MODES, Sample, Together, draw, operators
+from operator_samples import MODES, OTHER_MODES, Sample, Together, draw, operators
 
 VERDICTS = ["right", "refused", "wrong"]
 

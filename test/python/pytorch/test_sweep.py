@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import sweep
-from samples import MODES, Sample, draw, operators
+from operator_samples import MODES, Sample, draw, operators
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

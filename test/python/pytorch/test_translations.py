@@ -265,6 +265,8 @@ def test_open_sizes_are_not_baked_in():
             "nearest": F.interpolate(x, (6, 46)),
             "repeated": F.interpolate(x, scale_factor=(2, 41)),
             "patches": F.unfold(x[0], 2, 2, 1, (1, 3)),
+            "along": x.take_along_dim(x.argmax(-1, keepdim=True)[:, :1] - width, -1),
+            "entropy": F.cross_entropy(x[0, 0], x[0, 1].softmax(-1), label_smoothing=0.1),
         }
 
     runs = ((torch.randn(1, 2, 6, width),) for width in (14, 4, 15, 28, 80, 90))

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from .building import (
     BOOL,
     INT64,
@@ -18,7 +21,7 @@ from .building import (
     with_trailing_axes,
     without_wrapping,
 )
-from .tables import aten, translates, unsupported
+from .tables import aten, decomposes, translates, unsupported
 
 
 def _is_mask(index: Any) -> bool:
@@ -143,3 +146,18 @@ def _gather(self: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> An
         return op.Expand(constant(0, self.dtype), op.Shape(index))
     result = op.GatherElements(as_vector(self), without_wrapping(as_vector(index)), axis=dim)
     return result if len(index.shape) else op.Reshape(result, vector())
+
+
+@decomposes(aten.take_along_dim.default)
+def _take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Any:
+    """PyTorch 2.11 wraps the indices around at the traced length of the axis."""
+    if dim is None:
+        return x.reshape(-1).gather(0, indices.reshape(-1))
+    if x.dim() == 0:
+        return x.gather(dim, indices)
+    dim %= x.dim()
+    shape = list(
+        torch.broadcast_shapes(*((*t.shape[:dim], 1, *t.shape[dim + 1 :]) for t in (x, indices)))
+    )
+    x, indices = (t.expand(*shape[:dim], t.shape[dim], *shape[dim + 1 :]) for t in (x, indices))
+    return x.gather(dim, torch.where(indices < 0, indices + x.shape[dim], indices))

@@ -51,6 +51,30 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     return input @ weight if bias is None else input @ weight + bias
 
 
+@decomposes(aten.cross_entropy_loss.default)
+def _cross_entropy(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: int = 1,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+) -> Any:
+    """For targets that are probabilities, PyTorch 2.11 bakes in the traced number of classes."""
+    if not target.is_floating_point():
+        options = weight, reduction, ignore_index, label_smoothing
+        return aten.cross_entropy_loss.default.decompose(x, target, *options)
+    axis = min(x.dim() - 1, 1)
+    if label_smoothing:
+        classes = torch.ones_like(target).sum(axis, keepdim=True)
+        target = target * (1 - label_smoothing) + label_smoothing / classes
+    if weight is not None:
+        target = target * weight.reshape(-1, *[1] * (x.dim() - axis - 1))
+    losses = -(x.log_softmax(axis) * target).sum(axis)
+    # The reductions are numbered none, mean and sum.
+    return losses if reduction == 0 else losses.mean() if reduction == 1 else losses.sum()
+
+
 @decomposes(aten.native_dropout.default)
 def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
     """None stands for training, which the compiler refuses."""
