@@ -330,6 +330,7 @@ INDEXED = Graph(
     boxes=exactly([[0, 0, 1, 1]] * 2),
     batch=exactly([0, 0], np.int64),
 )
+OUT_OF_RANGE = "node 'gathered': an index is out of range for an axis of 5 elements"
 WILD_FEEDS = {
     "at": np.int64(WILD),
     "grid": np.float32(FAR).reshape(1, 2, 2, 2),
@@ -347,15 +348,18 @@ def test_wild_indices_touch_no_memory_out_of_bounds(
     for name, array in feeds.items():
         np.save(name, array)
     monkeypatch.setenv("PUMICE_VALIDATE", "gpu")  # A process chooses its validation once.
-    output_of("pumice-run", "indexed.pumice", *(f"-i{n}={n}.npy" for n in feeds), "-o", ".")
-    for name in ("gathered", "elements", "rows"):
-        assert np.isin(np.load(f"{name}.npy").astype(np.float16), np.float16(feeds["x"])).all()
-    np.testing.assert_allclose(np.load("scattered.npy"), feeds["x"], rtol=1e-3)
+    result = run("pumice-run", "indexed.pumice", *(f"-i{n}={n}.npy" for n in feeds), "-o", ".")
+    # Every kernel runs before the check is read, and a report of the layer's would come first.
+    assert result.returncode != 0
+    assert result.stderr.splitlines() == [f"error: {OUT_OF_RANGE}"]
+    assert not Path("gathered.npy").exists()
 
 
 def test_wild_indices_on_the_cpu() -> None:
-    feeds = INDEXED.feeds | WILD_FEEDS
-    outputs = Variant("llvm").load(INDEXED.model).run(feeds)
-    assert all(np.isin(outputs[n], feeds["x"]).all() for n in ("gathered", "elements", "rows"))
-    assert all(np.array_equal(outputs[name], feeds["x"]) for name in ("scattered", "placed"))
-    assert not outputs["hot"].any()
+    with pytest.raises(pumice.BadInputError, match=OUT_OF_RANGE):
+        Variant("llvm").load(INDEXED.model).run(INDEXED.feeds | WILD_FEEDS)
+
+
+def test_one_hot_gives_zeros_for_wild_indices() -> None:
+    graph = Graph("y = OneHot(at, five, pair)", at=exactly([0] * 8, np.int64), five=5, pair=[0, 1])
+    assert not Variant().load(graph.model).run({"at": np.int64(WILD)})["y"].any()

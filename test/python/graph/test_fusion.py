@@ -133,7 +133,7 @@ CASES = {
             scale=weight(22),
             w=weight(22, 22),
         ),
-        2,
+        3,  # One of them checks the indices.
     ),
     "sum-and-its-activation": (
         Graph(
@@ -162,8 +162,8 @@ CASES = {
     "computed-indices": (
         Graph(
             "i = Cast<to=7>(flags)  negative = Neg(x)  y = Gather(negative, i)",
-            flags=integers(7, dtype=np.int32),
-            x=normal(11, 9),
+            flags=integers(7, low=0, high=256, dtype=np.uint8),
+            x=normal(256, 9),
         ),
         1,
     ),

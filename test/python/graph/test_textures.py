@@ -1,5 +1,6 @@
 """The texture pipeline of phones: what stays in images, and how they mix with buffers."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,12 @@ def inner_scopes(module: pumice.Module) -> list[str]:
     plan = module._handle.plans[0]
     ports = {port.tensor for port in (*plan.inputs, *plan.outputs)}
     return [t.scope for at, t in enumerate(plan.tensors) if not t.is_weight and at not in ports]
+
+
+def has_relaxed_sums(kernel) -> bool:
+    code = kernel.disassemble()
+    relaxed = re.findall(r"OpDecorate (%\w+) RelaxedPrecision", code)
+    return not set(relaxed).isdisjoint(re.findall(r"(%\w+) = OpFAdd", code))
 
 
 def count_copies(module: pumice.Module) -> int:
@@ -153,7 +160,7 @@ TILED = {
 def test_tiles_of_phones(graph: Graph, target: str, sums: str) -> None:
     module = Variant(target, "fp16").compile(graph.model, accumulate=sums)
     code = "".join(kernel.disassemble() for kernel in module._handle.plans[0].kernels)
-    assert ("RelaxedPrecision" in code) == (sums == "fp16")
+    assert any(map(has_relaxed_sums, module._handle.plans[0].kernels)) == (sums == "fp16")
     assert target != "mali-g610" or "OpControlBarrier" not in code
     check(graph, module)
 

@@ -138,7 +138,8 @@ def test_a_layer_takes_seven_dispatches_for_a_token(tmp_path: Path) -> None:
         sizes, path = replace(SMALL, layers=layers), tmp_path / f"{layers}.onnx"
         random_llama.write(path, sizes)
         dispatches = random_llama.compile(path, sizes, target)._handle.plans[0].dispatches
-        return [dispatch.nodes[0] for dispatch in dispatches].index("embed", 1)
+        # The lookup has a second dispatch beside it, which checks the token.
+        return [dispatch.nodes[0] for dispatch in dispatches].index("embed", 2)
 
     assert count(3) - count(2) == 7
 

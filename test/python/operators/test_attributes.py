@@ -75,11 +75,13 @@ NODES = {
     f"com.microsoft.{node}".replace("<", "(").split("(")[0]: f"com.microsoft.{node}"
     for node in CONTRIBUTED
 }
+NODES["pumice.Assert"] = "pumice.Assert(keep)"
 NODES["SimplifiedLayerNormalization"] = "SimplifiedLayerNormalization(x, v)"
 
 
 def model_of(node: str) -> onnx.ModelProto:
     model = parse(f"main() => (float y) {{ y = {node} }}")
+    model.opset_import.append(helper.make_opsetid("pumice", 1))
     random = np.random.default_rng(0)
     for name in set(model.graph.node[0].input) - {""}:
         if isinstance(tensor := TENSORS[name], Constant):

@@ -1,6 +1,7 @@
 """The node tests of the installed `onnx` package, through `pumice.onnx_backend` on Vulkan."""
 
 import tomllib
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -66,11 +67,13 @@ def is_out_of_scope(node: onnx.NodeProto) -> bool:
     return is_training or is_random or is_sequence or node.domain not in ("", "ai.onnx")
 
 
-CASES = {
-    case.name.removeprefix("test_"): case
-    for case in sorted(load_model_tests(kind="node"), key=lambda case: case.name)
-    if is_in_scope(case)
-}
+# Newer releases compute their cases as they load them, and some of those overflow on purpose.
+with warnings.catch_warnings(action="ignore"):
+    CASES = {
+        case.name.removeprefix("test_"): case
+        for case in sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+        if is_in_scope(case)
+    }
 
 
 def load_data(case: Case) -> list[list[NDArray[Any]]]:
