@@ -54,6 +54,15 @@ SPECIFIED: dict[str, Callable[..., Any]] = {
 }
 
 
+# Eager PyTorch trusts these operators' other inputs to suit some axes of the first, and crashes if
+# they do not. Only the axes that are listed here may grow.
+FREE_AXES: dict[str, Sequence[Axis]] = {
+    **dict.fromkeys(["native_batch_norm", "_native_batch_norm_legit"], ((0, 2), (0, 0))),
+    "_batch_norm_with_update": ((0, 2), (0, 0)),
+    "_segment_reduce": (),
+}
+
+
 @cache
 def operators() -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
@@ -105,7 +114,7 @@ def draw(name: str, mode: str, count: int, seed: int) -> Iterator[Sample]:
         )
         options = pytree.tree_map_only(Tensor, lambda x: f"<{list(x.shape)}>", given.kwargs)
         sample = Sample(f"{name} {mode} #{number} {shown} {options}", function, [(inputs, outputs)])
-        if mode != "open" or _open(sample):
+        if mode != "open" or _open(sample, FREE_AXES.get(operator.name)):
             yield sample
 
 
@@ -132,11 +141,11 @@ def _eager(function: Callable[..., list[Tensor]], inputs: list[Tensor]) -> list[
     return outputs if all(y.layout == torch.strided for y in outputs) else []
 
 
-def _open(sample: Sample) -> bool:
+def _open(sample: Sample, free: Sequence[Axis] | None) -> bool:
     """Opens the last axes that eager PyTorch lets grow, and adds a run at their larger sizes."""
     inputs = sample.runs[0][0]
     axes = [(i, a) for i, x in enumerate(inputs) for a in reversed(range(x.dim())) if x.numel()]
-    axes = [(i, a) for i, a in axes if inputs[i].shape[a] > 1]
+    axes = [(i, a) for i, a in axes if inputs[i].shape[a] > 1 and (free is None or (i, a) in free)]
     # An axis may grow alone, or else with those of the same size, as in a sum of two tensors.
     alone = [[axis] for axis in axes if axis[0] == 0]
     sizes = dict.fromkeys(inputs[i].shape[a] for i, a in axes)
