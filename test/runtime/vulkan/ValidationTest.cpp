@@ -29,8 +29,9 @@ TEST(Validation, ReportsAMissingBarrierBetweenDispatches) {
     State state(context, plan);
     Arena arena(*adapter, plan);
     Sizes sizes(context, plan);
+    Flags flags(*adapter, plan);
     Program program(*adapter, plan, adapter->getPipelineCache().getPipelines(plan.kernels),
-                    {weights, state, arena, sizes});
+                    {weights, state, arena, sizes, flags});
 
     auto recordAsOneWave = [&] {
       context.record([&](const Commands &commands) { program.recordWave(commands, {0, 2}); });
