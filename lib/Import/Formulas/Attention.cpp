@@ -61,14 +61,15 @@ void Attention::score() {
   scores = toF32(g.matmul(queries, columns)) * scale;
 }
 
-void Attention::hideFuture(Tensor limits) {
+void Attention::hideFuture(Tensor limits, int64_t ahead) {
   if (limits)
-    return keepOnly(lessEqual(keysAhead(-scores.extent(2)), g.cast(bySample(limits), g.i32)));
-  keepOnly(lessEqual(keysAhead(past), 0.0));
+    return keepOnly(
+        lessEqual(keysAhead(ahead - scores.extent(2)), g.cast(bySample(limits), g.i32)));
+  keepOnly(lessEqual(keysAhead(past + ahead), 0.0));
 }
 
 void Attention::hideDistant(int64_t window, Tensor limits) {
-  if (window >= scores.extent(3).bound())
+  if (window >= std::max(scores.extent(3).bound(), (past + scores.extent(2)).bound()))
     return;
   if (limits)
     return keepOnly(less(g.cast(bySample(limits), g.i32), keysAhead(-scores.extent(2) - window)));

@@ -33,8 +33,8 @@ public:
   void keepOnly(Tensor isSeen) { change(select(isSeen, scores, -kInfinity)); }
 
   /// The queries are the last tokens before each sample's limit. Without limits, they follow the
-  /// past.
-  void hideFuture(Tensor limits = {});
+  /// past. A query still sees the `ahead` keys after its own.
+  void hideFuture(Tensor limits = {}, int64_t ahead = 0);
   /// Likewise hides the keys that lie `window` or more before a query.
   void hideDistant(int64_t window, Tensor limits);
   /// Whether each key comes before its sample's limit.

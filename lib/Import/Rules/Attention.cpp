@@ -31,13 +31,16 @@ void maskScores(const Node &n, Attention &a) {
   Tensor lengths = n.optionalInput(6);
   if (n.flag("is_causal"))
     a.hideFuture(lengths);
+  if (int64_t left = n.integer("left_window_size", -1); left >= 0)
+    a.hideDistant(std::min(left, graph::kMaxElements) + 1, lengths);
+  if (int64_t right = n.integer("right_window_size", -1);
+      right >= 0 && right < a.keys.extent(2).bound() + a.queries.extent(2).bound())
+    a.hideFuture(lengths, right);
   if (lengths)
     a.keepOnly(a.isBefore(lengths));
 }
 
 Outputs attention(const Node &n) {
-  if (n.integer("left_window_size", -1) >= 0 || n.integer("right_window_size", -1) >= 0)
-    unsupported("with a sliding window");
   if (n.hasInput(6) && n.hasInput(4))
     refuse("it cannot have both a past and nonpad_kv_seqlen");
   bool isFlat = n[0].rank() == 3;

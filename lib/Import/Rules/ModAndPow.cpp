@@ -59,25 +59,33 @@ std::optional<Tensor> sizeRemainder(Tensor a, Tensor b) {
   return g.cast(g.reshape(g.integers(*sizes), spread.extents()), a.element());
 }
 
+/// From the remainder of a truncated division to that of a floored one.
+Tensor withSignOfDivisor(Tensor rest, Tensor divisor) {
+  Tensor hasWrongSign = select(less(divisor, 0.0), less(0.0, rest), less(rest, 0.0));
+  return select(hasWrongSign, rest + divisor, rest);
+}
+
 Tensor mod(const Node &n) {
   bool followsDividend = n.flag("fmod");
   if (n[0].isFloat()) {
-    if (!followsDividend)
+    if (!followsDividend && n.opset < 28)
       refuse("floating-point operands need fmod=1");
-    if (Tensor exact = foldDoubles(n[0], n[1], [](double x, double y) { return std::fmod(x, y); }))
-      return exact;
+    Tensor rest = foldDoubles(n[0], n[1], [](double x, double y) { return std::fmod(x, y); });
     n.g.keepFp32();
     auto [a, b] = alike(n[0], floats(n[1]));
-    return n.g.cast(floatRemainder(toF32(a), toF32(b)), a.element());
+    if (!rest)
+      rest = n.g.cast(floatRemainder(toF32(a), toF32(b)), a.element());
+    if (followsDividend)
+      return rest;
+    return select(equal(rest, 0.0), select(less(b, 0.0), n.g.scalar(b.element(), -0.0), 0.0),
+                  withSignOfDivisor(rest, b));
   }
   if (followsDividend || n[0].element().isUnsignedInteger())
     return remainder(n[0], n[1]);
   if (std::optional<Tensor> sizes = sizeRemainder(n[0], n[1]))
     return *sizes;
   auto [a, b] = alike(n[0], n[1]);
-  Tensor rest = remainder(a, b);
-  Tensor hasWrongSign = select(less(b, 0.0), less(0.0, rest), less(rest, 0.0));
-  return select(hasWrongSign, rest + b, rest);
+  return withSignOfDivisor(remainder(a, b), b);
 }
 
 Tensor wholePower(Tensor x, int64_t exponent) {

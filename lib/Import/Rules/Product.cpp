@@ -23,10 +23,10 @@ Tensor scaled(const Node &n, Tensor x, StringRef factor) {
 
 Tensor gemm(const Node &n) {
   auto matrix = [&](size_t position, StringRef transposed) {
-    Tensor x = n.inputOfRank(position, 2);
-    return n.flag(transposed) ? n.g.transpose(x, {1, 0}) : x;
+    Tensor x = position == 0 && n.opset >= 29 ? n.input(0, 1) : n.inputOfRank(position, 2);
+    return n.flag(transposed) && x.rank() > 1 ? swapWithLast(x, x.rank() - 2) : x;
   };
-  Tensor result = scaled(n, n.g.matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
+  Tensor result = scaled(n, multiplyMatrices(matrix(0, "transA"), matrix(1, "transB")), "alpha");
   return n.hasInput(2) && n.real("beta", 1) != 0 ? result + scaled(n, n[2], "beta") : result;
 }
 

@@ -19,6 +19,26 @@ std::optional<Function> combinerOf(const Node &n) {
                                                          {"min", Min}});
 }
 
+/// The mean takes in the cell's own value. That of integers is rounded down.
+Tensor scatterMean(Tensor data, Tensor positions, Tensor updates) {
+  graph::Builder &g = data.getBuilder();
+  Type wide = data.isFloat() ? g.f32 : data.element().isInteger(64) ? data.element() : g.i64;
+  auto ones = [&](Tensor like) { return filled(g, {like.extent(0), like.extent(1), 1}, g.i32, 1); };
+  Tensor sums = scatter(g.cast(data, wide), positions, g.cast(updates, wide), Function::Add);
+  Tensor counts = g.cast(scatter(ones(data), positions, ones(updates), Function::Add), wide);
+  Tensor mean = sums / counts;
+  if (!data.isFloat())
+    mean = mean - g.cast(less(sums, mean * counts), wide);
+  return g.cast(mean, data.element());
+}
+
+/// Scatters with the node's reduction.
+Tensor reduceInto(const Node &n, Tensor data, Tensor positions, Tensor updates) {
+  if (n.string("reduction", "none") == "mean" && data.element() != n.g.i1 && !isDouble(data))
+    return scatterMean(data, positions, updates);
+  return scatter(data, positions, updates, combinerOf(n));
+}
+
 /// The node's updates, with the extents that they must have.
 Tensor updatesOf(const Node &n, const Extents &extents) {
   if (n[1].element() != n.g.i32 && n[1].element() != n.g.i64)
@@ -57,8 +77,7 @@ Tensor scatterElements(const Node &n) {
 
   auto lines = [&](Tensor x) { return asRows(swapWithLast(x, axis)); };
   auto deepen = [&](Tensor x) { return g.reshape(x, {x.extent(0), x.extent(1), 1}); };
-  Tensor result =
-      scatter(deepen(lines(n[0])), lines(positions), deepen(lines(updates)), combinerOf(n));
+  Tensor result = reduceInto(n, deepen(lines(n[0])), lines(positions), deepen(lines(updates)));
   return swapWithLast(g.reshape(result, swapWithLast(n[0], axis).extents()), axis);
 }
 
@@ -82,8 +101,7 @@ Tensor scatterND(const Node &n) {
         axis == 0 ? next : select(less(min(positions, next), 0.0), -1.0, positions * size + next);
   }
   Tensor data = g.reshape(n[0], {1, extents.part(0, depth).count(), width});
-  return g.reshape(scatter(data, g.reshape(positions, {1, count}), updates, combinerOf(n)),
-                   extents);
+  return g.reshape(reduceInto(n, data, g.reshape(positions, {1, count}), updates), extents);
 }
 
 /// Each element of the cache looks up whether the update covers it.

@@ -80,6 +80,11 @@ Tensor areaTangent(Tensor x) {
   return withinOne(x, withSignOf(x, select(equal(size, 1.0), kInfinity, finite)));
 }
 
+/// The series of logOfOnePlus suits negative numbers only near 0.
+Tensor logOfAnyOnePlus(Tensor x) {
+  return select(less(x, -1.0 / 3), log(x + 1.0), logOfOnePlus(x));
+}
+
 auto of(Tensor (*formula)(Tensor), double (*exact)(double)) {
   return [=](const Node &n) {
     Tensor folded = foldDoubles(n[0], n[0], [&](double x, double) { return exact(x); });
@@ -97,6 +102,8 @@ Rules rules() {
       {"Atanh", of(areaTangent, ::atanh)},
       {"Cos", [](const Node &n) { return cosine(n[0]); }},
       {"Cosh", of(hyperbolicCosine, ::cosh)},
+      {"Expm1", of(expMinusOne, ::expm1)},
+      {"Log1p", of(logOfAnyOnePlus, ::log1p)},
       {"Sin", [](const Node &n) { return sine(n[0]); }},
       {"Sinh", of(hyperbolicSine, ::sinh)},
       {"Tan", of(tangent, ::tan)},

@@ -75,6 +75,7 @@ NODES = {
     f"com.microsoft.{node}".replace("<", "(").split("(")[0]: f"com.microsoft.{node}"
     for node in CONTRIBUTED
 }
+NODES |= {op: f"{op}(x)" for op in ("Expm1", "Log1p")}
 NODES["pumice.Assert"] = "pumice.Assert(keep)"
 NODES["SimplifiedLayerNormalization"] = "SimplifiedLayerNormalization(x, v)"
 
