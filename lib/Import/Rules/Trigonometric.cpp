@@ -1,5 +1,5 @@
-// Circular and hyperbolic functions and their inverses. Vulkan's own versions may be off by
-// thousands of last places, and lose all accuracy near 0.
+// Circular and hyperbolic functions, their inverses, expm1 and log1p. Vulkan's own versions may be
+// off by thousands of last places, and lose all accuracy near 0.
 
 #include "../Formulas/Elements.h"
 #include "../Node.h"
