@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import pumice
 from graphs import Graph, exactly, normal, parse
 from matching import Variant
-from programs import PUMICE, output_of, run
+from programs import PUMICE, run
 from pumice._cli import app
 from pumice._tuning import records
 from servers import PATIENCE, Server

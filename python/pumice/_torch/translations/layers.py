@@ -63,7 +63,8 @@ def _cross_entropy(
     """For targets that are probabilities, PyTorch 2.11 bakes in the traced number of classes."""
     if not target.is_floating_point():
         options = weight, reduction, ignore_index, label_smoothing
-        return aten.cross_entropy_loss.default.decompose(x, target, *options)
+        composite = torch._C.DispatchKey.CompositeImplicitAutograd
+        return aten.cross_entropy_loss.default._op_dk(composite, x, target, *options)
     axis = min(x.dim() - 1, 1)
     if label_smoothing:
         classes = torch.ones_like(target).sum(axis, keepdim=True)
