@@ -68,7 +68,7 @@ class Verification:
         if self._skipped:
             lines.append(f"note: {self._skipped} more, in loops or branches, were not compared")
         lines += [
-            f"note: output {quoted([name])} differs from that of {reference} by {_as_percent(error)}"
+            f"note: output {quoted([name])} differs from {reference} by {_as_percent(error)}"
             for reference, errors in self._distances.items()
             for name, error in errors.items()
         ]

@@ -190,4 +190,4 @@ def test_verify_reports_the_distance_from_eager() -> None:
 
     result = pumice.verify(Differs(), example_inputs=torch.ones(3, 4), repeats=1)
     assert result._distances["PyTorch"] == pytest.approx({"same": 0, "other": 0.25})
-    assert "output 'other' differs from that of PyTorch by 25%" in str(result)
+    assert "output 'other' differs from PyTorch by 25%" in str(result)

@@ -233,7 +233,7 @@ def test_it_reports_the_distance_from_fp32() -> None:
     wanted = {name: oracle.relative_error(outputs[name], TOWER.expected[name]) for name in outputs}
     assert min(wanted.values()) > 1e-5
     assert result._distances == {"the model in fp32": pytest.approx(wanted, rel=0.01)}
-    assert "differs from that of the model in fp32 by 0.0" in str(result)
+    assert "differs from the model in fp32 by 0.0" in str(result)
 
 
 def test_mistakes(module: pumice.Module) -> None:
