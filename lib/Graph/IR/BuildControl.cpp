@@ -222,7 +222,8 @@ void Builder::requireAll(Value holds, const Twine &message) {
   if (isConstant(holds)) {
     condition = llvm::all_of(evaluateConstant(holds).getValues<bool>(), std::identity()) ? 1 : 0;
   } else if (std::optional<Extents> known = sizesOf(holds)) {
-    condition = known->count();
+    for (const Extent &each : *known)
+      condition = min(condition, each);
   } else {
     // The check needs a kernel, which an input or a loop's result has only if it is copied.
     if (!holds.getDefiningOp<Computation>())

@@ -2,6 +2,7 @@
 
 #include "Axes.h"
 #include "Elements.h"
+#include "pumice/Graph/Constants.h"
 #include "pumice/Graph/Ranges.h"
 
 namespace pumice::onnx {
@@ -46,6 +47,14 @@ void requireWithin(Tensor x, const Extent &first, const Extent &last, const Twin
       graph::Ranges().of(x).liesWithin(static_cast<double>(first.range().max),
                                        static_cast<double>(last.range().min)))
     return;
+  // The host can check constants by their extremes, whatever their number.
+  if (graph::isConstant(x)) {
+    auto [least, most] = graph::extremesOf(
+        g.constant(graph::evaluateConstant(x)).getDefiningOp<graph::ConstantOp>());
+    constexpr double kFar = 2.0 * graph::kMaxElements;
+    auto near = [&](double end) { return static_cast<int64_t>(std::clamp(end, -kFar, kFar)); };
+    x = g.integers({near(least), near(most)});
+  }
   g.requireAll(
       min(lessEqual(sizeAs(g, first, x.element()), x), lessEqual(x, sizeAs(g, last, x.element()))),
       message);

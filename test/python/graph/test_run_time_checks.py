@@ -122,6 +122,18 @@ def test_a_constant_index_out_of_range_is_refused():
         pumice.compile(model)
 
 
+def test_many_constant_indices_into_an_open_size_are_checked_by_the_host():
+    source = parse(f"""main(float[a] x, float[b] z) => (float[60] y)
+        <int64[60] i = {{{", ".join(map(str, range(-30, 30)))}}}>
+        {{ both = Concat<axis=0>(x, z)  y = Gather(both, i) }}""")
+    module = pumice.compile(source, shapes={name: pumice.Dim(name, max=40) for name in "ab"})
+    assert count_dispatches(module) == 1
+    model, x = pumice.device("vulkan").load(module), np.arange(30, dtype=np.float32)
+    assert model.run({"x": x[:9], "z": x[9:]})["y"].tolist() == [*x, *x]
+    with pytest.raises(pumice.BadInputError, match="out of range"):
+        model.run({"x": x[:9], "z": x[10:]})
+
+
 def test_a_constant_index_fails_only_the_runs_that_take_its_branch():
     model = Variant().load(
         parse("""main(bool c, float[2] x) => (float y) <int64 near = {1}, int64 far = {2}> {
