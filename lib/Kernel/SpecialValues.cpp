@@ -88,7 +88,7 @@ public:
         .Case<arith::MaximumFOp, arith::MinimumFOp>([&](auto) { return extreme(); })
         .Case<arith::AddFOp, arith::SubFOp>(
             [&](auto) { return cancels(op) ? zeroIfFinite(operand(0), 0) : Val(); })
-        .Case([&](arith::DivFOp) { return hasOneOperandTwice(op) ? ratioToItself() : Val(); })
+        .Case([&](arith::DivFOp) { return hasOneOperandTwice(op) ? ratioToItself() : quotient(); })
         .Case([&](arith::MulFOp) { return product(); })
         .Case([&](arith::CmpFOp compare) {
           return byBits ? comparison(compare.getPredicate()) : Val();
@@ -109,6 +109,18 @@ private:
   Val ratioToItself() {
     Val x = operand(0);
     return zeroIfFinite(select(equal(x, 0), floatOf(bitsOf(x) | kNaNBits), x), 0) + 1;
+  }
+
+  /// NVIDIA's driver takes x * c / c for x, even where the product overflows.
+  Val quotient() {
+    Val dividend = operand(0), divisor = operand(1);
+    std::optional<double> number = numberOf(divisor);
+    auto scaled = dividend.getDefiningOp<arith::MulFOp>();
+    if (!byBits || !scaled || !number || !std::isnormal(*number) ||
+        numberOf(scaled.getRhs()) != number)
+      return {};
+    Val special = bitsOf(dividend) ^ (*number < 0 ? INT32_MIN : 0);
+    return floatOf(select(isFinite(dividend), bitsOf(dividend / divisor), special));
   }
 
   Val product() {
