@@ -26,6 +26,16 @@ bool isRelaxed(Operation *op) {
          !op->use_empty() && llvm::all_of(op->getUsers(), isRelaxed);
 }
 
+/// Whether the op gives texels, or their lanes, that are only multiplied, as in a product's loop.
+bool feedsProducts(Operation *op) {
+  return isa<kernel::TextureLoadOp, kernel::TextureSampleOp, vector::ExtractOp, vector::BroadcastOp,
+             vector::FromElementsOp>(op) &&
+         llvm::all_of(op->getUsers(), [](Operation *user) {
+           return (isa<arith::MulFOp>(user) && !user->hasAttr(kernel::kExact)) ||
+                  feedsProducts(user);
+         });
+}
+
 bool isRelaxedSum(Value value) {
   if (auto loop = value.getDefiningOp<scf::ForOp>())
     return isRelaxedSum(loop.getYieldedValues()[cast<OpResult>(value).getResultNumber()]);
@@ -75,13 +85,15 @@ FailureOr<Binary> Emitter::run() {
 
 /// An image of fp16 loses nothing in relaxed precision. But an Adreno then converts each texel that
 /// a sum in fp32 takes, so there it pays only if all of the image's readers are relaxed.
+/// Outside of products there is little to gain, and NVIDIA's driver 580 refuses some such kernels.
 bool Emitter::isRelaxedImage(Value argument) {
   auto [entry, isNew] = relaxedImages.try_emplace(argument);
   Layout layout = Layout::of(argument);
   if (isNew)
     entry->second =
         layout.isImage() && layout.getStorage().isF16() &&
-        (preferencesOf(target).wantsRelaxedImages || llvm::all_of(argument.getUsers(), isRelaxed));
+        llvm::all_of(argument.getUsers(),
+                     preferencesOf(target).wantsRelaxedImages ? feedsProducts : isRelaxed);
   return entry->second;
 }
 
