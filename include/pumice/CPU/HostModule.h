@@ -24,8 +24,8 @@ FailureOr<HostCode> compileKernels(ModuleOp module);
 /// A module with its host code, which no file ever holds.
 class HostModule : public Module {
 public:
-  HostModule(std::shared_ptr<const std::byte[]> bytes, size_t size, HostCode code)
-      : Module(std::move(bytes), size), code(std::move(code)) {}
+  HostModule(const std::shared_ptr<const std::byte[]> &bytes, size_t size, HostCode code)
+      : Module(bytes, size), code(std::move(code)) {}
 
   const HostCode &getCode() const { return code; }
 
