@@ -64,11 +64,12 @@ TEST_F(LayoutTest, PackingZeroesTheSpareLanes) {
             (std::vector<int8_t>{1, -2, 3, 4, 5, 0, 0, 0}));
 }
 
-TEST_F(LayoutTest, FiniteWeightsStayFiniteInHalfPrecision) {
-  // The lowest float, 1, minus infinity, and a number just over the largest half.
+// A weight that would overflow is given fp32 storage, so packing must not hide one by clipping it.
+TEST_F(LayoutTest, WeightsRoundToTheNearestHalf) {
+  // The largest half, the largest integer that rounds to it, the next one, and minus infinity.
   EXPECT_EQ(
-      pack<uint16_t>("[0xFF7FFFFF, 1., 0xFF800000, 65520.]", "4xf32", R"("global", storage = f16)"),
-      (std::vector<uint16_t>{0xFBFF, 0x3C00, 0xFC00, 0x7BFF}));
+      pack<uint16_t>("[65504., 65519., 65520., 0xFF800000]", "4xf32", R"("global", storage = f16)"),
+      (std::vector<uint16_t>{0x7BFF, 0x7BFF, 0x7C00, 0xFC00}));
 }
 
 } // namespace
