@@ -129,27 +129,29 @@ def test_is_missed_only_by_rounding(name: str) -> None:
         assert_close(pairs, case.rtol, case.atol)
 
 
-@pytest.mark.parametrize("name", CONTRADICTED)
-def test_agrees_with_onnx_runtime_against_the_test(name: str) -> None:
-    case, model = CASES[name], load_model(CASES[name])
+def onnx_runtime_output(case: Case, _listed: np.ndarray) -> np.ndarray:
+    model = load_model(case)
     names = [value.name for value in model.graph.input]
-    inputs = load_data(case)[0]
-    [expected] = oracle.reference(model, dict(zip(names, inputs, strict=True))).values()
-    [(actual, listed)] = run(case)
-    assert_close([(actual, expected)], case.rtol, case.atol)
+    [output] = oracle.reference(model, dict(zip(names, load_data(case)[0], strict=True))).values()
+    return output
+
+
+def capped_before_the_bias(case: Case, listed: np.ndarray) -> np.ndarray:
+    """Stage 2 is now the capped scores plus the bias. The test has the cap of their sum."""
+    cap = onnx.helper.get_node_attr_value(load_model(case).graph.node[0], "softcap")
+    bias = load_data(case)[0][3]
+    scores = np.arctanh(listed / cap) * cap - bias
+    return np.tanh(scores / cap) * cap + bias
+
+
+@pytest.mark.parametrize("name", CONTRADICTED | CORRECTED)
+def test_is_right_where_the_test_is_wrong(name: str) -> None:
+    case = CASES[name]
+    actual, listed = run(case)[-1]
+    reference = onnx_runtime_output if name in CONTRADICTED else capped_before_the_bias
+    assert_close([(actual, reference(case, listed))], case.rtol, case.atol)
     with pytest.raises(AssertionError):
         assert_close([(actual, listed)], case.rtol, case.atol)
-
-
-@pytest.mark.parametrize("name", CORRECTED)
-def test_caps_before_the_bias_against_the_test(name: str) -> None:
-    """Stage 2 is now the capped scores plus the bias. The test has the cap of their sum."""
-    case, model = CASES[name], load_model(CASES[name])
-    inputs = load_data(case)[0]
-    cap, bias = onnx.helper.get_node_attr_value(model.graph.node[0], "softcap"), inputs[3]
-    actual, listed = run(case)[-1]
-    scores = np.arctanh(listed / cap) * cap - bias
-    assert_close([(actual, np.tanh(scores / cap) * cap + bias)], case.rtol, case.atol)
 
 
 def test_pass_rate() -> None:
