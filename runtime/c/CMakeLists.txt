@@ -1,6 +1,7 @@
 # The C API, and the libraries that an application finds with find_package(Pumice).
-include(CheckLinkerFlag)
+include(CheckCXXSourceCompiles)
 include(CMakePackageConfigHelpers)
+include(CMakePushCheckState)
 include(GNUInstallDirs)
 
 add_library(PumiceC OBJECT Api.cpp Conversions.cpp)
@@ -9,8 +10,15 @@ target_link_libraries(PumiceC PUBLIC PumiceCore)
 add_library(pumice SHARED)
 target_link_libraries(pumice PRIVATE PumiceC PumiceVulkan)
 target_link_options(pumice PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
-# Folding functions that have the same code makes it 3% smaller. GNU ld cannot do that.
-check_linker_flag(CXX LINKER:--icf=safe PUMICE_LINKER_FOLDS_CODE)
+# Folding functions that have the same code makes it 3% smaller. GNU ld cannot do that. LLD warns
+# about a stripped C++ library, and the NDK makes warnings fatal, so the probe links that library.
+cmake_push_check_state(RESET)
+set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:--icf=safe)
+check_cxx_source_compiles([[
+  #include <stdexcept>
+  int main(int, char **arguments) { throw std::runtime_error(arguments[0]); }
+]] PUMICE_LINKER_FOLDS_CODE)
+cmake_pop_check_state()
 if(PUMICE_LINKER_FOLDS_CODE)
   target_link_options(pumice PRIVATE LINKER:--icf=safe)
 endif()
