@@ -13,7 +13,7 @@ target_link_options(pumice PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURC
 # Folding functions that have the same code makes it 3% smaller. GNU ld cannot do that. LLD warns
 # about a stripped C++ library, and the NDK makes warnings fatal, so the probe links that library.
 cmake_push_check_state(RESET)
-set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:--icf=safe)
+set(CMAKE_REQUIRED_LINK_OPTIONS -static-libstdc++ LINKER:--icf=safe)
 check_cxx_source_compiles([[
   #include <stdexcept>
   int main(int, char **arguments) { throw std::runtime_error(arguments[0]); }
