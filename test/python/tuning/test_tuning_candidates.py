@@ -36,7 +36,14 @@ LAYERS = {
     "batched": Graph("y = MatMul(a, b)", a=normal(2, 21, 45), b=normal(2, 45, 13)),
     "vector": Graph("y = Gemm<transB=1>(a, w)", a=normal(1, 270), w=weight(23, 270)),
     "columns": Graph("y = ReduceMean(x, first)", x=normal(77, 10), first=[0]),
-    "scalar": Graph("y = Gather(t, i)", t=weight(11), i=exactly(3, np.int64)),
+    # A kernel that checks indices is not tuned. This index needs no check.
+    "scalar": Graph(
+        "c = Clip(i, first, last)  y = Gather(t, c)",
+        t=weight(11),
+        i=exactly(3, np.int64),
+        first=0,
+        last=10,
+    ),
     "gather": Graph(
         "g = Gather(t, i)  y = Add(g, x)", t=weight(11, 9), i=integers(7), x=normal(7, 9)
     ),
@@ -76,7 +83,9 @@ def test_candidates_match_onnx_runtime(name: str, variant: Variant, seed: int) -
     for turn in range(max(map(len, samples.values()))):
         chosen = {key: some[turn % len(some)] for key, some in samples.items()}
         module = variant.compile_tuned(graph.model, chosen)
-        assert {f"#schedule.{each}" for each in schedules_of(module)} == set(chosen.values())
+        used = dict(zip((k.name for k in module.kernels), schedules_of(module), strict=True))
+        for key, task in tasks.items():
+            assert {f"#schedule.{used[name]}" for name in task.kernels} == {chosen[key]}
         outputs = open_device("vulkan").load(module).run(graph.feeds)
         assert_match(outputs, graph.expected, variant.precision)
 
