@@ -200,7 +200,7 @@ def test_a_network_passes(network: Any, variant: Variant) -> None:
 )
 def test_floats_are_compared_by_position(actual: Any, expected: Any, error: float | None) -> None:
     found = find_error(np.array(actual, "f4"), [np.array(expected, "f4")], "float16", 1e-2)
-    assert (found and found.error) == pytest.approx(error, rel=1e-4)
+    assert (found and found.error) == (error and pytest.approx(error, rel=1e-4))
 
 
 def test_integers_are_exact() -> None:

@@ -32,7 +32,7 @@ class Client:
         self._folder = folder
         # What came with the last result.
         self.data = b""
-        peer.sendall(SIGNATURE + xxhash.xxh128_digest(token))
+        peer.sendall(SIGNATURE + xxhash.xxh128_digest(token.encode()))
         assert self._receive(16) == SIGNATURE + struct.pack("<I", 0)
 
     def call(self, name: str, expected: str, data: bytes = b"", released=(), **fields) -> dict:

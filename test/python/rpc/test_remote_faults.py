@@ -65,7 +65,7 @@ def signal_soon(process: int, number: int) -> Iterator[None]:
 
 
 def hello(token: str, version: int = 1) -> bytes:
-    digest = xxhash.xxh128_digest(token)
+    digest = xxhash.xxh128_digest(token.encode())
     return MAGIC + struct.pack("<I", version) + digest
 
 
