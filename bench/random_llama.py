@@ -70,12 +70,16 @@ def write(path: Path, sizes: Sizes, dtype: DTypeLike = np.float16, logits: bool 
     onnx.save(helper.make_model(graph, ir_version=10, opset_imports=imports), path)
 
 
-def compile(path: Path, sizes: Sizes, target: str | pumice.Target) -> pumice.Module:
+def options(sizes: Sizes) -> dict[str, Any]:
     shapes = {
         "seq": pumice.Dim("seq", max=sizes.prompt),
         "past": pumice.Dim("past", max=sizes.context),
     }
-    return pumice.compile(path, target, precision="fp16", shapes=shapes, state="auto")
+    return {"precision": "fp16", "shapes": shapes, "state": "auto"}
+
+
+def compile(path: Path, sizes: Sizes, target: str | pumice.Target) -> pumice.Module:
+    return pumice.compile(path, target, **options(sizes))
 
 
 class _Writer:
