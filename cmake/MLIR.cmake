@@ -15,11 +15,12 @@ target_include_directories(PumiceMLIR SYSTEM INTERFACE ${MLIR_INCLUDE_DIR})
 target_link_libraries(PumiceMLIR INTERFACE
   -Wl,--start-group ${archives} -Wl,--end-group ${ZLIB_ARCHIVE} ${ZSTD_ARCHIVE})
 
-# Generates include/pumice/<name>/<name><part>.{h,cpp}.inc for each part: Dialect, Ops, Attrs,
+# Generates include/pumice/<path>/<name><part>.{h,cpp}.inc for each part: Dialect, Ops, Attrs,
 # Types, Enums, Interfaces or AttrInterfaces. Appends them to PUMICE_GENERATED. They come from
 # <name>Ops.td, unless other dialects include the part, which then has a <name><part>.td.
-function(pumice_dialect name)
-  string(TOLOWER ${name} dialect)
+function(pumice_dialect name path)
+  string(REGEX REPLACE "(.)([A-Z])" "\\1_\\2" dialect ${name})
+  string(TOLOWER ${dialect} dialect)
   set(Dialect --gen-dialect-@ --dialect=${dialect})
   set(Ops --gen-op-@)
   set(Attrs --gen-attrdef-@ --attrdefs-dialect=${dialect})
@@ -28,14 +29,14 @@ function(pumice_dialect name)
   set(Interfaces --gen-op-interface-@)
   set(AttrInterfaces --gen-attr-interface-@)
 
-  set(folder ${PROJECT_BINARY_DIR}/include/pumice/${name})
+  set(folder ${PROJECT_BINARY_DIR}/include/pumice/${path})
   file(MAKE_DIRECTORY ${folder})
   set(kinds decls defs)
   set(extensions h cpp)
   foreach(part IN LISTS ARGN)
-    set(source ${PROJECT_SOURCE_DIR}/include/pumice/${name}/${name}${part}.td)
+    set(source ${PROJECT_SOURCE_DIR}/include/pumice/${path}/${name}${part}.td)
     if(NOT EXISTS ${source})
-      set(source ${PROJECT_SOURCE_DIR}/include/pumice/${name}/${name}Ops.td)
+      set(source ${PROJECT_SOURCE_DIR}/include/pumice/${path}/${name}Ops.td)
     endif()
     foreach(kind extension IN ZIP_LISTS kinds extensions)
       string(REPLACE @ ${kind} flags "${${part}}")

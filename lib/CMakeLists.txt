@@ -2,10 +2,10 @@ include(${PROJECT_SOURCE_DIR}/cmake/MLIR.cmake)
 find_library(SPIRV_TOOLS SPIRV-Tools-shared REQUIRED)
 find_library(FLATBUFFERS_ARCHIVE libflatbuffers.a REQUIRED)
 
-pumice_dialect(Graph Dialect Ops Attrs Enums Interfaces AttrInterfaces)
-pumice_dialect(Kernel Dialect Ops Attrs Types)
-pumice_dialect(Order Dialect Ops)
-pumice_dialect(Schedule Dialect Attrs)
+pumice_dialect(Graph Graph/IR Dialect Ops Attrs Enums Interfaces AttrInterfaces)
+pumice_dialect(Kernel Kernel Dialect Ops Attrs Types)
+pumice_dialect(Schedule Schedule Dialect Attrs)
+pumice_dialect(SortScan SortScan Dialect Ops)
 
 # Each profile is a JSON file, which Target.cpp holds as text.
 file(GLOB profiles CONFIGURE_DEPENDS Target/profiles/*.json)

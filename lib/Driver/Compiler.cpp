@@ -5,6 +5,7 @@
 #include "WriteModule.h"
 #include "core/Support.h"
 #include "pumice/CPU/HostModule.h"
+#include "pumice/Codegen/Passes.h"
 #include "pumice/Driver/Pipeline.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/Schedule/DesktopPlan.h"

@@ -1,7 +1,7 @@
 #include "Expressions.h"
 
 #include "Plan.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice {
 namespace {

@@ -1,7 +1,7 @@
 #ifndef PUMICE_LIB_DRIVER_EXPRESSIONS_H
 #define PUMICE_LIB_DRIVER_EXPRESSIONS_H
 
-#include "pumice/Graph/Extent.h"
+#include "pumice/Graph/Indices/Extent.h"
 #include "schema/Module_generated.h"
 
 namespace pumice {

@@ -1,13 +1,14 @@
 #include "pumice/Driver/Pipeline.h"
 
+#include "pumice/Codegen/Passes.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
-#include "pumice/Graph/Symbols.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Kernel/Kernel.h"
 #include "pumice/Kernel/Passes.h"
-#include "pumice/Order/Order.h"
 #include "pumice/Schedule/Passes.h"
 #include "pumice/Schedule/Schedule.h"
+#include "pumice/SortScan/SortScan.h"
 #include "pumice/State/Passes.h"
 
 namespace pumice {
@@ -25,7 +26,7 @@ constexpr Stage kPipeline[] = {
     {"multiply-bytes", "Give products of 8-bit tensors to integer dot products", multiplyBytes},
     {"apply-winograd", "Trade products of 3 x 3 convolutions for additions", applyWinograd},
     {"split-rows", "Cut reductions over a few long rows into parts", splitRows},
-    {"expand-orders", "Turn scans, sorts and searches into dispatches", expandOrders},
+    {"expand-sort-scan", "Turn scans, sorts and searches into dispatches", expandSortScan},
     {"keep-state", "Take the states out of the inputs and outputs", keepState},
     {"isolate-ports", "Copy the inputs and outputs that need it", isolatePorts},
     {"fuse-attention", "Outline each attention as one group", fuseAttention},
@@ -99,7 +100,7 @@ std::unique_ptr<Pass> createPass(const Stage &stage, const CompileOptions &optio
 void registerDialects(DialectRegistry &registry) {
   registry.insert<func::FuncDialect, arith::ArithDialect, math::MathDialect, scf::SCFDialect,
                   vector::VectorDialect, graph::GraphDialect, kernel::KernelDialect,
-                  order::OrderDialect, schedule::ScheduleDialect>();
+                  sort_scan::SortScanDialect, schedule::ScheduleDialect>();
 }
 
 } // namespace pumice

@@ -2,8 +2,8 @@
 
 #include "PlanKernels.h"
 #include "PlanTensors.h"
-#include "pumice/Graph/Symbols.h"
-#include "pumice/Kernel/Turns.h"
+#include "pumice/Graph/Indices/Symbols.h"
+#include "pumice/Kernel/SplitDispatch.h"
 #include "pumice/State/State.h"
 #include "schema/Sizes.h"
 

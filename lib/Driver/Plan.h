@@ -1,7 +1,7 @@
 #ifndef PUMICE_LIB_DRIVER_PLAN_H
 #define PUMICE_LIB_DRIVER_PLAN_H
 
-#include "pumice/Graph/Graph.h"
+#include "pumice/Graph/IR/Graph.h"
 #include "schema/Module_generated.h"
 
 namespace pumice {

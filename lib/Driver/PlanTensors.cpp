@@ -1,7 +1,7 @@
 #include "PlanTensors.h"
 
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/State/State.h"
 #include "schema/Container.h"
 

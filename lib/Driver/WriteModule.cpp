@@ -3,7 +3,7 @@
 #include "core/Module.h"
 #include "core/Support.h"
 #include "pumice/Compiler.h"
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 #include "schema/Container.h"
 
 namespace pumice {

@@ -3,7 +3,7 @@
 #ifndef PUMICE_LIB_IMPORT_CHECKS_H
 #define PUMICE_LIB_IMPORT_CHECKS_H
 
-#include "pumice/Graph/Builder.h"
+#include "pumice/Graph/IR/Builder.h"
 
 namespace pumice::onnx {
 

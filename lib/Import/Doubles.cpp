@@ -11,7 +11,7 @@
 
 #include "Formulas/DoubleBits.h"
 #include "Tabulate.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Support/Diagnostics.h"
 
 namespace pumice::onnx {

@@ -5,7 +5,7 @@
 #include "Attributes.h"
 #include "Doubles.h"
 #include "Importer.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/State/State.h"

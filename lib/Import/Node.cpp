@@ -1,6 +1,6 @@
 #include "Importer.h"
 
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
 

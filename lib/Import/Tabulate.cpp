@@ -4,7 +4,7 @@
 
 #include "Tabulate.h"
 
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
 namespace {

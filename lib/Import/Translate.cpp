@@ -1,8 +1,8 @@
 #include "pumice/Import/Translate.h"
 
 #include "Node.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Support/Diagnostics.h"
 
 namespace pumice {

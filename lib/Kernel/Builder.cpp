@@ -1,6 +1,6 @@
 #include "pumice/Kernel/Builder.h"
 
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::kernel {
 

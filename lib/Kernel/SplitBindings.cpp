@@ -6,7 +6,7 @@
 
 #include "pumice/Kernel/Builder.h"
 #include "pumice/Kernel/Passes.h"
-#include "pumice/Kernel/Turns.h"
+#include "pumice/Kernel/SplitDispatch.h"
 #include "schema/Container.h"
 
 namespace pumice {

@@ -6,7 +6,7 @@
 // So no generator knows of caches. Rows that a kernel writes beyond a run's own land beyond the
 // new length, where there is garbage anyway.
 
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Kernel/Builder.h"
 #include "pumice/Kernel/Passes.h"
 

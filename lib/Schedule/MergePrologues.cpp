@@ -7,10 +7,10 @@
 // That takes in norms, gated activations, and the pooling and first product of a
 // squeeze-and-excite.
 
-#include "pumice/Graph/Groups.h"
-#include "pumice/Graph/Placement.h"
+#include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Placement/Placement.h"
+#include "pumice/Schedule/Analysis/Workload.h"
 #include "pumice/Schedule/Passes.h"
-#include "pumice/Schedule/Workload.h"
 #include "pumice/Target/Preferences.h"
 
 namespace pumice {

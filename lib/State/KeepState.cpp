@@ -7,8 +7,8 @@
 // A cache has a fixed shape, and its readers see a view of the rows that are in use.
 
 #include "Queries.h"
-#include "pumice/Graph/Layout.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/IR/Layout.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/State/Passes.h"
 
 namespace pumice {

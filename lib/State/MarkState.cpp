@@ -4,7 +4,7 @@
 //                                             @main(%ids: [1, seq], %past: [past] {graph.next})
 
 #include "Queries.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Support/Diagnostics.h"
 
 namespace pumice::graph {

@@ -6,9 +6,9 @@
 // Whatever cannot have that layout, or is read elsewhere though it will lie in a cache, is copied.
 
 #include "Queries.h"
-#include "pumice/Graph/Epilogue.h"
-#include "pumice/Graph/Groups.h"
-#include "pumice/Graph/Placement.h"
+#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Placement/Placement.h"
 #include "pumice/State/Passes.h"
 
 namespace pumice {

@@ -1,6 +1,6 @@
 #include "Queries.h"
 
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::graph {
 

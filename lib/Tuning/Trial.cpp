@@ -8,8 +8,8 @@
 
 #include "pumice/Tuning/Trial.h"
 
-#include "pumice/Graph/Symbols.h"
-#include "pumice/Schedule/Workload.h"
+#include "pumice/Graph/Indices/Symbols.h"
+#include "pumice/Schedule/Analysis/Workload.h"
 
 #include <random>
 

@@ -1,4 +1,4 @@
-#include "pumice/Graph/Index.h"
+#include "pumice/Graph/Indices/Index.h"
 
 #include <gtest/gtest.h>
 

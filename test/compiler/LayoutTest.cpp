@@ -1,4 +1,4 @@
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 #include <gtest/gtest.h>
 

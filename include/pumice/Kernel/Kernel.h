@@ -3,7 +3,7 @@
 #ifndef PUMICE_KERNEL_KERNEL_H
 #define PUMICE_KERNEL_KERNEL_H
 
-#include "pumice/Graph/Layout.h"
+#include "pumice/Graph/IR/Layout.h"
 
 #include "pumice/Kernel/KernelDialect.h.inc"
 #define GET_ATTRDEF_CLASSES

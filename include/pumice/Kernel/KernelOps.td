@@ -2,8 +2,8 @@ include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-include "pumice/Graph/Function.td"
-include "pumice/Graph/GraphAttrInterfaces.td"
+include "pumice/Graph/IR/Function.td"
+include "pumice/Graph/IR/GraphAttrInterfaces.td"
 
 def Kernel_Dialect : Dialect {
   let name = "kernel";

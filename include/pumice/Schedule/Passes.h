@@ -1,4 +1,4 @@
-// The passes that decide how kernels work, and build them.
+// The passes that decide how kernels work.
 // Pipeline.cpp has the order of all passes, and what each does.
 
 #ifndef PUMICE_SCHEDULE_PASSES_H
@@ -9,10 +9,8 @@
 
 namespace pumice {
 
-LogicalResult expandOrders(ModuleOp module, const CompileOptions &options);
 LogicalResult mergePrologues(ModuleOp module, const CompileOptions &options);
 LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options);
-LogicalResult generateKernels(ModuleOp module, const CompileOptions &options);
 
 } // namespace pumice
 

@@ -11,7 +11,7 @@
 #ifndef PUMICE_STATE_STATE_H
 #define PUMICE_STATE_STATE_H
 
-#include "pumice/Graph/Graph.h"
+#include "pumice/Graph/IR/Graph.h"
 
 namespace pumice::graph {
 

@@ -1,6 +1,6 @@
-#include "pumice/Graph/Attention.h"
+#include "pumice/Graph/Analysis/Attention.h"
 
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Matching.h"
 
 namespace pumice::graph {
 namespace {

@@ -1,6 +1,6 @@
-#include "pumice/Graph/Epilogue.h"
+#include "pumice/Graph/Analysis/Epilogue.h"
 
-#include "pumice/Graph/Layout.h"
+#include "pumice/Graph/IR/Layout.h"
 
 namespace pumice::graph {
 

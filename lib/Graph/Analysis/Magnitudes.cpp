@@ -2,10 +2,10 @@
 // pattern, because the sizes cancel: for x of size 500, x * x has 250,000, the root of its mean has
 // 500, and x divided by that has 1.
 
-#include "pumice/Graph/Magnitudes.h"
+#include "pumice/Graph/Analysis/Magnitudes.h"
 
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 #include <cfloat>
 

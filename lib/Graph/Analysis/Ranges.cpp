@@ -1,7 +1,7 @@
-#include "pumice/Graph/Ranges.h"
+#include "pumice/Graph/Analysis/Ranges.h"
 
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Placement.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/Placement/Placement.h"
 
 namespace pumice::graph {
 namespace {

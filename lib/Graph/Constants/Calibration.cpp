@@ -1,7 +1,7 @@
-#include "pumice/Graph/Calibration.h"
+#include "pumice/Graph/Constants/Calibration.h"
 
 #include "Evaluation.h"
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::graph {
 namespace {

@@ -3,7 +3,7 @@
 #ifndef PUMICE_LIB_GRAPH_CONSTANTS_COLUMNS_H
 #define PUMICE_LIB_GRAPH_CONSTANTS_COLUMNS_H
 
-#include "pumice/Graph/Graph.h"
+#include "pumice/Graph/IR/Graph.h"
 
 #include <bit>
 #include <cmath>

@@ -1,6 +1,6 @@
 // Whole constants: from bytes, to bytes, and what fp16 would do to them.
 
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 #include "Evaluation.h"
 

@@ -2,8 +2,8 @@
 //
 //   concat(index [batch], index [length]) * [1, 2]  ->  index [batch, length * 2]
 
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::graph {
 namespace {

@@ -5,9 +5,9 @@
 // A large dequantization stays, for kernels to read its words. Doubles never wait for the device or
 // in a weight, since only the importer has them.
 
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Quantization.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Quantization.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::graph {
 namespace {

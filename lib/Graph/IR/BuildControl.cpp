@@ -2,9 +2,9 @@
 // loops. An arm or a body becomes a function of its own, whose arguments are what it uses from
 // outside.
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::graph {
 namespace {

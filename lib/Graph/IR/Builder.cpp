@@ -1,7 +1,7 @@
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Quantization.h"
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Quantization.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::graph {
 namespace {

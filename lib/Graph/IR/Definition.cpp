@@ -1,4 +1,4 @@
-#include "pumice/Graph/Graph.h"
+#include "pumice/Graph/IR/Graph.h"
 
 namespace pumice::graph {
 namespace {

@@ -1,13 +1,13 @@
-#include "pumice/Graph/Graph.h"
+#include "pumice/Graph/IR/Graph.h"
 
-#include "pumice/Graph/GraphAttrInterfaces.cpp.inc"
-#include "pumice/Graph/GraphDialect.cpp.inc"
-#include "pumice/Graph/GraphEnums.cpp.inc"
-#include "pumice/Graph/GraphInterfaces.cpp.inc"
+#include "pumice/Graph/IR/GraphAttrInterfaces.cpp.inc"
+#include "pumice/Graph/IR/GraphDialect.cpp.inc"
+#include "pumice/Graph/IR/GraphEnums.cpp.inc"
+#include "pumice/Graph/IR/GraphInterfaces.cpp.inc"
 #define GET_ATTRDEF_CLASSES
-#include "pumice/Graph/GraphAttrs.cpp.inc"
+#include "pumice/Graph/IR/GraphAttrs.cpp.inc"
 #define GET_OP_CLASSES
-#include "pumice/Graph/GraphOps.cpp.inc"
+#include "pumice/Graph/IR/GraphOps.cpp.inc"
 
 namespace pumice::graph {
 namespace {
@@ -31,7 +31,7 @@ void GraphDialect::initialize() {
   addAttributes<LayoutAttr, ExtentsAttr, SymbolAttr>();
   addOperations<
 #define GET_OP_LIST
-#include "pumice/Graph/GraphOps.cpp.inc"
+#include "pumice/Graph/IR/GraphOps.cpp.inc"
       >();
 }
 

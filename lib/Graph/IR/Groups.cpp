@@ -1,4 +1,4 @@
-#include "pumice/Graph/Groups.h"
+#include "pumice/Graph/IR/Groups.h"
 
 namespace pumice::graph {
 

@@ -1,4 +1,4 @@
-#include "pumice/Graph/Layout.h"
+#include "pumice/Graph/IR/Layout.h"
 
 #include "core/Scope.h"
 

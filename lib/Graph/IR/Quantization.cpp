@@ -1,7 +1,7 @@
-#include "pumice/Graph/Quantization.h"
+#include "pumice/Graph/IR/Quantization.h"
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/IR/Builder.h"
 
 namespace pumice::graph {
 namespace {

@@ -1,6 +1,6 @@
 // The invariants of graph ops. Where they hold, an op's Definition is well formed.
 
-#include "pumice/Graph/Layout.h"
+#include "pumice/Graph/IR/Layout.h"
 
 namespace pumice::graph {
 namespace {

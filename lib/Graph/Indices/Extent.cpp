@@ -1,4 +1,4 @@
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice {
 namespace {

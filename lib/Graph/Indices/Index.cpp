@@ -1,6 +1,6 @@
-#include "pumice/Graph/Index.h"
+#include "pumice/Graph/Indices/Index.h"
 
-#include "pumice/Graph/Symbols.h"
+#include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice {
 

@@ -1,7 +1,7 @@
 // Brings indices to a normal form: a sum of products, in which ranges and divisibility have removed
 // all the divisions that they can.
 
-#include "pumice/Graph/Index.h"
+#include "pumice/Graph/Indices/Index.h"
 
 namespace pumice {
 namespace {

@@ -4,9 +4,9 @@
 //   transpose(matmul(x, w)) * scale + r
 //     ->  transpose(matmul(x, w) * transpose(scale) + transpose(r))
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Epilogue.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Passes.h"
 
 namespace pumice {

@@ -2,9 +2,9 @@
 //
 //   transpose(weight { ... })  ->  weight { transpose(...) }
 
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
-#include "pumice/Graph/Symbols.h"
 
 namespace pumice {
 namespace {

@@ -3,9 +3,9 @@
 //
 //   (conv(x, w) + b) * scale + shift  ->  conv(x, w * scale) + (b * scale + shift)
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Passes.h"
 
 #include <cfloat>

@@ -1,9 +1,9 @@
 #include "Gates.h"
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Epilogue.h"
-#include "pumice/Graph/Layout.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/IR/Layout.h"
 
 namespace pumice::graph {
 namespace {

@@ -6,7 +6,7 @@
 #ifndef PUMICE_LIB_GRAPH_REWRITES_GATES_H
 #define PUMICE_LIB_GRAPH_REWRITES_GATES_H
 
-#include "pumice/Graph/Graph.h"
+#include "pumice/Graph/IR/Graph.h"
 
 namespace pumice::graph {
 

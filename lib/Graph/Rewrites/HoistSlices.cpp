@@ -5,9 +5,9 @@
 // A slice moves up through every op of which nothing else is read, if that spares a product or a
 // reduction work.
 
-#include "pumice/Graph/Builder.h"
+#include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
-#include "pumice/Graph/Symbols.h"
 
 namespace pumice {
 namespace {

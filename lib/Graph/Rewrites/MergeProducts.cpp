@@ -7,13 +7,13 @@
 // a gate, whose columns are then interleaved.
 
 #include "Gates.h"
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Epilogue.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Passes.h"
-#include "pumice/Graph/Placement.h"
-#include "pumice/Graph/Quantization.h"
+#include "pumice/Graph/Placement/Placement.h"
 
 namespace pumice {
 namespace {

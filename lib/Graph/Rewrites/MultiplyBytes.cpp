@@ -7,9 +7,9 @@
 // usual symmetric weights then need no correction, and that for za is a constant. For a driver that
 // accelerates only signed bytes, the left ones and za are taken less 128.
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Matching.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Target/Preferences.h"
 #include "pumice/Target/Workarounds.h"

@@ -4,11 +4,11 @@
 //
 // The scales and zeros are computed here. The codes are a lazy weight like any other.
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Calibration.h"
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Calibration.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
-#include "pumice/Graph/Symbols.h"
 
 namespace pumice {
 namespace {

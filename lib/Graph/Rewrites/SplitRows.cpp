@@ -2,8 +2,8 @@
 //
 //   reduce(x [n])  ->  reduce(reduce(x [parts, n / parts]))
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Layout.h"
+#include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/IR/Layout.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Target/Preferences.h"
 

@@ -3,7 +3,7 @@
 //
 //   conv(x, w[3 x 3]) dilations [24, 24] before [24, 24]  ->  conv(x, w[1, 1]) before [0, 0]
 
-#include "pumice/Graph/Builder.h"
+#include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Passes.h"
 
 namespace pumice {

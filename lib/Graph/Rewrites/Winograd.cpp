@@ -5,8 +5,8 @@
 // The matrix product is a batch of 16, each [patch, channel] by [channel, output]. The filter is
 // transformed at compile time, and the other two steps only add and subtract.
 
-#include "pumice/Graph/Builder.h"
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Target/Preferences.h"
 

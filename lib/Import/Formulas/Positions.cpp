@@ -2,8 +2,8 @@
 
 #include "Axes.h"
 #include "Elements.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Ranges.h"
+#include "pumice/Graph/Analysis/Ranges.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
 

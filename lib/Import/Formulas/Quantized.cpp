@@ -3,8 +3,8 @@
 #include "Axes.h"
 #include "Elements.h"
 #include "Reductions.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Graph/Quantization.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Quantization.h"
 
 namespace pumice::onnx {
 namespace {

@@ -4,7 +4,7 @@
 #include "../Formulas/Quantized.h"
 #include "../Formulas/Reductions.h"
 #include "../Node.h"
-#include "pumice/Graph/Quantization.h"
+#include "pumice/Graph/IR/Quantization.h"
 
 namespace pumice::onnx {
 namespace {

@@ -1,7 +1,7 @@
 // Nodes that make a tensor from attributes and sizes.
 
 #include "../Node.h"
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
 namespace {

@@ -6,7 +6,7 @@
 #include "../Formulas/Positions.h"
 #include "../Formulas/Rotation.h"
 #include "../Node.h"
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
 namespace {

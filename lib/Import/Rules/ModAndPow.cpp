@@ -3,7 +3,7 @@
 
 #include "../Formulas/Elements.h"
 #include "../Node.h"
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
 namespace {

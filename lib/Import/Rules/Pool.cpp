@@ -2,9 +2,9 @@
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
-#include "../Formulas/Order.h"
 #include "../Formulas/Positions.h"
 #include "../Formulas/Reductions.h"
+#include "../Formulas/SortScan.h"
 #include "../Formulas/Window.h"
 #include "../Node.h"
 

@@ -2,8 +2,8 @@
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
-#include "../Formulas/Order.h"
 #include "../Formulas/Positions.h"
+#include "../Formulas/SortScan.h"
 #include "../Node.h"
 
 namespace pumice::onnx {

@@ -2,7 +2,7 @@
 
 #include "../Formulas/Axes.h"
 #include "../Node.h"
-#include "pumice/Graph/Constants.h"
+#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
-#include "../Formulas/Order.h"
 #include "../Formulas/Positions.h"
+#include "../Formulas/SortScan.h"
 #include "../Node.h"
-#include "pumice/Graph/Constants.h"
-#include "pumice/Order/Order.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/SortScan/SortScan.h"
 
 namespace pumice::onnx {
 namespace {
@@ -51,7 +51,7 @@ Tensor nonMaxSuppression(const Node &n) {
     return filled(g, {0, 3}, g.i64, 0);
 
   Tensor scores = asRows(g.cast(n[1], g.f32));
-  Tensor ranking = order::sort(sortKeys(scores, /*descending=*/true), length).positions;
+  Tensor ranking = sort_scan::sort(sortKeys(scores, /*descending=*/true), length).positions;
   Coordinates at = g.axes(3);
   Tensor boxes =
       g.gather(cornersOf(g.cast(n[0], g.f32), n.integer("center_point_box", 0)), {rows, length, 4},
@@ -60,7 +60,7 @@ Tensor nonMaxSuppression(const Node &n) {
   if (lowest)
     limits = select(less(lowest, takeInRows(scores, ranking)), limits, -1.0);
 
-  Tensor kept = findTrue(order::suppress(boxes, limits, g.cast(most, g.i32)), bound);
+  Tensor kept = findTrue(sort_scan::suppress(boxes, limits, g.cast(most, g.i32)), bound);
   kept = g.reshape(kept, {kept.extent(0), 1});
   auto size = [&](const Extent &extent) { return sizeAs(g, extent, g.i32); };
   Tensor row = kept / size(length), image = row / size(classes);

@@ -1,0 +1,45 @@
+// Small questions that patterns ask of a value.
+
+#ifndef PUMICE_GRAPH_ANALYSIS_MATCHING_H
+#define PUMICE_GRAPH_ANALYSIS_MATCHING_H
+
+#include "pumice/Graph/IR/Graph.h"
+
+namespace pumice::graph {
+
+inline bool isFloat(Value value) { return isa<FloatType>(elementTypeOf(value)); }
+
+/// The op that gives the value, if it applies this function.
+inline MapOp mapOf(Value value, Function function) {
+  auto map = value.getDefiningOp<MapOp>();
+  return map && map.getFunction() == function ? map : nullptr;
+}
+
+inline bool isLiteral(Value value, double number) {
+  return literalOf(value) == scalarAttr(elementTypeOf(value), number);
+}
+
+inline SmallVector<Operation *> anchorsIn(Block &block) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(block), isAnchor);
+}
+
+/// The axis of an anchor's result that has its output channels, or a matrix's columns.
+inline int64_t columnAxisOf(Operation *anchor) {
+  return isa<MatMulOp>(anchor) ? rankOf(anchor->getResult(0)) - 1 : 1;
+}
+
+/// Whether a tensor that broadcasts to an anchor's result varies only from column to column.
+inline bool isPerColumn(Value tensor, Operation *anchor) {
+  int64_t axis = columnAxisOf(anchor) - (rankOf(anchor->getResult(0)) - rankOf(tensor));
+  return sizeOf(tensor) == (axis >= 0 ? shapeOf(tensor)[axis] : 1);
+}
+
+/// Whether the value is a view, all of whose elements are its operand's.
+inline bool isUnpaddedView(Value value) {
+  auto view = value.getDefiningOp<ViewOp>();
+  return view ? !view.define().accesses[0].fill : isView(value.getDefiningOp());
+}
+
+} // namespace pumice::graph
+
+#endif // PUMICE_GRAPH_ANALYSIS_MATCHING_H

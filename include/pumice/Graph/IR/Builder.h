@@ -1,0 +1,208 @@
+// Builds graph ops from tensors alone: it infers the result's type, verifies the op and folds it.
+//
+// Where two extents have to be equal and only a run can tell, the module checks that they are.
+
+#ifndef PUMICE_GRAPH_IR_BUILDER_H
+#define PUMICE_GRAPH_IR_BUILDER_H
+
+#include "pumice/Graph/IR/Graph.h"
+
+namespace pumice::graph {
+
+/// Thrown by a Builder, or by code that uses one, for operands that do not fit. It must be caught
+/// before it reaches MLIR, which is built without exceptions.
+struct Refusal {
+  std::string message;
+  /// The model is valid, but Pumice cannot compile it.
+  bool unsupported = false;
+};
+
+class Builder;
+
+/// A value that knows its builder, so that it can have operators.
+class Tensor : public Value {
+public:
+  Tensor() = default;
+  Tensor(Builder &builder, Value value) : Value(value), builder(&builder) {}
+
+  Builder &getBuilder() const { return *builder; }
+
+  Type element() const { return elementTypeOf(*this); }
+  bool isFloat() const { return isa<FloatType>(element()); }
+  int64_t rank() const { return rankOf(*this); }
+  Extents extents() const { return extentsOf(*this); }
+  /// A negative axis counts from the end.
+  Extent extent(int64_t axis) const { return extents()[axis < 0 ? axis + rank() : axis]; }
+
+private:
+  Builder *builder = nullptr;
+};
+
+using Values = SmallVector<Value>;
+
+struct Window {
+  Shape extents, strides, dilations, before;
+  /// The result's spatial extents.
+  Extents result;
+};
+
+/// How values are written as codes in words. GraphOps.td has the meaning.
+struct Coding {
+  int64_t bits, axis;
+  Shape groups;
+};
+
+/// Where a gather reads along one axis: at an index over the result's axes, or at the elements of
+/// a tensor of 32- or 64-bit integers that broadcasts to the result. Those count from the end if
+/// they are negative, and out of range they read some other element.
+using Position = std::variant<Index, Value>;
+
+/// What one pass through a loop's body gives.
+struct Iteration {
+  /// For the next pass, with the same types.
+  Values carried;
+  /// The loop stacks these along a new first axis.
+  Values rows;
+  /// A boolean that ends the loop if it is false. It may be null.
+  Value proceed;
+};
+
+class Builder {
+public:
+  Builder(RewriterBase &rewriter, Location location)
+      : f32(rewriter.getF32Type()), i64(rewriter.getI64Type()), i32(rewriter.getI32Type()),
+        i1(rewriter.getI1Type()), rewriter(rewriter), location(location) {}
+
+  const Type f32, i64, i32, i1;
+
+  MLIRContext *getContext() const { return rewriter.getContext(); }
+  RewriterBase &getRewriter() const { return rewriter; }
+  Location getLocation() const { return location; }
+  Tensor wrap(Value value) { return {*this, value}; }
+
+  /// What is built from now on is never stored in fp16, and neither are its operands. Coordinates
+  /// need that, and floats that stand for integers.
+  void keepFp32() { location = keptInFp32(location); }
+
+  // Constants and sizes
+
+  Tensor constant(ElementsAttr value);
+  Tensor scalar(TypedAttr value);
+  Tensor scalar(Type type, double value) { return scalar(scalarAttr(type, value)); }
+  /// A vector of i64.
+  Tensor integers(const Extents &values);
+  /// A scalar of i64.
+  Tensor integer(const Extent &value);
+  /// The variables for a result's axes, in which `index`, `view` and `gather` take coordinates.
+  Coordinates axes(int64_t rank) const { return axisVariables(getContext(), rank); }
+  /// A tensor of i32 or i64 whose elements are an index over its axes. It takes no memory.
+  Tensor index(const Extents &extents, Index element, Type type);
+  /// 0, 1, 2 and so on.
+  Tensor iota(const Extent &length, Type type) { return index({length}, axes(1)[0], type); }
+
+  /// The value of a tensor of one integer or boolean. If only the device knows it, the host waits
+  /// for it there, and clamps it to the range.
+  Extent readSize(Value scalar, Interval range);
+  /// Refuses the model if the condition is never met, and a run in which it is 0.
+  void require(const Extent &condition, const Twine &message);
+  /// Likewise for a tensor of booleans, all of which must be true. If only the device knows them, a
+  /// run goes on to its end before it fails.
+  void requireAll(Value holds, const Twine &message);
+
+  // Elements
+
+  Tensor map(Function function, ArrayRef<Value> inputs);
+  Tensor cast(Value input, Type type);
+  /// The same bits, as another type of their width.
+  Tensor bitcast(Value input, Type type);
+  Tensor quantize(Value values, Value scales, Value zeros, const Coding &coding);
+  Tensor dequantize(Value words, Value scales, Value zeros, const Coding &coding,
+                    const Extents &extents, Type type);
+
+  // Coordinates. All but the last two cost no memory and no kernel.
+
+  Tensor reshape(Value input, const Extents &extents);
+  /// Both ways, as in NumPy.
+  Tensor broadcast(Value input, const Extents &extents);
+  Tensor transpose(Value input, ArrayRef<int64_t> order);
+  /// Reads the input at coordinates over the result's axes. Out of range it gives the fill, or
+  /// without one some other element.
+  Tensor view(Value input, const Extents &extents, ArrayRef<Index> coordinates,
+              TypedAttr fill = {});
+  Tensor slice(Value input, int64_t axis, const Extent &start, const Extent &length,
+               int64_t step = 1);
+  /// Negative amounts cut.
+  Tensor pad(Value input, const Extents &before, const Extents &after, TypedAttr fill);
+  Tensor concat(ArrayRef<Value> inputs, int64_t axis);
+  /// There is a position for each of the input's axes.
+  Tensor gather(Value input, const Extents &extents, ArrayRef<Position> positions);
+  /// The indices' axes take the place of the input's one.
+  Tensor take(Value input, Value indices, int64_t axis);
+
+  // Reductions
+
+  Tensor reduce(Function combiner, Value input, ArrayRef<int64_t> axes);
+  Tensor pool(Function combiner, Value input, const Window &window);
+  Tensor conv(Value input, Value filter, const Window &window);
+  Tensor matmul(Value lhs, Value rhs);
+
+  // Control flow
+
+  /// Only the arm that the condition selects runs. Their results may differ in their extents.
+  Values branch(Value condition, function_ref<Values()> whenTrue, function_ref<Values()> whenFalse);
+  /// Runs the body `count` times at most, and not at all if `proceed` is given and false. Gives the
+  /// carried values, then the stacks. A short loop is unrolled, so the body may be built
+  /// repeatedly.
+  Values loop(const Extent &count, Value proceed, ArrayRef<Value> carried,
+              function_ref<Iteration(const Extent &step, ArrayRef<Value> carried)> body);
+
+private:
+  template <typename Op, typename... Arguments>
+  Tensor create(const Extents &extents, Type type, Arguments &&...arguments);
+
+  /// The extent that two have if they are equal, as they must be.
+  Extent unify(const Extent &a, const Extent &b, const Twine &message);
+  Extents broadcastExtents(const Extents &a, const Extents &b);
+  /// Gives the input's last axes these extents, which they have in every valid run. Axes that it
+  /// broadcasts stay as they are.
+  Value conform(Value input, const Extents &extents);
+
+  RewriterBase &rewriter;
+  Location location;
+};
+
+/// Refuses extents that are negative, or that may have more elements than kMaxElements.
+void checkExtents(const Extents &extents);
+
+/// A tensor, or a number that takes the type of the tensor beside it.
+using Operand = std::variant<Tensor, double>;
+
+/// At least one operand is a tensor.
+Tensor apply(Function function, ArrayRef<Operand> operands);
+
+inline Tensor operator+(Operand a, Operand b) { return apply(Function::Add, {a, b}); }
+inline Tensor operator-(Operand a, Operand b) { return apply(Function::Sub, {a, b}); }
+inline Tensor operator*(Operand a, Operand b) { return apply(Function::Mul, {a, b}); }
+/// Integers are truncated.
+inline Tensor operator/(Operand a, Operand b) { return apply(Function::Div, {a, b}); }
+inline Tensor operator-(Tensor a) { return apply(Function::Neg, {a}); }
+/// On booleans, these are or and and.
+inline Tensor max(Operand a, Operand b) { return apply(Function::Max, {a, b}); }
+inline Tensor min(Operand a, Operand b) { return apply(Function::Min, {a, b}); }
+inline Tensor equal(Operand a, Operand b) { return apply(Function::Equal, {a, b}); }
+inline Tensor less(Operand a, Operand b) { return apply(Function::Less, {a, b}); }
+inline Tensor lessEqual(Operand a, Operand b) { return apply(Function::LessEqual, {a, b}); }
+inline Tensor logicalNot(Tensor a) { return equal(a, 0.0); }
+inline Tensor abs(Tensor a) { return apply(Function::Abs, {a}); }
+inline Tensor floor(Tensor a) { return apply(Function::Floor, {a}); }
+inline Tensor round(Tensor a) { return apply(Function::Round, {a}); }
+inline Tensor sqrt(Tensor a) { return apply(Function::Sqrt, {a}); }
+inline Tensor exp(Tensor a) { return apply(Function::Exp, {a}); }
+inline Tensor log(Tensor a) { return apply(Function::Log, {a}); }
+inline Tensor select(Tensor condition, Operand a, Operand b) {
+  return apply(Function::Select, {condition, a, b});
+}
+
+} // namespace pumice::graph
+
+#endif // PUMICE_GRAPH_IR_BUILDER_H

@@ -1,0 +1,100 @@
+// The graph dialect. GraphOps.td describes its ops.
+
+#ifndef PUMICE_GRAPH_IR_GRAPH_H
+#define PUMICE_GRAPH_IR_GRAPH_H
+
+#include "pumice/Graph/IR/Definition.h"
+
+#include "pumice/Graph/IR/GraphAttrInterfaces.h.inc"
+#include "pumice/Graph/IR/GraphDialect.h.inc"
+#include "pumice/Graph/IR/GraphInterfaces.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "pumice/Graph/IR/GraphAttrs.h.inc"
+#define GET_OP_CLASSES
+#include "pumice/Graph/IR/GraphOps.h.inc"
+
+namespace pumice::graph {
+
+/// Names an argument or a result of the model's function.
+constexpr StringLiteral kPortName = "graph.name";
+
+/// On an argument or a result of a function, the type that its caller sees: the same elements in
+/// row-major order, under other extents.
+constexpr StringLiteral kPortType = "graph.port";
+
+/// On an input or an output of i64, whose elements the caller sees as the bits of float64.
+constexpr StringLiteral kPortHoldsDoubles = "graph.float64";
+
+/// On a group that only the CPU runs apart: on a GPU it is the prologue of its readers.
+constexpr StringLiteral kPrologue = "graph.prologue";
+
+/// On a group or a weight, whether each of its results is unsafe in f16. See assign-precision.
+constexpr StringLiteral kWide = "graph.wide";
+
+/// The most elements in one tensor: kernels compute addresses in 32 bits.
+constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
+
+/// The largest finite f16.
+constexpr float kLargestHalf = 65504;
+/// Devices may take an f16 that is smaller than this for 0.
+constexpr float kLeastNormalHalf = 0x1p-14;
+
+/// The function `main`, which is the model.
+func::FuncOp getModel(ModuleOp module);
+
+/// Null for a function that is no kernel.
+Launcher launcherOf(func::FuncOp function);
+
+/// The functions of graph ops: the model, and the bodies of its branches and loops.
+SmallVector<func::FuncOp> graphsOf(ModuleOp module);
+
+/// Erases the ops whose results nothing reads.
+void eraseDeadOps(func::FuncOp function);
+
+/// Makes one op of those that compute the same from the same operands.
+void mergeEqualOps(func::FuncOp function);
+
+/// Whether `op` hands its operands to another function, which takes them as dense buffers.
+inline bool isExit(Operation *op) { return isa<func::ReturnOp, BranchOp, LoopOp>(op); }
+
+/// Whether `op` only gives its operand's elements new coordinates.
+inline bool isView(Operation *op) {
+  return isa_and_present<ReshapeOp, BroadcastOp, TransposeOp, ViewOp>(op);
+}
+
+/// Whether `op` is a reduction that the rest of its group follows tile by tile.
+inline bool isAnchor(Operation *op) { return isa_and_present<ConvOp, MatMulOp, PoolOp>(op); }
+
+/// Whether the rows go straight into a state. Their kernel must write them with kernel.store alone.
+inline bool isAppended(Value rows) {
+  return llvm::any_of(rows.getUsers(), llvm::IsaPred<AppendOp>);
+}
+
+inline bool isConstant(Value value) {
+  return isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp());
+}
+
+/// The one value of a constant whose elements are all the same. Kernels hold those as literals.
+TypedAttr literalOf(Value value);
+
+/// In memory. A boolean takes a byte.
+inline int64_t elementBytes(Type element) { return ceilDiv(element.getIntOrFloatBitWidth(), 8); }
+
+/// The last axis longer than 1, or else the last axis: -1 for a scalar.
+int64_t innermostAxis(ArrayRef<int64_t> shape);
+
+/// The names of the model's nodes that a location stands for.
+SmallVector<StringRef> nodeNames(Location location);
+
+/// Marks the ops at a location as ones whose tensors are not to be stored in fp16. In a location,
+/// the mark outlasts rewrites and fusion.
+Location keptInFp32(Location location);
+bool isKeptInFp32(Location location);
+
+/// Whether a group's result or a weight is marked as unsafe in f16.
+bool isWide(Value tensor);
+void markWide(Value tensor);
+
+} // namespace pumice::graph
+
+#endif // PUMICE_GRAPH_IR_GRAPH_H

@@ -1,0 +1,346 @@
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "pumice/Graph/IR/Function.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let summary = "Whole-tensor operations, in which all of ONNX is written";
+  let cppNamespace = "::pumice::graph";
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// See Symbols.h.
+    ::llvm::SmallVector<::mlir::Attribute> symbols;
+  }];
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Attributes
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_LayoutAttr : AttrDef<Graph_Dialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "Where and how a tensor is stored; Layout.h gives the meaning";
+  let parameters = (ins
+    StringRefParameter<>:$scope,
+    OptionalParameter<"::mlir::DenseI64ArrayAttr">:$order,
+    OptionalParameter<"std::optional<int64_t>">:$packed,
+    OptionalParameter<"::mlir::Type">:$storage);
+  let assemblyFormat = "`<` $scope (`,` struct($order, $packed, $storage)^)? `>`";
+}
+
+def Graph_ExtentsAttr : AttrDef<Graph_Dialect, "Extents"> {
+  let mnemonic = "extents";
+  let summary = "The encoding of a tensor whose shape holds only bounds; Extent.h gives the meaning";
+  let parameters = (ins "::mlir::AffineMapAttr":$map, OptionalParameter<"LayoutAttr">:$layout);
+  let assemblyFormat = "`<` $map (`,` qualified($layout)^)? `>`";
+}
+
+def Graph_SymbolAttr : AttrDef<Graph_Dialect, "Symbol"> {
+  let mnemonic = "symbol";
+  let summary = "A variable, or the smallest or the largest of some extents";
+  let description = "`typical` is the value to choose schedules for, where one is known.";
+  let parameters = (ins "int64_t":$min, "int64_t":$max,
+    OptionalParameter<"::mlir::StringAttr">:$name,
+    OptionalParameter<"::mlir::AffineMapAttr">:$smallest,
+    OptionalParameter<"::mlir::AffineMapAttr">:$largest,
+    OptionalParameter<"std::optional<int64_t>">:$typical);
+  let builders = [AttrBuilder<(ins "int64_t":$min, "int64_t":$max, "::mlir::StringAttr":$name,
+      "::mlir::AffineMapAttr":$smallest, "::mlir::AffineMapAttr":$largest),
+    "return $_get($_ctxt, min, max, name, smallest, largest, std::nullopt);">];
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Constants
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_Tensor : StaticShapeTensorOf<[F32, F16, BF16, I64, I32, I16, I8,
+                                         UI64, UI32, UI16, UI8, I1]>;
+
+class Graph_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Graph_Dialect, mnemonic, !listconcat(traits, [Pure])>;
+
+def Graph_ConstantOp : Graph_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Given elements. A large tensor is a resource that points into the model's file";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$value attr-dict";
+  let builders = [OpBuilder<(ins "::mlir::ElementsAttr":$value),
+                            "build($_builder, $_state, value.getType(), value);">];
+}
+
+def Graph_WeightOp : Graph_Op<"weight", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "A lazy expression over constants, evaluated as it streams into the module";
+  let regions = (region SizedRegion<1>:$expression);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "attr-dict `:` type($result) $expression";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{ ::mlir::Value getRoot(); }];
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Computations
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_Computation : OpInterface<"Computation"> {
+  let cppNamespace = "::pumice::graph";
+  let description = "An op whose whole meaning is its Definition. The result's type gives its extents.";
+  let methods = [InterfaceMethod<"", "::pumice::graph::Definition", "define">];
+}
+
+class Graph_ComputationOp<string mnemonic, string format>
+    : Graph_Op<mnemonic, [DeclareOpInterfaceMethods<Graph_Computation>]> {
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = format # " attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Graph_MapOp : Graph_ComputationOp<"map", "$function $inputs"> {
+  let summary = "Applies a function to each element, with NumPy's broadcasting";
+  let description = "On booleans, `max` is or and `min` is and.";
+  let arguments = (ins Graph_Function:$function, Variadic<Graph_Tensor>:$inputs);
+}
+
+def Graph_ReshapeOp : Graph_ComputationOp<"reshape", "$input"> {
+  let arguments = (ins Graph_Tensor:$input);
+}
+
+def Graph_BroadcastOp : Graph_ComputationOp<"broadcast", "$input"> {
+  let arguments = (ins Graph_Tensor:$input);
+}
+
+def Graph_TransposeOp : Graph_ComputationOp<"transpose", "$input $order"> {
+  let summary = "The result's axis i is the input's axis order[i]";
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$order);
+}
+
+def Graph_ViewOp : Graph_ComputationOp<"view", "$input `at` $map (`else` `(` $fill^ `)`)?"> {
+  let summary = "Reads its input at a map of the result's axes: a slice, a padding, a tiling";
+  let description = "Out of range it gives the fill, or without one some other element.";
+  let arguments = (ins Graph_Tensor:$input, AffineMapAttr:$map,
+    OptionalAttr<TypedAttrInterface>:$fill);
+}
+
+def Graph_IndexOp : Graph_ComputationOp<"index", "$map"> {
+  let summary = "The value of an index over its axes, or of one extent for each of its elements";
+  let arguments = (ins AffineMapAttr:$map);
+}
+
+def Graph_ConcatOp : Graph_ComputationOp<"concat", "$inputs `along` $axis"> {
+  let arguments = (ins Variadic<Graph_Tensor>:$inputs, I64Attr:$axis);
+}
+
+def Graph_GatherOp : Graph_ComputationOp<"gather",
+    "$input `at` $map `with` `[` $indices `]` `along` $axes"> {
+  let summary = "A view whose coordinates along some axes are tensors that broadcast to the result";
+  let description = "Negative indices count from the end. Out of range, they read some element.";
+  let arguments = (ins Graph_Tensor:$input, AffineMapAttr:$map, Variadic<Graph_Tensor>:$indices,
+    DenseI64ArrayAttr:$axes);
+}
+
+def Graph_ReduceOp : Graph_ComputationOp<"reduce", "$combiner $input `along` $axes"> {
+  let summary = "The reduced axes, in ascending order, stay with an extent of 1";
+  let arguments = (ins Graph_Function:$combiner, Graph_Tensor:$input, DenseI64ArrayAttr:$axes);
+}
+
+class Graph_SlidingOp<string mnemonic, string format> : Graph_ComputationOp<mnemonic,
+    format # " `strides` $strides `dilations` $dilations `before` $before">;
+
+def Graph_PoolOp : Graph_SlidingOp<"pool", "$combiner $input `window` $window"> {
+  let summary = "Reduces windows of a [batch, channel, space...] tensor, leaving out the padding";
+  let arguments = (ins Graph_Function:$combiner, Graph_Tensor:$input, DenseI64ArrayAttr:$window,
+    DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$before);
+}
+
+def Graph_ConvOp : Graph_SlidingOp<"conv", "$input `,` $filter"> {
+  let summary = "[batch, channel, space...] by [output, channel of the group, window...]";
+  let description = [{
+    With `bytes`, the elements are words, and the function dot multiplies them. With `signed_input`
+    too, signed_dot does.
+  }];
+  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter, DenseI64ArrayAttr:$strides,
+    DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$before, UnitAttr:$bytes,
+    UnitAttr:$signed_input);
+}
+
+def Graph_MatMulOp : Graph_ComputationOp<"matmul", "$lhs `,` $rhs"> {
+  let summary = "[..., m, k] by [..., k, n], broadcasting the leading axes";
+  let description = "`bytes` and `signed_input` are as for a convolution.";
+  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs, UnitAttr:$bytes, UnitAttr:$signed_input);
+}
+
+class Graph_CodingOp<string mnemonic> : Graph_ComputationOp<mnemonic,
+    "$input `,` $scales `,` $zeros `bits` $bits `along` $axis `groups` $groups"> {
+  let description = [{
+    A code stands for the value (code - zero) * scale. It is an unsigned field of a word, which holds
+    neighbours along one axis, the first in its lowest bits. `groups` has the extents of a block of
+    values that share a scale and a zero. Scales or zeros without axes are for all blocks.
+
+    The Definition has only the accesses: evaluators know this arithmetic themselves.
+  }];
+  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$scales, Graph_Tensor:$zeros,
+    SI64Attr:$bits, SI64Attr:$axis, DenseI64ArrayAttr:$groups);
+  let extraClassDeclaration = [{ int64_t getCodesPerWord(); }];
+}
+
+def Graph_QuantizeOp : Graph_CodingOp<"quantize"> {
+  let summary = "Packs the nearest codes into words of i32";
+}
+
+def Graph_DequantizeOp : Graph_CodingOp<"dequantize"> {
+  let summary = "The values of the codes in words of i32 or ui8";
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Structure
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_OnnxOp : Graph_Op<"onnx"> {
+  let summary = "An ONNX node before import. Its results, and inputs left out, have the type none";
+  let description = "A setting that is a graph holds the number of its region.";
+  let regions = (region VariadicRegion<SizedRegion<1>>:$graphs);
+  let arguments = (ins StrAttr:$kind, Variadic<AnyType>:$inputs,
+    OptionalAttr<DictionaryAttr>:$settings);
+  let results = (outs Variadic<NoneType>:$outputs);
+  let assemblyFormat = [{
+    $kind `(` $inputs `)` (`with` $settings^)? attr-dict `:` functional-type(operands, results)
+    $graphs
+  }];
+}
+
+def Graph_GroupOp : Graph_Op<"group", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "Computations that run as one kernel";
+  let description = [{
+    Layouts are on the types of the operands and the results, not in the body. The first result
+    shapes the kernel. The others have its extents, and are stored at the same coordinates.
+  }];
+  let arguments = (ins Variadic<Graph_Tensor>:$inputs, OptionalAttr<AnyAttr>:$schedule);
+  let results = (outs Graph_Tensor:$result, Variadic<Graph_Tensor>:$others);
+  let regions = (region SizedRegion<1>:$expression);
+  let assemblyFormat = [{
+    `(` $inputs `)` (`schedule` `(` $schedule^ `)`)? attr-dict
+    `:` functional-type(operands, results) $expression
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// What the body yields.
+    ::mlir::OperandRange getRoots();
+    /// These are of the first result.
+    ::mlir::Value getRoot();
+    ::mlir::RankedTensorType getType() { return getResult().getType(); }
+    operator ::mlir::Value() { return getResult(); }
+  }];
+}
+
+def Graph_YieldOp : Graph_Op<"yield", [Terminator, ParentOneOf<["GroupOp", "WeightOp",
+    "OnnxOp"]>]> {
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Graph_DispatchOp : Graph_Op<"dispatch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel, whose arguments are the inputs and then the results";
+  let description = [{
+    `sizes` lists the extents that the kernel reads with kernel.size. `cost` has its arithmetic
+    operations, and the least bytes that it must move. `checks` has a message for each of the
+    kernel's flags.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Graph_Tensor>:$inputs,
+    OptionalAttr<AffineMapAttr>:$sizes, OptionalAttr<AffineMapAttr>:$cost,
+    OptionalAttr<StrArrayAttr>:$checks);
+  let results = (outs Variadic<Graph_Tensor>:$outputs);
+  let assemblyFormat = "$kernel `(` $inputs `)` attr-dict `:` functional-type(operands, results)";
+}
+
+def Graph_AssertOp : Op<Graph_Dialect, "assert"> {
+  let summary = "Fails a run in which an element is false";
+  let description = [{
+    The kernel that computes the tensor sets a flag, which the host reads with the outputs. Until
+    then the run goes on, so later ops must be safe whatever the elements are.
+  }];
+  let arguments = (ins StaticShapeTensorOf<[I1]>:$holds, StrAttr:$message);
+  let assemblyFormat = "$holds `else` $message attr-dict `:` type($holds)";
+}
+
+//===------------------------------------------------------------------------------------------===//
+// What the host does between kernels. These keep their order. Each map has one extent, and a
+// variable is the number of a symbol.
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_ReadSizeOp : Op<Graph_Dialect, "read_size"> {
+  let summary = "Gives a variable the value of a tensor's only element, clamped to its range";
+  let arguments = (ins StaticShapeTensorOf<[I64, I32, I1]>:$scalar, I64Attr:$variable);
+  let assemblyFormat = "$scalar `into` $variable attr-dict `:` type($scalar)";
+}
+
+def Graph_AssignOp : Op<Graph_Dialect, "assign"> {
+  let arguments = (ins AffineMapAttr:$value, I64Attr:$variable);
+  let assemblyFormat = "$value `to` $variable attr-dict";
+}
+
+def Graph_CheckOp : Op<Graph_Dialect, "check"> {
+  let summary = "Fails a run in which the condition is 0";
+  let arguments = (ins AffineMapAttr:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `else` $message attr-dict";
+}
+
+def Graph_BranchOp : Op<Graph_Dialect, "branch"> {
+  let summary = "Calls the first function if the condition is 1, and the second if it is 0";
+  let arguments = (ins AffineMapAttr:$condition, FlatSymbolRefAttr:$when_true,
+    FlatSymbolRefAttr:$when_false, Variadic<Graph_Tensor>:$inputs);
+  let results = (outs Variadic<Graph_Tensor>:$outputs);
+  let assemblyFormat = [{
+    $condition $when_true `else` $when_false `(` $inputs `)` attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+def Graph_LoopOp : Op<Graph_Dialect, "loop"> {
+  let summary = "Calls a function while the condition is not 0, and counts the calls in a variable";
+  let description = [{
+    The function's first `carried` results are its first arguments in the next call, and in the end
+    the loop's results. The loop's other results are stacks of the function's, a row for each call.
+  }];
+  let arguments = (ins AffineMapAttr:$condition, I64Attr:$variable, FlatSymbolRefAttr:$callee,
+    I64Attr:$carried, Variadic<Graph_Tensor>:$inputs);
+  let results = (outs Variadic<Graph_Tensor>:$outputs);
+  let assemblyFormat = [{
+    $callee `(` $inputs `)` `carrying` $carried `counting` $variable `while` $condition attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Tensors that stay on the device between runs. State.h tells how they come about.
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_StateOp : Graph_Op<"state"> {
+  let summary = "What the last run left in the place of an input";
+  let arguments = (ins StrAttr:$input);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def Graph_AppendOp : Op<Graph_Dialect, "append"> {
+  let summary = "A state with some rows written to it, in the state's own storage";
+  let description = [{
+    The map leads from the rows' axes to the state's. Without one, the rows are already in place:
+    they have the state's type, and the kernel that makes them writes only those that are new.
+  }];
+  let arguments = (ins Graph_Tensor:$rows, Graph_Tensor:$state, OptionalAttr<AffineMapAttr>:$map);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = [{
+    $rows `to` $state (`at` $map^)? attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Graph_CarryOp : Op<Graph_Dialect, "carry"> {
+  let summary = "Gives a state its value for the next run, once this one has succeeded";
+  let arguments = (ins Graph_Tensor:$next, Graph_Tensor:$state);
+  let assemblyFormat = "$next `to` $state attr-dict `:` type($next) `,` type($state)";
+  let hasVerifier = 1;
+}

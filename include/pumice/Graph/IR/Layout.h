@@ -1,0 +1,97 @@
+#ifndef PUMICE_GRAPH_IR_LAYOUT_H
+#define PUMICE_GRAPH_IR_LAYOUT_H
+
+#include "pumice/Graph/IR/Graph.h"
+#include "schema/Module_generated.h"
+
+namespace pumice {
+
+/// Elements are stored, and mostly computed, four at a time: the lanes of a texel.
+constexpr int64_t kLanes = 4;
+/// The widest load, of 16 bytes, holds this many f16.
+constexpr int64_t kHalvesPerVector = 8;
+
+/// Where a tensor's elements lie. It depends on the bounds of its extents alone.
+///
+/// A *dense* layout is a row-major buffer. Any other cuts the `packed` axis into texels, whose
+/// spare lanes are zero, and stores the axes in `order`, outermost first. An axis that fits one
+/// texel may be left out of the order. A buffer holds the texels in that order; an image deals the
+/// ordered axes [..., a, b, c, d] out to its coordinates:
+///
+///   scope                    width           height   layers
+///   global.texture           d               c        the rest
+///   global.texture-nhwc      c * d           b        the rest
+///   global.texture-weight    all but first   first    1
+class Layout {
+public:
+  using Scope = schema::Scope;
+
+  /// Of a tensor's encoding or a memref's memory space. Where there is none, it is dense.
+  static Layout of(Type type);
+  static Layout of(Value value) { return of(value.getType()); }
+  /// Whether a tensor's type has been given a layout.
+  static bool isAssigned(Value tensor);
+  static LogicalResult verify(Type type, Operation *user);
+
+  static Layout dense(ArrayRef<int64_t> shape, Type storage);
+  /// A buffer with the packed axis innermost, and `outermost`, if given, outermost.
+  static Layout packedAlong(ArrayRef<int64_t> shape, Type storage, int64_t axis,
+                            std::optional<int64_t> outermost = {});
+
+  Layout inScope(Scope newScope) const;
+  /// The same texels, with the packed axis left in its logical place among the others.
+  Layout inLogicalOrder() const;
+  /// The same texels, with two of the ordered axes exchanged.
+  Layout withSwapped(size_t first, size_t second) const;
+
+  graph::LayoutAttr toAttr() const;
+  /// Puts this layout on a tensor's type.
+  void applyTo(Value tensor) const;
+
+  bool operator==(const Layout &) const = default;
+
+  Scope getScope() const { return scope; }
+  Type getStorage() const { return storage; }
+  bool isDense() const { return !packed; }
+  bool isImage() const { return scope != Scope::Buffer; }
+  /// The axis along which elements are adjacent: -1 for a scalar.
+  int64_t getContiguousAxis() const { return packed.value_or(graph::innermostAxis(shape)); }
+  ArrayRef<int64_t> getOrder() const { return order; }
+
+  /// The extents of the ordered axes, with the packed one counted in texels.
+  Shape getStoredShape() const;
+  int64_t getElementBytes() const { return graph::elementBytes(storage); }
+  int64_t getTexelCount() const;
+  int64_t getByteSize() const { return getTexelCount() * kLanes * getElementBytes(); }
+  /// Layers, height and width.
+  Shape getImageShape() const;
+  /// Whether the axis is outermost in an image's width or height. A coordinate beyond either of its
+  /// ends then lies outside the image, and not in another row.
+  bool endsAtBorder(int64_t axis) const;
+
+  /// The element's position in the stored order.
+  Index offsetOf(const IndexSpace &space, ArrayRef<Index> coordinates) const;
+
+  struct Address {
+    /// The texel's position in a buffer, or its layer, y and x in an image.
+    Coordinates texel;
+    Index lane;
+  };
+  Address addressOf(const IndexSpace &space, ArrayRef<Index> coordinates) const;
+
+private:
+  Coordinates storedCoordinates(ArrayRef<Index> coordinates) const;
+  /// Cuts a list with one entry for each ordered axis into layer, y and x.
+  template <typename T>
+  std::array<ArrayRef<T>, 3> dealOut(ArrayRef<T> stored) const;
+
+  Shape shape;
+  Type storage;
+  Scope scope = Scope::Buffer;
+  Shape order;
+  std::optional<int64_t> packed;
+};
+
+} // namespace pumice
+
+#endif // PUMICE_GRAPH_IR_LAYOUT_H

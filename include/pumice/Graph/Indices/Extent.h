@@ -1,0 +1,101 @@
+// Sizes that may differ from run to run.
+//
+// A tensor is laid out for the bounds of its extents, and its type's shape holds those. Kernels
+// visit only the elements within the extents, and what lies between them and the bounds is garbage.
+
+#ifndef PUMICE_GRAPH_INDICES_EXTENT_H
+#define PUMICE_GRAPH_INDICES_EXTENT_H
+
+#include "pumice/Support/MLIR.h"
+
+namespace pumice {
+
+/// Division rounds down and remainders are never negative, as in MLIR's affine maps.
+using Index = AffineExpr;
+using Coordinates = SmallVector<Index>;
+
+/// Both ends are included.
+struct Interval {
+  int64_t min = 0;
+  int64_t max = 0;
+
+  bool within(int64_t extent) const { return min >= 0 && max < extent; }
+};
+
+/// A number, or an expression over symbols. It is kept in a normal form, so extents that compare
+/// equal are equal in every run. Those that do not may still be.
+class Extent {
+public:
+  Extent(int64_t number = 0) : number(number) {}
+  /// Of an expression without variables.
+  explicit Extent(Index index);
+
+  bool isFixed() const { return !expression; }
+  Interval range() const;
+  /// The largest value, which for a fixed extent is the only one.
+  int64_t bound() const { return range().max; }
+  Index toIndex(MLIRContext *context) const;
+  /// Such as "batch * 4".
+  std::string str() const;
+
+  bool operator==(const Extent &) const = default;
+
+  friend Extent operator+(const Extent &a, const Extent &b) { return a.with(Kind::Add, b); }
+  friend Extent operator-(const Extent &a, const Extent &b) { return a + b * -1; }
+  friend Extent operator-(const Extent &a) { return a * -1; }
+  friend Extent operator*(const Extent &a, const Extent &b) { return a.with(Kind::Mul, b); }
+  /// A divisor below 1 counts as 1.
+  friend Extent floorDiv(const Extent &a, const Extent &b) { return a.with(Kind::FloorDiv, b); }
+  friend Extent operator%(const Extent &a, const Extent &b) { return a.with(Kind::Mod, b); }
+  friend Extent ceilDiv(const Extent &a, const Extent &b) { return floorDiv(a + b - 1, b); }
+  friend Extent roundUp(const Extent &a, const Extent &b) { return ceilDiv(a, b) * b; }
+
+  /// These may add a symbol, so code that runs in parallel must not call them.
+  friend Extent min(const Extent &a, const Extent &b) { return a.extreme(b, /*isMax=*/false); }
+  friend Extent max(const Extent &a, const Extent &b) { return a.extreme(b, /*isMax=*/true); }
+  /// 1 or 0.
+  friend Extent isLess(const Extent &a, const Extent &b) { return a.isBelow(b); }
+  friend Extent isEqual(const Extent &a, const Extent &b) { return a.isSameAs(b); }
+
+  friend Index operator+(Index a, const Extent &b) { return a + b.toIndex(a.getContext()); }
+  friend Index operator-(Index a, const Extent &b) { return a - b.toIndex(a.getContext()); }
+  friend Index operator*(Index a, const Extent &b) { return a * b.toIndex(a.getContext()); }
+  friend Index operator%(Index a, const Extent &b) { return a % b.toIndex(a.getContext()); }
+  friend Index floorDiv(Index a, const Extent &b) { return a.floorDiv(b.toIndex(a.getContext())); }
+
+private:
+  using Kind = AffineExprKind;
+
+  Extent with(Kind kind, const Extent &other) const;
+  Extent extreme(const Extent &other, bool isMax) const;
+  Extent isBelow(const Extent &other) const;
+  Extent isSameAs(const Extent &other) const;
+
+  int64_t number = 0;
+  Index expression;
+};
+
+struct Extents : SmallVector<Extent, 4> {
+  using SmallVector::SmallVector;
+  Extents() = default;
+  Extents(const Shape &shape) : SmallVector(shape.begin(), shape.end()) {}
+  Extents(ArrayRef<int64_t> shape) : SmallVector(shape.begin(), shape.end()) {}
+  Extents(ArrayRef<Extent> extents) : SmallVector(extents.begin(), extents.end()) {}
+
+  /// The axes from `first` up to `end`, or to the last.
+  Extents part(size_t first, size_t end = SIZE_MAX) const;
+  /// The product.
+  Extent count() const;
+  bool areFixed() const;
+  Shape bounds() const;
+  /// Such as "[batch, 3, 224, 224]".
+  std::string str() const;
+};
+
+Extents extentsOf(Type type);
+inline Extents extentsOf(Value value) { return extentsOf(value.getType()); }
+RankedTensorType tensorType(const Extents &extents, Type element);
+
+} // namespace pumice
+
+#endif // PUMICE_GRAPH_INDICES_EXTENT_H

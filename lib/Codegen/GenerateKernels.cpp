@@ -1,0 +1,125 @@
+// graph.group(%x, %w) schedule(...) { ... }  ->  graph.dispatch @conv_0(%x, %w)
+
+#include "Cost.h"
+#include "Generators/Generators.h"
+#include "KernelKeys.h"
+#include "pumice/Codegen/Passes.h"
+#include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Indices/Symbols.h"
+#include "pumice/Schedule/Tuning.h"
+#include "pumice/Target/Preferences.h"
+
+namespace pumice {
+namespace {
+
+using namespace codegen;
+
+/// A group, and the kernel that runs it.
+struct Use {
+  graph::GroupOp group;
+  Coordinates symbols;
+  func::FuncOp kernel;
+};
+
+/// Such as "conv3x3_add_max": the ops that do something, each once.
+std::string describe(graph::GroupOp group) {
+  if (isa<AttentionTeamsAttr, AttentionMatricesAttr>(group.getScheduleAttr()))
+    return "attention";
+  constexpr size_t kMaxWords = 5;
+  llvm::SetVector<std::string, SmallVector<std::string>, std::set<std::string>> words;
+  bool isInPrologue = llvm::any_of(llvm::make_pointer_range(*group.getBody()), graph::isAnchor);
+  for (Operation &op : group.getBody()->without_terminator()) {
+    // The many small ops of a prologue would crowd out the product.
+    isInPrologue &= !graph::isAnchor(&op);
+    if (isInPrologue && isa<graph::MapOp>(op))
+      continue;
+    std::string word = op.getName().stripDialect().str();
+    if (auto conv = dyn_cast<graph::ConvOp>(op)) {
+      ArrayRef<int64_t> filter = shapeOf(conv.getFilter());
+      word = filter[1] == 1 && shapeOf(conv.getInput())[1] > 1 ? "depthwise" : "conv";
+      word += llvm::formatv("{0:$[x]}", llvm::make_range(filter.begin() + 2, filter.end()));
+    } else if (auto reduce = dyn_cast<graph::ReduceOp>(op)) {
+      word += "_" + stringifyEnum(reduce.getCombiner()).str();
+    } else if (auto map = dyn_cast<graph::MapOp>(op)) {
+      word = stringifyEnum(map.getFunction());
+    }
+    if (!graph::isView(&op) && !isa<graph::ConstantOp, graph::IndexOp>(op) && word != "cast" &&
+        words.size() < kMaxWords)
+      words.insert(word);
+  }
+  return words.empty() ? "copy" : llvm::join(words, "_");
+}
+
+func::FuncOp declareKernel(graph::GroupOp group, size_t number, SymbolTable &symbols) {
+  SmallVector<Type> types = llvm::map_to_vector(tensorsOf(group), [](Value tensor) -> Type {
+    return MemRefType::get(shapeOf(tensor), elementTypeOf(tensor), AffineMap(),
+                           Layout::of(tensor).toAttr());
+  });
+  auto kernel = func::FuncOp::create(group.getLoc(), describe(group) + "_" + std::to_string(number),
+                                     FunctionType::get(group.getContext(), types, {}));
+  kernel.addEntryBlock();
+  symbols.insert(kernel, group->getParentOp()->getIterator());
+  return kernel;
+}
+
+void defineKernel(Use use, const schema::TargetT &target) {
+  auto &[group, symbols, function] = use;
+  OpBuilder builder = OpBuilder::atBlockEnd(&function.front());
+  kernel::Builder k(builder, function, symbols);
+  Evaluator evaluator(k, group, function.getArguments(), usesSampler(target));
+  Workload work(group, Workload::Sizes::Bounds);
+  KernelContext context{k, evaluator, work, target.limits->workgroupCount};
+  TypeSwitch<Attribute>(group.getScheduleAttr())
+      .Case<TilesAttr, RowsAttr, VectorsAttr, MatricesAttr, AttentionTeamsAttr,
+            AttentionMatricesAttr>([&](auto schedule) { generate(context, schedule); });
+  k.create<func::ReturnOp>();
+  function->setAttr("graph.schedule", group.getScheduleAttr());
+}
+
+} // namespace
+
+LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
+  SmallVector<graph::GroupOp> groups = graph::groupsOf(module);
+  for (graph::GroupOp group : groups)
+    if (!group.getScheduleAttr())
+      return group.emitOpError("has no schedule yet");
+
+  MLIRContext *context = module.getContext();
+  SymbolTable names(module);
+  DenseMap<Attribute, func::FuncOp> kernels;
+  SmallVector<Use> uses, distinct;
+  Offsets offsets = abstractOffsets(groups);
+  for (graph::GroupOp group : groups) {
+    auto [key, symbols] = KernelKey(group);
+    func::FuncOp &kernel = kernels[key];
+    if (!kernel) {
+      kernel = declareKernel(group, distinct.size(), names);
+      distinct.push_back({group, symbols, kernel});
+    }
+    if (auto task = group->getAttrOfType<StringAttr>(kTuningKey); task && options.tuning)
+      options.tuning->tasks[task.str()].kernels.insert(kernel.getName().str());
+    uses.push_back({group, symbols, kernel});
+  }
+  parallelForEach(context, distinct, [&](const Use &use) { defineKernel(use, options.target); });
+
+  DenseMap<Operation *, int64_t> flags;
+  for (const Use &use : distinct)
+    flags[use.kernel] = kernel::countFlags(use.kernel);
+
+  IRRewriter rewriter(context);
+  for (auto &[group, symbols, kernel] : uses) {
+    for (Index &symbol : symbols)
+      symbol = offsets[group].lookup_or(symbol, symbol);
+    auto sizes = symbols.empty() ? nullptr : AffineMapAttr::get(graph::toMap(0, symbols, context));
+    rewriter.setInsertionPoint(group);
+    rewriter.replaceOpWithNewOp<graph::DispatchOp>(
+        group, group.getResultTypes(), kernel.getName(), group.getInputs(), sizes,
+        graph::toAttr(costOf(group), context), describeChecks(group, flags.at(kernel)));
+  }
+  for (func::FuncOp function : graph::graphsOf(module))
+    for (graph::AssertOp assertion : llvm::make_early_inc_range(function.getOps<graph::AssertOp>()))
+      assertion.erase();
+  return success();
+}
+
+} // namespace pumice

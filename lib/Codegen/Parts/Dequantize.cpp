@@ -1,0 +1,148 @@
+#include "Dequantize.h"
+
+#include "pumice/Graph/Placement/Placement.h"
+
+namespace pumice::codegen {
+namespace {
+
+using namespace kernel;
+using graph::Access;
+
+constexpr int kMantissaBits = 23, kExponentBias = 127, kHalfWord = 16;
+
+/// A code, at a known bit of a word. The words may be a vector.
+struct Field {
+  Val word;
+  int position, bits;
+
+  Val code() const { return shiftUnsigned(word, position) & ((1 << bits) - 1); }
+
+  /// The code less an integer, as a float. The field stays where it is, in the mantissa of a power
+  /// of two whose last place there is 1. That takes no shift, and no conversion, which GPUs run at
+  /// a fraction of their rate.
+  Val less(Val zero) const {
+    ValBuilder &k = word.getBuilder();
+    int exponent = kMantissaBits - position;
+    Val biased =
+        (word & (((1 << bits) - 1) << position)) | ((kExponentBias + exponent) << kMantissaBits);
+    return exactly(biased.convert<arith::BitcastOp>(k.f32) - (zero + (1 << exponent)));
+  }
+};
+
+/// Shifts the word no more than it must, so that neighbouring codes share the shift.
+Field findField(kernel::Builder &k, Val word, Index number, int bits) {
+  int64_t perHalf = kHalfWord / bits, known = 0;
+  for (int64_t run : {perHalf, kLanes, int64_t{2}})
+    if (std::optional<int64_t> within = constantOf(k.space.simplify(number % run)))
+      known = std::max(known, *within % perHalf);
+  Val shift = k.emitWord((number - known) * bits);
+  return {binary<arith::ShRUIOp>(word, shift), static_cast<int>(known) * bits, bits};
+}
+
+/// One load, if the codes are four adjacent bytes of a buffer, or signed ones with 128 added.
+Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordinates first) {
+  Value source = op.getInput();
+  Type type = elementTypeOf(source);
+  bool isSigned = !type.isUnsignedInteger();
+  auto isLiteral = [](Value tensor, double number) {
+    return graph::literalOf(tensor) == graph::scalarAttr(elementTypeOf(tensor), number);
+  };
+  if (!type.isInteger(8) || op.getBits() != 8 || !isLiteral(op.getScales(), 1) ||
+      !isLiteral(op.getZeros(), isSigned ? 128 : 0))
+    return {};
+
+  first[op.getAxis()] = first[op.getAxis()] + k.lane();
+  while (graph::isView(source.getDefiningOp())) {
+    Access access = source.getDefiningOp<graph::Computation>().define().accesses[0];
+    if (access.fill)
+      return {};
+    first = k.space.simplify(compose(access.coordinates, first));
+    source = access.source;
+  }
+  Value buffer = group.memoryOf(source);
+  if (!buffer)
+    return {};
+  Layout layout = Layout::of(buffer);
+  Layout::Address address = layout.addressOf(k.space, first);
+  if (address.lane != k.lane() || dependsOn(address.texel, k.lane()))
+    return {};
+  Val word = k.read(buffer, k.clamp(address.texel[0], layout.getTexelCount()), k.i32);
+  return isSigned ? word ^ static_cast<int32_t>(0x80808080) : word;
+}
+
+} // namespace
+
+Val stepsOf(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero) {
+  Field field = findField(k, word, number, static_cast<int>(op.getBits()));
+  if (!isa<FloatType>(elementTypeOf(op)))
+    return field.code() - zero;
+  if (zero.isFloat())
+    return field.code().convert<arith::UIToFPOp>(k.f32) - zero;
+  return field.less(convertElement(zero, elementTypeOf(op.getZeros()), k.f32));
+}
+
+bool hasConstantParameters(graph::DequantizeOp op) {
+  return llvm::all_of(op->getOperands().drop_front(), [](Value operand) {
+    Value outer = graph::outerValue(operand);
+    return graph::isConstant(outer ? outer : operand);
+  });
+}
+
+std::optional<Scaled> scaledAt(kernel::Builder &k, Evaluator &group, const graph::Access &access,
+                               ArrayRef<Index> point) {
+  Operation *op = access.source.getDefiningOp();
+  if (access.fill || !access.gathers.empty())
+    return std::nullopt;
+  Coordinates coordinates = k.space.simplify(compose(access.coordinates, point));
+  if (auto packed = dyn_cast_if_present<graph::DequantizeOp>(op))
+    return hasConstantParameters(packed) ? std::optional(decode(k, group, packed, coordinates))
+                                         : std::nullopt;
+  if (!graph::isView(op))
+    return std::nullopt;
+  return scaledAt(k, group, cast<graph::Computation>(op).define().accesses[0], coordinates);
+}
+
+Scaled decode(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,
+              ArrayRef<Index> coordinates) {
+  graph::Definition definition = op.define();
+  Val words = group.read(definition.accesses[0], coordinates);
+  Val scale = group.read(definition.accesses[1], coordinates);
+  Val zero = group.read(definition.accesses[2], coordinates);
+  Index number = k.space.simplify(coordinates[op.getAxis()] % op.getCodesPerWord());
+  if (!dependsOn(number, k.lane()))
+    return {stepsOf(k, op, words, number, zero), scale};
+  return {k.vector(kLanes,
+                   [&](int64_t lane) {
+                     return stepsOf(k, op, words[lane], k.atLane(number, lane)[0], zero[lane]);
+                   }),
+          scale};
+}
+
+Val encode(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op,
+           ArrayRef<Index> coordinates) {
+  if (dependsOn(coordinates, k.lane()))
+    return k.vector(kLanes,
+                    [&](int64_t lane) { return group.at(op, k.atLane(coordinates, lane)); });
+  graph::Definition definition = op.define();
+  Coordinates first = compose(definition.accesses[0].coordinates, coordinates);
+  if (Val word = loadBytes(k, group, op, first))
+    return word;
+
+  auto asFloat = [&](Val value, Value tensor) {
+    return convertElement(value, elementTypeOf(tensor), k.f32);
+  };
+  Val scale = group.read(definition.accesses[1], coordinates);
+  Val zero = asFloat(group.read(definition.accesses[2], coordinates), op.getZeros());
+  Val word = k.constant(k.i32, 0);
+  auto bits = static_cast<int>(op.getBits());
+  for (int field : llvm::seq(static_cast<int>(op.getCodesPerWord()))) {
+    Coordinates each = first;
+    each[op.getAxis()] = each[op.getAxis()] + field;
+    Val steps = asFloat(group.at(op.getInput(), each), op.getInput()) / scale;
+    Val code = min(max(steps.apply<math::RoundEvenOp>() + zero, 0), (1 << bits) - 1);
+    word = word | code.convert<arith::FPToSIOp>(k.i32) << field * bits;
+  }
+  return word;
+}
+
+} // namespace pumice::codegen

@@ -1,0 +1,315 @@
+#include "Evaluator.h"
+
+#include "Dequantize.h"
+#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Kernel/Narrow.h"
+
+namespace pumice::codegen {
+
+using namespace kernel;
+using graph::Access;
+
+namespace {
+
+/// The value, which is only computed if the condition holds in some lane, or else the scalar
+/// `fill`.
+Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isTexel) {
+  ValBuilder &k = fill.getBuilder();
+  auto widen = [&](Val each) { return isTexel ? k.texel(each) : each; };
+  Val otherwise = widen(fill);
+  auto branch = k.create<scf::IfOp>(otherwise.getType(),
+                                    condition[0] | condition[1] | condition[2] | condition[3],
+                                    /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(k.getOpBuilder());
+  k.getOpBuilder().setInsertionPointToStart(branch.thenBlock());
+  k.create<scf::YieldOp>(Value(widen(value())));
+  k.getOpBuilder().setInsertionPointToStart(branch.elseBlock());
+  k.create<scf::YieldOp>(Value(otherwise));
+  return k.wrap(branch.getResult(0));
+}
+
+/// If the access pads a view that leaves the padded axes as they are, the view's own access with
+/// that padding.
+std::optional<Access> behindView(const Access &access) {
+  Operation *view = access.source.getDefiningOp();
+  if (!graph::isView(view))
+    return std::nullopt;
+  Access behind = cast<graph::Computation>(view).define().accesses[0];
+  if (!behind.paddedAxes.empty())
+    return std::nullopt;
+  behind.fill = access.fill;
+  behind.coordinates =
+      IndexSpace(view->getContext(), shapeOf(access.source)).simplify(behind.coordinates);
+  for (int64_t axis : access.paddedAxes) {
+    const Index *found = llvm::find(behind.coordinates, getAffineDimExpr(axis, view->getContext()));
+    int64_t same = found - behind.coordinates.begin();
+    if (found == behind.coordinates.end() ||
+        extentsOf(behind.source)[same] != extentsOf(access.source)[axis])
+      return std::nullopt;
+    behind.paddedAxes.push_back(same);
+  }
+  return behind;
+}
+
+} // namespace
+
+Evaluator::Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
+                     bool isForPhone)
+    : k(k), root(group.getRoot()), others(group.getRoots().drop_front()),
+      gateHalves(graph::halvesOf(group)), arguments(arguments), isForPhone(isForPhone),
+      checks(k, group, arguments.take_back(group.getNumResults())) {}
+
+Evaluator::Key Evaluator::keyOf(Value tensor, ArrayRef<Index> coordinates) const {
+  Key key = {tensor.getAsOpaquePointer()};
+  for (Index coordinate : coordinates)
+    key.push_back(coordinate.getAsOpaquePointer());
+  return key;
+}
+
+Value Evaluator::memoryOf(Value tensor) const {
+  auto argument = dyn_cast<BlockArgument>(tensor);
+  return argument ? arguments[argument.getArgNumber()] : Value();
+}
+
+Val Evaluator::at(Value tensor, ArrayRef<Index> coordinates) {
+  if (Val value = bound.lookup(tensor))
+    return value;
+  Coordinates simplified = k.space.simplify(coordinates);
+  Val &value = built[keyOf(tensor, simplified)];
+  if (!value || !isVisible(value))
+    value = compute(tensor, simplified);
+  return value;
+}
+
+/// A gate makes two elements of a texel's four, and each is in two lanes.
+Coordinates Evaluator::gated(ArrayRef<Index> coordinates) const {
+  Coordinates result(coordinates);
+  if (!gateHalves.empty())
+    result.back() = result.back().floorDiv(2);
+  return result;
+}
+
+Val Evaluator::resultAt(ArrayRef<Index> coordinates) {
+  for (graph::ViewOp half : gateHalves) {
+    Val whole = at(half.getInput(), coordinates);
+    int64_t parity = *graph::parityOf(half);
+    bind(half, k.vector(kLanes, [&](int64_t lane) { return whole[lane / 2 * 2 + parity]; }));
+  }
+  // By the time that they are stored, the anchor may be bound to another texel.
+  for (Value other : others)
+    built[keyOf(other, k.space.simplify(coordinates))] = at(other, coordinates);
+  return at(root, gated(coordinates));
+}
+
+void Evaluator::storeResult(ArrayRef<Index> coordinates, Val value) {
+  ValueRange results = arguments.take_back(1 + others.size());
+  auto store = [&](int64_t number, ArrayRef<Index> at, Val stored) {
+    k.store(results[number], at, stored);
+    checks.checkResult(number, at, stored);
+  };
+  store(0, gated(coordinates), value);
+  for (auto [number, other] : llvm::enumerate(others))
+    store(static_cast<int64_t>(number) + 1, coordinates,
+          built.at(keyOf(other, k.space.simplify(coordinates))));
+}
+
+bool Evaluator::isVisible(Val value) const {
+  return value.getParentRegion()->isAncestor(k.getOpBuilder().getInsertionBlock()->getParent());
+}
+
+Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
+  if (Value memory = memoryOf(tensor))
+    return k.load(memory, coordinates);
+  if (TypedAttr literal = graph::literalOf(tensor))
+    return k.constant(literal);
+  if (auto reader = readers.find(tensor); reader != readers.end())
+    return reader->second(coordinates);
+  if (auto packed = tensor.getDefiningOp<graph::DequantizeOp>()) {
+    auto [steps, scale] = decode(k, *this, packed, coordinates);
+    return wrapTo(elementTypeOf(tensor), steps * scale);
+  }
+  if (auto packing = tensor.getDefiningOp<graph::QuantizeOp>())
+    return encode(k, *this, packing, coordinates);
+  graph::Definition definition = tensor.getDefiningOp<graph::Computation>().define();
+  if (!definition.indices.empty())
+    return indexAt(tensor, definition.indices, coordinates);
+  if (!definition.reduction.empty())
+    return reduceAlone(tensor, definition, coordinates);
+  // A phone has no registers for reading every piece of a long concatenation, or of a tree of them.
+  if (isForPhone && tensor.getDefiningOp<graph::ConcatOp>() &&
+      (definition.accesses.size() > 2 || !extentsOf(tensor).areFixed()))
+    return branchToPieces(tensor, definition, coordinates);
+  Val result = bodyAt(definition, elementTypeOf(tensor), coordinates);
+  // A driver would take (x + c) - c for x. The sums of reductions are free to fuse with products.
+  return tensor.getDefiningOp<graph::MapOp>() ? exactly(result) : result;
+}
+
+Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,
+                           ArrayRef<Index> coordinates) {
+  Type type = elementTypeOf(tensor);
+  Val identity = k.constant(graph::identityOf(definition.combiner, type));
+  Val start = dependsOn(coordinates, k.lane()) ? k.texel(identity) : identity;
+  return k.loop(definition.reduction.count(), start, [&](Index term, const Vals &sum) -> Vals {
+    Coordinates point(coordinates);
+    point.append(k.delinearize(term, definition.reduction));
+    return {applyFunction(definition.combiner, type, {sum[0], bodyAt(definition, type, point)})};
+  })[0];
+}
+
+/// Of a concatenation, reads only the pieces that have any of the lanes.
+Val Evaluator::branchToPieces(Value tensor, const graph::Definition &definition,
+                              ArrayRef<Index> coordinates) {
+  auto axis = static_cast<int64_t>(tensor.getDefiningOp<graph::ConcatOp>().getAxis());
+  Coordinates within(coordinates);
+  Index offset = k.space.constant(0);
+  Val result, fill = k.constant(graph::scalarAttr(elementTypeOf(tensor), -0.0));
+  for (const Access &access : definition.accesses) {
+    Extent length = extentsOf(access.source)[axis];
+    within[axis] = coordinates[axis] - offset;
+    Val inside = k.mask(Bound{within[axis], length});
+    auto readPiece = [&] { return select(inside, at(access.source, within), fill); };
+    Val piece =
+        inside ? onlyIf(inside, readPiece, fill, dependsOn(coordinates, k.lane())) : readPiece();
+    result =
+        result ? applyFunction(definition.body, elementTypeOf(tensor), {result, piece}) : piece;
+    // An offset that varies is summed once, and not again in each coordinate that has it.
+    offset = k.space.simplify(offset + length);
+    if (!constantOf(offset))
+      offset = k.clamp(k.emit(offset), shapeOf(tensor)[axis] + 1);
+  }
+  return result;
+}
+
+Val Evaluator::indexAt(Value tensor, ArrayRef<Index> indices, ArrayRef<Index> point) {
+  if (dependsOn(compose(indices, point), k.lane()) ||
+      (indices.size() > 1 && dependsOn(point, k.lane())))
+    return k.vector(kLanes,
+                    [&](int64_t lane) { return indexAt(tensor, indices, k.atLane(point, lane)); });
+  Type type = elementTypeOf(tensor);
+  Val result;
+  for (auto [position, index] : llvm::enumerate(compose(indices, point))) {
+    // A number may need more bits than an index has.
+    std::optional<int64_t> number = constantOf(index);
+    Val value = number ? convertElement(k.constant(IntegerAttr::get(k.i64, *number)), k.i64, type)
+                       : convertElement(k.emitWord(index), k.i32, type);
+    if (result) {
+      Val asked = k.emit(k.space.linearize(point, shapeOf(tensor)));
+      value = select(equal(asked, static_cast<double>(position)), value, result);
+    }
+    result = value;
+  }
+  return result;
+}
+
+Val Evaluator::bodyAt(const graph::Definition &definition, Type type, ArrayRef<Index> point) {
+  Vals elements;
+  for (const Access &access : definition.accesses)
+    elements.push_back(read(access, point));
+  Type from = elementTypeOf(definition.accesses.back().source);
+  if (definition.body == graph::Function::Cast)
+    return convertElement(elements[0], from, type);
+  if (definition.body == graph::Function::Bitcast)
+    return fromBits(toBits(elements[0], from), type);
+  if (graph::arityOf(definition.body) != 2)
+    return applyFunction(definition.body, from, elements);
+  Val result = elements[0];
+  for (Val element : llvm::drop_begin(elements))
+    result = applyFunction(definition.body, from, {result, element});
+  return result;
+}
+
+Val Evaluator::read(const Access &access, ArrayRef<Index> point) {
+  if (!access.gathers.empty())
+    return gather(access, point);
+  Coordinates coordinates = compose(access.coordinates, point);
+  if (Val padded = isForPhone ? loadPadded(access, coordinates) : Val())
+    return padded;
+  Val value = at(access.source, coordinates);
+  if (!access.fill)
+    return value;
+  return select(k.mask(access.paddedBounds(coordinates)), value, k.constant(access.fill));
+}
+
+void Evaluator::loadAhead(const Access &access, ArrayRef<Index> point) {
+  SmallVector<std::pair<Value, Coordinates>> reached;
+  auto reach = [&](const Access &next, ArrayRef<Index> from) {
+    std::pair place(next.source, k.space.simplify(compose(next.coordinates, from)));
+    if (next.gathers.empty() && !next.fill && !llvm::is_contained(reached, place))
+      reached.push_back(place);
+  };
+  reach(access, point);
+  for (size_t number = 0; number < reached.size(); ++number) {
+    auto [tensor, coordinates] = reached[number];
+    if (isa<BlockArgument>(tensor))
+      at(tensor, coordinates);
+    else if (auto op = tensor.getDefiningOp<graph::Computation>())
+      if (graph::Definition definition = op.define(); definition.reduction.empty())
+        for (const Access &next : definition.accesses)
+          reach(next, coordinates);
+  }
+}
+
+/// A load that does its own padding, if that is with zeros around an image.
+Val Evaluator::loadPadded(const Access &access, Coordinates coordinates) {
+  if (std::optional<Access> behind = access.fill ? behindView(access) : std::nullopt)
+    return loadPadded(*behind, compose(behind->coordinates, coordinates));
+  Value image = memoryOf(access.source);
+  auto fill = dyn_cast_if_present<FloatAttr>(access.fill);
+  if (!image || !fill || !fill.getValue().isPosZero())
+    return {};
+  Extents extents = extentsOf(access.source);
+  coordinates = k.space.simplify(coordinates);
+  if (!Layout::of(image).isImage() || llvm::any_of(access.paddedAxes, [&](int64_t axis) {
+        return dependsOn(coordinates[axis], k.lane());
+      }))
+    return {};
+  // A load pads beyond the bounds. What lies between them and the extents is sent there.
+  for (int64_t axis : access.paddedAxes) {
+    Index &coordinate = coordinates[axis];
+    int64_t bound = extents[axis].bound();
+    if (!extents[axis].isFixed())
+      coordinate = k.clamp(select(k.mask(Bound{coordinate, extents[axis]}), k.emit(coordinate),
+                                  static_cast<double>(bound)),
+                           bound + 1);
+  }
+  return k.load(image, coordinates, fill);
+}
+
+Val Evaluator::gather(const Access &access, ArrayRef<Index> point) {
+  Extents extents = extentsOf(access.source);
+  Vals positions;
+  for (const Access::Gather &gather : access.gathers) {
+    Val index = at(gather.indices, compose(gather.coordinates, point));
+    if (elementTypeOf(index) == k.i64)
+      index = index.convert<arith::TruncIOp>(k.i32);
+    Val extent = k.emit(extents[gather.axis]).convert<arith::IndexCastOp>(k.i32);
+    positions.push_back(select(less(index, 0), index + extent, index));
+  }
+
+  auto element = [&](Coordinates coordinates, int64_t lane) {
+    Type indexType = k.getOpBuilder().getIndexType();
+    for (auto [gather, position] : llvm::zip_equal(access.gathers, positions))
+      coordinates[gather.axis] = k.clamp(position[lane].convert<arith::IndexCastOp>(indexType),
+                                         extents[gather.axis].bound());
+    return at(access.source, coordinates);
+  };
+  Coordinates coordinates = compose(access.coordinates, point);
+  if (std::ranges::none_of(positions, &Val::isVector))
+    return element(coordinates, 0);
+  return k.vector(kLanes, [&](int64_t lane) { return element(k.atLane(coordinates, lane), lane); });
+}
+
+void Evaluator::prepareEpilogue(ArrayRef<Value> reduced, ArrayRef<Index> coordinates) {
+  DenseSet<Value> epilogue(llvm::from_range, reduced);
+  auto isInEpilogue = [&](Value value) { return epilogue.contains(value); };
+  for (auto op : root.getParentBlock()->getOps<graph::MapOp>()) {
+    if (llvm::none_of(op.getInputs(), isInEpilogue))
+      continue;
+    epilogue.insert(op);
+    for (const Access &access : op.define().accesses)
+      if (!isInEpilogue(access.source))
+        read(access, coordinates);
+  }
+}
+
+} // namespace pumice::codegen

@@ -1,0 +1,50 @@
+// sort_scan.scan add %x  ->  graph.dispatch @scan_add(%x, dispatch @scan_add(dispatch
+// @totals_add(%x)))
+
+#include "Dispatcher.h"
+#include "pumice/Codegen/Passes.h"
+#include "pumice/Support/Diagnostics.h"
+
+namespace pumice {
+namespace {
+
+using namespace sort_scan;
+
+Values expand(Dispatcher &dispatcher, graph::Builder &g, Operation *op) {
+  Tensor input = g.wrap(op->getOperand(0));
+  Extent count = extentsOf(op->getResult(0))[1];
+  if (auto scan = dyn_cast<ScanOp>(op))
+    return {expandScan(dispatcher, scan.getCombiner(), input, scan.getSegments())};
+  if (auto suppress = dyn_cast<SuppressOp>(op))
+    return {expandSuppress(dispatcher, input, g.wrap(suppress.getLimits()),
+                           g.wrap(suppress.getMost()))};
+  if (isa<SearchOp>(op))
+    return {expandSearch(dispatcher, input, count)};
+  Sorted sorted = expandSort(dispatcher, input, count);
+  return {sorted.keys, sorted.positions};
+}
+
+} // namespace
+
+LogicalResult expandSortScan(ModuleOp module, const CompileOptions &options) {
+  SmallVector<Operation *> ops;
+  for (func::FuncOp function : graph::graphsOf(module))
+    for (Operation &op : function.front())
+      if (isa<SortScanDialect>(op.getDialect()))
+        ops.push_back(&op);
+
+  Dispatcher dispatcher(module, options);
+  IRRewriter rewriter(module.getContext());
+  for (Operation *op : ops) {
+    rewriter.setInsertionPoint(op);
+    graph::Builder g(rewriter, op->getLoc());
+    try {
+      rewriter.replaceOp(op, expand(dispatcher, g, op));
+    } catch (const graph::Refusal &refusal) {
+      return emitUnsupported(op->getLoc()) << refusal.message;
+    }
+  }
+  return success();
+}
+
+} // namespace pumice

@@ -1,0 +1,95 @@
+// A thread scans one block of a row. It starts from the scan of the earlier blocks' totals, which
+// is the same problem on a shorter row.
+
+#include "Dispatcher.h"
+#include "pumice/Kernel/Functions.h"
+
+namespace pumice::sort_scan {
+namespace {
+
+using namespace kernel;
+
+/// Rows up to the square of this take three dispatches.
+constexpr int64_t kBlock = 64;
+/// This many rows fill a GPU, so that a thread may as well take a whole one, up to this length.
+constexpr int64_t kManyRows = 4096, kLongestBlock = 4096;
+
+class Scan {
+public:
+  Scan(Dispatcher &dispatcher, Function combiner, Tensor input, Value segments)
+      : dispatcher(dispatcher), g(input.getBuilder()), combiner(combiner), input(input),
+        segments(segments), rows(input.extent(0)), length(input.extent(1)), width(input.extent(2)) {
+  }
+
+  Tensor run() const {
+    if (length.bound() <= ((rows * width).range().min >= kManyRows ? kLongestBlock : kBlock))
+      return scanBlocks(length.bound(), {});
+    Extent whole = floorDiv(length, kBlock);
+    Value lastSegments = segments ? g.slice(segments, 1, kBlock - 1, whole, kBlock) : Tensor();
+    return scanBlocks(kBlock, expandScan(dispatcher, combiner, totalBlocks(whole), lastSegments));
+  }
+
+private:
+  Launch launch(StringRef kind, const Extent &blocks, int64_t block, Type result) const {
+    Launch launch{(kind + "_" + stringifyEnum(combiner) + (segments ? "_segments" : "")).str(),
+                  {rows, blocks, width},
+                  {length, block},
+                  {input},
+                  {result}};
+    if (segments)
+      launch.inputs.push_back(segments);
+    return launch;
+  }
+
+  /// Combines the thread's block, after `before` if that is given, and shows `visit` each step.
+  Val fold(const Thread &t, int64_t block, Val before,
+           function_ref<void(Val position, Val sum)> visit) const {
+    Val row = t.at[0], first = t.at[1] * t.sizes[1], column = t.at[2];
+    Val start = before ? before : t.k.constant(arithmeticType(input.element()), 0);
+    Val count = min(t.sizes[0] - first, t.sizes[1]);
+    return t.loop(count, block, start, [&](Val step, const Vals &sum) -> Vals {
+      Val i = first + step, element = t.inputs[0].load({row, i, column});
+      Val continues = less(0, before ? i : step);
+      if (segments)
+        continues = continues & equal(t.inputs[1].load({row, i}), t.inputs[1].load({row, i - 1}));
+      Val combined = applyFunction(combiner, input.element(), {sum[0], element});
+      Val next = select(continues, combined, element);
+      visit(i, next);
+      return {next};
+    })[0];
+  }
+
+  Tensor totalBlocks(const Extent &blocks) const {
+    Type type = tensorType({rows, blocks, width}, input.element());
+    return dispatcher.run(g, launch("totals", blocks, kBlock, type), [&](const Thread &t) {
+      t.results[0].store(t.at, fold(t, kBlock, {}, [](Val, Val) {}));
+    })[0];
+  }
+
+  /// `totals` is null if a row is one block.
+  Tensor scanBlocks(int64_t block, Value totals) const {
+    Launch pass = launch("scan", totals ? ceilDiv(length, block) : 1, block, input.getType());
+    if (totals)
+      pass.inputs.push_back(totals);
+    return dispatcher.run(g, pass, [&](const Thread &t) {
+      Val before = totals ? t.inputs.back().load({t.at[0], t.at[1] - 1, t.at[2]}) : Val();
+      fold(t, block, before,
+           [&](Val i, Val sum) { t.results[0].store({t.at[0], i, t.at[2]}, sum); });
+    })[0];
+  }
+
+  Dispatcher &dispatcher;
+  graph::Builder &g;
+  Function combiner;
+  Tensor input;
+  Value segments;
+  Extent rows, length, width;
+};
+
+} // namespace
+
+Tensor expandScan(Dispatcher &dispatcher, Function combiner, Tensor input, Value segments) {
+  return Scan(dispatcher, combiner, input, segments).run();
+}
+
+} // namespace pumice::sort_scan

@@ -1,0 +1,121 @@
+// Proves from a mask which keys a query cannot see, so that kernels need not visit them.
+
+#include "pumice/Graph/Analysis/Attention.h"
+#include "pumice/Graph/Analysis/Matching.h"
+
+namespace pumice::graph {
+namespace {
+
+/// Reads masks as inequalities between the positions of a query and a key.
+class HorizonSearch {
+public:
+  explicit HorizonSearch(Value scores)
+      : space(scores.getContext(), shapeOf(scores)),
+        axes(axisVariables(scores.getContext(), rankOf(scores))) {}
+
+  std::optional<Horizon> run(Value scores) const { return hiding({scores, axes}); }
+
+private:
+  struct Element {
+    Value tensor;
+    Coordinates at;
+
+    Element operand(size_t number) const {
+      Access access = tensor.getDefiningOp<Computation>().define().accesses[number];
+      return {access.source, compose(access.coordinates, at)};
+    }
+    /// Through views and the casts that change no value that matters here.
+    Element source() const {
+      MapOp cast = mapOf(tensor, Function::Cast);
+      bool isSame = cast ? isFloat(cast) && isFloat(cast.getOperand(0)) : isUnpaddedView(tensor);
+      return isSame ? operand(0).source() : *this;
+    }
+  };
+
+  /// From where a float is minus infinity.
+  std::optional<Horizon> hiding(const Element &element, int steps = kMaxSteps) const {
+    Element score = element.source();
+    std::optional<Horizon> found;
+    if (steps == 0)
+      return found;
+    if (mapOf(score.tensor, Function::Add)) {
+      found = hiding(score.operand(1), steps - 1);
+      return found ? found : hiding(score.operand(0), steps - 1);
+    }
+    if (!mapOf(score.tensor, Function::Select))
+      return found;
+    for (bool outcome : {true, false}) {
+      if (!isLiteral(score.operand(outcome ? 1 : 2).source().tensor, -HUGE_VAL))
+        continue;
+      found = hiding(score.operand(outcome ? 2 : 1), steps - 1);
+      return found ? found : turning(score.operand(0), outcome, steps - 1);
+    }
+    return found;
+  }
+
+  /// From where a boolean has the given outcome.
+  std::optional<Horizon> turning(const Element &element, bool outcome, int steps) const {
+    Element test = element.source();
+    if (steps > 0 && mapOf(test.tensor, outcome ? Function::Max : Function::Min)) {
+      std::optional<Horizon> found = turning(test.operand(0), outcome, steps - 1);
+      return found ? found : turning(test.operand(1), outcome, steps - 1);
+    }
+    bool isStrict = !!mapOf(test.tensor, Function::Less);
+    if (!isStrict && !mapOf(test.tensor, Function::LessEqual))
+      return std::nullopt;
+    // The outcome is there once `rising` has reached `limit`, or has passed it.
+    Index rising = indexOf(test.operand(outcome ? 1 : 0), steps);
+    Element limit = test.operand(outcome ? 0 : 1);
+    if (!rising)
+      return std::nullopt;
+    Horizon horizon;
+    Index known = indexOf(limit, steps), query = axes.end()[-2], key = axes.back();
+    if (!known) {
+      horizon = {.more = limit.tensor, .at = space.simplify(limit.at)};
+      if (!elementTypeOf(limit.tensor).isSignlessInteger(32) || dependsOn(horizon.at, query) ||
+          dependsOn(horizon.at, key))
+        return std::nullopt;
+      known = space.constant(0);
+    }
+    Index lead = space.simplify(known - rising + key - query + (isStrict == outcome ? 1 : 0));
+    if (!lead.isSymbolicOrConstant())
+      return std::nullopt;
+    horizon.lead = Extent(lead);
+    return horizon;
+  }
+
+  /// Null unless it is a sum of positions and sizes.
+  Index indexOf(const Element &element, int steps) const {
+    Element number = element.source();
+    Type type = elementTypeOf(number.tensor);
+    if (steps == 0 || !(type.isSignlessInteger(32) || type.isSignlessInteger(64)))
+      return {};
+    if (auto literal = dyn_cast_if_present<IntegerAttr>(literalOf(number.tensor)))
+      return llvm::isInt<30>(literal.getInt()) ? space.constant(literal.getInt()) : Index();
+    if (auto index = number.tensor.getDefiningOp<IndexOp>()) {
+      ArrayRef<Index> all = index.getMap().getResults();
+      return all.size() == 1 ? compose(all, number.at)[0] : Index();
+    }
+    if (mapOf(number.tensor, Function::Cast))
+      return indexOf(number.operand(0), steps - 1);
+    bool adds = !!mapOf(number.tensor, Function::Add);
+    if (!adds && !mapOf(number.tensor, Function::Sub))
+      return {};
+    Index a = indexOf(number.operand(0), steps - 1), b = indexOf(number.operand(1), steps - 1);
+    return a && b ? a + b * (adds ? 1 : -1) : Index();
+  }
+
+  /// Each step may double the search.
+  static constexpr int kMaxSteps = 8;
+
+  IndexSpace space;
+  Coordinates axes;
+};
+
+} // namespace
+
+std::optional<Horizon> Horizon::of(const Attention &attention) {
+  return HorizonSearch(attention.scores).run(attention.scores);
+}
+
+} // namespace pumice::graph

@@ -1,0 +1,88 @@
+// For `verify`: makes the result of each of the model's dispatches an output, through a copy that
+// leaves the dispatch itself as it is.
+//
+//   %y = graph.group ...;  return %z  ->  return %z, graph.group(%y) { flatten(%y) }
+//
+// On the CPU, which is the reference, later dispatches read an input of the same name in the
+// result's place. Given the device's results there, it judges each dispatch alone.
+
+#include "pumice/Graph/IR/Graph.h"
+#include "pumice/Graph/Passes.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// The attributes of the port "#number", which its caller sees with these extents.
+DictionaryAttr describePort(size_t number, const Extents &extents, Type element) {
+  mlir::Builder b(element.getContext());
+  return b.getDictionaryAttr({{kPortName, b.getStringAttr("#" + Twine(number))},
+                              {kPortType, TypeAttr::get(tensorType(extents, element))}});
+}
+
+GroupOp flatten(Value tensor) {
+  OpBuilder builder(tensor.getContext());
+  Location location = builder.getUnknownLoc();
+  Type shaped = tensorType(extentsOf(tensor), elementTypeOf(tensor));
+  Type flat = tensorType({extentsOf(tensor).count()}, elementTypeOf(tensor));
+  builder.setInsertionPointAfterValue(tensor);
+  auto copy = builder.create<GroupOp>(location, flat, tensor, Attribute());
+  Block *body = builder.createBlock(&copy.getExpression(), {}, shaped, location);
+  builder.create<YieldOp>(
+      location, builder.create<ReshapeOp>(location, flat, body->getArgument(0)).getResult());
+  return copy;
+}
+
+/// Has the dispatches read new inputs in place of the tensors.
+void replaceByInputs(func::FuncOp model, ArrayRef<Value> tensors) {
+  SmallVector<Type> types;
+  SmallVector<DictionaryAttr> ports;
+  for (auto [number, tensor] : llvm::enumerate(tensors)) {
+    types.push_back(tensorType(extentsOf(tensor), elementTypeOf(tensor)));
+    // Filled up to its bounds, a port is laid out as any other tensor is.
+    ports.push_back(describePort(number, extentsOf(tensor).bounds(), elementTypeOf(tensor)));
+  }
+  SmallVector<unsigned> atEnd(tensors.size(), model.getNumArguments());
+  SmallVector<Location> unknown(tensors.size(), UnknownLoc::get(model.getContext()));
+  (void)model.insertArguments(atEnd, types, ports, unknown);
+
+  auto staysInside = [](OpOperand &use) { return !isa<func::ReturnOp>(use.getOwner()); };
+  for (auto [tensor, input] : llvm::zip(tensors, model.getArguments().take_back(tensors.size())))
+    Value(tensor).replaceUsesWithIf(input, staysInside);
+}
+
+void addOutputs(func::FuncOp model, ArrayRef<Value> tensors) {
+  SmallVector<Value> copies;
+  SmallVector<DictionaryAttr> ports;
+  for (auto [number, tensor] : llvm::enumerate(tensors)) {
+    copies.push_back(flatten(tensor));
+    ports.push_back(describePort(number, extentsOf(tensor), elementTypeOf(tensor)));
+  }
+  Operation *exit = model.front().getTerminator();
+  exit->insertOperands(exit->getNumOperands(), copies);
+  SmallVector<unsigned> atEnd(tensors.size(), model.getNumResults());
+  (void)model.insertResults(atEnd, TypeRange(ValueRange(copies)), ports);
+}
+
+} // namespace
+
+LogicalResult exposeResults(ModuleOp module, const CompileOptions &options) {
+  if (!options.expose)
+    return success();
+  func::FuncOp model = getModel(module);
+  SmallVector<Value> results;
+  for (Operation &op : model.front())
+    if (isa<GroupOp, DispatchOp>(op) && !op.hasAttr(kPrologue))
+      llvm::append_range(results, op.getResults());
+  // The bits of doubles would be compared as integers. As outputs, they are compared as numbers.
+  for (auto [number, output] : llvm::enumerate(model.front().getTerminator()->getOperands()))
+    if (model.getResultAttr(number, kPortHoldsDoubles))
+      llvm::erase(results, output);
+  if (options.target.backend == schema::Backend::LLVM)
+    replaceByInputs(model, results);
+  addOutputs(model, results);
+  return success();
+}
+
+} // namespace pumice

@@ -1,0 +1,204 @@
+// Makes one group of each attention, whose scores are then never stored:
+//
+//   transpose(matmul(softmax(matmul(split(q) * a, split(k) * b) + mask), split(v)))
+//     ->  group(q, k, v, mask) {
+//           transpose(matmul(softmax(matmul(split(q), split(k)) * a * b + mask), split(v))) }
+//
+// The group takes copies of the views of its operands, and of the ops that spread a mask out. The
+// scales move even where the policy prefers three kernels.
+
+#include "pumice/Graph/Analysis/Attention.h"
+#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Passes.h"
+#include "pumice/Graph/Placement/Placement.h"
+#include "pumice/Target/Preferences.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// A query and its sums must fit the registers of a few threads.
+constexpr int64_t kMaxFeatures = 256;
+/// How many ops deep a mask is computed again for each score, and how long an epilogue is.
+constexpr int kMaxSteps = 6;
+
+/// The value without the literals that multiply or divide it, before or after any views.
+Value withoutScales(OpBuilder &builder, Value value, SmallVector<MapOp> &scales) {
+  if (isUnpaddedView(value)) {
+    Operation *view = value.getDefiningOp();
+    Value input = withoutScales(builder, view->getOperand(0), scales);
+    if (input == view->getOperand(0))
+      return value;
+    view = builder.clone(*view);
+    view->setOperand(0, input);
+    return view->getResult(0);
+  }
+  MapOp scale = mapOf(value, Function::Mul);
+  if (scale && literalOf(scale.getOperand(0)))
+    scale->setOperands({scale.getOperand(1), scale.getOperand(0)});
+  if (!scale)
+    scale = mapOf(value, Function::Div);
+  if (!scale || !literalOf(scale.getOperand(1)) ||
+      extentsOf(scale.getOperand(0)) != extentsOf(value))
+    return value;
+  scales.push_back(scale);
+  return withoutScales(builder, scale.getOperand(0), scales);
+}
+
+// matmul(q * a, k * b)  ->  matmul(q, k) * a * b, or else a cache of keys would be copied
+void scaleLast(MatMulOp product) {
+  OpBuilder builder(product);
+  SmallVector<MapOp> scales;
+  for (OpOperand &operand : product->getOpOperands())
+    operand.set(withoutScales(builder, operand.get(), scales));
+  for (MapOp scale : scales) {
+    builder.setInsertionPointAfter(product);
+    Value factor = builder.create<ConstantOp>(
+        scale.getLoc(), DenseElementsAttr::get(RankedTensorType::get({}, elementTypeOf(product)),
+                                               literalOf(scale.getOperand(1))));
+    auto scaled = builder.create<MapOp>(scale.getLoc(), product.getType(), scale.getFunction(),
+                                        ValueRange{product, factor});
+    product.getResult().replaceAllUsesExcept(scaled, scaled);
+  }
+}
+
+/// The elements of the largest tensor that is read, if the value is computed where it is needed.
+int64_t largestRead(Value value, int steps) {
+  Operation *op = value.getDefiningOp();
+  if (literalOf(value) || isa_and_present<IndexOp>(op))
+    return 0;
+  auto map = dyn_cast_if_present<MapOp>(op);
+  // The other functions take about one instruction.
+  bool isRecomputed = map && !takesOnlyFloats(map.getFunction()) && steps > 0;
+  if (!isView(op) && !isRecomputed)
+    return sizeOf(value);
+  int64_t largest = 0;
+  for (Value operand : op->getOperands())
+    largest = std::max(largest, largestRead(operand, map ? steps - 1 : steps));
+  return std::min(largest, sizeOf(value));
+}
+
+/// Whether the op of a mask makes more elements, or wider ones, than it has to read.
+bool spreadsMask(MapOp op, int steps) {
+  return steps > 0 && (largestRead(op, steps) < sizeOf(op) ||
+                       (op.getFunction() == Function::Select && literalOf(op.getOperand(1)) &&
+                        literalOf(op.getOperand(2))));
+}
+
+/// The ops of an attention's group, and the tensors that it reads.
+class AttentionGroup {
+public:
+  /// With 0 steps, it takes no element-wise op that it can leave to other groups.
+  AttentionGroup(const Attention &attention, int steps) : root(attention.mixture) {
+    members.insert(attention.product);
+    members.insert_range(attention.scoring);
+    members.insert_range(attention.softmax);
+    members.insert(root);
+    for (Value operand : {attention.product->getOperand(0), attention.product->getOperand(1),
+                          attention.mixture->getOperand(1)})
+      read(operand, /*maskSteps=*/0);
+    for (Operation *op : attention.scoring)
+      for (Value operand : op->getOperands())
+        read(operand, steps);
+    while (root->hasOneUse() && canFollow(*root->user_begin(), steps)) {
+      root = *root->user_begin();
+      members.insert(root);
+      steps -= isa<MapOp>(root) ? 1 : 0;
+      for (Value operand : root->getOperands())
+        read(operand, /*maskSteps=*/0);
+    }
+    inputs.remove_if([&](Value input) { return members.contains(input.getDefiningOp()); });
+  }
+
+  /// Scopes are not chosen yet, so the inputs have to fit as buffers and as images.
+  bool fits(const CompileOptions &options) const {
+    const schema::LimitsT &limits = *options.target.limits;
+    int64_t count = 0;
+    for (Value input : inputs)
+      count += countBindings(input, options);
+    return count <= limits.sampledImages &&
+           count + countBindings(root->getResult(0), options) <= limits.storageBuffers;
+  }
+
+  void build() const {
+    llvm::SetVector<Operation *> ops;
+    sortFrom(root, ops);
+    outline(ops.getArrayRef(), inputs.getArrayRef());
+  }
+
+private:
+  /// Operands first. Unlike the block's order, this is the same in layers that share a mask's ops.
+  void sortFrom(Operation *op, llvm::SetVector<Operation *> &sorted) const {
+    if (!members.contains(op) || sorted.contains(op))
+      return;
+    for (Value operand : op->getOperands())
+      sortFrom(operand.getDefiningOp(), sorted);
+    sorted.insert(op);
+  }
+
+  /// Merging the heads is a transposition that keeps the features, and a reshape that moves
+  /// nothing.
+  bool canFollow(Operation *op, int steps) const {
+    if (auto transpose = dyn_cast<TransposeOp>(op))
+      return transpose.getOrder().back() == rankOf(transpose) - 1;
+    return steps > 0 && isSameShapeMap(op, root->getResult(0)) && isFloat(op->getResult(0));
+  }
+
+  void read(Value value, int maskSteps) {
+    Operation *op = value.getDefiningOp();
+    if (literalOf(value) || members.contains(op))
+      return;
+    auto map = dyn_cast_if_present<MapOp>(op);
+    bool widens = mapOf(value, Function::Cast) && isFloat(map.getOperand(0)) &&
+                  elementTypeOf(value).isF32() && !elementTypeOf(map.getOperand(0)).isF32();
+    bool isCheap = isView(op) || isa_and_present<IndexOp>(op) || widens ||
+                   (map && spreadsMask(map, maskSteps));
+    if (!isCheap || (splitsAxis(op) && ++splits > kMaxSplits)) {
+      inputs.insert(value);
+      return;
+    }
+    members.insert(op);
+    for (Value operand : op->getOperands())
+      read(operand, map ? std::max(maskSteps - 1, 0) : maskSteps);
+  }
+
+  Operation *root;
+  llvm::SetVector<Operation *> members;
+  llvm::SetVector<Value> inputs;
+  int64_t splits = 0;
+};
+
+/// With its masks and its epilogue if the bindings allow, or else without.
+void buildGroup(const Attention &attention, const CompileOptions &options) {
+  for (int steps : {kMaxSteps, 0})
+    if (AttentionGroup group(attention, steps); group.fits(options))
+      return group.build();
+}
+
+bool wins(const Attention &attention, const CompileOptions &options) {
+  return attention.queries().bound() <= preferencesOf(options.target).maxFusedQueries &&
+         std::max(attention.depth(), attention.width()) <= kMaxFeatures && attention.width() > 1;
+}
+
+} // namespace
+
+LogicalResult fuseAttention(ModuleOp module, const CompileOptions &options) {
+  for (func::FuncOp function : graphsOf(module)) {
+    for (MatMulOp mixture : llvm::to_vector(function.getOps<MatMulOp>())) {
+      std::optional<Attention> attention = Attention::endingIn(mixture);
+      if (!attention)
+        continue;
+      scaleLast(attention->product);
+      attention = Attention::endingIn(mixture);
+      if (attention && wins(*attention, options))
+        buildGroup(*attention, options);
+    }
+    eraseDeadOps(function);
+  }
+  return success();
+}
+
+} // namespace pumice

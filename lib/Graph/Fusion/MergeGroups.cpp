@@ -1,0 +1,240 @@
+// Makes one group with several results of two that work on the same elements:
+//
+//   s = group { a + b };  y = group { norm(s) }  ->  s, y = group { a + b, norm(a + b) }
+//   c = group { cos(x) };  s = group { sin(x) }  ->  c, s = group { cos(x), sin(x) }
+//
+// The later joins the earlier, and only if that need not wait for anything more.
+
+#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Passes.h"
+#include "pumice/Graph/Placement/Placement.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// If a tensor has this many readers, each looks for a host only among as many groups before it.
+/// Comparing all pairs would take too long.
+constexpr unsigned kManyReaders = 64;
+
+bool reduces(GroupOp group) { return !group.getBody()->getOps<ReduceOp>().empty(); }
+bool isElementwise(GroupOp group) { return countAnchors(group) == 0 && !reduces(group); }
+
+/// Whether each of its threads has whole texels of the result to hand on.
+bool takesEpilogue(GroupOp group) {
+  return countAnchors(group) + (reduces(group) ? 1 : 0) <= 1 && halvesOf(group).empty();
+}
+
+/// Whether a group reads a value only where the thread is working, or along the thread's row.
+bool isReadInPlace(Value inside) {
+  llvm::SetVector<Value> aligned;
+  aligned.insert(inside);
+  for (size_t next = 0; next < aligned.size(); ++next) {
+    for (Operation *user : aligned[next].getUsers()) {
+      if (isSameShapeMap(user, inside))
+        aligned.insert(user->getResult(0));
+      else if (!isa<ReduceOp, YieldOp>(user))
+        return false;
+    }
+  }
+  return true;
+}
+
+/// A state decides the lanes of the kernel that writes it. This is equal for groups whose states
+/// decide alike, and null for one that writes none.
+Attribute lanesForState(GroupOp group) {
+  mlir::Builder b(group.getContext());
+  for (Operation *user : group->getUsers()) {
+    if (auto append = dyn_cast<AppendOp>(user); append && append.getMap())
+      return b.getArrayAttr({append.getMapAttr(), TypeAttr::get(append.getType())});
+    if (isa<CarryOp>(user))
+      return b.getUnitAttr();
+  }
+  return {};
+}
+
+bool agreeOnLanes(GroupOp host, GroupOp guest) {
+  Attribute wanted = lanesForState(guest);
+  Attribute settled = wanted ? lanesForState(host) : nullptr;
+  return !settled || settled == wanted;
+}
+
+/// A result that only the guest reads is no longer stored once the two are merged.
+SmallVector<Value> resultsKept(GroupOp host, GroupOp guest) {
+  return llvm::filter_to_vector(ValueRange(host.getResults()), [&](Value result) {
+    return llvm::any_of(result.getUsers(), [&](Operation *user) { return user != guest; });
+  });
+}
+
+class GroupMerger {
+public:
+  explicit GroupMerger(const CompileOptions &options) : options(options) {}
+
+  void run(Block &body) {
+    for (Operation &op : llvm::make_early_inc_range(body)) {
+      // A symbol may get its value here.
+      if (!isPure(&op) && !isa<CheckOp, AssertOp>(op))
+        firstOpen = groups.size();
+      auto group = dyn_cast<GroupOp>(op);
+      Place place{.position = groups.size()};
+      for (Value operand : op.getOperands())
+        place.wave = std::max(place.wave, places.lookup(operand.getDefiningOp()).wave);
+      place.wave += op.getNumOperands() > 0 || group ? 1 : 0;
+      places[&op] = place;
+
+      if (!group)
+        continue;
+      if (GroupOp host = findHost(group))
+        merge(host, group);
+      else
+        groups.push_back(group);
+    }
+  }
+
+private:
+  struct Place {
+    /// How many groups come before the op. MLIR would count the block again after each merge.
+    size_t position = 0;
+    /// How many dispatches lead up to the op, with its own.
+    int64_t wave = 0;
+  };
+
+  bool comesAfter(Operation *op, GroupOp group) const {
+    return places.at(op).position > places.at(group).position;
+  }
+
+  /// Whether the op is a group that the one at hand may join.
+  bool isOpen(Operation *op) const {
+    auto place = places.find(op);
+    return place != places.end() && isa<GroupOp>(op) && place->second.position >= firstOpen &&
+           place->second.position < groups.size();
+  }
+
+  SmallVector<Operation *> readersOf(Value tensor) const {
+    if (!tensor.hasNUsesOrMore(kManyReaders))
+      return llvm::to_vector(tensor.getUsers());
+    return llvm::filter_to_vector(ArrayRef(groups).take_back(kManyReaders), [&](Operation *group) {
+      return llvm::is_contained(group->getOperands(), tensor);
+    });
+  }
+
+  /// Among the groups that make or read its operands.
+  GroupOp findHost(GroupOp guest) const {
+    SmallVector<Operation *> related;
+    for (Value input : guest.getInputs())
+      related.push_back(input.getDefiningOp());
+    for (Value input : guest.getInputs())
+      if (!isConstant(input))
+        llvm::append_range(related, readersOf(input));
+    for (Operation *op : related)
+      if (isOpen(op) && canMerge(cast<GroupOp>(op), guest))
+        return cast<GroupOp>(op);
+    return {};
+  }
+
+  bool canMerge(GroupOp host, GroupOp guest) const {
+    return extentsOf(host) == extentsOf(guest) && canRunTogether(host, guest) &&
+           isKeptInFp32(host.getLoc()) == isKeptInFp32(guest.getLoc()) &&
+           agreeOnLanes(host, guest) && fit(host, guest);
+  }
+
+  /// Whether one kernel can do the work of both, as early as the host's.
+  bool canRunTogether(GroupOp host, GroupOp guest) const {
+    int64_t wave = places.at(host).wave;
+    bool follows = false;
+    for (auto [input, inside] : llvm::zip(guest.getInputs(), guest.getBody()->getArguments())) {
+      Operation *source = input.getDefiningOp();
+      if (source == host) {
+        follows = true;
+        if (!isReadInPlace(inside))
+          return false;
+      } else if (source && !isConstant(input) &&
+                 (places.at(source).wave >= wave || comesAfter(source, host))) {
+        return false;
+      }
+    }
+    if (!follows)
+      return places.at(guest).wave == wave && isElementwise(host) && isElementwise(guest);
+    return isElementwise(guest) ? takesEpilogue(host)
+                                : isElementwise(host) && countAnchors(guest) == 0;
+  }
+
+  /// Scopes are not chosen yet, so the tensors have to fit as buffers and as images.
+  bool fit(GroupOp host, GroupOp guest) const {
+    llvm::SmallDenseSet<Value, 16> tensors;
+    size_t ops = 0;
+    for (GroupOp group : {host, guest}) {
+      tensors.insert_range(group.getInputs());
+      tensors.insert_range(group.getResults());
+      ops += llvm::range_size(group.getBody()->getOps<Computation>());
+    }
+    const schema::LimitsT &limits = *options.target.limits;
+    auto takesOneBinding = [&](Value tensor) { return countBindings(tensor, options) <= 1; };
+    size_t results = host.getNumResults() + guest.getNumResults();
+    // The flags of run-time checks count as a storage image.
+    size_t images = resultsKept(host, guest).size() + guest.getNumResults() + 1;
+    return ops <= kMaxGroupOps && tensors.size() <= limits.storageBuffers &&
+           tensors.size() - results <= limits.sampledImages &&
+           std::max(results, images) <= limits.storageImages &&
+           llvm::all_of(tensors, takesOneBinding);
+  }
+
+  void merge(GroupOp host, GroupOp guest) {
+    Place place = places.at(host);
+    Block *body = host.getBody();
+    OpBuilder builder(body->getTerminator());
+    IRMapping inside;
+    inside.map(host.getInputs(), body->getArguments());
+    inside.map(host.getResults(), host.getRoots());
+    for (auto [input, argument] : llvm::zip(guest.getInputs(), guest.getBody()->getArguments())) {
+      if (!inside.contains(input)) {
+        if (Operation *source = input.getDefiningOp(); source && comesAfter(source, host)) {
+          source->moveBefore(host); // Only a constant can be that late.
+          places[source].position = place.position;
+        }
+        host.getInputsMutable().append(input);
+        inside.map(input, body->addArgument(argument.getType(), argument.getLoc()));
+      }
+      inside.map(argument, inside.lookup(input));
+    }
+    for (Operation &op : guest.getBody()->without_terminator())
+      builder.clone(op, inside);
+
+    SmallVector<Value> results = resultsKept(host, guest);
+    results.push_back(guest);
+    inside.map(guest.getResult(), inside.lookup(guest.getRoot()));
+    body->getTerminator()->setOperands(
+        llvm::map_to_vector(results, [&](Value result) { return inside.lookup(result); }));
+
+    builder.setInsertionPoint(host);
+    auto both =
+        builder.create<GroupOp>(builder.getFusedLoc({host.getLoc(), guest.getLoc()}),
+                                ValueRange(results).getTypes(), host.getInputs(), Attribute());
+    both.getExpression().takeBody(host.getExpression());
+    for (auto [old, result] : llvm::zip_equal(results, both.getResults()))
+      old.replaceAllUsesWith(result);
+    places[both] = place;
+    groups[place.position] = both;
+    guest.erase();
+    host.erase();
+  }
+
+  const CompileOptions &options;
+  /// The ops and the groups that have been visited.
+  DenseMap<Operation *, Place> places;
+  SmallVector<Operation *> groups;
+  /// A later group may join those from this position on.
+  size_t firstOpen = 0;
+};
+
+} // namespace
+
+LogicalResult mergeGroups(ModuleOp module, const CompileOptions &options) {
+  for (func::FuncOp function : graphsOf(module))
+    GroupMerger(options).run(function.front());
+  return success();
+}
+
+} // namespace pumice

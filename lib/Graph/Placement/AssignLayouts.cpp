@@ -1,0 +1,181 @@
+// Gives every tensor between kernels its layout, scope and storage type:
+//
+//   graph.group(...) -> tensor<1x64x56x56xf32>
+//     ->  tensor<1x64x56x56xf32, #graph.layout<"global.texture-nhwc", packed = 1, storage = f16>>
+//
+// A generated kernel reads any layout, so copies appear only around hand-written ones. Weights are
+// left to the schedules that read them.
+
+#include "pumice/Graph/Analysis/Attention.h"
+#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Passes.h"
+#include "pumice/Graph/Placement/Placement.h"
+#include "pumice/Target/Preferences.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// Whether one of the ops reads the tensor, as it is, as its first operand.
+template <typename... Ops>
+bool isFirstOperandOf(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    auto group = dyn_cast<GroupOp>(use.getOwner());
+    if (!group)
+      return false;
+    Value inside = group.getBody()->getArgument(use.getOperandNumber());
+    return llvm::any_of(inside.getUsers(), [&](Operation *user) {
+      return isa<Ops...>(user) && user->getOperand(0) == inside;
+    });
+  });
+}
+
+/// The axis of a value inside a group that a window takes as its channels, after any views.
+std::optional<int64_t> channelAxisOf(Value inside) {
+  for (OpOperand &use : inside.getUses()) {
+    Operation *user = use.getOwner();
+    if (isa<ConvOp, PoolOp>(user) && use.getOperandNumber() == 0)
+      return 1;
+    std::optional<int64_t> axis = isView(user) ? channelAxisOf(user->getResult(0)) : std::nullopt;
+    if (!axis)
+      continue;
+    IndexSpace space(user->getContext(), shapeOf(user->getResult(0)));
+    Coordinates at = space.simplify(cast<Computation>(user).define().accesses[0].coordinates);
+    const Index *found = llvm::find(at, getAffineDimExpr(*axis, user->getContext()));
+    if (found != at.end())
+      return found - at.begin();
+  }
+  return std::nullopt;
+}
+
+/// Whether a matrix product's epilogue reads the tensor, as that of attention reads its mask.
+bool followsProduct(Value inside) {
+  return !inside.getParentBlock()->getOps<MatMulOp>().empty() &&
+         llvm::any_of(inside.getUsers(), llvm::IsaPred<MapOp>);
+}
+
+class LayoutAssigner {
+public:
+  LayoutAssigner(ModuleOp module, const CompileOptions &options)
+      : symbols(module), options(options) {}
+
+  void run(func::FuncOp model) {
+    for (Operation &op : llvm::make_early_inc_range(model.front())) {
+      if (auto dispatch = dyn_cast<DispatchOp>(op))
+        for (OpResult result : dispatch.getResults())
+          kernelLayout(dispatch, dispatch.getNumOperands() + result.getResultNumber())
+              .applyTo(result);
+      else if (isa<GroupOp, WeightOp>(op))
+        for (OpResult result : op.getResults())
+          assign(result);
+    }
+    for (Operation &op : model.front())
+      for (OpOperand &use : op.getOpOperands())
+        if (std::optional<Layout> needed = neededBy(use); needed && needed != Layout::of(use.get()))
+          insertCopy(use, *needed);
+    model.setFunctionType(FunctionType::get(model.getContext(), model.getArgumentTypes(),
+                                            model.front().getTerminator()->getOperandTypes()));
+  }
+
+private:
+  Layout kernelLayout(DispatchOp dispatch, unsigned argument) const {
+    return Layout::of(symbols.lookup<func::FuncOp>(dispatch.getKernel()).getArgument(argument));
+  }
+
+  std::optional<Layout> neededBy(OpOperand &use) const {
+    if (auto dispatch = dyn_cast<DispatchOp>(use.getOwner()))
+      return kernelLayout(dispatch, use.getOperandNumber());
+    if (isExit(use.getOwner()))
+      return Layout::dense(shapeOf(use.get()), elementTypeOf(use.get()));
+    return std::nullopt;
+  }
+
+  /// Windows are fastest with channels packed, and a product in register tiles with its depth.
+  std::optional<int64_t> wantedAxis(Value tensor, GroupOp group) const {
+    if (isFirstOperandOf<ConvOp, PoolOp>(tensor))
+      return 1;
+    // An anchor of its own would lose more by other lanes than its reader gains.
+    if (countAnchors(group) > 0 || !usesSampler(options.target))
+      return std::nullopt;
+    bool hasColumns = rankOf(tensor) > 0 && shapeOf(tensor).back() >= kLanes;
+    if (hasColumns && isFirstOperandOf<MatMulOp>(tensor))
+      return rankOf(tensor) - 1;
+    for (OpOperand &use : tensor.getUses()) {
+      auto reader = dyn_cast<GroupOp>(use.getOwner());
+      if (!reader)
+        continue;
+      Value inside = reader.getBody()->getArgument(use.getOperandNumber());
+      if (std::optional<int64_t> axis = channelAxisOf(inside))
+        return axis;
+      if (hasColumns && followsProduct(inside))
+        return rankOf(tensor) - 1;
+    }
+    return std::nullopt;
+  }
+
+  int64_t packedAxis(GroupOp group) const {
+    for (Value result : group.getResults())
+      if (std::optional<int64_t> axis = wantedAxis(result, group))
+        return *axis;
+    return laneAxis(group);
+  }
+
+  /// All of a group's results have the lanes of the first to get a layout. A state's come first.
+  static std::optional<int64_t> settledLanes(Operation *op) {
+    auto settled = llvm::find_if(op->getResults(), Layout::isAssigned);
+    if (settled == op->result_end())
+      return std::nullopt;
+    return settled == op->result_begin() ? laneAxis(cast<GroupOp>(op))
+                                         : Layout::of(*settled).getContiguousAxis();
+  }
+
+  void assign(OpResult value) const {
+    if (Layout::isAssigned(value))
+      return;
+    auto group = value.getDefiningOp<GroupOp>();
+    bool isGated = group && !halvesOf(group).empty();
+    // The kernels of gates and of attention make texels along the last axis, whatever reads them.
+    bool hasOwnLanes = isGated || (group && Attention::of(group));
+    std::optional<int64_t> lanes = hasOwnLanes ? rankOf(value) - 1 : settledLanes(value.getOwner());
+    auto canStore = [&](const Layout &layout) {
+      if (!lanes)
+        return true;
+      // Whole words are stored from any lanes. As a first result, they leave those to the kernel.
+      if (layout.isDense() && layout.getElementBytes() >= 4)
+        return value.getResultNumber() > 0 || laneAxis(group) == lanes;
+      return layout.getContiguousAxis() == lanes && !(isGated && layout.isImage());
+    };
+    for (OpOperand &use : value.getUses())
+      if (std::optional<Layout> needed = neededBy(use); needed && canStore(*needed))
+        return needed->applyTo(value);
+    if (!group)
+      return;
+    Type storage = storageType(value, options.precision);
+    Layout buffer =
+        Layout::packedAlong(shapeOf(value), storage, lanes ? *lanes : packedAxis(group));
+    (isGated ? buffer : place(buffer, options)).applyTo(value);
+  }
+
+  static void insertCopy(OpOperand &use, const Layout &layout) {
+    OpBuilder builder(use.getOwner());
+    GroupOp copy = copyInGroup(builder, use.get());
+    layout.applyTo(copy);
+    use.set(copy);
+  }
+
+  SymbolTable symbols;
+  const CompileOptions &options;
+};
+
+} // namespace
+
+LogicalResult assignLayouts(ModuleOp module, const CompileOptions &options) {
+  LayoutAssigner assigner(module, options);
+  for (func::FuncOp function : graphsOf(module))
+    assigner.run(function);
+  return success();
+}
+
+} // namespace pumice

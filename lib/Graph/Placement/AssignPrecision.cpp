@@ -1,0 +1,181 @@
+// Marks the tensors that fp16 would spoil, so that they are stored in f32:
+//
+//   %h = graph.group(%h0, %x, %w) { h0 + matmul(x, w) }  ->  the same {graph.wide = array<i1:
+//   true>}
+//
+// 1. A weight is marked if it has an element beyond f16's range.
+// 2. An activation is marked if its estimated size is near either end of that range, as T5's
+//    residual stream and an attention mask are. A product whose operand is estimated to be outside
+//    the range also does without cooperative matrices, which would round the operand.
+// 3. Whatever leads up to the angle of a sine is marked, since f16 has only three digits.
+//
+// Kernels check their remaining stores in each run. Precision.cpp adds the rules that need no
+// estimate.
+
+#include "pumice/Graph/Analysis/Magnitudes.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Passes.h"
+#include "pumice/Graph/Placement/Placement.h"
+
+namespace pumice {
+namespace {
+
+using namespace graph;
+
+/// The largest elements of a tensor may be this many times its root mean square.
+constexpr double kOutliers = 16;
+
+bool isTiny(const Magnitude &magnitude) {
+  return magnitude.isTraced() && magnitude.size > 0 && magnitude.size < kLeastNormalHalf;
+}
+
+bool isOutOfRange(const Magnitude &magnitude) {
+  return magnitude.size > kLargestHalf || isTiny(magnitude);
+}
+
+/// The weight that a value inside a group is a view of, or null.
+Value weightBehind(Value inside) {
+  while (isView(inside.getDefiningOp()))
+    inside = inside.getDefiningOp()->getOperand(0);
+  Value outer = outerValue(inside);
+  return outer && isConstant(outer) ? outer : Value();
+}
+
+class PrecisionAssigner {
+public:
+  PrecisionAssigner(ModuleOp module, Precision precision)
+      : module(module), symbols(module), precision(precision) {}
+
+  void run() {
+    for (func::FuncOp function : graphsOf(module)) {
+      for (WeightOp weight : function.getOps<WeightOp>())
+        if (overflows(weight))
+          mark(weight);
+      magnitudes.try_emplace(function, function);
+      for (GroupOp group : function.getOps<GroupOp>())
+        markBySize(group);
+    }
+    markAngles();
+  }
+
+private:
+  bool isRounded(Value tensor) const {
+    return storageType(elementTypeOf(tensor), precision).isF16();
+  }
+
+  void mark(Value tensor) const {
+    if (storageType(tensor, precision).isF16())
+      markWide(tensor);
+  }
+
+  Magnitude magnitudeOf(Value value) const {
+    return magnitudes.at(value.getParentRegion()->getParentOfType<func::FuncOp>()).of(value);
+  }
+
+  /// The range rules most weights out without evaluating their expressions.
+  bool overflows(WeightOp weight) const {
+    return isRounded(weight) && !elementTypeOf(weight).isF16() &&
+           Ranges().of(weight).peak() > kLargestHalf && overflowsHalf(weight);
+  }
+
+  static void multiplyInFp32(Operation *product) { product->setLoc(keptInFp32(product->getLoc())); }
+
+  void markBySize(GroupOp group) const {
+    bool hasTinyResult = false;
+    for (Value result : group.getResults()) {
+      Magnitude magnitude = magnitudeOf(result);
+      hasTinyResult |= isFloat(result) && isTiny(magnitude);
+      if (isFloat(result) && (magnitude.size * kOutliers > kLargestHalf || isTiny(magnitude)))
+        mark(result);
+    }
+    // Scores that grow with the square of the inputs are at risk whatever their estimate.
+    auto isExp = [](MapOp map) { return map.getFunction() == Function::Exp; };
+    if (llvm::any_of(group.getBody()->getOps<MapOp>(), isExp))
+      for (Value input : group.getInputs())
+        if (input.getDefiningOp<GroupOp>() && magnitudeOf(input).isQuadratic)
+          mark(input);
+    for (Operation *anchor : anchorsIn(*group.getBody())) {
+      if (isa<PoolOp>(anchor) || !isRounded(anchor->getResult(0)))
+        continue;
+      for (Value operand : anchor->getOperands()) {
+        Magnitude magnitude = magnitudeOf(operand);
+        Value weight = weightBehind(operand);
+        // Tiny weights lose nothing that matters if their product is added to something larger.
+        if (weight && hasTinyResult && isTiny(magnitude))
+          mark(weight);
+        if (weight ? isWide(weight) : magnitude.isData && isOutOfRange(magnitude))
+          multiplyInFp32(anchor);
+      }
+    }
+  }
+
+  /// Walks back from the angles, as far as the layers of a network. A product that acts directly on
+  /// inputs or positions, as for Fourier features, is a part of the angle's formula.
+  void markAngles() {
+    llvm::SetVector<Value> reached;
+    for (GroupOp group : groupsOf(module))
+      for (MapOp map : group.getBody()->getOps<MapOp>())
+        if (map.getFunction() == Function::Sin || map.getFunction() == Function::Cos)
+          reached.insert(map.getOperand(0));
+    for (size_t next = 0; next < reached.size(); ++next)
+      if (Value value = reached[next]; isFloat(value))
+        reached.insert_range(markAndFindSources(value));
+  }
+
+  SmallVector<Value> markAndFindSources(Value value) {
+    if (auto argument = dyn_cast<BlockArgument>(value)) {
+      if (auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()))
+        return operandsOfCallers(function);
+      return {outerValue(value)};
+    }
+    Operation *op = value.getDefiningOp();
+    if (isa<GroupOp, WeightOp>(op))
+      mark(value);
+    if (auto group = dyn_cast<GroupOp>(op))
+      return {group.getRoots()[cast<OpResult>(value).getResultNumber()]};
+    if (isa<ConvOp, MatMulOp>(op)) {
+      if (Magnitude product = magnitudeOf(value); product.isNormalized || product.products > 1)
+        return {};
+      multiplyInFp32(op);
+    }
+    SmallVector<Value> sources(op->getOperands());
+    if (isa<BranchOp, LoopOp>(op))
+      op->getAttrDictionary().walk([&](FlatSymbolRefAttr callee) {
+        auto function = symbols.lookup<func::FuncOp>(callee.getAttr());
+        llvm::append_range(sources, function.front().getTerminator()->getOperands());
+      });
+    return sources;
+  }
+
+  SmallVector<Value> operandsOfCallers(func::FuncOp function) {
+    SmallVector<Value> operands;
+    if (auto uses = function.isPrivate() ? function.getSymbolUses(module) : std::nullopt)
+      for (const SymbolTable::SymbolUse &use : *uses)
+        llvm::append_range(operands, use.getUser()->getOperands());
+    return operands;
+  }
+
+  ModuleOp module;
+  SymbolTable symbols;
+  Precision precision;
+  std::map<Operation *, Magnitudes> magnitudes;
+};
+
+} // namespace
+
+LogicalResult assignPrecision(ModuleOp module, const CompileOptions &options) {
+  auto usesHalves = [&](GroupOp group) {
+    auto isHalf = [&](Type type) {
+      return storageType(getElementTypeOrSelf(type), options.precision).isF16();
+    };
+    return llvm::any_of(group.getResultTypes(), isHalf) ||
+           llvm::any_of(group.getOperandTypes(), isHalf);
+  };
+  if (llvm::any_of(groupsOf(module), usesHalves))
+    PrecisionAssigner(module, options.precision).run();
+  return success();
+}
+
+} // namespace pumice

@@ -1,0 +1,102 @@
+#include "pumice/Graph/Placement/Placement.h"
+
+#include "pumice/Target/Preferences.h"
+
+namespace pumice::graph {
+namespace {
+
+bool fitsImage(const Layout &layout, const schema::LimitsT &limits) {
+  Shape shape = layout.getImageShape();
+  return shape[0] <= limits.imageLayers && std::max(shape[1], shape[2]) <= limits.imageExtent;
+}
+
+} // namespace
+
+int64_t countBindings(Value tensor, const CompileOptions &options) {
+  Type storage = storageType(elementTypeOf(tensor), options.precision);
+  return ceilDiv(Layout::dense(shapeOf(tensor), storage).getByteSize(),
+                 static_cast<int64_t>(options.target.limits->storageBufferBytes));
+}
+
+bool usesBuffers(const CompileOptions &options) {
+  if (options.storage == Storage::Auto)
+    return !preferencesOf(options.target).wantsImages;
+  return options.storage == Storage::Buffer;
+}
+
+Layout place(const Layout &buffer, const CompileOptions &options, bool isFilter) {
+  if (options.target.backend != schema::Backend::Vulkan || usesBuffers(options) ||
+      buffer.isDense() || !(buffer.getStorage().isF32() || buffer.getStorage().isF16()))
+    return buffer;
+  using enum schema::Scope;
+  // An image of one layer takes the fewest instructions to read, and one that is neither a row nor
+  // a column makes the best use of the texture cache.
+  bool isFeatureMap = !llvm::is_sorted(buffer.getOrder());
+  Layout first = buffer.inScope(isFilter ? TextureWeight : isFeatureMap ? TextureNhwc : Texture);
+  // Stacked matrices, such as the heads of attention, lie side by side instead of in layers.
+  size_t rank = buffer.getOrder().size();
+  if (usesSampler(options.target) && first.getScope() == Texture && first.getImageShape()[0] > 1) {
+    Layout abreast = buffer.withSwapped(rank - 3, rank - 2).inScope(TextureNhwc);
+    if (fitsImage(abreast, *options.target.limits))
+      return abreast;
+  }
+  for (const Layout &image : {first, buffer.inLogicalOrder().inScope(Texture),
+                              buffer.inScope(TextureNhwc), buffer.inScope(TextureWeight)})
+    if (fitsImage(image, *options.target.limits))
+      return image;
+  return buffer;
+}
+
+Value outerValue(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  return argument ? argument.getOwner()->getParentOp()->getOperand(argument.getArgNumber())
+                  : Value();
+}
+
+int64_t contiguousAxis(Value value) {
+  if (Value outer = outerValue(value))
+    return Layout::of(outer).getContiguousAxis();
+  Operation *op = value.getDefiningOp();
+  if (isa<ConvOp, PoolOp>(op))
+    return 1;
+  if (isa<MatMulOp>(op))
+    return rankOf(value) - 1;
+  if (auto packed = dyn_cast<DequantizeOp>(op))
+    return packed.getAxis();
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return contiguousAxis(reduce.getInput());
+  if (isa<ConstantOp, IndexOp>(op))
+    return innermostAxis(shapeOf(value));
+
+  // Follow the largest operand, and data rather than a condition. Find the axis that steps through
+  // its contiguous one.
+  Definition definition = cast<Computation>(op).define();
+  const Access &largest = *std::ranges::max_element(definition.accesses, {}, [](const Access &a) {
+    Value outer = outerValue(a.source);
+    bool isConstant = literalOf(a.source) || (outer && outer.getDefiningOp<WeightOp>());
+    return std::tuple(!isConstant, sizeOf(a.source), !elementTypeOf(a.source).isInteger(1));
+  });
+  int64_t sourceAxis = contiguousAxis(largest.source);
+  for (int64_t axis = rankOf(value) - 1; axis >= 0 && sourceAxis >= 0; --axis) {
+    Shape origin(rankOf(value), 0), next = origin;
+    next[axis] = 1;
+    Index coordinate = largest.coordinates[sourceAxis];
+    if (evaluate(coordinate, next) == evaluate(coordinate, origin) + 1 &&
+        (shapeOf(value)[axis] > 1 || shapeOf(largest.source)[sourceAxis] == 1))
+      return axis;
+  }
+  return innermostAxis(shapeOf(value));
+}
+
+int64_t laneAxis(GroupOp group) {
+  Layout layout = Layout::of(group);
+  // Elements narrower than a word cannot be scattered.
+  if (!layout.isDense() || (layout.getElementBytes() < 4 && Layout::isAssigned(group)))
+    return layout.getContiguousAxis();
+  for (Operation &op : llvm::reverse(*group.getBody()))
+    if (isAnchor(&op))
+      return contiguousAxis(op.getResult(0));
+  return contiguousAxis(group.getRoot());
+}
+
+} // namespace pumice::graph

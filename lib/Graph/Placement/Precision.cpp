@@ -1,0 +1,112 @@
+// Which tensors between kernels are stored in fp16.
+
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Placement/Placement.h"
+
+namespace pumice::graph {
+namespace {
+
+/// From a square to its root there are seldom more ops than this.
+constexpr int kMaxSteps = 8;
+
+bool isWideInteger(Value value) {
+  return !isFloat(value) && elementTypeOf(value).getIntOrFloatBitWidth() > 8;
+}
+
+bool isCast(Operation *op, bool (*from)(Value), bool (*to)(Value)) {
+  auto map = dyn_cast<MapOp>(op);
+  return map && map.getFunction() == Function::Cast && from(map.getOperand(0)) && to(map);
+}
+
+/// What a group yields as the tensor, or null if no group makes it.
+Value rootOf(Value tensor) {
+  auto group = tensor.getDefiningOp<GroupOp>();
+  return group ? group.getRoots()[cast<OpResult>(tensor).getResultNumber()] : Value();
+}
+
+/// Whether a value is on the scale of a sum, a square or an exponential of ordinary ones. A later
+/// op may well bring it back.
+bool mayOverflow(Value value, int steps = kMaxSteps) {
+  if (Value outer = outerValue(value)) {
+    Value root = rootOf(outer);
+    return root && mayOverflow(root, steps);
+  }
+  Operation *op = value.getDefiningOp();
+  auto inherits = [&](ValueRange operands) {
+    return steps > 0 &&
+           llvm::any_of(operands, [&](Value operand) { return mayOverflow(operand, steps - 1); });
+  };
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return !isExtreme(reduce.getCombiner()) || inherits(op->getOperands());
+  auto map = dyn_cast<MapOp>(op);
+  if (!map)
+    return isView(op) && inherits(op->getOperands());
+  switch (map.getFunction()) {
+  case Function::Exp:
+    return true;
+  case Function::Mul:
+    return llvm::all_equal(map.getInputs()) || inherits(map.getInputs());
+  case Function::Div:
+    // A mean is on the scale of its terms.
+    if (auto sum = map.getOperand(0).getDefiningOp<ReduceOp>())
+      return inherits(sum.getInput());
+    return literalOf(map.getOperand(1)) && inherits(map.getOperand(0));
+  case Function::Cast:
+  case Function::Neg:
+  case Function::Add:
+  case Function::Sub:
+    return inherits(map.getInputs());
+  default:
+    return false;
+  }
+}
+
+/// Whether a group computes a float from wide integers and constants alone, as positions are.
+bool widensIntegers(Value root) {
+  llvm::SetVector<Value> sources;
+  sources.insert(root);
+  bool widens = false;
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    Value input = outerValue(sources[next]);
+    if (input ? !isWideInteger(input) && !isConstant(input) : isa<GatherOp>(op))
+      return false;
+    if (op) {
+      widens |= isCast(op, isWideInteger, isFloat);
+      sources.insert_range(op->getOperands());
+    }
+  }
+  return widens;
+}
+
+/// Whether fp16 would spoil the tensor, for the group that makes it or for one that reads it.
+bool needsItsType(Value tensor) {
+  if (isWide(tensor))
+    return true;
+  if (Value root = rootOf(tensor))
+    if (isKeptInFp32(tensor.getLoc()) || mayOverflow(root) || widensIntegers(root))
+      return true;
+  auto makesIntegers = [](Operation &op) { return isCast(&op, isFloat, isWideInteger); };
+  return llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+    auto group = dyn_cast<GroupOp>(user);
+    return group && (isKeptInFp32(group.getLoc()) || llvm::any_of(*group.getBody(), makesIntegers));
+  });
+}
+
+} // namespace
+
+Type storageType(Type logical, Precision precision) {
+  if (!isa<FloatType>(logical) || precision == Precision::Model)
+    return logical;
+  mlir::Builder b(logical.getContext());
+  return precision == Precision::FP16 ? b.getF16Type() : b.getF32Type();
+}
+
+Type storageType(Value tensor, Precision precision) {
+  Type stored = storageType(elementTypeOf(tensor), precision);
+  // The weights of an fp16 model lose nothing in fp16, but what it computes may.
+  bool isRounded = stored.isF16() && !(isConstant(tensor) && elementTypeOf(tensor).isF16());
+  return isRounded && needsItsType(tensor) ? Float32Type::get(tensor.getContext()) : stored;
+}
+
+} // namespace pumice::graph

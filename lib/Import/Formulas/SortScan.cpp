@@ -1,0 +1,123 @@
+#include "SortScan.h"
+
+#include "Elements.h"
+#include "Positions.h"
+#include "pumice/SortScan/SortScan.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// Up to this many updates, each cell looks at them all, which saves sorting them.
+constexpr int64_t kFewUpdates = 16;
+
+Tensor floatKeys(Tensor x) {
+  Tensor bits = bitsOf(toF32(x)), size = bitAnd(bits, kMagnitudeMask);
+  return select(less(kInfinityBits, size), kMagnitudeMask, select(less(bits, 0.0), -size, size));
+}
+
+Tensor integerKeys(Tensor x) {
+  graph::Builder &g = x.getBuilder();
+  auto bits = static_cast<int>(x.element().getIntOrFloatBitWidth());
+  if (bits < 32)
+    return g.cast(x, g.i32);
+  if (!x.element().isUnsignedInteger())
+    return x;
+  return graph::apply(Function::BitXor,
+                      {g.bitcast(x, bits == 32 ? g.i32 : g.i64), std::ldexp(-1, bits - 1)});
+}
+
+/// Whether the mask is one true constant, repeated to extents that may vary.
+bool isAllTrue(Value mask) {
+  auto keepsTruth = [](Operation *op) {
+    if (auto map = dyn_cast_if_present<graph::MapOp>(op))
+      return map.getFunction() == Function::Cast && elementTypeOf(map).isInteger(1);
+    return isa_and_present<graph::BroadcastOp, graph::ReshapeOp>(op);
+  };
+  while (keepsTruth(mask.getDefiningOp()))
+    mask = mask.getDefiningOp()->getOperand(0);
+  TypedAttr literal = graph::literalOf(mask);
+  if (auto real = dyn_cast_if_present<FloatAttr>(literal))
+    return !real.getValue().isZero();
+  return literal && !cast<IntegerAttr>(literal).getValue().isZero();
+}
+
+/// For each cell, the last update that names it, or -1.
+Tensor lastOfFew(Tensor positions, const Extent &cells) {
+  graph::Builder &g = positions.getBuilder();
+  Extent rows = positions.extent(0), count = positions.extent(1);
+  Tensor names =
+      equal(g.reshape(positions, {rows, 1, count}), g.index({cells, 1}, g.axes(2)[0], g.i32));
+  Tensor last = g.reduce(Function::Max, select(names, g.iota(count, g.i32), -1.0), {2});
+  return g.reshape(last, {rows, cells});
+}
+
+/// The same for positions that ascend.
+Tensor lastOfSorted(Tensor positions, const Extent &cells) {
+  graph::Builder &g = positions.getBuilder();
+  Tensor last = sort_scan::search(positions, cells) - 1.0;
+  return select(equal(takeInRows(positions, last), g.iota(cells, g.i32)), last, -1.0);
+}
+
+} // namespace
+
+Tensor sortKeys(Tensor x, bool descending) {
+  Tensor keys = x.isFloat() ? floatKeys(x) : integerKeys(x);
+  return descending ? -1.0 - keys : keys;
+}
+
+Extent readLast(Tensor counts, int64_t most) {
+  graph::Builder &g = counts.getBuilder();
+  Extent length = counts.extents().count();
+  Tensor last = g.view(g.reshape(counts, {length}), {}, (length - 1).toIndex(g.getContext()),
+                       graph::scalarAttr(counts.element(), 0));
+  return g.readSize(last, {0, most});
+}
+
+Tensor findTrue(Tensor mask, int64_t most) {
+  graph::Builder &g = mask.getBuilder();
+  Extent length = mask.extents().count();
+  if (length.bound() == 0 || isAllTrue(mask))
+    return g.iota(length, g.i32);
+  Tensor counts = sort_scan::scan(Function::Add, g.reshape(g.cast(mask, g.i32), {1, length, 1}));
+  Extent count = readLast(counts, std::min(length.bound(), most));
+  // True element i comes after all the elements up to which at most i are true.
+  return g.reshape(sort_scan::search(g.reshape(counts, {1, length}), count), {count});
+}
+
+Tensor scatter(Tensor data, Tensor positions, Tensor updates, std::optional<Function> combiner) {
+  graph::Builder &g = data.getBuilder();
+  Extent rows = data.extent(0), cells = data.extent(1), count = positions.extent(1);
+  if (data.extents().count().bound() == 0 || count.bound() == 0)
+    return data;
+  if (positions.element() != g.i32) {
+    positions = g.cast(positions, g.i64);
+    Tensor fits = min(lessEqual(0.0, positions), less(positions, g.integer(cells)));
+    positions = select(fits, g.cast(positions, g.i32), -1.0);
+  }
+
+  Tensor last;
+  if (!combiner && !graph::isConstant(positions) && count.bound() <= kFewUpdates &&
+      (rows * cells * count).bound() <= graph::kMaxElements) {
+    last = lastOfFew(positions, cells);
+  } else {
+    sort_scan::Sorted sorted = sort_scan::sort(positions, count);
+    last = lastOfSorted(sorted.keys, cells);
+    if (combiner)
+      updates = sort_scan::scan(*combiner, takeInRows(updates, sorted.positions), sorted.keys);
+    else
+      last = select(less(last, 0.0), last, takeInRows(sorted.positions, last));
+  }
+  Tensor taken = takeInRows(updates, last);
+  return select(less(g.reshape(last, {rows, cells, 1}), 0.0), data,
+                combiner ? g.map(*combiner, {data, taken}) : taken);
+}
+
+Tensor takeInRows(Tensor table, Tensor indices) {
+  graph::Builder &g = table.getBuilder();
+  Extents extents = table.extents(), spread = indices.extents();
+  extents[1] = indices.extent(1);
+  spread.resize(table.rank(), 1);
+  return gatherAlong(table, extents, 1, g.reshape(indices, spread));
+}
+
+} // namespace pumice::onnx

@@ -1,0 +1,180 @@
+// Running sums, sorting, and the selections whose size depends on the data.
+
+#include "../Formulas/SortScan.h"
+#include "../Formulas/Axes.h"
+#include "../Formulas/Elements.h"
+#include "../Formulas/Positions.h"
+#include "../Node.h"
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/SortScan/SortScan.h"
+
+namespace pumice::onnx {
+namespace {
+
+/// Moves every element one place along an axis.
+Tensor shifted(Tensor x, int64_t axis, TypedAttr first) {
+  graph::Builder &g = x.getBuilder();
+  Coordinates at = g.axes(x.rank());
+  at[axis] = at[axis] - 1;
+  return g.view(x, x.extents(), at, first);
+}
+
+auto cumulative(Function combiner) {
+  return [=](const Node &n) {
+    Tensor x = n.input(0, 1);
+    Shape axes = n.integerInput(1);
+    if (axes.size() != 1)
+      refuse("the axis must be one number");
+    int64_t axis = normalizeAxis(axes[0], x.rank());
+    Extents extents = x.extents();
+    Extent length = extents[axis];
+    auto oriented = [&](Tensor rows) { return n.flag("reverse") ? reversed(rows, 1) : rows; };
+    x = oriented(
+        n.g.reshape(x, {extents.part(0, axis).count(), length, extents.part(axis + 1).count()}));
+    if (n.flag("exclusive"))
+      x = shifted(x, 1, graph::scalarAttr(x.element(), combiner == Function::Mul ? 1 : 0));
+    return n.g.reshape(oriented(sort_scan::scan(combiner, x)), extents);
+  };
+}
+
+/// TopK's k, which may be known only on the device.
+Extent countOfTop(const Node &n, const Extent &length) {
+  Extent k;
+  if (n.opset < 10) {
+    k = n.integer("k");
+  } else if (n[1].extents().count() != 1 || n[1].element() != n.g.i64) {
+    refuse("k must be one int64");
+  } else if (std::optional<Extents> known = graph::sizesOf(n[1])) {
+    k = known->front();
+  } else {
+    int64_t tooMany = length.bound() + 1;
+    k = n.g.readSize(select(less(n[1], 0.0), static_cast<double>(tooMany), n[1]), {0, tooMany});
+  }
+  n.g.require(isLess(-1, k) * isLess(k, length + 1), "k must be from 0 to the length of the axis");
+  return k.bound() > length.bound() ? min(k, length.bound()) : k;
+}
+
+Outputs topK(const Node &n) {
+  int64_t axis = normalizeAxis(n.integer("axis", -1), n.input(0, 1).rank());
+  Tensor x = swapWithLast(n[0], axis);
+  Extents extents = x.extents();
+  extents.back() = countOfTop(n, extents.back());
+  Tensor keys = asRows(sortKeys(x, /*descending=*/n.flag("largest", true)));
+  Tensor positions =
+      swapWithLast(n.g.reshape(sort_scan::sort(keys, extents.back()).positions, extents), axis);
+  return {gatherAlong(n[0], positions.extents(), axis, positions), n.g.cast(positions, n.g.i64)};
+}
+
+Tensor nonZero(const Node &n) {
+  graph::Builder &g = n.g;
+  Extents extents = n[0].extents(), strides;
+  int64_t rank = n[0].rank();
+  Tensor positions = findTrue(g.cast(n[0], g.i1));
+  if (rank <= 1)
+    return g.broadcast(g.cast(positions, g.i64), {rank, positions.extent(0)});
+  for (int64_t axis : llvm::seq(rank))
+    strides.push_back(extents.part(axis + 1).count());
+  auto column = [&](const Extents &values) {
+    return g.reshape(g.cast(g.integers(values), g.i32), {rank, 1});
+  };
+  Tensor steps = positions / column(strides);
+  return g.cast(remainder(steps, column(extents)), g.i64);
+}
+
+/// The node's first input and its axis. Without an axis, the input is flattened.
+std::pair<Tensor, int64_t> alongOptionalAxis(const Node &n) {
+  if (!n.attribute<IntegerAttr>("axis"))
+    return {n.g.reshape(n[0], {n[0].extents().count()}), 0};
+  return {n[0], normalizeAxis(n.integer("axis"), n[0].rank())};
+}
+
+Tensor compress(const Node &n) {
+  auto [x, axis] = alongOptionalAxis(n);
+  if (n[1].rank() != 1 || n[1].element() != n.g.i1)
+    refuse("the condition must be a vector of booleans");
+  Tensor condition = n.g.slice(n[1], 0, 0, min(n[1].extent(0), x.extent(axis)));
+  return n.g.take(x, findTrue(condition), axis);
+}
+
+Tensor invert(Tensor permutations) {
+  return sort_scan::sort(permutations, permutations.extent(1)).positions;
+}
+
+/// Numbers the distinct keys of each row from 0, in ascending order.
+struct Classes {
+  explicit Classes(Tensor keys) {
+    graph::Builder &g = keys.getBuilder();
+    Extent rows = keys.extent(0), length = keys.extent(1);
+    sort_scan::Sorted sorted = sort_scan::sort(keys, length);
+    Tensor differs = logicalNot(equal(sorted.keys, shifted(sorted.keys, 1, {})));
+    Tensor steps = g.cast(min(differs, less(0.0, g.iota(length, g.i32))), g.i32);
+    positions = sorted.positions;
+    ascending = g.reshape(sort_scan::scan(Function::Add, g.reshape(steps, {rows, length, 1})),
+                          {rows, length});
+  }
+
+  /// The number of each key, in its place.
+  Tensor numbers() const { return takeInRows(ascending, invert(positions)); }
+
+  /// Of the sorted keys.
+  Tensor positions, ascending;
+};
+
+/// One row of keys that ascend as the columns do, compared from the top. Each round ranks all the
+/// rows, and joins them in pairs.
+Tensor keysOfColumns(Tensor keys) {
+  graph::Builder &g = keys.getBuilder();
+  Extent length = keys.extent(1);
+  Coordinates at = g.axes(2);
+  auto everyOther = [&](Tensor rows, int64_t first) {
+    Extents extents = {std::max<int64_t>(ceilDiv(rows.extent(0).bound(), int64_t{2}), 1), length};
+    return g.cast(g.view(rows, extents, {at[0] * 2 + first, at[1]}, graph::scalarAttr(g.i32, 0)),
+                  g.i64);
+  };
+  while (keys.extent(0) != 1) {
+    Tensor numbers = Classes(keys).numbers();
+    keys = everyOther(numbers, 0) * g.integer(length) + everyOther(numbers, 1);
+  }
+  return keys;
+}
+
+Outputs unique(const Node &n) {
+  graph::Builder &g = n.g;
+  auto [x, axis] = alongOptionalAxis(n);
+  Extent length = x.extent(axis);
+  Shape axisLast = axesFrom(0, x.rank());
+  axisLast.erase(axisLast.begin() + axis);
+  axisLast.push_back(axis);
+  Classes classes(keysOfColumns(asRows(sortKeys(g.transpose(x, axisLast)))));
+
+  TypedAttr zero = graph::scalarAttr(g.i32, 0);
+  Extent count = readLast(classes.ascending + 1.0, length.bound());
+  Tensor ends = sort_scan::search(classes.ascending, count), starts = shifted(ends, 1, zero);
+  Tensor firsts = takeInRows(classes.positions, starts), sizes = ends - starts;
+  Tensor numbers = classes.numbers();
+  if (!n.flag("sorted", true)) {
+    sort_scan::Sorted byPlace = sort_scan::sort(firsts, count);
+    firsts = byPlace.keys;
+    sizes = takeInRows(sizes, byPlace.positions);
+    numbers = takeInRows(invert(byPlace.positions), numbers);
+  }
+  auto flat = [&](Tensor row) { return g.reshape(row, {row.extent(1)}); };
+  return {g.take(x, flat(firsts), axis), g.cast(flat(firsts), g.i64), g.cast(flat(numbers), g.i64),
+          g.cast(flat(sizes), g.i64)};
+}
+
+Rules rules() {
+  return {
+      {"Compress", compress},
+      {"CumProd", cumulative(Function::Mul)},
+      {"CumSum", cumulative(Function::Add)},
+      {"NonZero", nonZero},
+      {"TopK", topK},
+      {"Unique", unique},
+  };
+}
+
+const RuleTable table(rules);
+
+} // namespace
+} // namespace pumice::onnx

@@ -1,0 +1,159 @@
+#include "WeightLayouts.h"
+
+#include "Policies.h"
+#include "pumice/Graph/Constants/Constants.h"
+
+namespace pumice::schedule {
+namespace {
+
+using graph::DequantizeOp;
+
+bool needsLayout(Value tensor) {
+  return tensor.getDefiningOp<graph::WeightOp>() && !Layout::isAssigned(tensor);
+}
+
+Attribute identityOf(Value weight) {
+  return graph::identityOf(weight.getDefiningOp<graph::WeightOp>());
+}
+
+/// The axis of the access's source that steps with the given axis of the iteration space.
+std::optional<int64_t> axisFollowing(const graph::Access &access, int64_t iterationAxis) {
+  Index variable = getAffineDimExpr(iterationAxis, access.source.getContext());
+  const Index *found = llvm::find(access.coordinates, variable);
+  if (found == access.coordinates.end())
+    return std::nullopt;
+  return found - access.coordinates.begin();
+}
+
+/// Whether each step would read less than a cache line of a matrix's column, but whole lines of its
+/// rows. Reading rows then makes a product of 4096 cubed 6% faster on an H200.
+bool takesShortSteps(Attribute schedule, ArrayRef<int64_t> shape, int64_t depthAxis) {
+  auto matrices = dyn_cast<MatricesAttr>(schedule);
+  return matrices && matrices.getTile(MatricesAttr::K) < kHalvesPerCacheLine &&
+         matrices.getTile(MatricesAttr::N) >= kHalvesPerCacheLine && shape.size() == 2 &&
+         shape[1 - depthAxis] % kHalvesPerCacheLine == 0;
+}
+
+/// The buffer for a weight that the anchor reads, or a product in the prologue. Else nothing.
+std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Workload &work,
+                                   Attribute schedule) {
+  ArrayRef<int64_t> shape = shapeOf(weight);
+  for (const graph::Access &access : work.definition.accesses) {
+    if (access.source != weight)
+      continue;
+    int64_t innermost = std::ssize(work.domain) + std::ssize(work.definition.reduction) - 1;
+    std::optional<int64_t> depth = axisFollowing(access, innermost);
+    std::optional<int64_t> lanes = axisFollowing(access, work.laneAxis);
+    // Tiles read texels of results, one term after another. All else reads lines along the depth.
+    bool readsAcross =
+        isa<TilesAttr>(schedule) || (depth && takesShortSteps(schedule, shape, *depth));
+    if (depth && (!readsAcross || !lanes))
+      return Layout::packedAlong(shape, storage, *depth);
+    if (lanes) {
+      bool isDeep = depth && shape[*depth] > 1;
+      return Layout::packedAlong(shape, storage, *lanes, isDeep ? depth : lanes);
+    }
+  }
+  for (graph::Computation stage : work.stages)
+    if (graph::isAnchor(stage) && stage->getOperands().back() == weight)
+      return Layout::packedAlong(shape, storage,
+                                 isa<graph::ConvOp>(stage) ? 1 : rankOf(weight) - 2);
+  return std::nullopt;
+}
+
+/// The buffer for any other, with its texels along those of the result where it has that axis.
+Layout operandLayout(BlockArgument weight, Type storage, const Workload &work) {
+  ArrayRef<int64_t> shape = shapeOf(weight);
+  // A vector is too small to save on, and may hold a tiny scale.
+  int64_t axis = graph::innermostAxis(shape);
+  if (axis < 0 || shape[axis] == sizeOf(weight))
+    storage = elementTypeOf(weight);
+  int64_t aligned = work.laneAxis - (std::ssize(work.domain) - rankOf(weight));
+  if (work.laneAxis >= 0 && aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
+      shape[aligned] == work.extents[work.laneAxis].bound())
+    axis = aligned;
+  return Layout::packedAlong(shape, storage, axis);
+}
+
+Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedule,
+                    const CompileOptions &options) {
+  Type storage = graph::storageType(graph::outerValue(weight), options.precision);
+  std::optional<Layout> filter = filterLayout(weight, storage, work, schedule);
+  Layout buffer = filter ? *filter : operandLayout(weight, storage, work);
+  if (auto tiles = dyn_cast<TilesAttr>(schedule); tiles && tiles.getBufferWeights())
+    return buffer;
+  return graph::place(buffer, options, /*isFilter=*/filter.has_value());
+}
+
+graph::Access behindViews(graph::Access access) {
+  while (graph::isView(access.source.getDefiningOp())) {
+    graph::Access behind = access.source.getDefiningOp<graph::Computation>().define().accesses[0];
+    behind.coordinates = compose(behind.coordinates, access.coordinates);
+    access = behind;
+  }
+  return access;
+}
+
+/// For the words, the scales or the zeros of a dequantization.
+Type codeStorageOf(Value weight, const CompileOptions &options) {
+  Type type = elementTypeOf(weight);
+  if (!isa<FloatType>(type) || type.isBF16())
+    return type;
+  // A scale that is flushed to zero takes a whole group with it.
+  bool wantsHalves = type.isF16() || graph::storageType(weight, options.precision).isF16();
+  if (wantsHalves && !graph::overflowsHalf(weight) && !graph::underflowsHalf(weight))
+    return Float16Type::get(type.getContext());
+  return Float32Type::get(type.getContext());
+}
+
+} // namespace
+
+void WeightLayouts::recall(graph::GroupOp group) const {
+  for (Value input : llvm::make_filter_range(group.getInputs(), needsLayout))
+    if (auto known = layouts.find(identityOf(input)); known != layouts.end())
+      known->second.applyTo(input);
+}
+
+void WeightLayouts::layOut(graph::GroupOp group, const Workload &work) {
+  Attribute schedule = group.getScheduleAttr();
+  for (const graph::Access &direct : work.definition.accesses) {
+    graph::Access access = behindViews(direct);
+    auto op = access.source.getDefiningOp<DequantizeOp>();
+    if (!op)
+      continue;
+    // As with floats, only tiles read texels of results.
+    std::optional<int64_t> lanes = axisFollowing(access, work.laneAxis);
+    layOutCodes(op, lanes && isa<TilesAttr>(schedule) ? *lanes : op.getAxis());
+  }
+  for (auto [input, argument] : llvm::zip_equal(group.getInputs(), group.getBody()->getArguments()))
+    if (needsLayout(input) && llvm::none_of(argument.getUsers(), llvm::IsaPred<DequantizeOp>))
+      assign(input, weightLayout(argument, work, schedule, options));
+}
+
+void WeightLayouts::layOutTables(graph::GroupOp group) {
+  for (DequantizeOp op : group.getBody()->getOps<DequantizeOp>())
+    layOutCodes(op, op.getAxis());
+}
+
+/// With texels along `lanes`, which is the words' own axis, or else has that one outermost. All are
+/// buffers, because images hold no words.
+void WeightLayouts::layOutCodes(DequantizeOp op, int64_t lanes) {
+  for (Value operand : op->getOperands()) {
+    Value weight = graph::outerValue(operand);
+    if (!weight || !needsLayout(weight))
+      continue;
+    ArrayRef<int64_t> shape = shapeOf(weight);
+    Type storage = codeStorageOf(weight, options);
+    // Spare lanes would outweigh a few scales along the axis.
+    bool isShort = shape.empty() || (shape[lanes] < kLanes * kLanes && shape[lanes] % kLanes != 0);
+    assign(weight, isShort ? Layout::dense(shape, storage)
+                           : Layout::packedAlong(shape, storage, lanes, op.getAxis()));
+  }
+}
+
+void WeightLayouts::assign(Value weight, const Layout &wanted) {
+  const Layout &first = layouts.try_emplace(identityOf(weight), wanted).first->second;
+  first.applyTo(weight);
+}
+
+} // namespace pumice::schedule

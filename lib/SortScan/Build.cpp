@@ -1,0 +1,135 @@
+// Builds the ops, or evaluates them on the host. Exporters write ranges and masks as NonZero and
+// ScatterND of constants, and what follows needs those to have fixed extents.
+
+#include "pumice/Graph/Constants/Constants.h"
+#include "pumice/SortScan/SortScan.h"
+
+namespace pumice::sort_scan {
+namespace {
+
+/// The host evaluates no larger tensor, since the result stays in memory and goes into the module.
+constexpr int64_t kMaxHostElements = 1 << 20;
+
+bool isKnown(Value value) {
+  return sizeOf(value) <= kMaxHostElements && graph::followsFromConstants(value);
+}
+
+template <typename T>
+std::vector<T> elementsOf(Value value) {
+  auto elements = graph::evaluateConstant(value).getValues<T>();
+  return {elements.begin(), elements.end()};
+}
+
+template <typename T>
+Tensor constant(graph::Builder &g, const Extents &extents, Type type,
+                const std::vector<T> &elements) {
+  return g.constant(DenseElementsAttr::get(tensorType(extents, type), ArrayRef(elements)));
+}
+
+Tensor zeros(graph::Builder &g, const Extents &extents, Type type) {
+  return g.broadcast(g.scalar(type, 0), extents);
+}
+
+template <typename T>
+T combine(Function combiner, T a, T b) {
+  // Integers wrap around.
+  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  if (combiner == Function::Add || combiner == Function::Mul)
+    return static_cast<T>(combiner == Function::Add ? Ring(a) + Ring(b) : Ring(a) * Ring(b));
+  if (std::isnan(b))
+    return b;
+  return combiner == Function::Max ? std::max(a, b) : std::min(a, b);
+}
+
+template <typename T>
+Tensor scanOnHost(Function combiner, Tensor input, Value segments) {
+  std::vector<T> elements = elementsOf<T>(input);
+  std::vector<int32_t> keys = segments ? elementsOf<int32_t>(segments) : std::vector<int32_t>();
+  int64_t length = shapeOf(input)[1], width = shapeOf(input)[2];
+  for (int64_t i : llvm::seq(std::ssize(elements)))
+    if (int64_t step = i / width; step % length > 0 && (!segments || keys[step] == keys[step - 1]))
+      elements[i] = combine(combiner, elements[i - width], elements[i]);
+  return constant(input.getBuilder(), input.extents(), input.element(), elements);
+}
+
+Tensor scanWords(Function combiner, Tensor input, Value segments) {
+  graph::Builder &g = input.getBuilder();
+  Type type = input.element();
+  if (isKnown(input) && (!segments || isKnown(segments)) && !type.isUnsignedInteger())
+    return (type == g.f32   ? scanOnHost<float>
+            : type.isF64()  ? scanOnHost<double>
+            : type == g.i32 ? scanOnHost<int32_t>
+                            : scanOnHost<int64_t>)(combiner, input, segments);
+  return g.wrap(
+      g.getRewriter().create<ScanOp>(g.getLocation(), input.getType(), combiner, input, segments));
+}
+
+Sorted sortOnHost(Tensor input, const Extents &extents) {
+  graph::Builder &g = input.getBuilder();
+  std::vector<int64_t> elements = elementsOf<int64_t>(g.cast(input, g.i64)), keys;
+  std::vector<int32_t> positions, row(shapeOf(input)[1]);
+  for (size_t first = 0; first < elements.size(); first += row.size()) {
+    std::iota(row.begin(), row.end(), 0);
+    std::ranges::stable_sort(row, {}, [&](int32_t position) { return elements[first + position]; });
+    for (int32_t position : ArrayRef(row).take_front(extents[1].bound())) {
+      keys.push_back(elements[first + position]);
+      positions.push_back(position);
+    }
+  }
+  return {g.cast(constant(g, extents, g.i64, keys), input.element()),
+          constant(g, extents, g.i32, positions)};
+}
+
+Tensor searchOnHost(Tensor input, const Extents &extents) {
+  std::vector<int32_t> elements = elementsOf<int32_t>(input), counts;
+  int64_t length = shapeOf(input)[1];
+  for (auto row = elements.begin(); row != elements.end(); row += length)
+    for (int64_t value : llvm::seq(extents[1].bound()))
+      counts.push_back(static_cast<int32_t>(std::upper_bound(row, row + length, value) - row));
+  return constant(input.getBuilder(), extents, input.element(), counts);
+}
+
+} // namespace
+
+Tensor scan(Function combiner, Tensor input, Value segments) {
+  graph::Builder &g = input.getBuilder();
+  if (sizeOf(input) == 0 || shapeOf(input)[1] == 1)
+    return input;
+  Type type = input.element();
+  Type wide = type.getIntOrFloatBitWidth() >= 32 ? type : input.isFloat() ? g.f32 : g.i32;
+  return g.cast(scanWords(combiner, g.cast(input, wide), segments), type);
+}
+
+Sorted sort(Tensor keys, const Extent &count) {
+  graph::Builder &g = keys.getBuilder();
+  Extents extents = {keys.extent(0), count};
+  if (extents.count().bound() == 0)
+    return {zeros(g, extents, keys.element()), zeros(g, extents, g.i32)};
+  if (count.isFixed() && isKnown(keys))
+    return sortOnHost(keys, extents);
+  auto op = g.getRewriter().create<SortOp>(g.getLocation(), tensorType(extents, keys.element()),
+                                           tensorType(extents, g.i32), keys);
+  return {g.wrap(op.getKeys()), g.wrap(op.getPositions())};
+}
+
+Tensor search(Tensor ascending, const Extent &count) {
+  graph::Builder &g = ascending.getBuilder();
+  Extents extents = {ascending.extent(0), count};
+  graph::checkExtents(extents);
+  if (sizeOf(ascending) == 0 || count.bound() == 0)
+    return zeros(g, extents, g.i32);
+  if (count.isFixed() && extents.count().bound() <= kMaxHostElements && isKnown(ascending))
+    return searchOnHost(ascending, extents);
+  return g.wrap(
+      g.getRewriter().create<SearchOp>(g.getLocation(), tensorType(extents, g.i32), ascending));
+}
+
+Tensor suppress(Tensor boxes, Tensor limits, Tensor most) {
+  graph::Builder &g = boxes.getBuilder();
+  if (sizeOf(limits) == 0)
+    return zeros(g, limits.extents(), g.i1);
+  return g.wrap(g.getRewriter().create<SuppressOp>(
+      g.getLocation(), tensorType(limits.extents(), g.i1), boxes, limits, most));
+}
+
+} // namespace pumice::sort_scan
