@@ -25,7 +25,8 @@ LogicalResult printSpirv(ModuleOp module, const CompileOptions &options) {
   return success();
 }
 
-constexpr Stage kPrintSpirv{"print-spirv", "Print each lowered kernel's SPIR-V", printSpirv};
+constexpr pumice::PassInfo kPrintSpirv{"print-spirv", "Print each lowered kernel's SPIR-V",
+                                       printSpirv};
 
 Target readTarget(const std::string &nameOrPath) {
   auto file = llvm::MemoryBuffer::getFile(nameOrPath);
@@ -48,12 +49,12 @@ int main(int argc, char **argv) try {
   cl::opt<int64_t, true> bits("quantize", cl::location(options.quantize.bits),
                               cl::desc("The bits of weights, 4 or 8"));
 
-  for (const Stage &stage : pipeline())
-    registerPass([&] { return createPass(stage, options); });
+  for (const pumice::PassInfo &pass : pipeline())
+    registerPass([&] { return createPass(pass, options); });
   registerPass([&] { return createPass(kPrintSpirv, options); });
   PassPipelineRegistration<>("lower", "Run every pass, in order", [&](OpPassManager &passes) {
-    for (const Stage &stage : pipeline())
-      passes.addPass(createPass(stage, options));
+    for (const pumice::PassInfo &pass : pipeline())
+      passes.addPass(createPass(pass, options));
   });
 
   DialectRegistry registry;

@@ -101,7 +101,7 @@ Offsets abstractOffsets(ArrayRef<GroupOp> groups) {
   for (GroupOp group : groups) {
     // The other generators, and gates, depend on the form of a view.
     if (!isa<TilesAttr, RowsAttr>(group.getScheduleAttr()) ||
-        group.getBody()->getOps<ViewOp>().empty() || !halvesOf(group).empty())
+        group.getBody()->getOps<ViewOp>().empty() || !gateOperands(group).empty())
       continue;
     Shape offsets = removeOffsets(group);
     Family &family = families[KernelKey(group).key];

@@ -52,11 +52,12 @@ public:
     check(success(!!module));
     dumps.addIR("source", *module);
     OwningOpRef<ModuleOp> forDesktop;
-    for (const Stage &stage : source == Source::Model ? pipeline() : stagesFrom(chooseSchedules)) {
-      if (stage.run == generateKernels && source == Source::Model)
+    for (const PassInfo &pass :
+         source == Source::Model ? pipeline() : passesFrom(chooseSchedules)) {
+      if (pass.run == generateKernels && source == Source::Model)
         forDesktop = schedule::cloneForDesktop(*module, options);
-      apply(stage, *module);
-      dumps.addIR(stage.name, *module);
+      apply(pass, *module);
+      dumps.addIR(pass.name, *module);
     }
 
     FailureOr<Plan> plan = makePlan(*module, options.target);
@@ -74,19 +75,19 @@ public:
   }
 
 private:
-  static ArrayRef<Stage> stagesFrom(decltype(Stage::run) first) {
-    return pipeline().drop_until([&](const Stage &stage) { return stage.run == first; });
+  static ArrayRef<PassInfo> passesFrom(decltype(PassInfo::run) first) {
+    return pipeline().drop_until([&](const PassInfo &pass) { return pass.run == first; });
   }
 
-  void apply(const Stage &stage, ModuleOp module) {
-    PassManager passes(&context);
-    passes.addPass(createPass(stage, options));
-    check(passes.run(module));
+  void apply(const PassInfo &pass, ModuleOp module) {
+    PassManager manager(&context);
+    manager.addPass(createPass(pass, options));
+    check(manager.run(module));
   }
 
   void addDesktopPlan(Plan &first, ModuleOp scheduled) {
-    for (const Stage &stage : stagesFrom(generateKernels))
-      apply(stage, scheduled);
+    for (const PassInfo &pass : passesFrom(generateKernels))
+      apply(pass, scheduled);
     FailureOr<Plan> plan = makePlan(scheduled, options.target);
     check(plan);
     auto isSame = [](const Plan::Weight &a, const Plan::Weight &b) {

@@ -5,14 +5,14 @@
 
 namespace pumice {
 
-void Dumps::addIR(StringRef stage, ModuleOp module) {
+void Dumps::addIR(StringRef pass, ModuleOp module) {
   if (folder.empty())
     return;
   std::string text;
   llvm::raw_string_ostream stream(text);
   // A local scope leaves out the resources, which are the weights.
   module.print(stream, OpPrintingFlags().elideLargeElementsAttrs().useLocalScope());
-  write(llvm::formatv("{0,0+2}-{1}.mlir", stages++, stage), text + "\n");
+  write(llvm::formatv("{0,0+2}-{1}.mlir", passes++, pass), text + "\n");
 }
 
 void Dumps::addSpirv(const schema::PlanT &plan) const {

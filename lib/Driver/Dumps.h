@@ -12,14 +12,14 @@ public:
   explicit Dumps(std::filesystem::path folder) : folder(std::move(folder)) {}
 
   /// The files are numbered in the order of these calls.
-  void addIR(StringRef stage, ModuleOp module);
+  void addIR(StringRef pass, ModuleOp module);
   void addSpirv(const schema::PlanT &plan) const;
 
 private:
   void write(const std::string &name, std::string_view text) const;
 
   std::filesystem::path folder;
-  int stages = 0;
+  int passes = 0;
 };
 
 } // namespace pumice

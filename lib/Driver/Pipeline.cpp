@@ -14,7 +14,7 @@
 namespace pumice {
 namespace {
 
-constexpr Stage kPipeline[] = {
+constexpr PassInfo kPipeline[] = {
     {"import-onnx", "Rewrite ONNX nodes to graph ops, inferring shapes", importOnnx},
     {"fold-constants", "Evaluate small constants, and defer large ones", foldConstants},
     {"fold-scales", "Fold batch norm and other scales into weights", foldScales},
@@ -50,15 +50,16 @@ constexpr Stage kPipeline[] = {
     {"hoist-and-merge", "Hoist from loops, and merge equal expressions", hoistAndMerge},
 };
 
-class StagePass : public PassWrapper<StagePass, OperationPass<ModuleOp>> {
+class PipelinePass : public PassWrapper<PipelinePass, OperationPass<ModuleOp>> {
 public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StagePass)
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PipelinePass)
 
-  StagePass(const Stage &stage, const CompileOptions &options) : stage(stage), options(options) {}
+  PipelinePass(const PassInfo &pass, const CompileOptions &options)
+      : pass(pass), options(options) {}
 
-  StringRef getName() const override { return stage.name; }
-  StringRef getArgument() const override { return stage.name; }
-  StringRef getDescription() const override { return stage.summary; }
+  StringRef getName() const override { return pass.name; }
+  StringRef getArgument() const override { return pass.name; }
+  StringRef getDescription() const override { return pass.summary; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registerDialects(registry);
@@ -66,7 +67,7 @@ public:
 
   void runOnOperation() override {
     graph::loadSymbols(getOperation());
-    if (failed(checkModel(getOperation())) || failed(stage.run(getOperation(), options)))
+    if (failed(checkModel(getOperation())) || failed(pass.run(getOperation(), options)))
       signalPassFailure();
     graph::storeSymbols(getOperation());
   }
@@ -85,16 +86,16 @@ private:
     return success();
   }
 
-  const Stage &stage;
+  const PassInfo &pass;
   const CompileOptions &options;
 };
 
 } // namespace
 
-ArrayRef<Stage> pipeline() { return kPipeline; }
+ArrayRef<PassInfo> pipeline() { return kPipeline; }
 
-std::unique_ptr<Pass> createPass(const Stage &stage, const CompileOptions &options) {
-  return std::make_unique<StagePass>(stage, options);
+std::unique_ptr<Pass> createPass(const PassInfo &pass, const CompileOptions &options) {
+  return std::make_unique<PipelinePass>(pass, options);
 }
 
 void registerDialects(DialectRegistry &registry) {

@@ -142,7 +142,7 @@ private:
   void add(DispatchOp op) {
     auto function = symbols.lookup<func::FuncOp>(op.getKernel());
     Extents sizes = op.getSizes() ? extentsOf(*op.getSizes()) : Extents();
-    std::optional<kernel::Turns> turns = kernel::Turns::of(function);
+    std::optional<kernel::SplitDispatch> turns = kernel::SplitDispatch::of(function);
     if (!turns)
       return addStep(describe(op, function, sizes));
     sizes.resize(turns->size + 1);

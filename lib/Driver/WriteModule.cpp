@@ -21,7 +21,7 @@ void packWeights(ArrayRef<Plan::Weight> weights, std::span<std::byte> out, MLIRC
   std::vector<Piece> pieces;
   for (auto [weight, offset] : weights) {
     Layout layout = Layout::of(weight);
-    int64_t texels = layout.getTexelCount(), texelBytes = kLanes * layout.getElementBytes();
+    int64_t texels = layout.getTexelCount(), texelBytes = kComponents * layout.getElementBytes();
     for (int64_t first = 0; first < texels; first += kPieceTexels) {
       // The last piece takes the padding with it.
       uint64_t bytes = llvm::alignTo(std::min(kPieceTexels, texels - first) * texelBytes,

@@ -20,7 +20,7 @@ Interval Builder::rangeOf(Value value) const {
   auto below = [](int64_t extent) { return Interval{0, extent - 1}; };
   int64_t threads = launch.getThreads(), subgroupSize = launch.getSubgroupSize();
   return TypeSwitch<Operation *, Interval>(value.getDefiningOp())
-      .Case([&](LaneOp) { return below(kLanes); })
+      .Case([&](LaneOp) { return below(kComponents); })
       .Case([&](ThreadIdOp) { return below(threads); })
       .Case([&](GroupIdOp id) { return below(launch.getGroupsAlong(id.getAxisAttr().getInt())); })
       .Case([&](SubgroupIdOp) { return below(threads / std::max<int64_t>(subgroupSize, 1)); })
@@ -33,8 +33,8 @@ Interval Builder::rangeOf(Value value) const {
 }
 
 Index Builder::variable(Value value) {
-  bool isLane = value.getDefiningOp<LaneOp>();
-  Index &known = isLane ? laneVariable : variables[value];
+  bool isComponent = value.getDefiningOp<LaneOp>();
+  Index &known = isComponent ? componentVariable : variables[value];
   if (!known) {
     known = space.addVariable(rangeOf(value));
     values.push_back(value);
@@ -58,9 +58,9 @@ Index Builder::placeholder(int64_t extent) {
   return space.addVariable({0, extent - 1});
 }
 
-Index Builder::lane() {
-  if (laneVariable)
-    return laneVariable;
+Index Builder::component() {
+  if (componentVariable)
+    return componentVariable;
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(&kernel.front());
   return variable(create<LaneOp>(builder.getIndexType()));
@@ -93,8 +93,8 @@ Coordinates Builder::delinearize(Index position, const Extents &extents) {
   return coordinates;
 }
 
-Coordinates Builder::atLane(ArrayRef<Index> coordinates, int64_t position) {
-  return space.simplify(substitute(coordinates, lane(), space.constant(position)));
+Coordinates Builder::atComponent(ArrayRef<Index> coordinates, int64_t position) {
+  return space.simplify(substitute(coordinates, component(), space.constant(position)));
 }
 
 Val Builder::emit(Index index) { return emitSimplified(space.simplify(index)); }
@@ -140,10 +140,10 @@ Val Builder::mask(ArrayRef<Bound> bounds) {
   for (const Bound &bound : bounds) {
     if (space.alwaysHolds(bound))
       continue;
-    auto inLane = [&](int64_t position) {
-      return holds({atLane(bound.index, position)[0], bound.extent});
+    auto inComponent = [&](int64_t position) {
+      return holds({atComponent(bound.index, position)[0], bound.extent});
     };
-    Val one = isUniform(bound, lane()) ? inLane(0) : vector(kLanes, inLane);
+    Val one = isUniform(bound, component()) ? inComponent(0) : vector(kComponents, inComponent);
     all = all ? all & one : one;
   }
   return all;
@@ -241,15 +241,16 @@ std::pair<AffineMap, SmallVector<Value>> Builder::toMap(ArrayRef<Index> coordina
 
 Val Builder::load(Value tensor, ArrayRef<Index> coordinates, TypedAttr fill) {
   Type type = arithmeticType(elementTypeOf(tensor));
-  if (dependsOn(space.simplify(coordinates), lane()))
-    type = VectorType::get(kLanes, type);
+  if (dependsOn(space.simplify(coordinates), component()))
+    type = VectorType::get(kComponents, type);
   auto [map, operands] = toMap(coordinates);
   return wrap(create<LoadOp>(type, tensor, map, operands, fill ? toArithmetic(fill) : fill));
 }
 
 void Builder::store(Value tensor, ArrayRef<Index> coordinates, Val value) {
   auto [map, operands] = toMap(coordinates);
-  create<StoreOp>(dependsOn(coordinates, lane()) ? texel(value) : value[0], tensor, map, operands);
+  create<StoreOp>(dependsOn(coordinates, component()) ? texel(value) : value[0], tensor, map,
+                  operands);
 }
 
 Value Builder::shared(Type element, int64_t count) {

@@ -111,8 +111,8 @@ Val sine(Val x, double phase) {
   Val isLarge = lessEqual(std::bit_cast<int32_t>(kLargeAngle),
                           x.convert<arith::BitcastOp>(k.i32) & INT32_MAX);
   Val isAnyLarge = isLarge[0];
-  for (int64_t lane = 1; x.isVector() && lane < sizeOf(x); ++lane)
-    isAnyLarge = isAnyLarge | isLarge[lane];
+  for (int64_t component = 1; x.isVector() && component < sizeOf(x); ++component)
+    isAnyLarge = isAnyLarge | isLarge[component];
   auto branch = k.create<scf::IfOp>(x.getType(), isAnyLarge, /*withElseRegion=*/true);
   OpBuilder &builder = k.getOpBuilder();
   builder.setInsertionPointToStart(branch.thenBlock());

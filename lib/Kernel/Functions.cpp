@@ -27,8 +27,10 @@ Val shift(Function function, Type type, Val a, Val b) {
 
 Val dot(Val a, Val b, bool isSigned) {
   ValBuilder &k = a.getBuilder();
-  auto atLane = [&](int64_t lane) { return k.make<DotOp>(k.i32, a[lane], b[lane], isSigned); };
-  return a.isVector() || b.isVector() ? k.vector(kLanes, atLane) : atLane(0);
+  auto atComponent = [&](int64_t component) {
+    return k.make<DotOp>(k.i32, a[component], b[component], isSigned);
+  };
+  return a.isVector() || b.isVector() ? k.vector(kComponents, atComponent) : atComponent(0);
 }
 
 /// Null for a function that takes no notice of the sign.

@@ -5,7 +5,7 @@
 namespace pumice::kernel {
 namespace {
 
-// %tensor[%row * 4 + 1, %lane]
+// %tensor[%row * 4 + 1, %component]
 ParseResult parseCoordinates(OpAsmParser &parser, AffineMapAttr &map,
                              SmallVectorImpl<OpAsmParser::UnresolvedOperand> &variables) {
   NamedAttrList unused;

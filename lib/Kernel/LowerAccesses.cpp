@@ -1,10 +1,11 @@
 // Turns accesses at logical coordinates into accesses of buffers and images:
 //
-//   kernel.load %t[0, %c * 4 + %lane, %y, %x]  ->  kernel.buffer_load %t[%y * 896 + %x * 16 + %c]
+//   kernel.load %t[0, %c * 4 + %component, %y, %x]  ->  kernel.buffer_load %t[%y * 896 + %x * 16 +
+//   %c]
 //                                              or  kernel.texture2d_load %t[%x * 16 + %c, %y, 0]
 //
-// A vector that is not provably one texel goes lane by lane. Buffers are only ever accessed as
-// 32-bit words, so no device needs narrow storage.
+// A vector that is not provably one texel goes component by component. Buffers are only ever
+// accessed as 32-bit words, so no device needs narrow storage.
 
 #include "Sampling.h"
 #include "pumice/Kernel/Narrow.h"
@@ -37,19 +38,22 @@ public:
     Layout::Address address = layout.addressOf(k.space, coordinates);
     if (isTexel(address))
       return loadTexel(address.texel);
-    if (dependsOn(coordinates, k.lane()))
-      return k.vector(kLanes, [&](int64_t lane) { return load(k.atLane(coordinates, lane)); });
-    // Reads of one texel's lanes merge later.
-    if (std::optional<int64_t> lane = constantOf(address.lane))
-      return loadTexel(address.texel)[*lane];
+    if (dependsOn(coordinates, k.component()))
+      return k.vector(kComponents, [&](int64_t component) {
+        return load(k.atComponent(coordinates, component));
+      });
+    // Reads of one texel's components merge later.
+    if (std::optional<int64_t> component = constantOf(address.component))
+      return loadTexel(address.texel)[*component];
     if (!layout.isImage() && bits == 32)
-      return k.read(tensor,
-                    k.clamp(layout.offsetOf(k.space, coordinates), layout.getTexelCount() * kLanes),
-                    arithmeticType(storage));
+      return k.read(
+          tensor,
+          k.clamp(layout.offsetOf(k.space, coordinates), layout.getTexelCount() * kComponents),
+          arithmeticType(storage));
     if (!layout.isImage() && bits < 32)
       return loadField(layout.offsetOf(k.space, coordinates));
     Val texel = loadTexel(address.texel);
-    return k.make<vector::ExtractOp>(texel, OpFoldResult(k.emit(address.lane)));
+    return k.make<vector::ExtractOp>(texel, OpFoldResult(k.emit(address.component)));
   }
 
   /// Fails for a part of a texel, where that is no whole word.
@@ -59,16 +63,16 @@ public:
     bool isRagged = inside && inside.isVector();
     Layout::Address address = layout.addressOf(k.space, coordinates);
     // In a dense tensor, what follows the end of a row is the next row.
-    bool ownsSpareLanes = !layout.isDense() || sizeOf(tensor) == 1 ||
-                          shape[layout.getContiguousAxis()] == sizeOf(tensor);
-    if (isTexel(address) && (!isRagged || ownsSpareLanes)) {
+    bool ownsSpareComponents = !layout.isDense() || sizeOf(tensor) == 1 ||
+                               shape[layout.getContiguousAxis()] == sizeOf(tensor);
+    if (isTexel(address) && (!isRagged || ownsSpareComponents)) {
       k.when(isRagged ? inside[0] : inside,
              [&] { storeTexel(address.texel, isRagged ? select(inside, value, 0) : value); });
     } else if (Index pair = isRagged ? Index() : pairAt(coordinates)) {
       k.when(inside, [&] { storePair(pair, value); });
     } else if (value.isVector()) {
-      for (int64_t lane : llvm::seq(kLanes))
-        if (failed(store(k.atLane(coordinates, lane), value[lane])))
+      for (int64_t component : llvm::seq(kComponents))
+        if (failed(store(k.atComponent(coordinates, component), value[component])))
           return failure();
     } else if (sizeOf(tensor) == 1) {
       Val zero = k.constant(value.getType(), 0);
@@ -86,15 +90,15 @@ public:
 
 private:
   bool isTexel(const Layout::Address &address) {
-    return address.lane == k.lane() && !dependsOn(address.texel, k.lane());
+    return address.component == k.component() && !dependsOn(address.texel, k.component());
   }
 
-  /// The position of half a texel of a buffer, if the lanes cover it two by two, or else null.
+  /// The position of half a texel of a buffer, if the components cover it two by two, or else null.
   Index pairAt(ArrayRef<Index> coordinates) {
     Index offset = layout.offsetOf(k.space, coordinates);
     Index pair = k.space.simplify(offset.floorDiv(2));
-    bool isPair = !layout.isImage() && isa<FloatType>(storage) && !dependsOn(pair, k.lane()) &&
-                  k.space.simplify(offset % 2) == k.lane().floorDiv(2);
+    bool isPair = !layout.isImage() && isa<FloatType>(storage) && !dependsOn(pair, k.component()) &&
+                  k.space.simplify(offset % 2) == k.component().floorDiv(2);
     return isPair ? pair : Index();
   }
 
@@ -123,22 +127,23 @@ private:
   /// Null unless one sample can give it.
   Val loadOrZero(ArrayRef<Index> coordinates) {
     Layout::Address address = layout.addressOf(k.space, coordinates);
-    std::optional<int64_t> lane = constantOf(address.lane);
-    if (!canSample(address.texel) || dependsOn(address.texel, k.lane()) ||
-        (!lane && !isTexel(address)))
+    std::optional<int64_t> component = constantOf(address.component);
+    if (!canSample(address.texel) || dependsOn(address.texel, k.component()) ||
+        (!component && !isTexel(address)))
       return {};
     Bounds unguarded;
     for (auto [axis, bound] : llvm::enumerate(boundsOf(coordinates, shapeOf(tensor)))) {
       if (layout.endsAtBorder(static_cast<int64_t>(axis)))
         continue;
-      // The spare lanes of the last texel are zero already.
+      // The spare components of the last texel are zero already.
       bool isPacked = std::cmp_equal(axis, layout.getContiguousAxis());
       unguarded.push_back(
-          isPacked ? Bound{bound.index.floorDiv(kLanes), ceilDiv(bound.extent, kLanes)} : bound);
+          isPacked ? Bound{bound.index.floorDiv(kComponents), ceilDiv(bound.extent, kComponents)}
+                   : bound);
     }
     Val inside = k.mask(unguarded);
     Val texel = sampler.read(tensor, address.texel, inside ? inside[0] : inside);
-    return lane ? texel[*lane] : texel;
+    return component ? texel[*component] : texel;
   }
 
   Val imageCoordinate(Index coordinate, int64_t extent) {
@@ -158,28 +163,30 @@ private:
       Vals at;
       for (auto [coordinate, extent] : llvm::zip_equal(texel, layout.getImageShape()))
         at.push_back(imageCoordinate(coordinate, extent));
-      return k.make<TextureLoadOp>(VectorType::get(kLanes, k.f32), tensor, at[2], at[1], at[0]);
+      return k.make<TextureLoadOp>(VectorType::get(kComponents, k.f32), tensor, at[2], at[1],
+                                   at[0]);
     }
     Index position = k.clamp(texel[0], layout.getTexelCount());
     if (bits == 32)
-      return k.read(tensor, position, VectorType::get(kLanes, arithmeticType(storage)));
+      return k.read(tensor, position, VectorType::get(kComponents, arithmeticType(storage)));
     if (bits == 64)
-      return k.vector(kLanes, [&](int64_t lane) {
-        Val pair = k.read(tensor, position * kLanes + lane, words(2));
+      return k.vector(kComponents, [&](int64_t component) {
+        Val pair = k.read(tensor, position * kComponents + component, words(2));
         Val low = pair[0].convert<arith::ExtUIOp>(k.i64);
         return low | (pair[1].convert<arith::ExtUIOp>(k.i64) << 32);
       });
     Val raw = readNarrow(texel[0]);
     if (storage.isF16())
       return unpackHalves({raw[0], raw[1]});
-    Val fields =
-        k.vector(kLanes, [&](int lane) { return raw[lane * bits / 32] >> lane * bits % 32; });
+    Val fields = k.vector(kComponents, [&](int component) {
+      return raw[component * bits / 32] >> component * bits % 32;
+    });
     return fromBits(fields, storage);
   }
 
   /// One narrow element of a buffer, such as the scale of a group of weights.
   Val loadField(Index offset) {
-    int64_t perWord = 32 / bits, count = layout.getTexelCount() * kLanes / perWord;
+    int64_t perWord = 32 / bits, count = layout.getTexelCount() * kComponents / perWord;
     Val word = k.read(tensor, k.clamp(offset.floorDiv(perWord), count), k.i32);
     Val field = binary<arith::ShRUIOp>(word, k.emitWord(offset % perWord * bits));
     return storage.isF16() ? unpackHalves(field)[0] : fromBits(field, storage);
@@ -188,11 +195,12 @@ private:
   /// The words of a texel. Where its place among 16 bytes is known, all of those are read, so that
   /// the loads of neighbouring texels merge into one.
   Val readNarrow(Index texel) {
-    int64_t count = layout.getTexelCount(), size = bits / 8, perVector = kLanes / size;
+    int64_t count = layout.getTexelCount(), size = bits / 8, perVector = kComponents / size;
     std::optional<int64_t> place = constantOf(k.space.simplify(texel % perVector));
     if (!place || count % perVector != 0)
       return k.read(tensor, k.clamp(texel, count), words(size));
-    Val all = k.read(tensor, k.clamp(texel.floorDiv(perVector), count / perVector), words(kLanes));
+    Val all =
+        k.read(tensor, k.clamp(texel.floorDiv(perVector), count / perVector), words(kComponents));
     auto word = [&](int64_t number) { return all[*place * size + number]; };
     return size == 1 ? word(0) : k.vector(size, word);
   }
@@ -208,8 +216,8 @@ private:
       Vals at = llvm::map_to_vector(texel, [&](Index coordinate) { return k.emit(coordinate); });
       k.create<TextureStoreOp>(value, tensor, at[2], at[1], at[0]);
     } else if (bits == 64) {
-      for (int64_t lane : llvm::seq(kLanes))
-        k.write(tensor, texel[0] * kLanes + lane, k.vector(wordsOf(value[lane])));
+      for (int64_t component : llvm::seq(kComponents))
+        k.write(tensor, texel[0] * kComponents + component, k.vector(wordsOf(value[component])));
     } else {
       k.write(tensor, texel[0], bits == 32 ? value : packNarrow(value));
     }
@@ -222,8 +230,9 @@ private:
     if (!storage.isInteger(1))
       fields = fields & ((1 << bits) - 1);
     Vals packed(bits / 8, k.constant(k.i32, 0));
-    for (int lane : llvm::seq<int>(kLanes))
-      packed[lane * bits / 32] = packed[lane * bits / 32] | fields[lane] << lane * bits % 32;
+    for (int component : llvm::seq<int>(kComponents))
+      packed[component * bits / 32] = packed[component * bits / 32] | fields[component]
+                                                                          << component * bits % 32;
     return bits == 8 ? packed[0] : k.vector(packed);
   }
 
@@ -276,7 +285,7 @@ LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
   }
   for (Operation *op : accesses)
     op->erase();
-  function.walk([](LaneOp lane) { lane.erase(); });
+  function.walk([](LaneOp component) { component.erase(); });
   return success();
 }
 

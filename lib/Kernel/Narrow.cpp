@@ -20,11 +20,12 @@ Val onTexel(Val value, function_ref<Val(Val)> function) {
   return value.isVector() ? result : result[0];
 }
 
-/// Whether `unpackHalves` made all the lanes, as it does for a copy of f16 and for a cast to it.
+/// Whether `unpackHalves` made all the components, as it does for a copy of f16 and for a cast to
+/// it.
 bool holdsHalves(Value x) {
-  auto lanes = x.getDefiningOp<vector::FromElementsOp>();
-  return lanes && llvm::all_of(lanes.getElements(), [](Value lane) {
-           auto half = lane.getDefiningOp<vector::ExtractOp>();
+  auto components = x.getDefiningOp<vector::FromElementsOp>();
+  return components && llvm::all_of(components.getElements(), [](Value component) {
+           auto half = component.getDefiningOp<vector::ExtractOp>();
            return half && half.getVector().getDefiningOp<UnpackHalvesOp>();
          });
 }
@@ -39,19 +40,20 @@ Val isNaN(Val x) {
 Vals packHalves(Val floats) {
   ValBuilder &k = floats.getBuilder();
   Vals words;
-  for (int64_t lane = 0; lane < sizeOf(floats); lane += 2)
-    words.push_back(k.make<PackHalvesOp>(k.i32, k.vector({floats[lane], floats[lane + 1]})));
+  for (int64_t component = 0; component < sizeOf(floats); component += 2)
+    words.push_back(
+        k.make<PackHalvesOp>(k.i32, k.vector({floats[component], floats[component + 1]})));
   return words;
 }
 
 Val unpackHalves(ArrayRef<Val> words) {
   ValBuilder &k = words[0].getBuilder();
-  Vals lanes;
+  Vals components;
   for (Val word : words) {
     Val pair = k.make<UnpackHalvesOp>(VectorType::get(2, k.f32), word);
-    lanes.append({pair[0], pair[1]});
+    components.append({pair[0], pair[1]});
   }
-  return k.vector(lanes);
+  return k.vector(components);
 }
 
 Val castToHalf(Val x) {
@@ -101,7 +103,8 @@ Val toBits(Val value, Type type) {
   if (type.isF16())
     return onTexel(value, [&](Val texel) {
       Vals words = packHalves(texel);
-      return k.vector(kLanes, [&](int lane) { return words[lane / 2] >> lane % 2 * 16; });
+      return k.vector(kComponents,
+                      [&](int component) { return words[component / 2] >> component % 2 * 16; });
     });
   if (type.isBF16())
     return roundToBfloat(value).convert<arith::BitcastOp>(k.i32) >> 16;

@@ -55,7 +55,7 @@ Val Sampler::read(Value image, ArrayRef<Index> texel, Val inside) {
   Val x = centreOf(texel[2], shape[2]), y = select(inside, centreOf(texel[1], shape[1]), -1);
   if (slants && !constantOf(texel[2]))
     y = y + x * kSlant;
-  return k.make<TextureSampleOp>(VectorType::get(kLanes, k.f32), image, x, y,
+  return k.make<TextureSampleOp>(VectorType::get(kComponents, k.f32), image, x, y,
                                  toFloat(shape[0] > 1 ? texel[0] : k.space.constant(0)));
 }
 

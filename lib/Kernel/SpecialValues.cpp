@@ -6,7 +6,8 @@
 // Tests for those, and selections of them, then work on the floats' bits, of which it can assume
 // nothing.
 //
-// For Workaround::ScalarMinMax, the minimum and the maximum of vectors are taken lane by lane.
+// For Workaround::ScalarMinMax, the minimum and the maximum of vectors are taken component by
+// component.
 
 #include "pumice/Kernel/Passes.h"
 #include "pumice/Kernel/Val.h"
@@ -199,14 +200,14 @@ private:
 };
 
 template <typename Op>
-void splitLanes(Op op) {
+void splitComponents(Op op) {
   if (!isa<VectorType>(op.getType()))
     return;
   OpBuilder builder(op);
   ValBuilder k(builder, op.getLoc());
   Val a = k.wrap(op.getLhs()), b = k.wrap(op.getRhs());
-  op.replaceAllUsesWith(
-      Value(k.vector(sizeOf(a), [&](int64_t lane) { return binary<Op>(a[lane], b[lane]); })));
+  op.replaceAllUsesWith(Value(k.vector(
+      sizeOf(a), [&](int64_t component) { return binary<Op>(a[component], b[component]); })));
   op.erase();
 }
 
@@ -214,7 +215,7 @@ void splitLanes(Op op) {
 
 LogicalResult keepSpecialValues(ModuleOp module, const CompileOptions &options) {
   bool byBits = !hasFeature(options.target, schema::Feature::SpecialFloats);
-  bool splitsLanes = needsWorkaround(options.target, Workaround::ScalarMinMax);
+  bool splitsComponents = needsWorkaround(options.target, Workaround::ScalarMinMax);
   return forEachKernel(module, [&](func::FuncOp function) {
     SmallVector<Operation *> ops;
     function.walk([&](Operation *op) {
@@ -229,10 +230,10 @@ LogicalResult keepSpecialValues(ModuleOp module, const CompileOptions &options) 
         op->erase();
       }
     }
-    if (splitsLanes)
+    if (splitsComponents)
       function.walk([](Operation *op) {
         TypeSwitch<Operation *>(op).Case<arith::MaxNumFOp, arith::MinNumFOp>(
-            [](auto extreme) { splitLanes(extreme); });
+            [](auto extreme) { splitComponents(extreme); });
       });
     return success();
   });

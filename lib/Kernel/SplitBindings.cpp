@@ -2,7 +2,8 @@
 //
 //   kernel.buffer_load %t[%i]  ->  if %i < n then buffer_load %t[%i] else buffer_load %rest[%i - n]
 //
-// Where that takes more bindings than the target has, the dispatch is split too: see Turns.h.
+// Where that takes more bindings than the target has, the dispatch is split too: see
+// SplitDispatch.h.
 
 #include "pumice/Kernel/Builder.h"
 #include "pumice/Kernel/Passes.h"
@@ -65,8 +66,8 @@ void split(func::FuncOp function, BlockArgument buffer, int64_t partBytes) {
 }
 
 void takeTurns(func::FuncOp function, BlockArgument result, int64_t partBytes) {
-  Turns turns{result.getArgNumber(), ceilDiv(Layout::of(result).getByteSize(), partBytes),
-              partBytes, 0};
+  SplitDispatch turns{result.getArgNumber(), ceilDiv(Layout::of(result).getByteSize(), partBytes),
+                      partBytes, 0};
   function.walk(
       [&](SizeOp size) { turns.size = std::max<int64_t>(turns.size, size.getNumber() + 1); });
   turns.applyTo(function);

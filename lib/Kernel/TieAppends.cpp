@@ -65,7 +65,7 @@ LogicalResult redirectStores(func::FuncOp function, ArrayRef<Index> sizes, Appen
     Coordinates variables =
         llvm::map_to_vector(store.getVariables(), [&](Value value) { return k.variable(value); });
     Coordinates at = k.space.simplify(compose(store.getMap().getResults(), variables));
-    // Where lanes are spare, the cache has the same ones.
+    // Where components are spare, the cache has the same ones.
     kernel::Val inside = k.mask(boundsOf(at, shapeOf(append.getRows())));
     k.when(inside ? inside[0] : inside, [&] {
       k.store(tensor, compose(append.getMap()->getResults(), at), k.wrap(store.getValue()));

@@ -2,8 +2,8 @@
 
 namespace pumice::kernel {
 
-Val Val::operator[](int64_t lane) const {
-  return isVector() ? builder->make<vector::ExtractOp>(*this, lane) : *this;
+Val Val::operator[](int64_t component) const {
+  return isVector() ? builder->make<vector::ExtractOp>(*this, component) : *this;
 }
 
 Type Val::typeWith(Type element) const {
@@ -23,22 +23,22 @@ Val ValBuilder::constant(TypedAttr element) {
   return wrap(create<arith::ConstantOp>(toArithmetic(element)));
 }
 
-Val ValBuilder::vector(ArrayRef<Val> lanes) {
-  auto type = VectorType::get(std::ssize(lanes), lanes[0].getType());
-  return make<vector::FromElementsOp>(type, SmallVector<Value>(lanes));
+Val ValBuilder::vector(ArrayRef<Val> components) {
+  auto type = VectorType::get(std::ssize(components), components[0].getType());
+  return make<vector::FromElementsOp>(type, SmallVector<Value>(components));
 }
 
-Val ValBuilder::vector(int64_t count, function_ref<Val(int64_t)> lane) {
-  Vals lanes;
+Val ValBuilder::vector(int64_t count, function_ref<Val(int64_t)> component) {
+  Vals components;
   for (int64_t position : llvm::seq(count))
-    lanes.push_back(lane(position));
-  return vector(lanes);
+    components.push_back(component(position));
+  return vector(components);
 }
 
 Val ValBuilder::texel(Val value) {
   if (value.isVector())
     return value;
-  return make<vector::BroadcastOp>(VectorType::get(kLanes, value.getType()), value);
+  return make<vector::BroadcastOp>(VectorType::get(kComponents, value.getType()), value);
 }
 
 TypedAttr toArithmetic(TypedAttr element) {

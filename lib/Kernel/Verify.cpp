@@ -36,7 +36,7 @@ LogicalResult verifyLogicalAccess(Op op, Type type) {
     return op.emitOpError("needs one coordinate for each axis, without symbols");
   Type expected = arithmeticType(elementTypeOf(tensor));
   if (llvm::any_of(op.getVariables(), [](Value v) { return v.getDefiningOp<LaneOp>(); }))
-    expected = VectorType::get(kLanes, expected);
+    expected = VectorType::get(kComponents, expected);
   if (type != expected)
     return op.emitOpError("needs the type ") << expected << " at these coordinates";
   return success();

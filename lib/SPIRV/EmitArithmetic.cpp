@@ -116,7 +116,7 @@ std::optional<Result> Emitter::emitArithmetic(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Result>>(op)
       .Case([&](arith::ConstantOp value) { return constant(value.getValue()); })
       .Case([&](arith::SelectOp select) {
-        // Before SPIR-V 1.4, a vector is selected lane by lane.
+        // Before SPIR-V 1.4, a vector is selected component by component.
         Words words = operands();
         Value condition = select.getCondition();
         if (auto vector = dyn_cast<VectorType>(type); vector && condition.getType().isInteger(1))
@@ -153,10 +153,10 @@ std::optional<Result> Emitter::emitVector(Operation *op) {
                    : splat(source, broadcast.getType());
       })
       .Case([&](vector::FromElementsOp vector) {
-        Words lanes;
-        for (Value lane : vector.getElements())
-          lanes.push_back((*this)[lane]);
-        return code.emit(OpCompositeConstruct, typeOf(vector.getType()), lanes);
+        Words components;
+        for (Value component : vector.getElements())
+          components.push_back((*this)[component]);
+        return code.emit(OpCompositeConstruct, typeOf(vector.getType()), components);
       })
       .Case([&](vector::ExtractOp extract) {
         Result source = (*this)[extract.getVector()];

@@ -47,7 +47,7 @@ Result Emitter::builtin(spv::BuiltIn which, Type type) {
 
 /// A record starts with its sizes, as two vectors.
 Result Emitter::size(int64_t number) {
-  static_assert(schema::kMaxRank == 2 * kLanes);
+  static_assert(schema::kMaxRank == 2 * kComponents);
   constexpr size_t kLastStride = offsetof(schema::SizesRecord, count) - sizeof(uint32_t);
   // The sizes are declared signed, so that no shared array has their type and with it a stride.
   TypeId scalar = typeOf(b.getI32Type()), element = code.type(OpTypeInt, {32, /*signed=*/1});
@@ -55,7 +55,7 @@ Result Emitter::size(int64_t number) {
   Result &record = entry->second;
   if (isNew) {
     TypeId vectors =
-        code.type(OpTypeArray, {code.type(OpTypeVector, {element, kLanes}), word(2)},
+        code.type(OpTypeArray, {code.type(OpTypeVector, {element, kComponents}), word(2)},
                   [&](TypeId id) { code.annotate(OpDecorate, {id, Decoration::ArrayStride, 16}); });
     TypeId block = code.type(OpTypeStruct, {vectors, scalar}, [&](TypeId id) {
       code.annotate(OpDecorate, {id, Decoration::Block});
@@ -76,14 +76,14 @@ Result Emitter::size(int64_t number) {
   // it may load the first. So every second size has an address that it cannot relate to the one
   // before: it adds the top bit of the last stride. That stride is 0 or 1, and shares the sizes'
   // cache line.
-  Result vector = word(number / kLanes % 2);
+  Result vector = word(number / kComponents % 2);
   if (number % 2 == 1) {
     Result stride = load(scalar, {record, word(1)});
     Result zero = code.emit(OpShiftRightLogical, scalar, {stride, word(31)});
     vector = code.emit(OpIAdd, scalar, {vector, zero});
   }
   return code.emit(OpBitcast, scalar,
-                   {load(element, {record, word(0), vector, word(number % kLanes)})});
+                   {load(element, {record, word(0), vector, word(number % kComponents)})});
 }
 
 /// The flags are a storage texel buffer. All threads that write a word give it the same value.

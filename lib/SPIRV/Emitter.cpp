@@ -16,8 +16,8 @@ bool isSupported(Type type) {
          isa<IndexType, MemRefType, kernel::MatrixType>(type);
 }
 
-/// Whether the op may be computed in fp16. That goes for the texels, too, and for their lanes, that
-/// only such ops use. It needs no feature, and a driver is free to ignore it.
+/// Whether the op may be computed in fp16. That goes for the texels, too, and for their components,
+/// that only such ops use. It needs no feature, and a driver is free to ignore it.
 bool isRelaxed(Operation *op) {
   if (isa<arith::AddFOp, arith::MulFOp>(op))
     return op->hasAttr(kernel::kRelaxed);
@@ -26,7 +26,8 @@ bool isRelaxed(Operation *op) {
          !op->use_empty() && llvm::all_of(op->getUsers(), isRelaxed);
 }
 
-/// Whether the op gives texels, or their lanes, that are only multiplied, as in a product's loop.
+/// Whether the op gives texels, or their components, that are only multiplied, as in a product's
+/// loop.
 bool feedsProducts(Operation *op) {
   return isa<kernel::TextureLoadOp, kernel::TextureSampleOp, vector::ExtractOp, vector::BroadcastOp,
              vector::FromElementsOp>(op) &&
@@ -251,10 +252,10 @@ Result Emitter::word(Word value) {
 Result Emitter::constant(TypedAttr value) {
   TypeId type = typeOf(value.getType());
   if (auto elements = dyn_cast<DenseElementsAttr>(value)) {
-    Words lanes;
-    for (Attribute lane : elements.getValues<Attribute>())
-      lanes.push_back(constant(cast<TypedAttr>(lane)));
-    return code.constant(OpConstantComposite, type, lanes);
+    Words components;
+    for (Attribute component : elements.getValues<Attribute>())
+      components.push_back(constant(cast<TypedAttr>(component)));
+    return code.constant(OpConstantComposite, type, components);
   }
   if (auto real = dyn_cast<FloatAttr>(value))
     return code.constant(OpConstant, type, {real.getValue().bitcastToAPInt().getZExtValue()});

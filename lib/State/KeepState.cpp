@@ -52,14 +52,15 @@ Coordinates invert(Operation *view) {
 /// Whether each texel along the last axis of the rows is one of the cache's.
 bool keepsTexels(Value rows, ArrayRef<Index> at, const Layout &cache) {
   Shape texels(shapeOf(rows));
-  if (texels.empty() || extentsOf(rows).back() % kLanes != 0)
+  if (texels.empty() || extentsOf(rows).back() % kComponents != 0)
     return false;
-  texels.back() /= kLanes;
+  texels.back() /= kComponents;
   IndexSpace space(rows.getContext(), texels);
   Index last = getAffineDimExpr(texels.size() - 1, rows.getContext());
-  Index lane = space.addVariable({0, kLanes - 1});
-  Layout::Address address = cache.addressOf(space, substitute(at, last, last * kLanes + lane));
-  return address.lane == lane && !dependsOn(address.texel, lane);
+  Index component = space.addVariable({0, kComponents - 1});
+  Layout::Address address =
+      cache.addressOf(space, substitute(at, last, last * kComponents + component));
+  return address.component == component && !dependsOn(address.texel, component);
 }
 
 /// A product can then write its result into a cache of heads, with no copy in between.

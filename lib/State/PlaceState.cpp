@@ -28,7 +28,7 @@ void giveOwnGroup(Operation *writer) {
   };
   // A gated product stores half texels, which only a buffer of its own shape takes.
   auto group = source.getDefiningOp<GroupOp>();
-  if (group && (isa<CarryOp>(writer) || halvesOf(group).empty()) &&
+  if (group && (isa<CarryOp>(writer) || gateOperands(group).empty()) &&
       llvm::all_of(source.getUsers(), mayRead))
     return;
   OpBuilder builder(writer);

@@ -57,7 +57,7 @@ struct Entry {
 };
 
 constexpr Entry kTable[] = {
-    // Reported: min, max and clamp of a vector go wrong if one lane is NaN.
+    // Reported: min, max and clamp of a vector go wrong if one component is NaN.
     {Workaround::ScalarMinMax, Driver::Qualcomm, schema::Family::Adreno},
     // Seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y get one
     // such pair, and stall for six cycles each. A slight slant gives each its own y.

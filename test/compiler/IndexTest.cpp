@@ -97,15 +97,15 @@ TEST_F(IndexTest, JoinsNoDigitsPast32Bits) {
   EXPECT_EQ(IndexSpace(&context, {1000, 1000}).simplify(index), (x[0] + x[1] * 7) % 21);
 }
 
-TEST_F(IndexTest, SeparatesALaneFromItsTexel) {
+TEST_F(IndexTest, SeparatesAComponentFromItsTexel) {
   IndexSpace space(&context);
-  Index texel = space.addVariable({0, 95}), lane = space.addVariable({0, 3});
-  Index channel = texel * 4 + lane;
+  Index texel = space.addVariable({0, 95}), component = space.addVariable({0, 3});
+  Index channel = texel * 4 + component;
   EXPECT_EQ(space.simplify(channel.floorDiv(4)), texel);
-  EXPECT_EQ(space.simplify(channel % 4), lane);
+  EXPECT_EQ(space.simplify(channel % 4), component);
   EXPECT_EQ(space.simplify(channel.floorDiv(32)), texel.floorDiv(8));
-  EXPECT_EQ(space.simplify(channel % 32 % 4), lane);
-  EXPECT_TRUE(dependsOn(space.simplify(channel.floorDiv(6)), lane));
+  EXPECT_EQ(space.simplify(channel % 32 % 4), component);
+  EXPECT_TRUE(dependsOn(space.simplify(channel.floorDiv(6)), component));
 }
 
 } // namespace

@@ -11,11 +11,11 @@ protected:
 
   Layout parse(StringRef type) { return Layout::of(parseType(type, &context)); }
 
-  /// The texel's coordinates, and then the lane.
+  /// The texel's coordinates, and then the component.
   Shape locate(const Layout &layout, ArrayRef<int64_t> element) {
     Layout::Address address =
         layout.addressOf(IndexSpace(&context), getAffineConstantExprs(element, &context));
-    address.texel.push_back(address.lane);
+    address.texel.push_back(address.component);
     return llvm::map_to_vector(address.texel, [](Index index) { return *constantOf(index); });
   }
 
@@ -56,7 +56,7 @@ TEST_F(LayoutTest, DenseTensorsEndOnAWholeTexel) {
   EXPECT_EQ(locate(parse("tensor<3x3xf32>"), {2, 0}), (Shape{1, 2}));
 }
 
-TEST_F(LayoutTest, PackingZeroesTheSpareLanes) {
+TEST_F(LayoutTest, PackingZeroesTheSpareComponents) {
   EXPECT_EQ(pack<float>("[[1., 2.], [3., 4.], [5., 6.]]", "3x2xf32",
                         R"("global", order = [1, 0], packed = 0)"),
             (std::vector<float>{1, 3, 5, 0, 2, 4, 6, 0}));

@@ -8,16 +8,16 @@
 
 namespace pumice {
 
-struct Stage {
+struct PassInfo {
   StringLiteral name;
   StringLiteral summary;
   LogicalResult (*run)(ModuleOp, const CompileOptions &);
 };
 
-ArrayRef<Stage> pipeline();
+ArrayRef<PassInfo> pipeline();
 
 /// The pass keeps a reference to `options`.
-std::unique_ptr<Pass> createPass(const Stage &stage, const CompileOptions &options);
+std::unique_ptr<Pass> createPass(const PassInfo &pass, const CompileOptions &options);
 
 void registerDialects(DialectRegistry &registry);
 

@@ -24,7 +24,7 @@ public:
   /// A variable in [0, extent) that has to be substituted before anything is built from it.
   Index placeholder(int64_t extent);
   /// An access whose coordinates depend on this variable is a vector.
-  Index lane();
+  Index component();
   Index thread() { return variable(create<ThreadIdOp>(builder.getIndexType())); }
   Index subgroup() { return variable(create<SubgroupIdOp>(builder.getIndexType())); }
   /// Numbers the threads so that those of a subgroup are consecutive, which Vulkan does not promise
@@ -36,7 +36,7 @@ public:
   Index clamp(Val index, int64_t extent);
   /// Coordinates that are known to be within the bounds, even for a position past the end.
   Coordinates delinearize(Index position, const Extents &extents);
-  Coordinates atLane(ArrayRef<Index> coordinates, int64_t position);
+  Coordinates atComponent(ArrayRef<Index> coordinates, int64_t position);
   Val emit(Index index);
   Val emit(const Extent &extent) { return emit(extent.toIndex(space.getContext())); }
   /// As an i32.
@@ -44,7 +44,8 @@ public:
 
   /// Whether `bound` holds for all values of `variable` or for none.
   bool isUniform(const Bound &bound, Index variable) const;
-  /// Whether all the bounds hold: null if they always do, and a vector if the lanes may differ.
+  /// Whether all the bounds hold: null if they always do, and a vector if the components may
+  /// differ.
   Val mask(ArrayRef<Bound> bounds);
 
   // Control flow
@@ -64,8 +65,8 @@ public:
   /// A null condition always holds.
   void when(Val condition, function_ref<void()> body);
   void barrier() { create<BarrierOp>(); }
-  /// Sets one of the dispatch's flags if the condition holds in any lane. Calls in one block share
-  /// one branch, at the place of the last.
+  /// Sets one of the dispatch's flags if the condition holds in any component. Calls in one block
+  /// share one branch, at the place of the last.
   void flag(int64_t number, Val failed);
 
   // Memory
@@ -90,7 +91,7 @@ private:
   /// By the position of their variables.
   SmallVector<Value> values;
   DenseMap<Value, Index> variables;
-  Index laneVariable;
+  Index componentVariable;
   /// By block and number.
   DenseMap<std::pair<Block *, int64_t>, FlagOp> lastFlags;
 };

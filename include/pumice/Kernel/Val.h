@@ -19,8 +19,8 @@ public:
   ValBuilder &getBuilder() const { return *builder; }
   bool isVector() const { return isa<VectorType>(getType()); }
   bool isFloat() const { return isa<FloatType>(elementTypeOf(*this)); }
-  /// A scalar is every lane of itself.
-  Val operator[](int64_t lane) const;
+  /// A scalar is every component of itself.
+  Val operator[](int64_t component) const;
   /// This type's shape with another element type.
   Type typeWith(Type element) const;
 
@@ -57,13 +57,13 @@ public:
     return builder.create<Op>(location, std::forward<Arguments>(arguments)...);
   }
 
-  /// A scalar, or a vector with `value` in every lane.
+  /// A scalar, or a vector with `value` in every component.
   Val constant(Type type, double value);
   /// A tensor's element, in its arithmetic type.
   Val constant(TypedAttr element);
-  Val vector(ArrayRef<Val> lanes);
-  /// A vector of `count` lanes.
-  Val vector(int64_t count, function_ref<Val(int64_t)> lane);
+  Val vector(ArrayRef<Val> components);
+  /// A vector of `count` components.
+  Val vector(int64_t count, function_ref<Val(int64_t)> component);
   /// Broadcasts a scalar to a texel.
   Val texel(Val value);
 

@@ -22,7 +22,7 @@ def Schedule_TilesAttr : Schedule_Attr<"Tiles", "tiles"> {
   let summary = "Each thread computes a tile of the result in registers";
   let description = [{
     A tile is `rows` by `texels`, and a loop step takes up to `unroll` terms of the anchor's
-    reduction. Neighbouring threads take `columns` tiles along the lane axis, then the next rows.
+    reduction. Neighbouring threads take `columns` tiles along the component axis, then the next rows.
     `split` threads share each tile's reduction, and add up through shared memory.
 
     With `flat`, a product's tile takes its rows from all the axes that have rows, so that none is

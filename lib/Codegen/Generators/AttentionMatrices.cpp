@@ -33,9 +33,9 @@ public:
     k.launch(threads, tiles * batches, schedule.getSubgroupSize(), maxGroups, [&](Index id) {
       // Behind a causal mask the last queries have the most work, so they start first.
       Coordinates place =
-          k.delinearize(id, horizon ? Extents{tiles, batches} : Extents{batches, tiles});
-      Index tile = horizon ? k.clamp(-place[0] + (tiles - 1), tiles.bound()) : place[1];
-      corner = k.delinearize(place[horizon ? 1 : 0], attention.batch());
+          k.delinearize(id, causalBound ? Extents{tiles, batches} : Extents{batches, tiles});
+      Index tile = causalBound ? k.clamp(-place[0] + (tiles - 1), tiles.bound()) : place[1];
+      corner = k.delinearize(place[causalBound ? 1 : 0], attention.batch());
       corner.push_back(tile * height);
       thread = k.thread();
       line = thread % height;
@@ -73,22 +73,22 @@ private:
       Coordinates row = rowAt(inTile);
       row.back() = k.clamp(row.back(), attention.queries().bound());
       vectors.push_back(
-          halvesOf(Operand::Queries, row, k.space.constant(0), vector * kHalvesPerVector));
+          gateOperands(Operand::Queries, row, k.space.constant(0), vector * kHalvesPerVector));
     });
     return vectors;
   }
 
   Vals fetch(Operand operand, Index step) {
     Vals vectors;
-    const Slab &slab = operand == Operand::Keys ? slabs.keys : slabs.values;
+    const SharedTile &slab = operand == Operand::Keys ? slabs.keys : slabs.values;
     forEachVector(slab, thread, threads, [&](Index inTile, Index vector) {
       Index key = within(span, step * length + inTile);
-      vectors.push_back(halvesOf(operand, corner, key, vector * kHalvesPerVector));
+      vectors.push_back(gateOperands(operand, corner, key, vector * kHalvesPerVector));
     });
     return vectors;
   }
 
-  void stage(const Slab &slab, ArrayRef<Val> vectors) {
+  void stage(const SharedTile &slab, ArrayRef<Val> vectors) {
     forEachVector(slab, thread, threads, [&](Index inTile, Index vector) {
       Val next = vectors.consume_front();
       k.when(k.mask(Bound{inTile, slab.lines}),
@@ -104,17 +104,17 @@ private:
   /// The subgroups along the keys share out the features of the result. Some may have none.
   Index featureFragment(int64_t own) const { return subgroup[Keys] + own * subgroups[Keys]; }
 
-  Val load(StringRef role, const Slab &slab, Index inTile, Index vector,
+  Val load(StringRef role, const SharedTile &slab, Index inTile, Index vector,
            bool isColumnMajor = false) {
     return matrices->load(role, slab, slab.at(inTile, vector), isColumnMajor);
   }
 
-  void store(Val sums, const Slab &slab, Index inTile, Index column) {
-    matrices->store(sums, slab, slab.at(inTile, column.floorDiv(kLanes)));
+  void store(Val sums, const SharedTile &slab, Index inTile, Index column) {
+    matrices->store(sums, slab, slab.at(inTile, column.floorDiv(kComponents)));
   }
 
   /// This subgroup's rows of queries or weights, at one level of the depth.
-  Vals loadRows(const Slab &slab, int64_t vector) {
+  Vals loadRows(const SharedTile &slab, int64_t vector) {
     return llvm::map_to_vector(llvm::seq(fragments[Queries]), [&](int64_t fragment) {
       return load("lhs", slab, startOf(Queries, fragment), k.space.constant(vector));
     });
@@ -170,14 +170,14 @@ private:
 
   /// The texels of its row of scores that this thread has.
   Coordinates ownTexels() const {
-    int64_t count = length / team / kLanes;
+    int64_t count = length / team / kComponents;
     return llvm::map_to_vector(llvm::seq(count),
                                [&](int64_t texel) { return member * count + texel; });
   }
 
   void prepareStep(Index step) {
     for (Index texel : ownTexels())
-      prepareScores(rowAt(line), step * length + texel * kLanes);
+      prepareScores(rowAt(line), step * length + texel * kComponents);
   }
 
   /// Combines what the members of a row's team have put on the board.
@@ -194,7 +194,7 @@ private:
     Val peak = state.peak;
     for (Index texel : texels) {
       Val products = matrices->readSums(slabs.scores.at(line, texel));
-      scores.push_back(scoresOf(rowAt(line), step * length + texel * kLanes, products));
+      scores.push_back(scoresOf(rowAt(line), step * length + texel * kComponents, products));
       peak = max(peak, highest(scores.back()));
     }
     if (team > 1) {
@@ -206,7 +206,7 @@ private:
     if (!hasOneStep) {
       Val shrink = exp(state.peak - peak);
       state.sum = state.sum * shrink;
-      int64_t count = shape[kColumns] / kLanes;
+      int64_t count = shape[kColumns] / kComponents;
       for (int64_t first = 0; first < count; first += team)
         k.when(k.mask(Bound{member + first, count}), [&] {
           k.write(matrices->shared, slabs.scores.at(line, member + first + slabs.weightVectors),
@@ -267,12 +267,12 @@ private:
       inTile = k.clamp(inTile, height);
       Val mixed = matrices->readSums(slabs.mixed.at(inTile, texel));
       Val sum = readBoard(inTile, [](Val a, Val b) { return a + b; });
-      finish(rowAt(inTile), texel * kLanes, mixed, sum, exists);
+      finish(rowAt(inTile), texel * kComponents, mixed, sum, exists);
     });
   }
 
   AttentionMatricesAttr schedule;
-  AttentionSlabs slabs;
+  AttentionTiles slabs;
   ArrayRef<int64_t> shape, subgroups, fragments;
   /// The tile of scores has `height` queries, `length` keys, and a `team` of threads for each
   /// query.

@@ -35,7 +35,7 @@ public:
       for (int64_t row : llvm::seq(schedule.getRows()))
         rows.push_back(rowAt(k.space.constant(row)));
       if (board.size() > 0)
-        shared = k.shared(VectorType::get(kLanes, k.f32), board.size());
+        shared = k.shared(VectorType::get(kComponents, k.f32), board.size());
       mergeParts(attend());
     });
   }
@@ -66,7 +66,7 @@ private:
   Vals sliceOf(Operand operand, ArrayRef<Index> row, Index key) {
     int64_t texels = operand == Operand::Values ? widthTexels : depthTexels;
     return llvm::map_to_vector(llvm::seq(texels), [&](int64_t texel) {
-      return texelOf(operand, row, key, (slice * texels + texel) * kLanes);
+      return texelOf(operand, row, key, (slice * texels + texel) * kComponents);
     });
   }
 
@@ -94,32 +94,32 @@ private:
         for (Operand operand : {Operand::Keys, Operand::Values})
           for (Index key : own)
             sliceOf(operand, row, key);
-        for (int64_t key = 0; key < keys; key += kLanes)
+        for (int64_t key = 0; key < keys; key += kComponents)
           prepareScores(row, first + key);
       }
     }
 
     Vals products;
     for (auto [row, query] : llvm::zip_equal(rows, queries))
-      for (int64_t key = 0; key < keys; key += kLanes)
-        products.push_back(k.vector(kLanes, [&](int64_t lane) {
-          return dot(query, sliceOf(Operand::Keys, row, own[key + lane]));
+      for (int64_t key = 0; key < keys; key += kComponents)
+        products.push_back(k.vector(kComponents, [&](int64_t component) {
+          return dot(query, sliceOf(Operand::Keys, row, own[key + component]));
         }));
     addSlices(products);
 
     const Val *product = products.begin();
     for (auto [row, tally] : llvm::zip_equal(rows, tallies)) {
       Vals scores;
-      for (int64_t key = 0; key < keys; key += kLanes)
+      for (int64_t key = 0; key < keys; key += kComponents)
         scores.push_back(scoresOf(row, first + key, *product++));
       raisePeak(tally, scores);
       for (auto [four, score] : llvm::enumerate(scores)) {
         Val weights = exp(score - tally.peak);
         tally.sum = tally.sum + total(weights);
-        for (int64_t lane : llvm::seq(kLanes)) {
-          Vals value = sliceOf(Operand::Values, row, own[four * kLanes + lane]);
+        for (int64_t component : llvm::seq(kComponents)) {
+          Vals value = sliceOf(Operand::Values, row, own[four * kComponents + component]);
           for (auto [mixed, texel] : llvm::zip_equal(tally.mixed, value))
-            mixed = mixed + texel * weights[lane];
+            mixed = mixed + texel * weights[component];
         }
       }
     }
@@ -128,8 +128,8 @@ private:
   static Val dot(ArrayRef<Val> left, ArrayRef<Val> right) {
     Val sum;
     for (auto [a, b] : llvm::zip_equal(left, right))
-      for (int64_t lane : llvm::seq(kLanes))
-        sum = sum ? sum + a[lane] * b[lane] : a[lane] * b[lane];
+      for (int64_t component : llvm::seq(kComponents))
+        sum = sum ? sum + a[component] * b[component] : a[component] * b[component];
     return sum;
   }
 
@@ -179,7 +179,7 @@ private:
     for (auto [number, mixed] : llvm::enumerate(tally.mixed)) {
       Index own = texel + static_cast<int64_t>(number);
       if (round.parts == 1)
-        finish(rowAt(row), own * kLanes, mixed, tally.sum, teamExists);
+        finish(rowAt(row), own * kComponents, mixed, tally.sum, teamExists);
       else
         k.write(shared, record + own, mixed);
     }
@@ -218,7 +218,7 @@ private:
       k.barrier();
       Round next{round.start + board.roundSize(round.parts),
                  TeamRecords::partsAfterRound(round.parts)};
-      Extents jobs = {schedule.getRows(), next.parts, ceilDiv(attention.width(), kLanes)};
+      Extents jobs = {schedule.getRows(), next.parts, ceilDiv(attention.width(), kComponents)};
       k.repeat(ceilDiv(jobs.count(), parts * slices), [&](Index turn) {
         Index number = (turn * parts + part) * slices + slice;
         k.when(k.mask(Bound{number, jobs.count()}), [&] {

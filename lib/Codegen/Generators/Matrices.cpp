@@ -21,7 +21,7 @@ constexpr int64_t kMaxEarlyTexels = 4;
 constexpr int64_t kBankVectors = 8;
 
 /// Permutes short lines, so that those which neighbouring threads take share no bank.
-Index spread(const Slab &slab, Index line) {
+Index spread(const SharedTile &slab, Index line) {
   if (slab.vectors == 1 || slab.vectors >= kBankVectors || kBankVectors % slab.vectors != 0)
     return line;
   int64_t together = kBankVectors / slab.vectors;
@@ -33,7 +33,7 @@ Index spread(const Slab &slab, Index line) {
 Extents depthOf(const Workload &work) {
   Extents depth = work.definition.reduction;
   if (depth.back().isFixed())
-    depth.back() = roundUp(depth.back(), kLanes);
+    depth.back() = roundUp(depth.back(), kComponents);
   return depth;
 }
 
@@ -52,7 +52,7 @@ public:
   void run() {
     Extents grid = {along(problem.batchAxes, work.extents).count(),
                     ceilDiv(rows, schedule.getTile(M)),
-                    ceilDiv(work.extents[work.laneAxis], schedule.getTile(N))};
+                    ceilDiv(work.extents[work.componentAxis], schedule.getTile(N))};
     k.launch(threads, grid.count(), schedule.getSubgroupSize(), maxGroups, [&](Index id) {
       Coordinates tile = k.delinearize(id, grid);
       batch = k.delinearize(tile[0], along(problem.batchAxes, work.extents));
@@ -60,7 +60,7 @@ public:
       thread = k.thread();
       subgroup = k.space.delinearize(k.subgroup(), schedule.getSubgroups().asArrayRef());
       int64_t operands = countBuffers(schedule) * rhs.slab.end();
-      matrices.emplace(k, shape, std::max(operands, sumSlab(schedule).size()));
+      matrices.emplace(k, shape, std::max(operands, accumulatorTile(schedule).size()));
       SmallVector<Texel> texels = ownTexels(0);
       if (std::ssize(texels) <= kMaxEarlyTexels)
         prepare(texels);
@@ -75,7 +75,7 @@ private:
     const graph::Access &access;
     /// Whether the slab's lines run along k, as the tensor's elements then do.
     bool alongDepth;
-    Slab slab;
+    SharedTile slab;
   };
 
   Operand operandOf(MatricesAttr::Axis outer, int64_t start) const {
@@ -83,7 +83,7 @@ private:
     Index innermost = getAffineDimExpr(work.domain.size() + problem.depth.size() - 1, work.context);
     bool alongDepth =
         dependsOn(access.coordinates[graph::contiguousAxis(access.source)], innermost);
-    return {outer, access, alongDepth, operandSlab(schedule, outer, alongDepth, start)};
+    return {outer, access, alongDepth, operandTile(schedule, outer, alongDepth, start)};
   }
 
   /// The result's coordinates for a row and a column of this workgroup's product.
@@ -92,7 +92,8 @@ private:
                             column);
   }
 
-  void forOwnVectors(const Slab &slab, function_ref<void(Index line, Index vector)> visit) const {
+  void forOwnVectors(const SharedTile &slab,
+                     function_ref<void(Index line, Index vector)> visit) const {
     forEachVector(slab, thread, threads,
                   [&](Index line, Index vector) { visit(spread(slab, line), vector); });
   }
@@ -225,8 +226,8 @@ private:
   };
 
   /// What the first subgroups along k leave in a round. The others' sums follow.
-  Slab partSlab() const {
-    Slab slab = sumSlab(schedule);
+  SharedTile partSlab() const {
+    SharedTile slab = accumulatorTile(schedule);
     slab.lines /= schedule.getSubgroups()[K];
     return slab;
   }
@@ -234,7 +235,7 @@ private:
   /// In the round of the epilogue that starts with this row of each subgroup's fragments.
   SmallVector<Texel> ownTexels(int64_t firstFragment) {
     int64_t height = roundFragments(schedule) * shape[M];
-    Slab part = partSlab();
+    SharedTile part = partSlab();
     SmallVector<Texel> texels;
     auto rowOf = [&](Index line) {
       Index fragment = line.floorDiv(height) * fragments[M] + firstFragment;
@@ -244,8 +245,8 @@ private:
       Val exists = k.mask({{line, part.lines}, {rowOf(line), rows}});
       line = k.clamp(line, part.lines);
       Index row = k.clamp(rowOf(line), problem.rows);
-      texels.push_back(
-          {exists, resultAt(row, corner[N] + vector * kLanes + k.lane()), part.at(line, vector)});
+      texels.push_back({exists, resultAt(row, corner[N] + vector * kComponents + k.component()),
+                        part.at(line, vector)});
     });
     return texels;
   }
@@ -268,10 +269,10 @@ private:
   }
 
   void finishRound(ArrayRef<Val> sums, ArrayRef<Texel> texels) {
-    Slab part = partSlab();
+    SharedTile part = partSlab();
     for (int64_t position : llvm::seq(std::ssize(sums))) {
       Index line = (subgroup[M] * roundFragments(schedule) + position / fragments[N]) * shape[M];
-      Index vector = startOf(N, position % fragments[N]).floorDiv(kLanes);
+      Index vector = startOf(N, position % fragments[N]).floorDiv(kComponents);
       matrices->store(sums[position], part, subgroup[K] * part.size() + part.at(line, vector));
     }
     prepare(texels);
@@ -299,7 +300,7 @@ private:
   ArrayRef<int64_t> shape, fragments;
   int64_t threads;
   Operand lhs, rhs;
-  HalvesReader halves;
+  TileLoader halves;
 
   std::optional<Fragments> matrices;
   Index thread;

@@ -21,21 +21,23 @@ public:
       : KernelContext(context), threads(schedule.getThreads()), team(schedule.getTeam()),
         teams(threads / team), subgroupSize(schedule.getSubgroupSize()),
         // Neighbouring threads read neighbouring texels: of one row, or else of adjacent rows.
-        memberStride(work.reducesLanes() ? 1 : teams) {}
+        memberStride(work.reducesComponents() ? 1 : teams) {}
 
   void run() {
-    // The lane axis goes last, as it does in memory.
+    // The component axis goes last, as it does in memory.
     for (int64_t axis : llvm::seq(std::ssize(work.domain)))
       (llvm::is_contained(work.reducedAxes, axis) ? reducedAxes : keptAxes).push_back(axis);
     for (Shape *axes : {&reducedAxes, &keptAxes})
-      std::ranges::stable_partition(*axes, [&](int64_t axis) { return axis != work.laneAxis; });
+      std::ranges::stable_partition(*axes,
+                                    [&](int64_t axis) { return axis != work.componentAxis; });
     Extent rows = along(keptAxes, work.texelExtents).count();
     length = along(reducedAxes, work.texelExtents).count();
 
     k.launch(threads, ceilDiv(rows, teams), subgroupSize, maxGroups, [&](Index id) {
       thread = k.threadBySubgroup();
       member = thread.floorDiv(memberStride) % team;
-      Index number = id * teams + (work.reducesLanes() ? thread.floorDiv(team) : thread % teams);
+      Index number =
+          id * teams + (work.reducesComponents() ? thread.floorDiv(team) : thread % teams);
       row = k.delinearize(number, along(keptAxes, work.texelExtents));
 
       prepareRow();
@@ -52,7 +54,8 @@ private:
     Coordinates inRow = k.space.delinearize(texel, along(reducedAxes, work.texelExtents));
     for (auto [axes, coordinates] : {std::pair(&keptAxes, &row), std::pair(&reducedAxes, &inRow)})
       for (auto [axis, coordinate] : llvm::zip_equal(*axes, *coordinates))
-        at[axis] = axis == work.laneAxis ? coordinate * kLanes + k.lane() : coordinate;
+        at[axis] =
+            axis == work.componentAxis ? coordinate * kComponents + k.component() : coordinate;
     return at;
   }
 
@@ -76,7 +79,7 @@ private:
 
   Val reduceRow(graph::ReduceOp reduction) {
     Type type = elementTypeOf(reduction);
-    bool skipsNaN = graph::isSoftmaxPeak(reduction);
+    bool skipsNaN = graph::isSoftmaxMaximum(reduction);
     auto combine = [&](Val a, Val b) {
       return skipsNaN ? max(a, b) : applyFunction(reduction.getCombiner(), type, {a, b});
     };
@@ -85,13 +88,13 @@ private:
     Val result = pass(identity, [&](Index texel, Vals partial) -> Vals {
       Coordinates at = texelAt(texel);
       Bounds exists = {{texel, length}};
-      if (work.reducesLanes())
-        exists.push_back({at[work.laneAxis], work.extents[work.laneAxis]});
+      if (work.reducesComponents())
+        exists.push_back({at[work.componentAxis], work.extents[work.componentAxis]});
       Val value = group.at(reduction.getInput(), at);
       return {combine(partial[0], select(k.mask(exists), value, identity))};
     })[0];
 
-    if (work.reducesLanes())
+    if (work.reducesComponents())
       result = combine(combine(result[0], result[1]), combine(result[2], result[3]));
     if (subgroupSize > 0)
       result = skipsNaN ? k.wrap(k.create<SubgroupReduceOp>(k.f32, graph::Function::Max, result))

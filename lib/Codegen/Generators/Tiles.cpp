@@ -32,13 +32,14 @@ public:
 
   void run() {
     // Tiles are numbered by band of columns, then by the other axes, then by column.
-    Extent across = work.laneAxis < 0 ? 1 : ceilDiv(work.texelExtents[work.laneAxis], tileTexels);
+    Extent across =
+        work.componentAxis < 0 ? 1 : ceilDiv(work.texelExtents[work.componentAxis], tileTexels);
     int64_t widest =
         std::min(schedule.getColumns(), across.isFixed() ? INT64_MAX : kVaryingColumns);
     columns = ceilDiv(across.bound(), ceilDiv(across.bound(), widest));
     Extents grid = {ceilDiv(across, columns)};
     for (auto [axis, extent] : llvm::zip(llvm::seq(std::ssize(work.extents)), work.extents))
-      grid.push_back(axis == work.laneAxis || llvm::is_contained(rowAxes, axis) ? 1 : extent);
+      grid.push_back(axis == work.componentAxis || llvm::is_contained(rowAxes, axis) ? 1 : extent);
     if (!rowAxes.empty())
       grid[1 + rowAxes.back()] = ceilDiv(rowExtents.count(), tileRows);
     grid.push_back(columns);
@@ -51,8 +52,8 @@ public:
       Index tile = id * tilesPerGroup + slot;
       Coordinates position = k.delinearize(tile, grid);
       corner.assign(position.begin() + 1, position.end() - 1);
-      if (work.laneAxis >= 0)
-        corner[work.laneAxis] = position.front() * columns * tileTexels + position.back();
+      if (work.componentAxis >= 0)
+        corner[work.componentAxis] = position.front() * columns * tileTexels + position.back();
 
       firstRow = ownRow = rowAxes.empty() ? k.space.constant(0) : corner[rowAxes.back()] * tileRows;
       // The last tile of a line moves back into it, so that no read is out of range.
@@ -79,8 +80,9 @@ private:
       for (auto [axis, coordinate] : llvm::zip_equal(rowAxes, row))
         at[axis] = coordinate;
     }
-    if (work.laneAxis >= 0)
-      at[work.laneAxis] = (at[work.laneAxis] + texel % tileTexels * columns) * kLanes + k.lane();
+    if (work.componentAxis >= 0)
+      at[work.componentAxis] =
+          (at[work.componentAxis] + texel % tileTexels * columns) * kComponents + k.component();
     return at;
   }
   Coordinates texelAt(int64_t texel) { return texelAt(k.space.constant(texel)); }
@@ -111,7 +113,7 @@ private:
     step.assign(reduction.size(), 1);
     step.back() = std::min(budget, ceilDiv(reduction.back(), split));
     if (split > 1)
-      step.back() = std::min(budget, roundUp(step.back(), kLanes));
+      step.back() = std::min(budget, roundUp(step.back(), kComponents));
     for (size_t axis = step.size() - 1; axis > 0 && step[axis] == reduction[axis]; --axis)
       if (product(step) * reduction[axis - 1] <= budget)
         step[axis - 1] = reduction[axis - 1];

@@ -30,7 +30,7 @@ public:
   void run() {
     Extents batches = along(problem.batchAxes, work.extents);
     // Workgroups that read the same weights run at the same time.
-    Extents grid = {batches.count(), ceilDiv(work.texelExtents[work.laneAxis], across),
+    Extents grid = {batches.count(), ceilDiv(work.texelExtents[work.componentAxis], across),
                     ceilDiv(rowExtents.count(), rows)};
     k.launch(teams.threads, grid.count(), teams.subgroupSize, maxGroups, [&](Index id) {
       Coordinates tile = k.delinearize(id, grid);
@@ -38,7 +38,7 @@ public:
       firstTexel = tile[1] * across;
       firstRow = tile[2] * rows;
       thread = k.threadBySubgroup();
-      Index firstColumn = firstTexel * kLanes + teams.teamOf(thread) * columns;
+      Index firstColumn = firstTexel * kComponents + teams.teamOf(thread) * columns;
       for (int64_t column : llvm::seq(columns))
         ownColumns.push_back(k.clamp(firstColumn + column, problem.columns));
       for (int64_t row : llvm::seq(rows))
@@ -55,7 +55,7 @@ private:
   Coordinates pointAt(int64_t row, int64_t column, Index texel) const {
     Coordinates point = problem.resultAt(batch, ownRows[row], ownColumns[column]);
     point.append(work.reduction.size() - 1, k.space.constant(0));
-    point.push_back(texel * kLanes + k.lane());
+    point.push_back(texel * kComponents + k.component());
     return point;
   }
 
@@ -73,7 +73,8 @@ private:
     Index row = firstRow + number.floorDiv(across), texel = firstTexel + number % across;
     exists.push_back({row, rowExtents.count()});
     return {k.mask(exists), number,
-            problem.resultAt(batch, k.delinearize(row, rowExtents), texel * kLanes + k.lane())};
+            problem.resultAt(batch, k.delinearize(row, rowExtents),
+                             texel * kComponents + k.component())};
   }
 
   /// One of the pieces that this member takes in a step.
@@ -113,10 +114,10 @@ private:
     Coordinates early = rounds == perStep ? fetchLeft(k.space.constant(0)) : Coordinates();
 
     for (graph::Computation op : work.stages)
-      buildStage(k, group, PrologueStage(op, schedule), thread);
+      buildPrologueReduction(k, group, PrologueReduction(op, schedule), thread);
     if (rounds == 0)
       return;
-    staged = k.shared(VectorType::get(kLanes, k.f32), pieces.placesFor(rows));
+    staged = k.shared(VectorType::get(kComponents, k.f32), pieces.placesFor(rows));
     k.repeat(ceilDiv(rounds, perStep), [&](Index step) {
       for (auto [position, texel] : llvm::enumerate(early.empty() ? fetchLeft(step) : early)) {
         Index number = (step * perStep + position) * teams.threads + thread;
@@ -140,8 +141,8 @@ private:
     };
     for (int64_t texel : llvm::seq(pieces.texels)) {
       Index along = piece.clamped * pieces.texels + texel;
-      Val exists = k.mask(
-          {{piece.number, pieces.count}, {along * kLanes + k.lane(), work.reduction.back()}});
+      Val exists = k.mask({{piece.number, pieces.count},
+                           {along * kComponents + k.component(), work.reduction.back()}});
       Vals inputs;
       for (int64_t row : llvm::seq(rows))
         inputs.push_back(select(
@@ -161,8 +162,9 @@ private:
         Val weights = scale ? scaled->steps : select(exists, group.read(right, point), 0);
         for (auto [row, input] : llvm::enumerate(inputs)) {
           Val &sum = (scale ? MutableArrayRef(unscaled) : sums)[row * columns + column];
-          for (int64_t lane : llvm::seq(kLanes))
-            sum = sum ? sum + input[lane] * weights[lane] : input[lane] * weights[lane];
+          for (int64_t component : llvm::seq(kComponents))
+            sum = sum ? sum + input[component] * weights[component]
+                      : input[component] * weights[component];
         }
       }
     }
@@ -184,7 +186,7 @@ private:
     Vals sums = accumulateStep(first, Vals(rows * columns, k.constant(k.f32, 0)));
 
     // A ragged last step stays out of the loop, which then has no masks.
-    int64_t done = waits ? 1 : 0, terms = unroll * teams.size * pieces.texels * kLanes;
+    int64_t done = waits ? 1 : 0, terms = unroll * teams.size * pieces.texels * kComponents;
     int64_t whole = std::max(work.reduction.back() / terms, done);
     sums = k.loop(whole - done, sums, [&](Index step, Vals partial) {
       return accumulateStep(fetch(step + done), std::move(partial));
@@ -195,12 +197,12 @@ private:
   }
 
   void finish(ArrayRef<Val> sums) {
-    Board board(k, teams, thread, rows * across, graph::Function::Add);
-    int64_t perTeam = columns / kLanes;
+    WorkgroupReduce board(k, teams, thread, rows * across, graph::Function::Add);
+    int64_t perTeam = columns / kComponents;
     for (int64_t texel : llvm::seq(rows * perTeam))
-      board.post(teams.teamOf(thread) * perTeam + texel / perTeam * across + texel % perTeam,
-                 sums.slice(texel * kLanes, kLanes));
-    board.settle(kRadix);
+      board.write(teams.teamOf(thread) * perTeam + texel / perTeam * across + texel % perTeam,
+                  sums.slice(texel * kComponents, kComponents));
+    board.reduce(kRadix);
     for (const Texel &texel : ownTexels) {
       k.when(texel.exists, [&] {
         group.bind(work.anchor, board.read(texel.number));

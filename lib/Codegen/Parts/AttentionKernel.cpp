@@ -14,7 +14,8 @@ Coordinates extended(ArrayRef<Index> row, ArrayRef<Index> rest) {
 } // namespace
 
 AttentionKernel::AttentionKernel(const KernelContext &context)
-    : KernelContext(context), attention(*work.attention), horizon(graph::Horizon::of(attention)),
+    : KernelContext(context), attention(*work.attention),
+      causalBound(graph::CausalBound::of(attention)),
       extents(extentsOf(attention.scores).part(0, rankOf(attention.scores) - 1)), halves(k, group) {
 }
 
@@ -28,12 +29,12 @@ AttentionKernel::Read AttentionKernel::readOf(Operand operand, ArrayRef<Index> r
 }
 
 Val AttentionKernel::texelOf(Operand operand, ArrayRef<Index> row, Index key, Index feature) {
-  auto [access, point, exists] = readOf(operand, row, key, feature + k.lane());
+  auto [access, point, exists] = readOf(operand, row, key, feature + k.component());
   Val texel = k.texel(group.at(access.source, compose(access.coordinates, point)));
   return select(k.mask(exists), texel, 0);
 }
 
-Val AttentionKernel::halvesOf(Operand operand, ArrayRef<Index> row, Index key, Index feature) {
+Val AttentionKernel::gateOperands(Operand operand, ArrayRef<Index> row, Index key, Index feature) {
   auto [access, point, exists] = readOf(operand, row, key, feature + halves.eight);
   return halves.read(access, point, exists);
 }
@@ -41,15 +42,15 @@ Val AttentionKernel::halvesOf(Operand operand, ArrayRef<Index> row, Index key, I
 AttentionKernel::Span AttentionKernel::spanOf(ArrayRef<Coordinates> rows) {
   Extent keys = attention.keys();
   Index all = keys.toIndex(work.context);
-  if (!horizon)
+  if (!causalBound)
     return {all, keys.isFixed() ? Val() : max(k.emit(keys - 1), 0)};
   // A limit that the model gives may be any number.
   constexpr double kFar = 1 << 30;
   Val end = k.emit(Extent(0));
   for (const Coordinates &row : rows) {
-    Val seen = min(k.emit(row.back()), k.emit(attention.queries() - 1)) + k.emit(horizon->lead);
-    if (horizon->more) {
-      Val more = group.at(horizon->more, compose(horizon->at, row));
+    Val seen = min(k.emit(row.back()), k.emit(attention.queries() - 1)) + k.emit(causalBound->lead);
+    if (causalBound->more) {
+      Val more = group.at(causalBound->more, compose(causalBound->at, row));
       seen = seen + min(max(more, -kFar), kFar).convert<arith::IndexCastOp>(seen.getType());
     }
     end = max(end, seen);
@@ -64,7 +65,7 @@ Index AttentionKernel::within(const Span &span, Index key) {
 }
 
 void AttentionKernel::prepareScores(ArrayRef<Index> row, Index firstKey) {
-  prepare(attention.scores, extended(row, firstKey + k.lane()));
+  prepare(attention.scores, extended(row, firstKey + k.component()));
 }
 
 void AttentionKernel::prepare(Value tensor, ArrayRef<Index> coordinates) {
@@ -76,7 +77,7 @@ void AttentionKernel::prepare(Value tensor, ArrayRef<Index> coordinates) {
 }
 
 Val AttentionKernel::scoresOf(ArrayRef<Index> row, Index firstKey, Val products) {
-  Index keys = firstKey + k.lane();
+  Index keys = firstKey + k.component();
   group.bind(attention.product, products);
   Val scores = group.at(attention.scores, extended(row, keys));
   return select(k.mask(Bound{keys, attention.keys()}), scores, -HUGE_VAL);
@@ -94,7 +95,7 @@ void AttentionKernel::finish(ArrayRef<Index> row, Index feature, Val mixed, Val 
   result = select(k.mask(Bound{k.space.constant(0), attention.keys()}), result, 0);
   group.bind(attention.mixture, result);
 
-  Coordinates at = extended(row, feature + k.lane());
+  Coordinates at = extended(row, feature + k.component());
   for (Operation *op = attention.mixture; op->hasOneUse(); op = *op->user_begin())
     if (auto transpose = dyn_cast<graph::TransposeOp>(op))
       at = along(transpose.getOrder(), at);

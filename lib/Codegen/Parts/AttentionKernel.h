@@ -20,7 +20,7 @@ protected:
   /// A texel of features. Those that a query or a key does not have are zero.
   Val texelOf(Operand operand, ArrayRef<Index> row, Index key, Index feature);
   /// Likewise for eight features, as f16.
-  Val halvesOf(Operand operand, ArrayRef<Index> row, Index key, Index feature);
+  Val gateOperands(Operand operand, ArrayRef<Index> row, Index key, Index feature);
 
   /// The keys that any of some rows may see.
   struct Span {
@@ -55,7 +55,7 @@ protected:
   void finish(ArrayRef<Index> row, Index feature, Val mixed, Val sum, Val condition = {});
 
   graph::Attention attention;
-  std::optional<graph::Horizon> horizon;
+  std::optional<graph::CausalBound> causalBound;
   /// Of the rows.
   Extents extents;
 
@@ -68,7 +68,7 @@ private:
   Read readOf(Operand operand, ArrayRef<Index> row, Index key, Index feature) const;
   void prepare(Value tensor, ArrayRef<Index> coordinates);
 
-  HalvesReader halves;
+  TileLoader halves;
 };
 
 } // namespace pumice::codegen

@@ -72,7 +72,7 @@ bool Checks::mayOverflow(Value inside) {
 void Checks::checkResult(int64_t number, ArrayRef<Index> coordinates, Val value) {
   if (kinds[number] == Kind::None)
     return;
-  if (!dependsOn(coordinates, k.lane()))
+  if (!dependsOn(coordinates, k.component()))
     value = value[0];
   Val failed = kinds[number] == Kind::Assertion ? value ^ 1 : overflowsHalf(value);
   // Threads also compute elements beyond the run's extents, from whatever the memory holds.

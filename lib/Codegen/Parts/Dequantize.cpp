@@ -32,7 +32,7 @@ struct Field {
 /// Shifts the word no more than it must, so that neighbouring codes share the shift.
 Field findField(kernel::Builder &k, Val word, Index number, int bits) {
   int64_t perHalf = kHalfWord / bits, known = 0;
-  for (int64_t run : {perHalf, kLanes, int64_t{2}})
+  for (int64_t run : {perHalf, kComponents, int64_t{2}})
     if (std::optional<int64_t> within = constantOf(k.space.simplify(number % run)))
       known = std::max(known, *within % perHalf);
   Val shift = k.emitWord((number - known) * bits);
@@ -51,7 +51,7 @@ Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordi
       !isLiteral(op.getZeros(), isSigned ? 128 : 0))
     return {};
 
-  first[op.getAxis()] = first[op.getAxis()] + k.lane();
+  first[op.getAxis()] = first[op.getAxis()] + k.component();
   while (graph::isView(source.getDefiningOp())) {
     Access access = source.getDefiningOp<graph::Computation>().define().accesses[0];
     if (access.fill)
@@ -64,7 +64,7 @@ Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordi
     return {};
   Layout layout = Layout::of(buffer);
   Layout::Address address = layout.addressOf(k.space, first);
-  if (address.lane != k.lane() || dependsOn(address.texel, k.lane()))
+  if (address.component != k.component() || dependsOn(address.texel, k.component()))
     return {};
   Val word = k.read(buffer, k.clamp(address.texel[0], layout.getTexelCount()), k.i32);
   return isSigned ? word ^ static_cast<int32_t>(0x80808080) : word;
@@ -109,20 +109,22 @@ Scaled decode(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,
   Val scale = group.read(definition.accesses[1], coordinates);
   Val zero = group.read(definition.accesses[2], coordinates);
   Index number = k.space.simplify(coordinates[op.getAxis()] % op.getCodesPerWord());
-  if (!dependsOn(number, k.lane()))
+  if (!dependsOn(number, k.component()))
     return {stepsOf(k, op, words, number, zero), scale};
-  return {k.vector(kLanes,
-                   [&](int64_t lane) {
-                     return stepsOf(k, op, words[lane], k.atLane(number, lane)[0], zero[lane]);
+  return {k.vector(kComponents,
+                   [&](int64_t component) {
+                     return stepsOf(k, op, words[component], k.atComponent(number, component)[0],
+                                    zero[component]);
                    }),
           scale};
 }
 
 Val encode(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op,
            ArrayRef<Index> coordinates) {
-  if (dependsOn(coordinates, k.lane()))
-    return k.vector(kLanes,
-                    [&](int64_t lane) { return group.at(op, k.atLane(coordinates, lane)); });
+  if (dependsOn(coordinates, k.component()))
+    return k.vector(kComponents, [&](int64_t component) {
+      return group.at(op, k.atComponent(coordinates, component));
+    });
   graph::Definition definition = op.define();
   Coordinates first = compose(definition.accesses[0].coordinates, coordinates);
   if (Val word = loadBytes(k, group, op, first))

@@ -11,7 +11,7 @@ using graph::Access;
 
 namespace {
 
-/// The value, which is only computed if the condition holds in some lane, or else the scalar
+/// The value, which is only computed if the condition holds in some component, or else the scalar
 /// `fill`.
 Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isTexel) {
   ValBuilder &k = fill.getBuilder();
@@ -56,7 +56,7 @@ std::optional<Access> behindView(const Access &access) {
 Evaluator::Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
                      bool isForPhone)
     : k(k), root(group.getRoot()), others(group.getRoots().drop_front()),
-      gateHalves(graph::halvesOf(group)), arguments(arguments), isForPhone(isForPhone),
+      gateHalves(graph::gateOperands(group)), arguments(arguments), isForPhone(isForPhone),
       checks(k, group, arguments.take_back(group.getNumResults())) {}
 
 Evaluator::Key Evaluator::keyOf(Value tensor, ArrayRef<Index> coordinates) const {
@@ -81,7 +81,7 @@ Val Evaluator::at(Value tensor, ArrayRef<Index> coordinates) {
   return value;
 }
 
-/// A gate makes two elements of a texel's four, and each is in two lanes.
+/// A gate makes two elements of a texel's four, and each is in two components.
 Coordinates Evaluator::gated(ArrayRef<Index> coordinates) const {
   Coordinates result(coordinates);
   if (!gateHalves.empty())
@@ -93,7 +93,8 @@ Val Evaluator::resultAt(ArrayRef<Index> coordinates) {
   for (graph::ViewOp half : gateHalves) {
     Val whole = at(half.getInput(), coordinates);
     int64_t parity = *graph::parityOf(half);
-    bind(half, k.vector(kLanes, [&](int64_t lane) { return whole[lane / 2 * 2 + parity]; }));
+    bind(half, k.vector(kComponents,
+                        [&](int64_t component) { return whole[component / 2 * 2 + parity]; }));
   }
   // By the time that they are stored, the anchor may be bound to another texel.
   for (Value other : others)
@@ -148,7 +149,7 @@ Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,
                            ArrayRef<Index> coordinates) {
   Type type = elementTypeOf(tensor);
   Val identity = k.constant(graph::identityOf(definition.combiner, type));
-  Val start = dependsOn(coordinates, k.lane()) ? k.texel(identity) : identity;
+  Val start = dependsOn(coordinates, k.component()) ? k.texel(identity) : identity;
   return k.loop(definition.reduction.count(), start, [&](Index term, const Vals &sum) -> Vals {
     Coordinates point(coordinates);
     point.append(k.delinearize(term, definition.reduction));
@@ -156,7 +157,7 @@ Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,
   })[0];
 }
 
-/// Of a concatenation, reads only the pieces that have any of the lanes.
+/// Of a concatenation, reads only the pieces that have any of the components.
 Val Evaluator::branchToPieces(Value tensor, const graph::Definition &definition,
                               ArrayRef<Index> coordinates) {
   auto axis = static_cast<int64_t>(tensor.getDefiningOp<graph::ConcatOp>().getAxis());
@@ -168,8 +169,8 @@ Val Evaluator::branchToPieces(Value tensor, const graph::Definition &definition,
     within[axis] = coordinates[axis] - offset;
     Val inside = k.mask(Bound{within[axis], length});
     auto readPiece = [&] { return select(inside, at(access.source, within), fill); };
-    Val piece =
-        inside ? onlyIf(inside, readPiece, fill, dependsOn(coordinates, k.lane())) : readPiece();
+    Val piece = inside ? onlyIf(inside, readPiece, fill, dependsOn(coordinates, k.component()))
+                       : readPiece();
     result =
         result ? applyFunction(definition.body, elementTypeOf(tensor), {result, piece}) : piece;
     // An offset that varies is summed once, and not again in each coordinate that has it.
@@ -181,10 +182,11 @@ Val Evaluator::branchToPieces(Value tensor, const graph::Definition &definition,
 }
 
 Val Evaluator::indexAt(Value tensor, ArrayRef<Index> indices, ArrayRef<Index> point) {
-  if (dependsOn(compose(indices, point), k.lane()) ||
-      (indices.size() > 1 && dependsOn(point, k.lane())))
-    return k.vector(kLanes,
-                    [&](int64_t lane) { return indexAt(tensor, indices, k.atLane(point, lane)); });
+  if (dependsOn(compose(indices, point), k.component()) ||
+      (indices.size() > 1 && dependsOn(point, k.component())))
+    return k.vector(kComponents, [&](int64_t component) {
+      return indexAt(tensor, indices, k.atComponent(point, component));
+    });
   Type type = elementTypeOf(tensor);
   Val result;
   for (auto [position, index] : llvm::enumerate(compose(indices, point))) {
@@ -260,7 +262,7 @@ Val Evaluator::loadPadded(const Access &access, Coordinates coordinates) {
   Extents extents = extentsOf(access.source);
   coordinates = k.space.simplify(coordinates);
   if (!Layout::of(image).isImage() || llvm::any_of(access.paddedAxes, [&](int64_t axis) {
-        return dependsOn(coordinates[axis], k.lane());
+        return dependsOn(coordinates[axis], k.component());
       }))
     return {};
   // A load pads beyond the bounds. What lies between them and the extents is sent there.
@@ -286,17 +288,19 @@ Val Evaluator::gather(const Access &access, ArrayRef<Index> point) {
     positions.push_back(select(less(index, 0), index + extent, index));
   }
 
-  auto element = [&](Coordinates coordinates, int64_t lane) {
+  auto element = [&](Coordinates coordinates, int64_t component) {
     Type indexType = k.getOpBuilder().getIndexType();
     for (auto [gather, position] : llvm::zip_equal(access.gathers, positions))
-      coordinates[gather.axis] = k.clamp(position[lane].convert<arith::IndexCastOp>(indexType),
+      coordinates[gather.axis] = k.clamp(position[component].convert<arith::IndexCastOp>(indexType),
                                          extents[gather.axis].bound());
     return at(access.source, coordinates);
   };
   Coordinates coordinates = compose(access.coordinates, point);
   if (std::ranges::none_of(positions, &Val::isVector))
     return element(coordinates, 0);
-  return k.vector(kLanes, [&](int64_t lane) { return element(k.atLane(coordinates, lane), lane); });
+  return k.vector(kComponents, [&](int64_t component) {
+    return element(k.atComponent(coordinates, component), component);
+  });
 }
 
 void Evaluator::prepareEpilogue(ArrayRef<Value> reduced, ArrayRef<Index> coordinates) {

@@ -11,8 +11,8 @@ using kernel::Val;
 using kernel::Vals;
 
 /// Builds the code for elements of a group's tensors, from the Definitions of its ops. Coordinates
-/// that depend on the lane give a vector, unless all its lanes would be equal. Coordinates out of
-/// range are safe, and give some value.
+/// that depend on the component give a vector, unless all its components would be equal.
+/// Coordinates out of range are safe, and give some value.
 ///
 /// A generator builds the reductions, and binds their results. Any other is a plain loop.
 class Evaluator {

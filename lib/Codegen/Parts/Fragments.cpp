@@ -13,11 +13,11 @@ Vals Fragments::zeros(StringRef role, int64_t count) const {
   return Vals(count, k.make<MatrixZeroOp>(typeOf(role)));
 }
 
-Val Fragments::load(StringRef role, const Slab &slab, Index start, bool isColumnMajor) const {
+Val Fragments::load(StringRef role, const SharedTile &slab, Index start, bool isColumnMajor) const {
   return k.make<MatrixLoadOp>(typeOf(role), shared, k.emit(start), slab.stride(), isColumnMajor);
 }
 
-void Fragments::store(Val sums, const Slab &slab, Index start) const {
+void Fragments::store(Val sums, const SharedTile &slab, Index start) const {
   k.create<MatrixStoreOp>(sums, shared, k.emit(start), slab.stride());
 }
 
@@ -33,7 +33,7 @@ void Fragments::accumulate(Vals &sums, ArrayRef<Val> rows, ArrayRef<Val> columns
                                             columns[position % width], sums[position]);
 }
 
-void forEachVector(const Slab &slab, Index thread, int64_t threads,
+void forEachVector(const SharedTile &slab, Index thread, int64_t threads,
                    function_ref<void(Index line, Index vector)> visit) {
   for (int64_t round : llvm::seq(ceilDiv(slab.lines * slab.vectors, threads))) {
     Index number = thread + round * threads;

@@ -12,14 +12,14 @@ class Fragments {
 public:
   /// Declares the shared array, of `vectors` in all.
   Fragments(kernel::Builder &k, ArrayRef<int64_t> shape, int64_t vectors)
-      : shared(k.shared(VectorType::get(kLanes, k.i32), vectors)), k(k), shape(shape) {}
+      : shared(k.shared(VectorType::get(kComponents, k.i32), vectors)), k(k), shape(shape) {}
 
   const Value shared;
 
   /// The role is "lhs", "rhs" or "sum".
   Vals zeros(StringRef role, int64_t count) const;
-  Val load(StringRef role, const Slab &slab, Index start, bool isColumnMajor = false) const;
-  void store(Val sums, const Slab &slab, Index start) const;
+  Val load(StringRef role, const SharedTile &slab, Index start, bool isColumnMajor = false) const;
+  void store(Val sums, const SharedTile &slab, Index start) const;
   /// A texel of what `store` has left.
   Val readSums(Index place) const;
 
@@ -38,7 +38,7 @@ private:
 };
 
 /// Visits one thread's share of a slab's vectors. The last may lie past its end.
-void forEachVector(const Slab &slab, Index thread, int64_t threads,
+void forEachVector(const SharedTile &slab, Index thread, int64_t threads,
                    function_ref<void(Index line, Index vector)> visit);
 
 } // namespace pumice::codegen

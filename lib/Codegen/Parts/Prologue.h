@@ -11,7 +11,8 @@ namespace pumice::codegen {
 constexpr int64_t kPhoneThreads = 64;
 
 /// Computes the stage into shared memory. From then on, the evaluator reads its result from there.
-void buildStage(kernel::Builder &k, Evaluator &group, const PrologueStage &stage, Index thread);
+void buildPrologueReduction(kernel::Builder &k, Evaluator &group, const PrologueReduction &stage,
+                            Index thread);
 
 } // namespace pumice::codegen
 

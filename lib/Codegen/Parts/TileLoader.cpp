@@ -9,26 +9,26 @@ namespace pumice::codegen {
 using namespace kernel;
 using graph::Access;
 
-Val HalvesReader::read(const Access &access, ArrayRef<Index> point, const Bounds &bounds) {
+Val TileLoader::read(const Access &access, ArrayRef<Index> point, const Bounds &bounds) {
   if (Val words = loadWhole(access, Coordinates(point), bounds))
     return words;
   Vals words;
-  for (Index lanes : {k.lane(), k.lane() + kLanes}) {
-    Val floats = k.texel(group.read(access, substitute(point, eight, lanes)));
+  for (Index components : {k.component(), k.component() + kComponents}) {
+    Val floats = k.texel(group.read(access, substitute(point, eight, components)));
     if (Checks::mayOverflow(access.source))
-      group.getChecks().checkOperand(floats, exists(access, substitute(point, eight, lanes)));
-    words.append(packHalves(select(k.mask(substitute(bounds, eight, lanes)), floats, 0)));
+      group.getChecks().checkOperand(floats, exists(access, substitute(point, eight, components)));
+    words.append(packHalves(select(k.mask(substitute(bounds, eight, components)), floats, 0)));
   }
   return k.vector(words);
 }
 
 /// Whether the access reads within the run's extents. Elsewhere it may find garbage.
-Val HalvesReader::exists(const Access &access, ArrayRef<Index> point) {
+Val TileLoader::exists(const Access &access, ArrayRef<Index> point) {
   return k.mask(boundsOf(compose(access.coordinates, point), extentsOf(access.source)));
 }
 
 /// The accesses to both factors, if this one reads a product of two tensors that are stored in f16.
-SmallVector<Access, 2> HalvesReader::factorsOf(const Access &access) const {
+SmallVector<Access, 2> TileLoader::factorsOf(const Access &access) const {
   auto map = access.source.getDefiningOp<graph::MapOp>();
   auto isHalves = [&](Value factor) {
     Value memory = group.memoryOf(factor);
@@ -44,7 +44,7 @@ SmallVector<Access, 2> HalvesReader::factorsOf(const Access &access) const {
 }
 
 // Codes start with a word. Anything else is a condition, and halves that count only if it holds.
-Vals HalvesReader::fetch(const Access &access, ArrayRef<Index> point, const Bounds &bounds) {
+Vals TileLoader::fetch(const Access &access, ArrayRef<Index> point, const Bounds &bounds) {
   if (Vals codes = fetchCodes(access, point, bounds); !codes.empty())
     return codes;
   if (auto factors = factorsOf(access); !factors.empty()) {
@@ -63,7 +63,7 @@ Vals HalvesReader::fetch(const Access &access, ArrayRef<Index> point, const Boun
   return {k.constant(k.i1, 1), words};
 }
 
-Val HalvesReader::finish(const Access &access, ArrayRef<Val> &fetched) {
+Val TileLoader::finish(const Access &access, ArrayRef<Val> &fetched) {
   if (auto factors = factorsOf(access); !factors.empty()) {
     Val a = finish(factors[0], fetched), b = finish(factors[1], fetched);
     Val isReal = fetched.consume_front();
@@ -83,7 +83,7 @@ Val HalvesReader::finish(const Access &access, ArrayRef<Val> &fetched) {
 }
 
 /// One 16-byte load, if the access leads through views to eight adjacent halves of a buffer.
-Val HalvesReader::loadWhole(Access access, Coordinates point, Bounds bounds) {
+Val TileLoader::loadWhole(Access access, Coordinates point, Bounds bounds) {
   while (true) {
     point = k.space.simplify(compose(access.coordinates, point));
     if (access.fill && !cast<FloatAttr>(access.fill).getValue().isZero())
@@ -109,7 +109,7 @@ Val HalvesReader::loadWhole(Access access, Coordinates point, Bounds bounds) {
     return select(k.mask(substitute(bounds, eight, k.space.constant(0))), words, 0);
   // A row ends within the vector.
   auto keep = [&](int64_t half, double bits) {
-    Val inside = k.mask(substitute(bounds, eight, k.lane() * 2 + half));
+    Val inside = k.mask(substitute(bounds, eight, k.component() * 2 + half));
     return select(inside, k.constant(k.i32, bits), 0);
   };
   Val low = keep(0, 0xffff);
@@ -117,7 +117,7 @@ Val HalvesReader::loadWhole(Access access, Coordinates point, Bounds bounds) {
 }
 
 /// The type of a stored tensor of f16 or ui8, or else null.
-Type HalvesReader::narrowStorageOf(Value tensor) const {
+Type TileLoader::narrowStorageOf(Value tensor) const {
   Value memory = group.memoryOf(tensor);
   if (!memory)
     return {};
@@ -129,7 +129,7 @@ Type HalvesReader::narrowStorageOf(Value tensor) const {
 /// The words of eight codes, their scale, their zero, and whether they exist. A narrow scale or
 /// zero is its word and its place there. It is empty unless every step of the product takes whole
 /// words.
-Vals HalvesReader::fetchCodes(Access access, ArrayRef<Index> point, const Bounds &bounds) {
+Vals TileLoader::fetchCodes(Access access, ArrayRef<Index> point, const Bounds &bounds) {
   while (auto transpose = access.source.getDefiningOp<graph::TransposeOp>())
     access = {transpose.getInput(),
               compose(transpose.define().accesses[0].coordinates, access.coordinates)};
@@ -163,7 +163,7 @@ Vals HalvesReader::fetchCodes(Access access, ArrayRef<Index> point, const Bounds
     Layout layout = Layout::of(buffer);
     Index offset = layout.offsetOf(k.space, compose(parameter.coordinates, codeAt(0)));
     int64_t bits = storage.getIntOrFloatBitWidth(), count = graph::kWordBits / bits;
-    Index word = k.clamp(offset.floorDiv(count), layout.getTexelCount() * kLanes / count);
+    Index word = k.clamp(offset.floorDiv(count), layout.getTexelCount() * kComponents / count);
     fetched.push_back(k.read(buffer, word, k.i32));
     fetched.push_back(k.emitWord(offset % count * bits));
   }
@@ -172,7 +172,7 @@ Vals HalvesReader::fetchCodes(Access access, ArrayRef<Index> point, const Bounds
   return fetched;
 }
 
-Val HalvesReader::finishCodes(graph::DequantizeOp op, ArrayRef<Val> &fetched) {
+Val TileLoader::finishCodes(graph::DequantizeOp op, ArrayRef<Val> &fetched) {
   auto parameter = [&](Value tensor) {
     if (TypedAttr literal = graph::literalOf(tensor))
       return k.constant(literal);

@@ -7,9 +7,9 @@ namespace pumice::codegen {
 
 /// Reads the operands of cooperative matrices: eight elements at a time, as f16 in four words, or
 /// zeros where some bounds fail.
-class HalvesReader {
+class TileLoader {
 public:
-  HalvesReader(kernel::Builder &k, Evaluator &group)
+  TileLoader(kernel::Builder &k, Evaluator &group)
       : eight(k.placeholder(kHalvesPerVector)), k(k), group(group) {}
 
   /// In a point and its bounds, this runs over the elements.

@@ -4,24 +4,24 @@ namespace pumice::codegen {
 
 using namespace kernel;
 
-Board::Board(kernel::Builder &k, const Teams &teams, Index thread, int64_t count,
-             graph::Function combiner)
+WorkgroupReduce::WorkgroupReduce(kernel::Builder &k, const Teams &teams, Index thread,
+                                 int64_t count, graph::Function combiner)
     : k(k), teams(teams), thread(thread), count(count), parts(teams.parts()), combiner(combiner),
-      array(k.shared(VectorType::get(kLanes, k.f32), teams.placesFor(count))) {}
+      array(k.shared(VectorType::get(kComponents, k.f32), teams.placesFor(count))) {}
 
-void Board::post(Index number, ArrayRef<Val> lanes) {
+void WorkgroupReduce::write(Index number, ArrayRef<Val> components) {
   int64_t together = teams.together();
-  Vals values(lanes);
+  Vals values(components);
   if (together > 1)
     for (Val &value : values)
       value = reduceSubgroup(combiner, value);
-  values.resize(kLanes, k.constant(k.f32, 0));
+  values.resize(kComponents, k.constant(k.f32, 0));
   Index member = teams.memberOf(thread);
   k.when(k.mask({{number, count}, {member % together, 1}}),
          [&] { k.write(array, placeOf(number, member.floorDiv(together)), k.vector(values)); });
 }
 
-void Board::settle(int64_t left) {
+void WorkgroupReduce::reduce(int64_t left) {
   k.barrier();
   while (parts > left) {
     int64_t radix = std::min(kRadix, parts);
@@ -38,7 +38,7 @@ void Board::settle(int64_t left) {
   }
 }
 
-Val Board::combineParts(Index number, Index first, int64_t stride, int64_t many) const {
+Val WorkgroupReduce::combineParts(Index number, Index first, int64_t stride, int64_t many) const {
   Val value = k.read(array, placeOf(number, first));
   for (int64_t part : llvm::seq<int64_t>(1, many))
     value = applyFunction(combiner, k.f32,

@@ -9,15 +9,15 @@
 namespace pumice::codegen {
 
 /// Texels in shared memory, each of which is combined from the values of one team's members.
-class Board {
+class WorkgroupReduce {
 public:
-  Board(kernel::Builder &k, const Teams &teams, Index thread, int64_t count,
-        graph::Function combiner);
+  WorkgroupReduce(kernel::Builder &k, const Teams &teams, Index thread, int64_t count,
+                  graph::Function combiner);
 
-  /// Gives this thread's value for the first lanes of a texel. The number may be past the end.
-  void post(Index number, ArrayRef<Val> lanes);
+  /// Gives this thread's value for the first components of a texel. The number may be past the end.
+  void write(Index number, ArrayRef<Val> components);
   /// Waits for the workgroup, and combines its values until a read takes at most `left` of them.
-  void settle(int64_t left);
+  void reduce(int64_t left);
   Val read(Index number) const { return combineParts(number, k.space.constant(0), 1, parts); }
 
 private:

@@ -120,7 +120,7 @@ bool isSelfContained(Attention &found) {
 
 } // namespace
 
-bool isSoftmaxPeak(ReduceOp peak) {
+bool isSoftmaxMaximum(ReduceOp peak) {
   auto onlyReader = [](Operation *op, Function function) {
     bool isMapped = op && op->hasOneUse() && isa<MapOp>(*op->user_begin());
     return isMapped ? mapOf(op->user_begin()->getResult(0), function) : nullptr;

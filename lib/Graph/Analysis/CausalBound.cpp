@@ -13,7 +13,7 @@ public:
       : space(scores.getContext(), shapeOf(scores)),
         axes(axisVariables(scores.getContext(), rankOf(scores))) {}
 
-  std::optional<Horizon> run(Value scores) const { return hiding({scores, axes}); }
+  std::optional<CausalBound> run(Value scores) const { return hiding({scores, axes}); }
 
 private:
   struct Element {
@@ -33,9 +33,9 @@ private:
   };
 
   /// From where a float is minus infinity.
-  std::optional<Horizon> hiding(const Element &element, int steps = kMaxSteps) const {
+  std::optional<CausalBound> hiding(const Element &element, int steps = kMaxSteps) const {
     Element score = element.source();
-    std::optional<Horizon> found;
+    std::optional<CausalBound> found;
     if (steps == 0)
       return found;
     if (mapOf(score.tensor, Function::Add)) {
@@ -54,10 +54,10 @@ private:
   }
 
   /// From where a boolean has the given outcome.
-  std::optional<Horizon> turning(const Element &element, bool outcome, int steps) const {
+  std::optional<CausalBound> turning(const Element &element, bool outcome, int steps) const {
     Element test = element.source();
     if (steps > 0 && mapOf(test.tensor, outcome ? Function::Max : Function::Min)) {
-      std::optional<Horizon> found = turning(test.operand(0), outcome, steps - 1);
+      std::optional<CausalBound> found = turning(test.operand(0), outcome, steps - 1);
       return found ? found : turning(test.operand(1), outcome, steps - 1);
     }
     bool isStrict = !!mapOf(test.tensor, Function::Less);
@@ -68,7 +68,7 @@ private:
     Element limit = test.operand(outcome ? 0 : 1);
     if (!rising)
       return std::nullopt;
-    Horizon horizon;
+    CausalBound horizon;
     Index known = indexOf(limit, steps), query = axes.end()[-2], key = axes.back();
     if (!known) {
       horizon = {.more = limit.tensor, .at = space.simplify(limit.at)};
@@ -114,7 +114,7 @@ private:
 
 } // namespace
 
-std::optional<Horizon> Horizon::of(const Attention &attention) {
+std::optional<CausalBound> CausalBound::of(const Attention &attention) {
   return HorizonSearch(attention.scores).run(attention.scores);
 }
 

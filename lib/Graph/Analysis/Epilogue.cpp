@@ -32,7 +32,7 @@ std::optional<int64_t> parityOf(Operation *view) {
     return std::nullopt;
   Extents doubled = extentsOf(op);
   doubled.back() = doubled.back() * 2;
-  if (!doubled.back().isFixed() || shapeOf(op).back() % kLanes != 0 ||
+  if (!doubled.back().isFixed() || shapeOf(op).back() % kComponents != 0 ||
       doubled != extentsOf(op.getInput()))
     return std::nullopt;
   IndexSpace space(op.getContext(), shapeOf(op));
@@ -45,7 +45,7 @@ std::optional<int64_t> parityOf(Operation *view) {
   return std::nullopt;
 }
 
-SmallVector<ViewOp> halvesOf(GroupOp group) {
+SmallVector<ViewOp> gateOperands(GroupOp group) {
   SmallVector<ViewOp> halves;
   DenseSet<Value> whole;
   auto isWhole = [&](Value value) { return whole.contains(value); };

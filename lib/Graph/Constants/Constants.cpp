@@ -131,7 +131,7 @@ void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out) {
   MLIRContext *context = weight.getContext();
   Type type = elementTypeOf(weight);
 
-  // The stored elements as a view of the weight, which is zero in the spare lanes.
+  // The stored elements as a view of the weight, which is zero in the spare components.
   Shape stored = layout.getStoredShape();
   Access access{weight.getRoot(), Coordinates(rankOf(weight), getAffineConstantExpr(0, context))};
   for (auto [position, axis] : llvm::enumerate(layout.getOrder()))
@@ -139,13 +139,13 @@ void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out) {
   if (!layout.isDense()) {
     int64_t axis = layout.getContiguousAxis();
     access.coordinates[axis] =
-        access.coordinates[axis] * kLanes + getAffineDimExpr(stored.size(), context);
-    stored.push_back(kLanes);
-    if (shapeOf(weight)[axis] % kLanes != 0)
+        access.coordinates[axis] * kComponents + getAffineDimExpr(stored.size(), context);
+    stored.push_back(kComponents);
+    if (shapeOf(weight)[axis] % kComponents != 0)
       access.fill = scalarAttr(type, 0);
   }
 
-  int64_t bytes = layout.getElementBytes(), first = firstTexel * kLanes;
+  int64_t bytes = layout.getElementBytes(), first = firstTexel * kComponents;
   int64_t count = std::min<int64_t>(std::ssize(out) / bytes, product(stored) - first);
   forEachChunk(stored, first, count, [&](const Points &points, int64_t done) {
     write(accessAt(access, points), layout.getStorage(), &out[done * bytes]);

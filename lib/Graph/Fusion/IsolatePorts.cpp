@@ -52,7 +52,7 @@ void copyForWindows(OpBuilder &builder, Value input) {
 
 /// Whether whole texels run along the last axis, and no window wants them along its channels.
 bool isWrittenInTexels(Value value) {
-  if (rankOf(value) == 0 || extentsOf(value).back() % kLanes != 0)
+  if (rankOf(value) == 0 || extentsOf(value).back() % kComponents != 0)
     return false;
   llvm::SetVector<Value> epilogue;
   epilogue.insert(value);

@@ -24,7 +24,7 @@ bool isElementwise(GroupOp group) { return countAnchors(group) == 0 && !reduces(
 
 /// Whether each of its threads has whole texels of the result to hand on.
 bool takesEpilogue(GroupOp group) {
-  return countAnchors(group) + (reduces(group) ? 1 : 0) <= 1 && halvesOf(group).empty();
+  return countAnchors(group) + (reduces(group) ? 1 : 0) <= 1 && gateOperands(group).empty();
 }
 
 /// Whether a group reads a value only where the thread is working, or along the thread's row.
@@ -42,9 +42,9 @@ bool isReadInPlace(Value inside) {
   return true;
 }
 
-/// A state decides the lanes of the kernel that writes it. This is equal for groups whose states
-/// decide alike, and null for one that writes none.
-Attribute lanesForState(GroupOp group) {
+/// A state decides the components of the kernel that writes it. This is equal for groups whose
+/// states decide alike, and null for one that writes none.
+Attribute componentsForState(GroupOp group) {
   mlir::Builder b(group.getContext());
   for (Operation *user : group->getUsers()) {
     if (auto append = dyn_cast<AppendOp>(user); append && append.getMap())
@@ -55,9 +55,9 @@ Attribute lanesForState(GroupOp group) {
   return {};
 }
 
-bool agreeOnLanes(GroupOp host, GroupOp guest) {
-  Attribute wanted = lanesForState(guest);
-  Attribute settled = wanted ? lanesForState(host) : nullptr;
+bool agreeOnComponents(GroupOp host, GroupOp guest) {
+  Attribute wanted = componentsForState(guest);
+  Attribute settled = wanted ? componentsForState(host) : nullptr;
   return !settled || settled == wanted;
 }
 
@@ -137,7 +137,7 @@ private:
   bool canMerge(GroupOp host, GroupOp guest) const {
     return extentsOf(host) == extentsOf(guest) && canRunTogether(host, guest) &&
            isKeptInFp32(host.getLoc()) == isKeptInFp32(guest.getLoc()) &&
-           agreeOnLanes(host, guest) && fit(host, guest);
+           agreeOnComponents(host, guest) && fit(host, guest);
   }
 
   /// Whether one kernel can do the work of both, as early as the host's.

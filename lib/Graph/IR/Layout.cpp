@@ -38,7 +38,7 @@ Layout Layout::of(Type type) {
   if (attr.getOrder())
     layout.order = Shape(attr.getOrder().asArrayRef());
   else if (shaped.getRank() > 0 && layout.packed == shaped.getRank() - 1 &&
-           layout.shape.back() <= kLanes)
+           layout.shape.back() <= kComponents)
     layout.order.pop_back();
   return layout;
 }
@@ -68,7 +68,7 @@ LogicalResult Layout::verify(Type type, Operation *user) {
   if (axis < 0 || axis >= rank)
     return refuse("has no such axis to pack");
   Shape axes = layout.order;
-  if (!llvm::is_contained(axes, axis) && layout.shape[axis] <= kLanes)
+  if (!llvm::is_contained(axes, axis) && layout.shape[axis] <= kComponents)
     axes.push_back(axis);
   if (!std::ranges::is_permutation(axes, llvm::to_vector(llvm::seq(rank))))
     return refuse("needs an order that names each axis once");
@@ -130,12 +130,12 @@ void Layout::applyTo(Value tensor) const {
 
 Shape Layout::getStoredShape() const {
   return llvm::map_to_vector(order, [&](int64_t axis) {
-    return axis == packed ? ceilDiv(shape[axis], kLanes) : shape[axis];
+    return axis == packed ? ceilDiv(shape[axis], kComponents) : shape[axis];
   });
 }
 
 int64_t Layout::getTexelCount() const {
-  return isDense() ? ceilDiv(product(shape), kLanes) : product(getStoredShape());
+  return isDense() ? ceilDiv(product(shape), kComponents) : product(getStoredShape());
 }
 
 template <typename T>
@@ -158,13 +158,14 @@ bool Layout::endsAtBorder(int64_t axis) const {
 
 Coordinates Layout::storedCoordinates(ArrayRef<Index> coordinates) const {
   return llvm::map_to_vector(order, [&](int64_t axis) {
-    return axis == packed ? coordinates[axis].floorDiv(kLanes) : coordinates[axis];
+    return axis == packed ? coordinates[axis].floorDiv(kComponents) : coordinates[axis];
   });
 }
 
 Index Layout::offsetOf(const IndexSpace &space, ArrayRef<Index> coordinates) const {
   Index position = space.linearize(storedCoordinates(coordinates), getStoredShape());
-  return isDense() ? position : space.simplify(position * kLanes + coordinates[*packed] % kLanes);
+  return isDense() ? position
+                   : space.simplify(position * kComponents + coordinates[*packed] % kComponents);
 }
 
 Layout::Address Layout::addressOf(const IndexSpace &space, ArrayRef<Index> coordinates) const {
@@ -172,9 +173,9 @@ Layout::Address Layout::addressOf(const IndexSpace &space, ArrayRef<Index> coord
   Shape extents = getStoredShape();
   if (isDense()) {
     Index offset = space.linearize(stored, extents);
-    return {{space.simplify(offset.floorDiv(kLanes))}, space.simplify(offset % kLanes)};
+    return {{space.simplify(offset.floorDiv(kComponents))}, space.simplify(offset % kComponents)};
   }
-  Address address{{}, space.simplify(coordinates[*packed] % kLanes)};
+  Address address{{}, space.simplify(coordinates[*packed] % kComponents)};
   if (!isImage())
     address.texel.push_back(space.linearize(stored, extents));
   else

@@ -96,10 +96,10 @@ private:
   std::optional<int64_t> wantedAxis(Value tensor, GroupOp group) const {
     if (isFirstOperandOf<ConvOp, PoolOp>(tensor))
       return 1;
-    // An anchor of its own would lose more by other lanes than its reader gains.
+    // An anchor of its own would lose more by other components than its reader gains.
     if (countAnchors(group) > 0 || !usesSampler(options.target))
       return std::nullopt;
-    bool hasColumns = rankOf(tensor) > 0 && shapeOf(tensor).back() >= kLanes;
+    bool hasColumns = rankOf(tensor) > 0 && shapeOf(tensor).back() >= kComponents;
     if (hasColumns && isFirstOperandOf<MatMulOp>(tensor))
       return rankOf(tensor) - 1;
     for (OpOperand &use : tensor.getUses()) {
@@ -119,15 +119,16 @@ private:
     for (Value result : group.getResults())
       if (std::optional<int64_t> axis = wantedAxis(result, group))
         return *axis;
-    return laneAxis(group);
+    return componentAxis(group);
   }
 
-  /// All of a group's results have the lanes of the first to get a layout. A state's come first.
-  static std::optional<int64_t> settledLanes(Operation *op) {
+  /// All of a group's results have the components of the first to get a layout. A state's come
+  /// first.
+  static std::optional<int64_t> settledComponents(Operation *op) {
     auto settled = llvm::find_if(op->getResults(), Layout::isAssigned);
     if (settled == op->result_end())
       return std::nullopt;
-    return settled == op->result_begin() ? laneAxis(cast<GroupOp>(op))
+    return settled == op->result_begin() ? componentAxis(cast<GroupOp>(op))
                                          : Layout::of(*settled).getContiguousAxis();
   }
 
@@ -135,17 +136,19 @@ private:
     if (Layout::isAssigned(value))
       return;
     auto group = value.getDefiningOp<GroupOp>();
-    bool isGated = group && !halvesOf(group).empty();
+    bool isGated = group && !gateOperands(group).empty();
     // The kernels of gates and of attention make texels along the last axis, whatever reads them.
-    bool hasOwnLanes = isGated || (group && Attention::of(group));
-    std::optional<int64_t> lanes = hasOwnLanes ? rankOf(value) - 1 : settledLanes(value.getOwner());
+    bool hasOwnComponents = isGated || (group && Attention::of(group));
+    std::optional<int64_t> components =
+        hasOwnComponents ? rankOf(value) - 1 : settledComponents(value.getOwner());
     auto canStore = [&](const Layout &layout) {
-      if (!lanes)
+      if (!components)
         return true;
-      // Whole words are stored from any lanes. As a first result, they leave those to the kernel.
+      // Whole words are stored from any components. As a first result, they leave those to the
+      // kernel.
       if (layout.isDense() && layout.getElementBytes() >= 4)
-        return value.getResultNumber() > 0 || laneAxis(group) == lanes;
-      return layout.getContiguousAxis() == lanes && !(isGated && layout.isImage());
+        return value.getResultNumber() > 0 || componentAxis(group) == components;
+      return layout.getContiguousAxis() == components && !(isGated && layout.isImage());
     };
     for (OpOperand &use : value.getUses())
       if (std::optional<Layout> needed = neededBy(use); needed && canStore(*needed))
@@ -154,7 +157,7 @@ private:
       return;
     Type storage = storageType(value, options.precision);
     Layout buffer =
-        Layout::packedAlong(shapeOf(value), storage, lanes ? *lanes : packedAxis(group));
+        Layout::packedAlong(shapeOf(value), storage, components ? *components : packedAxis(group));
     (isGated ? buffer : place(buffer, options)).applyTo(value);
   }
 

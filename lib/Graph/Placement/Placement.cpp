@@ -88,7 +88,7 @@ int64_t contiguousAxis(Value value) {
   return innermostAxis(shapeOf(value));
 }
 
-int64_t laneAxis(GroupOp group) {
+int64_t componentAxis(GroupOp group) {
   Layout layout = Layout::of(group);
   // Elements narrower than a word cannot be scattered.
   if (!layout.isDense() || (layout.getElementBytes() < 4 && Layout::isAssigned(group)))

@@ -58,7 +58,7 @@ bool meetInGate(Value a, Value b) {
 
 void interleaveGate(RewriterBase &rewriter, Value product) {
   int64_t axis = rankOf(product) - 1, width = shapeOf(product)[axis] / 2;
-  if (shapeOf(product)[axis] % (2 * kLanes) != 0 || product.getNumUses() != 2)
+  if (shapeOf(product)[axis] % (2 * kComponents) != 0 || product.getNumUses() != 2)
     return;
   Values halves = {findHalf(product, 0), findHalf(product, width)};
   if (!halves[0] || !halves[1] || !meetInGate(halves[0], halves[1]))

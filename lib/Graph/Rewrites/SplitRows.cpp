@@ -43,12 +43,12 @@ int64_t countParts(ReduceOp op, const Preferences &preferences) {
   // There are no layouts yet. Texels most likely run along the last axis, but a feature map's run
   // along its channels.
   int64_t rows = sizeOf(op), length = rows > 0 ? sizeOf(input) / rows : 0;
-  bool reducesLanes =
+  bool reducesComponents =
       rows == 1 || (op.getAxes().size() == 1 && op.getAxes()[0] == innermostAxis(shapeOf(input)));
-  if (reducesLanes)
-    length = ceilDiv(length, kLanes);
+  if (reducesComponents)
+    length = ceilDiv(length, kComponents);
   else
-    rows = ceilDiv(rows, kLanes);
+    rows = ceilDiv(rows, kComponents);
   if (elementTypeOf(op).isInteger(64))
     length *= kWideFactor;
   int64_t longest = preferences.longestRow * (isSpread(op, extents) ? kSpreadFactor : 1);
@@ -64,7 +64,7 @@ Value split(graph::Builder &g, ReduceOp op, int64_t parts) {
   int64_t cut = *std::ranges::max_element(axes, {}, [&](int64_t a) { return shape[a]; });
   int64_t length = ceilDiv(shape[cut], parts);
   if (cut == innermostAxis(shape))
-    length = roundUp(length, 2 * kLanes);
+    length = roundUp(length, 2 * kComponents);
 
   Extents extents = input.extents();
   extents[cut] = length;

@@ -21,7 +21,8 @@ int64_t sharedBytes(RowsAttr schedule) {
   return schedule.getTeam() > 1 ? schedule.getThreads() * kVectorBytes : 0;
 }
 
-Slab operandSlab(MatricesAttr schedule, MatricesAttr::Axis outer, bool alongDepth, int64_t start) {
+SharedTile operandTile(MatricesAttr schedule, MatricesAttr::Axis outer, bool alongDepth,
+                       int64_t start) {
   return {start, schedule.getTile(alongDepth ? outer : K),
           schedule.getTile(alongDepth ? K : outer) / kHalvesPerVector};
 }
@@ -31,22 +32,23 @@ int64_t roundFragments(MatricesAttr schedule) {
   return std::gcd(fragments[M], std::max<int64_t>(kRoundFragments / fragments[N], 1));
 }
 
-Slab sumSlab(MatricesAttr schedule) {
+SharedTile accumulatorTile(MatricesAttr schedule) {
   ArrayRef<int64_t> subgroups = schedule.getSubgroups();
   return {0, subgroups[K] * subgroups[M] * roundFragments(schedule) * schedule.getShape()[M],
-          schedule.getTile(N) / kLanes};
+          schedule.getTile(N) / kComponents};
 }
 
 int64_t sharedBytes(MatricesAttr schedule) {
   // Whichever way the operands lie.
   int64_t operands = 0;
   for (MatricesAttr::Axis outer : {M, N})
-    operands += std::max(operandSlab(schedule, outer, /*alongDepth=*/true, 0).size(),
-                         operandSlab(schedule, outer, /*alongDepth=*/false, 0).size());
-  return std::max(countBuffers(schedule) * operands, sumSlab(schedule).size()) * kVectorBytes;
+    operands += std::max(operandTile(schedule, outer, /*alongDepth=*/true, 0).size(),
+                         operandTile(schedule, outer, /*alongDepth=*/false, 0).size());
+  return std::max(countBuffers(schedule) * operands, accumulatorTile(schedule).size()) *
+         kVectorBytes;
 }
 
-AttentionSlabs::AttentionSlabs(AttentionMatricesAttr schedule, const graph::Attention &attention) {
+AttentionTiles::AttentionTiles(AttentionMatricesAttr schedule, const graph::Attention &attention) {
   ArrayRef<int64_t> shape = schedule.getShape();
   int64_t rows = schedule.getTile(AttentionMatricesAttr::Queries);
   int64_t columns = schedule.getTile(AttentionMatricesAttr::Keys);
@@ -54,15 +56,15 @@ AttentionSlabs::AttentionSlabs(AttentionMatricesAttr schedule, const graph::Atte
           width = roundUp(attention.width(), shape[N]);
   queries = {0, rows, depth / kHalvesPerVector};
   weightVectors = columns / kHalvesPerVector;
-  scores = {0, rows, std::max(columns / kLanes, weightVectors + shape[N] / kLanes)};
-  mixed = {0, rows, width / kLanes};
+  scores = {0, rows, std::max(columns / kComponents, weightVectors + shape[N] / kComponents)};
+  mixed = {0, rows, width / kComponents};
   keys = {std::max(queries.end(), scores.end()), columns, depth / kHalvesPerVector};
   values = {keys.start, columns, width / kHalvesPerVector};
 }
 
 int64_t sharedBytes(AttentionMatricesAttr schedule, const graph::Attention &attention) {
   // Beside the slabs, each thread has a float.
-  return AttentionSlabs(schedule, attention).size() * kVectorBytes +
+  return AttentionTiles(schedule, attention).size() * kVectorBytes +
          roundUp(schedule.getThreads() * kFloatBytes, kVectorBytes);
 }
 
@@ -71,29 +73,29 @@ Teams teamsOf(VectorsAttr schedule) {
 }
 
 int64_t texelsAcross(VectorsAttr schedule) {
-  return teamsOf(schedule).count() * schedule.getColumns() / kLanes;
+  return teamsOf(schedule).count() * schedule.getColumns() / kComponents;
 }
 
 Pieces::Pieces(const Workload &work, Precision precision)
-    : texels(
-          std::min(termsPerLoad(work, precision) / kLanes, ceilDiv(work.reduction.back(), kLanes))),
-      count(ceilDiv(work.reduction.back(), texels * kLanes)) {}
+    : texels(std::min(termsPerLoad(work, precision) / kComponents,
+                      ceilDiv(work.reduction.back(), kComponents))),
+      count(ceilDiv(work.reduction.back(), texels * kComponents)) {}
 
-PrologueStage::PrologueStage(graph::Computation op, VectorsAttr schedule)
+PrologueReduction::PrologueReduction(graph::Computation op, VectorsAttr schedule)
     : result(op->getResult(0)), definition(op.define()), terms(definition.reduction.bounds()),
       teams{schedule.getThreads(), 1, schedule.getSubgroupSize()} {
   int64_t axis = graph::contiguousAxis(result);
   if (auto reduce = dyn_cast<graph::ReduceOp>(*op); !reduce) {
-    laneTerm = terms.size() - 1;
+    componentTerm = terms.size() - 1;
   } else if (llvm::is_contained(reduce.getAxes(), axis)) {
-    laneTerm = llvm::find(reduce.getAxes(), axis) - reduce.getAxes().begin();
+    componentTerm = llvm::find(reduce.getAxes(), axis) - reduce.getAxes().begin();
     axis = graph::innermostAxis(shapeOf(result));
   }
-  if (laneTerm)
-    terms[*laneTerm] = ceilDiv(terms[*laneTerm], kLanes);
+  if (componentTerm)
+    terms[*componentTerm] = ceilDiv(terms[*componentTerm], kComponents);
   layout = Layout::packedAlong(shapeOf(result), Float32Type::get(op.getContext()), axis);
   // Neighbouring threads read neighbouring texels.
-  teams.areInterleaved = !laneTerm;
+  teams.areInterleaved = !componentTerm;
   while (teams.size * 2 * layout.getTexelCount() <= teams.threads && teams.size < product(terms))
     teams.size *= 2;
 }
@@ -101,7 +103,7 @@ PrologueStage::PrologueStage(graph::Computation op, VectorsAttr schedule)
 int64_t sharedBytes(VectorsAttr schedule, const Workload &work, Precision precision) {
   int64_t places = teamsOf(schedule).placesFor(schedule.getRows() * texelsAcross(schedule));
   for (graph::Computation op : work.stages) {
-    PrologueStage stage(op, schedule);
+    PrologueReduction stage(op, schedule);
     places += stage.teams.placesFor(stage.layout.getTexelCount());
   }
   if (schedule.getStaged())
@@ -110,7 +112,7 @@ int64_t sharedBytes(VectorsAttr schedule, const Workload &work, Precision precis
 }
 
 int64_t texelsInSlice(AttentionTeamsAttr schedule, int64_t features) {
-  return ceilDiv(features, schedule.getSlices() * kLanes);
+  return ceilDiv(features, schedule.getSlices() * kComponents);
 }
 
 TeamRecords::TeamRecords(AttentionTeamsAttr schedule, const graph::Attention &attention)
@@ -119,7 +121,7 @@ TeamRecords::TeamRecords(AttentionTeamsAttr schedule, const graph::Attention &at
       teams(schedule.getThreads() / (schedule.getSlices() * schedule.getParts())) {}
 
 int64_t TeamRecords::size() const {
-  int64_t lines = schedule.getRows() * schedule.getKeys() / kLanes * schedule.getSlices();
+  int64_t lines = schedule.getRows() * schedule.getKeys() / kComponents * schedule.getSlices();
   int64_t records = 0;
   for (int64_t parts = schedule.getParts(); parts > 1; parts = partsAfterRound(parts))
     records += roundSize(parts);

@@ -35,16 +35,16 @@ std::optional<Product> findProduct(const Workload &work) {
   auto varies = [&](size_t operand, int64_t axis) {
     return dependsOn(definition.accesses[operand].coordinates, axes[axis]);
   };
-  if (varies(0, work.laneAxis))
+  if (varies(0, work.componentAxis))
     return std::nullopt;
 
-  Product found{.columns = work.domain[work.laneAxis], .depth = work.reduction};
+  Product found{.columns = work.domain[work.componentAxis], .depth = work.reduction};
   for (int64_t axis : llvm::seq(std::ssize(axes)))
-    if (axis != work.laneAxis)
+    if (axis != work.componentAxis)
       (varies(1, axis) ? found.batchAxes : found.rowAxes).push_back(axis);
   found.batches = product(along(found.batchAxes, work.domain));
   found.rows = product(along(found.rowAxes, work.domain));
-  found.depth.back() = roundUp(found.depth.back(), kLanes);
+  found.depth.back() = roundUp(found.depth.back(), kComponents);
   return found;
 }
 
@@ -77,19 +77,19 @@ Coordinates Product::resultAt(ArrayRef<Index> batch, ArrayRef<Index> row, Index 
 
 Workload::Workload(graph::GroupOp group, Sizes sizes)
     : context(group.getContext()), resultExtents(extentsOf(group)), extents(resultExtents),
-      laneAxis(graph::laneAxis(group)), attention(graph::Attention::of(group)) {
+      componentAxis(graph::componentAxis(group)), attention(graph::Attention::of(group)) {
   if (!attention)
     findReductions(group, *this);
   if (!reductions.empty()) {
     reducedAxes = Shape(reductions.back().getAxes());
     extents = extentsOf(reductions.back().getInput());
   }
-  if (!graph::halvesOf(group).empty())
+  if (!graph::gateOperands(group).empty())
     extents = extentsOf(anchor);
   texelExtents = extents;
   for (int64_t axis : llvm::seq(std::ssize(extents))) {
-    if (axis == laneAxis)
-      texelExtents[axis] = ceilDiv(extents[axis], kLanes);
+    if (axis == componentAxis)
+      texelExtents[axis] = ceilDiv(extents[axis], kComponents);
     else if (extents[axis].bound() > 1)
       rowAxis = axis;
   }

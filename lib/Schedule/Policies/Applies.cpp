@@ -39,7 +39,7 @@ bool suits(TilesAttr tiles, const Workload &work, const CompileOptions &options)
 
 bool suits(RowsAttr rows, const Workload &work, const CompileOptions &options) {
   bool hasSubgroups = rows.getSubgroupSize() == usableSubgroupSize(options.target) &&
-                      work.reducesLanes() && work.reducesFloats();
+                      work.reducesComponents() && work.reducesFloats();
   return !work.reductions.empty() && (rows.getTeam() == 1 || work.reducesWords()) &&
          (rows.getSubgroupSize() == 0 || hasSubgroups) &&
          fits(options.target, rows.getThreads(), sharedBytes(rows));

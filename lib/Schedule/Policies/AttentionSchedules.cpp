@@ -30,7 +30,7 @@ struct Problem {
 };
 
 AttentionTeamsAttr teamsOf(const Workload &work, int64_t slices, int64_t parts, int64_t rows,
-                           int64_t keys = kLanes) {
+                           int64_t keys = kComponents) {
   return AttentionTeamsAttr::get(work.context, std::max(slices * parts, kMinThreads), slices, parts,
                                  rows, keys);
 }
@@ -52,7 +52,7 @@ SmallVector<AttentionTeamsAttr> allTeams(const Workload &work) {
       for (int64_t parts = 1; parts * own < keys * 2 && slices * parts <= kMaxThreads; parts *= 2)
         for (int64_t height : {1, 2, 4})
           if (height < rows * 2 &&
-              ceilDiv(features, slices * kLanes) * 2 * (height + own) <= kMaxTexels)
+              ceilDiv(features, slices * kComponents) * 2 * (height + own) <= kMaxTexels)
             all.push_back(teamsOf(work, slices, parts, height, own));
   return all;
 }
@@ -102,7 +102,7 @@ Shape bestGrids(const Problem &problem, int64_t fragmentRows, int64_t units) {
   if (problem.attention.width() > 64)
     return {2, 2, 2, 2};
   // Behind a causal mask, everything waits for the tiles of the last queries.
-  if (graph::Horizon::of(problem.attention))
+  if (graph::CausalBound::of(problem.attention))
     return {2, 2, 1, 2};
   return leavesUnitsIdle(2) ? Shape{2, 2, 1, 4} : Shape{4, 1, 1, 2};
 }
@@ -131,7 +131,7 @@ Attribute teamAttention(const Workload &work, const CompileOptions &options, int
   while (rows > 1 && problem.rows / rows * kMinThreads < busyThreads)
     rows /= 2;
   auto wantsMore = [&](int64_t parts) {
-    return parts * kLanes < keys && slices * parts < maxTeam &&
+    return parts * kComponents < keys && slices * parts < maxTeam &&
            (slices * parts < kMinThreads || problem.rows / rows * slices * parts < busyThreads) &&
            applies(teamsOf(work, slices, parts * 2, rows), work, options);
   };

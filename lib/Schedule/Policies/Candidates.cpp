@@ -53,7 +53,7 @@ bool readsWeights(const Workload &work) {
 }
 
 bool hasImages(const Workload &work, const CompileOptions &options) {
-  Layout texel = Layout::packedAlong(kLanes, Float32Type::get(work.context), 0);
+  Layout texel = Layout::packedAlong(kComponents, Float32Type::get(work.context), 0);
   return graph::place(texel, options).isImage();
 }
 
@@ -67,8 +67,8 @@ void addTiles(Candidates &found, TilesAttr guess, const Workload &work,
   if (work.anchor)
     vary(grid, &Tiles::columns, powers(2, 32, std::min(across, guess.getColumns() * 2)));
   if (work.product) {
-    vary(grid, &Tiles::unroll, powers(kLanes, 2 * kLanes, work.reduction.back()));
-    vary(grid, &Tiles::split, powers(1, 32, work.reduction.back() / (2 * kLanes)));
+    vary(grid, &Tiles::unroll, powers(kComponents, 2 * kComponents, work.reduction.back()));
+    vary(grid, &Tiles::split, powers(1, 32, work.reduction.back() / (2 * kComponents)));
   }
   if (work.product && work.product->rows > rows)
     vary(grid, &Tiles::flat, std::array{false, true});

@@ -25,8 +25,8 @@ int64_t busyThreads(const schema::TargetT &target) {
 Attribute productTiles(const Workload &work, const CompileOptions &options) {
   int64_t channels = work.reduction.back(), busy = busyThreads(options.target);
   // A step reads one texel of channels, or for a first layer a row of the window.
-  int64_t unroll = channels < kLanes ? kMaxWindowTerms : kLanes;
-  int64_t steps = work.reducesFloats() ? ceilDiv(channels, kLanes) : 1;
+  int64_t unroll = channels < kComponents ? kMaxWindowTerms : kComponents;
+  int64_t steps = work.reducesFloats() ? ceilDiv(channels, kComponents) : 1;
   TilesAttr schedule;
   for (TileSize tile : kTiles) {
     int64_t tiles = countTiles(work, tile), split = 1;
@@ -46,7 +46,7 @@ Attribute windowTiles(const Workload &work, const CompileOptions &options) {
   int64_t rows = 4;
   while (rows > 1 && countTiles(work, {rows, 1}) < busyThreads(options.target))
     rows /= 2;
-  int64_t unroll = work.reduction.back() > kMaxWindowTerms ? kLanes : kMaxWindowTerms;
+  int64_t unroll = work.reduction.back() > kMaxWindowTerms ? kComponents : kMaxWindowTerms;
   return Tiles{.threads = kThreads, .columns = 32, .rows = rows, .unroll = unroll}.toAttr(
       work.context);
 }

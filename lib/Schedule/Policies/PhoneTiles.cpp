@@ -31,7 +31,7 @@ bool readsCrosswise(const Workload &work) {
   if (outer && graph::isConstant(outer) && !Layout::isAssigned(outer))
     return false;
   return !dependsOn(right.coordinates[graph::contiguousAxis(right.source)],
-                    getAffineDimExpr(work.laneAxis, work.context));
+                    getAffineDimExpr(work.componentAxis, work.context));
 }
 
 /// The most texels that leave room for the epilogue.
@@ -66,8 +66,9 @@ TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
       tiles.push_back({std::min(tile.rows, lineLength(work, tile.flat)),
                        std::min(tile.texels, work.texelsAcross()), tile.flat});
   return *std::ranges::min_element(tiles, {}, [&](TileSize tile) {
-    auto sums = static_cast<double>(tile.rows * tile.texels * kLanes);
-    return countTiles(work, tile) * (sums * kLanes + tile.countReads() * kReadSlots + kLoopSlots);
+    auto sums = static_cast<double>(tile.rows * tile.texels * kComponents);
+    return countTiles(work, tile) *
+           (sums * kComponents + tile.countReads() * kReadSlots + kLoopSlots);
   });
 }
 
@@ -75,26 +76,26 @@ Attribute productTiles(const Workload &work, const CompileOptions &options, cons
   bool halfSums = options.accumulate == Precision::FP16 && work.multipliesHalves &&
                   graph::storageType(elementTypeOf(work.anchor), options.precision).isF16();
   TileSize tile = bestTile(work, halfSums ? phone.halfTiles : phone.fullTiles);
-  int64_t steps = work.reducesFloats() ? ceilDiv(work.reduction.back(), kLanes) : 1, split = 1;
+  int64_t steps = work.reducesFloats() ? ceilDiv(work.reduction.back(), kComponents) : 1, split = 1;
   // Each part keeps at least four steps, so that the exchange stays small beside them. A larger
   // tile's exchange would take so much shared memory that few waves were left.
   int64_t maxSplit = tile.rows * tile.texels <= kMaxWideTexels ? phone.maxSplit : 1;
   // A ragged last step takes more registers than a tile has to spare.
   if (tile.rows > 1)
-    maxSplit = work.reduction.back() % kLanes == 0 ? std::gcd(maxSplit, steps) : 1;
+    maxSplit = work.reduction.back() % kComponents == 0 ? std::gcd(maxSplit, steps) : 1;
   while (countTiles(work, tile) * split * 2 <= phone.busyThreads && split < maxSplit &&
          split * 8 <= steps)
     split *= 2;
   // A narrow tile of fp16 sums has the registers for two steps at once, which share the loop's
   // slots.
   bool doubles = halfSums && tile.rows > 1 && tile.texels == 1 && steps > 2 * split &&
-                 work.reduction.back() % (2 * kLanes * split) == 0;
+                 work.reduction.back() % (2 * kComponents * split) == 0;
   int64_t across = ceilDiv(work.texelsAcross(), tile.texels);
   return Tiles{.threads = phone.threads,
                .columns = bandColumns(across, std::min(kBandColumns, phone.threads / split)),
                .rows = tile.rows,
                .texels = tile.texels,
-               .unroll = doubles ? 2 * kLanes : kLanes,
+               .unroll = doubles ? 2 * kComponents : kComponents,
                .split = split,
                .flat = tile.flat,
                .peel = true,
@@ -123,7 +124,7 @@ int64_t countWindowReads(const Workload &work, int64_t rows, size_t axis, int64_
 /// share.
 Attribute windowTiles(const Workload &work, const Phone &phone) {
   size_t axis = std::max<int64_t>(graph::innermostAxis(work.reduction), 0);
-  int64_t terms = work.reduction[axis] <= kWidestWindow ? work.reduction[axis] : kLanes;
+  int64_t terms = work.reduction[axis] <= kWidestWindow ? work.reduction[axis] : kComponents;
   int64_t best = 1, fewest = INT64_MAX;
   for (int64_t rows = 1; work.rowAxis >= 0 && rows <= lineLength(work, /*flat=*/false); ++rows) {
     int64_t texels = rows + countWindowReads(work, rows, axis, terms);

@@ -26,7 +26,7 @@ inline int64_t powerAbove(int64_t value) { return static_cast<int64_t>(llvm::Pow
 
 /// A TilesAttr by the names of its parameters.
 struct Tiles {
-  int64_t threads, columns, rows = 1, texels = 1, unroll = kLanes, split = 1;
+  int64_t threads, columns, rows = 1, texels = 1, unroll = kComponents, split = 1;
   bool flat = false, peel = false, halfSums = false, bufferWeights = false;
 
   static Tiles of(TilesAttr schedule);
@@ -45,7 +45,7 @@ struct TileSize {
   bool flat = false;
 
   /// The texels that a step of a product reads.
-  int64_t countReads() const { return rows + texels * kLanes; }
+  int64_t countReads() const { return rows + texels * kComponents; }
 };
 
 /// The length of the lines that are cut into tiles.

@@ -7,7 +7,7 @@ namespace {
 
 /// A VectorsAttr by the names of its parameters.
 struct Vectors {
-  int64_t threads, team, rows = 1, columns = kLanes, unroll = 1, subgroupSize = 0;
+  int64_t threads, team, rows = 1, columns = kComponents, unroll = 1, subgroupSize = 0;
   bool staged = false;
 
   VectorsAttr toAttr(MLIRContext *context) const {
@@ -63,9 +63,9 @@ VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) 
   // A small product gets about one workgroup for each unit, which then reads all its weights at
   // once. A large one gets smaller workgroups, of which some read while others multiply.
   int64_t perGroup =
-      std::clamp(powerAbove(ceilDiv(2 * columns, 3 * units)), kLanes, kMaxGroupColumns);
+      std::clamp(powerAbove(ceilDiv(2 * columns, 3 * units)), kComponents, kMaxGroupColumns);
   bool isLarge = columns > 2 * units * perGroup;
-  int64_t teams = perGroup / kLanes;
+  int64_t teams = perGroup / kComponents;
   int64_t team = std::min(powerAbove(loads), (isLarge ? 256 : 512) / teams);
   // On an H200, large int4 products take 4 to 6% less time with one load a column than with two.
   bool takesTwo = loads > team && !(isLarge && isQuantized(work));
@@ -98,8 +98,9 @@ SmallVector<Attribute> vectorCandidates(const Workload &work, const CompileOptio
   int64_t loads = countLoads(work, options), widest = powerAbove(loads);
   for (int64_t threads : {64, 128, 256, 512, 1024})
     for (int64_t team = std::min<int64_t>(widest, 8); team <= std::min(widest, threads); team *= 2)
-      for (int64_t columns = kLanes;
-           columns <= std::min(4 * kLanes, powerAbove(work.texelsAcross()) * kLanes); columns *= 2)
+      for (int64_t columns = kComponents;
+           columns <= std::min(4 * kComponents, powerAbove(work.texelsAcross()) * kComponents);
+           columns *= 2)
         for (int64_t unroll = 1; unroll <= std::min<int64_t>(4, widest / team); unroll *= 2)
           for (bool staged : {false, true})
             if (threads % std::max<int64_t>(guess.getSubgroupSize(), 1) == 0)

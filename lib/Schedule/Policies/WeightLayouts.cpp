@@ -43,15 +43,15 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
       continue;
     int64_t innermost = std::ssize(work.domain) + std::ssize(work.definition.reduction) - 1;
     std::optional<int64_t> depth = axisFollowing(access, innermost);
-    std::optional<int64_t> lanes = axisFollowing(access, work.laneAxis);
+    std::optional<int64_t> components = axisFollowing(access, work.componentAxis);
     // Tiles read texels of results, one term after another. All else reads lines along the depth.
     bool readsAcross =
         isa<TilesAttr>(schedule) || (depth && takesShortSteps(schedule, shape, *depth));
-    if (depth && (!readsAcross || !lanes))
+    if (depth && (!readsAcross || !components))
       return Layout::packedAlong(shape, storage, *depth);
-    if (lanes) {
+    if (components) {
       bool isDeep = depth && shape[*depth] > 1;
-      return Layout::packedAlong(shape, storage, *lanes, isDeep ? depth : lanes);
+      return Layout::packedAlong(shape, storage, *components, isDeep ? depth : components);
     }
   }
   for (graph::Computation stage : work.stages)
@@ -68,9 +68,9 @@ Layout operandLayout(BlockArgument weight, Type storage, const Workload &work) {
   int64_t axis = graph::innermostAxis(shape);
   if (axis < 0 || shape[axis] == sizeOf(weight))
     storage = elementTypeOf(weight);
-  int64_t aligned = work.laneAxis - (std::ssize(work.domain) - rankOf(weight));
-  if (work.laneAxis >= 0 && aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
-      shape[aligned] == work.extents[work.laneAxis].bound())
+  int64_t aligned = work.componentAxis - (std::ssize(work.domain) - rankOf(weight));
+  if (work.componentAxis >= 0 && aligned >= 0 && aligned < rankOf(weight) && shape[aligned] > 1 &&
+      shape[aligned] == work.extents[work.componentAxis].bound())
     axis = aligned;
   return Layout::packedAlong(shape, storage, axis);
 }
@@ -122,8 +122,8 @@ void WeightLayouts::layOut(graph::GroupOp group, const Workload &work) {
     if (!op)
       continue;
     // As with floats, only tiles read texels of results.
-    std::optional<int64_t> lanes = axisFollowing(access, work.laneAxis);
-    layOutCodes(op, lanes && isa<TilesAttr>(schedule) ? *lanes : op.getAxis());
+    std::optional<int64_t> components = axisFollowing(access, work.componentAxis);
+    layOutCodes(op, components && isa<TilesAttr>(schedule) ? *components : op.getAxis());
   }
   for (auto [input, argument] : llvm::zip_equal(group.getInputs(), group.getBody()->getArguments()))
     if (needsLayout(input) && llvm::none_of(argument.getUsers(), llvm::IsaPred<DequantizeOp>))
@@ -135,19 +135,20 @@ void WeightLayouts::layOutTables(graph::GroupOp group) {
     layOutCodes(op, op.getAxis());
 }
 
-/// With texels along `lanes`, which is the words' own axis, or else has that one outermost. All are
-/// buffers, because images hold no words.
-void WeightLayouts::layOutCodes(DequantizeOp op, int64_t lanes) {
+/// With texels along `components`, which is the words' own axis, or else has that one outermost.
+/// All are buffers, because images hold no words.
+void WeightLayouts::layOutCodes(DequantizeOp op, int64_t components) {
   for (Value operand : op->getOperands()) {
     Value weight = graph::outerValue(operand);
     if (!weight || !needsLayout(weight))
       continue;
     ArrayRef<int64_t> shape = shapeOf(weight);
     Type storage = codeStorageOf(weight, options);
-    // Spare lanes would outweigh a few scales along the axis.
-    bool isShort = shape.empty() || (shape[lanes] < kLanes * kLanes && shape[lanes] % kLanes != 0);
+    // Spare components would outweigh a few scales along the axis.
+    bool isShort = shape.empty() || (shape[components] < kComponents * kComponents &&
+                                     shape[components] % kComponents != 0);
     assign(weight, isShort ? Layout::dense(shape, storage)
-                           : Layout::packedAlong(shape, storage, lanes, op.getAxis()));
+                           : Layout::packedAlong(shape, storage, components, op.getAxis()));
   }
 }
 

@@ -18,7 +18,7 @@ public:
   void layOutTables(graph::GroupOp group);
 
 private:
-  void layOutCodes(graph::DequantizeOp op, int64_t lanes);
+  void layOutCodes(graph::DequantizeOp op, int64_t components);
   void assign(Value weight, const Layout &wanted);
 
   const CompileOptions &options;

@@ -35,8 +35,8 @@ struct Attention {
 };
 
 /// The scores of a query are minus infinity from the key `query + lead + more` on.
-struct Horizon {
-  static std::optional<Horizon> of(const Attention &attention);
+struct CausalBound {
+  static std::optional<CausalBound> of(const Attention &attention);
 
   Extent lead;
   /// A tensor of i32 or null, and its coordinates over the batch axes.
@@ -46,7 +46,7 @@ struct Horizon {
 
 /// Whether the op gives the row maximum of a softmax, and nothing else reads it or the powers. It
 /// may then pass over a NaN, which reaches the whole row through the sum.
-bool isSoftmaxPeak(ReduceOp peak);
+bool isSoftmaxMaximum(ReduceOp peak);
 
 } // namespace pumice::graph
 

@@ -33,7 +33,7 @@ struct Epilogue {
 std::optional<int64_t> parityOf(Operation *view);
 
 /// Those views of the group's matrix product. If there are any, the result is half as wide.
-SmallVector<ViewOp> halvesOf(GroupOp group);
+SmallVector<ViewOp> gateOperands(GroupOp group);
 
 } // namespace pumice::graph
 

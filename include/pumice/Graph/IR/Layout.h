@@ -6,17 +6,17 @@
 
 namespace pumice {
 
-/// Elements are stored, and mostly computed, four at a time: the lanes of a texel.
-constexpr int64_t kLanes = 4;
+/// Elements are stored, and mostly computed, four at a time: the components of a texel.
+constexpr int64_t kComponents = 4;
 /// The widest load, of 16 bytes, holds this many f16.
 constexpr int64_t kHalvesPerVector = 8;
 
 /// Where a tensor's elements lie. It depends on the bounds of its extents alone.
 ///
 /// A *dense* layout is a row-major buffer. Any other cuts the `packed` axis into texels, whose
-/// spare lanes are zero, and stores the axes in `order`, outermost first. An axis that fits one
-/// texel may be left out of the order. A buffer holds the texels in that order; an image deals the
-/// ordered axes [..., a, b, c, d] out to its coordinates:
+/// spare components are zero, and stores the axes in `order`, outermost first. An axis that fits
+/// one texel may be left out of the order. A buffer holds the texels in that order; an image deals
+/// the ordered axes [..., a, b, c, d] out to its coordinates:
 ///
 ///   scope                    width           height   layers
 ///   global.texture           d               c        the rest
@@ -62,7 +62,7 @@ public:
   Shape getStoredShape() const;
   int64_t getElementBytes() const { return graph::elementBytes(storage); }
   int64_t getTexelCount() const;
-  int64_t getByteSize() const { return getTexelCount() * kLanes * getElementBytes(); }
+  int64_t getByteSize() const { return getTexelCount() * kComponents * getElementBytes(); }
   /// Layers, height and width.
   Shape getImageShape() const;
   /// Whether the axis is outermost in an image's width or height. A coordinate beyond either of its
@@ -75,7 +75,7 @@ public:
   struct Address {
     /// The texel's position in a buffer, or its layer, y and x in an image.
     Coordinates texel;
-    Index lane;
+    Index component;
   };
   Address addressOf(const IndexSpace &space, ArrayRef<Index> coordinates) const;
 

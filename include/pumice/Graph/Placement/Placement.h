@@ -32,7 +32,7 @@ Value outerValue(Value value);
 int64_t contiguousAxis(Value value);
 
 /// The axis of a group's result that its kernel computes a texel at a time: -1 for a scalar.
-int64_t laneAxis(GroupOp group);
+int64_t componentAxis(GroupOp group);
 
 } // namespace pumice::graph
 

@@ -27,7 +27,7 @@ inline int64_t oddStride(int64_t length) { return length | 1; }
 //===------------------------------------------------------------------------------------------===//
 
 /// A matrix of `lines`, each of so many `vectors`.
-struct Slab {
+struct SharedTile {
   int64_t start, lines, vectors;
 
   int64_t stride() const { return oddStride(vectors); }
@@ -37,21 +37,22 @@ struct Slab {
 };
 
 /// One step of the operand that has the axis m or n, as f16.
-Slab operandSlab(MatricesAttr schedule, MatricesAttr::Axis outer, bool alongDepth, int64_t start);
+SharedTile operandTile(MatricesAttr schedule, MatricesAttr::Axis outer, bool alongDepth,
+                       int64_t start);
 inline int64_t countBuffers(MatricesAttr schedule) { return schedule.getDoubleBuffer() ? 2 : 1; }
 
 /// The rows of a subgroup's fragments that one round of the epilogue takes.
 int64_t roundFragments(MatricesAttr schedule);
 /// In each round, the subgroups along k each leave their partial sums in the operands' place.
-Slab sumSlab(MatricesAttr schedule);
+SharedTile accumulatorTile(MatricesAttr schedule);
 
 /// Those that start at the same place are never in use at the same time.
-struct AttentionSlabs {
-  AttentionSlabs(AttentionMatricesAttr schedule, const graph::Attention &attention);
+struct AttentionTiles {
+  AttentionTiles(AttentionMatricesAttr schedule, const graph::Attention &attention);
 
   int64_t size() const { return std::max({keys.end(), values.end(), mixed.end()}); }
 
-  Slab queries, scores, mixed, keys, values;
+  SharedTile queries, scores, mixed, keys, values;
   /// A row's weights replace its scores. After them comes a fragment's width of its shrink factor.
   int64_t weightVectors;
 };
@@ -108,13 +109,13 @@ struct Pieces {
 
 /// A small reduction or product in a prologue. Each workgroup computes all of it, with a team for
 /// each texel.
-struct PrologueStage {
-  PrologueStage(graph::Computation op, VectorsAttr schedule);
+struct PrologueReduction {
+  PrologueReduction(graph::Computation op, VectorsAttr schedule);
 
   Value result;
   graph::Definition definition;
   /// The reduction axis along which the operands' texels run, if it is one.
-  std::optional<size_t> laneTerm;
+  std::optional<size_t> componentTerm;
   /// The reduction's extents, with that axis counted in texels.
   Shape terms;
   /// Of the result.

@@ -12,7 +12,7 @@ constexpr int64_t kVectorBytes = 16;
 
 /// An anchor seen as a batch of matrix products. A convolution's rows are its pixels.
 struct Product {
-  /// Axes of the result. The lane axis is the columns.
+  /// Axes of the result. The component axis is the columns.
   Shape batchAxes, rowAxes;
   int64_t batches, rows, columns;
   /// The reduction's extents, the innermost rounded up to whole texels.
@@ -35,7 +35,7 @@ struct Workload {
   /// The result's, or those of the tensor that is reduced or gated to it, and their numbers.
   Extents extents;
   Shape domain;
-  int64_t laneAxis;
+  int64_t componentAxis;
 
   /// The result of the group's convolution, matrix product or pooling, if it has one.
   Value anchor;
@@ -56,16 +56,16 @@ struct Workload {
   SmallVector<graph::ReduceOp> reductions;
   Shape reducedAxes;
 
-  /// The domain, with the lane axis counted in texels.
+  /// The domain, with the component axis counted in texels.
   Extents texelExtents;
   Shape texels;
   /// The axis along which a thread's tile has rows, or -1.
   int64_t rowAxis = -1;
 
-  int64_t texelsAcross() const { return laneAxis < 0 ? 1 : texels[laneAxis]; }
+  int64_t texelsAcross() const { return componentAxis < 0 ? 1 : texels[componentAxis]; }
   /// One of the anchor's, from behind any views.
   Value operand(size_t number) const;
-  bool reducesLanes() const { return llvm::is_contained(reducedAxes, laneAxis); }
+  bool reducesComponents() const { return llvm::is_contained(reducedAxes, componentAxis); }
   /// The texels in each reduced row.
   int64_t rowLength() const;
   /// Whether every reduction is on floats, as those of split tiles and of subgroups must be.
