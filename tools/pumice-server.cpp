@@ -1,7 +1,7 @@
 // Lends a device to clients on other machines.
 
 #include "core/CacheFolder.h"
-#include "rpc/Server.h"
+#include "rpc/server/Server.h"
 
 #include <CLI/CLI.hpp>
 

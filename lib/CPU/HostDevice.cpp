@@ -1,8 +1,8 @@
 // The back end "llvm", which runs a HostModule on one core.
 
-#include "core/LocalModel.h"
-#include "core/Plan.h"
-#include "core/Registry.h"
+#include "core/api/LocalModel.h"
+#include "core/api/Registry.h"
+#include "core/plan/Plan.h"
 #include "pumice/CPU/HostModule.h"
 #include "pumice/Target/Target.h"
 

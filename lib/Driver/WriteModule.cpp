@@ -1,7 +1,7 @@
 #include "WriteModule.h"
 
-#include "core/Module.h"
 #include "core/Support.h"
+#include "core/module/Module.h"
 #include "pumice/Compiler.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "schema/Container.h"

@@ -3,7 +3,7 @@
 
 #include "pumice/Compiler.h"
 #include "Bindings.h"
-#include "core/Module.h"
+#include "core/module/Module.h"
 #include "pumice/Tuning.h"
 
 #include <ranges>

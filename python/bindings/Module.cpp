@@ -1,12 +1,12 @@
 // Targets, modules and a read-only view of a module's header.
 
-#include "core/Module.h"
+#include "core/module/Module.h"
 #include "Bindings.h"
-#include "core/Plan.h"
-#include "core/PlanValues.h"
-#include "core/PortAxes.h"
 #include "core/Scope.h"
-#include "core/Statistics.h"
+#include "core/api/Statistics.h"
+#include "core/plan/Plan.h"
+#include "core/plan/PlanValues.h"
+#include "core/plan/PortAxes.h"
 #include "pumice/Compiler.h"
 #include "pumice/Target/Target.h"
 

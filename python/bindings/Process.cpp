@@ -2,7 +2,7 @@
 
 #include "core/Process.h"
 #include "Bindings.h"
-#include "vulkan/DriverCall.h"
+#include "vulkan/device/DriverCall.h"
 
 // The linker sends the extension's registrations of static destructors here, LLVM's among them. A
 // daemon thread may be compiling when the process exits, so none of them may run.

@@ -2,7 +2,7 @@
 
 #include "Bindings.h"
 #include "core/CacheFolder.h"
-#include "core/Device.h"
+#include "core/api/Device.h"
 
 namespace pumice::python {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "pumice/Tuning.h"
 #include "Bindings.h"
-#include "core/Module.h"
+#include "core/module/Module.h"
 
 #include <nanobind/stl/set.h>
 

@@ -2,8 +2,8 @@
 
 #include "c/Conversions.h"
 #include "c/Handles.h"
-#include "core/PortAxes.h"
 #include "core/Support.h"
+#include "core/plan/PortAxes.h"
 
 using namespace pumice;
 using namespace pumice::c;

@@ -4,8 +4,8 @@
 #define PUMICE_C_HANDLES_H
 
 #include "c/pumice.h"
-#include "core/Device.h"
 #include "core/Support.h"
+#include "core/api/Device.h"
 
 struct PumiceModule {
   std::shared_ptr<pumice::Module> object;

@@ -1,10 +1,10 @@
 #include "cli/Run.h"
 
 #include "cli/Npy.h"
-#include "core/Device.h"
-#include "core/Plan.h"
-#include "core/Registry.h"
 #include "core/Support.h"
+#include "core/api/Device.h"
+#include "core/api/Registry.h"
+#include "core/plan/Plan.h"
 
 #include <iomanip>
 #include <set>

@@ -2,27 +2,27 @@
 add_library(PumiceCore STATIC
   ByteSource.cpp
   CacheFolder.cpp
-  Device.cpp
-  Feeds.cpp
   File.cpp
   FileSnapshot.cpp
-  Forecast.cpp
-  Guard.cpp
-  HostResources.cpp
   HostTensor.cpp
-  LocalModel.cpp
-  Model.cpp
-  Module.cpp
-  Plan.cpp
-  PlanValues.cpp
-  PlanWalk.cpp
-  PortAxes.cpp
   Process.cpp
-  Registry.cpp
   Scope.cpp
-  Statistics.cpp
-  StepVerifier.cpp
-  Tensor.cpp
   Turn.cpp
-  Verifier.cpp)
+  api/Device.cpp
+  api/Feeds.cpp
+  api/HostResources.cpp
+  api/LocalModel.cpp
+  api/Model.cpp
+  api/Registry.cpp
+  api/Statistics.cpp
+  api/Tensor.cpp
+  module/Module.cpp
+  module/StepVerifier.cpp
+  module/Verifier.cpp
+  plan/Plan.cpp
+  plan/PlanSelection.cpp
+  plan/PlanValues.cpp
+  plan/PlanWalk.cpp
+  plan/PortAxes.cpp
+  plan/ShapeInference.cpp)
 target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)

@@ -5,7 +5,7 @@
 
 #include "core/Support.h"
 #include "schema/Module_generated.h"
-#include "vulkan/Vma.h"
+#include "vulkan/memory/Vma.h"
 
 #include <version>
 

@@ -1,12 +1,12 @@
 #include "vulkan/Backend.h"
 
-#include "core/Guard.h"
-#include "core/LocalModel.h"
-#include "core/Registry.h"
-#include "vulkan/Executor.h"
-#include "vulkan/Interval.h"
-#include "vulkan/PipelineFile.h"
-#include "vulkan/Statistics.h"
+#include "core/api/LocalModel.h"
+#include "core/api/Registry.h"
+#include "core/plan/PlanSelection.h"
+#include "vulkan/execution/Executor.h"
+#include "vulkan/pipeline/PipelineFile.h"
+#include "vulkan/pipeline/Statistics.h"
+#include "vulkan/timing/Interval.h"
 
 namespace pumice::vulkan {
 namespace {

@@ -3,8 +3,8 @@
 #ifndef PUMICE_VULKAN_BACKEND_H
 #define PUMICE_VULKAN_BACKEND_H
 
-#include "core/Device.h"
-#include "vulkan/Instance.h"
+#include "core/api/Device.h"
+#include "vulkan/device/Instance.h"
 
 namespace pumice::vulkan {
 

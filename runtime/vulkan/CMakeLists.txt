@@ -3,47 +3,47 @@ find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_raii.hpp REQUIRED)
 find_path(VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
 
 add_library(PumiceVulkan OBJECT
-  Adapter.cpp
-  Allocator.cpp
-  Arena.cpp
-  ArenaPlanner.cpp
   Backend.cpp
-  Barriers.cpp
-  Batch.cpp
-  Boundary.cpp
-  Buffer.cpp
-  Context.cpp
-  Copies.cpp
-  DeviceFacts.cpp
-  DeviceSetup.cpp
-  DriverCall.cpp
-  Executor.cpp
-  Fence.cpp
-  Flags.cpp
-  Hazards.cpp
-  Image.cpp
-  Instance.cpp
-  Interval.cpp
-  Loader.cpp
-  Memory.cpp
-  Occupancy.cpp
-  PipelineCache.cpp
-  PipelineFile.cpp
-  PortStaging.cpp
-  Program.cpp
-  RangeSet.cpp
-  Replay.cpp
-  SectionTimer.cpp
-  Segments.cpp
-  Sizes.cpp
-  State.cpp
-  Statistics.cpp
-  Storage.cpp
-  Uploader.cpp
-  Validation.cpp
-  Vma.cpp
-  Weights.cpp)
+  device/Adapter.cpp
+  device/Boundary.cpp
+  device/Context.cpp
+  device/DeviceFacts.cpp
+  device/DeviceSetup.cpp
+  device/DriverCall.cpp
+  device/Fence.cpp
+  device/Instance.cpp
+  device/Loader.cpp
+  device/Validation.cpp
+  execution/Arena.cpp
+  execution/Batch.cpp
+  execution/Executor.cpp
+  execution/Flags.cpp
+  execution/PortStaging.cpp
+  execution/Program.cpp
+  execution/Replay.cpp
+  execution/Sizes.cpp
+  execution/State.cpp
+  execution/Weights.cpp
+  memory/Allocator.cpp
+  memory/Barriers.cpp
+  memory/Buffer.cpp
+  memory/Copies.cpp
+  memory/Image.cpp
+  memory/Memory.cpp
+  memory/Storage.cpp
+  memory/Uploader.cpp
+  memory/Vma.cpp
+  pipeline/PipelineCache.cpp
+  pipeline/PipelineFile.cpp
+  pipeline/Statistics.cpp
+  planning/ArenaPlanner.cpp
+  planning/Hazards.cpp
+  planning/Occupancy.cpp
+  planning/RangeSet.cpp
+  planning/Segments.cpp
+  timing/Interval.cpp
+  timing/SectionTimer.cpp)
 target_include_directories(PumiceVulkan SYSTEM PUBLIC ${VULKAN_INCLUDE_DIR} ${VMA_INCLUDE_DIR})
 target_link_libraries(PumiceVulkan PUBLIC PumiceCore ${CMAKE_DL_LIBS})
 target_precompile_headers(PumiceVulkan PRIVATE <vulkan/Api.h>)
-set_source_files_properties(Vma.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(memory/Vma.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

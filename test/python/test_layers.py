@@ -39,7 +39,7 @@ RUNTIME = {
 }
 
 # All that the compiler shares with the runtime, besides schema/.
-SHARED = ["core/Error.h", "core/File.h", "core/Module.h", "core/Scope.h", "core/Support.h"]
+SHARED = ["core/Error.h", "core/File.h", "core/module/Module.h", "core/Scope.h", "core/Support.h"]
 
 # The device "llvm" is a back end of the runtime. It lives beside the JIT whose code it runs.
 HOST_DEVICE = "lib/CPU/HostDevice.cpp"
@@ -92,11 +92,11 @@ def test_no_file_includes_a_later_layer():
         ("lib/Graph/Fusion/Fuse.cpp", "pumice/Schedule/Schedule.h"),
         ("include/pumice/Graph/Placement/Placement.h", "pumice/Compiler.h"),
         ("lib/Driver/Compiler.cpp", "../Codegen/Parts/Evaluator.h"),
-        ("lib/Driver/Plan.cpp", "core/Device.h"),
-        ("lib/CPU/HostDevice.cpp", "vulkan/Adapter.h"),
-        ("runtime/core/Device.cpp", "vulkan/Backend.h"),
-        ("runtime/rpc/Server.cpp", "vulkan/Backend.h"),
-        ("runtime/core/Module.cpp", "llvm/ADT/ArrayRef.h"),
+        ("lib/Driver/Plan.cpp", "core/api/Device.h"),
+        ("lib/CPU/HostDevice.cpp", "vulkan/device/Adapter.h"),
+        ("runtime/core/api/Device.cpp", "vulkan/Backend.h"),
+        ("runtime/rpc/server/Server.cpp", "vulkan/Backend.h"),
+        ("runtime/core/module/Module.cpp", "llvm/ADT/ArrayRef.h"),
     ],
 )
 def test_the_rules_refuse(source, header):

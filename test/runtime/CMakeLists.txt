@@ -11,37 +11,37 @@ set(single_threaded_tests
   c/ApiTest.cpp
   cli/NpyTest.cpp
   cli/RunTest.cpp
-  core/DeviceTest.cpp
-  core/GuardTest.cpp
   core/HostTensorTest.cpp
-  core/ModelTest.cpp
-  core/ModuleTest.cpp
-  core/PlanWalkTest.cpp
-  core/VerifierTest.cpp
-  rpc/AddressTest.cpp
-  rpc/DigestTest.cpp
-  rpc/ModuleCacheTest.cpp
-  rpc/RemoteTest.cpp
-  rpc/ServiceTest.cpp
-  vulkan/ArenaPlannerTest.cpp
-  vulkan/ArenaTest.cpp
+  core/api/DeviceTest.cpp
+  core/api/ModelTest.cpp
+  core/module/ModuleTest.cpp
+  core/module/VerifierTest.cpp
+  core/plan/PlanSelectionTest.cpp
+  core/plan/PlanWalkTest.cpp
+  rpc/client/RemoteTest.cpp
+  rpc/server/ModuleCacheTest.cpp
+  rpc/server/ServiceTest.cpp
+  rpc/wire/AddressTest.cpp
+  rpc/wire/DigestTest.cpp
   vulkan/BackendTest.cpp
-  vulkan/BoundaryTest.cpp
-  vulkan/DeviceSetupTest.cpp
-  vulkan/DynamicTest.cpp
-  vulkan/ExecutorTest.cpp
   vulkan/FaultTest.cpp
-  vulkan/HazardsTest.cpp
-  vulkan/InstanceTest.cpp
-  vulkan/OccupancyTest.cpp
-  vulkan/PipelineCacheTest.cpp
   vulkan/ProcessTest.cpp
   vulkan/SoakTest.cpp
-  vulkan/StateTest.cpp
-  vulkan/TensorTest.cpp
-  vulkan/TimerTest.cpp
-  vulkan/ValidationTest.cpp
-  vulkan/WeightsTest.cpp)
+  vulkan/device/BoundaryTest.cpp
+  vulkan/device/DeviceSetupTest.cpp
+  vulkan/device/InstanceTest.cpp
+  vulkan/device/ValidationTest.cpp
+  vulkan/execution/ArenaTest.cpp
+  vulkan/execution/DynamicTest.cpp
+  vulkan/execution/ExecutorTest.cpp
+  vulkan/execution/StateTest.cpp
+  vulkan/execution/WeightsTest.cpp
+  vulkan/memory/TensorTest.cpp
+  vulkan/pipeline/PipelineCacheTest.cpp
+  vulkan/planning/ArenaPlannerTest.cpp
+  vulkan/planning/HazardsTest.cpp
+  vulkan/planning/OccupancyTest.cpp
+  vulkan/timing/TimerTest.cpp)
 if(NOT PUMICE_SANITIZE STREQUAL "thread")
   target_sources(pumice-runtime-tests PRIVATE ${single_threaded_tests})
   target_link_libraries(pumice-runtime-tests PRIVATE PumiceRemote PumiceServer)

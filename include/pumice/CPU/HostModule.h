@@ -4,7 +4,7 @@
 #ifndef PUMICE_CPU_HOSTMODULE_H
 #define PUMICE_CPU_HOSTMODULE_H
 
-#include "core/Module.h"
+#include "core/module/Module.h"
 #include "pumice/Support/MLIR.h"
 
 namespace pumice::cpu {

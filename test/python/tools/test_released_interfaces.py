@@ -14,7 +14,7 @@ from programs import ROOT, output_of
 
 RELEASES = sorted(ROOT.glob("test/released/*/"))
 HEADER = ROOT / "runtime/c/pumice.h"
-SCHEMAS = sorted(ROOT.glob("runtime/*/*.fbs"))
+SCHEMAS = sorted(ROOT.glob("runtime/**/*.fbs"))
 
 # For each name, the parts that it consists of, in order.
 Declarations = dict[str, list]

@@ -1,12 +1,12 @@
 #include "fuzz/Readers.h"
 
 #include "core/Error.h"
-#include "core/Forecast.h"
-#include "core/Guard.h"
-#include "core/Plan.h"
-#include "core/PortAxes.h"
-#include "rpc/Conversions.h"
-#include "rpc/Messages.h"
+#include "core/plan/Plan.h"
+#include "core/plan/PlanSelection.h"
+#include "core/plan/PortAxes.h"
+#include "core/plan/ShapeInference.h"
+#include "rpc/wire/Conversions.h"
+#include "rpc/wire/Messages.h"
 #include "schema/Container.h"
 
 #include <cstring>
@@ -44,12 +44,12 @@ void question(const Module &module, const schema::PlanT &plan) {
     if (isWeight(*tensor))
       schema::checksum(module.getWeight(*tensor).getMemory());
   PlanValues values(plan);
-  Forecast forecast(plan);
-  accepts([&] { forecast.check(values); });
+  ShapeInference inference(plan);
+  accepts([&] { inference.check(values); });
   for (const Ports *ports : {&plan.inputs, &plan.outputs}) {
     for (const auto &port : *ports) {
       describeType(plan, *port);
-      accepts([&] { forecast.predict(*port, values); });
+      accepts([&] { inference.predict(*port, values); });
     }
   }
   for (size_t step = 0; step < plan.steps.size(); ++step)

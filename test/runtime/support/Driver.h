@@ -2,8 +2,8 @@
 #define PUMICE_TEST_SUPPORT_DRIVER_H
 
 #include "support/ModuleBuilder.h"
-#include "vulkan/Adapter.h"
 #include "vulkan/Backend.h"
+#include "vulkan/device/Adapter.h"
 
 #include <any>
 

@@ -1,6 +1,6 @@
 #include "support/Kernels.h"
 
-#include "core/Plan.h"
+#include "core/plan/Plan.h"
 #include "support/Testing.h"
 
 #include <spirv-tools/libspirv.h>

@@ -1,7 +1,7 @@
 #ifndef PUMICE_TEST_SUPPORT_MODULEBUILDER_H
 #define PUMICE_TEST_SUPPORT_MODULEBUILDER_H
 
-#include "core/Module.h"
+#include "core/module/Module.h"
 #include "support/Testing.h"
 
 namespace pumice {

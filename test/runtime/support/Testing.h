@@ -3,8 +3,8 @@
 #ifndef PUMICE_TEST_SUPPORT_TESTING_H
 #define PUMICE_TEST_SUPPORT_TESTING_H
 
-#include "core/Model.h"
 #include "core/Support.h"
+#include "core/api/Model.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,6 +1,6 @@
 // The back end as its users see it, through the core's interfaces.
 
-#include "core/Device.h"
+#include "core/api/Device.h"
 #include "support/Kernels.h"
 #include "support/ModuleBuilder.h"
 

@@ -2,7 +2,7 @@
 
 #include "core/Process.h"
 
-#include "core/Device.h"
+#include "core/api/Device.h"
 #include "support/Leaks.h"
 #include "support/ModuleBuilder.h"
 

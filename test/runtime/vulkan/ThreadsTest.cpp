@@ -1,8 +1,8 @@
 // These also run under ThreadSanitizer.
 
 #include "support/Driver.h"
-#include "vulkan/Buffer.h"
-#include "vulkan/Context.h"
+#include "vulkan/device/Context.h"
+#include "vulkan/memory/Buffer.h"
 
 #include <set>
 #include <thread>

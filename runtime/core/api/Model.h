@@ -1,0 +1,161 @@
+#ifndef PUMICE_CORE_API_MODEL_H
+#define PUMICE_CORE_API_MODEL_H
+
+#include "core/Turn.h"
+#include "core/api/Feeds.h"
+#include "core/api/Measurements.h"
+#include "core/module/Module.h"
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+
+namespace pumice {
+
+/// The memory that a model has to itself: for its ports and intermediate tensors, and its state.
+struct Footprint {
+  uint64_t arenaBytes;
+  /// The most that holds a value during any one step, which no arena can beat.
+  uint64_t liveBytes;
+  uint64_t stateBytes = 0;
+};
+
+class Submission;
+
+/// A module that is ready to run on a device. Calls from several threads take turns, and each first
+/// waits for the model's last submission.
+class Model {
+public:
+  /// What a model shares with its clones.
+  struct Description {
+    std::shared_ptr<Device> device;
+    std::shared_ptr<const Module> module;
+    const schema::PlanT &plan;
+    std::string warning;
+  };
+
+  /// One for each port, in the module's order.
+  using Inputs = std::span<const Feed *const>;
+  using Outputs = std::span<const Output>;
+  using Types = std::vector<HostType>;
+
+  virtual ~Model() = default;
+
+  Device &getDevice() const { return *description.device; }
+  const Module &getModule() const { return *description.module; }
+  /// The plan that was chosen for the device.
+  const schema::PlanT &getPlan() const { return description.plan; }
+  /// Why that is not the best plan for the device. It is empty if it is.
+  const std::string &getWarning() const { return description.warning; }
+  virtual Footprint getFootprint() const = 0;
+
+  /// The outputs' types for such inputs. A size that depends on their elements is at its bound.
+  Types predictOutputs(const Feeds &feeds);
+
+  /// Writes the results straight to where the caller says, and gives their actual types.
+  Types run(const Feeds &feeds, Outputs outputs);
+  std::vector<HostTensor> run(const Feeds &feeds);
+
+  /// Starts a run. The feeds are free again when this returns. Outputs in the host's memory must
+  /// stay valid until the submission is waited for or dropped. Where the plan has the host read a
+  /// size or a condition from the device, this waits for the steps before that.
+  std::unique_ptr<Submission> submit(const Feeds &feeds, Outputs outputs);
+
+  /// How many rows its caches hold. A run counts from its start, and one that fails not at all.
+  uint32_t getLength() const { return length; }
+  /// Empties the caches, and makes any other state zeros, as it was at first.
+  void reset() { truncate(0); }
+  /// Keeps only the caches' first rows. A state of fixed size can go back only to the start.
+  void truncate(int64_t rows);
+
+  /// A model with the same weights, and an arena and a fresh state of its own.
+  virtual std::unique_ptr<Model> clone() const = 0;
+
+  /// Times the plan with its inputs already on the device. Without feeds, it makes random ones
+  /// of the largest sizes. Each run starts from the present state, and leaves it as it is.
+  Benchmark benchmark(const Feeds &feeds = {}, const Sampling &sampling = {});
+  /// Likewise, but times each dispatch alone.
+  Profile profile(const Feeds &feeds = {}, const Sampling &sampling = {});
+
+protected:
+  /// Feeds that suit the ports.
+  struct CheckedFeeds {
+    std::vector<const Feed *> inputs;
+    PlanValues values;
+  };
+
+  explicit Model(Description description)
+      : description(std::move(description)), inference(getPlan()) {}
+
+  const Description &getDescription() const { return description; }
+  CheckedFeeds check(const Feeds &feeds) const;
+  /// The values at the start of a run on inputs that are checked.
+  PlanValues bind(Inputs inputs) const { return bindInputs(inputs, getPlan(), length); }
+
+private:
+  friend Submission;
+
+  // A back end implements these, the last two through LocalModel if it runs the steps itself. They
+  // get checked arguments, and one call at a time.
+
+  /// Begins a run, which ends by carrying the states of fixed size over. If its submission is
+  /// dropped, `finish` follows only if the plan has run-time checks.
+  virtual void start(Inputs inputs, Outputs outputs) = 0;
+  /// Waits for the run, fills those of its outputs that are in the host's memory, and gives the
+  /// actual types of all. It throws if a run-time check failed.
+  virtual Types finish(Outputs outputs) = 0;
+  /// Both of them in a row, unless a back end has a quicker way.
+  virtual Types runWhole(Inputs inputs, Outputs outputs);
+  /// Hears of the new length. If that is 0, it clears the states of fixed size.
+  virtual void rewind(uint32_t /*rows*/) {}
+  /// If the inputs are empty, random ones are to be used. `Profile::device` is filled in later.
+  virtual Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) = 0;
+  virtual Profile takeProfile(Inputs inputs, const Sampling &sampling) = 0;
+
+  std::unique_lock<Turn> takeTurn();
+  void finishPending();
+  void finishDropped();
+  Types finishSubmitted(Outputs outputs);
+  CheckedFeeds checkRun(const Feeds &feeds, Outputs outputs) const;
+  void advance(const PlanValues &values);
+  std::vector<const Feed *> checkMeasurement(const Feeds &feeds, const Sampling &sampling) const;
+
+  Description description;
+  ShapeInference inference;
+  Turn turn{"the model"};
+  Submission *pending = nullptr;
+  /// The outputs of a submission that was dropped before anyone learned whether it passed its
+  /// checks.
+  std::optional<std::vector<Output>> dropped;
+  /// What the length goes back to if the last submission fails.
+  uint32_t lengthBeforeSubmission = 0;
+  /// It changes only within a turn.
+  std::atomic<uint32_t> length = 0;
+};
+
+/// A run that may still be under way. It must not outlive its model. Dropping it does not wait, and
+/// abandons the outputs in the host's memory. If a dropped run fails a check, the model's next call
+/// throws that.
+class Submission {
+public:
+  Submission(Model &model, Model::Outputs outputs)
+      : model(model), outputs(outputs.begin(), outputs.end()) {}
+  Submission(const Submission &) = delete;
+  Submission &operator=(const Submission &) = delete;
+  ~Submission();
+
+  /// Gives the outputs' actual types once they are written, or throws what went wrong.
+  const Model::Types &wait();
+
+private:
+  friend Model;
+
+  Model &model;
+  std::vector<Output> outputs;
+  Model::Types types;
+  std::exception_ptr failure;
+};
+
+} // namespace pumice
+
+#endif // PUMICE_CORE_API_MODEL_H

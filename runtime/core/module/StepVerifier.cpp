@@ -1,0 +1,183 @@
+#include "core/module/StepVerifier.h"
+
+#include "core/HostTensor.h"
+#include "core/module/FormatErrors.h"
+#include "core/plan/Plan.h"
+#include "schema/Sizes.h"
+
+#include <map>
+#include <set>
+
+namespace pumice {
+namespace {
+
+using namespace schema;
+
+/// The host follows branches and loops by recursion.
+constexpr size_t kMaxNesting = 64;
+
+/// Every device binds a storage buffer at a multiple of this.
+constexpr uint64_t kOffsetAlignment = 256;
+
+/// Every device allows a texel buffer of this many elements.
+constexpr size_t kMaxChecks = 65536;
+
+class StepVerifier {
+public:
+  explicit StepVerifier(const PlanT &plan) : plan(plan) {
+    for (const auto &port : plan.inputs)
+      inputs.insert(port->tensor);
+    for (const auto &state : plan.states)
+      if (!isCache(*state))
+        inputs.insert(state->tensor);
+  }
+
+  /// The steps of the plan, or of one branch or loop.
+  void verifyBlock(size_t begin, size_t end, size_t depth) {
+    require(depth <= kMaxNesting, "it nests branches and loops more than ", kMaxNesting, " deep");
+    for (size_t step = begin; step < end; step = skipStep(plan, step)) {
+      verifyAction(plan.steps[step]->action, step);
+      verifyImagesAreInReach(step, end);
+      size_t next = skipStep(plan, step);
+      require(step < next && next <= end, "step ", step, " governs too many steps");
+      if (next != step + 1)
+        verifyBlock(step + 1, next, depth + 1);
+      if (plan.steps[step]->action.AsLoop())
+        require(assignsAny(step + 1, next), "step ", step, " is a loop that changes no variable");
+    }
+  }
+
+private:
+  bool isForVulkan() const { return plan.needs->backend == Backend::Vulkan; }
+
+  bool assignsAny(size_t begin, size_t end) const {
+    for (size_t step = begin; step < end; ++step)
+      if (findAssigned(plan, step))
+        return true;
+    return false;
+  }
+
+  /// An image gets its layout at its first step, which must have run when any later one does.
+  void verifyImagesAreInReach(size_t step, size_t endOfBlock) {
+    for (Operand operand : getOperands(plan, step)) {
+      const TensorT &tensor = *plan.tensors[operand.tensor];
+      if (isImage(tensor) && !isWeight(tensor) && !isState(plan, operand.tensor))
+        require(step < imageReach.try_emplace(operand.tensor, endOfBlock).first->second, "step ",
+                step, " names image ", operand.tensor, " outside the branch or loop that made it");
+    }
+  }
+
+  void verifyAction(const ActionUnion &action, size_t step) const {
+    requireKnown(action.type, "step ", step, " has an unknown action");
+    require(action.type != Action::NONE && action.value, "step ", step, " has an unknown action");
+    if (const DispatchT *dispatch = action.AsDispatch()) {
+      verifyDispatch(*dispatch, step);
+    } else if (const CopyT *copy = action.AsCopy()) {
+      verifyCopy(*copy, step);
+    } else if (const ReadSizeT *read = action.AsReadSize()) {
+      verifyReadSize(*read, step);
+    } else if (const AssignT *assign = action.AsAssign()) {
+      requireExpression(plan, assign->value, "step ", step);
+    } else if (const CheckT *check = action.AsCheck()) {
+      requireExpression(plan, check->condition, "step ", step);
+    } else if (const BranchT *branch = action.AsBranch()) {
+      requireExpression(plan, branch->condition, "step ", step);
+    } else {
+      requireExpression(plan, action.AsLoop()->condition, "step ", step);
+    }
+    if (std::optional<uint32_t> variable = findAssigned(plan, step))
+      require(*variable < plan.variables.size(), "step ", step, " names a missing variable");
+  }
+
+  const TensorT &requireBuffer(uint32_t index, size_t step) const {
+    require(index < plan.tensors.size(), "step ", step, " names a missing tensor");
+    require(!isImage(*plan.tensors[index]), "step ", step, " takes image ", index, " for a buffer");
+    return *plan.tensors[index];
+  }
+
+  void requireWritable(uint32_t index, size_t step) const {
+    require(!isWeight(*plan.tensors[index]) && !inputs.contains(index), "step ", step,
+            " writes tensor ", index, ", which is a weight or an input");
+  }
+
+  void verifyCopy(const CopyT &copy, size_t step) const {
+    requireBuffer(copy.source, step);
+    requireBuffer(copy.target, step);
+    requireWritable(copy.target, step);
+    require(copy.source != copy.target, "step ", step, " copies a tensor to itself");
+    requireExpression(plan, copy.bytes, "step ", step);
+    requireExpression(plan, copy.offset, "step ", step);
+  }
+
+  void verifyReadSize(const ReadSizeT &read, size_t step) const {
+    const TensorT &tensor = requireBuffer(read.tensor, step);
+    require(contains(std::array{DataType::I64, DataType::I32, DataType::Bool}, tensor.type) &&
+                tensor.bytes >= getElementBytes(tensor.type),
+            "step ", step, " reads a size from ", tensor.bytes, " bytes of ",
+            getTypeName(tensor.type));
+  }
+
+  void verifyDispatch(const DispatchT &dispatch, size_t step) const {
+    require(dispatch.kernel < plan.kernels.size(), "step ", step, " names a missing kernel");
+    const KernelT &kernel = *plan.kernels[dispatch.kernel];
+    require(dispatch.tensors.size() == kernel.bindings.size(), "step ", step, " has ",
+            dispatch.tensors.size(), " tensors for ", kernel.bindings.size(), " bindings");
+    for (size_t binding = 0; binding < kernel.bindings.size(); ++binding)
+      verifyBinding(kernel.bindings[binding], dispatch.tensors[binding], step);
+    require(std::ranges::count(kernel.bindings, BindingKind::Flags) ==
+                (dispatch.checks.empty() ? 0 : 1),
+            "step ", step, " has ", dispatch.checks.size(),
+            " checks, which its flags do not match");
+    require(dispatch.checks.size() <= kMaxChecks, "step ", step, " has too many checks");
+    for (auto expression : {dispatch.groups, dispatch.operations, dispatch.traffic})
+      if (expression)
+        requireExpression(plan, *expression, "step ", step);
+    require(!dispatch.groups || dispatch.groupsX != 0 || !isForVulkan(), "step ", step,
+            " has rows of no workgroups");
+    if (!dispatch.offsets.empty())
+      verifyOffsets(dispatch, kernel, step);
+  }
+
+  void verifyOffsets(const DispatchT &dispatch, const KernelT &kernel, size_t step) const {
+    require(isForVulkan() && plan.needs->limits && plan.needs->limits->storageBufferBytes != 0,
+            "step ", step, " has offsets, but the plan states no size for its bindings");
+    require(dispatch.offsets.size() == kernel.bindings.size(), "step ", step, " has ",
+            dispatch.offsets.size(), " offsets for ", kernel.bindings.size(), " bindings");
+    for (size_t binding = 0; binding < kernel.bindings.size(); ++binding) {
+      uint64_t offset = dispatch.offsets[binding];
+      uint64_t room =
+          isBuffer(kernel.bindings[binding]) ? plan.tensors[dispatch.tensors[binding]]->bytes : 1;
+      require(offset % kOffsetAlignment == 0 && offset < room, "step ", step, " binds tensor ",
+              dispatch.tensors[binding], " at the impossible offset ", offset);
+    }
+  }
+
+  void verifyBinding(BindingKind kind, uint32_t index, size_t step) const {
+    require(index < plan.tensors.size(), "step ", step, " names a missing tensor");
+    const TensorT &tensor = *plan.tensors[index];
+    if (kind == BindingKind::Flags)
+      return;
+    if (kind == BindingKind::Sizes)
+      return require(tensor.shape.size() <= kMaxRank, "step ", step, " binds the sizes of tensor ",
+                     index, ", which has too many dimensions");
+    require(isImage(kind) == isImage(tensor), "step ", step, " binds tensor ", index, " of scope ",
+            EnumNameScope(tensor.scope), " as ", EnumNameBindingKind(kind));
+    require(tensor.bytes != 0 || !isForVulkan(), "step ", step, " binds the empty tensor ", index);
+    if (isWrite(kind))
+      requireWritable(index, step);
+  }
+
+  const PlanT &plan;
+  /// The tensors of the inputs and of the states of fixed size, which no step may write.
+  std::set<uint32_t> inputs;
+  /// For each image, the end of the branch, the loop or the plan in which it is first named.
+  std::map<uint32_t, size_t> imageReach;
+};
+
+} // namespace
+
+void verifySteps(const PlanT &plan) {
+  StepVerifier(plan).verifyBlock(0, plan.steps.size(), /*depth=*/0);
+}
+
+} // namespace pumice

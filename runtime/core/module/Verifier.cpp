@@ -1,0 +1,218 @@
+#include "core/module/Verifier.h"
+
+#include "core/module/FormatErrors.h"
+#include "core/module/Module.h"
+#include "core/module/StepVerifier.h"
+#include "core/plan/Plan.h"
+#include "core/plan/PortAxes.h"
+#include "core/plan/ShapeInference.h"
+#include "schema/Container.h"
+#include "schema/Sizes.h"
+
+#include <set>
+
+namespace pumice {
+namespace {
+
+using namespace schema;
+
+/// Whether the words start with SPIR-V's five-word header.
+bool isSpirv(const std::vector<uint32_t> &words) {
+  return words.size() > 5 && words.front() == 0x07230203;
+}
+
+/// Takes the parts in an order in which each relies only on those before it.
+class PlanVerifier {
+public:
+  PlanVerifier(const PlanT &plan, uint64_t weightBytes) : plan(plan), weightBytes(weightBytes) {}
+
+  void verify() {
+    verifyNeeds(*plan.needs);
+    for (const auto &variable : plan.variables)
+      require(variable->min <= variable->max, "a variable has an empty range");
+    for (size_t index = 0; index < plan.expressions.size(); ++index)
+      verifyExpression(*plan.expressions[index], index);
+    for (size_t index = 0; index < plan.tensors.size(); ++index)
+      verifyTensor(*plan.tensors[index], index);
+    verifyPorts(plan.inputs, "input");
+    for (const auto &port : plan.inputs)
+      verifyInputExtents(*port);
+    verifyPorts(plan.outputs, "output");
+    verifyStates();
+    for (const auto &kernel : plan.kernels)
+      verifyKernel(*kernel);
+    verifySteps(plan);
+    if (plan.length)
+      verifyLength(*plan.length);
+  }
+
+private:
+  static void verifyNeeds(const TargetT &needs) {
+    requireKnown(needs.backend, "a plan has an unknown back end");
+    requireKnown(needs.family, "a plan has an unknown GPU family");
+    for (Feature feature : needs.features)
+      requireKnown(feature, "a plan needs an unknown feature");
+    for (const auto &shape : needs.matrixShapes)
+      requireKnown(std::max(shape->operand, shape->accumulator),
+                   "a plan needs matrices of an unknown type");
+  }
+
+  void verifyExpression(const ExpressionT &expression, size_t index) const {
+    requireKnown(expression.operation, "expression ", index, " has an unknown operation");
+    if (expression.operation == Operation::Variable)
+      require(static_cast<uint64_t>(expression.value) < plan.variables.size(), "expression ", index,
+              " names a missing variable");
+    else if (expression.operation != Operation::Constant)
+      require(expression.left < index && expression.right < index, "expression ", index,
+              " has an operand that does not come before it");
+  }
+
+  template <typename TensorOrPort, typename... Subject>
+  void verifyExtents(const TensorOrPort &part, const Subject &...subject) const {
+    require(part.extents.empty() || part.extents.size() == part.shape.size(), subject..., " has ",
+            part.extents.size(), " extents for ", part.shape.size(), " dimensions");
+    for (uint32_t extent : part.extents)
+      requireExpression(plan, extent, subject...);
+  }
+
+  void verifyTensor(const TensorT &tensor, size_t index) const {
+    requireKnown(tensor.scope, "tensor ", index, " has an unknown scope");
+    requireKnown(tensor.type, "tensor ", index, " has an unknown type");
+    verifyExtents(tensor, "tensor ", index);
+    if (isImage(tensor)) {
+      require(tensor.type == DataType::F32 || tensor.type == DataType::F16, "tensor ", index,
+              " is an image of ", getTypeName(tensor.type));
+      HostType texels{tensor.type, {tensor.layers, tensor.height, tensor.width, 4}};
+      require(texels.isValid() && tensor.bytes != 0 && tensor.bytes == texels.getBytes(), "tensor ",
+              index, " has ", tensor.bytes, " bytes for the texels ", texels.str());
+    }
+    if (isWeight(tensor)) {
+      uint64_t offset = *tensor.weightOffset;
+      require(offset % kWeightAlignment == 0, "tensor ", index, " is a misaligned weight");
+      require(offset <= weightBytes && tensor.bytes <= weightBytes - offset, "tensor ", index,
+              " lies outside the weights");
+    }
+  }
+
+  void verifyPorts(const Ports &ports, std::string_view role) {
+    std::set<std::string_view> names;
+    for (const auto &port : ports) {
+      std::string subject = concat(role, " '", port->name, "'");
+      require(names.insert(port->name).second, subject, " is listed twice");
+      requireKnown(port->type, subject, " has an unknown type");
+      HostType type = HostType::of(*port);
+      require(type.isValid(), subject, " has the impossible type ", type.str());
+      verifyPortExtents(*port, subject);
+
+      const TensorT &tensor = claim(port->tensor, subject);
+      require(!isImage(tensor) && !isWeight(tensor), subject, " is an image or a weight");
+      require(type.getBytes() <= tensor.bytes, subject, " is larger than its tensor");
+    }
+  }
+
+  void verifyPortExtents(const PortT &port, const std::string &subject) const {
+    verifyExtents(port, subject);
+    for (size_t axis = 0; axis < port.extents.size(); ++axis) {
+      const ExpressionT &extent = *plan.expressions[port.extents[axis]];
+      require(extent.operation == Operation::Constant ? extent.value == port.shape[axis]
+                                                      : port.shape[axis] <= INT32_MAX,
+              subject, " has a wrong bound for dimension ", axis);
+    }
+  }
+
+  void verifyInputExtents(const PortT &port) const {
+    for (size_t axis = 0; axis < port.extents.size(); ++axis) {
+      if (std::optional<uint32_t> variable = findVariable(plan, port.extents[axis]))
+        require(plan.variables[*variable]->max <= port.shape[axis], "input '", port.name,
+                "' has a wrong bound for dimension ", axis);
+      else
+        require(plan.expressions[port.extents[axis]]->operation == Operation::Constant, "input '",
+                port.name, "' has a size that is neither a constant nor a variable");
+    }
+  }
+
+  void verifyStates() {
+    std::set<std::string_view> names;
+    bool hasCaches = false;
+    for (const auto &state : plan.states) {
+      std::string subject = concat("state '", state->name, "'");
+      require(names.insert(state->name).second, subject, " is listed twice");
+      const TensorT &tensor = claimForState(state->tensor, subject);
+      hasCaches = hasCaches || isCache(*state);
+      if (isCache(*state))
+        continue;
+      const TensorT &next = claimForState(*state->next, subject);
+      require(!isImage(tensor) && !isImage(next) && tensor.bytes == next.bytes, subject,
+              " and its next value are not buffers of one size");
+    }
+    require(hasCaches == (plan.length != nullptr),
+            "it has caches without a length, or the reverse");
+  }
+
+  /// Each port and state has a tensor to itself.
+  const TensorT &claim(uint32_t index, const std::string &subject) {
+    require(index < plan.tensors.size(), subject, " names a missing tensor");
+    require(claimed.insert(index).second, subject, " shares its tensor");
+    return *plan.tensors[index];
+  }
+
+  const TensorT &claimForState(uint32_t index, const std::string &subject) {
+    const TensorT &tensor = claim(index, subject);
+    require(!isWeight(tensor) && tensor.bytes != 0 && tensor.bytes % 4 == 0, subject,
+            " is a weight, or not of whole words");
+    return tensor;
+  }
+
+  void verifyLength(const LengthT &length) const {
+    require(length.variable < plan.variables.size(), "its length names a missing variable");
+    requireExpression(plan, length.next, "its length");
+    const VariableT &variable = *plan.variables[length.variable];
+    require(variable.min == 0 && variable.max < INT32_MAX, "its length has an impossible range");
+    bool isSettled = ShapeInference(plan).isSettled(length.next);
+    for (size_t step = 0; step < plan.steps.size(); ++step)
+      isSettled = isSettled && findAssigned(plan, step) != length.variable;
+    require(isSettled, "a step changes its length");
+  }
+
+  void verifyKernel(const KernelT &kernel) const {
+    for (BindingKind kind : kernel.bindings)
+      requireKnown(kind, "kernel '", kernel.name, "' has an unknown kind of binding");
+    require(std::ranges::count(kernel.bindings, BindingKind::Sizes) <= kMaxSizesBindings,
+            "kernel '", kernel.name, "' binds the sizes of too many tensors");
+    if (plan.needs->backend != Backend::Vulkan)
+      return;
+    require(isSpirv(kernel.spirv), "kernel '", kernel.name, "' is not SPIR-V");
+    require(kernel.workgroupSize != 0, "kernel '", kernel.name, "' has no threads");
+    require(kernel.subgroupSize == 0 || kernel.workgroupSize % kernel.subgroupSize == 0, "kernel '",
+            kernel.name, "' does not fill its subgroups");
+  }
+
+  const PlanT &plan;
+  uint64_t weightBytes;
+  /// The tensors of the ports and the states so far.
+  std::set<uint32_t> claimed;
+};
+
+bool haveSamePorts(const PlanT &left, const PlanT &right) {
+  auto areAlike = [&](const auto &a, const auto &b) {
+    return a->name == b->name && HostType::of(*a) == HostType::of(*b) &&
+           describeAxes(left, *a) == describeAxes(right, *b);
+  };
+  return std::ranges::equal(left.inputs, right.inputs, areAlike) &&
+         std::ranges::equal(left.outputs, right.outputs, areAlike) &&
+         std::ranges::equal(left.states, right.states, {}, &StateT::name, &StateT::name) &&
+         getCapacity(left) == getCapacity(right);
+}
+
+} // namespace
+
+void verifyHeader(const ModuleT &header, uint64_t weightBytes) {
+  require(!header.plans.empty(), "it has no plan");
+  const PlanT &first = *header.plans.front();
+  for (const auto &plan : header.plans) {
+    PlanVerifier(*plan, weightBytes).verify();
+    require(plan.get() == &first || haveSamePorts(*plan, first), "its plans have different ports");
+  }
+}
+
+} // namespace pumice

@@ -1,0 +1,159 @@
+#include "core/plan/PlanSelection.h"
+
+#include "core/Support.h"
+#include "core/plan/Plan.h"
+
+#include <iterator>
+#include <set>
+
+namespace pumice {
+namespace {
+
+using namespace schema;
+
+/// The limits in the plan's guard, raised to what its tensors, kernels and grids show. Drivers do
+/// not check limits, so a guard that understates one must not get a plan through.
+LimitsT measureLimits(const PlanT &plan) {
+  LimitsT limits = plan.needs->limits ? *plan.needs->limits : LimitsT();
+  auto raise = []<typename T>(T &limit, std::type_identity_t<T> use) {
+    limit = std::max(limit, use);
+  };
+  for (const auto &tensor : plan.tensors) {
+    if (isImage(*tensor)) {
+      raise(limits.imageExtent, std::max(tensor->width, tensor->height));
+      raise(limits.imageLayers, tensor->layers);
+    }
+  }
+  for (const auto &kernel : plan.kernels) {
+    auto count = [&](BindingKind kind) { return std::ranges::count(kernel->bindings, kind); };
+    raise(limits.workgroupSize, kernel->workgroupSize);
+    raise(limits.storageBuffers, count(BindingKind::ReadBuffer) + count(BindingKind::WriteBuffer));
+    raise(limits.sampledImages, count(BindingKind::SampledImage));
+    raise(limits.storageImages, count(BindingKind::StorageImage));
+  }
+  for (const auto &step : plan.steps) {
+    const DispatchT *dispatch = step->action.AsDispatch();
+    if (!dispatch)
+      continue;
+    raise(limits.workgroupCount,
+          std::max({dispatch->groupsX, dispatch->groupsY, dispatch->groupsZ}));
+    for (size_t binding = 0; binding < dispatch->tensors.size(); ++binding)
+      if (isBuffer(plan.kernels[dispatch->kernel]->bindings[binding]))
+        raise(limits.storageBufferBytes, getBoundBytes(plan, *dispatch, binding).count);
+  }
+  return limits;
+}
+
+/// What a device lacks for a plan, in words.
+class Shortfall {
+public:
+  Shortfall(const PlanT &plan, const TargetT &device) {
+    const TargetT &needs = *plan.needs;
+    if (needs.backend != device.backend) {
+      add("the ", EnumNameBackend(needs.backend), " back end (it has ",
+          EnumNameBackend(device.backend), ")");
+    } else if (needs.backend == Backend::Vulkan) {
+      compareFeatures(needs, device);
+      compareSubgroups(plan, device);
+      compareLimits(measureLimits(plan), *device.limits);
+    }
+  }
+
+  const std::vector<std::string> &getItems() const { return items; }
+
+private:
+  template <typename... Parts>
+  void add(const Parts &...parts) {
+    items.push_back(concat(parts...));
+  }
+
+  void compareFeatures(const TargetT &needs, const TargetT &device) {
+    auto spell = [](uint32_t version) { return concat(version / 10, ".", version % 10); };
+    if (needs.vulkanVersion > device.vulkanVersion)
+      add("Vulkan ", spell(needs.vulkanVersion), " (it has ", spell(device.vulkanVersion), ")");
+    for (Feature feature : needs.features)
+      if (!contains(device.features, feature))
+        add("the feature ", EnumNameFeature(feature));
+    for (const auto &shape : needs.matrixShapes)
+      if (std::ranges::none_of(device.matrixShapes,
+                               [&](const auto &has) { return *has == *shape; }))
+        add(shape->m, "x", shape->n, "x", shape->k, " cooperative matrices of ",
+            EnumNameDataType(shape->operand), " with ", EnumNameDataType(shape->accumulator),
+            " sums");
+  }
+
+  void compareSubgroups(const PlanT &plan, const TargetT &device) {
+    std::set<uint32_t> fixedSizes;
+    for (const auto &kernel : plan.kernels)
+      if (kernel->subgroupSize != 0)
+        fixedSizes.insert(kernel->subgroupSize);
+    if (!fixedSizes.empty() && !contains(plan.needs->features, Feature::FixedSubgroupSize) &&
+        !contains(device.features, Feature::FixedSubgroupSize))
+      add("the feature FixedSubgroupSize");
+
+    fixedSizes.insert(plan.needs->subgroupSize);
+    for (uint32_t size : fixedSizes)
+      if (size != 0 && size != device.subgroupSize)
+        add("subgroups of ", size, " threads (it has ", device.subgroupSize, ")");
+  }
+
+  void compareLimits(const LimitsT &needs, const LimitsT &device) {
+    auto compare = [&](auto limit, std::string_view unit) {
+      if (needs.*limit > device.*limit)
+        add(needs.*limit, " ", unit, " (it has ", device.*limit, ")");
+    };
+    compare(&LimitsT::storageBufferBytes, "bytes in a storage buffer");
+    compare(&LimitsT::sharedMemoryBytes, "bytes of shared memory");
+    compare(&LimitsT::workgroupSize, "threads in a workgroup");
+    compare(&LimitsT::workgroupCount, "workgroups along an axis");
+    compare(&LimitsT::storageBuffers, "storage buffers in a kernel");
+    compare(&LimitsT::sampledImages, "sampled images in a kernel");
+    compare(&LimitsT::storageImages, "storage images in a kernel");
+    compare(&LimitsT::imageExtent, "texels along an image's side");
+    compare(&LimitsT::imageLayers, "layers in an image");
+  }
+
+  std::vector<std::string> items;
+};
+
+/// "Adreno (TM) 750" has "adreno", "tm" and "750".
+std::set<std::string> splitWords(std::string name) {
+  for (char &letter : name) {
+    auto code = static_cast<unsigned char>(letter);
+    letter = std::isalnum(code) ? static_cast<char>(std::tolower(code)) : ' ';
+  }
+  std::istringstream words(name);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+/// What a plan was made for, from a device's point of view. The best comes first.
+enum class Kinship { ThisGpu, ThisFamily, AnyGpu, AnotherFamily };
+
+Kinship getKinship(const TargetT &needs, const TargetT &device) {
+  if (needs.family != device.family)
+    return needs.family == Family::Portable ? Kinship::AnyGpu : Kinship::AnotherFamily;
+  return std::ranges::includes(splitWords(device.name), splitWords(needs.name))
+             ? Kinship::ThisGpu
+             : Kinship::ThisFamily;
+}
+
+} // namespace
+
+std::vector<const PlanT *> rankPlans(const pumice::Module &module, const TargetT &device) {
+  using enum Kinship;
+  std::vector<const PlanT *> fitting;
+  for (Kinship kinship : {ThisGpu, ThisFamily, AnyGpu, AnotherFamily})
+    for (const auto &plan : module.getPlans())
+      if (getKinship(*plan->needs, device) == kinship &&
+          Shortfall(*plan, device).getItems().empty())
+        fitting.push_back(plan.get());
+  if (!fitting.empty())
+    return fitting;
+
+  const PlanT &last = *module.getPlans().back();
+  fail(Error::Kind::Unsupported, "the module was compiled for '", last.needs->name, "', and '",
+       device.name, "' lacks:\n    ", join(Shortfall(last, device).getItems(), "\n    "),
+       "\n  compile the model for this device's target");
+}
+
+} // namespace pumice

@@ -1,0 +1,60 @@
+// The host's part of a run: it follows the branches and loops, and keeps the variables.
+
+#ifndef PUMICE_CORE_PLAN_PLANWALK_H
+#define PUMICE_CORE_PLAN_PLANWALK_H
+
+#include "core/plan/PlanValues.h"
+
+#include <functional>
+
+namespace pumice {
+
+/// Does the steps that touch a device's memory, in the order of the calls.
+class StepRunner {
+public:
+  virtual ~StepRunner() = default;
+
+  /// Runs the dispatches of a whole stretch (see Plan.h). Its other steps are checks that passed.
+  virtual void dispatch(size_t begin, size_t end, const PlanValues &values) = 0;
+  /// The bytes are not 0, and lie within both buffers.
+  virtual void copy(size_t step, uint64_t bytes, uint64_t offset) = 0;
+  /// Waits for the steps so far, and gives the first element of a ReadSize's tensor.
+  virtual void read(size_t step, std::span<std::byte> element) = 0;
+  /// Hears that a loop's body has run. A runner that queues its work must not get far ahead of the
+  /// device here, because only the walk can be interrupted.
+  virtual void endIteration() {}
+};
+
+/// One run through a plan's steps.
+class PlanWalk {
+public:
+  /// Hears of each dispatch that runs.
+  using Observer = std::function<void(size_t step, const PlanValues &)>;
+
+  explicit PlanWalk(PlanValues values, Observer observer = {})
+      : values(std::move(values)), observer(std::move(observer)) {}
+
+  /// Throws if a step fails, or a loop is interrupted. The runner has then seen only some of the
+  /// steps.
+  void run(StepRunner &runner) { runSteps(0, values.getPlan().steps.size(), runner); }
+
+  const PlanValues &getValues() const { return values; }
+
+private:
+  void runSteps(size_t begin, size_t end, StepRunner &runner);
+  void runStep(size_t step, StepRunner &runner);
+  void runStretch(size_t begin, size_t end, StepRunner &runner) const;
+  void copy(size_t step, const schema::CopyT &action, StepRunner &runner) const;
+  void read(size_t step, const schema::ReadSizeT &action, StepRunner &runner);
+  void assign(const schema::AssignT &action);
+
+  PlanValues values;
+  Observer observer;
+};
+
+/// Throws the check's message unless it holds.
+void enforce(const schema::CheckT &check, const PlanValues &values);
+
+} // namespace pumice
+
+#endif // PUMICE_CORE_PLAN_PLANWALK_H

@@ -1,0 +1,47 @@
+#ifndef PUMICE_CORE_PLAN_SHAPEINFERENCE_H
+#define PUMICE_CORE_PLAN_SHAPEINFERENCE_H
+
+#include "core/plan/PlanValues.h"
+
+namespace pumice {
+
+/// What the inputs' shapes tell about a run before it starts.
+class ShapeInference {
+public:
+  explicit ShapeInference(const schema::PlanT &plan);
+
+  /// Throws if the run would reach a check that these inputs fail.
+  void check(const PlanValues &inputs) const;
+  bool passes(const PlanValues &inputs) const { return !findFailure(inputs); }
+
+  /// Whether no step changes an expression.
+  bool isSettled(uint32_t expression) const { return settled[expression]; }
+
+  /// Whether the inputs' shapes settle a size of an output.
+  bool isSettled(const schema::PortT &port, size_t axis) const {
+    return port.extents.empty() || settled[port.extents[axis]];
+  }
+
+  /// An output's type, with its bound for each size that is not settled.
+  HostType predict(const schema::PortT &port, const PlanValues &inputs) const;
+
+private:
+  struct Check {
+    const schema::CheckT *action;
+    /// Of the branches that govern it.
+    std::vector<uint32_t> conditions;
+  };
+
+  void findChecks(const schema::PlanT &plan, size_t begin, size_t end,
+                  std::vector<uint32_t> &conditions);
+  const schema::CheckT *findFailure(const PlanValues &inputs) const;
+
+  /// For each expression, whether no step changes it.
+  std::vector<bool> settled;
+  /// Those that are settled, and that only settled branches govern.
+  std::vector<Check> checks;
+};
+
+} // namespace pumice
+
+#endif // PUMICE_CORE_PLAN_SHAPEINFERENCE_H

@@ -1,0 +1,141 @@
+#include "rpc/client/RemoteModel.h"
+
+#include "core/Support.h"
+#include "rpc/client/RemoteTensor.h"
+#include "rpc/wire/Conversions.h"
+
+namespace pumice::rpc {
+namespace {
+
+/// 0 for the host's memory.
+template <typename FeedOrOutput>
+uint32_t findNumber(const FeedOrOutput &place) {
+  const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&place);
+  return tensor ? RemoteTensor::getNumber(**tensor) : 0;
+}
+
+/// Names the inputs in a call, and gives the data that goes with it.
+template <typename Call>
+Parts addInputs(Call &call, Model::Inputs inputs) {
+  Parts data;
+  for (const Feed *feed : inputs) {
+    wire::InputT &input = *call.inputs.emplace_back(std::make_unique<wire::InputT>());
+    input.tensor = findNumber(*feed);
+    if (const auto *view = std::get_if<HostView>(feed)) {
+      input.type = box(toWire(view->type));
+      data.push_back(view->getBytes());
+    }
+  }
+  return data;
+}
+
+bool suits(const HostType &type, const schema::PortT &port) {
+  if (port.extents.empty())
+    return type == HostType::of(port);
+  return type.element == port.type && std::ranges::equal(type.shape, port.shape, std::less_equal());
+}
+
+class RemoteModel final : public Model {
+public:
+  RemoteModel(Description description, Connection &connection, const wire::NewModelT &made)
+      : Model(std::move(description)), handle(connection, made.model),
+        footprint{made.arenaBytes, made.liveBytes, made.stateBytes} {}
+
+  std::unique_ptr<Model> clone() const override {
+    auto made = handle.connection.call<wire::NewModelT>(wire::CloneT{.model = handle.number});
+    return adoptRemoteModel(getDescription(), handle.connection, made);
+  }
+
+  Footprint getFootprint() const override { return footprint; }
+
+private:
+  Types runWhole(Inputs inputs, Outputs outputs) override {
+    wire::RunT call = describeRun(outputs);
+    Parts data = addInputs(call, inputs);
+    return collect(std::move(call), std::move(data), outputs);
+  }
+
+  void start(Inputs inputs, Outputs outputs) override {
+    wire::RunT call = describeRun(outputs);
+    call.isSubmission = true;
+    Parts data = addInputs(call, inputs);
+    handle.connection.call(std::move(call), {.data = std::move(data)});
+  }
+
+  Types finish(Outputs outputs) override {
+    return collect(wire::WaitT{.model = handle.number}, {}, outputs);
+  }
+
+  void rewind(uint32_t rows) override {
+    handle.connection.call(wire::TruncateT{.model = handle.number, .rows = rows});
+  }
+
+  Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) override {
+    return fromWire(measure<wire::BenchmarkT>(inputs, sampling));
+  }
+
+  Profile takeProfile(Inputs inputs, const Sampling &sampling) override {
+    return fromWire(measure<wire::ProfileT>(inputs, sampling));
+  }
+
+  wire::RunT describeRun(Outputs outputs) const {
+    wire::RunT call;
+    call.model = handle.number;
+    std::ranges::transform(outputs, std::back_inserter(call.outputs), findNumber<Output>);
+    return call;
+  }
+
+  /// Makes a call whose reply is read straight into the outputs.
+  template <typename Call>
+  Types collect(Call call, Parts data, Outputs outputs) {
+    Types types;
+    auto place = [&](const wire::OutputsT &result) {
+      for (const auto &type : result.types)
+        types.push_back(fromWire(*type));
+      return findPlaces(types, outputs);
+    };
+    handle.connection.call<wire::OutputsT>(std::move(call), {std::move(data), place});
+    return types;
+  }
+
+  MutableParts findPlaces(const Types &types, Outputs outputs) const {
+    if (types.size() != outputs.size())
+      fail(Error::Kind::DeviceLost, "it gave ", types.size(), " outputs");
+    MutableParts places;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      const schema::PortT &port = *getPlan().outputs[index];
+      const HostType &type = types[index];
+      const auto *bytes = std::get_if<std::span<std::byte>>(&outputs[index]);
+      if (!suits(type, port) || (bytes && type.getBytes() > bytes->size()))
+        fail(Error::Kind::DeviceLost, "it gave ", type.str(), " for the output '", port.name, "'");
+      if (bytes)
+        places.push_back(bytes->first(type.getBytes()));
+    }
+    return places;
+  }
+
+  template <typename Result>
+  Result measure(Inputs inputs, const Sampling &sampling) {
+    wire::MeasureT call = toWire(sampling);
+    call.model = handle.number;
+    call.isProfile = std::is_same_v<Result, wire::ProfileT>;
+    Parts data = addInputs(call, inputs);
+    Duration pauses = sampling.coolDown * (sampling.minSamples + 1.0);
+    return handle.connection.call<Result>(
+        std::move(call),
+        {.data = std::move(data), .allowance = sampling.warmUp + sampling.duration + pauses});
+  }
+
+  Handle handle;
+  Footprint footprint;
+};
+
+} // namespace
+
+std::unique_ptr<Model> adoptRemoteModel(Model::Description description, Connection &connection,
+                                        const wire::NewModelT &made) {
+  description.warning = made.warning;
+  return std::make_unique<RemoteModel>(std::move(description), connection, made);
+}
+
+} // namespace pumice::rpc

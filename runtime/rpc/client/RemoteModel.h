@@ -1,0 +1,14 @@
+#ifndef PUMICE_RPC_CLIENT_REMOTEMODEL_H
+#define PUMICE_RPC_CLIENT_REMOTEMODEL_H
+
+#include "rpc/client/Connection.h"
+
+namespace pumice::rpc {
+
+/// Stands for a model that the server has just made.
+std::unique_ptr<Model> adoptRemoteModel(Model::Description description, Connection &connection,
+                                        const wire::NewModelT &made);
+
+} // namespace pumice::rpc
+
+#endif // PUMICE_RPC_CLIENT_REMOTEMODEL_H

@@ -1,0 +1,79 @@
+#include "rpc/server/Children.h"
+
+#include "core/Support.h"
+#include "rpc/wire/Socket.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+namespace pumice::rpc {
+namespace {
+
+/// How long a process has to end by itself, once its client has gone. Running out of it is no
+/// fault: a call may have been interrupted, and NVIDIA's driver can take longer to close a device.
+constexpr std::chrono::seconds kGrace(1);
+
+} // namespace
+
+pid_t forkDependent() {
+  pid_t parent = getpid();
+  pid_t id = fork();
+  if (id == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+      _exit(EXIT_FAILURE);
+  }
+  return id;
+}
+
+std::optional<std::string> describeCrash(int status) {
+  if (!WIFSIGNALED(status))
+    return std::nullopt;
+  return concat("was ended by signal ", WTERMSIG(status), " (", strsignal(WTERMSIG(status)), ")");
+}
+
+void Children::add(pid_t id, FileDescriptor socket) {
+  if (first == 0)
+    first = id;
+  children.push_back({id, std::move(socket)});
+}
+
+bool Children::Child::reap(const Log &log) const {
+  int status = 0;
+  if (waitpid(id, &status, WNOHANG) == 0)
+    return false;
+  if (std::optional<std::string> crash = describeCrash(status); crash && !wasKilled)
+    log("a connection's process " + *crash);
+  return true;
+}
+
+void Children::Child::killIfAbandoned() {
+  if (!hasHungUp(socket)) {
+    sinceClientSeen = {};
+  } else if (!wasKilled && sinceClientSeen.getElapsed() > kGrace) {
+    kill(id, SIGKILL);
+    wasKilled = true;
+  }
+}
+
+void Children::inspect(const Log &log) {
+  std::erase_if(children, [&](const Child &child) { return child.reap(log); });
+  for (Child &child : children)
+    child.killIfAbandoned();
+}
+
+size_t Children::countConnected() const {
+  return std::ranges::count_if(children,
+                               [](const Child &child) { return !hasHungUp(child.socket); });
+}
+
+bool Children::hasFirstGone() const {
+  return first != 0 &&
+         (children.empty() || children.front().id != first || children.front().wasKilled);
+}
+
+} // namespace pumice::rpc

@@ -1,0 +1,37 @@
+#ifndef PUMICE_RPC_SERVER_HEARTBEAT_H
+#define PUMICE_RPC_SERVER_HEARTBEAT_H
+
+#include "rpc/wire/Socket.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace pumice::rpc {
+
+/// Tells the client that the server is alive, from a thread that no driver can hold up. It keeps
+/// its own pace, so a short call costs it no waking.
+class Heartbeat {
+public:
+  explicit Heartbeat(const Socket &socket) : socket(socket) {}
+  ~Heartbeat();
+
+  void resume() { setBeating(true); }
+  /// Once this returns, the caller is alone in sending.
+  void pause() { setBeating(false); }
+
+private:
+  void setBeating(bool value);
+  void beat();
+
+  const Socket &socket;
+  std::mutex mutex;
+  std::condition_variable ending;
+  bool isBeating = false;
+  bool hasEnded = false;
+  std::thread thread{&Heartbeat::beat, this};
+};
+
+} // namespace pumice::rpc
+
+#endif // PUMICE_RPC_SERVER_HEARTBEAT_H

@@ -1,0 +1,102 @@
+#include "rpc/server/Server.h"
+
+#include "core/Support.h"
+#include "rpc/server/Children.h"
+#include "rpc/server/Listener.h"
+#include "rpc/server/Session.h"
+#include "rpc/wire/Digest.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <iostream>
+#include <random>
+
+namespace pumice::rpc {
+namespace {
+
+using enum Error::Kind;
+
+/// Opening a device takes a few seconds at most, even under emulation.
+constexpr unsigned kTrialSeconds = 60;
+
+void log(const std::string &message) { std::cerr << "pumice-server: " + message + "\n"; }
+
+std::string chooseToken() {
+  std::string token = getTokenFromEnvironment();
+  if (!std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter <= '~'; }))
+    fail(BadInput, "PUMICE_TOKEN cannot stand in an address\n  use printable ASCII with no spaces");
+  if (!token.empty())
+    return token;
+  std::array<uint8_t, 16> bytes;
+  std::random_device source("/dev/urandom");
+  std::ranges::generate(bytes, std::ref(source));
+  return toHex(bytes);
+}
+
+/// Opens the device in a process that then ends, and throws here what went wrong there.
+void tryDevice(const std::string &spec) {
+  std::array<int, 2> ends;
+  pid_t id = pipe(ends.data()) == 0 ? forkDependent() : -1;
+  if (id < 0)
+    fail(Internal, "cannot start a process: ", std::strerror(errno));
+  FileDescriptor reader(ends[0]);
+  if (FileDescriptor writer(ends[1]); id == 0) {
+    alarm(kTrialSeconds);
+    try {
+      openDevice(spec);
+    } catch (const std::exception &error) {
+      dprintf(writer, "%.4000s", error.what());
+      _exit(EXIT_FAILURE);
+    }
+    _exit(EXIT_SUCCESS);
+  }
+
+  int status = 0;
+  waitpid(id, &status, 0);
+  if (std::optional<std::string> crash = describeCrash(status))
+    fail(DeviceLost, "the process that opened '", spec, "' ", *crash,
+         "\n  its driver crashes or hangs: update it, or choose another --device");
+  std::array<char, 4096> message{};
+  if (status != 0)
+    fail(Unsupported, read(reader, message.data(), message.size() - 1) > 0
+                          ? message.data()
+                          : "the device's driver ended the process that opened it");
+}
+
+} // namespace
+
+void runServer(const ServerOptions &options) {
+  std::optional<Place> place = Place::parse(options.listen);
+  if (!place)
+    fail(BadInput, "--listen takes HOST:PORT or localabstract:NAME\n  the default is ",
+         ServerOptions().listen);
+  std::string token = chooseToken();
+  // Nobody may be reading the log any more, and whoever started us may ignore our children.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  tryDevice(options.device);
+
+  Duration silence(options.silence);
+  FileDescriptor client =
+      listenAndFork({.place = *place,
+                     .token = token,
+                     .silence = silence,
+                     .maxConnections = options.maxConnections,
+                     .exitWithStdin = options.exitWithStdin,
+                     .exitWithFirstClient = options.exitWithFirstClient,
+                     .announce =
+                         [&](const Place &bound) {
+                           std::cout << concat("rpc://", token, "@", bound.str(), "\n")
+                                     << std::flush;
+                         },
+                     .log = log});
+  if (client >= 0)
+    serve(Socket(std::move(client), silence),
+          {options.device, {.cacheFolder = options.cacheFolder, .log = log}, options.cacheLimit});
+}
+
+} // namespace pumice::rpc

@@ -1,0 +1,85 @@
+#include "vulkan/device/Adapter.h"
+
+#include "vulkan/memory/Buffer.h"
+
+namespace pumice::vulkan {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::map<const Gpu *, std::weak_ptr<Adapter>> adapters;
+};
+
+/// It is never destroyed, because an exit needs it.
+Registry &getRegistry() {
+  static auto *registry = new Registry;
+  return *registry;
+}
+
+} // namespace
+
+vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceSetup &setup,
+                              void *chain) {
+  std::vector<float> priorities(setup.queueCount, 1);
+  vk::DeviceQueueCreateInfo queue{.queueFamilyIndex = setup.queueFamily};
+  queue.setQueuePriorities(priorities);
+  vk::DeviceCreateInfo info;
+  info.setQueueCreateInfos(queue).setPEnabledExtensionNames(setup.extensions);
+
+  // Each of these is the same structure in an extension and in the core that adopted it.
+  vk::PhysicalDeviceShaderFloat16Int8Features float16{.shaderFloat16 = true};
+  vk::PhysicalDeviceVulkanMemoryModelFeatures memoryModel{.vulkanMemoryModel = true};
+  vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = true,
+                                                          .computeFullSubgroups = true};
+  vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrices{.cooperativeMatrix = true};
+  vk::PhysicalDeviceShaderIntegerDotProductFeatures dots{.shaderIntegerDotProduct = true};
+  auto enable = [&](auto &feature, bool isWanted) {
+    if (isWanted)
+      feature.pNext = std::exchange(chain, &feature);
+  };
+  enable(float16, setup.features.float16);
+  enable(memoryModel, setup.features.memoryModel);
+  enable(subgroups, setup.features.subgroupSizeControl);
+  enable(matrices, setup.features.cooperativeMatrix);
+  enable(dots, setup.features.integerDot);
+  return {gpu, info.setPNext(chain)};
+}
+
+Adapter::Adapter(const Instance &instance, const Gpu &gpu)
+    : instance(instance), gpu(gpu.handle), setup(gpu.setup),
+      device(createDevice(gpu.handle, setup)), allocator(instance.getHandle(), gpu.handle, device),
+      pipelineCache(device), uploadStaging(kStagingBuffers), readBackStaging(kStagingBuffers) {
+  for (uint32_t index = 0; index < setup.queueCount; ++index)
+    queues.push_back(std::make_shared<Queue>(device, setup.queueFamily, index));
+}
+
+std::shared_ptr<Adapter> Adapter::share(const Instance &instance, const Gpu &gpu) {
+  auto &[mutex, adapters] = getRegistry();
+  std::scoped_lock lock(mutex);
+  std::shared_ptr<Adapter> adapter = adapters[&gpu].lock();
+  if (!adapter || adapter->isLost) {
+    adapter.reset(new Adapter(instance, gpu), Teardown());
+    adapters[&gpu] = adapter;
+  }
+  return adapter;
+}
+
+void Adapter::drainAll() noexcept {
+  auto &[mutex, adapters] = getRegistry();
+  std::scoped_lock lock(mutex);
+  for (const auto &[gpu, shared] : adapters)
+    if (std::shared_ptr<Adapter> adapter = shared.lock())
+      adapter->device.getDispatcher()->vkDeviceWaitIdle(*adapter->device);
+}
+
+std::shared_ptr<Queue> Adapter::acquireQueue() {
+  std::scoped_lock lock(queueMutex);
+  return *std::ranges::min_element(queues, {}, [](const auto &queue) { return queue.use_count(); });
+}
+
+std::shared_ptr<const Buffer> Adapter::borrowStaging(Memory::Use use) {
+  return (use == Memory::Use::Upload ? uploadStaging : readBackStaging)
+      .borrow(*this, kStagingBytes, use);
+}
+
+} // namespace pumice::vulkan

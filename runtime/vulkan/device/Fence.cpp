@@ -1,0 +1,36 @@
+#include "vulkan/device/Fence.h"
+
+namespace pumice::vulkan {
+
+vk::Fence Fence::reset() {
+  device.resetFences(*handle);
+  wasSeenDone = false;
+  return handle;
+}
+
+bool Fence::poll() const {
+  if (!wasSeenDone && handle.getStatus() == vk::Result::eSuccess)
+    wasSeenDone = true;
+  return wasSeenDone;
+}
+
+bool Fence::isDone() const {
+  std::unique_lock lock(asking, std::try_to_lock);
+  return lock ? poll() : wasSeenDone.load();
+}
+
+void Fence::wait() const {
+  std::scoped_lock lock(asking);
+  for (Stopwatch polling; !wasSeenDone && polling.getElapsed() < pollingTime;)
+    poll();
+  while (!wasSeenDone)
+    wasSeenDone = device.waitForFences(*handle, true, UINT64_MAX) == vk::Result::eSuccess;
+}
+
+void Fence::waitQuietly() const noexcept {
+  std::scoped_lock lock(asking);
+  VkFence plain = *handle;
+  device.getDispatcher()->vkWaitForFences(*device, 1, &plain, VK_TRUE, UINT64_MAX);
+}
+
+} // namespace pumice::vulkan

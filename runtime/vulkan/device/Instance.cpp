@@ -1,0 +1,89 @@
+#include "vulkan/device/Instance.h"
+
+#include "vulkan/device/Boundary.h"
+
+#include <atomic>
+#include <cstdlib>
+
+namespace pumice::vulkan {
+namespace {
+
+[[noreturn]] void failWithoutDriver(std::string_view problem) {
+  fail(Error::Kind::Unsupported, problem,
+       "\n  install your GPU's Vulkan driver, or lavapipe to run on the CPU (mesa-vulkan-drivers "
+       "on Debian and Ubuntu, mesa-lavapipe on conda-forge)"
+       "\n  if VK_DRIVER_FILES is set, it must name that driver's JSON file");
+}
+
+vk::raii::Instance createInstance(const vk::raii::Context &loader, Validation validation) {
+  vk::ApplicationInfo application{.pEngineName = "Pumice", .apiVersion = vk::ApiVersion13};
+  vk::InstanceCreateInfo info{.pApplicationInfo = &application};
+  std::vector<const char *> extensions;
+  // Without this, the loader hides the drivers that layer Vulkan over another API.
+  if (hasExtension(loader.enumerateInstanceExtensionProperties(),
+                   vk::KHRPortabilityEnumerationExtensionName)) {
+    info.flags = vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
+    extensions.push_back(vk::KHRPortabilityEnumerationExtensionName);
+  }
+  if (validation == Validation::Off)
+    return {loader, info.setPEnabledExtensionNames(extensions)};
+
+  std::vector<vk::LayerSettingEXT> settings = getLayerSettings(validation);
+  extensions.push_back(vk::EXTDebugUtilsExtensionName);
+  extensions.push_back(vk::EXTLayerSettingsExtensionName);
+  info.setPEnabledLayerNames(kValidationLayer).setPEnabledExtensionNames(extensions);
+  // The chained messenger hears what is said while the instance is created.
+  vk::StructureChain chain{info, vk::LayerSettingsCreateInfoEXT().setSettings(settings),
+                           getMessengerInfo()};
+  try {
+    return {loader, chain.get()};
+  } catch (const vk::LayerNotPresentError &) {
+    fail(Error::Kind::BadInput, "PUMICE_VALIDATE is set, but ", kValidationLayer, " is missing",
+         "\n  install the Vulkan validation layers and name their folder in VK_ADD_LAYER_PATH, or "
+         "unset PUMICE_VALIDATE");
+  }
+}
+
+std::vector<Gpu> findGpus(const vk::raii::Instance &instance, uint32_t instanceVersion) {
+  std::vector<Gpu> gpus;
+  for (vk::raii::PhysicalDevice &device : instance.enumeratePhysicalDevices())
+    if (auto setup = chooseSetup(queryFacts(device, instanceVersion)))
+      gpus.push_back({std::move(device), std::move(*setup)});
+  std::ranges::stable_sort(gpus, {}, [](const Gpu &gpu) { return gpu.setup.rank; });
+  return gpus;
+}
+
+} // namespace
+
+Instance::Instance(PFN_vkGetInstanceProcAddr loader, Validation validation)
+    : validation(validation), loader(loader) {
+  if (!this->loader.getDispatcher()->vkEnumerateInstanceVersion)
+    failWithoutDriver("the Vulkan loader is older than Vulkan 1.1");
+  try {
+    handle = createInstance(this->loader, validation);
+    if (isValidating())
+      messenger = handle.createDebugUtilsMessengerEXT(getMessengerInfo());
+    gpus = findGpus(handle, this->loader.enumerateInstanceVersion());
+  } catch (const vk::IncompatibleDriverError &) {
+    failWithoutDriver("no Vulkan driver was found");
+  } catch (const vk::InitializationFailedError &) {
+    failWithoutDriver("no Vulkan driver found a device");
+  }
+  if (gpus.empty())
+    failWithoutDriver("no device offers Vulkan 1.1 and compute shaders");
+}
+
+const Instance &Instance::get() {
+  // Once it is made, the list of GPUs needs no driver, and so serves a forked child too.
+  static std::atomic<const Instance *> made;
+  if (!made)
+    made = guard([] {
+      static const Instance *instance =
+          new Instance(openLoader(), parseValidation(std::getenv("PUMICE_VALIDATE")));
+      watchForExit();
+      return instance;
+    });
+  return *made;
+}
+
+} // namespace pumice::vulkan

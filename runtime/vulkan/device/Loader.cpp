@@ -1,0 +1,51 @@
+#include "vulkan/device/Loader.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+
+namespace pumice::vulkan {
+namespace {
+
+/// The folder that holds a file, once links are followed. It is empty if there is no such file.
+std::string findFolder(const std::string &file) {
+  std::array<char, PATH_MAX> buffer;
+  std::string path = realpath(file.c_str(), buffer.data()) ? buffer.data() : "";
+  return path.substr(0, path.rfind('/'));
+}
+
+} // namespace
+
+std::vector<std::string> listLoaders() {
+  std::vector<std::string> names;
+  auto addEnvironment = [&](const std::string &prefix) {
+    if (access((prefix + "/conda-meta").c_str(), F_OK) == 0)
+      names.push_back(prefix + "/lib/libvulkan.so.1");
+  };
+  // Conda's Python prefers its own libraries, and the programs beside it must see the same GPUs. In
+  // a virtual environment, "python" is a link into the environment that it was made from.
+  std::string programs = findFolder("/proc/self/exe");
+  for (const std::string &folder : {programs, findFolder(programs + "/python")})
+    addEnvironment(folder + "/..");
+  names.emplace_back("libvulkan.so.1");
+  names.emplace_back("libvulkan.so");
+  // A program that runs with another user's rights must not take a library from its caller.
+  if (const char *active = std::getenv("CONDA_PREFIX"); active && !getauxval(AT_SECURE))
+    addEnvironment(active);
+  return names;
+}
+
+PFN_vkGetInstanceProcAddr openLoader(const std::vector<std::string> &names) {
+  for (const std::string &name : names)
+    if (void *library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL))
+      if (void *entry = dlsym(library, "vkGetInstanceProcAddr"))
+        return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
+  fail(Error::Kind::Unsupported, "the Vulkan loader (", join(names, ", "), ") was not found",
+       "\n  install it (libvulkan1 on Debian and Ubuntu, libvulkan-loader on conda-forge) and a "
+       "Vulkan driver");
+}
+
+} // namespace pumice::vulkan

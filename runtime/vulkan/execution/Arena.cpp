@@ -1,0 +1,167 @@
+#include "vulkan/execution/Arena.h"
+
+#include "core/plan/Plan.h"
+#include "vulkan/planning/Hazards.h"
+#include "vulkan/planning/Segments.h"
+
+namespace pumice::vulkan {
+namespace {
+
+/// Drivers ask for as little as 16 bytes, but a tile's rows should not straddle cache lines.
+constexpr uint64_t kMinAlignment = 256;
+
+/// For finding hazards, each state has a place of its own from here on.
+constexpr uint64_t kBeyondArena = uint64_t{1} << 63;
+
+/// A tensor that is named both inside a loop and outside lives through all of it. This moves the
+/// first step only of buffers, since an image is not named outside the loop that it starts in.
+void spanLoops(std::map<uint32_t, Range> &lifetimes, const schema::PlanT &plan) {
+  for (Range body : findLoopBodies(plan)) {
+    for (size_t step = body.begin; step < body.end; ++step) {
+      for (Operand operand : getOperands(plan, step)) {
+        auto found = lifetimes.find(operand.tensor);
+        if (found == lifetimes.end() || body.contains(found->second))
+          continue;
+        Range &lifetime = found->second;
+        lifetime = {std::min(lifetime.begin, body.begin), std::max(lifetime.end, body.end)};
+      }
+    }
+  }
+}
+
+std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
+  std::map<uint32_t, Range> lifetimes;
+  for (size_t step = 0; step < plan.steps.size(); ++step)
+    for (auto [tensor, isWrite] : getOperands(plan, step))
+      if (!isWeight(*plan.tensors[tensor]) && plan.tensors[tensor]->bytes != 0)
+        lifetimes.try_emplace(tensor, Range{.begin = step}).first->second.end = step + 1;
+  spanLoops(lifetimes, plan);
+  for (const auto *ports : {&plan.inputs, &plan.outputs})
+    for (const auto &port : *ports)
+      if (plan.tensors[port->tensor]->bytes != 0)
+        lifetimes[port->tensor] = {0, UINT64_MAX};
+  for (const auto &state : plan.states) {
+    lifetimes.erase(state->tensor);
+    if (state->next)
+      lifetimes[*state->next] = {0, UINT64_MAX};
+  }
+  return lifetimes;
+}
+
+} // namespace
+
+Arena::Arena(const Adapter &adapter, const schema::PlanT &plan)
+    : plan(plan), lifetimes(findLifetimes(plan)) {
+  // With a place of its own for each tensor, the waves show only the true dependencies.
+  for (const auto &[tensor, lifetime] : lifetimes)
+    places[tensor] = {tensor, tensor + 1};
+  waves = findWavesFromPlaces();
+
+  for (const Pool &pool : createResources(adapter))
+    allocate(adapter, pool);
+  waves = findWavesFromPlaces();
+}
+
+std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
+  uint32_t localTypes = adapter.getAllocator().getDeviceLocalTypes();
+  std::vector<Pool> pools;
+  for (const auto &[index, lifetime] : lifetimes) {
+    const schema::TensorT &tensor = *plan.tensors[index];
+    vk::MemoryRequirements needs =
+        isImage(tensor)
+            ? images.emplace(index, Image(adapter, Image::Shape::of(tensor)))
+                  .first->second.getRequirements()
+            : buffers.emplace(index, Buffer(adapter, tensor.bytes)).first->second.getRequirements();
+
+    auto pool = std::ranges::find_if(
+        pools, [&](const Pool &other) { return (other.memoryTypes & needs.memoryTypeBits) != 0; });
+    if (pool == pools.end())
+      pool = pools.insert(pool, {.memoryTypes = localTypes});
+    pool->memoryTypes &= needs.memoryTypeBits;
+    pool->tensors.push_back(index);
+    pool->tenants.push_back(
+        {needs.size, std::max(needs.alignment, kMinAlignment), isImage(tensor), lifetime});
+  }
+  return pools;
+}
+
+void Arena::allocate(const Adapter &adapter, const Pool &pool) {
+  ArenaPlan layout =
+      planArenaForWaves(pool.tenants, adapter.getSetup().bufferImageGranularity, waves);
+  vk::MemoryRequirements needs{alignUp(layout.bytes, layout.alignment), layout.alignment,
+                               pool.memoryTypes};
+  bool hasBuffers = !std::ranges::all_of(pool.tenants, &Tenant::isImage);
+  bool isCovered = adapter.isValidating() && hasBuffers;
+  if (isCovered)
+    needs.size = covers.emplace_back(adapter, needs.size).getRequirements().size;
+
+  auto memory = std::make_shared<Memory>(adapter.getAllocator(), needs, Memory::Use::Device);
+  if (isCovered)
+    covers.back().bind(memory, 0);
+  for (size_t tenant = 0; tenant < pool.tenants.size(); ++tenant) {
+    uint32_t tensor = pool.tensors[tenant];
+    Range place = layout.places[tenant];
+    if (pool.tenants[tenant].isImage)
+      images.at(tensor).bind(memory, place.begin);
+    else
+      buffers.at(tensor).bind(memory, place.begin);
+    places[tensor] = {bytes + place.begin, bytes + place.end};
+  }
+  bytes += needs.size;
+}
+
+std::vector<Range> Arena::findWavesFromPlaces() const {
+  std::set<uint32_t> states;
+  for (const auto &state : plan.states)
+    states.insert(state->tensor);
+  std::vector<std::vector<Access>> accesses(plan.steps.size());
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    for (auto [tensor, isWrite] : getOperands(plan, step)) {
+      if (states.contains(tensor))
+        accesses[step].push_back({{kBeyondArena + tensor, kBeyondArena + tensor + 1}, isWrite});
+      if (!lifetimes.contains(tensor))
+        continue;
+      bool isTransition = isImage(*plan.tensors[tensor]) && lifetimes.at(tensor).begin == step;
+      accesses[step].push_back({places.at(tensor), isWrite || isTransition});
+    }
+  }
+  return findWaves(accesses);
+}
+
+uint64_t Arena::countLiveBytes() const {
+  // By step, the bytes of the tensors that come to life less those of the ones that have died.
+  std::map<uint64_t, int64_t> growth;
+  for (const auto &[tensor, lifetime] : lifetimes) {
+    auto size = static_cast<int64_t>(plan.tensors[tensor]->bytes);
+    growth[lifetime.begin] += size;
+    growth[lifetime.end] -= size;
+  }
+  int64_t live = 0, peak = 0;
+  for (auto [step, change] : growth) {
+    live += change;
+    peak = std::max(peak, live);
+  }
+  return peak;
+}
+
+vk::DescriptorBufferInfo Arena::getBuffer(uint32_t tensor) const {
+  return {buffers.at(tensor).getHandle(), 0, plan.tensors[tensor]->bytes};
+}
+
+std::vector<vk::Image> Arena::getFreshImages(Range steps) const {
+  std::set<uint32_t> seen;
+  std::vector<vk::Image> fresh;
+  for (size_t step = steps.begin; step < steps.end; ++step)
+    for (auto [tensor, isWrite] : getOperands(plan, step))
+      if (images.contains(tensor) && lifetimes.at(tensor).begin == step &&
+          seen.insert(tensor).second)
+        fresh.push_back(getImage(tensor).getHandle());
+  return fresh;
+}
+
+void Arena::recordPoison(const Commands &commands) const {
+  for (const Buffer &cover : covers)
+    commands.fillBuffer(cover.getHandle(), 0, vk::WholeSize, 0xffffffff);
+}
+
+} // namespace pumice::vulkan

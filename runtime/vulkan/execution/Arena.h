@@ -1,0 +1,58 @@
+#ifndef PUMICE_VULKAN_EXECUTION_ARENA_H
+#define PUMICE_VULKAN_EXECUTION_ARENA_H
+
+#include "vulkan/memory/Buffer.h"
+#include "vulkan/memory/Image.h"
+#include "vulkan/planning/ArenaPlanner.h"
+
+namespace pumice::vulkan {
+
+/// The memory of all of a plan's tensors but its weights and its state. Ports and the next values
+/// of states keep their place; the others share memory wherever their lifetimes allow.
+class Arena {
+public:
+  Arena(const Adapter &adapter, const schema::PlanT &plan);
+
+  vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
+  const Image &getImage(uint32_t tensor) const { return images.at(tensor); }
+  uint64_t getBytes() const { return bytes; }
+  /// The most bytes of tensors that live during one step.
+  uint64_t countLiveBytes() const;
+
+  /// The runs of steps that need no barrier among them, given what shares memory.
+  const std::vector<Range> &getWaves() const { return waves; }
+
+  /// The images whose lifetimes start within these steps. Others have used their memory since the
+  /// last replay, so each needs a transition from the undefined layout.
+  std::vector<vk::Image> getFreshImages(Range steps) const;
+
+  /// Fills all memory with bits that are a NaN in both precisions. Only under validation.
+  void recordPoison(const Commands &commands) const;
+
+private:
+  /// Tensors that can live in the same type of memory. Most devices need only one pool.
+  struct Pool {
+    uint32_t memoryTypes;
+    std::vector<uint32_t> tensors;
+    std::vector<Tenant> tenants;
+  };
+
+  std::vector<Pool> createResources(const Adapter &adapter);
+  void allocate(const Adapter &adapter, const Pool &pool);
+  std::vector<Range> findWavesFromPlaces() const;
+
+  const schema::PlanT &plan;
+  std::map<uint32_t, Range> lifetimes;
+  /// Each tensor's bytes, as if all pools lay end to end.
+  std::map<uint32_t, Range> places;
+  uint64_t bytes = 0;
+  std::vector<Range> waves;
+  std::map<uint32_t, Buffer> buffers;
+  std::map<uint32_t, Image> images;
+  /// Under validation, a buffer over each whole pool.
+  std::vector<Buffer> covers;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_EXECUTION_ARENA_H

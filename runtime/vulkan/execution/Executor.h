@@ -1,0 +1,92 @@
+#ifndef PUMICE_VULKAN_EXECUTION_EXECUTOR_H
+#define PUMICE_VULKAN_EXECUTION_EXECUTOR_H
+
+#include "vulkan/execution/PortStaging.h"
+#include "vulkan/execution/Replay.h"
+
+namespace pumice::vulkan {
+
+/// All that a loaded plan holds on the device, and the recordings that run it.
+class Executor {
+public:
+  /// What clones have in common.
+  struct Shared {
+    std::shared_ptr<const Weights> weights;
+    Pipelines pipelines;
+  };
+
+  /// Works on the same queue as `stream`.
+  Executor(const Context &stream, const schema::PlanT &plan, Shared shared);
+  ~Executor() { context.drain(); }
+
+  Shared share() const { return {weights, program.getPipelines()}; }
+  Footprint getFootprint() const {
+    return {arena.getBytes(), arena.countLiveBytes(), state.getBytes()};
+  }
+
+  /// Submits a run, after waiting for the last one. It records only those copies whose sizes or
+  /// tensors differ from the last run's.
+  void start(PlanValues values, Model::Inputs inputs, const Route &from, Model::Outputs outputs,
+             const Route &to);
+  /// Waits for the run. If one of its checks failed, this throws and leaves the state as it was.
+  Model::Types finish(Model::Outputs outputs);
+  void clearState() { state.clear(context); }
+
+  void upload(Model::Inputs inputs, const Route &from);
+  /// These follow an upload, and record on their first call.
+  Timing timePlan(PlanWalk &walk);
+  std::vector<Duration> timeSteps(PlanWalk &walk) { return getReplay().timeSteps(walk); }
+
+  Clock getClock() const { return getTimestampFormat().getClock(); }
+
+private:
+  /// The copies of all inputs, or of all outputs, for the route and the sizes of the last run.
+  struct PortCopies {
+    std::vector<std::weak_ptr<const Storage>> route;
+    PortBytes bytes;
+    Commands commands = nullptr;
+
+    bool serves(const Route &other, const PortBytes &otherBytes) const;
+  };
+
+  void recordStaticRun();
+  void recordUploads(const Commands &commands, const Route &from, const PortBytes &bytes) const;
+  void recordReadBacks(const Commands &commands, const Route &to, const PortBytes &bytes) const;
+  PortBytes roundUp(PortBytes bytes, const Ports &ports) const;
+  vk::CommandBuffer getUploads(const Route &from, const PortBytes &bytes);
+  vk::CommandBuffer getReadBacks(const Route &to, const PortBytes &bytes);
+  void stageInputs(Model::Inputs inputs, const Route &from);
+  void startWalk(PlanWalk &walk, Model::Inputs inputs, const Route &from, Model::Outputs outputs,
+                 const Route &to);
+  Replay &getReplay();
+  TimestampFormat getTimestampFormat() const { return context.getAdapter().getSetup().timestamps; }
+
+  const schema::PlanT &plan;
+  bool isStatic;
+  Context context;
+  std::shared_ptr<const Weights> weights;
+  State state;
+  Arena arena;
+  PortStaging staging;
+  Sizes sizes;
+  Flags flags;
+  Program program;
+  std::vector<Range> segments;
+  /// Of the last run.
+  Model::Types outputTypes;
+  /// For a static plan, one for each segment. The first also copies from the host, and the last to
+  /// it.
+  std::vector<Commands> staticRun;
+  std::optional<SectionTimer> staticTimer;
+  /// For any other run. A static plan records it when it is first needed.
+  std::optional<Replay> replay;
+  PortCopies uploads;
+  PortCopies readBacks;
+  /// Copies the next values over the states of fixed size, once a run has passed its checks. A plan
+  /// without checks does that along with its read-backs instead.
+  Commands carry = nullptr;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_EXECUTION_EXECUTOR_H

@@ -1,0 +1,43 @@
+#ifndef PUMICE_VULKAN_EXECUTION_PORTSTAGING_H
+#define PUMICE_VULKAN_EXECUTION_PORTSTAGING_H
+
+#include "core/api/Model.h"
+#include "vulkan/execution/Arena.h"
+#include "vulkan/memory/Copies.h"
+
+namespace pumice::vulkan {
+
+/// For each port, the tensor that a run copies it from or to, or null for the host's memory.
+using Route = std::vector<SharedStorage>;
+/// For each port, the bytes of its elements in one run.
+using PortBytes = std::vector<uint64_t>;
+
+/// Carries a model's inputs and outputs: between the arena and a tensor, or a host-visible copy.
+class PortStaging {
+public:
+  PortStaging(const Adapter &adapter, const schema::PlanT &plan, const Arena &arena);
+
+  void write(Model::Inputs inputs) const;
+  void recordUploads(const Commands &commands, const Route &route, const PortBytes &bytes) const;
+
+  void recordReadBacks(const Commands &commands, const Route &route, const PortBytes &bytes) const;
+  void read(Model::Outputs outputs, const Model::Types &types) const;
+
+private:
+  /// The way of one port that is not always empty.
+  struct Lane {
+    size_t port;
+    Buffer host;
+    vk::Buffer device;
+  };
+
+  static std::vector<Lane> makeLanes(const Adapter &adapter, const Ports &ports, const Arena &arena,
+                                     Memory::Use use);
+
+  std::vector<Lane> uploads;
+  std::vector<Lane> readBacks;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_EXECUTION_PORTSTAGING_H

@@ -1,0 +1,107 @@
+#include "vulkan/execution/Program.h"
+
+#include "core/plan/Plan.h"
+#include "vulkan/memory/Barriers.h"
+#include "vulkan/planning/Segments.h"
+
+namespace pumice::vulkan {
+
+Program::Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
+                 Resources resources)
+    : device(adapter.getDevice()), plan(plan), resources(resources), edges(findEdges(plan)),
+      pipelines(std::move(pipelines)) {
+  if (plan.steps.empty())
+    return;
+  createDescriptorPool();
+  for (size_t step = 0; step < plan.steps.size(); ++step)
+    if (findDispatch(plan, step))
+      descriptorSets[step] = createDescriptorSet(step);
+}
+
+vk::DescriptorBufferInfo Program::getBuffer(uint32_t tensor) const {
+  if (isWeight(*plan.tensors[tensor]))
+    return resources.weights.getBuffer(tensor);
+  return resources.state.holds(tensor) ? resources.state.getBuffer(tensor)
+                                       : resources.arena.getBuffer(tensor);
+}
+
+const Image &Program::getImage(uint32_t tensor) const {
+  if (isWeight(*plan.tensors[tensor]))
+    return resources.weights.getImage(tensor);
+  return resources.state.holds(tensor) ? resources.state.getImage(tensor)
+                                       : resources.arena.getImage(tensor);
+}
+
+void Program::createDescriptorPool() {
+  std::map<vk::DescriptorType, uint32_t> counts;
+  for (size_t step = 0; step < plan.steps.size(); ++step)
+    if (const schema::DispatchT *dispatch = findDispatch(plan, step))
+      for (schema::BindingKind kind : plan.kernels[dispatch->kernel]->bindings)
+        ++counts[getDescriptorType(kind)];
+  std::vector<vk::DescriptorPoolSize> shares;
+  shares.reserve(counts.size());
+  for (auto [type, count] : counts)
+    shares.push_back({type, count});
+  descriptorPool = device.createDescriptorPool(
+      vk::DescriptorPoolCreateInfo().setMaxSets(plan.steps.size()).setPoolSizes(shares));
+}
+
+vk::DescriptorSet Program::createDescriptorSet(size_t step) {
+  const schema::DispatchT &dispatch = *findDispatch(plan, step);
+  vk::DescriptorSetAllocateInfo info{.descriptorPool = descriptorPool};
+  info.setSetLayouts(*pipelines[dispatch.kernel]->layout.set);
+  vk::DescriptorSet set = device.allocateDescriptorSets(info).front().release();
+
+  const schema::KernelT &kernel = *plan.kernels[dispatch.kernel];
+  for (uint32_t binding = 0; binding < kernel.bindings.size(); ++binding) {
+    uint32_t index = dispatch.tensors[binding];
+    const schema::TensorT &tensor = *plan.tensors[index];
+    vk::WriteDescriptorSet write{.dstSet = set,
+                                 .dstBinding = binding,
+                                 .descriptorType = getDescriptorType(kernel.bindings[binding])};
+    if (kernel.bindings[binding] == schema::BindingKind::Sizes) {
+      vk::DescriptorBufferInfo record = resources.sizes.getRecord(index);
+      device.updateDescriptorSets(write.setBufferInfo(record), {});
+    } else if (kernel.bindings[binding] == schema::BindingKind::Flags) {
+      vk::BufferView view = resources.flags.getView(step);
+      device.updateDescriptorSets(write.setTexelBufferView(view), {});
+    } else if (isImage(tensor)) {
+      vk::DescriptorImageInfo view{.imageView = getImage(index).getView(),
+                                   .imageLayout = Image::kLayout};
+      device.updateDescriptorSets(write.setImageInfo(view), {});
+    } else {
+      vk::DescriptorBufferInfo range = getBuffer(index);
+      BoundBytes bound = getBoundBytes(plan, dispatch, binding);
+      range = {range.buffer, range.offset + bound.offset, bound.count};
+      device.updateDescriptorSets(write.setBufferInfo(range), {});
+    }
+  }
+  return set;
+}
+
+void Program::record(const Commands &commands, Range steps) const {
+  for (Range wave : findOverlapping(resources.arena.getWaves(), steps))
+    recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)});
+}
+
+void Program::recordWave(const Commands &commands, Range steps) const {
+  // Copies lie only before an edge: those of the inputs, of steps, and of the last replay.
+  AccessScope before = edges.contains(steps.begin) ? kKernels | kCopies : kKernels;
+  recordBarrier(commands, before, kKernels, resources.arena.getFreshImages(steps));
+  for (size_t step = steps.begin; step < steps.end; ++step)
+    if (findDispatch(plan, step))
+      recordDispatch(commands, step);
+}
+
+void Program::recordDispatch(const Commands &commands, size_t step) const {
+  constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
+  const schema::DispatchT &dispatch = *findDispatch(plan, step);
+  const Pipeline &pipeline = *pipelines[dispatch.kernel];
+  commands.bindPipeline(kCompute, pipeline.handle);
+  commands.bindDescriptorSets(kCompute, pipeline.layout.pipeline, 0, descriptorSets.at(step), {});
+  if (!dispatch.groups)
+    return commands.dispatch(dispatch.groupsX, dispatch.groupsY, dispatch.groupsZ);
+  resources.sizes.recordIndirectDispatch(commands, step);
+}
+
+} // namespace pumice::vulkan

@@ -1,0 +1,59 @@
+#ifndef PUMICE_VULKAN_EXECUTION_PROGRAM_H
+#define PUMICE_VULKAN_EXECUTION_PROGRAM_H
+
+#include "vulkan/execution/Arena.h"
+#include "vulkan/execution/Flags.h"
+#include "vulkan/execution/Sizes.h"
+#include "vulkan/execution/State.h"
+#include "vulkan/execution/Weights.h"
+
+#include <set>
+
+namespace pumice::vulkan {
+
+/// A plan's dispatches, each with its pipeline and with a descriptor set that is written once.
+class Program {
+public:
+  /// What the dispatches bind.
+  struct Resources {
+    const Weights &weights;
+    const State &state;
+    const Arena &arena;
+    const Sizes &sizes;
+    const Flags &flags;
+  };
+
+  Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
+          Resources resources);
+
+  const Pipelines &getPipelines() const { return pipelines; }
+  /// Of a weight, or of any other tensor.
+  vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
+
+  /// Records the dispatches among some steps of one stretch, with barriers only where they are
+  /// needed. Grids that vary are indirect.
+  void record(const Commands &commands, Range steps) const;
+
+  /// Records a barrier, then steps that may overlap each other.
+  void recordWave(const Commands &commands, Range steps) const;
+
+private:
+  const Image &getImage(uint32_t tensor) const;
+  void createDescriptorPool();
+  vk::DescriptorSet createDescriptorSet(size_t step);
+  void recordDispatch(const Commands &commands, size_t step) const;
+
+  const vk::raii::Device &device;
+  const schema::PlanT &plan;
+  Resources resources;
+  std::set<size_t> edges;
+  /// One for each kernel.
+  Pipelines pipelines;
+  vk::raii::DescriptorPool descriptorPool = nullptr;
+  /// By step. They go with their pool.
+  std::map<size_t, vk::DescriptorSet> descriptorSets;
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_EXECUTION_PROGRAM_H

@@ -1,0 +1,2 @@
+#define VMA_IMPLEMENTATION
+#include "vulkan/memory/Vma.h"

@@ -1,0 +1,29 @@
+#ifndef PUMICE_VULKAN_TIMING_TIMESTAMPFORMAT_H
+#define PUMICE_VULKAN_TIMING_TIMESTAMPFORMAT_H
+
+#include "core/Timing.h"
+
+#include <cstdint>
+
+namespace pumice::vulkan {
+
+/// How a queue counts time.
+struct TimestampFormat {
+  uint32_t validBits = 0;
+  double nanosecondsPerTick = 0;
+
+  /// Some drivers have timestamps but report a period of zero, which makes them useless.
+  Clock getClock() const {
+    return validBits != 0 && nanosecondsPerTick > 0 ? Clock::Device : Clock::Host;
+  }
+
+  /// The counter may have wrapped around once.
+  Duration getTimeBetween(uint64_t start, uint64_t end) const {
+    uint64_t mask = validBits < 64 ? (uint64_t{1} << validBits) - 1 : ~uint64_t{0};
+    return std::chrono::duration<double, std::nano>(((end - start) & mask) * nanosecondsPerTick);
+  }
+};
+
+} // namespace pumice::vulkan
+
+#endif // PUMICE_VULKAN_TIMING_TIMESTAMPFORMAT_H
