@@ -34,7 +34,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 # torch.compile finds its back ends among the entry points of installed packages.
-file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml backend REGEX "^pumice = .*_torch")
+file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml backend REGEX "^pumice = .*torch")
 string(REPLACE "\"" "" backend ${backend})
 set(metadata ${CMAKE_CURRENT_BINARY_DIR}/pumice.dist-info)
 file(WRITE ${metadata}/METADATA "Name: pumice\nVersion: 0\n")

@@ -3,8 +3,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _native, _text_ir, _torch
+from . import _native, _text_ir
 from ._errors import BadInputError, refuse_lfs_pointer
+from ._frontends import torch as torch_frontend
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
 from ._quantize import Quantize, Shorthand, resolve_quantize
@@ -77,7 +78,7 @@ def compile(
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
     rounding = None if quantize is None else resolve_quantize(quantize)
     named = {"keep_fp32": kept, "skip": list(rounding.skip) if rounding else []}
-    model, shapes = _torch.to_onnx(model, example_inputs, shapes or {})
+    model, shapes = torch_frontend.to_onnx(model, example_inputs, shapes or {})
     source, nodes = _read(model, shapes, named)
     options.keep_fp32 = nodes["keep_fp32"]
     if rounding:
@@ -102,7 +103,7 @@ def export_once(model: Source, options: dict[str, Any]) -> tuple[Source, dict[st
     """For a model that will be compiled several times: PyTorch's export is the slow part."""
     options = dict(options)
     examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
-    model, options["shapes"] = _torch.to_onnx(model, examples, shapes)
+    model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes)
     return model, options
 
 
@@ -117,6 +118,7 @@ def _read(
         _text_ir.check_nesting(Path(model))
         return Path(model), named
 
-    from . import _onnx  # Programs that only run modules are spared the import of onnx.
+    # Programs that only run modules are spared the import of onnx.
+    from ._frontends import onnx as onnx_frontend
 
-    return _onnx.read(model, shapes, named)
+    return onnx_frontend.read(model, shapes, named)

@@ -6,6 +6,6 @@ A model is compiled for the shapes of the arrays that it is given, and for the v
 inputs that carry shapes or axes. Inputs that carry data are never folded.
 """
 
-from ._onnx.backend import is_compatible, prepare, run_model, run_node, supports_device
+from ._frontends.onnx.backend import is_compatible, prepare, run_model, run_node, supports_device
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

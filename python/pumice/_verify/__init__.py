@@ -5,11 +5,12 @@ from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
-from .. import _device, _torch
+from .. import _device
 from .._arrays import Arrays
 from .._compile import Source, compile, export_once
 from .._errors import BadInputError
 from .._feeds import as_arrays, random_feeds
+from .._frontends import torch as torch_frontend
 from .._model import Feeds, Model
 from .._module import Module
 from .._options import resolve_target
@@ -73,7 +74,7 @@ def _verify(
     rounding = measure_quantization(model, arrays, options, exact)
     distances = {"the model in fp32": measure_distances(outputs, exact)}
     if examples is not None:
-        eager = _torch.run_eagerly(original, examples, model, arrays, options["shapes"])
+        eager = torch_frontend.run_eagerly(original, examples, model, arrays, options["shapes"])
         distances["PyTorch"] = measure_distances(outputs, eager)
 
     options = options | {"_expose": True, "_dump_ir": None}

@@ -38,7 +38,7 @@ CASES = {
 @pytest.mark.parametrize("node", CASES)
 def test_operator_set_29(node: str, monkeypatch: pytest.MonkeyPatch) -> None:
     # The installed checker does not know these attributes.
-    monkeypatch.setattr("pumice._onnx.check", lambda *_: None)
+    monkeypatch.setattr("pumice._frontends.onnx.check", lambda *_: None)
     inputs = "float[1,3,4,6] x, float[1,3,4,6] tame, float[4,4] square, int64[1,3,4,6] first"
     text = f"main({inputs}) => (float y) <int64 size = {{7}}> {{ y = {node} }}"
     feeds = {"x": X, "tame": np.tanh(X), "square": SQUARE, "first": np.zeros(X.shape, np.int64)}

@@ -18,7 +18,7 @@ from packaging.version import Version
 import oracle
 import pumice
 from pumice import onnx_backend
-from pumice._onnx.graphs import all_nodes
+from pumice._frontends.onnx.graphs import all_nodes
 
 MIN_PASS_RATE = 0.97
 

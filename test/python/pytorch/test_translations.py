@@ -14,7 +14,7 @@ from torch import Tensor, inf, nan
 
 import pumice
 from matching import Variant, count_dispatches, open_device, schedules_of
-from pumice._torch.converting import convert
+from pumice._frontends.torch.converting import convert
 
 # PyTorch warns of its own deprecated parts.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

@@ -1,0 +1,45 @@
+"""PyTorch comes in through its ONNX exporter. Only the other modules of this package import it."""
+
+import sys
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..._arrays import Arrays
+from ..._errors import BadInputError, UnsupportedError
+from ..._options import Shapes
+
+
+def to_onnx(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[Any, Shapes]:
+    """A model that is not PyTorch's stays as it is, and so do its shapes."""
+    torch = sys.modules.get("torch")
+    is_module = torch is not None and isinstance(model, torch.nn.Module)
+    is_program = torch is not None and isinstance(model, torch.export.ExportedProgram)
+    is_file = isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".pt2"
+    if example_inputs is not None and not is_module:
+        raise BadInputError(
+            "example_inputs= is only for a torch.nn.Module\n"
+            "  leave it out, and give the sizes of open dimensions in shapes="
+        )
+    if not (is_module or is_program or is_file):
+        return model, shapes
+
+    require_packages()
+    from .exporting import export
+
+    return export(model, example_inputs, shapes)
+
+
+def run_eagerly(module: Any, examples: Any, exported: Any, feeds: Arrays, shapes: Shapes) -> Arrays:
+    """A module's own results for the feeds of its export."""
+    from .eager import run
+
+    return run(module, examples, exported, feeds, shapes)
+
+
+def require_packages() -> None:
+    if missing := [name for name in ("torch", "onnxscript") if find_spec(name) is None]:
+        raise UnsupportedError(
+            f"a PyTorch model needs {' and '.join(missing)}\n  pip install 'pumice[torch]'"
+        )

@@ -1,0 +1,97 @@
+"""An exported program  ->  an ONNX model."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import onnx
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, OutputKind
+from torch.utils import _pytree as pytree
+
+from ..._errors import Error, UnsupportedError, quoted
+from ..onnx.graphs import fed_inputs, rename_tensors
+from .dimensions import path_parts
+from .lowering import decompose, translate
+
+
+def convert(program: ExportedProgram) -> onnx.ModelProto:
+    _refuse_complex_ports(program)
+    with exporter("convert the model to ONNX"):
+        decomposed = decompose(program)
+        _refuse_changes(decomposed)
+        model = translate(decomposed)
+    _name_outputs(model.graph, _output_names(program))
+    return model
+
+
+@contextmanager
+def exporter(task: str) -> Iterator[None]:
+    """Hushes PyTorch's advice to its own developers, and makes its failures Pumice's errors."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        # The ONNX exporter wraps the reason in a page of general advice.
+        cause: BaseException = error
+        while isinstance(cause, torch.onnx.OnnxExporterError) and cause.__cause__:
+            cause = cause.__cause__
+        if isinstance(cause, Error):
+            raise cause from None
+        reason = "".join(f"\n  {line}" for line in str(cause).splitlines() if line.strip())
+        raise UnsupportedError(f"PyTorch cannot {task}: {type(cause).__name__}{reason}") from error
+    finally:
+        logging.disable(disabled)
+
+
+def _refuse_complex_ports(program: ExportedProgram) -> None:
+    """The exporter would make them real, with one more axis."""
+    signature = program.graph_signature
+    ports = {*signature.user_inputs, *signature.user_outputs}
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes if node.name in ports}
+    if names := [n for n, x in values.items() if isinstance(x, torch.Tensor) and x.is_complex()]:
+        raise UnsupportedError(
+            f"inputs and outputs of complex types are not supported: {quoted(names)}\n"
+            "  convert them in the model, with torch.view_as_complex and torch.view_as_real"
+        )
+
+
+def _refuse_changes(program: ExportedProgram) -> None:
+    signature = program.graph_signature
+    for kind in "buffers", "parameters":
+        if changed := getattr(signature, f"{kind}_to_mutate").values():
+            raise UnsupportedError(
+                f"the model changes its {kind} as it runs: {quoted(changed)}\n"
+                "  call its eval(), or pass what changes as an input and return the new value"
+            )
+
+
+def _output_names(program: ExportedProgram) -> list[str]:
+    """By their place in what `forward` returns: "output", "output_1", "logits", "boxes_0"."""
+    specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
+    results = pytree.tree_unflatten(specs, program.call_spec.out_spec)
+    names = []
+    for path, spec in pytree.tree_leaves_with_path(results):
+        if not isinstance(spec.arg, ConstantArgument):
+            parts = path_parts(path)
+            is_named = bool(parts) and not parts[0].isdecimal()
+            names.append("_".join(parts if is_named else ["output", *parts]))
+    return names
+
+
+def _name_outputs(graph: onnx.GraphProto, names: list[str]) -> None:
+    """The exporter names an output after the operator that happens to come last."""
+    taken = {value.name for value in fed_inputs(graph)}
+    rename_tensors(graph, lambda name: name if name in taken or not name else f"%{name}")
+    for value, name in zip(graph.output, names, strict=True):
+        while name in taken:
+            name += "_output"
+        taken.add(name)
+        graph.node.append(onnx.helper.make_node("Identity", [value.name], [name]))
+        value.name = name

@@ -1,0 +1,43 @@
+"""What PyTorch itself makes of a module's inputs, for `verify` to compare with."""
+
+from typing import Any
+
+import onnx
+import torch
+from torch.utils import _pytree as pytree
+
+from ..._arrays import Arrays, as_array
+from ..._dim import Dim
+from ..._options import Shapes
+from .dimensions import input_name
+from .exporting import bind_examples, evaluating
+
+
+def run(
+    module: torch.nn.Module, examples: Any, exported: onnx.ModelProto, feeds: Arrays, shapes: Shapes
+) -> Arrays:
+    """The feeds take the places of the example tensors. The results have the export's names."""
+    module = getattr(module, "_orig_mod", module)
+    call = bind_examples(module, examples)
+
+    def replace(path: Any, example: Any) -> Any:
+        if not isinstance(example, torch.Tensor):
+            return example
+        name = input_name(call, path)
+        if name in feeds:
+            # PyTorch cannot read NumPy's bfloat16, and the module may write to its inputs.
+            bits = torch.from_numpy(feeds[name].copy().reshape(-1).view("uint8"))
+            return bits.view(example.dtype).reshape(feeds[name].shape)
+        # It is a state, which starts empty or as zeros.
+        sizes: Any = shapes.get(name, example.shape)
+        return example.new_zeros([0 if isinstance(size, Dim) else size for size in sizes])
+
+    call.arguments.update(pytree.tree_map_with_path(replace, dict(call.arguments)))
+    with evaluating(module), torch.no_grad():
+        results = pytree.tree_leaves(module(*call.args, **call.kwargs))
+    tensors = [result for result in results if isinstance(result, torch.Tensor)]
+    # A number among the results is an output only if it varies with the sizes.
+    if len(tensors) != len(exported.graph.output):
+        tensors = [torch.as_tensor(result) for result in results if result is not None]
+    pairs = zip(exported.graph.output, tensors, strict=True)
+    return {output.name: as_array(tensor.detach()) for output, tensor in pairs}

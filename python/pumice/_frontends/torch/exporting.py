@@ -1,0 +1,124 @@
+"""A module, an exported program or its file  ->  an ONNX model, and the shapes of its inputs."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from torch.export import ExportedProgram
+
+from ..._errors import BadInputError, UnsupportedError
+from ..._options import Shapes
+from .archive import read_program
+from .converting import exporter
+from .dimensions import Examples, bound_dimensions, settle
+from .lstm import right_lstm_shapes
+from .sizes.covering import Trace, cover
+from .sizes.expressions import Symbols
+from .sizes.programs import convert_checked
+from .sizes.space import Space
+from .sizes.watching import Watch
+
+
+def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelProto, Shapes]:
+    if isinstance(model, torch.nn.Module):
+        # The module itself, if torch.compile has wrapped it.
+        module = _with_hooks(getattr(model, "_orig_mod", model))
+        examples = Examples(bind_examples(module, example_inputs), shapes)
+        space = Space(examples.dims, examples.sizes)
+        with evaluating(module), right_lstm_shapes():
+            return cover(partial(_trace, module, examples), space, examples.axes), examples.shapes
+    program = model if isinstance(model, ExportedProgram) else read_program(Path(model))
+    axes, bounds = bound_dimensions(program, shapes)
+    with right_lstm_shapes():
+        return convert_checked(program, axes, bounds), {**bounds, **settle(shapes)}
+
+
+def _with_hooks(module: torch.nn.Module) -> torch.nn.Module:
+    """PyTorch traces a GraphModule without calling it, so a plain module stands in for one."""
+    if not isinstance(module, torch.fx.GraphModule):
+        return module
+    plain = type("Plain", (torch.nn.Module,), {"forward": type(module).forward})()
+    hooks = {name: value for name, value in vars(plain).items() if "hooks" in name}
+    vars(plain).update(vars(module) | hooks)
+    return plain
+
+
+def bind_examples(module: torch.nn.Module, example_inputs: Any) -> inspect.BoundArguments:
+    if example_inputs is None:
+        raise BadInputError(
+            "a torch.nn.Module needs inputs to be traced with\n"
+            "  give example_inputs=(tensor, ...), or a dict by the names of forward's parameters"
+        )
+    if isinstance(example_inputs, Mapping):
+        positional, keywords = (), dict(example_inputs)
+    else:
+        is_several = isinstance(example_inputs, tuple | list)
+        positional, keywords = tuple(example_inputs) if is_several else (example_inputs,), {}
+    try:
+        return inspect.signature(module.forward).bind(*positional, **keywords)
+    except TypeError as error:
+        raise BadInputError(
+            f"example_inputs do not fit the module: {error}\n"
+            f"  give what it takes: forward{inspect.signature(module.forward)}"
+        ) from None
+
+
+def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
+    """Hooks start and end the watch, so that it sees only the module, and its own hooks."""
+    args, kwargs, dimensions = examples.resize(trace.example)
+    watching, depth = ExitStack(), 0
+
+    def start(_: Any, args: Any, kwargs: Any) -> None:
+        nonlocal depth
+        # A module may call itself.
+        depth += 1
+        if depth == 1:
+            trace.symbols = Symbols(examples.constrain(args, kwargs))
+            trace.assumptions += trace.symbols.relations()
+            watch = Watch(trace.symbols, trace.example)
+            watching.callback(lambda: trace.assumptions.extend(watch.assumptions))
+            watching.enter_context(watch.module())
+
+    def end(*_: Any) -> None:
+        nonlocal depth
+        depth -= 1
+        if depth == 0:
+            watching.close()
+
+    with (
+        exporter("export the module"),
+        watching,
+        module.register_forward_pre_hook(start, prepend=True, with_kwargs=True),
+        module.register_forward_hook(end),
+    ):
+        trace.program = torch.export.export(
+            module,
+            args,
+            kwargs,
+            dynamic_shapes=dimensions,
+            strict=False,
+            # Its solver for guards fails on some of them, and is spared those that are deferred.
+            prefer_deferred_runtime_asserts_over_guards=True,
+        )
+    if examples.dims and not trace.symbols.names:
+        raise UnsupportedError(
+            f"{type(module).__name__} is called without its hooks, which open sizes need\n"
+            "  call it from the forward method of another module, and compile that"
+        )
+
+
+@contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    modes = {part: part.training for part in module.modules()}
+    try:
+        for part in modes:
+            part.training = False
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode

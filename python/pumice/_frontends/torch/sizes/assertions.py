@@ -1,0 +1,126 @@
+"""Carries a program's assertions on data through the ONNX exporter, which would drop them.
+
+The exporter keeps only what the outputs need. So each assertion is first threaded through an output
+of its graph, and afterwards taken out again:
+
+    _assert_async(ok); return y  ->  return pumice.Checked(y, ok)  ->  pumice.Assert(ok); return y
+"""
+
+import copy
+from dataclasses import asdict
+from typing import Any
+
+import onnx
+import torch
+from torch.export import ExportedProgram
+from torch.onnx.ops import _TORCH_DTYPE_TO_ONNX_DTYPE
+from torch.onnx.ops._symbolic_impl import EncodedAttrs
+
+from ...._errors import UnsupportedError
+from ...onnx.graphs import subgraphs
+from .emitting import DOMAIN, make_assert
+from .expressions import Symbols
+from .shape_rules import describe_place
+
+aten = torch.ops.aten
+
+_ASSERTIONS = aten._assert_async.default, aten._assert_async.msg, aten._assert_scalar.default
+
+
+def keep_assertions(program: ExportedProgram, symbols: Symbols) -> ExportedProgram:
+    """A copy, which shares the weights."""
+    program = copy.copy(program)
+    # With examples, PyTorch would run the program's guards as Python code.
+    program._example_inputs = None
+    module = program.graph_module
+    if any(_find_assertions(part, symbols) for part in module.modules()):
+        program._graph_module = _thread_assertions(module, symbols)
+        program._graph_signature = signature = copy.deepcopy(program.graph_signature)
+        for spec, node in zip(signature.output_specs, _results(program.graph), strict=True):
+            if isinstance(node, torch.fx.Node):
+                spec.arg = type(spec.arg)(node.name)
+    return program
+
+
+def restore_assertions(model: onnx.ModelProto) -> None:
+    def restore(graph: onnx.GraphProto) -> None:
+        for position, node in reversed(list(enumerate(graph.node))):
+            for inner in subgraphs(node):
+                restore(inner)
+            if node.domain == DOMAIN.domain and node.op_type == "Checked":
+                assertion = make_assert(node.input[1], node.attribute[0].s.decode(), node.name)
+                node.CopyFrom(onnx.helper.make_node("Identity", node.input[:1], node.output))
+                graph.node.insert(position, assertion)
+
+    restore(model.graph)
+
+
+def _find_assertions(module: torch.fx.GraphModule, symbols: Symbols) -> list[torch.fx.Node]:
+    """Those on the sizes of inputs alone are assumptions, and are checked with the others."""
+
+    def depends_on_data(test: Any) -> bool:
+        value = test.meta["val"] if isinstance(test, torch.fx.Node) else test
+        return isinstance(value, torch.Tensor) or symbols.convert(value) is None
+
+    return [n for n in module.graph.nodes if n.target in _ASSERTIONS and depends_on_data(n.args[0])]
+
+
+def _results(graph: torch.fx.Graph) -> list[Any]:
+    return list(graph.output_node().args[0])
+
+
+def _thread_assertions(original: torch.fx.GraphModule, symbols: Symbols) -> torch.fx.GraphModule:
+    module = torch.fx.GraphModule(original, copy.deepcopy(original.graph))
+    module.meta.update(original.meta)
+    # Copying renames an input that has the name of a builtin.
+    for node, source in zip(module.graph.nodes, original.graph.nodes, strict=True):
+        node.name = source.name
+    for name, inner in original.named_children():
+        setattr(module, name, _thread_assertions(inner, symbols))
+    graph, results = module.graph, _results(module.graph)
+    is_tensor = [isinstance(getattr(r, "meta", {}).get("val"), torch.Tensor) for r in results]
+    for assertion in _find_assertions(module, symbols):
+        if not any(is_tensor):
+            raise UnsupportedError(
+                f"the model has an assertion{describe_place(assertion)}, in a graph that gives "
+                "no tensor\n  return a tensor, or do without the assertion"
+            )
+        # Any outputs that stand for changed buffers come first.
+        position = len(results) - 1 - is_tensor[::-1].index(True)
+        with graph.inserting_before(graph.output_node()):
+            results[position] = _add_check(graph, results[position], assertion)
+    graph.output_node().args = (tuple(results),)
+    module.recompile()
+    return module
+
+
+def _add_check(graph: torch.fx.Graph, result: torch.fx.Node, assertion: torch.fx.Node) -> Any:
+    value = result.meta["val"]
+
+    def call(target: Any, traced: Any, *args: Any, **kwargs: Any) -> torch.fx.Node:
+        node = graph.call_function(target, args, kwargs)
+        node.meta.update(assertion.meta, val=traced)
+        return node
+
+    test, *text = assertion.args
+    if not isinstance(test.meta["val"], torch.Tensor):
+        truth = value.new_empty((), dtype=torch.bool)
+        test = call(aten.scalar_tensor.default, truth, test, dtype=torch.bool)
+    reason = "".join(f": {line}" for line in text[:1])
+    message = f"an assertion fails{describe_place(assertion)}{reason}\n  give inputs that meet it"
+    return call(
+        torch.ops.onnx_symbolic._symbolic.default,
+        value,
+        [result, test],
+        "Checked",
+        _TORCH_DTYPE_TO_ONNX_DTYPE[value.dtype],
+        shape=[
+            size if isinstance(size, int) else call(aten.sym_size.int, size, result, axis)
+            for axis, size in enumerate(value.shape)
+        ],
+        domain=DOMAIN.domain,
+        version=DOMAIN.version,
+        metadata_props_keys=[],
+        metadata_props_values=[],
+        **asdict(EncodedAttrs.from_dict({"message": message})),
+    )
