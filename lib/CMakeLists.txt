@@ -21,7 +21,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(PumiceCompiler OBJECT ${sources} ${PUMICE_GENERATED})
 target_include_directories(PumiceCompiler PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(PumiceCompiler SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/include)
-target_precompile_headers(PumiceCompiler PRIVATE <pumice/Support/MLIR.h>)
+# Nearly every file includes the graph dialect, and parsing it would take half of their time.
+target_precompile_headers(PumiceCompiler PRIVATE <pumice/Support/MLIR.h> <pumice/Graph/IR/Layout.h>)
 target_link_libraries(PumiceCompiler PUBLIC PumiceCore PumiceMLIR ${SPIRV_TOOLS} ${FLATBUFFERS_ARCHIVE})
 
 # An executable that links the compiler, and shares its precompiled header.

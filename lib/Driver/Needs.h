@@ -3,6 +3,7 @@
 
 #include "pumice/SPIRV/Emit.h"
 #include "pumice/Target/Target.h"
+#include "schema/Module_generated.h"
 
 namespace pumice {
 

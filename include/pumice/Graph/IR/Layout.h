@@ -2,7 +2,7 @@
 #define PUMICE_GRAPH_IR_LAYOUT_H
 
 #include "pumice/Graph/IR/Graph.h"
-#include "schema/Module_generated.h"
+#include "schema/Target_generated.h"
 
 namespace pumice {
 
