@@ -1,5 +1,8 @@
-// What a computation means, as data. Fusion, constant folding and every kernel generator read
-// this, and know little else about an op.
+// The meaning of a computation, as plain data. Fusion, constant folding and every kernel generator
+// work from this, and know little else about an op.
+//
+// For example, a matmul has the iteration space (m, n, k), the accesses lhs[m, k] and rhs[k, n],
+// the body mul, and a reduction over k with the combiner add.
 
 #ifndef PUMICE_GRAPH_IR_DEFINITION_H
 #define PUMICE_GRAPH_IR_DEFINITION_H
@@ -13,9 +16,9 @@ namespace pumice::graph {
 /// Reads one element of `source` at each point of the iteration space.
 struct Access {
   Value source;
-  /// Over the iteration axes.
+  /// The element's coordinates, as expressions over the axes of the iteration space.
   Coordinates coordinates;
-  /// The value outside the source, if it has one, and the axes on which the coordinates get there.
+  /// The padding value, or null, and the axes along which the coordinates can leave the source.
   TypedAttr fill;
   Shape paddedAxes;
 
@@ -27,7 +30,7 @@ struct Access {
   };
   SmallVector<Gather, 0> gathers;
 
-  /// The conditions under which the source, and not the fill, is read at these coordinates.
+  /// Returns the conditions under which the coordinates `at` read the source and not the padding.
   Bounds paddedBounds(ArrayRef<Index> at) const;
 };
 
@@ -39,18 +42,19 @@ struct Definition {
   /// The extents of the reduction axes, which follow the result's axes.
   Extents reduction;
   Function combiner = Function::Add;
-  /// What an op without accesses gives: one index over its axes, or one for each of its elements.
+  /// The result of an op that has no accesses: one expression over its axes, as for an iota, or one
+  /// for each of its elements, as for a shape.
   Coordinates indices;
 };
 
-/// How many arguments the function takes.
+/// Returns the number of arguments that the function takes.
 int arityOf(Function function);
 
 inline bool isComparison(Function function) {
   return function >= Function::Equal && function <= Function::LessEqual;
 }
 
-/// Roots, powers, roundings and the transcendental functions.
+/// Returns true for roots, powers, roundings and the transcendental functions.
 inline bool takesOnlyFloats(Function function) {
   return function >= Function::Sqrt && function <= Function::Pow;
 }
@@ -59,7 +63,7 @@ inline bool isExtreme(Function function) {
   return function == Function::Max || function == Function::Min;
 }
 
-/// The value that leaves the other argument of add, mul, max or min as it is.
+/// Returns the identity element of add, mul, max or min.
 TypedAttr identityOf(Function combiner, Type type);
 
 /// Rounds or truncates `value` to the type.

@@ -1,10 +1,14 @@
 include "mlir/IR/EnumAttr.td"
 
-// Those before pow take one argument, and those from sqrt to pow take only floats. Round goes to the
-// even neighbour at a tie. Those from bit_and to shift_right take only integers, and a shift by the
-// type's width or more leaves no bits. Dot takes two i32, and sums the products of the first one's four
-// unsigned bytes with the second one's signed bytes. For signed_dot, the bytes of both are signed.
-// Max and min give NaN if either argument is NaN.
+// The scalar functions of element-wise ops and reductions. Their order matters: the functions before
+// pow take one argument, those from sqrt to pow take only floats, and those from bit_and to
+// shift_right take only integers.
+//
+// - round rounds ties to even.
+// - A shift by the type's width or more gives 0.
+// - max and min give NaN if either argument is NaN.
+// - dot takes two i32, and sums the products of the first one's four unsigned bytes with the second
+//   one's four signed bytes. For signed_dot, the bytes of both are signed.
 def Graph_Function : I32EnumAttr<"Function", "a scalar function", [
   I32EnumAttrCase<"Cast", 0, "cast">,
   I32EnumAttrCase<"Bitcast", 1, "bitcast">,

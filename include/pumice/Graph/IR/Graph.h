@@ -18,11 +18,11 @@ namespace pumice::graph {
 /// Names an argument or a result of the model's function.
 constexpr StringLiteral kPortName = "graph.name";
 
-/// On an argument or a result of a function, the type that its caller sees: the same elements in
-/// row-major order, under other extents.
+/// On an argument or a result that isolate-ports has flattened, the type that the caller sees. It
+/// has the same elements in row-major order.
 constexpr StringLiteral kPortType = "graph.port";
 
-/// On an input or an output of i64, whose elements the caller sees as the bits of float64.
+/// Marks an input or an output of i64 whose elements the caller sees as float64.
 constexpr StringLiteral kPortHoldsDoubles = "graph.float64";
 
 /// On a group that only the CPU runs apart: on a GPU it is the prologue of its readers.
@@ -39,19 +39,19 @@ constexpr float kLargestHalf = 65504;
 /// Devices may take an f16 that is smaller than this for 0.
 constexpr float kLeastNormalHalf = 0x1p-14;
 
-/// The function `main`, which is the model.
+/// Returns the function `main`, which is the model.
 func::FuncOp getModel(ModuleOp module);
 
-/// Null for a function that is no kernel.
+/// Returns the attribute that makes a function a kernel, or null if it is not one.
 Launcher launcherOf(func::FuncOp function);
 
-/// The functions of graph ops: the model, and the bodies of its branches and loops.
+/// Returns the functions of graph ops: the model, and the bodies of its branches and loops.
 SmallVector<func::FuncOp> graphsOf(ModuleOp module);
 
 /// Erases the ops whose results nothing reads.
 void eraseDeadOps(func::FuncOp function);
 
-/// Makes one op of those that compute the same from the same operands.
+/// Eliminates common subexpressions, equal weights included.
 void mergeEqualOps(func::FuncOp function);
 
 /// Whether `op` hands its operands to another function, which takes them as dense buffers.
@@ -62,10 +62,10 @@ inline bool isView(Operation *op) {
   return isa_and_present<ReshapeOp, BroadcastOp, TransposeOp, ViewOp>(op);
 }
 
-/// Whether `op` is a reduction that the rest of its group follows tile by tile.
+/// Whether `op` is a contraction or a pooling, which decides how its group is tiled.
 inline bool isAnchor(Operation *op) { return isa_and_present<ConvOp, MatMulOp, PoolOp>(op); }
 
-/// Whether the rows go straight into a state. Their kernel must write them with kernel.store alone.
+/// Whether the tensor is appended to a cache, so that its kernel will store straight into that.
 inline bool isAppended(Value rows) {
   return llvm::any_of(rows.getUsers(), llvm::IsaPred<AppendOp>);
 }
@@ -74,16 +74,16 @@ inline bool isConstant(Value value) {
   return isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp());
 }
 
-/// The one value of a constant whose elements are all the same. Kernels hold those as literals.
+/// Returns the value of a splat constant, or null. Kernels hold such constants as literals.
 TypedAttr literalOf(Value value);
 
-/// In memory. A boolean takes a byte.
+/// Returns the size of an element in memory. A boolean takes a byte.
 inline int64_t elementBytes(Type element) { return ceilDiv(element.getIntOrFloatBitWidth(), 8); }
 
-/// The last axis longer than 1, or else the last axis: -1 for a scalar.
+/// Returns the last axis that is longer than 1, or else the last axis. For a scalar that is -1.
 int64_t innermostAxis(ArrayRef<int64_t> shape);
 
-/// The names of the model's nodes that a location stands for.
+/// Returns the names of the model's nodes that a location stands for.
 SmallVector<StringRef> nodeNames(Location location);
 
 /// Marks the ops at a location as ones whose tensors are not to be stored in fp16. In a location,

@@ -11,7 +11,7 @@ def Graph_Dialect : Dialect {
   let cppNamespace = "::pumice::graph";
   let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
-    /// See Symbols.h.
+    /// The symbol table of the module being compiled. Use it only through Symbols.h.
     ::llvm::SmallVector<::mlir::Attribute> symbols;
   }];
 }
@@ -22,7 +22,7 @@ def Graph_Dialect : Dialect {
 
 def Graph_LayoutAttr : AttrDef<Graph_Dialect, "Layout"> {
   let mnemonic = "layout";
-  let summary = "Where and how a tensor is stored; Layout.h gives the meaning";
+  let summary = "Where and how a tensor is stored; see Layout.h";
   let parameters = (ins
     StringRefParameter<>:$scope,
     OptionalParameter<"::mlir::DenseI64ArrayAttr">:$order,
@@ -33,14 +33,14 @@ def Graph_LayoutAttr : AttrDef<Graph_Dialect, "Layout"> {
 
 def Graph_ExtentsAttr : AttrDef<Graph_Dialect, "Extents"> {
   let mnemonic = "extents";
-  let summary = "The encoding of a tensor whose shape holds only bounds; Extent.h gives the meaning";
+  let summary = "The run-time sizes of a tensor, whose shape then holds upper bounds; see Extent.h";
   let parameters = (ins "::mlir::AffineMapAttr":$map, OptionalParameter<"LayoutAttr">:$layout);
   let assemblyFormat = "`<` $map (`,` qualified($layout)^)? `>`";
 }
 
 def Graph_SymbolAttr : AttrDef<Graph_Dialect, "Symbol"> {
   let mnemonic = "symbol";
-  let summary = "A variable, or the smallest or the largest of some extents";
+  let summary = "A bounded variable, or the minimum or maximum of several extents";
   let description = "`typical` is the value to choose schedules for, where one is known.";
   let parameters = (ins "int64_t":$min, "int64_t":$max,
     OptionalParameter<"::mlir::StringAttr">:$name,
@@ -64,7 +64,7 @@ class Graph_Op<string mnemonic, list<Trait> traits = []>
     : Op<Graph_Dialect, mnemonic, !listconcat(traits, [Pure])>;
 
 def Graph_ConstantOp : Graph_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
-  let summary = "Given elements. A large tensor is a resource that points into the model's file";
+  let summary = "A constant tensor. A large one is a resource that points into the model's file";
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Graph_Tensor:$result);
   let assemblyFormat = "$value attr-dict";
@@ -118,14 +118,14 @@ def Graph_TransposeOp : Graph_ComputationOp<"transpose", "$input $order"> {
 }
 
 def Graph_ViewOp : Graph_ComputationOp<"view", "$input `at` $map (`else` `(` $fill^ `)`)?"> {
-  let summary = "Reads its input at a map of the result's axes: a slice, a padding, a tiling";
-  let description = "Out of range it gives the fill, or without one some other element.";
+  let summary = "Reads its input at an affine map of the result's coordinates: a slice, pad or tile";
+  let description = "A read out of range gives the fill value, or an arbitrary element without one.";
   let arguments = (ins Graph_Tensor:$input, AffineMapAttr:$map,
     OptionalAttr<TypedAttrInterface>:$fill);
 }
 
 def Graph_IndexOp : Graph_ComputationOp<"index", "$map"> {
-  let summary = "The value of an index over its axes, or of one extent for each of its elements";
+  let summary = "An iota, whose map gives each element from its coordinates, or a vector of extents";
   let arguments = (ins AffineMapAttr:$map);
 }
 
@@ -135,14 +135,17 @@ def Graph_ConcatOp : Graph_ComputationOp<"concat", "$inputs `along` $axis"> {
 
 def Graph_GatherOp : Graph_ComputationOp<"gather",
     "$input `at` $map `with` `[` $indices `]` `along` $axes"> {
-  let summary = "A view whose coordinates along some axes are tensors that broadcast to the result";
-  let description = "Negative indices count from the end. Out of range, they read some element.";
+  let summary = "A view that takes its coordinates along `axes` from tensors of indices";
+  let description = [{
+    The indices broadcast to the result. A negative one counts from the end, and one that is out of
+    range reads an arbitrary element.
+  }];
   let arguments = (ins Graph_Tensor:$input, AffineMapAttr:$map, Variadic<Graph_Tensor>:$indices,
     DenseI64ArrayAttr:$axes);
 }
 
 def Graph_ReduceOp : Graph_ComputationOp<"reduce", "$combiner $input `along` $axes"> {
-  let summary = "The reduced axes, in ascending order, stay with an extent of 1";
+  let summary = "Reduces along `axes`, which ascend. The result keeps those axes with an extent of 1";
   let arguments = (ins Graph_Function:$combiner, Graph_Tensor:$input, DenseI64ArrayAttr:$axes);
 }
 
@@ -156,10 +159,10 @@ def Graph_PoolOp : Graph_SlidingOp<"pool", "$combiner $input `window` $window"> 
 }
 
 def Graph_ConvOp : Graph_SlidingOp<"conv", "$input `,` $filter"> {
-  let summary = "[batch, channel, space...] by [output, channel of the group, window...]";
+  let summary = "Convolves [batch, channel, space...] with [output, channel of the group, window...]";
   let description = [{
-    With `bytes`, the elements are words, and the function dot multiplies them. With `signed_input`
-    too, signed_dot does.
+    With `bytes`, each element is an i32 of four packed bytes, and the function dot replaces the
+    multiplication. With `signed_input` too, the function is signed_dot.
   }];
   let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter, DenseI64ArrayAttr:$strides,
     DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$before, UnitAttr:$bytes,
@@ -167,7 +170,7 @@ def Graph_ConvOp : Graph_SlidingOp<"conv", "$input `,` $filter"> {
 }
 
 def Graph_MatMulOp : Graph_ComputationOp<"matmul", "$lhs `,` $rhs"> {
-  let summary = "[..., m, k] by [..., k, n], broadcasting the leading axes";
+  let summary = "Multiplies [..., M, K] by [..., K, N], broadcasting the batch axes";
   let description = "`bytes` and `signed_input` are as for a convolution.";
   let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs, UnitAttr:$bytes, UnitAttr:$signed_input);
 }
@@ -175,11 +178,12 @@ def Graph_MatMulOp : Graph_ComputationOp<"matmul", "$lhs `,` $rhs"> {
 class Graph_CodingOp<string mnemonic> : Graph_ComputationOp<mnemonic,
     "$input `,` $scales `,` $zeros `bits` $bits `along` $axis `groups` $groups"> {
   let description = [{
-    A code stands for the value (code - zero) * scale. It is an unsigned field of a word, which holds
-    neighbours along one axis, the first in its lowest bits. `groups` has the extents of a block of
-    values that share a scale and a zero. Scales or zeros without axes are for all blocks.
+    A quantized value, or code, stands for (code - zero) * scale. It is an unsigned field of `bits`
+    bits. One word packs neighbours along `axis`, with the first in its lowest bits. `groups` is the
+    shape of a block of values that share a scale and a zero point. A scalar scale or zero point
+    applies to all blocks.
 
-    The Definition has only the accesses: evaluators know this arithmetic themselves.
+    The Definition describes only the accesses. Each evaluator implements the arithmetic.
   }];
   let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$scales, Graph_Tensor:$zeros,
     SI64Attr:$bits, SI64Attr:$axis, DenseI64ArrayAttr:$groups);
@@ -187,11 +191,11 @@ class Graph_CodingOp<string mnemonic> : Graph_ComputationOp<mnemonic,
 }
 
 def Graph_QuantizeOp : Graph_CodingOp<"quantize"> {
-  let summary = "Packs the nearest codes into words of i32";
+  let summary = "Rounds values to the nearest codes, and packs those into words of i32";
 }
 
 def Graph_DequantizeOp : Graph_CodingOp<"dequantize"> {
-  let summary = "The values of the codes in words of i32 or ui8";
+  let summary = "Unpacks codes from words of i32 or ui8, and scales them";
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -266,8 +270,8 @@ def Graph_AssertOp : Op<Graph_Dialect, "assert"> {
 }
 
 //===------------------------------------------------------------------------------------------===//
-// What the host does between kernels. These keep their order. Each map has one extent, and a
-// variable is the number of a symbol.
+// Ops that the host runs between kernels, in program order. Each affine map holds one extent, and a
+// `variable` is the number of a symbol.
 //===------------------------------------------------------------------------------------------===//
 
 def Graph_ReadSizeOp : Op<Graph_Dialect, "read_size"> {
@@ -318,7 +322,7 @@ def Graph_LoopOp : Op<Graph_Dialect, "loop"> {
 //===------------------------------------------------------------------------------------------===//
 
 def Graph_StateOp : Graph_Op<"state"> {
-  let summary = "What the last run left in the place of an input";
+  let summary = "The tensor that stays on the device in place of the named input";
   let arguments = (ins StrAttr:$input);
   let results = (outs Graph_Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($result)";

@@ -6,12 +6,13 @@
 
 namespace pumice {
 
-/// Elements are stored, and mostly computed, four at a time: the components of a texel.
+/// Elements are stored, and mostly computed, four at a time, as the components of a vec4. In an
+/// image, a vec4 is one texel.
 constexpr int64_t kComponents = 4;
 /// The widest load, of 16 bytes, holds this many f16.
 constexpr int64_t kHalvesPerVector = 8;
 
-/// Where a tensor's elements lie. It depends on the bounds of its extents alone.
+/// Maps a tensor's coordinates to memory. It depends only on the upper bounds of the extents.
 ///
 /// A *dense* layout is a row-major buffer. Any other cuts the `packed` axis into texels, whose
 /// spare components are zero, and stores the axes in `order`, outermost first. An axis that fits
@@ -26,7 +27,7 @@ class Layout {
 public:
   using Scope = schema::Scope;
 
-  /// Of a tensor's encoding or a memref's memory space. Where there is none, it is dense.
+  /// Reads a tensor's encoding or a memref's memory space. A type without one is dense.
   static Layout of(Type type);
   static Layout of(Value value) { return of(value.getType()); }
   /// Whether a tensor's type has been given a layout.
@@ -39,9 +40,9 @@ public:
                             std::optional<int64_t> outermost = {});
 
   Layout inScope(Scope newScope) const;
-  /// The same texels, with the packed axis left in its logical place among the others.
+  /// Returns this layout with the axes in logical order, and the same axis packed.
   Layout inLogicalOrder() const;
-  /// The same texels, with two of the ordered axes exchanged.
+  /// Returns this layout with two positions of `order` exchanged.
   Layout withSwapped(size_t first, size_t second) const;
 
   graph::LayoutAttr toAttr() const;
@@ -63,7 +64,7 @@ public:
   int64_t getElementBytes() const { return graph::elementBytes(storage); }
   int64_t getTexelCount() const;
   int64_t getByteSize() const { return getTexelCount() * kComponents * getElementBytes(); }
-  /// Layers, height and width.
+  /// Returns the image's layers, height and width.
   Shape getImageShape() const;
   /// Whether the axis is outermost in an image's width or height. A coordinate beyond either of its
   /// ends then lies outside the image, and not in another row.
@@ -81,7 +82,7 @@ public:
 
 private:
   Coordinates storedCoordinates(ArrayRef<Index> coordinates) const;
-  /// Cuts a list with one entry for each ordered axis into layer, y and x.
+  /// Splits a list with one entry for each ordered axis into the parts for layer, y and x.
   template <typename T>
   std::array<ArrayRef<T>, 3> dealOut(ArrayRef<T> stored) const;
 
