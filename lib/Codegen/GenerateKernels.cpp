@@ -96,7 +96,7 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
       kernel = declareKernel(group, distinct.size(), names);
       distinct.push_back({group, symbols, kernel});
     }
-    if (auto task = group->getAttrOfType<StringAttr>(kTuningKey); task && options.tuning)
+    if (StringAttr task = group.getTuningKeyAttr(); task && options.tuning)
       options.tuning->tasks[task.str()].kernels.insert(kernel.getName().str());
     uses.push_back({group, symbols, kernel});
   }

@@ -234,7 +234,7 @@ LogicalResult mergePrologues(ModuleOp module, const CompileOptions &options) {
     // so that their dispatches can be compared.
     if (options.target.backend == schema::Backend::LLVM) {
       for (GroupOp group : found.merged)
-        group->setDiscardableAttr(kPrologue, UnitAttr::get(module.getContext()));
+        group.setInlined(true);
       continue;
     }
     for (Host &host : found.hosts)

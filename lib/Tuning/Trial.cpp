@@ -79,7 +79,7 @@ Value createOperand(OpBuilder builder, Value argument, DenseElementsAttr noise) 
     return createWeight(builder, argument.getType(), noise);
   Location location = builder.getUnknownLoc();
   Value table = createWeight(builder, noise.getType(), noise);
-  auto fill = builder.create<GroupOp>(location, argument.getType(), table, Attribute());
+  auto fill = builder.create<GroupOp>(location, argument.getType(), table);
   Block *body = builder.createBlock(&fill.getExpression(), {}, table.getType(), location);
   yieldRepeated(builder, body->getArgument(0), extentsOf(argument));
   return fill;
@@ -91,7 +91,7 @@ Value flatten(OpBuilder builder, GroupOp group) {
   Extent count = extentsOf(group).count();
   Type element = group.getOthers().empty() ? elementTypeOf(group) : builder.getF32Type();
   Type flat = tensorType({count * group.getNumResults()}, element);
-  auto copy = builder.create<GroupOp>(location, flat, group.getResults(), Attribute());
+  auto copy = builder.create<GroupOp>(location, flat, group.getResults());
   Block *body = builder.createBlock(&copy.getExpression());
   SmallVector<Value> pieces;
   for (Value result : group.getResults()) {

@@ -9,11 +9,4 @@
 #define GET_ATTRDEF_CLASSES
 #include "pumice/Schedule/ScheduleAttrs.h.inc"
 
-namespace pumice::schedule {
-
-/// On a group, the key by which tuning files know it.
-constexpr StringLiteral kTuningKey = "graph.key";
-
-} // namespace pumice::schedule
-
 #endif // PUMICE_SCHEDULE_SCHEDULE_H

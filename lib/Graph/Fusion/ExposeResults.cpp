@@ -27,7 +27,7 @@ GroupOp flatten(Value tensor) {
   Type shaped = tensorType(extentsOf(tensor), elementTypeOf(tensor));
   Type flat = tensorType({extentsOf(tensor).count()}, elementTypeOf(tensor));
   builder.setInsertionPointAfterValue(tensor);
-  auto copy = builder.create<GroupOp>(location, flat, tensor, Attribute());
+  auto copy = builder.create<GroupOp>(location, flat, tensor);
   Block *body = builder.createBlock(&copy.getExpression(), {}, shaped, location);
   builder.create<YieldOp>(
       location, builder.create<ReshapeOp>(location, flat, body->getArgument(0)).getResult());
@@ -73,7 +73,7 @@ LogicalResult exposeResults(ModuleOp module, const CompileOptions &options) {
   func::FuncOp model = getModel(module);
   SmallVector<Value> results;
   for (Operation &op : model.front())
-    if (isa<GroupOp, DispatchOp>(op) && !op.hasAttr(kPrologue))
+    if (auto group = dyn_cast<GroupOp>(op); group ? !group.getInlined() : isa<DispatchOp>(op))
       llvm::append_range(results, op.getResults());
   // The bits of doubles would be compared as integers. As outputs, they are compared as numbers.
   for (auto [number, output] : llvm::enumerate(model.front().getTerminator()->getOperands()))

@@ -209,9 +209,8 @@ private:
         llvm::map_to_vector(results, [&](Value result) { return inside.lookup(result); }));
 
     builder.setInsertionPoint(host);
-    auto both =
-        builder.create<GroupOp>(builder.getFusedLoc({host.getLoc(), guest.getLoc()}),
-                                ValueRange(results).getTypes(), host.getInputs(), Attribute());
+    auto both = builder.create<GroupOp>(builder.getFusedLoc({host.getLoc(), guest.getLoc()}),
+                                        ValueRange(results).getTypes(), host.getInputs());
     both.getExpression().takeBody(host.getExpression());
     for (auto [old, result] : llvm::zip_equal(results, both.getResults()))
       old.replaceAllUsesWith(result);

@@ -1,5 +1,28 @@
 #include "pumice/Graph/IR/Graph.h"
 
+namespace pumice::graph {
+namespace {
+
+// A group's kind is a keyword, which an element-wise group leaves out.
+
+ParseResult parseKind(OpAsmParser &parser, GroupKindAttr &kind) {
+  StringRef word = "elementwise";
+  (void)parser.parseOptionalKeyword(&word);
+  std::optional<GroupKind> known = symbolizeGroupKind(word);
+  if (!known)
+    return parser.emitError(parser.getNameLoc()) << "'" << word << "' is no kind of group";
+  kind = GroupKindAttr::get(parser.getContext(), *known);
+  return success();
+}
+
+void printKind(OpAsmPrinter &printer, GroupOp group, GroupKindAttr) {
+  if (group.getKind() != GroupKind::Elementwise)
+    printer << ' ' << stringifyEnum(group.getKind());
+}
+
+} // namespace
+} // namespace pumice::graph
+
 #include "pumice/Graph/IR/GraphAttrInterfaces.cpp.inc"
 #include "pumice/Graph/IR/GraphDialect.cpp.inc"
 #include "pumice/Graph/IR/GraphEnums.cpp.inc"
@@ -28,7 +51,7 @@ llvm::hash_code hashExpression(WeightOp weight) {
 } // namespace
 
 void GraphDialect::initialize() {
-  addAttributes<LayoutAttr, ExtentsAttr, SymbolAttr>();
+  addAttributes<LayoutAttr, ExtentsAttr, RoleAttr, SymbolAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "pumice/Graph/IR/GraphOps.cpp.inc"
@@ -93,28 +116,6 @@ SmallVector<StringRef> nodeNames(Location location) {
     return WalkResult::advance();
   });
   return {names.begin(), names.end()};
-}
-
-Location keptInFp32(Location location) {
-  MLIRContext *context = location.getContext();
-  return FusedLoc::get(context, {location}, TypeAttr::get(Float32Type::get(context)));
-}
-
-bool isKeptInFp32(Location location) {
-  return !!location->findInstanceOf<FusedLocWith<TypeAttr>>();
-}
-
-bool isWide(Value tensor) {
-  auto result = dyn_cast<OpResult>(tensor);
-  auto marks = result ? result.getOwner()->getAttrOfType<DenseBoolArrayAttr>(kWide) : nullptr;
-  return marks && marks[result.getResultNumber()];
-}
-
-void markWide(Value tensor) {
-  Operation *op = tensor.getDefiningOp();
-  SmallVector<bool> marks = llvm::map_to_vector(
-      op->getResults(), [&](Value result) { return result == tensor || isWide(result); });
-  op->setDiscardableAttr(kWide, DenseBoolArrayAttr::get(op->getContext(), marks));
 }
 
 } // namespace pumice::graph

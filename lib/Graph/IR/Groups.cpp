@@ -32,7 +32,7 @@ GroupOp outline(ArrayRef<Operation *> ops, ArrayRef<Value> firstInputs) {
   OpBuilder builder(ops.back());
   Location location =
       builder.getFusedLoc(llvm::map_to_vector(ops, [](Operation *op) { return op->getLoc(); }));
-  auto group = builder.create<GroupOp>(location, root.getType(), ValueRange(), Attribute());
+  auto group = builder.create<GroupOp>(location, root.getType(), ValueRange());
 
   Block *body = builder.createBlock(&group.getExpression());
   IRMapping inside;
@@ -60,7 +60,7 @@ GroupOp outline(ArrayRef<Operation *> ops, ArrayRef<Value> firstInputs) {
 GroupOp copyInGroup(OpBuilder &builder, Value source) {
   Location location = source.getLoc();
   Type type = tensorType(extentsOf(source), elementTypeOf(source));
-  auto group = builder.create<GroupOp>(location, type, source, Attribute());
+  auto group = builder.create<GroupOp>(location, type, source);
   OpBuilder::InsertionGuard guard(builder);
   Block *body = builder.createBlock(&group.getExpression(), {}, type, location);
   Value copy = builder.create<MapOp>(location, type, Function::Cast, body->getArgument(0));

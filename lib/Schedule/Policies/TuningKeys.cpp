@@ -50,7 +50,7 @@ std::string tuningKeyOf(GroupOp group, const Workload &work, const CompileOption
   function->setType(
       FunctionType::get(group.getContext(), function->front().getArgumentTypes(), {}));
   // The layouts show what the mark has led to.
-  function->front().front().removeDiscardableAttr(kWide);
+  cast<GroupOp>(function->front().front()).removeWideAttr();
   // A literal may be a weight of one element.
   function->walk([](ConstantOp literal) {
     literal.setValueAttr(cast<ElementsAttr>(mlir::Builder(literal).getZeroAttr(literal.getType())));

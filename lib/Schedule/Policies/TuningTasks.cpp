@@ -48,7 +48,7 @@ Attribute chooseTuned(GroupOp group, const Workload &work, Attribute byPolicy,
     describeTask(entry->second, group, work, byPolicy, options);
     noteTypicalSizes(work.context, tuning);
   }
-  group->setDiscardableAttr(kTuningKey, StringAttr::get(work.context, key));
+  group.setTuningKey(key);
 
   auto record = tuning.schedules.find(key);
   if (record == tuning.schedules.end())

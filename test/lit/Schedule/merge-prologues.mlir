@@ -7,8 +7,8 @@
 // CHECK-COUNT-2: graph.reduce add{{.*[[:space:]].*}}graph.map div{{.*[[:space:]].*}}graph.matmul
 // CHECK-NOT: graph.group
 // HOST-LABEL: @main
-// HOST: graph.group(%arg0) {graph.prologue}
-// HOST-NOT: graph.prologue
+// HOST: graph.group(%arg0) {inlined}
+// HOST-NOT: inlined
 // HOST: return
 !row = tensor<1x256xf32>
 !matrix = tensor<256x256xf32>

@@ -5,7 +5,7 @@
 #ifndef PUMICE_GRAPH_IR_BUILDER_H
 #define PUMICE_GRAPH_IR_BUILDER_H
 
-#include "pumice/Graph/IR/Graph.h"
+#include "pumice/Graph/IR/Attributes.h"
 
 namespace pumice::graph {
 

@@ -25,12 +25,6 @@ constexpr StringLiteral kPortType = "graph.port";
 /// Marks an input or an output of i64 whose elements the caller sees as float64.
 constexpr StringLiteral kPortHoldsDoubles = "graph.float64";
 
-/// On a group that only the CPU runs apart: on a GPU it is the prologue of its readers.
-constexpr StringLiteral kPrologue = "graph.prologue";
-
-/// On a group or a weight, whether each of its results is unsafe in f16. See assign-precision.
-constexpr StringLiteral kWide = "graph.wide";
-
 /// The most elements in one tensor: kernels compute addresses in 32 bits.
 constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
 
@@ -85,15 +79,6 @@ int64_t innermostAxis(ArrayRef<int64_t> shape);
 
 /// Returns the names of the model's nodes that a location stands for.
 SmallVector<StringRef> nodeNames(Location location);
-
-/// Marks the ops at a location as ones whose tensors are not to be stored in fp16. In a location,
-/// the mark outlasts rewrites and fusion.
-Location keptInFp32(Location location);
-bool isKeptInFp32(Location location);
-
-/// Whether a group's result or a weight is marked as unsafe in f16.
-bool isWide(Value tensor);
-void markWide(Value tensor);
 
 } // namespace pumice::graph
 

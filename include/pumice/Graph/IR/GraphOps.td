@@ -4,12 +4,15 @@ include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "pumice/Graph/IR/Function.td"
+include "pumice/Graph/IR/GroupEnums.td"
 
 def Graph_Dialect : Dialect {
   let name = "graph";
   let summary = "Whole-tensor operations, in which all of ONNX is written";
   let cppNamespace = "::pumice::graph";
   let useDefaultAttributePrinterParser = 1;
+  // Attributes.h declares the attributes with names that start with "graph.".
+  let hasOperationAttrVerify = 1;
   let extraClassDeclaration = [{
     /// The symbol table of the module being compiled. Use it only through Symbols.h.
     ::llvm::SmallVector<::mlir::Attribute> symbols;
@@ -37,6 +40,8 @@ def Graph_ExtentsAttr : AttrDef<Graph_Dialect, "Extents"> {
   let parameters = (ins "::mlir::AffineMapAttr":$map, OptionalParameter<"LayoutAttr">:$layout);
   let assemblyFormat = "`<` $map (`,` qualified($layout)^)? `>`";
 }
+
+def Graph_RoleAttr : EnumAttr<Graph_Dialect, Graph_Role, "role">;
 
 def Graph_SymbolAttr : AttrDef<Graph_Dialect, "Symbol"> {
   let mnemonic = "symbol";
@@ -74,6 +79,8 @@ def Graph_ConstantOp : Graph_Op<"constant", [AllTypesMatch<["value", "result"]>]
 
 def Graph_WeightOp : Graph_Op<"weight", [IsolatedFromAbove, SingleBlock]> {
   let summary = "A lazy expression over constants, evaluated as it streams into the module";
+  let description = "`wide` says that f16 would spoil it. The pass assign-precision sets that.";
+  let arguments = (ins UnitAttr:$wide);
   let regions = (region SizedRegion<1>:$expression);
   let results = (outs Graph_Tensor:$result);
   let assemblyFormat = "attr-dict `:` type($result) $expression";
@@ -218,21 +225,34 @@ def Graph_OnnxOp : Graph_Op<"onnx"> {
 def Graph_GroupOp : Graph_Op<"group", [IsolatedFromAbove, SingleBlock]> {
   let summary = "Computations that run as one kernel";
   let description = [{
-    Layouts are on the types of the operands and the results, not in the body. The first result
-    shapes the kernel. The others have its extents, and are stored at the same coordinates.
+    Fusion records the group's `kind`, and gives the ops of the body their roles. Later passes read
+    those, and match no patterns of their own.
+
+    The kernel iterates over the anchor's result, over the input of the reductions, or else over the
+    first result. `store_map` leads from there to the results' coordinates, and is the identity if it
+    is absent. A gate, for example, makes one result of two columns: (m, n) -> (m, n floordiv 2).
+    All results have the same extents.
+
+    Layouts are on the types of the operands and the results, not in the body.
+
+    `wide` says of each result whether f16 would spoil it. `inlined` marks a group that only the CPU
+    runs as a dispatch of its own: on a GPU, it is the prologue of its readers.
   }];
-  let arguments = (ins Variadic<Graph_Tensor>:$inputs, OptionalAttr<AnyAttr>:$schedule);
+  let arguments = (ins Variadic<Graph_Tensor>:$inputs,
+    DefaultValuedOptionalAttr<Graph_GroupKind, "GroupKind::Elementwise">:$kind,
+    OptionalAttr<AffineMapAttr>:$store_map, OptionalAttr<AnyAttr>:$schedule,
+    OptionalAttr<DenseBoolArrayAttr>:$wide, UnitAttr:$inlined, OptionalAttr<StrAttr>:$tuning_key);
   let results = (outs Graph_Tensor:$result, Variadic<Graph_Tensor>:$others);
   let regions = (region SizedRegion<1>:$expression);
   let assemblyFormat = [{
-    `(` $inputs `)` (`schedule` `(` $schedule^ `)`)? attr-dict
+    `` custom<Kind>($kind) `(` $inputs `)` (`schedule` `(` $schedule^ `)`)? attr-dict
     `:` functional-type(operands, results) $expression
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
-    /// What the body yields.
+    /// Returns the values that the body yields.
     ::mlir::OperandRange getRoots();
-    /// These are of the first result.
+    /// These three stand for the first result.
     ::mlir::Value getRoot();
     ::mlir::RankedTensorType getType() { return getResult().getType(); }
     operator ::mlir::Value() { return getResult(); }
@@ -329,10 +349,11 @@ def Graph_StateOp : Graph_Op<"state"> {
 }
 
 def Graph_AppendOp : Op<Graph_Dialect, "append"> {
-  let summary = "A state with some rows written to it, in the state's own storage";
+  let summary = "Writes rows into a state, in place";
   let description = [{
-    The map leads from the rows' axes to the state's. Without one, the rows are already in place:
-    they have the state's type, and the kernel that makes them writes only those that are new.
+    The map leads from the rows' coordinates to the state's. The result of the group that computes
+    the rows is tied to the state: its kernel stores through the map, straight into the state's
+    memory. Once that kernel is generated, the map is dropped and the rows have the state's type.
   }];
   let arguments = (ins Graph_Tensor:$rows, Graph_Tensor:$state, OptionalAttr<AffineMapAttr>:$map);
   let results = (outs Graph_Tensor:$result);

@@ -3,7 +3,7 @@
 #ifndef PUMICE_GRAPH_IR_GROUPS_H
 #define PUMICE_GRAPH_IR_GROUPS_H
 
-#include "pumice/Graph/IR/Graph.h"
+#include "pumice/Graph/IR/Attributes.h"
 
 namespace pumice::graph {
 

@@ -3,6 +3,7 @@
 #ifndef PUMICE_GRAPH_PLACEMENT_PLACEMENT_H
 #define PUMICE_GRAPH_PLACEMENT_PLACEMENT_H
 
+#include "pumice/Graph/IR/Attributes.h"
 #include "pumice/Graph/IR/Layout.h"
 #include "pumice/Options.h"
 
