@@ -23,11 +23,11 @@ struct Use {
 
 /// Such as "conv3x3_add_max": the ops that do something, each once.
 std::string describe(graph::GroupOp group) {
-  if (isa<AttentionTeamsAttr, AttentionMatricesAttr>(group.getScheduleAttr()))
+  if (group.getKind() == graph::GroupKind::Attention)
     return "attention";
   constexpr size_t kMaxWords = 5;
   llvm::SetVector<std::string, SmallVector<std::string>, std::set<std::string>> words;
-  bool isInPrologue = llvm::any_of(llvm::make_pointer_range(*group.getBody()), graph::isAnchor);
+  bool isInPrologue = graph::hasAnchor(group);
   for (Operation &op : group.getBody()->without_terminator()) {
     // The many small ops of a prologue would crowd out the product.
     isInPrologue &= !graph::isAnchor(&op);

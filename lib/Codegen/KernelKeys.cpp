@@ -1,7 +1,7 @@
 #include "KernelKeys.h"
 
 #include "Parts/Checks.h"
-#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Schedule/Schedule.h"
 
@@ -101,7 +101,7 @@ Offsets abstractOffsets(ArrayRef<GroupOp> groups) {
   for (GroupOp group : groups) {
     // The other generators, and gates, depend on the form of a view.
     if (!isa<TilesAttr, RowsAttr>(group.getScheduleAttr()) ||
-        group.getBody()->getOps<ViewOp>().empty() || !gateOperands(group).empty())
+        group.getBody()->getOps<ViewOp>().empty() || hasGate(group))
       continue;
     Shape offsets = removeOffsets(group);
     Family &family = families[KernelKey(group).key];

@@ -33,8 +33,8 @@ constexpr int64_t kGroupWeights = 32768;
 
 /// Whether nothing has been chosen for the group, and it is a matrix-vector product of fixed size.
 bool isPlainProduct(GroupOp group) {
-  if (group.getScheduleAttr() || countAnchors(group) != 1 ||
-      !group.getBody()->getOps<ReduceOp>().empty())
+  if (group.getScheduleAttr() || group.getKind() != GroupKind::Contraction ||
+      !opsWithRole(group, Role::Prologue).empty())
     return false;
   Workload work(group, Workload::Sizes::Bounds);
   return isVectorProduct(work) && work.product->batches == 1 &&
@@ -48,7 +48,7 @@ bool canBePrologue(GroupOp group) {
   return group->getNumResults() == 1 && !group->use_empty() && !group.getScheduleAttr() &&
          !Layout::isAssigned(group) &&
          llvm::all_of(group.getBody()->without_terminator(), isPlain) &&
-         (countAnchors(group) == 0 || isPlainProduct(group));
+         (!hasAnchor(group) || isPlainProduct(group));
 }
 
 /// Whether a value inside a product's group serves nothing but its left operand.
@@ -80,7 +80,7 @@ std::optional<Cost> costOf(ArrayRef<GroupOp> prologue) {
   bool hasMaximum = false;
   for (GroupOp group : prologue) {
     // A softmax between two products would be taken for attention.
-    if (hasMaximum && countAnchors(group) > 0)
+    if (hasMaximum && hasAnchor(group))
       return std::nullopt;
     cost.reads += sizeOf(group) * std::ssize(group.getInputs());
     cost.splits += countSplits(group);
@@ -158,8 +158,10 @@ struct Host {
         inside.map(argument, body->getArgument(positionOf(input)));
       }
       builder.setInsertionPointToStart(body);
+      // A gate in a prologue reads its matmul's result from shared memory, as any view would.
       for (Operation &op : group.getBody()->without_terminator())
-        builder.clone(op, inside);
+        setRole(builder.clone(op, inside),
+                isAnchor(&op) || isa<ReduceOp>(op) ? std::optional(Role::Prologue) : std::nullopt);
       unsigned position = positionOf(group);
       body->getArgument(position).replaceAllUsesWith(inside.lookup(group.getRoot()));
       body->eraseArgument(position);

@@ -6,7 +6,6 @@
 // Whatever cannot have that layout, or is read elsewhere though it will lie in a cache, is copied.
 
 #include "Queries.h"
-#include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Placement/Placement.h"
 #include "pumice/State/Passes.h"
@@ -28,7 +27,7 @@ void giveOwnGroup(Operation *writer) {
   };
   // A gated product stores half texels, which only a buffer of its own shape takes.
   auto group = source.getDefiningOp<GroupOp>();
-  if (group && (isa<CarryOp>(writer) || gateOperands(group).empty()) &&
+  if (group && (isa<CarryOp>(writer) || !hasGate(group)) &&
       llvm::all_of(source.getUsers(), mayRead))
     return;
   OpBuilder builder(writer);

@@ -96,9 +96,6 @@ void AttentionKernel::finish(ArrayRef<Index> row, Index feature, Val mixed, Val 
   group.bind(attention.mixture, result);
 
   Coordinates at = extended(row, feature + k.component());
-  for (Operation *op = attention.mixture; op->hasOneUse(); op = *op->user_begin())
-    if (auto transpose = dyn_cast<graph::TransposeOp>(op))
-      at = along(transpose.getOrder(), at);
   Val exists = k.mask(boundsOf(row, extents));
   if (condition)
     exists = exists ? exists & condition : condition;

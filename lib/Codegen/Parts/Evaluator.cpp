@@ -2,6 +2,7 @@
 
 #include "Dequantize.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/IR/Groups.h"
 #include "pumice/Kernel/Narrow.h"
 
 namespace pumice::codegen {
@@ -56,7 +57,8 @@ std::optional<Access> behindView(const Access &access) {
 Evaluator::Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
                      bool isForPhone)
     : k(k), root(group.getRoot()), others(group.getRoots().drop_front()),
-      gateHalves(graph::gateOperands(group)), arguments(arguments), isForPhone(isForPhone),
+      storeMap(group.getStoreMapAttr()), gates(graph::opsWithRole(group, graph::Role::Gate)),
+      arguments(arguments), isForPhone(isForPhone),
       checks(k, group, arguments.take_back(group.getNumResults())) {}
 
 Evaluator::Key Evaluator::keyOf(Value tensor, ArrayRef<Index> coordinates) const {
@@ -81,37 +83,38 @@ Val Evaluator::at(Value tensor, ArrayRef<Index> coordinates) {
   return value;
 }
 
-/// A gate makes two elements of a texel's four, and each is in two components.
-Coordinates Evaluator::gated(ArrayRef<Index> coordinates) const {
-  Coordinates result(coordinates);
-  if (!gateHalves.empty())
-    result.back() = result.back().floorDiv(2);
-  return result;
+Coordinates Evaluator::applyStoreMap(ArrayRef<Index> point) const {
+  return storeMap ? compose(storeMap.getValue().getResults(), point) : Coordinates(point);
 }
 
-Val Evaluator::resultAt(ArrayRef<Index> coordinates) {
-  for (graph::ViewOp half : gateHalves) {
-    Val whole = at(half.getInput(), coordinates);
-    int64_t parity = *graph::parityOf(half);
-    bind(half, k.vector(kComponents,
-                        [&](int64_t component) { return whole[component / 2 * 2 + parity]; }));
+Val Evaluator::resultAt(ArrayRef<Index> point) {
+  // A gate makes two results from the anchor's vec4 (a, b, c, d). Its operands are (a, a, c, c) and
+  // (b, b, d, d), so each result is computed twice, and both copies are stored at the same place.
+  for (Operation *gate : gates) {
+    Val whole = at(gate->getOperand(0), point);
+    int64_t parity = *graph::parityOf(gate);
+    bind(gate->getResult(0), k.vector(kComponents, [&](int64_t component) {
+      return whole[component / 2 * 2 + parity];
+    }));
   }
-  // By the time that they are stored, the anchor may be bound to another texel.
+  Coordinates coordinates = applyStoreMap(point);
+  // By the time that the other results are stored, the anchor may be bound to another vec4.
   for (Value other : others)
     built[keyOf(other, k.space.simplify(coordinates))] = at(other, coordinates);
-  return at(root, gated(coordinates));
+  return at(root, coordinates);
 }
 
-void Evaluator::storeResult(ArrayRef<Index> coordinates, Val value) {
-  ValueRange results = arguments.take_back(1 + others.size());
-  auto store = [&](int64_t number, ArrayRef<Index> at, Val stored) {
-    k.store(results[number], at, stored);
-    checks.checkResult(number, at, stored);
-  };
-  store(0, gated(coordinates), value);
+void Evaluator::storeResult(ArrayRef<Index> point, Val value) {
+  Coordinates coordinates = applyStoreMap(point);
+  store(0, coordinates, value);
   for (auto [number, other] : llvm::enumerate(others))
     store(static_cast<int64_t>(number) + 1, coordinates,
           built.at(keyOf(other, k.space.simplify(coordinates))));
+}
+
+void Evaluator::store(int64_t result, ArrayRef<Index> coordinates, Val value) {
+  k.store(arguments.take_back(1 + others.size())[result], coordinates, value);
+  checks.checkResult(result, coordinates, value);
 }
 
 bool Evaluator::isVisible(Val value) const {

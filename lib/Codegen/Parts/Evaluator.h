@@ -40,10 +40,11 @@ public:
   /// Builds all of the result at these coordinates that needs none of the reductions' results.
   void prepareEpilogue(ArrayRef<Value> reduced, ArrayRef<Index> coordinates);
 
-  /// A generator sees one result, at the coordinates of the workload's domain. These two take care
-  /// of any others, and of a gate, if both are given the same coordinates.
-  Val resultAt(ArrayRef<Index> coordinates);
-  void storeResult(ArrayRef<Index> coordinates, Val value);
+  /// Computes the group's results for a point of its iteration space, and returns the first.
+  Val resultAt(ArrayRef<Index> point);
+  /// Stores `value`, which resultAt() returned for the same point, and the group's other results.
+  /// It applies the store map, so a generator need not know where a result goes.
+  void storeResult(ArrayRef<Index> point, Val value);
 
   Checks &getChecks() { return checks; }
 
@@ -51,7 +52,8 @@ private:
   using Key = SmallVector<const void *>;
 
   Key keyOf(Value tensor, ArrayRef<Index> coordinates) const;
-  Coordinates gated(ArrayRef<Index> coordinates) const;
+  Coordinates applyStoreMap(ArrayRef<Index> point) const;
+  void store(int64_t result, ArrayRef<Index> coordinates, Val value);
   Val compute(Value tensor, ArrayRef<Index> coordinates);
   Val branchToPieces(Value tensor, const graph::Definition &definition,
                      ArrayRef<Index> coordinates);
@@ -65,8 +67,8 @@ private:
   Value root;
   /// The results after the first.
   ValueRange others;
-  /// The views of the even and the odd columns, if the group has a gate.
-  SmallVector<graph::ViewOp> gateHalves;
+  AffineMapAttr storeMap;
+  SmallVector<Operation *> gates;
   ValueRange arguments;
   bool isForPhone;
   Checks checks;

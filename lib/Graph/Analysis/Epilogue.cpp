@@ -45,23 +45,4 @@ std::optional<int64_t> parityOf(Operation *view) {
   return std::nullopt;
 }
 
-SmallVector<ViewOp> gateOperands(GroupOp group) {
-  SmallVector<ViewOp> halves;
-  DenseSet<Value> whole;
-  auto isWhole = [&](Value value) { return whole.contains(value); };
-  for (Operation &op : *group.getBody()) {
-    // What comes before the last anchor is its prologue.
-    if (isAnchor(&op)) {
-      halves.clear();
-      whole.clear();
-    }
-    bool follows = llvm::any_of(op.getOperands(), isWhole);
-    if (isa<MatMulOp>(op) || (follows && isa<MapOp>(op)))
-      whole.insert(op.getResult(0));
-    else if (follows && parityOf(&op))
-      halves.push_back(cast<ViewOp>(op));
-  }
-  return halves;
-}
-
 } // namespace pumice::graph

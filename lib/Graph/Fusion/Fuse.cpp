@@ -11,6 +11,7 @@
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Graph/Placement/Placement.h"
 
@@ -99,6 +100,35 @@ bool isCheap(Operation *op) {
          elementTypeOf(cast.getOperand(0)).isInteger(8) && !elementTypeOf(cast).isInteger(8);
 }
 
+/// Outlines ops that are in program order, and records what the group computes.
+void buildGroup(ArrayRef<Operation *> members) {
+  GroupKind kind = GroupKind::Elementwise;
+  Roles roles;
+  // The values that have a matmul's full width, which are those that a gate can split.
+  llvm::SmallDenseSet<Value, 8> ungated;
+  for (Operation *op : members) {
+    bool followsMatMul =
+        llvm::any_of(op->getOperands(), [&](Value operand) { return ungated.contains(operand); });
+    if (isa<MatMulOp>(op) || (followsMatMul && isa<MapOp>(op)))
+      ungated.insert(op->getResult(0));
+    if (isAnchor(op)) {
+      kind = isa<PoolOp>(op) ? GroupKind::Pooling : GroupKind::Contraction;
+      roles[op] = Role::Anchor;
+    } else if (isa<ReduceOp>(op)) {
+      kind = GroupKind::Reduction;
+      roles[op] = Role::Reduction;
+    } else if (followsMatMul && parityOf(op)) {
+      roles[op] = Role::Gate;
+    }
+  }
+  GroupOp group = outline(members, kind, roles);
+  if (hasGate(group)) {
+    Coordinates at = axisVariables(group.getContext(), rankOf(group));
+    at.back() = at.back().floorDiv(2);
+    group.setStoreMap(toMap(rankOf(group), at, group.getContext()));
+  }
+}
+
 class Fusion {
 public:
   Fusion(Block &body, const CompileOptions &options) : options(options) {
@@ -124,7 +154,7 @@ public:
       place(op);
     for (Group &group : groups) {
       llvm::sort(group.members, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-      outline(group.members);
+      buildGroup(group.members);
     }
     for (Operation *op : llvm::reverse(ops))
       op->erase();

@@ -7,10 +7,11 @@
 // The group takes copies of the views of its operands, and of the ops that spread a mask out. The
 // scales move even where the policy prefers three kernels.
 
-#include "pumice/Graph/Analysis/Attention.h"
+#include "MatchAttention.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Graph/Placement/Placement.h"
 #include "pumice/Target/Preferences.h"
@@ -92,17 +93,16 @@ bool spreadsMask(MapOp op, int steps) {
 class AttentionGroup {
 public:
   /// With 0 steps, it takes no element-wise op that it can leave to other groups.
-  AttentionGroup(const Attention &attention, int steps) : root(attention.mixture) {
-    members.insert(attention.product);
-    members.insert_range(attention.scoring);
-    members.insert_range(attention.softmax);
-    members.insert(root);
-    for (Value operand : {attention.product->getOperand(0), attention.product->getOperand(1),
-                          attention.mixture->getOperand(1)})
+  AttentionGroup(const AttentionMatch &match, int steps)
+      : match(match), root(match.output),
+        members(llvm::from_range, llvm::make_first_range(match.roles)) {
+    for (Value operand : {match.queryKey->getOperand(0), match.queryKey->getOperand(1),
+                          match.output->getOperand(1)})
       read(operand, /*maskSteps=*/0);
-    for (Operation *op : attention.scoring)
-      for (Value operand : op->getOperands())
-        read(operand, steps);
+    for (auto [op, role] : match.roles)
+      if (role == Role::Scores)
+        for (Value operand : op->getOperands())
+          read(operand, steps);
     while (root->hasOneUse() && canFollow(*root->user_begin(), steps)) {
       root = *root->user_begin();
       members.insert(root);
@@ -126,7 +126,14 @@ public:
   void build() const {
     llvm::SetVector<Operation *> ops;
     sortFrom(root, ops);
-    outline(ops.getArrayRef(), inputs.getArrayRef());
+    // The kernel iterates over the output's axes, which the epilogue's transposes permute.
+    Coordinates at = axisVariables(root->getContext(), rankOf(root->getResult(0)));
+    for (Operation *op = match.output; op != root;)
+      if (op = *op->user_begin(); auto transpose = dyn_cast<TransposeOp>(op))
+        at = llvm::map_to_vector(transpose.getOrder(), [&](int64_t axis) { return at[axis]; });
+    GroupOp group =
+        outline(ops.getArrayRef(), GroupKind::Attention, match.roles, inputs.getArrayRef());
+    group.setStoreMap(toMap(std::ssize(at), at, group.getContext()));
   }
 
 private:
@@ -165,6 +172,7 @@ private:
       read(operand, map ? std::max(maskSteps - 1, 0) : maskSteps);
   }
 
+  const AttentionMatch &match;
   Operation *root;
   llvm::SetVector<Operation *> members;
   llvm::SetVector<Value> inputs;
@@ -172,29 +180,31 @@ private:
 };
 
 /// With its masks and its epilogue if the bindings allow, or else without.
-void buildGroup(const Attention &attention, const CompileOptions &options) {
+void buildGroup(const AttentionMatch &match, const CompileOptions &options) {
   for (int steps : {kMaxSteps, 0})
-    if (AttentionGroup group(attention, steps); group.fits(options))
+    if (AttentionGroup group(match, steps); group.fits(options))
       return group.build();
 }
 
-bool wins(const Attention &attention, const CompileOptions &options) {
-  return attention.queries().bound() <= preferencesOf(options.target).maxFusedQueries &&
-         std::max(attention.depth(), attention.width()) <= kMaxFeatures && attention.width() > 1;
+bool isWorthFusing(const AttentionMatch &match, const CompileOptions &options) {
+  ArrayRef<int64_t> queries = shapeOf(match.queryKey->getOperand(0));
+  int64_t valueSize = shapeOf(match.output->getResult(0)).back();
+  return queries.end()[-2] <= preferencesOf(options.target).maxFusedQueries &&
+         std::max(queries.back(), valueSize) <= kMaxFeatures && valueSize > 1;
 }
 
 } // namespace
 
 LogicalResult fuseAttention(ModuleOp module, const CompileOptions &options) {
   for (func::FuncOp function : graphsOf(module)) {
-    for (MatMulOp mixture : llvm::to_vector(function.getOps<MatMulOp>())) {
-      std::optional<Attention> attention = Attention::endingIn(mixture);
-      if (!attention)
+    for (MatMulOp output : llvm::to_vector(function.getOps<MatMulOp>())) {
+      std::optional<AttentionMatch> match = matchAttention(output);
+      if (!match)
         continue;
-      scaleLast(attention->product);
-      attention = Attention::endingIn(mixture);
-      if (attention && wins(*attention, options))
-        buildGroup(*attention, options);
+      scaleLast(match->queryKey);
+      match = matchAttention(output);
+      if (match && isWorthFusing(*match, options))
+        buildGroup(*match, options);
     }
     eraseDeadOps(function);
   }

@@ -19,13 +19,10 @@ using namespace graph;
 /// Comparing all pairs would take too long.
 constexpr unsigned kManyReaders = 64;
 
-bool reduces(GroupOp group) { return !group.getBody()->getOps<ReduceOp>().empty(); }
-bool isElementwise(GroupOp group) { return countAnchors(group) == 0 && !reduces(group); }
+bool isElementwise(GroupOp group) { return group.getKind() == GroupKind::Elementwise; }
 
-/// Whether each of its threads has whole texels of the result to hand on.
-bool takesEpilogue(GroupOp group) {
-  return countAnchors(group) + (reduces(group) ? 1 : 0) <= 1 && gateOperands(group).empty();
-}
+/// Whether each thread holds whole vec4s of the result, from which it can compute another.
+bool takesEpilogue(GroupOp group) { return !group.getStoreMap(); }
 
 /// Whether a group reads a value only where the thread is working, or along the thread's row.
 bool isReadInPlace(Value inside) {
@@ -157,8 +154,7 @@ private:
     }
     if (!follows)
       return places.at(guest).wave == wave && isElementwise(host) && isElementwise(guest);
-    return isElementwise(guest) ? takesEpilogue(host)
-                                : isElementwise(host) && countAnchors(guest) == 0;
+    return isElementwise(guest) ? takesEpilogue(host) : isElementwise(host) && !hasAnchor(guest);
   }
 
   /// Scopes are not chosen yet, so the tensors have to fit as buffers and as images.
@@ -211,6 +207,7 @@ private:
     builder.setInsertionPoint(host);
     auto both = builder.create<GroupOp>(builder.getFusedLoc({host.getLoc(), guest.getLoc()}),
                                         ValueRange(results).getTypes(), host.getInputs());
+    both.setKind(isElementwise(host) ? guest.getKind() : host.getKind());
     both.getExpression().takeBody(host.getExpression());
     for (auto [old, result] : llvm::zip_equal(results, both.getResults()))
       old.replaceAllUsesWith(result);

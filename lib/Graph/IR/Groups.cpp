@@ -9,8 +9,9 @@ SmallVector<GroupOp> groupsOf(ModuleOp module) {
   return groups;
 }
 
-int64_t countAnchors(GroupOp group) {
-  return llvm::count_if(llvm::make_pointer_range(*group.getBody()), isAnchor);
+SmallVector<Operation *> opsWithRole(GroupOp group, Role role) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(*group.getBody()),
+                                [&](Operation *op) { return roleOf(op) == role; });
 }
 
 bool splitsAxis(Operation *op) {
@@ -27,12 +28,14 @@ int64_t countSplits(GroupOp group) {
   return llvm::count_if(llvm::make_pointer_range(*group.getBody()), splitsAxis);
 }
 
-GroupOp outline(ArrayRef<Operation *> ops, ArrayRef<Value> firstInputs) {
+GroupOp outline(ArrayRef<Operation *> ops, GroupKind kind, const Roles &roles,
+                ArrayRef<Value> firstInputs) {
   Value root = ops.back()->getResult(0);
   OpBuilder builder(ops.back());
   Location location =
       builder.getFusedLoc(llvm::map_to_vector(ops, [](Operation *op) { return op->getLoc(); }));
   auto group = builder.create<GroupOp>(location, root.getType(), ValueRange());
+  group.setKind(kind);
 
   Block *body = builder.createBlock(&group.getExpression());
   IRMapping inside;
@@ -50,7 +53,9 @@ GroupOp outline(ArrayRef<Operation *> ops, ArrayRef<Value> firstInputs) {
       else
         addInput(operand);
     }
-    builder.clone(*op, inside);
+    Operation *copy = builder.clone(*op, inside);
+    if (const auto *role = roles.find(op); role != roles.end())
+      setRole(copy, role->second);
   }
   builder.create<YieldOp>(root.getLoc(), inside.lookup(root));
   root.replaceAllUsesWith(group);

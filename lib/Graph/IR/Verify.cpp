@@ -1,5 +1,6 @@
 // The invariants of graph ops. Where they hold, an op's Definition is well formed.
 
+#include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Layout.h"
 
 namespace pumice::graph {
@@ -295,7 +296,10 @@ LogicalResult DequantizeOp::verify() {
 }
 
 LogicalResult WeightOp::verifyRegions() { return verifyExpression(*this); }
-LogicalResult GroupOp::verifyRegions() { return verifyExpression(*this); }
+
+LogicalResult GroupOp::verifyRegions() {
+  return failure(failed(verifyExpression(*this)) || failed(verifyRoles(*this)));
+}
 
 LogicalResult DispatchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto kernel = symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getKernelAttr());

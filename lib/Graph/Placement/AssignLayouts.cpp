@@ -6,8 +6,6 @@
 // A generated kernel reads any layout, so copies appear only around hand-written ones. Weights are
 // left to the schedules that read them.
 
-#include "pumice/Graph/Analysis/Attention.h"
-#include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Graph/Placement/Placement.h"
@@ -97,7 +95,7 @@ private:
     if (isFirstOperandOf<ConvOp, PoolOp>(tensor))
       return 1;
     // An anchor of its own would lose more by other components than its reader gains.
-    if (countAnchors(group) > 0 || !usesSampler(options.target))
+    if (hasAnchor(group) || !usesSampler(options.target))
       return std::nullopt;
     bool hasColumns = rankOf(tensor) > 0 && shapeOf(tensor).back() >= kComponents;
     if (hasColumns && isFirstOperandOf<MatMulOp>(tensor))
@@ -136,9 +134,9 @@ private:
     if (Layout::isAssigned(value))
       return;
     auto group = value.getDefiningOp<GroupOp>();
-    bool isGated = group && !gateOperands(group).empty();
-    // The kernels of gates and of attention make texels along the last axis, whatever reads them.
-    bool hasOwnComponents = isGated || (group && Attention::of(group));
+    bool isGated = group && hasGate(group);
+    // A kernel with a store map makes vec4s along the last axis, whatever reads them.
+    bool hasOwnComponents = group && group.getStoreMap();
     std::optional<int64_t> components =
         hasOwnComponents ? rankOf(value) - 1 : settledComponents(value.getOwner());
     auto canStore = [&](const Layout &layout) {

@@ -1,5 +1,6 @@
 #include "pumice/Graph/Placement/Placement.h"
 
+#include "pumice/Graph/IR/Groups.h"
 #include "pumice/Target/Preferences.h"
 
 namespace pumice::graph {
@@ -93,10 +94,8 @@ int64_t componentAxis(GroupOp group) {
   // Elements narrower than a word cannot be scattered.
   if (!layout.isDense() || (layout.getElementBytes() < 4 && Layout::isAssigned(group)))
     return layout.getContiguousAxis();
-  for (Operation &op : llvm::reverse(*group.getBody()))
-    if (isAnchor(&op))
-      return contiguousAxis(op.getResult(0));
-  return contiguousAxis(group.getRoot());
+  return contiguousAxis(hasAnchor(group) ? opsWithRole(group, Role::Anchor)[0]->getResult(0)
+                                         : group.getRoot());
 }
 
 } // namespace pumice::graph

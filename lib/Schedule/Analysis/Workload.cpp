@@ -1,6 +1,6 @@
 #include "pumice/Schedule/Analysis/Workload.h"
 
-#include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Indices/Symbols.h"
 
@@ -9,23 +9,6 @@ namespace {
 
 /// With more rows, the multiply-adds take longer than the weights, and tiles or matrices win.
 constexpr int64_t kMaxVectorRows = 4;
-
-/// What comes before the last anchor is its prologue.
-void findReductions(graph::GroupOp group, Workload &work) {
-  SmallVector<graph::Computation> found;
-  for (auto op : group.getBody()->getOps<graph::Computation>()) {
-    if (graph::isAnchor(op)) {
-      work.anchor = op->getResult(0);
-      work.definition = op.define();
-      work.stages = found;
-      work.reductions.clear();
-      found.push_back(op);
-    } else if (auto reduce = dyn_cast<graph::ReduceOp>(*op)) {
-      work.reductions.push_back(reduce);
-      found.push_back(op);
-    }
-  }
-}
 
 std::optional<Product> findProduct(const Workload &work) {
   const graph::Definition &definition = work.definition;
@@ -78,13 +61,22 @@ Coordinates Product::resultAt(ArrayRef<Index> batch, ArrayRef<Index> row, Index 
 Workload::Workload(graph::GroupOp group, Sizes sizes)
     : context(group.getContext()), resultExtents(extentsOf(group)), extents(resultExtents),
       componentAxis(graph::componentAxis(group)), attention(graph::Attention::of(group)) {
-  if (!attention)
-    findReductions(group, *this);
+  for (auto op : group.getBody()->getOps<graph::Computation>()) {
+    std::optional<graph::Role> role = graph::roleOf(op);
+    if (role == graph::Role::Anchor && !attention) {
+      anchor = op->getResult(0);
+      definition = op.define();
+    } else if (role == graph::Role::Reduction) {
+      reductions.push_back(cast<graph::ReduceOp>(*op));
+    } else if (role == graph::Role::Prologue) {
+      stages.push_back(op);
+    }
+  }
   if (!reductions.empty()) {
     reducedAxes = Shape(reductions.back().getAxes());
     extents = extentsOf(reductions.back().getInput());
   }
-  if (!graph::gateOperands(group).empty())
+  if (anchor)
     extents = extentsOf(anchor);
   texelExtents = extents;
   for (int64_t axis : llvm::seq(std::ssize(extents))) {

@@ -50,7 +50,12 @@ std::string tuningKeyOf(GroupOp group, const Workload &work, const CompileOption
   function->setType(
       FunctionType::get(group.getContext(), function->front().getArgumentTypes(), {}));
   // The layouts show what the mark has led to.
-  cast<GroupOp>(function->front().front()).removeWideAttr();
+  auto copy = cast<GroupOp>(function->front().front());
+  copy.removeWideAttr();
+  copy.removeKindAttr();
+  copy.removeStoreMapAttr();
+  for (Operation &op : *copy.getBody())
+    setRole(&op, std::nullopt);
   // A literal may be a weight of one element.
   function->walk([](ConstantOp literal) {
     literal.setValueAttr(cast<ElementsAttr>(mlir::Builder(literal).getZeroAttr(literal.getType())));

@@ -4,7 +4,7 @@
 
 // The scale leaves the keys, the causal mask is computed in place, and the heads come out merged.
 // CHECK: func.func @main(%[[Q:.*]]: tensor<4x512x64xf32>, %[[K:.*]]: tensor<4x512x64xf32>)
-// CHECK-NEXT: graph.group(%[[Q]], %[[K]]) : {{.*}} -> tensor<512x4x64xf32>
+// CHECK-NEXT: graph.group attention(%[[Q]], %[[K]]) {store_map = {{.*}}} : {{.*}} -> tensor<512x4x64xf32>
 // CHECK: graph.index
 // CHECK: %[[PRODUCT:.*]] = graph.matmul
 // CHECK: graph.map mul %[[PRODUCT]]

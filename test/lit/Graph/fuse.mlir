@@ -2,12 +2,12 @@
 
 // Bias, residual and activation join the deeper product. The shortcut keeps its own bias.
 // CHECK-LABEL: @main
-// CHECK: %[[FIRST:.*]] = graph.group(%arg0, %arg1)
-// CHECK: %[[SHORTCUT:.*]] = graph.group(%arg0, %arg1, %arg2)
+// CHECK: %[[FIRST:.*]] = graph.group contraction(%arg0, %arg1)
+// CHECK: %[[SHORTCUT:.*]] = graph.group contraction(%arg0, %arg1, %arg2)
 // CHECK: graph.matmul
 // CHECK-NEXT: graph.map add
 // CHECK-NEXT: graph.yield
-// CHECK: graph.group(%[[FIRST]], %arg1, %arg2, %[[SHORTCUT]])
+// CHECK: graph.group contraction(%[[FIRST]], %arg1, %arg2, %[[SHORTCUT]])
 // CHECK: graph.matmul
 // CHECK-NEXT: graph.map add
 // CHECK-NEXT: graph.map add

@@ -2,7 +2,7 @@
 
 // A sum that is needed later is stored by its norm.
 // CHECK-LABEL: @main
-// CHECK-NEXT: %[[FIRST:.*]], %[[SECOND:.*]] = graph.group(%arg0, %arg1)
+// CHECK-NEXT: %[[FIRST:.*]], %[[SECOND:.*]] = graph.group reduction(%arg0, %arg1)
 // CHECK: %[[SUM:.*]] = graph.map add
 // CHECK: %[[NORM:.*]] = graph.map div
 // CHECK-NEXT: graph.yield %[[SUM]], %[[NORM]]

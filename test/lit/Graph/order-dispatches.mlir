@@ -2,10 +2,10 @@
 
 // Two chains take turns.
 // CHECK-LABEL: @main
-// CHECK: %[[A:.*]] = graph.group(%arg0)
-// CHECK: %[[B:.*]] = graph.group(%arg1)
-// CHECK: graph.group(%[[A]])
-// CHECK: graph.group(%[[B]])
+// CHECK: %[[A:.*]] = graph.group contraction(%arg0)
+// CHECK: %[[B:.*]] = graph.group contraction(%arg1)
+// CHECK: graph.group contraction(%[[A]])
+// CHECK: graph.group contraction(%[[B]])
 !t = tensor<8x8xf32>
 func.func @main(%a: !t, %b: !t) -> (!t, !t) {
   %0 = graph.matmul %a, %a : (!t, !t) -> !t
@@ -19,9 +19,9 @@ func.func @main(%a: !t, %b: !t) -> (!t, !t) {
 
 // Not if that holds two large tensors at once.
 // CHECK-LABEL: @main
-// CHECK: %[[A:.*]] = graph.group(%arg0, %arg1)
-// CHECK: graph.group(%[[A]], %arg0)
-// CHECK: graph.group(%arg2, %arg1)
+// CHECK: %[[A:.*]] = graph.group contraction(%arg0, %arg1)
+// CHECK: graph.group contraction(%[[A]], %arg0)
+// CHECK: graph.group contraction(%arg2, %arg1)
 !tall = tensor<4096x8xf32>
 !wide = tensor<8x4096xf32>
 !large = tensor<4096x4096xf32>

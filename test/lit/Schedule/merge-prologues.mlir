@@ -7,7 +7,7 @@
 // CHECK-COUNT-2: graph.reduce add{{.*[[:space:]].*}}graph.map div{{.*[[:space:]].*}}graph.matmul
 // CHECK-NOT: graph.group
 // HOST-LABEL: @main
-// HOST: graph.group(%arg0) {inlined}
+// HOST: graph.group reduction(%arg0) {inlined}
 // HOST-NOT: inlined
 // HOST: return
 !row = tensor<1x256xf32>
@@ -27,7 +27,7 @@ func.func @main(%x: !row) -> (!row, !row) {
 // What the epilogue reads too stays a group.
 // CHECK-LABEL: @main
 // CHECK: %[[STORED:.*]] = graph.group(%arg0)
-// CHECK: graph.group(%[[STORED]],
+// CHECK: graph.group contraction(%[[STORED]],
 !row = tensor<1x256xf32>
 !matrix = tensor<256x256xf32>
 func.func @main(%x: !row) -> !row {
@@ -42,7 +42,7 @@ func.func @main(%x: !row) -> !row {
 
 // A squeeze joins its excitation. The product before it is too large to be computed again.
 // CHECK-LABEL: @main
-// CHECK: graph.group(%arg0
+// CHECK: graph.group contraction(%arg0
 // CHECK-NEXT: ^bb0
 // CHECK-NEXT: graph.matmul
 // CHECK-NEXT: graph.yield

@@ -1,36 +1,35 @@
-// Attention has no op of its own. This finds it among the ops that spell it out.
+// What schedules and generators need to know about a group of the kind attention.
 
 #ifndef PUMICE_GRAPH_ANALYSIS_ATTENTION_H
 #define PUMICE_GRAPH_ANALYSIS_ATTENTION_H
 
-#include "pumice/Graph/IR/Graph.h"
+#include "pumice/Graph/IR/Attributes.h"
 
 namespace pumice::graph {
 
-/// matmul(softmax(scores), values), where the scores follow element by element from matmul(queries,
-/// keys). Nothing else reads what lies between the two products.
+/// The parts of matmul(softmax(scores), values), read from the roles of a group's ops.
 struct Attention {
-  static std::optional<Attention> endingIn(MatMulOp mixture);
+  /// Returns nothing for a group of another kind.
   static std::optional<Attention> of(GroupOp group);
 
   /// [batch..., query, key] and [batch..., query, feature].
   MatMulOp product, mixture;
-  /// What the softmax takes. It has the product's extents.
+  /// The softmax's input: the first matmul's result, scaled and masked.
   Value scores;
-  /// The ops after the product that lead to the scores, and those from there to the mixture.
-  llvm::SetVector<Operation *> scoring, softmax;
-  /// Whether a query that sees no key has weights of 0, and whether weights that are NaN become 0.
+  /// Whether a query that sees no key gives 0, and whether probabilities that are NaN become 0.
   bool floorsSum = false, dropsNaN = false;
 
   Extents batch() const { return extentsOf(scores).part(0, rankOf(scores) - 2); }
   Extent queries() const { return extentsOf(scores).end()[-2]; }
   Extent keys() const { return extentsOf(scores).back(); }
-  /// The features of a key, and those of a value.
+  /// The head size of the keys, and that of the values.
   int64_t depth() const { return shapeOf(product->getOperand(0)).back(); }
   int64_t width() const { return shapeOf(mixture->getResult(0)).back(); }
 
-  bool isScoring(Value value) const {
-    return value.getDefiningOp() == product || scoring.contains(value.getDefiningOp());
+  /// Whether the value is the first matmul's result, or lies between that and the softmax.
+  static bool isScoring(Value value) {
+    std::optional<Role> role = value.getDefiningOp() ? roleOf(value.getDefiningOp()) : std::nullopt;
+    return role == Role::QueryKey || role == Role::Scores;
   }
 };
 
@@ -44,9 +43,9 @@ struct CausalBound {
   Coordinates at;
 };
 
-/// Whether the op gives the row maximum of a softmax, and nothing else reads it or the powers. It
-/// may then pass over a NaN, which reaches the whole row through the sum.
-bool isSoftmaxMaximum(ReduceOp peak);
+/// Whether the op computes the row maximum of a softmax, and nothing else reads it or the
+/// exponentials. Such a maximum may ignore a NaN, because the sum spreads that over the whole row.
+bool isSoftmaxMaximum(ReduceOp maximum);
 
 } // namespace pumice::graph
 

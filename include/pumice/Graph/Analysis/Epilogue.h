@@ -32,9 +32,6 @@ struct Epilogue {
 /// silu(x[::2]) * x[1::2], then finds both its operands in one texel of the product.
 std::optional<int64_t> parityOf(Operation *view);
 
-/// Those views of the group's matrix product. If there are any, the result is half as wide.
-SmallVector<ViewOp> gateOperands(GroupOp group);
-
 } // namespace pumice::graph
 
 #endif // PUMICE_GRAPH_ANALYSIS_EPILOGUE_H

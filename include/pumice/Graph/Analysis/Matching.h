@@ -15,6 +15,11 @@ inline MapOp mapOf(Value value, Function function) {
   return map && map.getFunction() == function ? map : nullptr;
 }
 
+inline Value skipFloatCasts(Value value) {
+  MapOp cast = mapOf(value, Function::Cast);
+  return cast && isFloat(cast.getOperand(0)) ? skipFloatCasts(cast.getOperand(0)) : value;
+}
+
 inline bool isLiteral(Value value, double number) {
   return literalOf(value) == scalarAttr(elementTypeOf(value), number);
 }

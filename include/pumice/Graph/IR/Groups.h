@@ -7,23 +7,38 @@
 
 namespace pumice::graph {
 
-/// A view that splits an axis uses each coordinate twice, for a quotient and for a remainder. So
-/// the time to compose a row of them doubles with each: 8 take 0.05 s, and 12 more than a second.
+/// The most views in a row that may split an axis. Such a view uses each coordinate twice, for a
+/// quotient and for a remainder, so the time to compose them doubles with each: 8 take 0.05 s, and
+/// 12 take more than a second.
 constexpr int64_t kMaxSplits = 8;
 
-/// Those of all functions, in their order.
+/// Returns the groups of all functions, in program order.
 SmallVector<GroupOp> groupsOf(ModuleOp module);
 
-int64_t countAnchors(GroupOp group);
+/// Returns the ops of a group's body that have this role, in program order.
+SmallVector<Operation *> opsWithRole(GroupOp group, Role role);
 
+inline bool hasAnchor(GroupOp group) {
+  return group.getKind() != GroupKind::Elementwise && group.getKind() != GroupKind::Reduction;
+}
+
+inline bool hasGate(GroupOp group) { return !opsWithRole(group, Role::Gate).empty(); }
+
+/// Whether the op is a view that splits an axis of its input, as a reshape does.
 bool splitsAxis(Operation *op);
 int64_t countSplits(GroupOp group);
 
-/// Makes a group of copies of the ops, which are in an order in which they can run. It takes over
-/// the readers of the last. Literals are copied too, and other operands follow `firstInputs`.
-GroupOp outline(ArrayRef<Operation *> ops, ArrayRef<Value> firstInputs = {});
+/// Checks that the roles of a group's ops and its store map agree with its kind.
+LogicalResult verifyRoles(GroupOp group);
 
-/// A group that only copies a tensor. Its result has no layout yet.
+using Roles = llvm::SmallMapVector<Operation *, Role, 4>;
+
+/// Builds a group from copies of `ops`, which must be in topological order, and replaces the last
+/// one's result by it. Literals are copied in too. The group's operands start with `firstInputs`.
+GroupOp outline(ArrayRef<Operation *> ops, GroupKind kind, const Roles &roles,
+                ArrayRef<Value> firstInputs = {});
+
+/// Builds a group that only copies a tensor. Its result has no layout yet.
 GroupOp copyInGroup(OpBuilder &builder, Value source);
 
 } // namespace pumice::graph
