@@ -1,12 +1,12 @@
 #include "Dequantize.h"
 
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/Placement/Placement.h"
 
 namespace pumice::codegen {
 namespace {
 
 using namespace kernel;
-using graph::Access;
 
 constexpr int kMantissaBits = 23, kExponentBias = 127, kHalfWord = 16;
 
@@ -52,18 +52,12 @@ Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordi
     return {};
 
   first[op.getAxis()] = first[op.getAxis()] + k.component();
-  while (graph::isView(source.getDefiningOp())) {
-    Access access = source.getDefiningOp<graph::Computation>().define().accesses[0];
-    if (access.fill)
-      return {};
-    first = k.space.simplify(compose(access.coordinates, first));
-    source = access.source;
-  }
-  Value buffer = group.memoryOf(source);
-  if (!buffer)
+  graph::ResolvedAccess bytes = graph::resolveAccess(source, first, &k.space);
+  Value buffer = group.memoryOf(bytes.source);
+  if (!buffer || !bytes.paddings.empty())
     return {};
   Layout layout = Layout::of(buffer);
-  Layout::Address address = layout.addressOf(k.space, first);
+  Layout::Address address = layout.addressOf(k.space, bytes.coordinates);
   if (address.component != k.component() || dependsOn(address.texel, k.component()))
     return {};
   Val word = k.read(buffer, k.clamp(address.texel[0], layout.getTexelCount()), k.i32);
@@ -90,16 +84,11 @@ bool hasConstantParameters(graph::DequantizeOp op) {
 
 std::optional<Scaled> scaledAt(kernel::Builder &k, Evaluator &group, const graph::Access &access,
                                ArrayRef<Index> point) {
-  Operation *op = access.source.getDefiningOp();
-  if (access.fill || !access.gathers.empty())
+  graph::ResolvedAccess resolved = graph::resolveAccess(access, point, &k.space);
+  auto op = resolved.source.getDefiningOp<graph::DequantizeOp>();
+  if (!op || !resolved.paddings.empty() || !hasConstantParameters(op))
     return std::nullopt;
-  Coordinates coordinates = k.space.simplify(compose(access.coordinates, point));
-  if (auto packed = dyn_cast_if_present<graph::DequantizeOp>(op))
-    return hasConstantParameters(packed) ? std::optional(decode(k, group, packed, coordinates))
-                                         : std::nullopt;
-  if (!graph::isView(op))
-    return std::nullopt;
-  return scaledAt(k, group, cast<graph::Computation>(op).define().accesses[0], coordinates);
+  return decode(k, group, op, resolved.coordinates);
 }
 
 Scaled decode(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,

@@ -2,6 +2,7 @@
 
 #include "Dequantize.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Kernel/Narrow.h"
 
@@ -29,25 +30,21 @@ Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isTexel) {
   return k.wrap(branch.getResult(0));
 }
 
-/// If the access pads a view that leaves the padded axes as they are, the view's own access with
-/// that padding.
-std::optional<Access> behindView(const Access &access) {
-  Operation *view = access.source.getDefiningOp();
-  if (!graph::isView(view))
+/// Moves an access's padding behind the views that it reads. That works if the views have no
+/// padding of their own, and leave each padded axis as it is.
+std::optional<Access> padBehindViews(const Access &access) {
+  MLIRContext *context = access.source.getContext();
+  IndexSpace space(context, shapeOf(access.source));
+  Coordinates axes = axisVariables(context, rankOf(access.source));
+  graph::ResolvedAccess resolved = graph::resolveAccess(access.source, axes, &space);
+  if (!resolved.paddings.empty())
     return std::nullopt;
-  Access behind = cast<graph::Computation>(view).define().accesses[0];
-  if (!behind.paddedAxes.empty())
-    return std::nullopt;
-  behind.fill = access.fill;
-  behind.coordinates =
-      IndexSpace(view->getContext(), shapeOf(access.source)).simplify(behind.coordinates);
+  Access behind{resolved.source, resolved.coordinates, access.fill};
   for (int64_t axis : access.paddedAxes) {
-    const Index *found = llvm::find(behind.coordinates, getAffineDimExpr(axis, view->getContext()));
-    int64_t same = found - behind.coordinates.begin();
-    if (found == behind.coordinates.end() ||
-        extentsOf(behind.source)[same] != extentsOf(access.source)[axis])
+    std::optional<int64_t> same = resolved.axisAt(axes[axis]);
+    if (!same || extentsOf(behind.source)[*same] != extentsOf(access.source)[axis])
       return std::nullopt;
-    behind.paddedAxes.push_back(same);
+    behind.paddedAxes.push_back(*same);
   }
   return behind;
 }
@@ -254,14 +251,18 @@ void Evaluator::loadAhead(const Access &access, ArrayRef<Index> point) {
   }
 }
 
-/// A load that does its own padding, if that is with zeros around an image.
-Val Evaluator::loadPadded(const Access &access, Coordinates coordinates) {
-  if (std::optional<Access> behind = access.fill ? behindView(access) : std::nullopt)
-    return loadPadded(*behind, compose(behind->coordinates, coordinates));
-  Value image = memoryOf(access.source);
-  auto fill = dyn_cast_if_present<FloatAttr>(access.fill);
+/// Builds a load that the sampler's zero border pads. It returns null unless the access pads an
+/// image with zeros.
+Val Evaluator::loadPadded(const Access &padded, Coordinates coordinates) {
+  auto fill = dyn_cast_if_present<FloatAttr>(padded.fill);
+  Value image = memoryOf(graph::resolveSource(padded.source));
   if (!image || !fill || !fill.getValue().isPosZero())
     return {};
+  std::optional<Access> behind = padBehindViews(padded);
+  if (!behind)
+    return {};
+  const Access &access = *behind;
+  coordinates = compose(access.coordinates, coordinates);
   Extents extents = extentsOf(access.source);
   coordinates = k.space.simplify(coordinates);
   if (!Layout::of(image).isImage() || llvm::any_of(access.paddedAxes, [&](int64_t axis) {

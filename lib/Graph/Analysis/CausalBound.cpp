@@ -2,6 +2,7 @@
 
 #include "pumice/Graph/Analysis/Attention.h"
 #include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 
 namespace pumice::graph {
 namespace {
@@ -24,11 +25,15 @@ private:
       Access access = tensor.getDefiningOp<Computation>().define().accesses[number];
       return {access.source, compose(access.coordinates, at)};
     }
-    /// Through views and the casts that change no value that matters here.
+    /// Looks through views without padding, and through casts between floats.
     Element source() const {
-      MapOp cast = mapOf(tensor, Function::Cast);
-      bool isSame = cast ? isFloat(cast) && isFloat(cast.getOperand(0)) : isUnpaddedView(tensor);
-      return isSame ? operand(0).source() : *this;
+      ResolvedAccess resolved = resolveAccess(tensor, at);
+      if (!resolved.paddings.empty())
+        return *this;
+      Element element{resolved.source, resolved.coordinates};
+      MapOp cast = mapOf(element.tensor, Function::Cast);
+      return cast && isFloat(cast) && isFloat(cast.getOperand(0)) ? element.operand(0).source()
+                                                                  : element;
     }
   };
 

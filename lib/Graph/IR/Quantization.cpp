@@ -1,6 +1,7 @@
 #include "pumice/Graph/IR/Quantization.h"
 
 #include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Builder.h"
 
 namespace pumice::graph {
@@ -88,9 +89,7 @@ int64_t DequantizeOp::getCodesPerWord() {
 }
 
 DequantizeOp dequantizationBehind(Value value) {
-  while (isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value.getDefiningOp<DequantizeOp>();
+  return resolveSource(value).getDefiningOp<DequantizeOp>();
 }
 
 SmallVector<Value> storedOperands(DequantizeOp op) {

@@ -6,6 +6,7 @@
 // A generated kernel reads any layout, so copies appear only around hand-written ones. Weights are
 // left to the schedules that read them.
 
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Graph/Placement/Placement.h"
@@ -30,20 +31,17 @@ bool isFirstOperandOf(Value value) {
   });
 }
 
-/// The axis of a value inside a group that a window takes as its channels, after any views.
-std::optional<int64_t> channelAxisOf(Value inside) {
-  for (OpOperand &use : inside.getUses()) {
-    Operation *user = use.getOwner();
-    if (isa<ConvOp, PoolOp>(user) && use.getOperandNumber() == 0)
-      return 1;
-    std::optional<int64_t> axis = isView(user) ? channelAxisOf(user->getResult(0)) : std::nullopt;
-    if (!axis)
+/// Returns the axis of a group's argument that a convolution or a pooling of the group reads as its
+/// channels, through any views.
+std::optional<int64_t> channelAxisOf(BlockArgument argument) {
+  for (Operation &op : *argument.getOwner()) {
+    if (!isa<ConvOp, PoolOp>(op) || resolveSource(op.getOperand(0)) != argument)
       continue;
-    IndexSpace space(user->getContext(), shapeOf(user->getResult(0)));
-    Coordinates at = space.simplify(cast<Computation>(user).define().accesses[0].coordinates);
-    const Index *found = llvm::find(at, getAffineDimExpr(*axis, user->getContext()));
-    if (found != at.end())
-      return found - at.begin();
+    Value input = op.getOperand(0);
+    IndexSpace space(op.getContext(), shapeOf(input));
+    Coordinates axes = axisVariables(op.getContext(), rankOf(input));
+    if (std::optional<int64_t> axis = resolveAccess(input, axes, &space).axisAt(axes[1]))
+      return axis;
   }
   return std::nullopt;
 }
@@ -104,7 +102,7 @@ private:
       auto reader = dyn_cast<GroupOp>(use.getOwner());
       if (!reader)
         continue;
-      Value inside = reader.getBody()->getArgument(use.getOperandNumber());
+      BlockArgument inside = reader.getBody()->getArgument(use.getOperandNumber());
       if (std::optional<int64_t> axis = channelAxisOf(inside))
         return axis;
       if (hasColumns && followsProduct(inside))

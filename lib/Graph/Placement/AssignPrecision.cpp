@@ -14,6 +14,7 @@
 
 #include "pumice/Graph/Analysis/Magnitudes.h"
 #include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Passes.h"
@@ -37,9 +38,7 @@ bool isOutOfRange(const Magnitude &magnitude) {
 
 /// The weight that a value inside a group is a view of, or null.
 Value weightBehind(Value inside) {
-  while (isView(inside.getDefiningOp()))
-    inside = inside.getDefiningOp()->getOperand(0);
-  Value outer = outerValue(inside);
+  Value outer = outerValue(resolveSource(inside));
   return outer && isConstant(outer) ? outer : Value();
 }
 

@@ -1,5 +1,6 @@
 #include "pumice/Schedule/Analysis/Workload.h"
 
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Indices/Symbols.h"
@@ -97,10 +98,7 @@ Workload::Workload(graph::GroupOp group, Sizes sizes)
 }
 
 Value Workload::operand(size_t number) const {
-  Value value = definition.accesses[number].source;
-  while (graph::isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
+  return graph::resolveSource(definition.accesses[number].source);
 }
 
 int64_t Workload::rowLength() const { return pumice::product(along(reducedAxes, texels)); }

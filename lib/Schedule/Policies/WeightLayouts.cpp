@@ -1,6 +1,7 @@
 #include "WeightLayouts.h"
 
 #include "Policies.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::schedule {
@@ -16,13 +17,10 @@ Attribute identityOf(Value weight) {
   return graph::identityOf(weight.getDefiningOp<graph::WeightOp>());
 }
 
-/// The axis of the access's source that steps with the given axis of the iteration space.
-std::optional<int64_t> axisFollowing(const graph::Access &access, int64_t iterationAxis) {
-  Index variable = getAffineDimExpr(iterationAxis, access.source.getContext());
-  const Index *found = llvm::find(access.coordinates, variable);
-  if (found == access.coordinates.end())
-    return std::nullopt;
-  return found - access.coordinates.begin();
+/// Resolves one of the anchor's accesses, over the axes of its whole iteration space.
+graph::ResolvedAccess resolve(const graph::Access &access, const Workload &work) {
+  int64_t axes = std::ssize(work.domain) + std::ssize(work.definition.reduction);
+  return graph::resolveAccess(access, axisVariables(work.context, axes));
 }
 
 /// Whether each step would read less than a cache line of a matrix's column, but whole lines of its
@@ -42,8 +40,9 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
     if (access.source != weight)
       continue;
     int64_t innermost = std::ssize(work.domain) + std::ssize(work.definition.reduction) - 1;
-    std::optional<int64_t> depth = axisFollowing(access, innermost);
-    std::optional<int64_t> components = axisFollowing(access, work.componentAxis);
+    graph::ResolvedAccess resolved = resolve(access, work);
+    auto depth = resolved.axisAt(getAffineDimExpr(innermost, work.context));
+    auto components = resolved.axisAt(getAffineDimExpr(work.componentAxis, work.context));
     // Tiles read texels of results, one term after another. All else reads lines along the depth.
     bool readsAcross =
         isa<TilesAttr>(schedule) || (depth && takesShortSteps(schedule, shape, *depth));
@@ -85,15 +84,6 @@ Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedu
   return graph::place(buffer, options, /*isFilter=*/filter.has_value());
 }
 
-graph::Access behindViews(graph::Access access) {
-  while (graph::isView(access.source.getDefiningOp())) {
-    graph::Access behind = access.source.getDefiningOp<graph::Computation>().define().accesses[0];
-    behind.coordinates = compose(behind.coordinates, access.coordinates);
-    access = behind;
-  }
-  return access;
-}
-
 /// For the words, the scales or the zeros of a dequantization.
 Type codeStorageOf(Value weight, const CompileOptions &options) {
   Type type = elementTypeOf(weight);
@@ -116,13 +106,13 @@ void WeightLayouts::recall(graph::GroupOp group) const {
 
 void WeightLayouts::layOut(graph::GroupOp group, const Workload &work) {
   Attribute schedule = group.getScheduleAttr();
-  for (const graph::Access &direct : work.definition.accesses) {
-    graph::Access access = behindViews(direct);
-    auto op = access.source.getDefiningOp<DequantizeOp>();
+  for (const graph::Access &access : work.definition.accesses) {
+    auto op = graph::resolveSource(access.source).getDefiningOp<DequantizeOp>();
     if (!op)
       continue;
     // As with floats, only tiles read texels of results.
-    std::optional<int64_t> components = axisFollowing(access, work.componentAxis);
+    auto components =
+        resolve(access, work).axisAt(getAffineDimExpr(work.componentAxis, work.context));
     layOutCodes(op, components && isa<TilesAttr>(schedule) ? *components : op.getAxis());
   }
   for (auto [input, argument] : llvm::zip_equal(group.getInputs(), group.getBody()->getArguments()))
