@@ -1,5 +1,5 @@
-// Moves element-wise ops above the transposes and reshapes that part them from a convolution or a
-// matrix product, so that they run in its kernel:
+// Moves element-wise ops above the transposes and reshapes that separate them from a convolution or
+// matmul, so that they fuse into its epilogue. Their other operands get the inverse views:
 //
 //   transpose(matmul(x, w)) * scale + r
 //     ->  transpose(matmul(x, w) * transpose(scale) + transpose(r))
@@ -14,8 +14,9 @@ namespace {
 
 using namespace graph;
 
-/// Takes a tensor that broadcasts to the view's result to one that broadcasts to its operand.
-Value undo(graph::Builder &g, Operation *view, Value tensor) {
+/// Applies the inverse of a transpose or reshape. `tensor` broadcasts to the view's result, and the
+/// returned tensor broadcasts to the view's operand.
+Value applyInverseView(graph::Builder &g, Operation *view, Value tensor) {
   Extents own = extentsOf(tensor), before = extentsOf(view->getOperand(0));
   Extents after = extentsOf(view->getResult(0));
   while (!own.empty() && own.front() == 1)
@@ -33,13 +34,15 @@ Value undo(graph::Builder &g, Operation *view, Value tensor) {
   return g.reshape(g.broadcast(tensor, after), before);
 }
 
-Value redo(graph::Builder &g, Operation *view, Value tensor) {
+/// Applies the same transpose or reshape as `view` to another tensor.
+Value applyView(graph::Builder &g, Operation *view, Value tensor) {
   if (auto transpose = dyn_cast<TransposeOp>(view))
     return g.transpose(tensor, transpose.getOrder());
   return g.reshape(tensor, extentsOf(view->getResult(0)));
 }
 
-/// The transposes and reshapes through which a value passes, one after the other, and nothing else.
+/// Returns the chain of transposes and reshapes after `value`, in which each op is the only user of
+/// the one before it.
 SmallVector<Operation *> viewsAfter(Value value) {
   SmallVector<Operation *> views;
   while (value.hasOneUse() && isa<TransposeOp, ReshapeOp>(*value.user_begin())) {
@@ -57,8 +60,8 @@ public:
   void run() {
     SmallVector<Operation *> anchors = anchorsIn(function.front());
     for (Operation *anchor : anchors)
-      taken.insert_range(Epilogue(anchor).ops);
-    // Where two anchors feed one addition, the later takes it.
+      inEpilogue.insert_range(Epilogue(anchor).ops);
+    // Visit the anchors in reverse, so that an addition of two anchors joins the later one.
     for (Operation *anchor : llvm::reverse(anchors))
       for (Value end = Epilogue(anchor).result(); end;)
         end = extend(end);
@@ -66,14 +69,15 @@ public:
   }
 
 private:
-  /// Gives the epilogue's new end, or null.
+  /// Moves the element-wise ops that follow the views after `end` above those views. Returns the
+  /// new end of the epilogue, or null if nothing could move.
   Value extend(Value end) {
     SmallVector<Operation *> views = viewsAfter(end);
     if (views.empty())
       return {};
-    Epilogue beyond(views.back());
-    ArrayRef<Operation *> maps = ArrayRef(beyond.ops).drop_front();
-    if (maps.empty() || llvm::any_of(maps, [&](Operation *op) { return taken.contains(op); }))
+    Epilogue afterViews(views.back());
+    ArrayRef<Operation *> maps = ArrayRef(afterViews.ops).drop_front();
+    if (maps.empty() || llvm::any_of(maps, [&](Operation *op) { return inEpilogue.contains(op); }))
       return {};
 
     rewriter.setInsertionPoint(maps.back());
@@ -86,20 +90,20 @@ private:
           continue;
         Value before = operand;
         for (Operation *view : llvm::reverse(views))
-          before = undo(g, view, before);
+          before = applyInverseView(g, view, before);
         moved.map(operand, before);
       }
       Operation *copy = rewriter.clone(*op, moved);
       copy->getResult(0).setType(tensorType(extentsOf(end), elementTypeOf(op->getResult(0))));
-      taken.insert(copy);
+      inEpilogue.insert(copy);
     }
 
-    Value newEnd = moved.lookup(beyond.result()), result = newEnd;
+    Value newEnd = moved.lookup(afterViews.result()), result = newEnd;
     for (Operation *view : views) {
       graph::Builder g(rewriter, view->getLoc());
-      result = redo(g, view, result);
+      result = applyView(g, view, result);
     }
-    beyond.result().replaceAllUsesWith(result);
+    afterViews.result().replaceAllUsesWith(result);
     for (Operation *op : llvm::concat<Operation *const>(llvm::reverse(maps), llvm::reverse(views)))
       op->erase();
     return newEnd;
@@ -107,8 +111,8 @@ private:
 
   func::FuncOp function;
   IRRewriter rewriter;
-  /// The ops that are in some anchor's epilogue.
-  DenseSet<Operation *> taken;
+  /// The ops that already belong to an anchor's epilogue.
+  DenseSet<Operation *> inEpilogue;
 };
 
 } // namespace

@@ -1,4 +1,5 @@
-// Folds what a Builder would have folded, in graphs that come from text, and merges equal ops:
+// Folds constant expressions and merges equal ops. graph::Builder folds ops as it creates them, so
+// the folding here matters for graphs that were parsed from text:
 //
 //   transpose(weight { ... })  ->  weight { transpose(...) }
 
@@ -9,7 +10,8 @@
 namespace pumice {
 namespace {
 
-/// The sizes that are left as tensors will be computed by kernels, in 32 bits.
+/// Adds a run-time check for each dynamic size in `op` that may not fit in 32 bits. A size that is
+/// still a tensor after folding is computed by a kernel, and kernels use 32-bit indices.
 void checkThatSizesFit(RewriterBase &rewriter, graph::IndexOp op) {
   if (op.getMap().getNumDims() > 0)
     return;

@@ -1,5 +1,5 @@
-// Moves per-channel scales into the weights before them. Batch norm is imported as a scale and a
-// shift, so this folds it:
+// Folds per-channel scales into the weights of the preceding convolution or matmul. Batch norm is
+// imported as a scale and a shift, so this pass folds it too:
 //
 //   (conv(x, w) + b) * scale + shift  ->  conv(x, w * scale) + (b * scale + shift)
 
@@ -15,27 +15,29 @@ namespace {
 
 using namespace graph;
 
-/// An op takes in no more nodes than this. Each fold copies the list of all their names.
+/// Limits how many of the model's nodes fold into one op, because each fold copies the list of
+/// their names.
 constexpr size_t kMaxFoldedNodes = 64;
 
-/// Adding more than this rounds away so much that a model may mean it to, as in (x + c) - c.
+/// Larger biases are not reassociated. Adding one rounds away so many digits that a model may rely
+/// on it, as in (x + c) - c.
 constexpr double kLargestBias = 1024;
 
-/// Whether no element of a vector of constants is NaN, or larger in magnitude.
+/// Returns whether every element of `constant` has a magnitude of at most `limit`. NaN does not.
 bool isWithin(Value constant, double limit) {
   return llvm::all_of(evaluateConstant(constant).getValues<APFloat>(), [&](const APFloat &each) {
     return std::abs(each.convertToDouble()) <= limit;
   });
 }
 
-/// An addition or a multiplication of a tensor, used nowhere else, with a constant.
+/// The operands of an addition or multiplication of a constant and a tensor that has no other use.
 struct WithConstant {
   Value tensor, constant;
 };
 
 std::optional<WithConstant> matchWithConstant(Value value, Function function) {
   MapOp op = mapOf(value, function);
-  // Inside a weight, all is constant, and nothing is gained.
+  // Skip the ops inside a graph.weight. They are all constant, so rewriting them gains nothing.
   if (!op || !isa<func::FuncOp>(op->getParentOp()) || !isFloat(value))
     return std::nullopt;
   WithConstant match{op.getOperand(0), op.getOperand(1)};
@@ -48,10 +50,10 @@ std::optional<WithConstant> matchWithConstant(Value value, Function function) {
   return match;
 }
 
-/// Whether `product` is a convolution or matrix product with constant weights, and `constant`
+/// Returns whether `contraction` is a convolution or matmul with constant weights, and `constant`
 /// varies only along its output channels.
-bool isPerChannel(Value product, Value constant) {
-  Operation *op = product.getDefiningOp();
+bool isPerChannel(Value contraction, Value constant) {
+  Operation *op = contraction.getDefiningOp();
   return isa_and_present<ConvOp, MatMulOp>(op) && isConstant(op->getOperand(1)) &&
          isPerColumn(constant, op);
 }
@@ -59,20 +61,20 @@ bool isPerChannel(Value product, Value constant) {
 // conv(x, w) * scale  ->  conv(x, w * scale)
 LogicalResult scaleWeights(MapOp op, PatternRewriter &rewriter) {
   std::optional<WithConstant> scale = matchWithConstant(op, Function::Mul);
-  // Infinite weights of both signs would sum to NaN.
+  // An infinite scale could give infinite weights of both signs, which sum to NaN.
   if (!scale || !isPerChannel(scale->tensor, scale->constant) ||
       !isWithin(scale->constant, FLT_MAX))
     return failure();
-  Operation *product = scale->tensor.getDefiningOp();
-  Value weights = product->getOperand(1);
-  Shape channels(isa<ConvOp>(product) ? rankOf(weights) : 1, 1);
+  Operation *contraction = scale->tensor.getDefiningOp();
+  Value weights = contraction->getOperand(1);
+  Shape channels(isa<ConvOp>(contraction) ? rankOf(weights) : 1, 1);
   channels[0] = sizeOf(scale->constant);
 
   graph::Builder g(rewriter, op.getLoc());
   Value scaled = g.wrap(weights) * g.reshape(scale->constant, channels);
-  Operation *copy = rewriter.clone(*product);
+  Operation *copy = rewriter.clone(*contraction);
   copy->setOperand(1, scaled);
-  copy->setLoc(rewriter.getFusedLoc({product->getLoc(), op.getLoc()}));
+  copy->setLoc(rewriter.getFusedLoc({contraction->getLoc(), op.getLoc()}));
   rewriter.replaceOp(op, copy);
   return success();
 }
@@ -88,8 +90,9 @@ LogicalResult moveBiasLast(MapOp op, PatternRewriter &rewriter) {
       !isWithin(outer->constant, FLT_MAX))
     return failure();
   graph::Builder g(rewriter, rewriter.getFusedLoc({outer->tensor.getLoc(), op.getLoc()}));
-  Tensor product = g.wrap(bias->tensor), b = g.wrap(bias->constant), c = g.wrap(outer->constant);
-  rewriter.replaceOp(op, scales ? product * c + b * c : product + (b + c));
+  Tensor contraction = g.wrap(bias->tensor), b = g.wrap(bias->constant),
+         c = g.wrap(outer->constant);
+  rewriter.replaceOp(op, scales ? contraction * c + b * c : contraction + (b + c));
   return success();
 }
 
@@ -107,7 +110,9 @@ LogicalResult scaleBeforeView(MapOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-// matmul(column, row)  ->  column * row, which is no anchor and fuses like any other scale
+// matmul(column, row)  ->  column * row
+//
+// With K = 1 a matmul is an element-wise multiplication, which fuses like any other scale.
 LogicalResult multiplyOuter(MatMulOp op, PatternRewriter &rewriter) {
   if (extentsOf(op.getLhs()).back() != 1 || !isFloat(op))
     return failure();

@@ -8,8 +8,9 @@
 namespace pumice::graph {
 namespace {
 
-/// The tensor with the first half of an axis at the even positions, and the second at the odd ones.
-/// The reordering sinks to the constants, and folds into them.
+/// Returns `tensor` with the two halves of `axis` interleaved: [a0 a1 b0 b1] becomes [a0 b0 a1 b1].
+/// The permutation is pushed up through the producers as far as possible, so that it folds into the
+/// weights and biases.
 Value interleave(RewriterBase &rewriter, Value tensor, int64_t axis) {
   Operation *op = tensor.getDefiningOp();
   Builder g(rewriter, op->getLoc());
@@ -34,14 +35,14 @@ Value interleave(RewriterBase &rewriter, Value tensor, int64_t axis) {
   return rewriter.clone(*op, sources)->getResult(0);
 }
 
-/// The view of half of the product's columns, from `start` on. Null if there is none.
-Value findHalf(Value product, int64_t start) {
-  Extents half = extentsOf(product);
-  half.back() = shapeOf(product).back() / 2;
-  IndexSpace space(product.getContext(), half.bounds());
-  Coordinates at = axisVariables(product.getContext(), rankOf(product));
+/// Returns the view that reads half of the columns of `matmul` from column `start` on, or null.
+Value findHalf(Value matmul, int64_t start) {
+  Extents half = extentsOf(matmul);
+  half.back() = shapeOf(matmul).back() / 2;
+  IndexSpace space(matmul.getContext(), half.bounds());
+  Coordinates at = axisVariables(matmul.getContext(), rankOf(matmul));
   at.back() = at.back() + start;
-  for (Operation *user : product.getUsers())
+  for (Operation *user : matmul.getUsers())
     if (auto view = dyn_cast<ViewOp>(user);
         view && extentsOf(view) == half &&
         space.simplify(view.getMap().getResults()) == space.simplify(at))
@@ -56,16 +57,16 @@ bool meetInGate(Value a, Value b) {
   return gate == Epilogue(b.getDefiningOp()).result() && isFloat(gate);
 }
 
-void interleaveGate(RewriterBase &rewriter, Value product) {
-  int64_t axis = rankOf(product) - 1, width = shapeOf(product)[axis] / 2;
-  if (shapeOf(product)[axis] % (2 * kComponents) != 0 || product.getNumUses() != 2)
+void interleaveGate(RewriterBase &rewriter, Value matmul) {
+  int64_t axis = rankOf(matmul) - 1, width = shapeOf(matmul)[axis] / 2;
+  if (shapeOf(matmul)[axis] % (2 * kComponents) != 0 || matmul.getNumUses() != 2)
     return;
-  Values halves = {findHalf(product, 0), findHalf(product, width)};
+  Values halves = {findHalf(matmul, 0), findHalf(matmul, width)};
   if (!halves[0] || !halves[1] || !meetInGate(halves[0], halves[1]))
     return;
 
-  rewriter.setInsertionPointAfterValue(product);
-  Value paired = interleave(rewriter, product, axis);
+  rewriter.setInsertionPointAfterValue(matmul);
+  Value paired = interleave(rewriter, matmul, axis);
   for (int64_t parity : {0, 1}) {
     Builder g(rewriter, halves[parity].getLoc());
     halves[parity].replaceAllUsesWith(g.slice(paired, axis, parity, width, /*step=*/2));

@@ -1,5 +1,5 @@
-// A gate combines the two halves of a product's columns. Interleaved, they lie in the same texels,
-// which makes the gate an epilogue:
+// A gate, as in SwiGLU, combines the left and right halves of a matmul's columns. Interleaving the
+// weight's columns puts both operands in the same vec4, so the gate can fuse into the epilogue:
 //
 //   silu(y[:, :n]) * y[:, n:]  ->  silu(z[:, ::2]) * z[:, 1::2]
 
@@ -10,11 +10,13 @@
 
 namespace pumice::graph {
 
-/// Whether two tensors of one shape are read only to be combined, element by element, into floats.
+/// Returns whether `a` and `b`, which have the same shape, are used only by element-wise ops that
+/// combine them into one float tensor.
 bool meetInGate(Value a, Value b);
 
-/// Does nothing unless the product is read only as a left and a right half, which meet in a gate.
-void interleaveGate(RewriterBase &rewriter, Value product);
+/// Interleaves the columns of `matmul` if it is read only as a left and a right half that meet in a
+/// gate. Otherwise it changes nothing.
+void interleaveGate(RewriterBase &rewriter, Value matmul);
 
 } // namespace pumice::graph
 

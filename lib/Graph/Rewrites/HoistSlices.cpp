@@ -1,9 +1,11 @@
-// Computes only the rows that are read, as where a decoder's logits are wanted for one position:
+// Moves slices above the ops that they follow, so that only the rows in use are computed. A typical
+// case is a decoder whose logits are needed for just the last position:
 //
 //   slice(matmul(norm(x), w))  ->  matmul(norm(slice(x)), w)
 //
-// A slice moves up through every op of which nothing else is read, if that spares a product or a
-// reduction work.
+// 1. Walk the function backwards, and find the ops whose users all read the same slice.
+// 2. Choose those of them whose slicing saves work in a matmul or a reduction.
+// 3. Replace each chosen op by a smaller copy that reads slices of its operands.
 
 #include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Indices/Symbols.h"
@@ -14,16 +16,17 @@ namespace {
 
 using namespace graph;
 
-/// Consecutive positions of one axis.
-struct Part {
+/// A range of consecutive positions along one axis.
+struct Slice {
   int64_t axis = 0;
   Extent start, length;
 
-  bool operator==(const Part &) const = default;
+  bool operator==(const Slice &) const = default;
 };
 
-/// The first part of its input to which a view keeps, if that is half of it at most.
-std::optional<Part> partReadBy(ViewOp view) {
+/// Returns the slice of its input that `view` reads, along the first axis on which it reads at most
+/// half of the input. Returns nothing if there is no such axis.
+std::optional<Slice> sliceReadBy(ViewOp view) {
   Extents from = extentsOf(view.getInput()), to = extentsOf(view);
   Coordinates axes = axisVariables(view.getContext(), rankOf(view));
   IndexSpace space(view.getContext(), shapeOf(view));
@@ -37,46 +40,52 @@ std::optional<Part> partReadBy(ViewOp view) {
     }
     if (!view.getFill() && first.isSymbolicOrConstant() && length.isFixed() &&
         length.bound() * 2 <= from[axis].bound())
-      return Part{static_cast<int64_t>(axis), Extent(first), length};
+      return Slice{static_cast<int64_t>(axis), Extent(first), length};
   }
   return std::nullopt;
 }
 
-/// For each operand, the part that gives this part of the result, or nothing for all of it.
-using Needs = SmallVector<std::optional<Part>>;
+/// For each operand of an op, the slice that the op needs, or nothing if it needs the whole
+/// operand.
+using OperandSlices = SmallVector<std::optional<Slice>>;
 
-std::optional<Needs> needsOf(Operation *op, const Part &part) {
+/// Returns the operand slices from which `op` can compute one slice of its result, or nothing if
+/// the op cannot be sliced.
+std::optional<OperandSlices> operandSlicesOf(Operation *op, const Slice &part) {
   if (!isa<MapOp, ReduceOp, MatMulOp>(op) && !isView(op))
     return std::nullopt;
   Index along = getAffineDimExpr(part.axis, op->getContext());
   Extent whole = extentsOf(op->getResult(0))[part.axis];
-  Needs needs;
+  OperandSlices needs;
   for (const Access &access : cast<Computation>(op).define().accesses) {
-    std::optional<Part> &need = needs.emplace_back();
+    std::optional<Slice> &need = needs.emplace_back();
     for (auto [axis, coordinate, extent] :
          llvm::enumerate(access.coordinates, extentsOf(access.source))) {
-      // A diagonal follows the axis twice, which no one part can give.
+      // A diagonal uses the result's axis for two of the operand's axes, so no single slice is
+      // enough.
       if (coordinate == along && extent == whole && !need)
-        need = Part{static_cast<int64_t>(axis), part.start, part.length};
+        need = Slice{static_cast<int64_t>(axis), part.start, part.length};
       else if (dependsOn(coordinate, along))
         return std::nullopt;
     }
   }
-  // A weight may be packed and shared, and the products of attention keep their form.
+  // Never slice a matmul's right operand, because a weight may be packed and shared. Leave batched
+  // matmuls alone too, so that attention is still recognized.
   if (isa<MatMulOp>(op) && (needs[1] || rankOf(op->getOperand(1)) > 2))
     return std::nullopt;
   return needs;
 }
 
-class Hoisting {
+class SliceHoister {
 public:
-  explicit Hoisting(func::FuncOp function) : function(function), rewriter(function.getContext()) {}
+  explicit SliceHoister(func::FuncOp function)
+      : function(function), rewriter(function.getContext()) {}
 
   void run() {
     bool assignsLater = false;
     for (Operation &op : llvm::reverse(function.front())) {
       assignsLater |= isa<ReadSizeOp, AssignOp, BranchOp, LoopOp>(op);
-      findPart(&op, assignsLater);
+      findCandidate(&op, assignsLater);
     }
     DenseSet<Operation *> chosen = choose();
     for (Operation &op : llvm::make_early_inc_range(function.front()))
@@ -86,59 +95,65 @@ public:
   }
 
 private:
-  struct Cut {
-    Part part;
-    Needs needs;
+  struct Candidate {
+    Slice part;
+    OperandSlices needs;
   };
 
-  std::optional<Part> partOf(OpOperand &use) const {
-    if (auto cut = cuts.find(use.getOwner()); cut != cuts.end())
-      return cut->second.needs[use.getOperandNumber()];
+  std::optional<Slice> sliceOf(OpOperand &use) const {
+    if (auto candidate = candidates.find(use.getOwner()); candidate != candidates.end())
+      return candidate->second.needs[use.getOperandNumber()];
     auto view = dyn_cast<ViewOp>(use.getOwner());
-    return view ? partReadBy(view) : std::nullopt;
+    return view ? sliceReadBy(view) : std::nullopt;
   }
 
-  /// Notes the cut of an op, if all its readers want the same part. Before an op that gives a
-  /// variable its value, only the inputs' shapes can say where that part starts.
-  void findPart(Operation *op, bool assignsLater) {
+  /// Records `op` as a candidate if all its users read the same slice. `assignsLater` says that a
+  /// later op assigns a size variable. The slice's start must then depend only on the input shapes,
+  /// or it might be unknown when `op` runs.
+  void findCandidate(Operation *op, bool assignsLater) {
     if (op->use_empty())
       return;
-    std::optional<Part> part = partOf(*op->use_begin());
-    if (!part || !llvm::all_of(op->getUses(), [&](OpOperand &use) { return partOf(use) == part; }))
+    std::optional<Slice> part = sliceOf(*op->use_begin());
+    if (!part || !llvm::all_of(op->getUses(), [&](OpOperand &use) { return sliceOf(use) == part; }))
       return;
     if (assignsLater && !followsFromInputs(toAttr({part->start}, op->getContext())))
       return;
-    if (std::optional<Needs> needs = needsOf(op, *part))
-      cuts[op] = {*part, *needs};
+    if (std::optional<OperandSlices> needs = operandSlicesOf(op, *part))
+      candidates[op] = {*part, *needs};
   }
 
-  /// Products and reductions, what follows them, and what fuses into those. Any other op stays
-  /// whole, since it may be the epilogue of a kernel that does.
+  /// Returns the candidates that are worth slicing: matmuls, reductions, the ops after them, and
+  /// the producers that fuse into the chosen ops. Any other op stays whole, because it may be the
+  /// epilogue of a kernel that stays whole.
   DenseSet<Operation *> choose() {
     DenseSet<Operation *> chosen;
     auto isChosen = [&](Value operand) { return chosen.contains(operand.getDefiningOp()); };
     for (Operation &op : function.front())
-      if (cuts.contains(&op) &&
+      if (candidates.contains(&op) &&
           (isa<MatMulOp, ReduceOp>(op) || llvm::any_of(op.getOperands(), isChosen)))
         chosen.insert(&op);
-    auto takesIn = [&](Operation *user) { return chosen.contains(user) && !isa<MatMulOp>(user); };
+    auto fusesProducers = [&](Operation *user) {
+      return chosen.contains(user) && !isa<MatMulOp>(user);
+    };
     for (Operation &op : llvm::reverse(function.front()))
-      if (cuts.contains(&op) && llvm::all_of(op.getUsers(), takesIn))
+      if (candidates.contains(&op) && llvm::all_of(op.getUsers(), fusesProducers))
         chosen.insert(&op);
     return chosen;
   }
 
-  /// Readers share a slice, so that a norm still reads one tensor.
-  Value sliced(graph::Builder &g, Value whole, const Part &part) {
+  /// Returns a slice of `whole`. Users share it, so that the ops of a norm still read a single
+  /// tensor.
+  Value sliced(graph::Builder &g, Value whole, const Slice &part) {
     auto &[known, slice] = parts[whole];
     if (!slice || known != part)
       std::tie(known, slice) = std::pair(part, g.slice(whole, part.axis, part.start, part.length));
     return slice;
   }
 
-  /// Puts the op's part beside it, and points the slices that read it there.
+  /// Inserts a copy of `op` that computes only its slice, and redirects the views of `op` to the
+  /// copy.
   void shrink(Operation *op) {
-    const auto &[part, needs] = cuts.at(op);
+    const auto &[part, needs] = candidates.at(op);
     rewriter.setInsertionPoint(op);
     graph::Builder g(rewriter, op->getLoc());
     Values operands(op->getOperands());
@@ -156,7 +171,7 @@ private:
 
     for (Operation *user : llvm::make_early_inc_range(op->getUsers())) {
       auto view = dyn_cast<ViewOp>(user);
-      if (!view || cuts.contains(view))
+      if (!view || candidates.contains(view))
         continue;
       Coordinates at(view.getMap().getResults());
       at[part.axis] =
@@ -168,16 +183,16 @@ private:
 
   func::FuncOp function;
   IRRewriter rewriter;
-  DenseMap<Operation *, Cut> cuts;
-  /// The latest part that was made of each tensor.
-  DenseMap<Value, std::pair<Part, Value>> parts;
+  DenseMap<Operation *, Candidate> candidates;
+  /// The most recent slice of each tensor.
+  DenseMap<Value, std::pair<Slice, Value>> parts;
 };
 
 } // namespace
 
 LogicalResult hoistSlices(ModuleOp module, const CompileOptions &) {
   for (func::FuncOp function : graphsOf(module))
-    Hoisting(function).run();
+    SliceHoister(function).run();
   return success();
 }
 

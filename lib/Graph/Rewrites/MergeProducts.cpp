@@ -1,10 +1,12 @@
-// Makes one product of those that multiply one tensor by different weights, such as attention's
-// queries, keys and values. The weights are concatenated lazily, and the readers take views:
+// Merges convolutions or matmuls that multiply the same input by different weights, such as the
+// query, key and value projections of attention. The weights are concatenated lazily, and the users
+// read slices of the merged result:
 //
 //   relu(x @ a + b), relu(x @ c)  ->  y[:, :n], y[:, n:]  where y = relu(x @ [a c] + [b 0])
 //
-// Products merge if they have the same epilogue, apart from a bias and a scale, or if they meet in
-// a gate, whose columns are then interleaved.
+// 1. Merge siblings, which are contractions of the same input, if their epilogues are equal apart
+//    from a bias and a scale, or if they meet in a gate.
+// 2. Interleave the columns of each matmul that feeds a gate, as Gates.h describes.
 
 #include "Gates.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
@@ -20,23 +22,23 @@ namespace {
 
 using namespace graph;
 
-/// More would bring forward results that are needed much later, such as the keys of every layer of
-/// a decoder.
+/// Merging more would compute results long before they are needed, such as the keys of every layer
+/// of a decoder.
 constexpr size_t kMaxSiblings = 4;
-/// A product looks for its siblings among so many later ones of its input. Comparing all pairs
+/// A contraction looks for siblings among this many later users of its input. Comparing all pairs
 /// would take too long.
 constexpr size_t kMaxCandidates = 32;
 
 bool isWeight(Value value) { return isConstant(value) || dequantizationBehind(value); }
 
-/// A convolution or a matrix product by a weight, as (product + bias) * scale.
+/// A convolution or matmul with a weight, matched as (contraction + bias) * scale.
 struct Linear {
   static std::optional<Linear> of(Operation *op) {
     if (!isa<ConvOp, MatMulOp>(op) || !isWeight(op->getOperand(1)))
       return std::nullopt;
     Value input = op->getOperand(0), weight = op->getOperand(1), result = op->getResult(0);
     bool isPlain = isa<ConvOp>(op) ? shapeOf(weight)[1] == shapeOf(input)[1] : rankOf(weight) == 2;
-    // The square of a weight would have both its operands replaced.
+    // Skip a weight that is multiplied by itself, since merging would replace both operands.
     if (!isPlain || !isFloat(result) || input == weight)
       return std::nullopt;
     Linear linear{op, columnAxisOf(op), isa<ConvOp>(op) ? 0 : 1, result};
@@ -47,11 +49,11 @@ struct Linear {
 
   Value weight() const { return op->getOperand(1); }
   int64_t columns() const { return shapeOf(end)[axis]; }
-  /// From the end on.
+  /// Returns the element-wise ops that follow the bias and scale.
   Epilogue epilogue() const { return Epilogue(end.getDefiningOp()); }
 
   Operation *op;
-  /// The axes along which the result and the weight have their columns.
+  /// The axis of the output channels in the result, and in the weight.
   int64_t axis, weightAxis;
   /// The result, after any bias and scale.
   Value end;
@@ -59,7 +61,8 @@ struct Linear {
   Value bias = {}, scale = {};
 
 private:
-  /// Moves the end past the function of it and a constant for each column, and gives that constant.
+  /// If the only user of `end` applies `function` to it and a per-column constant, advances `end`
+  /// to that user and returns the constant. Otherwise returns null.
   Value take(Function function) {
     auto map = end.hasOneUse() ? dyn_cast<MapOp>(*end.user_begin()) : MapOp();
     if (!map || map.getFunction() != function || !isSameShapeMap(map, end))
@@ -74,10 +77,11 @@ private:
 
 using Key = std::vector<const void *>;
 
-/// Equal for products that can merge with their epilogues. Nothing for one that cannot.
+/// Returns a key that is equal for layers with the same epilogue, or nothing if this layer's
+/// epilogue cannot be merged.
 std::optional<Key> keyOf(const Linear &linear) {
   Epilogue epilogue = linear.epilogue();
-  // What leaves the graph is a tensor of its own, so a slice would have to be copied.
+  // A result that leaves the function needs its own buffer, so a slice would cost a copy.
   Value stored = epilogue.result();
   while (stored.hasOneUse() && isa<ReshapeOp>(*stored.user_begin()))
     stored = stored.user_begin()->getResult(0);
@@ -114,26 +118,27 @@ bool areSiblings(const Linear &a, const Linear &b) {
          isKeptInFp32(a.op->getLoc()) == isKeptInFp32(b.op->getLoc());
 }
 
-/// Moves a weight or a constant, with all that it is made of, up to where it is needed.
+/// Moves the definition of a weight or constant, and those of its operands, above `before`.
 void hoist(Value value, Operation *before) {
   Operation *op = value.getDefiningOp();
   if (op->isBeforeInBlock(before))
     return;
   for (Value operand : op->getOperands())
     hoist(operand, before);
-  // After moveBefore, MLIR would number the whole block again.
+  // moveBefore() would make MLIR renumber the whole block.
   op->remove();
   OpBuilder(before).insert(op);
 }
 
-/// A copy of the op, with more columns.
+/// Clones `op` with the operands in `copies`, and gives the clone the merged result's extents.
 Tensor widen(graph::Builder &g, Operation *op, IRMapping &copies, const Extents &extents) {
   Value result = g.getRewriter().clone(*op, copies)->getResult(0);
   result.setType(tensorType(extents, elementTypeOf(result)));
   return g.wrap(result);
 }
 
-/// Applies a product's epilogue, whose other operands are literals, to the merged product.
+/// Applies the epilogue of `linear` to the merged result. The epilogue's other operands are
+/// literals.
 Tensor copyEpilogue(const Linear &linear, Tensor whole) {
   graph::Builder &g = whole.getBuilder();
   IRMapping copies;
@@ -149,9 +154,9 @@ Tensor copyEpilogue(const Linear &linear, Tensor whole) {
   return whole;
 }
 
-class ProductMerger {
+class SiblingMerger {
 public:
-  ProductMerger(func::FuncOp function, const CompileOptions &options)
+  SiblingMerger(func::FuncOp function, const CompileOptions &options)
       : function(function), options(options), rewriter(function.getContext()) {}
 
   void run() {
@@ -176,13 +181,14 @@ private:
     return isa<MatMulOp>(linear.op) && usesBuffers(options);
   }
 
-  /// Whether the weight and the result still fit one binding each.
+  /// Returns whether the weight and the result would each fit in one binding with this many
+  /// columns.
   bool fits(const Linear &linear, int64_t columns) const {
     auto bytesOf = [&](Value tensor) {
       Type storage = storageType(elementTypeOf(tensor), options.precision);
       return Layout::dense({sizeOf(tensor) / linear.columns(), columns}, storage).getByteSize();
     };
-    // A quantized weight takes at most a byte an element.
+    // A quantized weight takes at most one byte per element.
     int64_t weight = isConstant(linear.weight())
                          ? bytesOf(linear.weight())
                          : sizeOf(linear.weight()) / linear.columns() * columns;
@@ -199,7 +205,7 @@ private:
   }
 
   void mergeWithSiblings(const Linear &first) {
-    // Every slice has to start where a wide load can.
+    // Each slice must be aligned for 16-byte loads.
     auto isAligned = [](const Linear &linear) { return linear.columns() % kHalvesPerVector == 0; };
     if (!isAligned(first))
       return;
@@ -266,7 +272,8 @@ private:
     }
   }
 
-  /// The siblings' biases or scales side by side, or null if none has one.
+  /// Concatenates the siblings' biases or scales, using `absent` for a sibling that has none.
+  /// Returns null if no sibling has one.
   static Tensor joinVectors(graph::Builder &g, ArrayRef<Linear> siblings, Value Linear::*member,
                             double absent) {
     if (llvm::none_of(siblings, [&](const Linear &each) { return !!(each.*member); }))
@@ -290,7 +297,7 @@ private:
   func::FuncOp function;
   const CompileOptions &options;
   IRRewriter rewriter;
-  /// Of each anchor, the next with the same input, or null.
+  /// Maps each anchor to the next anchor with the same input, or to null.
   DenseMap<Operation *, Operation *> nextReaders;
   DenseSet<Operation *> merged;
 };
@@ -299,7 +306,7 @@ private:
 
 LogicalResult mergeProducts(ModuleOp module, const CompileOptions &options) {
   for (func::FuncOp function : graphsOf(module))
-    ProductMerger(function, options).run();
+    SiblingMerger(function, options).run();
   return success();
 }
 

@@ -1,11 +1,16 @@
-// Where a device has integer dot products, products of 8-bit tensors multiply four pairs at a time:
+// Rewrites convolutions and matmuls of 8-bit tensors to use packed integer dot products, which
+// multiply four pairs of bytes at once. It does so only if the target has them:
 //
 //   matmul(a - za, dequantize(w, s, zw))
 //     ->  (matmul(words of a, w ^ 0x80808080) {bytes} - corrections for za and zw) * s
 //
-// The left bytes are unsigned and the right ones signed, which Adreno GPUs accelerate too. The
-// usual symmetric weights then need no correction, and that for za is a constant. For a driver that
-// accelerates only signed bytes, the left ones and za are taken less 128.
+// The activations a are unsigned bytes and the weights become signed, v = w - 128, because Adreno
+// GPUs accelerate that combination too. With zv = zw - 128, the corrections follow from
+//
+//   sum((a - za) * (v - zv)) = sum(a * v) - za * sum(v) - zv * (sum(a) - K * za)
+//
+// sum(v) is a constant, and zv is 0 for the usual symmetric weights. If the driver accelerates only
+// signed bytes, 128 is subtracted from both a and za.
 
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Constants/Constants.h"
@@ -21,23 +26,25 @@ using namespace graph;
 
 constexpr int64_t kBytesPerWord = 4;
 constexpr double kSignBit = 128, kEachByte = 0x01010101;
-/// A sum of this many products of bytes fits i32. One that stands for floats must not wrap around.
-constexpr int64_t kMaxTerms = 1 << 15;
+/// A sum of this many byte products fits in i32. The limit applies where the model computes in
+/// floats, because such a sum must not wrap around.
+constexpr int64_t kMaxK = 1 << 15;
 
-/// The one element that a tensor repeats, or null. Casts to i32 are left out.
-Value matchSingle(graph::Builder &g, Value value) {
+/// Returns the scalar that all elements of `value` equal, or null. It looks through broadcasts and
+/// casts to i32.
+Value matchSplat(graph::Builder &g, Value value) {
   if (TypedAttr literal = literalOf(value))
     return g.scalar(literal);
   if (extentsOf(value).count() == 1)
     return g.reshape(value, {});
   MapOp cast = mapOf(value, Function::Cast);
   if (value.getDefiningOp<BroadcastOp>() || (cast && elementTypeOf(cast) == g.i32))
-    return matchSingle(g, value.getDefiningOp()->getOperand(0));
+    return matchSplat(g, value.getDefiningOp()->getOperand(0));
   return {};
 }
 
-/// (bytes - zero) * scale, as the importer writes it. The zero is in i32, and the scale may be
-/// null.
+/// A quantized activation in the form that the importer builds: (bytes - zero) * scale. `zero` is
+/// i32, and `scale` may be null.
 struct Activation {
   Tensor bytes, zero, scale;
 };
@@ -49,7 +56,7 @@ std::optional<Activation> matchActivation(graph::Builder &g, Value value) {
     MapOp cast = product ? mapOf(product.getOperand(0), Function::Cast) : MapOp();
     if (!cast || elementTypeOf(value) != g.f32 || extentsOf(cast) != extentsOf(value))
       return std::nullopt;
-    found.scale = g.wrap(matchSingle(g, product.getOperand(1)));
+    found.scale = g.wrap(matchSplat(g, product.getOperand(1)));
     value = cast.getOperand(0);
     if (!found.scale)
       return std::nullopt;
@@ -57,7 +64,7 @@ std::optional<Activation> matchActivation(graph::Builder &g, Value value) {
   Extents extents = extentsOf(value);
   Value zero = g.scalar(g.i32, 0);
   if (MapOp difference = mapOf(value, Function::Sub)) {
-    zero = matchSingle(g, difference.getOperand(1));
+    zero = matchSplat(g, difference.getOperand(1));
     value = difference.getOperand(0);
   }
   MapOp cast = mapOf(value, Function::Cast);
@@ -69,18 +76,18 @@ std::optional<Activation> matchActivation(graph::Builder &g, Value value) {
   return found;
 }
 
-/// Turns each unsigned byte of the words into the signed one that is 128 less.
+/// Subtracts 128 from each unsigned byte in `words`, giving signed bytes.
 Tensor flipSigns(Tensor words) {
   return graph::apply(Function::BitXor, {words, kSignBit * kEachByte});
 }
 
-class ProductRewriter {
+class DotRewriter {
 public:
-  ProductRewriter(graph::Builder &g, Operation *op, bool signsInput)
+  DotRewriter(graph::Builder &g, Operation *op, bool signsInput)
       : g(g), op(op), conv(dyn_cast<ConvOp>(op)), result(op->getResult(0)), signsInput(signsInput) {
   }
 
-  /// Null if the product is not of that form.
+  /// Returns the replacement for the op's result, or null if the op does not match.
   Value run() {
     std::optional<Activation> x =
         matchWeight() ? matchActivation(g, op->getOperand(0)) : std::nullopt;
@@ -103,7 +110,7 @@ public:
     if (!isLiteral(zero, 0))
       sums = sums - zero * perChannel(sumWeights());
     if (!isLiteral(weight.getZeros(), kSignBit))
-      sums = sums - (sumWindows(words) - zero * static_cast<double>(countTerms())) *
+      sums = sums - (sumWindows(words) - zero * static_cast<double>(sizeOfK())) *
                         (g.cast(perChannel(weight.getZeros()), g.i32) - kSignBit);
     if (!x->scale)
       return sums;
@@ -111,8 +118,8 @@ public:
   }
 
 private:
-  /// Whether the right operand has bytes in whole words along the depth, and no more scales and
-  /// zeros than the result has channels.
+  /// Returns whether the right operand dequantizes 8-bit constants that fill whole words along K,
+  /// with at most one scale and one zero point for each output channel.
   bool matchWeight() {
     Value right = op->getOperand(1);
     auto transpose = right.getDefiningOp<TransposeOp>();
@@ -131,11 +138,11 @@ private:
     bool isGrouped = conv && shapeOf(conv.getInput())[1] != shapeOf(weight)[1];
     return isPerChannel(weight.getScales()) && isPerChannel(weight.getZeros()) &&
            !isFloat(weight.getZeros()) && (!isGrouped || isLiteral(weight.getZeros(), kSignBit)) &&
-           (isFloat(weight) ? countTerms() <= kMaxTerms : isLiteral(weight.getScales(), 1));
+           (isFloat(weight) ? sizeOfK() <= kMaxK : isLiteral(weight.getScales(), 1));
   }
 
   int64_t countChannels() { return shapeOf(weight)[channelAxis]; }
-  int64_t countTerms() { return sizeOf(weight) / countChannels(); }
+  int64_t sizeOfK() { return sizeOf(weight) / countChannels(); }
 
   Tensor perChannel(Value vector) {
     Extents extents(conv ? rankOf(result) - 1 : 1, 1);
@@ -143,7 +150,9 @@ private:
     return g.reshape(vector, extents);
   }
 
-  /// Padding stands for 0, so it holds the zero point. Null if only a run knows that.
+  /// Returns `words` with the convolution's padding made explicit where necessary. Padding
+  /// represents 0, so it must hold the zero point. Returns null if that is needed but known only at
+  /// run time.
   Tensor padded(Tensor words, Tensor zero) {
     if (!conv)
       return words;
@@ -177,7 +186,7 @@ private:
         rewriter.create<MatMulOp>(g.getLocation(), type, left, right, /*bytes=*/true, signsInput));
   }
 
-  /// The sum of each channel's signed bytes.
+  /// Returns the sum of the signed weights of each output channel, as a constant.
   Tensor sumWeights() {
     Coding coding{8, weight.getAxis(), Shape(weight.getGroups())};
     Tensor bytes = g.dequantize(weight.getInput(), g.scalar(g.i32, 1), g.scalar(g.i32, kSignBit),
@@ -187,7 +196,7 @@ private:
     return g.constant(evaluateConstant(g.reduce(Function::Add, bytes, others)));
   }
 
-  /// The sum of the bytes that each result reads.
+  /// Returns the sum of the activation bytes that each output reads, by multiplying them by ones.
   Tensor sumWindows(Value words) {
     Shape shape(shapeOf(weight.getInput()));
     shape[channelAxis] = 1;
@@ -204,9 +213,9 @@ private:
   bool signsInput;
   DequantizeOp weight;
   bool isTransposed = false;
-  /// Of the weight.
+  /// The weight's axis of output channels.
   int64_t channelAxis = 0;
-  /// The padding that is left to the convolution.
+  /// The leading padding that the new convolution still applies itself.
   Shape before;
 };
 
@@ -215,7 +224,8 @@ private:
 LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
   if (!hasFeature(options.target, schema::Feature::IntegerDot))
     return success();
-  // A product that the model writes in floats is left to cooperative matrices, where it can be.
+  // Prefer cooperative matrices, where they are usable, for contractions that the model computes in
+  // floats.
   bool hasMatrices = options.precision == Precision::FP16 &&
                      preferencesOf(options.target).wantsMatrices &&
                      hasTrustedMatrices(options.target);
@@ -227,7 +237,7 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
         continue;
       rewriter.setInsertionPoint(op);
       graph::Builder g(rewriter, op->getLoc());
-      if (Value replacement = ProductRewriter(g, op, options.target.prefersSignedDots).run())
+      if (Value replacement = DotRewriter(g, op, options.target.prefersSignedDots).run())
         rewriter.replaceOp(op, replacement);
     }
     eraseDeadOps(function);

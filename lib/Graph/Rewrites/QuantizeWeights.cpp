@@ -1,8 +1,10 @@
-// Rounds the weights of products and embedding tables to the nearest of 16 or 256 levels:
+// Quantizes the weights of convolutions, matmuls and embedding tables to 4 or 8 bits, rounding to
+// the nearest level:
 //
 //   matmul(x, w)  ->  matmul(x, transpose(dequantize(quantize(transpose(w), s, z), s, z)))
 //
-// The scales and zeros are computed here. The codes are a lazy weight like any other.
+// This pass computes the scales and zero points. The quantize op folds into a lazy weight, so the
+// packed values are computed only when the module is written.
 
 #include "pumice/Graph/Constants/Calibration.h"
 #include "pumice/Graph/Constants/Constants.h"
@@ -15,10 +17,11 @@ namespace {
 
 using namespace graph;
 
-/// With a shorter depth, scales and spare codes take up what the codes save.
-constexpr int64_t kLeastDepth = 16;
+/// With a smaller K, the scales and the padding to whole words cancel the saving.
+constexpr int64_t kMinK = 16;
 
-/// Whether all that the model does with a value is to multiply other tensors by it.
+/// Returns whether `value` is used only to multiply non-constant tensors, possibly after views,
+/// concatenations and unary ops.
 bool isOnlyFactor(Value value) {
   return llvm::all_of(value.getUsers(), [](Operation *user) {
     auto map = dyn_cast<MapOp>(user);
@@ -29,19 +32,21 @@ bool isOnlyFactor(Value value) {
   });
 }
 
-/// The sines and cosines of rotary positions are gathered too, but are only factors.
+/// Returns whether `op` looks up rows of an embedding table. The sine and cosine tables of rotary
+/// embeddings are gathered too, but are excluded because their rows are only used as factors.
 bool readsEmbedding(Operation *op) {
   if (!isa<GatherOp, ViewOp>(op) || rankOf(op->getOperand(0)) != 2)
     return false;
-  // A gather at one position that follows from sizes has become a view.
+  // A gather of one row whose index depends only on sizes has been folded to a view.
   auto view = dyn_cast<ViewOp>(op);
   bool picksRows = view ? hasSymbols(AffineMapAttr::get(view.getMap().getMajorSubMap(1)))
                         : cast<GatherOp>(op).getAxes().equals({0});
   return picksRows && !isOnlyFactor(op->getResult(0));
 }
 
-/// The axis along which an operand's groups run, if it is of a kind to be quantized.
-std::optional<int64_t> depthAxisOf(OpOperand &use) {
+/// Returns the axis along which to group the operand, which for a contraction is K. Returns nothing
+/// if operands of this kind are not quantized.
+std::optional<int64_t> groupAxisOf(OpOperand &use) {
   Operation *user = use.getOwner();
   bool isFirst = use.getOperandNumber() == 0;
   if (isa<MatMulOp>(user))
@@ -57,14 +62,14 @@ public:
       : rewriter(context), options(options) {}
 
   void run(func::FuncOp function) {
-    done.clear();
+    replacements.clear();
     tables.clear();
-    // Tables go first, for the matrices that are tied to them to find them.
+    // Quantize embedding tables first, so that a matmul with a tied weight can reuse the result.
     SmallVector<Operation *> ops(llvm::make_pointer_range(function.front()));
     std::ranges::stable_partition(ops, readsEmbedding);
     for (Operation *op : ops)
       for (OpOperand &use : op->getOpOperands())
-        if (std::optional<int64_t> axis = depthAxisOf(use); axis && isWanted(use, *axis))
+        if (std::optional<int64_t> axis = groupAxisOf(use); axis && isWanted(use, *axis))
           replace(use, *axis);
     eraseDeadOps(function);
   }
@@ -75,56 +80,59 @@ private:
     Location location = use.getOwner()->getLoc();
     auto isSkipped = [&](StringRef node) { return llvm::is_contained(options.skip, node); };
     return isConstant(weight) && !literalOf(weight) && isa<FloatType>(elementTypeOf(weight)) &&
-           sizeOf(weight) > kSmallConstant && shapeOf(weight)[axis] >= kLeastDepth &&
+           sizeOf(weight) > kSmallConstant && shapeOf(weight)[axis] >= kMinK &&
            !isKeptInFp32(location) && llvm::none_of(nodeNames(location), isSkipped);
   }
 
   void replace(OpOperand &use, int64_t axis) {
     Value weight = use.get();
-    // All of it is constant, and a table's matrix may be read before the table is.
+    // Insert at the start of the block, because a matmul may use a tied weight before the table's
+    // own lookup. This is safe, since all the new ops depend only on constants.
     rewriter.setInsertionPointToStart(weight.getParentBlock());
     graph::Builder g(rewriter, use.getOwner()->getLoc());
-    Value &result = done[{weight, axis}];
+    Value &result = replacements[{weight, axis}];
     if (!result)
       result = quantized(g.wrap(rewriter.clone(*weight.getDefiningOp())->getResult(0)), axis,
                          readsEmbedding(use.getOwner()));
     use.set(result);
   }
 
-  /// Every matrix is stored with its depth last, as a table is.
+  /// Returns `weight` quantized in groups along `axis` and dequantized again, or unchanged if it is
+  /// not finite. Every matrix is stored with K last, like an embedding table, so tied weights can
+  /// share memory.
   Value quantized(Tensor weight, int64_t axis, bool isTable) {
     graph::Builder &g = weight.getBuilder();
-    bool turns = weight.rank() == 2 && axis == 0;
-    auto turn = [&](Value value) { return turns ? transposed(g, value) : value; };
-    Value rows = turn(weight);
+    bool transposes = weight.rank() == 2 && axis == 0;
+    auto orient = [&](Value value) { return transposes ? transposed(g, value) : value; };
+    Value rows = orient(weight);
     for (auto [table, packed] : tables) {
       if (table.getType() == rows.getType() && haveEqualElements(table, rows)) {
         rewriter.setInsertionPointAfterValue(packed);
-        return turn(packed);
+        return orient(packed);
       }
     }
 
-    Coding coding{options.bits, turns ? 1 : axis, Shape(weight.rank(), 1)};
+    Coding coding{options.bits, transposes ? 1 : axis, Shape(weight.rank(), 1)};
     coding.groups[coding.axis] = options.groupSize;
-    // Groups are measured in the order of memory.
-    bool isTurned = turns && !rows.getDefiningOp<ConstantOp>();
+    // Calibrate the form that is contiguous in memory, and transpose the scales if necessary.
+    bool isStoredTransposed = transposes && !rows.getDefiningOp<ConstantOp>();
     Calibration calibration =
-        isTurned ? calibrationOf(weight, 0) : calibrationOf(rows, coding.axis);
+        isStoredTransposed ? calibrationOf(weight, 0) : calibrationOf(rows, coding.axis);
     if (!calibration.scales)
       return weight;
     auto place = [&](ElementsAttr elements) {
       Value constant = g.constant(elements);
-      return isTurned && rankOf(constant) > 0 ? transposed(g, constant) : constant;
+      return isStoredTransposed && rankOf(constant) > 0 ? transposed(g, constant) : constant;
     };
     Value scales = place(calibration.scales), zeros = place(calibration.zeros);
     Value packed = g.dequantize(g.quantize(rows, scales, zeros, coding), scales, zeros, coding,
                                 extentsOf(rows), weight.element());
     if (isTable)
       tables.emplace_back(rows, packed);
-    return turn(packed);
+    return orient(packed);
   }
 
-  /// Undoes the transposition of a constant, in place of adding another.
+  /// Returns the transpose of `matrix`. If that is itself a transposed constant, the two cancel.
   static Value transposed(graph::Builder &g, Value matrix) {
     auto weight = matrix.getDefiningOp<WeightOp>();
     auto transpose = weight ? weight.getRoot().getDefiningOp<TransposeOp>() : nullptr;
@@ -134,11 +142,12 @@ private:
     return g.transpose(matrix, {1, 0});
   }
 
-  /// Functions that have the same weight get the same attributes, and can go on sharing it.
+  /// Returns the scales and zero points of a weight. They are cached, so that functions that share
+  /// a weight get the same attributes and still share it after quantization.
   Calibration calibrationOf(Value weight, int64_t axis) {
     auto constant = weight.getDefiningOp<ConstantOp>();
     WeightOp lazy = constant ? toWeight(rewriter, constant) : weight.getDefiningOp<WeightOp>();
-    auto [entry, isNew] = measured.try_emplace({identityOf(lazy), axis});
+    auto [entry, isNew] = calibrations.try_emplace({identityOf(lazy), axis});
     if (isNew)
       entry->second = calibrate(weight, axis, options);
     return entry->second;
@@ -146,10 +155,10 @@ private:
 
   IRRewriter rewriter;
   const Quantization &options;
-  DenseMap<std::pair<Attribute, int64_t>, Calibration> measured;
-  /// In the function at hand, what stands for each weight with its groups along an axis.
-  DenseMap<std::pair<Value, int64_t>, Value> done;
-  /// Its embedding tables, and what stands for them.
+  DenseMap<std::pair<Attribute, int64_t>, Calibration> calibrations;
+  /// Maps a weight and a grouping axis to the replacement in the current function.
+  DenseMap<std::pair<Value, int64_t>, Value> replacements;
+  /// The current function's embedding tables, each with its replacement.
   SmallVector<std::pair<Value, Value>> tables;
 };
 

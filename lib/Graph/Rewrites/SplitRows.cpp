@@ -1,4 +1,5 @@
-// One workgroup reduces a row, so a few long rows leave most of a GPU idle. They are cut in parts:
+// Splits long reductions into two stages. One workgroup reduces each row, so a few long rows would
+// leave most of the GPU idle:
 //
 //   reduce(x [n])  ->  reduce(reduce(x [parts, n / parts]))
 
@@ -12,36 +13,40 @@ namespace {
 
 using namespace graph;
 
-/// Four for each member of a team of 128, which has them in flight together.
-constexpr int64_t kPartTexels = 512;
-/// The second reduction stays short.
+/// The vec4s in one part. Each of 128 threads then has four loads in flight at once.
+constexpr int64_t kPartVectors = 512;
+/// Keeps the second reduction short.
 constexpr int64_t kMaxParts = 512;
-/// A norm or a softmax becomes four or five dispatches, so its rows have to be this much longer.
-constexpr int64_t kSpreadFactor = 8;
-/// One thread reduces a row of 64-bit integers, so these count as this much longer.
-constexpr int64_t kWideFactor = 32;
-/// From a statistic to its rows there are seldom more ops than this.
+/// Splitting turns a norm or softmax into four or five dispatches, so its rows must be this many
+/// times longer to gain from it.
+constexpr int64_t kNormFactor = 8;
+/// A single thread reduces a row of 64-bit integers, so such a row counts as this many times
+/// longer.
+constexpr int64_t kInt64Factor = 32;
+/// The search depth of isBroadcastBack(). A norm seldom has more ops between a statistic and its
+/// use.
 constexpr int kMaxSteps = 8;
-/// This leaves a tensor room to be padded to whole parts.
+/// Leaves room to pad a tensor to a whole number of parts without exceeding kMaxElements.
 constexpr int64_t kMaxSplitElements = kMaxElements / 4;
 
-/// Whether element-wise ops apply the value to rows of these extents.
-bool isSpread(Value value, const Extents &rows, int steps = kMaxSteps) {
+/// Returns whether element-wise ops broadcast `value` back to the extents `rows`, as a norm does
+/// with its mean.
+bool isBroadcastBack(Value value, const Extents &rows, int steps = kMaxSteps) {
   return steps > 0 && llvm::any_of(value.getUsers(), [&](Operation *user) {
            return isa<MapOp>(user) && (extentsOf(user->getResult(0)) == rows ||
-                                       isSpread(user->getResult(0), rows, steps - 1));
+                                       isBroadcastBack(user->getResult(0), rows, steps - 1));
          });
 }
 
-/// Into how many parts the rows are best cut.
+/// Returns the number of parts to split each row into, or 1 to leave the reduction alone.
 int64_t countParts(ReduceOp op, const Preferences &preferences) {
   Value input = op.getInput();
   Extents extents = extentsOf(input);
   if (sizeOf(input) > kMaxSplitElements ||
       !llvm::all_of(op.getAxes(), [&](int64_t axis) { return extents[axis].isFixed(); }))
     return 1;
-  // There are no layouts yet. Texels most likely run along the last axis, but a feature map's run
-  // along its channels.
+  // Count in vec4s. Layouts are not assigned yet, so guess the packed axis: usually the last axis,
+  // but the channels of a feature map.
   int64_t rows = sizeOf(op), length = rows > 0 ? sizeOf(input) / rows : 0;
   bool reducesComponents =
       rows == 1 || (op.getAxes().size() == 1 && op.getAxes()[0] == innermostAxis(shapeOf(input)));
@@ -50,14 +55,15 @@ int64_t countParts(ReduceOp op, const Preferences &preferences) {
   else
     rows = ceilDiv(rows, kComponents);
   if (elementTypeOf(op).isInteger(64))
-    length *= kWideFactor;
-  int64_t longest = preferences.longestRow * (isSpread(op, extents) ? kSpreadFactor : 1);
+    length *= kInt64Factor;
+  int64_t longest = preferences.longestRow * (isBroadcastBack(op, extents) ? kNormFactor : 1);
   return length > longest && rows < preferences.busyRows
-             ? std::min(ceilDiv(length, kPartTexels), kMaxParts)
+             ? std::min(ceilDiv(length, kPartVectors), kMaxParts)
              : 1;
 }
 
-/// The longest of the reduced axes is cut, or the outermost of those.
+/// Builds the two reductions. It splits the longest reduced axis, or the outermost of equally long
+/// ones.
 Value split(graph::Builder &g, ReduceOp op, int64_t parts) {
   Tensor input = g.wrap(op.getInput());
   ArrayRef<int64_t> shape = shapeOf(input), axes = op.getAxes();
@@ -74,9 +80,10 @@ Value split(graph::Builder &g, ReduceOp op, int64_t parts) {
   at.erase(at.begin() + cut);
   Shape within = llvm::map_to_vector(axes, [&](int64_t a) { return a < cut ? a : a + 1; });
 
-  // An extreme may be compared with its row, which rounding would spoil.
+  // A maximum or minimum may be compared with the row's elements, so it must not be rounded to
+  // fp16.
   Function combiner = op.getCombiner();
-  if (isExtreme(combiner) && isSpread(op, input.extents()))
+  if (isExtreme(combiner) && isBroadcastBack(op, input.extents()))
     g.keepFp32();
   Tensor pieces = g.view(input, extents, at, identityOf(combiner, input.element()));
   Tensor partial = g.reduce(combiner, input.isFloat() ? g.cast(pieces, g.f32) : pieces, within);

@@ -1,5 +1,5 @@
-// Cuts from a convolution's filter the taps that only ever meet its zero padding. On a map of
-// 14 x 14, as in DeepLab's pyramid:
+// Removes the taps of a convolution's filter that only ever read zero padding. For example,
+// DeepLab's atrous pyramid has this convolution of a 14 x 14 feature map:
 //
 //   conv(x, w[3 x 3]) dilations [24, 24] before [24, 24]  ->  conv(x, w[1, 1]) before [0, 0]
 
@@ -16,12 +16,12 @@ void trim(ConvOp conv, IRRewriter &rewriter) {
   graph::Builder g(rewriter, conv.getLoc());
   Shape before(conv.getBefore());
   for (int64_t axis : llvm::seq(std::ssize(before))) {
-    // Tap t of result i reads the element i * stride + t * dilation - before.
+    // Tap t of output i reads input element i * stride + t * dilation - before.
     int64_t taps = shapeOf(conv.getFilter())[2 + axis], dilation = conv.getDilations()[axis];
     int64_t travel = (shapeOf(conv)[2 + axis] - 1) * conv.getStrides()[axis];
     int64_t reach = before[axis] + shapeOf(conv.getInput())[2 + axis];
     int64_t end = std::min(taps, ceilDiv(reach, dilation));
-    // The padding cannot become negative.
+    // Drop leading taps only as long as the padding stays non-negative.
     int64_t first = std::min(ceilDiv(before[axis] - travel, dilation), before[axis] / dilation);
     first = std::max<int64_t>(first, 0);
     if (first >= end || end - first == taps)
@@ -37,7 +37,7 @@ void trim(ConvOp conv, IRRewriter &rewriter) {
 LogicalResult trimWindows(ModuleOp module, const CompileOptions &) {
   IRRewriter rewriter(module.getContext());
   for (func::FuncOp function : graphsOf(module)) {
-    // A part of a filter that others share would be stored beside the whole.
+    // Skip shared filters, since the trimmed copy would be stored in addition to the original.
     for (ConvOp conv : function.getOps<ConvOp>())
       if (sizeOf(conv) > 0 && isConstant(conv.getFilter()) && conv.getFilter().hasOneUse())
         trim(conv, rewriter);

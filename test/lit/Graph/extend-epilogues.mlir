@@ -17,7 +17,7 @@ func.func @main(%x: !x, %w: tensor<5x5xf32>, %r: !y) -> !y {
 
 // -----
 
-// The addition already is the second product's epilogue.
+// The addition does not move, because it is already the second matmul's epilogue.
 // CHECK-LABEL: @main
 // CHECK-NEXT: graph.matmul
 // CHECK-NEXT: graph.transpose

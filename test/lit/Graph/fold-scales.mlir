@@ -39,7 +39,7 @@ func.func @main(%x: tensor<3x2xf32>) -> tensor<2x3xf32> {
 
 // -----
 
-// A scale for each row is no scale of the weights.
+// A per-row scale cannot fold into the weights.
 // CHECK-LABEL: @main
 // CHECK: %[[PRODUCT:.*]] = graph.matmul
 // CHECK: graph.map mul %[[PRODUCT]]

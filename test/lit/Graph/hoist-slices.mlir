@@ -1,6 +1,6 @@
 // RUN: pumice-opt %s --split-input-file --hoist-slices | FileCheck %s
 
-// The last row of a product of a norm. The norm reads one slice twice.
+// Only the last row of a matmul of a norm is used. Both reads in the norm share one slice.
 // CHECK-LABEL: @main
 // CHECK-NEXT: %[[X:.*]] = graph.view %arg0 {{.*}} -> tensor<1x8xf32>
 // CHECK-NEXT: %[[SUM:.*]] = graph.reduce add %[[X]]
@@ -18,7 +18,7 @@ func.func @main(%x: tensor<6x8xf32>, %w: tensor<8x5xf32>) -> tensor<5xf32> {
 
 // -----
 
-// All of the first product is read elsewhere, so it stays whole, with its epilogue.
+// Another op reads all of the first matmul, so it and its epilogue are not sliced.
 // CHECK-LABEL: @main
 // CHECK-NEXT: graph.matmul {{.*}} -> tensor<6x8xf32>
 // CHECK-NEXT: graph.map neg {{.*}} -> tensor<6x8xf32>

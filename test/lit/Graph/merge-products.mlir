@@ -30,8 +30,8 @@ func.func @main(%x: !x) -> tensor<3x24xf32> {
 
 // -----
 
-// A gate's columns are interleaved. Half a texel cannot be stored in an image, so there the
-// products stay apart, each with its share of the gate as an epilogue.
+// A gate's columns are interleaved. A kernel cannot store half a texel, so with images the matmuls
+// stay separate, each with its share of the gate as an epilogue.
 // CHECK-LABEL: @main
 // BUFFER: graph.constant dense<{{\[\[}}1.000000e+00, 2.000000e+00, 1.000000e+00, 2.000000e+00
 // BUFFER-NEXT: %[[BOTH:.*]] = graph.matmul {{.*}} -> tensor<3x16xf32>

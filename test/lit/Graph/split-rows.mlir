@@ -1,6 +1,6 @@
 // RUN: pumice-opt %s --split-input-file --split-rows %desktop | FileCheck %s
 
-// The last part is filled up with the combiner's identity.
+// The last part is padded with the combiner's identity.
 // CHECK-LABEL: @main
 // CHECK: graph.view %arg0 {{.*}}else(0xFF800000 : f32){{.*}} -> tensor<1x63x2040xf32>
 // CHECK: graph.reduce max {{.*}} along [2]
@@ -12,7 +12,7 @@ func.func @main(%x: tensor<1x128256xf32>) -> tensor<1x1xf32> {
 
 // -----
 
-// A feature map is cut into bands of whole lines, whose sums are not rounded.
+// A feature map is split into bands of whole rows, and the partial sums stay in f32.
 // CHECK-LABEL: @main
 // CHECK: graph.reduce add {{.*}} along [3, 4] : (tensor<1x32x23x5x112xf32>)
 // CHECK: graph.reduce add {{.*}} along [2] : (tensor<1x32x23x1xf32>)

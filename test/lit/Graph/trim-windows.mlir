@@ -1,8 +1,9 @@
 // RUN: pumice-opt %s --split-input-file --trim-windows | FileCheck %s
 
-// Of a dilation of 7, only the middle column reaches a map 7 wide, but every row one 8 high.
+// With a dilation of 7 on an input 8 high and 7 wide, all rows of the filter read the input, but
+// only its middle column does.
 // CHECK: graph.conv {{.*}} before [7, 0] : (tensor<1x4x8x7xf32>, tensor<4x4x3x1xf32>)
-// The first tap of a single result is padding. The last two are not.
+// With a single output, the first tap reads only padding, and the last two read the input.
 // CHECK: graph.conv {{.*}} before [0, 0] : (tensor<1x4x8x7xf32>, tensor<4x4x2x2xf32>)
 !map = tensor<1x4x8x7xf32>
 !pixel = tensor<1x4x1x1xf32>
@@ -17,7 +18,7 @@ func.func @main(%x: !map) -> !pixel {
 
 // -----
 
-// A negative padding skips elements, and every tap meets one.
+// Negative padding skips input elements, so every tap reads the input.
 // CHECK: graph.conv {{.*}} before [-2] : (tensor<1x4x8xf32>, tensor<4x4x3xf32>)
 func.func @main(%x: tensor<1x4x8xf32>) -> tensor<1x4x4xf32> {
   %w = graph.constant dense<0.5> : tensor<4x4x3xf32>
