@@ -3,7 +3,8 @@
 namespace pumice {
 namespace {
 
-/// The operands of the symbol that is the smaller or the larger of two extents.
+/// Returns the two operands of `index` if it is a max symbol (with `isMax`) or a min symbol
+/// (without). Otherwise returns an empty list.
 Extents operandsOf(Index index, bool isMax) {
   if (!index || !isa<AffineSymbolExpr>(index))
     return {};
@@ -12,15 +13,16 @@ Extents operandsOf(Index index, bool isMax) {
   return operands ? graph::extentsOf(operands.getValue()) : Extents();
 }
 
-/// Whether a <= b in every run. Ranges go first, since a difference with INT64_MAX would overflow.
+/// Returns whether a <= b provably holds in every run. It compares the ranges first, because
+/// subtracting an extent such as INT64_MAX could overflow.
 bool isNeverAbove(const Extent &a, const Extent &b) {
   if (a.range().max <= b.range().min)
     return true;
   return a.range().min <= b.range().max && (b - a).range().min >= 0;
 }
 
-/// A sum that is a factor gets parentheses.
-std::string spell(Index index, bool isFactor) {
+/// Formats `index` for messages. With `isFactor`, a sum gets parentheses.
+std::string toString(Index index, bool isFactor) {
   if (std::optional<int64_t> value = constantOf(index))
     return std::to_string(*value);
   if (auto symbol = dyn_cast<AffineSymbolExpr>(index)) {
@@ -34,10 +36,10 @@ std::string spell(Index index, bool isFactor) {
   AffineExprKind kind = index.getKind();
   if (kind != AffineExprKind::Add) {
     StringRef sign = kind == AffineExprKind::Mul ? "*" : kind == AffineExprKind::Mod ? "%" : "/";
-    return llvm::formatv("{0} {1} {2}", spell(binary.getLHS(), true), sign,
-                         spell(binary.getRHS(), true));
+    return llvm::formatv("{0} {1} {2}", toString(binary.getLHS(), true), sign,
+                         toString(binary.getRHS(), true));
   }
-  std::string sum = spell(binary.getLHS(), false) + " + " + spell(binary.getRHS(), false);
+  std::string sum = toString(binary.getLHS(), false) + " + " + toString(binary.getRHS(), false);
   return isFactor ? "(" + sum + ")" : sum;
 }
 
@@ -61,7 +63,7 @@ Index Extent::toIndex(MLIRContext *context) const {
 }
 
 std::string Extent::str() const {
-  return isFixed() ? std::to_string(number) : spell(expression, /*isFactor=*/false);
+  return isFixed() ? std::to_string(number) : toString(expression, /*isFactor=*/false);
 }
 
 Extent Extent::with(Kind kind, const Extent &other) const {
@@ -74,26 +76,27 @@ Extent Extent::with(Kind kind, const Extent &other) const {
   if (divides)
     return kind == Kind::Mod ? llvm::mod(number, right.number)
                              : llvm::divideFloorSigned(number, right.number);
-  // As tensors of integers do, numbers wrap around.
+  // Constants wrap around on overflow, as integer tensors do.
   auto a = static_cast<uint64_t>(number), b = static_cast<uint64_t>(right.number);
   return static_cast<int64_t>(kind == Kind::Add ? a + b : a * b);
 }
 
 Extent Extent::extreme(const Extent &other, bool isMax) const {
   for (auto [a, b] : {std::pair(*this, other), std::pair(other, *this)}) {
-    // min(b, x) <= b, and a <= max(a, x).
+    // No new symbol is needed if the order is known, which includes min(b, x) <= b and a <= max(a,
+    // x).
     if (isNeverAbove(a, b) || llvm::is_contained(operandsOf(a.expression, /*isMax=*/false), b) ||
         llvm::is_contained(operandsOf(b.expression, /*isMax=*/true), a))
       return isMax ? b : a;
   }
   auto pick = [&](int64_t a, int64_t b) { return isMax ? std::max(a, b) : std::min(a, b); };
   Interval whole{pick(range().min, other.range().min), pick(range().max, other.range().max)};
-  // Symbols are never negative.
-  int64_t lift = std::max<int64_t>(-whole.min, 0);
+  // Symbols are never negative, so shift both operands up, and shift the result back down.
+  int64_t shift = std::max<int64_t>(-whole.min, 0);
   MLIRContext *context = (isFixed() ? other.expression : expression).getContext();
-  return graph::findExtreme((*this + lift).toIndex(context), (other + lift).toIndex(context), isMax,
-                            {whole.min + lift, whole.max + lift}) -
-         lift;
+  return graph::findExtreme((*this + shift).toIndex(context), (other + shift).toIndex(context),
+                            isMax, {whole.min + shift, whole.max + shift}) -
+         shift;
 }
 
 Extent Extent::isBelow(const Extent &other) const {

@@ -30,7 +30,7 @@ Interval IndexSpace::range(Index index) const {
         {apply(a.min, b.min), apply(a.min, b.max), apply(a.max, b.min), apply(a.max, b.max)});
     return Interval{min, max};
   };
-  // Divisors are positive.
+  // A divisor below 1 counts as 1.
   if (index.getKind() != AffineExprKind::Add && index.getKind() != AffineExprKind::Mul)
     b = {std::max<int64_t>(b.min, 1), std::max<int64_t>(b.max, 1)};
   switch (index.getKind()) {
@@ -73,7 +73,7 @@ bool IndexSpace::alwaysHolds(const Bound &bound) const {
   Index index = simplify(bound.index);
   if (range(index).min < 0)
     return false;
-  // Symbols that are on both sides have to cancel.
+  // Simplify the difference, so that symbols on both sides cancel, as in n - 1 < n.
   Index excess = index - bound.extent;
   return range(bound.extent.isFixed() ? excess : simplify(excess)).max < 0;
 }
@@ -123,7 +123,7 @@ int64_t evaluate(Index index, ArrayRef<int64_t> variables) {
   IndexSpace space(index.getContext());
   Index bounded =
       replaceSymbols(index, [&](Index symbol) { return space.constant(space.range(symbol).max); });
-  // With only numbers left, the range is one value.
+  // Only constants are left, so the range is a single value.
   Index numbers = bounded.replaceDims(getAffineConstantExprs(variables, index.getContext()));
   return space.range(numbers).max;
 }

@@ -1,5 +1,24 @@
-// Brings indices to a normal form: a sum of products, in which ranges and divisibility have removed
-// all the divisions that they can.
+// Simplifies an index to a sum of products, and uses the variables' ranges and divisibility to
+// remove as many divisions and remainders as it can. Division rounds down.
+//
+// 1. toSum() converts the expression from the leaves up. It replaces each variable that has only
+//    one value, multiplies out products, and collects like terms.
+// 2. At each division or remainder, quotient() or remainder() takes out the terms that the divisor
+//    divides, and then tries its rules on the rest. divide() does so for symbolic divisors. What no
+//    rule can remove becomes a new atom.
+// 3. At each addition, recombine() joins a quotient and a remainder that add up to their dividend.
+// 4. toIndex() sorts the terms by their newest variable, so that the part of the sum that an inner
+//    loop does not change is a subexpression.
+//
+// For example, thread t reads components c = 0..3 at position 4t + c of a flat view of a [6, 8]
+// tensor:
+//
+//   row      (4t + c) / 8               ->  t / 2          step 2, because 0 <= c < 4
+//   column   (4t + c) % 8               ->  4 (t % 2) + c  step 2
+//   address  8 (t / 2) + 4 (t % 2) + c  ->  4t + c         step 3
+//
+// The result proves that the four components are contiguous and aligned, so one vec4 load reads
+// them.
 
 #include "pumice/Graph/Indices/Index.h"
 
@@ -8,7 +27,8 @@ namespace {
 
 using Kind = AffineExprKind;
 
-/// The operands of `index`, if it divides by a constant or takes a constant's remainder.
+/// Returns the dividend and the divisor if `index` is a division or remainder of the given kind by
+/// a constant.
 std::optional<std::pair<Index, int64_t>> matchDivision(Index index, Kind kind) {
   if (index.getKind() != kind)
     return std::nullopt;
@@ -18,7 +38,7 @@ std::optional<std::pair<Index, int64_t>> matchDivision(Index index, Kind kind) {
   return std::nullopt;
 }
 
-/// A key that orders expressions by their newest variable, then by structure.
+/// Returns a key that orders expressions by their newest variable, and then by structure.
 SmallVector<int64_t, 16> sortKey(Index index) {
   SmallVector<int64_t, 16> key = {0};
   index.walk([&](Index part) {
@@ -35,20 +55,21 @@ SmallVector<int64_t, 16> sortKey(Index index) {
   return key;
 }
 
-bool isOlder(Index a, Index b) { return sortKey(a) < sortKey(b); }
+bool sortsBefore(Index a, Index b) { return sortKey(a) < sortKey(b); }
 
-/// Of an atom, in order.
+/// Returns the factors of an atom in sorted order. An atom that is not a product is its only
+/// factor.
 Coordinates factorsOf(Index atom) {
   if (atom.getKind() != Kind::Mul)
     return {atom};
   Coordinates factors = factorsOf(cast<AffineBinaryOpExpr>(atom).getLHS());
   factors.append(factorsOf(cast<AffineBinaryOpExpr>(atom).getRHS()));
-  llvm::sort(factors, isOlder);
+  llvm::sort(factors, sortsBefore);
   return factors;
 }
 
-/// constant + the sum of coefficient * atom. An atom is a variable, a symbol, a quotient, a
-/// remainder or a product of those.
+/// An index in normal form: a constant plus terms of the form coefficient * atom. An atom is a
+/// variable, a symbol, a quotient, a remainder, or a product of those.
 struct Sum {
   struct Term {
     Index atom;
@@ -62,7 +83,7 @@ struct Sum {
   static Sum ofProduct(Coordinates factors) {
     if (factors.empty())
       return {{}, 1};
-    llvm::sort(factors, isOlder);
+    llvm::sort(factors, sortsBefore);
     return of(std::accumulate(factors.begin() + 1, factors.end(), factors[0], std::multiplies()));
   }
 
@@ -75,20 +96,22 @@ struct Sum {
     return product;
   }
 
-  /// The terms that are multiples of `divisor`, divided by it.
+  /// Returns the terms that are multiples of `divisor`, each divided by it. For example,
+  /// 6an + 3n + b with the divisor 3n gives 2a + 1.
   Sum multiplesOf(Term divisor) const {
     Sum quotient;
     Coordinates needed = factorsOf(divisor.atom);
     for (auto [atom, coefficient] : terms) {
       Coordinates factors = factorsOf(atom), rest;
-      std::ranges::set_difference(factors, needed, std::back_inserter(rest), isOlder);
+      std::ranges::set_difference(factors, needed, std::back_inserter(rest), sortsBefore);
       if (rest.size() + needed.size() == factors.size() && coefficient % divisor.coefficient == 0)
         quotient.add(ofProduct(rest), coefficient / divisor.coefficient);
     }
     return quotient;
   }
 
-  /// Gives (whole, rest) such that this is whole * divisor + rest, for a divisor that has terms.
+  /// Divides by a non-constant sum, as one step of polynomial division by its term of highest
+  /// degree. Returns (whole, rest) such that this sum is whole * divisor + rest.
   std::pair<Sum, Sum> divideBy(const Sum &divisor) const {
     Sum whole = multiplesOf(*std::ranges::max_element(
         divisor.terms, {}, [](Term term) { return factorsOf(term.atom).size(); }));
@@ -110,7 +133,7 @@ struct Sum {
     return *this;
   }
 
-  /// The atom, if there is nothing else.
+  /// Returns the atom if the sum is exactly one atom, and null otherwise.
   Index asAtom() const {
     return terms.size() == 1 && terms[0].coefficient == 1 && constant == 0 ? terms[0].atom
                                                                            : Index();
@@ -121,7 +144,8 @@ struct Sum {
     return term == terms.end() ? 0 : term->coefficient;
   }
 
-  /// Gives (high, low) such that this is factor * high + low.
+  /// Returns (high, low) such that this sum is factor * high + low. A term goes to `high` only if
+  /// `factor` divides its coefficient. For example, 8a + 6b + 9 split by 4 gives (2a + 2, 6b + 1).
   std::pair<Sum, Sum> split(int64_t factor) const {
     Sum high{{}, floorDiv(constant, factor)}, low{{}, llvm::mod(constant, factor)};
     for (Term term : terms) {
@@ -161,7 +185,7 @@ public:
   }
 
   Index toIndex(Sum sum) const {
-    std::ranges::sort(sum.terms, isOlder, &Sum::Term::atom);
+    std::ranges::sort(sum.terms, sortsBefore, &Sum::Term::atom);
     Index index = space.constant(0);
     for (auto [atom, coefficient] : sum.terms)
       index = index + atom * coefficient;
@@ -179,13 +203,15 @@ private:
     return total;
   }
 
-  /// Kernels compute in 32 bits. Sums and products may wrap around on the way, but no dividend may.
+  /// Returns whether a kernel can divide `sum` by `divisor` in 32 bits. Additions and
+  /// multiplications may wrap around harmlessly, but a dividend must not. The multiples of the
+  /// divisor do not count, because they are taken out before the division.
   bool canDivide(const Sum &sum, int64_t divisor) const {
     auto [min, max] = range(sum.split(divisor).second);
     return max - std::min<int64_t>(min, 0) <= INT32_MAX;
   }
 
-  /// The quotient, if it is the same for every value of `sum`.
+  /// Returns sum / divisor if it is the same for every value that `sum` can take.
   std::optional<int64_t> fixedQuotient(const Sum &sum, int64_t divisor) const {
     auto [min, max] = range(sum);
     if (floorDiv(min, divisor) != floorDiv(max, divisor))
@@ -193,13 +219,17 @@ private:
     return floorDiv(min, divisor);
   }
 
-  /// sum = factor * high + low, where the factor divides the divisor and 0 <= low < factor.
+  /// A sum written as two digits: factor * high + low, with 0 <= low < factor.
   struct Digits {
     int64_t factor;
     Sum high, low;
   };
+  /// Writes `sum` as two digits whose factor divides `divisor`, trying the largest factors first.
+  /// The low digit then cannot affect the quotient. For example, 4a + b with the divisor 12 gives
+  /// the factor 4, high = a and low = b, provided that 0 <= b < 4.
   std::optional<Digits> findDigits(const Sum &sum, int64_t divisor) const {
-    // A sum may have hundreds of terms, but they share few factors with the divisor.
+    // The candidates are common divisors of the divisor and one or two coefficients. Remove
+    // duplicates first: a sum may have hundreds of terms, but few distinct factors.
     llvm::SmallSetVector<int64_t, 8> shared;
     for (Sum::Term term : sum.terms)
       shared.insert(std::gcd(divisor, term.coefficient));
@@ -218,11 +248,12 @@ private:
     return std::nullopt;
   }
 
+  /// Returns sum / divisor, simplified.
   Sum quotient(const Sum &sum, int64_t divisor) const {
     auto [whole, rest] = sum.split(divisor);
     if (std::optional<int64_t> fixed = fixedQuotient(rest, divisor))
       return whole.add({{}, *fixed});
-    // (4a + b) / 12  ->  a / 3, where b < 4
+    // (4a + b) / 12  ->  a / 3, where 0 <= b < 4
     if (std::optional<Digits> digits = findDigits(rest, divisor))
       return whole.add(quotient(digits->high, divisor / digits->factor));
     if (Index atom = rest.asAtom()) {
@@ -237,11 +268,12 @@ private:
     return whole.add(Sum::of(toIndex(rest).floorDiv(divisor)));
   }
 
+  /// Returns sum % divisor, simplified.
   Sum remainder(const Sum &sum, int64_t divisor) const {
     Sum rest = sum.split(divisor).second;
     if (std::optional<int64_t> fixed = fixedQuotient(rest, divisor))
       return rest.add({{}, *fixed}, -divisor);
-    // (4a + b) % 12  ->  4 (a % 3) + b, where b < 4
+    // (4a + b) % 12  ->  4 (a % 3) + b, where 0 <= b < 4
     if (std::optional<Digits> digits = findDigits(rest, divisor))
       return digits->low.add(remainder(digits->high, divisor / digits->factor), digits->factor);
     // (a % 12 + b) % 4  ->  (a + b) % 4
@@ -257,7 +289,8 @@ private:
     return Sum::of(toIndex(rest) % divisor);
   }
 
-  /// By a divisor that varies.
+  /// Returns sum / divisor, or with `isRemainder` sum % divisor, for a divisor that is not
+  /// constant.
   Sum divide(const Sum &sum, const Sum &divisor, bool isRemainder) const {
     // a / (4 n)  ->  a / 4 / n,  and  a % (4 n)  ->  4 (a / 4 % n) + a % 4
     int64_t factor = divisor.constant;
@@ -265,7 +298,7 @@ private:
       factor = std::gcd(factor, term.coefficient);
     if (factor > 1) {
       Sum varying = divisor.split(factor).first;
-      // a n / (4 n)  ->  a / 4, whose range is that of a alone
+      // a n / (4 n)  ->  a / 4. Cancelling n first gives the result a tighter range.
       if (auto [whole, rest] = sum.divideBy(varying); !isRemainder && rest.isZero())
         return quotient(whole, factor);
       Sum high = divide(quotient(sum, factor), varying, isRemainder);
@@ -281,7 +314,9 @@ private:
     return isRemainder ? Sum::of(a % b) : whole.add(Sum::of(a.floorDiv(b)));
   }
 
-  /// Undoes a delinearization:
+  /// Merges adjacent digits of the same number, which undoes a delinearization. Such pairs arise
+  /// whenever the coordinates of a reshape are turned back into an address:
+  ///
   ///   4 (a / 4) + a % 4      ->  a
   ///   4 (a / 4 % 3) + a % 4  ->  a % 12
   Sum recombine(const Sum &sum) const {
@@ -297,8 +332,11 @@ private:
           continue;
         Sum rest = sum;
         rest.add(Sum::of(low), -scale).add(Sum::of(high), -coefficient);
+        // The first rule: the high digit is the whole quotient.
         if (high == carry)
           return recombine(rest.add(whole, scale));
+        // The second rule: the high digit is a remainder of the quotient, possibly plus other
+        // terms.
         auto outer = matchDivision(high, Kind::Mod);
         if (!outer)
           continue;

@@ -46,7 +46,7 @@ Extent findExtreme(Index a, Index b, bool isMax, Interval range) {
 SymbolAttr lookUpSymbol(Index symbol) {
   MLIRContext *context = symbol.getContext();
   size_t number = cast<AffineSymbolExpr>(symbol).getPosition();
-  // Text is verified as it is parsed, before its table is loaded.
+  // The parser verifies ops before the module's symbol table is loaded, so assume the widest range.
   if (number >= tableOf(context).size())
     return SymbolAttr::get(context, 0, kMaxElements, {}, {}, {});
   return cast<SymbolAttr>(tableOf(context)[number]);
@@ -82,7 +82,7 @@ Coordinates variablesOf(Attribute attribute) {
 }
 
 bool followsFromInputs(Attribute attribute) {
-  // Only the variables of the inputs' shapes have names.
+  // Only the variables that come from input shapes have names.
   return llvm::all_of(variablesOf(attribute),
                       [](Index variable) { return !!lookUpSymbol(variable).getName(); });
 }
