@@ -6,7 +6,7 @@
 namespace pumice::graph {
 namespace {
 
-/// Each thread takes about this many elements at a time.
+/// The approximate number of elements in one parallel task.
 constexpr int64_t kElementsPerTask = 16 * kChunk;
 
 template <typename T>
@@ -18,13 +18,14 @@ ElementsAttr toElements(ArrayRef<int64_t> shape, Type type, const std::vector<T>
       tensor, "groups", HeapAsmResourceBlob::allocateAndCopyInferAlign(ArrayRef(elements)));
 }
 
-/// The range of each group, widened to include 0.
+/// The minimum and maximum of each quantization group, widened to include 0.
 struct Ranges {
   Shape shape;
   Floats least, most;
 };
 
-/// Nothing if an element is not finite.
+/// Returns the range of each group of `groupSize` elements along `axis`, or nothing if an element
+/// is not finite.
 std::optional<Ranges> measure(Value weight, int64_t axis, int64_t groupSize) {
   Shape shape(shapeOf(weight));
   int64_t length = std::min(groupSize, shape[axis]);
@@ -53,24 +54,28 @@ std::optional<Ranges> measure(Value weight, int64_t axis, int64_t groupSize) {
   return ranges;
 }
 
-/// Devices may flush what is subnormal, so no scale is smaller than its type's least normal number.
-float atLeast(float scale, float least) {
+/// Raises the magnitude of `scale` to at least `least`. Scales must be normal numbers, because
+/// devices may flush subnormals to zero.
+float clampMagnitude(float scale, float least) {
   return std::copysign(std::max(std::abs(scale), least), scale);
 }
 
-/// Whether raising the scales to normal halves adds at most 5% to the squared error.
-bool suitHalves(const Floats &scales) {
+/// Returns whether the scales can be stored in f16: none overflows, and raising the subnormal ones
+/// adds at most 5% to the squared quantization error.
+bool fitInF16(const Floats &scales) {
   double exact = 0, raised = 0;
   for (float scale : scales) {
     if (std::abs(scale) > kLargestHalf)
       return false;
     exact += std::pow(scale, 2);
-    raised += std::pow(atLeast(scale, kLeastNormalHalf), 2);
+    raised += std::pow(clampMagnitude(scale, kLeastNormalHalf), 2);
   }
   return raised <= 1.05 * exact;
 }
 
-/// A symmetric group gives code 0 to its element of the largest magnitude, and so wastes no level.
+/// Chooses each group's scale and zero point. A symmetric group maps its element of largest
+/// magnitude to the quantized value 0, whatever its sign, so the scale may be negative. With 4
+/// bits, that uses all of -8..7, where a positive scale of max / 7 would waste a level.
 Calibration chooseParameters(const Ranges &ranges, const Quantization &options,
                              MLIRContext *context) {
   mlir::Builder b(context);
@@ -83,13 +88,14 @@ Calibration chooseParameters(const Ranges &ranges, const Quantization &options,
       ranges.least, ranges.most);
 
   Calibration parameters;
-  bool inHalves = suitHalves(scales);
+  bool inF16 = fitInF16(scales);
   for (float &scale : scales)
-    scale = inHalves ? static_cast<float>(static_cast<_Float16>(atLeast(scale, kLeastNormalHalf)))
-                     : atLeast(scale, std::numeric_limits<float>::min());
-  parameters.scales = inHalves ? toElements(ranges.shape, b.getF16Type(),
-                                            std::vector<_Float16>(scales.begin(), scales.end()))
-                               : toElements(ranges.shape, b.getF32Type(), scales);
+    scale = inF16
+                ? static_cast<float>(static_cast<_Float16>(clampMagnitude(scale, kLeastNormalHalf)))
+                : clampMagnitude(scale, std::numeric_limits<float>::min());
+  parameters.scales = inF16 ? toElements(ranges.shape, b.getF16Type(),
+                                         std::vector<_Float16>(scales.begin(), scales.end()))
+                            : toElements(ranges.shape, b.getF32Type(), scales);
 
   std::vector<uint8_t> zeros = {static_cast<uint8_t>(middle)};
   if (!options.isSymmetric) {

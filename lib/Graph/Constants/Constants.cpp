@@ -1,4 +1,5 @@
-// Whole constants: from bytes, to bytes, and what fp16 would do to them.
+// Operations on whole constants: creating them from bytes, evaluating them, measuring their ranges,
+// and packing weights into their layouts.
 
 #include "pumice/Graph/Constants/Constants.h"
 
@@ -7,7 +8,8 @@
 namespace pumice::graph {
 namespace {
 
-/// Visits `count` points from row-major position `first` on. `done` counts the earlier.
+/// Visits `count` points in chunks, starting at row-major position `first`. The callback's `done`
+/// is the number of points in the earlier chunks.
 void forEachChunk(ArrayRef<int64_t> shape, int64_t first, int64_t count,
                   function_ref<void(const Points &points, int64_t done)> visit) {
   for (int64_t done = 0; done < count; done += kChunk)
@@ -36,7 +38,8 @@ DenseElementsAttr copyBytes(RankedTensorType type, std::span<const std::byte> by
       type, {reinterpret_cast<const char *>(bytes.data()), bytes.size()});
 }
 
-/// For a name that is taken, MLIR would try one suffix after another, each time from the first.
+/// Returns an unused resource name. Given a name that is taken, MLIR tries every suffix from the
+/// first, which takes quadratic time over a model.
 std::string nameNextResource(Dialect &builtin) {
   auto *resources = builtin.getRegisteredInterface<ResourceBlobManagerDialectInterface>();
   size_t count = 0;
@@ -71,7 +74,7 @@ std::pair<double, double> extremesOf(ConstantOp constant) {
   int64_t count = literalOf(constant) ? 1 : sizeOf(constant);
   return withStorageType(elementTypeOf(constant), [&]<typename T>(T) {
     using Number = std::conditional_t<std::is_integral_v<T>, T, float>;
-    // Separate extremes for neighbouring elements let the compiler use vector instructions.
+    // Keep 16 independent minima and maxima, so that the compiler can vectorize the loop.
     constexpr int64_t kWidth = 16;
     std::array<Number, kWidth> least, most;
     least.fill(std::numeric_limits<Number>::max());
@@ -122,7 +125,7 @@ bool underflowsHalf(Value value) {
     all += x * x;
     lost += std::abs(x) < kLeastNormalHalf ? x * x : 0;
   });
-  // Rounding to 8 bits changes a tensor by about 2^-8 of its norm.
+  // Compare with rounding to 8 bits, which changes a tensor by about 2^-8 of its norm.
   return lost > 0x1p-16 * all;
 }
 
@@ -131,7 +134,7 @@ void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out) {
   MLIRContext *context = weight.getContext();
   Type type = elementTypeOf(weight);
 
-  // The stored elements as a view of the weight, which is zero in the spare components.
+  // Describe the stored order as a view of the weight, with zeros in the padding components.
   Shape stored = layout.getStoredShape();
   Access access{weight.getRoot(), Coordinates(rankOf(weight), getAffineConstantExpr(0, context))};
   for (auto [position, axis] : llvm::enumerate(layout.getOrder()))

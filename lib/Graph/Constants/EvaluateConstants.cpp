@@ -1,12 +1,15 @@
-// Interprets the Definitions of constant expressions, for a chunk of points at a time.
+// Evaluates constant expressions by interpreting their Definitions. Evaluation is demand-driven: to
+// compute an op at a chunk of points, valueAt() maps those points through each access, evaluates
+// the operands there, and applies the scalar function. No intermediate tensor is ever stored whole.
 
 #include "Evaluation.h"
 
 namespace pumice::graph {
 namespace {
 
-/// Most indices multiply and divide by numbers, which need no column.
-Integers applyNumber(AffineExprKind kind, Integers column, int64_t number) {
+/// Applies an index operation whose right operand is a constant. This is the common case, and it
+/// updates the column in place.
+Integers applyConstant(AffineExprKind kind, Integers column, int64_t number) {
   auto update = [&](auto fn) {
     for (int64_t &x : column)
       x = fn(x);
@@ -33,7 +36,7 @@ Integers indexAt(Index index, const Points &points) {
   auto binary = cast<AffineBinaryOpExpr>(index);
   Integers a = indexAt(binary.getLHS(), points);
   if (std::optional<int64_t> number = constantOf(binary.getRHS()))
-    return applyNumber(index.getKind(), std::move(a), *number);
+    return applyConstant(index.getKind(), std::move(a), *number);
   Integers b = indexAt(binary.getRHS(), points);
   switch (index.getKind()) {
   case AffineExprKind::Add:
@@ -82,7 +85,8 @@ Column bodyAt(const Definition &definition, Type type, const Points &points) {
   Type from = elementTypeOf(definition.accesses[0].source);
   if (definition.body == Function::Bitcast)
     return bitcast(result, from, type);
-  // A column has no sign of its own, so `convert` would take the upper half for negative.
+  // A column holds all integers as int64, so `convert` would treat a uint64 of 2^63 or more as
+  // negative.
   if (from.isUnsignedInteger(64) && type.isF32())
     return each([](uint64_t x) { return static_cast<float>(x); }, std::get<Integers>(result));
   if (from.isUnsignedInteger(64) && isa<FloatType>(type))
@@ -94,7 +98,7 @@ Column bodyAt(const Definition &definition, Type type, const Points &points) {
   return result;
 }
 
-/// Each input is evaluated only at its own points.
+/// Evaluates a concatenation. Each input is evaluated only at the points that fall inside it.
 Column concatAt(ConcatOp concat, const Points &points) {
   Column result = repeat(scalarAttr(elementTypeOf(concat), 0), points.count);
   size_t axis = concat.getAxis();
@@ -108,7 +112,7 @@ Column concatAt(ConcatOp concat, const Points &points) {
     Points within{own.size()};
     for (const Integers &column : points.axes)
       within.axes.push_back(each([&](int64_t number) { return column[number]; }, own));
-    within.axes[axis] = applyNumber(AffineExprKind::Add, std::move(within.axes[axis]), -start);
+    within.axes[axis] = applyConstant(AffineExprKind::Add, std::move(within.axes[axis]), -start);
     start = end;
     if (own.empty())
       continue;
@@ -134,7 +138,7 @@ Column reductionAt(const Definition &definition, Type type, const Points &points
   return result;
 }
 
-/// Not yet rounded or wrapped to the op's type.
+/// Evaluates an op, without rounding or wrapping the results to its element type.
 Column computationAt(Computation op, const Points &points) {
   if (auto dequantize = dyn_cast<DequantizeOp>(*op))
     return valuesAt(dequantize, points);

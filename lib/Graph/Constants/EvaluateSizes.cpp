@@ -1,4 +1,5 @@
-// Shape arithmetic never runs on the device. It is evaluated on extents, from the ops' Definitions:
+// Evaluates shape arithmetic at compile time, so that it need not run on the device. It interprets
+// the ops' Definitions on symbolic extents:
 //
 //   concat(index [batch], index [length]) * [1, 2]  ->  index [batch, length * 2]
 
@@ -8,7 +9,7 @@
 namespace pumice::graph {
 namespace {
 
-/// No list of sizes is longer.
+/// A tensor with more elements than this is not treated as a list of sizes.
 constexpr int64_t kMaxSizes = 64;
 
 using Size = std::optional<Extent>;
@@ -19,7 +20,7 @@ bool holdsSizes(Value value) {
          extentsOf(value).areFixed();
 }
 
-/// Nothing if the type may be too narrow for it.
+/// Casts a size to `type`. Returns nothing if it may not fit.
 Size convert(const Extent &value, Type type) {
   unsigned bits = type.getIntOrFloatBitWidth();
   if (bits == 1)
@@ -31,8 +32,9 @@ Size convert(const Extent &value, Type type) {
   return fits(value.range().min) && fits(value.range().max) ? Size(value) : std::nullopt;
 }
 
-/// Of numbers that are not negative. Kernels compute in 32 bits and the host in 64, so the quotient
-/// of larger numbers becomes a symbol, which the host evaluates.
+/// Divides two non-negative extents. Kernels compute in 32 bits and the host in 64. So if an
+/// operand may exceed 32 bits, the quotient q is wrapped in the symbol max(q, 0), which the host
+/// evaluates.
 Extent divide(const Extent &a, const Extent &b, MLIRContext *context) {
   Extent quotient = floorDiv(a, b);
   if (quotient.isFixed() || std::max(a.bound(), b.bound()) <= kMaxElements)

@@ -1,16 +1,16 @@
-// The parts of the host's evaluator of constant expressions.
+// The internal interface of the constant evaluator.
 
 #ifndef PUMICE_LIB_GRAPH_CONSTANTS_EVALUATION_H
 #define PUMICE_LIB_GRAPH_CONSTANTS_EVALUATION_H
 
-#include "Columns.h"
+#include "ScalarFunctions.h"
 
 namespace pumice::graph {
 
-/// Columns of this length stay in the processor's cache.
+/// The number of points that are evaluated at once. Columns of this length stay in the CPU's cache.
 constexpr int64_t kChunk = 2048;
 
-/// Some points of an iteration space.
+/// A chunk of points in an iteration space, with one column of coordinates for each axis.
 struct Points {
   size_t count;
   SmallVector<Integers> axes;
@@ -18,19 +18,19 @@ struct Points {
 
 // EvaluateConstants.cpp
 
-/// The points from row-major position `first` on.
+/// Returns `count` consecutive points of `shape`, starting at row-major position `first`.
 Points pointsOf(ArrayRef<int64_t> shape, int64_t first, int64_t count);
-/// Their images under an index map.
+/// Applies an index map to each point.
 Points mapPoints(ArrayRef<Index> map, const Points &points);
 Column valueAt(Value value, const Points &points);
 Column accessAt(const Access &access, const Points &points);
-/// The bytes of a constant that is neither a literal nor of booleans.
+/// Returns the raw data of a constant, which must be neither a splat nor boolean.
 const char *bytesOf(ConstantOp constant);
 
-// EvaluateCodes.cpp
+// EvaluateQuantization.cpp
 
-/// For each point, the `length` elements from there on along an axis, as floats. The last element
-/// stands in for those beyond the end.
+/// Returns, as floats, the `length` consecutive elements along `axis` from each start. Positions
+/// past the end of the axis repeat its last element.
 Floats runsAt(Value value, const Points &starts, int64_t axis, int64_t length);
 Integers wordsAt(QuantizeOp op, const Points &points);
 Column valuesAt(DequantizeOp op, const Points &points);

@@ -1,9 +1,11 @@
-// map(constant, constant)       ->  constant, if it is small
-// transpose(weight { ... })     ->  weight { transpose(...) }
-// map(index [n], constant)      ->  index [n + 1], if it is a list of sizes
+// Folds ops whose operands are known at compile time:
 //
-// A large dequantization stays, for kernels to read its words. Doubles never wait for the device or
-// in a weight, since only the importer has them.
+//   map(constant, constant)       ->  constant, if it is small
+//   transpose(weight { ... })     ->  weight { transpose(...) }
+//   map(index [n], constant)      ->  index [n + 1], if it is a list of sizes
+//
+// A large dequantization is not folded, so that kernels read the packed words. Ops on f64 are
+// folded at once or not at all, because f64 exists only during import.
 
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Quantization.h"
@@ -12,13 +14,14 @@
 namespace pumice::graph {
 namespace {
 
-/// A lazy expression repeats whatever its operands share, so its size needs a bound.
+/// Limits the ops in a lazy weight. It copies each operand's expression, so shared subexpressions
+/// could make it grow exponentially.
 constexpr size_t kMaxLazyOps = 32;
-/// Reductions are interpreted step by step; beyond this the device is the better place.
+/// The interpreter reduces one step at a time, so larger reductions are left to the device.
 constexpr int64_t kMaxReductionWork = 1 << 20;
-/// The most ops that the host evaluates for one element of what is not yet a constant.
+/// Limits the ops that followsFromConstants() lets the host evaluate for one element.
 constexpr int64_t kMaxHostSteps = 256;
-/// Doubles are evaluated whole and kept, so they may grow only to this size, and take this work.
+/// An f64 result is evaluated whole and kept in memory, so its growth and its work are limited.
 constexpr int64_t kMaxDoubles = 1 << 24, kMaxDoubleWork = 1 << 28;
 
 size_t expressionSize(Value value) {
@@ -26,7 +29,7 @@ size_t expressionSize(Value value) {
   return weight ? weight.getBody()->getOperations().size() - 1 : 1;
 }
 
-/// Copies the constant, or the weight's expression.
+/// Clones a constant, or the expression inside a weight.
 Value cloneExpression(OpBuilder &builder, Value value) {
   auto weight = value.getDefiningOp<WeightOp>();
   if (!weight)
@@ -37,6 +40,7 @@ Value cloneExpression(OpBuilder &builder, Value value) {
   return copies.lookup(weight.getRoot());
 }
 
+/// Creates a lazy weight that holds `op` and the expressions of its operands.
 WeightOp deferToWeight(OpBuilder &builder, Operation *op) {
   auto weight = builder.create<WeightOp>(op->getLoc(), op->getResult(0).getType());
   OpBuilder::InsertionGuard guard(builder);
@@ -49,7 +53,8 @@ WeightOp deferToWeight(OpBuilder &builder, Operation *op) {
   return weight;
 }
 
-/// What an op yields from operands without elements: nothing, its padding, or an empty reduction.
+/// If the result or an operand of `op` is empty, returns the value that fills the result: a view's
+/// padding, a reduction's identity, or zero. Otherwise returns null.
 TypedAttr valueWithoutElements(Computation op) {
   Value result = op->getResult(0);
   auto isEmpty = [](Value value) { return sizeOf(value) == 0; };
@@ -85,6 +90,8 @@ Value foldSizes(OpBuilder &builder, Computation op) {
   return builder.create<ConstantOp>(op.getLoc(), DenseElementsAttr::get(type, elements));
 }
 
+/// Returns whether `value` depends only on constants, and evaluating it `repeats` times fits in the
+/// budget `steps`, from which the cost is deducted.
 bool followsWithin(Value value, int64_t repeats, int64_t &steps) {
   steps -= repeats;
   if (steps < 0 || !extentsOf(value).areFixed())
@@ -119,14 +126,15 @@ Value foldDoubles(OpBuilder &builder, Computation op) {
   return builder.create<ConstantOp>(op.getLoc(), evaluateConstant(result));
 }
 
-/// Whether the result is the same in every run.
+/// Returns whether the op's result is the same in every run.
 bool isInvariant(Computation op) {
   auto map = op->getAttrOfType<AffineMapAttr>("map");
   return llvm::all_of(op->getOperands(), isConstant) && extentsOf(op->getResult(0)).areFixed() &&
          (!map || !hasSymbols(map));
 }
 
-/// Null if the op had better run on the device.
+/// Folds an invariant op to a constant or a lazy weight. Returns null if it should run on the
+/// device.
 Value foldInvariant(OpBuilder &builder, Computation op) {
   Value result = op->getResult(0);
   int64_t steps = op.define().reduction.count().bound();
@@ -141,7 +149,7 @@ Value foldInvariant(OpBuilder &builder, Computation op) {
     stored += literalOf(operand) ? 1 : sizeOf(operand);
     ops += expressionSize(operand);
   }
-  // Broadcasts are not folded: they would grow the module, and cost nothing in a kernel.
+  // Do not fold broadcasts. They would enlarge the module, and they are free in a kernel.
   bool grows = sizeOf(result) > 2 * stored || isa<BroadcastOp>(op);
   return steps == 1 && !grows && ops <= kMaxLazyOps ? deferToWeight(builder, op) : Value();
 }

@@ -1,7 +1,8 @@
-// The graph's scalar functions on the host, for many elements at a time.
+// Evaluates the graph's scalar functions on the host. Each call processes a whole array of
+// elements, which spreads the cost of interpretation and lets the C++ compiler vectorize the loops.
 
-#ifndef PUMICE_LIB_GRAPH_CONSTANTS_COLUMNS_H
-#define PUMICE_LIB_GRAPH_CONSTANTS_COLUMNS_H
+#ifndef PUMICE_LIB_GRAPH_CONSTANTS_SCALARFUNCTIONS_H
+#define PUMICE_LIB_GRAPH_CONSTANTS_SCALARFUNCTIONS_H
 
 #include "pumice/Graph/IR/Graph.h"
 
@@ -10,19 +11,20 @@
 
 namespace pumice::graph {
 
-// A column holds one coordinate, or one element, for each point of a chunk.
+// A Column is an array with one coordinate or one element for each point of a chunk, as in a
+// columnar database. It is unrelated to the columns of a matrix.
 using Integers = std::vector<int64_t>;
 using Floats = std::vector<float>;
-/// Only the importer has tensors of f64.
+/// Tensors of f64 exist only during import.
 using Doubles = std::vector<double>;
 using Column = std::variant<Integers, Floats, Doubles>;
 
-/// The upper half of a float.
+/// A bfloat16, which is the upper 16 bits of a float.
 struct Bfloat {
   uint16_t bits = 0;
 
   Bfloat() = default;
-  /// Rounds to the nearest, and at a tie to the even one.
+  /// Rounds to nearest, with ties to even.
   explicit Bfloat(float x) {
     auto word = std::bit_cast<uint32_t>(x);
     bits = std::isnan(x) ? 0x7fc0 : (word + 0x7fff + (word >> 16 & 1)) >> 16;
@@ -30,7 +32,7 @@ struct Bfloat {
   operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
-/// The column of a function's values, for the elements of equally long columns.
+/// Applies `fn` element-wise to columns of equal length, and returns the column of results.
 template <typename Fn, typename T, typename... Ts>
 auto each(Fn fn, const std::vector<T> &first, const std::vector<Ts> &...rest) {
   using Result = decltype(fn(T(), Ts()...));
@@ -67,7 +69,7 @@ auto withStorageType(Type type, Fn fn) {
   // NOLINTEND(bugprone-branch-clone)
 }
 
-/// How a column holds an element of the type.
+/// The type in which a column holds elements of type T.
 template <typename T>
 using Widened = std::conditional_t<std::is_integral_v<T>, int64_t,
                                    std::conditional_t<std::is_same_v<T, double>, double, float>>;
@@ -76,10 +78,10 @@ using Widened = std::conditional_t<std::is_integral_v<T>, int64_t,
 Column convert(const Column &column, Type type);
 Column bitcast(const Column &column, Type from, Type to);
 Column repeat(TypedAttr scalar, size_t count);
-/// On elements of the type. A function of one argument ignores `b`.
+/// Applies `function` to elements of the given type. A unary function ignores `b`.
 Column apply(Function function, Type type, const Column &a, const Column &b);
 Column select(const Integers &conditions, const Column &a, const Column &b);
 
 } // namespace pumice::graph
 
-#endif // PUMICE_LIB_GRAPH_CONSTANTS_COLUMNS_H
+#endif // PUMICE_LIB_GRAPH_CONSTANTS_SCALARFUNCTIONS_H

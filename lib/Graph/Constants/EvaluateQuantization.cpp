@@ -1,12 +1,12 @@
-// Quantizes and dequantizes on the host. A model has billions of codes, so they get loops of their
-// own.
+// Evaluates graph.quantize and graph.dequantize on the host. A model can have billions of quantized
+// elements, so these ops have specialized loops.
 
 #include "Evaluation.h"
 
 namespace pumice::graph {
 namespace {
 
-/// Elements that lie in a constant's memory, at a fixed distance along each axis.
+/// A strided view of a constant's memory. The strides are in elements.
 struct Strided {
   const char *bytes;
   Type type;
@@ -18,6 +18,8 @@ Shape rowMajorStrides(ArrayRef<int64_t> shape) {
                              [&](size_t axis) { return product(shape.drop_front(axis + 1)); });
 }
 
+/// Returns `value` as a strided view, if it is a constant behind only transposes, reshapes of
+/// contiguous data and casts to f32.
 std::optional<Strided> findStrided(Value value) {
   Operation *op = value.getDefiningOp();
   if (auto weight = dyn_cast<WeightOp>(op))
@@ -51,10 +53,10 @@ Floats toFloats(Column column) {
   return each([](int64_t x) { return static_cast<float>(x); }, std::get<Integers>(column));
 }
 
-/// To the nearest, and at a tie to the even one, for a magnitude below 2^22. It needs no call, so
-/// loops of it are vectorized.
+/// Rounds to nearest, with ties to even, for magnitudes below 2^22. Unlike std::nearbyint it needs
+/// no library call, so loops that use it can be vectorized.
 float roundSmall(float x) {
-  // Floats near this have no bits for a fraction.
+  // Floats of this magnitude have no fraction bits, so the addition rounds.
   constexpr float kNoFraction = 3 << 22;
   return x + kNoFraction - kNoFraction;
 }

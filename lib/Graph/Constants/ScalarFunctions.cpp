@@ -1,10 +1,10 @@
-#include "Columns.h"
+#include "ScalarFunctions.h"
 
 namespace pumice::graph {
 namespace {
 
 template <typename T>
-std::vector<T> applyReal(Function function, const std::vector<T> &a, const std::vector<T> &b) {
+std::vector<T> applyToFloats(Function function, const std::vector<T> &a, const std::vector<T> &b) {
   switch (function) {
   case Function::Sqrt:
     return each([](T x) { return std::sqrt(x); }, a);
@@ -27,13 +27,13 @@ std::vector<T> applyReal(Function function, const std::vector<T> &a, const std::
   case Function::Pow:
     return each([](T x, T y) { return std::pow(x, y); }, a, b);
   default:
-    // Div.
+    // The only other function is Div.
     return each(std::divides(), a, b);
   }
 }
 
 template <typename T>
-Integers applyWhole(Function function, const Integers &a, const Integers &b) {
+Integers applyToIntegers(Function function, const Integers &a, const Integers &b) {
   switch (function) {
   case Function::BitAnd:
     return each(std::bit_and(), a, b);
@@ -54,10 +54,11 @@ Integers applyWhole(Function function, const Integers &a, const Integers &b) {
   case Function::ShiftLeft:
     return each([](uint64_t x, uint64_t y) { return y < 64 ? x << y : 0; }, a, b);
   case Function::ShiftRight:
-    // A longer shift leaves only the sign, if there is one.
+    // A shift by 64 or more leaves only copies of the sign bit, or 0 for an unsigned type.
     return each([](T x, uint64_t y) { return y < 64 ? x >> y : x >> 63 >> 1; }, a, b);
   default:
-    // Div. Where a processor would trap, it gives the product, as kernels do.
+    // The only other function is Div. For the divisors 0 and -1, on which a CPU may trap, it
+    // returns x * y, as kernels do.
     return each(
         [](T x, T y) {
           bool traps = y == 0 || (std::is_signed_v<T> && y == T(-1));
@@ -67,24 +68,24 @@ Integers applyWhole(Function function, const Integers &a, const Integers &b) {
   }
 }
 
-/// On elements taken as T.
+/// Applies `function` to the elements, interpreted as T.
 template <typename T>
 Column apply(Function function, const std::vector<Widened<T>> &a,
              const std::vector<Widened<T>> &b) {
-  // Integers wrap around.
-  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  // Integers are computed as unsigned, so that they wrap around.
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   switch (function) {
   case Function::Neg:
-    return each(std::negate<Ring>(), a);
+    return each(std::negate<Wrapping>(), a);
   case Function::Abs:
-    // Unlike a negation, the difference takes both zeros to +0.
-    return each([](T x) { return x <= 0 ? Ring(0) - Ring(x) : Ring(x); }, a);
+    // Unlike -x, 0 - x turns both +0 and -0 into +0.
+    return each([](T x) { return x <= 0 ? Wrapping(0) - Wrapping(x) : Wrapping(x); }, a);
   case Function::Add:
-    return each(std::plus<Ring>(), a, b);
+    return each(std::plus<Wrapping>(), a, b);
   case Function::Sub:
-    return each(std::minus<Ring>(), a, b);
+    return each(std::minus<Wrapping>(), a, b);
   case Function::Mul:
-    return each(std::multiplies<Ring>(), a, b);
+    return each(std::multiplies<Wrapping>(), a, b);
   case Function::Max:
     return each([](T x, T y) { return std::isnan(y) ? y : std::max(x, y); }, a, b);
   case Function::Min:
@@ -97,9 +98,9 @@ Column apply(Function function, const std::vector<Widened<T>> &a,
     return each(std::less_equal<T>(), a, b);
   default:
     if constexpr (std::is_integral_v<T>)
-      return applyWhole<T>(function, a, b);
+      return applyToIntegers<T>(function, a, b);
     else
-      return applyReal(function, a, b);
+      return applyToFloats(function, a, b);
   }
 }
 
