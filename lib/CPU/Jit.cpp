@@ -1,4 +1,5 @@
-// Runs a kernel's threads one after another, in a loop nest that takes pointers:
+// Compiles kernels for the CPU. Each becomes a function that takes pointers, and runs the kernel's
+// threads one after another in a loop nest:
 //
 //   func @k(%t: memref<...>) { kernel.buffer_load %t[...] }
 //     ->  func @k(%t: !llvm.ptr) { for group_z, group_y, group_x, thread { llvm.load ... } }
@@ -30,7 +31,7 @@ namespace {
 
 using namespace kernel;
 
-/// The group along x, y and z, then the thread.
+/// The workgroup ids along x, y and z, followed by the thread id.
 using Ids = std::array<Value, 4>;
 
 Ids wrapInGrid(func::FuncOp function) {
@@ -56,14 +57,14 @@ Ids wrapInGrid(func::FuncOp function) {
   return ids;
 }
 
-/// What takes the place of an op of the kernel dialect. Fails for one that needs a GPU.
-/// The extra bindings are the records of sizes, and then the flags.
+/// Lowers an op of the kernel dialect, and returns the replacements for its results. Fails for an
+/// op that needs a GPU. `extraBindings` are the sizes records, followed by the flags.
 FailureOr<SmallVector<Value>> lowerOp(Operation *op, const Ids &ids, ValueRange extraBindings) {
   constexpr unsigned kWordAlignment = 4;
   OpBuilder builder(op);
   ValBuilder k(builder, op->getLoc());
   auto halves = VectorType::get(2, builder.getF16Type());
-  // The buffers are pointers by now, which the ops' typed accessors would not take.
+  // The buffers are already pointers, which the ops' typed accessors would reject.
   auto address = [&](Type type, OpOperand &buffer, Value position) -> Value {
     return k.create<LLVM::GEPOp>(buffer.get().getType(), type, buffer.get(),
                                  Value(k.wrap(position).convert<arith::IndexCastOp>(k.i64)));
@@ -181,7 +182,7 @@ FailureOr<HostCode> compileKernels(ModuleOp module) {
   registerBuiltinDialectTranslation(*context);
   registerLLVMDialectTranslation(*context);
 
-  // A kernel's own name could be that of a function in the C library.
+  // Rename the kernels, because a kernel's own name could clash with a function of the C library.
   auto nameOf = [](size_t number) { return "pumice_kernel_" + std::to_string(number); };
   SmallVector<func::FuncOp> functions = kernelsOf(module);
   for (Operation &op : llvm::make_early_inc_range(*module.getBody()))

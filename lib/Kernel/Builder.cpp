@@ -114,14 +114,16 @@ Val Builder::emitSimplified(Index index) {
     return a * b;
   if (space.range(operation.getRHS()).min < 1)
     b = max(b, 1);
-  // Unsigned division rounds down, once whole divisors have lifted the dividend to 0 or above.
+  // Index division rounds down, even for a negative dividend. So add enough multiples of the
+  // divisor to make the dividend non-negative, divide unsigned, and subtract them from the
+  // quotient.
   int64_t divisor = std::max<int64_t>(space.range(operation.getRHS()).min, 1);
-  auto lift = static_cast<double>(
+  auto multiples = static_cast<double>(
       ceilDiv(std::max<int64_t>(-space.range(operation.getLHS()).min, 0), divisor));
-  Val lifted = a + b * lift;
+  Val nonNegative = a + b * multiples;
   if (index.getKind() == AffineExprKind::Mod)
-    return binary<arith::RemUIOp>(lifted, b);
-  return binary<arith::DivUIOp>(lifted, b) - lift;
+    return binary<arith::RemUIOp>(nonNegative, b);
+  return binary<arith::DivUIOp>(nonNegative, b) - multiples;
 }
 
 bool Builder::isUniform(const Bound &bound, Index variable) const {
@@ -178,7 +180,7 @@ Vals Builder::loop(Index count, int64_t most, ArrayRef<Val> values,
   auto wrapAll = [&](ValueRange all) {
     return llvm::map_to_vector(all, [&](Value value) { return wrap(value); });
   };
-  // The clamp gives the step its range.
+  // Clamping the count lets rangeOf() find the range of the induction variable.
   Val first = emit(space.constant(0)), end = emit(fixed ? count : clamp(emit(count), most + 1));
   auto op = create<scf::ForOp>(first, end, emit(space.constant(1)), SmallVector<Value>(values),
                                [](OpBuilder &, Location, Value, ValueRange) {});

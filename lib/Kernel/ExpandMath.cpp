@@ -1,7 +1,9 @@
-// math.tanh %x  ->  arithmetic around math.exp
+// Expands erf, tanh, sin, cos and pow into basic arithmetic:
 //
-// Vulkan has no erf, promises little of tanh, sin and cos, and leaves pow undefined for a base that
-// is not positive. These versions give ONNX's results on every driver.
+//   math.tanh %x  ->  arithmetic around math.exp
+//
+// Vulkan has no erf, guarantees little accuracy for tanh, sin and cos, and leaves pow undefined for
+// a base that is not positive. The expansions give ONNX's results on every driver.
 
 #include "pumice/Kernel/Passes.h"
 #include "pumice/Kernel/Val.h"
@@ -16,7 +18,7 @@ using namespace kernel;
 
 constexpr float kLargeAngle = 8192;
 
-/// The coefficients start at the constant term.
+/// Evaluates a polynomial by Horner's rule. The coefficients start at the constant term.
 Val polynomial(Val x, ArrayRef<double> coefficients) {
   Val sum = x * coefficients.back();
   for (double coefficient : llvm::reverse(coefficients.drop_front().drop_back()))
@@ -32,8 +34,9 @@ Val withSignOf(Val x, Val magnitude) {
 }
 Val isOdd(Val whole) { return notEqual(floor(whole * 0.5) * 2, whole); }
 
-// Abramowitz and Stegun's 7.1.26 is within 1.5e-7. Near 0, where that is no longer small beside the
-// result, the Taylor series takes over. GELU adds the result to 1, and so has no use for that.
+// Abramowitz and Stegun's formula 7.1.26 has an absolute error of at most 1.5e-7. Near 0 that is a
+// large relative error, so the Taylor series is used there. GELU adds 1 to the result, and so does
+// not need the series.
 Val erf(Val x, bool isAddedToOne) {
   Val t = 1 / (1 + 0.3275911 * abs(x));
   Val tail = t * polynomial(t, {0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
@@ -51,10 +54,10 @@ Val tanh(Val x) {
   return select(less(abs(x), 0.125), x * polynomial(x * x, {1, -1.0 / 3, 2.0 / 15}), far);
 }
 
-/// The angle within a quarter turn of 0 that has the sine of x + phase * pi, for |x| below
-/// kLargeAngle. This is Cody and Waite's reduction.
+/// Returns the angle in [-pi/2, pi/2] whose sine is sin(x + phase * pi), for |x| below kLargeAngle.
+/// This is Cody and Waite's range reduction, which subtracts a multiple of pi in three parts.
 Val reduceSmallAngle(Val x, double phase) {
-  // The first two parts of pi have so few bits that their multiples are exact.
+  // The first two parts of pi have so few significant bits that their multiples are exact.
   constexpr double kPiHigh = 3.140625, kPiMiddle = 2029 * 0x1p-21;
   Val turns = floor(x * std::numbers::inv_pi + (phase + 0.5));
   Val multiple = phase == 0 ? turns : exactly(turns - phase), rest = x;
@@ -63,10 +66,17 @@ Val reduceSmallAngle(Val x, double phase) {
   return negateIf(isOdd(turns), rest);
 }
 
-/// The same for the other angles, by Payne and Hanek's reduction. |x| is m * 2^e, so in turns it is
-/// m times the bits of 1 / (2 pi) from place e on: the earlier bits only add whole turns.
+/// Returns the angle in [-pi/2, pi/2] whose sine is sin(x + phase * pi), for |x| of at least
+/// kLargeAngle. This is Payne and Hanek's range reduction. It computes the angle in full turns,
+/// |x| / (2 pi), as a fixed-point fraction:
+///
+/// 1. Write |x| as m * 2^e, with an integer m.
+/// 2. Take 96 bits of 1 / (2 pi), starting e places after the binary point. The earlier bits would
+///    only contribute whole turns.
+/// 3. Multiply them by m, and keep the first 64 bits of the fraction.
+/// 4. Convert the distance to the nearest zero of the sine back to radians.
 Val reduceLargeAngle(Val x, double phase) {
-  // The first word is that before the point.
+  // The bits of 1 / (2 pi). The first word is the integer part.
   constexpr std::array<uint32_t, 8> kTurnsPerRadian = {
       0, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410, 0x7f9458ea};
   constexpr int kWindowWords = 3, kQuarterTurn = 1 << 30;
@@ -82,20 +92,21 @@ Val reduceLargeAngle(Val x, double phase) {
                     word);
     words.push_back(word);
   }
-  // A shift by 32 is undefined, so the next word moves in two steps.
+  // A shift by 32 is undefined, so the next word is shifted in two steps.
   for (size_t number : llvm::seq(kWindowWords))
     window.push_back(
         binary<arith::ShLIOp>(words[number], place & 31) |
         binary<arith::ShRUIOp>(shiftUnsigned(words[number + 1], 1), 31 - (place & 31)));
 
-  // The fraction of a turn, in two words.
+  // `high` and `low` are the two words of the fraction of a turn.
   auto middle = k.create<arith::MulUIExtendedOp>(significand, window[1]);
   Val carried = k.wrap(k.create<arith::MulUIExtendedOp>(significand, window[2]).getHigh());
   Val low = k.wrap(middle.getLow()) + carried;
   Val high = significand * window[0] + k.wrap(middle.getHigh()) +
              lessUnsigned(low, carried).convert<arith::ExtUIOp>(k.i32);
 
-  // A quarter turn later, the top bit counts the half turns to the nearest zero of the sine.
+  // After adding a quarter turn, the top bit says whether the nearest zero of the sine is at 0 or
+  // at pi, and the other bits give the distance from it.
   Val ahead = high + kQuarterTurn * (1 + 2 * phase);
   Val rest = ((ahead & INT32_MAX) - kQuarterTurn).convert<arith::SIToFPOp>(k.f32) +
              low.convert<arith::UIToFPOp>(k.f32) * 0x1p-32;
@@ -103,11 +114,11 @@ Val reduceLargeAngle(Val x, double phase) {
   return select(equal(exponent, 0xff), NAN, rest);
 }
 
-/// sin(x + phase * pi), for a phase of 0 or 1/2.
+/// Returns sin(x + phase * pi). A phase of 0 gives the sine, and 1/2 the cosine.
 Val sine(Val x, double phase) {
   ValBuilder &k = x.getBuilder();
   Val small = reduceSmallAngle(x, phase);
-  // By their bits, infinities and NaN are large too.
+  // Comparing the bits makes infinities and NaN count as large too.
   Val isLarge = lessEqual(std::bit_cast<int32_t>(kLargeAngle),
                           x.convert<arith::BitcastOp>(k.i32) & INT32_MAX);
   Val isAnyLarge = isLarge[0];

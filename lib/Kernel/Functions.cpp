@@ -7,13 +7,15 @@ namespace {
 
 using graph::Function;
 
-/// A processor traps on a zero divisor, and on the overflow of a division by -1.
+/// Divides signed integers. A CPU traps on a zero divisor and on the overflow of a division by -1,
+/// so both cases return a * b instead, which is 0 or -a.
 Val divideIntegers(Val a, Val b) {
   Val traps = equal(b, 0) | equal(b, -1);
   return select(traps, a * b, a / select(traps, 1, b));
 }
 
-/// Both SPIR-V and LLVM leave a shift by the whole width undefined.
+/// Shifts by any amount. SPIR-V and LLVM leave a shift by the full width or more undefined, so it
+/// is handled here: it gives 0, or copies of the sign bit for a signed right shift.
 Val shift(Function function, Type type, Val a, Val b) {
   double last = elementTypeOf(a).getIntOrFloatBitWidth() - 1;
   Val amount = binary<arith::MinUIOp>(b, last);
@@ -33,7 +35,7 @@ Val dot(Val a, Val b, bool isSigned) {
   return a.isVector() || b.isVector() ? k.vector(kComponents, atComponent) : atComponent(0);
 }
 
-/// Null for a function that takes no notice of the sign.
+/// Applies the unsigned variant of `function`. Returns null if signedness does not affect it.
 Val applyUnsigned(Function function, Val a, Val b) {
   switch (function) {
   case Function::Abs:
@@ -136,7 +138,7 @@ Val reduceSubgroup(Function combiner, Val value) {
   Val result = reduce(combiner, value);
   if (!graph::isExtreme(combiner))
     return result;
-  // A subgroup's own extremes pass over a NaN.
+  // A subgroup's min and max ignore NaN, so count the NaNs separately to propagate them.
   Val nans = reduce(Function::Add, convertElement(notEqual(value, value), k.i1, k.f32));
   return select(less(0, nans), NAN, result);
 }

@@ -1,5 +1,6 @@
-// Generators build each address and load where they need it. This moves what a loop does not change
-// out of it, merges equal expressions and loads, and drops what is unused.
+// Runs loop-invariant code motion, common subexpression elimination and dead code elimination.
+// Generators rely on this: they build each address and load where it is needed, however often that
+// repeats it.
 
 #include "pumice/Kernel/Kernel.h"
 #include "pumice/Kernel/Passes.h"

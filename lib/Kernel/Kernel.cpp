@@ -5,7 +5,7 @@
 namespace pumice::kernel {
 namespace {
 
-// %tensor[%row * 4 + 1, %component]
+// Parses coordinates such as [%row * 4 + 1, %component].
 ParseResult parseCoordinates(OpAsmParser &parser, AffineMapAttr &map,
                              SmallVectorImpl<OpAsmParser::UnresolvedOperand> &variables) {
   NamedAttrList unused;
@@ -43,7 +43,8 @@ void KernelDialect::initialize() {
 
 ArrayRef<Type> LaunchAttr::dispatchedTypes(func::FuncOp kernel) const {
   ArrayRef<Type> types = kernel.getArgumentTypes();
-  // A kernel that binds a buffer in parts has further arguments for them.
+  // split-bindings appends an argument for each extra part of a buffer. The dispatch does not list
+  // those.
   while (!types.empty() && kernel.getArgAttr(types.size() - 1, kPart))
     types = types.drop_back();
   return types;

@@ -1,11 +1,16 @@
-// Turns accesses at logical coordinates into accesses of buffers and images:
+// Lowers loads and stores at a tensor's logical coordinates to buffer and image accesses:
 //
-//   kernel.load %t[0, %c * 4 + %component, %y, %x]  ->  kernel.buffer_load %t[%y * 896 + %x * 16 +
-//   %c]
-//                                              or  kernel.texture2d_load %t[%x * 16 + %c, %y, 0]
+//   kernel.load %t[0, %c * 4 + %component, %y, %x]
+//     ->  kernel.buffer_load %t[%y * 896 + %x * 16 + %c]
+//     or  kernel.texture2d_load %t[%x * 16 + %c, %y, 0]
 //
-// A vector that is not provably one texel goes component by component. Buffers are only ever
-// accessed as 32-bit words, so no device needs narrow storage.
+// 1. The tensor's layout maps the coordinates to a vec4 or texel, and a component within it.
+// 2. If the simplifier proves that the four components are exactly one vec4 or texel, they are
+//    accessed together. Otherwise each is accessed on its own.
+// 3. Unless it is provably in range, a load is clamped, and masked if it has a fill. A store is
+//    guarded.
+// 4. Elements are converted between their storage and arithmetic types. Buffers are always accessed
+//    as 32-bit words, so no device needs 8- or 16-bit storage.
 
 #include "Sampling.h"
 #include "pumice/Kernel/Narrow.h"
@@ -18,10 +23,10 @@ namespace {
 
 using namespace kernel;
 
-/// One tensor of a kernel.
-class Memory {
+/// Lowers the accesses to one of a kernel's tensors.
+class AccessLowering {
 public:
-  Memory(kernel::Builder &k, Sampler &sampler, const Target &target, Value tensor)
+  AccessLowering(kernel::Builder &k, Sampler &sampler, const Target &target, Value tensor)
       : k(k), sampler(sampler), target(target), tensor(tensor), layout(Layout::of(tensor)),
         storage(layout.getStorage()), bits(static_cast<int>(layout.getElementBytes()) * 8) {}
 
@@ -36,39 +41,41 @@ public:
 
   Val load(ArrayRef<Index> coordinates) {
     Layout::Address address = layout.addressOf(k.space, coordinates);
-    if (isTexel(address))
-      return loadTexel(address.texel);
+    if (isWholeVector(address))
+      return loadVector(address.texel);
     if (dependsOn(coordinates, k.component()))
       return k.vector(kComponents, [&](int64_t component) {
         return load(k.atComponent(coordinates, component));
       });
-    // Reads of one texel's components merge later.
+    // Load the whole vec4. hoist-and-merge later merges this with the loads of its other
+    // components.
     if (std::optional<int64_t> component = constantOf(address.component))
-      return loadTexel(address.texel)[*component];
+      return loadVector(address.texel)[*component];
     if (!layout.isImage() && bits == 32)
       return k.read(
           tensor,
           k.clamp(layout.offsetOf(k.space, coordinates), layout.getTexelCount() * kComponents),
           arithmeticType(storage));
     if (!layout.isImage() && bits < 32)
-      return loadField(layout.offsetOf(k.space, coordinates));
-    Val texel = loadTexel(address.texel);
+      return loadNarrowElement(layout.offsetOf(k.space, coordinates));
+    Val texel = loadVector(address.texel);
     return k.make<vector::ExtractOp>(texel, OpFoldResult(k.emit(address.component)));
   }
 
-  /// Fails for a part of a texel, where that is no whole word.
+  /// Fails if the store covers only part of a texel, or only part of a word of a buffer.
   LogicalResult store(ArrayRef<Index> coordinates, Val value) {
     ArrayRef<int64_t> shape = shapeOf(tensor);
     Val inside = k.mask(boundsOf(coordinates, shape));
-    bool isRagged = inside && inside.isVector();
+    bool isPartial = inside && inside.isVector();
     Layout::Address address = layout.addressOf(k.space, coordinates);
-    // In a dense tensor, what follows the end of a row is the next row.
-    bool ownsSpareComponents = !layout.isDense() || sizeOf(tensor) == 1 ||
-                               shape[layout.getContiguousAxis()] == sizeOf(tensor);
-    if (isTexel(address) && (!isRagged || ownsSpareComponents)) {
-      k.when(isRagged ? inside[0] : inside,
-             [&] { storeTexel(address.texel, isRagged ? select(inside, value, 0) : value); });
-    } else if (Index pair = isRagged ? Index() : pairAt(coordinates)) {
+    // A partial vec4 at the end of a row can be stored whole only if it has padding. In a dense
+    // tensor, the next row follows immediately.
+    bool hasPadding = !layout.isDense() || sizeOf(tensor) == 1 ||
+                      shape[layout.getContiguousAxis()] == sizeOf(tensor);
+    if (isWholeVector(address) && (!isPartial || hasPadding)) {
+      k.when(isPartial ? inside[0] : inside,
+             [&] { storeVector(address.texel, isPartial ? select(inside, value, 0) : value); });
+    } else if (Index pair = isPartial ? Index() : pairAt(coordinates)) {
       k.when(inside, [&] { storePair(pair, value); });
     } else if (value.isVector()) {
       for (int64_t component : llvm::seq(kComponents))
@@ -76,7 +83,7 @@ public:
           return failure();
     } else if (sizeOf(tensor) == 1) {
       Val zero = k.constant(value.getType(), 0);
-      k.when(inside, [&] { storeTexel(address.texel, k.vector({value, zero, zero, zero})); });
+      k.when(inside, [&] { storeVector(address.texel, k.vector({value, zero, zero, zero})); });
     } else if (!layout.isImage() && bits >= 32) {
       k.when(inside, [&] {
         k.write(tensor, layout.offsetOf(k.space, coordinates),
@@ -89,11 +96,13 @@ public:
   }
 
 private:
-  bool isTexel(const Layout::Address &address) {
+  /// Returns whether the four components are exactly one vec4 or texel, in order.
+  bool isWholeVector(const Layout::Address &address) {
     return address.component == k.component() && !dependsOn(address.texel, k.component());
   }
 
-  /// The position of half a texel of a buffer, if the components cover it two by two, or else null.
+  /// If components 0 and 1 address one float of a buffer, and 2 and 3 the next, as for a gate's
+  /// result, returns the position of that aligned pair. Otherwise returns null.
   Index pairAt(ArrayRef<Index> coordinates) {
     Index offset = layout.offsetOf(k.space, coordinates);
     Index pair = k.space.simplify(offset.floorDiv(2));
@@ -121,21 +130,23 @@ private:
   Type words(int64_t count) const { return count == 1 ? k.i32 : VectorType::get(count, k.i32); }
 
   bool canSample(ArrayRef<Index> texel) const {
-    return usesSampler(target) && layout.isImage() && sampler.reaches(texel);
+    return usesSampler(target) && layout.isImage() && sampler.canAddress(texel);
   }
 
-  /// Null unless one sample can give it.
+  /// Loads with zero padding in a single sample, using the image's border. Returns null if that is
+  /// not possible.
   Val loadOrZero(ArrayRef<Index> coordinates) {
     Layout::Address address = layout.addressOf(k.space, coordinates);
     std::optional<int64_t> component = constantOf(address.component);
     if (!canSample(address.texel) || dependsOn(address.texel, k.component()) ||
-        (!component && !isTexel(address)))
+        (!component && !isWholeVector(address)))
       return {};
     Bounds unguarded;
     for (auto [axis, bound] : llvm::enumerate(boundsOf(coordinates, shapeOf(tensor)))) {
       if (layout.endsAtBorder(static_cast<int64_t>(axis)))
         continue;
-      // The spare components of the last texel are zero already.
+      // The padding components of the last texel are already zero, so test only the texel's
+      // position.
       bool isPacked = std::cmp_equal(axis, layout.getContiguousAxis());
       unguarded.push_back(
           isPacked ? Bound{bound.index.floorDiv(kComponents), ceilDiv(bound.extent, kComponents)}
@@ -147,15 +158,16 @@ private:
   }
 
   Val imageCoordinate(Index coordinate, int64_t extent) {
-    // NVIDIA's driver 580 fetches zeros where a constant makes a negative sum positive, as in
-    // 1 - y. A clamp in between keeps it from that, and any module may be loaded there.
+    // NVIDIA's driver 580 fetches zeros where adding a constant makes a negative sum positive, as
+    // in 1 - y. A clamp between the sum and the fetch avoids that. All targets get it, because any
+    // module may be loaded on that driver.
     auto sum = dyn_cast<AffineBinaryOpExpr>(coordinate);
     if (sum && sum.getKind() == AffineExprKind::Add && k.space.range(sum.getLHS()).min < 0)
       return k.emit(k.clamp(k.emit(coordinate), extent));
     return k.emit(k.clamp(coordinate, extent));
   }
 
-  Val loadTexel(ArrayRef<Index> texel) {
+  Val loadVector(ArrayRef<Index> texel) {
     if (layout.isImage()) {
       auto holds = [&](const Bound &bound) { return k.space.alwaysHolds(bound); };
       if (canSample(texel) && !llvm::all_of(boundsOf(texel, layout.getImageShape()), holds))
@@ -184,16 +196,17 @@ private:
     return fromBits(fields, storage);
   }
 
-  /// One narrow element of a buffer, such as the scale of a group of weights.
-  Val loadField(Index offset) {
+  /// Loads a single 8- or 16-bit element of a buffer, such as the scale of a quantization group.
+  Val loadNarrowElement(Index offset) {
     int64_t perWord = 32 / bits, count = layout.getTexelCount() * kComponents / perWord;
     Val word = k.read(tensor, k.clamp(offset.floorDiv(perWord), count), k.i32);
     Val field = binary<arith::ShRUIOp>(word, k.emitWord(offset % perWord * bits));
     return storage.isF16() ? unpackHalves(field)[0] : fromBits(field, storage);
   }
 
-  /// The words of a texel. Where its place among 16 bytes is known, all of those are read, so that
-  /// the loads of neighbouring texels merge into one.
+  /// Reads the words that hold a vec4 of 8- or 16-bit elements. If its position within an aligned
+  /// 16-byte block is constant, it reads the whole block, so that neighbouring loads merge into
+  /// one.
   Val readNarrow(Index texel) {
     int64_t count = layout.getTexelCount(), size = bits / 8, perVector = kComponents / size;
     std::optional<int64_t> place = constantOf(k.space.simplify(texel % perVector));
@@ -210,7 +223,7 @@ private:
             shiftUnsigned(wide, 32).convert<arith::TruncIOp>(k.i32)};
   }
 
-  void storeTexel(ArrayRef<Index> texel, Val value) {
+  void storeVector(ArrayRef<Index> texel, Val value) {
     value = rounded(value);
     if (layout.isImage()) {
       Vals at = llvm::map_to_vector(texel, [&](Index coordinate) { return k.emit(coordinate); });
@@ -257,7 +270,8 @@ LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
   kernel::Builder k(builder, function);
   Sampler sampler(k, needsWorkaround(target, Workaround::SlantSamples));
 
-  // Variables are entered outermost first, so that sums split at loops.
+  // Register the variables outermost first, so that the loop-invariant part of each simplified sum
+  // is a subexpression.
   SmallVector<Operation *> accesses;
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto loop = dyn_cast<scf::ForOp>(op))
@@ -272,13 +286,13 @@ LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
   for (Operation *op : accesses) {
     builder.setInsertionPoint(op);
     if (auto load = dyn_cast<LoadOp>(op)) {
-      Val value = Memory(k, sampler, target, load.getTensor())
+      Val value = AccessLowering(k, sampler, target, load.getTensor())
                       .load(coordinatesOf(k, load), load.getFillAttr());
       load.replaceAllUsesWith(isa<VectorType>(load.getType()) ? k.texel(value) : value);
       continue;
     }
     auto store = cast<StoreOp>(op);
-    if (failed(Memory(k, sampler, target, store.getTensor())
+    if (failed(AccessLowering(k, sampler, target, store.getTensor())
                    .store(coordinatesOf(k, store), k.wrap(store.getValue()))))
       return store.emitOpError("must write a whole texel of an image or of narrow elements\n")
              << "  write 4 * i + kernel.lane on the packed axis";

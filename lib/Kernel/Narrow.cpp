@@ -6,22 +6,22 @@
 namespace pumice::kernel {
 namespace {
 
-/// The mantissa of an f32 has this many bits more than that of an f16.
+/// An f32 has this many more mantissa bits than an f16.
 constexpr int kDroppedBits = 13;
-/// The last place of an f16, in the bits of an f32.
-constexpr int kLastPlace = 1 << kDroppedBits;
-constexpr int kHalfPlace = kLastPlace / 2;
-/// From here on, the nearest f16 is infinite.
+/// One unit in the last place of an f16, in terms of the bits of an f32.
+constexpr int kUlp = 1 << kDroppedBits;
+constexpr int kHalfUlp = kUlp / 2;
+/// The smallest magnitude that rounds to infinity in f16.
 constexpr float kOverflow = 65520;
 
-/// Applies a function of texels to a scalar too.
-Val onTexel(Val value, function_ref<Val(Val)> function) {
+/// Applies a function of vec4s to a vec4 or a scalar.
+Val asVec4(Val value, function_ref<Val(Val)> function) {
   Val result = function(value.getBuilder().texel(value));
   return value.isVector() ? result : result[0];
 }
 
-/// Whether `unpackHalves` made all the components, as it does for a copy of f16 and for a cast to
-/// it.
+/// Returns whether all components of `x` come from unpackHalves(), and so are already exact in f16.
+/// That is the case after a load of f16 or a cast to it.
 bool holdsHalves(Value x) {
   auto components = x.getDefiningOp<vector::FromElementsOp>();
   return components && llvm::all_of(components.getElements(), [](Value component) {
@@ -30,7 +30,7 @@ bool holdsHalves(Value x) {
          });
 }
 
-/// A driver may take x == x for granted, so this compares the bits.
+/// Tests the bits, because a driver may assume that x == x.
 Val isNaN(Val x) {
   return less(0x7f800000, x.convert<arith::BitcastOp>(x.getBuilder().i32) & 0x7fffffff);
 }
@@ -59,31 +59,33 @@ Val unpackHalves(ArrayRef<Val> words) {
 Val castToHalf(Val x) {
   ValBuilder &k = x.getBuilder();
   Val bits = x.convert<arith::BitcastOp>(k.i32);
-  // This leaves a driver nothing to round but subnormals.
-  Val rounded = ((bits + (kHalfPlace - 1) + (bits >> kDroppedBits & 1)) & -kLastPlace)
+  // Round to nearest even in integer arithmetic. That leaves the driver only subnormals to round.
+  Val rounded = ((bits + (kHalfUlp - 1) + (bits >> kDroppedBits & 1)) & -kUlp)
                     .convert<arith::BitcastOp>(k.f32);
-  return onTexel(select(less(abs(x), kOverflow), rounded, x * HUGE_VAL),
-                 [](Val texel) { return unpackHalves(packHalves(texel)); });
+  return asVec4(select(less(abs(x), kOverflow), rounded, x * HUGE_VAL),
+                [](Val all) { return unpackHalves(packHalves(all)); });
 }
 
 Val roundForStorage(Val x, bool isInRange, bool bySelect) {
   if (holdsHalves(x))
     return x;
   ValBuilder &k = x.getBuilder();
-  Val rounded = ((x.convert<arith::BitcastOp>(k.i32) + kHalfPlace) & -kLastPlace)
-                    .convert<arith::BitcastOp>(k.f32);
-  // A driver that truncates would store the largest f16 in place of infinity.
+  Val rounded =
+      ((x.convert<arith::BitcastOp>(k.i32) + kHalfUlp) & -kUlp).convert<arith::BitcastOp>(k.f32);
+  // Make overflow explicit, since a driver that truncates would store the largest f16 instead of
+  // infinity.
   if (!isInRange)
     rounded = select(less(graph::kLargestHalf, abs(rounded)), x * HUGE_VAL, rounded);
-  // The rounding may carry the bits of a NaN into its sign, so a NaN has to come back.
+  // Rounding a NaN's bits may carry into the sign and turn it into a number, so restore the NaN.
   if (bySelect)
     return select(isNaN(x), x, rounded);
-  // The second term is too small to change any other value.
+  // The second term restores a NaN, and is too small to change any other value.
   return rounded + x * FLT_MIN;
 }
 
 Val overflowsHalf(Val x) {
-  // Shifting out the sign leaves the magnitudes in their order, so one comparison tests both ends.
+  // Shifting out the sign keeps the magnitudes in order, so one unsigned comparison tests both ends
+  // of the range.
   auto magnitudeOf = [](float value) { return std::bit_cast<uint32_t>(value) << 1; };
   uint32_t first = magnitudeOf(kOverflow), end = magnitudeOf(HUGE_VALF);
   return lessUnsigned((x.convert<arith::BitcastOp>(x.getBuilder().i32) << 1) - first, end - first);
@@ -101,8 +103,8 @@ Val toBits(Val value, Type type) {
   if (type.isInteger(1))
     return value.convert<arith::ExtUIOp>(k.i32);
   if (type.isF16())
-    return onTexel(value, [&](Val texel) {
-      Vals words = packHalves(texel);
+    return asVec4(value, [&](Val all) {
+      Vals words = packHalves(all);
       return k.vector(kComponents,
                       [&](int component) { return words[component / 2] >> component % 2 * 16; });
     });
@@ -116,8 +118,8 @@ Val fromBits(Val bits, Type type) {
   if (type.isInteger(1))
     return notEqual(bits & 0xff, 0);
   if (type.isF16())
-    return onTexel(bits & 0xffff, [](Val texel) {
-      return unpackHalves({texel[0] | texel[1] << 16, texel[2] | texel[3] << 16});
+    return asVec4(bits & 0xffff, [](Val all) {
+      return unpackHalves({all[0] | all[1] << 16, all[2] | all[3] << 16});
     });
   if (isa<FloatType>(type))
     return (type.isBF16() ? bits << 16 : bits).convert<arith::BitcastOp>(k.f32);

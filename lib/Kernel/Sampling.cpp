@@ -3,9 +3,10 @@
 namespace pumice::kernel {
 namespace {
 
-/// Up to here, the few roundings on the way to a texel's centre miss it by less than a tenth.
-constexpr int64_t kFarthest = 1 << 17;
-/// From side to side of the highest image, this is 1/32 of a texel.
+/// Up to this coordinate, float rounding misses a texel's centre by less than a tenth of a texel.
+constexpr int64_t kMaxCoordinate = 1 << 17;
+/// The multiple of x that Workaround::SlantSamples adds to y. Across the whole width of the tallest
+/// image, it moves a sample by 1/32 of a texel.
 constexpr double kSlant = 0x1p-20;
 
 Coordinates termsOf(Index sum) {
@@ -18,35 +19,36 @@ Coordinates termsOf(Index sum) {
 
 } // namespace
 
-bool Sampler::reaches(ArrayRef<Index> texel) const {
+bool Sampler::canAddress(ArrayRef<Index> texel) const {
   return llvm::all_of(texel, [&](Index coordinate) {
     int64_t reach = 0;
     for (Index term : termsOf(coordinate))
       reach += std::max(-k.space.range(term).min, k.space.range(term).max);
-    return reach <= kFarthest;
+    return reach <= kMaxCoordinate;
   });
 }
 
 Val Sampler::toFloat(Index index) { return k.emitWord(index).convert<arith::SIToFPOp>(k.f32); }
 
-// The thread's part is computed before the loops, and the loops' part once for all the reads of a
-// step. That leaves one addition for each read.
+// Returns the normalized coordinate of a texel's centre. It is summed in three parts, so that they
+// can be shared: the thread's part is computed before the loops, and the loops' part once per
+// iteration. Each read then costs one addition, of its constant offset.
 Val Sampler::centreOf(Index coordinate, int64_t extent) {
-  Index fixed = k.space.constant(0), moving = fixed;
+  Index invariant = k.space.constant(0), varying = invariant;
   int64_t offset = 0;
   for (Index term : termsOf(coordinate)) {
     if (std::optional<int64_t> number = constantOf(term))
       offset += *number;
-    else if (llvm::any_of(steps, [&](Index step) { return dependsOn(term, step); }))
-      moving = moving + term;
+    else if (llvm::any_of(loopVariables, [&](Index step) { return dependsOn(term, step); }))
+      varying = varying + term;
     else
-      fixed = fixed + term;
+      invariant = invariant + term;
   }
   double scale = 1 / static_cast<double>(extent);
-  int64_t first = firstOffsets.try_emplace(fixed, offset).first->second;
-  Val centre = toFloat(fixed) * scale + (static_cast<double>(first) + 0.5) * scale;
-  if (!constantOf(moving))
-    centre = centre + toFloat(moving) * scale;
+  int64_t first = firstOffsets.try_emplace(invariant, offset).first->second;
+  Val centre = toFloat(invariant) * scale + (static_cast<double>(first) + 0.5) * scale;
+  if (!constantOf(varying))
+    centre = centre + toFloat(varying) * scale;
   return offset == first ? centre : centre + static_cast<double>(offset - first) * scale;
 }
 

@@ -5,18 +5,19 @@
 
 namespace pumice::kernel {
 
-/// Reads the images of one kernel through the sampler, whose border is zero. Such a read needs no
-/// clamp, and its zero padding no select.
+/// Reads a kernel's images through a sampler with a zero border. Such a read needs no clamp, and
+/// zero padding needs no select.
 class Sampler {
 public:
-  /// `slants` is for Workaround::SlantSamples.
+  /// `slants` enables Workaround::SlantSamples.
   Sampler(Builder &k, bool slants) : k(k), slants(slants) {}
 
-  void addLoop(Index step) { steps.push_back(step); }
+  void addLoop(Index variable) { loopVariables.push_back(variable); }
 
-  /// Whether floats are exact enough for these coordinates.
-  bool reaches(ArrayRef<Index> texel) const;
-  /// The texel at a layer, y and x. Zeros outside the image, and where `inside` is false.
+  /// Returns whether f32 is precise enough to address a texel at these coordinates.
+  bool canAddress(ArrayRef<Index> texel) const;
+  /// Reads the texel at (layer, y, x). Returns zeros outside the image, and where `inside` is
+  /// false.
   Val read(Value image, ArrayRef<Index> texel, Val inside);
 
 private:
@@ -25,8 +26,9 @@ private:
 
   Builder &k;
   bool slants;
-  Coordinates steps;
-  /// The constant that first came with each sum that no loop changes.
+  Coordinates loopVariables;
+  /// For each loop-invariant sum, the first constant offset that it was used with. That offset is
+  /// folded into the hoisted part, and later reads add their difference from it.
   DenseMap<Index, int64_t> firstOffsets;
 };
 

@@ -1,13 +1,14 @@
-// arith.maximumf %x, %c  ->  select(isNaN(x), x, maxnumf(x, c))
-// arith.subf %x, %x      ->  select(isFinite(x), 0, NaN)
+// Preserves IEEE behaviour for NaN and infinities where SPIR-V or a driver would lose it:
 //
-// SPIR-V's extremes pass over a NaN, and a driver may take x - x and x * 0 for 0, and x / x for 1.
-// Unless the target has SpecialFloats, its driver may also assume that no float is NaN or infinite.
-// Tests for those, and selections of them, then work on the floats' bits, of which it can assume
-// nothing.
+//   arith.maximumf %x, %c  ->  select(isNaN(x), x, maxnumf(x, c))
+//   arith.subf %x, %x      ->  select(isFinite(x), 0, NaN)
 //
-// For Workaround::ScalarMinMax, the minimum and the maximum of vectors are taken component by
-// component.
+// SPIR-V's NMin and NMax ignore a NaN operand, and a driver may fold x - x and x * 0 to 0, and
+// x / x to 1. Unless the target has SpecialFloats, its driver may also assume that no float is NaN
+// or infinite. Tests for those values, and selects of them, then work on the integer bits, about
+// which the driver can assume nothing.
+//
+// For Workaround::ScalarMinMax, this pass also splits the min and max of vectors into components.
 
 #include "pumice/Kernel/Passes.h"
 #include "pumice/Kernel/Val.h"
@@ -25,41 +26,43 @@ Val floatOf(Val bits) { return bits.convert<arith::BitcastOp>(bits.getBuilder().
 Val magnitudeOf(Val x) { return bitsOf(x) & INT32_MAX; }
 Val isFinite(Val x) { return less(magnitudeOf(x), kInfinityBits); }
 
-std::optional<double> numberOf(Value value) {
+std::optional<double> constantValueOf(Value value) {
   APFloat number(0.0F);
   if (!matchPattern(value, m_ConstantFloat(&number)))
     return std::nullopt;
   return number.convertToDouble();
 }
 
-/// A scalar beside a vector gets a broadcast for each use.
-Value beforeBroadcast(Value value) {
+/// Looks through a broadcast. Each use of a scalar with a vector gets a broadcast of its own, which
+/// would hide that two operands are the same.
+Value stripBroadcast(Value value) {
   auto broadcast = value.getDefiningOp<vector::BroadcastOp>();
   return broadcast ? broadcast.getSource() : value;
 }
 
 bool hasOneOperandTwice(Operation *op) {
-  return beforeBroadcast(op->getOperand(0)) == beforeBroadcast(op->getOperand(1));
+  return stripBroadcast(op->getOperand(0)) == stripBroadcast(op->getOperand(1));
 }
 
-/// A value, and whether it is negated.
-std::pair<Value, bool> beforeNegations(Value value, bool isNegated) {
-  value = beforeBroadcast(value);
+/// Looks through negations. Returns the underlying value, and `isNegated` flipped once for each.
+std::pair<Value, bool> stripNegations(Value value, bool isNegated) {
+  value = stripBroadcast(value);
   if (auto negation = value.getDefiningOp<arith::NegFOp>())
-    return beforeNegations(negation.getOperand(), !isNegated);
+    return stripNegations(negation.getOperand(), !isNegated);
   if (auto product = value.getDefiningOp<arith::MulFOp>();
-      product && numberOf(product.getRhs()) == -1.0)
-    return beforeNegations(product.getLhs(), !isNegated);
+      product && constantValueOf(product.getRhs()) == -1.0)
+    return stripNegations(product.getLhs(), !isNegated);
   return {value, isNegated};
 }
 
-/// Whether a sum or a difference is x - x, however that is spelled.
+/// Returns whether an addition or subtraction computes x - x in any form, such as x + -x.
 bool cancels(Operation *op) {
-  return beforeNegations(op->getOperand(0), false) ==
-         beforeNegations(op->getOperand(1), isa<arith::AddFOp>(op));
+  return stripNegations(op->getOperand(0), false) ==
+         stripNegations(op->getOperand(1), isa<arith::AddFOp>(op));
 }
 
-/// Whether the value is a boolean as a number. Mesa turns a product with one into a selection.
+/// Returns whether `value` is a boolean converted to a number. Mesa turns a multiplication by such
+/// a value into a select, which loses the NaN of infinity * 0.
 bool isIndicator(Value value) {
   Operation *op = value.getDefiningOp();
   if (isa_and_present<vector::BroadcastOp, arith::SIToFPOp, arith::UIToFPOp>(op))
@@ -68,33 +71,37 @@ bool isIndicator(Value value) {
          matchPattern(op->getOperand(2), m_Constant());
 }
 
-bool isExtreme(Operation *op) { return isa_and_present<arith::MaximumFOp, arith::MinimumFOp>(op); }
+bool isMinOrMax(Operation *op) { return isa_and_present<arith::MaximumFOp, arith::MinimumFOp>(op); }
 
-/// The x of an extreme of x and a constant other than NaN, or else null.
-Value boundedBy(Operation *op) {
-  for (unsigned side = 0; isExtreme(op) && side < 2; ++side)
-    if (std::optional<double> bound = numberOf(op->getOperand(side)); bound && !std::isnan(*bound))
+/// If `op` is the min or max of some x and a constant other than NaN, returns x. Otherwise returns
+/// null.
+Value clampedOperand(Operation *op) {
+  for (unsigned side = 0; isMinOrMax(op) && side < 2; ++side)
+    if (std::optional<double> bound = constantValueOf(op->getOperand(side));
+        bound && !std::isnan(*bound))
       return op->getOperand(1 - side);
   return {};
 }
 
-class Rewriter {
+class SpecialValueRewriter {
 public:
-  Rewriter(Operation *op, bool byBits)
+  SpecialValueRewriter(Operation *op, bool byBits)
       : op(op), builder(op), k(builder, op->getLoc()), byBits(byBits) {}
 
-  /// Null if the op can stay.
+  /// Returns the replacement for the op's result, or null if the op can stay.
   Value run() {
     return TypeSwitch<Operation *, Val>(op)
-        .Case<arith::MaximumFOp, arith::MinimumFOp>([&](auto) { return extreme(); })
+        .Case<arith::MaximumFOp, arith::MinimumFOp>([&](auto) { return rewriteMinOrMax(); })
         .Case<arith::AddFOp, arith::SubFOp>(
             [&](auto) { return cancels(op) ? zeroIfFinite(operand(0), 0) : Val(); })
-        .Case([&](arith::DivFOp) { return hasOneOperandTwice(op) ? ratioToItself() : quotient(); })
-        .Case([&](arith::MulFOp) { return product(); })
-        .Case([&](arith::CmpFOp compare) {
-          return byBits ? comparison(compare.getPredicate()) : Val();
+        .Case([&](arith::DivFOp) {
+          return hasOneOperandTwice(op) ? rewriteSelfDivision() : rewriteDivision();
         })
-        .Case([&](arith::SelectOp) { return byBits ? selection() : Val(); })
+        .Case([&](arith::MulFOp) { return rewriteMultiplication(); })
+        .Case([&](arith::CmpFOp compare) {
+          return byBits ? rewriteComparison(compare.getPredicate()) : Val();
+        })
+        .Case([&](arith::SelectOp) { return byBits ? rewriteSelect() : Val(); })
         .Default(Val());
   }
 
@@ -107,69 +114,71 @@ private:
     return floatOf(select(isFinite(x), zeroBits, k.constant(x.typeWith(k.i32), kNaNBits)));
   }
 
-  Val ratioToItself() {
+  Val rewriteSelfDivision() {
     Val x = operand(0);
     return zeroIfFinite(select(equal(x, 0), floatOf(bitsOf(x) | kNaNBits), x), 0) + 1;
   }
 
-  /// NVIDIA's driver takes x * c / c for x, even where the product overflows.
-  Val quotient() {
+  /// Rewrites x * c / c, which NVIDIA's driver folds to x even where x * c overflows.
+  Val rewriteDivision() {
     Val dividend = operand(0), divisor = operand(1);
-    std::optional<double> number = numberOf(divisor);
+    std::optional<double> number = constantValueOf(divisor);
     auto scaled = dividend.getDefiningOp<arith::MulFOp>();
     if (!byBits || !scaled || !number || !std::isnormal(*number) ||
-        numberOf(scaled.getRhs()) != number)
+        constantValueOf(scaled.getRhs()) != number)
       return {};
     Val special = bitsOf(dividend) ^ (*number < 0 ? INT32_MIN : 0);
     return floatOf(select(isFinite(dividend), bitsOf(dividend / divisor), special));
   }
 
-  Val product() {
+  Val rewriteMultiplication() {
     for (unsigned side : {0, 1}) {
       Val x = operand(1 - side), factor = operand(side);
-      if (numberOf(factor) == 0.0)
+      if (constantValueOf(factor) == 0.0)
         return zeroIfFinite(x, (bitsOf(x) ^ bitsOf(factor)) & INT32_MIN);
-      if (byBits && op->hasAttr(kExact) && isIndicator(factor) && !numberOf(x))
+      if (byBits && op->hasAttr(kExact) && isIndicator(factor) && !constantValueOf(x))
         return floatOf(
             select(isFinite(x) | notEqual(factor, 0), bitsOf(exactly(x * factor)), kNaNBits));
     }
     return {};
   }
 
-  /// An extreme that passes over a NaN. If it is one of a chain of bounds, as in Clip, so do those
-  /// before it, and `source` becomes what the first one bounds.
+  /// Rebuilds a min or max in the form that ignores NaN. For a chain of constant bounds, as in
+  /// Clip, it rebuilds the whole chain, and sets `source` to the chain's input so that one NaN test
+  /// is enough.
   Val withoutNaN(Operation *extreme, Val &source) {
     Vals both = {k.wrap(extreme->getOperand(0)), k.wrap(extreme->getOperand(1))};
-    if (Value bounded = boundedBy(extreme)) {
+    if (Value bounded = clampedOperand(extreme)) {
       source = k.wrap(bounded);
-      if (Operation *inner = bounded.getDefiningOp(); boundedBy(inner))
+      if (Operation *inner = bounded.getDefiningOp(); clampedOperand(inner))
         both[both[0] == bounded ? 0 : 1] = withoutNaN(inner, source);
     }
     return isa<arith::MaximumFOp>(extreme) ? max(both[0], both[1]) : min(both[0], both[1]);
   }
 
-  Val extreme() {
+  Val rewriteMinOrMax() {
     Val source, number = withoutNaN(op, source);
-    // No integer stands for NaN, so quantization need not carry it.
+    // Integers have no NaN, so a clamp before quantization need not propagate it.
     if (llvm::all_of(op->getUsers(), llvm::IsaPred<arith::FPToSIOp, arith::FPToUIOp>))
       return number;
     if (!source) {
-      Val isLost = isNaN(operand(0)) | isNaN(operand(1));
-      return floatOf(select(isLost, kNaNBits, bitsOf(number)));
+      Val isAnyNaN = isNaN(operand(0)) | isNaN(operand(1));
+      return floatOf(select(isAnyNaN, kNaNBits, bitsOf(number)));
     }
-    // For ReLU, one comparison does: as signed integers, only the negative numbers are at or below
-    // minus infinity.
-    bool isRelu = isa<arith::MaximumFOp>(op) && source == boundedBy(op) &&
-                  llvm::any_of(op->getOperands(), [](Value each) { return numberOf(each) == 0.0; });
+    // ReLU needs just one comparison. As signed integers, the bits of the negative floats other
+    // than NaN are exactly those at or below the bits of minus infinity.
+    bool isRelu =
+        isa<arith::MaximumFOp>(op) && source == clampedOperand(op) &&
+        llvm::any_of(op->getOperands(), [](Value each) { return constantValueOf(each) == 0.0; });
     if (isRelu)
       return select(lessEqual(bitsOf(source), INT32_MIN | kInfinityBits), 0, source);
     return select(isNaN(source), source, number);
   }
 
-  /// Of a float with itself, or with an infinity.
-  Val comparison(arith::CmpFPredicate predicate) {
+  /// Rewrites a comparison of a float with itself or with an infinity.
+  Val rewriteComparison(arith::CmpFPredicate predicate) {
     using enum arith::CmpFPredicate;
-    auto isInfinite = [](Value each) { return std::isinf(numberOf(each).value_or(0)); };
+    auto isInfinite = [](Value each) { return std::isinf(constantValueOf(each).value_or(0)); };
     bool isTwice = hasOneOperandTwice(op);
     if (!llvm::is_contained({OEQ, UNE, OLT, OLE}, predicate) ||
         (!isTwice && llvm::none_of(op->getOperands(), isInfinite)))
@@ -179,15 +188,17 @@ private:
     Val isSame = isTwice ? isNumber : equal(bitsOf(a), bitsOf(b));
     if (predicate == OEQ || predicate == UNE)
       return predicate == OEQ ? isSame : isSame ^ 1;
-    // Unless they are the same, any number is in order with an infinity on its own side.
-    if (isTwice || (numberOf(a) != -HUGE_VAL && numberOf(b) != HUGE_VAL))
+    // Every other number x satisfies -inf < x and x < inf. The reverse comparisons can hold only
+    // if the operands are equal.
+    if (isTwice || (constantValueOf(a) != -HUGE_VAL && constantValueOf(b) != HUGE_VAL))
       return predicate == OLE ? isSame : k.constant(isSame.getType(), 0);
     return predicate == OLE ? isNumber : isNumber ^ isSame;
   }
 
-  /// Of a mask, for instance. A driver that takes floats for finite could drop it.
-  Val selection() {
-    auto isSpecial = [](Value each) { return !std::isfinite(numberOf(each).value_or(0)); };
+  /// Rewrites a select of an infinity or NaN, such as an attention mask. A driver that assumes
+  /// finite floats could drop the select.
+  Val rewriteSelect() {
+    auto isSpecial = [](Value each) { return !std::isfinite(constantValueOf(each).value_or(0)); };
     if (llvm::none_of(op->getOperands(), isSpecial))
       return {};
     return floatOf(select(operand(0), bitsOf(operand(1)), bitsOf(operand(2))));
@@ -219,13 +230,13 @@ LogicalResult keepSpecialValues(ModuleOp module, const CompileOptions &options) 
   return forEachKernel(module, [&](func::FuncOp function) {
     SmallVector<Operation *> ops;
     function.walk([&](Operation *op) {
-      if (isExtreme(op) || isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
-                               arith::CmpFOp, arith::SelectOp>(op))
+      if (isMinOrMax(op) || isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
+                                arith::CmpFOp, arith::SelectOp>(op))
         ops.push_back(op);
     });
-    // The last bound of a chain has to find those before it as they were.
+    // Go in reverse, so that the last bound of a chain finds the earlier ones unchanged.
     for (Operation *op : llvm::reverse(ops)) {
-      if (Value replacement = Rewriter(op, byBits).run()) {
+      if (Value replacement = SpecialValueRewriter(op, byBits).run()) {
         op->getResult(0).replaceAllUsesWith(replacement);
         op->erase();
       }

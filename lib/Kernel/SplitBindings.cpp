@@ -1,9 +1,8 @@
-// A buffer that is larger than the target lets one binding be is bound in parts:
+// Splits a buffer that exceeds the target's size limit for a binding into several bindings:
 //
 //   kernel.buffer_load %t[%i]  ->  if %i < n then buffer_load %t[%i] else buffer_load %rest[%i - n]
 //
-// Where that takes more bindings than the target has, the dispatch is split too: see
-// SplitDispatch.h.
+// If that needs more bindings than the target has, the dispatch is split too. See SplitDispatch.h.
 
 #include "pumice/Kernel/Builder.h"
 #include "pumice/Kernel/Passes.h"
@@ -15,13 +14,14 @@ namespace {
 
 using namespace kernel;
 
-/// The bytes that one position of a buffer access stands for.
+/// Returns the size in bytes of the unit in which a buffer access counts its position.
 int64_t strideOf(Operation *access) {
   Value words = isa<BufferLoadOp>(access) ? access->getResult(0) : access->getOperand(0);
   return 4 * (isa<VectorType>(words.getType()) ? sizeOf(words) : 1);
 }
 
-/// Builds the access on whichever of the parts holds its position, and gives its results.
+/// Builds a chain of branches that performs `access` on the part that holds `position`, and returns
+/// the access's results.
 ValueRange accessParts(OpBuilder &builder, Operation *access, ArrayRef<Value> parts, Value position,
                        int64_t partLength) {
   // The buffer and the position are the last two operands of a load and of a store.
@@ -65,21 +65,24 @@ void split(func::FuncOp function, BlockArgument buffer, int64_t partBytes) {
   }
 }
 
-void takeTurns(func::FuncOp function, BlockArgument result, int64_t partBytes) {
-  SplitDispatch turns{result.getArgNumber(), ceilDiv(Layout::of(result).getByteSize(), partBytes),
-                      partBytes, 0};
-  function.walk(
-      [&](SizeOp size) { turns.size = std::max<int64_t>(turns.size, size.getNumber() + 1); });
-  turns.applyTo(function);
+/// Makes the kernel run once for each part of `result`. An extra size tells it which part is bound,
+/// and it skips the stores outside that part.
+void splitDispatch(func::FuncOp function, BlockArgument result, int64_t partBytes) {
+  SplitDispatch dispatches{result.getArgNumber(),
+                           ceilDiv(Layout::of(result).getByteSize(), partBytes), partBytes, 0};
+  function.walk([&](SizeOp size) {
+    dispatches.size = std::max<int64_t>(dispatches.size, size.getNumber() + 1);
+  });
+  dispatches.applyTo(function);
 
   OpBuilder builder = OpBuilder::atBlockBegin(&function.front());
   kernel::Builder k(builder, function);
-  Val turn = k.make<SizeOp>(builder.getIndexType(), turns.size, 0, turns.count - 1);
+  Val part = k.make<SizeOp>(builder.getIndexType(), dispatches.size, 0, dispatches.count - 1);
   for (Operation *user : llvm::to_vector(result.getUsers())) {
     auto store = cast<BufferStoreOp>(user);
     builder.setInsertionPoint(store);
     int64_t length = partBytes / strideOf(store);
-    Val position = k.wrap(store.getPosition()) - turn * static_cast<double>(length);
+    Val position = k.wrap(store.getPosition()) - part * static_cast<double>(length);
     k.when(lessUnsigned(position, static_cast<double>(length)),
            [&] { k.create<BufferStoreOp>(store.getValue(), result, position); });
     store.erase();
@@ -99,7 +102,7 @@ void splitKernel(func::FuncOp function, const schema::LimitsT &limits) {
   }
   if (bindings > limits.storageBuffers && !large.empty() &&
       llvm::all_of(large.back().getUsers(), llvm::IsaPred<BufferStoreOp>))
-    takeTurns(function, large.pop_back_val(), partBytes);
+    splitDispatch(function, large.pop_back_val(), partBytes);
   for (BlockArgument buffer : large)
     split(function, buffer, partBytes);
 }

@@ -1,4 +1,4 @@
-// Computes on 64-bit integers as pairs of words, since phones have no wider ones:
+// Lowers 64-bit integers to pairs of 32-bit words, because phone GPUs lack wider integers:
 //
 //   arith.addi %a, %b : i64  ->  low = a.low + b.low,  high = a.high + b.high + carry
 
@@ -12,9 +12,9 @@ using namespace kernel;
 
 constexpr double kWord = 4294967296.0;
 
-bool isWide(Type type) { return getElementTypeOrSelf(type).isInteger(64); }
+bool isInt64(Type type) { return getElementTypeOrSelf(type).isInteger(64); }
 
-struct Wide {
+struct WordPair {
   Val low, high;
 
   operator Vals() const { return {low, high}; }
@@ -23,34 +23,34 @@ struct Wide {
 Val asBit(Val condition) { return condition.convert<arith::ExtUIOp>(condition.getBuilder().i32); }
 Val zeroLike(Val word) { return word.getBuilder().constant(word.getType(), 0); }
 
-Wide operator+(Wide a, Wide b) {
+WordPair operator+(WordPair a, WordPair b) {
   Val low = a.low + b.low;
   return {low, a.high + b.high + asBit(lessUnsigned(low, a.low))};
 }
 
-Wide operator-(Wide a, Wide b) {
+WordPair operator-(WordPair a, WordPair b) {
   return {a.low - b.low, a.high - b.high - asBit(lessUnsigned(a.low, b.low))};
 }
 
-Wide operator*(Wide a, Wide b) {
+WordPair operator*(WordPair a, WordPair b) {
   ValBuilder &k = a.low.getBuilder();
   auto lows = k.create<arith::MulUIExtendedOp>(a.low, b.low);
   return {k.wrap(lows.getLow()), k.wrap(lows.getHigh()) + a.low * b.high + a.high * b.low};
 }
 
-Wide select(Val condition, Wide a, Wide b) {
+WordPair select(Val condition, WordPair a, WordPair b) {
   return {select(condition, a.low, b.low), select(condition, a.high, b.high)};
 }
 
-Wide negateIf(Val condition, Wide a) {
-  return select(condition, Wide{zeroLike(a.low), zeroLike(a.low)} - a, a);
+WordPair negateIf(Val condition, WordPair a) {
+  return select(condition, WordPair{zeroLike(a.low), zeroLike(a.low)} - a, a);
 }
 
-Val isNegative(Wide a) { return less(a.high, 0); }
-Wide abs(Wide a) { return negateIf(isNegative(a), a); }
+Val isNegative(WordPair a) { return less(a.high, 0); }
+WordPair abs(WordPair a) { return negateIf(isNegative(a), a); }
 
-/// The high words decide by `predicate`, and where they are equal the low ones do, unsigned.
-Val compare(arith::CmpIPredicate predicate, Wide a, Wide b) {
+/// Compares the high words by `predicate`. If they are equal, compares the low words as unsigned.
+Val compare(arith::CmpIPredicate predicate, WordPair a, WordPair b) {
   using enum arith::CmpIPredicate;
   ValBuilder &k = a.low.getBuilder();
   arith::CmpIPredicate ofLows = predicate;
@@ -62,56 +62,56 @@ Val compare(arith::CmpIPredicate predicate, Wide a, Wide b) {
   return select(equal(a.high, b.high), lows, highs);
 }
 
-/// Long division, a bit at a time.
-Wide divideUnsigned(kernel::Builder &k, Wide dividend, Wide divisor) {
+/// Performs long division, one bit per iteration.
+WordPair divideUnsigned(kernel::Builder &k, WordPair dividend, WordPair divisor) {
   Val zero = zeroLike(dividend.low);
-  auto shiftIn = [](Wide x, Val bit) {
-    return Wide{x.low << 1 | bit, x.high << 1 | shiftUnsigned(x.low, 31)};
+  auto shiftIn = [](WordPair x, Val bit) {
+    return WordPair{x.low << 1 | bit, x.high << 1 | shiftUnsigned(x.low, 31)};
   };
-  // The quotient's bits take the place of the dividend's.
+  // The quotient's bits are shifted in as the dividend's bits are shifted out.
   Vals result = k.loop(64, {dividend.low, dividend.high, zero, zero}, [&](Index, Vals state) {
-    Wide rest = shiftIn({state[2], state[3]}, shiftUnsigned(state[1], 31));
-    // A bit that was shifted out of the rest makes it larger than any divisor.
+    WordPair rest = shiftIn({state[2], state[3]}, shiftUnsigned(state[1], 31));
+    // If a set bit was shifted out of the remainder, the remainder exceeds any divisor.
     Val fits = compare(arith::CmpIPredicate::uge, rest, divisor) | less(state[3], 0);
-    Wide digits = shiftIn({state[0], state[1]}, asBit(fits));
+    WordPair digits = shiftIn({state[0], state[1]}, asBit(fits));
     rest = select(fits, rest - divisor, rest);
     return Vals{digits.low, digits.high, rest.low, rest.high};
   });
   return {result[0], result[1]};
 }
 
-Wide divide(kernel::Builder &k, Wide a, Wide b) {
+WordPair divide(kernel::Builder &k, WordPair a, WordPair b) {
   return negateIf(isNegative(a) ^ isNegative(b), divideUnsigned(k, abs(a), abs(b)));
 }
 
-// The amounts are below 64. The bits that cross between the words go in two steps, as a shift by 32
-// is undefined.
-Wide shiftLeft(Wide a, Val amount) {
+// Shift amounts are below 64. The bits that cross between the words are shifted in two steps,
+// because a shift by 32 is undefined.
+WordPair shiftLeft(WordPair a, Val amount) {
   Val within = amount & 31, low = binary<arith::ShLIOp>(a.low, within);
   Val crossing = binary<arith::ShRUIOp>(shiftUnsigned(a.low, 1), 31 - within);
-  return select(less(amount, 32), Wide{low, binary<arith::ShLIOp>(a.high, within) | crossing},
-                Wide{zeroLike(low), low});
+  return select(less(amount, 32), WordPair{low, binary<arith::ShLIOp>(a.high, within) | crossing},
+                WordPair{zeroLike(low), low});
 }
 
 template <typename Op>
-Wide shiftRight(Wide a, Val amount) {
+WordPair shiftRight(WordPair a, Val amount) {
   Val within = amount & 31, high = binary<Op>(a.high, within);
   Val crossing = binary<arith::ShLIOp>(a.high << 1, 31 - within);
-  return select(less(amount, 32), Wide{binary<arith::ShRUIOp>(a.low, within) | crossing, high},
-                Wide{high, binary<Op>(binary<Op>(a.high, 31), 1)});
+  return select(less(amount, 32), WordPair{binary<arith::ShRUIOp>(a.low, within) | crossing, high},
+                WordPair{high, binary<Op>(binary<Op>(a.high, 31), 1)});
 }
 
-Val toFloatUnsigned(Wide a) {
+Val toFloatUnsigned(WordPair a) {
   Type f32 = a.low.getBuilder().f32;
   return a.high.convert<arith::UIToFPOp>(f32) * kWord + a.low.convert<arith::UIToFPOp>(f32);
 }
 
-Val toFloat(Wide a) {
+Val toFloat(WordPair a) {
   Val size = toFloatUnsigned(abs(a));
   return select(isNegative(a), -size, size);
 }
 
-Wide fromFloat(Val x) {
+WordPair fromFloat(Val x) {
   Type i32 = x.getBuilder().i32;
   Val high = floor(abs(x) * (1 / kWord)), low = abs(x) - high * kWord;
   return negateIf(less(x, 0),
@@ -140,14 +140,14 @@ struct SplitOp : ConversionPattern {
   }
 
   static Vals split(kernel::Builder &k, Operation *op, ArrayRef<ValueRange> operands) {
-    // A narrow operand is both of its words.
-    SmallVector<Wide> x;
+    // An operand that is not i64 serves as both the low and the high word.
+    SmallVector<WordPair> x;
     for (ValueRange words : operands)
       x.push_back({k.wrap(words.front()), k.wrap(words.back())});
     auto wordByWord = [&](auto) -> Vals {
       Type type = k.wrap(op->getResult(0)).typeWith(k.i32);
-      return llvm::map_to_vector(std::array{&Wide::low, &Wide::high}, [&](auto word) {
-        auto inputs = llvm::map_to_vector(x, [&](Wide each) -> Value { return each.*word; });
+      return llvm::map_to_vector(std::array{&WordPair::low, &WordPair::high}, [&](auto word) {
+        auto inputs = llvm::map_to_vector(x, [&](WordPair each) -> Value { return each.*word; });
         OperationState state(op->getLoc(), op->getName(), inputs, type, op->getAttrs());
         return k.wrap(k.getOpBuilder().create(state)->getResult(0));
       });
@@ -178,18 +178,19 @@ struct SplitOp : ConversionPattern {
         .Case([&](arith::MinSIOp) { return select(compare(slt, x[0], x[1]), x[0], x[1]); })
         .Case([&](arith::CmpIOp cmp) { return Vals{compare(cmp.getPredicate(), x[0], x[1])}; })
         .Case([&](arith::ShLIOp) {
-          return shiftsByWord() ? Wide{zeroLike(x[0].low), x[0].low} : shiftLeft(x[0], x[1].low);
+          return shiftsByWord() ? WordPair{zeroLike(x[0].low), x[0].low}
+                                : shiftLeft(x[0], x[1].low);
         })
         .Case([&](arith::ShRUIOp) {
-          return shiftsByWord() ? Wide{x[0].high, zeroLike(x[0].low)}
+          return shiftsByWord() ? WordPair{x[0].high, zeroLike(x[0].low)}
                                 : shiftRight<arith::ShRUIOp>(x[0], x[1].low);
         })
         .Case([&](arith::ShRSIOp) { return shiftRight<arith::ShRSIOp>(x[0], x[1].low); })
         .Case([&](arith::UIToFPOp) { return Vals{toFloatUnsigned(x[0])}; })
-        .Case([&](arith::ExtSIOp) { return Wide{x[0].low, x[0].low >> 31}; })
+        .Case([&](arith::ExtSIOp) { return WordPair{x[0].low, x[0].low >> 31}; })
         .Case([&](arith::ExtUIOp) {
           Val low = elementTypeOf(x[0].low) == k.i1 ? asBit(x[0].low) : x[0].low;
-          return Wide{low, zeroLike(low)};
+          return WordPair{low, zeroLike(low)};
         })
         .Case([&](arith::TruncIOp cast) { return Vals{narrow(x[0].low, elementTypeOf(cast))}; })
         .Case([&](arith::SIToFPOp) { return Vals{toFloat(x[0])}; })
@@ -198,9 +199,9 @@ struct SplitOp : ConversionPattern {
   }
 };
 
-bool isNarrow(Operation *op) {
-  return llvm::none_of(op->getOperandTypes(), isWide) &&
-         llvm::none_of(op->getResultTypes(), isWide);
+bool hasNoInt64(Operation *op) {
+  return llvm::none_of(op->getOperandTypes(), isInt64) &&
+         llvm::none_of(op->getResultTypes(), isInt64);
 }
 
 LogicalResult splitKernel(func::FuncOp function) {
@@ -208,7 +209,7 @@ LogicalResult splitKernel(func::FuncOp function) {
   types.addConversion([](Type type, SmallVectorImpl<Type> &words) {
     Type i32 = IntegerType::get(type.getContext(), 32);
     auto vector = dyn_cast<VectorType>(type);
-    if (isWide(type) && !isa<MemRefType>(type))
+    if (isInt64(type) && !isa<MemRefType>(type))
       words.append(2, vector ? vector.clone(i32) : i32);
     else
       words.push_back(type);
@@ -226,8 +227,8 @@ LogicalResult splitKernel(func::FuncOp function) {
 
 LogicalResult splitInt64(ModuleOp module, const CompileOptions &) {
   return forEachKernel(module, [](func::FuncOp function) {
-    auto findWide = [](Operation *op) { return WalkResult(success(isNarrow(op))); };
-    return function.walk(findWide).wasInterrupted() ? splitKernel(function) : success();
+    auto findInt64 = [](Operation *op) { return WalkResult(success(hasNoInt64(op))); };
+    return function.walk(findInt64).wasInterrupted() ? splitKernel(function) : success();
   });
 }
 

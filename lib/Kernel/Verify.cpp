@@ -1,11 +1,11 @@
-// The invariants of kernels.
+// Verifies the kernel dialect's ops and attributes.
 
 #include "pumice/Kernel/Kernel.h"
 
 namespace pumice::kernel {
 namespace {
 
-/// Whether all the threads of a workgroup are sure to see the same value.
+/// Returns whether `value` is provably the same for all threads of a workgroup.
 bool isUniform(Value value, DenseSet<Value> &seen) {
   if (!seen.insert(value).second)
     return true;
@@ -112,7 +112,7 @@ LogicalResult BarrierOp::verify() {
   DenseSet<Value> seen;
   for (Operation *around = (*this)->getParentOp(); isa<scf::IfOp, scf::ForOp>(around);
        around = around->getParentOp()) {
-    // The condition, or the bounds and the step.
+    // These operands are an if's condition, or a loop's bounds and step.
     for (Value control : around->getOperands().take_front(3))
       if (!isUniform(control, seen))
         return emitOpError("may be reached by only some threads of a workgroup");

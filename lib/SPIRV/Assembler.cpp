@@ -5,7 +5,7 @@ namespace {
 
 using enum spv::Op;
 
-/// The newest that Vulkan 1.1 takes.
+/// SPIR-V 1.3 is the newest version that Vulkan 1.1 accepts.
 constexpr uint32_t kVersion = 0x00010300;
 
 Words join(std::initializer_list<ArrayRef<Word>> parts) {

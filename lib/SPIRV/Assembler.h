@@ -1,4 +1,5 @@
-// Puts the words of a SPIR-V 1.3 module together. It knows the format, and nothing of kernels.
+// Assembles the words of a SPIR-V 1.3 module. It knows the binary format, but nothing about
+// kernels.
 
 #ifndef PUMICE_LIB_SPIRV_ASSEMBLER_H
 #define PUMICE_LIB_SPIRV_ASSEMBLER_H
@@ -36,14 +37,14 @@ public:
   void require(StringRef extension) { extensions.insert(extension.str()); }
   bool has(spv::Capability capability) const { return capabilities.contains(capability); }
 
-  /// Equal types and constants are one. `decorate` is called when the type is new.
+  /// Types and constants are deduplicated. `decorate` is called only when a type is new.
   TypeId type(spv::Op op, ArrayRef<Word> operands = {}, function_ref<void(TypeId)> decorate = {});
   Result constant(spv::Op op, TypeId type, ArrayRef<Word> operands = {});
   TypeId pointer(spv::StorageClass storage, TypeId pointee);
   Result variable(spv::StorageClass storage, TypeId pointee);
   void annotate(spv::Op op, ArrayRef<Word> operands) { append(annotations, op, operands); }
 
-  // The body of the entry point, which is the only function.
+  // These append to the body of the entry point, which is the only function.
 
   Result emit(spv::Op op, TypeId type, ArrayRef<Word> operands);
   void emit(spv::Op op, ArrayRef<Word> operands) { append(body, op, operands); }
@@ -53,7 +54,8 @@ public:
   void beginBlock(Label label);
   Label getCurrentBlock() const { return currentBlock; }
 
-  /// An OpPhi of two values, of which the second may not exist yet.
+  /// An OpPhi with two incoming values. The second can be filled in later, as a loop's back edge
+  /// needs.
   struct Phi {
     Result result;
     size_t secondOperand;

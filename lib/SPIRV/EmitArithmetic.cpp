@@ -1,4 +1,4 @@
-// The ops of the arith, math and vector dialects.
+// Emits the ops of the arith, math and vector dialects.
 
 #include "Emitter.h"
 
@@ -69,7 +69,7 @@ std::optional<Instruction> booleanInstruction(Operation *op) {
 }
 
 std::optional<Instruction> instructionFor(Operation *op) {
-  // In the order of arith's predicates.
+  // This table is indexed by arith::CmpIPredicate.
   static constexpr std::array kIntegerComparisons = {
       OpIEqual,       OpINotEqual,         OpSLessThan, OpSLessThanEqual,
       OpSGreaterThan, OpSGreaterThanEqual, OpULessThan, OpULessThanEqual,
@@ -116,7 +116,7 @@ std::optional<Result> Emitter::emitArithmetic(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Result>>(op)
       .Case([&](arith::ConstantOp value) { return constant(value.getValue()); })
       .Case([&](arith::SelectOp select) {
-        // Before SPIR-V 1.4, a vector is selected component by component.
+        // Before SPIR-V 1.4, selecting a vector needs a vector condition.
         Words words = operands();
         Value condition = select.getCondition();
         if (auto vector = dyn_cast<VectorType>(type); vector && condition.getType().isInteger(1))

@@ -1,4 +1,4 @@
-// The ops of the kernel dialect: threads, memory and cooperative matrices.
+// Emits the ops of the kernel dialect: thread ids, memory accesses and cooperative matrices.
 
 #include "Emitter.h"
 
@@ -45,11 +45,13 @@ Result Emitter::builtin(spv::BuiltIn which, Type type) {
   return code.emit(OpLoad, typeOf(type), {entry->second});
 }
 
-/// A record starts with its sizes, as two vectors.
+/// Loads one of the dispatch's sizes from its uniform SizesRecord, which starts with two vectors of
+/// four sizes.
 Result Emitter::size(int64_t number) {
   static_assert(schema::kMaxRank == 2 * kComponents);
   constexpr size_t kLastStride = offsetof(schema::SizesRecord, count) - sizeof(uint32_t);
-  // The sizes are declared signed, so that no shared array has their type and with it a stride.
+  // Declare the sizes as signed, to give their array a type of its own. Types are deduplicated, and
+  // a shared array must not get this one's ArrayStride decoration.
   TypeId scalar = typeOf(b.getI32Type()), element = code.type(OpTypeInt, {32, /*signed=*/1});
   auto [entry, isNew] = sizeRecords.try_emplace(number / schema::kMaxRank);
   Result &record = entry->second;
@@ -72,10 +74,10 @@ Result Emitter::size(int64_t number) {
                      {code.emit(OpAccessChain, code.pointer(StorageClass::Uniform, type), path)});
   };
 
-  // NVIDIA's driver 580 merges the loads of two adjacent words. If it then needs only the second,
-  // it may load the first. So every second size has an address that it cannot relate to the one
-  // before: it adds the top bit of the last stride. That stride is 0 or 1, and shares the sizes'
-  // cache line.
+  // NVIDIA's driver 580 merges the loads of two adjacent words, and may load the first when it
+  // needs only the second. So each odd-numbered size gets an address that the driver cannot relate
+  // to its neighbour's, by adding the top bit of the record's last stride. That bit is always 0,
+  // because the stride is 0 or 1, and it is in the same cache line as the sizes.
   Result vector = word(number / kComponents % 2);
   if (number % 2 == 1) {
     Result stride = load(scalar, {record, word(1)});
@@ -86,7 +88,8 @@ Result Emitter::size(int64_t number) {
                    {load(element, {record, word(0), vector, word(number % kComponents)})});
 }
 
-/// The flags are a storage texel buffer. All threads that write a word give it the same value.
+/// Sets a flag in the storage texel buffer of run-time checks. It needs no atomic, because all
+/// threads write the same value.
 void Emitter::emitFlag(FlagOp flag) {
   code.require(spv::Capability::ImageBuffer);
   TypeId type = code.type(OpTypeImage, {typeOf(b.getI32Type()), spv::Dim::Buffer, /*depth=*/0,
@@ -181,7 +184,8 @@ Result Emitter::elementPointer(Value buffer, Value position, Type type) {
                    {bind(buffer, StorageClass::StorageBuffer, block), word(0), (*this)[position]});
 }
 
-/// Under the Vulkan memory model, a barrier orders only the accesses that ask for it.
+/// Returns the memory operands for an access to `buffer`. Under the Vulkan memory model, a barrier
+/// orders only the shared memory accesses that carry these operands.
 Words Emitter::accessOperands(Value buffer, bool writes) {
   if (!buffer.getDefiningOp<SharedOp>() || !code.has(spv::Capability::VulkanMemoryModel))
     return {};
@@ -190,7 +194,8 @@ Words Emitter::accessOperands(Value buffer, bool writes) {
           word(spv::Scope::Workgroup)};
 }
 
-/// An image that is read is a sampled image, so that reads go through the texture cache.
+/// Loads the handle of an image. An image that is read is bound as a sampled image, so that its
+/// reads go through the texture cache.
 Result Emitter::image(Value argument, bool withSampler) {
   using enum spv::ImageFormat;
   bool writes = isWritten(argument);

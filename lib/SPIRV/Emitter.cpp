@@ -16,8 +16,9 @@ bool isSupported(Type type) {
          isa<IndexType, MemRefType, kernel::MatrixType>(type);
 }
 
-/// Whether the op may be computed in fp16. That goes for the texels, too, and for their components,
-/// that only such ops use. It needs no feature, and a driver is free to ignore it.
+/// Returns whether `op` gets RelaxedPrecision, which lets a driver compute it in fp16. That applies
+/// to arithmetic marked kernel.relaxed, and to the texels and components that only such arithmetic
+/// uses. The decoration needs no device feature, and a driver may ignore it.
 bool isRelaxed(Operation *op) {
   if (isa<arith::AddFOp, arith::MulFOp>(op))
     return op->hasAttr(kernel::kRelaxed);
@@ -26,14 +27,14 @@ bool isRelaxed(Operation *op) {
          !op->use_empty() && llvm::all_of(op->getUsers(), isRelaxed);
 }
 
-/// Whether the op gives texels, or their components, that are only multiplied, as in a product's
-/// loop.
-bool feedsProducts(Operation *op) {
+/// Returns whether `op` produces texels or components that are only multiplied, as in the inner
+/// loop of a contraction.
+bool isOnlyMultiplied(Operation *op) {
   return isa<kernel::TextureLoadOp, kernel::TextureSampleOp, vector::ExtractOp, vector::BroadcastOp,
              vector::FromElementsOp>(op) &&
          llvm::all_of(op->getUsers(), [](Operation *user) {
            return (isa<arith::MulFOp>(user) && !user->hasAttr(kernel::kExact)) ||
-                  feedsProducts(user);
+                  isOnlyMultiplied(user);
          });
 }
 
@@ -50,7 +51,8 @@ FailureOr<Binary> emit(func::FuncOp kernel, const Target &target) {
 }
 
 FailureOr<Binary> Emitter::run() {
-  // Cooperative matrices bring the Vulkan memory model, which changes how every access is written.
+  // Cooperative matrices require the Vulkan memory model. Look for them first, because that model
+  // changes how shared memory accesses are emitted.
   function.walk([&](Operation *op) {
     if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<kernel::MatrixType>)) {
       code.require(spv::Capability::VulkanMemoryModel);
@@ -79,14 +81,15 @@ FailureOr<Binary> Emitter::run() {
   if (launch.getSubgroupSize() > 0)
     binary.features.insert(FixedSubgroupSize);
 
-  if (std::optional<std::string> complaint = validate(binary.words))
-    return function.emitOpError() << "gives invalid SPIR-V: " << *complaint;
+  if (std::optional<std::string> error = validate(binary.words))
+    return function.emitOpError() << "gives invalid SPIR-V: " << *error;
   return binary;
 }
 
-/// An image of fp16 loses nothing in relaxed precision. But an Adreno then converts each texel that
-/// a sum in fp32 takes, so there it pays only if all of the image's readers are relaxed.
-/// Outside of products there is little to gain, and NVIDIA's driver 580 refuses some such kernels.
+/// Returns whether to give an image RelaxedPrecision, which loses nothing for an f16 image. But an
+/// Adreno then converts each texel that feeds an fp32 accumulator, so there it pays only if all the
+/// image's readers are relaxed. Outside contractions there is little to gain, and NVIDIA's driver
+/// 580 rejects some such kernels.
 bool Emitter::isRelaxedImage(Value argument) {
   auto [entry, isNew] = relaxedImages.try_emplace(argument);
   Layout layout = Layout::of(argument);
@@ -94,7 +97,7 @@ bool Emitter::isRelaxedImage(Value argument) {
     entry->second =
         layout.isImage() && layout.getStorage().isF16() &&
         llvm::all_of(argument.getUsers(),
-                     preferencesOf(target).wantsRelaxedImages ? feedsProducts : isRelaxed);
+                     preferencesOf(target).wantsRelaxedImages ? isOnlyMultiplied : isRelaxed);
   return entry->second;
 }
 
@@ -138,8 +141,8 @@ LogicalResult Emitter::emitLoop(scf::ForOp loop) {
   code.beginBlock(header);
   Assembler::Phi counter = code.beginPhi((*this)[loop.getLowerBound()], before);
   results[loop.getInductionVar()] = counter.result;
-  // NVIDIA's driver 580 crashes on the phi of a boolean whose next value is the same in every step.
-  // Such a value needs no phi, as the counter tells the first step from the others.
+  // NVIDIA's driver 580 crashes on the phi of a boolean whose next value is loop-invariant. Such a
+  // value needs no phi: a select on the counter can tell the first iteration from the others.
   auto needsPhi = [&](Value next) {
     return !elementTypeOf(next).isInteger(1) || !loop.isDefinedOutsideOfLoop(next);
   };
@@ -171,8 +174,8 @@ LogicalResult Emitter::emitLoop(scf::ForOp loop) {
   }
   Result continues = code.emit(OpSLessThan, typeOf(b.getI1Type()),
                                {counter.result, (*this)[loop.getUpperBound()]});
-  // The schedule has unrolled all that it wants. Mesa would unroll the rest, and take thirty times
-  // as long to compile.
+  // The schedule has already unrolled what it wants. Mesa would unroll the rest, and take thirty
+  // times as long to compile.
   code.emit(OpLoopMerge, {after, latch, spv::LoopControlMask::DontUnroll});
   code.emit(OpBranchConditional, {continues, body, after});
 
@@ -194,7 +197,7 @@ LogicalResult Emitter::emitLoop(scf::ForOp loop) {
 LogicalResult Emitter::emitBranch(scf::IfOp branch) {
   Label after = code.newLabel(), whenTrue = code.newLabel();
   Label whenFalse = branch.elseBlock() ? code.newLabel() : after;
-  // A branch that only saves computing a value would be pointless as a select.
+  // A branch with an empty else exists only to skip work, so the driver must not flatten it.
   bool skipsWork = branch.getNumResults() > 0 && branch.elseBlock()->without_terminator().empty();
   code.emit(OpSelectionMerge, {after, skipsWork ? spv::SelectionControlMask::DontFlatten
                                                 : spv::SelectionControlMask::MaskNone});

@@ -6,8 +6,8 @@
 
 namespace pumice::spirv {
 
-/// Translates one kernel, op by op. Every integer and index is an unsigned word: signs are in the
-/// instructions.
+/// Translates one kernel to SPIR-V, op by op. Every integer and index is an unsigned 32-bit word,
+/// and the instructions carry the signedness.
 class Emitter {
 public:
   Emitter(func::FuncOp function, const Target &target)
@@ -26,7 +26,8 @@ private:
   Result word(Word value);
   Result operator[](Value value) const { return results.at(value); }
 
-  // These give nothing for an op that is not theirs, and an empty Result for one without results.
+  // Each emit function below returns nothing for an op outside its family, and an empty Result for
+  // an op without results.
 
   // EmitArithmetic.cpp
   std::optional<Result> emitArithmetic(Operation *op);

@@ -6,7 +6,7 @@
 !nhwc = memref<2x3x5x7x4xf32, #graph.layout<"global.texture-nhwc">>
 !weight = memref<2x3x5x7x4xf32, #graph.layout<"global.texture-weight">>
 
-// What is provably in range has no clamp and no mask.
+// An access that is provably in range has no clamp and no mask.
 // CHECK-LABEL: @scopes
 // CHECK-NOT: arith.minui
 // CHECK: %[[D:.*]] = kernel.thread_id
@@ -26,7 +26,8 @@ func.func @scopes(%a: !buffer, %b: !texture, %c: !nhwc, %d: !weight) attributes 
   return
 }
 
-// Halves travel as words. A load that may miss is clamped and masked, and such a store is guarded.
+// Elements of f16 are accessed as words. A load that may be out of range is clamped and masked, and
+// such a store is guarded.
 // CHECK-LABEL: @padded
 // CHECK: arith.minui
 // CHECK: kernel.buffer_load {{.*}} -> vector<2xi32>
@@ -44,7 +45,8 @@ func.func @padded(%a: !halves, %b: !halves) attributes {kernel.launch = #launch}
   return
 }
 
-// An image's border pads the axes that end at it. Past the end of any other, the sample is sent there.
+// An image's border pads the axes that end at it. Where any other axis is out of range, the sample
+// is redirected to the border.
 // CHECK-LABEL: @border
 // CHECK-NOT: arith.{{minui|select}}
 // CHECK: kernel.texture2d_sample
@@ -75,7 +77,7 @@ func.func @mirror(%a: !texture, %b: !buffer) attributes {kernel.launch = #launch
   return
 }
 
-// A column is gathered and scattered lane by lane.
+// A column is gathered and scattered one component at a time.
 // CHECK-LABEL: @column
 // CHECK-COUNT-4: kernel.buffer_load {{.*}} -> f32
 // CHECK-COUNT-4: kernel.buffer_store {{.*}} : f32

@@ -1,7 +1,7 @@
 // RUN: pumice-opt %s --lower --print-spirv --precision=fp16 -o /dev/null | FileCheck %s --check-prefix=PORTABLE
 // RUN: pumice-opt %s --lower --print-spirv --precision=fp16 %desktop -o /dev/null | FileCheck %s --check-prefix=DESKTOP
 
-// Half precision takes no feature of a portable target.
+// On a portable target, fp16 needs no device feature.
 // PORTABLE: OpCapability Shader
 // PORTABLE-NOT: OpCapability
 // PORTABLE: OpLoopMerge %{{.*}} %{{.*}} DontUnroll

@@ -1,6 +1,7 @@
 // RUN: pumice-opt %s --lower --print-spirv -o /dev/null | FileCheck %s
 
-// What lib/Target/Workarounds.cpp promises NVIDIA's driver, which may load any module.
+// Checks the workarounds in lib/Target/Workarounds.cpp for NVIDIA's driver, which may load any
+// module.
 
 // Of two adjacent sizes, only the first has a constant address.
 // CHECK: OpAccessChain %_ptr_Uniform_int %[[RECORD:[0-9]+]] %uint_0 %uint_0 %uint_0
@@ -8,7 +9,7 @@
 // CHECK: %[[VECTOR:[0-9]+]] = OpIAdd
 // CHECK-NEXT: OpAccessChain %_ptr_Uniform_int %[[RECORD]] %uint_0 %[[VECTOR]] %uint_1
 
-// A carried boolean that is the same in every step but the first has no phi.
+// A carried boolean that is the same in every iteration but the first has no phi.
 // CHECK: %[[LATER:[0-9]+]] = OpULessThan %bool
 // CHECK-NOT: OpPhi %bool
 // CHECK: %[[IS_FIRST:[0-9]+]] = OpIEqual %bool

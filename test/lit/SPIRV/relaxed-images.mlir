@@ -3,7 +3,7 @@
 // RUN: %{print} --target=mali-g610 --precision=fp32 | FileCheck %s --check-prefix=FULL
 // RUN: %{print} --target=adreno-750 --precision=fp16 | FileCheck %s --check-prefix=FULL
 
-// A Mali's images of fp16 are relaxed. An Adreno would convert each texel for its sums in fp32.
+// On a Mali, fp16 images are relaxed. An Adreno would convert each texel for its fp32 accumulators.
 // CHECK: OpDecorate [[IMAGE:%[0-9]+]] RelaxedPrecision
 // CHECK: [[IMAGE]] = OpVariable %{{.*}} UniformConstant
 

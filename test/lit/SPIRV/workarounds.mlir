@@ -2,7 +2,7 @@
 // RUN: %{print} --target=adreno-750 | FileCheck %s --implicit-check-not='{{OpSpecConstant|OpFunctionCall|Fma|OpGroupNonUniform|%v4float .* N(Max|Min)}}'
 // RUN: %{print} %desktop | FileCheck %s --check-prefix=DESKTOP
 
-// What lib/Target/Workarounds.cpp promises Qualcomm's driver.
+// Checks the workarounds in lib/Target/Workarounds.cpp for Qualcomm's driver.
 // CHECK: OpExecutionMode {{.*}} LocalSize 64 1 1
 // CHECK: OpExtInst %float {{.*}} NMax
 
