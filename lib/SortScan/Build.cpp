@@ -1,5 +1,6 @@
-// Builds the ops, or evaluates them on the host. Exporters write ranges and masks as NonZero and
-// ScatterND of constants, and what follows needs those to have fixed extents.
+// Builds the sort_scan ops, or evaluates them on the host if their operands are constant. Exporters
+// write ranges and masks as NonZero and ScatterND of constants, and later ops need those results to
+// have fixed extents.
 
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/SortScan/SortScan.h"
@@ -7,7 +8,8 @@
 namespace pumice::sort_scan {
 namespace {
 
-/// The host evaluates no larger tensor, since the result stays in memory and goes into the module.
+/// Larger tensors are left to the device, because a folded result stays in memory and is stored in
+/// the module.
 constexpr int64_t kMaxHostElements = 1 << 20;
 
 bool isKnown(Value value) {
@@ -32,10 +34,11 @@ Tensor zeros(graph::Builder &g, const Extents &extents, Type type) {
 
 template <typename T>
 T combine(Function combiner, T a, T b) {
-  // Integers wrap around.
-  using Ring = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  // Integers are computed as unsigned, so that they wrap around.
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (combiner == Function::Add || combiner == Function::Mul)
-    return static_cast<T>(combiner == Function::Add ? Ring(a) + Ring(b) : Ring(a) * Ring(b));
+    return static_cast<T>(combiner == Function::Add ? Wrapping(a) + Wrapping(b)
+                                                    : Wrapping(a) * Wrapping(b));
   if (std::isnan(b))
     return b;
   return combiner == Function::Max ? std::max(a, b) : std::min(a, b);

@@ -7,7 +7,7 @@ namespace {
 
 using namespace kernel;
 
-/// Whole subgroups on most GPUs, and within what every device allows.
+/// The workgroup size. It is a whole number of subgroups on most GPUs, and every device allows it.
 constexpr int64_t kThreads = 64;
 
 Val asIndex(Val word) {
@@ -16,8 +16,8 @@ Val asIndex(Val word) {
 
 Val asWord(Val index) { return index.convert<arith::IndexCastOp>(index.getBuilder().i32); }
 
-/// Axes of length 1 move no element, so what another dispatch made needs no copy to get or lose
-/// them.
+/// Looks through a reshape of a dispatch's result that only adds or removes axes of length 1. Such
+/// a reshape moves no element, so it needs no copy.
 Value storedForm(Value tensor) {
   auto longAxes = [](Value value) {
     return llvm::filter_to_vector(extentsOf(value), [](const Extent &each) { return each != 1; });
@@ -82,7 +82,8 @@ SmallVector<Tensor> Dispatcher::run(graph::Builder &g, const Launch &launch,
 
 void Dispatcher::define(func::FuncOp function, const Launch &launch,
                         function_ref<void(const Thread &)> body) const {
-  // Each extent that varies is one size of the kernel, whatever expression a dispatch has for it.
+  // Give each dynamic extent a fresh variable, which becomes one of the kernel's sizes. Dispatches
+  // with different expressions for it can then share the kernel.
   MLIRContext *context = function.getContext();
   Extents grid = launch.grid, sizes = launch.sizes;
   Coordinates variables;

@@ -1,5 +1,5 @@
-// Dispatches kernels that have a thread for each point of a grid. No thread waits for another, so
-// every target runs them.
+// Builds and dispatches kernels that have one thread for each point of a grid. No thread waits for
+// another, so these kernels run on every target.
 
 #ifndef PUMICE_LIB_CODEGEN_SORTSCAN_DISPATCHER_H
 #define PUMICE_LIB_CODEGEN_SORTSCAN_DISPATCHER_H
@@ -14,10 +14,10 @@ using graph::Values;
 using kernel::Val;
 using kernel::Vals;
 
-/// One of a kernel's dense tensors. Coordinates out of range are clamped.
+/// A dense tensor argument of a kernel. Coordinates that are out of range are clamped.
 class Buffer {
 public:
-  /// The shape may differ from the argument's by axes of length 1.
+  /// `shape` may differ from the argument's shape by axes of length 1.
   Buffer(kernel::Builder &k, Value argument, ArrayRef<int64_t> shape)
       : k(&k), argument(argument), shape(shape) {}
 
@@ -32,22 +32,22 @@ private:
   Shape shape;
 };
 
-/// What a kernel's body is built from. Positions and sizes are i32.
+/// The values that a kernel's body can use. Coordinates and sizes are i32.
 struct Thread {
   kernel::Builder &k;
-  /// In the grid.
+  /// The thread's coordinates in the grid.
   Vals at;
   Vals sizes;
   SmallVector<Buffer> inputs, results;
 
   Val number(int64_t value) const { return k.constant(k.i32, static_cast<double>(value)); }
-  /// Threads `values` through `count` steps, which is from 0 to `most`.
+  /// Builds a loop of `count` iterations that carries `values`. `count` must be from 0 to `most`.
   Vals loop(Val count, int64_t most, ArrayRef<Val> values,
             function_ref<Vals(Val step, const Vals &)> body) const;
 };
 
-/// Launches that differ only in their tensors and in the symbols of their extents share a kernel,
-/// so the body must depend on nothing but this.
+/// Describes one dispatch. Launches that differ only in their tensors and in the symbols of their
+/// extents share a kernel, so the kernel's body must depend on nothing outside this struct.
 struct Launch {
   std::string name;
   Extents grid;
@@ -70,11 +70,12 @@ private:
 
   SymbolTable symbols;
   int64_t maxGroups;
-  /// By name, the tensors' types as launched and as stored, and the ranges of the extents.
+  /// The kernels built so far. The key is the name, the tensors' types as launched and as stored,
+  /// and the ranges of the extents.
   std::map<std::tuple<std::string, const void *, const void *, Shape>, func::FuncOp> kernels;
 };
 
-// The ops, as dispatches and graph ops.
+// Each of these expands one op into dispatches and graph ops.
 
 Tensor expandScan(Dispatcher &dispatcher, Function combiner, Tensor input, Value segments = {});
 Sorted expandSort(Dispatcher &dispatcher, Tensor keys, const Extent &count);

@@ -1,5 +1,7 @@
-// sort_scan.scan add %x  ->  graph.dispatch @scan_add(%x, dispatch @scan_add(dispatch
-// @totals_add(%x)))
+// Expands each sort_scan op into dispatches. For example, a scan of a long row becomes three:
+//
+//   sort_scan.scan add %x
+//     ->  dispatch @scan_add(%x, dispatch @scan_add(dispatch @totals_add(%x)))
 
 #include "Dispatcher.h"
 #include "pumice/Codegen/Passes.h"

@@ -1,5 +1,10 @@
-// A thread scans one block of a row. It starts from the scan of the earlier blocks' totals, which
-// is the same problem on a shorter row.
+// Implements an inclusive scan in blocks, with one thread for each block of a row:
+//
+// 1. Reduce each block to its total.
+// 2. Scan the totals, which is the same problem on a shorter row.
+// 3. Scan each block, starting from the scanned total of the blocks before it.
+//
+// A row that fits in one block needs only step 3.
 
 #include "Dispatcher.h"
 #include "pumice/Kernel/Functions.h"
@@ -9,9 +14,10 @@ namespace {
 
 using namespace kernel;
 
-/// Rows up to the square of this take three dispatches.
+/// The elements in a block. Rows of up to 64 * 64 elements take at most three dispatches.
 constexpr int64_t kBlock = 64;
-/// This many rows fill a GPU, so that a thread may as well take a whole one, up to this length.
+/// kManyRows rows already fill a GPU, so each thread then scans a whole row of up to kLongestBlock
+/// elements.
 constexpr int64_t kManyRows = 4096, kLongestBlock = 4096;
 
 class Scan {
@@ -41,7 +47,8 @@ private:
     return launch;
   }
 
-  /// Combines the thread's block, after `before` if that is given, and shows `visit` each step.
+  /// Scans the thread's block, starting from `before` if it is not null. Calls `visit` with each
+  /// running result, and returns the last.
   Val fold(const Thread &t, int64_t block, Val before,
            function_ref<void(Val position, Val sum)> visit) const {
     Val row = t.at[0], first = t.at[1] * t.sizes[1], column = t.at[2];
@@ -66,7 +73,8 @@ private:
     })[0];
   }
 
-  /// `totals` is null if a row is one block.
+  /// Scans each block. `totals` holds the scanned block totals, or is null if a row is a single
+  /// block.
   Tensor scanBlocks(int64_t block, Value totals) const {
     Launch pass = launch("scan", totals ? ceilDiv(length, block) : 1, block, input.getType());
     if (totals)

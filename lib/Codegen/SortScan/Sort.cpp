@@ -1,6 +1,11 @@
-// A merge sort with a thread for each key. In each pass the thread counts, by binary search, the
-// keys that precede its own in a group of sorted runs, and stores it at that rank. Keys that rank
-// beyond the result's length are dropped at once, so the largest few of many cost about one pass.
+// Implements a stable multi-way merge sort with one thread for each key. The keys start as sorted
+// runs of length 1, and each pass merges groups of runs:
+//
+// 1. A thread binary-searches each run of its group, counting the keys that precede its own. Ties
+//    are broken by position.
+// 2. The sum of those counts is the key's rank in the merged run, where the thread stores it.
+// 3. A key whose rank is beyond the result's length is dropped. So the top few of many keys cost
+//    little more than the first pass.
 
 #include "Dispatcher.h"
 
@@ -9,11 +14,12 @@ namespace {
 
 using namespace kernel;
 
-/// The runs that one pass merges: few enough that a thread has a few hundred loads at most. The
-/// first pass has runs of one key, and takes a short row whole.
+/// The number of runs that one pass merges, which keeps a thread to a few hundred loads. The first
+/// pass can merge more, because its runs are single keys, and it sorts a short row completely.
 constexpr int64_t kRadix = 8, kFirstRadix = 64, kShortRow = 256;
 
-/// How many of the first `size` positions pass the test. They must come before all that do not.
+/// Returns, by binary search, how many of the first `size` positions pass a test. All those that
+/// pass must precede all those that fail. `most` is an upper bound on `size`.
 Val countPassing(const Thread &t, Val size, int64_t most, function_ref<Val(Val)> passes) {
   int64_t steps = llvm::Log2_64(most) + 1;
   Vals start = {t.number(0), t.number(int64_t{1} << (steps - 1))};
@@ -23,7 +29,8 @@ Val countPassing(const Thread &t, Val size, int64_t most, function_ref<Val(Val)>
   })[0];
 }
 
-/// Merges each `radix` runs of `run` keys into one of at most `kept`.
+/// One pass of the sort. It merges each group of `radix` runs of `run` keys, and keeps the first
+/// `kept` keys of each merged run.
 struct Merge {
   int64_t run, radix, kept;
 
@@ -49,7 +56,7 @@ struct Merge {
     });
   }
 
-  /// All the runs but the last are full.
+  /// Returns the length of a row after this pass. All runs but the last are full.
   Extent lengthAfter(const Extent &length) const {
     int64_t group = run * radix;
     return kept == group ? length : floorDiv(length, group) * kept + min(length % group, kept);

@@ -1,8 +1,12 @@
-// Greedy suppression, a block of boxes at a time. All the pairs in a block are compared at once, a
-// thread chooses among them from the bits that gives, and each later box is compared with those
-// chosen. The host repeats that until every row has enough boxes or none left.
+// Implements greedy non-maximum suppression on boxes that are already sorted by score. It handles
+// one block of boxes at a time:
 //
-// A box is dropped by making its limit negative.
+// 1. comparePairs() compares all pairs within the block in parallel, giving a bit matrix.
+// 2. choose() runs the sequential greedy selection on that matrix, with one thread for each row.
+// 3. sweep() drops each later box that overlaps a chosen one.
+//
+// The host repeats these steps until every row has enough boxes or none left. A final scan keeps
+// only the first `most` boxes. A box is marked as dropped by making its limit negative.
 
 #include "Dispatcher.h"
 
@@ -12,7 +16,7 @@ namespace {
 using namespace kernel;
 
 constexpr int64_t kWordBits = 32;
-/// The thread that chooses keeps a bit for each box of a block in this many registers.
+/// choose() keeps one bit for each box of a block in at most this many registers.
 constexpr int64_t kMaxWords = 8;
 
 struct Box {
@@ -30,7 +34,7 @@ struct Box {
       return max(min(high[axis], other.high[axis]) - max(low[axis], other.low[axis]), 0);
     };
     Val both = side(0) * side(1), either = area() + other.area() - both;
-    // A GPU's quotient is inexact, and alone would drop boxes that are just at the limit.
+    // GPU division is inexact, so the quotient alone could drop a box that is exactly at the limit.
     return less(limit, both / either) & less(limit * either, both);
   }
 
@@ -64,7 +68,8 @@ private:
     return sweep(limits, choose(limits, comparePairs(limits, start), start), start);
   }
 
-  /// For each box of the block, a bit for each earlier one that would drop it.
+  /// Returns a bit mask for each box of the block, marking the earlier boxes that would suppress
+  /// it.
   Tensor comparePairs(Tensor limits, const Extent &start) const {
     Extents grid = {rows, block, words};
     Launch launch{"overlaps", grid, {length, start}, {boxes, limits}, {tensorType(grid, g.i32)}};
@@ -82,14 +87,15 @@ private:
     })[0];
   }
 
-  /// For each row, how many of the block's boxes stay, and then their positions.
+  /// Returns, for each row, the number of the block's boxes that are kept, followed by their
+  /// positions.
   Tensor choose(Tensor limits, Tensor pairs, const Extent &start) const {
     Launch launch{
         "choose", {rows}, {length, start}, {pairs, limits}, {tensorType({rows, block + 1}, g.i32)}};
     return dispatcher.run(g, launch, [&](const Thread &t) {
       const Buffer &chosen = t.results[0];
       Val row = t.at[0], zero = t.number(0);
-      // The state is the bits of the boxes that stay, and their count.
+      // The loop carries the bit mask of the kept boxes, followed by their count.
       auto consider = [&](Val j, Vals state) {
         Val i = t.sizes[1] + j, conflicts = zero;
         for (int64_t word : llvm::seq(words))
@@ -109,7 +115,7 @@ private:
     })[0];
   }
 
-  /// Drops every box that an earlier one of the chosen overlaps.
+  /// Returns the new limits, in which each box that overlaps an earlier chosen box is dropped.
   Tensor sweep(Tensor limits, Tensor chosen, const Extent &start) const {
     Launch launch{"sweep", {rows, length}, {start}, {boxes, limits, chosen}, {limits.getType()}};
     return dispatcher.run(g, launch, [&](const Thread &t) {
@@ -126,7 +132,8 @@ private:
     })[0];
   }
 
-  /// Whether a row has fewer than `most` boxes before `end`, and more to consider after it.
+  /// Returns whether any row has kept fewer than `most` boxes before `end`, and has candidates
+  /// after it.
   Tensor needsMore(Tensor limits, const Extent &end, Tensor most) const {
     Tensor isDecided = less(g.iota(length, g.i32), g.cast(g.integer(end), g.i32));
     auto count = [&](Tensor where) {

@@ -46,7 +46,7 @@ func.func @main(%x: !t) -> tensor<3x9xi32> {
 
 // -----
 
-// The host loops over the blocks of boxes, and asks after each whether to go on.
+// The host loops over the blocks of boxes, and after each one reads back whether to continue.
 // CHECK: graph.loop @[[BODY:[a-z0-9]*]]
 // CHECK: func.func private @[[BODY]]
 // CHECK: graph.dispatch @overlaps
