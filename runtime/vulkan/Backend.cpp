@@ -6,7 +6,7 @@
 #include "vulkan/execution/Executor.h"
 #include "vulkan/pipeline/PipelineFile.h"
 #include "vulkan/pipeline/Statistics.h"
-#include "vulkan/timing/Interval.h"
+#include "vulkan/timing/QueueTimer.h"
 
 namespace pumice::vulkan {
 namespace {
@@ -24,7 +24,7 @@ struct Stream {
   }
 
   std::shared_ptr<Adapter> adapter;
-  Interval::Queries queries;
+  QueueTimer::QueryPools queryPools;
   Context context;
 };
 
@@ -34,7 +34,8 @@ public:
       : Tensor(std::move(description)), stream(stream) {
     stream.guard([&] {
       stream.context.collect();
-      storage.reset(new Storage(*stream.adapter, getType(), getScope(), original), Teardown());
+      storage.reset(new Storage(*stream.adapter, getType(), getScope(), original),
+                    GuardedDeleter());
     });
   }
 
@@ -71,23 +72,23 @@ class VulkanTimer final : public Timer {
 public:
   VulkanTimer(std::shared_ptr<Device> device, Stream &stream)
       : device(std::move(device)), stream(stream) {
-    stream.guard([&] { interval.reset(new Interval(stream.context, stream.queries)); });
+    stream.guard([&] { timer.reset(new QueueTimer(stream.context, stream.queryPools)); });
   }
 
   Clock getClock() const override { return stream.adapter->getSetup().timestamps.getClock(); }
 
 private:
   void markEnd() override {
-    stream.guard([&] { interval->markEnd(); });
+    stream.guard([&] { timer->markEnd(); });
   }
 
   Duration measure() const override {
-    return stream.guard([&] { return interval->measure(); });
+    return stream.guard([&] { return timer->measure(); });
   }
 
   std::shared_ptr<Device> device;
   Stream &stream;
-  std::unique_ptr<Interval, Teardown> interval;
+  std::unique_ptr<QueueTimer, GuardedDeleter> timer;
 };
 
 class VulkanModel final : public LocalModel {
@@ -142,7 +143,7 @@ private:
   Clock getClock() const override { return executor->getClock(); }
 
   Stream &stream;
-  std::unique_ptr<Executor, Teardown> executor;
+  std::unique_ptr<Executor, GuardedDeleter> executor;
 };
 
 class VulkanDevice final : public Device, public StatisticsSource {
@@ -203,7 +204,7 @@ private:
 
   const Gpu &gpu;
   DeviceOptions options;
-  std::unique_ptr<Stream, Teardown> stream;
+  std::unique_ptr<Stream, GuardedDeleter> stream;
 };
 
 std::vector<DeviceInfo> listGpus() {

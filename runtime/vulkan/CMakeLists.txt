@@ -5,7 +5,7 @@ find_path(VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
 add_library(PumiceVulkan OBJECT
   Backend.cpp
   device/Adapter.cpp
-  device/Boundary.cpp
+  device/CallGuard.cpp
   device/Context.cpp
   device/DeviceFacts.cpp
   device/DeviceSetup.cpp
@@ -36,12 +36,12 @@ add_library(PumiceVulkan OBJECT
   pipeline/PipelineCache.cpp
   pipeline/PipelineFile.cpp
   pipeline/Statistics.cpp
+  planning/AllocationTree.cpp
   planning/ArenaPlanner.cpp
   planning/Hazards.cpp
-  planning/Occupancy.cpp
   planning/RangeSet.cpp
   planning/Segments.cpp
-  timing/Interval.cpp
+  timing/QueueTimer.cpp
   timing/SectionTimer.cpp)
 target_include_directories(PumiceVulkan SYSTEM PUBLIC ${VULKAN_INCLUDE_DIR} ${VMA_INCLUDE_DIR})
 target_link_libraries(PumiceVulkan PUBLIC PumiceCore ${CMAKE_DL_LIBS})

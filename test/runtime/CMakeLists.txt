@@ -27,7 +27,7 @@ set(single_threaded_tests
   vulkan/FaultTest.cpp
   vulkan/ProcessTest.cpp
   vulkan/SoakTest.cpp
-  vulkan/device/BoundaryTest.cpp
+  vulkan/device/CallGuardTest.cpp
   vulkan/device/DeviceSetupTest.cpp
   vulkan/device/InstanceTest.cpp
   vulkan/device/ValidationTest.cpp
@@ -38,9 +38,9 @@ set(single_threaded_tests
   vulkan/execution/WeightsTest.cpp
   vulkan/memory/TensorTest.cpp
   vulkan/pipeline/PipelineCacheTest.cpp
+  vulkan/planning/AllocationTreeTest.cpp
   vulkan/planning/ArenaPlannerTest.cpp
   vulkan/planning/HazardsTest.cpp
-  vulkan/planning/OccupancyTest.cpp
   vulkan/timing/TimerTest.cpp)
 if(NOT PUMICE_SANITIZE STREQUAL "thread")
   target_sources(pumice-runtime-tests PRIVATE ${single_threaded_tests})

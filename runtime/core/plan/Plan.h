@@ -55,8 +55,8 @@ void reportFailedCheck(const schema::DispatchT &dispatch, std::span<const uint32
 /// Whether every run is the same row of dispatches, with the same sizes.
 bool isStatic(const schema::PlanT &plan);
 
-/// Whether a step can be part of a stretch: a row of steps that all run, with the same sizes.
-inline bool isStraight(const schema::PlanT &plan, size_t step) {
+/// Whether a step can share a basic block, whose steps all run, and with the same sizes.
+inline bool isStraightLine(const schema::PlanT &plan, size_t step) {
   return findDispatch(plan, step) || plan.steps[step]->action.AsCheck();
 }
 

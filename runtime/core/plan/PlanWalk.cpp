@@ -18,10 +18,10 @@ void PlanWalk::runSteps(size_t begin, size_t end, StepRunner &runner) {
   const PlanT &plan = values.getPlan();
   for (size_t step = begin; step < end;) {
     size_t next = step;
-    while (next < end && isStraight(plan, next))
+    while (next < end && isStraightLine(plan, next))
       ++next;
     if (next != step) {
-      runStretch(step, next, runner);
+      runBlock(step, next, runner);
     } else {
       runStep(step, runner);
       next = skipStep(plan, step);
@@ -51,7 +51,7 @@ void PlanWalk::runStep(size_t step, StepRunner &runner) {
   }
 }
 
-void PlanWalk::runStretch(size_t begin, size_t end, StepRunner &runner) const {
+void PlanWalk::runBlock(size_t begin, size_t end, StepRunner &runner) const {
   const PlanT &plan = values.getPlan();
   bool hasDispatches = false;
   for (size_t step = begin; step < end; ++step) {

@@ -14,7 +14,8 @@ class StepRunner {
 public:
   virtual ~StepRunner() = default;
 
-  /// Runs the dispatches of a whole stretch (see Plan.h). Its other steps are checks that passed.
+  /// Runs the dispatches of a whole basic block (see Plan.h). Its other steps are checks that
+  /// passed.
   virtual void dispatch(size_t begin, size_t end, const PlanValues &values) = 0;
   /// The bytes are not 0, and lie within both buffers.
   virtual void copy(size_t step, uint64_t bytes, uint64_t offset) = 0;
@@ -43,7 +44,7 @@ public:
 private:
   void runSteps(size_t begin, size_t end, StepRunner &runner);
   void runStep(size_t step, StepRunner &runner);
-  void runStretch(size_t begin, size_t end, StepRunner &runner) const;
+  void runBlock(size_t begin, size_t end, StepRunner &runner) const;
   void copy(size_t step, const schema::CopyT &action, StepRunner &runner) const;
   void read(size_t step, const schema::ReadSizeT &action, StepRunner &runner);
   void assign(const schema::AssignT &action);

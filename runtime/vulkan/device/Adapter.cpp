@@ -10,7 +10,7 @@ struct Registry {
   std::map<const Gpu *, std::weak_ptr<Adapter>> adapters;
 };
 
-/// It is never destroyed, because an exit needs it.
+/// The registry is leaked, because drainAll() reads it while static objects are being destroyed.
 Registry &getRegistry() {
   static auto *registry = new Registry;
   return *registry;
@@ -26,7 +26,7 @@ vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceS
   vk::DeviceCreateInfo info;
   info.setQueueCreateInfos(queue).setPEnabledExtensionNames(setup.extensions);
 
-  // Each of these is the same structure in an extension and in the core that adopted it.
+  // These structures are the same whether the feature comes from an extension or from core Vulkan.
   vk::PhysicalDeviceShaderFloat16Int8Features float16{.shaderFloat16 = true};
   vk::PhysicalDeviceVulkanMemoryModelFeatures memoryModel{.vulkanMemoryModel = true};
   vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = true,
@@ -58,7 +58,7 @@ std::shared_ptr<Adapter> Adapter::share(const Instance &instance, const Gpu &gpu
   std::scoped_lock lock(mutex);
   std::shared_ptr<Adapter> adapter = adapters[&gpu].lock();
   if (!adapter || adapter->isLost) {
-    adapter.reset(new Adapter(instance, gpu), Teardown());
+    adapter.reset(new Adapter(instance, gpu), GuardedDeleter());
     adapters[&gpu] = adapter;
   }
   return adapter;

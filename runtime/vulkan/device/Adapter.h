@@ -1,7 +1,7 @@
 #ifndef PUMICE_VULKAN_DEVICE_ADAPTER_H
 #define PUMICE_VULKAN_DEVICE_ADAPTER_H
 
-#include "vulkan/device/Boundary.h"
+#include "vulkan/device/CallGuard.h"
 #include "vulkan/device/Instance.h"
 #include "vulkan/device/Pool.h"
 #include "vulkan/device/Queue.h"
@@ -14,29 +14,31 @@ namespace pumice::vulkan {
 
 class Buffer;
 
-/// Enables what the setup says, and the features in `chain`.
+/// Creates a VkDevice with the setup's queues, extensions and features. `chain` is a pNext chain of
+/// further features to enable.
 vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceSetup &setup,
                               void *chain = nullptr);
 
-/// An open GPU, with all that its models share. Any thread may use it. It must outlive everything
-/// that is created on it.
+/// Owns a GPU's VkDevice and what all models on it share: the queues, the allocator, the pipeline
+/// cache and the staging buffers. It is thread-safe, and must outlive every object created on it.
 class Adapter {
 public:
-  /// Filling this much takes about a millisecond, which dwarfs the cost of a submission. It holds a
-  /// row of any image.
+  /// The size of a staging buffer. Filling it takes about a millisecond, which dwarfs the cost of a
+  /// submission, and it holds at least one row of any image.
   static constexpr uint64_t kStagingBytes = 8 << 20;
-  /// For each direction. Further threads wait for one.
+  /// The number of staging buffers for uploads, and likewise for read-backs. When all are in use, a
+  /// thread waits for one.
   static constexpr size_t kStagingBuffers = 2;
 
   Adapter(const Instance &instance, const Gpu &gpu);
 
-  /// The one adapter of a GPU, for as long as someone holds it and it is not lost.
+  /// Returns the GPU's adapter. A new one is created if none is alive, or if its device was lost.
   static std::shared_ptr<Adapter> share(const Instance &instance, const Gpu &gpu);
 
-  /// Waits for the work of all that `share` has given. No other thread may be in the driver.
+  /// Calls vkDeviceWaitIdle on every shared adapter. No other thread may be in the driver.
   static void drainAll() noexcept;
 
-  /// Calls `body` as `vulkan::guard` does. Once the device is lost, every call fails.
+  /// Calls `body` through vulkan::guard(). After VK_ERROR_DEVICE_LOST, every later call fails too.
   template <typename Body>
   auto guard(Body body) try {
     return vulkan::guard([&] {
@@ -50,13 +52,14 @@ public:
     throw;
   }
 
-  /// The queue that the fewest hold.
+  /// Returns the queue with the fewest users.
   std::shared_ptr<Queue> acquireQueue();
 
-  /// Lends a buffer of kStagingBytes, for Memory::Use::Upload or ReadBack.
+  /// Lends a staging buffer of kStagingBytes until the pointer is released. `use` is Upload or
+  /// ReadBack.
   std::shared_ptr<const Buffer> borrowStaging(Memory::Use use);
 
-  /// For buffers that the host fills or reads.
+  /// Returns the kind of memory for a device buffer that the host also writes or reads.
   Memory::Use getBufferUse() const {
     return setup.hasUnifiedMemory ? Memory::Use::Unified : Memory::Use::Device;
   }

@@ -8,11 +8,12 @@
 
 namespace pumice::vulkan {
 
-/// One stream of work on a queue, with its own pools. Any thread may use it.
+/// An ordered stream of submissions to one queue. It owns a command pool and fences, and keeps each
+/// submission's resources alive until its fence signals. It is thread-safe.
 class Context {
 public:
   using Recorder = std::function<void(const Commands &)>;
-  /// What must stay alive until the GPU is done with a submission.
+  /// The objects that must stay alive until a submission completes.
   using Resources = std::vector<std::shared_ptr<const void>>;
 
   Context(Adapter &adapter, std::shared_ptr<Queue> queue);
@@ -21,24 +22,26 @@ public:
   Adapter &getAdapter() const { return adapter; }
   const std::shared_ptr<Queue> &getQueue() const { return queue; }
 
-  /// Records what `body` adds to a command buffer, which can be submitted again whenever it is not
-  /// in flight. Drop it before the context, while no other thread uses that.
+  /// Records a command buffer with `body`. The caller owns it, and may resubmit it whenever it is
+  /// not pending. It belongs to this context's command pool, so it must be destroyed before the
+  /// context, and while no other thread uses the context.
   Commands record(const Recorder &body, vk::CommandBufferUsageFlags usage = {});
 
-  /// These do not wait for the GPU.
+  /// Submits recorded command buffers without waiting for them.
   std::shared_ptr<const Fence> submit(std::span<const vk::CommandBuffer> commands,
                                       Resources resources = {});
+  /// Records and submits a one-time command buffer without waiting for it.
   std::shared_ptr<const Fence> submitOnce(const Recorder &body, Resources resources = {});
 
-  /// How long an iteration of a loop last took, which `Batch` keeps here from run to run. The first
-  /// guess has it measure after a few.
+  /// The last measured time of one loop iteration, which Batch keeps here between runs. With the
+  /// initial guess, Batch takes its first measurement after five iterations.
   Duration iterationTime = std::chrono::milliseconds(60);
 
-  /// Frees what finished submissions held.
+  /// Releases the resources of completed submissions.
   void collect();
-  /// Waits for all that has been submitted.
+  /// Waits for all submissions.
   void finish();
-  /// The same for destructors, where a lost device is no error.
+  /// Waits for all submissions and ignores a lost device, so that destructors can call it.
   void drain() noexcept;
 
 private:

@@ -3,7 +3,8 @@
 namespace pumice::vulkan {
 namespace {
 
-/// Asks a device of Vulkan 1.1 or later only about structures that it knows.
+/// Queries a device of Vulkan 1.1 or later, using only the structures that its version and
+/// extensions define.
 class Query {
 public:
   Query(const vk::raii::PhysicalDevice &device, uint32_t apiVersion)

@@ -5,7 +5,7 @@
 
 namespace pumice::vulkan {
 
-/// Vulkan's headers name it only among the provisional extensions.
+/// Vulkan's headers define this name only if provisional extensions are enabled.
 constexpr const char *kPortabilitySubset = "VK_KHR_portability_subset";
 
 /// The optional Vulkan features that kernels can use.
@@ -20,7 +20,8 @@ struct Features {
   bool specialFloats = false;
 };
 
-/// What the driver says about a GPU, as plain data. What it does not say stays zero.
+/// A physical device's properties and features, as plain data that tests can fill in. Fields that
+/// the driver does not report are zero.
 struct DeviceFacts {
   /// The lower of the instance's version and the device's.
   uint32_t apiVersion = 0;

@@ -72,7 +72,7 @@ Features chooseFeatures(const DeviceFacts &facts) {
 std::vector<const char *> getExtensions(const DeviceFacts &facts, const Features &features) {
   uint32_t apiVersion = facts.apiVersion;
   std::vector<const char *> extensions;
-  // A device that has this one must enable it.
+  // Vulkan requires this extension to be enabled wherever it is supported.
   if (facts.isPortabilitySubset)
     extensions.push_back(kPortabilitySubset);
   if (features.float16 && apiVersion < vk::ApiVersion12)
@@ -125,7 +125,7 @@ schema::LimitsT getLimits(const DeviceFacts &facts, const Features &enabled) {
           .workgroupSize = static_cast<uint32_t>(threads),
           .workgroupCount = std::ranges::min(limits.maxComputeWorkGroupCount),
           .storageBuffers = limits.maxPerStageDescriptorStorageBuffers,
-          // A combined image sampler counts as both.
+          // A combined image sampler counts against both limits.
           .sampledImages = std::min(limits.maxPerStageDescriptorSampledImages,
                                     limits.maxPerStageDescriptorSamplers),
           .storageImages = limits.maxPerStageDescriptorStorageImages,
@@ -157,17 +157,17 @@ schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
 constexpr uint32_t kMaxQueues = 4;
 
 /// Watchdogs allow a submission about two seconds. ResNet-50 touches about 100 MB and is reported
-/// to take 40 ms on a phone, so this leaves room for kernels that do far more per byte.
+/// to take 40 ms on a phone, so this leaves room for kernels with far more arithmetic per byte.
 constexpr uint64_t kMobileSubmissionBytes = 64 << 20;
 constexpr uint64_t kDiscreteSubmissionBytes = 64 * kMobileSubmissionBytes;
 
 Duration getPollingTime(const vk::PhysicalDeviceProperties &properties) {
   using namespace std::chrono_literals;
-  // On an H200, waking from a blocking wait costs 80 to 230 us more than polling. Beyond this time
-  // that is under 3% of the work, and not worth a busy core.
+  // On an H200, waking from a blocking wait costs 80 to 230 us more than polling. After 8 ms that
+  // is under 3% of the run, which is not worth a busy core.
   if (properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu)
     return 8ms;
-  // Any other GPU shares its power with that core, and a phone's shares a battery too.
+  // An integrated GPU shares its power budget with the polling core, and a phone runs on a battery.
   schema::Family family = getFamily(properties);
   return family == schema::Family::Desktop || family == schema::Family::Software ? 3ms : 0ms;
 }

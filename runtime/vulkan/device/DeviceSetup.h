@@ -9,38 +9,40 @@
 
 namespace pumice::vulkan {
 
-/// Every decision about a GPU, as plain data.
+/// How the runtime configures and uses one GPU. It is a pure function of the DeviceFacts, so it can
+/// be tested without that GPU.
 struct DeviceSetup {
-  /// What to enable.
+  /// What the VkDevice is created with.
   std::vector<const char *> extensions;
   Features features;
   uint32_t queueFamily = 0;
   uint32_t queueCount = 1;
 
-  /// What the device offers once that is enabled.
+  /// The compiler's view of the device, with only the enabled features.
   schema::TargetT target;
   TimestampFormat timestamps;
   uint64_t bufferImageGranularity = 1;
   uint64_t uniformAlignment = 1;
   uint64_t maxAllocationBytes = 0;
-  /// Whether the GPU's own memory is the host's, so that buffers need no staging.
+  /// Whether the GPU shares the host's memory, so that buffers need no staging.
   bool hasUnifiedMemory = false;
-  /// How many bytes of tensors the dispatches of one submission may touch.
+  /// The most bytes of tensors that one submission may touch. It stands in for running time, which
+  /// the driver's watchdog limits.
   uint64_t submissionBytes = 0;
   /// How long a wait polls its fence before it blocks.
   Duration pollingTime{};
-  /// How much of a loop's work may be queued on the GPU, where nothing can interrupt it. The wait
-  /// that ends such a stretch costs a thousandth of it.
+  /// How far the host may run ahead of the GPU in a loop. Queued work cannot be interrupted, so
+  /// this bounds the delay of Ctrl-C. Each wait costs about a thousandth of this time.
   Duration loopLeadTime = std::chrono::milliseconds(250);
-  /// Equal where one's compiled pipelines suit the other.
+  /// Two devices can share pipeline cache data if these strings are equal.
   std::string pipelineIdentity;
 
   bool isSoftware = false;
-  /// Of several devices, the one of lowest rank is the default.
+  /// The device with the lowest rank is the default.
   int rank = 0;
 };
 
-/// Nothing if the device lacks Vulkan 1.1 or a compute queue.
+/// Returns nothing if the device lacks Vulkan 1.1 or a compute queue.
 std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts);
 
 } // namespace pumice::vulkan

@@ -16,20 +16,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A thread that a driver holds for longer must not keep the process from ending.
-constexpr auto kExitPatience = 20s;
+/// How long exit() waits for other threads. One that hangs in the driver must not block it forever.
+constexpr auto kExitTimeout = 20s;
 
 std::atomic<int> allCalls;
 thread_local int ownCalls;
 std::atomic<bool> wasCalledSinceFork;
 
-/// The process that first called the driver.
+/// Returns the process that first called the driver.
 const Origin &getOrigin() {
   static const Origin origin;
   return origin;
 }
 
-/// Whether this thread now has the driver to itself. It is false from the second call on.
+/// Refuses new driver calls, and waits for those of other threads. Returns true if none is left. It
+/// returns false if called again, in a forked child, or on a timeout.
 bool stopOtherThreads() {
   if (isExiting())
     return false;
@@ -37,7 +38,7 @@ bool stopOtherThreads() {
   if (getOrigin().isInherited())
     return false;
   for (Stopwatch waiting; allCalls > ownCalls; std::this_thread::sleep_for(1ms))
-    if (waiting.getElapsed() > kExitPatience)
+    if (waiting.getElapsed() > kExitTimeout)
       return false;
   return true;
 }
@@ -46,28 +47,30 @@ struct MainThreadSentinel {
   ~MainThreadSentinel() { prepareForExit(); }
 };
 
-/// If another thread than the main one exits, this goes before all that loading the driver
-/// constructed. What that constructed later is already gone, so it must not wait for the GPUs.
+/// Handles an exit() on a thread other than the main one. It is destroyed before the static objects
+/// that loading the driver constructed. Those that the driver constructed later are already gone,
+/// so it is too late to wait for the GPUs.
 struct StaticSentinel {
   ~StaticSentinel() { stopOtherThreads(); }
 };
 
-/// exit() destroys its own thread's objects before any static one.
+/// Handles an exit() on the main thread. exit() destroys that thread's thread_local objects before
+/// any static one, so the driver is still intact when the sentinel runs.
 bool watchMainThread() noexcept {
   if (isMainThread())
     thread_local MainThreadSentinel sentinel;
   return true;
 }
 
-/// The main thread may leave all use of Vulkan to others.
+/// Installs the sentinel when the library is loaded, because the main thread may never call Vulkan.
 [[maybe_unused]] const bool isWatching = watchMainThread();
 
-/// The exit handlers of a driver or a layer would have a forked child wait for threads that it
-/// lacks. They cannot be told from others, so the child runs none of those that it inherits. Only
-/// glibc tells a handler the status, and Android's apps do not fork.
+/// Makes a forked child skip the exit handlers that it inherits. Those of a driver or a layer would
+/// wait for threads that the child lacks, and they cannot be told from other handlers. This needs
+/// glibc's on_exit(), which passes the exit status. Android lacks it, but its apps do not fork.
 bool watchForks() {
 #ifdef __GLIBC__
-  // Unloading this library would leave its handler behind.
+  // Pin this library, because dlclose() would leave a dangling handler.
   if (Dl_info library; dladdr(&allCalls, &library))
     dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
   static constexpr auto kEndChild = [](int status, void *) {
@@ -76,7 +79,8 @@ bool watchForks() {
     std::fflush(nullptr);
     _exit(status);
   };
-  // The last handler runs first, and any call may have made the driver add one.
+  // Handlers run in reverse order of registration, and any Vulkan call may have registered one. So
+  // ours is registered again before a fork, if there has been a call since the last fork.
   auto beforeFork = [] {
     if (wasCalledSinceFork.exchange(false))
       on_exit(kEndChild, nullptr);
@@ -88,8 +92,8 @@ bool watchForks() {
 
 } // namespace
 
-// A call counts itself before it looks for an exit, and an exit announces itself before it looks at
-// the count. So one of them always sees the other.
+// A call increments the count and then reads the exit flag, while exit() sets the flag and then
+// reads the count. As in Dekker's algorithm, at least one of them sees the other.
 DriverCall::DriverCall() {
   ++allCalls;
   ++ownCalls;

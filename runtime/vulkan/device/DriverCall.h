@@ -1,12 +1,13 @@
-// Keeps threads out of the driver where it cannot work: in a forked child, which lacks the driver's
-// own threads, and while the process exits, which destroys the driver's static objects.
+// Keeps threads out of the Vulkan driver in the two states where it cannot work: in a forked child,
+// which lacks the driver's threads, and during exit(), which destroys the driver's static objects.
 
 #ifndef PUMICE_VULKAN_DEVICE_DRIVERCALL_H
 #define PUMICE_VULKAN_DEVICE_DRIVERCALL_H
 
 namespace pumice::vulkan {
 
-/// While one lives, an exit waits for its thread. They may nest.
+/// A scope in which this thread may be inside the driver. exit() waits until other threads have
+/// left theirs. Scopes may nest.
 class DriverCall {
 public:
   DriverCall();
@@ -14,17 +15,18 @@ public:
   DriverCall &operator=(const DriverCall &) = delete;
   ~DriverCall();
 
-  /// Throws unless this thread may go on into the driver.
+  /// Throws in a forked child, or if another thread is exiting.
   void check() const;
-  /// Whether objects may be destroyed. If not, they are left to the end of the process.
+  /// Whether Vulkan objects may be destroyed now. If not, the caller must leak them.
   bool mayDestroy() const;
 };
 
-/// Interrupts the calls of other threads and refuses further ones, then waits for them and for the
-/// GPUs. exit() does this by itself, provided that `watchForExit` has been called.
+/// Interrupts other threads' calls and refuses new ones, then waits for those calls to end and for
+/// the GPUs to be idle. After watchForExit(), exit() calls this by itself.
 void prepareForExit();
 
-/// Call it once the driver is loaded.
+/// Installs the exit and fork handlers. Call it after loading the driver, so that they run before
+/// the driver's own.
 void watchForExit();
 
 } // namespace pumice::vulkan

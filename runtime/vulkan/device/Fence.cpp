@@ -15,12 +15,12 @@ bool Fence::poll() const {
 }
 
 bool Fence::isDone() const {
-  std::unique_lock lock(asking, std::try_to_lock);
+  std::unique_lock lock(mutex, std::try_to_lock);
   return lock ? poll() : wasSeenDone.load();
 }
 
 void Fence::wait() const {
-  std::scoped_lock lock(asking);
+  std::scoped_lock lock(mutex);
   for (Stopwatch polling; !wasSeenDone && polling.getElapsed() < pollingTime;)
     poll();
   while (!wasSeenDone)
@@ -28,7 +28,7 @@ void Fence::wait() const {
 }
 
 void Fence::waitQuietly() const noexcept {
-  std::scoped_lock lock(asking);
+  std::scoped_lock lock(mutex);
   VkFence plain = *handle;
   device.getDispatcher()->vkWaitForFences(*device, 1, &plain, VK_TRUE, UINT64_MAX);
 }

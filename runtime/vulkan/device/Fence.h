@@ -9,19 +9,21 @@
 
 namespace pumice::vulkan {
 
-/// Tells when a submission is done, and with it all earlier ones on its queue. Any thread may ask.
+/// Owns a VkFence, which signals when a submission and all earlier ones on its queue have
+/// completed. Any thread may query it or wait for it.
 class Fence {
 public:
   Fence(const vk::raii::Device &device, Duration pollingTime)
       : device(device), handle(device, vk::FenceCreateInfo()), pollingTime(pollingTime) {}
 
-  /// Readies it for another submission.
+  /// Resets the fence, and returns its handle for the next submission.
   vk::Fence reset();
 
-  /// Never blocks, so it may be false for as long as another thread waits.
+  /// Never blocks. While another thread is in wait(), it may return false for a signaled fence.
   bool isDone() const;
+  /// Polls the fence for `pollingTime`, then blocks in the driver.
   void wait() const;
-  /// For destructors: a lost device counts as done.
+  /// Waits and ignores a lost device, so that destructors can call it.
   void waitQuietly() const noexcept;
 
 private:
@@ -30,8 +32,9 @@ private:
   const vk::raii::Device &device;
   vk::raii::Fence handle;
   Duration pollingTime;
-  /// Vulkan lets several threads wait for one fence, but Qualcomm's driver is reported to crash.
-  mutable std::mutex asking;
+  /// Lets one thread at a time pass the fence to the driver. Vulkan allows concurrent waits, but
+  /// Qualcomm's driver is reported to crash on them.
+  mutable std::mutex mutex;
   mutable std::atomic<bool> wasSeenDone = false;
 };
 

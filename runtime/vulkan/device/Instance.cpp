@@ -1,6 +1,6 @@
 #include "vulkan/device/Instance.h"
 
-#include "vulkan/device/Boundary.h"
+#include "vulkan/device/CallGuard.h"
 
 #include <atomic>
 #include <cstdlib>
@@ -32,7 +32,7 @@ vk::raii::Instance createInstance(const vk::raii::Context &loader, Validation va
   extensions.push_back(vk::EXTDebugUtilsExtensionName);
   extensions.push_back(vk::EXTLayerSettingsExtensionName);
   info.setPEnabledLayerNames(kValidationLayer).setPEnabledExtensionNames(extensions);
-  // The chained messenger hears what is said while the instance is created.
+  // The chained messenger receives the messages of vkCreateInstance itself.
   vk::StructureChain chain{info, vk::LayerSettingsCreateInfoEXT().setSettings(settings),
                            getMessengerInfo()};
   try {
@@ -74,16 +74,16 @@ Instance::Instance(PFN_vkGetInstanceProcAddr loader, Validation validation)
 }
 
 const Instance &Instance::get() {
-  // Once it is made, the list of GPUs needs no driver, and so serves a forked child too.
-  static std::atomic<const Instance *> made;
-  if (!made)
-    made = guard([] {
+  // Only the first call enters the driver, so a forked child can still list the GPUs.
+  static std::atomic<const Instance *> cached;
+  if (!cached)
+    cached = guard([] {
       static const Instance *instance =
           new Instance(openLoader(), parseValidation(std::getenv("PUMICE_VALIDATE")));
       watchForExit();
       return instance;
     });
-  return *made;
+  return *cached;
 }
 
 } // namespace pumice::vulkan

@@ -13,19 +13,20 @@ struct Gpu {
   DeviceSetup setup;
 };
 
-/// The connection to the Vulkan loader.
+/// Owns the VkInstance and its debug messenger, and lists the usable physical devices.
 class Instance {
 public:
-  /// Throws an Unsupported error that says what to install, unless there is a usable GPU.
+  /// If there is no usable GPU, throws an Unsupported error that says what to install.
   Instance(PFN_vkGetInstanceProcAddr loader, Validation validation);
 
-  /// The process's own, validated as PUMICE_VALIDATE says. It is never destroyed: drivers take
-  /// long to load, and exit() may take them down before any destructor of ours.
+  /// Returns the process-wide instance, with the validation that PUMICE_VALIDATE asks for. It is
+  /// never destroyed: drivers are slow to load, and exit() may tear them down before our
+  /// destructors run.
   static const Instance &get();
 
   const vk::raii::Instance &getHandle() const { return handle; }
   bool isValidating() const { return validation != Validation::Off; }
-  /// At least one, best first.
+  /// Returns at least one GPU, with the best first.
   const std::vector<Gpu> &getGpus() const { return gpus; }
 
 private:

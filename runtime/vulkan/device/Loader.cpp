@@ -10,7 +10,7 @@
 namespace pumice::vulkan {
 namespace {
 
-/// The folder that holds a file, once links are followed. It is empty if there is no such file.
+/// Returns a file's folder after resolving symbolic links, or an empty string if it does not exist.
 std::string findFolder(const std::string &file) {
   std::array<char, PATH_MAX> buffer;
   std::string path = realpath(file.c_str(), buffer.data()) ? buffer.data() : "";
@@ -25,14 +25,15 @@ std::vector<std::string> listLoaders() {
     if (access((prefix + "/conda-meta").c_str(), F_OK) == 0)
       names.push_back(prefix + "/lib/libvulkan.so.1");
   };
-  // Conda's Python prefers its own libraries, and the programs beside it must see the same GPUs. In
-  // a virtual environment, "python" is a link into the environment that it was made from.
+  // Conda's Python finds its environment's loader first, so the programs installed beside it must
+  // do so too, or they could see other GPUs. In a virtual environment, "python" is a link into the
+  // base environment.
   std::string programs = findFolder("/proc/self/exe");
   for (const std::string &folder : {programs, findFolder(programs + "/python")})
     addEnvironment(folder + "/..");
   names.emplace_back("libvulkan.so.1");
   names.emplace_back("libvulkan.so");
-  // A program that runs with another user's rights must not take a library from its caller.
+  // A setuid program must not load a library from a path that its caller chose.
   if (const char *active = std::getenv("CONDA_PREFIX"); active && !getauxval(AT_SECURE))
     addEnvironment(active);
   return names;

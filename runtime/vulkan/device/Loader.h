@@ -5,11 +5,12 @@
 
 namespace pumice::vulkan {
 
-/// Where the Vulkan loader may be, best first: in the conda environment of this program, on the
-/// system's search path, or in the active conda environment.
+/// Returns the names to try for the Vulkan loader, in this order: in this program's conda
+/// environment, on the system's search path, and in the active conda environment.
 std::vector<std::string> listLoaders();
 
-/// Opens the first of these libraries that exists, for good, and gives its entry point.
+/// Opens the first of these libraries that exists, and returns its vkGetInstanceProcAddr. The
+/// library is never closed.
 PFN_vkGetInstanceProcAddr openLoader(const std::vector<std::string> &names = listLoaders());
 
 } // namespace pumice::vulkan

@@ -9,51 +9,53 @@
 
 namespace pumice::vulkan {
 
-/// Lends objects that are costly to make. Any thread may use it, and a loan may outlive it.
+/// A thread-safe pool of objects that are costly to create. A borrowed object may outlive the pool.
 template <typename T>
 class Pool {
 public:
   explicit Pool(size_t capacity = SIZE_MAX) : capacity(capacity) {}
 
-  /// An idle object, or else a new one from these arguments. At its capacity, the pool waits for a
-  /// loan to end, which it does with the last copy of the pointer.
+  /// Returns an idle object, or constructs one from `arguments`. If `capacity` objects are in use,
+  /// it blocks until one comes back. An object comes back when its last shared_ptr is destroyed.
   template <typename... Arguments>
   std::shared_ptr<T> borrow(const Arguments &...arguments) {
-    std::unique_lock lock(shelf->mutex);
-    shelf->returned.wait(lock,
-                         [&] { return !shelf->idle.empty() || shelf->all.size() < capacity; });
-    if (shelf->idle.empty()) {
-      shelf->idle.reserve(shelf->all.size() + 1);
-      shelf->idle.push_back(shelf->all.emplace_back(std::make_unique<T>(arguments...)).get());
+    std::unique_lock lock(store->mutex);
+    store->returned.wait(lock,
+                         [&] { return !store->idle.empty() || store->all.size() < capacity; });
+    if (store->idle.empty()) {
+      store->idle.reserve(store->all.size() + 1);
+      store->idle.push_back(store->all.emplace_back(std::make_unique<T>(arguments...)).get());
     }
-    T *object = shelf->idle.back();
-    shelf->idle.pop_back();
+    T *object = store->idle.back();
+    store->idle.pop_back();
     lock.unlock();
-    return {object, Return{shelf}};
+    return {object, ReturnToPool{store}};
   }
 
 private:
-  struct Shelf {
+  /// Owns the objects. The pool and every borrowed pointer share it.
+  struct Store {
     std::mutex mutex;
     std::condition_variable returned;
     std::vector<std::unique_ptr<T>> all;
     std::vector<T *> idle;
   };
 
-  struct Return {
-    std::shared_ptr<Shelf> shelf;
+  struct ReturnToPool {
+    std::shared_ptr<Store> store;
 
     void operator()(T *object) {
-      // A weak pointer keeps its deleter, which must not keep the objects.
-      std::shared_ptr<Shelf> home = std::move(shelf);
-      std::scoped_lock lock(home->mutex);
-      home->idle.push_back(object);
-      home->returned.notify_one();
+      // A weak_ptr keeps this deleter alive, so release the store now, or it would keep all
+      // objects.
+      std::shared_ptr<Store> owner = std::move(store);
+      std::scoped_lock lock(owner->mutex);
+      owner->idle.push_back(object);
+      owner->returned.notify_one();
     }
   };
 
   size_t capacity;
-  std::shared_ptr<Shelf> shelf = std::make_shared<Shelf>();
+  std::shared_ptr<Store> store = std::make_shared<Store>();
 };
 
 } // namespace pumice::vulkan

@@ -7,7 +7,7 @@
 
 namespace pumice::vulkan {
 
-/// A queue that any thread may use.
+/// A VkQueue with the external synchronization that Vulkan requires for submissions.
 class Queue {
 public:
   Queue(const vk::raii::Device &device, uint32_t family, uint32_t index)

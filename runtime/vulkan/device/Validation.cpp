@@ -11,14 +11,15 @@ namespace {
 constexpr std::string_view kNotices[] = {"Loader Message", "VALIDATION-SETTINGS",
                                          "WARNING-Setting-Limit-Adjusted"};
 
-/// The layer (as of 1.4.341) does not see that cooperative matrix instructions access a buffer. It
-/// books them as "no access", which no barrier can cover, and reports a hazard in correct code.
+/// Recognizes a false positive. The layer (as of 1.4.341) does not see that cooperative matrix
+/// instructions access a buffer. It records them as VK_ACCESS_2_NONE, which no barrier can cover,
+/// and so reports a hazard in correct code.
 bool isHazardWithoutAccess(std::string_view name, std::string_view text) {
   return name.starts_with("SYNC-HAZARD-") &&
          text.find("access = VK_PIPELINE_STAGE_2_NONE(VK_ACCESS_2_NONE)") != std::string_view::npos;
 }
 
-/// One mistake is often reported for each of thousands of dispatches.
+/// The log is capped, because one mistake is often reported for each of thousands of dispatches.
 constexpr size_t kMaxLogBytes = 8192;
 
 std::mutex logMutex;
@@ -68,7 +69,7 @@ std::vector<vk::LayerSettingEXT> getLayerSettings(Validation validation) {
           makeSwitch("gpuav_enable", validation == Validation::GpuAssisted),
           // A mistake must fail every call that makes it, not only the first ten.
           makeSwitch("enable_message_limit", false),
-          // That cache is one file, which processes that run side by side would all write.
+          // The layer's shader cache is a single file, on which concurrent processes would race.
           makeSwitch("check_shaders_caching", false)};
 }
 

@@ -16,10 +16,10 @@ Validation parseValidation(const char *value);
 
 std::vector<vk::LayerSettingEXT> getLayerSettings(Validation validation);
 
-/// A messenger that keeps errors and warnings for `takeValidationMessages`.
+/// Describes a debug messenger that stores errors and warnings for takeValidationMessages().
 vk::DebugUtilsMessengerCreateInfoEXT getMessengerInfo();
 
-/// All that any thread was told since the last call. Empty if all is well.
+/// Returns and clears the stored messages of all threads. It is empty if there were none.
 std::string takeValidationMessages();
 
 } // namespace pumice::vulkan

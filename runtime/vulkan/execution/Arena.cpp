@@ -52,14 +52,14 @@ std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
 
 Arena::Arena(const Adapter &adapter, const schema::PlanT &plan)
     : plan(plan), lifetimes(findLifetimes(plan)) {
-  // With a place of its own for each tensor, the waves show only the true dependencies.
+  // With a place of its own for each tensor, the barrier intervals show only the true dependencies.
   for (const auto &[tensor, lifetime] : lifetimes)
     places[tensor] = {tensor, tensor + 1};
-  waves = findWavesFromPlaces();
+  intervals = findIntervalsFromPlaces();
 
   for (const Pool &pool : createResources(adapter))
     allocate(adapter, pool);
-  waves = findWavesFromPlaces();
+  intervals = findIntervalsFromPlaces();
 }
 
 std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
@@ -79,7 +79,7 @@ std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
       pool = pools.insert(pool, {.memoryTypes = localTypes});
     pool->memoryTypes &= needs.memoryTypeBits;
     pool->tensors.push_back(index);
-    pool->tenants.push_back(
+    pool->requests.push_back(
         {needs.size, std::max(needs.alignment, kMinAlignment), isImage(tensor), lifetime});
   }
   return pools;
@@ -87,10 +87,10 @@ std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
 
 void Arena::allocate(const Adapter &adapter, const Pool &pool) {
   ArenaPlan layout =
-      planArenaForWaves(pool.tenants, adapter.getSetup().bufferImageGranularity, waves);
+      planArenaForOverlap(pool.requests, adapter.getSetup().bufferImageGranularity, intervals);
   vk::MemoryRequirements needs{alignUp(layout.bytes, layout.alignment), layout.alignment,
                                pool.memoryTypes};
-  bool hasBuffers = !std::ranges::all_of(pool.tenants, &Tenant::isImage);
+  bool hasBuffers = !std::ranges::all_of(pool.requests, &AllocationRequest::isImage);
   bool isCovered = adapter.isValidating() && hasBuffers;
   if (isCovered)
     needs.size = covers.emplace_back(adapter, needs.size).getRequirements().size;
@@ -98,10 +98,10 @@ void Arena::allocate(const Adapter &adapter, const Pool &pool) {
   auto memory = std::make_shared<Memory>(adapter.getAllocator(), needs, Memory::Use::Device);
   if (isCovered)
     covers.back().bind(memory, 0);
-  for (size_t tenant = 0; tenant < pool.tenants.size(); ++tenant) {
-    uint32_t tensor = pool.tensors[tenant];
-    Range place = layout.places[tenant];
-    if (pool.tenants[tenant].isImage)
+  for (size_t request = 0; request < pool.requests.size(); ++request) {
+    uint32_t tensor = pool.tensors[request];
+    Range place = layout.places[request];
+    if (pool.requests[request].isImage)
       images.at(tensor).bind(memory, place.begin);
     else
       buffers.at(tensor).bind(memory, place.begin);
@@ -110,7 +110,7 @@ void Arena::allocate(const Adapter &adapter, const Pool &pool) {
   bytes += needs.size;
 }
 
-std::vector<Range> Arena::findWavesFromPlaces() const {
+std::vector<Range> Arena::findIntervalsFromPlaces() const {
   std::set<uint32_t> states;
   for (const auto &state : plan.states)
     states.insert(state->tensor);
@@ -125,7 +125,7 @@ std::vector<Range> Arena::findWavesFromPlaces() const {
       accesses[step].push_back({places.at(tensor), isWrite || isTransition});
     }
   }
-  return findWaves(accesses);
+  return findBarrierIntervals(accesses);
 }
 
 uint64_t Arena::countLiveBytes() const {

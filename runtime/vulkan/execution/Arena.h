@@ -20,7 +20,7 @@ public:
   uint64_t countLiveBytes() const;
 
   /// The runs of steps that need no barrier among them, given what shares memory.
-  const std::vector<Range> &getWaves() const { return waves; }
+  const std::vector<Range> &getBarrierIntervals() const { return intervals; }
 
   /// The images whose lifetimes start within these steps. Others have used their memory since the
   /// last replay, so each needs a transition from the undefined layout.
@@ -34,19 +34,19 @@ private:
   struct Pool {
     uint32_t memoryTypes;
     std::vector<uint32_t> tensors;
-    std::vector<Tenant> tenants;
+    std::vector<AllocationRequest> requests;
   };
 
   std::vector<Pool> createResources(const Adapter &adapter);
   void allocate(const Adapter &adapter, const Pool &pool);
-  std::vector<Range> findWavesFromPlaces() const;
+  std::vector<Range> findIntervalsFromPlaces() const;
 
   const schema::PlanT &plan;
   std::map<uint32_t, Range> lifetimes;
   /// Each tensor's bytes, as if all pools lay end to end.
   std::map<uint32_t, Range> places;
   uint64_t bytes = 0;
-  std::vector<Range> waves;
+  std::vector<Range> intervals;
   std::map<uint32_t, Buffer> buffers;
   std::map<uint32_t, Image> images;
   /// Under validation, a buffer over each whole pool.

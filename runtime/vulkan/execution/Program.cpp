@@ -8,8 +8,8 @@ namespace pumice::vulkan {
 
 Program::Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
                  Resources resources)
-    : device(adapter.getDevice()), plan(plan), resources(resources), edges(findEdges(plan)),
-      pipelines(std::move(pipelines)) {
+    : device(adapter.getDevice()), plan(plan), resources(resources),
+      blockStarts(findBlockStarts(plan)), pipelines(std::move(pipelines)) {
   if (plan.steps.empty())
     return;
   createDescriptorPool();
@@ -80,13 +80,14 @@ vk::DescriptorSet Program::createDescriptorSet(size_t step) {
 }
 
 void Program::record(const Commands &commands, Range steps) const {
-  for (Range wave : findOverlapping(resources.arena.getWaves(), steps))
-    recordWave(commands, {std::max(wave.begin, steps.begin), std::min(wave.end, steps.end)});
+  for (Range interval : findOverlapping(resources.arena.getBarrierIntervals(), steps))
+    recordBarrierInterval(
+        commands, {std::max(interval.begin, steps.begin), std::min(interval.end, steps.end)});
 }
 
-void Program::recordWave(const Commands &commands, Range steps) const {
-  // Copies lie only before an edge: those of the inputs, of steps, and of the last replay.
-  AccessScope before = edges.contains(steps.begin) ? kKernels | kCopies : kKernels;
+void Program::recordBarrierInterval(const Commands &commands, Range steps) const {
+  // Only the start of a basic block can follow a copy: of an input, a Copy step or the last run.
+  AccessScope before = blockStarts.contains(steps.begin) ? kKernels | kCopies : kKernels;
   recordBarrier(commands, before, kKernels, resources.arena.getFreshImages(steps));
   for (size_t step = steps.begin; step < steps.end; ++step)
     if (findDispatch(plan, step))

@@ -30,12 +30,12 @@ public:
   /// Of a weight, or of any other tensor.
   vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
 
-  /// Records the dispatches among some steps of one stretch, with barriers only where they are
+  /// Records the dispatches among some steps of one basic block, with barriers only where they are
   /// needed. Grids that vary are indirect.
   void record(const Commands &commands, Range steps) const;
 
   /// Records a barrier, then steps that may overlap each other.
-  void recordWave(const Commands &commands, Range steps) const;
+  void recordBarrierInterval(const Commands &commands, Range steps) const;
 
 private:
   const Image &getImage(uint32_t tensor) const;
@@ -46,7 +46,7 @@ private:
   const vk::raii::Device &device;
   const schema::PlanT &plan;
   Resources resources;
-  std::set<size_t> edges;
+  std::set<size_t> blockStarts;
   /// One for each kernel.
   Pipelines pipelines;
   vk::raii::DescriptorPool descriptorPool = nullptr;

@@ -31,8 +31,8 @@ public:
   void endIteration() override { batch.endIteration(); }
 
 protected:
-  void sendSizes(Range stretch, const PlanValues &values) {
-    for (size_t step = stretch.begin; step < stretch.end; ++step)
+  void sendSizes(Range block, const PlanValues &values) {
+    for (size_t step = block.begin; step < block.end; ++step)
       if (const schema::DispatchT *dispatch = findDispatch(replay.plan, step))
         checkGrid(*dispatch, step, values);
     if (!replay.sizes.update(values))
@@ -98,7 +98,7 @@ Replay::Replay(Context &context, const schema::PlanT &plan, const Program &progr
         readElement.emplace(context.getAdapter(), sizeof(int64_t), Memory::Use::ReadBack);
       auto body = [&](const Commands &commands) { recordRead(commands, *read); };
       recordings.push_back({steps, 0, context.record(body)});
-    } else if (isStraight(plan, steps.begin)) {
+    } else if (isStraightLine(plan, steps.begin)) {
       auto body = [&](const Commands &commands) { program.record(commands, steps); };
       recordings.push_back({steps, countTouchedBytes(plan, steps), record(steps, body)});
     }
@@ -145,16 +145,16 @@ std::span<const Replay::Recording> Replay::getRecordings(Range steps) const {
   return {from(steps.begin), from(steps.end)};
 }
 
-SectionTimer &Replay::getStepTimer(Range stretch) {
-  if (auto timer = stepTimers.find(stretch.begin); timer != stepTimers.end())
+SectionTimer &Replay::getStepTimer(Range block) {
+  if (auto timer = stepTimers.find(block.begin); timer != stepTimers.end())
     return timer->second;
   std::vector<Range> groups;
-  for (const Recording &recording : getRecordings(stretch))
-    groups.push_back({recording.steps.begin - stretch.begin, recording.steps.end - stretch.begin});
+  for (const Recording &recording : getRecordings(block))
+    groups.push_back({recording.steps.begin - block.begin, recording.steps.end - block.begin});
   auto body = [&](const Commands &commands, size_t section) {
-    program.recordWave(commands, {stretch.begin + section, stretch.begin + section + 1});
+    program.recordBarrierInterval(commands, {block.begin + section, block.begin + section + 1});
   };
-  return stepTimers.try_emplace(stretch.begin, context, getTimestampFormat(), groups, body)
+  return stepTimers.try_emplace(block.begin, context, getTimestampFormat(), groups, body)
       .first->second;
 }
 

@@ -45,7 +45,7 @@ private:
   void recordRead(const Commands &commands, const schema::ReadSizeT &read) const;
   const std::shared_ptr<const Commands> &getCopy(size_t step, Range target);
   std::span<const Recording> getRecordings(Range steps) const;
-  SectionTimer &getStepTimer(Range stretch);
+  SectionTimer &getStepTimer(Range block);
   void recordTimestamps();
   void submitWalk(PlanWalk &walk, StepRunner &runner, Batch &batch,
                   const std::function<void()> &conclude);

@@ -9,7 +9,7 @@ Allocator::Allocator(const vk::raii::Instance &instance, const vk::raii::Physica
                                .vkGetDeviceProcAddr = device.getDispatcher()->vkGetDeviceProcAddr};
   VmaAllocatorCreateInfo info{.physicalDevice = *gpu,
                               .device = *device,
-                              // The default of 256 MiB would leave too much of a phone unused.
+                              // Blocks of the default 256 MiB would waste a phone's memory.
                               .preferredLargeHeapBlockSize = 64 << 20,
                               .pVulkanFunctions = &functions,
                               .instance = *instance,

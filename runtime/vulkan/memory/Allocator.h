@@ -5,7 +5,8 @@
 
 namespace pumice::vulkan {
 
-/// Cuts Memory out of a few large Vulkan allocations. Any thread may use it.
+/// Owns a VmaAllocator, which sub-allocates from a few large VkDeviceMemory blocks. It is
+/// thread-safe.
 class Allocator {
 public:
   Allocator(const vk::raii::Instance &instance, const vk::raii::PhysicalDevice &gpu,
@@ -13,10 +14,10 @@ public:
 
   VmaAllocator getHandle() const { return handle.get(); }
 
-  /// The size of all Memory that is alive.
+  /// Returns the total size of all live Memory objects.
   uint64_t countAllocatedBytes() const;
 
-  /// The memory types that are local to the device, as a mask.
+  /// Returns the device-local memory types, as a memoryTypeBits mask.
   uint32_t getDeviceLocalTypes() const;
 
 private:

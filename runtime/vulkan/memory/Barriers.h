@@ -5,7 +5,7 @@
 
 namespace pumice::vulkan {
 
-/// Who touches memory on one side of a barrier.
+/// The pipeline stages and access types on one side of a barrier.
 struct AccessScope {
   vk::PipelineStageFlags stages;
   vk::AccessFlags reads;
@@ -23,10 +23,12 @@ constexpr AccessScope kCopies{vk::PipelineStageFlagBits::eTransfer,
                               vk::AccessFlagBits::eTransferWrite};
 constexpr AccessScope kHost{vk::PipelineStageFlagBits::eHost, vk::AccessFlagBits::eHostRead};
 
-/// Makes `after` wait for `before` and see all its writes. A barrier without that memory dependency
-/// would do before an overwrite, but is reported to fail on Qualcomm's driver.
+/// Records a pipeline barrier that makes `after` wait for `before` and see its writes. It always
+/// includes a memory dependency. An execution dependency would be enough for a write-after-read
+/// hazard, but that is reported to fail on Qualcomm's driver.
 ///
-/// The fresh images go from an undefined layout to Image::kLayout, and then hold garbage.
+/// It also transitions `freshImages` from the undefined layout to Image::kLayout, which discards
+/// their contents.
 void recordBarrier(const Commands &commands, AccessScope before, AccessScope after,
                    std::span<const vk::Image> freshImages = {});
 

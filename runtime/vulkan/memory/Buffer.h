@@ -6,12 +6,13 @@
 
 namespace pumice::vulkan {
 
-/// A buffer for kernels and copies.
+/// Owns a VkBuffer for storage, uniforms, indirect dispatches and copies. It shares ownership of
+/// the Memory that it is bound to.
 class Buffer {
 public:
-  /// Has no memory until `bind`.
+  /// Creates the buffer without memory. Call bind() before using it.
   Buffer(const Adapter &adapter, uint64_t bytes, vk::BufferUsageFlags moreUsage = {});
-  /// Has memory of its own.
+  /// Creates the buffer, and binds it to a new allocation.
   Buffer(const Adapter &adapter, uint64_t bytes, Memory::Use use,
          vk::BufferUsageFlags moreUsage = {});
 

@@ -22,7 +22,7 @@ void recordReadBack(const Commands &commands, const Storage &source, Range bytes
   recordBarrier(commands, kCopies, kHost);
 }
 
-/// Whether one command can do the copy.
+/// Whether one transfer command can do the copy. Otherwise it goes through a scratch buffer.
 bool isDirect(const Storage &source, const Storage &destination) {
   const Image *from = source.getImage(), *to = destination.getImage();
   return !source.sharesMemoryWith(destination) &&
@@ -37,7 +37,8 @@ void recordDirectCopy(const Commands &commands, const Storage &source, const Sto
     return source.recordCopyTo(commands, buffer->getHandle());
 
   const Image::Shape &shape = source.getImage()->getShape();
-  // In a region of a hundred layers or so, NVIDIA's driver 580 gets some of them wrong.
+  // Each layer is a region of its own. NVIDIA's driver 580 corrupts some layers of a region that
+  // has about a hundred.
   std::vector<vk::ImageCopy> regions;
   for (uint32_t index = 0; index < shape.layers; ++index) {
     vk::ImageSubresourceLayers layer{vk::ImageAspectFlagBits::eColor, 0, index, 1};
@@ -94,22 +95,22 @@ void copyToHost(Context &context, const SharedStorage &source, std::span<std::by
 
 void copyOnDevice(Context &context, const SharedStorage &source, const SharedStorage &destination) {
   prepareToRead(context, source);
-  std::shared_ptr<Buffer> between;
+  std::shared_ptr<Buffer> scratch;
   if (!isDirect(*source, *destination))
-    between =
+    scratch =
         std::make_shared<Buffer>(context.getAdapter(), source->getBytes(), Memory::Use::Device);
 
   auto record = [&](const Commands &commands) {
-    if (between) {
+    if (scratch) {
       recordBarrier(commands, kKernels | kCopies, kCopies);
-      source->recordCopyTo(commands, between->getHandle());
-      destination->recordCopyFrom(commands, between->getHandle());
+      source->recordCopyTo(commands, scratch->getHandle());
+      destination->recordCopyFrom(commands, scratch->getHandle());
     } else {
       recordDirectCopy(commands, *source, *destination);
     }
     recordBarrier(commands, kCopies, kHost);
   };
-  auto fence = context.submitOnce(record, {source, destination, between});
+  auto fence = context.submitOnce(record, {source, destination, scratch});
   source->noteUse(fence);
   destination->noteUse(fence);
   destination->noteWrite();

@@ -1,4 +1,4 @@
-// Copies among the host's memory, buffers and images. None is empty.
+// Copies whole tensors between host memory, buffers and images. The tensors must not be empty.
 
 #ifndef PUMICE_VULKAN_MEMORY_COPIES_H
 #define PUMICE_VULKAN_MEMORY_COPIES_H
@@ -9,14 +9,16 @@ namespace pumice::vulkan {
 
 using SharedStorage = std::shared_ptr<const Storage>;
 
-/// Both return once they are done with the host's memory.
+/// These two block until they no longer need the host memory.
 void copyFromHost(Context &context, std::span<const std::byte> source, const Storage &destination);
 void copyToHost(Context &context, const SharedStorage &source, std::span<std::byte> destination);
 
-/// Does not wait. The two may have any scopes, and may share memory.
+/// Submits a copy without waiting for it. Either side may be a buffer or an image, and the two may
+/// alias.
 void copyOnDevice(Context &context, const SharedStorage &source, const SharedStorage &destination);
 
-/// Gives an image that is not readable a layout, so that copies read garbage from it safely.
+/// Transitions an image with undefined contents to Image::kLayout, so that it is valid to copy from
+/// it. It does nothing if the storage is readable already.
 void prepareToRead(Context &context, const SharedStorage &storage);
 
 } // namespace pumice::vulkan

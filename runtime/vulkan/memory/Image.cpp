@@ -3,7 +3,7 @@
 namespace pumice::vulkan {
 namespace {
 
-/// Vulkan requires every device to sample, store and copy all of these.
+/// Vulkan requires every device to support sampling, storage and transfers for these formats.
 vk::Format getFormat(schema::DataType type) {
   using enum schema::DataType;
   using enum vk::Format;
@@ -19,14 +19,14 @@ vk::Format getFormat(schema::DataType type) {
 
 void checkSupport(const Adapter &adapter, const Image::Shape &shape,
                   const vk::ImageCreateInfo &info) try {
-  vk::ImageFormatProperties most = adapter.getGpu().getImageFormatProperties(
+  vk::ImageFormatProperties limits = adapter.getGpu().getImageFormatProperties(
       info.format, info.imageType, info.tiling, info.usage);
-  if (shape.width > most.maxExtent.width || shape.height > most.maxExtent.height ||
-      shape.layers > most.maxArrayLayers)
-    fail(Error::Kind::Unsupported, "the device's images have at most ", most.maxExtent.width, " x ",
-         most.maxExtent.height, " texels in ", most.maxArrayLayers, " layers, not ", shape.width,
-         " x ", shape.height, " in ", shape.layers, "\n  use another scope");
-  if (uint64_t limit = std::min(most.maxResourceSize, adapter.getSetup().maxAllocationBytes);
+  if (shape.width > limits.maxExtent.width || shape.height > limits.maxExtent.height ||
+      shape.layers > limits.maxArrayLayers)
+    fail(Error::Kind::Unsupported, "the device's images have at most ", limits.maxExtent.width,
+         " x ", limits.maxExtent.height, " texels in ", limits.maxArrayLayers, " layers, not ",
+         shape.width, " x ", shape.height, " in ", shape.layers, "\n  use another scope");
+  if (uint64_t limit = std::min(limits.maxResourceSize, adapter.getSetup().maxAllocationBytes);
       shape.getRowBytes() * shape.countRows() > limit)
     fail(Error::Kind::OutOfMemory, "the image exceeds the device's largest, of ", limit,
          " bytes\n  split the tensor");
@@ -54,7 +54,7 @@ std::vector<vk::BufferImageCopy> Image::Shape::describeCopy(Range rows,
                                                             uint64_t bufferOffset) const {
   std::vector<vk::BufferImageCopy> copies;
   for (uint64_t row = rows.begin; row < rows.end;) {
-    // Whole layers if possible, and else what is wanted of this one.
+    // A region covers either whole layers or some rows of one layer.
     uint32_t layer = row / height, y = row % height;
     uint32_t rowCount = std::min<uint64_t>(height - y, rows.end - row);
     uint32_t layerCount = rowCount == height ? (rows.end - row) / height : 1;

@@ -8,10 +8,11 @@
 
 namespace pumice::vulkan {
 
-/// An optimally tiled RGBA image that kernels sample and store to.
+/// Owns an optimally tiled RGBA VkImage and its view, which kernels sample and store to. It shares
+/// ownership of the Memory that it is bound to.
 class Image {
 public:
-  /// The one layout in which images are used, since no other allows stores.
+  /// Images always use this layout, because storage images allow no other.
   static constexpr vk::ImageLayout kLayout = vk::ImageLayout::eGeneral;
 
   struct Shape {
@@ -25,18 +26,21 @@ public:
     }
 
     uint64_t getRowBytes() const { return 4 * getElementBytes(type) * width; }
-    /// Of all layers together.
+    /// Returns the number of rows in all layers together.
     uint64_t countRows() const { return uint64_t{height} * layers; }
 
-    /// The copies between some of those rows and their tightly packed texels in a buffer.
+    /// Returns the regions that copy `rows` to or from tightly packed texels in a buffer. Rows are
+    /// numbered across layers. With a height of 4, rows [2, 13) take three regions: the second half
+    /// of layer 0, all of layers 1 and 2, and the first row of layer 3.
     std::vector<vk::BufferImageCopy> describeCopy(Range rows, uint64_t bufferOffset = 0) const;
 
     bool operator==(const Shape &) const = default;
   };
 
-  /// Has no memory until `bind`. Throws if the device does not support the shape.
+  /// Creates the image without memory. Call bind() before using it. Throws if the device does not
+  /// support the shape.
   Image(const Adapter &adapter, Shape shape);
-  /// Has memory of its own.
+  /// Creates the image, and binds it to a new allocation.
   Image(const Adapter &adapter, Shape shape, Memory::Use use);
 
   vk::MemoryRequirements getRequirements() const { return handle.getMemoryRequirements(); }

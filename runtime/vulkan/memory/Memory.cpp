@@ -22,9 +22,9 @@ VmaAllocationCreateInfo describe(Memory::Use use) {
 
 Memory::Memory(const Allocator &allocator, const vk::MemoryRequirements &requirements, Use use)
     : allocator(allocator.getHandle()), size(requirements.size) {
-  VmaAllocationCreateInfo wishes = describe(use);
+  VmaAllocationCreateInfo createInfo = describe(use);
   const VkMemoryRequirements &plain = requirements;
-  check(vmaAllocateMemory(this->allocator, &plain, &wishes, &allocation, &info),
+  check(vmaAllocateMemory(this->allocator, &plain, &createInfo, &allocation, &info),
         concat("allocating ", requirements.size, " bytes").c_str());
 }
 

@@ -5,16 +5,17 @@
 
 namespace pumice::vulkan {
 
-/// A range of device memory, which the buffers and images on it keep alive.
+/// Owns one VMA allocation. The buffers and images that are bound to it keep it alive.
 class Memory {
 public:
   enum class Use {
+    /// Device-local.
     Device,
-    /// The device's, and mapped if the host can see it.
+    /// Device-local, and mapped if it is also host-visible.
     Unified,
-    /// The host writes it.
+    /// Mapped for the host to write, and preferably coherent.
     Upload,
-    /// The host reads it, which is ten times faster through its caches.
+    /// Mapped for the host to read, and preferably cached, which makes reads ten times faster.
     ReadBack,
   };
 
@@ -24,17 +25,17 @@ public:
   ~Memory() { vmaFreeMemory(allocator, allocation); }
 
   uint64_t getSize() const { return size; }
-  /// Whether its type and its alignment suit a resource.
+  /// Whether its memory type and alignment meet a resource's requirements.
   bool suits(const vk::MemoryRequirements &requirements) const;
 
   bool isMapped() const { return info.pMappedData != nullptr; }
-  /// Whether it is mapped through the host's caches.
+  /// Whether it is mapped and host-cached.
   bool isCached() const;
 
   void bind(vk::Buffer buffer, uint64_t offset) const;
   void bind(vk::Image image, uint64_t offset) const;
 
-  /// These flush and invalidate the host's caches where that is needed.
+  /// These two need mapped memory. They flush or invalidate it if it is not coherent.
   void write(uint64_t offset, std::span<const std::byte> bytes) const;
   void read(uint64_t offset, std::span<std::byte> bytes) const;
 

@@ -6,7 +6,7 @@
 namespace pumice::vulkan {
 namespace {
 
-/// Images need more alignment than buffers, and may come as aliases later.
+/// A buffer may later get an image as an alias, and images need more alignment.
 constexpr uint64_t kAliasAlignment = 4096;
 
 Image::Shape getImageShape(const HostType &type, schema::Scope scope) {

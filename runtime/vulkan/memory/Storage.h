@@ -8,39 +8,44 @@
 
 namespace pumice::vulkan {
 
-/// The buffer or image of a tensor, on memory that its aliases share. Any thread may use it.
+/// Owns the buffer or image of a Tensor. Aliases of the tensor have a Storage each, and share one
+/// Memory. It is thread-safe.
 class Storage {
 public:
-  /// Has memory of its own, or else lies on that of `original`.
+  /// Allocates new memory, or aliases that of `original` if it is given.
   Storage(const Adapter &adapter, const HostType &type, schema::Scope scope,
           const Storage *original = nullptr);
 
   uint64_t getBytes() const { return bytes; }
-  /// One of these two is null.
+  /// Exactly one of these two returns null.
   const Buffer *getBuffer() const { return buffer ? &*buffer : nullptr; }
   const Image *getImage() const { return image.get(); }
   bool sharesMemoryWith(const Storage &other) const { return shared == other.shared; }
 
-  /// These copy all elements, in row-major order. A write starts with the barrier that it needs.
+  /// Records a copy of all elements to a buffer, in row-major order. The caller adds the barriers.
   void recordCopyTo(const Commands &commands, vk::Buffer destination) const;
+  /// Records recordWriteBarrier(), then a copy of all elements from a buffer.
   void recordCopyFrom(const Commands &commands, vk::Buffer source) const;
-  /// Lets a copy overwrite all elements.
+  /// Records the barrier that must precede a copy to all elements. It discards an image's contents.
   void recordWriteBarrier(const Commands &commands) const;
 
-  /// False for an image that nothing has written, or whose memory an alias has written since.
+  /// Returns false for an image whose contents and layout are undefined: it was never written, or
+  /// an alias has written its memory since.
   bool isReadable() const;
+  /// Marks this storage as the last of its aliases to be written.
   void noteWrite() const;
+  /// Remembers a submission that accesses the memory.
   void noteUse(const std::shared_ptr<const Fence> &fence) const;
-  /// Waits until the GPU is done with the memory.
+  /// Waits for all submissions that noteUse() was given, on this storage or on an alias.
   void waitForUses() const;
 
 private:
-  /// What aliases have in common.
+  /// The state that all aliases share.
   struct Shared {
     std::shared_ptr<const Memory> memory;
     std::mutex mutex;
     std::weak_ptr<const Image> lastWritten;
-    /// A context holds each fence for as long as it is not done.
+    /// A Context owns each fence until it signals, so an expired pointer means a completed use.
     std::vector<std::weak_ptr<const Fence>> uses;
   };
 

@@ -8,22 +8,25 @@
 
 namespace pumice::vulkan {
 
-/// Copies any amount of host data to the device through one of the adapter's staging buffers, with
-/// a submission each time that is full. The destinations must live until `flush`.
+/// Uploads any amount of host data through one of the adapter's staging buffers. It batches the
+/// copies, and submits them whenever that buffer is full. The destinations must stay alive until
+/// flush().
 class Uploader {
 public:
   explicit Uploader(Context &context) : context(context) {}
 
-  /// Writes mapped memory at once, so the GPU must be done with it. The buffer starts its memory.
+  /// A mapped buffer is written directly, so the GPU must not be using it. The buffer must be bound
+  /// at offset 0 of its Memory.
   void upload(ByteSource bytes, const Buffer &buffer, uint64_t offset);
   /// Fills a whole image from tightly packed texels.
   void upload(ByteSource texels, const Image &image);
 
-  /// Returns once kernels can read all that was uploaded.
+  /// Submits the pending copies, and waits until kernels can read the data.
   void flush();
 
 private:
-  /// Stages as many whole units from the front of `bytes` as fit, and at least one.
+  /// Copies a prefix of `bytes` into the staging buffer, and returns where it lies. The prefix is
+  /// the largest multiple of `unit` that fits. If not even one unit fits, this flushes first.
   vk::BufferCopy stage(ByteSource bytes, uint64_t unit);
 
   Context &context;

@@ -17,8 +17,8 @@ constexpr vk::SamplerCreateInfo kZeroBorderSampler{
     .addressModeW = vk::SamplerAddressMode::eClampToBorder,
     .borderColor = vk::BorderColor::eFloatTransparentBlack};
 
-/// Calls `body` for each index below `count`. After an exception no more are begun, and it leaves
-/// when all threads are done.
+/// Calls `body` for each index below `count`, on all cores. If a call throws, no further one
+/// starts, and the exception is rethrown once the running ones have ended.
 template <typename Body>
 void forEachInParallel(size_t count, Body body) {
   std::atomic<size_t> next = 0;
@@ -33,12 +33,12 @@ void forEachInParallel(size_t count, Body body) {
       throw;
     }
   };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency()))
-    helpers.push_back(std::async(std::launch::async, work));
+  std::vector<std::future<void>> workers;
+  while (workers.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency()))
+    workers.push_back(std::async(std::launch::async, work));
   work();
-  for (std::future<void> &helper : helpers)
-    helper.get();
+  for (std::future<void> &worker : workers)
+    worker.get();
 }
 
 } // namespace

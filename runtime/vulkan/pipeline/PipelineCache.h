@@ -10,7 +10,7 @@ namespace pumice::vulkan {
 
 vk::DescriptorType getDescriptorType(schema::BindingKind kind);
 
-/// What all kernels with the same kinds of bindings share.
+/// The layouts that all kernels with the same list of binding kinds share.
 struct Layout {
   vk::raii::DescriptorSetLayout set;
   vk::raii::PipelineLayout pipeline;
@@ -24,19 +24,19 @@ struct Pipeline {
 using Kernels = std::span<const std::unique_ptr<schema::KernelT>>;
 using Pipelines = std::vector<std::shared_ptr<const Pipeline>>;
 
-/// Turns kernels into pipelines. Models share a pipeline for as long as one of them holds it, and
-/// layouts and the sampler for good. Any thread may use it.
+/// Creates compute pipelines, and shares them between models. The models own the pipelines, and the
+/// cache keeps weak references. It owns the layouts and the sampler. It is thread-safe.
 class PipelineCache {
 public:
   explicit PipelineCache(const vk::raii::Device &device, vk::PipelineCreateFlags flags = {});
 
-  /// One for each kernel. The driver compiles the new ones on all cores, unless it finds them in
-  /// `compiled`, to which it adds them.
+  /// Returns a pipeline for each kernel, and creates the missing ones on all cores. `compiled` is
+  /// an optional VkPipelineCache, which the driver reads and extends.
   Pipelines getPipelines(Kernels kernels, const vk::raii::PipelineCache &compiled = nullptr);
 
 private:
   using Bindings = std::vector<schema::BindingKind>;
-  /// The code, the bindings and the subgroup size.
+  /// A kernel's SPIR-V, binding kinds and required subgroup size.
   using Key = std::tuple<std::vector<uint32_t>, Bindings, uint32_t>;
 
   std::shared_ptr<const Pipeline> getPipeline(const schema::KernelT &kernel,

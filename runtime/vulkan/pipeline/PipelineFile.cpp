@@ -20,8 +20,8 @@ std::string getFileName(std::string_view identity, Kernels kernels) {
   return concat(std::hex, hash(concat(identity, digests)), ".bin");
 }
 
-/// Vulkan-Hpp's getData asks again for as long as the answer is VK_INCOMPLETE, which some drivers
-/// give every time. What comes with that answer is valid.
+/// Replaces Vulkan-Hpp's getData(), which retries on VK_INCOMPLETE and so never ends on drivers
+/// that always return it. The partial data that comes with VK_INCOMPLETE is a valid cache.
 std::vector<std::byte> getData(const vk::raii::PipelineCache &cache) {
   size_t size = 0;
   auto ask = [&](void *data) {

@@ -6,21 +6,22 @@
 
 namespace pumice::vulkan {
 
-/// What the driver compiled for one list of kernels, kept on disk. Drivers trust such data, so
-/// they get none that is damaged or another's. No problem with the file is an error.
+/// Owns the VkPipelineCache for one list of kernels, and keeps it in a file. Drivers trust cache
+/// data, so a header guards against a damaged file or one from another driver. Any problem with the
+/// file is only logged.
 class PipelineFile {
 public:
-  /// The oldest files go when all together are larger.
+  /// When the folder grows beyond this size, its oldest files are deleted.
   static constexpr uint64_t kMaxFolderBytes = 256 << 20;
 
   /// Reads the file, if the options name a cache folder.
   PipelineFile(const vk::raii::Device &device, std::string_view identity, Kernels kernels,
                const DeviceOptions &options);
 
-  /// It is null without a cache folder, or if the driver makes none.
+  /// The handle is null if there is no cache folder, or if the driver failed to create a cache.
   const vk::raii::PipelineCache &getCache() const { return cache; }
 
-  /// Replaces the file atomically, if the driver has added to it.
+  /// Replaces the file atomically if the cache has grown.
   void save() const;
 
 private:
@@ -30,7 +31,7 @@ private:
   };
 
   std::vector<std::byte> read() const;
-  /// Whether the driver takes the data.
+  /// Creates the cache from `data`. Returns false if the driver refuses it.
   bool create(const vk::raii::Device &device, std::span<const std::byte> data);
   void log(std::string_view message) const;
 

@@ -26,7 +26,7 @@ double getValue(const vk::PipelineExecutableStatisticKHR &statistic) {
 
 void addListings(KernelStatistics &statistics, const vk::raii::Device &device,
                  const vk::PipelineExecutableInfoKHR &executable) {
-  // Vulkan-Hpp gets their sizes. It takes another call to fill them.
+  // Vulkan-Hpp returns only the listings' sizes, so a second call fetches their text.
   std::vector<Listing> listings =
       device.getPipelineExecutableInternalRepresentationsKHR(executable);
   std::vector<std::string> texts(listings.size());
@@ -66,7 +66,7 @@ Statistics takeStatistics(const Gpu &gpu, Kernels kernels, const StatisticsOptio
   for (size_t index = 0; index < kernels.size(); ++index) {
     statistics[index].kernel = kernels[index]->name;
     vk::Pipeline pipeline = pipelines[index]->handle;
-    // A compute pipeline has one executable, unless the driver shows none.
+    // A compute pipeline has one executable, but a driver may report none.
     if (device.getPipelineExecutablePropertiesKHR({.pipeline = pipeline}).empty())
       continue;
     vk::PipelineExecutableInfoKHR executable{.pipeline = pipeline};

@@ -7,8 +7,8 @@
 
 namespace pumice::vulkan {
 
-/// Asks through VK_KHR_pipeline_executable_properties. The kernels are compiled on a logical device
-/// of their own, so that pipelines that run are never made to keep such records.
+/// Returns the driver's statistics for each kernel, from VK_KHR_pipeline_executable_properties. It
+/// compiles them on a separate VkDevice, so that pipelines that run never need the capture flags.
 Statistics takeStatistics(const Gpu &gpu, Kernels kernels, const StatisticsOptions &options);
 
 } // namespace pumice::vulkan

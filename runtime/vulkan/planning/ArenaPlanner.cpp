@@ -1,39 +1,41 @@
 #include "vulkan/planning/ArenaPlanner.h"
 
 #include "core/Support.h"
-#include "vulkan/planning/Occupancy.h"
+#include "vulkan/planning/AllocationTree.h"
 
 #include <numeric>
 
 namespace pumice::vulkan {
 namespace {
 
-/// How much an arena may grow so that more steps overlap.
+/// How much an arena may grow so that independent steps can run concurrently.
 constexpr double kMaxGrowthForOverlap = 1.15;
 
-/// Takes the tenants by falling priority, and puts each as low as it fits.
-ArenaPlan placeGreedily(std::span<const Tenant> tenants, uint64_t bufferImageGranularity,
-                        double (*getPriority)(const Tenant &)) {
-  std::vector<size_t> order(tenants.size());
+/// Visits the requests by decreasing priority, and gives each the lowest offset that fits.
+ArenaPlan placeGreedily(std::span<const AllocationRequest> requests,
+                        uint64_t bufferImageGranularity,
+                        double (*getPriority)(const AllocationRequest &)) {
+  std::vector<size_t> order(requests.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(),
-                           [&](size_t i) { return getPriority(tenants[i]); });
+                           [&](size_t i) { return getPriority(requests[i]); });
 
-  uint64_t steps = 0, grain = UINT64_MAX;
-  for (const Tenant &tenant : tenants) {
-    steps = std::max(steps, tenant.lifetime.begin + 1);
-    grain = std::min(grain, tenant.alignment);
+  uint64_t steps = 0, minAlignment = UINT64_MAX;
+  for (const AllocationRequest &request : requests) {
+    steps = std::max(steps, request.lifetime.begin + 1);
+    minAlignment = std::min(minAlignment, request.alignment);
   }
 
-  ArenaPlan plan{.places = std::vector<Range>(tenants.size())};
-  Occupancy occupancy(steps);
+  ArenaPlan plan{.places = std::vector<Range>(requests.size())};
+  AllocationTree tree(steps);
   for (size_t index : order) {
-    const Tenant &tenant = tenants[index];
-    uint64_t page = tenant.isImage ? bufferImageGranularity : 1;
-    uint64_t alignment = std::max(tenant.alignment, page);
-    Range place = occupancy.findPlace(tenant.lifetime, alignUp(tenant.bytes, page), alignment);
-    // Nothing can start within the last grain. With it, neighbours merge into one range.
-    occupancy.take(tenant.lifetime, {place.begin, alignUp(place.end, grain)});
+    const AllocationRequest &request = requests[index];
+    uint64_t page = request.isImage ? bufferImageGranularity : 1;
+    uint64_t alignment = std::max(request.alignment, page);
+    Range place = tree.findFreeRange(request.lifetime, alignUp(request.bytes, page), alignment);
+    // No tensor can start in the padding up to minAlignment. Reserving it too lets adjacent
+    // allocations merge into one range, which keeps the searches short.
+    tree.allocate(request.lifetime, {place.begin, alignUp(place.end, minAlignment)});
     plan.places[index] = place;
     plan.bytes = std::max(plan.bytes, place.end);
     plan.alignment = std::max(plan.alignment, alignment);
@@ -41,32 +43,34 @@ ArenaPlan placeGreedily(std::span<const Tenant> tenants, uint64_t bufferImageGra
   return plan;
 }
 
-Range widenToWaves(Range steps, std::span<const Range> waves) {
-  std::span<const Range> met = findOverlapping(waves, steps);
-  return met.empty() ? steps : Range{met.front().begin, std::max(met.back().end, steps.end)};
+/// Extends a lifetime to cover every barrier interval that it overlaps.
+Range widenToIntervals(Range steps, std::span<const Range> intervals) {
+  std::span<const Range> touched = findOverlapping(intervals, steps);
+  return touched.empty() ? steps
+                         : Range{touched.front().begin, std::max(touched.back().end, steps.end)};
 }
 
 } // namespace
 
-// Neither order is always the better one. Both leave the gaps to small and brief tenants.
-ArenaPlan planArena(std::span<const Tenant> tenants, uint64_t bufferImageGranularity) {
-  auto getBytes = [](const Tenant &tenant) -> double { return tenant.bytes; };
-  auto getArea = [](const Tenant &tenant) {
-    return static_cast<double>(tenant.bytes) * (tenant.lifetime.end - tenant.lifetime.begin);
+// Neither order always wins. Both place small, short-lived tensors last, into the gaps.
+ArenaPlan planArena(std::span<const AllocationRequest> requests, uint64_t bufferImageGranularity) {
+  auto getBytes = [](const AllocationRequest &request) -> double { return request.bytes; };
+  auto getArea = [](const AllocationRequest &request) {
+    return static_cast<double>(request.bytes) * (request.lifetime.end - request.lifetime.begin);
   };
-  return std::ranges::min(placeGreedily(tenants, bufferImageGranularity, getBytes),
-                          placeGreedily(tenants, bufferImageGranularity, getArea), {},
+  return std::ranges::min(placeGreedily(requests, bufferImageGranularity, getBytes),
+                          placeGreedily(requests, bufferImageGranularity, getArea), {},
                           &ArenaPlan::bytes);
 }
 
-ArenaPlan planArenaForWaves(std::span<const Tenant> tenants, uint64_t bufferImageGranularity,
-                            std::span<const Range> waves) {
-  std::vector<Tenant> widened(tenants.begin(), tenants.end());
-  for (Tenant &tenant : widened)
-    tenant.lifetime = widenToWaves(tenant.lifetime, waves);
-  ArenaPlan roomy = planArena(widened, bufferImageGranularity);
-  ArenaPlan tight = planArena(tenants, bufferImageGranularity);
-  return roomy.bytes <= kMaxGrowthForOverlap * tight.bytes ? roomy : tight;
+ArenaPlan planArenaForOverlap(std::span<const AllocationRequest> requests,
+                              uint64_t bufferImageGranularity, std::span<const Range> intervals) {
+  std::vector<AllocationRequest> widened(requests.begin(), requests.end());
+  for (AllocationRequest &request : widened)
+    request.lifetime = widenToIntervals(request.lifetime, intervals);
+  ArenaPlan overlapping = planArena(widened, bufferImageGranularity);
+  ArenaPlan tight = planArena(requests, bufferImageGranularity);
+  return overlapping.bytes <= kMaxGrowthForOverlap * tight.bytes ? overlapping : tight;
 }
 
 } // namespace pumice::vulkan

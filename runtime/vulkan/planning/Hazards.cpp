@@ -4,22 +4,22 @@
 
 namespace pumice::vulkan {
 
-std::vector<Range> findWaves(std::span<const std::vector<Access>> steps) {
-  std::vector<Range> waves;
+std::vector<Range> findBarrierIntervals(std::span<const std::vector<Access>> steps) {
+  std::vector<Range> intervals;
   RangeSet read, written;
   auto isHazard = [&](const Access &access) {
     return written.overlaps(access.bytes) || (access.isWrite && read.overlaps(access.bytes));
   };
   for (size_t step = 0; step < steps.size(); ++step) {
-    if (waves.empty() || std::ranges::any_of(steps[step], isHazard)) {
-      waves.push_back({step, step});
+    if (intervals.empty() || std::ranges::any_of(steps[step], isHazard)) {
+      intervals.push_back({step, step});
       read = written = {};
     }
-    ++waves.back().end;
+    ++intervals.back().end;
     for (const Access &access : steps[step])
       (access.isWrite ? written : read).insert(access.bytes);
   }
-  return waves;
+  return intervals;
 }
 
 } // namespace pumice::vulkan

@@ -18,7 +18,7 @@ struct Range {
   bool operator==(const Range &) const = default;
 };
 
-/// Those of the ranges that overlap `wanted`. They must be in order, and apart from each other.
+/// Returns the ranges that overlap `wanted`. `ranges` must be sorted and disjoint.
 inline std::span<const Range> findOverlapping(std::span<const Range> ranges, Range wanted) {
   auto first = std::ranges::upper_bound(ranges, wanted.begin, {}, &Range::end);
   return {first, std::ranges::lower_bound(first, ranges.end(), wanted.end, {}, &Range::begin)};

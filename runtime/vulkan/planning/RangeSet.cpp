@@ -5,7 +5,7 @@
 namespace pumice::vulkan {
 
 void RangeSet::insert(Range range) {
-  // It takes in the ranges that it overlaps or touches.
+  // Merge the new range with all that overlap it or are adjacent to it.
   auto first = std::ranges::lower_bound(ranges, range.begin, {}, &Range::end);
   auto last = std::ranges::upper_bound(first, ranges.end(), range.end, {}, &Range::begin);
   if (first == last) {
@@ -19,7 +19,7 @@ void RangeSet::insert(Range range) {
 Range RangeSet::findGap(Range range, uint64_t step) const {
   auto next = std::ranges::upper_bound(ranges, range.begin, {}, &Range::end);
   for (; next != ranges.end() && next->begin < range.end; ++next) {
-    // It may already have passed this one.
+    // Rounding up an earlier shift may have moved the range past this one already.
     uint64_t distance = next->end > range.begin ? alignUp(next->end - range.begin, step) : 0;
     range = {range.begin + distance, range.end + distance};
   }

@@ -7,18 +7,19 @@
 
 namespace pumice::vulkan {
 
-/// A set of bytes or of steps, held as the fewest ranges.
+/// A set of bytes or of steps, stored as maximal ranges.
 class RangeSet {
 public:
   void insert(Range range);
 
   bool isEmpty() const { return ranges.empty(); }
   bool overlaps(Range range) const { return !findOverlapping(ranges, range).empty(); }
-  /// Moves the range up, by a multiple of `step`, to the first place that the set does not overlap.
+  /// Shifts `range` up by the smallest multiple of `step` at which it does not overlap the set. For
+  /// the set {[0, 10)} and a step of 8, [0, 4) becomes [16, 20).
   Range findGap(Range range, uint64_t step) const;
 
 private:
-  /// In order. No two touch.
+  /// Sorted, and neither overlapping nor adjacent.
   std::vector<Range> ranges;
 };
 

@@ -4,12 +4,12 @@
 
 namespace pumice::vulkan {
 
-std::set<size_t> findEdges(const schema::PlanT &plan) {
-  std::set<size_t> edges = {0};
+std::set<size_t> findBlockStarts(const schema::PlanT &plan) {
+  std::set<size_t> blockStarts = {0};
   for (size_t step = 0; step < plan.steps.size(); ++step)
-    if (!isStraight(plan, step))
-      edges.insert({step, step + 1, skipStep(plan, step)});
-  return edges;
+    if (!isStraightLine(plan, step))
+      blockStarts.insert({step, step + 1, skipStep(plan, step)});
+  return blockStarts;
 }
 
 uint64_t countTouchedBytes(const schema::PlanT &plan, Range steps) {
@@ -21,12 +21,12 @@ uint64_t countTouchedBytes(const schema::PlanT &plan, Range steps) {
 }
 
 std::vector<Range> findSegments(const schema::PlanT &plan, uint64_t budget) {
-  std::set<size_t> edges = findEdges(plan);
+  std::set<size_t> blockStarts = findBlockStarts(plan);
   std::vector<Range> segments(1);
   uint64_t spent = 0;
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     uint64_t cost = countTouchedBytes(plan, {step, step + 1});
-    if (step != 0 && (edges.contains(step) || spent + cost > budget)) {
+    if (step != 0 && (blockStarts.contains(step) || spent + cost > budget)) {
       segments.push_back({step, step});
       spent = 0;
     }

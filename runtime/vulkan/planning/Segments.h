@@ -1,4 +1,4 @@
-// Splits a plan into the parts that are recorded in one piece each.
+// Splits a plan into segments: runs of steps that are each recorded as one command buffer.
 
 #ifndef PUMICE_VULKAN_PLANNING_SEGMENTS_H
 #define PUMICE_VULKAN_PLANNING_SEGMENTS_H
@@ -10,18 +10,19 @@
 
 namespace pumice::vulkan {
 
-/// The steps before which the host has a say: the first, and each that does not simply go on with
-/// the stretch of the one before it.
-std::set<size_t> findEdges(const schema::PlanT &plan);
+/// Returns the steps that start a basic block. Dispatches and checks can share a block. Any other
+/// step is a block of its own, and a block also starts after each branch or loop body.
+std::set<size_t> findBlockStarts(const schema::PlanT &plan);
 
-/// The bytes of the tensors that the steps touch, at their bounds.
+/// Returns the total size of the steps' operands, at their largest shapes.
 uint64_t countTouchedBytes(const schema::PlanT &plan, Range steps);
 
-/// Cuts the steps at their edges, and into runs too short to trip a GPU's watchdog: each touches at
-/// most `budget` bytes, or is one step. A plan without steps has one empty segment.
+/// Splits the plan into basic blocks, and those into segments that are too short to trip the
+/// driver's watchdog: a segment touches at most `budget` bytes, or has only one step. A plan
+/// without steps has one empty segment.
 std::vector<Range> findSegments(const schema::PlanT &plan, uint64_t budget);
 
-/// The steps that each loop repeats.
+/// Returns the range of steps in each loop's body.
 std::vector<Range> findLoopBodies(const schema::PlanT &plan);
 
 } // namespace pumice::vulkan

@@ -6,21 +6,22 @@
 
 namespace pumice::vulkan {
 
-/// Records consecutive sections of work once, and times them on every replay.
+/// Records consecutive sections of work, such as dispatches, once, and times each on every replay.
 ///
-/// With usable timestamps each group of sections is one submission, with a timestamp between any
-/// two. Without, each section is a submission of its own, timed by the host's clock.
+/// With timestamp queries, a group of sections is one submission, with a timestamp before its first
+/// section and after each one. Without them, each section is a submission, which the host's clock
+/// times.
 class SectionTimer {
 public:
   using Recorder = std::function<void(const Commands &, size_t section)>;
 
   struct Reading {
-    /// From the first submission until the host knew that all was done.
+    /// The wall time from the first submission until the last wait returned.
     Duration host;
     std::vector<Duration> sections;
   };
 
-  /// There is at least one group, and they follow each other from section 0.
+  /// `groups` must partition the sections in order, as in {[0, 3), [3, 4)}, and must not be empty.
   SectionTimer(Context &context, TimestampFormat format, std::vector<Range> groups,
                const Recorder &record);
 

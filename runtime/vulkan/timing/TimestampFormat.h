@@ -7,7 +7,7 @@
 
 namespace pumice::vulkan {
 
-/// How a queue counts time.
+/// A queue family's timestampValidBits, and its device's timestampPeriod.
 struct TimestampFormat {
   uint32_t validBits = 0;
   double nanosecondsPerTick = 0;
@@ -17,7 +17,7 @@ struct TimestampFormat {
     return validBits != 0 && nanosecondsPerTick > 0 ? Clock::Device : Clock::Host;
   }
 
-  /// The counter may have wrapped around once.
+  /// Converts two timestamps to a duration. The counter may have wrapped around once between them.
   Duration getTimeBetween(uint64_t start, uint64_t end) const {
     uint64_t mask = validBits < 64 ? (uint64_t{1} << validBits) - 1 : ~uint64_t{0};
     return std::chrono::duration<double, std::nano>(((end - start) & mask) * nanosecondsPerTick);

@@ -7,7 +7,7 @@ namespace pumice::vulkan {
 
 constexpr auto kAfterAllWork = vk::PipelineStageFlagBits::eBottomOfPipe;
 
-/// The first timestamps of a pool, whose submissions are done.
+/// Reads the first `count` timestamps of a pool. Their submissions must have completed.
 inline std::vector<uint64_t> readTicks(const vk::raii::QueryPool &pool, uint32_t count) {
   using enum vk::QueryResultFlagBits;
   return pool

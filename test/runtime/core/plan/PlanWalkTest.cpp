@@ -89,7 +89,7 @@ private:
   std::vector<std::string> log;
 };
 
-TEST_F(Walks, AStretchSpansChecksAndEndsWithItsBranch) {
+TEST_F(Walks, ABasicBlockSpansChecksAndEndsWithItsBranch) {
   for (int condition : {0, -5}) {
     builder.addBranch(builder.addConstant(condition), [&] {
       addDispatch();

@@ -33,10 +33,12 @@ TEST(Validation, ReportsAMissingBarrierBetweenDispatches) {
     Program program(*adapter, plan, adapter->getPipelineCache().getPipelines(plan.kernels),
                     {weights, state, arena, sizes, flags});
 
-    auto recordAsOneWave = [&] {
-      context.record([&](const Commands &commands) { program.recordWave(commands, {0, 2}); });
+    auto recordAsOneInterval = [&] {
+      context.record(
+          [&](const Commands &commands) { program.recordBarrierInterval(commands, {0, 2}); });
     };
-    EXPECT_THAT([&] { guard(recordAsOneWave); }, fails(Internal, "SYNC-HAZARD-READ-AFTER-WRITE"));
+    EXPECT_THAT([&] { guard(recordAsOneInterval); },
+                fails(Internal, "SYNC-HAZARD-READ-AFTER-WRITE"));
   }
 }
 

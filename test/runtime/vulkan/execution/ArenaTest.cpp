@@ -25,14 +25,14 @@ TEST_F(ArenaOnDevice, BuffersAndImagesShareMemory) {
   EXPECT_EQ(arena.countLiveBytes(), 4 * kTensorBytes);
 }
 
-TEST_F(ArenaOnDevice, IndependentStepsFormOneWave) {
+TEST_F(ArenaOnDevice, IndependentStepsFormOneInterval) {
   uint32_t x = builder.addInput("x");
   uint32_t left = builder.addSum({x}, builder.addImage());
   uint32_t right = builder.addSum({x}, builder.addImage());
   builder.addSum({left, right}, builder.addOutput("y"));
 
   Arena arena(*adapter, builder.getPlan());
-  EXPECT_THAT(arena.getWaves(), ElementsAre(Range{0, 2}, Range{2, 3}));
+  EXPECT_THAT(arena.getBarrierIntervals(), ElementsAre(Range{0, 2}, Range{2, 3}));
   EXPECT_THAT(arena.getFreshImages({0, 2}),
               ElementsAre(arena.getImage(left).getHandle(), arena.getImage(right).getHandle()));
   EXPECT_THAT(arena.getFreshImages({2, 3}), IsEmpty());
@@ -43,7 +43,7 @@ TEST_F(ArenaOnDevice, ReusedMemoryPutsABarrierBetweenIndependentSteps) {
   builder.addSum({}, builder.addImage());
   Arena arena(*adapter, builder.getPlan());
   ASSERT_EQ(arena.getBytes(), kTensorBytes);
-  EXPECT_EQ(arena.getWaves().size(), 2U);
+  EXPECT_EQ(arena.getBarrierIntervals().size(), 2U);
 }
 
 TEST_F(ArenaOnDevice, ATransitionCountsAsAWrite) {
@@ -52,7 +52,7 @@ TEST_F(ArenaOnDevice, ATransitionCountsAsAWrite) {
   builder.addSum({builder.addImage()}, builder.addOutput("b"));
   Arena arena(*adapter, builder.getPlan());
   ASSERT_EQ(arena.getBytes(), 3 * kTensorBytes);
-  EXPECT_EQ(arena.getWaves().size(), 2U);
+  EXPECT_EQ(arena.getBarrierIntervals().size(), 2U);
 }
 
 } // namespace

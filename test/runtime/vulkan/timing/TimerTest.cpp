@@ -1,7 +1,7 @@
 #include "vulkan/timing/SectionTimer.h"
 
 #include "support/Driver.h"
-#include "vulkan/device/Boundary.h"
+#include "vulkan/device/CallGuard.h"
 #include "vulkan/memory/Barriers.h"
 #include "vulkan/memory/Buffer.h"
 

@@ -1,4 +1,4 @@
-#include "vulkan/device/Boundary.h"
+#include "vulkan/device/CallGuard.h"
 
 #include "core/api/Device.h"
 #include "support/Driver.h"
@@ -15,7 +15,7 @@ auto failingWith(VkResult result) {
   return [result] { guard([&] { check(result, "vkSomething"); }); };
 }
 
-TEST(Boundary, VulkanErrorsGetTheirKind) {
+TEST(CallGuard, VulkanErrorsGetTheirKind) {
   EXPECT_THAT(failingWith(VK_ERROR_OUT_OF_DEVICE_MEMORY), fails(OutOfMemory, "vkSomething"));
   EXPECT_THAT(failingWith(VK_ERROR_OUT_OF_HOST_MEMORY), fails(OutOfMemory));
   EXPECT_THAT(failingWith(VK_ERROR_DEVICE_LOST), fails(DeviceLost, "open it again"));
@@ -23,7 +23,7 @@ TEST(Boundary, VulkanErrorsGetTheirKind) {
   EXPECT_THAT(failingWith(VK_ERROR_UNKNOWN), fails(Internal, "ErrorUnknown"));
 }
 
-TEST(Boundary, TooLargeAnAllocationIsOutOfMemory) {
+TEST(CallGuard, TooLargeAnAllocationIsOutOfMemory) {
   std::shared_ptr<Adapter> adapter = shareBestAdapter();
   auto allocate = [&] {
     Memory memory(adapter->getAllocator(), {1ULL << 50, 256, UINT32_MAX}, Memory::Use::Device);
@@ -31,7 +31,7 @@ TEST(Boundary, TooLargeAnAllocationIsOutOfMemory) {
   EXPECT_THAT([&] { guard(allocate); }, fails(OutOfMemory, "1125899906842624 bytes"));
 }
 
-TEST(BoundaryDeathTest, AValidationMessageDuringTeardownEndsTheProcess) {
+TEST(CallGuardDeathTest, AValidationMessageDuringTeardownEndsTheProcess) {
   auto leakAFence = [] { shareBestAdapter()->getDevice().createFence({}).release(); };
   EXPECT_DEATH(leakAFence(), "during teardown.*VkFence");
 }
@@ -55,7 +55,7 @@ std::unique_ptr<Timer> earlyTimer;
   std::exit(0);
 }
 
-TEST(BoundaryDeathTest, TheProcessCanExitWithLiveDevicesAndModels) {
+TEST(CallGuardDeathTest, TheProcessCanExitWithLiveDevicesAndModels) {
   EXPECT_EXIT(exitWithLiveObjects(), testing::ExitedWithCode(0), "^$");
   EXPECT_EXIT(std::thread(exitWithLiveObjects).join(), testing::ExitedWithCode(0), "^$");
 }

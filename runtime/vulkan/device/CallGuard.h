@@ -1,20 +1,23 @@
-// Where callers enter the back end: through a call, or by dropping an object.
+// Wraps the two ways in which callers reach Vulkan: guard() for calls, and GuardedDeleter for
+// destructors. Both check for validation messages, and keep out of the driver after a fork or
+// during exit.
 
-#ifndef PUMICE_VULKAN_DEVICE_BOUNDARY_H
-#define PUMICE_VULKAN_DEVICE_BOUNDARY_H
+#ifndef PUMICE_VULKAN_DEVICE_CALLGUARD_H
+#define PUMICE_VULKAN_DEVICE_CALLGUARD_H
 
 #include "vulkan/Api.h"
 #include "vulkan/device/DriverCall.h"
 
 namespace pumice::vulkan {
 
+/// Turns a failed VkResult into an Error of the matching kind, with advice for the user.
 Error translateError(const vk::SystemError &error);
 
 /// Throws an Internal error if the validation layer has reported anything.
 void throwOnValidationMessages();
 
-/// Calls `body` as a DriverCall, and turns Vulkan's errors and the validation layer's messages into
-/// Errors.
+/// Calls `body` inside a DriverCall. Vulkan-Hpp's exceptions and the validation layer's messages
+/// are thrown as Errors.
 template <typename Body>
 auto guard(Body body) try {
   DriverCall call;
@@ -32,13 +35,12 @@ auto guard(Body body) try {
   throw translateError(error);
 }
 
-/// The deleter of objects that own Vulkan handles and that callers keep alive.
-///
-/// It deletes nothing in a forked child, or once the process exits.
-/// A destructor cannot throw, so a validation message during deletion ends the process.
-class Teardown {
+/// The smart-pointer deleter for objects that own Vulkan handles and whose lifetime a caller
+/// controls. It leaks the object in a forked child and during exit, where the driver is unusable. A
+/// validation message during deletion aborts the process, because a destructor cannot throw.
+class GuardedDeleter {
 public:
-  Teardown() { watchForExit(); }
+  GuardedDeleter() { watchForExit(); }
 
   template <typename T>
   void operator()(T *object) const {
@@ -55,4 +57,4 @@ private:
 
 } // namespace pumice::vulkan
 
-#endif // PUMICE_VULKAN_DEVICE_BOUNDARY_H
+#endif // PUMICE_VULKAN_DEVICE_CALLGUARD_H

@@ -1,21 +1,21 @@
-#include "vulkan/timing/Interval.h"
+#include "vulkan/timing/QueueTimer.h"
 
 #include "vulkan/timing/Timestamps.h"
 
 namespace pumice::vulkan {
 
-Interval::Interval(Context &context, Queries &queries) : context(context) {
+QueueTimer::QueueTimer(Context &context, QueryPools &queryPools) : context(context) {
   const Adapter &adapter = context.getAdapter();
   if (adapter.getSetup().timestamps.getClock() == Clock::Device)
-    timestamps = queries.borrow(
+    timestamps = queryPools.borrow(
         adapter.getDevice(),
         vk::QueryPoolCreateInfo{.queryType = vk::QueryType::eTimestamp, .queryCount = 2});
   mark(0);
 }
 
-void Interval::markEnd() { mark(1); }
+void QueueTimer::markEnd() { mark(1); }
 
-void Interval::mark(uint32_t point) {
+void QueueTimer::mark(uint32_t point) {
   auto record = [&](const Commands &commands) {
     if (!timestamps)
       return;
@@ -23,7 +23,7 @@ void Interval::mark(uint32_t point) {
     commands.writeTimestamp(kAfterAllWork, *timestamps, point);
   };
   lastFence = context.submitOnce(record, {timestamps});
-  // Without timestamps, a thread reads the host's clock when the queue gets here.
+  // Without timestamps, a thread waits for the fence and then reads the host's clock.
   if (!timestamps)
     hostTimes[point] = std::async(std::launch::async, [fence = lastFence] {
       fence->wait();
@@ -31,7 +31,7 @@ void Interval::mark(uint32_t point) {
     });
 }
 
-Duration Interval::measure() const {
+Duration QueueTimer::measure() const {
   if (!timestamps)
     return std::max<Duration>(hostTimes[1].get() - hostTimes[0].get(), {});
   lastFence->wait();

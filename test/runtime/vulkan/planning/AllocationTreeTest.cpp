@@ -1,4 +1,4 @@
-#include "vulkan/planning/Occupancy.h"
+#include "vulkan/planning/AllocationTree.h"
 
 #include "support/Testing.h"
 
@@ -15,7 +15,7 @@ TEST(RangeSet, HoldsWhatWasInsertedAndNoMore) {
   EXPECT_FALSE(set.overlaps({8, 10}));
 }
 
-TEST(Occupancy, FindsTheSamePlacesAsTryingEveryOffset) {
+TEST(AllocationTree, FindsTheSamePlacesAsTryingEveryOffset) {
   struct Taken {
     Range lifetime, place;
   };
@@ -23,7 +23,7 @@ TEST(Occupancy, FindsTheSamePlacesAsTryingEveryOffset) {
   for (uint32_t seed = 0; seed < 20; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    Occupancy occupancy(kSteps);
+    AllocationTree tree(kSteps);
     std::vector<Taken> all;
     while (all.size() < 100) {
       uint64_t first = random() % kSteps, bytes = 1 + random() % 20;
@@ -37,8 +37,8 @@ TEST(Occupancy, FindsTheSamePlacesAsTryingEveryOffset) {
       while (std::ranges::any_of(all, isInTheWay))
         lowest = {lowest.begin + alignment, lowest.end + alignment};
 
-      ASSERT_EQ(occupancy.findPlace(lifetime, bytes, alignment), lowest);
-      occupancy.take(lifetime, lowest);
+      ASSERT_EQ(tree.findFreeRange(lifetime, bytes, alignment), lowest);
+      tree.allocate(lifetime, lowest);
       all.push_back({lifetime, lowest});
     }
   }

@@ -1,4 +1,4 @@
-#include "vulkan/device/Boundary.h"
+#include "vulkan/device/CallGuard.h"
 
 #include "vulkan/device/Validation.h"
 
@@ -38,7 +38,7 @@ void throwOnValidationMessages() {
     fail(Error::Kind::Internal, "Vulkan validation failed:", messages);
 }
 
-void Teardown::abortOnValidationMessages() {
+void GuardedDeleter::abortOnValidationMessages() {
   if (std::string messages = takeValidationMessages(); !messages.empty()) {
     std::fprintf(stderr, "Vulkan validation failed during teardown:%s\n", messages.c_str());
     std::abort();

@@ -1,4 +1,4 @@
-#include "vulkan/planning/Occupancy.h"
+#include "vulkan/planning/AllocationTree.h"
 
 #include <bit>
 #include <utility>
@@ -6,11 +6,11 @@
 namespace pumice::vulkan {
 namespace {
 
-/// Which of a node's steps a lifetime contains.
+/// Which of a node's steps a lifetime contains: all, some including the middle one, or only others.
 enum class Overlap { All, Middle, Others };
 
-/// Calls `visit(node, overlap)` for the highest nodes whose steps the lifetime contains, and before
-/// that for the nodes above those.
+/// Calls `visit(node, overlap)`, in preorder, for the largest nodes that the lifetime contains and
+/// for their ancestors.
 template <typename Node, typename Visit>
 void descend(std::span<Node> nodes, size_t index, Range steps, Range lifetime, const Visit &visit) {
   if (!lifetime.overlaps(steps))
@@ -30,9 +30,9 @@ void visitNodes(std::span<Node> nodes, Range lifetime, const Visit &visit) {
 
 } // namespace
 
-Occupancy::Occupancy(uint64_t steps) : nodes(2 * std::bit_ceil(steps)) {}
+AllocationTree::AllocationTree(uint64_t steps) : nodes(2 * std::bit_ceil(steps)) {}
 
-Range Occupancy::findPlace(Range lifetime, uint64_t bytes, uint64_t alignment) const {
+Range AllocationTree::findFreeRange(Range lifetime, uint64_t bytes, uint64_t alignment) const {
   std::vector<const RangeSet *> taken;
   visitNodes(std::span(nodes), lifetime, [&](const Node &node, Overlap overlap) {
     taken.push_back(overlap == Overlap::All ? &node.atAnyStep : &node.throughout);
@@ -41,7 +41,8 @@ Range Occupancy::findPlace(Range lifetime, uint64_t bytes, uint64_t alignment) c
   });
   std::erase_if(taken, [](const RangeSet *set) { return set->isEmpty(); });
 
-  // The place moves up until no set is in its way. One that was is the first to be asked again.
+  // Move the candidate up until it overlaps no set. After each move the scan restarts, with the set
+  // that caused the move at the front.
   Range place{0, bytes};
   for (auto set = taken.begin(); set != taken.end(); ++set) {
     Range gap = (*set)->findGap(place, alignment);
@@ -53,7 +54,7 @@ Range Occupancy::findPlace(Range lifetime, uint64_t bytes, uint64_t alignment) c
   return place;
 }
 
-void Occupancy::take(Range lifetime, Range place) {
+void AllocationTree::allocate(Range lifetime, Range place) {
   visitNodes(std::span(nodes), lifetime, [&](Node &node, Overlap overlap) {
     node.atAnyStep.insert(place);
     if (overlap == Overlap::All)
