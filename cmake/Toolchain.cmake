@@ -16,7 +16,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 add_link_options(-static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 
 if(CMAKE_CROSSCOMPILING)
-  # The runtime's dependencies are only headers, so the host's serve any target.
+  # The runtime's dependencies are header-only, so a cross build can use the host's copies.
   set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE NEVER)
 endif()
 if(ANDROID)

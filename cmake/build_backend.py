@@ -39,7 +39,7 @@ def build_wheel(
     use_toolchain()
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, build.build_wheel(scratch, config_settings))
-        # This also tags the oldest system that the wheel runs on.
+        # auditwheel also tags the wheel with the oldest glibc that it runs on.
         run("auditwheel", "repair", "--wheel-dir", Path(scratch, "whole"), draft)
         (wheel,) = Path(scratch, "whole").iterdir()
         shutil.copy(wheel, wheel_directory)
@@ -73,6 +73,6 @@ def has_mlir() -> bool:
 
 
 def run(*command: str | Path) -> str:
-    """pip's PYTHONPATH isolates this build, and is not for the toolchain's own Python."""
+    """Runs a command without pip's PYTHONPATH, which would break the toolchain's own Python."""
     environment = os.environ | {"PYTHONPATH": ""}
     return subprocess.check_output(command, env=environment, text=True)

@@ -1,6 +1,6 @@
-"""Packs all that the runtime needs to build with only a toolchain: no flatc, and no library.
+"""Archives the runtime's sources with all the headers they need, so an NDK alone can build them.
 
-The same contents give the same bytes, because those are the key under which builds are cached.
+The archive is reproducible, because its hash is the key under which builds are cached.
 """
 
 import argparse

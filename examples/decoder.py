@@ -18,7 +18,7 @@ Head = Callable[[Tensor], dict[str, Tensor]]
 
 
 def best(count: int) -> Head:
-    """The likeliest tokens and their logits: a few bytes, where all logits are some 200 KB."""
+    """Selects the top-k tokens and their logits on the device, since all logits are some 200 KB."""
 
     def head(logits: Tensor) -> dict[str, Tensor]:
         if count == 1:
@@ -32,7 +32,7 @@ def best(count: int) -> Head:
 def compile_decoder(
     name: str, target: str | pumice.Target, head: Head, context: int, chunk: int, **options: Any
 ) -> pumice.Module:
-    """The module takes up to `chunk` new tokens as `input_ids`, and remembers `context` in all."""
+    """Compiles for up to `chunk` new `input_ids` in a run, and a cache of `context` tokens."""
     network = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     config = network.config
     kinds = set(getattr(config, "layer_types", None) or ())

@@ -55,19 +55,19 @@ def main() -> None:
 def generate(
     model: pumice.Model, tokens: list[int], context: int, temperature: float = 1
 ) -> Iterator[int]:
-    """Continues until the context is full. The model remembers every token that it has read."""
+    """Yields tokens until the context is full. The model's KV cache holds all earlier ones."""
     random = np.random.default_rng()
     for _ in range(len(tokens), context + 1):
         for start in range(0, len(tokens), CHUNK):
             best = model.run({"input_ids": np.array([tokens[start : start + CHUNK]])})
-        # With Gumbel's noise, the largest logit is a sample from their softmax.
+        # The Gumbel-max trick: after adding this noise, the argmax is a sample from the softmax.
         noise = random.gumbel(scale=temperature, size=len(best["tokens"]))
         tokens = [int(best["tokens"][np.argmax(best.get("logits", 0) + noise)])]
         yield tokens[0]
 
 
 def read_prompt(name: str, text: str) -> tuple[Tokenizer, list[int]]:
-    """A model with a chat template gets the text as a user's message."""
+    """Tokenizes the text, as a user's message if the model has a chat template."""
     if not text.strip():
         raise pumice.BadInputError("the prompt is empty\n  give some text to continue")
     wrapper = transformers.AutoTokenizer.from_pretrained(name)
@@ -79,7 +79,7 @@ def read_prompt(name: str, text: str) -> tuple[Tokenizer, list[int]]:
 
 
 def find_module(arguments: argparse.Namespace, target: str | pumice.Target) -> pumice.Module:
-    """Compiles once for each revision of the model and of Pumice, target and choice of options."""
+    """Compiles the model, or loads it from a cache keyed by revisions, target and options."""
     options = {name: getattr(arguments, name) for name in ("context", "precision", "quantize")}
     config = Path(transformers.utils.cached_file(arguments.model, "config.json")).absolute()
     package = Path(pumice.__file__).parent

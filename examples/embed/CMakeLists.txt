@@ -1,4 +1,4 @@
-# An application's view of the installed runtime. C++ is enabled to link the static libraries.
+# Builds an application against the installed runtime. Linking the static libraries needs C++.
 cmake_minimum_required(VERSION 3.22...3.26)
 project(Embed LANGUAGES C CXX)
 find_package(Pumice 0.1 REQUIRED)

@@ -79,7 +79,7 @@ class Browser:
 
     @property
     def complaints(self) -> list[dict[str, Any]]:
-        """What the console shows."""
+        """Returns the console's messages and the uncaught exceptions."""
         kinds = ["Log.entryAdded", "Runtime.consoleAPICalled", "Runtime.exceptionThrown"]
         return [event for event in self.events if event["method"] in kinds]
 

@@ -1,4 +1,4 @@
-"""For testing an operator's many forms: its attributes, sizes that vary, and malformed nodes."""
+"""Helpers to test an operator's many forms: attributes, dynamic shapes and malformed nodes."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -12,7 +12,7 @@ import pumice
 from graphs import Graph
 from matching import COVERING, VULKAN_VARIANTS, Variant, assert_match, only_with_full
 
-# Forms differ in their arithmetic, which layouts do not bear on. The CPU compiles them soonest.
+# Forms differ in arithmetic, not in layout, so one variant is enough. The CPU target is quickest.
 in_one_variant = pytest.mark.parametrize(
     "variant",
     [
@@ -23,7 +23,7 @@ in_one_variant = pytest.mark.parametrize(
 
 
 class ReferenceGraph(Graph):
-    """Of operators that ONNX Runtime lacks. The onnx package's own evaluator gives the outputs."""
+    """A graph that ONNX Runtime cannot run, so the onnx package's evaluator is its oracle."""
 
     @cached_property
     def expected(self) -> oracle.Arrays:
@@ -32,12 +32,12 @@ class ReferenceGraph(Graph):
 
 
 def each_of(node: str, fillings: Iterable[str]) -> str:
-    """The node once for each filling of its `{}`, with the outputs y0, y1 and so on."""
+    """Repeats the node with each filling in its `{}`. The outputs are y0, y1 and so on."""
     return "\n".join(f"y{i} = {node.format(filling)}" for i, filling in enumerate(fillings))
 
 
 def open_axes(make: Callable[..., Graph], **sizes: list[int]) -> ModelProto:
-    """The model that `make` gives, with a name on each axis that follows one of these sizes."""
+    """Returns `make`'s model, with a dynamic axis wherever a size follows one of these lists."""
     graphs = [make(*values) for values in zip(*sizes.values(), strict=True)]
     names = {tuple(values): name for name, values in sizes.items()}
     model = graphs[0].model
@@ -54,7 +54,7 @@ def open_axes(make: Callable[..., Graph], **sizes: list[int]) -> ModelProto:
 
 
 def check_sizes(make: Callable[..., Graph], **sizes: list[int]) -> None:
-    """One module must serve what `make` gives for the first sizes, the second and so on."""
+    """Compiles one module with dynamic shapes, and checks it at each set of sizes in turn."""
     dims = {name: pumice.Dim(name, min=min(v), max=max(v)) for name, v in sizes.items()}
     variant = COVERING[-1]
     loaded = variant.load(open_axes(make, **sizes), shapes=dims)
@@ -63,7 +63,7 @@ def check_sizes(make: Callable[..., Graph], **sizes: list[int]) -> None:
 
 
 def without_oracle(graph: Graph) -> ModelProto:
-    """A model that ONNX Runtime cannot run, and so cannot tell the outputs of."""
+    """Builds the model without ONNX Runtime, which normally supplies the outputs' types."""
     model = graph._untyped_model()
     for port in model.graph.output:
         port.CopyFrom(helper.make_tensor_value_info(port.name, TensorProto.FLOAT, []))

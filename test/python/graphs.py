@@ -1,4 +1,4 @@
-"""Small ONNX graphs, written in ONNX's text syntax, with their inputs and their right outputs.
+"""Small ONNX graphs, written in ONNX's text syntax, with their inputs and expected outputs.
 
 Graph("y = Conv<pads=[1,1,1,1]>(x, w)", x=normal(1, 3, 7, 7), w=weight(5, 3, 3, 3))
 
@@ -32,7 +32,7 @@ def positive(*shape: int) -> Draw:
 
 
 def quarters(*shape: int) -> Draw:
-    """Exact in fp16 and often equal, for operators that rounding would tip over."""
+    """Multiples of 1/4, which are exact in fp16 and often tie. For discontinuous operators."""
     return lambda random: np.asarray(random.integers(-12, 12, shape) / 4, np.float32)
 
 

@@ -1,4 +1,4 @@
-"""The ways to compile that tests cover, and what it means for a result to match."""
+"""The compilation variants that tests cover, and the tolerances for comparing results."""
 
 import itertools
 import json
@@ -57,7 +57,7 @@ VULKAN_VARIANTS = [
 ]
 CPU_VARIANTS = [Variant("llvm", "fp32"), Variant("llvm", "fp16")]
 
-# Among them, these hold every pair of a target, a precision and a storage.
+# A pairwise covering set: it has every pair of values of target, precision and storage.
 COVERING = [
     Variant("vulkan", "fp16", "texture"),
     Variant("native", "fp16", "buffer"),
@@ -85,7 +85,7 @@ def for_each(graphs: dict[str, Graph]) -> pytest.MarkDecorator:
 
 
 def shared_out(graphs: dict[str, Graph]) -> pytest.MarkDecorator:
-    """The graphs take the covering variants in turn. With --full, each runs in every variant."""
+    """Assigns the covering variants to the graphs round-robin. With --full, each runs in all."""
     cases = [
         pytest.param(graph, v, id=f"{name}-{v}", marks=only_with_full(v != turn))
         for (name, graph), turn in zip(graphs.items(), itertools.cycle(COVERING))
@@ -118,12 +118,12 @@ def assert_match(actual: oracle.Arrays, expected: oracle.Arrays, precision: str 
 
 
 def take_detections(outputs: oracle.Arrays) -> oracle.Arrays:
-    """Removes from a detector's outputs those that come after its suppression of boxes."""
+    """Removes and returns the outputs of a detector that follow its non-maximum suppression."""
     return {name: outputs.pop(name) for name in ("boxes", "scores", "labels")}
 
 
 def assert_partners(actual: oracle.Arrays, expected: oracle.Arrays) -> None:
-    """Rounding may reorder detections, and tip a few over a threshold."""
+    """Matches detections by overlap, since rounding may reorder them or move a few past a cut."""
     ours, theirs = actual["boxes"][:, np.newaxis], expected["boxes"]
     sides = np.minimum(ours[..., 2:], theirs[:, 2:]) - np.maximum(ours[..., :2], theirs[:, :2])
     overlap = sides.clip(0).prod(-1)
@@ -135,7 +135,7 @@ def assert_partners(actual: oracle.Arrays, expected: oracle.Arrays) -> None:
 
 
 def needs(module: pumice.Module) -> dict[str, Any]:
-    """What the module asks of a device, in the terms of a target's JSON."""
+    """Returns what the module requires of a device, as a target's JSON."""
     return json.loads(module._handle.plans[0].needs.to_json())
 
 

@@ -19,7 +19,7 @@ def replace_in_kernel(module: pumice.Module, old: bytes, new: bytes, path: Path)
 
 
 def without_first_plan(module: pumice.Module, path: Path) -> pumice.Module:
-    """Lavapipe is no desktop GPU, so it takes a desktop's plan only if it has no choice."""
+    """Removes the first plan, which forces lavapipe to load the desktop plan."""
     module.save(path)
     file = bytearray(path.read_bytes())
     header = _find_header(file)

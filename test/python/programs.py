@@ -20,7 +20,7 @@ def run_python(source: str) -> Result:
 
 
 def output_of(*command: str | Path) -> str:
-    """What a command that must succeed prints."""
+    """Runs a command, asserts that it succeeds, and returns its standard output."""
     result = run(*command)
     assert result.returncode == 0, result.stderr
     return result.stdout

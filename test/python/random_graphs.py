@@ -17,13 +17,13 @@ from graphs import parse
 
 STEPS = 7
 RUNS = 3
-# A step that would make a tensor larger is taken back.
+# A step that would make a tensor larger than this is undone.
 MAX_ELEMENTS = 20_000
 SIZES = [1, 2, 3, 4, 5, 6, 8, 9, 13, 16, 17, 32, 33]
 # The numbers of the element types in ONNX.
 TYPES = {"float": 1, "uint8": 2, "int8": 3}
 
-# An extent is a number, or if it is open, a tuple of its size in each run.
+# A fixed extent is a number, and a dynamic one is a tuple of its size in each run.
 Extent = int | tuple[int, ...]
 
 
@@ -36,7 +36,7 @@ def sizes_of(extent: Extent) -> tuple[int, ...]:
 
 
 def apply(function, *extents: Extent) -> Extent:
-    """The function of the extents' sizes in each run."""
+    """Applies the function to the extents' sizes, separately for each run."""
     sizes = tuple(map(function, *map(sizes_of, extents)))
     return sizes if any(map(is_open, extents)) else sizes[0]
 
@@ -148,7 +148,7 @@ class RandomGraph:
             self.inputs, self.lines, self.constants = inputs, lines, constants
 
     def partner(self, x: Tensor) -> tuple[Tensor, list[Extent]]:
-        """An old tensor or a new input that broadcasts with `x`, and the shape of their result."""
+        """Picks a tensor or a new input that broadcasts with `x`. Also returns the joint shape."""
 
         def fits(y):
             pairs = zip(x.shape, y.shape, strict=True)
@@ -299,7 +299,7 @@ class RandomGraph:
         return self.node(f"MatMul({x}, {w})", replaced(x.shape, 3, columns))
 
     def attention(self, x, _):
-        """The tensor holds the queries, by batch and head."""
+        """Uses `x` as the queries, of shape [batch, heads, queries, head size]."""
         batch, heads, queries, depth = x.shape
         if is_open(depth):
             return None
@@ -337,7 +337,7 @@ class RandomGraph:
         groups = channels if is_depthwise else 1
         outputs = groups * self.pick([1, 1, 2] if is_depthwise else SIZES)
         sizes, strides, dilations = self.window()
-        # The padding adds up to the filter's reach, so that any size has a result.
+        # The total padding is the dilated filter's size minus 1, so no output is empty.
         reaches = [(size - 1) * dilation for size, dilation in zip(sizes, dilations, strict=True)]
         pads = [reach // 2 for reach in reaches] + [reach - reach // 2 for reach in reaches]
         is_same = dilations == [1, 1] and self.pick([False, True])

@@ -1,4 +1,4 @@
-"""A clock for the tuner's tests, by which a larger workgroup is always faster.
+"""A fake clock for the tuner's tests, under which a larger workgroup is always faster.
 
 Everything is really compiled, loaded, run and timed. Only the times are then replaced.
 """

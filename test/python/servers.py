@@ -14,7 +14,7 @@ from typing import Self
 
 import pumice
 
-# Nothing that a test waits for should take nearly so long.
+# The time-out of every wait, in seconds. It is far longer than any should take.
 PATIENCE = 30
 
 
@@ -26,7 +26,7 @@ def wait_until(condition: Callable[[], object]) -> None:
 
 
 def find_parent(process: int | str) -> int | None:
-    """None once the process has ended."""
+    """Returns the parent's id, or None if the process has ended."""
     try:
         state, parent = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[:2]
     except OSError:
@@ -62,7 +62,7 @@ class Server:
         return socket.create_connection((host, int(port)), PATIENCE)
 
     def list_children(self) -> set[int]:
-        """The processes of its connections."""
+        """Returns the ids of the processes that serve its connections."""
         everyone = (path.name for path in Path("/proc").glob("[0-9]*"))
         return {int(name) for name in everyone if find_parent(name) == self.process.pid}
 
@@ -75,13 +75,13 @@ class Server:
 
 
 class Relay:
-    """Stands between one client and a server, as a cable does."""
+    """A TCP proxy between one client and a server, for injecting network faults."""
 
     def __init__(self, server: Server) -> None:
         self.sent = 0
         self.received = 0
         self.round_trips = 0
-        # Is called with the count of the client's bytes. If it gives True, the cable is cut.
+        # Gets the number of bytes that the client has sent. Returning True cuts the connection.
         self.on_send: Callable[[int], bool | None] = lambda sent: False
         self._server = server
         self._listener = socket.create_server(("127.0.0.1", 0))

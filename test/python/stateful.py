@@ -71,7 +71,7 @@ def draw(*shape: int, seed: int = 0) -> np.ndarray:
 
 @cache
 def decoder(layers: int = 1, size: int = 8, masked: bool = False) -> onnx.ModelProto:
-    """Two heads of that size. It gives the last position's logits."""
+    """A decoder with two heads of `size`, which outputs the last position's logits."""
     width = 2 * size
     caches = [f"{n}_{kind}" for n in range(layers) for kind in ("key", "value")]
     inputs = "".join(f", float[1, 2, past, {size}] past_{name}" for name in caches)

@@ -30,7 +30,7 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Phone:
-    """Anything that adb lists: also a tablet, a board or an emulator."""
+    """A device that adb lists, which may also be a tablet, a board or an emulator."""
 
     serial: str
     state: str
@@ -42,11 +42,11 @@ class Phone:
 
     @property
     def adb(self) -> list[str]:
-        """The start of a command line for it."""
+        """The adb command line that selects this device."""
         return [find_adb(), "-s", self.serial]
 
     def shell(self, *words: str) -> str:
-        """Runs one command on it. Each word is quoted for the shell there."""
+        """Runs one command on the device, and quotes each word for its shell."""
         return self._call("shell", shlex.join(words))
 
     def push(self, source: Path, destination: str) -> None:
@@ -62,7 +62,7 @@ def list_phones() -> list[Phone]:
 
 
 def choose_phone(serial: str) -> Phone:
-    """The device with that serial, else the one in ANDROID_SERIAL, else the only one."""
+    """Picks the device by `serial`, or else by ANDROID_SERIAL, or else the only attached one."""
     serial = serial or os.environ.get("ANDROID_SERIAL", "")
     attached = list_phones()
     specs = quoted(f"adb:{phone.serial}" for phone in attached)

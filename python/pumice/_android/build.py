@@ -25,7 +25,7 @@ _HOST_SETTINGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_PREFIX_PAT
 
 
 def build(abi: str) -> Path:
-    """A folder in the user's cache with pumice-server, libpumice.so, pumice.h and the licences."""
+    """Builds pumice-server and libpumice.so unless they are cached, and returns their folder."""
     if abi not in ABIS:
         raise BadInputError(f"Pumice does not build for the ABI '{abi}'\n  choose {quoted(ABIS)}")
     ndk = find_ndk()
@@ -49,7 +49,7 @@ def _build_into(result: Path, abi: str, ndk: Ndk) -> None:
     with TemporaryDirectory(dir=result.parent) as scratch, zipfile.ZipFile(_SOURCES) as sources:
         sources.extractall(scratch)
         settings = [f"-DANDROID_ABI={abi}", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
-        # The archive has what flatc would write, and the libraries' headers in include/.
+        # The archive has flatc's output and the dependencies' headers, so `true` replaces flatc.
         settings += ["-DFLATC=true", f"-DCMAKE_PREFIX_PATH={scratch}"]
         for step in (
             ["--preset=android", *settings],
@@ -78,7 +78,7 @@ def _run_step(command: list[str], folder: str, environment: dict[str, str], log:
 
 
 def copy_results(built: Path, folder: Path) -> list[Path]:
-    """Each replaces any old one atomically."""
+    """Copies the built files into `folder`, replacing each old file atomically."""
     copies = {folder / file.name: file for file in sorted(built.iterdir())}
     with file_errors("write", folder):
         folder.mkdir(parents=True, exist_ok=True)

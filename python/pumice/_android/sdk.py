@@ -47,7 +47,7 @@ def find_build_tool(name: str) -> str:
 
 
 def find_ndk() -> Ndk:
-    """The NDK that a variable names, else the newest one."""
+    """Returns the NDK that an environment variable names, or else the newest installed one."""
     named = _named_by("ANDROID_NDK_HOME", "ANDROID_NDK_ROOT", "ANDROID_NDK")
     usual = [Path("/opt/android-ndk"), *(each for sdk in _sdks() for each in sdk.glob("ndk/*"))]
     ndk = max(filter(None, map(_read_ndk, named[:1] or usual)), default=None)

@@ -20,9 +20,10 @@ from .build import ABIS, API_LEVEL, build
 _FOLDER = "/data/local/tmp/pumice"
 _SERVER = f"{_FOLDER}/pumice-server"
 
-# Forwards a port for as long as the server runs. It is a process of its own, so it cleans up even
-# after a client that was killed. SIGTERM to its group ends only `adb shell`, and so the server.
-# The arguments are the socket, the server's command, and adb's.
+# A supervisor script, which forwards a port, runs the server, and then removes the forwarding. It
+# is a separate process, so it cleans up even if the client is killed. It survives a SIGTERM to its
+# process group, which ends only `adb shell`, and with it the server. Its arguments are the socket's
+# name, the server's command line, and the adb command.
 _KEEPER = """
 socket=$1 server=$2
 shift 2
@@ -43,7 +44,7 @@ def install_server(phone: Phone) -> None:
         digest = hashlib.sha256(server.read_bytes()).hexdigest()
     if digest in phone.shell("sh", "-c", 'test ! -f "$0" || sha256sum "$0"', _SERVER):
         return
-    # Another client may be starting the old one.
+    # Replace the binary atomically, because another client may be starting the old one.
     draft = f"{_SERVER}.{secrets.token_hex(4)}"
     phone.push(server, draft)
     phone.shell("sh", "-c", 'chmod 700 "$0" && mv -f "$0" "$1"', draft, _SERVER)
@@ -51,9 +52,9 @@ def install_server(phone: Phone) -> None:
 
 @contextmanager
 def start_server(phone: Phone) -> Iterator[str]:
-    """Gives an address, to connect to within the block.
+    """Starts the server and yields its address. The caller must connect within the block.
 
-    The server ends with that connection, with this process, or if the block fails.
+    The server exits when that connection closes, when this process ends, or if the block raises.
     """
     socket = f"localabstract:pumice-{secrets.token_hex(8)}"
     options = ["--listen", socket, "--cache", f"{_FOLDER}/cache", "--once", "--exit-with-stdin"]
@@ -73,7 +74,7 @@ def start_server(phone: Phone) -> Iterator[str]:
     except BaseException:
         assert keeper.stdin
         keeper.stdin.close()
-        if keeper.poll() is None:  # A server that hangs in the driver may not look at its input.
+        if keeper.poll() is None:  # A server that hangs in the driver ignores the end of stdin.
             with suppress(ProcessLookupError):
                 os.killpg(keeper.pid, signal.SIGTERM)
         raise
@@ -97,7 +98,7 @@ def _choose_abi(phone: Phone) -> str:
 
 
 def _follow(keeper: subprocess.Popen[str], greeting: queue.SimpleQueue[str]) -> None:
-    """Passes on the output up to the server's address, drops the rest, and reaps the process."""
+    """Queues the output up to the server's address, discards the rest, and reaps the process."""
     with keeper:
         assert keeper.stdout
         lines = []
@@ -121,7 +122,7 @@ def _await_address(phone: Phone, greeting: queue.SimpleQueue[str]) -> str:
     if found := re.search(r"^port (\d+)$.*^rpc://([^@]+)@", output, re.MULTILINE | re.DOTALL):
         return f"rpc://{found[2]}@127.0.0.1:{found[1]}"
 
-    # The indented lines are advice for a desktop.
+    # Drop the indented lines: they are the server's advice, which is meant for a desktop.
     lines = [line for line in output.splitlines() if not re.match(r"port \d+$|\s", line)]
     reason = "; ".join(line.removeprefix("error: ") for line in lines) or "it gave no reason"
     if "Vulkan" in reason:

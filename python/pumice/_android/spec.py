@@ -25,7 +25,7 @@ def is_attached(spec: str) -> bool:
 
 
 def connect(spec: str) -> tuple[_native.Device, str, str]:
-    """The device, and the spec that opens the same one again: without the options, and with."""
+    """Opens the device. Also returns its spec "adb:SERIAL", without and with the options."""
     serial, options = _split(spec)
     phone = choose_phone(serial)
     install_server(phone)

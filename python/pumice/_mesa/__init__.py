@@ -1,7 +1,7 @@
-"""Mesa's compilers, for GPUs that this machine lacks.
+"""Runs Mesa's shader compilers for GPUs that this machine lacks.
 
-Under Mesa's DRM shim, a driver takes itself to have a GPU: it compiles, and executes nothing.
-Debian's build of both is unpacked into the user's cache, and `pumice-run` is started on it.
+Mesa's drm-shim fakes a GPU's kernel interface, so the real driver compiles shaders but executes
+nothing. Debian's builds of both are unpacked into the user's cache, and `pumice-run` loads them.
 """
 
 import os
@@ -40,7 +40,7 @@ _DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def take_statistics(module: Module, gpu: str, listings: bool = False) -> list[KernelStatistics]:
-    """For each kernel of the plan that the GPU would load."""
+    """Returns the compiler's statistics for each kernel of the plan that the GPU would load."""
     emulator: list[Path] = []
     if _find_gpu(gpu).machine in (None, platform.machine()):
         program = find_program("pumice-run")
@@ -63,7 +63,7 @@ def take_statistics(module: Module, gpu: str, listings: bool = False) -> list[Ke
 
 
 def target_of(gpu: str) -> str:
-    """What to compile a model for, unless the user says."""
+    """Returns the default target for a model whose statistics are taken on this GPU."""
     return gpu if _find_gpu(gpu).has_profile else "vulkan"
 
 
@@ -74,14 +74,14 @@ def _find_gpu(gpu: str) -> _Gpu:
 
 
 def under_shim(name: str) -> tuple[list[str | Path], dict[str, str]]:
-    """What goes before a program, and its environment, to start it on a GPU."""
+    """Returns the command prefix and the environment that run a program on the faked GPU."""
     gpu = _find_gpu(name)
     machine = gpu.machine or platform.machine()
     root = _unpack("mesa", machine, "mesa-vulkan-drivers", "mesa-drm-shim")
     libraries = root / f"usr/lib/{machine}-linux-gnu"
     shim = libraries / f"lib{gpu.shim}_noop_drm_shim.so"
     loader = next(libraries.glob("ld-linux-*"))
-    # Nothing else is passed on: layers and Mesa's own switches would change the code.
+    # No other variable is inherited, because layers and Mesa's debug options would change the code.
     return [loader, "--library-path", libraries, "--preload", shim], {
         gpu.variable: gpu.identity,
         "MESA_SHADER_CACHE_DISABLE": "true",
@@ -102,7 +102,7 @@ def _find_arm_program() -> str:
 
 
 def _unpack(name: str, machine: str, *packages: str) -> Path:
-    """The folder that holds Debian 13's packages. They are fetched unless it is there already."""
+    """Unpacks packages of Debian 13 into the cache, on first use, and returns their folder."""
     architecture = _DEBIAN_ARCHITECTURES[machine]
     root = cache_folder() / "debian" / f"{name}-{architecture}"
     script = Path(__file__).with_name("unpack-debian")

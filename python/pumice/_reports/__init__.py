@@ -1,4 +1,4 @@
-"""A profile as a table, a spreadsheet, a trace and a page."""
+"""Formats a profile as a text table, as CSV, as a Chrome trace or as an HTML page."""
 
 from collections.abc import Callable
 from pathlib import Path

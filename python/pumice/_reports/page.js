@@ -63,7 +63,7 @@ function drawSummary() {
   }
 }
 
-// ---- Marks: a dispatch in a plot explains itself, and leads to its row
+// ---- Marks: each dispatch in a plot has a tooltip, and links to its row
 
 function showTooltip(row, event) {
   const tooltip = byId("tooltip");

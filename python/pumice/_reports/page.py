@@ -1,4 +1,4 @@
-"""A profile as one HTML page. Its script draws everything, and sets names only as text."""
+"""A profile as one HTML page. Its script draws everything, and never parses names as markup."""
 
 import base64
 import hashlib
@@ -30,7 +30,7 @@ def to_page(profile: "Profile") -> str:
         style_hash=_hash(style),
         script=script,
         script_hash=_hash(script),
-        # Only a "<" can end the element that holds the data.
+        # Escape "<", so that no name can close the <script> element that holds the data.
         data=json.dumps(data).replace("<", r"\u003c"),
     )
 
@@ -40,5 +40,5 @@ def _read(name: str) -> str:
 
 
 def _hash(source: str) -> str:
-    """The page's Content Security Policy admits nothing but the sources with these hashes."""
+    """Hashes an inline script or style sheet, for the page's Content Security Policy."""
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

@@ -1,4 +1,4 @@
-"""What every file says of a profile, under the names that Python has for it."""
+"""The fields of a profile that every file format has, named as in the Python API."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ FIELDS = (
 
 
 def to_record(row: "Row") -> dict[str, Any]:
-    """Numbers, strings and lists of strings."""
+    """Converts a row to a dict of numbers, strings and lists of strings."""
     values = {name: getattr(row, name) for name in FIELDS}
     return {name: list(map(str, v)) if isinstance(v, list) else v for name, v in values.items()}
 

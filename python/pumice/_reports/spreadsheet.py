@@ -25,5 +25,5 @@ def _to_cell(value: float | str | list[str]) -> float | str:
 
 
 def _as_text(name: str) -> str:
-    """Names come from the model, and a spreadsheet would run one that looks like a formula."""
+    """Prevents CSV injection: a spreadsheet would evaluate a name that looks like a formula."""
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

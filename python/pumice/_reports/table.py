@@ -1,4 +1,4 @@
-"""A profile as text for a terminal. The files hold what would make its lines too long."""
+"""A profile as text for a terminal. It omits details that would make its lines too long."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -29,7 +29,7 @@ _COLUMNS = [
 
 
 def tabulate(profile: "Profile") -> str:
-    """The rows, above their sum and the time of a real run."""
+    """Formats the rows, followed by their sum and the time of a whole run."""
     rows = profile.rows
     totals = {
         f"in {len(rows)} dispatches, each timed alone": f"{profile.sum_us:.1f}",

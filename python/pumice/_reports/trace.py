@@ -8,7 +8,7 @@ from .records import describe_clock, to_record
 if TYPE_CHECKING:
     from .._measurements import Profile
 
-# Tracks are threads to a viewer.
+# The format draws one track for each thread, so each of our two tracks gets a thread id.
 _PROCESS, _RUN, _DISPATCHES = 1, 2, 3
 
 
@@ -28,7 +28,7 @@ def to_trace(profile: "Profile") -> str:
 
 
 def _to_ns(us: float) -> int:
-    """A viewer rounds to nanoseconds, and drops a slice that then overlaps its neighbour."""
+    """Rounds as viewers do. They drop a slice that overlaps its neighbour after rounding."""
     return round(us * 1e3)
 
 

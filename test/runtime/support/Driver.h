@@ -9,7 +9,7 @@
 
 namespace pumice::vulkan {
 
-/// Stands between the back end and the real Vulkan driver, to count, fail or change its calls. At
+/// Intercepts the back end's calls to the real Vulkan driver, to count, fail or change them. At
 /// most one exists at a time.
 class Driver {
 public:
@@ -24,9 +24,9 @@ public:
   std::shared_ptr<Adapter> shareAdapter() const;
 
   size_t count(const std::string &function) const;
-  /// Makes a function return this instead of calling the driver, after some more successes.
+  /// Lets `successes` more calls of a function through, and then makes it return `result`.
   void fail(const std::string &function, VkResult result, size_t successes = 0);
-  /// Has the wrapper called instead, with the real function before its arguments.
+  /// Redirects a function to a wrapper, which gets the real function and then the arguments.
   template <typename Function, typename Body>
   void wrap(const std::string &function, Body body) {
     behaviours[function].wrapper = typename Hook<Function>::Wrapper(body);

@@ -22,7 +22,7 @@ schema::KernelT makeBorderKernel();
 /// Copies a tensor's record of sizes to a buffer. Each workgroup does 16 bytes.
 schema::KernelT makeSizesKernel();
 
-/// Stores the square of an n x n matrix that has 2 in every element, by one cooperative product.
+/// Stores the square of an n x n matrix that has 2 in every element, by one cooperative matmul.
 schema::KernelT makeMatrixKernel(uint32_t n, uint32_t subgroupSize);
 
 } // namespace pumice

@@ -20,7 +20,7 @@ class ModuleBuilder {
 public:
   struct Variable {
     uint32_t index;
-    /// The expression that consists of it.
+    /// The index of the expression that reads this variable.
     uint32_t value;
   };
 
@@ -31,7 +31,7 @@ public:
   uint32_t addInput(std::string name);
   uint32_t addOutput(std::string name);
 
-  /// Without a next value, it is a cache.
+  /// Adds a state. Without a `next` tensor, the state is a cache that is appended to.
   uint32_t addState(std::string name, uint32_t tensor, flatbuffers::Optional<uint32_t> next = {});
 
   /// Makes a weight of the tensor.
@@ -60,7 +60,7 @@ public:
     return *static_cast<Action *>(step.value);
   }
 
-  /// These govern the steps that `body` adds.
+  /// These add a branch or a loop around the steps that `body` adds.
   void addBranch(uint32_t condition, const std::function<void()> &body);
   void addLoop(uint32_t condition, const std::function<void()> &body);
   void addCountedLoop(uint32_t count, const std::function<void(uint32_t round)> &body);
@@ -83,7 +83,7 @@ private:
 
 std::shared_ptr<Module> readModule(std::span<const std::byte> file);
 
-/// y = x + steps, through a row of tensors of which every other one is an image.
+/// y = x + steps, through a chain of tensors in which every second one is an image.
 ModuleBuilder makeChain(size_t steps, Extent extent = {});
 
 /// y = x + 1, for an x of n = 1..4 rows of four floats.
@@ -92,7 +92,7 @@ ModuleBuilder makeRows();
 /// Its state "sum" grows by x + 1 in each run, and y is one more than the new sum.
 ModuleBuilder makeRunningSum();
 
-/// Its state "rows" gathers up to 8 rows of x, n = 1..8 at a time, and y is all of them plus 1.
+/// Its state "rows" accumulates up to 8 rows of x, n = 1..8 at a time, and y is all of them plus 1.
 ModuleBuilder makeCache();
 
 } // namespace pumice
