@@ -7,6 +7,7 @@
 // That takes in norms, gated activations, and the pooling and first product of a
 // squeeze-and-excite.
 
+#include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Placement/Placement.h"
 #include "pumice/Schedule/Analysis/Workload.h"
@@ -106,19 +107,13 @@ struct Host {
   /// The latest comes first.
   SmallVector<GroupOp> prologue;
 
-  /// Scopes are not chosen yet, so the tensors have to fit as buffers and as images.
-  bool hasBindings(const CompileOptions &options) {
-    llvm::SetVector<Value> tensors(llvm::from_range, product->getResults());
-    tensors.insert_range(product.getInputs());
+  bool fits(const FusionBudget &budget) {
+    llvm::SetVector<Value> inputs(llvm::from_range, product.getInputs());
     for (GroupOp group : prologue) {
-      tensors.remove(group);
-      tensors.insert_range(group.getInputs());
+      inputs.remove(group);
+      inputs.insert_range(group.getInputs());
     }
-    int64_t bindings = 0;
-    for (Value tensor : tensors)
-      bindings += countBindings(tensor, options);
-    const schema::LimitsT &limits = *options.target.limits;
-    return bindings <= std::min(limits.storageBuffers, limits.sampledImages);
+    return budget.hasBindings(inputs.getArrayRef(), product.getResults());
   }
 
   /// Whether each workgroup can afford to compute all that.
@@ -136,7 +131,7 @@ struct Host {
     int64_t depth = work.reduction.back(), budget = preferences.prologueReads;
     int64_t workgroups = ceilDiv(depth * work.product->columns, kGroupWeights);
     return ops <= kMaxPrologueOps && stages <= kMaxStages &&
-           splits + countSplits(product) <= kMaxSplits &&
+           splits + countSplits(product) <= FusionBudget::kMaxSplits &&
            staged * schedule::kVectorBytes <= options.target.limits->sharedMemoryBytes / 2 &&
            (reads <= kLightPasses * work.product->rows * depth ||
             (reads <= budget && reads * workgroups <= budget * kRepeats));
@@ -208,7 +203,7 @@ private:
       larger.prologue.push_back(group);
       // The product's weights would be kept in fp32 with it.
       return (!isKeptInFp32(group.getLoc()) || isKeptInFp32(larger.product.getLoc())) &&
-             larger.hasBindings(options) && larger.isAffordable(options);
+             larger.fits(FusionBudget(options)) && larger.isAffordable(options);
     };
     if (!llvm::all_of(readers, canTake))
       return false;

@@ -1,5 +1,6 @@
 #include "pumice/Graph/Analysis/Epilogue.h"
 
+#include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Layout.h"
 
 namespace pumice::graph {
@@ -8,7 +9,7 @@ Epilogue::Epilogue(Operation *first, bool gates) {
   auto earlier = [](Operation *a, Operation *b) { return a != b && a->isBeforeInBlock(b); };
   std::set<Operation *, decltype(earlier)> pending({first}, earlier);
   Value whole = first->getResult(0), half;
-  while (!pending.empty() && ops.size() < kMaxGroupOps) {
+  while (!pending.empty() && ops.size() < FusionBudget::kMaxOps) {
     Operation *op = pending.extract(pending.begin()).value();
     if (gates && isa<MatMulOp>(first) && parityOf(op) &&
         extentsOf(op->getOperand(0)) == extentsOf(whole))

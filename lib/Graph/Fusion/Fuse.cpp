@@ -9,8 +9,8 @@
 
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
-#include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Graph/Placement/Placement.h"
@@ -194,34 +194,18 @@ private:
     join(groups.emplace_back(Group{op}), op, Reach::Aligned);
   }
 
-  /// A dequantization is read from the tensors that it stores.
-  int64_t countBindingsToRead(Value tensor) const {
-    DequantizeOp packed = dequantizationBehind(tensor);
-    if (!packed)
-      return std::max<int64_t>(countBindings(tensor, options), 1);
-    int64_t count = 0;
-    for (Value stored : storedOperands(packed))
-      count += countBindingsToRead(stored);
-    return count;
-  }
-
-  /// Scopes are not chosen yet, so the inputs have to fit as buffers, beside the result, and as
-  /// images.
-  bool hasBindingsFor(const Group &group, Operation *op) const {
-    llvm::SmallDenseSet<Value, 16> inputs(llvm::from_range, llvm::make_first_range(group.inputs));
+  bool fitsBudget(const Group &group, Operation *op) const {
+    Value result = op->getResult(0);
+    llvm::SmallSetVector<Value, 16> inputs(llvm::from_range, llvm::make_first_range(group.inputs));
     inputs.insert_range(op->getOperands());
-    int64_t count = 0;
-    for (Value input : inputs)
-      count += input == op->getResult(0) || literalOf(input) ? 0 : countBindingsToRead(input);
-    const schema::LimitsT &limits = *options.target.limits;
-    return count <= limits.sampledImages &&
-           count + countBindingsToRead(group.root->getResult(0)) <= limits.storageBuffers;
+    inputs.remove(result);
+    return group.members.size() < FusionBudget::kMaxOps &&
+           FusionBudget(options).hasBindings(inputs.getArrayRef(), group.root->getResults()) &&
+           (group.splits.lookup(result) < FusionBudget::kMaxSplits || !splitsAxis(op));
   }
 
   bool canJoin(const Group &group, Operation *op) const {
-    if (group.members.size() >= kMaxGroupOps || !hasBindingsFor(group, op))
-      return false;
-    if (group.splits.lookup(op->getResult(0)) >= kMaxSplits && splitsAxis(op))
+    if (!fitsBudget(group, op))
       return false;
     if (isCheap(op) || scalesOperand(op))
       return true;

@@ -10,10 +10,10 @@
 #include "MatchAttention.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
-#include "pumice/Graph/Placement/Placement.h"
 #include "pumice/Target/Preferences.h"
 
 namespace pumice {
@@ -113,14 +113,8 @@ public:
     inputs.remove_if([&](Value input) { return members.contains(input.getDefiningOp()); });
   }
 
-  /// Scopes are not chosen yet, so the inputs have to fit as buffers and as images.
-  bool fits(const CompileOptions &options) const {
-    const schema::LimitsT &limits = *options.target.limits;
-    int64_t count = 0;
-    for (Value input : inputs)
-      count += countBindings(input, options);
-    return count <= limits.sampledImages &&
-           count + countBindings(root->getResult(0), options) <= limits.storageBuffers;
+  bool fits(const FusionBudget &budget) const {
+    return budget.hasBindings(inputs.getArrayRef(), root->getResults());
   }
 
   void build() const {
@@ -163,7 +157,7 @@ private:
                   elementTypeOf(value).isF32() && !elementTypeOf(map.getOperand(0)).isF32();
     bool isCheap = isView(op) || isa_and_present<IndexOp>(op) || widens ||
                    (map && spreadsMask(map, maskSteps));
-    if (!isCheap || (splitsAxis(op) && ++splits > kMaxSplits)) {
+    if (!isCheap || (splitsAxis(op) && ++splits > FusionBudget::kMaxSplits)) {
       inputs.insert(value);
       return;
     }
@@ -182,7 +176,7 @@ private:
 /// With its masks and its epilogue if the bindings allow, or else without.
 void buildGroup(const AttentionMatch &match, const CompileOptions &options) {
   for (int steps : {kMaxSteps, 0})
-    if (AttentionGroup group(match, steps); group.fits(options))
+    if (AttentionGroup group(match, steps); group.fits(FusionBudget(options)))
       return group.build();
 }
 

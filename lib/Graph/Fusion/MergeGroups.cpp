@@ -6,9 +6,9 @@
 // The later joins the earlier, and only if that need not wait for anything more.
 
 #include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Passes.h"
-#include "pumice/Graph/Placement/Placement.h"
 
 namespace pumice {
 namespace {
@@ -58,16 +58,18 @@ bool agreeOnComponents(GroupOp host, GroupOp guest) {
   return !settled || settled == wanted;
 }
 
-/// A result that only the guest reads is no longer stored once the two are merged.
-SmallVector<Value> resultsKept(GroupOp host, GroupOp guest) {
-  return llvm::filter_to_vector(ValueRange(host.getResults()), [&](Value result) {
-    return llvm::any_of(result.getUsers(), [&](Operation *user) { return user != guest; });
+/// Returns the results of the merged group. One that only the guest reads is no longer stored.
+SmallVector<Value> mergedResults(GroupOp host, GroupOp guest) {
+  SmallVector<Value> results = llvm::filter_to_vector(ValueRange(host.getResults()), [&](Value v) {
+    return llvm::any_of(v.getUsers(), [&](Operation *user) { return user != guest; });
   });
+  results.push_back(guest);
+  return results;
 }
 
 class GroupMerger {
 public:
-  explicit GroupMerger(const CompileOptions &options) : options(options) {}
+  explicit GroupMerger(const CompileOptions &options) : budget(options) {}
 
   void run(Block &body) {
     for (Operation &op : llvm::make_early_inc_range(body)) {
@@ -134,7 +136,7 @@ private:
   bool canMerge(GroupOp host, GroupOp guest) const {
     return extentsOf(host) == extentsOf(guest) && canRunTogether(host, guest) &&
            isKeptInFp32(host.getLoc()) == isKeptInFp32(guest.getLoc()) &&
-           agreeOnComponents(host, guest) && fit(host, guest);
+           agreeOnComponents(host, guest) && fitsBudget(host, guest);
   }
 
   /// Whether one kernel can do the work of both, as early as the host's.
@@ -157,24 +159,16 @@ private:
     return isElementwise(guest) ? takesEpilogue(host) : isElementwise(host) && !hasAnchor(guest);
   }
 
-  /// Scopes are not chosen yet, so the tensors have to fit as buffers and as images.
-  bool fit(GroupOp host, GroupOp guest) const {
-    llvm::SmallDenseSet<Value, 16> tensors;
+  bool fitsBudget(GroupOp host, GroupOp guest) const {
+    llvm::SmallSetVector<Value, 16> inputs;
     size_t ops = 0;
     for (GroupOp group : {host, guest}) {
-      tensors.insert_range(group.getInputs());
-      tensors.insert_range(group.getResults());
+      inputs.insert_range(group.getInputs());
       ops += llvm::range_size(group.getBody()->getOps<Computation>());
     }
-    const schema::LimitsT &limits = *options.target.limits;
-    auto takesOneBinding = [&](Value tensor) { return countBindings(tensor, options) <= 1; };
-    size_t results = host.getNumResults() + guest.getNumResults();
-    // The flags of run-time checks count as a storage image.
-    size_t images = resultsKept(host, guest).size() + guest.getNumResults() + 1;
-    return ops <= kMaxGroupOps && tensors.size() <= limits.storageBuffers &&
-           tensors.size() - results <= limits.sampledImages &&
-           std::max(results, images) <= limits.storageImages &&
-           llvm::all_of(tensors, takesOneBinding);
+    inputs.remove_if([&](Value input) { return input.getDefiningOp() == host; });
+    return ops <= FusionBudget::kMaxOps &&
+           budget.hasBindings(inputs.getArrayRef(), mergedResults(host, guest));
   }
 
   void merge(GroupOp host, GroupOp guest) {
@@ -198,8 +192,7 @@ private:
     for (Operation &op : guest.getBody()->without_terminator())
       builder.clone(op, inside);
 
-    SmallVector<Value> results = resultsKept(host, guest);
-    results.push_back(guest);
+    SmallVector<Value> results = mergedResults(host, guest);
     inside.map(guest.getResult(), inside.lookup(guest.getRoot()));
     body->getTerminator()->setOperands(
         llvm::map_to_vector(results, [&](Value result) { return inside.lookup(result); }));
@@ -217,7 +210,7 @@ private:
     host.erase();
   }
 
-  const CompileOptions &options;
+  FusionBudget budget;
   /// The ops and the groups that have been visited.
   DenseMap<Operation *, Place> places;
   SmallVector<Operation *> groups;

@@ -13,12 +13,6 @@ bool fitsImage(const Layout &layout, const schema::LimitsT &limits) {
 
 } // namespace
 
-int64_t countBindings(Value tensor, const CompileOptions &options) {
-  Type storage = storageType(elementTypeOf(tensor), options.precision);
-  return ceilDiv(Layout::dense(shapeOf(tensor), storage).getByteSize(),
-                 static_cast<int64_t>(options.target.limits->storageBufferBytes));
-}
-
 bool usesBuffers(const CompileOptions &options) {
   if (options.storage == Storage::Auto)
     return !preferencesOf(options.target).wantsImages;

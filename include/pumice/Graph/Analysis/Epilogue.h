@@ -7,9 +7,6 @@
 
 namespace pumice::graph {
 
-/// Bounds the size of a kernel, and so the time that a driver takes over it.
-constexpr size_t kMaxGroupOps = 64;
-
 inline bool isSameShapeMap(Operation *user, Value operand) {
   return isa<MapOp>(user) && extentsOf(user->getResult(0)) == extentsOf(operand);
 }

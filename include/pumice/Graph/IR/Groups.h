@@ -7,11 +7,6 @@
 
 namespace pumice::graph {
 
-/// The most views in a row that may split an axis. Such a view uses each coordinate twice, for a
-/// quotient and for a remainder, so the time to compose them doubles with each: 8 take 0.05 s, and
-/// 12 take more than a second.
-constexpr int64_t kMaxSplits = 8;
-
 /// Returns the groups of all functions, in program order.
 SmallVector<GroupOp> groupsOf(ModuleOp module);
 

@@ -16,9 +16,6 @@ Type storageType(Type logical, Precision precision);
 /// overflow or round integers, or the user asked for that.
 Type storageType(Value tensor, Precision precision);
 
-/// How many bindings the tensor takes as a dense buffer, before its layout is chosen.
-int64_t countBindings(Value tensor, const CompileOptions &options);
-
 /// Whether no tensor will be an image, on this GPU or on the one that the CPU stands in for.
 bool usesBuffers(const CompileOptions &options);
 
