@@ -39,7 +39,7 @@ template <typename Build>
 auto buildAfter(Operation *op, Build build) {
   IRRewriter rewriter(op->getContext());
   rewriter.setInsertionPointAfter(op);
-  graph::Builder g(rewriter, op->getLoc());
+  graph::Builder g(rewriter, graph::originOf(op));
   return build(g);
 }
 
@@ -180,7 +180,7 @@ void returnDoublesAsBits(func::FuncOp model) {
   for (OpOperand &output : exit->getOpOperands()) {
     if (!isDouble(output.get()))
       continue;
-    graph::Builder g(rewriter, output.get().getLoc());
+    graph::Builder g(rewriter, graph::originOfTensor(output.get()));
     output.set(g.bitcast(output.get(), g.i64));
     model.setResultAttr(output.getOperandNumber(), graph::kPortHoldsDoubles,
                         rewriter.getUnitAttr());

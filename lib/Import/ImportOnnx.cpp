@@ -51,7 +51,7 @@ LogicalResult markKeptNodes(func::FuncOp model, ArrayRef<std::string> names) {
   model.walk([&](graph::OnnxOp op) {
     for (StringRef name : graph::nodeNames(op.getLoc())) {
       if (wanted.contains(name))
-        op->setLoc(graph::keptInFp32(op.getLoc()));
+        graph::setKeepsFp32(op);
       missing.erase(name);
     }
   });
@@ -136,7 +136,7 @@ void Importer::apply(graph::OnnxOp op) {
 
   OpBuilder::InsertionGuard guard(rewriter);
   rewriter.setInsertionPoint(op);
-  graph::Builder g(rewriter, op.getLoc());
+  graph::Builder g(rewriter, graph::originOf(op));
   Node node(op, g, opset, *this);
   llvm::SaveAndRestore outer(hasCastDoubles, false);
   Outputs outputs = rule->second(node);

@@ -141,7 +141,7 @@ private:
     int64_t count = product(tensor.shape);
     checkBytes(tensor, ceilDiv(count, 2));
     IRRewriter rewriter(builder);
-    graph::Builder g(rewriter, builder.getUnknownLoc());
+    graph::Builder g(rewriter, {builder.getUnknownLoc()});
     bool isSigned = tensor.elementType == onnx::kInt4;
     Type byte = builder.getIntegerType(8, /*isSigned=*/false);
     graph::Tensor pairs = g.constant(

@@ -161,7 +161,7 @@ struct Host {
       body->getArgument(position).replaceAllUsesWith(inside.lookup(group.getRoot()));
       body->eraseArgument(position);
       product.getInputsMutable().erase(position);
-      product->setLoc(builder.getFusedLoc({group.getLoc(), product.getLoc()}));
+      mergeOrigins({group, product}).applyTo(product);
     }
   }
 };
@@ -202,7 +202,7 @@ private:
       Host larger = *host;
       larger.prologue.push_back(group);
       // The product's weights would be kept in fp32 with it.
-      return (!isKeptInFp32(group.getLoc()) || isKeptInFp32(larger.product.getLoc())) &&
+      return (!keepsFp32(group) || keepsFp32(larger.product)) &&
              larger.fits(FusionBudget(options)) && larger.isAffordable(options);
     };
     if (!llvm::all_of(readers, canTake))

@@ -7,6 +7,7 @@
 // A cache has a fixed shape, and its readers see a view of the rows that are in use.
 
 #include "Queries.h"
+#include "pumice/Graph/IR/Attributes.h"
 #include "pumice/Graph/IR/Layout.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/State/Passes.h"
@@ -135,8 +136,8 @@ private:
   Value reshape(Value value, const Extents &extents) {
     if (extentsOf(value) == extents)
       return value;
-    return builder.create<ReshapeOp>(value.getLoc(), tensorType(extents, elementTypeOf(value)),
-                                     value);
+    return originOfTensor(value).create<ReshapeOp>(
+        builder, tensorType(extents, elementTypeOf(value)), value);
   }
 
   // A scalar is kept as a vector, since only that can be packed.
@@ -176,8 +177,8 @@ private:
     added[axis] = added[axis] - length;
     Value rows = pieces[0];
     if (pieces.size() > 1)
-      rows = builder.create<ConcatOp>(present.getLoc(), tensorType(added, elementTypeOf(past)),
-                                      pieces, axis);
+      rows = originOfTensor(present).create<ConcatOp>(
+          builder, tensorType(added, elementTypeOf(past)), pieces, axis);
     added.resize(shape.size(), 1);
     Coordinates at = axisVariables(builder.getContext(), std::ssize(shape));
     at[axis] = at[axis] + length;
@@ -192,8 +193,9 @@ private:
   Value viewLike(Value tensor, Value cache) {
     Coordinates at = axisVariables(builder.getContext(), rankOf(tensor));
     at.resize(rankOf(cache), builder.getAffineConstantExpr(0));
-    return builder.create<ViewOp>(tensor.getLoc(), tensor.getType(), cache,
-                                  toMap(rankOf(tensor), at, builder.getContext()), TypedAttr());
+    return originOfTensor(tensor).create<ViewOp>(builder, tensor.getType(), cache,
+                                                 toMap(rankOf(tensor), at, builder.getContext()),
+                                                 TypedAttr());
   }
 
   LogicalResult noteLength(BlockArgument past, const Extents &beforeAndAfter) {

@@ -39,7 +39,7 @@ LogicalResult expandSortScan(ModuleOp module, const CompileOptions &options) {
   IRRewriter rewriter(module.getContext());
   for (Operation *op : ops) {
     rewriter.setInsertionPoint(op);
-    graph::Builder g(rewriter, op->getLoc());
+    graph::Builder g(rewriter, graph::originOf(op));
     try {
       rewriter.replaceOp(op, expand(dispatcher, g, op));
     } catch (const graph::Refusal &refusal) {

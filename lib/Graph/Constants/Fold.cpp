@@ -8,6 +8,7 @@
 // folded at once or not at all, because f64 exists only during import.
 
 #include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Attributes.h"
 #include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Indices/Symbols.h"
 
@@ -49,7 +50,10 @@ WeightOp deferToWeight(OpBuilder &builder, Operation *op) {
   for (Value operand : op->getOperands())
     if (!copies.contains(operand))
       copies.map(operand, cloneExpression(builder, operand));
-  builder.create<YieldOp>(op->getLoc(), builder.clone(*op, copies)->getResult(0));
+  Operation *root = builder.clone(*op, copies);
+  // A weight's readers decide how it is stored. The mark would only tell equal weights apart.
+  setKeepsFp32(root, false);
+  builder.create<YieldOp>(op->getLoc(), root->getResult(0));
   return weight;
 }
 

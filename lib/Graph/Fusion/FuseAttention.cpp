@@ -60,8 +60,8 @@ void scaleLast(MatMulOp product) {
     Value factor = builder.create<ConstantOp>(
         scale.getLoc(), DenseElementsAttr::get(RankedTensorType::get({}, elementTypeOf(product)),
                                                literalOf(scale.getOperand(1))));
-    auto scaled = builder.create<MapOp>(scale.getLoc(), product.getType(), scale.getFunction(),
-                                        ValueRange{product, factor});
+    auto scaled = originOf(scale).create<MapOp>(builder, product.getType(), scale.getFunction(),
+                                                ValueRange{product, factor});
     product.getResult().replaceAllUsesExcept(scaled, scaled);
   }
 }

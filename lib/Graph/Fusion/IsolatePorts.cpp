@@ -9,6 +9,7 @@
 // Where extents vary, a port is dense in those of the run, but other tensors are laid out for the
 // bounds. Such a port is a flat tensor, which is reshaped on the way in and out.
 
+#include "pumice/Graph/IR/Attributes.h"
 #include "pumice/Graph/IR/Layout.h"
 #include "pumice/Graph/Passes.h"
 
@@ -18,7 +19,7 @@ namespace {
 using namespace graph;
 
 Value copy(OpBuilder &builder, Value value) {
-  return builder.create<MapOp>(value.getLoc(), value.getType(), Function::Cast, value);
+  return originOfTensor(value).create<MapOp>(builder, value.getType(), Function::Cast, value);
 }
 
 Type flatType(Value value) { return tensorType({extentsOf(value).count()}, elementTypeOf(value)); }
@@ -36,7 +37,7 @@ Value enter(OpBuilder &builder, Value value) {
   builder.setInsertionPointAfterValue(value);
   if (isGapless(value))
     return value;
-  auto shaped = builder.create<ReshapeOp>(value.getLoc(), value.getType(), value);
+  auto shaped = originOfTensor(value).create<ReshapeOp>(builder, value.getType(), value);
   value.replaceAllUsesExcept(shaped, shaped);
   value.setType(flatType(value));
   return shaped;
@@ -77,7 +78,8 @@ void isolateOperands(OpBuilder &builder, Operation *exit) {
         elementBytes(elementTypeOf(value)) < 4 && rankOf(value) != 1 && !isWrittenInTexels(value);
     bool returns = isa<func::ReturnOp>(exit);
     if (!isGapless(value) || (isNarrow && (isComputed || returns)))
-      value = copy(builder, builder.create<ReshapeOp>(value.getLoc(), flatType(value), value));
+      value =
+          copy(builder, originOfTensor(value).create<ReshapeOp>(builder, flatType(value), value));
     else if (returns && (!isComputed || !returned.insert(value).second))
       value = copy(builder, value);
     use.set(value);

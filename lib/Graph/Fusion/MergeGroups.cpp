@@ -135,8 +135,8 @@ private:
 
   bool canMerge(GroupOp host, GroupOp guest) const {
     return extentsOf(host) == extentsOf(guest) && canRunTogether(host, guest) &&
-           isKeptInFp32(host.getLoc()) == isKeptInFp32(guest.getLoc()) &&
-           agreeOnComponents(host, guest) && fitsBudget(host, guest);
+           keepsFp32(host) == keepsFp32(guest) && agreeOnComponents(host, guest) &&
+           fitsBudget(host, guest);
   }
 
   /// Whether one kernel can do the work of both, as early as the host's.
@@ -198,8 +198,8 @@ private:
         llvm::map_to_vector(results, [&](Value result) { return inside.lookup(result); }));
 
     builder.setInsertionPoint(host);
-    auto both = builder.create<GroupOp>(builder.getFusedLoc({host.getLoc(), guest.getLoc()}),
-                                        ValueRange(results).getTypes(), host.getInputs());
+    auto both = mergeOrigins({host, guest})
+                    .create<GroupOp>(builder, ValueRange(results).getTypes(), host.getInputs());
     both.setKind(isElementwise(host) ? guest.getKind() : host.getKind());
     both.getExpression().takeBody(host.getExpression());
     for (auto [old, result] : llvm::zip_equal(results, both.getResults()))

@@ -3,7 +3,7 @@
 namespace pumice::graph {
 namespace {
 
-constexpr StringLiteral kRole = "graph.role";
+constexpr StringLiteral kRole = "graph.role", kKeepFp32 = "graph.keep_fp32";
 
 } // namespace
 
@@ -25,13 +25,29 @@ void setRole(Operation *op, std::optional<Role> role) {
     op->removeDiscardableAttr(kRole);
 }
 
-Location keptInFp32(Location location) {
-  MLIRContext *context = location.getContext();
-  return FusedLoc::get(context, {location}, TypeAttr::get(Float32Type::get(context)));
+bool keepsFp32(Operation *op) { return !!op->getDiscardableAttr(kKeepFp32); }
+
+void setKeepsFp32(Operation *op, bool keeps) {
+  if (keeps)
+    op->setDiscardableAttr(kKeepFp32, UnitAttr::get(op->getContext()));
+  else
+    op->removeDiscardableAttr(kKeepFp32);
 }
 
-bool isKeptInFp32(Location location) {
-  return !!location->findInstanceOf<FusedLocWith<TypeAttr>>();
+void Origin::applyTo(Operation *op) const {
+  op->setLoc(location);
+  setKeepsFp32(op, keepsFp32);
+}
+
+Origin originOf(Operation *op) { return {op->getLoc(), keepsFp32(op)}; }
+
+Origin originOfTensor(Value tensor) {
+  return tensor.getDefiningOp() ? originOf(tensor.getDefiningOp()) : Origin{tensor.getLoc()};
+}
+
+Origin mergeOrigins(ArrayRef<Operation *> ops) {
+  auto locations = llvm::map_to_vector(ops, [](Operation *op) { return op->getLoc(); });
+  return {FusedLoc::get(ops.front()->getContext(), locations), llvm::any_of(ops, keepsFp32)};
 }
 
 bool isWide(Value tensor) {

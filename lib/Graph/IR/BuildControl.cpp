@@ -214,7 +214,8 @@ void Builder::require(const Extent &condition, const Twine &message) {
   if (condition == 0)
     throw Refusal{message.str()};
   if (condition.range().min <= 0 && condition.range().max >= 0)
-    rewriter.create<CheckOp>(location, toAttr({condition}, getContext()).getValue(), message.str());
+    rewriter.create<CheckOp>(getLocation(), toAttr({condition}, getContext()).getValue(),
+                             message.str());
 }
 
 void Builder::requireAll(Value holds, const Twine &message) {
@@ -227,13 +228,14 @@ void Builder::requireAll(Value holds, const Twine &message) {
   } else {
     // The check needs a kernel, which an input or a loop's result has only if it is copied.
     if (!holds.getDefiningOp<Computation>())
-      holds = rewriter.create<MapOp>(location, holds.getType(), Function::Cast, holds);
-    rewriter.create<AssertOp>(location, holds, message.str());
+      holds = origin.create<MapOp>(rewriter, holds.getType(), Function::Cast, holds);
+    rewriter.create<AssertOp>(getLocation(), holds, message.str());
   }
   // An arm or a body fails only the runs that reach it.
   auto function = dyn_cast<func::FuncOp>(rewriter.getBlock()->getParentOp());
   if (condition == 0 && function && function.isPrivate())
-    rewriter.create<CheckOp>(location, toAttr({condition}, getContext()).getValue(), message.str());
+    rewriter.create<CheckOp>(getLocation(), toAttr({condition}, getContext()).getValue(),
+                             message.str());
   else
     require(condition, message);
 }
@@ -254,9 +256,9 @@ Values Builder::branch(Value condition, function_ref<Values()> whenTrue,
       types.push_back(joinTypes(*this, arms, a, b));
   for (auto [arm, values] : llvm::zip_equal(arms, results))
     finish(*this, arm, values);
-  return resultsOf(
-      *this, rewriter.create<BranchOp>(location, types, toAttr({holds}, getContext()).getValue(),
-                                       arms[0].getName(), arms[1].getName(), capture(arms)));
+  return resultsOf(*this, rewriter.create<BranchOp>(
+                              getLocation(), types, toAttr({holds}, getContext()).getValue(),
+                              arms[0].getName(), arms[1].getName(), capture(arms)));
 }
 
 Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried, Body body) {

@@ -36,8 +36,8 @@ Tensor Builder::create(const Extents &extents, Type type, Arguments &&...argumen
   for (const Extent &extent : extents)
     if (extent.range().min < 0)
       require(isLess(-1, extent), "the shape " + extents.str() + " has a negative extent");
-  auto op = rewriter.create<Op>(location, tensorType(extents, type),
-                                std::forward<Arguments>(arguments)...);
+  auto op =
+      origin.create<Op>(rewriter, tensorType(extents, type), std::forward<Arguments>(arguments)...);
   std::string complaint;
   {
     ScopedDiagnosticHandler handler(getContext(), [&](Diagnostic &diagnostic) {
@@ -79,7 +79,7 @@ Value Builder::conform(Value input, const Extents &extents) {
 }
 
 Tensor Builder::constant(ElementsAttr value) {
-  return wrap(rewriter.create<ConstantOp>(location, value));
+  return wrap(rewriter.create<ConstantOp>(getLocation(), value));
 }
 
 Tensor Builder::scalar(TypedAttr value) {

@@ -32,9 +32,7 @@ GroupOp outline(ArrayRef<Operation *> ops, GroupKind kind, const Roles &roles,
                 ArrayRef<Value> firstInputs) {
   Value root = ops.back()->getResult(0);
   OpBuilder builder(ops.back());
-  Location location =
-      builder.getFusedLoc(llvm::map_to_vector(ops, [](Operation *op) { return op->getLoc(); }));
-  auto group = builder.create<GroupOp>(location, root.getType(), ValueRange());
+  auto group = mergeOrigins(ops).create<GroupOp>(builder, root.getType(), ValueRange());
   group.setKind(kind);
 
   Block *body = builder.createBlock(&group.getExpression());
@@ -65,7 +63,7 @@ GroupOp outline(ArrayRef<Operation *> ops, GroupKind kind, const Roles &roles,
 GroupOp copyInGroup(OpBuilder &builder, Value source) {
   Location location = source.getLoc();
   Type type = tensorType(extentsOf(source), elementTypeOf(source));
-  auto group = builder.create<GroupOp>(location, type, source);
+  auto group = originOfTensor(source).create<GroupOp>(builder, type, source);
   OpBuilder::InsertionGuard guard(builder);
   Block *body = builder.createBlock(&group.getExpression(), {}, type, location);
   Value copy = builder.create<MapOp>(location, type, Function::Cast, body->getArgument(0));

@@ -108,7 +108,7 @@ Value foldIntoDequantization(RewriterBase &rewriter, Computation op) {
     pieces.push_back(*piece);
   }
 
-  Builder g(rewriter, op.getLoc());
+  Builder g(rewriter, originOf(op));
   return concat ? foldConcat(g, concat, pieces)
                 : foldCast(g, pieces.front(), elementTypeOf(op->getResult(0)));
 }

@@ -79,8 +79,6 @@ private:
            Ranges().of(weight).peak() > kLargestHalf && overflowsHalf(weight);
   }
 
-  static void multiplyInFp32(Operation *product) { product->setLoc(keptInFp32(product->getLoc())); }
-
   void markBySize(GroupOp group) const {
     bool hasTinyResult = false;
     for (Value result : group.getResults()) {
@@ -105,7 +103,7 @@ private:
         if (weight && hasTinyResult && isTiny(magnitude))
           mark(weight);
         if (weight ? isWide(weight) : magnitude.isData && isOutOfRange(magnitude))
-          multiplyInFp32(anchor);
+          setKeepsFp32(anchor);
       }
     }
   }
@@ -137,7 +135,7 @@ private:
     if (isa<ConvOp, MatMulOp>(op)) {
       if (Magnitude product = magnitudeOf(value); product.isNormalized || product.products > 1)
         return {};
-      multiplyInFp32(op);
+      setKeepsFp32(op);
     }
     SmallVector<Value> sources(op->getOperands());
     if (isa<BranchOp, LoopOp>(op))

@@ -84,12 +84,12 @@ bool needsItsType(Value tensor) {
   if (isWide(tensor))
     return true;
   if (Value root = rootOf(tensor))
-    if (isKeptInFp32(tensor.getLoc()) || mayOverflow(root) || widensIntegers(root))
+    if (keepsFp32(tensor.getDefiningOp()) || mayOverflow(root) || widensIntegers(root))
       return true;
   auto makesIntegers = [](Operation &op) { return isCast(&op, isFloat, isWideInteger); };
   return llvm::any_of(tensor.getUsers(), [&](Operation *user) {
     auto group = dyn_cast<GroupOp>(user);
-    return group && (isKeptInFp32(group.getLoc()) || llvm::any_of(*group.getBody(), makesIntegers));
+    return group && (keepsFp32(group) || llvm::any_of(*group.getBody(), makesIntegers));
   });
 }
 

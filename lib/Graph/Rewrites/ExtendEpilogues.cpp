@@ -84,7 +84,7 @@ private:
     IRMapping moved;
     moved.map(views.back()->getResult(0), end);
     for (Operation *op : maps) {
-      graph::Builder g(rewriter, op->getLoc());
+      graph::Builder g(rewriter, originOf(op));
       for (Value operand : op->getOperands()) {
         if (moved.contains(operand))
           continue;
@@ -100,7 +100,7 @@ private:
 
     Value newEnd = moved.lookup(afterViews.result()), result = newEnd;
     for (Operation *view : views) {
-      graph::Builder g(rewriter, view->getLoc());
+      graph::Builder g(rewriter, originOf(view));
       result = applyView(g, view, result);
     }
     afterViews.result().replaceAllUsesWith(result);

@@ -70,11 +70,11 @@ LogicalResult scaleWeights(MapOp op, PatternRewriter &rewriter) {
   Shape channels(isa<ConvOp>(contraction) ? rankOf(weights) : 1, 1);
   channels[0] = sizeOf(scale->constant);
 
-  graph::Builder g(rewriter, op.getLoc());
+  graph::Builder g(rewriter, originOf(op));
   Value scaled = g.wrap(weights) * g.reshape(scale->constant, channels);
   Operation *copy = rewriter.clone(*contraction);
   copy->setOperand(1, scaled);
-  copy->setLoc(rewriter.getFusedLoc({contraction->getLoc(), op.getLoc()}));
+  mergeOrigins({contraction, op}).applyTo(copy);
   rewriter.replaceOp(op, copy);
   return success();
 }
@@ -89,7 +89,7 @@ LogicalResult moveBiasLast(MapOp op, PatternRewriter &rewriter) {
       !isPerChannel(bias->tensor, outer->constant) || !isWithin(bias->constant, kLargestBias) ||
       !isWithin(outer->constant, FLT_MAX))
     return failure();
-  graph::Builder g(rewriter, rewriter.getFusedLoc({outer->tensor.getLoc(), op.getLoc()}));
+  graph::Builder g(rewriter, mergeOrigins({outer->tensor.getDefiningOp(), op}));
   Tensor contraction = g.wrap(bias->tensor), b = g.wrap(bias->constant),
          c = g.wrap(outer->constant);
   rewriter.replaceOp(op, scales ? contraction * c + b * c : contraction + (b + c));
@@ -102,7 +102,7 @@ LogicalResult scaleBeforeView(MapOp op, PatternRewriter &rewriter) {
   Operation *view = scale ? scale->tensor.getDefiningOp() : nullptr;
   if (!isa_and_present<TransposeOp, ReshapeOp>(view) || sizeOf(scale->constant) != 1)
     return failure();
-  graph::Builder g(rewriter, op.getLoc());
+  graph::Builder g(rewriter, originOf(op));
   Value scaled = g.wrap(view->getOperand(0)) * g.reshape(scale->constant, {});
   Operation *copy = rewriter.clone(*view);
   copy->setOperand(0, scaled);
@@ -116,7 +116,8 @@ LogicalResult scaleBeforeView(MapOp op, PatternRewriter &rewriter) {
 LogicalResult multiplyOuter(MatMulOp op, PatternRewriter &rewriter) {
   if (extentsOf(op.getLhs()).back() != 1 || !isFloat(op))
     return failure();
-  rewriter.replaceOpWithNewOp<MapOp>(op, op.getType(), Function::Mul, op.getOperands());
+  rewriter.replaceOp(
+      op, originOf(op).create<MapOp>(rewriter, op.getType(), Function::Mul, op.getOperands()));
   return success();
 }
 

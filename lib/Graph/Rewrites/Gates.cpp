@@ -13,7 +13,7 @@ namespace {
 /// weights and biases.
 Value interleave(RewriterBase &rewriter, Value tensor, int64_t axis) {
   Operation *op = tensor.getDefiningOp();
-  Builder g(rewriter, op->getLoc());
+  Builder g(rewriter, originOf(op));
   Coordinates at = g.axes(rankOf(tensor));
   Index column = at[axis];
   auto view = [&] {
@@ -68,7 +68,7 @@ void interleaveGate(RewriterBase &rewriter, Value matmul) {
   rewriter.setInsertionPointAfterValue(matmul);
   Value paired = interleave(rewriter, matmul, axis);
   for (int64_t parity : {0, 1}) {
-    Builder g(rewriter, halves[parity].getLoc());
+    Builder g(rewriter, originOfTensor(halves[parity]));
     halves[parity].replaceAllUsesWith(g.slice(paired, axis, parity, width, /*step=*/2));
   }
 }

@@ -155,7 +155,7 @@ private:
   void shrink(Operation *op) {
     const auto &[part, needs] = candidates.at(op);
     rewriter.setInsertionPoint(op);
-    graph::Builder g(rewriter, op->getLoc());
+    graph::Builder g(rewriter, originOf(op));
     Values operands(op->getOperands());
     for (auto [operand, need] : llvm::zip_equal(operands, needs))
       if (need)

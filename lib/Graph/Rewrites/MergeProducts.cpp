@@ -94,7 +94,7 @@ std::optional<Key> keyOf(const Linear &linear) {
   for (Operation *op : llvm::drop_begin(epilogue.ops)) {
     add(op->getAttrDictionary());
     add(elementTypeOf(op->getResult(0)));
-    add(b.getBoolAttr(isKeptInFp32(op->getLoc())));
+    add(b.getBoolAttr(keepsFp32(op)));
     for (Value operand : op->getOperands()) {
       Operation **earlier = llvm::find(epilogue.ops, operand.getDefiningOp());
       if (earlier != epilogue.ops.end())
@@ -115,7 +115,7 @@ bool areSiblings(const Linear &a, const Linear &b) {
          a.op->getAttrDictionary() == b.op->getAttrDictionary() &&
          shapeOf(b.weight()).equals(shape) && isConstant(a.weight()) == isConstant(b.weight()) &&
          extentsOf(a.end).part(a.axis + 1) == extentsOf(b.end).part(b.axis + 1) &&
-         isKeptInFp32(a.op->getLoc()) == isKeptInFp32(b.op->getLoc());
+         keepsFp32(a.op) == keepsFp32(b.op);
 }
 
 /// Moves the definition of a weight or constant, and those of its operands, above `before`.
@@ -149,7 +149,7 @@ Tensor copyEpilogue(const Linear &linear, Tensor whole) {
       if (TypedAttr literal = literalOf(operand))
         copies.map(operand, g.scalar(literal));
     whole = widen(g, op, copies, whole.extents());
-    whole.getDefiningOp()->setLoc(g.getLocation());
+    g.getOrigin().applyTo(whole.getDefiningOp());
   }
   return whole;
 }
@@ -232,7 +232,7 @@ private:
   void merge(ArrayRef<Linear> siblings, bool withEpilogues) {
     const Linear &first = siblings.front();
     Values weights;
-    SmallVector<Location> locations;
+    SmallVector<Operation *> replaced;
     Extents extents = extentsOf(first.end);
     extents[first.axis] = 0;
     for (const Linear &each : siblings) {
@@ -241,10 +241,10 @@ private:
       extents[first.axis] = extents[first.axis] + each.columns();
       for (Operation *op : Epilogue(each.op).ops)
         if (withEpilogues || !each.end.getDefiningOp()->isBeforeInBlock(op))
-          locations.push_back(op->getLoc());
+          replaced.push_back(op);
     }
     rewriter.setInsertionPoint(first.op);
-    graph::Builder g(rewriter, rewriter.getFusedLoc(locations));
+    graph::Builder g(rewriter, mergeOrigins(replaced));
     Value weight = g.concat(weights, first.weightAxis);
     if (!isWeight(weight))
       return;
@@ -252,8 +252,9 @@ private:
     IRMapping copies;
     copies.map(first.weight(), weight);
     Tensor whole = widen(g, first.op, copies, extents);
-    whole.getDefiningOp()->setLoc(rewriter.getFusedLoc(
-        llvm::map_to_vector(siblings, [](const Linear &each) { return each.op->getLoc(); })));
+    mergeOrigins(llvm::map_to_vector(siblings, [](const Linear &each) {
+      return each.op;
+    })).applyTo(whole.getDefiningOp());
     if (Tensor bias = joinVectors(g, siblings, &Linear::bias, /*absent=*/-0.0))
       whole = whole + bias;
     if (Tensor scale = joinVectors(g, siblings, &Linear::scale, /*absent=*/1))
@@ -265,7 +266,7 @@ private:
     int64_t start = 0;
     for (const Linear &each : siblings) {
       Value old = withEpilogues ? each.epilogue().result() : each.end;
-      graph::Builder plain(rewriter, rewriter.getUnknownLoc());
+      graph::Builder plain(rewriter, {rewriter.getUnknownLoc()});
       old.replaceAllUsesWith(plain.slice(whole, first.axis, start, each.columns()));
       start += each.columns();
       merged.insert(each.op);

@@ -179,11 +179,11 @@ private:
     RewriterBase &rewriter = g.getRewriter();
     Type type = tensorType(extents, g.i32);
     if (conv)
-      return g.wrap(rewriter.create<ConvOp>(g.getLocation(), type, left, right, conv.getStrides(),
-                                            conv.getDilations(), before, /*bytes=*/true,
-                                            signsInput));
+      return g.wrap(g.getOrigin().create<ConvOp>(rewriter, type, left, right, conv.getStrides(),
+                                                 conv.getDilations(), before, /*bytes=*/true,
+                                                 signsInput));
     return g.wrap(
-        rewriter.create<MatMulOp>(g.getLocation(), type, left, right, /*bytes=*/true, signsInput));
+        g.getOrigin().create<MatMulOp>(rewriter, type, left, right, /*bytes=*/true, signsInput));
   }
 
   /// Returns the sum of the signed weights of each output channel, as a constant.
@@ -236,7 +236,7 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
       if (hasMatrices && isFloat(op->getResult(0)))
         continue;
       rewriter.setInsertionPoint(op);
-      graph::Builder g(rewriter, op->getLoc());
+      graph::Builder g(rewriter, originOf(op));
       if (Value replacement = DotRewriter(g, op, options.target.prefersSignedDots).run())
         rewriter.replaceOp(op, replacement);
     }

@@ -81,7 +81,7 @@ private:
     auto isSkipped = [&](StringRef node) { return llvm::is_contained(options.skip, node); };
     return isConstant(weight) && !literalOf(weight) && isa<FloatType>(elementTypeOf(weight)) &&
            sizeOf(weight) > kSmallConstant && shapeOf(weight)[axis] >= kMinK &&
-           !isKeptInFp32(location) && llvm::none_of(nodeNames(location), isSkipped);
+           !keepsFp32(use.getOwner()) && llvm::none_of(nodeNames(location), isSkipped);
   }
 
   void replace(OpOperand &use, int64_t axis) {
@@ -89,7 +89,7 @@ private:
     // Insert at the start of the block, because a matmul may use a tied weight before the table's
     // own lookup. This is safe, since all the new ops depend only on constants.
     rewriter.setInsertionPointToStart(weight.getParentBlock());
-    graph::Builder g(rewriter, use.getOwner()->getLoc());
+    graph::Builder g(rewriter, originOf(use.getOwner()));
     Value &result = replacements[{weight, axis}];
     if (!result)
       result = quantized(g.wrap(rewriter.clone(*weight.getDefiningOp())->getResult(0)), axis,

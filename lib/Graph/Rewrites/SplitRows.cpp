@@ -102,7 +102,7 @@ LogicalResult splitRows(ModuleOp module, const CompileOptions &options) {
       if (parts == 1)
         continue;
       rewriter.setInsertionPoint(op);
-      graph::Builder g(rewriter, op.getLoc());
+      graph::Builder g(rewriter, originOf(op));
       rewriter.replaceOp(op, split(g, op, parts));
     }
   }

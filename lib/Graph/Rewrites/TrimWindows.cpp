@@ -13,7 +13,7 @@ using namespace graph;
 
 void trim(ConvOp conv, IRRewriter &rewriter) {
   rewriter.setInsertionPoint(conv);
-  graph::Builder g(rewriter, conv.getLoc());
+  graph::Builder g(rewriter, originOf(conv));
   Shape before(conv.getBefore());
   for (int64_t axis : llvm::seq(std::ssize(before))) {
     // Tap t of output i reads input element i * stride + t * dilation - before.

@@ -138,7 +138,7 @@ LogicalResult applyWinograd(ModuleOp module, const CompileOptions &options) {
   for (func::FuncOp function : graphsOf(module)) {
     for (ConvOp conv : llvm::filter_to_vector(function.getOps<ConvOp>(), wins)) {
       rewriter.setInsertionPoint(conv);
-      graph::Builder g(rewriter, conv.getLoc());
+      graph::Builder g(rewriter, originOf(conv));
       Tensor filter = transformed(g.wrap(conv.getFilter()));
       rewriter.replaceOp(conv, gather(g.matmul(spread(g, conv), filter), conv));
     }

@@ -93,7 +93,7 @@ Workload::Workload(graph::GroupOp group, Sizes sizes)
   texels = numbers(texelExtents);
   reduction = numbers(definition.reduction);
   product = findProduct(*this);
-  multipliesHalves = product && reducesFloats() && !graph::isKeptInFp32(anchor.getLoc()) &&
+  multipliesHalves = product && reducesFloats() && !graph::keepsFp32(anchor.getDefiningOp()) &&
                      graph::storageType(group.getResult(), Precision::FP16).isF16();
 }
 

@@ -26,7 +26,7 @@ bool offersMatrices(const Target &target, int64_t subgroupSize) {
 }
 
 bool takesHalves(Operation *product, Precision precision) {
-  return !graph::isKeptInFp32(product->getLoc()) &&
+  return !graph::keepsFp32(product) &&
          graph::storageType(elementTypeOf(product->getResult(0)), precision).isF16();
 }
 

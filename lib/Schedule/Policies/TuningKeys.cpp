@@ -54,8 +54,7 @@ std::string tuningKeyOf(GroupOp group, const Workload &work, const CompileOption
   copy.removeWideAttr();
   copy.removeKindAttr();
   copy.removeStoreMapAttr();
-  for (Operation &op : *copy.getBody())
-    setRole(&op, std::nullopt);
+  copy->walk([](Operation *op) { op->setDiscardableAttrs(ArrayRef<NamedAttribute>()); });
   // A literal may be a weight of one element.
   function->walk([](ConstantOp literal) {
     literal.setValueAttr(cast<ElementsAttr>(mlir::Builder(literal).getZeroAttr(literal.getType())));
@@ -68,7 +67,7 @@ std::string tuningKeyOf(GroupOp group, const Workload &work, const CompileOption
   for (Index symbol : symbols)
     stream << " " << lookUpSymbol(symbol).getMin() << ".." << lookUpSymbol(symbol).getMax();
   // The type that weights are stored and multiplied in.
-  if (!isKeptInFp32(group.getLoc()))
+  if (!keepsFp32(group))
     stream << " " << storageType(elementTypeOf(group), options.precision);
   if (options.accumulate == Precision::FP16 && work.multipliesHalves)
     stream << " half_sums";
@@ -81,8 +80,7 @@ std::string sourceOf(GroupOp group) {
   storeSymbols(*module);
   std::string text;
   llvm::raw_string_ostream stream(text);
-  // Locations mark what is kept in fp32.
-  module->print(stream, OpPrintingFlags().useLocalScope().assumeVerified().enableDebugInfo());
+  module->print(stream, OpPrintingFlags().useLocalScope().assumeVerified());
   return text;
 }
 

@@ -12,10 +12,32 @@ namespace pumice::graph {
 std::optional<Role> roleOf(Operation *op);
 void setRole(Operation *op, std::optional<Role> role);
 
-/// Marks the ops at a location as ones whose tensors are not to be stored in fp16. In a location,
-/// the mark outlasts rewrites and fusion.
-Location keptInFp32(Location location);
-bool isKeptInFp32(Location location);
+/// Whether the operands and the result of an op, or of a group, must not be stored in fp16. The
+/// user asks for that with `keep_fp32=`, and import rules do for coordinates and the like.
+bool keepsFp32(Operation *op);
+void setKeepsFp32(Operation *op, bool keeps = true);
+
+/// What a new op inherits from the ops that it stands for.
+struct Origin {
+  /// Names the model's nodes, for errors and profiles.
+  Location location;
+  bool keepsFp32 = false;
+
+  void applyTo(Operation *op) const;
+
+  template <typename Op, typename... Arguments>
+  Op create(OpBuilder &builder, Arguments &&...arguments) const {
+    auto op = builder.create<Op>(location, std::forward<Arguments>(arguments)...);
+    applyTo(op);
+    return op;
+  }
+};
+
+Origin originOf(Operation *op);
+/// Returns the origin of the op that computes the tensor, or the location of an argument.
+Origin originOfTensor(Value tensor);
+/// Returns the origin of an op that replaces all of `ops`. It keeps fp32 if any of them does.
+Origin mergeOrigins(ArrayRef<Operation *> ops);
 
 /// Whether a group's result or a weight is marked as unsafe in f16.
 bool isWide(Value tensor);

@@ -69,20 +69,21 @@ struct Iteration {
 
 class Builder {
 public:
-  Builder(RewriterBase &rewriter, Location location)
+  Builder(RewriterBase &rewriter, Origin origin)
       : f32(rewriter.getF32Type()), i64(rewriter.getI64Type()), i32(rewriter.getI32Type()),
-        i1(rewriter.getI1Type()), rewriter(rewriter), location(location) {}
+        i1(rewriter.getI1Type()), rewriter(rewriter), origin(origin) {}
 
   const Type f32, i64, i32, i1;
 
   MLIRContext *getContext() const { return rewriter.getContext(); }
   RewriterBase &getRewriter() const { return rewriter; }
-  Location getLocation() const { return location; }
+  Location getLocation() const { return origin.location; }
+  const Origin &getOrigin() const { return origin; }
   Tensor wrap(Value value) { return {*this, value}; }
 
   /// What is built from now on is never stored in fp16, and neither are its operands. Coordinates
   /// need that, and floats that stand for integers.
-  void keepFp32() { location = keptInFp32(location); }
+  void keepFp32() { origin.keepsFp32 = true; }
 
   // Constants and sizes
 
@@ -168,7 +169,7 @@ private:
   Value conform(Value input, const Extents &extents);
 
   RewriterBase &rewriter;
-  Location location;
+  Origin origin;
 };
 
 /// Refuses extents that are negative, or that may have more elements than kMaxElements.
