@@ -112,13 +112,18 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
       symbol = offsets[group].lookup_or(symbol, symbol);
     auto sizes = symbols.empty() ? nullptr : AffineMapAttr::get(graph::toMap(0, symbols, context));
     rewriter.setInsertionPoint(group);
+    SmallVector<Value> destinations(llvm::drop_begin(tensorsOf(group), group.getNumOperands()));
     rewriter.replaceOpWithNewOp<graph::DispatchOp>(
-        group, group.getResultTypes(), kernel.getName(), group.getInputs(), sizes,
+        group, ValueRange(destinations).getTypes(), kernel.getName(), group.getInputs(), sizes,
         graph::toAttr(costOf(group), context), describeChecks(group, flags.at(kernel)));
   }
-  for (func::FuncOp function : graph::graphsOf(module))
+  // The kernels have taken over the assertions and the maps into caches.
+  for (func::FuncOp function : graph::graphsOf(module)) {
     for (graph::AssertOp assertion : llvm::make_early_inc_range(function.getOps<graph::AssertOp>()))
       assertion.erase();
+    for (graph::AppendOp append : function.getOps<graph::AppendOp>())
+      append.removeMapAttr();
+  }
   return success();
 }
 

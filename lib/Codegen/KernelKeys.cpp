@@ -32,6 +32,9 @@ ArrayAttr structureOf(GroupOp group) {
       numbers.try_emplace(result, numbers.size());
     }
   }
+  for (Value result : group.getResults())
+    if (AffineMapAttr tie = destinationOf(result).map)
+      key.append({tie, TypeAttr::get(result.getType())});
   return b.getArrayAttr(key);
 }
 
@@ -78,7 +81,10 @@ Index abstract(const Family &family, size_t position, Offsets &numbers) {
 } // namespace
 
 SmallVector<Value> tensorsOf(GroupOp group) {
-  return llvm::to_vector(llvm::concat<Value>(group.getInputs(), group.getResults()));
+  SmallVector<Value> tensors(group.getInputs());
+  for (Value result : group.getResults())
+    tensors.push_back(destinationOf(result).tensor);
+  return tensors;
 }
 
 KernelKey::KernelKey(GroupOp group) {

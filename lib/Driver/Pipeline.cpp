@@ -40,7 +40,6 @@ constexpr PassInfo kPipeline[] = {
     {"order-dispatches", "Put dispatches that can overlap side by side", orderDispatches},
     {"choose-schedules", "Choose each group's schedule and pack its weights", chooseSchedules},
     {"generate-kernels", "Turn groups into kernels and dispatches", generateKernels},
-    {"tie-appends", "Have kernels write new rows into their caches", tieAppends},
     {"lower-accesses", "Turn logical accesses into buffer and image accesses", lowerAccesses},
     {"split-bindings", "Bind buffers in parts where they are too large", splitBindings},
     {"expand-math", "Spell out the functions that drivers lack or get wrong", expandMath},

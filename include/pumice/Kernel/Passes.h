@@ -9,7 +9,6 @@
 
 namespace pumice {
 
-LogicalResult tieAppends(ModuleOp module, const CompileOptions &options);
 LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &options);
 LogicalResult splitBindings(ModuleOp module, const CompileOptions &options);
 LogicalResult keepSpecialValues(ModuleOp module, const CompileOptions &options);

@@ -53,10 +53,10 @@ std::optional<Access> padBehindViews(const Access &access) {
 
 Evaluator::Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
                      bool isForPhone)
-    : k(k), root(group.getRoot()), others(group.getRoots().drop_front()),
-      storeMap(group.getStoreMapAttr()), gates(graph::opsWithRole(group, graph::Role::Gate)),
-      arguments(arguments), isForPhone(isForPhone),
-      checks(k, group, arguments.take_back(group.getNumResults())) {}
+    : k(k), results(group.getResults()), root(group.getRoot()),
+      others(group.getRoots().drop_front()), storeMap(group.getStoreMapAttr()),
+      gates(graph::opsWithRole(group, graph::Role::Gate)), arguments(arguments),
+      isForPhone(isForPhone), checks(k, group, arguments.take_back(group.getNumResults())) {}
 
 Evaluator::Key Evaluator::keyOf(Value tensor, ArrayRef<Index> coordinates) const {
   Key key = {tensor.getAsOpaquePointer()};
@@ -110,7 +110,17 @@ void Evaluator::storeResult(ArrayRef<Index> point, Val value) {
 }
 
 void Evaluator::store(int64_t result, ArrayRef<Index> coordinates, Val value) {
-  k.store(arguments.take_back(1 + others.size())[result], coordinates, value);
+  Value memory = arguments.take_back(results.size())[result];
+  if (AffineMapAttr tie = graph::destinationOf(results[result]).map) {
+    // A store does nothing outside its memory, but here it must stay inside the result's part of
+    // that. Rows beyond the run's own land beyond the cache's new length, where nothing is in use.
+    Val inside = k.mask(boundsOf(k.space.simplify(coordinates), shapeOf(results[result])));
+    // Where the result has spare components, the cache has the same ones.
+    k.when(inside ? inside[0] : inside,
+           [&] { k.store(memory, compose(tie.getValue().getResults(), coordinates), value); });
+  } else {
+    k.store(memory, coordinates, value);
+  }
   checks.checkResult(result, coordinates, value);
 }
 

@@ -64,8 +64,9 @@ private:
   bool isVisible(Val value) const;
 
   kernel::Builder &k;
+  ValueRange results;
   Value root;
-  /// The results after the first.
+  /// What the body yields after `root`.
   ValueRange others;
   AffineMapAttr storeMap;
   SmallVector<Operation *> gates;

@@ -43,10 +43,10 @@ bool isReadInPlace(Value inside) {
 /// states decide alike, and null for one that writes none.
 Attribute componentsForState(GroupOp group) {
   mlir::Builder b(group.getContext());
-  for (Operation *user : group->getUsers()) {
-    if (auto append = dyn_cast<AppendOp>(user); append && append.getMap())
-      return b.getArrayAttr({append.getMapAttr(), TypeAttr::get(append.getType())});
-    if (isa<CarryOp>(user))
+  for (Value result : group.getResults()) {
+    if (auto [state, map] = destinationOf(result); map)
+      return b.getArrayAttr({map, TypeAttr::get(state.getType())});
+    if (llvm::any_of(result.getUsers(), llvm::IsaPred<CarryOp>))
       return b.getUnitAttr();
   }
   return {};

@@ -14,6 +14,13 @@ SmallVector<Operation *> opsWithRole(GroupOp group, Role role) {
                                 [&](Operation *op) { return roleOf(op) == role; });
 }
 
+Destination destinationOf(Value result) {
+  for (Operation *user : result.getUsers())
+    if (auto append = dyn_cast<AppendOp>(user); append && append.getMap())
+      return {append.getState(), append.getMapAttr()};
+  return {result};
+}
+
 bool splitsAxis(Operation *op) {
   if (!isView(op))
     return false;

@@ -19,6 +19,16 @@ inline bool hasAnchor(GroupOp group) {
 
 inline bool hasGate(GroupOp group) { return !opsWithRole(group, Role::Gate).empty(); }
 
+/// The memory that a kernel stores one of its group's results in.
+struct Destination {
+  /// The result itself, or else the state that it is tied to.
+  Value tensor;
+  /// For a tied result, the map from its coordinates to those of `tensor`. Otherwise it is null.
+  /// New rows of a cache, for example, have the map (row, feature) -> (row + past, feature).
+  AffineMapAttr map;
+};
+Destination destinationOf(Value result);
+
 /// Whether the op is a view that splits an axis of its input, as a reshape does.
 bool splitsAxis(Operation *op);
 int64_t countSplits(GroupOp group);
