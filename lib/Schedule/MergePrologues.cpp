@@ -78,11 +78,7 @@ struct Cost {
 /// Nothing if the groups, of which the latest comes first, cannot be one prologue.
 std::optional<Cost> costOf(ArrayRef<GroupOp> prologue) {
   Cost cost;
-  bool hasMaximum = false;
   for (GroupOp group : prologue) {
-    // A softmax between two products would be taken for attention.
-    if (hasMaximum && hasAnchor(group))
-      return std::nullopt;
     cost.reads += sizeOf(group) * std::ssize(group.getInputs());
     cost.splits += countSplits(group);
     for (auto op : group.getBody()->getOps<Computation>()) {
@@ -92,7 +88,6 @@ std::optional<Cost> costOf(ArrayRef<GroupOp> prologue) {
         continue;
       if (!definition.reduction.areFixed())
         return std::nullopt;
-      hasMaximum |= definition.combiner == Function::Max;
       ++cost.stages;
       cost.staged += sizeOf(op->getResult(0));
       cost.reads += sizeOf(op->getResult(0)) * definition.reduction.count().bound();

@@ -88,6 +88,12 @@ PRODUCTS = {
         w=weight(37, 11),
         v=weight(11, 50),
     ),
+    "maximum-between-products": Graph(
+        "a = MatMul(x, w)  p = LogSoftmax(a)  y = MatMul(p, v)",
+        x=normal(1, 9),
+        w=weight(9, 21),
+        v=weight(21, 6),
+    ),
     "gated-products": Graph(
         """
         a = MatMul(x, u)  b = MatMul(x, w)  s = Sigmoid(a)  t = Mul(a, s)  h = Mul(t, b)
