@@ -1,4 +1,10 @@
-// graph.group(%x, %w) schedule(...) { ... }  ->  graph.dispatch @conv_0(%x, %w)
+// Turns each group into the dispatch of a kernel:
+//
+//   graph.group(%x, %w) schedule(...) { ... }  ->  graph.dispatch @conv_0(%x, %w)
+//
+// 1. Groups with equal keys share one kernel, which is declared for the first of them.
+// 2. The schedules' generators build the distinct kernels, in parallel.
+// 3. Each group is replaced by a dispatch, with its own sizes and its messages for failed checks.
 
 #include "Cost.h"
 #include "Generators/Generators.h"
@@ -21,7 +27,7 @@ struct Use {
   func::FuncOp kernel;
 };
 
-/// Such as "conv3x3_add_max": the ops that do something, each once.
+/// Returns a name for the kernel, such as "conv3x3_add_max". It lists each op that computes once.
 std::string describe(graph::GroupOp group) {
   if (group.getKind() == graph::GroupKind::Attention)
     return "attention";

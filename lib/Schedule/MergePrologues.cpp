@@ -1,11 +1,15 @@
-// A dispatch costs more than computing a small vector again in every workgroup that needs it. So
-// the groups that compute the left operand of a matrix-vector product become its prologue:
+// Recomputing a small vector in every workgroup that needs it costs less than a dispatch. So the
+// groups that compute the left operand of a matrix-vector product become its prologue:
 //
 //   %n = group(%x) { norm(%x) };  group(%n, %w) { matmul(%n, %w) }
 //     ->  group(%x, %w) { matmul(norm(%x), %w) }
 //
-// That takes in norms, gated activations, and the pooling and first product of a
-// squeeze-and-excite.
+// That covers norms, gated activations, and the pooling and first matmul of a squeeze-and-excite
+// block.
+//
+// 1. From the last group back, each matrix-vector product becomes a host. A group joins the hosts
+//    that read it if nothing else reads it, and if each of them can afford to recompute it.
+// 2. Each host copies in the ops of its prologue, and the prologue's groups are erased.
 
 #include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
@@ -22,18 +26,18 @@ using schedule::Workload;
 
 /// Bounds the size of a kernel, and so the time that a driver takes over it.
 constexpr int64_t kMaxPrologueOps = 48;
-/// Each has a place in shared memory, and barriers of its own.
-constexpr int64_t kMaxStages = 4;
+/// The most reductions in a prologue. Each needs shared memory and barriers of its own.
+constexpr int64_t kMaxReductions = 4;
 /// A prologue is light if it reads the vector no more often than a layer norm does.
 constexpr int64_t kLightPasses = 5;
-/// Any other is repeated by this many workgroups at most, if it takes all of its budget. More
-/// would queue for the cache that they share.
+/// A prologue that is not light may be repeated by this many workgroups, if it uses its whole
+/// budget of reads. More workgroups would queue for the cache that they share.
 constexpr int64_t kRepeats = 8;
-/// About the weights that one workgroup takes.
+/// The approximate number of weights that one workgroup multiplies.
 constexpr int64_t kGroupWeights = 32768;
 
-/// Whether nothing has been chosen for the group, and it is a matrix-vector product of fixed size.
-bool isPlainProduct(GroupOp group) {
+/// Whether the group is a matrix-vector product of fixed size, with no schedule or prologue yet.
+bool isPlainVectorProduct(GroupOp group) {
   if (group.getScheduleAttr() || group.getKind() != GroupKind::Contraction ||
       !opsWithRole(group, Role::Prologue).empty())
     return false;
@@ -49,7 +53,7 @@ bool canBePrologue(GroupOp group) {
   return group->getNumResults() == 1 && !group->use_empty() && !group.getScheduleAttr() &&
          !Layout::isAssigned(group) &&
          llvm::all_of(group.getBody()->without_terminator(), isPlain) &&
-         (!hasAnchor(group) || isPlainProduct(group));
+         (!hasAnchor(group) || isPlainVectorProduct(group));
 }
 
 /// Whether a value inside a product's group serves nothing but its left operand.
@@ -71,11 +75,11 @@ bool feedsOnlyLeft(Value inside) {
 /// What each workgroup spends on a prologue.
 struct Cost {
   int64_t reads = 0, ops = 0, splits = 0;
-  /// The reductions, and the elements of their results.
-  int64_t stages = 0, staged = 0;
+  /// The number of reductions, and the total size of their results.
+  int64_t reductions = 0, reducedElements = 0;
 };
 
-/// Nothing if the groups, of which the latest comes first, cannot be one prologue.
+/// Returns the cost of the groups as one prologue, or nothing if they cannot be one.
 std::optional<Cost> costOf(ArrayRef<GroupOp> prologue) {
   Cost cost;
   for (GroupOp group : prologue) {
@@ -88,8 +92,8 @@ std::optional<Cost> costOf(ArrayRef<GroupOp> prologue) {
         continue;
       if (!definition.reduction.areFixed())
         return std::nullopt;
-      ++cost.stages;
-      cost.staged += sizeOf(op->getResult(0));
+      ++cost.reductions;
+      cost.reducedElements += sizeOf(op->getResult(0));
       cost.reads += sizeOf(op->getResult(0)) * definition.reduction.count().bound();
     }
   }
@@ -99,7 +103,7 @@ std::optional<Cost> costOf(ArrayRef<GroupOp> prologue) {
 /// A product, and the groups that become its prologue.
 struct Host {
   GroupOp product;
-  /// The latest comes first.
+  /// The groups in reverse program order.
   SmallVector<GroupOp> prologue;
 
   bool fits(const FusionBudget &budget) {
@@ -111,12 +115,12 @@ struct Host {
     return budget.hasBindings(inputs.getArrayRef(), product.getResults());
   }
 
-  /// Whether each workgroup can afford to compute all that.
+  /// Whether each workgroup can afford to recompute the whole prologue.
   bool isAffordable(const CompileOptions &options) const {
     std::optional<Cost> cost = costOf(prologue);
     if (!cost)
       return false;
-    auto [reads, ops, splits, stages, staged] = *cost;
+    auto [reads, ops, splits, reductions, reducedElements] = *cost;
     Workload work(product, Workload::Sizes::Bounds);
     const Preferences &preferences = preferencesOf(options.target);
     // A load of quantized weights meets up to 32 elements of each of the prologue's inputs. With
@@ -125,9 +129,10 @@ struct Host {
       return false;
     int64_t depth = work.reduction.back(), budget = preferences.prologueReads;
     int64_t workgroups = ceilDiv(depth * work.product->columns, kGroupWeights);
-    return ops <= kMaxPrologueOps && stages <= kMaxStages &&
+    return ops <= kMaxPrologueOps && reductions <= kMaxReductions &&
            splits + countSplits(product) <= FusionBudget::kMaxSplits &&
-           staged * schedule::kVectorBytes <= options.target.limits->sharedMemoryBytes / 2 &&
+           reducedElements * schedule::kVectorBytes <=
+               options.target.limits->sharedMemoryBytes / 2 &&
            (reads <= kLightPasses * work.product->rows * depth ||
             (reads <= budget && reads * workgroups <= budget * kRepeats));
   }
@@ -168,13 +173,13 @@ public:
     for (GroupOp group : llvm::reverse(groups)) {
       if (joinReaders(group))
         merged.push_back(group);
-      else if (isPlainProduct(group))
+      else if (isPlainVectorProduct(group))
         hostsOf[group].insert(&hosts.emplace_back(Host{group}));
     }
   }
 
   std::deque<Host> hosts;
-  /// The groups that are left without readers, the latest first.
+  /// The groups that have become prologues, in reverse program order.
   SmallVector<GroupOp> merged;
 
 private:
@@ -211,7 +216,8 @@ private:
   using Hosts = llvm::SetVector<Host *, SmallVector<Host *>>;
 
   const CompileOptions &options;
-  /// Of a product, itself. Of a group in a prologue, the products that have it.
+  /// The hosts that each group belongs to. A matrix-vector product that is a host belongs to
+  /// itself.
   DenseMap<Operation *, Hosts> hostsOf;
 };
 

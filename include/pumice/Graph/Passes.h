@@ -21,7 +21,7 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options);
 LogicalResult applyWinograd(ModuleOp module, const CompileOptions &options);
 LogicalResult splitRows(ModuleOp module, const CompileOptions &options);
 
-// lib/Graph/Groups: from ops to the groups that become kernels.
+// lib/Graph/Fusion and lib/Graph/Placement: from ops to groups with layouts.
 LogicalResult isolatePorts(ModuleOp module, const CompileOptions &options);
 LogicalResult fuseAttention(ModuleOp module, const CompileOptions &options);
 LogicalResult fuse(ModuleOp module, const CompileOptions &options);

@@ -10,16 +10,17 @@ using namespace kernel;
 
 constexpr int kMantissaBits = 23, kExponentBias = 127, kHalfWord = 16;
 
-/// A code, at a known bit of a word. The words may be a vector.
+/// A quantized value at a known bit position of a word. `word` may be a vector of words.
 struct Field {
   Val word;
   int position, bits;
 
   Val code() const { return shiftUnsigned(word, position) & ((1 << bits) - 1); }
 
-  /// The code less an integer, as a float. The field stays where it is, in the mantissa of a power
-  /// of two whose last place there is 1. That takes no shift, and no conversion, which GPUs run at
-  /// a fraction of their rate.
+  /// Returns the code minus an integer zero point, as a float. It masks the field into the mantissa
+  /// of a power of two, chosen so that the field's lowest bit is worth 1, and subtracts that power.
+  /// At position 0, for example, the power is 2^23. That needs no shift, and no conversion from an
+  /// integer, which GPUs run at a fraction of their rate.
   Val less(Val zero) const {
     ValBuilder &k = word.getBuilder();
     int exponent = kMantissaBits - position;
@@ -29,7 +30,8 @@ struct Field {
   }
 };
 
-/// Shifts the word no more than it must, so that neighbouring codes share the shift.
+/// Locates code `number` in a word. It shifts no more than it must, so that neighbouring codes
+/// share one shift.
 Field findField(kernel::Builder &k, Val word, Index number, int bits) {
   int64_t perHalf = kHalfWord / bits, known = 0;
   for (int64_t run : {perHalf, kComponents, int64_t{2}})
@@ -39,7 +41,8 @@ Field findField(kernel::Builder &k, Val word, Index number, int bits) {
   return {binary<arith::ShRUIOp>(word, shift), static_cast<int>(known) * bits, bits};
 }
 
-/// One load, if the codes are four adjacent bytes of a buffer, or signed ones with 128 added.
+/// Packs four bytes with one load, if they are adjacent in a buffer and quantizing them only adds
+/// 128 to signed ones. Otherwise it returns null.
 Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordinates first) {
   Value source = op.getInput();
   Type type = elementTypeOf(source);

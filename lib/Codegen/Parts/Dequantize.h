@@ -7,7 +7,8 @@
 
 namespace pumice::codegen {
 
-/// A quantized element is the product of these. The elements of a group have the same `scale`.
+/// A dequantized element is the product of these two. Keeping them apart lets a kernel apply the
+/// scale once for a whole block.
 struct Scaled {
   Val steps, scale;
 };
@@ -16,14 +17,16 @@ Scaled decode(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,
               ArrayRef<Index> coordinates);
 Val encode(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, ArrayRef<Index> coordinates);
 
-/// Nothing unless the access leads to a dequantization, through views without padding.
+/// Decodes an access that leads to a dequantization through views without padding. It returns
+/// nothing for any other.
 std::optional<Scaled> scaledAt(kernel::Builder &k, Evaluator &group, const graph::Access &access,
                                ArrayRef<Index> point);
 
-/// The code of this number in the word, less the zero point.
+/// Returns code `number` of the word, minus the zero point.
 Val stepsOf(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero);
 
-/// Past their end, only weights and literals are sure to give finite scales and zeros.
+/// Whether the scales and zero points are weights or literals. Only those are sure to be finite
+/// when a kernel reads past their end.
 bool hasConstantParameters(graph::DequantizeOp op);
 
 } // namespace pumice::codegen

@@ -13,8 +13,8 @@ using graph::Access;
 
 namespace {
 
-/// The value, which is only computed if the condition holds in some component, or else the scalar
-/// `fill`.
+/// Builds a branch that computes `value` if the condition holds in any component, and otherwise
+/// gives the scalar `fill`.
 Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isTexel) {
   ValBuilder &k = fill.getBuilder();
   auto widen = [&](Val each) { return isTexel ? k.texel(each) : each; };
@@ -151,7 +151,8 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
       (definition.accesses.size() > 2 || !extentsOf(tensor).areFixed()))
     return branchToPieces(tensor, definition, coordinates);
   Val result = bodyAt(definition, elementTypeOf(tensor), coordinates);
-  // A driver would take (x + c) - c for x. The sums of reductions are free to fuse with products.
+  // Without this mark, a driver may fold (x + c) - c to x. The sums of reductions do not get it, so
+  // they can still become fused multiply-adds.
   return tensor.getDefiningOp<graph::MapOp>() ? exactly(result) : result;
 }
 
@@ -167,7 +168,8 @@ Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,
   })[0];
 }
 
-/// Of a concatenation, reads only the pieces that have any of the components.
+/// Evaluates a concatenation with a branch for each piece, so that a thread reads only the pieces
+/// that hold one of its components.
 Val Evaluator::branchToPieces(Value tensor, const graph::Definition &definition,
                               ArrayRef<Index> coordinates) {
   auto axis = static_cast<int64_t>(tensor.getDefiningOp<graph::ConcatOp>().getAxis());
@@ -279,7 +281,8 @@ Val Evaluator::loadPadded(const Access &padded, Coordinates coordinates) {
         return dependsOn(coordinates[axis], k.component());
       }))
     return {};
-  // A load pads beyond the bounds. What lies between them and the extents is sent there.
+  // The image's border lies at the upper bounds. So a coordinate between the run's size and the
+  // bound is moved out to the border.
   for (int64_t axis : access.paddedAxes) {
     Index &coordinate = coordinates[axis];
     int64_t bound = extents[axis].bound();

@@ -10,34 +10,37 @@ namespace pumice::codegen {
 using kernel::Val;
 using kernel::Vals;
 
-/// Builds the code for elements of a group's tensors, from the Definitions of its ops. Coordinates
-/// that depend on the component give a vector, unless all its components would be equal.
-/// Coordinates out of range are safe, and give some value.
+/// Generates the code for elements of a group's tensors, on demand and from the Definitions of its
+/// ops. That is how views, prologues and epilogues fuse into any kernel.
 ///
-/// A generator builds the reductions, and binds their results. Any other is a plain loop.
+/// Coordinates that depend on `k.component()` give a vec4, unless all four elements would be equal.
+/// Coordinates out of range are safe, and give an arbitrary value. A generator builds the group's
+/// reductions itself, and binds their results. Any other reduction becomes a plain loop.
 class Evaluator {
 public:
-  /// The kernel's arguments are the group's, and then the results.
+  /// `arguments` are the kernel's: the group's operands, and then the destinations of its results.
   Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments, bool isForPhone);
 
   Val at(Value tensor, ArrayRef<Index> coordinates);
   Val read(const graph::Access &access, ArrayRef<Index> point);
-  /// Builds only the loads that `read` will need, short of reductions. They are then in flight
-  /// together, and across a barrier.
+  /// Issues the loads that read() will need, up to any reduction. They are then in flight together,
+  /// even across a barrier.
   void loadAhead(const graph::Access &access, ArrayRef<Index> point);
-  /// The body of `definition`, on elements of the type `type`, at a point of its iteration space.
+  /// Evaluates the body of `definition`, with the element type `type`, at a point of its iteration
+  /// space.
   Val bodyAt(const graph::Definition &definition, Type type, ArrayRef<Index> point);
 
-  /// The kernel's argument for one of the group's, or null for a tensor that is computed.
+  /// Returns the kernel argument that holds a stored tensor, or null for a tensor that is computed.
   Value memoryOf(Value tensor) const;
 
-  /// From now on this is the tensor's value, wherever it is asked for.
+  /// Makes at() return `value` for the tensor from now on, whatever the coordinates.
   void bind(Value tensor, Val value) { bound[tensor] = value; }
-  /// From now on the tensor's elements are read through this.
+  /// Makes at() call `reader` for the tensor's elements from now on.
   using Reader = std::function<Val(ArrayRef<Index>)>;
   void provide(Value tensor, Reader reader) { readers[tensor] = std::move(reader); }
 
-  /// Builds all of the result at these coordinates that needs none of the reductions' results.
+  /// Evaluates early the parts of the epilogue that do not depend on `reduced`, such as the loads
+  /// of a bias and a residual.
   void prepareEpilogue(ArrayRef<Value> reduced, ArrayRef<Index> coordinates);
 
   /// Computes the group's results for a point of its iteration space, and returns the first.
@@ -75,7 +78,7 @@ private:
   Checks checks;
   DenseMap<Value, Val> bound;
   DenseMap<Value, Reader> readers;
-  /// By tensor, then coordinates.
+  /// The values that were already built, by tensor and coordinates.
   std::map<Key, Val> built;
 };
 

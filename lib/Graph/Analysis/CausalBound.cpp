@@ -1,4 +1,9 @@
 // Proves from a mask which keys a query cannot see, so that kernels need not visit them.
+//
+// The search follows the scores back through additions to a select of minus infinity, and through
+// the select's ands and ors to a comparison. Both sides of that must be sums of iotas and sizes, in
+// which the query and the key occur only as key - query. For example, select(q + past < k, -inf, x)
+// masks every key from q + past + 1 on.
 
 #include "pumice/Graph/Analysis/Attention.h"
 #include "pumice/Graph/Analysis/Matching.h"
@@ -8,13 +13,13 @@ namespace pumice::graph {
 namespace {
 
 /// Reads masks as inequalities between the positions of a query and a key.
-class HorizonSearch {
+class CausalMaskMatcher {
 public:
-  explicit HorizonSearch(Value scores)
+  explicit CausalMaskMatcher(Value scores)
       : space(scores.getContext(), shapeOf(scores)),
         axes(axisVariables(scores.getContext(), rankOf(scores))) {}
 
-  std::optional<CausalBound> run(Value scores) const { return hiding({scores, axes}); }
+  std::optional<CausalBound> run(Value scores) const { return matchMasked({scores, axes}); }
 
 private:
   struct Element {
@@ -37,59 +42,60 @@ private:
     }
   };
 
-  /// From where a float is minus infinity.
-  std::optional<CausalBound> hiding(const Element &element, int steps = kMaxSteps) const {
+  /// Returns the bound from which a float is minus infinity.
+  std::optional<CausalBound> matchMasked(const Element &element, int steps = kMaxSteps) const {
     Element score = element.source();
     std::optional<CausalBound> found;
     if (steps == 0)
       return found;
     if (mapOf(score.tensor, Function::Add)) {
-      found = hiding(score.operand(1), steps - 1);
-      return found ? found : hiding(score.operand(0), steps - 1);
+      found = matchMasked(score.operand(1), steps - 1);
+      return found ? found : matchMasked(score.operand(0), steps - 1);
     }
     if (!mapOf(score.tensor, Function::Select))
       return found;
     for (bool outcome : {true, false}) {
       if (!isLiteral(score.operand(outcome ? 1 : 2).source().tensor, -HUGE_VAL))
         continue;
-      found = hiding(score.operand(outcome ? 2 : 1), steps - 1);
-      return found ? found : turning(score.operand(0), outcome, steps - 1);
+      found = matchMasked(score.operand(outcome ? 2 : 1), steps - 1);
+      return found ? found : matchCondition(score.operand(0), outcome, steps - 1);
     }
     return found;
   }
 
-  /// From where a boolean has the given outcome.
-  std::optional<CausalBound> turning(const Element &element, bool outcome, int steps) const {
+  /// Returns the bound from which a boolean has the given outcome.
+  std::optional<CausalBound> matchCondition(const Element &element, bool outcome, int steps) const {
     Element test = element.source();
     if (steps > 0 && mapOf(test.tensor, outcome ? Function::Max : Function::Min)) {
-      std::optional<CausalBound> found = turning(test.operand(0), outcome, steps - 1);
-      return found ? found : turning(test.operand(1), outcome, steps - 1);
+      std::optional<CausalBound> found = matchCondition(test.operand(0), outcome, steps - 1);
+      return found ? found : matchCondition(test.operand(1), outcome, steps - 1);
     }
     bool isStrict = !!mapOf(test.tensor, Function::Less);
     if (!isStrict && !mapOf(test.tensor, Function::LessEqual))
       return std::nullopt;
-    // The outcome is there once `rising` has reached `limit`, or has passed it.
+    // The comparison has the outcome once `rising` has reached `limit`, or has passed it.
     Index rising = indexOf(test.operand(outcome ? 1 : 0), steps);
     Element limit = test.operand(outcome ? 0 : 1);
     if (!rising)
       return std::nullopt;
-    CausalBound horizon;
+    CausalBound bound;
     Index known = indexOf(limit, steps), query = axes.end()[-2], key = axes.back();
     if (!known) {
-      horizon = {.more = limit.tensor, .at = space.simplify(limit.at)};
-      if (!elementTypeOf(limit.tensor).isSignlessInteger(32) || dependsOn(horizon.at, query) ||
-          dependsOn(horizon.at, key))
+      bound = {.more = limit.tensor, .at = space.simplify(limit.at)};
+      if (!elementTypeOf(limit.tensor).isSignlessInteger(32) || dependsOn(bound.at, query) ||
+          dependsOn(bound.at, key))
         return std::nullopt;
       known = space.constant(0);
     }
     Index lead = space.simplify(known - rising + key - query + (isStrict == outcome ? 1 : 0));
     if (!lead.isSymbolicOrConstant())
       return std::nullopt;
-    horizon.lead = Extent(lead);
-    return horizon;
+    bound.lead = Extent(lead);
+    return bound;
   }
 
-  /// Null unless it is a sum of positions and sizes.
+  /// Returns an integer element as an index expression, or null unless it is a sum of iotas and
+  /// sizes.
   Index indexOf(const Element &element, int steps) const {
     Element number = element.source();
     Type type = elementTypeOf(number.tensor);
@@ -120,7 +126,7 @@ private:
 } // namespace
 
 std::optional<CausalBound> CausalBound::of(const Attention &attention) {
-  return HorizonSearch(attention.scores).run(attention.scores);
+  return CausalMaskMatcher(attention.scores).run(attention.scores);
 }
 
 } // namespace pumice::graph

@@ -19,7 +19,8 @@ Epilogue::Epilogue(Operation *first, bool gates) {
     ops.push_back(op);
     if (pending.empty())
       ends.push_back(op);
-    // Nothing ends beyond any other reader. Sorting it in may have MLIR number the block again.
+    // Any other reader ends the search. Inserting it in `pending` might make MLIR renumber the
+    // block.
     if (!llvm::all_of(op->getUsers(), llvm::IsaPred<MapOp, ViewOp>))
       break;
     pending.insert(op->user_begin(), op->user_end());

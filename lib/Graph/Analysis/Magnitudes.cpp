@@ -22,7 +22,8 @@ constexpr double kSumGrowth = 0.75;
 /// Elements beyond this are markers, such as the -1e9 of a mask. No product is meant to meet them.
 constexpr double kMarker = 1e8;
 
-/// Integers of a wider range, such as the sums of a quantized product, say nothing of their size.
+/// The range of wider integers, such as the sums of a quantized matmul, says nothing about their
+/// typical size.
 constexpr double kLargestTellingInteger = 1 << 16;
 
 } // namespace

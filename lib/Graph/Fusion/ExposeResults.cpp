@@ -1,10 +1,11 @@
-// For `verify`: makes the result of each of the model's dispatches an output, through a copy that
-// leaves the dispatch itself as it is.
+// For `verify`, makes the result of each dispatch an output of the model. A copy does that, so the
+// dispatch itself stays as it is:
 //
 //   %y = graph.group ...;  return %z  ->  return %z, graph.group(%y) { flatten(%y) }
 //
-// On the CPU, which is the reference, later dispatches read an input of the same name in the
-// result's place. Given the device's results there, it judges each dispatch alone.
+// On the CPU, which is the reference, later dispatches read a new input in place of each result.
+// `verify` feeds the device's results to those inputs, so each dispatch is judged by itself, and
+// errors do not accumulate.
 
 #include "pumice/Graph/IR/Graph.h"
 #include "pumice/Graph/Passes.h"
@@ -14,7 +15,7 @@ namespace {
 
 using namespace graph;
 
-/// The attributes of the port "#number", which its caller sees with these extents.
+/// Returns the attributes of the port "#number", which its caller sees with these extents.
 DictionaryAttr describePort(size_t number, const Extents &extents, Type element) {
   mlir::Builder b(element.getContext());
   return b.getDictionaryAttr({{kPortName, b.getStringAttr("#" + Twine(number))},
@@ -34,13 +35,13 @@ GroupOp flatten(Value tensor) {
   return copy;
 }
 
-/// Has the dispatches read new inputs in place of the tensors.
+/// Makes the dispatches read new inputs in place of the tensors.
 void replaceByInputs(func::FuncOp model, ArrayRef<Value> tensors) {
   SmallVector<Type> types;
   SmallVector<DictionaryAttr> ports;
   for (auto [number, tensor] : llvm::enumerate(tensors)) {
     types.push_back(tensorType(extentsOf(tensor), elementTypeOf(tensor)));
-    // Filled up to its bounds, a port is laid out as any other tensor is.
+    // The caller pads it to its upper bounds, so it has the same layout as any other tensor.
     ports.push_back(describePort(number, extentsOf(tensor).bounds(), elementTypeOf(tensor)));
   }
   SmallVector<unsigned> atEnd(tensors.size(), model.getNumArguments());

@@ -1,11 +1,17 @@
-// Decides which tensors are stored. Each of those becomes a group, with everything that computes
-// it from other stored tensors:
+// Decides which tensors are stored in memory. Each of those becomes a group, together with the ops
+// that compute it from other stored tensors:
 //
 //   relu(conv(transpose(x), w) + b)  ->  group(x, w, b) { relu(conv(transpose(x), w) + b) }
 //
-// A group has one anchor with its epilogue, or any number of reductions over the same rows with the
-// element-wise ops between them, or neither. Softmax and the norms are groups of the second kind.
-// Views and other cheap ops are copied into every group that reads them.
+// A group has one anchor with its epilogue, or reductions over the same rows with the element-wise
+// ops between them (softmax and the norms), or neither. The pass is greedy producer fusion:
+//
+// 1. In program order, it marks the ops that can end an anchor's epilogue, and the statistics:
+//    reductions, and element-wise ops on their results.
+// 2. From the outputs back, each op joins the group that reads it, or else becomes the root of a
+//    new group. That depends on the group's Reuse of it: an op joins if it will not be recomputed
+//    much. Views and other cheap ops are copied into every group that reads them.
+// 3. It outlines the groups, and records their kinds and roles.
 
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Constants/Constants.h"
@@ -20,27 +26,29 @@ namespace {
 
 using namespace graph;
 
-/// A group of at most this many elements waits for memory and not for arithmetic. It had better
-/// compute an element again wherever it needs it than wait for another dispatch.
+/// A group of at most this many elements is bound by latency, not by arithmetic. Recomputing an
+/// element wherever it is needed is then cheaper than another dispatch.
 constexpr int64_t kSmallGroup = 1 << 16;
 
-/// Each tile across a product's columns computes the left operand again. This many make few tiles.
-constexpr int64_t kNarrowProduct = 512;
+/// A contraction with at most this N has few tiles along N, each of which recomputes the fused left
+/// operand.
+constexpr int64_t kNarrowN = 512;
 
-/// How a group reads a value, from the cheapest to compute in place to the dearest.
-enum class Reach {
-  /// At the position that the thread is working on.
+/// How a group reads a value. The later the case, the more it costs to fuse the value's producer.
+enum class Reuse {
+  /// Only at the point that the thread is working on, as an epilogue reads its anchor.
   Aligned,
-  /// Likewise, but broadcast.
+  /// At that point, but broadcast along some axes, as a norm reads its mean.
   Broadcast,
-  /// Elsewhere, each element about once.
+  /// At other coordinates, each element about once, as through a transpose.
   Once,
-  /// Elsewhere, once for each element that the group works on.
+  /// At other coordinates, once for each point of the group, as through a gather.
   Spread,
+  /// Many times, as the operand of an anchor is.
   Repeated,
 };
 
-/// The rows that a reduction collapses.
+/// The input shape, the axes and the result shape of a reduction. Equal ones can share a kernel.
 struct Rows {
   Extents domain;
   ArrayRef<int64_t> axes;
@@ -49,15 +57,16 @@ struct Rows {
   bool operator==(const Rows &) const = default;
 };
 
-/// The maps are inline, because one on the heap starts at a kilobyte and most groups are small.
+/// A group under construction. Its maps are inline, because one on the heap starts at a kilobyte
+/// and most groups are small.
 struct Group {
   Operation *root;
   SmallVector<Operation *> members;
-  llvm::SmallMapVector<Value, Reach, 8> inputs;
-  /// The nearest op that changes the coordinates at which a value is read. Values with the same
-  /// one are read at the same coordinates.
+  llvm::SmallMapVector<Value, Reuse, 8> inputs;
+  /// For each value, the nearest op on its way to the root that changes coordinates. Values with
+  /// the same op are read at the same coordinates.
   llvm::SmallDenseMap<Value, Operation *, 16> viewers{};
-  /// The most views that split an axis on one way from a value to the root.
+  /// For each value, the most views that split an axis on any path from it to the root.
   llvm::SmallDenseMap<Value, int64_t, 16> splits{};
   bool hasAnchor = false;
   std::optional<Rows> rows;
@@ -74,8 +83,8 @@ struct Group {
   }
 };
 
-/// Whether a value takes at most so many steps of arithmetic from positions and literals, as the
-/// weights of an interpolation and a causal mask do.
+/// Whether a value is computed from iotas and literals by at most `steps` levels of arithmetic, as
+/// a causal mask and the weights of an interpolation are.
 bool followsFromPosition(Value value, int64_t steps) {
   if (value.getDefiningOp<IndexOp>() || literalOf(value))
     return true;
@@ -90,7 +99,8 @@ bool followsFromPosition(Value value, int64_t steps) {
                       [&](Value in) { return followsFromPosition(in, steps - 1); });
 }
 
-/// Whether computing an element again costs less than storing it. Bytes are read as bytes.
+/// Whether recomputing an element costs less than storing it. A cast from 8 bits counts, because
+/// its input is a quarter of its size.
 bool isCheap(Operation *op) {
   if (isView(op) || isa<QuantizeOp, DequantizeOp>(op) ||
       followsFromPosition(op->getResult(0), /*steps=*/3))
@@ -132,8 +142,9 @@ void buildGroup(ArrayRef<Operation *> members) {
 class Fusion {
 public:
   Fusion(Block &body, const CompileOptions &options) : options(options) {
-    // Where two anchors feed one addition, the deeper takes it, and the other can overlap with
-    // earlier work. So ops are visited from the deepest to the shallowest.
+    // Where two anchors feed one addition, the one that is deeper in the network should take it, so
+    // that the other can overlap with earlier work. So ops are sorted by the number of anchors
+    // before them, and placed from the deepest back.
     DenseMap<Operation *, int64_t> depth;
     for (Operation &op : body) {
       int64_t deepest = 0;
@@ -161,7 +172,7 @@ public:
   }
 
 private:
-  /// Marks the element-wise ops through which all uses of an anchor pass.
+  /// Marks the ops at which the anchor's epilogue may end, and the views of its gate.
   void findEpilogue(Operation *anchor) {
     if (!isAnchor(anchor))
       return;
@@ -170,7 +181,7 @@ private:
       return;
     Epilogue gated(anchor, /*gates=*/true);
     epilogueEnds.insert_range(gated.ends);
-    halves.insert_range(llvm::make_filter_range(gated.ops, llvm::IsaPred<ViewOp>));
+    gateViews.insert_range(llvm::make_filter_range(gated.ops, llvm::IsaPred<ViewOp>));
   }
 
   /// Marks reductions, and element-wise ops on their results.
@@ -191,7 +202,7 @@ private:
         join(*group, op, group->inputs.lookup(op->getResult(0)));
       return;
     }
-    join(groups.emplace_back(Group{op}), op, Reach::Aligned);
+    join(groups.emplace_back(Group{op}), op, Reuse::Aligned);
   }
 
   bool fitsBudget(const Group &group, Operation *op) const {
@@ -210,22 +221,23 @@ private:
     if (isCheap(op) || scalesOperand(op))
       return true;
 
-    Reach reach = group.inputs.lookup(op->getResult(0));
+    Reuse reuse = group.inputs.lookup(op->getResult(0));
     if (epilogueEnds.contains(op))
-      return reach == Reach::Aligned && !group.hasAnchor && !group.rows;
+      return reuse == Reuse::Aligned && !group.hasAnchor && !group.rows;
     if (auto rows = statistics.find(op); rows != statistics.end())
-      return reach <= Reach::Broadcast && group.canReduce(rows->second);
-    bool paysOff = reach == Reach::Once || (reach != Reach::Repeated && group.isSmall());
-    return reach == Reach::Aligned || (paysOff && !spreadsStatistic(op));
+      return reuse <= Reuse::Broadcast && group.canReduce(rows->second);
+    bool paysOff = reuse == Reuse::Once || (reuse != Reuse::Repeated && group.isSmall());
+    return reuse == Reuse::Aligned || (paysOff && !broadcastsStatistic(op));
   }
 
-  /// Whether an op only scales a stored tensor on its way into a narrow product, as the end of a
-  /// squeeze-and-excite does. The loops that read images have no slots to spare for that.
+  /// Whether the op only scales a stored tensor on its way into a narrow contraction, as the end of
+  /// a squeeze-and-excite block does. Loops that sample images have no instruction slots to spare
+  /// for that.
   bool scalesOperand(Operation *op) const {
     auto map = dyn_cast<MapOp>(op);
     if (!map || map.getFunction() != Function::Mul || !op->hasOneUse() ||
         op->use_begin()->getOperandNumber() != 0 || epilogueEnds.contains(op) ||
-        spreadsStatistic(op) || !usesBuffers(options))
+        broadcastsStatistic(op) || !usesBuffers(options))
       return false;
     Value tensor = map.getOperand(0), scale = map.getOperand(1);
     if (sizeOf(tensor) < sizeOf(scale))
@@ -236,43 +248,43 @@ private:
     Operation *product = *op->user_begin();
     if (auto conv = dyn_cast<ConvOp>(product))
       return sizeOf(conv.getFilter()) == shapeOf(conv)[1] * shapeOf(tensor)[1] &&
-             shapeOf(conv.getFilter())[1] == shapeOf(tensor)[1] &&
-             shapeOf(conv)[1] <= kNarrowProduct;
-    return isa<MatMulOp>(product) && shapeOf(product->getResult(0)).back() <= kNarrowProduct;
+             shapeOf(conv.getFilter())[1] == shapeOf(tensor)[1] && shapeOf(conv)[1] <= kNarrowN;
+    return isa<MatMulOp>(product) && shapeOf(product->getResult(0)).back() <= kNarrowN;
   }
 
-  /// Whether an op applies statistics to their rows. Apart from it, they would need more kernels.
-  bool spreadsStatistic(Operation *op) const {
+  /// Whether the op broadcasts a statistic back over its rows, as a norm's division does. If it
+  /// left the reduction's group, the norm would take more kernels.
+  bool broadcastsStatistic(Operation *op) const {
     return isa<MapOp>(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
              auto rows = statistics.find(operand.getDefiningOp());
              return rows != statistics.end() && rows->second.domain == extentsOf(op->getResult(0));
            });
   }
 
-  void join(Group &group, Operation *op, Reach reach) {
+  void join(Group &group, Operation *op, Reuse reuse) {
     group.members.push_back(op);
     group.inputs.erase(op->getResult(0));
     group.hasAnchor |= isAnchor(op);
-    if (isa<ReduceOp>(op) || (reach == Reach::Broadcast && statistics.contains(op))) {
+    if (isa<ReduceOp>(op) || (reuse == Reuse::Broadcast && statistics.contains(op))) {
       group.rows = statistics.lookup(op);
-      reach = Reach::Aligned;
+      reuse = Reuse::Aligned;
     }
-    // Both halves of a gate come from the thread's own texel of the product.
+    // Both operands of a gate come from the thread's own vec4 of the anchor.
     Value root = group.root->getResult(0);
-    bool isHalf = halves.contains(op) && reach == Reach::Aligned &&
+    bool isGate = gateViews.contains(op) && reuse == Reuse::Aligned &&
                   isa<FloatType>(elementTypeOf(root)) && !isAppended(root);
     int64_t splits = group.splits.lookup(op->getResult(0)) + (splitsAxis(op) ? 1 : 0);
     for (Value operand : llvm::SmallSetVector<Value, 4>(op->operand_begin(), op->operand_end())) {
       if (literalOf(operand))
         continue;
-      Reach next = isHalf ? reach : reachOf(op, operand, reach);
+      Reuse next = isGate ? reuse : reuseOf(op, operand, reuse);
       auto [entry, isNew] = group.inputs.try_emplace(operand, next);
       Operation *viewer =
-          isHalf || isSameShapeMap(op, operand) ? group.viewers.lookup(op->getResult(0)) : op;
+          isGate || isSameShapeMap(op, operand) ? group.viewers.lookup(op->getResult(0)) : op;
       bool isSameRead = group.viewers.try_emplace(operand, viewer).first->second == viewer;
       if (!isNew && (!isSameRead || entry->second != next)) {
-        Reach worst = std::max(entry->second, next);
-        entry->second = worst >= Reach::Once ? Reach::Repeated : worst;
+        Reuse worst = std::max(entry->second, next);
+        entry->second = worst >= Reuse::Once ? Reuse::Repeated : worst;
       }
       int64_t &most = group.splits[operand];
       most = std::max(most, splits);
@@ -280,27 +292,27 @@ private:
     }
   }
 
-  static Reach reachOf(Operation *user, Value operand, Reach reach) {
+  static Reuse reuseOf(Operation *user, Value operand, Reuse reuse) {
     if (isa<ReduceOp>(user) || isSameShapeMap(user, operand))
-      return reach;
-    if (isa<MapOp>(user) && reach == Reach::Aligned)
-      return Reach::Broadcast;
-    if (isAnchor(user) || reach == Reach::Repeated)
-      return Reach::Repeated;
+      return reuse;
+    if (isa<MapOp>(user) && reuse == Reuse::Aligned)
+      return Reuse::Broadcast;
+    if (isAnchor(user) || reuse == Reuse::Repeated)
+      return Reuse::Repeated;
     bool readsOnce = (isView(user) && !isa<BroadcastOp>(user)) || isa<ConcatOp>(user);
-    return readsOnce && (reach == Reach::Aligned || reach == Reach::Once) ? Reach::Once
-                                                                          : Reach::Spread;
+    return readsOnce && (reuse == Reuse::Aligned || reuse == Reuse::Once) ? Reuse::Once
+                                                                          : Reuse::Spread;
   }
 
   const CompileOptions &options;
   SmallVector<Operation *> ops;
-  DenseSet<Operation *> epilogueEnds, halves;
+  DenseSet<Operation *> epilogueEnds, gateViews;
   DenseMap<Operation *, Rows> statistics;
   std::deque<Group> groups;
   DenseMap<Value, llvm::SmallSetVector<Group *, 2>> readers;
 };
 
-/// The constants that groups have not copied as literals are stored, which takes a weight.
+/// Turns the constants that groups have not copied as literals into weights, which are stored.
 void wrapConstants(func::FuncOp function) {
   for (ConstantOp constant : llvm::make_early_inc_range(function.getOps<ConstantOp>())) {
     OpBuilder builder(constant);

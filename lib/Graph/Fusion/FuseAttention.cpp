@@ -1,11 +1,14 @@
-// Makes one group of each attention, whose scores are then never stored:
+// Makes one group of each attention, so that its scores are never stored:
 //
 //   transpose(matmul(softmax(matmul(split(q) * a, split(k) * b) + mask), split(v)))
 //     ->  group(q, k, v, mask) {
 //           transpose(matmul(softmax(matmul(split(q), split(k)) * a * b + mask), split(v))) }
 //
-// The group takes copies of the views of its operands, and of the ops that spread a mask out. The
-// scales move even where the policy prefers three kernels.
+// 1. matchAttention() finds the two matmuls and the ops between them.
+// 2. Literal scales on the queries and keys move behind the first matmul. That happens even if the
+//    target prefers separate kernels.
+// 3. The group takes copies of its operands' views and of the ops that expand a mask, and an
+//    epilogue of transposes and element-wise ops.
 
 #include "MatchAttention.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
@@ -21,12 +24,14 @@ namespace {
 
 using namespace graph;
 
-/// A query and its sums must fit the registers of a few threads.
-constexpr int64_t kMaxFeatures = 256;
-/// How many ops deep a mask is computed again for each score, and how long an epilogue is.
+/// The largest head size. A query and its accumulators must fit the registers of a few threads.
+constexpr int64_t kMaxHeadSize = 256;
+/// The most levels of a mask's ops that are recomputed for each score, and the most element-wise
+/// ops in the epilogue.
 constexpr int kMaxSteps = 6;
 
-/// The value without the literals that multiply or divide it, before or after any views.
+/// Returns the value without the literals that multiply or divide it, before or after any views.
+/// The ops that were left out are added to `scales`.
 Value withoutScales(OpBuilder &builder, Value value, SmallVector<MapOp> &scales) {
   if (isUnpaddedView(value)) {
     Operation *view = value.getDefiningOp();
@@ -49,7 +54,7 @@ Value withoutScales(OpBuilder &builder, Value value, SmallVector<MapOp> &scales)
   return withoutScales(builder, scale.getOperand(0), scales);
 }
 
-// matmul(q * a, k * b)  ->  matmul(q, k) * a * b, or else a cache of keys would be copied
+// Rewrites matmul(q * a, k * b) to matmul(q, k) * a * b. Scaling the keys would copy their cache.
 void scaleLast(MatMulOp product) {
   OpBuilder builder(product);
   SmallVector<MapOp> scales;
@@ -66,7 +71,7 @@ void scaleLast(MatMulOp product) {
   }
 }
 
-/// The elements of the largest tensor that is read, if the value is computed where it is needed.
+/// Returns the size of the largest tensor that a kernel must read to recompute the value.
 int64_t largestRead(Value value, int steps) {
   Operation *op = value.getDefiningOp();
   if (literalOf(value) || isa_and_present<IndexOp>(op))
@@ -82,8 +87,9 @@ int64_t largestRead(Value value, int steps) {
   return std::min(largest, sizeOf(value));
 }
 
-/// Whether the op of a mask makes more elements, or wider ones, than it has to read.
-bool spreadsMask(MapOp op, int steps) {
+/// Whether an op of a mask makes more elements, or wider ones, than it reads. Recomputing it then
+/// saves bandwidth.
+bool expandsMask(MapOp op, int steps) {
   return steps > 0 && (largestRead(op, steps) < sizeOf(op) ||
                        (op.getFunction() == Function::Select && literalOf(op.getOperand(1)) &&
                         literalOf(op.getOperand(2))));
@@ -92,7 +98,7 @@ bool spreadsMask(MapOp op, int steps) {
 /// The ops of an attention's group, and the tensors that it reads.
 class AttentionGroup {
 public:
-  /// With 0 steps, it takes no element-wise op that it can leave to other groups.
+  /// `steps` limits the element-wise ops that it takes from the mask and the epilogue. It may be 0.
   AttentionGroup(const AttentionMatch &match, int steps)
       : match(match), root(match.output),
         members(llvm::from_range, llvm::make_first_range(match.roles)) {
@@ -131,7 +137,8 @@ public:
   }
 
 private:
-  /// Operands first. Unlike the block's order, this is the same in layers that share a mask's ops.
+  /// Sorts topologically from the root. Unlike program order, that gives the same order in layers
+  /// that share a mask's ops, so they also share a kernel.
   void sortFrom(Operation *op, llvm::SetVector<Operation *> &sorted) const {
     if (!members.contains(op) || sorted.contains(op))
       return;
@@ -140,8 +147,8 @@ private:
     sorted.insert(op);
   }
 
-  /// Merging the heads is a transposition that keeps the features, and a reshape that moves
-  /// nothing.
+  /// Whether the op can join the epilogue. A transpose that merges the heads can, because it leaves
+  /// the features as the last axis.
   bool canFollow(Operation *op, int steps) const {
     if (auto transpose = dyn_cast<TransposeOp>(op))
       return transpose.getOrder().back() == rankOf(transpose) - 1;
@@ -156,7 +163,7 @@ private:
     bool widens = mapOf(value, Function::Cast) && isFloat(map.getOperand(0)) &&
                   elementTypeOf(value).isF32() && !elementTypeOf(map.getOperand(0)).isF32();
     bool isCheap = isView(op) || isa_and_present<IndexOp>(op) || widens ||
-                   (map && spreadsMask(map, maskSteps));
+                   (map && expandsMask(map, maskSteps));
     if (!isCheap || (splitsAxis(op) && ++splits > FusionBudget::kMaxSplits)) {
       inputs.insert(value);
       return;
@@ -173,7 +180,7 @@ private:
   int64_t splits = 0;
 };
 
-/// With its masks and its epilogue if the bindings allow, or else without.
+/// Builds the group with its masks and its epilogue if the bindings allow, or else without them.
 void buildGroup(const AttentionMatch &match, const CompileOptions &options) {
   for (int steps : {kMaxSteps, 0})
     if (AttentionGroup group(match, steps); group.fits(FusionBudget(options)))
@@ -184,7 +191,7 @@ bool isWorthFusing(const AttentionMatch &match, const CompileOptions &options) {
   ArrayRef<int64_t> queries = shapeOf(match.queryKey->getOperand(0));
   int64_t valueSize = shapeOf(match.output->getResult(0)).back();
   return queries.end()[-2] <= preferencesOf(options.target).maxFusedQueries &&
-         std::max(queries.back(), valueSize) <= kMaxFeatures && valueSize > 1;
+         std::max(queries.back(), valueSize) <= kMaxHeadSize && valueSize > 1;
 }
 
 } // namespace

@@ -1,13 +1,14 @@
-// What goes into or out of a function is a dense buffer in the model's own types. This pass adds
-// the copies that keep that from slowing or breaking the kernels next to them:
+// A port is an argument or a result of a function. It is a dense buffer of the model's own element
+// type. This pass adds the copies that keep ports from slowing or breaking the kernels next to
+// them:
 //
-//   conv(input)        ->  conv(copy(input))      it reads each element many times
-//   return input       ->  return copy(input)     every output is a tensor of its own
-//   return reshape(x)  ->  return x               the port's type has the shape
-//   return narrow      ->  return flatten(narrow) so one thread owns each whole word
+//   conv(input)        ->  conv(copy(input))      A convolution wants its channels packed.
+//   return input       ->  return copy(input)     Every output needs memory of its own.
+//   return reshape(x)  ->  return x               The port's type records the shape.
+//   return narrow      ->  return flatten(narrow) One thread must own each 32-bit word.
 //
-// Where extents vary, a port is dense in those of the run, but other tensors are laid out for the
-// bounds. Such a port is a flat tensor, which is reshaped on the way in and out.
+// With open sizes, a port is dense in the run's sizes, but other tensors are laid out for the upper
+// bounds. Such a port becomes a flat tensor, which is reshaped on the way in and out.
 
 #include "pumice/Graph/IR/Attributes.h"
 #include "pumice/Graph/IR/Layout.h"
@@ -24,7 +25,8 @@ Value copy(OpBuilder &builder, Value value) {
 
 Type flatType(Value value) { return tensorType({extentsOf(value).count()}, elementTypeOf(value)); }
 
-/// Whether a row-major layout for the bounds leaves no gaps: only the outermost extent varies.
+/// Whether a row-major layout for the upper bounds leaves no gaps, because only the outermost
+/// extent varies.
 bool isGapless(Value value) {
   Extents extents = extentsOf(value);
   const Extent *outermost = llvm::find_if(extents, [](const Extent &each) { return each != 1; });
@@ -32,7 +34,8 @@ bool isGapless(Value value) {
          extents.part(outermost - extents.begin() + 1).areFixed();
 }
 
-/// Returns what stands for the value from now on.
+/// Flattens an incoming port if its layout would have gaps. Returns the value that its readers now
+/// use.
 Value enter(OpBuilder &builder, Value value) {
   builder.setInsertionPointAfterValue(value);
   if (isGapless(value))
@@ -51,8 +54,9 @@ void copyForWindows(OpBuilder &builder, Value input) {
     input.replaceUsesWithIf(copy(builder, input), slidesOver);
 }
 
-/// Whether whole texels run along the last axis, and no window wants them along its channels.
-bool isWrittenInTexels(Value value) {
+/// Whether the tensor's kernel will store whole vec4s along the last axis. A convolution or a
+/// pooling would store them along its channels.
+bool isWrittenInVec4s(Value value) {
   if (rankOf(value) == 0 || extentsOf(value).back() % kComponents != 0)
     return false;
   llvm::SetVector<Value> epilogue;
@@ -75,7 +79,7 @@ void isolateOperands(OpBuilder &builder, Operation *exit) {
       value = view.getInput();
     bool isComputed = value.getDefiningOp() && !isConstant(value);
     bool isNarrow =
-        elementBytes(elementTypeOf(value)) < 4 && rankOf(value) != 1 && !isWrittenInTexels(value);
+        elementBytes(elementTypeOf(value)) < 4 && rankOf(value) != 1 && !isWrittenInVec4s(value);
     bool returns = isa<func::ReturnOp>(exit);
     if (!isGapless(value) || (isNarrow && (isComputed || returns)))
       value =
@@ -86,7 +90,7 @@ void isolateOperands(OpBuilder &builder, Operation *exit) {
   }
 }
 
-/// The attributes of some ports. Those whose types have changed note the old ones.
+/// Returns the ports' attributes, with the original type recorded for each port that was flattened.
 SmallVector<DictionaryAttr> withPortTypes(ArrayAttr attributes, TypeRange before, TypeRange after) {
   SmallVector<DictionaryAttr> all;
   for (auto [number, was, is] : llvm::enumerate(before, after)) {

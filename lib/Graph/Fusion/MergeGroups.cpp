@@ -1,9 +1,11 @@
-// Makes one group with several results of two that work on the same elements:
+// Merges groups over the same iteration space into one group with several results:
 //
 //   s = group { a + b };  y = group { norm(s) }  ->  s, y = group { a + b, norm(a + b) }
 //   c = group { cos(x) };  s = group { sin(x) }  ->  c, s = group { cos(x), sin(x) }
 //
-// The later joins the earlier, and only if that need not wait for anything more.
+// In program order, each group (the guest) looks for an earlier one (the host) among those that
+// produce or read its operands. It joins the host only if the host need not wait for any more
+// inputs.
 
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Fusion/FusionBudget.h"
@@ -15,8 +17,8 @@ namespace {
 
 using namespace graph;
 
-/// If a tensor has this many readers, each looks for a host only among as many groups before it.
-/// Comparing all pairs would take too long.
+/// If a tensor has this many readers, each looks for a host only among that many groups before it.
+/// Comparing all pairs would take quadratic time.
 constexpr unsigned kManyReaders = 64;
 
 bool isElementwise(GroupOp group) { return group.getKind() == GroupKind::Elementwise; }
@@ -24,7 +26,8 @@ bool isElementwise(GroupOp group) { return group.getKind() == GroupKind::Element
 /// Whether each thread holds whole vec4s of the result, from which it can compute another.
 bool takesEpilogue(GroupOp group) { return !group.getStoreMap(); }
 
-/// Whether a group reads a value only where the thread is working, or along the thread's row.
+/// Whether a group reads the value only at the thread's own point, or along the row that it
+/// reduces.
 bool isReadInPlace(Value inside) {
   llvm::SetVector<Value> aligned;
   aligned.insert(inside);
@@ -39,8 +42,8 @@ bool isReadInPlace(Value inside) {
   return true;
 }
 
-/// A state decides the components of the kernel that writes it. This is equal for groups whose
-/// states decide alike, and null for one that writes none.
+/// A state decides the axis along which the kernel that writes it makes vec4s. Returns a key that
+/// is equal for groups whose states decide alike, or null if the group writes no state.
 Attribute componentsForState(GroupOp group) {
   mlir::Builder b(group.getContext());
   for (Value result : group.getResults()) {
@@ -73,14 +76,14 @@ public:
 
   void run(Block &body) {
     for (Operation &op : llvm::make_early_inc_range(body)) {
-      // A symbol may get its value here.
+      // The op may assign a symbol, so no group may move above it.
       if (!isPure(&op) && !isa<CheckOp, AssertOp>(op))
         firstOpen = groups.size();
       auto group = dyn_cast<GroupOp>(op);
       Place place{.position = groups.size()};
       for (Value operand : op.getOperands())
-        place.wave = std::max(place.wave, places.lookup(operand.getDefiningOp()).wave);
-      place.wave += op.getNumOperands() > 0 || group ? 1 : 0;
+        place.depth = std::max(place.depth, places.lookup(operand.getDefiningOp()).depth);
+      place.depth += op.getNumOperands() > 0 || group ? 1 : 0;
       places[&op] = place;
 
       if (!group)
@@ -94,17 +97,18 @@ public:
 
 private:
   struct Place {
-    /// How many groups come before the op. MLIR would count the block again after each merge.
+    /// The number of groups before the op. isBeforeInBlock() would renumber the block after each
+    /// merge.
     size_t position = 0;
-    /// How many dispatches lead up to the op, with its own.
-    int64_t wave = 0;
+    /// The length of the longest chain of dispatches that ends in the op.
+    int64_t depth = 0;
   };
 
   bool comesAfter(Operation *op, GroupOp group) const {
     return places.at(op).position > places.at(group).position;
   }
 
-  /// Whether the op is a group that the one at hand may join.
+  /// Whether the op is a group that the current one may join.
   bool isOpen(Operation *op) const {
     auto place = places.find(op);
     return place != places.end() && isa<GroupOp>(op) && place->second.position >= firstOpen &&
@@ -119,7 +123,7 @@ private:
     });
   }
 
-  /// Among the groups that make or read its operands.
+  /// Looks for a host among the groups that produce or read the guest's operands.
   GroupOp findHost(GroupOp guest) const {
     SmallVector<Operation *> related;
     for (Value input : guest.getInputs())
@@ -139,9 +143,9 @@ private:
            fitsBudget(host, guest);
   }
 
-  /// Whether one kernel can do the work of both, as early as the host's.
+  /// Whether one kernel can do the work of both groups, and start as early as the host does.
   bool canRunTogether(GroupOp host, GroupOp guest) const {
-    int64_t wave = places.at(host).wave;
+    int64_t depth = places.at(host).depth;
     bool follows = false;
     for (auto [input, inside] : llvm::zip(guest.getInputs(), guest.getBody()->getArguments())) {
       Operation *source = input.getDefiningOp();
@@ -150,12 +154,12 @@ private:
         if (!isReadInPlace(inside))
           return false;
       } else if (source && !isConstant(input) &&
-                 (places.at(source).wave >= wave || comesAfter(source, host))) {
+                 (places.at(source).depth >= depth || comesAfter(source, host))) {
         return false;
       }
     }
     if (!follows)
-      return places.at(guest).wave == wave && isElementwise(host) && isElementwise(guest);
+      return places.at(guest).depth == depth && isElementwise(host) && isElementwise(guest);
     return isElementwise(guest) ? takesEpilogue(host) : isElementwise(host) && !hasAnchor(guest);
   }
 

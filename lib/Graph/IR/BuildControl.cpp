@@ -9,8 +9,9 @@
 namespace pumice::graph {
 namespace {
 
-/// Each pass of a real loop costs a round trip to the host, and each of an unrolled one its own
-/// kernels. A sequence exists only in the compiler, so a loop that carries one has to be unrolled.
+/// The most iterations that are unrolled. Each iteration of a real loop costs a round trip to the
+/// host, and each of an unrolled one has its own dispatches. An ONNX sequence exists only in the
+/// compiler, so a loop that carries one has to be unrolled.
 constexpr int64_t kMaxUnrolled = 8, kMaxUnrolledWithSequences = 1024;
 
 [[noreturn]] void unsupported(const Twine &what) {
@@ -66,7 +67,7 @@ auto buildIn(Builder &g, func::FuncOp function, Build build) {
   return build();
 }
 
-/// Returns the results, and erases what they do not need.
+/// Ends the function with a return of the results, and erases the ops that those do not need.
 void finish(Builder &g, func::FuncOp function, ArrayRef<Value> results) {
   if (!llvm::all_of(results, isTensor))
     unsupported("with a sequence that depends on a run-time condition");
@@ -76,8 +77,8 @@ void finish(Builder &g, func::FuncOp function, ArrayRef<Value> results) {
       op.erase();
 }
 
-/// Gives all the functions the same further arguments, and returns what these stand for. Constants
-/// and indices are copied into them instead.
+/// Turns the outer values that any of the functions uses into further arguments of all of them, and
+/// returns those values. Constants and iotas are copied in instead.
 Values capture(ArrayRef<func::FuncOp> functions) {
   auto forEachOuterUse = [&](function_ref<void(func::FuncOp, OpOperand &)> visit) {
     for (func::FuncOp function : functions)
@@ -109,7 +110,7 @@ Values capture(ArrayRef<func::FuncOp> functions) {
   return Values(captured.begin(), captured.end());
 }
 
-/// A tensor without elements must be a constant, for its readers to fold.
+/// Returns the op's results, with a constant for each empty one, so that its readers can fold.
 Values resultsOf(Builder &g, Operation *op) {
   return llvm::map_to_vector(op->getResults(), [&](Value result) -> Value {
     return sizeOf(result) > 0 ? result
@@ -117,8 +118,8 @@ Values resultsOf(Builder &g, Operation *op) {
   });
 }
 
-/// The type of a branch's result, which is `a` in the first arm and `b` in the second. An extent in
-/// which they differ becomes a variable that each arm assigns.
+/// Returns the type of a branch's result, which is `a` in the first arm and `b` in the second. An
+/// extent in which they differ becomes a variable that each arm assigns.
 Type joinTypes(Builder &g, ArrayRef<func::FuncOp> arms, Value a, Value b) {
   if (rankOf(a) != rankOf(b) || elementTypeOf(a) != elementTypeOf(b))
     unsupported("with branches whose outputs differ in rank or type");
@@ -144,37 +145,37 @@ Extents stacked(const Extent &count, Value row) {
 
 using Body = function_ref<Iteration(const Extent &, ArrayRef<Value>)>;
 
-/// The passes from `first` on, as a real loop.
+/// Builds the iterations from `first` on as a real loop, which the host drives.
 Values buildLoop(Builder &g, int64_t first, const Extent &count, Value proceed,
                  ArrayRef<Value> carried, Body body) {
   if (!llvm::all_of(carried, isTensor))
     unsupported("with a sequence whose length is not known at compile time");
   MLIRContext *context = g.getContext();
-  // A variable whose range is one number would be that number.
+  // A variable with only one possible value would fold to a constant.
   int64_t most = std::max<int64_t>(count.bound(), 2);
-  // The passes that are finished, the number of the present one, and whether there is a next.
-  Extent done = addVariable(context, {0, most}), step = addVariable(context, {0, most - 1});
-  Extent going = addVariable(context, {0, 1});
+  // These count the finished iterations, number the current one, and say whether another follows.
+  Extent done = addVariable(context, {0, most}), iteration = addVariable(context, {0, most - 1});
+  Extent continues = addVariable(context, {0, 1});
 
   func::FuncOp function = addFunction(g, "body", ValueRange(carried).getTypes());
   bool stopsEarly = proceed && knownValue(proceed) != Extent(1);
-  Iteration pass = buildIn(g, function, [&] {
-    assign(g, step, done);
-    Iteration built = body(step + first, Values(function.getArguments()));
+  Iteration yielded = buildIn(g, function, [&] {
+    assign(g, iteration, done);
+    Iteration built = body(iteration + first, Values(function.getArguments()));
     if (built.proceed && knownValue(built.proceed) != Extent(1)) {
       stopsEarly = true;
-      assign(g, going, built.proceed);
+      assign(g, continues, built.proceed);
     }
     return built;
   });
-  if (ValueRange(pass.carried).getTypes() != ValueRange(carried).getTypes())
+  if (ValueRange(yielded.carried).getTypes() != ValueRange(carried).getTypes())
     unsupported("with a carried tensor whose shape changes");
-  Values results = pass.carried;
-  results.append(pass.rows);
+  Values results = yielded.carried;
+  results.append(yielded.rows);
   finish(g, function, results);
 
   SmallVector<Type> types(ValueRange(carried).getTypes());
-  for (Value row : pass.rows) {
+  for (Value row : yielded.rows) {
     if (variesFrom(TypeAttr::get(row.getType()), numberOf(done, context)))
       unsupported("with a stacked output whose shape changes");
     if (count.bound() + first >= kMaxElements)
@@ -185,10 +186,10 @@ Values buildLoop(Builder &g, int64_t first, const Extent &count, Value proceed,
   }
   assign(g, done, Extent());
   if (stopsEarly)
-    assign(g, going, proceed ? proceed : g.integer(1));
+    assign(g, continues, proceed ? proceed : g.integer(1));
   Values inputs(carried);
   inputs.append(capture(function));
-  Extent condition = isLess(done, count) * (stopsEarly ? going : 1);
+  Extent condition = isLess(done, count) * (stopsEarly ? continues : 1);
   return resultsOf(g, g.getRewriter().create<LoopOp>(
                           g.getLocation(), types, toAttr({condition}, context).getValue(),
                           numberOf(done, context), function.getName(), carried.size(), inputs));
@@ -262,7 +263,7 @@ Values Builder::branch(Value condition, function_ref<Values()> whenTrue,
 }
 
 Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried, Body body) {
-  Extent passes = min(max(count, 0), kMaxElements);
+  Extent iterations = min(max(count, 0), kMaxElements);
   Values values(carried);
   SmallVector<Values> stacks;
   auto append = [&](size_t stack, Value rows) {
@@ -272,21 +273,22 @@ Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried
 
   // Unroll for as long as the compiler knows that the loop goes on.
   bool hasSequences = !llvm::all_of(carried, isTensor);
-  int64_t step = 0, limit = hasSequences ? kMaxUnrolledWithSequences : kMaxUnrolled;
+  int64_t iteration = 0, limit = hasSequences ? kMaxUnrolledWithSequences : kMaxUnrolled;
   auto goesOn = [&] { return proceed ? knownValue(proceed) : Extent(1); };
-  if (passes.isFixed() && (passes.bound() <= limit || hasSequences)) {
-    for (; step < std::min(passes.bound(), limit) && goesOn() == Extent(1); ++step) {
-      Iteration pass = body(step, values);
-      for (auto [stack, row] : llvm::enumerate(pass.rows))
+  if (iterations.isFixed() && (iterations.bound() <= limit || hasSequences)) {
+    for (; iteration < std::min(iterations.bound(), limit) && goesOn() == Extent(1); ++iteration) {
+      Iteration yielded = body(iteration, values);
+      for (auto [stack, row] : llvm::enumerate(yielded.rows))
         append(stack, reshape(row, stacked(1, row)));
-      values = pass.carried;
-      proceed = pass.proceed;
+      values = yielded.carried;
+      proceed = yielded.proceed;
     }
   }
-  // Only the body tells the types of empty stacks.
-  bool isOver = passes == step || goesOn() == Extent(0);
-  if (!isOver || (step == 0 && !hasSequences)) {
-    Values rest = buildLoop(*this, step, passes - step, proceed, values, body);
+  // A loop of no iterations is still built, because only its body gives the types of the empty
+  // stacks.
+  bool isOver = iterations == iteration || goesOn() == Extent(0);
+  if (!isOver || (iteration == 0 && !hasSequences)) {
+    Values rest = buildLoop(*this, iteration, iterations - iteration, proceed, values, body);
     for (auto [stack, rows] : llvm::enumerate(ArrayRef(rest).drop_front(values.size())))
       append(stack, rows);
     values.assign(rest.begin(), rest.begin() + std::ssize(values));

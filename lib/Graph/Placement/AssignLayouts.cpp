@@ -17,7 +17,7 @@ namespace {
 
 using namespace graph;
 
-/// Whether one of the ops reads the tensor, as it is, as its first operand.
+/// Whether a group reads the tensor, without any view, as the first operand of one of these ops.
 template <typename... Ops>
 bool isFirstOperandOf(Value value) {
   return llvm::any_of(value.getUses(), [](OpOperand &use) {
@@ -47,7 +47,7 @@ std::optional<int64_t> channelAxisOf(BlockArgument argument) {
 }
 
 /// Whether a matrix product's epilogue reads the tensor, as that of attention reads its mask.
-bool followsProduct(Value inside) {
+bool isReadByMatMulEpilogue(Value inside) {
   return !inside.getParentBlock()->getOps<MatMulOp>().empty() &&
          llvm::any_of(inside.getUsers(), llvm::IsaPred<MapOp>);
 }
@@ -88,11 +88,12 @@ private:
     return std::nullopt;
   }
 
-  /// Windows are fastest with channels packed, and a product in register tiles with its depth.
+  /// Returns the packed axis that the tensor's readers prefer, if any. Convolutions and poolings
+  /// are fastest with the channels packed, and a matmul in register tiles with K packed.
   std::optional<int64_t> wantedAxis(Value tensor, GroupOp group) const {
     if (isFirstOperandOf<ConvOp, PoolOp>(tensor))
       return 1;
-    // An anchor of its own would lose more by other components than its reader gains.
+    // A producer with an anchor would lose more by packing another axis than its reader would gain.
     if (hasAnchor(group) || !usesSampler(options.target))
       return std::nullopt;
     bool hasColumns = rankOf(tensor) > 0 && shapeOf(tensor).back() >= kComponents;
@@ -105,7 +106,7 @@ private:
       BlockArgument inside = reader.getBody()->getArgument(use.getOperandNumber());
       if (std::optional<int64_t> axis = channelAxisOf(inside))
         return axis;
-      if (hasColumns && followsProduct(inside))
+      if (hasColumns && isReadByMatMulEpilogue(inside))
         return rankOf(tensor) - 1;
     }
     return std::nullopt;
@@ -118,9 +119,9 @@ private:
     return componentAxis(group);
   }
 
-  /// All of a group's results have the components of the first to get a layout. A state's come
-  /// first.
-  static std::optional<int64_t> settledComponents(Operation *op) {
+  /// All results of a group are packed along one axis. Returns that axis if one of them already has
+  /// a layout, as a result that is written to a state does.
+  static std::optional<int64_t> assignedComponentAxis(Operation *op) {
     auto settled = llvm::find_if(op->getResults(), Layout::isAssigned);
     if (settled == op->result_end())
       return std::nullopt;
@@ -134,17 +135,17 @@ private:
     auto group = value.getDefiningOp<GroupOp>();
     bool isGated = group && hasGate(group);
     // A kernel with a store map makes vec4s along the last axis, whatever reads them.
-    bool hasOwnComponents = group && group.getStoreMap();
-    std::optional<int64_t> components =
-        hasOwnComponents ? rankOf(value) - 1 : settledComponents(value.getOwner());
+    bool hasFixedAxis = group && group.getStoreMap();
+    std::optional<int64_t> axis =
+        hasFixedAxis ? rankOf(value) - 1 : assignedComponentAxis(value.getOwner());
     auto canStore = [&](const Layout &layout) {
-      if (!components)
+      if (!axis)
         return true;
-      // Whole words are stored from any components. As a first result, they leave those to the
-      // kernel.
+      // A kernel can scatter 32-bit elements to a dense buffer from vec4s along any axis. A dense
+      // first result does not choose that axis, so the kernel's own must be the right one.
       if (layout.isDense() && layout.getElementBytes() >= 4)
-        return value.getResultNumber() > 0 || componentAxis(group) == components;
-      return layout.getContiguousAxis() == components && !(isGated && layout.isImage());
+        return value.getResultNumber() > 0 || componentAxis(group) == axis;
+      return layout.getContiguousAxis() == axis && !(isGated && layout.isImage());
     };
     for (OpOperand &use : value.getUses())
       if (std::optional<Layout> needed = neededBy(use); needed && canStore(*needed))
@@ -152,8 +153,7 @@ private:
     if (!group)
       return;
     Type storage = storageType(value, options.precision);
-    Layout buffer =
-        Layout::packedAlong(shapeOf(value), storage, components ? *components : packedAxis(group));
+    Layout buffer = Layout::packedAlong(shapeOf(value), storage, axis ? *axis : packedAxis(group));
     (isGated ? buffer : place(buffer, options)).applyTo(value);
   }
 

@@ -1,12 +1,9 @@
-// Marks the tensors that fp16 would spoil, so that they are stored in f32:
-//
-//   %h = graph.group(%h0, %x, %w) { h0 + matmul(x, w) }  ->  the same {graph.wide = array<i1:
-//   true>}
+// Marks as `wide` the tensors that fp16 would spoil, so that they are stored in f32.
 //
 // 1. A weight is marked if it has an element beyond f16's range.
-// 2. An activation is marked if its estimated size is near either end of that range, as T5's
-//    residual stream and an attention mask are. A product whose operand is estimated to be outside
-//    the range also does without cooperative matrices, which would round the operand.
+// 2. An activation is marked if its estimated magnitude is near either end of that range, as T5's
+//    residual stream and an attention mask are. A contraction whose operand is estimated to be
+//    outside the range also does without cooperative matrices, which would round the operand.
 // 3. Whatever leads up to the angle of a sine is marked, since f16 has only three digits.
 //
 // Kernels check their remaining stores in each run. Precision.cpp adds the rules that need no
@@ -36,7 +33,7 @@ bool isOutOfRange(const Magnitude &magnitude) {
   return magnitude.size > kLargestHalf || isTiny(magnitude);
 }
 
-/// The weight that a value inside a group is a view of, or null.
+/// Returns the weight that a value inside a group is a view of, or null.
 Value weightBehind(Value inside) {
   Value outer = outerValue(resolveSource(inside));
   return outer && isConstant(outer) ? outer : Value();
@@ -73,7 +70,7 @@ private:
     return magnitudes.at(value.getParentRegion()->getParentOfType<func::FuncOp>()).of(value);
   }
 
-  /// The range rules most weights out without evaluating their expressions.
+  /// Interval analysis clears most weights, which spares evaluating their expressions.
   bool overflows(WeightOp weight) const {
     return isRounded(weight) && !elementTypeOf(weight).isF16() &&
            Ranges().of(weight).peak() > kLargestHalf && overflowsHalf(weight);
@@ -108,8 +105,9 @@ private:
     }
   }
 
-  /// Walks back from the angles, as far as the layers of a network. A product that acts directly on
-  /// inputs or positions, as for Fourier features, is a part of the angle's formula.
+  /// Marks everything that the angles of sines and cosines are computed from, back to the first
+  /// contraction that is a layer of the network. One that acts directly on inputs or positions, as
+  /// for Fourier features, counts as a part of the angle's formula.
   void markAngles() {
     llvm::SetVector<Value> reached;
     for (GroupOp group : groupsOf(module))

@@ -1,9 +1,14 @@
-// Puts dispatches that do not depend on each other side by side. The runtime needs a barrier only
-// where a dispatch reads what one since the last barrier wrote, so such a wave runs as one:
+// Reorders dispatches so that independent ones are adjacent. The runtime needs a barrier only where
+// a dispatch reads what was written since the last barrier, so adjacent ones run together:
 //
 //   a1, a2(a1), b1, b2(b1)  ->  a1, b1, a2(a1), b2(b1)
 //
-// That leaves as many waves as the longest chain has links.
+// This is level scheduling, between the ops that nothing may move past:
+//
+// 1. Each op gets its earliest level: one more than that of its operands, and of the sizes that it
+//    needs read back. That leaves as many barriers as the longest chain of dependencies needs.
+// 2. A dispatch that writes more than it reads moves to its latest level, to save memory.
+// 3. The ops are sorted by level, unless that raises the peak of live memory too much.
 
 #include "pumice/Graph/IR/Layout.h"
 #include "pumice/Graph/Indices/Symbols.h"
@@ -14,15 +19,16 @@ namespace {
 
 using namespace graph;
 
-/// Branches that run side by side hold their tensors side by side. They may take this much more
-/// memory at the peak: a share of it, and so many bytes.
+/// Interleaved branches keep their tensors alive at the same time. The peak of live memory may grow
+/// by this factor, plus this many bytes.
 constexpr double kMaxGrowth = 1.1;
 constexpr int64_t kSpareBytes = 16 << 20;
 
 bool isDispatch(Operation *op) { return isa<GroupOp, DispatchOp>(op); }
 
-/// Nothing moves past these. What a size that is read back bears on can be told from its symbol.
-bool isFence(Operation *op) {
+/// Whether no op may move past this one. A read_size is no boundary, because its symbol shows which
+/// ops depend on it.
+bool isSchedulingBoundary(Operation *op) {
   return op->hasTrait<OpTrait::IsTerminator>() ||
          (!isPure(op) && !isa<ReadSizeOp, CheckOp, AssertOp>(op));
 }
@@ -34,7 +40,7 @@ int64_t bytesOf(ValueRange tensors) {
   return bytes;
 }
 
-/// The most bytes by which the tensors that are alive at once exceed those at the start.
+/// Returns the peak of live memory while the ops run, relative to that at their start.
 int64_t peakBytes(ArrayRef<Operation *> ops) {
   DenseMap<Value, unsigned> reads;
   for (Operation *op : ops)
@@ -54,73 +60,73 @@ int64_t peakBytes(ArrayRef<Operation *> ops) {
   return peak;
 }
 
-/// The waves of the ops between two fences. What is no dispatch comes at the end of its wave.
-class Waves {
+/// The levels of the ops between two boundaries. Within a level, dispatches come before other ops.
+class Levels {
 public:
-  explicit Waves(ArrayRef<Operation *> ops) {
+  explicit Levels(ArrayRef<Operation *> ops) {
     int64_t last = 0;
     for (Operation *op : ops) {
-      int64_t wave = earliest(op);
-      last = std::max(last, wave);
-      waves[op] = wave;
+      int64_t level = earliest(op);
+      last = std::max(last, level);
+      levels[op] = level;
       if (auto read = dyn_cast<ReadSizeOp>(op))
-        known[getAffineSymbolExpr(read.getVariable(), op->getContext())] = wave;
+        known[getAffineSymbolExpr(read.getVariable(), op->getContext())] = level;
     }
     // A dispatch that makes more bytes than it reads waits until they are needed.
     for (Operation *op : llvm::reverse(ops))
       if (isDispatch(op) && bytesOf(op->getResults()) > bytesOf(op->getOperands()))
-        waves[op] = latest(op, last);
+        levels[op] = latest(op, last);
   }
 
-  std::pair<int64_t, bool> placeOf(Operation *op) const { return {waves.at(op), !isDispatch(op)}; }
+  std::pair<int64_t, bool> placeOf(Operation *op) const { return {levels.at(op), !isDispatch(op)}; }
 
 private:
   int64_t earliest(Operation *op) {
-    int64_t wave = 0;
+    int64_t level = 0;
     for (Value operand : op->getOperands())
-      wave = std::max(wave, waves.lookup(operand.getDefiningOp()));
+      level = std::max(level, levels.lookup(operand.getDefiningOp()));
     op->walk([&](Operation *part) {
-      wave = std::max(wave, whenKnown(part->getAttrDictionary()));
+      level = std::max(level, whenKnown(part->getAttrDictionary()));
       for (Type type : part->getResultTypes())
-        wave = std::max(wave, whenKnown(TypeAttr::get(type)));
+        level = std::max(level, whenKnown(TypeAttr::get(type)));
     });
-    return wave + (isDispatch(op) ? 1 : 0);
+    return level + (isDispatch(op) ? 1 : 0);
   }
 
   int64_t latest(Operation *op, int64_t last) const {
     for (Operation *user : op->getUsers())
-      if (auto found = waves.find(user); found != waves.end())
+      if (auto found = levels.find(user); found != levels.end())
         last = std::min(last, found->second - (isDispatch(user) ? 1 : 0));
     return last;
   }
 
-  /// The wave after which the host has all the symbols in an attribute.
+  /// Returns the level after which the host knows all the symbols in an attribute.
   int64_t whenKnown(Attribute attribute) {
     llvm::SetVector<Index> symbols;
     collectSymbols(attribute, symbols);
-    int64_t wave = 0;
+    int64_t level = 0;
     for (Index symbol : symbols) {
       if (!known.contains(symbol)) {
         int64_t operands = whenKnown(lookUpSymbol(symbol));
         known[symbol] = operands;
       }
-      wave = std::max(wave, known.at(symbol));
+      level = std::max(level, known.at(symbol));
     }
-    return wave;
+    return level;
   }
 
-  DenseMap<Operation *, int64_t> waves;
+  DenseMap<Operation *, int64_t> levels;
   DenseMap<Index, int64_t> known;
 };
 
-void order(ArrayRef<Operation *> ops, Operation *fence) {
-  Waves waves(ops);
+void order(ArrayRef<Operation *> ops, Operation *boundary) {
+  Levels levels(ops);
   SmallVector<Operation *> sorted(ops);
-  std::ranges::stable_sort(sorted, {}, [&](Operation *op) { return waves.placeOf(op); });
+  std::ranges::stable_sort(sorted, {}, [&](Operation *op) { return levels.placeOf(op); });
   if (peakBytes(sorted) > kMaxGrowth * peakBytes(ops) + kSpareBytes)
     return;
   for (Operation *op : sorted)
-    op->moveBefore(fence);
+    op->moveBefore(boundary);
 }
 
 } // namespace
@@ -129,7 +135,7 @@ LogicalResult orderDispatches(ModuleOp module, const CompileOptions &) {
   for (func::FuncOp function : graphsOf(module)) {
     SmallVector<Operation *> ops;
     for (Operation &op : function.front()) {
-      if (isFence(&op))
+      if (isSchedulingBoundary(&op))
         order(std::exchange(ops, {}), &op);
       else
         ops.push_back(&op);

@@ -63,8 +63,8 @@ int64_t contiguousAxis(Value value) {
   if (isa<ConstantOp, IndexOp>(op))
     return innermostAxis(shapeOf(value));
 
-  // Follow the largest operand, and data rather than a condition. Find the axis that steps through
-  // its contiguous one.
+  // Follow the largest operand, preferring activations to constants and data to a condition. Then
+  // find the result's axis that steps through that operand's contiguous axis.
   Definition definition = cast<Computation>(op).define();
   const Access &largest = *std::ranges::max_element(definition.accesses, {}, [](const Access &a) {
     Value outer = outerValue(a.source);
@@ -85,7 +85,8 @@ int64_t contiguousAxis(Value value) {
 
 int64_t componentAxis(GroupOp group) {
   Layout layout = Layout::of(group);
-  // Elements narrower than a word cannot be scattered.
+  // A packed layout fixes the axis. So do elements narrower than 32 bits, since one thread must
+  // store each whole word.
   if (!layout.isDense() || (layout.getElementBytes() < 4 && Layout::isAssigned(group)))
     return layout.getContiguousAxis();
   return contiguousAxis(hasAnchor(group) ? opsWithRole(group, Role::Anchor)[0]->getResult(0)

@@ -1,4 +1,5 @@
-// Which tensors between kernels are stored in fp16.
+// Decides from the ops alone which tensors between kernels can be stored in fp16. The pass
+// assign-precision adds the cases that need an estimate of their values.
 
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Placement/Placement.h"
@@ -6,7 +7,7 @@
 namespace pumice::graph {
 namespace {
 
-/// From a square to its root there are seldom more ops than this.
+/// The depth of the search. There are seldom more ops than this between a square and its root.
 constexpr int kMaxSteps = 8;
 
 bool isWideInteger(Value value) {
@@ -18,14 +19,14 @@ bool isCast(Operation *op, bool (*from)(Value), bool (*to)(Value)) {
   return map && map.getFunction() == Function::Cast && from(map.getOperand(0)) && to(map);
 }
 
-/// What a group yields as the tensor, or null if no group makes it.
+/// Returns the value that a group yields as this tensor, or null if no group produces it.
 Value rootOf(Value tensor) {
   auto group = tensor.getDefiningOp<GroupOp>();
   return group ? group.getRoots()[cast<OpResult>(tensor).getResultNumber()] : Value();
 }
 
-/// Whether a value is on the scale of a sum, a square or an exponential of ordinary ones. A later
-/// op may well bring it back.
+/// Whether the value is a sum, a square or an exponential, or is on the scale of one. It may then
+/// exceed f16's range even in a model whose other values are small.
 bool mayOverflow(Value value, int steps = kMaxSteps) {
   if (Value outer = outerValue(value)) {
     Value root = rootOf(outer);
@@ -79,8 +80,8 @@ bool widensIntegers(Value root) {
   return widens;
 }
 
-/// Whether fp16 would spoil the tensor, for the group that makes it or for one that reads it.
-bool needsItsType(Value tensor) {
+/// Whether fp16 would spoil the tensor, because of the group that produces it or one that reads it.
+bool needsFp32(Value tensor) {
   if (isWide(tensor))
     return true;
   if (Value root = rootOf(tensor))
@@ -106,7 +107,7 @@ Type storageType(Value tensor, Precision precision) {
   Type stored = storageType(elementTypeOf(tensor), precision);
   // The weights of an fp16 model lose nothing in fp16, but what it computes may.
   bool isRounded = stored.isF16() && !(isConstant(tensor) && elementTypeOf(tensor).isF16());
-  return isRounded && needsItsType(tensor) ? Float32Type::get(tensor.getContext()) : stored;
+  return isRounded && needsFp32(tensor) ? Float32Type::get(tensor.getContext()) : stored;
 }
 
 } // namespace pumice::graph

@@ -23,8 +23,8 @@ graph::ResolvedAccess resolve(const graph::Access &access, const Workload &work)
   return graph::resolveAccess(access, axisVariables(work.context, axes));
 }
 
-/// Whether each step would read less than a cache line of a matrix's column, but whole lines of its
-/// rows. Reading rows then makes a product of 4096 cubed 6% faster on an H200.
+/// Whether each step along K would read less than a cache line of a column of the weights, but
+/// whole lines of their rows. Reading rows then makes a matmul of 4096 cubed 6% faster on an H200.
 bool takesShortSteps(Attribute schedule, ArrayRef<int64_t> shape, int64_t depthAxis) {
   auto matrices = dyn_cast<MatricesAttr>(schedule);
   return matrices && matrices.getTile(MatricesAttr::K) < kHalvesPerCacheLine &&
@@ -32,7 +32,8 @@ bool takesShortSteps(Attribute schedule, ArrayRef<int64_t> shape, int64_t depthA
          shape[1 - depthAxis] % kHalvesPerCacheLine == 0;
 }
 
-/// The buffer for a weight that the anchor reads, or a product in the prologue. Else nothing.
+/// Returns the buffer layout for a weight that the anchor or a contraction in the prologue reads,
+/// and nothing for any other weight.
 std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Workload &work,
                                    Attribute schedule) {
   ArrayRef<int64_t> shape = shapeOf(weight);
@@ -43,7 +44,7 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
     graph::ResolvedAccess resolved = resolve(access, work);
     auto depth = resolved.axisAt(getAffineDimExpr(innermost, work.context));
     auto components = resolved.axisAt(getAffineDimExpr(work.componentAxis, work.context));
-    // Tiles read texels of results, one term after another. All else reads lines along the depth.
+    // Register tiles read vec4s along N, one K after another. The other schedules read along K.
     bool readsAcross =
         isa<TilesAttr>(schedule) || (depth && takesShortSteps(schedule, shape, *depth));
     if (depth && (!readsAcross || !components))
@@ -60,10 +61,11 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
   return std::nullopt;
 }
 
-/// The buffer for any other, with its texels along those of the result where it has that axis.
+/// Returns the buffer layout for any other weight, such as a bias. It is packed along the result's
+/// component axis, if it has that axis.
 Layout operandLayout(BlockArgument weight, Type storage, const Workload &work) {
   ArrayRef<int64_t> shape = shapeOf(weight);
-  // A vector is too small to save on, and may hold a tiny scale.
+  // A vector is too small for f16 to save anything, and may hold a tiny scale.
   int64_t axis = graph::innermostAxis(shape);
   if (axis < 0 || shape[axis] == sizeOf(weight))
     storage = elementTypeOf(weight);
@@ -84,12 +86,12 @@ Layout weightLayout(BlockArgument weight, const Workload &work, Attribute schedu
   return graph::place(buffer, options, /*isFilter=*/filter.has_value());
 }
 
-/// For the words, the scales or the zeros of a dequantization.
+/// Returns the storage type for the words, the scales or the zero points of a dequantization.
 Type codeStorageOf(Value weight, const CompileOptions &options) {
   Type type = elementTypeOf(weight);
   if (!isa<FloatType>(type) || type.isBF16())
     return type;
-  // A scale that is flushed to zero takes a whole group with it.
+  // A scale that is flushed to zero would zero its whole block.
   bool wantsHalves = type.isF16() || graph::storageType(weight, options.precision).isF16();
   if (wantsHalves && !graph::overflowsHalf(weight) && !graph::underflowsHalf(weight))
     return Float16Type::get(type.getContext());
@@ -110,7 +112,7 @@ void WeightLayouts::layOut(graph::GroupOp group, const Workload &work) {
     auto op = graph::resolveSource(access.source).getDefiningOp<DequantizeOp>();
     if (!op)
       continue;
-    // As with floats, only tiles read texels of results.
+    // As with float weights, only register tiles read vec4s along N.
     auto components =
         resolve(access, work).axisAt(getAffineDimExpr(work.componentAxis, work.context));
     layOutCodes(op, components && isa<TilesAttr>(schedule) ? *components : op.getAxis());
@@ -125,8 +127,9 @@ void WeightLayouts::layOutTables(graph::GroupOp group) {
     layOutCodes(op, op.getAxis());
 }
 
-/// With texels along `components`, which is the words' own axis, or else has that one outermost.
-/// All are buffers, because images hold no words.
+/// Packs the operands of a dequantization along the axis `components`. If that is not the axis
+/// along which the words hold their codes, the latter becomes the outermost. All are buffers,
+/// because images hold only floats.
 void WeightLayouts::layOutCodes(DequantizeOp op, int64_t components) {
   for (Value operand : op->getOperands()) {
     Value weight = graph::outerValue(operand);
@@ -134,7 +137,7 @@ void WeightLayouts::layOutCodes(DequantizeOp op, int64_t components) {
       continue;
     ArrayRef<int64_t> shape = shapeOf(weight);
     Type storage = codeStorageOf(weight, options);
-    // Spare components would outweigh a few scales along the axis.
+    // Padding a short axis of scales to whole vec4s would waste too much.
     bool isShort = shape.empty() || (shape[components] < kComponents * kComponents &&
                                      shape[components] % kComponents != 0);
     assign(weight, isShort ? Layout::dense(shape, storage)

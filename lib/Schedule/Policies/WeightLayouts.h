@@ -12,9 +12,11 @@ public:
 
   /// Gives the group's weights the layouts that earlier readers chose, which a policy has to know.
   void recall(graph::GroupOp group) const;
-  /// Lays out the others for the group's schedule, but for quantized ones that no product reads.
+  /// Lays out the group's remaining weights for its schedule, except quantized ones that no
+  /// contraction reads.
   void layOut(graph::GroupOp group, const Workload &work);
-  /// Those come after all the groups, so that a table that is also a matrix suits the product.
+  /// Lays out the quantized weights that are left. It runs after layOut() has seen all groups, so
+  /// that a tied embedding table gets the layout that its matmul wants.
   void layOutTables(graph::GroupOp group);
 
 private:
@@ -22,7 +24,7 @@ private:
   void assign(Value weight, const Layout &wanted);
 
   const CompileOptions &options;
-  /// By the identities of the weights.
+  /// The chosen layouts, by the weights' identities.
   DenseMap<Attribute, Layout> layouts;
 };
 

@@ -33,12 +33,14 @@ struct Attention {
   }
 };
 
-/// The scores of a query are minus infinity from the key `query + lead + more` on.
+/// Where a causal mask starts, so that attention kernels can skip the masked keys. Query q sees
+/// only the keys k < q + lead + more. With a cache of `past` rows, `lead` is past + 1.
 struct CausalBound {
   static std::optional<CausalBound> of(const Attention &attention);
 
   Extent lead;
-  /// A tensor of i32 or null, and its coordinates over the batch axes.
+  /// An optional tensor of i32, for sequences of different lengths, and its coordinates over the
+  /// batch axes.
   Value more;
   Coordinates at;
 };

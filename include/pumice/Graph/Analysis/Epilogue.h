@@ -11,22 +11,24 @@ inline bool isSameShapeMap(Operation *user, Value operand) {
   return isa<MapOp>(user) && extentsOf(user->getResult(0)) == extentsOf(operand);
 }
 
-/// An op and the element-wise ops after it, up to the last through which all its uses pass.
+/// An op and the element-wise ops after it, up to the last that post-dominates it. In x *
+/// sigmoid(x), for example, an epilogue can end at x or at the multiplication, but not at the
+/// sigmoid.
 struct Epilogue {
-  /// With `gates`, it may go on through the halves of a matrix product. That stores half
-  /// texels, which only a buffer takes.
+  /// With `gates`, the epilogue may go on through the even and odd columns of a matmul. A gate
+  /// stores two elements at a time, which a buffer allows and an image does not.
   explicit Epilogue(Operation *first, bool gates = false);
 
   Value result() const { return ops.back()->getResult(0); }
 
-  /// In the order of the block.
+  /// The ops, in program order.
   SmallVector<Operation *> ops;
-  /// Those through which all uses pass.
+  /// The ops at which the epilogue could end, because all uses of earlier ones pass through them.
   SmallVector<Operation *> ends;
 };
 
-/// Of a view that takes every other column, the first column: 0 or 1. A gate, such as
-/// silu(x[::2]) * x[1::2], then finds both its operands in one texel of the product.
+/// If the view takes every other column, returns its first column: 0 or 1. A gate such as
+/// silu(x[::2]) * x[1::2] then finds both operands in one vec4 of the matmul.
 std::optional<int64_t> parityOf(Operation *view);
 
 } // namespace pumice::graph

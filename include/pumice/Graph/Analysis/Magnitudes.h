@@ -36,7 +36,7 @@ class Magnitudes {
 public:
   explicit Magnitudes(func::FuncOp function);
 
-  /// Of a value in the function or in one of its groups.
+  /// Returns the estimate for a value in the function, or in one of its groups.
   Magnitude of(Value tensor) const { return known.lookup(tensor); }
 
 private:
@@ -44,7 +44,7 @@ private:
   Magnitude estimate(Operation *op);
   Magnitude ofFunction(MapOp map);
   Magnitude ofProduct(Computation product) const;
-  /// The facts of the operands that are floats, together, with the largest of their sizes.
+  /// Combines the estimates of the float operands, and takes the largest of their sizes.
   Magnitude merge(ValueRange operands) const;
 
   Ranges ranges;

@@ -1,4 +1,4 @@
-// Small questions that patterns ask of a value.
+// Predicates and matchers that several passes share.
 
 #ifndef PUMICE_GRAPH_ANALYSIS_MATCHING_H
 #define PUMICE_GRAPH_ANALYSIS_MATCHING_H
@@ -9,7 +9,7 @@ namespace pumice::graph {
 
 inline bool isFloat(Value value) { return isa<FloatType>(elementTypeOf(value)); }
 
-/// The op that gives the value, if it applies this function.
+/// Returns the op that computes the value if it applies this function, and otherwise null.
 inline MapOp mapOf(Value value, Function function) {
   auto map = value.getDefiningOp<MapOp>();
   return map && map.getFunction() == function ? map : nullptr;
@@ -28,7 +28,8 @@ inline SmallVector<Operation *> anchorsIn(Block &block) {
   return llvm::filter_to_vector(llvm::make_pointer_range(block), isAnchor);
 }
 
-/// The axis of an anchor's result that has its output channels, or a matrix's columns.
+/// Returns the N axis of an anchor's result: a convolution's output channels, or a matmul's
+/// columns.
 inline int64_t columnAxisOf(Operation *anchor) {
   return isa<MatMulOp>(anchor) ? rankOf(anchor->getResult(0)) - 1 : 1;
 }
@@ -39,7 +40,7 @@ inline bool isPerColumn(Value tensor, Operation *anchor) {
   return sizeOf(tensor) == (axis >= 0 ? shapeOf(tensor)[axis] : 1);
 }
 
-/// Whether the value is a view, all of whose elements are its operand's.
+/// Whether the value is a view that adds no padding.
 inline bool isUnpaddedView(Value value) {
   auto view = value.getDefiningOp<ViewOp>();
   return view ? !view.define().accesses[0].fill : isView(value.getDefiningOp());

@@ -7,7 +7,7 @@
 
 namespace pumice::graph {
 
-/// Holds every element of a tensor that is not NaN, in every run. Both ends are included.
+/// A closed interval that holds every element of a tensor, apart from NaN, in every run.
 struct ElementRange {
   double min, max;
 
@@ -15,11 +15,11 @@ struct ElementRange {
   double peak() const { return std::max(std::abs(min), std::abs(max)); }
 };
 
-/// Remembers its answers, so the IR must not change while it is in use.
+/// Caches its answers, so the IR must not change while it is in use.
 class Ranges {
 public:
-  /// Follows operands only so far, and never out of a group. Beyond that, a tensor may hold any
-  /// value of its type.
+  /// Follows operands to a limited depth, and never out of a group. Beyond that, it assumes that a
+  /// tensor may hold any value of its type.
   ElementRange of(Value tensor) { return find(tensor, /*depth=*/0); }
 
 private:

@@ -19,7 +19,7 @@ struct Refusal {
 
 class Builder;
 
-/// A value that knows its builder, so that it can have operators.
+/// A value together with its builder, so that C++ operators on it can build ops.
 class Tensor : public Value {
 public:
   Tensor() = default;
@@ -46,7 +46,7 @@ struct Window {
   Extents result;
 };
 
-/// How values are written as codes in words. GraphOps.td has the meaning.
+/// The parameters of a quantization. GraphOps.td describes them.
 struct Coding {
   int64_t bits, axis;
   Shape groups;
@@ -57,9 +57,9 @@ struct Coding {
 /// they are negative, and out of range they read some other element.
 using Position = std::variant<Index, Value>;
 
-/// What one pass through a loop's body gives.
+/// The results of one iteration of a loop's body.
 struct Iteration {
-  /// For the next pass, with the same types.
+  /// The values for the next iteration, with the same types as this one took.
   Values carried;
   /// The loop stacks these along a new first axis.
   Values rows;
@@ -81,8 +81,8 @@ public:
   const Origin &getOrigin() const { return origin; }
   Tensor wrap(Value value) { return {*this, value}; }
 
-  /// What is built from now on is never stored in fp16, and neither are its operands. Coordinates
-  /// need that, and floats that stand for integers.
+  /// Keeps the ops that are built from now on, and their operands, from being stored in fp16.
+  /// Coordinates need that, as do floats that stand for integers.
   void keepFp32() { origin.keepsFp32 = true; }
 
   // Constants and sizes
@@ -90,54 +90,57 @@ public:
   Tensor constant(ElementsAttr value);
   Tensor scalar(TypedAttr value);
   Tensor scalar(Type type, double value) { return scalar(scalarAttr(type, value)); }
-  /// A vector of i64.
+  /// Builds a vector of i64, such as a shape.
   Tensor integers(const Extents &values);
-  /// A scalar of i64.
+  /// Builds a scalar of i64.
   Tensor integer(const Extent &value);
-  /// The variables for a result's axes, in which `index`, `view` and `gather` take coordinates.
+  /// Returns the variables for a result's axes. index(), view() and gather() take expressions of
+  /// these.
   Coordinates axes(int64_t rank) const { return axisVariables(getContext(), rank); }
-  /// A tensor of i32 or i64 whose elements are an index over its axes. It takes no memory.
+  /// Builds a tensor of i32 or i64 whose elements are an expression of its coordinates. It takes no
+  /// memory.
   Tensor index(const Extents &extents, Index element, Type type);
-  /// 0, 1, 2 and so on.
+  /// Builds the vector 0, 1, 2 and so on.
   Tensor iota(const Extent &length, Type type) { return index({length}, axes(1)[0], type); }
 
-  /// The value of a tensor of one integer or boolean. If only the device knows it, the host waits
-  /// for it there, and clamps it to the range.
+  /// Returns a tensor of one integer or boolean as an extent, clamped to the range. If the value
+  /// depends on data, the host waits for the device and reads it back in each run.
   Extent readSize(Value scalar, Interval range);
-  /// Refuses the model if the condition is never met, and a run in which it is 0.
+  /// Fails each run in which the condition is 0. If it is always 0, the model is refused.
   void require(const Extent &condition, const Twine &message);
-  /// Likewise for a tensor of booleans, all of which must be true. If only the device knows them, a
-  /// run goes on to its end before it fails.
+  /// Requires every element of a boolean tensor to be true. If they depend on data, the device
+  /// checks them, and a run goes on to its end before it fails.
   void requireAll(Value holds, const Twine &message);
 
   // Elements
 
   Tensor map(Function function, ArrayRef<Value> inputs);
   Tensor cast(Value input, Type type);
-  /// The same bits, as another type of their width.
+  /// Reinterprets the bits as another type of the same width.
   Tensor bitcast(Value input, Type type);
   Tensor quantize(Value values, Value scales, Value zeros, const Coding &coding);
   Tensor dequantize(Value words, Value scales, Value zeros, const Coding &coding,
                     const Extents &extents, Type type);
 
-  // Coordinates. All but the last two cost no memory and no kernel.
+  // Rearranging elements. Apart from concatenations and gathers, these cost no memory and no
+  // kernel.
 
   Tensor reshape(Value input, const Extents &extents);
-  /// Both ways, as in NumPy.
+  /// Broadcasts the input and `extents` against each other, as ONNX's Expand does.
   Tensor broadcast(Value input, const Extents &extents);
   Tensor transpose(Value input, ArrayRef<int64_t> order);
-  /// Reads the input at coordinates over the result's axes. Out of range it gives the fill, or
-  /// without one some other element.
+  /// Reads the input at coordinates that are expressions of the result's axes. Out of range it
+  /// gives the fill value, or an arbitrary element without one.
   Tensor view(Value input, const Extents &extents, ArrayRef<Index> coordinates,
               TypedAttr fill = {});
   Tensor slice(Value input, int64_t axis, const Extent &start, const Extent &length,
                int64_t step = 1);
-  /// Negative amounts cut.
+  /// A negative amount crops.
   Tensor pad(Value input, const Extents &before, const Extents &after, TypedAttr fill);
   Tensor concat(ArrayRef<Value> inputs, int64_t axis);
-  /// There is a position for each of the input's axes.
+  /// Takes one position for each of the input's axes.
   Tensor gather(Value input, const Extents &extents, ArrayRef<Position> positions);
-  /// The indices' axes take the place of the input's one.
+  /// Gathers along one axis, whose place the axes of `indices` take, as in numpy.take.
   Tensor take(Value input, Value indices, int64_t axis);
 
   // Reductions
@@ -155,13 +158,13 @@ public:
   /// carried values, then the stacks. A short loop is unrolled, so the body may be built
   /// repeatedly.
   Values loop(const Extent &count, Value proceed, ArrayRef<Value> carried,
-              function_ref<Iteration(const Extent &step, ArrayRef<Value> carried)> body);
+              function_ref<Iteration(const Extent &iteration, ArrayRef<Value> carried)> body);
 
 private:
   template <typename Op, typename... Arguments>
   Tensor create(const Extents &extents, Type type, Arguments &&...arguments);
 
-  /// The extent that two have if they are equal, as they must be.
+  /// Requires two extents to be equal, and returns the more precise one.
   Extent unify(const Extent &a, const Extent &b, const Twine &message);
   Extents broadcastExtents(const Extents &a, const Extents &b);
   /// Gives the input's last axes these extents, which they have in every valid run. Axes that it

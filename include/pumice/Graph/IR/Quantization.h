@@ -9,13 +9,13 @@ namespace pumice::graph {
 
 constexpr int64_t kWordBits = 32;
 
-/// The dequantization that a value is, or is a view of. Null if there is none.
+/// Returns the dequantization that a value is, or is a view of. It is null if there is none.
 DequantizeOp dequantizationBehind(Value value);
 
 /// The tensors that a kernel binds to read a dequantization.
 SmallVector<Value> storedOperands(DequantizeOp op);
 
-/// Gives one dequantization in place of a concatenation or a cast of some, or null:
+/// Folds a concatenation or a cast of dequantizations into one dequantization, or returns null:
 ///
 ///   concat(dequantize(a), dequantize(b))  ->  dequantize(concat(a, b))
 Value foldIntoDequantization(RewriterBase &rewriter, Computation op);

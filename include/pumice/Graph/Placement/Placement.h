@@ -9,27 +9,28 @@
 
 namespace pumice::graph {
 
-/// The type in which tensors between kernels hold elements of the type `logical`.
+/// Returns the type in which tensors between kernels store elements of the type `logical`.
 Type storageType(Type logical, Precision precision);
 
-/// The same for a tensor that a group makes or reads. It keeps the model's type where fp16 would
-/// overflow or round integers, or the user asked for that.
+/// Returns the storage type of a tensor that a group produces or reads. It stays f32 where f16
+/// would overflow or round integers, or where the user asked for that.
 Type storageType(Value tensor, Precision precision);
 
 /// Whether no tensor will be an image, on this GPU or on the one that the CPU stands in for.
 bool usesBuffers(const CompileOptions &options);
 
-/// Moves a packed buffer layout into the first kind of image that it fits, if the options ask for
-/// images and there is one.
+/// Returns the first kind of image that a packed buffer layout fits. It returns the buffer if none
+/// fits, or if the options ask for buffers.
 Layout place(const Layout &buffer, const CompileOptions &options, bool isFilter = false);
 
-/// The tensor that a group's argument stands for, or null for any other value.
+/// Returns the operand that a group's block argument stands for, or null for any other value.
 Value outerValue(Value value);
 
-/// The axis of a value inside a group along which neighbours are cheapest to compute together.
+/// Returns the axis along which a value inside a group is cheapest to compute four at a time.
 int64_t contiguousAxis(Value value);
 
-/// The axis of a group's result that its kernel computes a texel at a time: -1 for a scalar.
+/// Returns the axis along which the group's kernel computes vec4s of its result, or -1 for a
+/// scalar.
 int64_t componentAxis(GroupOp group);
 
 } // namespace pumice::graph
