@@ -1,3 +1,7 @@
+// Connections are made with Asio, but transfers use poll(), sendmsg() and recvmsg(). Asio has no
+// synchronous wait with a time-out, and its sockets are not thread-safe. So each direction would
+// need an io_context of its own, whose waits take two system calls instead of one.
+
 #include "rpc/wire/Socket.h"
 
 #include "core/Support.h"
@@ -17,7 +21,7 @@ namespace {
 
 using enum Error::Kind;
 
-/// Linux takes no more in one call.
+/// Linux's IOV_MAX.
 constexpr size_t kMaxVectors = 1024;
 
 bool await(int socket, short events, std::chrono::milliseconds time) {
@@ -34,6 +38,7 @@ std::vector<iovec> toVectors(const Spans &parts) {
   return vectors;
 }
 
+/// Removes the first `bytes` from a scatter-gather list, and returns the rest.
 std::span<iovec> skip(std::span<iovec> vectors, size_t bytes) {
   for (; !vectors.empty() && bytes >= vectors[0].iov_len; vectors = vectors.subspan(1))
     bytes -= vectors[0].iov_len;
@@ -43,7 +48,8 @@ std::span<iovec> skip(std::span<iovec> vectors, size_t bytes) {
   return vectors;
 }
 
-/// Moves as many bytes as need no wait, which may be none. The direction is POLLIN or POLLOUT.
+/// Transfers what it can without blocking, and returns the number of bytes, which may be 0.
+/// `direction` is POLLIN to receive, or POLLOUT to send.
 size_t moveSome(int socket, short direction, std::span<iovec> vectors) {
   msghdr message{};
   message.msg_iov = vectors.data();
@@ -86,12 +92,12 @@ void transfer(int socket, short direction, std::vector<iovec> vectors, Duration 
 Socket::Socket(FileDescriptor descriptor, Duration silence)
     : descriptor(std::move(descriptor)), silence(silence) {
   fcntl(this->descriptor, F_SETFD, FD_CLOEXEC);
-  // A Unix socket refuses those of TCP, and needs none.
+  // Errors are ignored, because a Unix socket rejects TCP's options, and does not need them.
   auto set = [&](int level, int option, int value) {
     setsockopt(this->descriptor, level, option, &value, sizeof(value));
   };
   set(IPPROTO_TCP, TCP_NODELAY, 1);
-  // An idle connection ends a minute after its peer's machine has gone.
+  // Keep-alive probes close an idle connection a minute after the peer's machine stops answering.
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
   set(IPPROTO_TCP, TCP_KEEPIDLE, 30);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 10);

@@ -9,7 +9,7 @@
 
 namespace pumice::rpc {
 
-/// Bytes in a row, which lie in several places.
+/// A scatter-gather list: one sequence of bytes, stored in several buffers.
 using Parts = std::vector<std::span<const std::byte>>;
 using MutableParts = std::vector<std::span<std::byte>>;
 
@@ -21,16 +21,17 @@ uint64_t countBytes(const Spans &parts) {
   return bytes;
 }
 
-/// A connected stream on which no wait is endless. Bytes move straight between the caller's memory
-/// and the kernel. Failures are DeviceLost errors that call the peer "it". One thread may send
-/// while another receives.
+/// Owns a connected stream socket, and transfers bytes between it and the caller's memory without a
+/// copy. Every wait has a time-out. Failures are DeviceLost errors whose text calls the peer "it".
+/// One thread may send while another receives.
 class Socket {
 public:
-  /// Hears how many bytes have moved, after each `kTickPeriod` of a transfer. It may throw.
+  /// A progress callback, which gets the bytes transferred so far, once every kTickPeriod. It may
+  /// throw to cancel the transfer.
   using Tick = std::function<void(uint64_t bytes)>;
   static constexpr std::chrono::milliseconds kTickPeriod{100};
 
-  /// A transfer fails when no byte has moved for the time of `silence`.
+  /// A transfer fails if it makes no progress for as long as `silence`.
   Socket(FileDescriptor descriptor, Duration silence);
 
   void send(const Parts &parts, const Tick &tick = {}) const;
@@ -47,9 +48,9 @@ public:
     return value;
   }
 
-  /// Whether a byte, or the end, comes within this time.
+  /// Waits up to `time` for data or the end of the stream, and returns whether either came.
   bool awaitInput(std::chrono::milliseconds time) const;
-  /// The peer sees the end, even if another process has this socket open too.
+  /// Ends the stream for the peer, even if another process also has this socket open.
   void shutDown() const;
 
 private:
@@ -57,7 +58,7 @@ private:
   Duration silence;
 };
 
-/// Whether the peer has closed or lost its end, even with bytes still to be read.
+/// Whether the peer has closed or lost its end, even if unread bytes remain.
 bool hasHungUp(int socket);
 
 } // namespace pumice::rpc
