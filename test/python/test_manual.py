@@ -68,11 +68,20 @@ def is_listed(block: Block) -> bool:
 
 
 def is_quotation(block: Block) -> bool:
-    return "/" in (block.title or "")
+    return "/" in (block.title or "") and not is_excerpt(block)
+
+
+def is_excerpt(block: Block) -> bool:
+    """It shows parts of a file that an earlier example wrote, and its title is a pattern."""
+    return "*" in (block.title or "")
 
 
 def examples_of(page: Page) -> list[Block]:
-    return [block for block in page.blocks if not is_listed(block) and not is_quotation(block)]
+    return [
+        block
+        for block in page.blocks
+        if not is_listed(block) and not is_quotation(block) and block.language != "mermaid"
+    ]
 
 
 def commands_of(block: Block) -> list[list[str]]:
@@ -93,7 +102,11 @@ class Reader:
     def follow(self, block: Block) -> None:
         code = OTHER_DEVICE.sub(self._server.address, block.code)
         self.unused_files -= set(re.findall(r"[\w.]+", code))
-        if block.title:
+        if is_excerpt(block):
+            [path] = Path().glob(block.title)
+            parts = (re.escape(part.strip()) for part in re.split(r"\.\.\.|\n", code))
+            assert re.search(".*?".join(filter(None, parts)), path.read_text(), re.S), block
+        elif block.title:
             Path(block.title).write_text(code)
             self.unused_files.add(block.title)
         elif block.language == "python":
