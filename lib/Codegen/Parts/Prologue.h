@@ -1,18 +1,17 @@
 #ifndef PUMICE_LIB_CODEGEN_PARTS_PROLOGUE_H
 #define PUMICE_LIB_CODEGEN_PARTS_PROLOGUE_H
 
-#include "Evaluator.h"
-#include "pumice/Schedule/Analysis/SharedMemory.h"
+#include "WorkgroupReduce.h"
 
 namespace pumice::codegen {
 
-/// Workgroups no larger than this are a phone's. An Adreno 660 keeps 6 waves only if a thread holds
-/// at most 21 texels, so theirs have fewer loads in flight.
+/// Workgroups of at most this size are meant for phones, and keep fewer loads in flight. An Adreno
+/// 660 runs 6 waves only if a thread holds at most 21 vec4s.
 constexpr int64_t kPhoneThreads = 64;
 
-/// Computes the stage into shared memory. From then on, the evaluator reads its result from there.
-void buildPrologueReduction(kernel::Builder &k, Evaluator &group, const PrologueReduction &stage,
-                            Index thread);
+/// Computes a prologue's reduction into shared memory, where the evaluator then reads its result.
+void buildPrologueReduction(kernel::Builder &k, Evaluator &group,
+                            const PrologueReduction &reduction, Index thread);
 
 } // namespace pumice::codegen
 

@@ -4,45 +4,80 @@ namespace pumice::codegen {
 
 using namespace kernel;
 
-WorkgroupReduce::WorkgroupReduce(kernel::Builder &k, const Teams &teams, Index thread,
-                                 int64_t count, graph::Function combiner)
-    : k(k), teams(teams), thread(thread), count(count), parts(teams.parts()), combiner(combiner),
-      array(k.shared(VectorType::get(kComponents, k.f32), teams.placesFor(count))) {}
-
-void WorkgroupReduce::write(Index number, ArrayRef<Val> components) {
-  int64_t together = teams.together();
-  Vals values(components);
-  if (together > 1)
-    for (Val &value : values)
-      value = reduceSubgroup(combiner, value);
-  values.resize(kComponents, k.constant(k.f32, 0));
-  Index member = teams.memberOf(thread);
-  k.when(k.mask({{number, count}, {member % together, 1}}),
-         [&] { k.write(array, placeOf(number, member.floorDiv(together)), k.vector(values)); });
+Val WorkgroupReduce::readPartial(Index inner, Index outer, Index part) const {
+  return k.read(array, layout.at(inner, outer, part))
+      .convert<arith::BitcastOp>(arithmeticType(combiner.type));
 }
 
-void WorkgroupReduce::reduce(int64_t left) {
+void WorkgroupReduce::writePartial(Index inner, Index outer, Index part, Val value) const {
+  Type stored = getElementTypeOrSelf(elementTypeOf(array));
+  k.write(array, layout.at(inner, outer, part), value.convert<arith::BitcastOp>(stored));
+}
+
+Val WorkgroupReduce::combine(Index inner, Index outer, int64_t step, Index first) const {
+  Val total = readPartial(inner, outer, first);
+  for (int64_t part = step; part < layout.parts; part += step)
+    total = combiner(total, readPartial(inner, outer, first + part));
+  return total;
+}
+
+void WorkgroupReduce::write(ArrayRef<Val> values) const {
+  for (int64_t i : llvm::seq(std::ssize(values)))
+    writePartial(teams.teamOf(thread), k.space.constant(i), teams.memberOf(thread), values[i]);
+}
+
+void WorkgroupReduce::writeComponents(Index inner, ArrayRef<Val> components) const {
+  int64_t width = teams.subgroupWidth();
+  Vals values = llvm::map_to_vector(
+      components, [&](Val value) { return width > 1 ? combiner.acrossSubgroup(value) : value; });
+  values.resize(kComponents, k.constant(k.f32, 0));
+  Index member = teams.memberOf(thread);
+  k.when(k.mask({{inner, layout.inner}, {member % width, 1}}),
+         [&] { writePartial(inner, {}, member.floorDiv(width), k.vector(values)); });
+}
+
+void WorkgroupReduce::reduce(int64_t maxPartials) {
   k.barrier();
-  while (parts > left) {
-    int64_t radix = std::min(kRadix, parts);
-    parts /= radix;
-    // A thread overwrites only a part that no other reads.
-    k.repeat(ceilDiv(count * parts, teams.threads), [&](Index round) {
-      Index item = round * teams.threads + thread;
-      Index number = item % count, part = item.floorDiv(count);
-      k.when(k.mask({{item, count * parts}}), [&] {
-        k.write(array, placeOf(number, part), combineParts(number, part, parts, radix));
-      });
+  while (layout.parts > maxPartials) {
+    // A thread overwrites only the first of the partial results that it alone reads.
+    int64_t remaining = ceilDiv(layout.parts, kRadix), items = layout.inner * remaining;
+    k.repeat(ceilDiv(items, teams.threads), [&](Index iteration) {
+      Index item = iteration * teams.threads + thread;
+      Index inner = item % layout.inner, part = item.floorDiv(layout.inner);
+      k.when(k.mask({{item, items}}),
+             [&] { writePartial(inner, {}, part, combine(inner, {}, remaining, part)); });
     });
+    layout.parts = remaining;
     k.barrier();
   }
 }
 
-Val WorkgroupReduce::combineParts(Index number, Index first, int64_t stride, int64_t many) const {
-  Val value = k.read(array, placeOf(number, first));
-  for (int64_t part : llvm::seq<int64_t>(1, many))
-    value = applyFunction(combiner, k.f32,
-                          {value, k.read(array, placeOf(number, first + part * stride))});
+void WorkgroupReduce::allReduce(MutableArrayRef<Val> values) {
+  write(values);
+  reduce();
+  for (int64_t i : llvm::seq(std::ssize(values)))
+    values[i] = read(teams.teamOf(thread), k.space.constant(i));
+}
+
+Val WorkgroupReduce::butterflyReduce(kernel::Builder &k, const Teams &teams, Index thread,
+                                     Combiner combiner, Val value, Value &array) {
+  if (teams.subgroupWidth() > 1)
+    value = combiner.acrossSubgroup(value);
+  // In each round, the members whose numbers differ in one digit combine their values.
+  for (int64_t done = teams.subgroupWidth(); done < teams.size; done *= kRadix) {
+    int64_t radix = std::min(kRadix, teams.size / done);
+    int64_t inner = teams.areInterleaved ? done * teams.count() : done;
+    // The array holds words, because the reductions that reuse it may differ in their types.
+    if (array)
+      k.barrier();
+    else
+      array = k.shared(value.typeWith(k.i32), teams.threads);
+    WorkgroupReduce round(k, teams, thread, {teams.threads / (radix * inner), radix, inner},
+                          combiner, array);
+    k.write(array, thread, value.convert<arith::BitcastOp>(k.i32));
+    round.reduce();
+    value = round.read(thread % inner, thread.floorDiv(radix * inner));
+  }
   return value;
 }
 

@@ -1,34 +1,59 @@
-// How teams of threads add up what their members have computed.
-
 #ifndef PUMICE_LIB_CODEGEN_PARTS_WORKGROUPREDUCE_H
 #define PUMICE_LIB_CODEGEN_PARTS_WORKGROUPREDUCE_H
 
-#include "Evaluator.h"
+#include "Accumulator.h"
 #include "pumice/Schedule/Analysis/SharedMemory.h"
 
 namespace pumice::codegen {
 
-/// Texels in shared memory, each of which is combined from the values of one team's members.
+/// Reduces the partial results of each team's members through shared memory. Threads write() their
+/// partial results, all call reduce(), and then any thread can read() any output. The order is
+/// fixed, so all threads that read an output get the same bits.
+///
+/// Methods that have "reduce" in their names contain barriers, so every thread must call them.
 class WorkgroupReduce {
 public:
-  WorkgroupReduce(kernel::Builder &k, const Teams &teams, Index thread, int64_t count,
-                  graph::Function combiner);
+  /// Uses an existing shared array, whose elements may be of another 32-bit type.
+  WorkgroupReduce(kernel::Builder &k, const Teams &teams, Index thread, PartialResults layout,
+                  Combiner combiner, Value array)
+      : k(k), teams(teams), thread(thread), layout(layout), combiner(combiner), array(array) {}
+  /// Declares a shared array of vec4s.
+  WorkgroupReduce(kernel::Builder &k, const Teams &teams, Index thread, PartialResults layout,
+                  Combiner combiner)
+      : WorkgroupReduce(k, teams, thread, layout, combiner,
+                        k.shared(VectorType::get(kComponents, k.f32), layout.size())) {}
 
-  /// Gives this thread's value for the first components of a texel. The number may be past the end.
-  void write(Index number, ArrayRef<Val> components);
-  /// Waits for the workgroup, and combines its values until a read takes at most `left` of them.
-  void reduce(int64_t left);
-  Val read(Index number) const { return combineParts(number, k.space.constant(0), 1, parts); }
+  /// Writes this thread's partial results. values[i] belongs to the output (i, its team).
+  void write(ArrayRef<Val> values) const;
+  /// Writes this thread's partial result for the first components of any output, or nothing if that
+  /// is out of range. A subgroup within one team combines its values first, and writes once.
+  void writeComponents(Index inner, ArrayRef<Val> components) const;
+  /// Waits for the writes. Then runs a tree reduction in place, until each output has at most
+  /// `maxPartials` partial results. The tree needs a layout whose `outer` is 1.
+  void reduce(int64_t maxPartials = INT64_MAX);
+  /// Combines the remaining partial results of one output.
+  Val read(Index inner, Index outer = {}) const { return combine(inner, outer, 1, zero()); }
+
+  /// Replaces each of this thread's values by its team's total.
+  void allReduce(MutableArrayRef<Val> values);
+  /// Returns the team's total in each member, for teams of any size. It uses subgroup operations if
+  /// it can, and then a butterfly of radix kRadix. `array` is declared on first use, and reused.
+  static Val butterflyReduce(kernel::Builder &k, const Teams &teams, Index thread,
+                             Combiner combiner, Val value, Value &array);
+
+  Val readPartial(Index inner, Index outer, Index part) const;
+  void writePartial(Index inner, Index outer, Index part, Val value) const;
 
 private:
-  Index placeOf(Index number, Index part) const { return teams.placeOf(number, count, part); }
-  Val combineParts(Index number, Index first, int64_t stride, int64_t many) const;
+  Index zero() const { return k.space.constant(0); }
+  /// Combines the partial results `first`, `first + step` and so on.
+  Val combine(Index inner, Index outer, int64_t step, Index first) const;
 
   kernel::Builder &k;
   Teams teams;
   Index thread;
-  int64_t count, parts;
-  graph::Function combiner;
+  PartialResults layout;
+  Combiner combiner;
   Value array;
 };
 

@@ -72,43 +72,45 @@ Teams teamsOf(VectorsAttr schedule) {
   return {schedule.getThreads(), schedule.getTeam(), schedule.getSubgroupSize()};
 }
 
-int64_t texelsAcross(VectorsAttr schedule) {
+int64_t vec4sAcross(VectorsAttr schedule) {
   return teamsOf(schedule).count() * schedule.getColumns() / kComponents;
 }
 
 Pieces::Pieces(const Workload &work, Precision precision)
-    : texels(std::min(termsPerLoad(work, precision) / kComponents,
-                      ceilDiv(work.reduction.back(), kComponents))),
-      count(ceilDiv(work.reduction.back(), texels * kComponents)) {}
+    : vec4s(std::min(termsPerLoad(work, precision) / kComponents,
+                     ceilDiv(work.reduction.back(), kComponents))),
+      count(ceilDiv(work.reduction.back(), vec4s * kComponents)) {}
 
 PrologueReduction::PrologueReduction(graph::Computation op, VectorsAttr schedule)
-    : result(op->getResult(0)), definition(op.define()), terms(definition.reduction.bounds()),
+    : result(op->getResult(0)), definition(op.define()), extents(definition.reduction.bounds()),
       teams{schedule.getThreads(), 1, schedule.getSubgroupSize()} {
   int64_t axis = graph::contiguousAxis(result);
   if (auto reduce = dyn_cast<graph::ReduceOp>(*op); !reduce) {
-    componentTerm = terms.size() - 1;
+    vectorAxis = extents.size() - 1;
   } else if (llvm::is_contained(reduce.getAxes(), axis)) {
-    componentTerm = llvm::find(reduce.getAxes(), axis) - reduce.getAxes().begin();
+    vectorAxis = llvm::find(reduce.getAxes(), axis) - reduce.getAxes().begin();
     axis = graph::innermostAxis(shapeOf(result));
   }
-  if (componentTerm)
-    terms[*componentTerm] = ceilDiv(terms[*componentTerm], kComponents);
-  layout = Layout::packedAlong(shapeOf(result), Float32Type::get(op.getContext()), axis);
-  // Neighbouring threads read neighbouring texels.
-  teams.areInterleaved = !componentTerm;
-  while (teams.size * 2 * layout.getTexelCount() <= teams.threads && teams.size < product(terms))
+  if (vectorAxis)
+    extents[*vectorAxis] = ceilDiv(extents[*vectorAxis], kComponents);
+  resultLayout = Layout::packedAlong(shapeOf(result), Float32Type::get(op.getContext()), axis);
+  // Neighbouring threads read adjacent vec4s.
+  teams.areInterleaved = !vectorAxis;
+  while (teams.size * 2 * resultLayout.getTexelCount() <= teams.threads &&
+         teams.size < product(extents))
     teams.size *= 2;
 }
 
 int64_t sharedBytes(VectorsAttr schedule, const Workload &work, Precision precision) {
-  int64_t places = teamsOf(schedule).placesFor(schedule.getRows() * texelsAcross(schedule));
+  int64_t size =
+      teamsOf(schedule).partialResults(schedule.getRows() * vec4sAcross(schedule)).size();
   for (graph::Computation op : work.stages) {
-    PrologueReduction stage(op, schedule);
-    places += stage.teams.placesFor(stage.layout.getTexelCount());
+    PrologueReduction reduction(op, schedule);
+    size += reduction.teams.partialResults(reduction.resultLayout.getTexelCount()).size();
   }
   if (schedule.getStaged())
-    places += Pieces(work, precision).placesFor(schedule.getRows());
-  return places * kVectorBytes;
+    size += Pieces(work, precision).stagedSize(schedule.getRows());
+  return size * kVectorBytes;
 }
 
 int64_t texelsInSlice(AttentionTeamsAttr schedule, int64_t features) {

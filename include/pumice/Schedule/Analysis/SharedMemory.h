@@ -1,5 +1,5 @@
-// What each schedule keeps in shared memory, and where. Policies hold the sizes against a target's
-// limit, and generators take the addresses. Both count vectors of 16 bytes.
+// The layout of each schedule's shared memory. Policies compare the sizes with a target's limit,
+// and generators take their addresses from here. Layouts count vectors of 16 bytes.
 
 #ifndef PUMICE_SCHEDULE_ANALYSIS_SHAREDMEMORY_H
 #define PUMICE_SCHEDULE_ANALYSIS_SHAREDMEMORY_H
@@ -8,7 +8,7 @@
 
 namespace pumice::schedule {
 
-/// Of a workgroup, at most.
+/// Returns an upper bound on the shared memory of one workgroup.
 int64_t sharedBytes(TilesAttr schedule, const Workload &work);
 int64_t sharedBytes(RowsAttr schedule);
 int64_t sharedBytes(VectorsAttr schedule, const Workload &work, Precision precision);
@@ -21,6 +21,42 @@ constexpr int64_t kRadix = 8;
 
 /// Lines are padded to an odd length, so that a column falls into different banks.
 inline int64_t oddStride(int64_t length) { return length | 1; }
+
+/// An array [outer][parts][inner] of partial results, which is reduced along its middle axis.
+struct PartialResults {
+  int64_t outer, parts, inner, stride = inner, start = 0;
+
+  int64_t size() const { return outer * parts * stride; }
+  /// `o` may be null if `outer` is 1.
+  Index at(Index i, Index o, Index part) const {
+    return (o ? o * parts + part : part) * stride + i + start;
+  }
+};
+
+/// A workgroup, divided into teams of `size` threads that each compute some outputs together.
+struct Teams {
+  int64_t threads, size;
+  /// 0 if subgroup operations are not to be used.
+  int64_t subgroupSize = 0;
+  /// Whether neighbouring threads are in different teams: 0, 1, 0, 1 instead of 0, 0, 1, 1.
+  bool areInterleaved = false;
+
+  int64_t count() const { return threads / size; }
+  Index teamOf(Index thread) const {
+    return areInterleaved ? thread % count() : thread.floorDiv(size);
+  }
+  Index memberOf(Index thread) const {
+    return areInterleaved ? thread.floorDiv(count()) : thread % size;
+  }
+  /// How many members one subgroup operation combines, or 1 if there is none.
+  int64_t subgroupWidth() const {
+    return !areInterleaved && subgroupSize > 0 && size % subgroupSize == 0 ? subgroupSize : 1;
+  }
+  /// The partial results that remain after subgroup operations, for `outputs` in the workgroup.
+  PartialResults partialResults(int64_t outputs) const {
+    return {1, size / subgroupWidth(), outputs, oddStride(outputs)};
+  }
+};
 
 //===------------------------------------------------------------------------------------------===//
 // Cooperative matrices
@@ -61,65 +97,36 @@ struct AttentionTiles {
 // Matrix-vector products
 //===------------------------------------------------------------------------------------------===//
 
-/// A workgroup, cut into teams of a power of two of threads.
-struct Teams {
-  int64_t threads, size;
-  /// Or 0, where subgroups are not to be used.
-  int64_t subgroupSize = 0;
-  /// Whether neighbouring threads are in neighbouring teams, and not in one.
-  bool areInterleaved = false;
-
-  int64_t count() const { return threads / size; }
-  Index teamOf(Index thread) const {
-    return areInterleaved ? thread % count() : thread.floorDiv(size);
-  }
-  Index memberOf(Index thread) const {
-    return areInterleaved ? thread.floorDiv(count()) : thread % size;
-  }
-  /// The members that combine their values without shared memory.
-  int64_t together() const {
-    return !areInterleaved && subgroupSize > 0 && size % subgroupSize == 0 ? subgroupSize : 1;
-  }
-  /// The parts that a team leaves of each texel.
-  int64_t parts() const { return size / together(); }
-  Index placeOf(Index texel, int64_t texels, Index part) const {
-    return part * oddStride(texels) + texel;
-  }
-  int64_t placesFor(int64_t texels) const { return parts() * oddStride(texels); }
-};
-
 Teams teamsOf(VectorsAttr schedule);
 
-/// The texels of the result that a workgroup has in each of its rows.
-int64_t texelsAcross(VectorsAttr schedule);
+/// The vec4s of the result that a workgroup computes in each of its rows.
+int64_t vec4sAcross(VectorsAttr schedule);
 
-/// The depth, cut into the pieces that one load of weights covers.
+/// K, divided into `count` pieces of `vec4s` each. One 16-byte load covers a piece's weights.
 struct Pieces {
   Pieces(const Workload &work, Precision precision);
 
-  /// Of the staged left operand. The first texels of all the pieces come first, so that
-  /// neighbouring members read neighbouring banks.
-  Index placeOf(int64_t row, Index piece, Index texel) const {
-    return (texel + row * texels) * oddStride(count) + piece;
+  /// The staged left operand is [row][vec4][piece], so neighbouring threads read adjacent banks.
+  Index stagedAt(int64_t row, Index piece, Index vec4) const {
+    return (vec4 + row * vec4s) * oddStride(count) + piece;
   }
-  int64_t placesFor(int64_t rows) const { return rows * texels * oddStride(count); }
+  int64_t stagedSize(int64_t rows) const { return rows * vec4s * oddStride(count); }
 
-  int64_t texels, count;
+  int64_t vec4s, count;
 };
 
-/// A small reduction or product in a prologue. Each workgroup computes all of it, with a team for
-/// each texel.
+/// A small reduction or contraction in a prologue. Each workgroup computes all of it, with a team
+/// for each vec4 of the result.
 struct PrologueReduction {
   PrologueReduction(graph::Computation op, VectorsAttr schedule);
 
   Value result;
   graph::Definition definition;
-  /// The reduction axis along which the operands' texels run, if it is one.
-  std::optional<size_t> componentTerm;
-  /// The reduction's extents, with that axis counted in texels.
-  Shape terms;
-  /// Of the result.
-  Layout layout;
+  /// The reduction axis along which the operands are loaded as vec4s, if there is one.
+  std::optional<size_t> vectorAxis;
+  /// The reduction's extents, with that axis counted in vec4s.
+  Shape extents;
+  Layout resultLayout;
   Teams teams;
 };
 

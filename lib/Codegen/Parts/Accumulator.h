@@ -1,0 +1,94 @@
+// Accumulators hold the running results of a reduction, in registers or in cooperative matrices.
+
+#ifndef PUMICE_LIB_CODEGEN_PARTS_ACCUMULATOR_H
+#define PUMICE_LIB_CODEGEN_PARTS_ACCUMULATOR_H
+
+#include "Evaluator.h"
+
+namespace pumice::codegen {
+
+/// The operator of a reduction, on tensor elements of type `type`.
+struct Combiner {
+  graph::Function function;
+  Type type;
+  /// Selects the maximum that ignores NaN, which is cheaper. A softmax can use it.
+  bool skipsNaN = false;
+
+  Val operator()(Val a, Val b) const;
+  Val acrossComponents(Val vec4) const;
+  Val acrossSubgroup(Val value) const;
+};
+
+/// One thread's row-major grid of sums. Each is a scalar or a vec4, as `identity` is.
+class Accumulator {
+public:
+  Accumulator(Combiner combiner, Val identity, int64_t rows, int64_t columns = 1)
+      : sums(rows * columns, identity), combiner(combiner), identity(identity), scales(columns),
+        unscaled(sums.size()) {}
+  /// Makes `count` vec4s.
+  Accumulator(kernel::Builder &k, Combiner combiner, int64_t count)
+      : Accumulator(combiner,
+                    k.texel(k.constant(graph::identityOf(combiner.function, combiner.type))),
+                    count) {}
+
+  /// Combines a value into one sum, in the components where `exists` holds or is null.
+  void add(int64_t position, Val value, Val exists = {});
+  /// Adds the dot product of two vec4s to a scalar sum.
+  void addDot(int64_t row, int64_t column, Val lhs, Val rhs);
+  /// Sets the factor of a column's next dot products, or null for none. They are summed apart, and
+  /// scaled once when the factor changes: s * (a + b) instead of s * a + s * b.
+  void setScale(int64_t column, Val scale);
+
+  Vals sums;
+  /// Lets the device compute the values of add() and their sums in fp16.
+  bool isRelaxed = false;
+
+private:
+  Combiner combiner;
+  Val identity;
+  Vals scales, unscaled;
+};
+
+/// Returns sum + dot(lhs, rhs) as a chain of multiply-adds. The sum may be null.
+Val addDot(Val sum, Val lhs, Val rhs);
+
+/// Visits the values of a Val, a range, a tuple or an object whose carried() returns one of these.
+template <typename State>
+void forEachVal(State &&state, function_ref<void(Val &)> visit) {
+  if constexpr (std::is_same_v<State, Val &>)
+    visit(state);
+  else if constexpr (std::ranges::range<State>)
+    llvm::for_each(state, [&](auto &part) { forEachVal(part, visit); });
+  else if constexpr (requires { state.carried(); })
+    forEachVal(state.carried(), visit);
+  else
+    std::apply([&](auto &...parts) { (forEachVal(parts, visit), ...); }, state);
+}
+
+/// Builds a loop whose body updates `state` in place, such as std::tie(sums, pending).
+template <typename State>
+void loopWith(kernel::Builder &k, Index count, int64_t most, State &&state,
+              function_ref<void(Index)> body) {
+  auto collect = [&] {
+    Vals all;
+    forEachVal(state, [&](Val &value) { all.push_back(value); });
+    return all;
+  };
+  auto assign = [&](ArrayRef<Val> all) {
+    forEachVal(state, [&](Val &value) { value = all.consume_front(); });
+  };
+  assign(k.loop(count, most, collect(), [&](Index iteration, const Vals &carried) {
+    assign(carried);
+    body(iteration);
+    return collect();
+  }));
+}
+template <typename State>
+void loopWith(kernel::Builder &k, const Extent &count, State &&state,
+              function_ref<void(Index)> body) {
+  loopWith(k, count.toIndex(k.space.getContext()), count.bound(), state, body);
+}
+
+} // namespace pumice::codegen
+
+#endif // PUMICE_LIB_CODEGEN_PARTS_ACCUMULATOR_H
