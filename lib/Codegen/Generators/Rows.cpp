@@ -1,161 +1,120 @@
-// Reductions over rows, and whatever is computed from them: softmax, norms, global pooling.
+// Row reductions, and what is computed from them: softmax, norms and global pooling.
 //
-// A team of threads passes over its row once for each reduction, and once more for the result.
+// A team of threads takes one row.
+//   1. For each reduction, the members reduce their shares of the row, and then all-reduce.
+//   2. They pass over the row once more to store the result. If the result has one element for each
+//      row, the first member stores it.
 
+#include "../Parts/WorkgroupReduce.h"
 #include "Generators.h"
-#include "pumice/Schedule/Analysis/SharedMemory.h"
 
 namespace pumice::codegen {
 namespace {
 
 using namespace kernel;
 
-/// A thread with this few texels keeps them in registers from one pass to the next.
-constexpr int64_t kMaxHeldTexels = 8;
-/// With this few, a GPU that has subgroups also has registers for the other operands of the result.
-constexpr int64_t kMaxEarlyTexels = 4;
+/// Passes over at most this many vec4s are unrolled, so that they share their loads in registers.
+constexpr int64_t kMaxUnrolled = 8;
+/// With at most this many, a GPU with subgroups also has registers for the epilogue's operands.
+constexpr int64_t kMaxEarlyLoads = 4;
 
-class RowGenerator : KernelContext {
-public:
-  RowGenerator(const KernelContext &context, RowsAttr schedule)
-      : KernelContext(context), threads(schedule.getThreads()), team(schedule.getTeam()),
-        teams(threads / team), subgroupSize(schedule.getSubgroupSize()),
-        // Neighbouring threads read neighbouring texels: of one row, or else of adjacent rows.
-        memberStride(work.reducesComponents() ? 1 : teams) {}
+struct RowGenerator : KernelContext {
+  RowsAttr schedule;
+  /// Neighbouring threads read adjacent vec4s, whether those are in one row or in adjacent rows.
+  Teams teams{schedule.getThreads(), schedule.getTeam(), schedule.getSubgroupSize(),
+              /*areInterleaved=*/!work.reducesComponents()};
+  Shape keptAxes = findAxes(/*areReduced=*/false), reducedAxes = findAxes(/*areReduced=*/true);
+  /// The vec4s in a row, and in each member's share of it.
+  Extent length = along(reducedAxes, work.texelExtents).count(),
+         share = ceilDiv(length, teams.size);
+
+  Index thread, member;
+  /// The row's coordinates along the kept axes.
+  Coordinates row;
+  Value sharedArray;
 
   void run() {
-    // The component axis goes last, as it does in memory.
-    for (int64_t axis : llvm::seq(std::ssize(work.domain)))
-      (llvm::is_contained(work.reducedAxes, axis) ? reducedAxes : keptAxes).push_back(axis);
-    for (Shape *axes : {&reducedAxes, &keptAxes})
-      std::ranges::stable_partition(*axes,
-                                    [&](int64_t axis) { return axis != work.componentAxis; });
-    Extent rows = along(keptAxes, work.texelExtents).count();
-    length = along(reducedAxes, work.texelExtents).count();
-
-    k.launch(threads, ceilDiv(rows, teams), subgroupSize, maxGroups, [&](Index id) {
+    Extents rows = along(keptAxes, work.texelExtents);
+    Extent groups = ceilDiv(rows.count(), teams.count());
+    k.launch(teams.threads, groups, teams.subgroupSize, maxGroups, [&](Index id) {
       thread = k.threadBySubgroup();
-      member = thread.floorDiv(memberStride) % team;
-      Index number =
-          id * teams + (work.reducesComponents() ? thread.floorDiv(team) : thread % teams);
-      row = k.delinearize(number, along(keptAxes, work.texelExtents));
-
-      prepareRow();
+      member = teams.memberOf(thread);
+      Index number = id * teams.count() + teams.teamOf(thread);
+      row = k.delinearize(number, rows);
+      prepareEpilogue();
       for (graph::ReduceOp reduction : work.reductions)
         group.bind(reduction, reduceRow(reduction));
-      storeRow({number, rows});
-    });
-  }
-
-private:
-  /// The coordinates of one texel of the row.
-  Coordinates texelAt(Index texel) {
-    Coordinates at(work.domain.size());
-    Coordinates inRow = k.space.delinearize(texel, along(reducedAxes, work.texelExtents));
-    for (auto [axes, coordinates] : {std::pair(&keptAxes, &row), std::pair(&reducedAxes, &inRow)})
-      for (auto [axis, coordinate] : llvm::zip_equal(*axes, *coordinates))
-        at[axis] =
-            axis == work.componentAxis ? coordinate * kComponents + k.component() : coordinate;
-    return at;
-  }
-
-  /// Visits this thread's texels of the row. The last may lie past its end.
-  Vals pass(ArrayRef<Val> values, function_ref<Vals(Index texel, Vals)> visit) {
-    Extent count = ceilDiv(length, team);
-    auto body = [&](Index i, Vals current) { return visit(i * team + member, std::move(current)); };
-    return count.bound() <= kMaxHeldTexels ? k.unroll(count.bound(), values, body)
-                                           : k.loop(count, values, body);
-  }
-
-  /// Loads a norm's scale and shift along with the row, and not after waiting for its reductions.
-  void prepareRow() {
-    auto reduced =
-        llvm::map_to_vector(work.reductions, [](graph::ReduceOp op) -> Value { return op; });
-    int64_t count = ceilDiv(length, team).bound();
-    if (subgroupSize > 0 && count <= kMaxEarlyTexels && work.resultExtents == work.extents)
-      for (int64_t i : llvm::seq(count))
-        group.prepareEpilogue(reduced, texelAt(member + i * team));
-  }
-
-  Val reduceRow(graph::ReduceOp reduction) {
-    Type type = elementTypeOf(reduction);
-    bool skipsNaN = graph::isSoftmaxMaximum(reduction);
-    auto combine = [&](Val a, Val b) {
-      return skipsNaN ? max(a, b) : applyFunction(reduction.getCombiner(), type, {a, b});
-    };
-    Val identity = k.texel(k.constant(graph::identityOf(reduction.getCombiner(), type)));
-
-    Val result = pass(identity, [&](Index texel, Vals partial) -> Vals {
-      Coordinates at = texelAt(texel);
-      Bounds exists = {{texel, length}};
-      if (work.reducesComponents())
-        exists.push_back({at[work.componentAxis], work.extents[work.componentAxis]});
-      Val value = group.at(reduction.getInput(), at);
-      return {combine(partial[0], select(k.mask(exists), value, identity))};
-    })[0];
-
-    if (work.reducesComponents())
-      result = combine(combine(result[0], result[1]), combine(result[2], result[3]));
-    if (subgroupSize > 0)
-      result = skipsNaN ? k.wrap(k.create<SubgroupReduceOp>(k.f32, graph::Function::Max, result))
-                        : reduceSubgroup(reduction.getCombiner(), result);
-    return shareWithTeam(result, combine);
-  }
-
-  /// In each round, threads that differ in one digit of their numbers combine their values. They
-  /// do so in the same order, so all end up with the same bits.
-  Val shareWithTeam(Val value, function_ref<Val(Val, Val)> combine) {
-    for (int64_t done = std::max<int64_t>(subgroupSize, 1); done < team; done *= kRadix) {
-      int64_t radix = std::min(kRadix, team / done), stride = done * memberStride;
-      // The group's reductions may differ in their types, so the board holds words.
-      if (board)
-        k.barrier();
-      else
-        board = k.shared(value.typeWith(k.i32), threads);
-      k.write(board, thread, value.convert<arith::BitcastOp>(k.i32));
-      k.barrier();
-      auto read = [&, type = elementTypeOf(value)](Index member) {
-        return k.read(board, member).convert<arith::BitcastOp>(type);
-      };
-      Index first = thread.floorDiv(stride * radix) * (stride * radix) + thread % stride;
-      value = read(first);
-      for (int64_t digit : llvm::seq<int64_t>(1, radix))
-        value = combine(value, read(first + digit * stride));
-    }
-    return value;
-  }
-
-  void storeRow(const Bound &rowExists) {
-    auto store = [&](Index texel, const Bound &exists) {
-      k.when(k.mask(exists),
-             [&] { group.storeResult(texelAt(texel), group.resultAt(texelAt(texel))); });
-    };
-    // With one branch around all the texels, their loads can overlap.
-    k.when(k.mask(rowExists), [&] {
-      if (work.resultExtents != work.extents)
-        return store(k.space.constant(0), {member, 1});
-      pass({}, [&](Index texel, const Vals &) {
-        store(texel, {texel, length});
-        return Vals();
+      // With one branch around the whole row, its loads can overlap.
+      k.when(k.mask({{number, rows.count()}}), [&] {
+        if (work.resultExtents != work.extents)
+          return store(k.space.constant(0), {member, 1});
+        forEachVec4({}, [&](Index vec4) { store(vec4, {vec4, length}); });
       });
     });
   }
 
-  int64_t threads, team, teams, subgroupSize, memberStride;
-  Shape keptAxes, reducedAxes;
-  /// The texels in a row.
-  Extent length;
-  Index thread, member;
-  /// Along the kept axes.
-  Coordinates row;
-  /// Shared memory with a place for each thread.
-  Value board;
+  /// The component axis comes last, as it does in memory.
+  Shape findAxes(bool areReduced) const {
+    Shape axes = llvm::filter_to_vector(llvm::seq(std::ssize(work.domain)), [&](int64_t axis) {
+      return llvm::is_contained(work.reducedAxes, axis) == areReduced;
+    });
+    std::ranges::stable_partition(axes, [&](int64_t axis) { return axis != work.componentAxis; });
+    return axes;
+  }
+
+  Coordinates coordinatesOf(Index vec4) {
+    Coordinates at(work.domain.size());
+    Coordinates inRow = k.space.delinearize(vec4, along(reducedAxes, work.texelExtents));
+    for (auto [axis, coordinate] : llvm::zip_equal(llvm::concat<int64_t>(keptAxes, reducedAxes),
+                                                   llvm::concat<Index>(row, inRow)))
+      at[axis] = axis == work.componentAxis ? coordinate * kComponents + k.component() : coordinate;
+    return at;
+  }
+
+  /// Visits this thread's vec4s of the row. The last may be past its end.
+  void forEachVec4(MutableArrayRef<Val> carried, function_ref<void(Index vec4)> visit) {
+    if (share.bound() > kMaxUnrolled)
+      return loopWith(k, share, carried, [&](Index i) { visit(i * teams.size + member); });
+    for (int64_t i : llvm::seq(share.bound()))
+      visit(member + i * teams.size);
+  }
+
+  /// Loads a norm's scale and shift together with the row, and not after the reductions' barriers.
+  void prepareEpilogue() {
+    auto reduced =
+        llvm::map_to_vector(work.reductions, [](graph::ReduceOp op) -> Value { return op; });
+    if (teams.subgroupSize > 0 && share.bound() <= kMaxEarlyLoads &&
+        work.resultExtents == work.extents)
+      forEachVec4({}, [&](Index vec4) { group.prepareEpilogue(reduced, coordinatesOf(vec4)); });
+  }
+
+  Val reduceRow(graph::ReduceOp op) {
+    Combiner combiner{op.getCombiner(), elementTypeOf(op), graph::isSoftmaxMaximum(op)};
+    Accumulator accumulator(k, combiner, 1);
+    forEachVec4(accumulator.sums, [&](Index vec4) {
+      Coordinates at = coordinatesOf(vec4);
+      Bounds bounds = {{vec4, length}};
+      if (work.reducesComponents())
+        bounds.push_back({at[work.componentAxis], work.extents[work.componentAxis]});
+      Val value = group.at(op.getInput(), at), exists = k.mask(bounds);
+      accumulator.add(0, k.texel(value), exists);
+    });
+    Val partial = accumulator.sums[0];
+    if (work.reducesComponents())
+      partial = combiner.acrossComponents(partial);
+    return WorkgroupReduce::butterflyReduce(k, teams, thread, combiner, partial, sharedArray);
+  }
+
+  void store(Index vec4, const Bound &exists) {
+    k.when(k.mask(exists),
+           [&] { group.storeResult(coordinatesOf(vec4), group.resultAt(coordinatesOf(vec4))); });
+  }
 };
 
 } // namespace
 
 void generate(const KernelContext &context, RowsAttr schedule) {
-  RowGenerator(context, schedule).run();
+  RowGenerator{context, schedule}.run();
 }
 
 } // namespace pumice::codegen
