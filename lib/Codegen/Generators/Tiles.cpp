@@ -1,9 +1,12 @@
-// Register tiles: convolutions of every kind, matrix products, pooling and element-wise groups.
+// Register tiling, for convolutions of every kind, matmuls, pooling and element-wise groups.
 //
-// Nothing here is particular to one of them. A thread evaluates the anchor's body for each texel of
-// its tile and each term of a step, and the loads that these have in common merge. With a tile of
-// one texel it is the fallback, which runs on any device.
+// Each thread computes a tile of rows by vec4s. A tile of one vec4 is the fallback for any device.
+//   1. The thread loops over the anchor's reduction, and evaluates the anchor's body for each vec4
+//      of the tile. Equal loads are merged later, which is what reuses the operands.
+//   2. With `split`, the threads that share a tile reduce their sums through shared memory.
+//   3. It runs the epilogue, and stores the tile.
 
+#include "../Parts/WorkgroupReduce.h"
 #include "Generators.h"
 
 namespace pumice::codegen {
@@ -11,29 +14,36 @@ namespace {
 
 using namespace kernel;
 
-/// Where the width varies, a narrow band leaves few threads idle at its end.
+/// The widest band of tiles if the width varies. A narrow band leaves few threads idle at the end.
 constexpr int64_t kVaryingColumns = 8;
 
-Shape rowAxesOf(const Workload &work, TilesAttr schedule) {
-  if (schedule.getFlat())
-    return work.product->rowAxes;
-  return work.rowAxis < 0 ? Shape() : Shape{work.rowAxis};
-}
+struct TileGenerator : KernelContext {
+  TilesAttr schedule;
+  /// The axes through which a tile's rows run.
+  Shape rowAxes = schedule.getFlat() ? work.product->rowAxes
+                  : work.rowAxis < 0 ? Shape()
+                                     : Shape{work.rowAxis};
+  Extents rowExtents = along(rowAxes, work.extents);
+  int64_t tileRows = std::min(schedule.getRows(), rowExtents.count().bound());
+  int64_t tileVec4s = std::min(schedule.getTexels(), work.texelsAcross());
+  int64_t tileSize = tileRows * tileVec4s, split = work.anchor ? schedule.getSplit() : 1;
+  /// A team of `split` threads computes each tile.
+  Teams teams{schedule.getThreads(), split, /*subgroupSize=*/0, /*areInterleaved=*/true};
 
-class TileGenerator : KernelContext {
-public:
-  TileGenerator(const KernelContext &context, TilesAttr schedule)
-      : KernelContext(context), schedule(schedule), reduction(work.reduction),
-        rowAxes(rowAxesOf(work, schedule)), rowExtents(along(rowAxes, work.extents)),
-        tileRows(std::min(schedule.getRows(), rowExtents.count().bound())),
-        tileTexels(std::min(schedule.getTexels(), work.texelsAcross())),
-        tileSize(tileRows * tileTexels), split(work.anchor ? schedule.getSplit() : 1),
-        tilesPerGroup(schedule.getThreads() / split) {}
+  /// The tiles across one band of columns.
+  int64_t columns = 1;
+  /// The extents of the part of the reduction that one loop iteration covers.
+  Shape unrolled;
+  Index thread;
+  /// The tile's first vec4, with its rows counted in tiles along the last of their axes.
+  Coordinates corner;
+  /// The first row that the tile computes, and the first that it stores.
+  Index firstRow, ownRow;
 
   void run() {
     // Tiles are numbered by band of columns, then by the other axes, then by column.
     Extent across =
-        work.componentAxis < 0 ? 1 : ceilDiv(work.texelExtents[work.componentAxis], tileTexels);
+        work.componentAxis < 0 ? 1 : ceilDiv(work.texelExtents[work.componentAxis], tileVec4s);
     int64_t widest =
         std::min(schedule.getColumns(), across.isFixed() ? INT64_MAX : kVaryingColumns);
     columns = ceilDiv(across.bound(), ceilDiv(across.bound(), widest));
@@ -43,38 +53,32 @@ public:
     if (!rowAxes.empty())
       grid[1 + rowAxes.back()] = ceilDiv(rowExtents.count(), tileRows);
     grid.push_back(columns);
-    Extent tiles = grid.count();
 
-    k.launch(schedule.getThreads(), ceilDiv(tiles, tilesPerGroup), 0, maxGroups, [&](Index id) {
-      Index thread = k.thread();
-      slot = thread % tilesPerGroup;
-      part = thread.floorDiv(tilesPerGroup);
-      Index tile = id * tilesPerGroup + slot;
-      Coordinates position = k.delinearize(tile, grid);
+    k.launch(teams.threads, ceilDiv(grid.count(), teams.count()), 0, maxGroups, [&](Index id) {
+      thread = k.thread();
+      Bound tile = {id * teams.count() + teams.teamOf(thread), grid.count()};
+      Coordinates position = k.delinearize(tile.index, grid);
       corner.assign(position.begin() + 1, position.end() - 1);
       if (work.componentAxis >= 0)
-        corner[work.componentAxis] = position.front() * columns * tileTexels + position.back();
-
+        corner[work.componentAxis] = position.front() * columns * tileVec4s + position.back();
       firstRow = ownRow = rowAxes.empty() ? k.space.constant(0) : corner[rowAxes.back()] * tileRows;
-      // The last tile of a line moves back into it, so that no read is out of range.
+      // A partial last tile moves back to overlap its neighbour, so that no read is out of range.
       if (schedule.getPeel())
         firstRow = k.clamp(ownRow, rowExtents.count().bound() - tileRows + 1);
 
       Vals sums = work.anchor ? reduceTile() : Vals();
       if (split > 1)
-        finishTogether(sums, {tile, tiles});
-      else
-        finish(sums, {tile, tiles});
+        return reduceAndStore(sums, tile);
+      k.when(k.mask(tile), [&] { storeTile(sums); });
     });
   }
 
-private:
-  /// The result's coordinates for one texel of the tile. The tiles of a band are interleaved, so
-  /// that neighbouring threads read and write neighbouring texels.
-  Coordinates texelAt(Index texel) {
+  /// Returns the result's coordinates for one vec4 of the tile. The tiles of a band are
+  /// interleaved, so that neighbouring threads read and write adjacent vec4s.
+  Coordinates coordinatesOf(Index vec4) {
     Coordinates at = corner;
     if (!rowAxes.empty()) {
-      Coordinates row = {firstRow + texel.floorDiv(tileTexels)};
+      Coordinates row = {firstRow + vec4.floorDiv(tileVec4s)};
       if (rowAxes.size() > 1)
         row = k.space.delinearize(row[0], rowExtents);
       for (auto [axis, coordinate] : llvm::zip_equal(rowAxes, row))
@@ -82,143 +86,101 @@ private:
     }
     if (work.componentAxis >= 0)
       at[work.componentAxis] =
-          (at[work.componentAxis] + texel % tileTexels * columns) * kComponents + k.component();
+          (at[work.componentAxis] + vec4 % tileVec4s * columns) * kComponents + k.component();
     return at;
   }
-  Coordinates texelAt(int64_t texel) { return texelAt(k.space.constant(texel)); }
 
-  /// A tile that has moved back leaves its first rows to its neighbour.
-  void store(Index texel, Val value) {
-    bool hasMoved = k.space.simplify(firstRow) != k.space.simplify(ownRow);
-    Bound isOwn = {firstRow - ownRow + texel.floorDiv(tileTexels), tileRows};
-    k.when(hasMoved ? k.mask(isOwn) : Val(), [&] { group.storeResult(texelAt(texel), value); });
-  }
-
-  Val combine(Val a, Val b) const {
-    return applyFunction(work.definition.combiner, elementTypeOf(work.anchor), {a, b});
-  }
-  Val relaxed(Val value) const {
-    Operation *op = value.getDefiningOp();
-    if (schedule.getHalfSums() && isa_and_present<arith::AddFOp, arith::MulFOp>(op))
-      op->setAttr(kRelaxed, UnitAttr::get(work.context));
-    return value;
-  }
-  Val identity() {
-    return k.constant(graph::identityOf(work.definition.combiner, elementTypeOf(work.anchor)));
-  }
+  Combiner combiner() const { return {work.definition.combiner, elementTypeOf(work.anchor)}; }
 
   Vals reduceTile() {
-    // A step takes whole axes from the innermost on, or else a part of the innermost.
-    int64_t budget = schedule.getUnroll();
-    step.assign(reduction.size(), 1);
-    step.back() = std::min(budget, ceilDiv(reduction.back(), split));
-    if (split > 1)
-      step.back() = std::min(budget, roundUp(step.back(), kComponents));
-    for (size_t axis = step.size() - 1; axis > 0 && step[axis] == reduction[axis]; --axis)
-      if (product(step) * reduction[axis - 1] <= budget)
-        step[axis - 1] = reduction[axis - 1];
-    return reduceFrom({}, Vals(tileSize, k.texel(identity())));
+    // An iteration covers whole axes from the innermost on, or else a part of the innermost.
+    const Shape &reduction = work.reduction;
+    int64_t budget = schedule.getUnroll(), share = ceilDiv(reduction.back(), split);
+    unrolled.assign(reduction.size(), 1);
+    unrolled.back() = std::min(budget, split > 1 ? roundUp(share, kComponents) : share);
+    for (size_t axis = unrolled.size() - 1; axis > 0 && unrolled[axis] == reduction[axis]; --axis)
+      if (product(unrolled) * reduction[axis - 1] <= budget)
+        unrolled[axis - 1] = reduction[axis - 1];
+    Accumulator accumulator(k, combiner(), tileSize);
+    accumulator.isRelaxed = schedule.getHalfSums();
+    buildLoops(accumulator, {});
+    return accumulator.sums;
   }
 
-  /// Loops over the reduction axes that `first`, the step's first term, does not have yet.
-  Vals reduceFrom(const Coordinates &first, const Vals &sums) {
-    size_t axis = first.size();
-    bool isInnermost = axis + 1 == reduction.size();
-    int64_t parts = isInnermost ? split : 1;
-    auto stepAt = [&](Index i, const Vals &partial, bool isWhole) {
-      Coordinates next = first;
-      next.push_back((parts > 1 ? i * parts + part : i) * step[axis]);
-      return isInnermost ? reduceStep(next, partial, isWhole) : reduceFrom(next, partial);
+  /// Builds the loops over the remaining reduction axes. `outer` has the coordinates of the others.
+  void buildLoops(Accumulator &accumulator, const Coordinates &outer) {
+    size_t axis = outer.size();
+    bool isInnermost = axis + 1 == unrolled.size(), peels = isInnermost && schedule.getPeel();
+    int64_t members = isInnermost ? split : 1, stride = unrolled[axis] * members;
+    auto body = [&](Index i, bool isWhole) {
+      Coordinates first = outer;
+      first.push_back((members > 1 ? i * members + teams.memberOf(thread) : i) * unrolled[axis]);
+      return isInnermost ? accumulate(accumulator, first, isWhole) : buildLoops(accumulator, first);
     };
     Extent extent = work.definition.reduction[axis];
-    int64_t stride = step[axis] * parts;
-    bool peels = isInnermost && schedule.getPeel();
     Extent count = peels ? floorDiv(extent, stride) : ceilDiv(extent, stride);
-    Vals result = k.loop(count, sums,
-                         [&](Index i, const Vals &partial) { return stepAt(i, partial, peels); });
-    if (!peels || extent % stride == 0)
-      return result;
-    return stepAt(count.toIndex(work.context), result, /*isWhole=*/false);
+    loopWith(k, count, accumulator.sums, [&](Index i) { body(i, /*isWhole=*/peels); });
+    if (peels && extent % stride != 0)
+      body(count.toIndex(work.context), /*isWhole=*/false);
   }
 
-  /// In a whole step, every term along the innermost axis is known to exist.
-  Vals reduceStep(ArrayRef<Index> first, Vals sums, bool isWhole) {
-    for (int64_t position : llvm::seq(product(step))) {
-      Coordinates term = k.space.delinearize(k.space.constant(position), step);
-      for (auto [coordinate, start] : llvm::zip_equal(term, first))
+  /// Builds one iteration. A whole one needs no bounds check along the innermost axis.
+  void accumulate(Accumulator &accumulator, ArrayRef<Index> first, bool isWhole) {
+    for (int64_t position : llvm::seq(product(unrolled))) {
+      Coordinates element = k.space.delinearize(k.space.constant(position), unrolled);
+      for (auto [coordinate, start] : llvm::zip_equal(element, first))
         coordinate = start + coordinate;
       if (schedule.getPeel() &&
-          k.space.range(term.back()).min >= work.definition.reduction.back().bound())
+          k.space.range(element.back()).min >= work.definition.reduction.back().bound())
         continue;
-      Bounds bounds = boundsOf(term, work.definition.reduction);
+      Bounds bounds = boundsOf(element, work.definition.reduction);
       Val exists = k.mask(ArrayRef(bounds).drop_back(isWhole ? 1 : 0));
-      for (auto [texel, sum] : llvm::zip(llvm::seq(tileSize), sums)) {
-        Coordinates point = texelAt(texel);
-        point.append(term);
-        Val value = relaxed(group.bodyAt(work.definition, elementTypeOf(work.anchor), point));
-        sum = relaxed(combine(sum, exists ? select(exists, value, identity()) : value));
+      for (int64_t vec4 : llvm::seq(tileSize)) {
+        Coordinates point = coordinatesOf(k.space.constant(vec4));
+        point.append(element);
+        accumulator.add(vec4, group.bodyAt(work.definition, combiner().type, point), exists);
       }
     }
-    return sums;
   }
 
-  void finish(ArrayRef<Val> sums, const Bound &tileExists) {
-    k.when(k.mask(tileExists), [&] {
-      // All the loads come before the first store, so that they overlap.
-      Vals results;
-      for (int64_t texel : llvm::seq(tileSize)) {
-        if (work.anchor)
-          group.bind(work.anchor, sums[texel]);
-        results.push_back(group.resultAt(texelAt(texel)));
-      }
-      for (int64_t texel : llvm::seq(tileSize))
-        store(k.space.constant(texel), results[texel]);
+  /// A tile that has moved back does not store the rows that overlap its neighbour.
+  void store(Index vec4, Val value) {
+    bool hasMoved = k.space.simplify(firstRow) != k.space.simplify(ownRow);
+    Val isOwn =
+        hasMoved ? k.mask({{firstRow - ownRow + vec4.floorDiv(tileVec4s), tileRows}}) : Val();
+    k.when(isOwn, [&] { group.storeResult(coordinatesOf(vec4), value); });
+  }
+
+  void storeTile(ArrayRef<Val> sums) {
+    // All the epilogue's loads come before the first store, so that they overlap.
+    Vals results = llvm::map_to_vector(llvm::seq(tileSize), [&](int64_t vec4) {
+      if (work.anchor)
+        group.bind(work.anchor, sums[vec4]);
+      return group.resultAt(coordinatesOf(k.space.constant(vec4)));
     });
+    for (int64_t vec4 : llvm::seq(tileSize))
+      store(k.space.constant(vec4), results[vec4]);
   }
 
-  /// The threads that share a tile exchange their sums, and each finishes some of its texels.
-  void finishTogether(ArrayRef<Val> sums, const Bound &tileExists) {
-    Value partials = k.shared(sums[0].getType(), tileSize * schedule.getThreads());
-    auto placeOf = [&](Index texel, Index owner) {
-      return (texel * split + owner) * tilesPerGroup + slot;
-    };
-    for (int64_t texel : llvm::seq(tileSize))
-      k.write(partials, placeOf(k.space.constant(texel), part), sums[texel]);
-    k.barrier();
-    for (int64_t round : llvm::seq(ceilDiv(tileSize, split))) {
-      Index texel = part + round * split;
-      k.when(k.mask({tileExists, {texel, tileSize}}), [&] {
-        Val sum = k.read(partials, placeOf(texel, k.space.constant(0)));
-        for (int64_t owner : llvm::seq<int64_t>(1, split))
-          sum = combine(sum, k.read(partials, placeOf(texel, k.space.constant(owner))));
-        group.bind(work.anchor, sum);
-        store(texel, group.resultAt(texelAt(texel)));
+  /// Reduces the sums across the team, whose members each store some of the tile's vec4s.
+  void reduceAndStore(ArrayRef<Val> sums, const Bound &tileExists) {
+    WorkgroupReduce totals(k, teams, thread, {tileSize, split, teams.count()}, combiner());
+    totals.write(sums);
+    totals.reduce();
+    for (int64_t first = 0; first < tileSize; first += split) {
+      Index vec4 = teams.memberOf(thread) + first;
+      k.when(k.mask({tileExists, {vec4, tileSize}}), [&] {
+        group.bind(work.anchor, totals.read(teams.teamOf(thread), vec4));
+        store(vec4, group.resultAt(coordinatesOf(vec4)));
       });
     }
   }
-
-  TilesAttr schedule;
-  const Shape &reduction;
-  /// The axes through which a tile's rows run.
-  Shape rowAxes;
-  Extents rowExtents;
-  int64_t tileRows, tileTexels, tileSize, split, tilesPerGroup;
-  /// The tiles across one band.
-  int64_t columns = 1;
-  /// The extents of one loop step.
-  Shape step;
-  /// The thread's tile within its workgroup, and its share of that tile's reduction.
-  Index slot, part;
-  /// The tile's first texel, with its rows counted in tiles along the last of their axes.
-  Coordinates corner;
-  /// The first row that the tile computes, and the first that it stores.
-  Index firstRow, ownRow;
 };
 
 } // namespace
 
 void generate(const KernelContext &context, TilesAttr schedule) {
-  TileGenerator(context, schedule).run();
+  TileGenerator{context, schedule}.run();
 }
 
 } // namespace pumice::codegen
