@@ -1,11 +1,15 @@
-// Attention on cooperative matrices, for a tile of queries.
+// FlashAttention on cooperative matrices. A workgroup takes a tile of queries.
 //
-// Fragments have no coordinates, so a step's scores go through shared memory, where a team of
-// threads masks each row and turns it into f16 weights. The queries and the weighted sums stay in
-// fragments. Keys and values take turns in one slab, while those of the next step are in flight.
+// The queries and the output stay in fragments. For each block of keys:
+//   1. The keys go to shared memory, and the loads of the next block's keys are issued.
+//   2. The subgroups multiply queries by keys, and store the scores to shared memory.
+//   3. The values replace the keys, and their next loads are issued. A team of threads masks each
+//      row of scores, updates its online softmax, and overwrites the row with f16 weights.
+//   4. The subgroups rescale the output, and add weights times values to it.
+// The output then goes through shared memory to the epilogue.
 
 #include "../Parts/AttentionKernel.h"
-#include "../Parts/Fragments.h"
+#include "../Parts/WorkgroupReduce.h"
 #include "pumice/Kernel/Narrow.h"
 
 namespace pumice::codegen {
@@ -14,86 +18,85 @@ namespace {
 using namespace kernel;
 using enum AttentionMatricesAttr::Axis;
 
-/// In a matrix shape.
-constexpr size_t kColumns = MatricesAttr::N, kDepth = MatricesAttr::K;
+constexpr size_t kN = MatricesAttr::N, kK = MatricesAttr::K;
 
-class MatrixAttentionGenerator : AttentionKernel {
-public:
-  MatrixAttentionGenerator(const KernelContext &context, AttentionMatricesAttr schedule)
-      : AttentionKernel(context), schedule(schedule), slabs(schedule, attention),
-        shape(schedule.getShape()), subgroups(schedule.getSubgroups()),
-        fragments(schedule.getFragments()), threads(schedule.getThreads()),
-        height(schedule.getTile(Queries)), length(schedule.getTile(Keys)), team(threads / height),
-        featureFragments(ceilDiv(attention.width(), shape[kColumns])),
-        ownFeatureFragments(ceilDiv(featureFragments, subgroups[Keys])),
-        hasOneStep(attention.keys().bound() <= length) {}
+struct MatrixAttentionGenerator : AttentionKernel {
+  AttentionMatricesAttr schedule;
+  /// The tile's first row.
+  Coordinates corner;
+
+  AttentionTiles tiles{schedule, attention};
+  ArrayRef<int64_t> shape = schedule.getShape(), fragments = schedule.getFragments();
+  ArrayRef<int64_t> subgroups = schedule.getSubgroups();
+  MatrixTypes types{work.context, shape};
+  /// The tile of scores is `height` queries by `length` keys, with a team for each query.
+  int64_t height = schedule.getTile(Queries), length = schedule.getTile(Keys);
+  Teams teams{schedule.getThreads(), schedule.getThreads() / height, 0, /*areInterleaved=*/true};
+  /// The subgroups along the keys divide the output's fragments among them. Some may get none.
+  int64_t featureFragments = ceilDiv(attention.width(), shape[kN]);
+  int64_t ownFeatureFragments = ceilDiv(featureFragments, subgroups[Keys]);
+  bool hasOneBlock = attention.keys().bound() <= length;
+
+  Index thread = k.thread(), ownRow = teams.teamOf(thread), member = teams.memberOf(thread);
+  Coordinates subgroup = k.space.delinearize(k.subgroup(), subgroups);
+  TileMemory memory{k, thread, teams.threads, tiles.size()};
+  /// A float for each thread, through which teams reduce their row's maximum and sum.
+  Value partials = k.shared(k.f32, teams.threads);
+  KeyRange range = visibleKeys(rowAt(k.space.constant(height - 1)));
 
   void run() {
-    Extent tiles = ceilDiv(attention.queries(), height), batches = attention.batch().count();
-    k.launch(threads, tiles * batches, schedule.getSubgroupSize(), maxGroups, [&](Index id) {
-      // Behind a causal mask the last queries have the most work, so they start first.
-      Coordinates place =
-          k.delinearize(id, causalBound ? Extents{tiles, batches} : Extents{batches, tiles});
-      Index tile = causalBound ? k.clamp(-place[0] + (tiles - 1), tiles.bound()) : place[1];
-      corner = k.delinearize(place[causalBound ? 1 : 0], attention.batch());
-      corner.push_back(tile * height);
-      thread = k.thread();
-      line = thread % height;
-      member = thread.floorDiv(height);
-      subgroup = k.space.delinearize(k.subgroup(), subgroups);
-      matrices.emplace(k, shape, slabs.size());
-      board = k.shared(k.f32, threads);
-      span = spanOf(rowAt(k.space.constant(height - 1)));
-      storeTile(attend());
+    Index first = k.space.constant(0);
+    TileLoader queryLoader = loaderOf(Operand::Queries, tiles.queries);
+    TileLoader keyLoader = loaderOf(Operand::Keys, tiles.keys);
+    TileLoader valueLoader = loaderOf(Operand::Values, tiles.values);
+    Vals pendingQueries = queryLoader.issueLoads(first);
+    OnlineSoftmax softmax{k};
+    MatrixAccumulator output(k, types, fragments[Queries], ownFeatureFragments);
+    Vals keys = keyLoader.issueLoads(first), values = valueLoader.issueLoads(first);
+    if (hasOneBlock)
+      prepareBlock(first);
+    queryLoader.finishLoads(pendingQueries);
+    k.barrier();
+    SmallVector<Vals, 4> queries;
+    for (int64_t feature = 0; feature < attention.depth(); feature += shape[kK])
+      queries.push_back(loadRows(tiles.queries, feature));
+
+    forEachBlock(range.end, length, std::tie(softmax, output.sums, keys, values), [&](Index block) {
+      keyLoader.finishLoads(keys);
+      prepareBlock(block);
+      keys = keyLoader.issueLoads(block + 1);
+      k.barrier();
+      multiplyKeys(queries);
+      k.barrier();
+      valueLoader.finishLoads(values);
+      values = valueLoader.issueLoads(block + 1);
+      weighScores(softmax, block);
+      k.barrier();
+      multiplyValues(output);
+      k.barrier();
     });
+    storeTile(output, softmax.sum);
   }
 
-private:
-  /// What a thread carries from step to step.
-  struct State {
-    /// The peak of its row, and the sum of its own keys' weights.
-    Val peak, sum;
-    /// Fragments, by row and then by column.
-    Vals mixed;
-    /// Its share of the step's operands.
-    Vals keys, values;
-
-    StateParts parts() { return {peak, sum, mixed, keys, values}; }
-  };
-
-  Coordinates rowAt(Index inTile) const {
+  Coordinates rowAt(Index line) const {
     Coordinates row = corner;
-    row.back() = row.back() + inTile;
+    row.back() = row.back() + line;
     return row;
   }
 
-  Vals fetchQueries() {
-    Vals vectors;
-    forEachVector(slabs.queries, thread, threads, [&](Index inTile, Index vector) {
-      Coordinates row = rowAt(inTile);
+  TileLoader loaderOf(Operand operand, const SharedTile &tile) {
+    auto locate = [this, operand](Index block, Index line, Index feature) {
+      if (operand != Operand::Queries)
+        return sourceOf(operand, corner, clampKey(range, block * length + line), feature);
+      Coordinates row = rowAt(line);
       row.back() = k.clamp(row.back(), attention.queries().bound());
-      vectors.push_back(
-          gateOperands(Operand::Queries, row, k.space.constant(0), vector * kHalvesPerVector));
-    });
-    return vectors;
+      return sourceOf(operand, row, k.space.constant(0), feature);
+    };
+    return {group, memory, tile, accessOf(operand), /*defers=*/false, locate};
   }
 
-  Vals fetch(Operand operand, Index step) {
-    Vals vectors;
-    const SharedTile &slab = operand == Operand::Keys ? slabs.keys : slabs.values;
-    forEachVector(slab, thread, threads, [&](Index inTile, Index vector) {
-      Index key = within(span, step * length + inTile);
-      vectors.push_back(gateOperands(operand, corner, key, vector * kHalvesPerVector));
-    });
-    return vectors;
-  }
-
-  void stage(const SharedTile &slab, ArrayRef<Val> vectors) {
-    forEachVector(slab, thread, threads, [&](Index inTile, Index vector) {
-      Val next = vectors.consume_front();
-      k.when(k.mask(Bound{inTile, slab.lines}),
-             [&] { k.write(matrices->shared, slab.at(inTile, vector), next); });
-    });
+  WorkgroupReduce acrossTeam(Combiner combiner) const {
+    return {k, teams, thread, {1, teams.size, height}, combiner, partials};
   }
 
   /// Where one of this subgroup's fragments starts in the tile of scores.
@@ -101,203 +104,130 @@ private:
     return (subgroup[axis] * fragments[axis] + fragment) * shape[axis];
   }
 
-  /// The subgroups along the keys share out the features of the result. Some may have none.
   Index featureFragment(int64_t own) const { return subgroup[Keys] + own * subgroups[Keys]; }
 
-  Val load(StringRef role, const SharedTile &slab, Index inTile, Index vector,
-           bool isColumnMajor = false) {
-    return matrices->load(role, slab, slab.at(inTile, vector), isColumnMajor);
-  }
-
-  void store(Val sums, const SharedTile &slab, Index inTile, Index column) {
-    matrices->store(sums, slab, slab.at(inTile, column.floorDiv(kComponents)));
-  }
-
-  /// This subgroup's rows of queries or weights, at one level of the depth.
-  Vals loadRows(const SharedTile &slab, int64_t vector) {
-    return llvm::map_to_vector(llvm::seq(fragments[Queries]), [&](int64_t fragment) {
-      return load("lhs", slab, startOf(Queries, fragment), k.space.constant(vector));
+  /// Loads this subgroup's fragments of queries or weights that start at one column.
+  Vals loadRows(const SharedTile &tile, int64_t column) const {
+    return llvm::map_to_vector(llvm::seq(fragments[Queries]), [&](int64_t row) {
+      Index at = tile.halfAt(startOf(Queries, row), k.space.constant(column));
+      return memory.loadFragment(types.lhs, tile, at);
     });
   }
 
-  int64_t levelVectors() const { return shape[kDepth] / kHalvesPerVector; }
-
-  State attend() {
-    Index first = k.space.constant(0);
-    Vals fetched = fetchQueries();
-    State state{lowestPeak(), k.constant(k.f32, 0),
-                matrices->zeros("sum", fragments[Queries] * ownFeatureFragments),
-                fetch(Operand::Keys, first), fetch(Operand::Values, first)};
-    if (hasOneStep)
-      prepareStep(first);
-    stage(slabs.queries, fetched);
-    k.barrier();
-    for (int64_t vector = 0; vector < slabs.queries.vectors; vector += levelVectors())
-      queries.push_back(loadRows(slabs.queries, vector));
-
-    forEachStep(span.end, length, state, [&](Index step) { takeStep(state, step); });
-    return state;
+  void multiplyKeys(ArrayRef<Vals> queries) {
+    MatrixAccumulator products(k, types, fragments[Queries], fragments[Keys]);
+    for (int64_t slice : llvm::seq(std::ssize(queries)))
+      products.multiplyAdd(
+          queries[slice], llvm::map_to_vector(llvm::seq(fragments[Keys]), [&](int64_t column) {
+            Index at =
+                tiles.keys.halfAt(startOf(Keys, column), k.space.constant(slice * shape[kK]));
+            return memory.loadFragment(types.rhs, tiles.keys, at, /*isColumnMajor=*/true);
+          }));
+    for (int64_t row : llvm::seq(fragments[Queries]))
+      for (int64_t column : llvm::seq(fragments[Keys]))
+        memory.storeFragment(products.at(row, column), tiles.scores,
+                             tiles.scores.floatAt(startOf(Queries, row), startOf(Keys, column)));
   }
 
-  void takeStep(State &state, Index step) {
-    stage(slabs.keys, state.keys);
-    prepareStep(step);
-    state.keys = fetch(Operand::Keys, step + 1);
-    k.barrier();
-    multiplyKeys();
-    k.barrier();
-    stage(slabs.values, state.values);
-    state.values = fetch(Operand::Values, step + 1);
-    weigh(state, step);
-    k.barrier();
-    mixValues(state.mixed);
-    k.barrier();
+  /// The first of each four keys of a block whose scores this thread takes, in its row.
+  Coordinates ownKeys() const {
+    int64_t count = length / teams.size;
+    return llvm::map_to_vector(llvm::seq(count / kComponents),
+                               [&](int64_t vec4) { return member * count + vec4 * kComponents; });
   }
 
-  void multiplyKeys() {
-    Vals products = matrices->zeros("sum", fragments[Queries] * fragments[Keys]);
-    for (int64_t level : llvm::seq(std::ssize(queries))) {
-      Vals columns = llvm::map_to_vector(llvm::seq(fragments[Keys]), [&](int64_t fragment) {
-        return load("rhs", slabs.keys, startOf(Keys, fragment),
-                    k.space.constant(level * levelVectors()), /*isColumnMajor=*/true);
-      });
-      matrices->accumulate(products, queries[level], columns);
-    }
-    for (int64_t position : llvm::seq(std::ssize(products)))
-      store(products[position], slabs.scores, startOf(Queries, position / fragments[Keys]),
-            startOf(Keys, position % fragments[Keys]));
+  void prepareBlock(Index block) {
+    for (Index key : ownKeys())
+      prepareScores(rowAt(ownRow), block * length + key);
   }
 
-  /// The texels of its row of scores that this thread has.
-  Coordinates ownTexels() const {
-    int64_t count = length / team / kComponents;
-    return llvm::map_to_vector(llvm::seq(count),
-                               [&](int64_t texel) { return member * count + texel; });
-  }
-
-  void prepareStep(Index step) {
-    for (Index texel : ownTexels())
-      prepareScores(rowAt(line), step * length + texel * kComponents);
-  }
-
-  /// Combines what the members of a row's team have put on the board.
-  Val readBoard(Index inTile, function_ref<Val(Val, Val)> combine) {
-    Val all = k.read(board, inTile);
-    for (int64_t other : llvm::seq<int64_t>(1, team))
-      all = combine(all, k.read(board, inTile + other * height));
-    return all;
-  }
-
-  void weigh(State &state, Index step) {
-    Coordinates texels = ownTexels();
+  void weighScores(OnlineSoftmax &softmax, Index block) {
+    Coordinates keys = ownKeys();
     Vals scores;
-    Val peak = state.peak;
-    for (Index texel : texels) {
-      Val products = matrices->readSums(slabs.scores.at(line, texel));
-      scores.push_back(scoresOf(rowAt(line), step * length + texel * kComponents, products));
-      peak = max(peak, highest(scores.back()));
+    for (Index key : keys) {
+      Val products = memory.readFloats(tiles.scores.floatAt(ownRow, key));
+      scores.push_back(scoresOf(rowAt(ownRow), block * length + key, products));
+      softmax.raiseMax(scores.back());
     }
-    if (team > 1) {
-      k.write(board, thread, peak);
-      k.barrier();
-      peak = readBoard(line, [](Val a, Val b) { return max(a, b); });
-    }
-
-    if (!hasOneStep) {
-      Val shrink = exp(state.peak - peak);
-      state.sum = state.sum * shrink;
-      int64_t count = shape[kColumns] / kComponents;
-      for (int64_t first = 0; first < count; first += team)
+    if (teams.size > 1)
+      acrossTeam(Combiner::softmaxMax(k)).allReduce(softmax.rowMax);
+    if (!hasOneBlock) {
+      // Fragments are scaled element by element, so the factor fills a row of one.
+      Val factor = softmax.rescale();
+      int64_t count = shape[kN] / kComponents;
+      for (int64_t first = 0; first < count; first += teams.size)
         k.when(k.mask(Bound{member + first, count}), [&] {
-          k.write(matrices->shared, slabs.scores.at(line, member + first + slabs.weightVectors),
-                  k.texel(shrink).convert<arith::BitcastOp>(k.i32));
+          k.write(memory.array, tiles.scores.at(ownRow, member + first + tiles.weightVectors),
+                  k.texel(factor).convert<arith::BitcastOp>(k.i32));
         });
     }
-    state.peak = peak;
-    for (size_t texel = 0; texel < texels.size(); texel += 2) {
-      Vals words;
-      for (Val score : {scores[texel], scores[texel + 1]}) {
-        Val weights = exp(score - peak);
-        state.sum = state.sum + total(weights);
-        words.append(packHalves(weights));
-      }
-      k.write(matrices->shared, slabs.scores.at(line, texels[texel].floorDiv(2)), k.vector(words));
+    for (size_t i = 0; i < keys.size(); i += 2) {
+      Vals words = packHalves(softmax.weigh(scores[i]));
+      words.append(packHalves(softmax.weigh(scores[i + 1])));
+      k.write(memory.array, tiles.scores.halfAt(ownRow, keys[i]), k.vector(words));
     }
   }
 
-  void mixValues(Vals &mixed) {
-    for (int64_t fragment = 0; fragment < fragments[Queries] && !hasOneStep; ++fragment) {
-      Val shrink = load("sum", slabs.scores, startOf(Queries, fragment),
-                        k.space.constant(slabs.weightVectors));
-      for (Val &sums :
-           MutableArrayRef(mixed).slice(fragment * ownFeatureFragments, ownFeatureFragments))
-        sums = k.make<MatrixScaleOp>(sums.getType(), sums, shrink);
+  void multiplyValues(MatrixAccumulator &output) {
+    for (int64_t row : llvm::seq(hasOneBlock ? 0 : fragments[Queries])) {
+      Index at = tiles.scores.at(startOf(Queries, row), k.space.constant(tiles.weightVectors));
+      output.scaleRow(row, memory.loadFragment(types.sum, tiles.scores, at));
     }
-    // A subgroup without features takes no turn.
+    // This loop runs once, or not at all in a subgroup without features.
     int64_t working = std::min(subgroups[Keys], featureFragments);
-    Index turns = (-subgroup[Keys] + (subgroups[Keys] + working - 1)).floorDiv(subgroups[Keys]);
-    mixed = k.loop(turns, 1, mixed, [&](Index, Vals sums) {
-      for (int64_t key = 0; key < length; key += shape[kDepth]) {
+    Index count = (-subgroup[Keys] + (subgroups[Keys] + working - 1)).floorDiv(subgroups[Keys]);
+    loopWith(k, count, 1, output.sums, [&](Index) {
+      for (int64_t key = 0; key < length; key += shape[kK]) {
         Vals columns = llvm::map_to_vector(llvm::seq(ownFeatureFragments), [&](int64_t own) {
-          Index feature = k.clamp(featureFragment(own), featureFragments) * shape[kColumns];
-          return load("rhs", slabs.values, k.space.constant(key),
-                      feature.floorDiv(kHalvesPerVector));
+          Index feature = k.clamp(featureFragment(own), featureFragments) * shape[kN];
+          return memory.loadFragment(types.rhs, tiles.values,
+                                     tiles.values.halfAt(k.space.constant(key), feature));
         });
-        matrices->accumulate(sums, loadRows(slabs.scores, key / kHalvesPerVector), columns);
+        output.multiplyAdd(loadRows(tiles.scores, key), columns);
       }
-      return sums;
     });
   }
 
-  void storeTile(const State &state) {
-    // Without a step, the queries may still be in use.
-    if (!hasOneStep)
+  void storeTile(MatrixAccumulator &output, Val ownSum) {
+    // The output replaces the queries, which may still be in use if the loop did not run.
+    if (!hasOneBlock)
       k.barrier();
-    for (int64_t position : llvm::seq(std::ssize(state.mixed))) {
-      Index fragment = featureFragment(position % ownFeatureFragments);
-      k.when(k.mask(Bound{fragment, featureFragments}), [&] {
-        store(state.mixed[position], slabs.mixed, startOf(Queries, position / ownFeatureFragments),
-              fragment * shape[kColumns]);
-      });
-    }
-    k.write(board, thread, state.sum);
-    k.barrier();
-    forEachVector(slabs.mixed, thread, threads, [&](Index inTile, Index texel) {
-      Val exists = k.mask(Bound{inTile, height});
-      inTile = k.clamp(inTile, height);
-      Val mixed = matrices->readSums(slabs.mixed.at(inTile, texel));
-      Val sum = readBoard(inTile, [](Val a, Val b) { return a + b; });
-      finish(rowAt(inTile), texel * kComponents, mixed, sum, exists);
+    for (int64_t row : llvm::seq(fragments[Queries]))
+      for (int64_t own : llvm::seq(ownFeatureFragments))
+        k.when(k.mask(Bound{featureFragment(own), featureFragments}), [&] {
+          Index at = tiles.output.floatAt(startOf(Queries, row), featureFragment(own) * shape[kN]);
+          memory.storeFragment(output.at(row, own), tiles.output, at);
+        });
+    WorkgroupReduce sums = acrossTeam(Combiner::sum(k));
+    sums.write(ownSum);
+    sums.reduce();
+    memory.forEachVector(tiles.output, [&](Index line, Index vec4) {
+      Val exists = k.mask(Bound{line, height});
+      line = k.clamp(line, height);
+      Val value = memory.readFloats(tiles.output.at(line, vec4));
+      storeOutput(rowAt(line), vec4 * kComponents, value, sums.read(line), exists);
     });
   }
-
-  AttentionMatricesAttr schedule;
-  AttentionTiles slabs;
-  ArrayRef<int64_t> shape, subgroups, fragments;
-  /// The tile of scores has `height` queries, `length` keys, and a `team` of threads for each
-  /// query.
-  int64_t threads, height, length, team;
-  int64_t featureFragments, ownFeatureFragments;
-  bool hasOneStep;
-
-  std::optional<Fragments> matrices;
-  /// Shared memory with a float for each thread.
-  Value board;
-  /// The thread's query in the tile, and its place in that query's team.
-  Index thread, line, member;
-  /// The tile's first row.
-  Coordinates corner;
-  /// This subgroup's place along the queries and the keys.
-  Coordinates subgroup;
-  Span span;
-  /// Fragments, by level of the depth.
-  SmallVector<Vals, 4> queries;
 };
 
 } // namespace
 
 void generate(const KernelContext &context, AttentionMatricesAttr schedule) {
-  MatrixAttentionGenerator(context, schedule).run();
+  AttentionKernel base{context};
+  kernel::Builder &k = context.k;
+  Extents batch = base.attention.batch();
+  Extent tiles = ceilDiv(base.attention.queries(), schedule.getTile(Queries));
+  // With a causal mask the last queries have the most work, so their workgroups start first.
+  bool isCausal = base.causalBound.has_value();
+  Extents grid = isCausal ? Extents{tiles, batch.count()} : Extents{batch.count(), tiles};
+  k.launch(schedule.getThreads(), tiles * batch.count(), schedule.getSubgroupSize(),
+           context.maxGroups, [&](Index id) {
+             Coordinates at = k.delinearize(id, grid);
+             Index tile = isCausal ? k.clamp(-at[0] + (tiles - 1), tiles.bound()) : at[1];
+             Coordinates corner = k.delinearize(at[isCausal ? 1 : 0], batch);
+             corner.push_back(tile * schedule.getTile(Queries));
+             MatrixAttentionGenerator{base, schedule, corner}.run();
+           });
 }
 
 } // namespace pumice::codegen

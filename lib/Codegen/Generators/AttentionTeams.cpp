@@ -1,60 +1,61 @@
 // Attention in registers, for a few queries at a time.
 //
-// Neighbouring threads read slices of one key, so that their loads are adjacent, and add up their
-// products through shared memory. Each part of the team has its own keys and its own peak, and the
-// parts only meet at the end. A team of one thread needs no shared memory and no barrier.
+// A team of threads takes a few rows. It splits the keys into `parts`, and the features into
+// `slices`, so that neighbouring threads read adjacent memory. For each block of its part's keys:
+//   1. A thread multiplies its slices of the queries and the keys, and the slices all-reduce.
+//   2. It updates the part's online softmax, and adds its slice of the weighted values.
+// The parts merge only at the end. A team of one thread needs no shared memory and no barrier.
 
 #include "../Parts/AttentionKernel.h"
-#include "pumice/Schedule/Analysis/SharedMemory.h"
+#include "../Parts/WorkgroupReduce.h"
 
 namespace pumice::codegen {
 namespace {
 
 using namespace kernel;
 
-class TeamGenerator : AttentionKernel {
-public:
-  TeamGenerator(const KernelContext &context, AttentionTeamsAttr schedule)
-      : AttentionKernel(context), schedule(schedule), board(schedule, attention),
-        slices(schedule.getSlices()), parts(schedule.getParts()), keys(schedule.getKeys()),
-        depthTexels(texelsInSlice(schedule, attention.depth())),
-        widthTexels(texelsInSlice(schedule, attention.width())), axis(teamAxisOf(attention)) {}
+struct TeamGenerator : AttentionKernel {
+  AttentionTeamsAttr schedule;
+  AttentionPartials layout{schedule, attention};
+  int64_t slices = schedule.getSlices(), parts = schedule.getParts(), keys = schedule.getKeys();
+  int64_t keyVec4s = vec4sInSlice(schedule, attention.depth());
+  int64_t valueVec4s = vec4sInSlice(schedule, attention.width());
+  Teams teams{schedule.getThreads(), parts * slices};
+  size_t axis = teamAxisOf(attention);
+
+  Index thread, team, part, slice;
+  Val teamExists;
+  /// The team's first row.
+  Coordinates corner;
+  Value sharedArray;
+
+  /// What a thread holds of one row: its slices of the query and the output, and its part's
+  /// softmax.
+  struct Row {
+    Coordinates at;
+    Vals query;
+    OnlineSoftmax softmax;
+    Accumulator output;
+
+    auto carried() { return std::tie(softmax, output.sums); }
+  };
 
   void run() {
-    Extents grid = extents;
+    Extents grid = rowExtents;
     grid[axis] = ceilDiv(grid[axis], schedule.getRows());
-    Extent groups = ceilDiv(grid.count(), board.teams);
-    k.launch(schedule.getThreads(), groups, /*subgroupSize=*/0, maxGroups, [&](Index id) {
-      Coordinates place = k.space.delinearize(k.thread(), {board.teams, parts, slices});
-      team = place[0];
-      part = place[1];
-      slice = place[2];
-      teamExists = k.mask(Bound{id * board.teams + team, grid.count()});
-      corner = k.delinearize(id * board.teams + team, grid);
+    k.launch(teams.threads, ceilDiv(grid.count(), teams.count()), 0, maxGroups, [&](Index id) {
+      thread = k.thread();
+      team = teams.teamOf(thread);
+      part = thread.floorDiv(slices) % parts;
+      slice = thread % slices;
+      teamExists = k.mask(Bound{id * teams.count() + team, grid.count()});
+      corner = k.delinearize(id * teams.count() + team, grid);
       corner[axis] = corner[axis] * schedule.getRows();
-      for (int64_t row : llvm::seq(schedule.getRows()))
-        rows.push_back(rowAt(k.space.constant(row)));
-      if (board.size() > 0)
-        shared = k.shared(VectorType::get(kComponents, k.f32), board.size());
-      mergeParts(attend());
+      if (layout.size() > 0)
+        sharedArray = k.shared(VectorType::get(kComponents, k.f32), layout.size());
+      mergeAndStore(attend());
     });
   }
-
-private:
-  /// What some keys add up to for one row.
-  struct Tally {
-    Val peak, sum;
-    Vals mixed;
-  };
-
-  struct Tallies : SmallVector<Tally, 4> {
-    StateParts parts() {
-      StateParts all;
-      for (Tally &tally : *this)
-        all.append({tally.peak, tally.sum, tally.mixed});
-      return all;
-    }
-  };
 
   Coordinates rowAt(Index number) const {
     Coordinates row = corner;
@@ -63,192 +64,122 @@ private:
   }
 
   /// Rows that share their keys or values share these loads too.
-  Vals sliceOf(Operand operand, ArrayRef<Index> row, Index key) {
-    int64_t texels = operand == Operand::Values ? widthTexels : depthTexels;
-    return llvm::map_to_vector(llvm::seq(texels), [&](int64_t texel) {
-      return texelOf(operand, row, key, (slice * texels + texel) * kComponents);
+  Vals loadSlice(Operand operand, ArrayRef<Index> row, Index key) {
+    graph::Access access = accessOf(operand);
+    int64_t count = operand == Operand::Values ? valueVec4s : keyVec4s;
+    return llvm::map_to_vector(llvm::seq(count), [&](int64_t vec4) {
+      Index feature = (slice * count + vec4) * kComponents + k.component();
+      TileLoader::Source source = sourceOf(operand, row, key, feature);
+      Val value = k.texel(group.read(access, source.point));
+      return select(k.mask(source.bounds), value, 0);
     });
   }
 
-  Tallies attend() {
-    for (const Coordinates &row : rows)
-      queries.push_back(sliceOf(Operand::Queries, row, k.space.constant(0)));
-    Span span = spanOf(rows);
-    // Teams that wait for each other take equally many steps.
-    Index end = slices > 1 && board.teams > 1 ? attention.keys().toIndex(work.context) : span.end;
+  std::vector<Row> attend() {
+    SmallVector<Coordinates> at;
+    SmallVector<Vals, 4> queries;
+    for (int64_t row : llvm::seq(schedule.getRows())) {
+      at.push_back(rowAt(k.space.constant(row)));
+      queries.push_back(loadSlice(Operand::Queries, at.back(), k.space.constant(0)));
+    }
+    KeyRange range = visibleKeys(at);
+    // Teams that meet at barriers must run equally many iterations.
+    bool meet = slices > 1 && teams.count() > 1;
+    Index end = meet ? attention.keys().toIndex(work.context) : range.end;
 
     Val zero = k.constant(k.f32, 0);
-    Tallies tallies;
-    tallies.assign(rows.size(), {lowestPeak(), zero, Vals(widthTexels, k.texel(zero))});
-    forEachStep(end, parts * keys, tallies,
-                [&](Index step) { takeKeys(tallies, span, (step * parts + part) * keys); });
-    return tallies;
+    std::vector<Row> rows;
+    for (auto [row, query] : llvm::zip_equal(at, queries))
+      rows.push_back(
+          {row, query, {.k = k, .sum = zero}, Accumulator(k, Combiner::sum(k), valueVec4s)});
+    forEachBlock(end, parts * keys, rows,
+                 [&](Index block) { attendBlock(rows, range, (block * parts + part) * keys); });
+    return rows;
   }
 
-  void takeKeys(Tallies &tallies, const Span &span, Index first) {
-    Coordinates own = llvm::map_to_vector(llvm::seq(keys),
-                                          [&](int64_t key) { return within(span, first + key); });
-    // Drivers move no load across a barrier, so all of them come first.
-    if (slices > 1) {
-      for (const Coordinates &row : rows) {
-        for (Operand operand : {Operand::Keys, Operand::Values})
-          for (Index key : own)
-            sliceOf(operand, row, key);
-        for (int64_t key = 0; key < keys; key += kComponents)
-          prepareScores(row, first + key);
-      }
+  void attendBlock(MutableArrayRef<Row> rows, const KeyRange &range, Index first) {
+    Coordinates own = llvm::map_to_vector(
+        llvm::seq(keys), [&](int64_t key) { return clampKey(range, first + key); });
+    // Drivers move no load across a barrier, so all the loads come first.
+    for (const Row &row : rows.take_front(slices > 1 ? rows.size() : 0)) {
+      for (Operand operand : {Operand::Keys, Operand::Values})
+        for (Index key : own)
+          loadSlice(operand, row.at, key);
+      for (int64_t key = 0; key < keys; key += kComponents)
+        prepareScores(row.at, first + key);
     }
 
     Vals products;
-    for (auto [row, query] : llvm::zip_equal(rows, queries))
+    for (const Row &row : rows)
       for (int64_t key = 0; key < keys; key += kComponents)
         products.push_back(k.vector(kComponents, [&](int64_t component) {
-          return dot(query, sliceOf(Operand::Keys, row, own[key + component]));
+          Val sum;
+          for (auto [a, b] :
+               llvm::zip_equal(row.query, loadSlice(Operand::Keys, row.at, own[key + component])))
+            sum = addDot(sum, a, b);
+          return sum;
         }));
-    addSlices(products);
+    if (slices > 1) {
+      WorkgroupReduce(k, {teams.threads, slices}, thread, layout.products, Combiner::sum(k),
+                      sharedArray)
+          .allReduce(products);
+      k.barrier();
+    }
 
-    const Val *product = products.begin();
-    for (auto [row, tally] : llvm::zip_equal(rows, tallies)) {
+    ArrayRef<Val> remaining = products;
+    for (auto &[at, query, softmax, output] : rows) {
       Vals scores;
       for (int64_t key = 0; key < keys; key += kComponents)
-        scores.push_back(scoresOf(row, first + key, *product++));
-      raisePeak(tally, scores);
-      for (auto [four, score] : llvm::enumerate(scores)) {
-        Val weights = exp(score - tally.peak);
-        tally.sum = tally.sum + total(weights);
+        scores.push_back(scoresOf(at, first + key, remaining.consume_front()));
+      for (Val vec4 : scores)
+        softmax.raiseMax(vec4);
+      output.scale(softmax.rescale());
+      for (int64_t key = 0; key < keys; key += kComponents) {
+        Val weights = softmax.weigh(scores[key / kComponents]);
         for (int64_t component : llvm::seq(kComponents)) {
-          Vals value = sliceOf(Operand::Values, row, own[four * kComponents + component]);
-          for (auto [mixed, texel] : llvm::zip_equal(tally.mixed, value))
-            mixed = mixed + texel * weights[component];
+          Vals value = loadSlice(Operand::Values, at, own[key + component]);
+          for (int64_t vec4 : llvm::seq(valueVec4s))
+            output.add(vec4, value[vec4] * weights[component]);
         }
       }
     }
   }
 
-  static Val dot(ArrayRef<Val> left, ArrayRef<Val> right) {
-    Val sum;
-    for (auto [a, b] : llvm::zip_equal(left, right))
-      for (int64_t component : llvm::seq(kComponents))
-        sum = sum ? sum + a[component] * b[component] : a[component] * b[component];
-    return sum;
-  }
-
-  /// All the slices of a part add in the same order, and so end up with the same bits.
-  void addSlices(Vals &products) {
-    if (slices == 1)
-      return;
-    auto placeOf = [&](size_t number, Index ofSlice) {
-      return (ofSlice + static_cast<int64_t>(number) * slices) * board.lineStride + team * parts +
-             part;
+  /// Each part of a row has a record, with its output and then a vec4 of softmax statistics.
+  void mergeAndStore(ArrayRef<Row> rows) {
+    WorkgroupReduce records(k, teams, thread, layout.records, Combiner::sum(k), sharedArray);
+    Index statistics = k.space.constant(layout.records.inner - 1);
+    // Writes some vec4s to a part's record, or to the result if that part is the only one left.
+    auto write = [&](const OnlineSoftmax &softmax, ArrayRef<Val> output, Index row, Index toPart,
+                     Index first) {
+      Index record = team * schedule.getRows() + row;
+      for (int64_t i : llvm::seq(std::ssize(output)))
+        if (records.parts() == 1)
+          storeOutput(rowAt(row), (first + i) * kComponents, output[i], softmax.sum, teamExists);
+        else
+          records.writePartial(first + i, record, toPart, output[i]);
+      if (records.parts() > 1)
+        k.when(k.mask(Bound{first, 1}),
+               [&] { records.writePartial(statistics, record, toPart, softmax.statistics()); });
     };
-    for (auto [number, product] : llvm::enumerate(products))
-      k.write(shared, placeOf(number, slice), product);
-    k.barrier();
-    for (auto [number, product] : llvm::enumerate(products)) {
-      product = k.read(shared, placeOf(number, k.space.constant(0)));
-      for (int64_t other : llvm::seq<int64_t>(1, slices))
-        product = product + k.read(shared, placeOf(number, k.space.constant(other)));
-    }
-    k.barrier();
-  }
-
-  void raisePeak(Tally &tally, ArrayRef<Val> scores) {
-    Val peak = tally.peak;
-    for (Val score : scores)
-      peak = max(peak, highest(score));
-    Val shrink = exp(tally.peak - peak);
-    tally.peak = peak;
-    tally.sum = tally.sum * shrink;
-    for (Val &mixed : tally.mixed)
-      mixed = mixed * shrink;
-  }
-
-  /// The records of one round.
-  struct Round {
-    int64_t start, parts;
-  };
-
-  Index recordOf(Round round, Index row, Index ofPart) const {
-    return ((team * schedule.getRows() + row) * round.parts + ofPart) * board.recordSize() +
-           round.start;
-  }
-
-  /// Hands on texels from `texel` on: to the next round, or to the result if no other part is left.
-  void handOn(const Tally &tally, Round round, Index row, Index ofPart, Index texel) {
-    Index record = recordOf(round, row, ofPart);
-    for (auto [number, mixed] : llvm::enumerate(tally.mixed)) {
-      Index own = texel + static_cast<int64_t>(number);
-      if (round.parts == 1)
-        finish(rowAt(row), own * kComponents, mixed, tally.sum, teamExists);
-      else
-        k.write(shared, record + own, mixed);
-    }
-    if (round.parts > 1)
-      k.when(k.mask(Bound{texel, 1}), [&] {
-        k.write(shared, record + board.mixedTexels,
-                k.vector({tally.peak, tally.sum, tally.sum, tally.sum}));
-      });
-  }
-
-  /// One texel of the parts `first`, `first + stride` and so on.
-  Tally merge(Round round, Index row, Index first, int64_t stride, Index texel) {
-    Coordinates records;
-    Vals statistics;
-    for (int64_t other = 0; other < round.parts; other += stride) {
-      records.push_back(recordOf(round, row, first + other));
-      statistics.push_back(k.read(shared, records.back() + board.mixedTexels));
-    }
-    Val zero = k.constant(k.f32, 0);
-    Tally all{lowestPeak(), zero, {k.texel(zero)}};
-    for (Val each : statistics)
-      all.peak = max(all.peak, each[0]);
-    for (auto [record, each] : llvm::zip_equal(records, statistics)) {
-      Val shrink = exp(each[0] - all.peak);
-      all.sum = all.sum + each[1] * shrink;
-      all.mixed[0] = all.mixed[0] + k.read(shared, record + texel) * shrink;
-    }
-    return all;
-  }
-
-  void mergeParts(const Tallies &tallies) {
-    Round round{0, parts};
     for (int64_t row : llvm::seq(schedule.getRows()))
-      handOn(tallies[row], round, k.space.constant(row), part, slice * widthTexels);
-    while (round.parts > 1) {
-      k.barrier();
-      Round next{round.start + board.roundSize(round.parts),
-                 TeamRecords::partsAfterRound(round.parts)};
-      Extents jobs = {schedule.getRows(), next.parts, ceilDiv(attention.width(), kComponents)};
-      k.repeat(ceilDiv(jobs.count(), parts * slices), [&](Index turn) {
-        Index number = (turn * parts + part) * slices + slice;
-        k.when(k.mask(Bound{number, jobs.count()}), [&] {
-          Coordinates job = k.delinearize(number, jobs);
-          handOn(merge(round, job[0], job[1], next.parts, job[2]), next, job[0], job[1], job[2]);
-        });
-      });
-      round = next;
-    }
+      write(rows[row].softmax, rows[row].output.sums, k.space.constant(row), part,
+            slice * valueVec4s);
+    auto merge = [&](Index row, Index toPart, Index vec4, int64_t count, auto read) {
+      Vals all =
+          llvm::map_to_vector(llvm::seq(count), [&](int64_t i) { return read(i, statistics); });
+      OnlineSoftmax softmax{k};
+      Val output = softmax.merge(all, [&](int64_t i) { return read(i, vec4); });
+      write(softmax, output, row, toPart, vec4);
+    };
+    records.reduceRecords(ceilDiv(attention.width(), kComponents), merge);
   }
-
-  AttentionTeamsAttr schedule;
-  TeamRecords board;
-  int64_t slices, parts, keys, depthTexels, widthTexels;
-  size_t axis;
-
-  Value shared;
-  Index team, part, slice;
-  Val teamExists;
-  /// The team's first row, and all of them.
-  Coordinates corner;
-  SmallVector<Coordinates> rows;
-  /// This thread's slice of each.
-  SmallVector<Vals, 4> queries;
 };
 
 } // namespace
 
 void generate(const KernelContext &context, AttentionTeamsAttr schedule) {
-  TeamGenerator(context, schedule).run();
+  TeamGenerator{{context}, schedule}.run();
 }
 
 } // namespace pumice::codegen

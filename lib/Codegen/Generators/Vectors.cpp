@@ -32,7 +32,6 @@ struct VectorGenerator : KernelContext {
   int64_t rows = schedule.getRows(), columns = schedule.getColumns();
   int64_t across = vec4sAcross(schedule);
   int64_t unroll = std::min(schedule.getUnroll(), ceilDiv(pieces.count, teams.size));
-  Combiner add{graph::Function::Add, k.f32};
 
   Coordinates batch = k.delinearize(tile[0], along(problem.batchAxes, work.extents));
   Index firstVec4 = tile[1] * across, firstRow = tile[2] * rows, thread = k.threadBySubgroup();
@@ -64,7 +63,7 @@ struct VectorGenerator : KernelContext {
     if (outputs.size() == 1)
       group.prepareEpilogue(work.anchor, outputs[0].at);
     runPrologue();
-    Accumulator accumulator(add, k.constant(k.f32, 0), rows, columns);
+    Accumulator accumulator(Combiner::sum(k), k.constant(k.f32, 0), rows, columns);
     multiply(accumulator, early);
 
     // A partial last iteration is peeled, so that the loop has no masks.
@@ -176,7 +175,7 @@ struct VectorGenerator : KernelContext {
   }
 
   void reduceAndStore(ArrayRef<Val> sums, ArrayRef<Output> outputs) {
-    WorkgroupReduce totals(k, teams, thread, teams.partialResults(rows * across), add);
+    WorkgroupReduce totals(k, teams, thread, teams.partialResults(rows * across), Combiner::sum(k));
     int64_t perTeam = columns / kComponents;
     for (int64_t i : llvm::seq(rows * perTeam))
       totals.writeComponents(teams.teamOf(thread) * perTeam + i / perTeam * across + i % perTeam,

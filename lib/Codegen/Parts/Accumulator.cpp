@@ -40,10 +40,27 @@ void Accumulator::setScale(int64_t column, Val scale) {
       sums[i] = sums[i] + std::exchange(unscaled[i], Val()) * previous;
 }
 
+void Accumulator::scale(Val factor) {
+  for (Val &sum : sums)
+    sum = sum * factor;
+}
+
 Val addDot(Val sum, Val lhs, Val rhs) {
   for (int64_t i : llvm::seq(kComponents))
     sum = sum ? sum + lhs[i] * rhs[i] : lhs[i] * rhs[i];
   return sum;
+}
+
+void MatrixAccumulator::multiplyAdd(ArrayRef<Val> lhs, ArrayRef<Val> rhs, int64_t begin,
+                                    int64_t end) {
+  for (int64_t i : llvm::seq(begin, std::min<int64_t>(end, std::ssize(sums))))
+    sums[i] = sums[i].getBuilder().make<MatrixMulAddOp>(sums[i].getType(), lhs[i / columns],
+                                                        rhs[i % columns], sums[i]);
+}
+
+void MatrixAccumulator::scaleRow(int64_t row, Val factors) {
+  for (Val &sum : MutableArrayRef(sums).slice(row * columns, columns))
+    sum = sum.getBuilder().make<MatrixScaleOp>(sum.getType(), sum, factors);
 }
 
 } // namespace pumice::codegen

@@ -14,6 +14,9 @@ struct Combiner {
   /// Selects the maximum that ignores NaN, which is cheaper. A softmax can use it.
   bool skipsNaN = false;
 
+  static Combiner sum(kernel::Builder &k) { return {graph::Function::Add, k.f32}; }
+  static Combiner softmaxMax(kernel::Builder &k) { return {graph::Function::Max, k.f32, true}; }
+
   Val operator()(Val a, Val b) const;
   Val acrossComponents(Val vec4) const;
   Val acrossSubgroup(Val value) const;
@@ -38,6 +41,8 @@ public:
   /// Sets the factor of a column's next dot products, or null for none. They are summed apart, and
   /// scaled once when the factor changes: s * (a + b) instead of s * a + s * b.
   void setScale(int64_t column, Val scale);
+  /// Multiplies all the sums.
+  void scale(Val factor);
 
   Vals sums;
   /// Lets the device compute the values of add() and their sums in fp16.
@@ -51,6 +56,36 @@ private:
 
 /// Returns sum + dot(lhs, rhs) as a chain of multiply-adds. The sum may be null.
 Val addDot(Val sum, Val lhs, Val rhs);
+
+/// The fragments of an M by N by K multiply-add: operands in f16, and sums in f32.
+struct MatrixTypes {
+  MLIRContext *context;
+  ArrayRef<int64_t> shape;
+  Type lhs = of("lhs"), rhs = of("rhs"), sum = of("sum");
+
+  Type of(StringRef role) const {
+    return kernel::MatrixType::get(context, role, shape[0], shape[1], shape[2]);
+  }
+};
+
+/// One subgroup's row-major grid of sums in cooperative matrices, which start at 0.
+class MatrixAccumulator {
+public:
+  MatrixAccumulator(kernel::Builder &k, const MatrixTypes &types, int64_t rows, int64_t columns)
+      : sums(rows * columns, k.make<kernel::MatrixZeroOp>(types.sum)), columns(columns) {}
+
+  Val &at(int64_t row, int64_t column) { return sums[row * columns + column]; }
+  /// Adds lhs[row] * rhs[column] to each sum, or only to those from position `begin` to `end`.
+  void multiplyAdd(ArrayRef<Val> lhs, ArrayRef<Val> rhs, int64_t begin = 0,
+                   int64_t end = INT64_MAX);
+  /// Multiplies each fragment of a row by `factors`, element by element.
+  void scaleRow(int64_t row, Val factors);
+
+  Vals sums;
+
+private:
+  int64_t columns;
+};
 
 /// Visits the values of a Val, a range, a tuple or an object whose carried() returns one of these.
 template <typename State>

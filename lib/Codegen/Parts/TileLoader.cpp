@@ -9,30 +9,51 @@ namespace pumice::codegen {
 using namespace kernel;
 using graph::Access;
 
-Val TileLoader::read(const Access &access, ArrayRef<Index> point, const Bounds &bounds) {
-  if (Val words = loadWhole(access, Coordinates(point), bounds))
+Vals TileLoader::issueLoads(Index iteration) {
+  Vals pending;
+  memory.forEachVector(tile, [&](Index line, Index vector) {
+    Source source = locate(iteration, line, vector * kHalvesPerVector + element);
+    pending.append(defers ? issueVector(operand, source) : Vals{load(operand, source)});
+  });
+  return pending;
+}
+
+void TileLoader::finishLoads(ArrayRef<Val> pending, Index offset) {
+  memory.forEachVector(tile, [&](Index line, Index vector) {
+    Val words = defers ? finishVector(operand, pending) : pending.consume_front();
+    Index at = offset ? offset + tile.at(line, vector) : tile.at(line, vector);
+    k.when(k.mask({{line, tile.lines}}), [&] { k.write(memory.array, at, words); });
+  });
+}
+
+/// Returns one vector as packed f16. Unless it is stored as such, the evaluator computes two vec4s,
+/// which are checked for overflow.
+Val TileLoader::load(const Access &access, const Source &source) {
+  if (Val words = loadContiguous(access, source))
     return words;
+  const auto &[point, bounds] = source;
   Vals words;
   for (Index components : {k.component(), k.component() + kComponents}) {
-    Val floats = k.texel(group.read(access, substitute(point, eight, components)));
+    Val floats = k.texel(group.read(access, substitute(point, element, components)));
     if (Checks::mayOverflow(access.source))
-      group.getChecks().checkOperand(floats, exists(access, substitute(point, eight, components)));
-    words.append(packHalves(select(k.mask(substitute(bounds, eight, components)), floats, 0)));
+      group.getChecks().checkOperand(floats,
+                                     exists(access, substitute(point, element, components)));
+    words.append(packHalves(select(k.mask(substitute(bounds, element, components)), floats, 0)));
   }
   return k.vector(words);
 }
 
-/// Whether the access reads within the run's extents. Elsewhere it may find garbage.
+/// Whether the access reads within the run's extents. Memory beyond them is undefined.
 Val TileLoader::exists(const Access &access, ArrayRef<Index> point) {
   return k.mask(boundsOf(compose(access.coordinates, point), extentsOf(access.source)));
 }
 
-/// The accesses to both factors, if this one reads a product of two tensors that are stored in f16.
+/// If the access reads an element-wise product of two stored f16 tensors, returns accesses to both.
 SmallVector<Access, 2> TileLoader::factorsOf(const Access &access) const {
   auto map = access.source.getDefiningOp<graph::MapOp>();
   auto isHalves = [&](Value factor) {
-    Value memory = group.memoryOf(factor);
-    return memory && Layout::of(memory).getStorage().isF16();
+    Value buffer = group.memoryOf(factor);
+    return buffer && Layout::of(buffer).getStorage().isF16();
   };
   if (!map || map.getFunction() != graph::Function::Mul || access.fill ||
       !llvm::all_of(map.getInputs(), isHalves))
@@ -43,19 +64,20 @@ SmallVector<Access, 2> TileLoader::factorsOf(const Access &access) const {
   return factors;
 }
 
-// Codes start with a word. Anything else is a condition, and halves that count only if it holds.
-Vals TileLoader::fetch(const Access &access, ArrayRef<Index> point, const Bounds &bounds) {
-  if (Vals codes = fetchCodes(access, point, bounds); !codes.empty())
-    return codes;
+/// Issues the loads for one vector. The pending values are those of issueQuantized(), which start
+/// with a word; or those of two factors and a condition; or a condition and packed f16.
+Vals TileLoader::issueVector(const Access &access, const Source &source) {
+  if (Vals pending = issueQuantized(access, source); !pending.empty())
+    return pending;
   if (auto factors = factorsOf(access); !factors.empty()) {
-    Vals both = fetch(factors[0], point, bounds);
-    both.append(fetch(factors[1], point, bounds));
-    Val first = exists(access, substitute(point, eight, k.space.constant(0)));
+    Vals both = issueVector(factors[0], source);
+    both.append(issueVector(factors[1], source));
+    Val first = exists(access, substitute(source.point, element, k.space.constant(0)));
     both.push_back(first ? first : k.constant(k.i1, 1));
     return both;
   }
-  Val words = read(access, point, bounds);
-  // A mask waits for its load, so it is left for `finish`.
+  Val words = load(access, source);
+  // Applying a mask would wait for the load, so that is left to finishVector().
   auto masked = words.getDefiningOp<arith::SelectOp>();
   if (masked && masked.getCondition().getType() == k.i1 &&
       matchPattern(masked.getFalseValue(), m_Zero()))
@@ -63,10 +85,11 @@ Vals TileLoader::fetch(const Access &access, ArrayRef<Index> point, const Bounds
   return {k.constant(k.i1, 1), words};
 }
 
-Val TileLoader::finish(const Access &access, ArrayRef<Val> &fetched) {
+/// Removes one issueVector() result from the front of `pending`, and returns it as packed f16.
+Val TileLoader::finishVector(const Access &access, ArrayRef<Val> &pending) {
   if (auto factors = factorsOf(access); !factors.empty()) {
-    Val a = finish(factors[0], fetched), b = finish(factors[1], fetched);
-    Val isReal = fetched.consume_front();
+    Val a = finishVector(factors[0], pending), b = finishVector(factors[1], pending);
+    Val isReal = pending.consume_front();
     Vals words;
     for (int64_t i : {0, 2}) {
       Val products = unpackHalves({a[i], a[i + 1]}) * unpackHalves({b[i], b[i + 1]});
@@ -76,14 +99,15 @@ Val TileLoader::finish(const Access &access, ArrayRef<Val> &fetched) {
     }
     return k.vector(words);
   }
-  if (fetched.front().getType() != k.i1)
-    return finishCodes(graph::dequantizationBehind(access.source), fetched);
-  Val inside = fetched.consume_front();
-  return select(inside, fetched.consume_front(), 0);
+  if (pending.front().getType() != k.i1)
+    return finishQuantized(graph::dequantizationBehind(access.source), pending);
+  Val inside = pending.consume_front();
+  return select(inside, pending.consume_front(), 0);
 }
 
-/// One 16-byte load, if the access leads through views to eight adjacent halves of a buffer.
-Val TileLoader::loadWhole(Access access, Coordinates point, Bounds bounds) {
+/// Returns one 16-byte load if the access reads eight adjacent f16 of a buffer, and otherwise null.
+Val TileLoader::loadContiguous(Access access, Source source) {
+  auto &[point, bounds] = source;
   while (true) {
     point = k.space.simplify(compose(access.coordinates, point));
     if (access.fill && !cast<FloatAttr>(access.fill).getValue().isZero())
@@ -101,35 +125,36 @@ Val TileLoader::loadWhole(Access access, Coordinates point, Bounds bounds) {
   Index offset = layout.offsetOf(k.space, point);
   Index position = k.space.simplify(offset.floorDiv(kHalvesPerVector));
   if (layout.isImage() || !layout.getStorage().isF16() || layout.getTexelCount() % 2 != 0 ||
-      k.space.simplify(offset % kHalvesPerVector) != eight || dependsOn(position, eight))
+      k.space.simplify(offset % kHalvesPerVector) != element || dependsOn(position, element))
     return {};
   Val words =
       k.read(buffer, k.clamp(position, layout.getTexelCount() / 2), VectorType::get(4, k.i32));
-  if (llvm::all_of(bounds, [&](const Bound &bound) { return k.isUniform(bound, eight); }))
-    return select(k.mask(substitute(bounds, eight, k.space.constant(0))), words, 0);
+  if (llvm::all_of(bounds, [&](const Bound &bound) { return k.isUniform(bound, element); }))
+    return select(k.mask(substitute(bounds, element, k.space.constant(0))), words, 0);
   // A row ends within the vector.
   auto keep = [&](int64_t half, double bits) {
-    Val inside = k.mask(substitute(bounds, eight, k.component() * 2 + half));
+    Val inside = k.mask(substitute(bounds, element, k.component() * 2 + half));
     return select(inside, k.constant(k.i32, bits), 0);
   };
   Val low = keep(0, 0xffff);
   return words & (low | keep(1, -0x10000));
 }
 
-/// The type of a stored tensor of f16 or ui8, or else null.
+/// Returns the storage type of a buffer of f16 or ui8, and otherwise null.
 Type TileLoader::narrowStorageOf(Value tensor) const {
-  Value memory = group.memoryOf(tensor);
-  if (!memory)
+  Value buffer = group.memoryOf(tensor);
+  if (!buffer)
     return {};
-  Layout layout = Layout::of(memory);
+  Layout layout = Layout::of(buffer);
   Type storage = layout.getStorage();
   return !layout.isImage() && (storage.isF16() || storage.isUnsignedInteger(8)) ? storage : Type();
 }
 
-/// The words of eight codes, their scale, their zero, and whether they exist. A narrow scale or
-/// zero is its word and its place there. It is empty unless every step of the product takes whole
-/// words.
-Vals TileLoader::fetchCodes(Access access, ArrayRef<Index> point, const Bounds &bounds) {
+/// Issues the loads for eight quantized elements, if they fill whole words and share one scale.
+/// Otherwise it returns nothing. The pending values are the words, the scale, the zero point and a
+/// condition. A narrow scale or zero point is a word and a shift, and a literal one is left out.
+Vals TileLoader::issueQuantized(Access access, const Source &source) {
+  const auto &[point, bounds] = source;
   while (auto transpose = access.source.getDefiningOp<graph::TransposeOp>())
     access = {transpose.getInput(),
               compose(transpose.define().accesses[0].coordinates, access.coordinates)};
@@ -140,23 +165,23 @@ Vals TileLoader::fetchCodes(Access access, ArrayRef<Index> point, const Bounds &
   bool isOneGroup =
       groupSize >= shapeOf(op)[axis] || sizeOf(op.getScales()) * sizeOf(op.getZeros()) == 1;
   if (access.coordinates[axis] != getAffineDimExpr(point.size() - 1, op.getContext()) ||
-      !dependsOn(point.back(), eight) || perWord > kHalvesPerVector ||
+      !dependsOn(point.back(), element) || perWord > kHalvesPerVector ||
       elementTypeOf(op.getInput()) != k.i32 || shapeOf(op)[axis] % kHalvesPerVector != 0 ||
       (!isOneGroup && groupSize % kHalvesPerVector != 0))
     return {};
 
   graph::Definition definition = op.define();
   auto codeAt = [&](int64_t number) {
-    return substitute(compose(access.coordinates, point), eight, k.space.constant(number));
+    return substitute(compose(access.coordinates, point), element, k.space.constant(number));
   };
-  Vals fetched;
+  Vals pending;
   for (int64_t first = 0; first < kHalvesPerVector; first += perWord)
-    fetched.push_back(group.read(definition.accesses[0], codeAt(first)));
+    pending.push_back(group.read(definition.accesses[0], codeAt(first)));
   for (const Access &parameter : llvm::drop_begin(definition.accesses)) {
     Type storage = narrowStorageOf(parameter.source);
     if (!storage) {
       if (!graph::literalOf(parameter.source))
-        fetched.push_back(group.read(parameter, codeAt(0)));
+        pending.push_back(group.read(parameter, codeAt(0)));
       continue;
     }
     Value buffer = group.memoryOf(parameter.source);
@@ -164,31 +189,31 @@ Vals TileLoader::fetchCodes(Access access, ArrayRef<Index> point, const Bounds &
     Index offset = layout.offsetOf(k.space, compose(parameter.coordinates, codeAt(0)));
     int64_t bits = storage.getIntOrFloatBitWidth(), count = graph::kWordBits / bits;
     Index word = k.clamp(offset.floorDiv(count), layout.getTexelCount() * kComponents / count);
-    fetched.push_back(k.read(buffer, word, k.i32));
-    fetched.push_back(k.emitWord(offset % count * bits));
+    pending.push_back(k.read(buffer, word, k.i32));
+    pending.push_back(k.emitWord(offset % count * bits));
   }
-  Val inside = k.mask(substitute(bounds, eight, k.space.constant(0)));
-  fetched.push_back(inside ? inside : k.constant(k.i1, 1));
-  return fetched;
+  Val inside = k.mask(substitute(bounds, element, k.space.constant(0)));
+  pending.push_back(inside ? inside : k.constant(k.i1, 1));
+  return pending;
 }
 
-Val TileLoader::finishCodes(graph::DequantizeOp op, ArrayRef<Val> &fetched) {
+Val TileLoader::finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending) {
   auto parameter = [&](Value tensor) {
     if (TypedAttr literal = graph::literalOf(tensor))
       return k.constant(literal);
-    Val value = fetched.consume_front();
+    Val value = pending.consume_front();
     Type storage = narrowStorageOf(tensor);
     if (!storage)
       return value;
-    value = binary<arith::ShRUIOp>(value, fetched.consume_front());
+    value = binary<arith::ShRUIOp>(value, pending.consume_front());
     return storage.isF16() ? unpackHalves(value)[0] : value & 0xff;
   };
   int64_t perWord = op.getCodesPerWord();
-  ArrayRef<Val> words = fetched.take_front(kHalvesPerVector / perWord);
-  fetched = fetched.drop_front(words.size());
+  ArrayRef<Val> words = pending.take_front(kHalvesPerVector / perWord);
+  pending = pending.drop_front(words.size());
   Val scale = parameter(op.getScales()), zero = parameter(op.getZeros());
-  // Steps are finite, so one scale of 0 hides them all.
-  scale = select(fetched.consume_front(), scale, 0);
+  // Centered values are finite, so a scale of 0 masks all eight.
+  scale = select(pending.consume_front(), scale, 0);
   Vals halves;
   for (int64_t first = 0; first < kHalvesPerVector; first += 2)
     halves.append(packHalves(k.vector(2, [&](int64_t half) {

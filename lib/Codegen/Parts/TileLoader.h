@@ -1,37 +1,54 @@
 #ifndef PUMICE_LIB_CODEGEN_PARTS_TILELOADER_H
 #define PUMICE_LIB_CODEGEN_PARTS_TILELOADER_H
 
-#include "Evaluator.h"
+#include "TileMemory.h"
 
 namespace pumice::codegen {
 
-/// Reads the operands of cooperative matrices: eight elements at a time, as f16 in four words, or
-/// zeros where some bounds fail.
+/// Copies tiles of one operand of cooperative matrices from global memory, through registers, to
+/// shared memory. Each thread takes vectors of eight elements, and writes them as f16.
 class TileLoader {
 public:
-  TileLoader(kernel::Builder &k, Evaluator &group)
-      : eight(k.placeholder(kHalvesPerVector)), k(k), group(group) {}
+  /// A point of the access's iteration space. The element there is 0 unless the bounds hold.
+  struct Source {
+    Coordinates point;
+    Bounds bounds;
+  };
+  /// Maps an element of the tile of one iteration to its source.
+  using Locate = std::function<Source(Index iteration, Index line, Index inLine)>;
 
-  /// In a point and its bounds, this runs over the elements.
-  const Index eight;
+  /// With `defers`, masking and dequantization wait for finishLoads() where possible, so that other
+  /// work can run while the loads are in flight. Otherwise issueLoads() does them.
+  TileLoader(Evaluator &group, const TileMemory &memory, const SharedTile &tile,
+             graph::Access operand, bool defers, Locate locate)
+      : k(memory.k), group(group), memory(memory), tile(tile), operand(std::move(operand)),
+        defers(defers), locate(std::move(locate)) {}
 
-  Val read(const graph::Access &access, ArrayRef<Index> point, const Bounds &bounds);
-
-  /// The same in two parts, so that other work can hide the latency of the loads. The first waits
-  /// for none of a mask or of a quantized weight. The second takes its values off a list's front.
-  Vals fetch(const graph::Access &access, ArrayRef<Index> point, const Bounds &bounds);
-  Val finish(const graph::Access &access, ArrayRef<Val> &fetched);
+  /// Issues this thread's loads for one iteration, and returns the values that are pending.
+  Vals issueLoads(Index iteration);
+  /// Writes a result of issueLoads() to the tile, which a double buffer moves by `offset`.
+  void finishLoads(ArrayRef<Val> pending, Index offset = {});
 
 private:
+  Val load(const graph::Access &access, const Source &source);
+  Val loadContiguous(graph::Access access, Source source);
+  Vals issueVector(const graph::Access &access, const Source &source);
+  Val finishVector(const graph::Access &access, ArrayRef<Val> &pending);
+  Vals issueQuantized(graph::Access access, const Source &source);
+  Val finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending);
   Val exists(const graph::Access &access, ArrayRef<Index> point);
-  Val loadWhole(graph::Access access, Coordinates point, Bounds bounds);
   SmallVector<graph::Access, 2> factorsOf(const graph::Access &access) const;
-  Vals fetchCodes(graph::Access access, ArrayRef<Index> point, const Bounds &bounds);
-  Val finishCodes(graph::DequantizeOp op, ArrayRef<Val> &fetched);
   Type narrowStorageOf(Value tensor) const;
 
   kernel::Builder &k;
   Evaluator &group;
+  const TileMemory &memory;
+  SharedTile tile;
+  graph::Access operand;
+  bool defers;
+  Locate locate;
+  /// In a Source, this variable runs over the eight elements of a vector.
+  Index element = k.placeholder(kHalvesPerVector);
 };
 
 } // namespace pumice::codegen

@@ -81,4 +81,24 @@ Val WorkgroupReduce::butterflyReduce(kernel::Builder &k, const Teams &teams, Ind
   return value;
 }
 
+void WorkgroupReduce::reduceRecords(int64_t width, Merge merge) {
+  while (layout.parts > 1) {
+    k.barrier();
+    WorkgroupReduce from = *this;
+    layout = layout.nextRound();
+    int64_t rows = layout.outer / teams.count();
+    Extents items = {rows, layout.parts, width};
+    k.repeat(ceilDiv(items.count(), teams.size), [&](Index iteration) {
+      Index item = iteration * teams.size + teams.memberOf(thread);
+      k.when(k.mask(Bound{item, items.count()}), [&] {
+        Coordinates at = k.delinearize(item, items);
+        Index outer = teams.teamOf(thread) * rows + at[0];
+        merge(at[0], at[1], at[2], from.parts() / parts(), [&](int64_t i, Index inner) {
+          return from.readPartial(inner, outer, at[1] + i * parts());
+        });
+      });
+    });
+  }
+}
+
 } // namespace pumice::codegen

@@ -41,11 +41,21 @@ public:
   static Val butterflyReduce(kernel::Builder &k, const Teams &teams, Index thread,
                              Combiner combiner, Val value, Value &array);
 
-  Val readPartial(Index inner, Index outer, Index part) const;
+  /// Merges one vec4 of `count` records of one of the team's rows, and writes it to the partial
+  /// result `part`. read(i, inner) returns any vec4 of record i.
+  using Merge = function_ref<void(Index row, Index part, Index vec4, int64_t count,
+                                  function_ref<Val(int64_t i, Index inner)> read)>;
+  /// Runs a tree reduction over records, in which an element's merge needs other elements. Each
+  /// round therefore writes to new memory. A team's members share the `width` vec4s of its rows.
+  /// In the last round parts() is 1, and `merge` must store the result elsewhere.
+  void reduceRecords(int64_t width, Merge merge);
+
+  int64_t parts() const { return layout.parts; }
   void writePartial(Index inner, Index outer, Index part, Val value) const;
 
 private:
   Index zero() const { return k.space.constant(0); }
+  Val readPartial(Index inner, Index outer, Index part) const;
   /// Combines the partial results `first`, `first + step` and so on.
   Val combine(Index inner, Index outer, int64_t step, Index first) const;
 

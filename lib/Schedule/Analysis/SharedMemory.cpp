@@ -6,7 +6,9 @@ namespace {
 using enum MatricesAttr::Axis;
 
 constexpr int64_t kFloatBytes = 4;
-/// Of a subgroup's sums, in one round of the epilogue. Eight subgroups then need 32 KiB.
+/// Shared memory serves this many adjacent vectors at once.
+constexpr int64_t kBankVectors = 8;
+/// The fragments that a subgroup stores in one round of the epilogue. Eight subgroups need 32 KiB.
 constexpr int64_t kRoundFragments = 4;
 
 } // namespace
@@ -21,10 +23,21 @@ int64_t sharedBytes(RowsAttr schedule) {
   return schedule.getTeam() > 1 ? schedule.getThreads() * kVectorBytes : 0;
 }
 
-SharedTile operandTile(MatricesAttr schedule, MatricesAttr::Axis outer, bool alongDepth,
-                       int64_t start) {
-  return {start, schedule.getTile(alongDepth ? outer : K),
-          schedule.getTile(alongDepth ? K : outer) / kHalvesPerVector};
+Index SharedTile::spread(Index line) const {
+  if (vectors == 1 || vectors >= kBankVectors || kBankVectors % vectors != 0)
+    return line;
+  int64_t together = kBankVectors / vectors;
+  return line.floorDiv(kBankVectors) * kBankVectors + line % together * vectors +
+         (line % kBankVectors).floorDiv(together);
+}
+
+std::array<SharedTile, 2> operandTiles(MatricesAttr schedule, bool isLhsAlongK, bool isRhsAlongK) {
+  auto tileOf = [&](MatricesAttr::Axis outer, bool isAlongK, int64_t start) -> SharedTile {
+    return {start, schedule.getTile(isAlongK ? outer : K),
+            schedule.getTile(isAlongK ? K : outer) / kHalvesPerVector};
+  };
+  SharedTile lhs = tileOf(M, isLhsAlongK, 0);
+  return {lhs, tileOf(N, isRhsAlongK, lhs.end())};
 }
 
 int64_t roundFragments(MatricesAttr schedule) {
@@ -33,19 +46,21 @@ int64_t roundFragments(MatricesAttr schedule) {
 }
 
 SharedTile accumulatorTile(MatricesAttr schedule) {
-  ArrayRef<int64_t> subgroups = schedule.getSubgroups();
-  return {0, subgroups[K] * subgroups[M] * roundFragments(schedule) * schedule.getShape()[M],
+  return {0, schedule.getSubgroups()[M] * roundFragments(schedule) * schedule.getShape()[M],
           schedule.getTile(N) / kComponents};
 }
 
+int64_t sharedVectors(MatricesAttr schedule, const std::array<SharedTile, 2> &operands) {
+  return std::max(countBuffers(schedule) * operands[N].end(), partialSums(schedule).size());
+}
+
 int64_t sharedBytes(MatricesAttr schedule) {
-  // Whichever way the operands lie.
-  int64_t operands = 0;
-  for (MatricesAttr::Axis outer : {M, N})
-    operands += std::max(operandTile(schedule, outer, /*alongDepth=*/true, 0).size(),
-                         operandTile(schedule, outer, /*alongDepth=*/false, 0).size());
-  return std::max(countBuffers(schedule) * operands, accumulatorTile(schedule).size()) *
-         kVectorBytes;
+  // The operands' layouts are not known yet.
+  int64_t most = 0;
+  for (bool lhs : {false, true})
+    for (bool rhs : {false, true})
+      most = std::max(most, sharedVectors(schedule, operandTiles(schedule, lhs, rhs)));
+  return most * kVectorBytes;
 }
 
 AttentionTiles::AttentionTiles(AttentionMatricesAttr schedule, const graph::Attention &attention) {
@@ -57,13 +72,13 @@ AttentionTiles::AttentionTiles(AttentionMatricesAttr schedule, const graph::Atte
   queries = {0, rows, depth / kHalvesPerVector};
   weightVectors = columns / kHalvesPerVector;
   scores = {0, rows, std::max(columns / kComponents, weightVectors + shape[N] / kComponents)};
-  mixed = {0, rows, width / kComponents};
+  output = {0, rows, width / kComponents};
   keys = {std::max(queries.end(), scores.end()), columns, depth / kHalvesPerVector};
   values = {keys.start, columns, width / kHalvesPerVector};
 }
 
 int64_t sharedBytes(AttentionMatricesAttr schedule, const graph::Attention &attention) {
-  // Beside the slabs, each thread has a float.
+  // Besides the tiles, each thread has a float.
   return AttentionTiles(schedule, attention).size() * kVectorBytes +
          roundUp(schedule.getThreads() * kFloatBytes, kVectorBytes);
 }
@@ -113,25 +128,28 @@ int64_t sharedBytes(VectorsAttr schedule, const Workload &work, Precision precis
   return size * kVectorBytes;
 }
 
-int64_t texelsInSlice(AttentionTeamsAttr schedule, int64_t features) {
+int64_t vec4sInSlice(AttentionTeamsAttr schedule, int64_t features) {
   return ceilDiv(features, schedule.getSlices() * kComponents);
 }
 
-TeamRecords::TeamRecords(AttentionTeamsAttr schedule, const graph::Attention &attention)
-    : schedule(schedule), lineStride(oddStride(schedule.getThreads() / schedule.getSlices())),
-      mixedTexels(texelsInSlice(schedule, attention.width()) * schedule.getSlices()),
-      teams(schedule.getThreads() / (schedule.getSlices() * schedule.getParts())) {}
+AttentionPartials::AttentionPartials(AttentionTeamsAttr schedule,
+                                     const graph::Attention &attention) {
+  int64_t rows = schedule.getRows(), slices = schedule.getSlices(), parts = schedule.getParts();
+  int64_t allParts = schedule.getThreads() / slices;
+  products = {rows * schedule.getKeys() / kComponents, slices, allParts, oddStride(allParts)};
+  records = {allParts / parts * rows, parts,
+             vec4sInSlice(schedule, attention.width()) * slices + 1};
+}
 
-int64_t TeamRecords::size() const {
-  int64_t lines = schedule.getRows() * schedule.getKeys() / kComponents * schedule.getSlices();
-  int64_t records = 0;
-  for (int64_t parts = schedule.getParts(); parts > 1; parts = partsAfterRound(parts))
-    records += roundSize(parts);
-  return std::max(schedule.getSlices() > 1 ? lines * lineStride : 0, records);
+int64_t AttentionPartials::size() const {
+  PartialResults last = records;
+  while (last.parts > 1)
+    last = last.nextRound();
+  return std::max(products.parts > 1 ? products.size() : 0, last.start);
 }
 
 int64_t sharedBytes(AttentionTeamsAttr schedule, const graph::Attention &attention) {
-  return TeamRecords(schedule, attention).size() * kVectorBytes;
+  return AttentionPartials(schedule, attention).size() * kVectorBytes;
 }
 
 } // namespace pumice::schedule

@@ -24,12 +24,16 @@ inline int64_t oddStride(int64_t length) { return length | 1; }
 
 /// An array [outer][parts][inner] of partial results, which is reduced along its middle axis.
 struct PartialResults {
-  int64_t outer, parts, inner, stride = inner, start = 0;
+  int64_t outer = 1, parts = 1, inner = 1, stride = inner, start = 0;
 
   int64_t size() const { return outer * parts * stride; }
   /// `o` may be null if `outer` is 1.
   Index at(Index i, Index o, Index part) const {
     return (o ? o * parts + part : part) * stride + i + start;
+  }
+  /// What one round of a tree writes after this array. The last round may merge 2 * kRadix parts.
+  PartialResults nextRound() const {
+    return {outer, parts <= 2 * kRadix ? 1 : parts / kRadix, inner, stride, start + size()};
   }
 };
 
@@ -62,7 +66,7 @@ struct Teams {
 // Cooperative matrices
 //===------------------------------------------------------------------------------------------===//
 
-/// A matrix of `lines`, each of so many `vectors`.
+/// A matrix of `lines`, each of which has so many `vectors`.
 struct SharedTile {
   int64_t start, lines, vectors;
 
@@ -70,26 +74,37 @@ struct SharedTile {
   int64_t size() const { return lines * stride(); }
   int64_t end() const { return start + size(); }
   Index at(Index line, Index vector) const { return line * stride() + vector + start; }
+  /// These return the vector that holds an element of a tile of f16, or of f32.
+  Index halfAt(Index line, Index column) const {
+    return at(line, column.floorDiv(kHalvesPerVector));
+  }
+  Index floatAt(Index line, Index column) const { return at(line, column.floorDiv(kComponents)); }
+  /// Permutes short lines, so that eight consecutive vectors fall into different banks. With four
+  /// vectors in a line, the order is 0, 4, 1, 5, 2, 6, 3, 7.
+  Index spread(Index line) const;
 };
 
-/// One step of the operand that has the axis m or n, as f16.
-SharedTile operandTile(MatricesAttr schedule, MatricesAttr::Axis outer, bool alongDepth,
-                       int64_t start);
+/// The f16 tiles of the left and the right operand for one iteration.
+std::array<SharedTile, 2> operandTiles(MatricesAttr schedule, bool isLhsAlongK, bool isRhsAlongK);
 inline int64_t countBuffers(MatricesAttr schedule) { return schedule.getDoubleBuffer() ? 2 : 1; }
-
-/// The rows of a subgroup's fragments that one round of the epilogue takes.
+/// How many rows of a subgroup's fragments one round of the epilogue takes.
 int64_t roundFragments(MatricesAttr schedule);
-/// In each round, the subgroups along k each leave their partial sums in the operands' place.
+/// The f32 sums of one round. They overwrite the operands, with a tile for each subgroup along K.
 SharedTile accumulatorTile(MatricesAttr schedule);
+inline PartialResults partialSums(MatricesAttr schedule) {
+  return {1, schedule.getSubgroups()[MatricesAttr::K], accumulatorTile(schedule).size()};
+}
+int64_t sharedVectors(MatricesAttr schedule, const std::array<SharedTile, 2> &operands);
 
-/// Those that start at the same place are never in use at the same time.
+/// Tiles that start at the same address are never in use at the same time.
 struct AttentionTiles {
   AttentionTiles(AttentionMatricesAttr schedule, const graph::Attention &attention);
 
-  int64_t size() const { return std::max({keys.end(), values.end(), mixed.end()}); }
+  int64_t size() const { return std::max({keys.end(), values.end(), output.end()}); }
 
-  SharedTile queries, scores, mixed, keys, values;
-  /// A row's weights replace its scores. After them comes a fragment's width of its shrink factor.
+  SharedTile queries, scores, output, keys, values;
+  /// A row's f16 weights overwrite its scores. One fragment's width of its rescaling factor
+  /// follows.
   int64_t weightVectors;
 };
 
@@ -134,27 +149,17 @@ struct PrologueReduction {
 // Attention in teams
 //===------------------------------------------------------------------------------------------===//
 
-/// First it has lines of the slices' products. Then it has a record of each part of each row, for
-/// each round in which parts merge.
-struct TeamRecords {
-  TeamRecords(AttentionTeamsAttr schedule, const graph::Attention &attention);
+/// The main loop reduces `products` across slices. Afterwards, the same memory holds `records` for
+/// each round in which parts merge. A record is a row's output, and a vec4 of softmax statistics.
+struct AttentionPartials {
+  AttentionPartials(AttentionTeamsAttr schedule, const graph::Attention &attention);
 
-  /// The last round may merge twice as many as the others.
-  static int64_t partsAfterRound(int64_t parts) { return parts <= 2 * kRadix ? 1 : parts / kRadix; }
-
-  /// A record has the weighted sums, and a texel with the peak and the sum.
-  int64_t recordSize() const { return mixedTexels + 1; }
-  int64_t roundSize(int64_t parts) const {
-    return teams * schedule.getRows() * parts * recordSize();
-  }
   int64_t size() const;
 
-  AttentionTeamsAttr schedule;
-  int64_t lineStride, mixedTexels, teams;
+  PartialResults products, records;
 };
 
-/// The texels of features that each slice has.
-int64_t texelsInSlice(AttentionTeamsAttr schedule, int64_t features);
+int64_t vec4sInSlice(AttentionTeamsAttr schedule, int64_t features);
 
 } // namespace pumice::schedule
 
