@@ -12,7 +12,7 @@ Extent countOperations(graph::Computation op) {
   return extentsOf(op->getResult(0)).count() * definition.reduction.count() * each;
 }
 
-/// A slice or a gather reads no more elements than it gives.
+/// Counts the elements read from an input. A slice or a gather reads no more than it returns.
 Extent countReads(BlockArgument input) {
   Extent all = extentsOf(input).count();
   Operation *reader = *input.user_begin();

@@ -5,8 +5,8 @@
 
 namespace pumice::codegen {
 
-/// A group's arithmetic operations, and the least bytes that it must move. Profiles divide these by
-/// its time.
+/// Returns a group's arithmetic operations, and a lower bound on the bytes that it moves. Profiles
+/// divide these by its time, to report FLOP/s and bandwidth.
 Extents costOf(graph::GroupOp group);
 
 } // namespace pumice::codegen

@@ -1,6 +1,7 @@
 #include "TileLoader.h"
 
 #include "Dequantize.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Kernel/Narrow.h"
 
@@ -106,23 +107,19 @@ Val TileLoader::finishVector(const Access &access, ArrayRef<Val> &pending) {
 }
 
 /// Returns one 16-byte load if the access reads eight adjacent f16 of a buffer, and otherwise null.
-Val TileLoader::loadContiguous(Access access, Source source) {
-  auto &[point, bounds] = source;
-  while (true) {
-    point = k.space.simplify(compose(access.coordinates, point));
-    if (access.fill && !cast<FloatAttr>(access.fill).getValue().isZero())
+Val TileLoader::loadContiguous(const Access &access, const Source &source) {
+  graph::ResolvedAccess resolved = graph::resolveAccess(access, source.point, &k.space);
+  Bounds bounds = source.bounds;
+  for (const auto &[fill, inside] : resolved.paddings) {
+    if (!cast<FloatAttr>(fill).getValue().isZero())
       return {};
-    if (access.fill)
-      bounds.append(access.paddedBounds(point));
-    if (!graph::isView(access.source.getDefiningOp()))
-      break;
-    access = access.source.getDefiningOp<graph::Computation>().define().accesses[0];
+    bounds.append(inside);
   }
-  Value buffer = group.memoryOf(access.source);
+  Value buffer = group.memoryOf(resolved.source);
   if (!buffer)
     return {};
   Layout layout = Layout::of(buffer);
-  Index offset = layout.offsetOf(k.space, point);
+  Index offset = layout.offsetOf(k.space, resolved.coordinates);
   Index position = k.space.simplify(offset.floorDiv(kHalvesPerVector));
   if (layout.isImage() || !layout.getStorage().isF16() || layout.getTexelCount() % 2 != 0 ||
       k.space.simplify(offset % kHalvesPerVector) != element || dependsOn(position, element))
@@ -153,40 +150,42 @@ Type TileLoader::narrowStorageOf(Value tensor) const {
 /// Issues the loads for eight quantized elements, if they fill whole words and share one scale.
 /// Otherwise it returns nothing. The pending values are the words, the scale, the zero point and a
 /// condition. A narrow scale or zero point is a word and a shift, and a literal one is left out.
-Vals TileLoader::issueQuantized(Access access, const Source &source) {
+Vals TileLoader::issueQuantized(const Access &access, const Source &source) {
   const auto &[point, bounds] = source;
-  while (auto transpose = access.source.getDefiningOp<graph::TransposeOp>())
-    access = {transpose.getInput(),
-              compose(transpose.define().accesses[0].coordinates, access.coordinates)};
-  auto op = access.source.getDefiningOp<graph::DequantizeOp>();
-  if (!op || !hasConstantParameters(op))
+  Coordinates variables = axisVariables(k.space.getContext(), std::ssize(point));
+  graph::ResolvedAccess resolved = graph::resolveAccess(access, variables);
+  auto op = resolved.source.getDefiningOp<graph::DequantizeOp>();
+  if (!op || !resolved.paddings.empty() || !hasConstantParameters(op))
     return {};
   int64_t axis = op.getAxis(), perWord = op.getCodesPerWord(), groupSize = op.getGroups()[axis];
   bool isOneGroup =
       groupSize >= shapeOf(op)[axis] || sizeOf(op.getScales()) * sizeOf(op.getZeros()) == 1;
-  if (access.coordinates[axis] != getAffineDimExpr(point.size() - 1, op.getContext()) ||
+  // The innermost reduction axis must be all of the packed axis, and not a slice of it.
+  size_t inOperand = llvm::find(access.coordinates, variables.back()) - access.coordinates.begin();
+  if (resolved.coordinates[axis] != variables.back() || inOperand == access.coordinates.size() ||
+      extentsOf(access.source)[inOperand] != extentsOf(op)[axis] ||
       !dependsOn(point.back(), element) || perWord > kHalvesPerVector ||
       elementTypeOf(op.getInput()) != k.i32 || shapeOf(op)[axis] % kHalvesPerVector != 0 ||
       (!isOneGroup && groupSize % kHalvesPerVector != 0))
     return {};
 
   graph::Definition definition = op.define();
-  auto codeAt = [&](int64_t number) {
-    return substitute(compose(access.coordinates, point), element, k.space.constant(number));
+  auto elementAt = [&](int64_t number) {
+    return substitute(compose(resolved.coordinates, point), element, k.space.constant(number));
   };
   Vals pending;
   for (int64_t first = 0; first < kHalvesPerVector; first += perWord)
-    pending.push_back(group.read(definition.accesses[0], codeAt(first)));
+    pending.push_back(group.read(definition.accesses[0], elementAt(first)));
   for (const Access &parameter : llvm::drop_begin(definition.accesses)) {
     Type storage = narrowStorageOf(parameter.source);
     if (!storage) {
       if (!graph::literalOf(parameter.source))
-        pending.push_back(group.read(parameter, codeAt(0)));
+        pending.push_back(group.read(parameter, elementAt(0)));
       continue;
     }
     Value buffer = group.memoryOf(parameter.source);
     Layout layout = Layout::of(buffer);
-    Index offset = layout.offsetOf(k.space, compose(parameter.coordinates, codeAt(0)));
+    Index offset = layout.offsetOf(k.space, compose(parameter.coordinates, elementAt(0)));
     int64_t bits = storage.getIntOrFloatBitWidth(), count = graph::kWordBits / bits;
     Index word = k.clamp(offset.floorDiv(count), layout.getTexelCount() * kComponents / count);
     pending.push_back(k.read(buffer, word, k.i32));

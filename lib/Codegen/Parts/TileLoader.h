@@ -31,10 +31,10 @@ public:
 
 private:
   Val load(const graph::Access &access, const Source &source);
-  Val loadContiguous(graph::Access access, Source source);
+  Val loadContiguous(const graph::Access &access, const Source &source);
   Vals issueVector(const graph::Access &access, const Source &source);
   Val finishVector(const graph::Access &access, ArrayRef<Val> &pending);
-  Vals issueQuantized(graph::Access access, const Source &source);
+  Vals issueQuantized(const graph::Access &access, const Source &source);
   Val finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending);
   Val exists(const graph::Access &access, ArrayRef<Index> point);
   SmallVector<graph::Access, 2> factorsOf(const graph::Access &access) const;
