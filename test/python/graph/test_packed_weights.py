@@ -58,6 +58,21 @@ def blocked(dtype: Any, zeros: bool) -> Graph:
     )
 
 
+def sliced(starts: list[int], ends: list[int]) -> Graph:
+    return Graph(
+        """
+        v = DequantizeLinear<axis=0, block_size=16>(w, s)
+        part = Slice(v, starts, ends)  y = MatMul(x, part)
+        """,
+        opset=21,
+        x=normal(19, ends[0] - starts[0]),
+        w=codes(INT4, 96, 80),
+        s=scales(0.01, 6, 80),
+        starts=starts,
+        ends=ends,
+    )
+
+
 def table(dtype: Any, width: int, blocks: int, zeros: Constant | None) -> Graph:
     return Graph(
         f"y = com.microsoft.GatherBlockQuantized<block_size=16>(w, ids, s{', z' * bool(zeros)})",
@@ -165,8 +180,10 @@ def test_matches(graph: Graph, variant: Variant) -> None:
         n_bits(19, 88, 70, 8, 16),
         n_bits(19, 96, 70, 4, 32, ", z", z=scales(7, 70, 3)),
         qdq("Conv<pads=[1,1,1,1]>", (1, 24, 5, 4), (23, 24, 3, 3), 0, zero(99)),
+        sliced([0, 5], [96, 75]),
+        sliced([0, 0], [76, 80]),
     ],
-    ids=["4-bits", "8-bits", "float-zeros", "conv"],
+    ids=["4-bits", "8-bits", "float-zeros", "conv", "some-columns", "slice-ends-within-a-word"],
 )
 def test_cooperative_matrices_fetch_whole_words(graph: Graph) -> None:
     variant = Variant("native", "fp16", "buffer")
