@@ -101,13 +101,14 @@ struct TeamGenerator : AttentionKernel {
     Coordinates own = llvm::map_to_vector(
         llvm::seq(keys), [&](int64_t key) { return clampKey(range, first + key); });
     // Drivers move no load across a barrier, so all the loads come first.
-    for (const Row &row : rows.take_front(slices > 1 ? rows.size() : 0)) {
-      for (Operand operand : {Operand::Keys, Operand::Values})
-        for (Index key : own)
-          loadSlice(operand, row.at, key);
-      for (int64_t key = 0; key < keys; key += kComponents)
-        prepareScores(row.at, first + key);
-    }
+    if (slices > 1)
+      for (const Row &row : rows) {
+        for (Operand operand : {Operand::Keys, Operand::Values})
+          for (Index key : own)
+            loadSlice(operand, row.at, key);
+        for (int64_t key = 0; key < keys; key += kComponents)
+          prepareScores(row.at, first + key);
+      }
 
     Vals products;
     for (const Row &row : rows)
@@ -123,6 +124,7 @@ struct TeamGenerator : AttentionKernel {
       WorkgroupReduce(k, {teams.threads, slices}, thread, layout.products, Combiner::sum(k),
                       sharedArray)
           .allReduce(products);
+      // The next block, or the records, will overwrite what was just read.
       k.barrier();
     }
 

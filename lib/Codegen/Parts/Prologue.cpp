@@ -1,3 +1,6 @@
+// Each team takes one vec4 of the result at a time, and its members split the reduction. The
+// results stay in shared memory, where a tree reduction combines the members' shares.
+
 #include "Prologue.h"
 
 namespace pumice::codegen {

@@ -16,7 +16,7 @@ struct TileMemory {
   bool spreadsLines = false;
   Value array = k.shared(VectorType::get(kComponents, k.i32), size);
 
-  /// Visits this thread's share of a tile's vectors. The last may be past the tile's end.
+  /// Calls visit(line, vector) for this thread's share of a tile. The last may be past its end.
   void forEachVector(const SharedTile &tile, function_ref<void(Index, Index)> visit) const {
     for (int64_t first = 0; first < tile.lines * tile.vectors; first += threads) {
       Index line = (thread + first).floorDiv(tile.vectors);

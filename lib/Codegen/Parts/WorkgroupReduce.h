@@ -23,7 +23,7 @@ public:
       : WorkgroupReduce(k, teams, thread, layout, combiner,
                         k.shared(VectorType::get(kComponents, k.f32), layout.size())) {}
 
-  /// Writes this thread's partial results. values[i] belongs to the output (i, its team).
+  /// Writes this thread's partial results. values[i] has `outer` i, and its team as `inner`.
   void write(ArrayRef<Val> values) const;
   /// Writes this thread's partial result for the first components of any output, or nothing if that
   /// is out of range. A subgroup within one team combines its values first, and writes once.
