@@ -2,6 +2,7 @@
 
 #include "Parts/Checks.h"
 #include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/IR/StructuralHash.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Schedule/Schedule.h"
 
@@ -10,33 +11,9 @@ namespace {
 
 using namespace graph;
 
-/// A kernel that reads its offsets is a little slower than one that has them as literals.
+/// A kernel that reads its offsets at run time is a little slower than one that has them as
+/// literals, so it must replace at least this many kernels.
 constexpr size_t kMinVariants = 8;
-
-ArrayAttr structureOf(GroupOp group) {
-  SmallVector<Attribute> key = {group.getScheduleAttr()};
-  for (Value tensor : tensorsOf(group))
-    key.push_back(TypeAttr::get(tensor.getType()));
-  mlir::Builder b(group.getContext());
-  for (Value result : group.getResults())
-    key.push_back(b.getBoolAttr(assertionOn(result) != nullptr));
-  DenseMap<Value, int64_t> numbers;
-  for (Value argument : group.getBody()->getArguments())
-    numbers.try_emplace(argument, numbers.size());
-  for (Operation &op : *group.getBody()) {
-    Shape operands = llvm::map_to_vector(op.getOperands(), [&](Value v) { return numbers.at(v); });
-    key.append(
-        {op.getName().getIdentifier(), op.getAttrDictionary(), b.getDenseI64ArrayAttr(operands)});
-    for (Value result : op.getResults()) {
-      key.push_back(TypeAttr::get(result.getType()));
-      numbers.try_emplace(result, numbers.size());
-    }
-  }
-  for (Value result : group.getResults())
-    if (AffineMapAttr tie = destinationOf(result).map)
-      key.append({tie, TypeAttr::get(result.getType())});
-  return b.getArrayAttr(key);
-}
 
 void changeCoordinates(GroupOp group, function_ref<Index(Index)> change) {
   for (ViewOp view : group.getBody()->getOps<ViewOp>())
@@ -44,7 +21,7 @@ void changeCoordinates(GroupOp group, function_ref<Index(Index)> change) {
                       group.getContext()));
 }
 
-/// Takes the constant term out of each coordinate of the group's views.
+/// Subtracts the constant term from each coordinate of the group's views, and returns those terms.
 Shape removeOffsets(GroupOp group) {
   Shape offsets;
   changeCoordinates(group, [&](Index coordinate) {
@@ -56,16 +33,18 @@ Shape removeOffsets(GroupOp group) {
   return offsets;
 }
 
-/// Groups that are equal without their offsets.
-struct Family {
+/// Groups that are equal once their offsets are removed, and the offsets that each one had.
+struct Variants {
   SmallVector<GroupOp> groups;
   SmallVector<Shape> offsets;
 };
 
-/// An expression for one of the offsets, which keeps what alignment they have in common.
-Index abstract(const Family &family, size_t position, Offsets &numbers) {
-  MLIRContext *context = family.groups.front()->getContext();
-  Shape all = llvm::map_to_vector(family.offsets, [&](const Shape &own) { return own[position]; });
+/// Returns `least + step * s` for the offset at `position`, and notes each group's value of the new
+/// symbol `s`. The step is as large as possible, so the kernel can still prove its loads aligned.
+Index abstractOffset(const Variants &variants, size_t position, Offsets &numbers) {
+  MLIRContext *context = variants.groups.front()->getContext();
+  Shape all =
+      llvm::map_to_vector(variants.offsets, [&](const Shape &own) { return own[position]; });
   auto [least, most] = std::ranges::minmax(all);
   int64_t step = 0;
   for (int64_t offset : all)
@@ -73,7 +52,7 @@ Index abstract(const Family &family, size_t position, Offsets &numbers) {
   if (step == 0)
     return getAffineConstantExpr(least, context);
   Index symbol = addVariable(context, {0, (most - least) / step}).toIndex(context);
-  for (auto [group, offset] : llvm::zip_equal(family.groups, all))
+  for (auto [group, offset] : llvm::zip_equal(variants.groups, all))
     numbers[group][symbol] = getAffineConstantExpr((offset - least) / step, context);
   return symbol * step + least;
 }
@@ -88,40 +67,41 @@ SmallVector<Value> tensorsOf(GroupOp group) {
 }
 
 KernelKey::KernelKey(GroupOp group) {
-  ArrayAttr structure = structureOf(group);
-  llvm::SetVector<Index> used;
-  collectSymbols(structure, used);
-  symbols.assign(used.begin(), used.end());
-
-  AttrTypeReplacer replacer;
-  replacer.addReplacement([&](AffineMapAttr map) { return renumberSymbols(map, symbols); });
-  Shape ranges;
-  for (Index symbol : symbols)
-    ranges.append({lookUpSymbol(symbol).getMin(), lookUpSymbol(symbol).getMax()});
-  mlir::Builder b(group.getContext());
-  key = b.getArrayAttr({replacer.replace(structure), b.getDenseI64ArrayAttr(ranges)});
+  StructuralHash hash;
+  hash.add(group.getScheduleAttr());
+  for (Value tensor : tensorsOf(group))
+    hash.add(tensor.getType());
+  hash.add(*group.getBody());
+  hash.add(group.getStoreMapAttr());
+  for (Value result : group.getResults()) {
+    hash.add(destinationOf(result).map);
+    hash.add(result.getType());
+    hash.add(assertionOn(result) ? 1 : 0);
+  }
+  key = hash.toAttr(group.getContext());
+  symbols = Coordinates(hash.getSymbols());
 }
 
 Offsets abstractOffsets(ArrayRef<GroupOp> groups) {
-  llvm::MapVector<Attribute, Family> families;
+  llvm::MapVector<Attribute, Variants> byKey;
   for (GroupOp group : groups) {
-    // The other generators, and gates, depend on the form of a view.
+    // The other generators, and gated products, match views by their exact index maps.
     if (!isa<TilesAttr, RowsAttr>(group.getScheduleAttr()) ||
         group.getBody()->getOps<ViewOp>().empty() || hasGate(group))
       continue;
     Shape offsets = removeOffsets(group);
-    Family &family = families[KernelKey(group).key];
-    family.groups.push_back(group);
-    family.offsets.push_back(offsets);
+    Variants &variants = byKey[KernelKey(group).key];
+    variants.groups.push_back(group);
+    variants.offsets.push_back(offsets);
   }
 
   Offsets numbers;
-  for (const Family &family : llvm::make_second_range(families)) {
+  for (const Variants &variants : llvm::make_second_range(byKey)) {
     Coordinates shared;
-    if (std::set(family.offsets.begin(), family.offsets.end()).size() >= kMinVariants)
-      for (size_t position : llvm::seq(family.offsets.front().size()))
-        shared.push_back(abstract(family, position, numbers));
-    for (auto [group, own] : llvm::zip_equal(family.groups, family.offsets)) {
+    if (std::set(variants.offsets.begin(), variants.offsets.end()).size() >= kMinVariants)
+      for (size_t position : llvm::seq(variants.offsets.front().size()))
+        shared.push_back(abstractOffset(variants, position, numbers));
+    for (auto [group, own] : llvm::zip_equal(variants.groups, variants.offsets)) {
       size_t next = 0;
       changeCoordinates(group, [&](Index coordinate) {
         return shared.empty() ? coordinate + own[next++] : coordinate + shared[next++];

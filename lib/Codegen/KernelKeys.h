@@ -1,4 +1,5 @@
-// Which groups share a kernel: those that differ only in their names, weights and symbols.
+// Groups share a kernel if they differ only in their names, their weights and which symbols they
+// use.
 
 #ifndef PUMICE_LIB_CODEGEN_KERNELKEYS_H
 #define PUMICE_LIB_CODEGEN_KERNELKEYS_H
@@ -7,13 +8,13 @@
 
 namespace pumice::codegen {
 
-/// The kernel's arguments.
+/// The kernel's arguments: the group's inputs, followed by its results.
 SmallVector<Value> tensorsOf(graph::GroupOp group);
 
 struct KernelKey {
   explicit KernelKey(graph::GroupOp group);
 
-  /// Everything that decides the group's kernel.
+  /// A structural hash of everything that the group's kernel is generated from.
   Attribute key;
   /// The group's symbols, in the order in which the kernel numbers them.
   Coordinates symbols;
@@ -22,8 +23,8 @@ struct KernelKey {
 /// For each group, the numbers that some of its symbols stand for.
 using Offsets = DenseMap<Operation *, DenseMap<Index, Index>>;
 
-/// Where many groups differ only in the offsets at which they read, as those of an unrolled loop
-/// do, puts symbols in the place of the offsets. The groups then have one key:
+/// Lets groups share a kernel if they differ only in the offsets at which they read, as those of an
+/// unrolled loop do. It replaces the offsets by symbols, which each dispatch then supplies:
 ///
 ///   view %x at (i) -> (i, 8), view %x at (i) -> (i, 12), ...  ->  view %x at (i) -> (i, 8 + 4 * s)
 Offsets abstractOffsets(ArrayRef<graph::GroupOp> groups);

@@ -112,14 +112,11 @@ Value flatten(OpBuilder builder, GroupOp group) {
 /// The kernel stays one for any sizes, and the plan sets each variable to its typical value.
 void assignVariables(OpBuilder &builder, ModuleOp module) {
   MLIRContext *context = builder.getContext();
-  for (auto [number, entry] : llvm::enumerate(context->getLoadedDialect<GraphDialect>()->symbols)) {
-    auto symbol = cast<SymbolAttr>(entry);
-    if (symbol.getSmallest() || symbol.getLargest())
-      continue;
-    entry =
-        SymbolAttr::get(context, symbol.getMin(), symbol.getMax(), {}, {}, {}, symbol.getTypical());
-    Shape size = schedule::typicalSizes({Extent(getAffineSymbolExpr(number, context))}, context);
-    builder.create<AssignOp>(builder.getUnknownLoc(), toAttr(size, context).getValue(), number);
+  for (Index variable : allVariables(context)) {
+    removeName(variable);
+    Shape size = schedule::typicalSizes({Extent(variable)}, context);
+    builder.create<AssignOp>(builder.getUnknownLoc(), toAttr(size, context).getValue(),
+                             cast<AffineSymbolExpr>(variable).getPosition());
   }
   storeSymbols(module);
 }

@@ -4,6 +4,9 @@
 #include "pumice/Graph/Constants/Constants.h"
 
 #include "Evaluation.h"
+#include "pumice/Graph/IR/StructuralHash.h"
+
+#include "mlir/IR/BuiltinDialect.h"
 
 namespace pumice::graph {
 namespace {
@@ -38,13 +41,24 @@ DenseElementsAttr copyBytes(RankedTensorType type, std::span<const std::byte> by
       type, {reinterpret_cast<const char *>(bytes.data()), bytes.size()});
 }
 
-/// Returns an unused resource name. Given a name that is taken, MLIR tries every suffix from the
-/// first, which takes quadratic time over a model.
-std::string nameNextResource(Dialect &builtin) {
-  auto *resources = builtin.getRegisteredInterface<ResourceBlobManagerDialectInterface>();
+/// Returns the resource that borrows `data`, which is created if there is none. A weight is known
+/// by the name of its resource, so tensors that share their bytes must get the same one.
+DenseResourceElementsHandle borrowBytes(ArrayRef<char> data, MLIRContext *context) {
+  auto &resources = DenseResourceElementsHandle::getManagerInterface(context);
+  StringRef known;
   size_t count = 0;
-  resources->getBlobManager().getBlobMap([&](const auto &all) { count = all.size(); });
-  return "weight" + std::to_string(count);
+  resources.getBlobManager().getBlobMap([&](const auto &all) {
+    count = all.size();
+    for (const auto &[name, entry] : all)
+      if (const AsmResourceBlob *blob = entry.getBlob();
+          blob && blob->getData().data() == data.data() && blob->getData().size() == data.size())
+        known = name;
+  });
+  if (!known.empty())
+    return {resources.getBlobManager().lookup(known), cast<BuiltinDialect>(resources.getDialect())};
+  // The count makes the name unique. MLIR would otherwise try one suffix after another.
+  return resources.insert("weight" + std::to_string(count),
+                          UnmanagedAsmResourceBlob::allocateWithAlign(data, /*align=*/1));
 }
 
 } // namespace
@@ -53,9 +67,13 @@ ElementsAttr constantFromBytes(RankedTensorType type, std::span<const std::byte>
   if (type.getNumElements() <= kSmallConstant)
     return copyBytes(type, bytes);
   ArrayRef<char> data(reinterpret_cast<const char *>(bytes.data()), bytes.size());
-  return DenseResourceElementsAttr::get(
-      type, nameNextResource(type.getDialect()),
-      UnmanagedAsmResourceBlob::allocateWithAlign(data, /*align=*/1));
+  return DenseResourceElementsAttr::get(type, borrowBytes(data, type.getContext()));
+}
+
+Attribute identityOf(WeightOp weight) {
+  StructuralHash hash;
+  hash.add(*weight.getBody());
+  return hash.toAttr(weight.getContext());
 }
 
 DenseElementsAttr evaluateConstant(Value value) {

@@ -1,5 +1,7 @@
 #include "pumice/Graph/IR/Graph.h"
 
+#include "pumice/Graph/IR/StructuralHash.h"
+
 namespace pumice::graph {
 namespace {
 
@@ -33,22 +35,6 @@ void printKind(OpAsmPrinter &printer, GroupOp group, GroupKindAttr) {
 #include "pumice/Graph/IR/GraphOps.cpp.inc"
 
 namespace pumice::graph {
-namespace {
-
-/// Equal for weights that compute the same, however many of its parts each repeats.
-llvm::hash_code hashExpression(WeightOp weight) {
-  DenseMap<Value, llvm::hash_code> hashes;
-  auto hashOperand = [&](Value operand) { return hashes.at(operand); };
-  for (Operation &op : weight.getBody()->without_terminator()) {
-    llvm::hash_code hash =
-        OperationEquivalence::computeHash(&op, hashOperand, OperationEquivalence::ignoreHashValue,
-                                          OperationEquivalence::IgnoreLocations);
-    hashes[op.getResult(0)] = hash;
-  }
-  return hashes.at(weight.getRoot());
-}
-
-} // namespace
 
 void GraphDialect::initialize() {
   addAttributes<LayoutAttr, ExtentsAttr, RoleAttr, SymbolAttr>();
@@ -86,9 +72,11 @@ void mergeEqualOps(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   // MLIR hashes an op without its region, and would compare all pairs of weights of one type.
   StringAttr hash = rewriter.getStringAttr("graph.hash");
-  for (WeightOp weight : function.getOps<WeightOp>())
-    weight->setDiscardableAttr(hash,
-                               rewriter.getIndexAttr(static_cast<int64_t>(hashExpression(weight))));
+  for (WeightOp weight : function.getOps<WeightOp>()) {
+    StructuralHash expression({.ignoresOrder = true});
+    expression.add(*weight.getBody());
+    weight->setDiscardableAttr(hash, expression.toAttr(function.getContext()));
+  }
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
   for (WeightOp weight : function.getOps<WeightOp>())

@@ -29,6 +29,21 @@ void redefineVariable(Index variable, Interval range, std::optional<int64_t> typ
       SymbolAttr::get(context, range.min, range.max, name, {}, {}, typical);
 }
 
+void removeName(Index variable) {
+  MLIRContext *context = variable.getContext();
+  SymbolAttr old = lookUpSymbol(variable);
+  tableOf(context)[cast<AffineSymbolExpr>(variable).getPosition()] =
+      SymbolAttr::get(context, old.getMin(), old.getMax(), {}, {}, {}, old.getTypical());
+}
+
+Coordinates allVariables(MLIRContext *context) {
+  Coordinates variables;
+  for (auto [number, entry] : llvm::enumerate(tableOf(context)))
+    if (auto symbol = cast<SymbolAttr>(entry); !symbol.getSmallest() && !symbol.getLargest())
+      variables.push_back(getAffineSymbolExpr(number, context));
+  return variables;
+}
+
 Extent findExtreme(Index a, Index b, bool isMax, Interval range) {
   MLIRContext *context = a.getContext();
   SmallVector<Attribute> &table = tableOf(context);

@@ -12,10 +12,9 @@ namespace {
 using namespace graph;
 
 void noteTypicalSizes(MLIRContext *context, Tuning &tuning) {
-  for (auto [number, entry] : llvm::enumerate(context->getLoadedDialect<GraphDialect>()->symbols))
-    if (StringAttr name = cast<SymbolAttr>(entry).getName())
-      tuning.typicalSizes[name.str()] =
-          typicalSizes({Extent(getAffineSymbolExpr(number, context))}, context)[0];
+  for (Index variable : allVariables(context))
+    if (StringAttr name = lookUpSymbol(variable).getName())
+      tuning.typicalSizes[name.str()] = typicalSizes({Extent(variable)}, context)[0];
 }
 
 /// Null for text that is no attribute.

@@ -17,6 +17,12 @@ Extent addVariable(MLIRContext *context, Interval range, StringRef name = {});
 /// it keep their old bounds.
 void redefineVariable(Index variable, Interval range, std::optional<int64_t> typical = {});
 
+/// Removes a variable's name, so that it gets its value from an op and not from an input's shape.
+void removeName(Index variable);
+
+/// All the variables of the compilation, in the order in which they were added.
+Coordinates allVariables(MLIRContext *context);
+
 /// The symbol for the smaller or the larger of two extents, which must not be negative.
 Extent findExtreme(Index a, Index b, bool isMax, Interval range);
 
