@@ -1,6 +1,7 @@
 #include "pumice/Target/Target.h"
 
 #include "core/Support.h"
+#include "schema/Generation.h"
 #include "schema/Target_bfbs_generated.h"
 
 #include <flatbuffers/flexbuffers.h>
@@ -18,7 +19,7 @@ struct Profile {
   const char *json;
 };
 
-/// The files in profiles/.
+/// The files in profiles/, which the build embeds as text.
 constexpr Profile kProfiles[] = {
 #include "pumice/Target/Profiles.inc"
 };
@@ -49,7 +50,8 @@ template <typename... Parts>
        "\n  correct the file, or write it again from a device's target");
 }
 
-/// This comes first, because a later format may have fields that the schema lacks.
+/// Refuses a file of a later format. It parses without the schema, because such a file may have
+/// fields that the schema lacks.
 void checkFormat(const std::string &json) {
   flexbuffers::Builder untyped;
   if (!flatbuffers::Parser().ParseFlexBuffer(json.c_str(), nullptr, &untyped))
@@ -61,7 +63,7 @@ void checkFormat(const std::string &json) {
          "one");
 }
 
-/// The schedules count on what every Vulkan device has.
+/// Refuses limits below Vulkan's minimums, which the schedules take for granted.
 void checkLimits(const Target &target) {
   if (!target.limits)
     refuse("the target has no 'limits'");
@@ -114,6 +116,7 @@ Target parseTargetJson(const std::string &json) {
   schema::GetTarget(parser.builder_.GetBufferPointer())->UnPackTo(&target);
   checkLimits(target);
   checkSubgroups(target);
+  schema::inferGeneration(target);
   return target;
 }
 

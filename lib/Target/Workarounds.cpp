@@ -1,7 +1,8 @@
-// Every driver workaround. "Seen" faults were reproduced with Pumice. "Reported" ones come from
-// other projects' public reports, and have not been.
+// The list of all workarounds for driver bugs. A fault marked "seen" was reproduced with Pumice.
+// One marked "reported" comes from another project's public report, and has not been reproduced.
 //
-// Those that cost something are in kTable. These are free, and are simply how their files work:
+// Workarounds that cost time are in kTable, and apply only to the targets that need them. The
+// following ones are free, so the files that are named here apply them to every target:
 //
 //   driver      fault                                    remedy                   in
 //   ----------  ---------------------------------------  -----------------------  -------------
@@ -49,27 +50,28 @@ enum class Driver : uint32_t { Unknown = 0, Qualcomm = 8, Turnip = 18 };
 struct Entry {
   Workaround workaround;
   Driver driver;
-  /// The driver's GPUs. A target that names no driver may run on any that serves its family, and a
-  /// portable one on any at all.
+  /// The family that the driver serves. A target that names no driver needs the workarounds of all
+  /// its family's drivers, and a portable target needs those of every family.
   schema::Family family;
-  /// The first digit of the newest models that need it: 6 for "Adreno (TM) 660".
-  char lastSeries = '9';
+  /// The newest generation of GPUs that has the fault.
+  uint32_t lastGeneration = UINT32_MAX;
 };
 
 constexpr Entry kTable[] = {
     // Reported: min, max and clamp of a vector go wrong if one component is NaN.
     {Workaround::ScalarMinMax, Driver::Qualcomm, schema::Family::Adreno},
-    // Seen: an Adreno 6xx takes x and y from adjacent registers. Samples that share their y get one
-    // such pair, and stall for six cycles each. A slight slant gives each its own y.
-    {Workaround::SlantSamples, Driver::Turnip, schema::Family::Adreno, '6'},
-    // Seen: where arithmetic carries NaN through the rounding to fp16, the main loop before it
-    // issues more instructions on an Adreno 660.
+    // Seen: an Adreno 6xx reads a sample's x and y from adjacent registers. Samples with the same y
+    // are given the same pair, and each stalls for six cycles. Adding a tiny multiple of x to y
+    // gives each sample its own pair.
+    {Workaround::SlantSamples, Driver::Turnip, schema::Family::Adreno, 6},
+    // Seen: if the rounding to fp16 preserves NaN by arithmetic, and not by a select, the kernel's
+    // main loop has more instructions on an Adreno 660.
     {Workaround::RoundBySelect, Driver::Turnip, schema::Family::Adreno},
 };
 
 bool covers(const Entry &entry, const Target &target) {
-  size_t model = target.name.find_first_of("0123456789");
-  bool isOldEnough = model == std::string::npos || target.name[model] <= entry.lastSeries;
+  // A generation that is not known is 0, and so gets the workaround.
+  bool isOldEnough = target.generation <= entry.lastGeneration;
   if (Driver driver{target.driverId}; driver != Driver::Unknown)
     return driver == entry.driver && isOldEnough;
   return target.family == schema::Family::Portable ||

@@ -34,5 +34,19 @@ TEST(Workarounds, AnUnknownDriverGetsThoseOfAllThatItMayBe) {
   EXPECT_EQ(findNeeded("llvm", kUnknown), Workarounds{});
 }
 
+TEST(Workarounds, AFileWithoutAGenerationGetsItFromItsName) {
+  auto reread = [](std::string_view profile, std::string_view name, uint32_t generation = 0) {
+    Target target = builtinTarget(profile);
+    target.name = name;
+    target.generation = generation;
+    return parseTargetJson(printTargetJson(target));
+  };
+  EXPECT_TRUE(needsWorkaround(reread("adreno-750", "Turnip Adreno (TM) 660"), SlantSamples));
+  EXPECT_FALSE(needsWorkaround(reread("adreno-660", "Adreno (TM) 750"), SlantSamples));
+  EXPECT_EQ(reread("adreno-660", "Adreno X1-85").generation, 0);
+  EXPECT_EQ(reread("mali-g610", "Mali-G610").generation, 0);
+  EXPECT_EQ(reread("adreno-660", "phone 5", 7).generation, 7);
+}
+
 } // namespace
 } // namespace pumice

@@ -10,10 +10,11 @@ namespace pumice {
 
 using Target = schema::TargetT;
 
-/// One of lib/Target/profiles, such as "vulkan", or "llvm". Throws Error for any other name.
+/// Returns the profile of this name in lib/Target/profiles, or the host CPU for "llvm". Throws
+/// Error for any other name.
 Target builtinTarget(std::string_view name);
 
-/// Throws Error for text that is no complete, usable target.
+/// Throws Error unless the text describes a complete and usable target.
 Target parseTargetJson(const std::string &json);
 std::string printTargetJson(const Target &target);
 

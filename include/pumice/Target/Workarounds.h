@@ -1,4 +1,4 @@
-// What the compiler does, or keeps from doing, only because of some driver.
+// Workarounds for the faults of particular drivers.
 
 #ifndef PUMICE_TARGET_WORKAROUNDS_H
 #define PUMICE_TARGET_WORKAROUNDS_H
@@ -7,8 +7,8 @@
 
 namespace pumice {
 
-/// Those that cost something, and so apply only to targets that the driver may run.
-/// Workarounds.cpp has the table of all, with their reasons.
+/// The workarounds that cost time, and so apply only to targets that may run on the faulty driver.
+/// Workarounds.cpp explains each of them, and also lists the free ones.
 enum class Workaround { ScalarMinMax, SlantSamples, RoundBySelect };
 
 bool needsWorkaround(const Target &target, Workaround workaround);

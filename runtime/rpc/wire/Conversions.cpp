@@ -1,5 +1,7 @@
 #include "rpc/wire/Conversions.h"
 
+#include "schema/Generation.h"
+
 #include "core/Support.h"
 
 namespace pumice::rpc {
@@ -99,6 +101,7 @@ DeviceInfo fromWire(const wire::OpenedT &opened) {
   if (!target.limits)
     fail(Error::Kind::Unsupported, "the server does not state its device's limits");
   checkKnown(target.backend, "back end");
+  schema::inferGeneration(target);
   // A server of a later release may offer more, which no module of this one asks for.
   if (isUnknown(target.family))
     target.family = schema::Family::Portable;

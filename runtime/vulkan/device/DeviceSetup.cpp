@@ -1,5 +1,7 @@
 #include "vulkan/device/DeviceSetup.h"
 
+#include "schema/Generation.h"
+
 namespace pumice::vulkan {
 namespace {
 
@@ -150,6 +152,7 @@ schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
   target.prefersSignedDots = enabled.integerDot &&
                              facts.dots.integerDotProduct4x8BitPackedSignedAccelerated &&
                              !facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
+  schema::inferGeneration(target);
   return target;
 }
 

@@ -183,6 +183,14 @@ TEST(DeviceSetup, TheVendorGivesTheFamily) {
   EXPECT_EQ(chooseAfter(onProcessor).target.family, schema::Family::Software);
 }
 
+TEST(DeviceSetup, AnAdrenosNameGivesItsGeneration) {
+  DeviceSetup setup = chooseAfter([](DeviceFacts &facts) {
+    facts.properties.vendorID = 0x5143;
+    std::ranges::copy("Adreno (TM) 750", facts.properties.deviceName.begin());
+  });
+  EXPECT_EQ(setup.target.generation, 7);
+}
+
 TEST(DeviceSetup, OnlyAPhoneNeverPolls) {
   using enum vk::PhysicalDeviceType;
   auto polls = [](uint32_t vendor, vk::PhysicalDeviceType type) {
