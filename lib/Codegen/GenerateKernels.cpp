@@ -72,12 +72,13 @@ void defineKernel(Use use, const schema::TargetT &target) {
   auto &[group, symbols, function] = use;
   OpBuilder builder = OpBuilder::atBlockEnd(&function.front());
   kernel::Builder k(builder, function, symbols);
-  Evaluator evaluator(k, group, function.getArguments(), usesSampler(target));
+  Evaluator evaluator(k, group, function.getArguments(), kernelPreferencesOf(target));
   Workload work(group, Workload::Sizes::Bounds);
   KernelContext context{k, evaluator, work, target.limits->workgroupCount};
-  TypeSwitch<Attribute>(group.getScheduleAttr())
-      .Case<TilesAttr, RowsAttr, VectorsAttr, MatricesAttr, AttentionTeamsAttr,
-            AttentionMatricesAttr>([&](auto schedule) { generate(context, schedule); });
+  visitSchedule(group.getScheduleAttr(), [&](auto schedule) {
+    generate(context, schedule);
+    return true;
+  });
   k.create<func::ReturnOp>();
   function->setAttr("graph.schedule", group.getScheduleAttr());
 }

@@ -1,5 +1,6 @@
-// What suits a family of devices, as far as it shapes the graph. lib/Schedule has each family's
-// policy for the kernels themselves.
+// What suits a family of GPUs, apart from its schedules. Each family states these preferences in
+// its policy's file, in lib/Schedule/Policies. They are declared here because earlier passes read
+// them.
 
 #ifndef PUMICE_TARGET_PREFERENCES_H
 #define PUMICE_TARGET_PREFERENCES_H
@@ -9,32 +10,45 @@
 namespace pumice {
 
 struct Preferences {
-  /// Whether tensors live in images unless the user says otherwise.
+  /// Whether tensors are stored in images, unless the user says otherwise.
   bool wantsImages = false;
-  /// Whether kernels are built around the texture unit: images have one layer where they can and
-  /// texels along a product's depth, and their borders replace clamps and zero padding.
+  /// Whether kernels are built around the texture unit. Images then have a single layer where they
+  /// can, with texels along a contraction's K, and their borders replace clamps and zero padding.
   bool leansOnSampler = false;
-  /// Whether images of fp16 are best accessed in relaxed precision, even for sums in fp32.
+  /// Whether images of fp16 are accessed with RelaxedPrecision even if the sums are in fp32.
   bool wantsRelaxedImages = false;
-  /// Whether the policy gives products of fp16 to cooperative matrices, where it can.
+  /// Whether a kernel branches to the one piece of a long concatenation that it needs. Otherwise it
+  /// loads from every piece and selects, which takes more registers.
+  bool branchesToPieces = false;
+  /// Whether the policy runs fp16 contractions on cooperative matrices, where it can.
   bool wantsMatrices = false;
-  /// Whether arithmetic is scarce enough to be worth Winograd's extra passes over memory.
+  /// Whether saving multiplications is worth the extra memory traffic of Winograd's algorithm.
   bool wantsWinograd = false;
-  /// How many elements a workgroup reads in the time of a dispatch. Up to that, each workgroup of a
-  /// matrix-vector product computes the vector for itself.
+  /// How many elements a workgroup can read in the time that a dispatch costs. A matrix-vector
+  /// product recomputes its vector in each workgroup if that takes no more reads than this.
   int64_t prologueReads = 0;
-  /// A reduction over more texels than this is cut into parts, if it has fewer than `busyRows`.
+  /// A reduction is split into parts if its rows have more than `longestRow` texels, and there are
+  /// fewer than `busyRows` of them.
   int64_t longestRow = 4096, busyRows = 24;
-  /// Attention with more queries than this is faster as two products and a softmax.
+  /// Attention with more queries than this is faster as two matmuls and a softmax.
   int64_t maxFusedQueries = 0;
 };
 
-/// The CPU has those of the family that it stands in for, so that `verify` can compare their
-/// dispatches.
+/// Called by schedule::FamilyPolicy, as the program starts. `preferences` must outlive all uses.
+void registerPreferences(schema::Family family, const Preferences &preferences) noexcept;
+
+/// The family whose preferences and policy a target gets. That is its own family, or Adreno if it
+/// has no policy, as Portable has none.
+schema::Family policyFamilyOf(const Target &target);
+
+/// The preferences that shape the graph. The CPU has those of the family that it stands in for, so
+/// that `verify` can compare their dispatches.
 const Preferences &preferencesOf(const Target &target);
 
-/// Whether the target's own kernels lean on the sampler. The CPU's never do.
-bool usesSampler(const Target &target);
+/// The preferences that shape the target's own kernels. For the CPU they are all off.
+const Preferences &kernelPreferencesOf(const Target &target);
+
+inline bool usesSampler(const Target &target) { return kernelPreferencesOf(target).leansOnSampler; }
 
 } // namespace pumice
 

@@ -52,11 +52,11 @@ std::optional<Access> padBehindViews(const Access &access) {
 } // namespace
 
 Evaluator::Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
-                     bool isForPhone)
+                     const Preferences &preferences)
     : k(k), results(group.getResults()), root(group.getRoot()),
       others(group.getRoots().drop_front()), storeMap(group.getStoreMapAttr()),
       gates(graph::opsWithRole(group, graph::Role::Gate)), arguments(arguments),
-      isForPhone(isForPhone), checks(k, group, arguments.take_back(group.getNumResults())) {}
+      preferences(preferences), checks(k, group, arguments.take_back(group.getNumResults())) {}
 
 Evaluator::Key Evaluator::keyOf(Value tensor, ArrayRef<Index> coordinates) const {
   Key key = {tensor.getAsOpaquePointer()};
@@ -147,7 +147,7 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
   if (!definition.reduction.empty())
     return reduceAlone(tensor, definition, coordinates);
   // A phone has no registers for reading every piece of a long concatenation, or of a tree of them.
-  if (isForPhone && tensor.getDefiningOp<graph::ConcatOp>() &&
+  if (preferences.branchesToPieces && tensor.getDefiningOp<graph::ConcatOp>() &&
       (definition.accesses.size() > 2 || !extentsOf(tensor).areFixed()))
     return branchToPieces(tensor, definition, coordinates);
   Val result = bodyAt(definition, elementTypeOf(tensor), coordinates);
@@ -236,7 +236,7 @@ Val Evaluator::read(const Access &access, ArrayRef<Index> point) {
   if (!access.gathers.empty())
     return gather(access, point);
   Coordinates coordinates = compose(access.coordinates, point);
-  if (Val padded = isForPhone ? loadPadded(access, coordinates) : Val())
+  if (Val padded = preferences.leansOnSampler ? loadPadded(access, coordinates) : Val())
     return padded;
   Val value = at(access.source, coordinates);
   if (!access.fill)

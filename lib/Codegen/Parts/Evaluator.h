@@ -4,6 +4,7 @@
 #include "Checks.h"
 #include "pumice/Kernel/Builder.h"
 #include "pumice/Kernel/Functions.h"
+#include "pumice/Target/Preferences.h"
 
 namespace pumice::codegen {
 
@@ -19,7 +20,8 @@ using kernel::Vals;
 class Evaluator {
 public:
   /// `arguments` are the kernel's: the group's operands, and then the destinations of its results.
-  Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments, bool isForPhone);
+  Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
+            const Preferences &preferences);
 
   Val at(Value tensor, ArrayRef<Index> coordinates);
   Val read(const graph::Access &access, ArrayRef<Index> point);
@@ -74,7 +76,7 @@ private:
   AffineMapAttr storeMap;
   SmallVector<Operation *> gates;
   ValueRange arguments;
-  bool isForPhone;
+  const Preferences &preferences;
   Checks checks;
   DenseMap<Value, Val> bound;
   DenseMap<Value, Reader> readers;

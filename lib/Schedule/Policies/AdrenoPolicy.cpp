@@ -1,12 +1,22 @@
-// Register tiles on sampled images. Nothing here needs a feature or assumes a subgroup size, so the
-// portable target uses it too. The figures are from Mesa's compiler: see docs/internals/adreno.md.
+// Adreno GPUs get register tiles that read sampled images. Nothing here needs a feature or assumes
+// a subgroup size, so the portable family uses this policy too. The figures come from Mesa's shader
+// compiler: see docs/internals/adreno.md.
 
-#include "AttentionSchedules.h"
-#include "Policies.h"
-#include "VectorSchedules.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
+
+constexpr Preferences kPreferences = {
+    .wantsImages = true,
+    .leansOnSampler = true,
+    .branchesToPieces = true,
+    .wantsWinograd = true,
+    // This is 32 texels for each of a workgroup's 64 threads.
+    .prologueReads = 1 << 13,
+    // More queries fill a register tile, which reads each key once for all of them.
+    .maxFusedQueries = 4,
+};
 
 /// The narrowest wave of any Adreno. In a larger workgroup, waves are twice as wide and half as
 /// many, which leaves fewer to switch to while one waits for a texel.
@@ -20,9 +30,7 @@ constexpr TileSize kFullTiles[] = {{4, 2}, {8, 1}, {7, 1}, {6, 1}, {5, 1}, {3, 2
 constexpr TileSize kHalfTiles[] = {
     {8, 2}, {7, 2}, {6, 2}, {5, 2}, {4, 2}, {8, 1}, {7, 1}, {6, 1}, {3, 2, /*flat=*/true}};
 
-} // namespace
-
-Attribute adrenoPolicy(const Workload &work, const CompileOptions &options) {
+Attribute choose(const Workload &work, const CompileOptions &options) {
   if (work.attention)
     return teamAttention(work, options, kThreads, kBusyThreads, /*maxRows=*/1);
   if (Attribute schedule = phoneVectors(work, options, kThreads, kBusyThreads))
@@ -37,4 +45,7 @@ Attribute adrenoPolicy(const Workload &work, const CompileOptions &options) {
                         .texelsPerMember = 4});
 }
 
+const FamilyPolicy kPolicy(schema::Family::Adreno, kPreferences, choose);
+
+} // namespace
 } // namespace pumice::schedule

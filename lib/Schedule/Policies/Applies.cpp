@@ -1,4 +1,4 @@
-#include "Applies.h"
+#include "pumice/Schedule/Policies/Applies.h"
 
 #include "pumice/Schedule/Analysis/SharedMemory.h"
 #include "pumice/Target/Workarounds.h"
@@ -8,8 +8,8 @@ namespace {
 
 using schema::Feature;
 
-/// The loads in a step of a matrix-vector product, times the rows that take them. More spill on any
-/// GPU.
+/// A limit on the loads in an iteration of a matrix-vector product, times the rows that use them.
+/// With more, registers spill on any GPU.
 constexpr int64_t kMaxStepWork = 32;
 
 bool hasFeatures(const Target &target, std::initializer_list<Feature> features) {
@@ -74,7 +74,7 @@ bool suits(AttentionMatricesAttr matrices, const Workload &work, const CompileOp
   int64_t threads = matrices.getThreads();
   int64_t queries = matrices.getTile(AttentionMatricesAttr::Queries);
   int64_t keys = matrices.getTile(AttentionMatricesAttr::Keys);
-  // Each thread has whole vectors of the weights of one query.
+  // Each thread must get whole vectors of one query's softmax weights.
   return threads % queries == 0 && keys % (threads / queries * kHalvesPerVector) == 0 &&
          keys % shape[MatricesAttr::K] == 0 &&
          fits(target, threads, sharedBytes(matrices, *work.attention));
@@ -83,10 +83,7 @@ bool suits(AttentionMatricesAttr matrices, const Workload &work, const CompileOp
 } // namespace
 
 bool applies(Attribute schedule, const Workload &work, const CompileOptions &options) {
-  return TypeSwitch<Attribute, bool>(schedule)
-      .Case<TilesAttr, RowsAttr, VectorsAttr, MatricesAttr, AttentionTeamsAttr,
-            AttentionMatricesAttr>([&](auto typed) { return suits(typed, work, options); })
-      .Default(false);
+  return visitSchedule(schedule, [&](auto typed) { return suits(typed, work, options); });
 }
 
 std::optional<Shape> matrixShape(const Target &target) {

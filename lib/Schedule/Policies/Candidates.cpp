@@ -1,12 +1,13 @@
-// Each kind's candidates are a grid around a first guess. They leave out sizes that the group
-// cannot fill, which would only repeat another candidate's kernel.
+// For each kind of schedule, this file has three things:
+//
+//  1. The values of its parameters, in the table below.
+//  2. `isAllowed`, which holds a schedule against the table.
+//  3. A function that lists its candidates. They form a grid over the table's values, without the
+//     sizes that the group cannot fill, which would only repeat another candidate's kernel.
 
 #include "Candidates.h"
 
-#include "AttentionSchedules.h"
-#include "Policies.h"
-#include "RecordedSchedules.h"
-#include "VectorSchedules.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
@@ -14,26 +15,125 @@ namespace {
 using enum MatricesAttr::Axis;
 using Candidates = SmallVector<Attribute>;
 
-/// The texels of a thread's tile. More spill on any GPU.
-constexpr int64_t kMaxTileTexels = 16;
-/// Of a subgroup's sums, and of a workgroup, in the grid. Larger tiles pay only for large products
-/// and in a few shapes, which `provenMatrices` adds.
-constexpr int64_t kMaxFragments = 8, kMaxSubgroups = 16;
-/// Matrix products in one turn of the loop, which has a copy of the step for each that it
-/// prefetches.
-constexpr int64_t kMaxTurnProducts = 64, kMaxPrefetch = 4;
+//===------------------------------------------------------------------------------------------===//
+// The table of values
+//===------------------------------------------------------------------------------------------===//
 
-/// The powers of two from `least` on that are below twice `enough`, and up to `most`.
-Shape powers(int64_t least, int64_t most, int64_t enough = INT32_MAX) {
-  Shape values = {least};
-  while (values.back() < enough && values.back() * 2 <= most)
-    values.push_back(values.back() * 2);
-  return values;
+/// The values that one parameter may have. The attributes' verifiers ensure that each is positive.
+struct Values {
+  /// The tuner tries the powers of two from `least` to `most`.
+  int64_t least, most;
+  /// Policies also choose any number up to `anyUpTo`, and the `others`.
+  int64_t anyUpTo = 0;
+  std::array<int64_t, 3> others = {};
+
+  bool has(int64_t value) const {
+    return (llvm::isPowerOf2_64(value) && value >= least && value <= most) || value <= anyUpTo ||
+           llvm::is_contained(others, value);
+  }
+
+  /// The values that the tuner tries, up to the first that is at least `enough`.
+  Shape tried(int64_t enough = INT64_MAX) const {
+    Shape values = {least};
+    while (values.back() < std::min(enough, most))
+      values.push_back(values.back() * 2);
+    return values;
+  }
+};
+
+// Generators accept more values than these, but drivers have crashed on kernels of unusual sizes,
+// so a tuning file may ask only for the values that test_tuning_values.py runs. Users' files hold
+// them: a value may be added, but none may be removed.
+
+constexpr struct {
+  Values threads{64, 256, 0, {8, 16, 32}};
+  Values columns{2, 32, 16, {64, 128}};
+  Values rows{1, 8, 8};
+  Values texels{1, 4};
+  /// 25 is a whole window of 5 x 5.
+  Values unroll{4, 8, 8, {25}};
+  Values split{1, 32};
+} kTiles;
+
+constexpr struct {
+  Values threads{64, 1024}, team{1, 1024};
+} kRows;
+
+constexpr struct {
+  Values threads{64, 1024}, team{1, 1024}, rows{1, 4, 4}, columns{4, 16}, unroll{1, 4};
+} kVectors;
+
+constexpr struct {
+  /// Along M, N and K.
+  std::array<Values, 3> subgroups{{{1, 4}, {1, 4}, {1, 8}}};
+  std::array<Values, 3> fragments{{{1, 4, 4}, {1, 4, 4}, {1, 8, 4}}};
+  Values prefetch{1, 4};
+} kMatrices;
+
+constexpr struct {
+  Values threads{64, 1024}, slices{1, 64}, parts{1, 512}, rows{1, 4}, keys{4, 8};
+} kAttentionTeams;
+
+constexpr struct {
+  /// Along the queries and the keys.
+  std::array<Values, 2> subgroups{{{1, 8}, {1, 8, 16}}}, fragments{{{1, 2}, {1, 8}}};
+} kAttentionMatrices;
+
+bool haveEach(ArrayRef<Values> allowed, ArrayRef<int64_t> list) {
+  return std::ranges::equal(allowed, list, &Values::has);
 }
 
-/// Adds a copy of each entry for each other value of one parameter.
-template <typename Value, typename Values>
-void vary(SmallVector<Tiles> &grid, Value Tiles::*parameter, const Values &values) {
+bool isAllowed(TilesAttr tiles, const CompileOptions &options) {
+  return kTiles.threads.has(tiles.getThreads()) && kTiles.columns.has(tiles.getColumns()) &&
+         kTiles.rows.has(tiles.getRows()) && kTiles.texels.has(tiles.getTexels()) &&
+         kTiles.unroll.has(tiles.getUnroll()) && kTiles.split.has(tiles.getSplit()) &&
+         (!tiles.getHalfSums() || options.accumulate == Precision::FP16);
+}
+
+bool isAllowed(RowsAttr rows, const CompileOptions &) {
+  return kRows.threads.has(rows.getThreads()) && kRows.team.has(rows.getTeam());
+}
+
+bool isAllowed(VectorsAttr vectors, const CompileOptions &) {
+  return kVectors.threads.has(vectors.getThreads()) && kVectors.team.has(vectors.getTeam()) &&
+         kVectors.rows.has(vectors.getRows()) && kVectors.columns.has(vectors.getColumns()) &&
+         kVectors.unroll.has(vectors.getUnroll());
+}
+
+bool isAllowed(MatricesAttr matrices, const CompileOptions &options) {
+  return haveEach(kMatrices.subgroups, matrices.getSubgroups()) &&
+         haveEach(kMatrices.fragments, matrices.getFragments()) &&
+         kMatrices.prefetch.has(matrices.getPrefetch()) &&
+         matrixShape(options.target) == Shape(matrices.getShape().asArrayRef());
+}
+
+bool isAllowed(AttentionTeamsAttr teams, const CompileOptions &) {
+  const auto &[threads, slices, parts, rows, keys] = kAttentionTeams;
+  return threads.has(teams.getThreads()) && slices.has(teams.getSlices()) &&
+         parts.has(teams.getParts()) && rows.has(teams.getRows()) && keys.has(teams.getKeys());
+}
+
+bool isAllowed(AttentionMatricesAttr matrices, const CompileOptions &) {
+  return haveEach(kAttentionMatrices.subgroups, matrices.getSubgroups()) &&
+         haveEach(kAttentionMatrices.fragments, matrices.getFragments());
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Candidates
+//===------------------------------------------------------------------------------------------===//
+
+/// A thread with more texels than these in its tile, or in its part of an attention, spills on any
+/// GPU.
+constexpr int64_t kMaxTileTexels = 16, kMaxAttentionTexels = 48;
+/// The grid's limits on a subgroup's accumulator fragments, and on a workgroup's subgroups. Larger
+/// tiles pay only for large problems and in a few shapes, which `provenMatrices` adds.
+constexpr int64_t kMaxFragments = 8, kMaxSubgroups = 16;
+/// A limit on the matrix multiplications in the main loop, which is unrolled `prefetch` times.
+constexpr int64_t kMaxLoopMultiplications = 64;
+
+/// Extends the grid along one parameter: adds a copy of each entry for each other value.
+template <typename Value, typename List>
+void vary(SmallVector<Tiles> &grid, Value Tiles::*parameter, const List &values) {
   const SmallVector<Tiles> before = grid;
   for (Value value : values) {
     if (value == before.front().*parameter)
@@ -61,14 +161,18 @@ void addTiles(Candidates &found, TilesAttr guess, const Workload &work,
               const CompileOptions &options) {
   SmallVector<Tiles> grid = {Tiles::of(guess)};
   int64_t across = work.texelsAcross(), rows = lineLength(work, /*flat=*/false);
-  vary(grid, &Tiles::threads, powers(64, 256));
-  vary(grid, &Tiles::rows, powers(1, work.anchor ? 8 : 4, guess.getFlat() ? INT32_MAX : rows));
-  vary(grid, &Tiles::texels, powers(1, work.product ? 4 : 2, across));
+  // Large tiles pay by reusing their loads, which only an anchor does, and a contraction the most.
+  int64_t mostRows = work.anchor ? kTiles.rows.most : 4;
+  int64_t mostTexels = work.product ? kTiles.texels.most : 2;
+  vary(grid, &Tiles::threads, kTiles.threads.tried());
+  vary(grid, &Tiles::rows,
+       kTiles.rows.tried(guess.getFlat() ? mostRows : std::min(rows, mostRows)));
+  vary(grid, &Tiles::texels, kTiles.texels.tried(std::min(across, mostTexels)));
   if (work.anchor)
-    vary(grid, &Tiles::columns, powers(2, 32, std::min(across, guess.getColumns() * 2)));
+    vary(grid, &Tiles::columns, kTiles.columns.tried(std::min(across, guess.getColumns() * 2)));
   if (work.product) {
-    vary(grid, &Tiles::unroll, powers(kComponents, 2 * kComponents, work.reduction.back()));
-    vary(grid, &Tiles::split, powers(1, 32, work.reduction.back() / (2 * kComponents)));
+    vary(grid, &Tiles::unroll, kTiles.unroll.tried(work.reduction.back()));
+    vary(grid, &Tiles::split, kTiles.split.tried(work.reduction.back() / (2 * kComponents)));
   }
   if (work.product && work.product->rows > rows)
     vary(grid, &Tiles::flat, std::array{false, true});
@@ -82,8 +186,8 @@ void addTiles(Candidates &found, TilesAttr guess, const Workload &work,
 
 void addRows(Candidates &found, const Workload &work, const CompileOptions &options) {
   int64_t subgroupSize = options.target.subgroupSize;
-  for (int64_t threads : powers(64, 1024)) {
-    for (int64_t team : powers(1, threads, work.rowLength())) {
+  for (int64_t threads : kRows.threads.tried()) {
+    for (int64_t team : kRows.team.tried(std::min(threads, work.rowLength()))) {
       found.push_back(RowsAttr::get(work.context, threads, team, 0));
       if (subgroupSize > 0 && team % subgroupSize == 0)
         found.push_back(RowsAttr::get(work.context, threads, team, subgroupSize));
@@ -91,29 +195,47 @@ void addRows(Candidates &found, const Workload &work, const CompileOptions &opti
   }
 }
 
-/// Every way to take up to `most` along m, n and k, of which `needed` cover the product.
-SmallVector<Shape> arrangements(const Shape &most, const Shape &needed) {
+void addVectors(Candidates &found, const Workload &work, const CompileOptions &options) {
+  // A team has at least this many threads, unless a column has fewer loads.
+  constexpr int64_t kSmallestTeam = 8;
+  VectorsAttr guess = desktopVectors(work, options);
+  if (!guess)
+    return;
+  found.push_back(guess);
+  int64_t widest = powerAbove(countColumnLoads(work, options));
+  int64_t subgroupSize = guess.getSubgroupSize();
+  for (int64_t threads : kVectors.threads.tried())
+    for (int64_t team : kVectors.team.tried(std::min(widest, threads)))
+      if (team >= std::min(widest, kSmallestTeam) && threads >= subgroupSize)
+        for (int64_t columns : kVectors.columns.tried(work.texelsAcross() * kComponents))
+          for (int64_t unroll : kVectors.unroll.tried(widest / team))
+            for (bool staged : {false, true})
+              found.push_back(VectorsAttr::get(work.context, threads, team, guess.getRows(),
+                                               columns, unroll, subgroupSize, staged));
+}
+
+/// Every combination of values along M, N and K, up to the counts that cover the problem.
+SmallVector<Shape> listGrids(ArrayRef<Values> values, const Shape &needed) {
   SmallVector<Shape> all;
-  for (int64_t m : powers(1, most[M], needed[M]))
-    for (int64_t n : powers(1, most[N], needed[N]))
-      for (int64_t k : powers(1, most[K], needed[K]))
+  for (int64_t m : values[M].tried(needed[M]))
+    for (int64_t n : values[N].tried(needed[N]))
+      for (int64_t k : values[K].tried(needed[K]))
         all.push_back({m, n, k});
   return all;
 }
 
-/// `levels` fragments along k cover the product.
-void addPipelines(Candidates &found, Matrices matrices, int64_t levels, const Workload &work,
+/// Adds one tile without software pipelining, and with each depth of it that its loop can use.
+void addPipelines(Candidates &found, Matrices matrices, int64_t iterations, const Workload &work,
                   const CompileOptions &options) {
-  int64_t steps = ceilDiv(levels, matrices.fragments[K]);
   found.push_back(matricesFor(work, options, matrices));
-  if (steps == 1)
+  if (iterations == 1)
     return;
   matrices.lag = true;
-  for (int64_t prefetch : powers(1, kMaxPrefetch, steps)) {
+  for (int64_t prefetch : kMatrices.prefetch.tried(iterations)) {
     matrices.prefetch = prefetch;
-    // It wins only where loads are so far ahead that barriers are what is left to wait for.
-    matrices.doubleBuffer = prefetch == kMaxPrefetch;
-    if (product(matrices.fragments) * prefetch <= kMaxTurnProducts)
+    // Double buffering saves a barrier, which matters only once the loads' latency is hidden.
+    matrices.doubleBuffer = prefetch == kMatrices.prefetch.most;
+    if (product(matrices.fragments) * prefetch <= kMaxLoopMultiplications)
       found.push_back(matricesFor(work, options, matrices));
   }
 }
@@ -124,36 +246,58 @@ void addMatrices(Candidates &found, const Workload &work, const CompileOptions &
     return;
   found.push_back(guess);
   Shape problem = {work.product->rows, work.product->columns, product(work.product->depth)};
+  // The fragments that each subgroup would need, for one workgroup to cover the whole problem.
   auto neededBy = [&](const Shape &subgroups) {
     Shape needed;
     for (MatricesAttr::Axis axis : {M, N, K})
       needed.push_back(ceilDiv(problem[axis], guess.getShape()[axis] * subgroups[axis]));
     return needed;
   };
-  for (const Shape &subgroups : arrangements({4, 4, 8}, neededBy({1, 1, 1})))
-    for (const Shape &fragments : arrangements({4, 4, 8}, neededBy(subgroups)))
+  for (const Shape &subgroups : listGrids(kMatrices.subgroups, neededBy({1, 1, 1})))
+    for (const Shape &fragments : listGrids(kMatrices.fragments, neededBy(subgroups)))
       if (product(subgroups) <= kMaxSubgroups && fragments[M] * fragments[N] <= kMaxFragments)
-        addPipelines(found, {subgroups, fragments}, neededBy(subgroups)[K], work, options);
+        addPipelines(found, {subgroups, fragments}, ceilDiv(neededBy(subgroups)[K], fragments[K]),
+                     work, options);
   for (const Matrices &matrices : provenMatrices())
     if (std::ranges::equal(matrices.fragments, neededBy(matrices.subgroups), std::less_equal()))
       found.push_back(matricesFor(work, options, matrices));
 }
 
+void addAttentionTeams(Candidates &found, const Workload &work) {
+  const graph::Attention &attention = *work.attention;
+  int64_t features = std::max(attention.depth(), attention.width());
+  int64_t allKeys = attention.keys().bound(), usual = usualSlices(attention);
+  int64_t allRows = shapeOf(attention.scores)[teamAxisOf(attention)];
+  for (int64_t slices : kAttentionTeams.slices.tried(usual * 2))
+    for (int64_t keys : kAttentionTeams.keys.tried(allKeys))
+      for (int64_t parts : kAttentionTeams.parts.tried(ceilDiv(allKeys, keys)))
+        for (int64_t rows : kAttentionTeams.rows.tried(allRows))
+          if (slices >= usual / 4 && slices * parts <= kAttentionTeams.threads.most &&
+              ceilDiv(features, slices * kComponents) * 2 * (rows + keys) <= kMaxAttentionTexels)
+            found.push_back(attentionTeams(work, slices, parts, rows, keys));
+}
+
 } // namespace
+
+bool mayBeRecorded(Attribute schedule, const Workload &work, const CompileOptions &options) {
+  return visitSchedule(schedule, [&](auto typed) { return isAllowed(typed, options); }) &&
+         applies(schedule, work, options);
+}
 
 SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
                                       const CompileOptions &options) {
   Candidates found;
   if (work.attention) {
-    found = attentionCandidates(work, options);
+    addAttentionTeams(found, work);
+    llvm::append_range(found, listAttentionMatrices(work, options));
   } else if (!work.stages.empty() && isa<VectorsAttr>(byPolicy)) {
     // In any other kind, each thread would repeat the prologue's reductions.
-    found = vectorCandidates(work, options);
+    addVectors(found, work, options);
   } else if (work.reductions.empty()) {
     Attribute guess = isa<TilesAttr>(byPolicy) ? byPolicy : desktopTiles(work, options);
     addTiles(found, cast<TilesAttr>(guess), work, options);
     addMatrices(found, work, options);
-    found.append(vectorCandidates(work, options));
+    addVectors(found, work, options);
   } else {
     addRows(found, work, options);
   }

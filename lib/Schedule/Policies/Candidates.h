@@ -1,4 +1,4 @@
-// The schedules that the tuner may put in place of a policy's choice.
+// The schedules that the tuner may try in place of a policy's choice, and that a file may ask for.
 
 #ifndef PUMICE_LIB_SCHEDULE_POLICIES_CANDIDATES_H
 #define PUMICE_LIB_SCHEDULE_POLICIES_CANDIDATES_H
@@ -7,9 +7,14 @@
 
 namespace pumice::schedule {
 
-/// `byPolicy`, and then others that a record may hold. The first of each kind is where its search
-/// starts.
-SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
+/// Whether a schedule from a tuning file can be used. The file may be old, made for another target,
+/// or edited by hand.
+bool mayBeRecorded(Attribute schedule, const schedule::Workload &work,
+                   const CompileOptions &options);
+
+/// Returns `byPolicy`, followed by the other schedules that are worth a trial. The search within
+/// each kind of schedule starts from the first of that kind.
+SmallVector<Attribute> listCandidates(const schedule::Workload &work, Attribute byPolicy,
                                       const CompileOptions &options);
 
 } // namespace pumice::schedule

@@ -2,11 +2,11 @@
 //
 //   graph.group(%x, %w)  ->  graph.group(%x, %w) schedule(#schedule.tiles<...>)
 
-#include "Policies.h"
 #include "TuningTasks.h"
 #include "WeightLayouts.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Schedule/Passes.h"
+#include "pumice/Schedule/Policies/Policies.h"
 #include "pumice/Support/Diagnostics.h"
 
 namespace pumice {

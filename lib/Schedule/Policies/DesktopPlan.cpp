@@ -4,8 +4,8 @@
 
 #include "pumice/Schedule/DesktopPlan.h"
 
-#include "Policies.h"
 #include "pumice/Graph/IR/Groups.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {

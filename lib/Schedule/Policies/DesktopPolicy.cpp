@@ -1,15 +1,30 @@
-#include "AttentionSchedules.h"
-#include "Policies.h"
-#include "VectorSchedules.h"
-#include "pumice/Target/Target.h"
+// Desktop GPUs get buffers, subgroup reductions and cooperative matrices. A cost model chooses the
+// matrix tiles. DesktopTiles.cpp has the schedules for what cannot run on matrices.
+
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
 
 using enum MatricesAttr::Axis;
 
-/// Microseconds on top of the dispatch itself. The factors are a least-squares fit to 4,000 timings
-/// of 81 products on an H200: those of ResNet-50, MobileNetV2 and transformers of several sizes.
+// Desktop GPUs cache buffers as well as images. A dispatch costs 2 us. In that time a
+// multiprocessor does about 16,000 reads of a prologue, or a team reduces 16 texels one after the
+// other.
+constexpr Preferences kPreferences = {
+    .wantsMatrices = true,
+    .prologueReads = 1 << 14,
+    .longestRow = 2048,
+    .busyRows = 128,
+    .maxFusedQueries = INT64_MAX,
+};
+
+const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy);
+
+/// Estimates a kernel's microseconds, without the fixed cost of its dispatch. A workgroup spends
+/// some time working, for which it needs its multiprocessor alone, and some waiting for memory,
+/// which overlaps with the waits of others. The factors are a least-squares fit to 4,000 timings of
+/// 81 layers on an H200: those of ResNet-50, MobileNetV2 and transformers of several sizes.
 double estimate(MatricesAttr schedule, const Product &problem, const Target &target) {
   constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048;
   ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
@@ -20,15 +35,15 @@ double estimate(MatricesAttr schedule, const Product &problem, const Target &tar
   int64_t prefetch = std::clamp<int64_t>(steps, 1, schedule.getPrefetch());
   int64_t loaded = fragments[M] + fragments[N];
 
-  // Workgroups on one unit take turns at moving data and multiplying.
-  // A short step wastes part of each cache line, unless that is in a row of a matrix of weights.
+  // The workgroups on one multiprocessor take turns to move data and multiply. A tile with a short
+  // K wastes part of each cache line, except in the weights of a plain matmul.
   int64_t shortLines = k >= kHalvesPerCacheLine ? 0 : problem.depth.size() == 1 ? m : m + n;
   double step = 1.5e-5 * (operands + 1.1 * shortLines * k) + 4.7e-8 * m * n * k +
                 3e-3 * product(subgroups) * fragments[K] * loaded;
   double working = steps * step + 1.8e-4 * m * n * subgroups[K];
   int64_t turns = ceilDiv(groups, countUnits(target));
 
-  // They wait for memory side by side, as many as it has registers for.
+  // As many workgroups as fit in the registers wait for memory at the same time.
   double share = static_cast<double>(operands) / threads;
   double waiting =
       0.23 + 3e-3 * share * prefetch + steps * (0.013 + 0.18 / prefetch + 9.3e-4 * share);
@@ -52,8 +67,9 @@ MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
   return best;
 }
 
-/// One subgroup needs no barrier, so a team only outgrows it for a long row, or where rows are too
-/// few to fill the device: a norm of 197 x 768 then takes 4.3 us, and not 7.
+/// Adapts a row reduction to subgroup operations. A team of one subgroup needs no barrier, so it is
+/// larger only if the rows are long, or too few to fill the device. That brings a norm of 197 x 768
+/// from 7 us down to 4.3 us.
 RowsAttr subgroupTeams(RowsAttr plain, const Workload &work, const Target &target) {
   constexpr int64_t kFewRows = 4, kLargestTeam = 256;
   int64_t size = target.subgroupSize, length = work.rowLength();

@@ -1,36 +1,38 @@
-// What a desktop GPU runs where cooperative matrices do not apply.
+// The schedules of desktop GPUs for groups that cannot run on cooperative matrices.
 
-#include "Policies.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
 
-/// The portable target's second plan has these schedules too.
+/// The portable target's plan for desktops has these schedules too, so they keep to its limit.
 constexpr int64_t kThreads = kPortableThreads;
-/// The largest has 32 sums.
+/// From the largest, with 32 accumulators, to the smallest.
 constexpr TileSize kTiles[] = {{4, 2}, {2, 2}, {2, 1}, {1, 1}};
-/// The texels of a row that stay in a thread's registers.
+/// In a row reduction, each thread keeps this many texels in registers.
 constexpr int64_t kTexelsPerMember = 4;
 /// Beyond this, adding up the parts of a split reduction costs more than it saves.
 constexpr int64_t kMaxSplit = 32;
 /// A window of 5 x 5 unrolls whole; drivers take very long over much more.
 constexpr int64_t kMaxWindowTerms = 25;
 
-/// Enough threads to hide the latency of memory.
+/// How many threads the device needs to hide the latency of memory.
 int64_t busyThreads(const schema::TargetT &target) {
   return target.computeUnits > 0 ? target.computeUnits * 256 : 32768;
 }
 
-/// The largest tile that keeps the device busy, with its reduction split no more than that takes.
+/// Chooses the largest tile that keeps the device busy. K is split among threads only as far as is
+/// needed for that.
 Attribute productTiles(const Workload &work, const CompileOptions &options) {
   int64_t channels = work.reduction.back(), busy = busyThreads(options.target);
-  // A step reads one texel of channels, or for a first layer a row of the window.
+  // An iteration reads one texel of channels. A network's first layer has fewer channels than that,
+  // and reads a row of the window instead.
   int64_t unroll = channels < kComponents ? kMaxWindowTerms : kComponents;
   int64_t steps = work.reducesFloats() ? ceilDiv(channels, kComponents) : 1;
   TilesAttr schedule;
   for (TileSize tile : kTiles) {
     int64_t tiles = countTiles(work, tile), split = 1;
-    // Each part keeps at least two steps.
+    // Each thread keeps at least two iterations.
     while (tiles * split < busy && split < kMaxSplit && split * 4 <= steps)
       split *= 2;
     int64_t columns = std::min<int64_t>(8, kThreads / split);
@@ -41,7 +43,8 @@ Attribute productTiles(const Workload &work, const CompileOptions &options) {
   return schedule;
 }
 
-/// Depthwise convolution and pooling: neighbours in a row share most of their window.
+/// For depthwise convolution and pooling. A thread computes several adjacent pixels, because their
+/// windows overlap.
 Attribute windowTiles(const Workload &work, const CompileOptions &options) {
   int64_t rows = 4;
   while (rows > 1 && countTiles(work, {rows, 1}) < busyThreads(options.target))
@@ -51,7 +54,8 @@ Attribute windowTiles(const Workload &work, const CompileOptions &options) {
       work.context);
 }
 
-/// Workgroups start at about one a nanosecond, so small ones cannot keep up with memory.
+/// For element-wise groups. The device starts only about one workgroup per nanosecond, so on a
+/// large tensor each thread must take several texels to use the memory's bandwidth.
 Attribute elementTiles(const Workload &work, const CompileOptions &options) {
   constexpr int64_t kStreamTexels = 4;
   if (product(work.texels) < 2 * kStreamTexels * busyThreads(options.target))

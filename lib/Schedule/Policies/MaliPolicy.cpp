@@ -1,26 +1,32 @@
-// A Mali's shared memory is ordinary cached RAM. So no product is split, and threads only exchange
-// the partial results of rows that are too long for one of them.
+// A Mali's shared memory is ordinary cached RAM, so this policy avoids it. It splits no contraction
+// among threads, and merges no prologues and no attention. Threads share only very long rows.
 
-#include "Policies.h"
-#include "VectorSchedules.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
+
+// Arm's best practices (document 101897) recommend mediump samplers.
+constexpr Preferences kPreferences = {
+    .wantsImages = true,
+    .leansOnSampler = true,
+    .wantsRelaxedImages = true,
+    .branchesToPieces = true,
+};
 
 /// Four warps of a Mali-G610.
 constexpr int64_t kThreads = 64;
 /// Eight such workgroups for each of its six cores.
 constexpr int64_t kBusyThreads = 6 * 8 * kThreads;
-/// From this depth on, a matrix-vector product's rows are long.
+/// A matrix-vector product is shared among threads only if its K is at least this.
 constexpr int64_t kLongRow = 512;
 
-/// A thread has 64 registers. These tiles' sums take a quarter, and their operands most others.
+/// A thread has 64 registers. The sums of these tiles take a quarter of them, and the operands take
+/// most of the rest.
 constexpr TileSize kFullTiles[] = {{4, 1}, {4, 1, /*flat=*/true}, {2, 1}};
 constexpr TileSize kHalfTiles[] = {{4, 2}, {4, 1}, {4, 1, /*flat=*/true}};
 
-} // namespace
-
-Attribute maliPolicy(const Workload &work, const CompileOptions &options) {
+Attribute choose(const Workload &work, const CompileOptions &options) {
   if (Attribute schedule = phoneVectors(work, options, kThreads, kBusyThreads);
       schedule && work.reduction.back() >= kLongRow)
     return schedule;
@@ -35,4 +41,7 @@ Attribute maliPolicy(const Workload &work, const CompileOptions &options) {
                         .sharesShortRows = false});
 }
 
+const FamilyPolicy kPolicy(schema::Family::Mali, kPreferences, choose);
+
+} // namespace
 } // namespace pumice::schedule

@@ -1,21 +1,25 @@
-// How the policies of phones turn their numbers into tiles and teams.
+// Chooses register tiles for a phone's GPU, from the numbers that its policy gives. Such a GPU is
+// limited by instruction issue and by registers, so this takes the tile that needs the fewest
+// instructions, among those that fit.
 
-#include "Policies.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
 
 /// A wider window is not unrolled along its rows.
 constexpr int64_t kWidestWindow = 7;
-/// Neighbouring threads share their rows' texels, and this many tiles of weights.
+/// Neighbouring threads take up to this many tiles along N. They read the same activations, which
+/// then come from the cache.
 constexpr int64_t kBandColumns = 8;
-/// Sums are widened to fp32 for the epilogue. No more texels than this fit beside a residual or in
-/// shared memory, and beside a long formula such as GELU's.
+/// Sums are widened to fp32 for the epilogue. The first limit on a tile's texels applies if it adds
+/// a residual or goes through shared memory, and the second if it has a long formula such as GELU.
 constexpr int64_t kMaxWideTexels = 8, kMaxFormulaTexels = 12;
-/// Beside its multiply-adds, a step takes about this many issue slots for each read, and to loop.
+/// Besides its multiply-adds, an iteration takes about this many issue slots for each load, and for
+/// the loop itself.
 constexpr double kReadSlots = 2.6, kLoopSlots = 10;
 
-/// The widest band that leaves no thread idle.
+/// The largest `columns` up to `widest` that divides the tiles along N, so that no thread is idle.
 int64_t bandColumns(int64_t across, int64_t widest) {
   int64_t columns = widest;
   while (across % columns != 0)
@@ -23,8 +27,8 @@ int64_t bandColumns(int64_t across, int64_t widest) {
   return columns;
 }
 
-/// Whether the texels of the right operand run along the depth, as those of attention's keys do.
-/// All the reads of a step are then live at once.
+/// Whether the right operand's texels run along K, as those of attention's keys do. All the loads
+/// of an iteration are then live at once.
 bool readsCrosswise(const Workload &work) {
   const graph::Access &right = work.definition.accesses[1];
   Value outer = graph::outerValue(right.source);
@@ -34,7 +38,7 @@ bool readsCrosswise(const Workload &work) {
                     getAffineDimExpr(work.componentAxis, work.context));
 }
 
-/// The most texels that leave room for the epilogue.
+/// The most texels that a tile can have, and still leave registers for the epilogue.
 int64_t roomBesideEpilogue(const Workload &work) {
   Block *body = work.anchor.getDefiningOp()->getBlock();
   auto isResidual = [&](Value input) {
@@ -43,21 +47,22 @@ int64_t roomBesideEpilogue(const Workload &work) {
     return sizeOf(input) > work.product->columns &&
            llvm::any_of(input.getUsers(), llvm::IsaPred<graph::MapOp>);
   };
-  // Those are the functions from sqrt to pow.
+  // The functions that take only floats, from sqrt to pow, expand to many instructions.
   auto isLong = [](graph::MapOp op) { return graph::takesOnlyFloats(op.getFunction()); };
   if (llvm::any_of(body->getArguments(), isResidual))
     return kMaxWideTexels;
   return llvm::any_of(body->getOps<graph::MapOp>(), isLong) ? kMaxFormulaTexels : INT64_MAX;
 }
 
-/// The one with which the whole product takes the fewest issue slots.
+/// Returns the tile with which the whole contraction takes the fewest issue slots.
 TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
-  // A matrix-vector product reads each weight once whatever the tile, so it takes more threads.
+  // A matrix-vector product reads each weight once whatever the tile. The smallest tile gives it
+  // the most threads.
   if (work.product->rows == 1)
     return {1, 1};
   int64_t mostReads = offered.front().countReads() - (readsCrosswise(work) ? 2 : 0);
   int64_t mostTexels = roomBesideEpilogue(work);
-  // Under a window, the places of a flat tile's rows take the registers of one more read.
+  // With a sliding window, the coordinates of a flat tile's rows take as many registers as a load.
   bool slides = product(work.reduction) > work.reduction.back();
   SmallVector<TileSize> tiles;
   for (TileSize tile : offered)
@@ -77,17 +82,16 @@ Attribute productTiles(const Workload &work, const CompileOptions &options, cons
                   graph::storageType(elementTypeOf(work.anchor), options.precision).isF16();
   TileSize tile = bestTile(work, halfSums ? phone.halfTiles : phone.fullTiles);
   int64_t steps = work.reducesFloats() ? ceilDiv(work.reduction.back(), kComponents) : 1, split = 1;
-  // Each part keeps at least four steps, so that the exchange stays small beside them. A larger
-  // tile's exchange would take so much shared memory that few waves were left.
+  // If K is split, each thread keeps at least four iterations, so that adding up the partial sums
+  // costs little. Those of a large tile would take so much shared memory that few waves could run.
   int64_t maxSplit = tile.rows * tile.texels <= kMaxWideTexels ? phone.maxSplit : 1;
-  // A ragged last step takes more registers than a tile has to spare.
+  // A partial last iteration takes more registers than a tile has to spare.
   if (tile.rows > 1)
     maxSplit = work.reduction.back() % kComponents == 0 ? std::gcd(maxSplit, steps) : 1;
   while (countTiles(work, tile) * split * 2 <= phone.busyThreads && split < maxSplit &&
          split * 8 <= steps)
     split *= 2;
-  // A narrow tile of fp16 sums has the registers for two steps at once, which share the loop's
-  // slots.
+  // A narrow tile of fp16 sums has registers to spare, so its loop is unrolled twice.
   bool doubles = halfSums && tile.rows > 1 && tile.texels == 1 && steps > 2 * split &&
                  work.reduction.back() % (2 * kComponents * split) == 0;
   int64_t across = ceilDiv(work.texelsAcross(), tile.texels);
@@ -103,7 +107,8 @@ Attribute productTiles(const Workload &work, const CompileOptions &options, cons
       .toAttr(work.context);
 }
 
-/// The different texels that `rows` neighbours read in `terms` steps along one reduction axis.
+/// Counts the distinct texels that `rows` adjacent outputs read for `terms` taps along one axis of
+/// the window. With stride 1, 4 outputs and 3 taps read 6 texels of the input and 3 of the filter.
 int64_t countWindowReads(const Workload &work, int64_t rows, size_t axis, int64_t terms) {
   int64_t reads = 0;
   for (const graph::Access &access : work.definition.accesses) {
@@ -120,8 +125,9 @@ int64_t countWindowReads(const Workload &work, int64_t rows, size_t axis, int64_
   return reads;
 }
 
-/// Depthwise convolution and pooling. A step takes one row of the window, most of which neighbours
-/// share.
+/// For depthwise convolution and pooling. An iteration takes one row of the window, which adjacent
+/// outputs mostly share. This chooses the number of outputs per thread that moves the fewest
+/// texels.
 Attribute windowTiles(const Workload &work, const Phone &phone) {
   size_t axis = std::max<int64_t>(graph::innermostAxis(work.reduction), 0);
   int64_t terms = work.reduction[axis] <= kWidestWindow ? work.reduction[axis] : kComponents;

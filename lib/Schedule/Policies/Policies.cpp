@@ -1,28 +1,27 @@
-// Which policy a target has, and the parts that several are made of.
-
-#include "Policies.h"
-#include "AttentionSchedules.h"
-#include "pumice/Target/Target.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
+namespace {
+
+/// Indexed by schema::Family, which is a byte.
+constinit std::array<Policy, 256> policies = {};
+
+} // namespace
+
+FamilyPolicy::FamilyPolicy(schema::Family family, const Preferences &preferences,
+                           Policy policy) noexcept {
+  registerPreferences(family, preferences);
+  policies[static_cast<size_t>(family)] = policy;
+}
 
 Attribute applyPolicy(const Workload &work, const CompileOptions &options) {
   if (options.target.backend == schema::Backend::LLVM)
     return fallbackSchedule(work);
-  switch (options.target.family) {
-  case schema::Family::Desktop:
-    return desktopPolicy(work, options);
-  case schema::Family::Software:
-    return softwarePolicy(work, options);
-  case schema::Family::Mali:
-    return maliPolicy(work, options);
-  default:
-    return adrenoPolicy(work, options);
-  }
+  return policies[static_cast<size_t>(policyFamilyOf(options.target))](work, options);
 }
 
 int64_t countUnits(const Target &target) {
-  // Where the driver does not tell: a mid-range card.
+  // A mid-range card has about this many.
   constexpr int64_t kDefaultComputeUnits = 32;
   return target.computeUnits > 0 ? target.computeUnits : kDefaultComputeUnits;
 }
@@ -70,7 +69,7 @@ RowsAttr rowTeams(const Workload &work, int64_t threads, int64_t texelsPerMember
 
 Attribute fallbackSchedule(const Workload &work) {
   if (work.attention)
-    return fallbackAttention(work);
+    return attentionTeams(work, /*slices=*/1, /*parts=*/1, /*rows=*/1);
   if (!work.reductions.empty())
     return RowsAttr::get(work.context, kPortableThreads, 1, 0);
   return Tiles{kPortableThreads, kPortableThreads}.toAttr(work.context);

@@ -1,21 +1,30 @@
-// For drivers that run on the processor, such as lavapipe: the desktop's kinds of kernel, at the
-// sizes that compile soonest.
+// Drivers that run on the CPU, such as lavapipe, get the same kinds of kernel as desktop GPUs, in
+// the sizes that are quickest to compile.
 
-#include "AttentionSchedules.h"
-#include "Policies.h"
-#include "VectorSchedules.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
+namespace {
 
-Attribute softwarePolicy(const Workload &work, const CompileOptions &options) {
+constexpr Preferences kPreferences = {
+    .wantsImages = true,
+    .wantsMatrices = true,
+    .prologueReads = 1 << 17,
+    .maxFusedQueries = INT64_MAX,
+};
+
+Attribute choose(const Workload &work, const CompileOptions &options) {
   if (work.attention)
     return teamAttention(work, options, /*maxTeam=*/64, /*busyThreads=*/0, /*maxRows=*/4);
   if (Attribute schedule = desktopVectors(work, options))
     return schedule;
-  // Lavapipe takes half a second to compile each matrix product in a kernel's text.
+  // Lavapipe takes half a second to compile each cooperative matrix multiplication in a kernel.
   if (MatricesAttr schedule = matricesFor(work, options, {{4, 4, 1}, {1, 1, 1}}))
     return schedule;
   return desktopPolicy(work, options);
 }
 
+const FamilyPolicy kPolicy(schema::Family::Software, kPreferences, choose);
+
+} // namespace
 } // namespace pumice::schedule

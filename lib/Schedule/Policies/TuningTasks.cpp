@@ -1,7 +1,6 @@
 #include "TuningTasks.h"
 
 #include "Candidates.h"
-#include "RecordedSchedules.h"
 #include "TuningKeys.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Schedule/Tuning.h"

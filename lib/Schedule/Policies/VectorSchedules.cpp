@@ -1,11 +1,12 @@
-#include "VectorSchedules.h"
+// Schedules for contractions with only a few rows. They read each weight once, so they are limited
+// by the memory's bandwidth.
 
-#include "Policies.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
 
-/// A VectorsAttr by the names of its parameters.
+/// The parameters of a VectorsAttr, in a form that can be filled in by name.
 struct Vectors {
   int64_t threads, team, rows = 1, columns = kComponents, unroll = 1, subgroupSize = 0;
   bool staged = false;
@@ -15,13 +16,14 @@ struct Vectors {
   }
 };
 
-/// With this many columns, a norm in the prologue is a twentieth of a workgroup's instructions.
+/// The most columns that a workgroup computes. With this many, a norm in the prologue is only a
+/// twentieth of its instructions.
 constexpr int64_t kMaxGroupColumns = 32;
 
-/// Sixteen members read 256 adjacent bytes, which is whole lines of any cache.
+/// Sixteen threads read 256 adjacent bytes, which are whole lines of any cache.
 constexpr int64_t kPhoneTeam = 16;
 
-/// Whether the left operand is more than a load.
+/// Whether the kernel computes the left operand, and does not just load it.
 bool hasPrologue(const Workload &work) { return work.operand(0).getDefiningOp(); }
 
 /// Whether the prologue reduces more than the vector itself, as that of a squeeze-and-excite does.
@@ -32,12 +34,8 @@ bool hasLongPrologue(const Workload &work) {
   });
 }
 
-/// The loads that cover one column.
-int64_t countLoads(const Workload &work, const CompileOptions &options) {
-  return ceilDiv(work.reduction.back(), termsPerLoad(work, options.precision));
-}
-
-/// Gives up the staging, and then threads, until the schedule is within the target's limits.
+/// Shrinks a schedule until it is within the target's limits. At each size of workgroup it first
+/// tries with the vector staged in shared memory, and then without.
 VectorsAttr fitted(Vectors wanted, const Workload &work, const CompileOptions &options) {
   for (; wanted.threads >= std::max<int64_t>(wanted.subgroupSize, 1); wanted.threads /= 2) {
     wanted.team = std::min(wanted.team, wanted.threads);
@@ -52,16 +50,20 @@ VectorsAttr fitted(Vectors wanted, const Workload &work, const CompileOptions &o
 
 } // namespace
 
+int64_t countColumnLoads(const Workload &work, const CompileOptions &options) {
+  return ceilDiv(work.reduction.back(), termsPerLoad(work, options.precision));
+}
+
 VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) {
   if (!isVectorProduct(work))
     return {};
   const Target &target = options.target;
   int64_t units = countUnits(target);
   int64_t columns = work.product->batches * work.product->columns;
-  int64_t loads = countLoads(work, options), subgroupSize = usableSubgroupSize(target);
+  int64_t loads = countColumnLoads(work, options), subgroupSize = usableSubgroupSize(target);
 
-  // A small product gets about one workgroup for each unit, which then reads all its weights at
-  // once. A large one gets smaller workgroups, of which some read while others multiply.
+  // A small product gets about one workgroup for each multiprocessor, which then reads all its
+  // weights at once. A large one gets smaller workgroups, of which some read while others multiply.
   int64_t perGroup =
       std::clamp(powerAbove(ceilDiv(2 * columns, 3 * units)), kComponents, kMaxGroupColumns);
   bool isLarge = columns > 2 * units * perGroup;
@@ -83,31 +85,11 @@ VectorsAttr phoneVectors(const Workload &work, const CompileOptions &options, in
                          int64_t busyThreads) {
   if (!isVectorProduct(work))
     return {};
-  int64_t loads = countLoads(work, options), team = std::min(powerAbove(loads), kPhoneTeam);
+  int64_t loads = countColumnLoads(work, options), team = std::min(powerAbove(loads), kPhoneTeam);
   while (team < threads && team * 2 <= loads &&
          work.product->batches * work.texelsAcross() * team < busyThreads)
     team *= 2;
   return fitted({.threads = threads, .team = team, .rows = work.product->rows}, work, options);
-}
-
-SmallVector<Attribute> vectorCandidates(const Workload &work, const CompileOptions &options) {
-  VectorsAttr guess = desktopVectors(work, options);
-  if (!guess)
-    return {};
-  SmallVector<Attribute> found = {guess};
-  int64_t loads = countLoads(work, options), widest = powerAbove(loads);
-  for (int64_t threads : {64, 128, 256, 512, 1024})
-    for (int64_t team = std::min<int64_t>(widest, 8); team <= std::min(widest, threads); team *= 2)
-      for (int64_t columns = kComponents;
-           columns <= std::min(4 * kComponents, powerAbove(work.texelsAcross()) * kComponents);
-           columns *= 2)
-        for (int64_t unroll = 1; unroll <= std::min<int64_t>(4, widest / team); unroll *= 2)
-          for (bool staged : {false, true})
-            if (threads % std::max<int64_t>(guess.getSubgroupSize(), 1) == 0)
-              found.push_back(Vectors{threads, team, guess.getRows(), columns, unroll,
-                                      guess.getSubgroupSize(), staged}
-                                  .toAttr(work.context));
-  return found;
 }
 
 } // namespace pumice::schedule

@@ -1,8 +1,8 @@
 #include "WeightLayouts.h"
 
-#include "Policies.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {

@@ -1,8 +1,7 @@
 #include "rpc/wire/Conversions.h"
 
-#include "schema/Generation.h"
-
 #include "core/Support.h"
+#include "schema/Generation.h"
 
 namespace pumice::rpc {
 namespace {
