@@ -104,7 +104,7 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
       distinct.push_back({group, symbols, kernel});
     }
     if (StringAttr task = group.getTuningKeyAttr(); task && options.tuning)
-      options.tuning->tasks[task.str()].kernels.insert(kernel.getName().str());
+      options.tuning->noteKernel(task.str(), kernel.getName().str());
     uses.push_back({group, symbols, kernel});
   }
   parallelForEach(context, distinct, [&](const Use &use) { defineKernel(use, options.target); });

@@ -1,4 +1,5 @@
-// Makes a model of one group, in which its operands lie as they do in the real one:
+// A trial is a model with just one group, whose operands have the same layouts as in the real
+// model:
 //
 //   @main(%x, %w) { graph.group(%x, %w) }
 //     ->  @main() { %x = graph.group(noise);  %w = graph.weight { noise }
@@ -8,6 +9,7 @@
 
 #include "pumice/Tuning/Trial.h"
 
+#include "Problem.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Schedule/Analysis/Workload.h"
 
@@ -28,8 +30,9 @@ bool reads(Value value, Value source) {
                              }));
 }
 
-/// None is zero, and floats are exact in fp16. They are positive, which suits every function,
-/// except in the anchor: its terms cancel, so that a missing one shows, and its sums stay near 1.
+/// Makes the random data of one operand. No element is zero, and floats are exact in fp16. They are
+/// positive, so that functions such as log are defined. Only the operands of the anchor have both
+/// signs: its sums then stay near 1, and a schedule that drops a term gives a visibly wrong result.
 DenseElementsAttr noiseFor(BlockArgument operand, const schedule::Workload &work) {
   Operation *anchor = work.anchor ? work.anchor.getDefiningOp() : nullptr;
   bool isSigned = work.attention || (anchor && reads(work.anchor, operand));
@@ -51,7 +54,7 @@ DenseElementsAttr noiseFor(BlockArgument operand, const schedule::Workload &work
   return DenseElementsAttr::get(RankedTensorType::get(kPeriod, type), elements);
 }
 
-/// Ends an expression with a tensor of these extents, in which the noise repeats.
+/// Ends a region by yielding a tensor of these extents, in which the noise repeats.
 void yieldRepeated(OpBuilder &builder, Value noise, const Extents &extents) {
   MLIRContext *context = builder.getContext();
   Index position = getAffineConstantExpr(0, context);
@@ -72,7 +75,8 @@ Value createWeight(OpBuilder builder, Type type, DenseElementsAttr noise) {
 }
 
 Value createOperand(OpBuilder builder, Value argument, DenseElementsAttr noise) {
-  // A kernel cannot scatter elements that are narrower than a word.
+  // Weights stay weights. So do dense tensors of narrow elements, which no kernel could fill here,
+  // because it cannot write parts of a word.
   Layout layout = Layout::of(argument);
   if (!Layout::isAssigned(argument) || sizeOf(argument) == 0 ||
       (layout.isDense() && layout.getElementBytes() < 4))
@@ -85,7 +89,7 @@ Value createOperand(OpBuilder builder, Value argument, DenseElementsAttr noise) 
   return fill;
 }
 
-/// The group's results as one vector: of f32, if there are several.
+/// Copies the group's results into one vector. If there are several, they are converted to f32.
 Value flatten(OpBuilder builder, GroupOp group) {
   Location location = builder.getUnknownLoc();
   Extent count = extentsOf(group).count();
@@ -109,7 +113,8 @@ Value flatten(OpBuilder builder, GroupOp group) {
   return copy;
 }
 
-/// The kernel stays one for any sizes, and the plan sets each variable to its typical value.
+/// Has the plan set each variable to its typical value. The kernel still reads them at run time, as
+/// it does in the real model.
 void assignVariables(OpBuilder &builder, ModuleOp module) {
   MLIRContext *context = builder.getContext();
   for (Index variable : allVariables(context)) {
@@ -122,6 +127,36 @@ void assignVariables(OpBuilder &builder, ModuleOp module) {
 }
 
 } // namespace
+
+std::string trialSourceOf(GroupOp group) {
+  OpBuilder builder(group.getContext());
+  Location nowhere = builder.getUnknownLoc();
+  OwningOpRef<ModuleOp> module = ModuleOp::create(nowhere);
+  builder.setInsertionPointToEnd(module->getBody());
+  auto model = builder.create<func::FuncOp>(nowhere, "main",
+                                            builder.getFunctionType(group.getOperandTypes(), {}));
+  builder.setInsertionPointToEnd(model.addEntryBlock());
+  Operation *copy = builder.clone(*group);
+  copy->setOperands(model.getArguments());
+  // An argument without a layout is a weight, whose layout the schedule will choose.
+  for (auto [input, argument] : llvm::zip_equal(group.getInputs(), model.getArguments()))
+    if (!input.getDefiningOp<WeightOp>())
+      Layout::of(input).applyTo(argument);
+  model.setType(builder.getFunctionType(model.front().getArgumentTypes(), {}));
+
+  // The kernel keeps its checks, but random data may fail them. So their messages are empty, which
+  // makes the runtime ignore them. The text has no locations, so no node's name is added either.
+  for (auto [result, copied] : llvm::zip_equal(group.getResults(), copy->getResults()))
+    if (isChecked(result))
+      builder.create<AssertOp>(nowhere, copied, "");
+  builder.create<func::ReturnOp>(nowhere);
+  storeSymbols(*module);
+
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, OpPrintingFlags().useLocalScope().assumeVerified());
+  return text;
+}
 
 OwningOpRef<ModuleOp> buildTrial(const TuningTask &task, StringRef schedule, MLIRContext *context) {
   auto module =

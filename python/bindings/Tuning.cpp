@@ -4,22 +4,44 @@
 #include "Bindings.h"
 #include "core/module/Module.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
 
 namespace pumice::python {
+namespace {
+
+/// Makes a session in which each of these schedules has won for the task that has its key.
+void initWithWinners(TuningSession *session, const std::map<std::string, std::string> &winners,
+                     bool listsCandidates) {
+  std::vector<TuningRecord> records;
+  records.reserve(winners.size());
+  for (const auto &[key, schedule] : winners)
+    records.push_back({.dispatch = key, .result = "won", .schedule = schedule});
+  new (session) TuningSession(std::move(records), listsCandidates);
+}
+
+} // namespace
 
 void bindTuning(nb::module_ &scope) {
+  nb::class_<TuningRecord>(scope, "TuningRecord")
+      .def(nb::init<std::string, std::string, std::string, std::string>());
+
   nb::class_<TuningTask>(scope, "TuningTask")
       .def_ro("key", &TuningTask::key)
+      .def_ro("format1_key", &TuningTask::format1Key)
+      .def_ro("problem", &TuningTask::problem)
+      .def_ro("winner", &TuningTask::winner)
       .def_ro("source", &TuningTask::source)
       .def_ro("schedules", &TuningTask::schedules)
       .def_ro("kernels", &TuningTask::kernels);
 
-  nb::class_<Tuning>(scope, "Tuning")
-      .def(nb::init<std::map<std::string, std::string>, bool>())
-      .def_ro("tasks", &Tuning::tasks)
-      .def_ro("outdated", &Tuning::outdated)
-      .def_ro("typical_sizes", &Tuning::typicalSizes);
+  const nb::class_<Tuning> base(scope, "TuningBase");
+  nb::class_<TuningSession, Tuning>(scope, "Tuning")
+      .def("__init__", &initWithWinners)
+      .def(nb::init<std::vector<TuningRecord>, bool>())
+      .def_ro("tasks", &TuningSession::tasks)
+      .def_ro("outdated", &TuningSession::outdated)
+      .def_ro("typical_sizes", &TuningSession::typicalSizes);
 
   scope.def("compile_trial", &compileTrial, ReleaseGil());
 }

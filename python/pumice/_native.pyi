@@ -144,14 +144,22 @@ def supported_onnx_ops() -> list[str]: ...
 
 # bindings/Tuning.cpp
 
+class TuningRecord:
+    def __init__(self, dispatch: str, target: str, result: str, schedule: str, /) -> None: ...
+
 class TuningTask:
     key: str
+    format1_key: str | None
+    problem: str
+    winner: str | None
     source: str
     schedules: list[str]
     kernels: set[str]
 
 class Tuning:
-    def __init__(self, schedules: Mapping[str, str], lists_candidates: bool, /) -> None: ...
+    def __init__(
+        self, records: Mapping[str, str] | list[TuningRecord], lists_candidates: bool, /
+    ) -> None: ...
     tasks: dict[str, TuningTask]
     outdated: set[str]
     typical_sizes: dict[str, int]

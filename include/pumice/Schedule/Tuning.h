@@ -1,43 +1,29 @@
-// What a compilation and the tuner tell each other. It shows no MLIR.
+// All that the passes know of the tuner. pumice/Tuning.h has its implementation. This header
+// includes no MLIR, because Python's bindings need it.
 
 #ifndef PUMICE_SCHEDULE_TUNING_H
 #define PUMICE_SCHEDULE_TUNING_H
 
 #include "pumice/Options.h"
 
-#include <map>
-#include <set>
+namespace mlir {
+class Attribute;
+class Operation;
+} // namespace mlir
 
 namespace pumice {
 
-/// One distinct group of a model. Schedules are in the text IR.
-struct TuningTask {
-  /// A hash of its structure, types and layouts, which tuning files hold.
-  std::string key;
-  /// The group alone, as text IR without weights.
-  std::string source;
-  /// Those of the compilation, as far as they bear on a trial.
-  CompileOptions options;
-  /// The policy's choice, and then the others that are worth a trial.
-  std::vector<std::string> schedules;
-  /// The kernels that the compilation made of it.
-  std::set<std::string> kernels;
-};
-
-/// The tuning of one compilation. Groups go by their keys.
 class Tuning {
 public:
-  /// To replace the policy's choices.
-  std::map<std::string, std::string> schedules;
-  /// Whether tasks get more than their keys and kernels.
-  bool listsCandidates = false;
+  virtual ~Tuning() = default;
 
-  // The compilation fills in the rest.
-  std::map<std::string, TuningTask> tasks;
-  /// The groups whose entry in `schedules` is no schedule, or does not suit them.
-  std::set<std::string> outdated;
-  /// The size of each open dimension that schedules are chosen for, and that trials run at.
-  std::map<std::string, int64_t> typicalSizes;
+  /// Called by choose-schedules. Sets the group's `tuning_key`, and returns its tuned schedule, or
+  /// else `byPolicy`.
+  virtual mlir::Attribute chooseSchedule(mlir::Operation *group, mlir::Attribute byPolicy,
+                                         const CompileOptions &options) = 0;
+
+  /// Called by generate-kernels, with the name of the kernel that runs a group of this key.
+  virtual void noteKernel(const std::string &key, std::string kernel) = 0;
 };
 
 } // namespace pumice

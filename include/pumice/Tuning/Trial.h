@@ -1,12 +1,15 @@
 #ifndef PUMICE_TUNING_TRIAL_H
 #define PUMICE_TUNING_TRIAL_H
 
-#include "pumice/Schedule/Tuning.h"
-#include "pumice/Support/MLIR.h"
+#include "pumice/Graph/IR/Graph.h"
+#include "pumice/Tuning.h"
 
 namespace pumice::tuning {
 
-/// The IR of `compileTrial`, ready for choose-schedules.
+/// Returns `TuningTask::source`: a module that has only this group, and the checks of its results.
+std::string trialSourceOf(graph::GroupOp group);
+
+/// Builds the IR that `compileTrial` compiles, from choose-schedules on.
 OwningOpRef<ModuleOp> buildTrial(const TuningTask &task, StringRef schedule, MLIRContext *context);
 
 } // namespace pumice::tuning

@@ -2,11 +2,11 @@
 //
 //   graph.group(%x, %w)  ->  graph.group(%x, %w) schedule(#schedule.tiles<...>)
 
-#include "TuningTasks.h"
 #include "WeightLayouts.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Schedule/Passes.h"
 #include "pumice/Schedule/Policies/Policies.h"
+#include "pumice/Schedule/Tuning.h"
 #include "pumice/Support/Diagnostics.h"
 
 namespace pumice {
@@ -14,15 +14,13 @@ namespace {
 
 using namespace schedule;
 
-/// The group's own schedule comes first, then a tuned one, then `forced`, and then the policy's.
+/// In order of precedence: the group's own schedule, a tuned one, `forced`, and the policy's.
 Attribute choose(graph::GroupOp group, const Workload &work, Attribute forced,
                  const CompileOptions &options) {
   if (Attribute own = group.getScheduleAttr())
     return own;
   Attribute usual = forced && applies(forced, work, options) ? forced : applyPolicy(work, options);
-  // A run-time check is too small to be worth tuning, and a trial would leave its flag out.
-  bool isCheck = llvm::any_of(group->getUsers(), llvm::IsaPred<graph::AssertOp>);
-  return options.tuning && !isCheck ? chooseTuned(group, work, usual, options) : usual;
+  return options.tuning ? options.tuning->chooseSchedule(group, usual, options) : usual;
 }
 
 } // namespace

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .. import _native
 from .._errors import BadInputError, quoted
-from .records import Record, find_winners, read
+from .records import read
 
 # Targets that stand for no GPU in particular.
 _PORTABLE = ("vulkan", "android-2022")
@@ -29,20 +29,27 @@ class TuningFile:
         self._records = read(self._path)
 
     def select(self, target: _native.Target) -> _native.Tuning:
-        winners = self._find_winners(target)
-        return _native.Tuning({key: record.schedule for key, record in winners.items()}, False)
+        """The records of the one device that suits the target, for a compilation to choose from."""
+        device = self._choose_device(target)
+        records = [
+            _native.TuningRecord(each.dispatch, each.target, each.result, each.schedule)
+            for each in self._records
+            if each.device == device
+        ]
+        return _native.Tuning(records, False)
 
     def report(self, target: _native.Target, tuning: _native.Tuning) -> None:
-        """After a compilation with what `select` gave."""
-        winners, tasks, outdated = self._find_winners(target), tuning.tasks, tuning.outdated
+        """Tells the user what a compilation made of the records that `select` gave it."""
+        tasks, outdated = tuning.tasks, tuning.outdated
         for key in sorted(outdated):
             warnings.warn(
                 f"'{self._path}': skipped an outdated record for kernel {min(tasks[key].kernels)}: "
-                f"{winners[key].schedule} is no schedule for it on {target.name!r}\n"
+                f"{tasks[key].winner} is no schedule for it on {target.name!r}\n"
                 "  tune again for this target",
                 stacklevel=3,
             )
-        used = len(winners.keys() & (tasks.keys() - outdated))
+        used = sum(task.winner is not None for task in tasks.values()) - len(outdated)
+        keys = {key for task in tasks.values() for key in (task.key, task.format1_key)}
         device = self._choose_device(target)
         message = f"{self._path}: used {used} record{'s' * (used != 1)}"
         if device is not None:
@@ -50,20 +57,12 @@ class TuningFile:
         if self._records and device is None:
             devices = quoted(dict.fromkeys(record.device for record in self._records))
             message += f"\n  it is for {devices}, and not for {target.name!r}"
-        elif self._records and tasks.keys().isdisjoint(each.dispatch for each in self._records):
+        elif self._records and keys.isdisjoint(each.dispatch for each in self._records):
             message += "\n  it is for another model, or for other shapes, options or targets"
         print(message, file=sys.stderr)
 
-    def _find_winners(self, target: _native.Target) -> dict[str, Record]:
-        device = self._choose_device(target)
-        records = [record for record in self._records if record.device == device]
-        exact = [record for record in records if record.target == target.name]
-        # Where a dispatch was tuned for this very target, that counts even if nothing won.
-        settled = {record.dispatch for record in exact}
-        return find_winners([each for each in records if each.dispatch not in settled] + exact)
-
     def _choose_device(self, target: _native.Target) -> str | None:
-        """One device's winners are not mixed with another's."""
+        """The device whose records the target takes. Those of two devices are never mixed."""
         suiting = [each for each in self._records if each.target == target.name] or [
             each for each in self._records if _covers(target.name, each.device)
         ]
@@ -71,6 +70,6 @@ class TuningFile:
 
 
 def _covers(target: str, device: str) -> bool:
-    """The profile "adreno-750" covers the device "Adreno (TM) 750"."""
+    """Whether a target stands for a device, as "adreno-750" does for "Adreno (TM) 750"."""
     words = re.findall(r"[a-z0-9]+", device.lower())
     return target in (device, *_PORTABLE) or all(word in words for word in target.split("-"))

@@ -1,4 +1,4 @@
-"""A device behind a process of its own, so that a driver's crash or hang costs one connection."""
+"""Reaches a device through a server, so that a driver's crash or hang costs one connection."""
 
 import json
 import os
@@ -12,14 +12,14 @@ from .._errors import BadInputError, DeviceLostError, UnsupportedError
 from .._places import find_program
 from .._target import Target
 
-# More would only wait for their turns on the device.
+# More threads than this would only wait for their turns on the device.
 _USEFUL_JOBS = 14
 # Far more than the jobs: the process of a lost connection may take a while to end.
 _MAX_CONNECTIONS = 256
 
 
 class HostLostError(DeviceLostError):
-    """What was between the tuner and the device has gone. No kernel is to blame."""
+    """The host or the worker that serves the device has gone, so no kernel is to blame."""
 
 
 class Access(Protocol):
@@ -35,7 +35,7 @@ class Access(Protocol):
 
 
 def _with_option(address: str, option: str) -> str:
-    """A token may hold a question mark too."""
+    """Adds an option to the query. The token before the "@" may contain a question mark too."""
     return f"{address}{'&' if '?' in address.rpartition('@')[2] else '?'}{option}"
 
 
@@ -78,7 +78,7 @@ class Connector:
         if spec == "llvm":
             raise BadInputError("the CPU has no schedules to tune\n  choose a Vulkan device")
         if not _device.is_available(spec):
-            _device.device(spec)  # It says why not.
+            _device.device(spec)  # This raises an error that gives the reason.
         program = find_program("pumice-server")
         # The connections share their compiled pipelines, and keep no modules.
         self._cache = tempfile.TemporaryDirectory(prefix="pumice-", ignore_cleanup_errors=True)

@@ -24,12 +24,12 @@ from .._target import Target
 from .connection import Connector, HostLostError
 
 _PREFIX = "pumice/"
-# A device that is not to be had in this time is busy with another job, or its host is gone.
+# A device that cannot be leased in this time is busy with another job, or its host is gone.
 _PATIENCE_S = 20
 
 
 def lease(key: str, cleanup: ExitStack) -> list["Lease"]:
-    """Every device that is offered under the key, and is free."""
+    """Leases every device that is offered under the key, and is free."""
     if not ray.is_initialized():
         try:
             ray.init("auto", logging_level=logging.ERROR, log_to_driver=False)
@@ -163,7 +163,7 @@ class _Host:
         self._numbers = itertools.count()
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """Gives an `Error` as its result, since Ray would wrap one that is raised."""
+        """Returns an `Error` instead of raising it, because Ray would wrap it in its own class."""
         try:
             return getattr(self, method)(*arguments)
         except Error as error:

@@ -19,13 +19,13 @@ from .whole import Whole
 
 # After a crash, a driver may need a moment to reset its GPU.
 _PAUSES_S = (0.5, 2.0)
-# The check at the end takes about four of the model's compilations and loads, and its measurements.
+# The final check takes about four compilations and loads of the model, and this long to measure.
 _CONFIRMING_S = 2
 
 
 @dataclass
 class Member:
-    """One of a job's devices. `first` is a connection that is open already."""
+    """One of a job's devices. `jobs` threads use it, and `first` is a connection that is open."""
 
     access: Access
     jobs: int
@@ -83,7 +83,7 @@ class Job:
             self._search.close()
 
     def _share_out(self, search: Search, until: float) -> list[Member]:
-        """Gives the devices that lasted: those on which any thread did."""
+        """Runs trials on all devices, and returns those on which at least one thread survived."""
         teams = [
             [start(partial(self._work, search, member, until)) for _ in range(member.jobs)]
             for member in self.members
@@ -100,7 +100,7 @@ class Job:
         return survivors
 
     def _work(self, search: Search, member: Member, until: float) -> str:
-        """Gives the reason if the device is gone for good."""
+        """Runs trials until the time is up. Returns "", or why the device cannot be reopened."""
         runner = None
         try:
             while not self._stopped.is_set():
@@ -129,7 +129,7 @@ class Job:
         return member.access.open(timeout_s)
 
     def _confirm(self, whole: Whole, search: Search, member: Member) -> tuple[float, float]:
-        """One failure may be the cable's fault. The second is blamed on the winners."""
+        """Runs the final check. It is retried once, and a second failure withdraws the winners."""
         device = self._open(member)
         for blames in (False, True):
             try:

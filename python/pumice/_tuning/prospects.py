@@ -1,4 +1,4 @@
-"""Which of a dispatch's untried schedules looks best, from the times of those near it."""
+"""Bayesian optimization: picks a dispatch's next schedule from the times of similar ones."""
 
 import itertools
 import math
@@ -9,25 +9,29 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-# These are about logarithms of times, and distances in doublings of a parameter. They were chosen
-# by replaying searches among the times of some 100 schedules for each of 32 layers on an H200.
+# Times are modelled by their logarithms, and the distance between two schedules is the number of
+# doublings of parameters between them. These constants were chosen by replaying searches over the
+# times of about 100 schedules for each of 32 layers on an H200.
+
+# The prior mean grows by this much with each doubling away from the first schedule of a kind.
 _SLOWDOWN_PER_STEP = 0.025
-_SPREAD, _REACH, _NOISE = 0.25, 16, 0.02
-# In standard deviations. Trials take turns to stay near the best, and to look further out.
+# The kernel's standard deviation and length scale, and the standard deviation of a measurement.
+_SPREAD, _LENGTH_SCALE, _NOISE = 0.25, 16, 0.02
+# The widths of the confidence bound, in standard deviations. Trials alternate between them.
 _OPTIMISMS = (0.5, 1.5)
-# The policy preferred its own kind of schedule.
+# The prior mean of another kind of schedule than the starting one is higher by this much.
 _OTHER_KIND = 0.3
-# How much slower than this a schedule is says nothing more about its neighbours.
+# Times are capped here, because a very slow schedule says little about its neighbours.
 _WORST = 0.7
-# Each schedule that is learnt from costs a number for every candidate.
-_MAX_LESSONS = 400
+# Each observation stores a number for every candidate, so there is a limit.
+_MAX_OBSERVATIONS = 400
 
 
 class Prospects:
     """A Gaussian process over the logarithm of the time, relative to that of `start`.
 
-    The next schedule is the one that may be the fastest, on an optimistic view of what is unknown.
-    One that is still being timed counts as if it were as expected, so parallel trials spread out.
+    The next schedule is the one with the lowest confidence bound. One that is still being timed
+    counts as observed at its predicted time, so parallel trials spread out.
     """
 
     def __init__(self, schedules: Sequence[str], start: str, tried: Iterable[str]) -> None:
@@ -45,39 +49,39 @@ class Prospects:
         self._prior = _SLOWDOWN_PER_STEP * distances + _OTHER_KIND * (self._kinds != self._kinds[0])
         self._variances = np.full(len(places), _SPREAD**2)
         # By schedule: a column of the covariances' Cholesky factor, and its diagonal element.
-        self._lessons: dict[int, tuple[NDArray[np.float64], float]] = {}
-        self._learn_from(0)
+        self._observations: dict[int, tuple[NDArray[np.float64], float]] = {}
+        self._observe(0)
 
     def take(self) -> str | None:
-        """Its time goes into `times`, once it is known."""
+        """Returns the next schedule to try. The caller enters its time in `times` when known."""
         if self._returned:
             return self._returned.pop()
         if not self._is_open.any():
             return None
-        hopes = self._predict() - next(self._optimisms) * np.sqrt(self._variances.clip(0))
-        number = int(np.argmin(np.where(self._is_open, hopes, np.inf)))
+        bounds = self._predict() - next(self._optimisms) * np.sqrt(self._variances.clip(0))
+        number = int(np.argmin(np.where(self._is_open, bounds, np.inf)))
         self._is_open[number] = False
-        if len(self._lessons) < _MAX_LESSONS:
-            self._learn_from(number)
+        if len(self._observations) < _MAX_OBSERVATIONS:
+            self._observe(number)
         return self._schedules[number]
 
     def put_back(self, schedule: str) -> None:
-        """It is the next to be taken."""
+        """Makes `take` return this schedule again."""
         self._returned.append(schedule)
 
     def _predict(self) -> NDArray[np.float64]:
         means: NDArray[np.float64] = self._prior.copy()
-        for number, (column, diagonal) in self._lessons.items():
+        for number, (column, diagonal) in self._observations.items():
             if time := self.times.get(self._schedules[number]):
                 means += column * ((min(math.log(time), _WORST) - means[number]) / diagonal)
         return means
 
-    def _learn_from(self, number: int) -> None:
-        covariances = _SPREAD**2 * np.exp(-self._measure_from(number) / _REACH)
-        for column, _ in self._lessons.values():
+    def _observe(self, number: int) -> None:
+        covariances = _SPREAD**2 * np.exp(-self._measure_from(number) / _LENGTH_SCALE)
+        for column, _ in self._observations.values():
             covariances -= column * column[number]
         diagonal = math.sqrt(covariances[number] + _NOISE**2)
-        self._lessons[number] = covariances / diagonal, diagonal
+        self._observations[number] = covariances / diagonal, diagonal
         self._variances -= (covariances / diagonal) ** 2
 
     def _measure_from(self, number: int) -> NDArray[np.float64]:

@@ -1,4 +1,8 @@
-"""Tuning files, of format 1. docs/tuning.md describes it, and every release must read it."""
+"""Reads and appends to tuning files, which docs/tuning.md describes.
+
+Formats 1 and 2 have the same fields for a reader, and differ in how `dispatch` is computed. So a
+file may mix them, and `find_records` matches either key.
+"""
 
 import json
 import os
@@ -6,14 +10,14 @@ import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from .. import _native
 from .._errors import BadInputError, UnsupportedError, file_errors
 
-FORMAT = 1
+FORMAT = 2
 
 # `cat` joins files without a line break if the first lacks its last one, as after a kill.
 _START = re.compile(r'(?=\{"format":)')
@@ -24,7 +28,7 @@ _BLANK = " \t\ufeff\0"
 
 @dataclass(frozen=True)
 class Record:
-    """What became of one schedule for one dispatch."""
+    """The result of trying one schedule for one dispatch."""
 
     dispatch: str
     device: str
@@ -35,6 +39,12 @@ class Record:
 
 def read(path: Path) -> list[Record]:
     return [record for record, _ in _parse(_read_text(path), path) if record]
+
+
+def find_records(records: Iterable[Record], task: _native.TuningTask) -> list[Record]:
+    """A task's records of both formats, in their order, and all under its present key."""
+    keys = task.key, task.format1_key
+    return [replace(each, dispatch=task.key) for each in records if each.dispatch in keys]
 
 
 def find_winners(records: Iterable[Record]) -> dict[str, Record]:
@@ -49,7 +59,7 @@ def find_winners(records: Iterable[Record]) -> dict[str, Record]:
 
 
 class Log:
-    """A tuning file that is being added to, by any thread. `records` has what it held before."""
+    """A tuning file that any thread may append to. `records` has what it held when it was opened."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -64,9 +74,9 @@ class Log:
         if mended != path.read_bytes():
             _native.write_file(path, mended)
 
-    def add(self, record: Record, **notes: float | str) -> None:
-        """The record is on the disk when this returns: a trial may take the whole machine down."""
-        line = json.dumps({"format": FORMAT} | asdict(record) | notes)
+    def add(self, record: Record, problem: str = "", **notes: float | str) -> None:
+        """Appends a record and syncs the file, because the next trial may crash the machine."""
+        line = json.dumps({"format": FORMAT, "problem": problem} | asdict(record) | notes)
         with self._lock, file_errors("write", self.path), self.path.open("a") as file:
             print(line, file=file, flush=True)
             os.fsync(file.fileno())
@@ -79,7 +89,7 @@ def _read_text(path: Path) -> str:
 
 
 def _parse(text: str, path: Path) -> Iterator[tuple[Record | None, str]]:
-    """Each record with its text, and each comment or blank line with None."""
+    """Yields each record with its text. For a comment or a blank line, the record is None."""
     lines = re.split(r"\r\n?|\n", text.rstrip(_BLANK + "\r\n"))
     for number, line in enumerate(lines if lines != [""] else [], start=1):
         line = line.strip(_BLANK)
@@ -103,10 +113,10 @@ def _parse(text: str, path: Path) -> Iterator[tuple[Record | None, str]]:
 def _to_record(entry: Any, path: Path) -> Record:
     if not isinstance(entry, dict) or not isinstance(entry.get("format"), int):
         raise ValueError("it is no record of `pumice tune`")
-    if entry["format"] != FORMAT:
+    if entry["format"] not in (1, FORMAT):
         raise UnsupportedError(
             f"the tuning file '{path}' has records of format {entry['format']}, and this Pumice "
-            f"reads format {FORMAT}\n  upgrade Pumice, or tune again into another file"
+            f"reads formats 1 and {FORMAT}\n  upgrade Pumice, or tune again into another file"
         )
     names = [field.name for field in fields(Record)]
     for name in names:

@@ -1,4 +1,4 @@
-"""What `tune` gives."""
+"""The report that `tune` returns."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,7 @@ from .._errors import printable
 
 @dataclass(frozen=True)
 class Summary:
-    """Of one kind of device. `trials`, `wrong` and `crashed` count this run alone.
+    """The results for one kind of device. `trials`, `wrong` and `crashed` count only this run.
 
     Of the model's distinct `dispatches`, `improved` have a winner in the file. `untried` candidates
     are left for another run. The times are the device's, for the whole model.

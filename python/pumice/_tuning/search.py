@@ -1,4 +1,4 @@
-"""What to try next on one kind of device. It knows nothing of where or how trials run."""
+"""Decides what to try next on one kind of device, without knowing where or how trials run."""
 
 import threading
 from collections import Counter
@@ -9,21 +9,22 @@ from typing import Literal
 
 from .. import _native
 from .prospects import Prospects
-from .records import Log, Record, find_winners
+from .records import Log, Record, find_records, find_winners
 
 Result = Literal["won", "lost", "wrong", "failed", "crashed", "withdrawn", "started", "stopped"]
 
-# A trial that was started so often, and never ended, may be what takes the machine down.
+# A candidate that was started this often and never finished may be crashing the machine.
 _MAX_STARTS = 2
-# A default has run in the whole model, so its first failure alone may be the device's.
+# A default schedule has already run in the whole model, so its first failure in a trial may be the
+# device's fault. After this many, the dispatch gets no more trials.
 _MAX_FAILURES = 2
-# A schedule that takes up to this many times as long as the best, alone, may beat it in the model.
+# A schedule within this factor of the best in its trial may still beat it inside the model.
 _CLOSE = 1.15
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Whether `candidate` computes what `default` does, and is faster than `best`."""
+    """Tests whether `candidate` computes what `default` does, and is faster than `best`."""
 
     task: _native.TuningTask
     default: str
@@ -33,9 +34,9 @@ class Trial:
 
 @dataclass(frozen=True)
 class Outcome:
-    """It is about the candidate, unless one of the trial's other schedules is at fault.
+    """How a trial ended. `schedule` is the candidate, unless the default or the best one failed.
 
-    `ratio` is the candidate's time over the best's. After "stopped" it is tried again.
+    `ratio` is the candidate's time divided by the best's. A "stopped" candidate is tried again.
     """
 
     schedule: str
@@ -50,7 +51,7 @@ class _Dispatch:
         self.records = records
         self.tried = _find_tried(records)
         self.running = 0
-        # Of its default, in this run.
+        # How often its default schedule has failed in this run.
         self.failures = 0
 
     @property
@@ -81,7 +82,7 @@ class Search:
         self._log, self._device, self._target = log, device, target
         records = [each for each in log.records if (each.device, each.target) == (device, target)]
         self._dispatches = {
-            key: _Dispatch(task, times_us[key], [each for each in records if each.dispatch == key])
+            key: _Dispatch(task, times_us[key], find_records(records, task))
             for key, task in tasks.items()
         }
         self._running: set[Trial] = set()
@@ -100,7 +101,7 @@ class Search:
             return sum(len({*d.schedules[1:]} - d.tried) for d in self._dispatches.values())
 
     def find_runners_up(self, place: int) -> dict[str, str]:
-        """From this run, the fastest schedules but for the best and the default, or the next."""
+        """For each dispatch, this run's runner-up at `place`, from 0. The default is never one."""
         found = {}
         with self._changed:
             for key, dispatch in self._dispatches.items():
@@ -114,7 +115,10 @@ class Search:
         return found
 
     def take(self) -> Trial | None:
-        """Waits while the trials under way are the last. None is the end."""
+        """Returns the next trial, or None when the search is over.
+
+        If there is none but some are still running, it waits, because they may be put back.
+        """
         with self._changed:
             while not self._is_closed:
                 if trial := self._choose():
@@ -166,7 +170,7 @@ class Search:
                     self._note(key, Outcome(winner.schedule, "withdrawn", {"reason": reason}))
 
     def close(self) -> None:
-        """Ends the search. Trials that are under way are not blamed for what becomes of them."""
+        """Ends the search. Trials that are still running are recorded as "stopped"."""
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
@@ -186,10 +190,11 @@ class Search:
     def _note(self, key: str, outcome: Outcome) -> None:
         record = Record(key, self._device, self._target, outcome.result, outcome.schedule)
         self._dispatches[key].records.append(record)
-        self._log.add(record, **outcome.notes)
+        self._log.add(record, self._dispatches[key].task.problem, **outcome.notes)
 
 
 def _find_tried(records: list[Record]) -> set[str]:
+    """The schedules that have a verdict, or that were started too often without getting one."""
     starts = Counter(record.schedule for record in records if record.result == "started")
     starts.subtract(record.schedule for record in records if record.result == "stopped")
     ended = {record.schedule for record in records if record.result not in ("started", "stopped")}

@@ -25,7 +25,7 @@ def may_win(pairs: Sequence[tuple[float, ...]]) -> bool:
 
 
 def wins(pairs: Sequence[tuple[float, ...]], margin: float) -> bool:
-    """Whether it was also faster by this share in most of them."""
+    """Whether `may_win` holds, and the first was faster by `margin` in most rounds."""
     clear = sum(one < other * (1 - margin) for one, other in pairs)
     return may_win(pairs) and clear > ROUNDS // 2
 

@@ -28,13 +28,13 @@ _HOPELESS = 1.2
 _WARM_UP_S, _DURATION_S = 0.001, 0.003
 # Sums in fp16 depend on their order far more than a result's last rounding does.
 _HALF_SUMS_TOLERANCE = 0.05
-# What the dispatches that wait for their next trials may hold, here and for each runner.
+# A limit on the bytes that are cached between trials: for expected results, and for each runner.
 _KEPT_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
 class _Standard:
-    """What a dispatch's default schedule computes."""
+    """The result of a dispatch's default schedule, which candidates must match, and its profile."""
 
     expected: Array
     row: Row
@@ -51,7 +51,7 @@ class Shared:
 
 
 class Runner:
-    """It has a connection of its own, and is of no more use once it `is_lost`."""
+    """Runs trials over its own connection. Once `is_lost` is set, it must be replaced."""
 
     def __init__(self, device: Device, shared: Shared) -> None:
         self.is_lost = False
@@ -66,7 +66,7 @@ class Runner:
         try:
             standard = self._find_standard(trial)
             suspect = trial.best
-            # While it is loaded, the candidate need not compile the kernels that make its inputs.
+            # The rival shares the kernels that fill the inputs, so the driver compiles them once.
             rival = self._find_rival(trial, standard.row._bytes)
             suspect = trial.candidate
             return self._compete(trial, standard, rival)
@@ -84,12 +84,12 @@ class Runner:
             try:
                 yield
             except DeviceLostError:
-                self._take_blame()  # Before the others hear of it.
+                self._take_blame()  # Do this before another runner gets its turn.
                 raise
-            self._crashes = self._shared.crashes  # It has outlived them.
+            self._crashes = self._shared.crashes  # Its connection survived those crashes.
 
     def _take_blame(self) -> bool:
-        """A reset of the GPU may end every connection to it. Only the first to notice is blamed."""
+        """A GPU reset may end every connection, so only the first runner to notice is blamed."""
         with self._shared.turn:
             if self._shared.crashes == self._crashes:
                 self._shared.crashes += 1
@@ -152,7 +152,7 @@ def _compute(model: Model) -> Array:
 
 
 def _profile(model: Model) -> Row:
-    """The dispatches before it make its inputs, and the one after it copies its result."""
+    """Times the tuned dispatch. It is the last but one, before the copy of its result."""
     return model.profile(warm_up_s=_WARM_UP_S, duration_s=_DURATION_S).rows[-2]
 
 

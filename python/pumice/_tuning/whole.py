@@ -16,7 +16,7 @@ from .search import Search
 from .threads import start
 from .timing import alternate, medians, wins
 
-# A winner that costs less than this, in the model or to the model, has not lost.
+# A winner is withdrawn only if it makes its dispatch, or the whole model, slower by this share.
 _MARGIN = 0.01
 # A runner-up must gain this much, as in a trial.
 _CHALLENGER_MARGIN = 0.03
@@ -46,6 +46,7 @@ class Whole:
         return self._profile(device.load(self._default.module), self._default)
 
     def drop_outdated(self, search: Search) -> None:
+        """Withdraws the winners from the file that `compile` would no longer accept."""
         winners = search.winners
         if any(schedule not in self.tasks[key].schedules for key, schedule in winners.items()):
             search.withdraw(self._build(winners).tuning.outdated, "outdated")
@@ -82,7 +83,7 @@ class Whole:
     def confirm(self, search: Search, device: Device) -> tuple[float, float]:
         """Withdraws all the winners if the model is slower with them.
 
-        Gives the model's milliseconds without the winners that remain, and with them.
+        Returns the model's milliseconds without the winners that remain, and with them.
         """
         default = device.load(self._default.module)
         if not search.winners:

@@ -25,7 +25,7 @@ bool hasChecks(const PlanT &plan) {
 
 void reportFailedCheck(const DispatchT &dispatch, std::span<const uint32_t> flags) {
   for (size_t check = 0; check < dispatch.checks.size(); ++check)
-    if (flags[check] != 0)
+    if (flags[check] != 0 && !dispatch.checks[check].empty())
       fail(Error::Kind::BadInput, dispatch.checks[check]);
 }
 

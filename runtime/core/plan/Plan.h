@@ -50,6 +50,7 @@ inline const schema::DispatchT *findDispatch(const schema::PlanT &plan, size_t s
 bool hasChecks(const schema::PlanT &plan);
 
 /// Throws the message of the first of a dispatch's checks whose flag is set, if there is one.
+/// A check with an empty message never fails: the tuner's trials make those on random data.
 void reportFailedCheck(const schema::DispatchT &dispatch, std::span<const uint32_t> flags);
 
 /// Whether every run is the same row of dispatches, with the same sizes.

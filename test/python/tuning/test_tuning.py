@@ -1,5 +1,6 @@
 """`pumice.tune` and `pumice tune`. The clock is rigged, so no test depends on a real speed."""
 
+import json
 import os
 import pty
 import signal
@@ -19,7 +20,7 @@ import pytest
 import pumice
 import rigged
 from graphs import parse
-from matching import assert_match, open_device, schedules_of
+from matching import Variant, assert_match, open_device, schedules_of
 from programs import PUMICE, run
 from pumice._tuning import job, trials
 from rigged import TWO_STEPS, WINNER, records_in
@@ -130,6 +131,24 @@ def test_winners_are_found_and_used(file: Path, capsys: pytest.CaptureFixture[st
     assert tune(file) == replace(summary, trials=0)
 
 
+def test_a_search_resumes_from_a_file_of_format_1(file: Path) -> None:
+    summary = tune(file)
+    tasks = Variant("native").list_tasks("model.onnx")
+    records = records_in(file, *VERDICTS)
+    for each in records:
+        task = tasks[each["dispatch"]]
+        assert (each["format"], each.pop("problem")) == (2, task.problem)
+        each |= {"format": 1, "dispatch": task.format1_key}
+    records.remove(untried := next(each for each in records if each["result"] == "lost"))
+    file.write_text(old := "".join(json.dumps(each) + "\n" for each in records))
+
+    assert tune(file) == replace(summary, trials=1)
+    assert file.read_text().startswith(old)
+    last = records_in(file, *VERDICTS)[-1]
+    assert (last["format"], last["schedule"]) == (2, untried["schedule"])
+    assert count_winners(file) == 2
+
+
 def test_a_run_through_rpc_is_killed_and_resumed(file: Path, server: Server) -> None:
     with stalled_at(7, "--device", server.address) as process:
         process.kill()
@@ -137,7 +156,7 @@ def test_a_run_through_rpc_is_killed_and_resumed(file: Path, server: Server) -> 
     assert before.total() == 6
     unfinished = records_in(file, "started")[-1]
     with file.open("a") as text:
-        text.write('{"format": 1, "disp')
+        text.write('{"format": 2, "prob')
 
     with pytest.warns(UserWarning, match="line 14: skipped a cut record"):
         summary = tune(file, server.open())

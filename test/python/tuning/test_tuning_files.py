@@ -1,6 +1,7 @@
 """Tuning files: what `compile` makes of them, as they are written and as people leave them."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,10 +23,14 @@ def schedule(threads: int, rows: int = 1) -> str:
 
 @pytest.fixture(scope="module")
 def line():
-    (key,) = Variant().list_tasks(MODEL)
+    (task,) = Variant().list_tasks(MODEL).values()
 
-    def line(threads=32, result="won", device=PHONE, target=None, **fields) -> str:
-        record = {"format": 1, "dispatch": key, "device": device, "target": target or device}
+    def line(threads=32, result="won", device=PHONE, target=None, is_old=False, **fields) -> str:
+        record = {
+            "format": 1 if is_old else 2,
+            "dispatch": task.format1_key if is_old else task.key,
+        }
+        record |= {"device": device, "target": target or device}
         record |= {"result": result, "schedule": f"#schedule.{schedule(threads)}"} | fields
         return json.dumps(record) + "\n"
 
@@ -60,6 +65,15 @@ def test_the_last_winner_that_still_stands_is_used(line, threads) -> None:
     for result in "withdrawn", "crashed", "wrong", "of a later release":
         assert threads(line(16) + line(32) + line(32, result)) == 16
     assert threads(line(32, added_later=[1])) == 32
+
+
+@pytest.mark.parametrize("first_is_old", [True, False])
+def test_both_formats_count_alike(first_is_old: bool, line, threads) -> None:
+    first, second = (partial(line, is_old=is_old) for is_old in (first_is_old, not first_is_old))
+    assert threads(first(16) + second(32)) == 32
+    assert threads(first(16) + second(32, "lost")) == 16
+    assert threads(first(16) + first(32) + second(32, "withdrawn")) == 16
+    assert threads(first(8, "lost", target="vulkan") + second(32)) is None
 
 
 def test_whose_records_a_target_takes(line, threads, capsys: pytest.CaptureFixture[str]) -> None:

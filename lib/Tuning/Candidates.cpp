@@ -9,9 +9,10 @@
 
 #include "pumice/Schedule/Policies/Policies.h"
 
-namespace pumice::schedule {
+namespace pumice::tuning {
 namespace {
 
+using namespace schedule;
 using enum MatricesAttr::Axis;
 using Candidates = SmallVector<Attribute>;
 
@@ -279,9 +280,9 @@ void addAttentionTeams(Candidates &found, const Workload &work) {
 
 } // namespace
 
-bool mayBeRecorded(Attribute schedule, const Workload &work, const CompileOptions &options) {
-  return visitSchedule(schedule, [&](auto typed) { return isAllowed(typed, options); }) &&
-         applies(schedule, work, options);
+bool mayBeRecorded(Attribute recorded, const Workload &work, const CompileOptions &options) {
+  return visitSchedule(recorded, [&](auto typed) { return isAllowed(typed, options); }) &&
+         applies(recorded, work, options);
 }
 
 SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
@@ -309,4 +310,4 @@ SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
   return distinct.takeVector();
 }
 
-} // namespace pumice::schedule
+} // namespace pumice::tuning
