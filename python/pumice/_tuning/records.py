@@ -59,7 +59,7 @@ def find_winners(records: Iterable[Record]) -> dict[str, Record]:
 
 
 class Log:
-    """A tuning file that any thread may append to. `records` has what it held when it was opened."""
+    """A tuning file that any thread may append to. `records` has what it held at first."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
