@@ -251,7 +251,7 @@ Val Builder::load(Value tensor, ArrayRef<Index> coordinates, TypedAttr fill) {
 
 void Builder::store(Value tensor, ArrayRef<Index> coordinates, Val value) {
   auto [map, operands] = toMap(coordinates);
-  create<StoreOp>(dependsOn(coordinates, component()) ? texel(value) : value[0], tensor, map,
+  create<StoreOp>(dependsOn(coordinates, component()) ? vec4(value) : value[0], tensor, map,
                   operands);
 }
 

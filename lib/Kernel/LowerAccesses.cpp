@@ -288,7 +288,7 @@ LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
     if (auto load = dyn_cast<LoadOp>(op)) {
       Val value = AccessLowering(k, sampler, target, load.getTensor())
                       .load(coordinatesOf(k, load), load.getFillAttr());
-      load.replaceAllUsesWith(isa<VectorType>(load.getType()) ? k.texel(value) : value);
+      load.replaceAllUsesWith(isa<VectorType>(load.getType()) ? k.vec4(value) : value);
       continue;
     }
     auto store = cast<StoreOp>(op);

@@ -16,7 +16,7 @@ constexpr float kOverflow = 65520;
 
 /// Applies a function of vec4s to a vec4 or a scalar.
 Val asVec4(Val value, function_ref<Val(Val)> function) {
-  Val result = function(value.getBuilder().texel(value));
+  Val result = function(value.getBuilder().vec4(value));
   return value.isVector() ? result : result[0];
 }
 

@@ -35,7 +35,7 @@ Val ValBuilder::vector(int64_t count, function_ref<Val(int64_t)> component) {
   return vector(components);
 }
 
-Val ValBuilder::texel(Val value) {
+Val ValBuilder::vec4(Val value) {
   if (value.isVector())
     return value;
   return make<vector::BroadcastOp>(VectorType::get(kComponents, value.getType()), value);
@@ -83,8 +83,8 @@ Val select(Val condition, Operand a, Operand b) {
   auto [x, y] = match(a, b);
   ValBuilder &k = x.getBuilder();
   if (condition.isVector()) {
-    x = k.texel(x);
-    y = k.texel(y);
+    x = k.vec4(x);
+    y = k.vec4(y);
   }
   return k.make<arith::SelectOp>(condition, x, y);
 }

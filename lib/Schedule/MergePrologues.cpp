@@ -42,7 +42,7 @@ bool isPlainVectorProduct(GroupOp group) {
       !opsWithRole(group, Role::Prologue).empty())
     return false;
   Workload work(group, Workload::Sizes::Bounds);
-  return isVectorProduct(work) && work.product->batches == 1 &&
+  return isVectorProduct(work) && work.contraction->batch == 1 &&
          extentsOf(work.definition.accesses[0].source).areFixed();
 }
 
@@ -128,12 +128,12 @@ struct Host {
     if (preferences.leansOnSampler && isQuantized(work))
       return false;
     int64_t depth = work.reduction.back(), budget = preferences.prologueReads;
-    int64_t workgroups = ceilDiv(depth * work.product->columns, kGroupWeights);
+    int64_t workgroups = ceilDiv(depth * work.contraction->n, kGroupWeights);
     return ops <= kMaxPrologueOps && reductions <= kMaxReductions &&
            splits + countSplits(product) <= FusionBudget::kMaxSplits &&
            reducedElements * schedule::kVectorBytes <=
                options.target.limits->sharedMemoryBytes / 2 &&
-           (reads <= kLightPasses * work.product->rows * depth ||
+           (reads <= kLightPasses * work.contraction->m * depth ||
             (reads <= budget && reads * workgroups <= budget * kRepeats));
   }
 

@@ -161,21 +161,21 @@ bool hasImages(const Workload &work, const CompileOptions &options) {
 void addTiles(Candidates &found, TilesAttr guess, const Workload &work,
               const CompileOptions &options) {
   SmallVector<Tiles> grid = {Tiles::of(guess)};
-  int64_t across = work.texelsAcross(), rows = lineLength(work, /*flat=*/false);
+  int64_t across = work.vec4sAcross(), rows = lineLength(work, /*flat=*/false);
   // Large tiles pay by reusing their loads, which only an anchor does, and a contraction the most.
   int64_t mostRows = work.anchor ? kTiles.rows.most : 4;
-  int64_t mostTexels = work.product ? kTiles.texels.most : 2;
+  int64_t mostTexels = work.contraction ? kTiles.texels.most : 2;
   vary(grid, &Tiles::threads, kTiles.threads.tried());
   vary(grid, &Tiles::rows,
        kTiles.rows.tried(guess.getFlat() ? mostRows : std::min(rows, mostRows)));
   vary(grid, &Tiles::texels, kTiles.texels.tried(std::min(across, mostTexels)));
   if (work.anchor)
     vary(grid, &Tiles::columns, kTiles.columns.tried(std::min(across, guess.getColumns() * 2)));
-  if (work.product) {
+  if (work.contraction) {
     vary(grid, &Tiles::unroll, kTiles.unroll.tried(work.reduction.back()));
     vary(grid, &Tiles::split, kTiles.split.tried(work.reduction.back() / (2 * kComponents)));
   }
-  if (work.product && work.product->rows > rows)
+  if (work.contraction && work.contraction->m > rows)
     vary(grid, &Tiles::flat, std::array{false, true});
   if (readsWeights(work) && hasImages(work, options))
     vary(grid, &Tiles::bufferWeights, std::array{false, true});
@@ -208,7 +208,7 @@ void addVectors(Candidates &found, const Workload &work, const CompileOptions &o
   for (int64_t threads : kVectors.threads.tried())
     for (int64_t team : kVectors.team.tried(std::min(widest, threads)))
       if (team >= std::min(widest, kSmallestTeam) && threads >= subgroupSize)
-        for (int64_t columns : kVectors.columns.tried(work.texelsAcross() * kComponents))
+        for (int64_t columns : kVectors.columns.tried(work.vec4sAcross() * kComponents))
           for (int64_t unroll : kVectors.unroll.tried(widest / team))
             for (bool staged : {false, true})
               found.push_back(VectorsAttr::get(work.context, threads, team, guess.getRows(),
@@ -246,7 +246,7 @@ void addMatrices(Candidates &found, const Workload &work, const CompileOptions &
   if (!guess)
     return;
   found.push_back(guess);
-  Shape problem = {work.product->rows, work.product->columns, product(work.product->depth)};
+  Shape problem = {work.contraction->m, work.contraction->n, product(work.contraction->k)};
   // The fragments that each subgroup would need, for one workgroup to cover the whole problem.
   auto neededBy = [&](const Shape &subgroups) {
     Shape needed;
@@ -266,7 +266,7 @@ void addMatrices(Candidates &found, const Workload &work, const CompileOptions &
 
 void addAttentionTeams(Candidates &found, const Workload &work) {
   const graph::Attention &attention = *work.attention;
-  int64_t features = std::max(attention.depth(), attention.width());
+  int64_t features = std::max(attention.keySize(), attention.valueSize());
   int64_t allKeys = attention.keys().bound(), usual = usualSlices(attention);
   int64_t allRows = shapeOf(attention.scores)[teamAxisOf(attention)];
   for (int64_t slices : kAttentionTeams.slices.tried(usual * 2))
@@ -291,7 +291,7 @@ SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
   if (work.attention) {
     addAttentionTeams(found, work);
     llvm::append_range(found, listAttentionMatrices(work, options));
-  } else if (!work.stages.empty() && isa<VectorsAttr>(byPolicy)) {
+  } else if (!work.prologue.empty() && isa<VectorsAttr>(byPolicy)) {
     // In any other kind, each thread would repeat the prologue's reductions.
     addVectors(found, work, options);
   } else if (work.reductions.empty()) {

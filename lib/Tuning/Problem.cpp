@@ -41,7 +41,7 @@ std::string describeSliding(auto op) {
 std::string describeMainOp(const schedule::Workload &work) {
   if (const std::optional<Attention> &attention = work.attention)
     return llvm::formatv("attention {0} scores, head size {1}",
-                         describe(extentsOf(attention->scores)), attention->depth());
+                         describe(extentsOf(attention->scores)), attention->keySize());
   if (!work.reductions.empty())
     return "reduce " + describe(work.extents) + " along " + toString(work.reducedAxes);
   if (!work.anchor)
@@ -74,7 +74,7 @@ StringRef nameFunction(Operation &op) {
 } // namespace
 
 Problem::Problem(GroupOp group, const schedule::Workload &work, const CompileOptions &options)
-    : group(group), allowsHalfSums(options.accumulate == Precision::FP16 && work.multipliesHalves) {
+    : group(group), allowsHalfSums(options.accumulate == Precision::FP16 && work.allowsHalfSums) {
   for (Value input : group.getInputs()) {
     // A weight that several groups share may already have the layout that the first one chose.
     bool isWeight = input.getDefiningOp<WeightOp>();

@@ -65,7 +65,7 @@ public:
   /// A vector of `count` components.
   Val vector(int64_t count, function_ref<Val(int64_t)> component);
   /// Broadcasts a scalar to a texel.
-  Val texel(Val value);
+  Val vec4(Val value);
 
 protected:
   OpBuilder &builder;

@@ -33,7 +33,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
   int64_t height = schedule.getTile(Queries), length = schedule.getTile(Keys);
   Teams teams{schedule.getThreads(), schedule.getThreads() / height, 0, /*areInterleaved=*/true};
   /// The subgroups along the keys divide the output's fragments among them. Some may get none.
-  int64_t featureFragments = ceilDiv(attention.width(), shape[kN]);
+  int64_t featureFragments = ceilDiv(attention.valueSize(), shape[kN]);
   int64_t ownFeatureFragments = ceilDiv(featureFragments, subgroups[Keys]);
   bool hasOneBlock = attention.keys().bound() <= length;
 
@@ -58,7 +58,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
     queryLoader.finishLoads(pendingQueries);
     k.barrier();
     SmallVector<Vals, 4> queries;
-    for (int64_t feature = 0; feature < attention.depth(); feature += shape[kK])
+    for (int64_t feature = 0; feature < attention.keySize(); feature += shape[kK])
       queries.push_back(loadRows(tiles.queries, feature));
 
     forEachBlock(range.end, length, std::tie(softmax, output.sums, keys, values), [&](Index block) {
@@ -158,7 +158,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
       for (int64_t first = 0; first < count; first += teams.size)
         k.when(k.mask(Bound{member + first, count}), [&] {
           k.write(memory.array, tiles.scores.at(ownRow, member + first + tiles.weightVectors),
-                  k.texel(factor).convert<arith::BitcastOp>(k.i32));
+                  k.vec4(factor).convert<arith::BitcastOp>(k.i32));
         });
     }
     for (size_t i = 0; i < keys.size(); i += 2) {

@@ -18,8 +18,8 @@ struct TeamGenerator : AttentionKernel {
   AttentionTeamsAttr schedule;
   AttentionPartials layout{schedule, attention};
   int64_t slices = schedule.getSlices(), parts = schedule.getParts(), keys = schedule.getKeys();
-  int64_t keyVec4s = vec4sInSlice(schedule, attention.depth());
-  int64_t valueVec4s = vec4sInSlice(schedule, attention.width());
+  int64_t keyVec4s = vec4sInSlice(schedule, attention.keySize());
+  int64_t valueVec4s = vec4sInSlice(schedule, attention.valueSize());
   Teams teams{schedule.getThreads(), parts * slices};
   size_t axis = teamAxisOf(attention);
 
@@ -70,7 +70,7 @@ struct TeamGenerator : AttentionKernel {
     return llvm::map_to_vector(llvm::seq(count), [&](int64_t vec4) {
       Index feature = (slice * count + vec4) * kComponents + k.component();
       TileLoader::Source source = sourceOf(operand, row, key, feature);
-      Val value = k.texel(group.read(access, source.point));
+      Val value = k.vec4(group.read(access, source.point));
       return select(k.mask(source.bounds), value, 0);
     });
   }
@@ -174,7 +174,7 @@ struct TeamGenerator : AttentionKernel {
       Val output = softmax.merge(all, [&](int64_t i) { return read(i, vec4); });
       write(softmax, output, row, toPart, vec4);
     };
-    records.reduceRecords(ceilDiv(attention.width(), kComponents), merge);
+    records.reduceRecords(ceilDiv(attention.valueSize(), kComponents), merge);
   }
 };
 

@@ -35,8 +35,8 @@ struct MatrixGenerator : KernelContext {
   /// The workgroup's position along the batch, M and N.
   Coordinates position;
 
-  const Product &problem = *work.product;
-  Extents rowExtents = along(problem.rowAxes, work.extents), reduction = paddedReduction(work);
+  const Contraction &problem = *work.contraction;
+  Extents rowExtents = along(problem.mAxes, work.extents), reduction = paddedReduction(work);
   ArrayRef<int64_t> shape = schedule.getShape(), fragments = schedule.getFragments();
   MatrixTypes types{work.context, shape};
   /// The tiles of the left and the right operand, which M and N index.
@@ -89,7 +89,7 @@ struct MatrixGenerator : KernelContext {
       // Rows and columns past the end may hold anything, but elements past the end of K must be 0.
       Index outer = corner[operand] + (alongK ? line : inLine);
       if (alongK)
-        outer = k.clamp(outer, operand == M ? problem.rows : problem.columns);
+        outer = k.clamp(outer, operand == M ? problem.m : problem.n);
       Index number = iteration * schedule.getTile(K) + (alongK ? inLine : line);
       Coordinates element = k.space.delinearize(number, reduction);
       // An operand depends on only one of the row and the column.
@@ -182,7 +182,7 @@ struct MatrixGenerator : KernelContext {
     memory.forEachVector(sumTile, [&](Index line, Index vec4) {
       Val exists = k.mask({{line, sumTile.lines}, {rowOf(line), rowExtents.count()}});
       line = k.clamp(line, sumTile.lines);
-      Index row = k.clamp(rowOf(line), problem.rows);
+      Index row = k.clamp(rowOf(line), problem.m);
       outputs.push_back({exists, resultAt(row, corner[N] + vec4 * kComponents + k.component()),
                          sumTile.at(line, vec4)});
     });
@@ -221,9 +221,10 @@ struct MatrixGenerator : KernelContext {
 
 void generate(const KernelContext &context, MatricesAttr schedule) {
   const auto &[k, group, work, maxGroups] = context;
-  Extents grid = {along(work.product->batchAxes, work.extents).count(),
-                  ceilDiv(along(work.product->rowAxes, work.extents).count(), schedule.getTile(M)),
-                  ceilDiv(work.extents[work.componentAxis], schedule.getTile(N))};
+  Extents grid = {
+      along(work.contraction->batchAxes, work.extents).count(),
+      ceilDiv(along(work.contraction->mAxes, work.extents).count(), schedule.getTile(M)),
+      ceilDiv(work.extents[work.componentAxis], schedule.getTile(N))};
   k.launch(schedule.getThreads(), grid.count(), schedule.getSubgroupSize(), maxGroups,
            [&](Index id) { MatrixGenerator{context, schedule, k.delinearize(id, grid)}.run(); });
 }

@@ -25,8 +25,7 @@ struct RowGenerator : KernelContext {
               /*areInterleaved=*/!work.reducesComponents()};
   Shape keptAxes = findAxes(/*areReduced=*/false), reducedAxes = findAxes(/*areReduced=*/true);
   /// The vec4s in a row, and in each member's share of it.
-  Extent length = along(reducedAxes, work.texelExtents).count(),
-         share = ceilDiv(length, teams.size);
+  Extent length = along(reducedAxes, work.vec4Extents).count(), share = ceilDiv(length, teams.size);
 
   Index thread, member;
   /// The row's coordinates along the kept axes.
@@ -34,7 +33,7 @@ struct RowGenerator : KernelContext {
   Value sharedArray;
 
   void run() {
-    Extents rows = along(keptAxes, work.texelExtents);
+    Extents rows = along(keptAxes, work.vec4Extents);
     Extent groups = ceilDiv(rows.count(), teams.count());
     k.launch(teams.threads, groups, teams.subgroupSize, maxGroups, [&](Index id) {
       thread = k.threadBySubgroup();
@@ -64,7 +63,7 @@ struct RowGenerator : KernelContext {
 
   Coordinates coordinatesOf(Index vec4) {
     Coordinates at(work.domain.size());
-    Coordinates inRow = k.space.delinearize(vec4, along(reducedAxes, work.texelExtents));
+    Coordinates inRow = k.space.delinearize(vec4, along(reducedAxes, work.vec4Extents));
     for (auto [axis, coordinate] : llvm::zip_equal(llvm::concat<int64_t>(keptAxes, reducedAxes),
                                                    llvm::concat<Index>(row, inRow)))
       at[axis] = axis == work.componentAxis ? coordinate * kComponents + k.component() : coordinate;
@@ -97,7 +96,7 @@ struct RowGenerator : KernelContext {
       if (work.reducesComponents())
         bounds.push_back({at[work.componentAxis], work.extents[work.componentAxis]});
       Val value = group.at(op.getInput(), at), exists = k.mask(bounds);
-      accumulator.add(0, k.texel(value), exists);
+      accumulator.add(0, k.vec4(value), exists);
     });
     Val partial = accumulator.sums[0];
     if (work.reducesComponents())

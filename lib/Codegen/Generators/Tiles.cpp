@@ -20,12 +20,12 @@ constexpr int64_t kVaryingColumns = 8;
 struct TileGenerator : KernelContext {
   TilesAttr schedule;
   /// The axes through which a tile's rows run.
-  Shape rowAxes = schedule.getFlat() ? work.product->rowAxes
-                  : work.rowAxis < 0 ? Shape()
-                                     : Shape{work.rowAxis};
-  Extents rowExtents = along(rowAxes, work.extents);
+  Shape mAxes = schedule.getFlat() ? work.contraction->mAxes
+                : work.rowAxis < 0 ? Shape()
+                                   : Shape{work.rowAxis};
+  Extents rowExtents = along(mAxes, work.extents);
   int64_t tileRows = std::min(schedule.getRows(), rowExtents.count().bound());
-  int64_t tileVec4s = std::min(schedule.getTexels(), work.texelsAcross());
+  int64_t tileVec4s = std::min(schedule.getTexels(), work.vec4sAcross());
   int64_t tileSize = tileRows * tileVec4s, split = work.anchor ? schedule.getSplit() : 1;
   /// A team of `split` threads computes each tile.
   Teams teams{schedule.getThreads(), split, /*subgroupSize=*/0, /*areInterleaved=*/true};
@@ -43,15 +43,15 @@ struct TileGenerator : KernelContext {
   void run() {
     // Tiles are numbered by band of columns, then by the other axes, then by column.
     Extent across =
-        work.componentAxis < 0 ? 1 : ceilDiv(work.texelExtents[work.componentAxis], tileVec4s);
+        work.componentAxis < 0 ? 1 : ceilDiv(work.vec4Extents[work.componentAxis], tileVec4s);
     int64_t widest =
         std::min(schedule.getColumns(), across.isFixed() ? INT64_MAX : kVaryingColumns);
     columns = ceilDiv(across.bound(), ceilDiv(across.bound(), widest));
     Extents grid = {ceilDiv(across, columns)};
     for (auto [axis, extent] : llvm::zip(llvm::seq(std::ssize(work.extents)), work.extents))
-      grid.push_back(axis == work.componentAxis || llvm::is_contained(rowAxes, axis) ? 1 : extent);
-    if (!rowAxes.empty())
-      grid[1 + rowAxes.back()] = ceilDiv(rowExtents.count(), tileRows);
+      grid.push_back(axis == work.componentAxis || llvm::is_contained(mAxes, axis) ? 1 : extent);
+    if (!mAxes.empty())
+      grid[1 + mAxes.back()] = ceilDiv(rowExtents.count(), tileRows);
     grid.push_back(columns);
 
     k.launch(teams.threads, ceilDiv(grid.count(), teams.count()), 0, maxGroups, [&](Index id) {
@@ -61,7 +61,7 @@ struct TileGenerator : KernelContext {
       corner.assign(position.begin() + 1, position.end() - 1);
       if (work.componentAxis >= 0)
         corner[work.componentAxis] = position.front() * columns * tileVec4s + position.back();
-      firstRow = ownRow = rowAxes.empty() ? k.space.constant(0) : corner[rowAxes.back()] * tileRows;
+      firstRow = ownRow = mAxes.empty() ? k.space.constant(0) : corner[mAxes.back()] * tileRows;
       // A partial last tile moves back to overlap its neighbour, so that no read is out of range.
       if (schedule.getPeel())
         firstRow = k.clamp(ownRow, rowExtents.count().bound() - tileRows + 1);
@@ -77,11 +77,11 @@ struct TileGenerator : KernelContext {
   /// interleaved, so that neighbouring threads read and write adjacent vec4s.
   Coordinates coordinatesOf(Index vec4) {
     Coordinates at = corner;
-    if (!rowAxes.empty()) {
+    if (!mAxes.empty()) {
       Coordinates row = {firstRow + vec4.floorDiv(tileVec4s)};
-      if (rowAxes.size() > 1)
+      if (mAxes.size() > 1)
         row = k.space.delinearize(row[0], rowExtents);
-      for (auto [axis, coordinate] : llvm::zip_equal(rowAxes, row))
+      for (auto [axis, coordinate] : llvm::zip_equal(mAxes, row))
         at[axis] = coordinate;
     }
     if (work.componentAxis >= 0)

@@ -23,11 +23,11 @@ struct VectorGenerator : KernelContext {
   /// The workgroup's position along the batch, N and M.
   Coordinates tile;
 
-  const Product &problem = *work.product;
+  const Contraction &problem = *work.contraction;
   const graph::Access &lhs = work.definition.accesses[0], &rhs = work.definition.accesses[1];
   Teams teams = teamsOf(schedule);
   Pieces pieces{work, Precision::Model};
-  Extents rowExtents = along(problem.rowAxes, work.extents);
+  Extents rowExtents = along(problem.mAxes, work.extents);
   /// A team computes `rows` by `columns` elements, and a workgroup `rows` by `across` vec4s.
   int64_t rows = schedule.getRows(), columns = schedule.getColumns();
   int64_t across = vec4sAcross(schedule);
@@ -50,7 +50,7 @@ struct VectorGenerator : KernelContext {
   void run() {
     Index firstColumn = firstVec4 * kComponents + teams.teamOf(thread) * columns;
     for (int64_t column : llvm::seq(columns))
-      ownColumns.push_back(k.clamp(firstColumn + column, problem.columns));
+      ownColumns.push_back(k.clamp(firstColumn + column, problem.n));
     for (int64_t row : llvm::seq(rows))
       ownRows.push_back(k.delinearize(firstRow + row, rowExtents));
     SmallVector<Output> outputs;
@@ -58,7 +58,7 @@ struct VectorGenerator : KernelContext {
       outputs.push_back(outputAt(thread + first));
 
     // Drivers move no load across a barrier, so these are issued before the prologue.
-    bool waits = schedule.getStaged() || (!work.stages.empty() && teams.threads > kPhoneThreads);
+    bool waits = schedule.getStaged() || (!work.prologue.empty() && teams.threads > kPhoneThreads);
     SmallVector<Piece> early = waits ? issueLoads(k.space.constant(0)) : SmallVector<Piece>();
     if (outputs.size() == 1)
       group.prepareEpilogue(work.anchor, outputs[0].at);
@@ -126,7 +126,7 @@ struct VectorGenerator : KernelContext {
     };
     Coordinates early = share == perIteration ? issueLhsLoads(k.space.constant(0)) : Coordinates();
 
-    for (graph::Computation op : work.stages)
+    for (graph::Computation op : work.prologue)
       buildPrologueReduction(k, group, PrologueReduction(op, schedule), thread);
     if (share == 0)
       return;
@@ -135,7 +135,7 @@ struct VectorGenerator : KernelContext {
       for (auto [i, vec4] : llvm::enumerate(early.empty() ? issueLhsLoads(iteration) : early)) {
         Index number = (iteration * perIteration + i) * teams.threads + thread;
         for (int64_t row : llvm::seq(rows)) {
-          Val value = k.texel(group.read(lhs, pointAt(row, 0, vec4)));
+          Val value = k.vec4(group.read(lhs, pointAt(row, 0, vec4)));
           Index address = pieces.stagedAt(row, vec4.floorDiv(pieces.vec4s), vec4 % pieces.vec4s);
           k.when(k.mask({{number, length}}), [&] { k.write(staged, address, value); });
         }
@@ -168,7 +168,7 @@ struct VectorGenerator : KernelContext {
       Val scale = scaled && !scaled->scale.isVector() ? scaled->scale : Val();
       accumulator.setScale(column, scale);
       // Float weights need the mask too: one past the end may be infinite, and 0 times that is NaN.
-      Val weights = scale ? scaled->steps : select(exists, group.read(rhs, point), 0);
+      Val weights = scale ? scaled->centered : select(exists, group.read(rhs, point), 0);
       for (int64_t row : llvm::seq(rows))
         accumulator.addDot(row, column, inputs[row], weights);
     }
@@ -194,9 +194,10 @@ struct VectorGenerator : KernelContext {
 void generate(const KernelContext &context, VectorsAttr schedule) {
   const auto &[k, group, work, maxGroups] = context;
   // M is innermost, so that workgroups that read the same weights run at the same time.
-  Extents grid = {along(work.product->batchAxes, work.extents).count(),
-                  ceilDiv(work.texelExtents[work.componentAxis], vec4sAcross(schedule)),
-                  ceilDiv(along(work.product->rowAxes, work.extents).count(), schedule.getRows())};
+  Extents grid = {
+      along(work.contraction->batchAxes, work.extents).count(),
+      ceilDiv(work.vec4Extents[work.componentAxis], vec4sAcross(schedule)),
+      ceilDiv(along(work.contraction->mAxes, work.extents).count(), schedule.getRows())};
   k.launch(schedule.getThreads(), grid.count(), schedule.getSubgroupSize(), maxGroups,
            [&](Index id) { VectorGenerator{context, schedule, k.delinearize(id, grid)}.run(); });
 }

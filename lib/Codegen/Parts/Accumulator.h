@@ -31,7 +31,7 @@ public:
   /// Makes `count` vec4s.
   Accumulator(kernel::Builder &k, Combiner combiner, int64_t count)
       : Accumulator(combiner,
-                    k.texel(k.constant(graph::identityOf(combiner.function, combiner.type))),
+                    k.vec4(k.constant(graph::identityOf(combiner.function, combiner.type))),
                     count) {}
 
   /// Combines a value into one sum, in the components where `exists` holds or is null.

@@ -13,7 +13,7 @@ Coordinates extended(ArrayRef<Index> row, ArrayRef<Index> rest) {
 void loadScoreInputs(AttentionKernel &kernel, Value tensor, ArrayRef<Index> coordinates) {
   if (!kernel.attention.isScoring(tensor))
     kernel.group.at(tensor, coordinates);
-  else if (tensor.getDefiningOp() != kernel.attention.product)
+  else if (tensor.getDefiningOp() != kernel.attention.queryKey)
     for (const graph::Access &access : tensor.getDefiningOp<graph::Computation>().define().accesses)
       loadScoreInputs(kernel, access.source, compose(access.coordinates, coordinates));
 }
@@ -21,7 +21,7 @@ void loadScoreInputs(AttentionKernel &kernel, Value tensor, ArrayRef<Index> coor
 } // namespace
 
 graph::Access AttentionKernel::accessOf(Operand operand) const {
-  graph::MatMulOp op = operand == Operand::Values ? attention.mixture : attention.product;
+  graph::MatMulOp op = operand == Operand::Values ? attention.output : attention.queryKey;
   return op.define().accesses[operand == Operand::Queries ? 0 : 1];
 }
 
@@ -29,7 +29,7 @@ TileLoader::Source AttentionKernel::sourceOf(Operand operand, ArrayRef<Index> ro
                                              Index feature) const {
   if (operand == Operand::Values)
     return {extended(row, {feature, key})};
-  return {extended(row, {key, feature}), {{feature, attention.depth()}}};
+  return {extended(row, {key, feature}), {{feature, attention.keySize()}}};
 }
 
 AttentionKernel::KeyRange AttentionKernel::visibleKeys(ArrayRef<Coordinates> rows) {
@@ -40,9 +40,10 @@ AttentionKernel::KeyRange AttentionKernel::visibleKeys(ArrayRef<Coordinates> row
   constexpr double kFar = 1 << 30;
   Val end = k.emit(Extent(0));
   for (const Coordinates &row : rows) {
-    Val seen = min(k.emit(row.back()), k.emit(attention.queries() - 1)) + k.emit(causalBound->lead);
-    if (causalBound->more) {
-      Val offset = group.at(causalBound->more, compose(causalBound->at, row));
+    Val seen =
+        min(k.emit(row.back()), k.emit(attention.queries() - 1)) + k.emit(causalBound->offset);
+    if (causalBound->batchOffset) {
+      Val offset = group.at(causalBound->batchOffset, compose(causalBound->batchCoordinates, row));
       seen = seen + min(max(offset, -kFar), kFar).convert<arith::IndexCastOp>(seen.getType());
     }
     end = max(end, seen);
@@ -62,7 +63,7 @@ void AttentionKernel::prepareScores(ArrayRef<Index> row, Index firstKey) {
 
 Val AttentionKernel::scoresOf(ArrayRef<Index> row, Index firstKey, Val products) {
   Index keys = firstKey + k.component();
-  group.bind(attention.product, products);
+  group.bind(attention.queryKey, products);
   Val scores = group.at(attention.scores, extended(row, keys));
   return select(k.mask(Bound{keys, attention.keys()}), scores, -HUGE_VAL);
 }
@@ -73,7 +74,7 @@ void AttentionKernel::storeOutput(ArrayRef<Index> row, Index feature, Val output
   if (attention.dropsNaN)
     result = select(less(0, sum), result, 0);
   result = select(k.mask(Bound{k.space.constant(0), attention.keys()}), result, 0);
-  group.bind(attention.mixture, result);
+  group.bind(attention.output, result);
 
   Coordinates at = extended(row, feature + k.component());
   Val exists = k.mask(boundsOf(row, rowExtents));

@@ -69,7 +69,7 @@ Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordi
 
 } // namespace
 
-Val stepsOf(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero) {
+Val centeredValue(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero) {
   Field field = findField(k, word, number, static_cast<int>(op.getBits()));
   if (!isa<FloatType>(elementTypeOf(op)))
     return field.code() - zero;
@@ -102,11 +102,11 @@ Scaled decode(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,
   Val zero = group.read(definition.accesses[2], coordinates);
   Index number = k.space.simplify(coordinates[op.getAxis()] % op.getCodesPerWord());
   if (!dependsOn(number, k.component()))
-    return {stepsOf(k, op, words, number, zero), scale};
+    return {centeredValue(k, op, words, number, zero), scale};
   return {k.vector(kComponents,
                    [&](int64_t component) {
-                     return stepsOf(k, op, words[component], k.atComponent(number, component)[0],
-                                    zero[component]);
+                     return centeredValue(k, op, words[component],
+                                          k.atComponent(number, component)[0], zero[component]);
                    }),
           scale};
 }
@@ -132,8 +132,8 @@ Val encode(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op,
   for (int field : llvm::seq(static_cast<int>(op.getCodesPerWord()))) {
     Coordinates each = first;
     each[op.getAxis()] = each[op.getAxis()] + field;
-    Val steps = asFloat(group.at(op.getInput(), each), op.getInput()) / scale;
-    Val code = min(max(steps.apply<math::RoundEvenOp>() + zero, 0), (1 << bits) - 1);
+    Val scaled = asFloat(group.at(op.getInput(), each), op.getInput()) / scale;
+    Val code = min(max(scaled.apply<math::RoundEvenOp>() + zero, 0), (1 << bits) - 1);
     word = word | code.convert<arith::FPToSIOp>(k.i32) << field * bits;
   }
   return word;

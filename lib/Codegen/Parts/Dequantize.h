@@ -10,7 +10,7 @@ namespace pumice::codegen {
 /// A dequantized element is the product of these two. Keeping them apart lets a kernel apply the
 /// scale once for a whole block.
 struct Scaled {
-  Val steps, scale;
+  Val centered, scale;
 };
 
 Scaled decode(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,
@@ -23,7 +23,7 @@ std::optional<Scaled> scaledAt(kernel::Builder &k, Evaluator &group, const graph
                                ArrayRef<Index> point);
 
 /// Returns code `number` of the word, minus the zero point.
-Val stepsOf(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero);
+Val centeredValue(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero);
 
 /// Whether the scales and zero points are weights or literals. Only those are sure to be finite
 /// when a kernel reads past their end.

@@ -15,9 +15,9 @@ namespace {
 
 /// Builds a branch that computes `value` if the condition holds in any component, and otherwise
 /// gives the scalar `fill`.
-Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isTexel) {
+Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isVec4) {
   ValBuilder &k = fill.getBuilder();
-  auto widen = [&](Val each) { return isTexel ? k.texel(each) : each; };
+  auto widen = [&](Val each) { return isVec4 ? k.vec4(each) : each; };
   Val otherwise = widen(fill);
   auto branch = k.create<scf::IfOp>(otherwise.getType(),
                                     condition[0] | condition[1] | condition[2] | condition[3],
@@ -136,8 +136,8 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
   if (auto reader = readers.find(tensor); reader != readers.end())
     return reader->second(coordinates);
   if (auto packed = tensor.getDefiningOp<graph::DequantizeOp>()) {
-    auto [steps, scale] = decode(k, *this, packed, coordinates);
-    return wrapTo(elementTypeOf(tensor), steps * scale);
+    auto [centered, scale] = decode(k, *this, packed, coordinates);
+    return wrapTo(elementTypeOf(tensor), centered * scale);
   }
   if (auto packing = tensor.getDefiningOp<graph::QuantizeOp>())
     return encode(k, *this, packing, coordinates);
@@ -160,7 +160,7 @@ Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,
                            ArrayRef<Index> coordinates) {
   Type type = elementTypeOf(tensor);
   Val identity = k.constant(graph::identityOf(definition.combiner, type));
-  Val start = dependsOn(coordinates, k.component()) ? k.texel(identity) : identity;
+  Val start = dependsOn(coordinates, k.component()) ? k.vec4(identity) : identity;
   return k.loop(definition.reduction.count(), start, [&](Index term, const Vals &sum) -> Vals {
     Coordinates point(coordinates);
     point.append(k.delinearize(term, definition.reduction));

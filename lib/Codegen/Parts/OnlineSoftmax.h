@@ -43,7 +43,7 @@ struct OnlineSoftmax {
   /// Makes a new object the softmax of several parts of a row, from each part's statistics().
   /// Returns the sum of a vec4 of their outputs, each rescaled to the common maximum.
   Val merge(ArrayRef<Val> parts, function_ref<Val(int64_t part)> outputOf) {
-    Val output = k.texel(sum);
+    Val output = k.vec4(sum);
     for (Val part : parts)
       rowMax = max(rowMax, part[0]);
     for (int64_t i : llvm::seq(std::ssize(parts))) {

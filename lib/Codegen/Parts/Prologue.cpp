@@ -62,7 +62,7 @@ Vals reduceShare(kernel::Builder &k, Evaluator &group, const PrologueReduction &
       for (int64_t i : llvm::seq(std::ssize(outputs))) {
         Coordinates point = outputs[i];
         point.append(element);
-        accumulator.add(i, k.texel(group.bodyAt(definition, combiner.type, point)), exists);
+        accumulator.add(i, k.vec4(group.bodyAt(definition, combiner.type, point)), exists);
       }
     }
   });

@@ -35,7 +35,7 @@ Val TileLoader::load(const Access &access, const Source &source) {
   const auto &[point, bounds] = source;
   Vals words;
   for (Index components : {k.component(), k.component() + kComponents}) {
-    Val floats = k.texel(group.read(access, substitute(point, element, components)));
+    Val floats = k.vec4(group.read(access, substitute(point, element, components)));
     if (Checks::mayOverflow(access.source))
       group.getChecks().checkOperand(floats,
                                      exists(access, substitute(point, element, components)));
@@ -217,7 +217,7 @@ Val TileLoader::finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending) 
   for (int64_t first = 0; first < kHalvesPerVector; first += 2)
     halves.append(packHalves(k.vector(2, [&](int64_t half) {
       Index number = k.space.constant((first + half) % perWord);
-      return stepsOf(k, op, words[first / perWord], number, zero) * scale;
+      return centeredValue(k, op, words[first / perWord], number, zero) * scale;
     })));
   return k.vector(halves);
 }

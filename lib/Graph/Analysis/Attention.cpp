@@ -32,9 +32,9 @@ std::optional<Attention> Attention::of(GroupOp group) {
   for (Operation &op : *group.getBody()) {
     std::optional<Role> role = roleOf(&op);
     if (role == Role::QueryKey)
-      attention.product = cast<MatMulOp>(op);
+      attention.queryKey = cast<MatMulOp>(op);
     if (role == Role::Anchor)
-      attention.mixture = cast<MatMulOp>(op);
+      attention.output = cast<MatMulOp>(op);
     // Kernels keep scores in f32, where rounding them would only take time.
     if (role == Role::QueryKey || role == Role::Scores)
       attention.scores = skipFloatCasts(op.getResult(0));

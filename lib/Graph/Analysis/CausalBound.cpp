@@ -81,16 +81,16 @@ private:
     CausalBound bound;
     Index known = indexOf(limit, steps), query = axes.end()[-2], key = axes.back();
     if (!known) {
-      bound = {.more = limit.tensor, .at = space.simplify(limit.at)};
-      if (!elementTypeOf(limit.tensor).isSignlessInteger(32) || dependsOn(bound.at, query) ||
-          dependsOn(bound.at, key))
+      bound = {.batchOffset = limit.tensor, .batchCoordinates = space.simplify(limit.at)};
+      if (!elementTypeOf(limit.tensor).isSignlessInteger(32) ||
+          dependsOn(bound.batchCoordinates, query) || dependsOn(bound.batchCoordinates, key))
         return std::nullopt;
       known = space.constant(0);
     }
-    Index lead = space.simplify(known - rising + key - query + (isStrict == outcome ? 1 : 0));
-    if (!lead.isSymbolicOrConstant())
+    Index offset = space.simplify(known - rising + key - query + (isStrict == outcome ? 1 : 0));
+    if (!offset.isSymbolicOrConstant())
       return std::nullopt;
-    bound.lead = Extent(lead);
+    bound.offset = Extent(offset);
     return bound;
   }
 

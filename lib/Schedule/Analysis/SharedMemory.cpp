@@ -67,8 +67,8 @@ AttentionTiles::AttentionTiles(AttentionMatricesAttr schedule, const graph::Atte
   ArrayRef<int64_t> shape = schedule.getShape();
   int64_t rows = schedule.getTile(AttentionMatricesAttr::Queries);
   int64_t columns = schedule.getTile(AttentionMatricesAttr::Keys);
-  int64_t depth = roundUp(attention.depth(), shape[K]),
-          width = roundUp(attention.width(), shape[N]);
+  int64_t depth = roundUp(attention.keySize(), shape[K]),
+          width = roundUp(attention.valueSize(), shape[N]);
   queries = {0, rows, depth / kHalvesPerVector};
   weightVectors = columns / kHalvesPerVector;
   scores = {0, rows, std::max(columns / kComponents, weightVectors + shape[N] / kComponents)};
@@ -92,7 +92,7 @@ int64_t vec4sAcross(VectorsAttr schedule) {
 }
 
 Pieces::Pieces(const Workload &work, Precision precision)
-    : vec4s(std::min(termsPerLoad(work, precision) / kComponents,
+    : vec4s(std::min(elementsPerLoad(work, precision) / kComponents,
                      ceilDiv(work.reduction.back(), kComponents))),
       count(ceilDiv(work.reduction.back(), vec4s * kComponents)) {}
 
@@ -119,7 +119,7 @@ PrologueReduction::PrologueReduction(graph::Computation op, VectorsAttr schedule
 int64_t sharedBytes(VectorsAttr schedule, const Workload &work, Precision precision) {
   int64_t size =
       teamsOf(schedule).partialResults(schedule.getRows() * vec4sAcross(schedule)).size();
-  for (graph::Computation op : work.stages) {
+  for (graph::Computation op : work.prologue) {
     PrologueReduction reduction(op, schedule);
     size += reduction.teams.partialResults(reduction.resultLayout.getTexelCount()).size();
   }
@@ -138,7 +138,7 @@ AttentionPartials::AttentionPartials(AttentionTeamsAttr schedule,
   int64_t allParts = schedule.getThreads() / slices;
   products = {rows * schedule.getKeys() / kComponents, slices, allParts, oddStride(allParts)};
   records = {allParts / parts * rows, parts,
-             vec4sInSlice(schedule, attention.width()) * slices + 1};
+             vec4sInSlice(schedule, attention.valueSize()) * slices + 1};
 }
 
 int64_t AttentionPartials::size() const {

@@ -11,27 +11,6 @@ namespace {
 /// With more rows, the multiply-adds take longer than the weights, and tiles or matrices win.
 constexpr int64_t kMaxVectorRows = 4;
 
-std::optional<Product> findProduct(const Workload &work) {
-  const graph::Definition &definition = work.definition;
-  if (definition.accesses.size() != 2)
-    return std::nullopt;
-  Coordinates axes = axisVariables(work.context, std::ssize(work.domain));
-  auto varies = [&](size_t operand, int64_t axis) {
-    return dependsOn(definition.accesses[operand].coordinates, axes[axis]);
-  };
-  if (varies(0, work.componentAxis))
-    return std::nullopt;
-
-  Product found{.columns = work.domain[work.componentAxis], .depth = work.reduction};
-  for (int64_t axis : llvm::seq(std::ssize(axes)))
-    if (axis != work.componentAxis)
-      (varies(1, axis) ? found.batchAxes : found.rowAxes).push_back(axis);
-  found.batches = product(along(found.batchAxes, work.domain));
-  found.rows = product(along(found.rowAxes, work.domain));
-  found.depth.back() = roundUp(found.depth.back(), kComponents);
-  return found;
-}
-
 } // namespace
 
 /// Sizes are spread over orders of magnitude, and latency matters most at the small ones. So each
@@ -50,15 +29,6 @@ Shape typicalSizes(const Extents &extents, MLIRContext *context) {
   });
 }
 
-Coordinates Product::resultAt(ArrayRef<Index> batch, ArrayRef<Index> row, Index column) const {
-  Coordinates at(batchAxes.size() + rowAxes.size() + 1, column);
-  for (auto [axis, coordinate] : llvm::zip_equal(batchAxes, batch))
-    at[axis] = coordinate;
-  for (auto [axis, coordinate] : llvm::zip_equal(rowAxes, row))
-    at[axis] = coordinate;
-  return at;
-}
-
 Workload::Workload(graph::GroupOp group, Sizes sizes)
     : context(group.getContext()), resultExtents(extentsOf(group)), extents(resultExtents),
       componentAxis(graph::componentAxis(group)), attention(graph::Attention::of(group)) {
@@ -70,7 +40,7 @@ Workload::Workload(graph::GroupOp group, Sizes sizes)
     } else if (role == graph::Role::Reduction) {
       reductions.push_back(cast<graph::ReduceOp>(*op));
     } else if (role == graph::Role::Prologue) {
-      stages.push_back(op);
+      prologue.push_back(op);
     }
   }
   if (!reductions.empty()) {
@@ -79,10 +49,10 @@ Workload::Workload(graph::GroupOp group, Sizes sizes)
   }
   if (anchor)
     extents = extentsOf(anchor);
-  texelExtents = extents;
+  vec4Extents = extents;
   for (int64_t axis : llvm::seq(std::ssize(extents))) {
     if (axis == componentAxis)
-      texelExtents[axis] = ceilDiv(extents[axis], kComponents);
+      vec4Extents[axis] = ceilDiv(extents[axis], kComponents);
     else if (extents[axis].bound() > 1)
       rowAxis = axis;
   }
@@ -90,18 +60,20 @@ Workload::Workload(graph::GroupOp group, Sizes sizes)
     return sizes == Sizes::Bounds ? all.bounds() : typicalSizes(all, context);
   };
   domain = numbers(extents);
-  texels = numbers(texelExtents);
+  vec4s = numbers(vec4Extents);
   reduction = numbers(definition.reduction);
-  product = findProduct(*this);
-  multipliesHalves = product && reducesFloats() && !graph::keepsFp32(anchor.getDefiningOp()) &&
-                     graph::storageType(group.getResult(), Precision::FP16).isF16();
+  if (group.getKind() == graph::GroupKind::Contraction)
+    contraction = Contraction::of(anchor.getDefiningOp<graph::Computation>(), domain, reduction,
+                                  componentAxis);
+  allowsHalfSums = contraction && operandTypeOf(anchor.getDefiningOp(), Precision::FP16).isF16() &&
+                   graph::storageType(group.getResult(), Precision::FP16).isF16();
 }
 
 Value Workload::operand(size_t number) const {
   return graph::resolveSource(definition.accesses[number].source);
 }
 
-int64_t Workload::rowLength() const { return pumice::product(along(reducedAxes, texels)); }
+int64_t Workload::rowLength() const { return product(along(reducedAxes, vec4s)); }
 
 bool Workload::reducesWords() const {
   return llvm::none_of(reductions, [](graph::ReduceOp op) {
@@ -115,13 +87,13 @@ bool Workload::reducesFloats() const {
                 : llvm::all_of(reductions, [&](graph::ReduceOp op) { return isFloat(op); });
 }
 
-bool hasPlainDepth(const Workload &work) {
-  return work.product && work.reductions.empty() && work.reducesFloats() &&
+bool hasFixedK(const Workload &work) {
+  return work.contraction && work.contraction->accumulatorType.isF32() &&
          work.definition.reduction.areFixed() && product(work.reduction) == work.reduction.back();
 }
 
 bool isVectorProduct(const Workload &work) {
-  if (!hasPlainDepth(work) || work.product->rows > kMaxVectorRows)
+  if (!hasFixedK(work) || work.contraction->m > kMaxVectorRows)
     return false;
   Value outer = graph::outerValue(work.operand(1));
   return isQuantized(work) || (outer && graph::isConstant(outer));
@@ -129,7 +101,7 @@ bool isVectorProduct(const Workload &work) {
 
 bool isQuantized(const Workload &work) { return graph::dequantizationBehind(work.operand(1)); }
 
-int64_t termsPerLoad(const Workload &work, Precision precision) {
+int64_t elementsPerLoad(const Workload &work, Precision precision) {
   constexpr int64_t kLoadBits = 8 * kVectorBytes;
   Value right = work.operand(1);
   if (graph::DequantizeOp dequantization = graph::dequantizationBehind(right))

@@ -25,15 +25,10 @@ bool offersMatrices(const Target &target, int64_t subgroupSize) {
          hasFeatures(target, {Feature::Float16, Feature::MemoryModel, Feature::FixedSubgroupSize});
 }
 
-bool takesHalves(Operation *product, Precision precision) {
-  return !graph::keepsFp32(product) &&
-         graph::storageType(elementTypeOf(product->getResult(0)), precision).isF16();
-}
-
 bool suits(TilesAttr tiles, const Workload &work, const CompileOptions &options) {
   bool splits = work.anchor && tiles.getSplit() > 1;
-  return !work.attention && work.reductions.empty() && (!tiles.getFlat() || work.product) &&
-         (!tiles.getHalfSums() || work.multipliesHalves) && (!splits || work.reducesFloats()) &&
+  return !work.attention && work.reductions.empty() && (!tiles.getFlat() || work.contraction) &&
+         (!tiles.getHalfSums() || work.allowsHalfSums) && (!splits || work.reducesFloats()) &&
          fits(options.target, tiles.getThreads(), sharedBytes(tiles, work));
 }
 
@@ -47,14 +42,15 @@ bool suits(RowsAttr rows, const Workload &work, const CompileOptions &options) {
 
 bool suits(VectorsAttr vectors, const Workload &work, const CompileOptions &options) {
   int64_t subgroupSize = vectors.getSubgroupSize();
-  return hasPlainDepth(work) &&
+  return hasFixedK(work) &&
          vectors.getRows() * vectors.getColumns() * vectors.getUnroll() <= kMaxStepWork &&
          (subgroupSize == 0 || subgroupSize == usableSubgroupSize(options.target)) &&
          fits(options.target, vectors.getThreads(), sharedBytes(vectors, work, options.precision));
 }
 
 bool suits(MatricesAttr matrices, const Workload &work, const CompileOptions &options) {
-  return work.product && takesHalves(work.anchor.getDefiningOp(), options.precision) &&
+  return work.contraction &&
+         operandTypeOf(work.anchor.getDefiningOp(), options.precision).isF16() &&
          offersMatrices(options.target, matrices.getSubgroupSize()) &&
          fits(options.target, matrices.getThreads(), sharedBytes(matrices));
 }
@@ -67,8 +63,8 @@ bool suits(AttentionTeamsAttr teams, const Workload &work, const CompileOptions 
 bool suits(AttentionMatricesAttr matrices, const Workload &work, const CompileOptions &options) {
   const Target &target = options.target;
   ArrayRef<int64_t> shape = matrices.getShape();
-  if (!work.attention || !takesHalves(work.attention->product, options.precision) ||
-      !takesHalves(work.attention->mixture, options.precision) ||
+  if (!work.attention || !operandTypeOf(work.attention->queryKey, options.precision).isF16() ||
+      !operandTypeOf(work.attention->output, options.precision).isF16() ||
       !offersMatrices(target, matrices.getSubgroupSize()) || matrixShape(target) != Shape(shape))
     return false;
   int64_t threads = matrices.getThreads();

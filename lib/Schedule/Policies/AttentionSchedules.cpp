@@ -40,7 +40,7 @@ Shape bestGrids(const Problem &problem, int64_t fragmentRows, int64_t units) {
   // takes many keys.
   if (leavesUnitsIdle(1))
     return {1, 4, 1, 2};
-  if (problem.attention.width() > 64)
+  if (problem.attention.valueSize() > 64)
     return {2, 2, 2, 2};
   // With a causal mask the last queries see the most keys, and their workgroups finish last.
   if (graph::CausalBound::of(problem.attention))
@@ -68,7 +68,7 @@ AttentionTeamsAttr attentionTeams(const Workload &work, int64_t slices, int64_t 
 }
 
 int64_t usualSlices(const Attention &attention) {
-  int64_t features = std::max(attention.depth(), attention.width());
+  int64_t features = std::max(attention.keySize(), attention.valueSize());
   return powerAbove(ceilDiv(features, kHalvesPerVector));
 }
 
@@ -81,7 +81,7 @@ SmallVector<AttentionMatricesAttr> listAttentionMatrices(const Workload &work,
     return all;
   int64_t rows = ceilDiv(attention.queries().bound(), (*shape)[Queries]);
   int64_t columns = ceilDiv(attention.keys().bound(), (*shape)[Keys]);
-  int64_t features = ceilDiv(attention.width(), (*shape)[Keys]);
+  int64_t features = ceilDiv(attention.valueSize(), (*shape)[Keys]);
   mlir::Builder b(work.context);
   auto add = [&](const Shape &subgroups, const Shape &fragments) {
     auto schedule = AttentionMatricesAttr::get(

@@ -16,7 +16,7 @@ constexpr double kLeastWork = 5e7;
 double countMultiplyAdds(ModuleOp module) {
   double count = 0;
   for (graph::GroupOp group : graph::groupsOf(module))
-    if (Workload work(group, Workload::Sizes::Typical); work.product)
+    if (Workload work(group, Workload::Sizes::Typical); work.contraction)
       count += static_cast<double>(product(work.domain)) * product(work.reduction);
   return count;
 }

@@ -25,19 +25,19 @@ const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy)
 /// some time working, for which it needs its multiprocessor alone, and some waiting for memory,
 /// which overlaps with the waits of others. The factors are a least-squares fit to 4,000 timings of
 /// 81 layers on an H200: those of ResNet-50, MobileNetV2 and transformers of several sizes.
-double estimate(MatricesAttr schedule, const Product &problem, const Target &target) {
+double estimate(MatricesAttr schedule, const Contraction &problem, const Target &target) {
   constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048;
   ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
   int64_t m = schedule.getTile(M), n = schedule.getTile(N), k = schedule.getTile(K);
   int64_t threads = schedule.getThreads(), operands = (m + n) * k;
-  int64_t groups = problem.batches * ceilDiv(problem.rows, m) * ceilDiv(problem.columns, n);
-  int64_t steps = ceilDiv(product(problem.depth), k);
+  int64_t groups = problem.batch * ceilDiv(problem.m, m) * ceilDiv(problem.n, n);
+  int64_t steps = ceilDiv(product(problem.k), k);
   int64_t prefetch = std::clamp<int64_t>(steps, 1, schedule.getPrefetch());
   int64_t loaded = fragments[M] + fragments[N];
 
   // The workgroups on one multiprocessor take turns to move data and multiply. A tile with a short
   // K wastes part of each cache line, except in the weights of a plain matmul.
-  int64_t shortLines = k >= kHalvesPerCacheLine ? 0 : problem.depth.size() == 1 ? m : m + n;
+  int64_t shortLines = k >= kHalvesPerCacheLine ? 0 : problem.k.size() == 1 ? m : m + n;
   double step = 1.5e-5 * (operands + 1.1 * shortLines * k) + 4.7e-8 * m * n * k +
                 3e-3 * product(subgroups) * fragments[K] * loaded;
   double working = steps * step + 1.8e-4 * m * n * subgroups[K];
@@ -56,7 +56,7 @@ double estimate(MatricesAttr schedule, const Product &problem, const Target &tar
 
 MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
   auto cost = [&](MatricesAttr schedule) {
-    return estimate(schedule, *work.product, options.target);
+    return estimate(schedule, *work.contraction, options.target);
   };
   MatricesAttr best;
   for (const Matrices &matrices : provenMatrices()) {
@@ -74,7 +74,7 @@ RowsAttr subgroupTeams(RowsAttr plain, const Workload &work, const Target &targe
   constexpr int64_t kFewRows = 4, kLargestTeam = 256;
   int64_t size = target.subgroupSize, length = work.rowLength();
   int64_t team = length <= 8 * size ? size : plain.getTeam();
-  if (product(work.texels) / length <= kFewRows * countUnits(target))
+  if (product(work.vec4s) / length <= kFewRows * countUnits(target))
     while (team < std::min(length, kLargestTeam))
       team *= 2;
   return RowsAttr::get(work.context, std::max(plain.getThreads(), team), team, size);

@@ -58,9 +58,9 @@ Attribute windowTiles(const Workload &work, const CompileOptions &options) {
 /// large tensor each thread must take several texels to use the memory's bandwidth.
 Attribute elementTiles(const Workload &work, const CompileOptions &options) {
   constexpr int64_t kStreamTexels = 4;
-  if (product(work.texels) < 2 * kStreamTexels * busyThreads(options.target))
+  if (product(work.vec4s) < 2 * kStreamTexels * busyThreads(options.target))
     return fallbackSchedule(work);
-  bool isWide = work.texelsAcross() >= kStreamTexels * kThreads;
+  bool isWide = work.vec4sAcross() >= kStreamTexels * kThreads;
   return Tiles{kThreads, kThreads, isWide ? 1 : kStreamTexels, isWide ? kStreamTexels : 1}.toAttr(
       work.context);
 }
@@ -72,7 +72,7 @@ Attribute desktopTiles(const Workload &work, const CompileOptions &options) {
     return rowTeams(work, kThreads, kTexelsPerMember, busyThreads(options.target));
   if (!work.anchor)
     return elementTiles(work, options);
-  return work.product ? productTiles(work, options) : windowTiles(work, options);
+  return work.contraction ? productTiles(work, options) : windowTiles(work, options);
 }
 
 } // namespace pumice::schedule

@@ -44,7 +44,7 @@ int64_t roomBesideEpilogue(const Workload &work) {
   auto isResidual = [&](Value input) {
     while (input.hasOneUse() && graph::isView(*input.user_begin()))
       input = input.user_begin()->getResult(0);
-    return sizeOf(input) > work.product->columns &&
+    return sizeOf(input) > work.contraction->n &&
            llvm::any_of(input.getUsers(), llvm::IsaPred<graph::MapOp>);
   };
   // The functions that take only floats, from sqrt to pow, expand to many instructions.
@@ -58,7 +58,7 @@ int64_t roomBesideEpilogue(const Workload &work) {
 TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
   // A matrix-vector product reads each weight once whatever the tile. The smallest tile gives it
   // the most threads.
-  if (work.product->rows == 1)
+  if (work.contraction->m == 1)
     return {1, 1};
   int64_t mostReads = offered.front().countReads() - (readsCrosswise(work) ? 2 : 0);
   int64_t mostTexels = roomBesideEpilogue(work);
@@ -69,7 +69,7 @@ TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
     if (tile.countReads() + (tile.flat && slides ? 1 : 0) <= mostReads &&
         tile.rows * tile.texels <= mostTexels)
       tiles.push_back({std::min(tile.rows, lineLength(work, tile.flat)),
-                       std::min(tile.texels, work.texelsAcross()), tile.flat});
+                       std::min(tile.texels, work.vec4sAcross()), tile.flat});
   return *std::ranges::min_element(tiles, {}, [&](TileSize tile) {
     auto sums = static_cast<double>(tile.rows * tile.texels * kComponents);
     return countTiles(work, tile) *
@@ -78,7 +78,7 @@ TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
 }
 
 Attribute productTiles(const Workload &work, const CompileOptions &options, const Phone &phone) {
-  bool halfSums = options.accumulate == Precision::FP16 && work.multipliesHalves &&
+  bool halfSums = options.accumulate == Precision::FP16 && work.allowsHalfSums &&
                   graph::storageType(elementTypeOf(work.anchor), options.precision).isF16();
   TileSize tile = bestTile(work, halfSums ? phone.halfTiles : phone.fullTiles);
   int64_t steps = work.reducesFloats() ? ceilDiv(work.reduction.back(), kComponents) : 1, split = 1;
@@ -94,7 +94,7 @@ Attribute productTiles(const Workload &work, const CompileOptions &options, cons
   // A narrow tile of fp16 sums has registers to spare, so its loop is unrolled twice.
   bool doubles = halfSums && tile.rows > 1 && tile.texels == 1 && steps > 2 * split &&
                  work.reduction.back() % (2 * kComponents * split) == 0;
-  int64_t across = ceilDiv(work.texelsAcross(), tile.texels);
+  int64_t across = ceilDiv(work.vec4sAcross(), tile.texels);
   return Tiles{.threads = phone.threads,
                .columns = bandColumns(across, std::min(kBandColumns, phone.threads / split)),
                .rows = tile.rows,
@@ -143,7 +143,7 @@ Attribute windowTiles(const Workload &work, const Phone &phone) {
     }
   }
   return Tiles{.threads = phone.threads,
-               .columns = bandColumns(work.texelsAcross(), 2 * kBandColumns),
+               .columns = bandColumns(work.vec4sAcross(), 2 * kBandColumns),
                .rows = best,
                .unroll = terms,
                .peel = true}
@@ -158,7 +158,7 @@ Attribute phoneSchedule(const Workload &work, const CompileOptions &options, con
                     phone.sharesShortRows ? phone.busyThreads : 0);
   if (!work.anchor)
     return Tiles{.threads = phone.threads, .columns = phone.threads}.toAttr(work.context);
-  return work.product ? productTiles(work, options, phone) : windowTiles(work, phone);
+  return work.contraction ? productTiles(work, options, phone) : windowTiles(work, phone);
 }
 
 } // namespace pumice::schedule

@@ -46,19 +46,19 @@ TilesAttr Tiles::toAttr(MLIRContext *context) const {
 
 int64_t lineLength(const Workload &work, bool flat) {
   if (flat)
-    return work.product->rows;
+    return work.contraction->m;
   return work.rowAxis < 0 ? 1 : work.domain[work.rowAxis];
 }
 
 int64_t countTiles(const Workload &work, TileSize tile) {
-  int64_t line = lineLength(work, tile.flat), across = work.texelsAcross();
-  return product(work.texels) / (line * across) * ceilDiv(line, tile.rows) *
+  int64_t line = lineLength(work, tile.flat), across = work.vec4sAcross();
+  return product(work.vec4s) / (line * across) * ceilDiv(line, tile.rows) *
          ceilDiv(across, tile.texels);
 }
 
 RowsAttr rowTeams(const Workload &work, int64_t threads, int64_t texelsPerMember,
                   int64_t busyThreads) {
-  int64_t length = work.rowLength(), rows = product(work.texels) / length, team = 1;
+  int64_t length = work.rowLength(), rows = product(work.vec4s) / length, team = 1;
   auto wantsMore = [&] {
     return team * texelsPerMember < length || (team < length && rows * team < busyThreads);
   };

@@ -28,9 +28,9 @@ bool hasPrologue(const Workload &work) { return work.operand(0).getDefiningOp();
 
 /// Whether the prologue reduces more than the vector itself, as that of a squeeze-and-excite does.
 bool hasLongPrologue(const Workload &work) {
-  return llvm::any_of(work.stages, [&](graph::Computation op) {
+  return llvm::any_of(work.prologue, [&](graph::Computation op) {
     return sizeOf(op->getResult(0)) * op.define().reduction.count().bound() >
-           work.product->rows * work.reduction.back();
+           work.contraction->m * work.reduction.back();
   });
 }
 
@@ -51,7 +51,7 @@ VectorsAttr fitted(Vectors wanted, const Workload &work, const CompileOptions &o
 } // namespace
 
 int64_t countColumnLoads(const Workload &work, const CompileOptions &options) {
-  return ceilDiv(work.reduction.back(), termsPerLoad(work, options.precision));
+  return ceilDiv(work.reduction.back(), elementsPerLoad(work, options.precision));
 }
 
 VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) {
@@ -59,7 +59,7 @@ VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) 
     return {};
   const Target &target = options.target;
   int64_t units = countUnits(target);
-  int64_t columns = work.product->batches * work.product->columns;
+  int64_t columns = work.contraction->batch * work.contraction->n;
   int64_t loads = countColumnLoads(work, options), subgroupSize = usableSubgroupSize(target);
 
   // A small product gets about one workgroup for each multiprocessor, which then reads all its
@@ -74,7 +74,7 @@ VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) 
   int64_t threads = hasLongPrologue(work) ? 1024 : std::max<int64_t>(team * teams, 128);
   return fitted({.threads = threads,
                  .team = team,
-                 .rows = work.product->rows,
+                 .rows = work.contraction->m,
                  .unroll = takesTwo ? 2 : 1,
                  .subgroupSize = subgroupSize,
                  .staged = threads > team && (hasPrologue(work) || isQuantized(work))},
@@ -87,9 +87,9 @@ VectorsAttr phoneVectors(const Workload &work, const CompileOptions &options, in
     return {};
   int64_t loads = countColumnLoads(work, options), team = std::min(powerAbove(loads), kPhoneTeam);
   while (team < threads && team * 2 <= loads &&
-         work.product->batches * work.texelsAcross() * team < busyThreads)
+         work.contraction->batch * work.vec4sAcross() * team < busyThreads)
     team *= 2;
-  return fitted({.threads = threads, .team = team, .rows = work.product->rows}, work, options);
+  return fitted({.threads = threads, .team = team, .rows = work.contraction->m}, work, options);
 }
 
 } // namespace pumice::schedule

@@ -54,7 +54,7 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
       return Layout::packedAlong(shape, storage, *components, isDeep ? depth : components);
     }
   }
-  for (graph::Computation stage : work.stages)
+  for (graph::Computation stage : work.prologue)
     if (graph::isAnchor(stage) && stage->getOperands().back() == weight)
       return Layout::packedAlong(shape, storage,
                                  isa<graph::ConvOp>(stage) ? 1 : rankOf(weight) - 2);

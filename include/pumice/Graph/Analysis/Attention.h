@@ -12,8 +12,8 @@ struct Attention {
   /// Returns nothing for a group of another kind.
   static std::optional<Attention> of(GroupOp group);
 
-  /// [batch..., query, key] and [batch..., query, feature].
-  MatMulOp product, mixture;
+  /// The two matmuls. Their results are [batch..., query, key] and [batch..., query, feature].
+  MatMulOp queryKey, output;
   /// The softmax's input: the first matmul's result, scaled and masked.
   Value scores;
   /// Whether a query that sees no key gives 0, and whether probabilities that are NaN become 0.
@@ -23,8 +23,8 @@ struct Attention {
   Extent queries() const { return extentsOf(scores).end()[-2]; }
   Extent keys() const { return extentsOf(scores).back(); }
   /// The head size of the keys, and that of the values.
-  int64_t depth() const { return shapeOf(product->getOperand(0)).back(); }
-  int64_t width() const { return shapeOf(mixture->getResult(0)).back(); }
+  int64_t keySize() const { return shapeOf(queryKey->getOperand(0)).back(); }
+  int64_t valueSize() const { return shapeOf(output->getResult(0)).back(); }
 
   /// Whether the value is the first matmul's result, or lies between that and the softmax.
   static bool isScoring(Value value) {
@@ -34,15 +34,15 @@ struct Attention {
 };
 
 /// Where a causal mask starts, so that attention kernels can skip the masked keys. Query q sees
-/// only the keys k < q + lead + more. With a cache of `past` rows, `lead` is past + 1.
+/// only the keys k < q + offset + batchOffset. With a cache of `past` rows, the offset is past + 1.
 struct CausalBound {
   static std::optional<CausalBound> of(const Attention &attention);
 
-  Extent lead;
+  Extent offset;
   /// An optional tensor of i32, for sequences of different lengths, and its coordinates over the
   /// batch axes.
-  Value more;
-  Coordinates at;
+  Value batchOffset;
+  Coordinates batchCoordinates;
 };
 
 /// Whether the op computes the row maximum of a softmax, and nothing else reads it or the

@@ -3,70 +3,61 @@
 
 #include "pumice/Graph/Analysis/Attention.h"
 #include "pumice/Graph/Placement/Placement.h"
+#include "pumice/Schedule/Analysis/Contraction.h"
 #include "pumice/Schedule/Schedule.h"
 
 namespace pumice::schedule {
 
-/// The widest load, and a texel of f32.
+/// The size of the widest load, which is a vec4 of f32.
 constexpr int64_t kVectorBytes = 16;
-
-/// An anchor seen as a batch of matrix products. A convolution's rows are its pixels.
-struct Product {
-  /// Axes of the result. The component axis is the columns.
-  Shape batchAxes, rowAxes;
-  int64_t batches, rows, columns;
-  /// The reduction's extents, the innermost rounded up to whole texels.
-  Shape depth;
-
-  /// The result's coordinates, from those along the batch axes and along the row axes.
-  Coordinates resultAt(ArrayRef<Index> batch, ArrayRef<Index> row, Index column) const;
-};
 
 /// What policies and generators need to know of a group.
 struct Workload {
-  /// Which numbers stand for extents that vary. A generator must provide for the bounds, while a
-  /// policy does better to choose for sizes that are likelier to come.
+  /// Which numbers stand for sizes that vary. A generator must provide for the upper bounds, while
+  /// a policy does better to choose for the sizes that are likely to come.
   enum class Sizes { Bounds, Typical };
 
   Workload(graph::GroupOp group, Sizes sizes);
 
   MLIRContext *context;
   Extents resultExtents;
-  /// The result's, or those of the tensor that is reduced or gated to it, and their numbers.
+  /// The iteration space, without any reduction axes of the anchor: the extents of the anchor's
+  /// result, of the reductions' input, or else of the group's result. `domain` has them as numbers.
   Extents extents;
   Shape domain;
   int64_t componentAxis;
 
-  /// The result of the group's convolution, matrix product or pooling, if it has one.
+  /// The result of the group's contraction or pooling, or null.
   Value anchor;
   graph::Definition definition;
-  /// The numbers for the extents of its reduction.
+  /// The extents of the anchor's reduction, as numbers.
   Shape reduction;
-  std::optional<Product> product;
-  /// Whether it is a product of floats that nothing keeps from being stored in fp16.
-  bool multipliesHalves = false;
+  /// It is absent for a pooling, and for a grouped or depthwise convolution.
+  std::optional<Contraction> contraction;
+  /// Whether `accumulate="fp16"` may apply: nothing keeps the operands or the result in f32.
+  bool allowsHalfSums = false;
 
-  /// A group that holds one has no `anchor` and no `reductions`.
+  /// A group of the kind attention has no `anchor` and no `reductions`.
   std::optional<graph::Attention> attention;
 
-  /// The reductions and products before the anchor, from which its left operand is computed.
-  SmallVector<graph::Computation> stages;
+  /// The reductions and contractions that come before the anchor, and compute its left operand.
+  SmallVector<graph::Computation> prologue;
 
-  /// They all reduce the same axes.
+  /// The reductions of a reduction group. They all reduce the same axes.
   SmallVector<graph::ReduceOp> reductions;
   Shape reducedAxes;
 
-  /// The domain, with the component axis counted in texels.
-  Extents texelExtents;
-  Shape texels;
+  /// The iteration space, with the component axis counted in vec4s.
+  Extents vec4Extents;
+  Shape vec4s;
   /// The axis along which a thread's tile has rows, or -1.
   int64_t rowAxis = -1;
 
-  int64_t texelsAcross() const { return componentAxis < 0 ? 1 : texels[componentAxis]; }
-  /// One of the anchor's, from behind any views.
+  int64_t vec4sAcross() const { return componentAxis < 0 ? 1 : vec4s[componentAxis]; }
+  /// Returns an operand of the anchor, from behind any views.
   Value operand(size_t number) const;
   bool reducesComponents() const { return llvm::is_contained(reducedAxes, componentAxis); }
-  /// The texels in each reduced row.
+  /// Returns the number of vec4s in each reduced row.
   int64_t rowLength() const;
   /// Whether every reduction is on floats, as those of split tiles and of subgroups must be.
   bool reducesFloats() const;
@@ -74,32 +65,27 @@ struct Workload {
   bool reducesWords() const;
 };
 
-/// Whether the group is a product of floats over one axis of a fixed length, and so has no window.
-bool hasPlainDepth(const Workload &work);
+/// Whether the group is a contraction of floats whose K is one axis of a fixed length. That rules
+/// out a sliding window.
+bool hasFixedK(const Workload &work);
 
-/// Whether it is such a product of a few rows by weights.
+/// Whether the group is a matrix-vector product: it has a fixed K, at most a few rows, and weights
+/// as its right operand.
 bool isVectorProduct(const Workload &work);
 
-/// Whether the right operand of the group's product is a dequantization.
+/// Whether the anchor's right operand is a dequantization.
 bool isQuantized(const Workload &work);
 
-/// The terms in 16 bytes of the right operand. The precision matters only before it has a layout.
-int64_t termsPerLoad(const Workload &work, Precision precision = Precision::Model);
+/// Returns how many elements of the right operand one 16-byte load holds. The precision matters
+/// only before that operand has a layout.
+int64_t elementsPerLoad(const Workload &work, Precision precision = Precision::Model);
 
-/// The axis along which a team takes its rows: the queries, or with one of them the heads.
+/// Returns the axis along which a team takes its rows: the queries, or the heads if there is one
+/// query.
 size_t teamAxisOf(const graph::Attention &attention);
 
-/// The numbers for `Sizes::Typical`.
+/// Returns the numbers that `Sizes::Typical` gives these extents.
 Shape typicalSizes(const Extents &extents, MLIRContext *context);
-
-/// The entries of a list for the given axes.
-template <typename List>
-List along(ArrayRef<int64_t> axes, const List &all) {
-  List some;
-  for (int64_t axis : axes)
-    some.push_back(all[axis]);
-  return some;
-}
 
 } // namespace pumice::schedule
 
