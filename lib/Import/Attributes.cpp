@@ -3,18 +3,18 @@
 namespace pumice::onnx {
 namespace {
 
-/// Attributes of some operators. Both are lists with spaces between the names.
+/// Attributes that a rule may leave unread. Both fields are space-separated lists of names.
 struct Harmless {
   StringRef operators, attributes;
 };
 
 constexpr Harmless kHarmless[] = {
-    // They choose the precision of intermediate values, which is f32.
+    // These choose the precision of intermediate values, which Pumice always computes in f32.
     {"Attention", "softmax_precision"},
     {"GroupNormalization RMSNormalization Range SimplifiedLayerNormalization", "stash_type"},
     {"com.microsoft.MatMulNBits", "accuracy_level"},
 
-    // They repeat what the inputs tell, or allow what Pumice has no use for.
+    // These repeat what the inputs already say, or allow a freedom that Pumice does not use.
     {"Attention", "q_num_heads kv_num_heads"},
     {"Optional", "type"},
     {"SequenceEmpty", "dtype"},
@@ -22,7 +22,7 @@ constexpr Harmless kHarmless[] = {
     {"com.microsoft.EmbedLayerNormalization", "mask_index_type"},
     {"com.microsoft.GatherBlockQuantized", "bits"},
 
-    // They concern only modes, types, inputs or outputs that are refused.
+    // These matter only for modes, types, inputs or outputs that are refused anyway.
     {"BatchNormalization", "momentum"},
     {"Cast CastLike QuantizeLinear", "saturate round_mode"},
     {"Dropout", "ratio seed"},
@@ -30,7 +30,8 @@ constexpr Harmless kHarmless[] = {
     {"com.microsoft.GroupQueryAttention",
      "qk_output kv_cache_bit_width qk_norm_epsilon q_norm_epsilon k_norm_epsilon"},
 
-    // The rule reads them wherever they apply, which other attributes or the inputs decide.
+    // These apply only in some cases, which other attributes or the inputs decide. The rule reads
+    // them in those cases.
     {"AffineGrid", "align_corners"},
     {"AveragePool Conv ConvInteger ConvTranspose LpPool MaxPool QLinearConv "
      "com.microsoft.FusedConv com.microsoft.QLinearAveragePool",
@@ -58,7 +59,7 @@ bool isHarmless(StringRef kind, StringRef name) {
   auto lists = [](StringRef list, StringRef word) {
     return llvm::is_contained(llvm::split(list, ' '), word);
   };
-  // ONNX leaves the names that start with two underscores to tools, for their own notes.
+  // ONNX reserves names that start with two underscores for the annotations of tools.
   return name.starts_with("__") || name == kHasNibbles ||
          llvm::any_of(kHarmless, [&](const Harmless &entry) {
            return lists(entry.operators, kind) && lists(entry.attributes, name);

@@ -5,8 +5,8 @@
 
 namespace pumice::onnx {
 
-/// Once a rule has run, refuses an attribute that it did not read, unless that cannot change the
-/// result. So what a later release adds to an operator is never ignored.
+/// Refuses the node if it has an attribute that its rule did not read, unless that attribute cannot
+/// change the result. So an attribute that a later ONNX release adds is never silently ignored.
 void refuseUnreadAttributes(graph::OnnxOp op, const Node &n);
 
 } // namespace pumice::onnx

@@ -1,4 +1,4 @@
-// Ways to refuse a node, and the checks that most rules make.
+// Functions that refuse a node, and the checks that most rules need.
 
 #ifndef PUMICE_LIB_IMPORT_CHECKS_H
 #define PUMICE_LIB_IMPORT_CHECKS_H
@@ -12,28 +12,31 @@ using graph::Refusal;
 using graph::Tensor;
 using graph::Values;
 
-/// These give bounds. A rule must go by a tensor's extents, or insist that they are `fixed`.
+/// These are deleted because they return upper bounds. A rule must use a tensor's extents, or call
+/// fixed() on them.
 void shapeOf(Value) = delete;
 void sizeOf(Value) = delete;
 
-/// The node is malformed. The import ends, and the error starts with the operator's name.
+/// Reports a malformed node and ends the import. The message is prefixed with the operator's name.
 [[noreturn]] void refuse(const Twine &why);
-/// The node is valid, and is listed with all else that Pumice lacks. `what` continues the
-/// operator's name, as in "with a sliding window".
+/// Reports a valid node that Pumice cannot compile. The import goes on, so that one error can list
+/// all such nodes. `what` continues the operator's name, as in "with a sliding window".
 [[noreturn]] void unsupported(const Twine &what);
 
-/// The value of an extent that must not vary. `what` names it, as in "a number of channels".
+/// Returns the value of an extent, and reports the node as unsupported if it varies. `what` names
+/// the extent, as in "a number of channels".
 int64_t fixed(const Extent &extent, const Twine &what);
 Shape fixed(const Extents &extents, const Twine &what);
 
-/// Refuses integers and booleans.
+/// Returns `x`, but refuses integers and booleans.
 Tensor floats(Tensor x);
-/// Refuses a tensor that has another number of axes. `what` names it, as in "the bias".
+/// Returns `x`, but refuses any other rank. `what` names the tensor, as in "the bias".
 Tensor ranked(Tensor x, int64_t rank, const Twine &what);
-/// Refuses a tensor that does not have these extents, or a run in which it does not.
+/// Returns `x` with exactly these extents. If only a run can tell whether it has them, that is
+/// checked at run time.
 Tensor shaped(Tensor x, const Extents &extents, const Twine &what);
 
-/// Counts a negative axis from the end.
+/// Checks an axis, and converts a negative one, which counts from the end.
 int64_t normalizeAxis(int64_t axis, int64_t rank);
 Shape normalizeAxes(ArrayRef<int64_t> axes, int64_t rank);
 
@@ -44,7 +47,7 @@ T required(std::optional<T> value, StringRef name) {
   return *value;
 }
 
-/// Refuses a list that does not have `length` entries.
+/// Returns `list`, but refuses it unless it has `length` entries.
 template <typename List>
 List listOf(size_t length, List list, StringRef name) {
   if (list.size() != length)

@@ -1,11 +1,11 @@
 // Removes f64 in three phases:
 //
-// 1. A conversion out of f64 moves up through the ops that only move elements, to the constants,
-// the
-//    inputs and the conversions into f64. That changes no result:
+// 1. Move each conversion out of f64 up through the ops that only move elements, until it reaches a
+//    constant, an input or a conversion into f64. That changes no result:
 //      cast f32 (transpose(bitcast f64 %bits))  ->  transpose(decode f32 %bits)
-// 2. A number that follows from open sizes is looked up in a table, which the host computes.
-// 3. What is left is arithmetic on data. It is refused, or its types become f32.
+// 2. Replace a scalar that depends only on dynamic sizes by a lookup in a table, which is computed
+//    at compile time.
+// 3. What remains is arithmetic on data. Refuse it, or change its types to f32.
 
 #include "Doubles.h"
 
@@ -43,12 +43,13 @@ auto buildAfter(Operation *op, Build build) {
   return build(g);
 }
 
-/// Here and below, a conversion to f64 itself stands for taking the bits.
+/// Converts f64 values to `type`. Throughout this file, a `type` of f64 asks for the bits, as i64.
 Tensor convert(graph::Builder &g, Value doubles, Type type) {
   return type.isF64() ? g.bitcast(doubles, g.i64) : g.cast(doubles, type);
 }
 
-/// What `convert` gives for the cast of `source` to f64. Null if that would take its rounding.
+/// Returns convert(cast f64 source, type) without going through f64, or null if the result would
+/// depend on the rounding to f64.
 Value convertWidened(Tensor source, Type type) {
   unsigned bits = source.element().getIntOrFloatBitWidth();
   if (type.isF64())
@@ -57,11 +58,11 @@ Value convertWidened(Tensor source, Type type) {
   return showsRounding ? Value() : source.getBuilder().cast(source, type);
 }
 
-/// Phases 1 and 2.
+/// Implements phases 1 and 2.
 class ExactNarrowing {
 public:
   void run(func::FuncOp function) {
-    // From the last on, so that a table takes in all that leads to it.
+    // Go in reverse, so that a table covers the whole expression that leads to it.
     auto maps = llvm::to_vector(function.getOps<MapOp>());
     for (MapOp op : llvm::reverse(maps)) {
       if (isDouble(op) || !touchesDoubles(op))
@@ -79,7 +80,8 @@ public:
   }
 
 private:
-  /// Null if the device would have to compute the doubles.
+  /// Returns the equivalent of convert(doubles, type) without f64, or null if the device would have
+  /// to compute in f64.
   Value converted(Value doubles, Type type) {
     Operation *op = doubles.getDefiningOp();
     if (!op)
@@ -122,7 +124,8 @@ private:
   DenseMap<std::pair<Value, Type>, Value> conversions;
 };
 
-/// Gives a tensor of f32, or of bits, for an op of f64 that could not simply change its type.
+/// Returns a replacement for an f64 op whose type cannot simply be changed to f32, which is a
+/// constant or a bitcast. Returns null for any other op.
 Value roundedSubstitute(graph::Builder &g, Operation *op) {
   if (isa<graph::ConstantOp>(op))
     return g.cast(op->getResult(0), g.f32);
@@ -134,9 +137,9 @@ Value roundedSubstitute(graph::Builder &g, Operation *op) {
                        : g.bitcast(encodeDouble(toF32(source)), elementTypeOf(map));
 }
 
-/// Phase 3, where it is allowed.
+/// Implements phase 3, where rounding is allowed.
 void roundToF32(func::FuncOp function, ArrayRef<Operation *> ops) {
-  // Users go first, so that the builder never sees an op whose operands have changed their type.
+  // Handle users first, so that the builder never sees an op whose operands have changed type.
   for (Operation *op : llvm::reverse(ops))
     if (Value substitute =
             buildAfter(op, [&](graph::Builder &g) { return roundedSubstitute(g, op); }))

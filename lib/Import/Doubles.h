@@ -1,5 +1,5 @@
-// No kernel computes in float64, so tensors of f64 exist only during the import. Constants fold in
-// full precision as they are built. An input or an output is a tensor of i64 that holds the bits.
+// No kernel computes in float64, so f64 tensors exist only during import. Constants are folded in
+// full precision as they are built. An f64 input or output is an i64 tensor that holds the bits.
 
 #ifndef PUMICE_LIB_IMPORT_DOUBLES_H
 #define PUMICE_LIB_IMPORT_DOUBLES_H
@@ -8,11 +8,11 @@
 
 namespace pumice::onnx {
 
-/// Has the model return the bits of its outputs of f64, and marks those.
+/// Makes the model return its f64 outputs as i64 bits, and marks them as such.
 void returnDoublesAsBits(func::FuncOp model);
 
-/// Replaces all that is left of f64. Arithmetic that the device would have to do becomes f32 if it
-/// `mayRound`, and is otherwise an error.
+/// Removes all remaining uses of f64. Arithmetic that would have to run on the device becomes f32
+/// if `mayRound` is set, and is an error otherwise.
 LogicalResult removeDoubles(ModuleOp module, bool mayRound);
 
 } // namespace pumice::onnx

@@ -1,6 +1,8 @@
-// graph.onnx "Relu"(%x)  ->  graph.map max %x, %zero
+// Replaces each ONNX node by graph ops, using the rule for its operator:
 //
-// Extents are inferred on the way, and shape arithmetic folds as it is built.
+//   graph.onnx "Relu"(%x)  ->  graph.map max %x, %zero
+//
+// The builder infers extents and folds shape arithmetic as the ops are created.
 
 #include "Attributes.h"
 #include "Doubles.h"
@@ -17,7 +19,7 @@ namespace pumice {
 namespace onnx {
 namespace {
 
-/// Older operator sets broadcast by other rules.
+/// Older operator sets have different broadcasting rules.
 constexpr int64_t kOldestOpset = 7;
 
 SmallVector<Rules (*)(), 32> &tables() {
@@ -39,7 +41,8 @@ const Rules &allRules() {
   return rules;
 }
 
-/// What follows an unsupported op has no shapes to go by.
+/// Returns false for the result of a node that could not be imported. It has no shape, so its users
+/// are skipped too.
 bool isImported(Value value) {
   return !isa<NoneType>(value.getType()) || isOfKind(value, kAbsent) || isOfKind(value, kSequence);
 }
@@ -88,8 +91,8 @@ LogicalResult Importer::run(func::FuncOp model) {
     return failure();
   for (OpOperand &output : model.front().getTerminator()->getOpOperands())
     if (isa<NoneType>(output.get().getType()) && isImported(output.get()))
-      lacking["an output that is no tensor"].push_back(output.get().getLoc());
-  return lacking.empty() ? success() : reportLacking(model.getLoc());
+      unsupportedNodes["an output that is no tensor"].push_back(output.get().getLoc());
+  return unsupportedNodes.empty() ? success() : reportUnsupported(model.getLoc());
 }
 
 Values Importer::inlineGraph(Block &graph, ArrayRef<Value> inputs) {
@@ -119,7 +122,7 @@ void Importer::import(graph::OnnxOp op) {
     if (isRefused)
       emitError(op.getLoc()) << op.getKind() << ": " << refusal.message;
     else
-      lacking[(op.getKind() + " " + refusal.message).str()].push_back(op.getLoc());
+      unsupportedNodes[(op.getKind() + " " + refusal.message).str()].push_back(op.getLoc());
   } catch (const Abandoned &) {
     return;
   }
@@ -130,7 +133,7 @@ void Importer::apply(graph::OnnxOp op) {
     return;
   auto rule = allRules().find(op.getKind());
   if (rule == allRules().end())
-    return lacking[op.getKind().str()].push_back(op.getLoc());
+    return unsupportedNodes[op.getKind().str()].push_back(op.getLoc());
   if (!llvm::all_of(op.getInputs(), isImported))
     return;
 
@@ -141,7 +144,7 @@ void Importer::apply(graph::OnnxOp op) {
   llvm::SaveAndRestore outer(hasCastDoubles, false);
   Outputs outputs = rule->second(node);
   refuseUnreadAttributes(op, node);
-  // A formula that is written in f32 would pass its results off as float64.
+  // A rule that computes in f32 would otherwise silently present its results as float64.
   if (hasCastDoubles && !mayRoundDoubles && !op.getKind().starts_with("Cast") &&
       (outputs.empty() || !isNarrowFloat(outputs.front())))
     unsupported("in float64, unless precision=\"fp32\" allows float32");
@@ -164,10 +167,10 @@ void Importer::notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) {
   }
 }
 
-LogicalResult Importer::reportLacking(Location location) const {
+LogicalResult Importer::reportUnsupported(Location location) const {
   InFlightDiagnostic error = emitUnsupported(location);
   error << "the model uses operators that Pumice does not support:";
-  for (const auto &[what, nodes] : lacking) {
+  for (const auto &[what, nodes] : unsupportedNodes) {
     error << "\n  " << what << ": at '" << llvm::join(graph::nodeNames(nodes[0]), "") << "'";
     if (nodes.size() > 1)
       error << " and " << nodes.size() - 1 << " more";
@@ -195,7 +198,7 @@ LogicalResult importOnnx(ModuleOp module, const CompileOptions &options) {
   bool mayRoundDoubles = options.precision != Precision::Model;
   if (failed(onnx::importFunction(model, opset.getInt(), mayRoundDoubles)))
     return failure();
-  // Only the model's own dispatches can be exposed.
+  // Only the model's own dispatches can be exposed, so `expose` disables the decode specialization.
   func::FuncOp step =
       source && !options.expose ? graph::addStep(model, std::move(source)) : nullptr;
   if (step && failed(onnx::importFunction(step, opset.getInt(), mayRoundDoubles)))

@@ -5,13 +5,13 @@
 
 namespace pumice::onnx {
 
-/// The kind of the graph.onnx op that stands for a sequence of its operands, until all is imported.
+/// The kind of the graph.onnx op that represents a sequence of its operands during import.
 constexpr StringLiteral kSequence = "Sequence";
 
-/// Whether a graph.onnx op of that kind defines the value.
+/// Returns whether a graph.onnx op of this kind defines `value`.
 bool isOfKind(Value value, StringRef kind);
 
-/// Applies the rules to nodes, and collects what it finds no way to import.
+/// Applies the rules to nodes, and collects the unsupported ones to report them together.
 class Importer : RewriterBase::Listener {
 public:
   Importer(MLIRContext *context, int64_t opset, bool mayRoundDoubles)
@@ -19,25 +19,25 @@ public:
 
   LogicalResult run(func::FuncOp model);
 
-  /// Imports a copy of a subgraph at the insertion point, and gives its outputs.
+  /// Imports a copy of a subgraph at the insertion point, and returns its outputs.
   Values inlineGraph(Block &graph, ArrayRef<Value> inputs);
 
 private:
-  /// Thrown from a subgraph for what has been reported already.
+  /// Thrown out of a subgraph after an error that has already been recorded.
   struct Abandoned {};
 
   void import(graph::OnnxOp op);
   void apply(graph::OnnxOp op);
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override;
-  LogicalResult reportLacking(Location location) const;
+  LogicalResult reportUnsupported(Location location) const;
 
   IRRewriter rewriter;
   int64_t opset;
   bool mayRoundDoubles;
-  /// Whether the rule at hand has cast between f64 and other floats.
+  /// Whether the current rule has cast between f64 and another float type.
   bool hasCastDoubles = false;
   bool isRefused = false;
-  std::map<std::string, SmallVector<Location>> lacking;
+  std::map<std::string, SmallVector<Location>> unsupportedNodes;
 };
 
 } // namespace pumice::onnx

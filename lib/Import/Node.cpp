@@ -24,7 +24,7 @@ Type elementType(MLIRContext *context, int64_t dataType) {
 }
 
 std::string dataTypeName(int64_t dataType) {
-  // In the order of TensorProto.DataType.
+  // This table is indexed by TensorProto.DataType.
   static constexpr std::array kNames = {"undefined",  "float32", "uint8",  "int8",   "uint16",
                                         "int16",      "int32",   "int64",  "string", "bool",
                                         "float16",    "float64", "uint32", "uint64", "complex64",
@@ -142,7 +142,7 @@ Attribute Node::readAttribute(StringRef name, function_ref<bool(Attribute)> hasT
   Attribute value = settings ? settings.get(name) : Attribute();
   if (!value || hasType(value))
     return value;
-  // An empty list arrives without its type.
+  // An empty list arrives without its element type, so treat it as absent.
   if (auto list = dyn_cast<DenseArrayAttr>(value); list && list.empty())
     return {};
   refuse("the attribute '" + name + "' has the wrong type");

@@ -1,7 +1,7 @@
-// A rule takes a Node and builds its outputs from graph ops.
+// A rule imports one ONNX operator: it takes a Node, and builds its outputs from graph ops.
 //
-// Each file in Rules ends in the table of its operators, under their ONNX names, and exports
-// nothing. What several rules share is in Formulas.
+// Each file in Rules ends with a table of its operators, under their ONNX names, and exports
+// nothing. Code that several rules share is in Formulas.
 
 #ifndef PUMICE_LIB_IMPORT_NODE_H
 #define PUMICE_LIB_IMPORT_NODE_H
@@ -10,18 +10,18 @@
 
 namespace pumice::onnx {
 
-/// The kind of the graph.onnx op that stands for an optional input that is left out.
+/// The kind of the graph.onnx op that represents an omitted optional input.
 constexpr StringLiteral kAbsent = "Absent";
 
-/// A TensorProto.DataType. Doubles.h says what becomes of such tensors.
+/// The TensorProto.DataType of float64. Doubles.h describes how such tensors are handled.
 constexpr int64_t kFloat64 = 11;
 
-/// Initializers of these types are imported as bytes, for the operators that dequantize them. Such
-/// a node has the setting below if its first input is one.
+/// Initializers of these types are imported as bytes, but only for operators that dequantize them.
+/// A node whose first input is one gets the attribute kHasNibbles.
 constexpr int64_t kUint4 = 21, kInt4 = 22;
 constexpr StringLiteral kHasNibbles = "pumice.nibbles";
 
-/// The element type for a TensorProto.DataType, or null if Pumice has none.
+/// Returns the element type for a TensorProto.DataType, or null if Pumice has none.
 Type elementType(MLIRContext *context, int64_t dataType);
 std::string dataTypeName(int64_t dataType);
 
@@ -33,7 +33,7 @@ public:
   Node(graph::OnnxOp op, graph::Builder &g, int64_t opset, Importer &importer)
       : g(g), opset(opset), op(op), importer(importer) {}
 
-  /// A copy would not note what is read through it.
+  /// Copying is disabled, because attributes read through a copy would not be recorded.
   Node(const Node &) = delete;
   Node &operator=(const Node &) = delete;
 
@@ -43,40 +43,40 @@ public:
   // Outputs
 
   size_t outputCount() const { return op->getNumResults(); }
-  /// Whether anything reads this output.
+  /// Returns whether this output has any users.
   bool needsOutput(size_t position) const;
-  /// Whether a node of this kind reads an output.
+  /// Returns whether a node of this kind uses any output.
   bool isReadBy(StringRef kind) const;
 
   // Inputs
 
   size_t inputCount() const { return op->getNumOperands(); }
   bool hasInput(size_t position) const;
-  /// The input as it is, which may be a sequence or left out.
+  /// Returns the raw input, which may be a sequence or omitted.
   Value operand(size_t position) const;
   Tensor operator[](size_t position) const;
   Values inputs() const;
-  /// Null if it is left out.
+  /// Returns null if the input is omitted.
   Tensor optionalInput(size_t position) const;
-  /// The input, which must have at least `rank` axes.
+  /// Returns an input that must have at least `rank` axes.
   Tensor input(size_t position, int64_t rank) const;
-  /// The input, which must have exactly `rank` axes.
+  /// Returns an input that must have exactly `rank` axes.
   Tensor inputOfRank(size_t position, int64_t rank) const;
-  /// The input, which must have these extents in every run.
+  /// Returns an input that must have these extents in every run.
   Tensor inputOfExtents(size_t position, const Extents &extents) const;
-  /// An input of one element, as a scalar.
+  /// Returns an input that must have one element, reshaped to a scalar.
   Tensor scalarInput(size_t position) const;
 
-  // The elements of inputs that the host has to know
+  // The values of inputs that must be known at compile time
 
   bool isConstant(size_t position) const;
   Shape integerInput(size_t position) const;
   SmallVector<double> realInput(size_t position) const;
-  /// These may also follow from the shapes of tensors.
+  /// These also accept values that are computed from the shapes of tensors.
   Extents sizesInput(size_t position) const;
   Extent sizeInput(size_t position) const;
 
-  // Attributes. The importer refuses a node that has one which its rule did not ask for.
+  // Attributes. The importer refuses a node that has an attribute which its rule did not read.
 
   template <typename T>
   T attribute(StringRef name) const {
@@ -86,7 +86,8 @@ public:
   bool flag(StringRef name, bool fallback = false) const { return integer(name, fallback) != 0; }
   double real(StringRef name, double fallback) const;
   StringRef string(StringRef name, StringRef fallback) const;
-  /// What a string stands for. The first choice is the default.
+  /// Returns the value that `choices` pairs with a string attribute. The first choice is the
+  /// default.
   template <typename T>
   T choice(StringRef name, std::initializer_list<std::pair<StringRef, T>> choices) const {
     auto spellings = llvm::to_vector_of<StringRef>(llvm::make_first_range(choices));
@@ -94,14 +95,15 @@ public:
   }
   SmallVector<StringRef> strings(StringRef name) const;
   SmallVector<double> reals(StringRef name) const;
-  /// The element type that an attribute names.
+  /// Returns the element type that an attribute names.
   Type type(StringRef name, Type fallback = {}) const;
   std::optional<Shape> integers(StringRef name) const;
-  /// A list that later operator sets moved from an attribute to an input.
+  /// Returns a list that is an attribute in older operator sets, and an input in newer ones.
   std::optional<Shape> integers(StringRef name, size_t position) const;
   std::optional<Extents> sizes(StringRef name, size_t position) const;
 
-  /// Imports the graph in an attribute, at the builder's place, and gives its outputs.
+  /// Imports the subgraph in an attribute at the builder's insertion point, and returns its
+  /// outputs.
   Values inlineGraph(StringRef name, ArrayRef<Value> inputs) const;
 
   bool hasRead(StringRef attribute) const { return attributesRead.contains(attribute); }
@@ -116,7 +118,7 @@ private:
   mutable llvm::StringSet<> attributesRead;
 };
 
-/// A node's leading outputs. One that nothing needs may be null.
+/// A rule's results. Unused outputs may be null, or left off the end.
 struct Outputs : SmallVector<Value> {
   using SmallVector::SmallVector;
   Outputs(Tensor only) : SmallVector({only}) {}
@@ -124,7 +126,8 @@ struct Outputs : SmallVector<Value> {
 
 using Rules = std::map<std::string, std::function<Outputs(const Node &)>, std::less<>>;
 
-/// Each file in Rules enters its operators by defining one of these. No two may have the same one.
+/// Each file in Rules registers its operators by defining one of these. An operator may be
+/// registered only once.
 struct RuleTable {
   explicit RuleTable(Rules (*rules)()) noexcept;
 };

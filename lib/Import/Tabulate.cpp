@@ -1,6 +1,9 @@
-// sqrt(cast f64 (index [n]))  ->  view [n - 1] of sqrt(cast f64 [1, 2, ..., 512])
+// Replaces a scalar function of dynamic sizes by a lookup in a constant table. For n from 1 to 512:
 //
-// The expression is built again with a vector of all values in place of each size, and so folds.
+//   sqrt(cast f64 (index [n]))  ->  view [n - 1] of sqrt(cast f64 [1, 2, ..., 512])
+//
+// The expression is rebuilt with each size replaced by a vector of all its values, and then folds
+// to a constant.
 
 #include "Tabulate.h"
 
@@ -9,16 +12,17 @@
 namespace pumice::onnx {
 namespace {
 
-/// The table goes into the module.
+/// Limits the table's size, because it is stored in the module.
 constexpr int64_t kMaxEntries = 1 << 20;
-/// An op is visited once for each of its uses.
+/// Limits the traversal, which visits an op once for each of its uses.
 constexpr int kMaxVisits = 256;
 
 class Table {
 public:
   explicit Table(graph::Builder &g) : g(g), space(g.getContext()) {}
 
-  /// One element of the value, for all the sizes.
+  /// Returns the element of `value` at `point`, for all values of the sizes. Returns null if it
+  /// cannot be tabulated.
   Tensor entriesOf(Value value, ArrayRef<Index> point) {
     if (--visitsLeft < 0 || !extentsOf(value).areFixed())
       return {};
@@ -50,7 +54,8 @@ public:
   bool isTooLarge() const { return count > kMaxEntries; }
 
 private:
-  /// Each new size runs along a new first axis. Once the table is too large, nothing is built.
+  /// Returns all values of `size`. Each new size gets a new leading axis of the table. Once the
+  /// table is too large, it returns only a placeholder.
   Tensor valuesOf(const Extent &size) {
     auto [least, most] = size.range();
     if (!size.isFixed() && !isTooLarge() && !llvm::is_contained(sizes, size)) {

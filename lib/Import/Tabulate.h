@@ -5,8 +5,9 @@
 
 namespace pumice::onnx {
 
-/// If the tensor has one element, which follows from constants and open sizes, gives it as an entry
-/// of a table over all the values of those sizes. Null otherwise, or if the table would be large.
+/// If `x` has one element that depends only on constants and dynamic sizes, returns it as a lookup
+/// in a table over all values of those sizes. Returns null otherwise, or if the table would be too
+/// large.
 Tensor tabulate(Tensor x);
 
 } // namespace pumice::onnx

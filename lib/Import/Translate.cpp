@@ -57,7 +57,7 @@ public:
         llvm::map_to_vector(model.graph.outputs, [&](StringRef name) { return portName(name); }));
   }
 
-  /// What is being translated.
+  /// The name of the input, initializer or node being translated, for error messages.
   std::string current;
 
 private:
@@ -78,12 +78,12 @@ private:
     return extents;
   }
 
-  /// Adds the initializers and the nodes, and gives the outputs.
+  /// Adds a graph's initializers and nodes, and returns its outputs.
   SmallVector<Value> addBody(const OnnxGraph &body) {
     for (const auto &[name, tensor] : body.initializers) {
       current = name;
       ElementsAttr elements = elementsOf(tensor);
-      // Doubles are valid in graph ops only during the import.
+      // f64 is valid in graph ops only during import, so this stays an ONNX node until then.
       if (elements && tensor.elementType == onnx::kFloat64)
         values[name] =
             create(name, "Constant", {}, 1, NamedAttribute("value", elements)).getResult(0);
@@ -125,7 +125,7 @@ private:
         settings.empty() ? nullptr : builder.getDictionaryAttr(settings), graphs);
   }
 
-  /// Null for a type that Pumice lacks.
+  /// Returns null for an element type that Pumice does not support.
   ElementsAttr elementsOf(const OnnxTensor &tensor) {
     graph::checkExtents(ArrayRef(tensor.shape));
     Type element = onnx::elementType(builder.getContext(), tensor.elementType);
@@ -136,7 +136,7 @@ private:
     return graph::constantFromBytes(type, tensor.data);
   }
 
-  /// The elements of a tensor of int4 or uint4, as a lazy tensor of bytes.
+  /// Returns an int4 or uint4 tensor as a lazy tensor with one byte for each element.
   Value widen(const OnnxTensor &tensor) {
     int64_t count = product(tensor.shape);
     checkBytes(tensor, ceilDiv(count, 2));
@@ -146,7 +146,7 @@ private:
     Type byte = builder.getIntegerType(8, /*isSigned=*/false);
     graph::Tensor pairs = g.constant(
         graph::constantFromBytes(RankedTensorType::get(ceilDiv(count, 2), byte), tensor.data));
-    // With its sign bit flipped, a signed number is 8 more.
+    // Flipping the sign bit adds 8 to a signed value, which a zero point of 8 then undoes.
     if (isSigned)
       pairs = graph::apply(graph::Function::BitXor, {pairs, double{0x88}});
     return g.reshape(g.dequantize(pairs, g.scalar(byte, 1), g.scalar(byte, isSigned ? 8 : 0),
@@ -154,12 +154,14 @@ private:
                      ArrayRef(tensor.shape));
   }
 
-  /// Any other operator would take the bytes for what they seem, so to it the type is unknown.
+  /// Returns whether an operator gets 4-bit tensors widened to bytes. Any other operator would
+  /// treat them as real 8-bit tensors, so it sees an unsupported type.
   static bool takesNibbles(StringRef kind) {
     return kind.ends_with("DequantizeLinear") || kind == "com.microsoft.GatherBlockQuantized";
   }
 
-  /// A tensor of a type that Pumice lacks becomes an unknown op, and is listed with the others.
+  /// A tensor of an unsupported type becomes an op of this kind, so that it is reported together
+  /// with the unsupported operators.
   static std::string unknownKind(int dataType) {
     return "tensor of " + onnx::dataTypeName(dataType);
   }
@@ -221,11 +223,11 @@ private:
   }
 
   OpBuilder builder;
-  /// The tensors of the graph at hand, and of those around it.
+  /// The tensors of the current graph, and of the graphs that enclose it.
   llvm::StringMap<Value> values;
   SmallVector<llvm::StringMap<Value>> scopes;
   llvm::StringMap<Extent> dimensions;
-  /// By the unknown op of a tensor of 4 bits.
+  /// Maps the placeholder op of each 4-bit tensor to its widened form.
   DenseMap<Value, Value> widened;
 };
 

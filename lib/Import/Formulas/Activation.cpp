@@ -11,9 +11,10 @@ Tensor hardSigmoid(Tensor x, double slope, double offset) {
 
 Tensor elu(Tensor x, double alpha) { return select(less(x, 0.0), expMinusOne(x) * alpha, x); }
 
-// tanh(log(1 + e)) = e (e + 2) / (e (e + 2) + 2), which is 1 long before e overflows.
+// With e = exp(x), tanh(log(1 + e)) = e (e + 2) / (e (e + 2) + 2). That reaches 1 long before e
+// overflows, so x can be clamped.
 Tensor mish(Tensor x) {
-  Tensor growth = exp(min(x, 20.0)), odds = growth * (growth + 2.0);
+  Tensor e = exp(min(x, 20.0)), odds = e * (e + 2.0);
   return x * (odds / (odds + 2.0));
 }
 

@@ -1,4 +1,4 @@
-// The activation functions that recurrent and fused operators can name.
+// The activation functions that recurrent and fused operators select by name.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_ACTIVATION_H
 #define PUMICE_LIB_IMPORT_FORMULAS_ACTIVATION_H
@@ -9,7 +9,7 @@ namespace pumice::onnx {
 
 inline Tensor leak(Tensor x, graph::Operand slope) { return select(less(x, 0.0), x * slope, x); }
 
-/// A function of each element, with the values of its parameters.
+/// An element-wise function, with the values of its parameters.
 struct Activation {
   struct Parameter {
     StringRef name;
@@ -18,11 +18,13 @@ struct Activation {
   Tensor (*formula)(Tensor x, double first, double second);
   SmallVector<Parameter, 2> parameters;
 
-  /// Has the default parameters. Case does not matter.
+  /// Returns the activation with its default parameters. The name is not case-sensitive.
   static Activation named(StringRef name);
-  /// Has the parameters that the node gives, in attributes whose names have this prefix.
+  /// Returns the activation with parameters from the node's attributes, whose names start with
+  /// `prefix`.
   static Activation read(const Node &n, StringRef name, StringRef prefix = "");
-  /// Takes a parameter off the front of a list, if it has that parameter and the list has a value.
+  /// Sets a parameter to the first of `values`, and removes that value. Does nothing if the
+  /// activation has no such parameter or the list is empty.
   void set(size_t position, ArrayRef<double> &values);
   Tensor operator()(Tensor x) const;
 };

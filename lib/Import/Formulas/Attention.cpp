@@ -6,7 +6,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// Lets each group of consecutive query heads share a head of keys or values.
+/// Repeats key or value heads for grouped-query attention, where consecutive query heads share one.
 Tensor repeatHeads(Tensor x, const Extent &wanted) {
   if (x.extent(1) == wanted)
     return x;
@@ -61,14 +61,14 @@ void Attention::score() {
   scores = toF32(g.matmul(queries, columns)) * scale;
 }
 
-void Attention::hideFuture(Tensor limits, int64_t ahead) {
+void Attention::maskFuture(Tensor limits, int64_t ahead) {
   if (limits)
     return keepOnly(
         lessEqual(keysAhead(ahead - scores.extent(2)), g.cast(bySample(limits), g.i32)));
   keepOnly(lessEqual(keysAhead(past + ahead), 0.0));
 }
 
-void Attention::hideDistant(int64_t window, Tensor limits) {
+void Attention::maskBeforeWindow(int64_t window, Tensor limits) {
   if (window >= std::max(scores.extent(3).bound(), (past + scores.extent(2)).bound()))
     return;
   if (limits)
@@ -81,9 +81,9 @@ Tensor Attention::isBefore(Tensor limits) const {
 }
 
 Tensor Attention::weights(Tensor sinks) const {
-  Tensor x = roundedScores(), peak = sinks ? max(largest(x, 3), sinks) : largest(x, 3);
-  Tensor powers = exp(x - select(isInfinite(peak), 0.0, peak));
-  return powers / (sinks ? sum(powers, 3) + exp(sinks - peak) : max(sum(powers, 3), 1.0));
+  Tensor x = roundedScores(), rowMax = sinks ? max(largest(x, 3), sinks) : largest(x, 3);
+  Tensor powers = exp(x - select(isInfinite(rowMax), 0.0, rowMax));
+  return powers / (sinks ? sum(powers, 3) + exp(sinks - rowMax) : max(sum(powers, 3), 1.0));
 }
 
 Tensor Attention::result(Tensor weights) const {

@@ -1,5 +1,5 @@
-// The steps of attention, which the operators take in their own ways. Heads are views, and tensors
-// are [batch, head, sequence, feature].
+// The building blocks of attention, which each operator combines in its own way. Tensors are
+// [batch, head, sequence, feature], and splitting into heads is only a view.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_ATTENTION_H
 #define PUMICE_LIB_IMPORT_FORMULAS_ATTENTION_H
@@ -9,12 +9,12 @@
 
 namespace pumice::onnx {
 
-/// How many features each head has, of `width` in all.
+/// Returns the size of each head when `width` features are split into `heads`.
 int64_t headSize(const Extent &width, int64_t heads);
-/// Refuses query heads that do not form equal groups, one for each head of keys and values.
+/// Refuses the node unless the query heads form one equal group for each key and value head.
 void checkSharing(int64_t heads, int64_t shared);
 
-/// From [batch, sequence, head * feature], and back.
+/// Convert from [batch, sequence, head * feature] to separate heads, and back.
 Tensor splitHeads(Tensor x, int64_t heads);
 Tensor mergeHeads(Tensor x);
 
@@ -25,33 +25,36 @@ public:
 
   void prepend(Tensor pastKeys, Tensor pastValues);
 
-  /// Applies the node's 'scale', of which 0 stands for the default.
+  /// Computes scores = Q K^T * scale. If the node's 'scale' is 0, it uses 1 / sqrt(head size).
   void score();
-  /// Squashes the scores to between -limit and limit.
+  /// Soft-caps the scores to between -limit and limit.
   void cap(double limit) { scores = tanh(scores * (1 / limit)) * limit; }
   void add(Tensor bias) { change(scores + toF32(floats(bias))); }
   void keepOnly(Tensor isSeen) { change(select(isSeen, scores, -kInfinity)); }
 
-  /// The queries are the last tokens before each sample's limit. Without limits, they follow the
-  /// past. A query still sees the `ahead` keys after its own.
-  void hideFuture(Tensor limits = {}, int64_t ahead = 0);
-  /// Likewise hides the keys that lie `window` or more before a query.
-  void hideDistant(int64_t window, Tensor limits);
-  /// Whether each key comes before its sample's limit.
+  /// Applies a causal mask. `limits` holds each sample's number of keys, and the queries are the
+  /// last of those tokens. Without `limits`, the queries follow the past keys. A query also sees
+  /// the `ahead` keys after its own.
+  void maskFuture(Tensor limits = {}, int64_t ahead = 0);
+  /// Masks the keys that are `window` or more positions before a query. `limits` positions the
+  /// queries, as for maskFuture().
+  void maskBeforeWindow(int64_t window, Tensor limits);
+  /// Returns whether each key's position is below its sample's limit.
   Tensor isBefore(Tensor limits) const;
 
   Tensor roundedScores() const { return g.cast(scores, queries.element()); }
-  /// A query that sees no key has weights of 0. A sink is one more score, which has no value.
+  /// Returns the softmax of the scores. A query whose keys are all masked gets weights of 0. An
+  /// attention sink is an extra score in the denominator, which has no value row.
   Tensor weights(Tensor sinks = {}) const;
   Tensor result(Tensor weights) const;
 
   Tensor queries, keys, values;
-  /// In f32.
+  /// The scores, in f32.
   Tensor scores;
 
 private:
   Tensor bySample(Tensor limits) const;
-  /// How far each key lies after each query, given the position of the first query.
+  /// Returns each key's position minus each query's, given the position of the first query.
   Tensor keysAhead(const Extent &first) const;
   void change(Tensor masked) { scores = shaped(masked, scores.extents(), "a mask, broadcast,"); }
 

@@ -1,4 +1,4 @@
-// Lists of axes and of extents, and views that rearrange a tensor's axes.
+// Helpers for lists of axes and extents, and views that rearrange a tensor's axes.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_AXES_H
 #define PUMICE_LIB_IMPORT_FORMULAS_AXES_H
@@ -7,7 +7,7 @@
 
 namespace pumice::onnx {
 
-/// The axes from `first` on.
+/// Returns the axes from `first` to rank - 1.
 inline Shape axesFrom(int64_t first, int64_t rank) {
   return llvm::to_vector(llvm::seq(first, rank));
 }
@@ -25,19 +25,20 @@ inline Extents joined(Extents first, const Extents &second) {
   return first;
 }
 
-/// Lays a vector along one axis of `rank`, so that it broadcasts along the others.
+/// Reshapes a vector so that it lies along `axis` of a tensor of rank `rank`, and broadcasts along
+/// the other axes.
 inline Tensor alongAxis(Tensor vector, int64_t axis, int64_t rank) {
   Extents extents(rank - axis, 1);
   extents[0] = vector.extents().count();
   return vector.getBuilder().reshape(vector, extents);
 }
 
-/// The elements at one position of an axis, which stays with an extent of 1.
+/// Returns the slice at one position of an axis, keeping that axis with an extent of 1.
 inline Tensor sliceAt(Tensor x, int64_t axis, const Extent &position) {
   return x.getBuilder().slice(x, axis, position, 1);
 }
 
-/// The same without that axis.
+/// Returns the slice at one position of an axis, and drops that axis.
 inline Tensor rowOf(Tensor x, int64_t axis, const Extent &position) {
   return x.getBuilder().reshape(sliceAt(x, axis, position), withoutAxes(x.extents(), axis));
 }
@@ -54,7 +55,7 @@ inline Tensor swapAxes(Tensor x, int64_t first, int64_t second) {
 
 inline Tensor swapWithLast(Tensor x, int64_t axis) { return swapAxes(x, axis, x.rank() - 1); }
 
-/// As [rows, the last axis].
+/// Reshapes `x` to a matrix by merging all axes but the last.
 inline Tensor asRows(Tensor x) {
   return x.getBuilder().reshape(x, {x.extents().part(0, x.rank() - 1).count(), x.extent(-1)});
 }

@@ -3,19 +3,19 @@
 namespace pumice::onnx {
 namespace {
 
-/// An f64 has 52 bits of fraction, which is 29 more than an f32.
+/// An f64 has 52 fraction bits, which is 29 more than an f32.
 constexpr double kFractionBits = 52, kExtraBits = 29;
-/// The first place of its exponent, and the exponent of infinity.
+/// The lowest bit of an f64's exponent field, and the exponent of infinity and NaN.
 constexpr double kExponentUnit = 0x1p52, kSpecialExponent = 2047;
-/// The exponents' biases.
+/// The exponent biases of f64 and f32.
 constexpr double kDoubleBias = 1023, kFloatBias = 127;
 
 Tensor toFloat(Tensor magnitude, Tensor isNegative) {
-  // A tie goes to the even neighbour. A carry out of the fraction raises the exponent.
+  // Round to nearest even. A carry out of the fraction correctly increments the exponent.
   Tensor half = bitAnd(shiftRight(magnitude, kExtraBits), 1.0) + (0x1p28 - 1);
   Tensor word =
       shiftRight(magnitude - (kDoubleBias - kFloatBias) * kExponentUnit + half, kExtraBits);
-  // As anywhere on a device, what is subnormal may become 0.
+  // Flush subnormals to 0, as a device may do anywhere.
   word = toI32(select(less(word, kLeadingBit), 0.0, min(word, kInfinityBits)));
   word = select(less(kSpecialExponent * kExponentUnit, magnitude), kMagnitudeMask, word);
   return fromBits(select(isNegative, bitOr(word, double{INT32_MIN}), word));

@@ -1,4 +1,4 @@
-// Conversions between the bits of float64, in i64, and the types that kernels compute in.
+// Converts between the bits of a float64, held in an i64, and the types that kernels compute in.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_DOUBLEBITS_H
 #define PUMICE_LIB_IMPORT_FORMULAS_DOUBLEBITS_H
@@ -7,9 +7,9 @@
 
 namespace pumice::onnx {
 
-/// As Cast does it: floats are rounded to the nearest, and integers truncated.
+/// Converts as ONNX's Cast does: it rounds to the nearest float, or truncates to an integer.
 Tensor decodeDouble(Tensor bits, Type type);
-/// From f32.
+/// Returns the float64 bits of an f32 tensor.
 Tensor encodeDouble(Tensor x);
 
 } // namespace pumice::onnx

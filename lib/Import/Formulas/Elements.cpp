@@ -52,7 +52,7 @@ Tensor polynomial(Tensor x, ArrayRef<double> coefficients) {
   return total + coefficients.front();
 }
 
-// Here and below, a series ends where the next term is under 1e-7 of the result.
+// In this function and the next, the series stops where the next term is below 1e-7 of the result.
 Tensor expMinusOne(Tensor x) {
   Tensor series = x * polynomial(x, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720});
   return select(less(abs(x), 0.25), series, exp(x) - 1.0);

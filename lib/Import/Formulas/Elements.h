@@ -1,4 +1,4 @@
-// Functions of single elements.
+// Element-wise functions that rules share.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_ELEMENTS_H
 #define PUMICE_LIB_IMPORT_FORMULAS_ELEMENTS_H
@@ -15,22 +15,23 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 inline Tensor filled(graph::Builder &g, const Extents &extents, Type type, double value) {
   return g.broadcast(g.scalar(type, value), extents);
 }
-/// Broadcasts two operands, so that what is computed from the smaller needs no kernel or binding of
-/// its own.
+/// Broadcasts two operands to their common shape. Ops on the smaller one then fuse with the rest,
+/// and need no kernel or binding of their own.
 std::pair<Tensor, Tensor> alike(Tensor a, Tensor b);
 
 // Types
 
 inline bool isDouble(Value x) { return elementTypeOf(x).isF64(); }
 inline Tensor toF32(Tensor x) { return x.getBuilder().cast(x, x.getBuilder().f32); }
-/// Floats are truncated.
+/// Casts to i32, truncating floats.
 inline Tensor toI32(Tensor x) { return x.getBuilder().cast(x, x.getBuilder().i32); }
-/// Evaluates a formula for floats of any type, without rounding its constants to that type.
+/// Evaluates `formula` in f32 and casts the result back, so that its constants are not rounded to a
+/// narrower type.
 Tensor inF32(Tensor x, function_ref<Tensor(Tensor)> formula);
-/// Applies a function of the C library to two constants of f64, which broadcast. Null for any other
+/// Folds two f64 constants with a C library function, broadcasting them. Returns null for any other
 /// operands.
 Tensor foldDoubles(Tensor a, Tensor b, function_ref<double(double, double)> function);
-/// From whole floats to the nearest integers of a type of 8 or 16 bits.
+/// Converts floats that hold whole numbers to an 8- or 16-bit integer type, clamping to its range.
 Tensor saturate(Tensor x, Type type);
 
 // Bits
@@ -48,26 +49,26 @@ inline Tensor shiftRight(graph::Operand x, graph::Operand bits) {
   return graph::apply(Function::ShiftRight, {x, bits});
 }
 
-/// An f32's bits without its sign, and those of infinity. Larger ones are NaN.
+/// The mask that clears an f32's sign, and the bits of infinity. Larger magnitudes are NaN.
 constexpr double kMagnitudeMask = 0x7fffffff, kInfinityBits = 0x7f800000;
-/// The leading bit of a normal f32's significand, which is not stored.
+/// The implicit leading bit of a normal f32's significand.
 constexpr double kLeadingBit = 1 << 23;
 
-/// From f32 to i32, and back.
+/// Bitcast from f32 to i32, and back.
 inline Tensor bitsOf(Tensor x) { return x.getBuilder().bitcast(x, x.getBuilder().i32); }
 inline Tensor fromBits(Tensor x) { return x.getBuilder().bitcast(x, x.getBuilder().f32); }
-/// Of floats of any type, as f32.
+/// Returns the bits of |x| as an f32, for floats of any type.
 Tensor magnitudeBits(Tensor x);
-/// These go by bits, because a driver may assume that floats are finite.
+/// These test the bits, because a driver may assume that floats are finite.
 Tensor isNaN(Tensor x);
 Tensor isInfinite(Tensor x);
 
 // Arithmetic
 
-/// Like min, but gives the limit for NaN too. That suits a coordinate that becomes an integer.
+/// Returns min(x, limit), but `limit` for NaN. Use it on a coordinate that will become an integer.
 inline Tensor atMost(Tensor x, double limit) { return select(less(x, limit), x, limit); }
 inline Tensor clamp(Tensor x, double least, double most) { return min(max(x, least), most); }
-/// Of integers. It has the sign of the dividend.
+/// Returns the remainder of integer division, which has the sign of the dividend.
 inline Tensor remainder(Tensor a, Tensor b) { return a - a / b * b; }
 inline Tensor pow(Tensor x, graph::Operand exponent) {
   return graph::apply(Function::Pow, {x, exponent});
@@ -75,9 +76,9 @@ inline Tensor pow(Tensor x, graph::Operand exponent) {
 inline Tensor tanh(Tensor x) { return graph::apply(Function::Tanh, {x}); }
 inline Tensor sigmoid(Tensor x) { return 1.0 / (exp(-x) + 1.0); }
 
-/// The coefficients start at the constant term.
+/// Evaluates a polynomial by Horner's rule. The coefficients start at the constant term.
 Tensor polynomial(Tensor x, ArrayRef<double> coefficients);
-/// exp(x) - 1, and log(1 + x) for an x that is not negative. Both are accurate near 0.
+/// Return exp(x) - 1, and log(1 + x) for x >= 0. Both stay accurate near 0.
 Tensor expMinusOne(Tensor x);
 Tensor logOfOnePlus(Tensor x);
 

@@ -8,12 +8,12 @@ namespace {
 
 using Complex = std::complex<double>;
 
-/// A transform whose matrix has no more elements, 2 MiB of them, is one product. That takes in
-/// the 400 and 512 real samples of a frame of speech.
+/// A transform whose matrix has at most this many elements (2 MiB) is a single matmul. That covers
+/// speech frames of 400 and 512 real samples.
 constexpr int64_t kMaxMatrixElements = 1 << 19;
 
-/// The root of unity for `phase` of `period` turns, backwards unless it is for an inverse. It is
-/// exact on the axes, so that what should cancel does.
+/// Returns exp(-2 pi i * phase / period), or its conjugate for an inverse transform. Multiples of
+/// 90 degrees are exact, so that terms that should cancel do.
 Complex twiddle(int64_t phase, int64_t period, bool isInverse) {
   int64_t quarters = phase % period * 4;
   double rest = static_cast<double>(quarters % period) / static_cast<double>(period);
@@ -23,7 +23,8 @@ Complex twiddle(int64_t phase, int64_t period, bool isInverse) {
   return isInverse ? root : std::conj(root);
 }
 
-/// [row, 2 * column], with the parts of each number side by side.
+/// Builds a complex constant of shape [rows, 2 * columns], with real and imaginary parts
+/// interleaved.
 Tensor tabulate(graph::Builder &g, int64_t rows, int64_t columns,
                 function_ref<Complex(int64_t row, int64_t column)> element) {
   std::vector<float> parts;
@@ -37,7 +38,7 @@ Tensor tabulate(graph::Builder &g, int64_t rows, int64_t columns,
       DenseElementsAttr::get(RankedTensorType::get({rows, 2 * columns}, g.f32), ArrayRef(parts)));
 }
 
-/// Multiplies complex numbers, whose parts are on the last axis.
+/// Multiplies complex tensors, whose last axis holds the real and imaginary parts.
 Tensor multiply(Tensor a, Tensor b) {
   graph::Builder &g = a.getBuilder();
   auto part = [&](int64_t which) { return g.slice(b, b.rank() - 1, which, 1); };
@@ -61,8 +62,12 @@ Tensor byMatrix(Tensor x, const FourierTransform &transform) {
   return g.reshape(y, {x.extent(0), transform.bins, 2});
 }
 
-/// Cooley and Tukey: as a matrix, the signal is transformed by columns, turned, and then by rows.
-Tensor byFactors(Tensor x, const FourierTransform &transform, int64_t rows) {
+/// Applies one step of the Cooley-Tukey algorithm, viewing the signal as a matrix with `rows` rows:
+///
+/// 1. Transform each column.
+/// 2. Multiply by the twiddle factors.
+/// 3. Transform each row, and transpose the result.
+Tensor byCooleyTukey(Tensor x, const FourierTransform &transform, int64_t rows) {
   graph::Builder &g = x.getBuilder();
   Extent batch = x.extent(0);
   int64_t columns = transform.length / rows, bins = ceilDiv(transform.bins, rows);
@@ -72,19 +77,19 @@ Tensor byFactors(Tensor x, const FourierTransform &transform, int64_t rows) {
     return g.reshape(fourier(lines, {length, kept, transform.isInverse}),
                      {batch, y.extent(1), kept, 2});
   };
-  Tensor turns = tabulate(g, columns, rows, [&](int64_t column, int64_t row) {
+  Tensor twiddles = tabulate(g, columns, rows, [&](int64_t column, int64_t row) {
     return twiddle(column * row, transform.length, transform.isInverse);
   });
   Tensor y =
       g.reshape(padTo(x, transform.length, x.extent(2)), {batch, rows, columns, x.extent(2)});
-  y = multiply(alongThird(swapped(y), rows, rows), g.reshape(turns, {columns, rows, 2}));
+  y = multiply(alongThird(swapped(y), rows, rows), g.reshape(twiddles, {columns, rows, 2}));
   y = swapped(alongThird(swapped(y), columns, bins));
   return g.slice(g.reshape(y, {batch, bins * rows, 2}), 1, 0, transform.bins);
 }
 
-/// Bluestein: 2jk = j^2 + k^2 - (k - j)^2 makes any transform a convolution with a chirp, which
-/// transforms of a convenient length compute.
-Tensor byChirp(Tensor x, const FourierTransform &transform) {
+/// Applies Bluestein's algorithm, for prime lengths. Since 2jk = j^2 + k^2 - (k - j)^2, any
+/// transform is a convolution with a chirp, which transforms of a power-of-two length can compute.
+Tensor byBluestein(Tensor x, const FourierTransform &transform) {
   graph::Builder &g = x.getBuilder();
   int64_t length = transform.length;
   auto padded = static_cast<int64_t>(llvm::PowerOf2Ceil(2 * length - 1));
@@ -113,7 +118,7 @@ Tensor fourier(Tensor x, const FourierTransform &transform) {
   auto rows = static_cast<int64_t>(std::sqrt(transform.length));
   while (transform.length % rows != 0)
     --rows;
-  return rows > 1 ? byFactors(x, transform, rows) : byChirp(x, transform);
+  return rows > 1 ? byCooleyTukey(x, transform, rows) : byBluestein(x, transform);
 }
 
 } // namespace pumice::onnx

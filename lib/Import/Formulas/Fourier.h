@@ -1,4 +1,4 @@
-// The discrete Fourier transform, as matrix products.
+// Builds the discrete Fourier transform from matmuls.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_FOURIER_H
 #define PUMICE_LIB_IMPORT_FORMULAS_FOURIER_H
@@ -9,14 +9,14 @@ namespace pumice::onnx {
 
 struct FourierTransform {
   int64_t length;
-  /// How many of the results are wanted, from the first on.
+  /// The number of frequency bins to compute, starting at 0.
   int64_t bins;
-  /// The inverse is not divided by the length.
+  /// An inverse transform is not divided by the length.
   bool isInverse = false;
 };
 
-/// From [batch, sample, part] to [batch, bin, 2], in f32. There is a real part, and may be an
-/// imaginary one. Samples that are missing up to the length are 0.
+/// Transforms f32 [batch, sample, part] to [batch, bin, 2]. The input has a real part, and
+/// optionally an imaginary one. It is padded with zeros or truncated to the transform's length.
 Tensor fourier(Tensor x, const FourierTransform &transform);
 
 } // namespace pumice::onnx

@@ -16,7 +16,7 @@ Tensor filterWeight(Filter filter, Tensor distance, double cubicSlope) {
 }
 
 Taps tapsAround(ArrayRef<Tensor> coordinates, const Extents &space, Filter filter, Border border) {
-  // Floats have no fractions from here on.
+  // An f32 of this magnitude or more has no fraction.
   constexpr double kFar = 1 << 23;
   graph::Builder &g = coordinates[0].getBuilder();
   auto width = static_cast<int64_t>(filter);
@@ -64,7 +64,7 @@ Tensor readImages(Tensor images, const graph::Position &batch, Tensor positions)
 Tensor weighTaps(Tensor images, const graph::Position &batch, const Taps &taps) {
   graph::Builder &g = images.getBuilder();
   Tensor values = g.cast(readImages(images, batch, taps.positions), g.f32);
-  // An infinity on the edge must not spread into the zeros around it.
+  // Skip taps of zero weight, so that an infinity on the edge does not turn the padding into NaN.
   Tensor weights = g.broadcast(taps.weights, values.extents());
   return select(equal(weights, 0.0), 0.0, values * weights);
 }

@@ -1,4 +1,4 @@
-// Reads a tensor between its elements.
+// Samples a tensor at fractional coordinates.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_INTERPOLATION_H
 #define PUMICE_LIB_IMPORT_FORMULAS_INTERPOLATION_H
@@ -7,36 +7,38 @@
 
 namespace pumice::onnx {
 
-/// The value is how many elements a filter reads along an axis.
+/// Each value is the number of elements that the filter reads along an axis.
 enum class Filter { Nearest = 1, Linear = 2, Cubic = 4 };
 
-/// What lies outside a tensor. Both reflections are those of `reflectInto`.
+/// How to sample outside a tensor. reflectInto() describes the two kinds of reflection.
 enum class Border { Zeros, Edge, ReflectAtCentres, ReflectAtEdges };
 
 /// The cubic filter's usual slope at a distance of 1.
 constexpr double kCubicSlope = -0.75;
 
-/// The weight that a linear or cubic filter gives to an element at some distance.
+/// Returns the weight that a linear or cubic filter gives to an element at `distance`.
 Tensor filterWeight(Filter filter, Tensor distance, double cubicSlope);
 
-/// The elements that some samples are made of, along a last axis.
+/// The input elements that contribute to each sample, listed along the last axis.
 struct Taps {
-  /// Row-major within an image.
+  /// The row-major positions within an image.
   Tensor positions;
   Tensor weights;
 };
 
-/// There is a tensor of coordinates for each axis of the space. They broadcast to each other.
+/// Returns the taps for samples at `coordinates`, which has one tensor for each axis of `space`.
+/// Those tensors must broadcast to each other.
 Taps tapsAround(ArrayRef<Tensor> coordinates, const Extents &space, Filter filter, Border border);
 
-/// Reads images [batch, channel, space...] at positions [sample, channel or 1, any...]. `batch`
-/// gives each sample's image.
+/// Gathers from images [batch, channel, space...] at positions [sample, channel or 1, any...].
+/// `batch` selects each sample's image.
 Tensor readImages(Tensor images, const graph::Position &batch, Tensor positions);
 
-/// Reads likewise, in f32, and applies the weights.
+/// Gathers the taps from the images in f32, and multiplies them by their weights.
 Tensor weighTaps(Tensor images, const graph::Position &batch, const Taps &taps);
 
-/// A builder for coordinates, which fp16 is too coarse for, beside one for the images.
+/// Returns a copy of the builder that keeps fp32. Rules use it for coordinates, for which fp16 is
+/// too coarse, and use the original for the images.
 inline graph::Builder inFp32(graph::Builder g) {
   g.keepFp32();
   return g;

@@ -1,4 +1,4 @@
-// Positions within a tensor as data, and reading at them.
+// Helpers for positions that are held in tensors, and for gathering at them.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_POSITIONS_H
 #define PUMICE_LIB_IMPORT_FORMULAS_POSITIONS_H
@@ -7,33 +7,34 @@
 
 namespace pumice::onnx {
 
-/// A size as data.
+/// Returns an extent as a scalar tensor.
 Tensor sizeAs(graph::Builder &g, const Extent &size, Type type);
-/// Each element's position along an axis, in i32.
+/// Returns each element's position along `axis`, as i32.
 Tensor positionsAlong(Tensor x, int64_t axis);
 
-/// The nearest position within an axis.
+/// Clamps a position to [0, extent - 1].
 Tensor clampInto(Tensor position, const Extent &extent);
-/// Whether a position is from 0 to the last one of an axis.
+/// Returns whether a position is in [0, extent - 1].
 Tensor liesWithin(Tensor position, const Extent &extent);
-/// The remainder, which is never negative.
+/// Returns a position modulo `extent`, which is never negative.
 Tensor wrapInto(Tensor position, const Extent &extent);
-/// Mirrors an integer about the ends of an axis: about the outermost elements, or if these are to
-/// be repeated, about their outer edges.
+/// Reflects an integer position into an axis. For [a b c], positions 3 and 4 read b and a, or with
+/// `repeatsEnds`, c and b.
 Tensor reflectInto(Tensor position, const Extent &extent, bool repeatsEnds);
 
-/// Fails a run in which an integer is not from `first` to `last`, unless its range rules that out.
+/// Adds a run-time check that all elements of `x` are in [first, last], unless range analysis
+/// proves it.
 void requireWithin(Tensor x, const Extent &first, const Extent &last, const Twine &message);
-/// Gives back the model's indices into an axis, and fails a run in which one is out of range. They
-/// may count from the end.
+/// Returns `indices`, and adds a check that they are in range. Negative ones count from the end.
 Tensor checkedIndices(Tensor indices, const Extent &extent);
-/// Builder::take, for indices that come from the model.
+/// Calls Builder::take after checking the indices, for indices that come from the model.
 Tensor checkedTake(Tensor x, Tensor indices, int64_t axis);
 
-/// Reads each of some axes at a vector of positions.
+/// Gathers along several axes, each with its own vector of positions.
 Tensor takeAlongAxes(Tensor x, ArrayRef<std::pair<int64_t, Tensor>> positions);
 
-/// Reads one axis at positions that broadcast to the result, and the others in place.
+/// Gathers along one axis at `positions`, which broadcast to the result. The other axes are
+/// unchanged.
 Tensor gatherAlong(Tensor x, const Extents &extents, int64_t axis, Tensor positions);
 
 } // namespace pumice::onnx

@@ -9,7 +9,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// Refuses a parameter that does not have one element for each block.
+/// Returns a scale or zero point, but refuses it unless it has one element for each block.
 Tensor forBlocks(Tensor parameter, Tensor x, Blocks blocks) {
   int64_t axis = normalizeAxis(blocks.axis, x.rank());
   Extents extents = {x.extent(axis)};
@@ -20,7 +20,8 @@ Tensor forBlocks(Tensor parameter, Tensor x, Blocks blocks) {
   return shaped(parameter, extents, "a scale or zero point");
 }
 
-/// A tensor of int4 or uint4 is imported as bytes, which are a dequantization of its own.
+/// Returns 4 if `codes` was int4 or uint4 in the model, and 8 otherwise. A 4-bit tensor is imported
+/// as bytes, by a dequantization inside its weight.
 int64_t widthOfCodes(Value codes) {
   auto weight = codes.getDefiningOp<graph::WeightOp>();
   graph::DequantizeOp narrow = weight ? graph::dequantizationBehind(weight.getRoot()) : nullptr;
@@ -36,10 +37,10 @@ bool staysPacked(Tensor x, Tensor scale, Tensor zero, Blocks blocks) {
          pumice::sizeOf(x) > graph::kSmallConstant && suits(scale) && suits(zero);
 }
 
-Tensor packed(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t depthAxis, Type type) {
+Tensor packed(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t packedAxis, Type type) {
   graph::Builder &g = x.getBuilder();
-  graph::Coding coding{widthOfCodes(x), depthAxis, Shape(x.rank(), 1)};
-  // Codes are unsigned.
+  graph::Coding coding{widthOfCodes(x), packedAxis, Shape(x.rank(), 1)};
+  // Packed values are unsigned, so signed ones are offset, along with their zero points.
   double offset = x.element().isUnsignedInteger() ? 0 : 1 << (coding.bits - 1);
   Tensor words = g.quantize(x, g.scalar(g.f32, 1), g.scalar(g.f32, offset), coding);
 
@@ -67,10 +68,15 @@ Tensor packed(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t depthA
 
 } // namespace
 
-// The significands are divided exactly, and the device's quotient is moved to the neighbour that
-// has those last bits. Zeros, infinities and subnormal numbers keep the device's quotient.
+// Corrects the device's quotient, which may be a few ulps off:
+//
+// 1. Estimate the quotient of the 24-bit significands from below, in floats.
+// 2. Make it exact by dividing the integer remainder, rounding to nearest.
+// 3. Move the device's quotient to the nearby float that has this significand.
+//
+// Zeros, infinities and subnormals keep the device's quotient.
 Tensor divideExactly(Tensor a, Tensor b) {
-  // Vulkan allows a division to be off by 2.5 last places.
+  // Vulkan allows a division to be off by 2.5 ulps.
   constexpr double kSlack = 8;
   if (graph::isConstant(a) && graph::isConstant(b))
     return a / b;
@@ -91,7 +97,7 @@ Tensor divideExactly(Tensor a, Tensor b) {
   return select(isOrdinary, fromBits(lowest + steps), rough);
 }
 
-Tensor lineUp(Tensor parameter, Tensor x, Blocks blocks) {
+Tensor alignParameter(Tensor parameter, Tensor x, Blocks blocks) {
   if (!parameter)
     return {};
   graph::Builder &g = x.getBuilder();
@@ -105,18 +111,18 @@ Tensor lineUp(Tensor parameter, Tensor x, Blocks blocks) {
   return g.view(forBlocks(parameter, x, blocks), x.extents(), at);
 }
 
-Tensor lineUpWithSums(Tensor parameter, Tensor sums, int64_t axis) {
-  return toF32(parameter.rank() > 1 ? parameter : lineUp(parameter, sums, {axis}));
+Tensor alignWithSums(Tensor parameter, Tensor sums, int64_t axis) {
+  return toF32(parameter.rank() > 1 ? parameter : alignParameter(parameter, sums, {axis}));
 }
 
-Tensor toIntegers(Tensor steps, Tensor zero, Type type) {
+Tensor toIntegers(Tensor centered, Tensor zero, Type type) {
   if (!type.isInteger(8) && !type.isInteger(16))
     refuse("its result must have integers of 8 or 16 bits");
-  Tensor levels = zero ? round(steps) + toF32(alike(zero, steps).first) : round(steps);
+  Tensor levels = zero ? round(centered) + toF32(alike(zero, centered).first) : round(centered);
   return saturate(levels, type);
 }
 
-Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t depthAxis,
+Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t packedAxis,
                    Type type) {
   graph::Builder &g = x.getBuilder();
   if (x.isFloat() || (zero && zero.element() != x.element()))
@@ -124,13 +130,14 @@ Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t d
   if (scale)
     floats(scale);
   if (staysPacked(x, scale, zero, blocks) && (!scale || isa<FloatType>(type)))
-    return packed(x, scale, zero, blocks, depthAxis, type);
+    return packed(x, scale, zero, blocks, packedAxis, type);
 
-  // A product's zero point with several axes broadcasts as it is.
+  // A matmul's zero point with several axes already broadcasts correctly.
   if (zero && (scale || zero.rank() <= 1))
-    zero = lineUp(zero, x, blocks);
-  Tensor steps = zero ? g.cast(x, g.i32) - g.cast(alike(zero, x).first, g.i32) : g.cast(x, g.i32);
-  return scale ? g.cast(toF32(steps) * toF32(lineUp(scale, x, blocks)), type) : steps;
+    zero = alignParameter(zero, x, blocks);
+  Tensor centered =
+      zero ? g.cast(x, g.i32) - g.cast(alike(zero, x).first, g.i32) : g.cast(x, g.i32);
+  return scale ? g.cast(toF32(centered) * toF32(alignParameter(scale, x, blocks)), type) : centered;
 }
 
 Tensor multiplyIntegers(Tensor lhs, Tensor lhsZero, Tensor rhs, Tensor rhsZero) {
@@ -144,7 +151,7 @@ std::array<Tensor, 3> quantizeDynamically(Tensor x) {
   graph::Builder &g = x.getBuilder();
   g.keepFp32();
   x = toF32(floats(x));
-  // The rows go first, because one reduction over everything would keep only one workgroup busy.
+  // Reduce the rows first, because a single reduction over everything would use only one workgroup.
   auto extreme = [&](Function combiner) {
     Tensor rows = x.rank() > 1 ? g.reduce(combiner, x, x.rank() - 1) : x;
     return graph::apply(combiner, {g.reduce(combiner, rows, axesFrom(0, x.rank())), 0.0});

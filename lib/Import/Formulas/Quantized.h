@@ -1,4 +1,4 @@
-// What the rules for quantized operators share. A zero point may be null, and is then 0.
+// Helpers for the rules of quantized operators. A null zero point means 0.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_QUANTIZED_H
 #define PUMICE_LIB_IMPORT_FORMULAS_QUANTIZED_H
@@ -7,8 +7,9 @@
 
 namespace pumice::onnx {
 
-/// Which elements share a scale and a zero point, unless one is for all: `size` neighbours along
-/// the axis, or with a size of 0 all that have the same position along it.
+/// Says which elements share a scale and a zero point: blocks of `size` neighbours along `axis`, or
+/// if `size` is 0, all elements at the same position along `axis`. It does not apply to a
+/// per-tensor scale.
 struct Blocks {
   int64_t axis = 0, size = 0;
 };
@@ -19,27 +20,29 @@ inline Type unsignedByte(const graph::Builder &g) {
   return IntegerType::get(g.getContext(), 8, IntegerType::Unsigned);
 }
 
-/// The correctly rounded quotient of f32 tensors, which a GPU's division misses by a few last
-/// places. The builder must keep fp32.
+/// Returns the correctly rounded quotient of f32 tensors, which a GPU's division may miss by a few
+/// ulps. The builder must keep fp32.
 Tensor divideExactly(Tensor a, Tensor b);
 
-/// Lines a scale or a zero point up with `x`.
-Tensor lineUp(Tensor parameter, Tensor x, Blocks blocks);
-/// The same in f32, for the sums of a product. A parameter with several axes broadcasts as it is.
-Tensor lineUpWithSums(Tensor parameter, Tensor sums, int64_t axis);
+/// Reshapes or repeats a scale or zero point so that it broadcasts to `x`.
+Tensor alignParameter(Tensor parameter, Tensor x, Blocks blocks);
+/// Returns a scale or zero point as f32, shaped to broadcast to a contraction's accumulators. One
+/// with several axes keeps its shape.
+Tensor alignWithSums(Tensor parameter, Tensor sums, int64_t axis);
 
-/// Rounds, adds the zero point, and saturates to the type.
-Tensor toIntegers(Tensor steps, Tensor zero, Type type);
+/// Rounds `centered`, adds the zero point, and saturates to `type`.
+Tensor toIntegers(Tensor centered, Tensor zero, Type type);
 
-/// (x - zero) * scale. Without a scale, the type is i32. A large constant stays packed, in words
-/// along `depthAxis`.
-Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t depthAxis,
+/// Returns (x - zero) * scale, or without a scale, x - zero in i32. A large constant stays packed
+/// in words along `packedAxis`, which should be the K axis of its user.
+Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t packedAxis,
                    Type type);
 
-/// The sums of a matrix product, in i32. The zero points are for all, or for rows and for columns.
+/// Returns the i32 matmul of two quantized tensors. Each zero point is per tensor, or per row of
+/// `lhs` or column of `rhs`.
 Tensor multiplyIntegers(Tensor lhs, Tensor lhsZero, Tensor rhs, Tensor rhsZero);
 
-/// DynamicQuantizeLinear: the bytes, their scale and their zero point.
+/// Implements DynamicQuantizeLinear. Returns the bytes, their scale and their zero point.
 std::array<Tensor, 3> quantizeDynamically(Tensor x);
 
 } // namespace pumice::onnx

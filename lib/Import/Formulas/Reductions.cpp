@@ -7,12 +7,14 @@
 namespace pumice::onnx {
 namespace {
 
-/// Four texels for each member of a team of 128, which keeps them in registers.
+/// This gives each of 128 threads four vec4s, which it can keep in registers.
 constexpr int64_t kPartLength = 2048;
-/// One team takes as long over a longer row as a second dispatch does, and more rows fill a GPU.
+/// A row longer than kLongRow takes one workgroup as long as a second dispatch would. More than
+/// kFewRows rows already fill a GPU.
 constexpr int64_t kLongRow = 4 * kPartLength, kFewRows = 128;
 
-/// The smallest or the largest label of the elements that the combiner picks.
+/// Returns the smallest label, or with `last` the largest, among the elements that equal the
+/// maximum or minimum along `axis`.
 Tensor labelOf(Function combiner, Tensor x, Tensor labels, int64_t axis, bool last) {
   Tensor best = x.getBuilder().reduce(combiner, x, axis);
   Tensor isBeaten = losesTo(combiner, x, best);
@@ -23,7 +25,8 @@ Tensor labelOf(Function combiner, Tensor x, Tensor labels, int64_t axis, bool la
 Tensor euclideanNorm(Tensor x, ArrayRef<int64_t> axes) {
   if (x.isFloat())
     return inF32(x, [&](Tensor wide) { return sqrt(sum(wide * wide, axes)); });
-  // A step of Newton's method takes the estimate to the truncated root, or to one above it.
+  // For integers, one step of Newton's method brings the estimate to the truncated root, or one
+  // above it.
   graph::Builder &g = x.getBuilder();
   g.keepFp32();
   Tensor wide = g.cast(x, g.i64), square = sum(wide * wide, axes);
@@ -37,13 +40,13 @@ Tensor euclideanNorm(Tensor x, ArrayRef<int64_t> axes) {
 Tensor losesTo(Function combiner, Tensor x, Tensor best) {
   if (combiner == Function::Min)
     return x.isFloat() ? logicalNot(max(lessEqual(x, best), isNaN(x))) : less(best, x);
-  // If the best is NaN, the comparison fails for every element, and only a NaN is left.
+  // If `best` is NaN, the comparison fails for every element, so only the NaNs do not lose.
   return x.isFloat() ? logicalNot(max(lessEqual(best, x), isNaN(x))) : less(x, best);
 }
 
 Tensor mean(Tensor x, ArrayRef<int64_t> axes) {
   graph::Builder &g = x.getBuilder();
-  // The count, like the sum, may be too large for a narrow type.
+  // Widen first, since both the count and the sum may overflow a narrow type.
   Type type = x.element(), wide = type.getIntOrFloatBitWidth() == 64 ? type
                                   : x.isFloat()                      ? g.f32
                                                                      : g.i64;
@@ -75,8 +78,8 @@ Tensor positionOfExtreme(Function combiner, Tensor x, int64_t axis, bool last) {
       size > graph::kMaxElements / 2)
     return labelOf(combiner, x, positionsAlong(x, axis), axis, last);
 
-  // A few long rows would leave a GPU idle. So each part of a row names its best element, and then
-  // those compete.
+  // A few long rows would leave the GPU idle. So first find the best position in each part of a
+  // row, and then the best of those.
   Extents listed = x.extents(), none(x.rank(), 0), spare = none;
   listed[axis] = ceilDiv(length, kPartLength);
   spare[axis] = listed[axis] * kPartLength - length;
@@ -86,8 +89,8 @@ Tensor positionOfExtreme(Function combiner, Tensor x, int64_t axis, bool last) {
   Coordinates at = g.axes(parts.rank());
   Tensor places = min(g.index(cut, at[axis] * kPartLength + at[axis + 1], g.i32),
                       static_cast<double>(length - 1));
-  Tensor named = g.reshape(labelOf(combiner, parts, places, axis + 1, last), listed);
-  return labelOf(combiner, gatherAlong(x, listed, axis, named), named, axis, last);
+  Tensor winners = g.reshape(labelOf(combiner, parts, places, axis + 1, last), listed);
+  return labelOf(combiner, gatherAlong(x, listed, axis, winners), winners, axis, last);
 }
 
 Tensor reduceLast(Function combiner, Tensor x, int64_t count) {

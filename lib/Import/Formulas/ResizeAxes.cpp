@@ -6,7 +6,7 @@ namespace pumice::onnx {
 namespace {
 
 constexpr StringLiteral kTransform = "coordinate_transformation_mode";
-/// Floats are exact up to here.
+/// An f32 holds every integer up to this value.
 constexpr int64_t kLargestScale = 1 << 24;
 
 enum class Transform { HalfPixel, Symmetric, Pytorch, Corners, Asymmetric, Shifted, Crop };
@@ -24,7 +24,8 @@ Transform readTransform(const Node &n) {
                                           {"tf_crop_and_resize", Crop}});
 }
 
-/// The first convergent of the continued fraction that is the same float: 3/5 for 0.6.
+/// Returns the first convergent of the scale's continued fraction that rounds to the same f32, such
+/// as 3/5 for 0.6.
 Ratio toRatio(double scale) {
   if (std::isnan(scale) || scale < 1.0 / kLargestScale || scale > kLargestScale)
     refuse("a scale is " + std::to_string(scale) + ", which is out of range");
@@ -39,7 +40,7 @@ Ratio toRatio(double scale) {
   }
 }
 
-/// In lowest terms, if it is the same in every run.
+/// Returns a / b, in lowest terms if the ratio is the same in every run.
 Ratio ratioOf(const Extent &a, const Extent &b) {
   int64_t common = std::max<int64_t>(std::gcd(a.bound(), b.bound()), 1);
   int64_t p = a.bound() / common, q = b.bound() / common;
@@ -50,14 +51,14 @@ void applyScales(MutableArrayRef<ResizedAxis> axes, ArrayRef<double> scales) {
   for (auto [axis, scale] : llvm::zip_equal(axes, scales)) {
     axis.scale = toRatio(scale);
     axis.output = floorDiv(axis.input * axis.scale.numerator, axis.scale.denominator);
-    // Exporters compute the size as this product.
+    // Exporters compute the size as this f32 product, so match their rounding.
     if (axis.input.isFixed() && std::max(axis.input.bound(), axis.output.bound()) < kLargestScale)
       axis.output =
           static_cast<int64_t>(static_cast<float>(axis.input.bound()) * static_cast<float>(scale));
   }
 }
 
-/// Gives all axes the smallest of their scales, or the largest.
+/// Gives all axes the smallest of their scales, or with `largest` the largest.
 void keepAspectRatio(MutableArrayRef<ResizedAxis> axes, bool largest) {
   const SmallVector<ResizedAxis> asked(axes.begin(), axes.end());
   for (ResizedAxis &axis : axes)
@@ -165,7 +166,8 @@ bool fitsWord(const ResizedAxis &axis) {
     return static_cast<double>(std::max(extent.range().max, -extent.range().min));
   };
   auto [slope, offset, divisor] = axis.line;
-  // A tile may reach past the last element, and a floored division adds its divisor.
+  // Leave a margin, because a tile may reach past the last element, and a floor division adds its
+  // divisor to the dividend.
   return 2 * (size(slope) * size(axis.output) + size(offset) + size(divisor)) < graph::kMaxElements;
 }
 

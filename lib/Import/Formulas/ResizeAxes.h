@@ -1,5 +1,6 @@
-// The geometry of Resize and Upsample: the result's sizes, and where in the input its elements lie.
-// It is all in whole numbers, so that no rounding moves an element, and sizes may vary.
+// The geometry of Resize and Upsample: the output's sizes, and the input coordinate of each output
+// element. It uses exact integer ratios, so rounding never moves an element, and sizes may be
+// dynamic.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_RESIZEAXES_H
 #define PUMICE_LIB_IMPORT_FORMULAS_RESIZEAXES_H
@@ -12,7 +13,8 @@ struct Ratio {
   Extent numerator = 1, denominator = 1;
 };
 
-/// The result's element i lies at (slope * i + offset) / divisor.
+/// Maps output element i to the input coordinate (slope * i + offset) / divisor. For example,
+/// doubling in half_pixel mode gives (2i - 1) / 4.
 struct Line {
   Extent slope, offset, divisor;
 
@@ -22,26 +24,26 @@ struct Line {
 struct ResizedAxis {
   int64_t axis;
   Extent input, output;
-  /// Of the result to the input. The sizes are rounded, so this need not be their ratio.
+  /// The scale from input to output. Sizes are rounded, so it need not equal output / input.
   Ratio scale;
-  /// Unless a region is cropped.
+  /// The coordinate mapping, which is unused if the node crops a region.
   Line line;
-  /// The places of the axis's start and end in the region to crop.
+  /// The positions of this axis's start and end in the node's `roi` input.
   int64_t start, end;
 };
 
 enum class Rounding { HalfDown, HalfUp, Down, Up };
 
-/// Whether the node resizes only a region of its input.
+/// Returns whether the node resizes only a region of its input.
 bool cropsRegion(const Node &n);
 
-/// The axes that the node changes.
+/// Returns the axes that the node changes.
 SmallVector<ResizedAxis> readResizedAxes(const Node &n);
 
-/// The line that, rounded down, gives the same as this one with the rounding.
+/// Returns a line whose floor equals `line` rounded in the given mode.
 Line rounded(const Line &line, Rounding rounding);
 
-/// Whether kernels can evaluate the axis's line, which they do in 32 bits.
+/// Returns whether kernels can evaluate the axis's line in 32 bits.
 bool fitsWord(const ResizedAxis &axis);
 
 } // namespace pumice::onnx

@@ -12,9 +12,9 @@ Tensor Rotation::operator()(Tensor x) const {
     return space.simplify(index);
   };
   int64_t pairs = features / 2;
-  Index feature = at.back() % width, turning = feature % features;
-  Index pair = simplify(isInterleaved ? turning.floorDiv(2) : turning % pairs);
-  Index side = simplify(isInterleaved ? turning % 2 : turning.floorDiv(pairs));
+  Index feature = at.back() % width, rotating = feature % features;
+  Index pair = simplify(isInterleaved ? rotating.floorDiv(2) : rotating % pairs);
+  Index side = simplify(isInterleaved ? rotating % 2 : rotating.floorDiv(pairs));
   Coordinates partner = at;
   partner.back() = at.back() + (1 - side * 2) * (isInterleaved ? 1 : pairs);
 
@@ -26,10 +26,10 @@ Tensor Rotation::operator()(Tensor x) const {
   };
   Tensor across = g.view(x, extents, partner) * spread(sines);
   Tensor isFirst = equal(g.index(extents, side, g.i32), 0.0);
-  Tensor turned = x * spread(cosines) + select(isFirst, -across, across);
+  Tensor rotated = x * spread(cosines) + select(isFirst, -across, across);
   if (features == width)
-    return turned;
-  return select(less(g.index(extents, feature, g.i32), static_cast<double>(features)), turned, x);
+    return rotated;
+  return select(less(g.index(extents, feature, g.i32), static_cast<double>(features)), rotated, x);
 }
 
 } // namespace pumice::onnx

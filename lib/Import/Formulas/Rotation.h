@@ -1,4 +1,5 @@
-// Rotary position embedding: pairs of features turn by angles that depend on the token's position.
+// Rotary position embedding (RoPE) rotates pairs of features by angles that depend on the token's
+// position.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_ROTATION_H
 #define PUMICE_LIB_IMPORT_FORMULAS_ROTATION_H
@@ -8,14 +9,14 @@
 namespace pumice::onnx {
 
 struct Rotation {
-  /// [batch, sequence, pair]. They may be the same for the whole batch.
+  /// These are [batch, sequence, pair], where the batch may be 1.
   Tensor cosines, sines;
-  /// How many features a head has, and how many of them turn.
+  /// The head size, and how many of a head's features are rotated.
   int64_t width, features;
-  /// A feature's partner is its neighbour, or else lies in the other half.
+  /// If set, a pair is two adjacent features. Otherwise feature i pairs with i + features / 2.
   bool isInterleaved;
 
-  /// Turns [batch, head, sequence, feature] or [batch, sequence, head * feature].
+  /// Rotates a tensor of [batch, head, sequence, feature] or [batch, sequence, head * feature].
   Tensor operator()(Tensor x) const;
 };
 

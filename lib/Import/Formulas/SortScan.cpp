@@ -7,7 +7,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// Up to this many updates, each cell looks at them all, which saves sorting them.
+/// With at most this many updates, each cell checks all of them, which avoids a sort.
 constexpr int64_t kFewUpdates = 16;
 
 Tensor floatKeys(Tensor x) {
@@ -26,7 +26,7 @@ Tensor integerKeys(Tensor x) {
                       {g.bitcast(x, bits == 32 ? g.i32 : g.i64), std::ldexp(-1, bits - 1)});
 }
 
-/// Whether the mask is one true constant, repeated to extents that may vary.
+/// Returns whether the mask is a true constant broadcast to some extents, which may be dynamic.
 bool isAllTrue(Value mask) {
   auto keepsTruth = [](Operation *op) {
     if (auto map = dyn_cast_if_present<graph::MapOp>(op))
@@ -41,7 +41,8 @@ bool isAllTrue(Value mask) {
   return literal && !cast<IntegerAttr>(literal).getValue().isZero();
 }
 
-/// For each cell, the last update that names it, or -1.
+/// Returns the number of the last update for each cell, or -1, by comparing every cell with every
+/// position.
 Tensor lastOfFew(Tensor positions, const Extent &cells) {
   graph::Builder &g = positions.getBuilder();
   Extent rows = positions.extent(0), count = positions.extent(1);
@@ -51,7 +52,8 @@ Tensor lastOfFew(Tensor positions, const Extent &cells) {
   return g.reshape(last, {rows, cells});
 }
 
-/// The same for positions that ascend.
+/// Returns the number of the last update for each cell, or -1, by binary search in sorted
+/// positions.
 Tensor lastOfSorted(Tensor positions, const Extent &cells) {
   graph::Builder &g = positions.getBuilder();
   Tensor last = sort_scan::search(positions, cells) - 1.0;
@@ -80,10 +82,15 @@ Tensor findTrue(Tensor mask, int64_t most) {
     return g.iota(length, g.i32);
   Tensor counts = sort_scan::scan(Function::Add, g.reshape(g.cast(mask, g.i32), {1, length, 1}));
   Extent count = readLast(counts, std::min(length.bound(), most));
-  // True element i comes after all the elements up to which at most i are true.
+  // True element i comes right after the positions whose running count is at most i. For example,
+  // the mask [0 1 0 1] has the counts [0 1 1 2], and searching for 0 and 1 gives 1 and 3.
   return g.reshape(sort_scan::search(g.reshape(counts, {1, length}), count), {count});
 }
 
+// Each cell gathers its own update, so no two threads write the same element:
+// 1. Sort the positions, keeping equal ones in their order.
+// 2. Find each cell's last update by binary search.
+// 3. With a combiner, run a segmented scan, so that the last update holds the combined value.
 Tensor scatter(Tensor data, Tensor positions, Tensor updates, std::optional<Function> combiner) {
   graph::Builder &g = data.getBuilder();
   Extent rows = data.extent(0), cells = data.extent(1), count = positions.extent(1);

@@ -1,4 +1,4 @@
-// What rules build from scans, sorts and searches.
+// Operations that rules build from scans, sorts and searches.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_SORTSCAN_H
 #define PUMICE_LIB_IMPORT_FORMULAS_SORTSCAN_H
@@ -7,24 +7,25 @@
 
 namespace pumice::onnx {
 
-/// Signed integers of 32 or 64 bits that ascend, or descend, as the elements do. NaN is above
-/// every number, and the two zeros are equal.
+/// Maps elements to i32 or i64 keys that sort in the same order, or with `descending` in reverse.
+/// NaN is greater than every number, and +0 equals -0.
 Tensor sortKeys(Tensor x, bool descending = false);
 
-/// The last of some running counts, which is at most `most`, or 0 if there are none.
+/// Reads the last of some running counts back as an extent of at most `most`. Returns 0 if there
+/// are none.
 Extent readLast(Tensor counts, int64_t most);
 
-/// The row-major positions of the true elements, as a vector of i32. There are at most `most`, and
-/// the host waits for the device to count them.
+/// Returns the row-major positions of the true elements, as an i32 vector. There must be at most
+/// `most`. The host waits for the device to count them.
 Tensor findTrue(Tensor mask, int64_t most = graph::kMaxElements);
 
-/// Puts updates [rows, count, width] into data [rows, cells, width], at the cells that the integers
-/// in positions [rows, count] name. Any that is not from 0 to cells - 1 is left out. Of several for
-/// one cell the last is taken, or with a combiner, all are combined with the data.
+/// Scatters updates [rows, count, width] into data [rows, cells, width], at the cells given by
+/// positions [rows, count]. Positions outside [0, cells) are ignored. If a cell has several
+/// updates, the last one wins, or with a combiner, all are combined with the data.
 Tensor scatter(Tensor data, Tensor positions, Tensor updates,
                std::optional<Function> combiner = {});
 
-/// result[row, i] = table[row, indices[row, i]], with any further axes of the table.
+/// Returns result[row, i, ...] = table[row, indices[row, i], ...].
 Tensor takeInRows(Tensor table, Tensor indices);
 
 } // namespace pumice::onnx

@@ -6,7 +6,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// How many places of each window along an axis lie from `first` up to `end`.
+/// Returns, for each window along `axis`, how many of its taps fall in [first, end).
 Tensor countCovered(graph::Builder &g, const PaddedWindow &window, int64_t axis,
                     const Extent &first, const Extent &end) {
   Index start = g.axes(1)[0] * window.strides[axis] - window.padsBefore[axis];
@@ -77,7 +77,7 @@ PaddedWindow readWindow(const Node &n, const Extents &space, ArrayRef<int64_t> e
     } else {
       Extent room = before + size + after - span;
       count = floorDiv(room, stride) + 1;
-      // Rounding up adds a window, unless that would start in the padding.
+      // Rounding up adds a window, unless that would start in the trailing padding.
       if (n.flag("ceil_mode"))
         count = max(count, min(ceilDiv(room, stride) + 1, ceilDiv(before + size, stride)));
       n.g.require(isLess(0, count),

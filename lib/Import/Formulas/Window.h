@@ -1,4 +1,4 @@
-// The sliding windows of convolution and pooling, as a node's attributes give them.
+// Reads the sliding windows of convolution and pooling from a node's attributes.
 
 #ifndef PUMICE_LIB_IMPORT_FORMULAS_WINDOW_H
 #define PUMICE_LIB_IMPORT_FORMULAS_WINDOW_H
@@ -7,12 +7,12 @@
 
 namespace pumice::onnx {
 
-/// The ops take only numbers for their padding. What varies is left out of `before`, and `pad` adds
-/// it to their input.
+/// A window whose padding may be dynamic. Graph ops accept only constant padding, so dynamic
+/// padding is left out of `before`, and pad() applies it to the input instead.
 struct PaddedWindow : graph::Window {
   Extents padsBefore, padsAfter;
 
-  /// From the first element of a window to its last, both included.
+  /// Returns the length of the input that one window covers, including the gaps of dilation.
   int64_t span(int64_t axis) const { return (extents[axis] - 1) * dilations[axis] + 1; }
   Tensor pad(Tensor input, TypedAttr fill) const;
 };
@@ -21,28 +21,28 @@ enum class AutoPad { None, Valid, SameUpper, SameLower };
 
 AutoPad readAutoPad(const Node &n);
 
-/// Only the strides, the dilations and the pads, as they are written.
+/// Reads only the strides, dilations and explicit pads, without computing the result's extents.
 PaddedWindow readWindowAttributes(const Node &n, size_t axes, ArrayRef<int64_t> extents);
 
-/// A window that slides over a space.
+/// Reads a window of `extents` that slides over the spatial extents `space`.
 PaddedWindow readWindow(const Node &n, const Extents &space, ArrayRef<int64_t> extents);
 
-/// The window of a convolution's filter, which must suit the input and the node's groups.
+/// Reads a convolution's window, and checks the filter against the input and the node's groups.
 PaddedWindow readFilterWindow(const Node &n, Tensor input, Tensor filter);
 
-/// A convolution with the node's attributes. It pads with zeros.
+/// Builds a convolution with the node's attributes and zero padding.
 Tensor convolve(const Node &n, Tensor input, Tensor filter);
 
-/// Adds the input at a position, if it is given, to the channels.
+/// Adds the node's input at `position`, if it is present, as a per-channel bias.
 Tensor withBias(const Node &n, Tensor result, size_t position);
 
-/// The window of 'kernel_shape', over the node's first input.
+/// Reads the window given by 'kernel_shape', for the node's first input.
 PaddedWindow readPoolWindow(const Node &n);
 
-/// The padding takes no part.
+/// Pools `x`, ignoring the padding.
 Tensor pool(Function combiner, Tensor x, const PaddedWindow &window);
 
-/// AveragePool with the node's attributes, of a tensor with the extents of its first input.
+/// Builds AveragePool with the node's attributes. `x` must have the extents of its first input.
 Tensor averagePool(const Node &n, Tensor x);
 
 } // namespace pumice::onnx

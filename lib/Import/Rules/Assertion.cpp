@@ -1,4 +1,4 @@
-// pumice.Assert, in which the PyTorch front end states what a trace assumed:
+// Imports pumice.Assert, with which the PyTorch front end records the assumptions of a trace:
 //
 //   pumice.Assert<message = "...">(condition)  ->  graph.check condition else "..."
 //

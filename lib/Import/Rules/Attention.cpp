@@ -1,4 +1,4 @@
-// The attention operators of ONNX and ONNX Runtime, but for GroupQueryAttention.
+// The attention operators of ONNX and ONNX Runtime, except GroupQueryAttention.
 
 #include "../Formulas/Attention.h"
 #include "../Formulas/Axes.h"
@@ -8,7 +8,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// As booleans or floats, for all the keys. Those beyond the end of the mask are hidden.
+/// Returns the mask as booleans or floats, extended to all keys. Keys beyond its end are masked.
 Tensor padMask(Tensor mask, const Extent &keys) {
   if (!mask.isFloat() && !mask.element().isInteger(1))
     mask = toF32(mask);
@@ -22,7 +22,7 @@ Tensor padMask(Tensor mask, const Extent &keys) {
                 graph::scalarAttr(mask.element(), mask.isFloat() ? -kInfinity : 0));
 }
 
-/// By the mask, by the order of the tokens and by the keys' lengths.
+/// Applies the explicit mask, the causal mask, the sliding window and the key lengths.
 void maskScores(const Node &n, Attention &a) {
   if (n.hasInput(3) && n[3].element().isInteger(1))
     a.keepOnly(padMask(n[3], a.keys.extent(2)));
@@ -30,12 +30,12 @@ void maskScores(const Node &n, Attention &a) {
     a.add(padMask(n[3], a.keys.extent(2)));
   Tensor lengths = n.optionalInput(6);
   if (n.flag("is_causal"))
-    a.hideFuture(lengths);
+    a.maskFuture(lengths);
   if (int64_t left = n.integer("left_window_size", -1); left >= 0)
-    a.hideDistant(std::min(left, graph::kMaxElements) + 1, lengths);
+    a.maskBeforeWindow(std::min(left, graph::kMaxElements) + 1, lengths);
   if (int64_t right = n.integer("right_window_size", -1);
       right >= 0 && right < a.keys.extent(2).bound() + a.queries.extent(2).bound())
-    a.hideFuture(lengths, right);
+    a.maskFuture(lengths, right);
   if (lengths)
     a.keepOnly(a.isBefore(lengths));
 }
@@ -54,8 +54,9 @@ Outputs attention(const Node &n) {
   a.score();
   SmallVector<Tensor> stages = {a.roundedScores()};
 
-  // ONNX 1.21 and ONNX Runtime 1.24 cap the scores after masking them, which gives hidden keys
-  // weight. Both have since corrected that. Without a cap, stage 1 is still that of ONNX 1.21.
+  // ONNX 1.21 and ONNX Runtime 1.24 soft-cap the scores after masking them, which gives weight to
+  // masked keys. Both have since corrected that. Without a cap, output mode 1 still follows ONNX
+  // 1.21.
   if (double cap = n.real("softcap", 0); cap > 0) {
     a.cap(cap);
     stages.push_back(a.roundedScores());
@@ -75,8 +76,9 @@ Outputs attention(const Node &n) {
 
 // ONNX Runtime's operators
 
-/// Which keys a mask of integers lets through. It holds each sample's length, or the ends and then
-/// the starts, or a flag for each key, or one for each query and key.
+/// Returns which keys an integer mask lets through. Depending on its shape, the mask holds each
+/// sample's length, all ends followed by all starts, a flag for each key, or a flag for each query
+/// and key.
 Tensor unpaddedKeys(const Attention &a, Tensor mask) {
   graph::Builder &g = mask.getBuilder();
   Extent batch = a.scores.extent(0), queries = a.scores.extent(2), keys = a.scores.extent(3);
@@ -93,7 +95,7 @@ Tensor unpaddedKeys(const Attention &a, Tensor mask) {
                                     mask.extent(-1) == 1 ? 1 : keys}));
 }
 
-/// Takes the positions of the two optional inputs.
+/// Computes attention. `mask` and `bias` are the positions of those optional inputs.
 Tensor attendWithMasks(const Node &n, Attention &a, size_t mask, size_t bias) {
   a.score();
   if (n.hasInput(mask))
@@ -101,13 +103,14 @@ Tensor attendWithMasks(const Node &n, Attention &a, size_t mask, size_t bias) {
                  n.g.scalar(n.g.f32, n.real("mask_filter_value", -10000))));
   if (n.hasInput(bias))
     a.add(n[bias]);
-  // A single query is the newest, and sees every key.
+  // A single query is the newest token, so it sees every key.
   if (n.flag("unidirectional") && a.queries.extent(2) != 1)
-    a.hideFuture();
+    a.maskFuture();
   return mergeHeads(a.result(a.weights()));
 }
 
-/// Projects its input to queries, keys and values in one product. The past is one tensor.
+/// Imports com.microsoft.Attention, which projects its input to queries, keys and values with one
+/// matmul. Its past keys and values are stacked in one tensor.
 Outputs projectedAttention(const Node &n) {
   if (n.flag("do_rotary") || n.flag("past_present_share_buffer"))
     unsupported("with 'do_rotary' or 'past_present_share_buffer'");
@@ -116,8 +119,8 @@ Outputs projectedAttention(const Node &n) {
   if (n.hasInput(2))
     all = all + shaped(n[2], {width}, "the bias");
   Shape widths = n.integers("qkv_hidden_sizes").value_or(Shape(3, width / 3));
-  auto isSane = [&](int64_t part) { return part > 0 && part < width; };
-  if (widths.size() != 3 || !llvm::all_of(widths, isSane) ||
+  auto isValid = [&](int64_t part) { return part > 0 && part < width; };
+  if (widths.size() != 3 || !llvm::all_of(widths, isValid) ||
       widths[0] + widths[1] + widths[2] != width)
     refuse("the weight's " + Twine(width) + " columns are not those of queries, keys and values");
   auto part = [&](int64_t start, int64_t length) {
@@ -138,7 +141,8 @@ Outputs projectedAttention(const Node &n) {
   return {result, n.g.concat({layer(a.keys), layer(a.values)}, 0)};
 }
 
-/// One of the `count` tensors in [batch, sequence, head, count, feature], with its heads merged.
+/// Extracts one of the `count` tensors in [batch, sequence, head, count, feature], and merges its
+/// heads.
 Tensor unpack(Tensor packed, int64_t which, int64_t count) {
   graph::Builder &g = packed.getBuilder();
   g.require(isEqual(packed.extent(3), count),
@@ -160,7 +164,8 @@ Outputs multiHeadAttention(const Node &n) {
 
   Extent start = 0;
   for (Tensor &part : parts) {
-    // Keys and values that come in heads are from an earlier run, and have their bias.
+    // Keys and values that are already split into heads come from an earlier run, and include their
+    // bias.
     if (part.rank() == 4 && &part != parts.begin())
       continue;
     Extent width = ranked(part, 3, "a query, key or value").extent(2);

@@ -23,8 +23,9 @@ int64_t positiveInteger(const Node &n, StringRef name, std::optional<int64_t> fa
   return size;
 }
 
-/// Models give these tensors flat, or with an axis for the blocks.
-Tensor filling(Tensor x, const Extents &extents, const Twine &what) {
+/// Reshapes `x` to `extents`, checking only its size. Models store these tensors either flat or
+/// with an axis for the blocks.
+Tensor reshapeChecked(Tensor x, const Extents &extents, const Twine &what) {
   if (x.extents().count() != extents.count())
     refuse(what + " has the shape " + x.extents().str() + ", but needs the elements of " +
            extents.str());
@@ -36,8 +37,8 @@ Extents withLast(Extents extents, const Extent &last) {
   return extents;
 }
 
-/// The values of a tensor whose rows are in bytes, the first code in the lowest bits. Integer zero
-/// points are packed likewise, and without any the middle code stands for 0.
+/// Dequantizes rows that are packed into bytes, with the first value in the lowest bits. Integer
+/// zero points are packed in the same way. The default zero point is 2^(bits - 1).
 Tensor unpackRows(Tensor bytes, Tensor scales, Tensor zeros, int64_t bits, int64_t blockSize,
                   int64_t length) {
   graph::Builder &g = bytes.getBuilder();
@@ -51,17 +52,17 @@ Tensor unpackRows(Tensor bytes, Tensor scales, Tensor zeros, int64_t bits, int64
   if (!zeros)
     zeros = g.scalar(byte, 1 << (bits - 1));
   else if (zeros.isFloat())
-    zeros = filling(zeros, blocks, "the tensor of zero points");
+    zeros = reshapeChecked(zeros, blocks, "the tensor of zero points");
   else
-    zeros = g.dequantize(
-        filling(zeros, withLast(blocks, ceilDiv(count * bits, 8)), "the tensor of zero points"),
-        g.scalar(byte, 1), g.scalar(byte, 0), coding, blocks, byte);
+    zeros = g.dequantize(reshapeChecked(zeros, withLast(blocks, ceilDiv(count * bits, 8)),
+                                        "the tensor of zero points"),
+                         g.scalar(byte, 1), g.scalar(byte, 0), coding, blocks, byte);
 
   Tensor words =
       g.quantize(bytes, g.scalar(g.f32, 1), g.scalar(g.f32, 0), {8, axis, coding.groups});
   coding.groups[axis] = blockSize;
   return g.dequantize(g.slice(words, axis, 0, ceilDiv(length * bits, graph::kWordBits)),
-                      filling(floats(scales), blocks, "the tensor of scales"), zeros, coding,
+                      reshapeChecked(floats(scales), blocks, "the tensor of scales"), zeros, coding,
                       withLast(blocks, length), scales.element());
 }
 
@@ -76,8 +77,8 @@ Tensor multiply(const Node &n) {
     refuse("a block of " + Twine(blockSize) + " codes does not fill its bytes");
   Extents rows = {columns, roundUp(depth, blockSize) * bits / 8};
   graph::checkExtents(rows);
-  Tensor weights = unpackRows(filling(n[1], rows, "the tensor of codes"), n[2], n.optionalInput(3),
-                              bits, blockSize, depth);
+  Tensor weights = unpackRows(reshapeChecked(n[1], rows, "the tensor of codes"), n[2],
+                              n.optionalInput(3), bits, blockSize, depth);
   Tensor result = multiplyMatrices(floats(n.input(0, 1)), n.g.transpose(weights, {1, 0}));
   return n.hasInput(5) ? result + shaped(n[5], {columns}, "the bias") : result;
 }

@@ -1,4 +1,4 @@
-// Nodes that make a tensor from attributes and sizes.
+// Operators that create a tensor from attributes and sizes.
 
 #include "../Node.h"
 #include "pumice/Graph/Constants/Constants.h"
@@ -27,7 +27,8 @@ Tensor constantOfShape(const Node &n) {
   return n.g.broadcast(scalar, n.sizesInput(0));
 }
 
-/// An input of Range, unless it is a float with a fraction. A size may have been cast to a float.
+/// Returns an input of Range as an extent, or nothing if it is a float with a fraction. It looks
+/// through a cast of a size to a float.
 std::optional<Extent> wholeNumber(const Node &n, size_t position) {
   if (!n.scalarInput(position).isFloat())
     return n.sizesInput(position)[0];

@@ -6,7 +6,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// Parts a body's outputs into those that it carries and those that it stacks.
+/// Splits a loop body's outputs into the carried values and the rows to be stacked.
 graph::Iteration toIteration(ArrayRef<Value> outputs, size_t carried) {
   if (outputs.size() < carried)
     refuse("its body gives too few outputs");
@@ -35,7 +35,7 @@ Outputs loop(const Node &n) {
     if (outputs.empty())
       refuse("its body gives no condition");
     graph::Iteration pass = toIteration(ArrayRef(outputs).drop_front(), carried.size());
-    // Without a condition to begin with, the body's is ignored.
+    // If the node has no condition input, the body's condition is ignored.
     pass.proceed = n.hasInput(1) ? outputs[0] : Value();
     return pass;
   };
@@ -49,7 +49,7 @@ Shape listOrZeros(const Node &n, StringRef name, size_t length) {
   return listOf(length, n.integers(name).value_or(Shape(length, 0)), name);
 }
 
-/// `inputs` are the states, and then the tensors to scan.
+/// Builds the loop of a Scan. `inputs` holds the initial states, followed by the tensors to scan.
 Values scanOver(const Node &n, ArrayRef<Value> inputs) {
   int64_t scanned = n.integer("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(inputs))
@@ -83,7 +83,7 @@ Values scanOver(const Node &n, ArrayRef<Value> inputs) {
   return results;
 }
 
-/// In operator set 8, every input has a batch axis in front.
+/// In operator set 8, every input has a leading batch axis.
 Outputs scan(const Node &n) {
   if (n.opset >= 9)
     return toOutputs(scanOver(n, n.inputs()));

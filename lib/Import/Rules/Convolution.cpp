@@ -1,5 +1,6 @@
-// Convolution, and the nodes that spread each element over a window. In those, every element of the
-// result collects what reaches it, and never looks at the gaps that a stride leaves.
+// Conv, ConvTranspose and Col2Im. The last two scatter each input element over a window. They are
+// imported as gathers instead: each output collects the inputs that reach it, and does no work for
+// the gaps that a stride leaves.
 
 #include "../Formulas/Activation.h"
 #include "../Formulas/Axes.h"
@@ -10,8 +11,14 @@
 namespace pumice::onnx {
 namespace {
 
-/// Along one axis, place k of the window around element i reaches i * stride + k * dilation. The
-/// places that reach one target are a phase: every `period`th one, of elements `spacing` apart.
+/// The polyphase decomposition of a transposed convolution along one axis. Filter tap k of input i
+/// reaches output i * stride + k * dilation. The taps that reach the same output form a phase:
+/// every `period`th tap, applied to inputs that are `spacing` apart. With stride 2 and 3 taps:
+///
+///   y[2i]     = w[0] x[i] + w[2] x[i - 1]    phase 0
+///   y[2i + 1] = w[1] x[i]                    phase 1
+///
+/// So each phase is an ordinary convolution with a stride of 1, and the output interleaves them.
 class Phases {
 public:
   Phases(const PaddedWindow &window, int64_t axis)
@@ -20,7 +27,7 @@ public:
         count(std::min(period, window.extents[axis])), taps(ceilDiv(window.extents[axis], period)),
         longPhases(window.extents[axis] - (taps - 1) * period) {}
 
-  /// The phases that have all the taps, and any that have one less.
+  /// Splits the phases into those that have `taps` taps, and any that have one fewer.
   SmallVector<Phases, 2> splitByLength() const {
     if (longPhases == count)
       return {*this};
@@ -31,8 +38,9 @@ public:
     return {longer, shorter};
   }
 
-  /// Place `first + phase + tap * period` of the element `element - tap * spacing` reaches the
-  /// target, for each tap. `misses` is positive if nothing does, and else 0.
+  /// The inputs that reach one output. For each `tap`, filter tap first + phase + tap * period
+  /// applies to input element - tap * spacing. `misses` is positive if none of these phases reaches
+  /// the output, and 0 otherwise.
   struct Source {
     Index phase, element, misses;
   };
@@ -46,11 +54,11 @@ public:
   }
 
   int64_t common, period, spacing, count, taps;
-  /// These are the `count` phases from this one on.
+  /// This object covers `count` phases, starting at `first`.
   int64_t first = 0;
 
 private:
-  /// Modulo the period.
+  /// Returns the inverse of `spacing` modulo `period`.
   int64_t inverseSpacing() const {
     int64_t inverse = 1;
     while ((inverse * spacing - 1) % period != 0)
@@ -62,7 +70,7 @@ private:
 };
 
 SmallVector<Phases> phasesOf(const PaddedWindow &window) {
-  // A target's position is multiplied by less than this.
+  // sourceOf() multiplies an output's position by a number below the period, so limit the period.
   constexpr int64_t kMaxDilatedStride = 256;
   SmallVector<Phases> phases;
   for (int64_t axis : llvm::seq(std::ssize(window.extents))) {
@@ -73,7 +81,8 @@ SmallVector<Phases> phasesOf(const PaddedWindow &window) {
   return phases;
 }
 
-/// Its `result` and its `padsBefore` are those of the large side.
+/// Reads the window of a ConvTranspose. Its `result` and `padsBefore` refer to the upsampled
+/// output.
 PaddedWindow readTransposedWindow(const Node &n, const Extents &space, ArrayRef<int64_t> extents) {
   size_t axes = space.size();
   PaddedWindow window = readWindowAttributes(n, axes, extents);
@@ -93,7 +102,7 @@ PaddedWindow readTransposedWindow(const Node &n, const Extents &space, ArrayRef<
     Extent whole = (space[axis] - 1) * window.strides[axis] + window.span(axis) + extra[axis];
     Extent size = whole - before - window.padsAfter[axis];
     if (asked || automatic == AutoPad::SameUpper || automatic == AutoPad::SameLower) {
-      // As in ONNX's shape inference, automatic padding only ever cuts.
+      // As in ONNX's shape inference, automatic padding only ever crops the output.
       size = asked ? Extent((*asked)[axis]) : min(space[axis] * window.strides[axis], whole);
       Extent total = max(whole - size, 0);
       before = automatic == AutoPad::SameUpper ? floorDiv(total, 2) : ceilDiv(total, 2);
@@ -104,8 +113,9 @@ PaddedWindow readTransposedWindow(const Node &n, const Extents &space, ArrayRef<
   return window;
 }
 
-/// From [input, output of the group, window...] to the filter of an ordinary convolution, whose
-/// outputs are ordered by group, then by phase, then by output of the group.
+/// Rearranges a filter [input, output of the group, window...] into that of an ordinary
+/// convolution, whose output channels are ordered by group, then by phase, then by output of the
+/// group.
 Tensor filterByPhase(Tensor filter, int64_t groups, ArrayRef<Phases> phases) {
   graph::Builder &g = filter.getBuilder();
   Shape from = filter.extents().bounds(), outputs = {groups}, to = {0, from[0] / groups};
@@ -124,8 +134,8 @@ Tensor filterByPhase(Tensor filter, int64_t groups, ArrayRef<Phases> phases) {
   return g.view(filter, to, at, graph::scalarAttr(filter.element(), 0));
 }
 
-/// What some phases give, and 0 elsewhere. One convolution with a stride of 1 computes the phases
-/// as channels, and a view interleaves them.
+/// Returns the outputs that belong to `phases`, and zeros elsewhere. One convolution with a stride
+/// of 1 computes the phases as channels, and a view interleaves them.
 Tensor convolvePhases(Tensor x, Tensor filter, int64_t groups, const PaddedWindow &window,
                       ArrayRef<Phases> phases) {
   graph::Builder &g = x.getBuilder();
@@ -134,7 +144,7 @@ Tensor convolvePhases(Tensor x, Tensor filter, int64_t groups, const PaddedWindo
   Coordinates at = g.axes(x.rank());
   Index channel = at[1].floorDiv(outputs);
   for (auto [i, axis] : llvm::enumerate(phases)) {
-    // The elements that only the padding would get are not computed.
+    // Skip the outputs that the padding would crop.
     Extent before = window.padsBefore[i];
     int64_t stride = window.strides[i], reach = (axis.taps - 1) * axis.spacing;
     int64_t lag = (axis.first + axis.count - 1) * (axis.spacing - 1);
@@ -170,8 +180,8 @@ Tensor convTranspose(const Node &n) {
            " with " + Twine(groups) + " groups of channels");
   PaddedWindow window = readTransposedWindow(n, x.extents().part(2), ArrayRef(shape).drop_front(2));
 
-  // Zeros to make up the shorter phases would carry a NaN beyond its window. So each combination of
-  // lengths has a convolution of its own.
+  // Padding the shorter phases with zero taps would spread a NaN beyond its window. So each
+  // combination of phase lengths gets a convolution of its own.
   SmallVector<SmallVector<Phases>> combinations(1);
   for (const Phases &axis : phasesOf(window)) {
     for (const SmallVector<Phases> &earlier : std::exchange(combinations, {}))
@@ -196,7 +206,7 @@ Tensor col2Im(const Node &n) {
   Tensor x = n.inputOfExtents(0, {from[0], channels * product(block), window.result.count()});
   x = n.g.reshape(x, joined(joined({from[0], channels}, block), window.result));
 
-  // Over [batch, channel, image..., tap...].
+  // Build a view over [batch, channel, image..., tap...], and sum over the taps.
   int64_t axes = std::ssize(image);
   SmallVector<Phases> phases = phasesOf(window);
   Extents extents = joined({from[0], channels}, image);
@@ -213,7 +223,8 @@ Tensor col2Im(const Node &n) {
                     n.g.view(x, extents, at, graph::scalarAttr(x.element(), 0)), axes);
 }
 
-/// ONNX Runtime's has a residual and an activation, which fusion puts together again.
+/// Imports ONNX Runtime's FusedConv as a convolution, a residual addition and an activation. Fusion
+/// joins them again.
 Tensor fusedConv(const Node &n) {
   Tensor result = withBias(n, convolve(n, n.input(0, 3), n.input(1, 3)), 2);
   if (n.hasInput(3))

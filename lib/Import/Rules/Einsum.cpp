@@ -1,6 +1,12 @@
-// Einstein summation, as products of two operands at a time:
+// Imports Einsum by contracting two operands at a time:
 //
 //   einsum("bqhd,bkhd->bhqk", q, k)  ->  matmul(transpose(q), transpose(k))
+//
+// 1. Take each operand's diagonals, and drop its axes of length 1.
+// 2. Greedily pick the pair of operands with the smallest result.
+// 3. Sort their labels into batch, M, N and K, and build a matmul. Repeat until one operand is
+//    left.
+// 4. Sum over the labels that the output lacks, and transpose to its order.
 
 #include "../Formulas/Elements.h"
 #include "../Formulas/Reductions.h"
@@ -9,14 +15,14 @@
 namespace pumice::onnx {
 namespace {
 
-/// A letter, or for the axes of an ellipsis a negative number that counts from its end.
+/// A subscript letter. An axis of an ellipsis is a negative number, which counts from its end.
 using Label = int64_t;
 using Labels = SmallVector<Label>;
 
-/// The search for the cheapest product looks at every pair among this many operands.
+/// The search for the cheapest contraction tries every pair among this many operands.
 constexpr size_t kMaxSearched = 12;
 
-/// A tensor with a different label on each axis.
+/// A tensor with a distinct label on each axis.
 struct Term {
   Tensor tensor;
   Labels labels;
@@ -30,7 +36,8 @@ struct Term {
     return extents;
   }
 
-  /// The tensor with these axes, among which are all of its own. The others have an extent of 1.
+  /// Returns the tensor with its axes in the order `wanted`, which must include all its labels. Any
+  /// other label gets an extent of 1.
   Tensor arranged(ArrayRef<Label> wanted) const {
     Shape order;
     for (Label label : wanted)
@@ -92,7 +99,7 @@ public:
       ellipsisAxes = std::max(ellipsisAxes, unnamed);
     }
 
-    // Without an arrow, the result has the letters that appear once, in the order of their codes.
+    // Without an arrow, the output has the letters that appear exactly once, in ASCII order.
     std::string implicit = "...";
     for (char letter = 'A'; letter <= 'z'; ++letter)
       if (llvm::isAlpha(letter) && left.count(letter) == 1)
@@ -113,7 +120,8 @@ public:
   }
 
 private:
-  /// Takes diagonals, and drops axes of 1, which broadcast.
+  /// Adds an operand. It takes the diagonal of repeated labels, and drops axes of length 1, since
+  /// they broadcast.
   void addTerm(Tensor x, ArrayRef<Label> labels, StringRef subscripts) {
     if (std::ssize(labels) != x.rank())
       refuse("the subscripts '" + subscripts + "' do not suit the shape " + x.extents().str());
@@ -138,7 +146,7 @@ private:
     terms.push_back(term);
   }
 
-  /// The labels of two terms that the result or another term has.
+  /// Returns the labels of two terms that the output or another term also has.
   Labels neededBeyond(size_t first, size_t second) const {
     Labels needed;
     for (Label label : joined({terms[first].labels, terms[second].labels})) {
@@ -151,7 +159,7 @@ private:
     return needed;
   }
 
-  /// The two terms with the smallest product.
+  /// Returns the two terms whose contraction has the fewest elements.
   std::pair<size_t, size_t> cheapestPair() const {
     std::pair<size_t, size_t> best = {0, 1};
     double least = kInfinity;
@@ -169,12 +177,12 @@ private:
   Term multiply(const Term &first, const Term &second, const Labels &needed) const {
     Term a = first.reducedTo(joined({needed, second.labels}));
     Term b = second.reducedTo(joined({needed, first.labels}));
-    Labels batch, rows, depth;
+    Labels batch, rows, inner;
     for (Label label : a.labels)
-      (!b.has(label) ? rows : llvm::is_contained(needed, label) ? batch : depth).push_back(label);
+      (!b.has(label) ? rows : llvm::is_contained(needed, label) ? batch : inner).push_back(label);
     Labels columns = llvm::filter_to_vector(b.labels, [&](Label label) { return !a.has(label); });
 
-    if (depth.empty() || (rows.empty() && columns.empty())) {
+    if (inner.empty() || (rows.empty() && columns.empty())) {
       Labels all = joined({a.labels, columns});
       return Term{a.arranged(all) * b.arranged(all), all}.reducedTo(needed);
     }
@@ -185,7 +193,7 @@ private:
     };
     Extents result = a.extentsOf(joined({batch, rows}));
     result.append(b.extentsOf(columns));
-    return {g.reshape(g.matmul(matrices(a, rows, depth), matrices(b, depth, columns)), result),
+    return {g.reshape(g.matmul(matrices(a, rows, inner), matrices(b, inner, columns)), result),
             joined({batch, rows, columns})};
   }
 

@@ -25,7 +25,8 @@ Tensor total(const Node &n) {
   return fold(n, [](Tensor a, Tensor b) { return a + b; });
 }
 
-/// The graph's max and min pass on NaN themselves, but users' tuning keys hash this form.
+/// The graph's max and min already propagate NaN. The explicit test stays because released tuning
+/// keys hash this form.
 auto extreme(Function function) {
   return [=](const Node &n) {
     return fold(n, [&](Tensor first, Tensor second) {

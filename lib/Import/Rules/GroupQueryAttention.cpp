@@ -1,5 +1,6 @@
-// ONNX Runtime's GroupQueryAttention: attention, by default causal, that rotates its queries and
-// keys, and adds the keys and values to a cache.
+// Imports ONNX Runtime's GroupQueryAttention. It optionally applies rotary embedding to the queries
+// and keys, appends the keys and values to a KV cache, and computes attention, which is causal by
+// default.
 
 #include "../Formulas/Attention.h"
 #include "../Formulas/Axes.h"
@@ -33,7 +34,8 @@ struct Projections {
   int64_t heads, sharedHeads, features;
 };
 
-/// The three come apart, or side by side in the first input.
+/// Returns the queries, keys and values, which are either three inputs or packed side by side in
+/// the first.
 Projections projectionsOf(const Node &n) {
   int64_t heads = n.integer("num_heads"), shared = n.integer("kv_num_heads");
   checkSharing(heads, shared);
@@ -53,7 +55,7 @@ Projections projectionsOf(const Node &n) {
           .features = size};
 }
 
-/// A length that the host has to know. All layers share one read-back of it.
+/// Reads a length back to the host. It reuses an earlier read, so all layers share one.
 Extent readLength(const Node &n, Input input) {
   Interval range{0, graph::kMaxElements};
   for (Operation *user : n[input].getUsers()) {
@@ -67,8 +69,9 @@ Extent readLength(const Node &n, Input input) {
   return n.g.readSize(n[input], range);
 }
 
-/// Where a run's tokens go. A cache that grows takes them at its end, which the host knows.
-/// Otherwise each sample has its own place, in a cache that may have room to spare.
+/// Describes where a run's new tokens go in the KV cache. A growing cache appends them at its end,
+/// which the host knows. Otherwise each sample has its own position, in a cache that may have spare
+/// capacity.
 class Cache {
 public:
   Cache(const Node &n, const Extent &batch, const Extent &tokens)
@@ -87,13 +90,13 @@ public:
               "total_sequence_length is more than the past and the new tokens together");
     length = max(min(total, past + tokens), past);
     Tensor last = g.cast(g.reshape(n[kLastPositions], {batch, 1}), g.i32);
-    // A first prompt may end in padding, so a sample may have no tokens at all.
+    // The first prompt may end in padding, so a sample may have no tokens at all.
     requireWithin(last, -1, min(total, past + tokens) - 1,
                   "seqlens_k lies beyond total_sequence_length or the end of the cache");
     starts = max(last - sizeAs(g, tokens - 1, g.i32), 0.0);
   }
 
-  /// The rows of a table for the new tokens, as [batch, sequence, column].
+  /// Returns the rows of a cosine or sine table for the new tokens, as [batch, sequence, column].
   Tensor lookUp(Input input) const {
     Tensor table = floats(ranked(n[input], 2, "a table of angles"));
     if (n.hasInput(kPositionIds))
@@ -120,13 +123,14 @@ public:
     }
   }
 
-  /// Where each sample's new tokens end. It is null if the cache grows.
+  /// Returns where each sample's new tokens end, or null if the cache grows.
   Tensor limits() const {
     return starts ? g.reshape(starts, {starts.extent(0)}) + sizeAs(g, tokens, g.i32) : Tensor();
   }
 
 private:
-  /// A lone sample needs no padding, so a past of varying length is taken to be full.
+  /// Returns whether the cache grows. A single sample needs no padding, so a past of dynamic length
+  /// is assumed to be full.
   bool grows(const Extent &batch) const {
     std::optional<Extents> last = graph::sizesOf(n[kLastPositions]);
     if (batch != 1)
@@ -135,7 +139,7 @@ private:
                                graph::sizesOf(n[kTotalLength]) == Extents{past + tokens});
   }
 
-  /// What lies beyond a sample's tokens is 0.
+  /// Writes the new rows at each sample's start. The rows after them become 0.
   Tensor insert(Tensor old, Tensor added) const {
     Extents extents = {added.extent(0), added.extent(1), length, added.extent(3)};
     Coordinates at = g.axes(4);
@@ -146,7 +150,7 @@ private:
     return old ? select(less(place, 0.0), g.view(old, extents, at), present) : present;
   }
 
-  /// A first prompt counts on from the first of them.
+  /// Returns the node's position ids. For the first prompt, positions count up from the first id.
   Tensor givenPositions() const {
     Tensor given = ranked(n[kPositionIds], 2, "position_ids");
     Tensor counted = sliceAt(sliceAt(given, 0, 0), 1, 0) + g.iota(tokens, given.element());
@@ -166,20 +170,21 @@ void scoreAndMask(const Node &n, Attention &a, Tensor limits) {
   if (double cap = n.real("softcap", 0); cap > 0)
     a.cap(cap);
   if (n.hasInput(kBias)) {
-    // It has no columns for the cache's spare room, which is hidden.
+    // The bias has no columns for the cache's spare capacity, which is masked anyway.
     Tensor bias = ranked(n[kBias], 4, "the bias");
     a.add(n.g.view(bias, joined(bias.extents().part(0, 3), {a.keys.extent(2)}), n.g.axes(4)));
   }
   int64_t causal = n.integer("causal", 1), window = n.integer("local_window_size", -1);
   if (causal != 1 && (causal != 0 || window > 0))
     refuse("'causal' must be 1, or 0 without a 'local_window_size'");
-  // In a first prompt that is padded, a sample ends before its limit.
+  // Without a causal mask, use the true lengths: in a padded first prompt, a sample ends before its
+  // limit.
   if (causal == 1)
-    a.hideFuture(limits);
+    a.maskFuture(limits);
   else if (limits)
     a.keepOnly(a.isBefore(n.g.reshape(n[kLastPositions], limits.extents()) + 1.0));
   if (window > 0)
-    a.hideDistant(window, limits);
+    a.maskBeforeWindow(window, limits);
 }
 
 Tensor sinksOf(const Node &n, const Attention &a) {
@@ -199,14 +204,15 @@ Outputs groupQueryAttention(const Node &n) {
       unsupported("with a '" + name + "'");
   Projections x = projectionsOf(n);
   Cache cache(n, x.queries.extent(0), x.queries.extent(1));
-  // Before they are split into heads, keys have the extents of values, and can share their kernel.
+  // Rotate before splitting into heads. The keys then have the same extents as the values, and can
+  // share their kernel.
   if (n.integer("do_rotary", 0) == 1) {
     Tensor cosines = cache.lookUp(kCosines);
-    Rotation turn{cosines, cache.lookUp(kSines), x.features,
-                  2 * fixed(cosines.extent(2), "a number of angles"),
-                  n.integer("rotary_interleaved", 0) == 1};
-    x.queries = turn(x.queries);
-    x.keys = turn(x.keys);
+    Rotation rotate{cosines, cache.lookUp(kSines), x.features,
+                    2 * fixed(cosines.extent(2), "a number of angles"),
+                    n.integer("rotary_interleaved", 0) == 1};
+    x.queries = rotate(x.queries);
+    x.keys = rotate(x.keys);
   }
   Attention a(n, splitHeads(x.queries, x.heads), splitHeads(x.keys, x.sharedHeads),
               splitHeads(x.values, x.sharedHeads));

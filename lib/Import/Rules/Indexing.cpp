@@ -1,4 +1,4 @@
-// Nodes that pick elements by their positions.
+// Operators that select elements by position.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Positions.h"
@@ -39,7 +39,8 @@ Tensor gatherND(const Node &n) {
   for (int64_t i : llvm::seq(count))
     coordinates.push_back(n.g.reshape(checkedIndices(sliceAt(indices, last, i), indexed[i]),
                                       joined(outer, Extents(inner.size(), 1))));
-  // A kernel may not be able to bind more than two tensors of positions.
+  // A kernel may be unable to bind more than two index tensors, so combine them into one flat
+  // index.
   if (count > 2) {
     Tensor flat = n.g.scalar(n.g.i32, 0);
     for (auto [coordinate, extent] : llvm::zip_equal(coordinates, indexed)) {
@@ -85,7 +86,7 @@ Tensor oneHot(const Node &n) {
                 sliceAt(values, 0, 0));
 }
 
-/// How far each element lies above the main diagonal of the last two axes.
+/// Returns column - row over the last two axes, which is the number of each element's diagonal.
 Tensor diagonals(graph::Builder &g, const Extents &extents) {
   Coordinates axes = g.axes(std::ssize(extents));
   return g.index(extents, axes.back() - axes.end()[-2], g.i64);

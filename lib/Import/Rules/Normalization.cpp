@@ -1,4 +1,5 @@
-// Normalizations. Their statistics are in f32, and fusion makes one kernel of each.
+// Normalization operators. Their statistics are computed in f32, and fusion makes one kernel of
+// each.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
@@ -9,14 +10,14 @@
 namespace pumice::onnx {
 namespace {
 
-/// The default of ONNX Runtime's fused operators.
+/// The default epsilon of ONNX Runtime's fused operators.
 constexpr double kFusedEpsilon = 1e-12;
 
 struct Normalized {
   Tensor value, mean, inverseDeviation;
 };
 
-/// Divides by the root of the mean square, after subtracting the mean if `centres` is set.
+/// Divides by the root mean square, after subtracting the mean if `centres` is set.
 Normalized normalize(Tensor input, ArrayRef<int64_t> axes, double epsilon, bool centres = true) {
   Tensor x = toF32(floats(input)), centre = centres ? mean(x, axes) : Tensor();
   Tensor offset = centres ? x - centre : x;
@@ -31,7 +32,8 @@ Shape trailingAxes(const Node &n) {
 }
 
 Outputs layerNorm(const Node &n) {
-  // Rounding only once is more exact, and takes a third fewer instructions.
+  // Stay in f32 until the end. Rounding only once is more accurate, and takes a third fewer
+  // instructions.
   Normalized x = normalize(toF32(floats(n[0])), trailingAxes(n), epsilonOf(n));
   Tensor scaled = x.value * toF32(n[1]);
   Type stash = n.type("stash_type", n.g.f32);
@@ -44,7 +46,8 @@ Outputs rmsNorm(const Node &n) {
   return {n.g.cast(x.value, n[1].element()) * n[1], x.inverseDeviation};
 }
 
-/// The inputs are x, skip, gamma, beta if it centres, and a bias to add first.
+/// Returns the rule for a norm with a skip connection. The inputs are x, skip, gamma, beta (only if
+/// `centres` is set), and a bias to add first.
 auto skipNorm(bool centres) {
   return [=](const Node &n) -> Outputs {
     size_t bias = centres ? 4 : 3;
@@ -80,7 +83,8 @@ Outputs embedLayerNorm(const Node &n) {
           total};
 }
 
-/// Lines a vector up with the channels of the node's first input. A vector has one channel.
+/// Reshapes a vector to broadcast along the channels of the node's first input. An input of rank 1
+/// counts as having one channel.
 Tensor perChannel(const Node &n, Tensor vector) {
   int64_t rank = n.input(0, 1).rank();
   Tensor checked = shaped(vector, {rank > 1 ? n[0].extent(1) : 1}, "a vector over the channels");
@@ -114,7 +118,7 @@ Tensor groupNorm(const Node &n) {
 Tensor batchNorm(const Node &n) {
   if (n.flag("training_mode"))
     unsupported("in training mode");
-  // Without 'spatial', each element of a sample has its own statistics.
+  // With 'spatial' set to 0, each element of a sample has its own statistics.
   auto lined = [&](Tensor x) {
     if (n.flag("spatial", true))
       return perChannel(n, x);
@@ -144,7 +148,7 @@ Tensor lpNorm(const Node &n) {
   });
 }
 
-/// Each channel's neighbours lie along a new axis, so that no square is ever stored.
+/// A view puts each channel's neighbours along a new axis, so the squares are never stored.
 Tensor localResponseNorm(const Node &n) {
   int64_t size = n.integer("size");
   if (size < 1 || size > graph::kMaxElements)
@@ -172,7 +176,7 @@ Rules rules() {
       {"LpNormalization", lpNorm},
       {"MeanVarianceNormalization", meanVarianceNorm},
       {"RMSNormalization", rmsNorm},
-      // ONNX Runtime puts this one in the default domain.
+      // ONNX Runtime defines this operator in the default domain.
       {"SimplifiedLayerNormalization", rmsNorm},
       {"com.microsoft.EmbedLayerNormalization", embedLayerNorm},
       {"com.microsoft.SkipLayerNormalization", skipNorm(/*centres=*/true)},

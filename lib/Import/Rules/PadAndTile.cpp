@@ -1,4 +1,4 @@
-// Nodes that pad a tensor, repeat it, or move blocks between its channels and its space.
+// Operators that pad or repeat a tensor, or move blocks between its channel and spatial axes.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
@@ -22,7 +22,8 @@ Tensor padWithValue(const Node &n, const Extents &before, const Extents &after) 
   return select(isInside, n.g.pad(x, before, after, graph::scalarAttr(x.element(), 0)), fill);
 }
 
-/// What negative amounts cut off is gone before the rest is continued.
+/// Pads in edge, reflect or wrap mode. Negative amounts crop first, and the padding is taken from
+/// what remains.
 Tensor padWithElements(Tensor x, Padding mode, const Extents &before, const Extents &after) {
   graph::Builder &g = x.getBuilder();
   Extents extents = x.extents();
@@ -48,8 +49,8 @@ Tensor padWithElements(Tensor x, Padding mode, const Extents &before, const Exte
   return mode == Padding::Wrap ? g.view(x, extents, wrapped) : takeAlongAxes(x, positions);
 }
 
-/// Refuses a size so large that arithmetic on it might overflow.
-Extent modest(const Extent &size, StringRef name) {
+/// Returns `size`, but refuses one so large that arithmetic on it might overflow.
+Extent checkedSize(const Extent &size, StringRef name) {
   if (size.isFixed() && (size.bound() > graph::kMaxElements || size.bound() < -graph::kMaxElements))
     refuse("'" + name + "' holds " + size.str() + ", which is out of range");
   return size;
@@ -61,8 +62,8 @@ Tensor pad(const Node &n) {
   Extents amounts = listOf(2 * axes.size(), n.sizes("pads", 1), "pads");
   Extents before(rank), after(rank);
   for (auto [position, axis] : llvm::enumerate(axes)) {
-    before[axis] = modest(amounts[position], "pads");
-    after[axis] = modest(amounts[position + axes.size()], "pads");
+    before[axis] = checkedSize(amounts[position], "pads");
+    after[axis] = checkedSize(amounts[position + axes.size()], "pads");
   }
   using enum Padding;
   auto mode = n.choice<Padding>(
@@ -77,7 +78,7 @@ Tensor centerCropPad(const Node &n) {
   Extents extents = x.extents(), sizes = listOf(axes.size(), n.sizes("shape", 1), "shape");
   Coordinates at = n.g.axes(x.rank());
   for (auto [axis, size] : llvm::zip_equal(axes, sizes)) {
-    Extent growth = modest(size, "shape") - extents[axis];
+    Extent growth = checkedSize(size, "shape") - extents[axis];
     at[axis] = at[axis] + (floorDiv(max(-growth, 0), 2) - floorDiv(max(growth, 0), 2));
     extents[axis] = size;
   }
@@ -91,7 +92,7 @@ Tensor tile(const Node &n) {
   for (auto [coordinate, extent, count] : llvm::zip_equal(at, extents, repeats)) {
     if (count != 1)
       coordinate = coordinate % max(extent, 1);
-    extent = extent * modest(count, "repeats");
+    extent = extent * checkedSize(count, "repeats");
   }
   return n.g.view(n[0], extents, at);
 }
@@ -103,7 +104,8 @@ int64_t blockSize(const Node &n) {
   return size;
 }
 
-/// Whether the place in a block is the outer part of the deep tensor's channel.
+/// Returns whether the mode is DCR, in which the position within a block is the outer part of the
+/// channel index.
 bool isDepthFirst(const Node &n) { return n.choice<bool>("mode", {{"DCR", true}, {"CRD", false}}); }
 
 Tensor depthToSpace(const Node &n) {

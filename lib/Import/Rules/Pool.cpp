@@ -1,4 +1,4 @@
-// Pooling, over sliding windows and over whole images.
+// Pooling operators, over sliding windows and over whole images.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
@@ -25,14 +25,14 @@ Tensor lpPool(const Node &n) {
   auto p = static_cast<double>(readExponent(n));
   if (p == 1)
     return pool(Function::Add, abs(n[0]), window);
-  // The powers are stored, and may be far larger than the result.
+  // The powers are stored in memory, and may overflow fp16 even where the result does not.
   n.g.keepFp32();
   Tensor x = n.g.cast(n[0], n.g.f32);
   Tensor sums = pool(Function::Add, p == 2 ? x * x : pow(abs(x), p), window);
   return n.g.cast(p == 2 ? sqrt(sums) : pow(sums, 1 / p), n[0].element());
 }
 
-/// The row-major position of the first element of each window that is its maximum.
+/// Returns the row-major position of the first maximum in each window.
 Tensor findMaxima(Tensor x, Tensor maxima, const PaddedWindow &window) {
   graph::Builder &g = x.getBuilder();
   int64_t axes = x.rank() - 2;
@@ -52,7 +52,7 @@ Tensor findMaxima(Tensor x, Tensor maxima, const PaddedWindow &window) {
   return reduceLast(Function::Min, select(isLower, kNowhere, positions), axes);
 }
 
-/// Renumbers the elements of each image, so that its first axis is the innermost.
+/// Converts positions to column-major order within each image.
 Tensor toColumnMajor(Tensor positions, const Extents &space) {
   graph::Builder &g = positions.getBuilder();
   Tensor within = g.scalar(g.i32, 0);
@@ -68,7 +68,7 @@ Outputs maxPool(const Node &n) {
   PaddedWindow window = readPoolWindow(n);
   if (!n.needsOutput(1))
     return pool(Function::Max, n[0], window);
-  // A maximum that was rounded would not be found again.
+  // findMaxima() compares elements with the maxima, which fails if those were rounded to fp16.
   n.g.keepFp32();
   Tensor maxima = pool(Function::Max, n[0], window), positions = findMaxima(n[0], maxima, window);
   if (n.flag("storage_order"))

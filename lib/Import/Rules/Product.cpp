@@ -1,4 +1,4 @@
-// Matrix products and determinants.
+// Matmul operators and determinants.
 
 #include "../Formulas/Activation.h"
 #include "../Formulas/Axes.h"
@@ -41,7 +41,7 @@ Tensor fusedMatMul(const Node &n) {
     if (x.rank() == 1)
       return x;
     Shape order = axesFrom(0, x.rank());
-    // The rows come first, before the batch.
+    // With transBatch, the input's row axis comes before its batch axes.
     if (n.flag("transBatch" + letter))
       std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
     if (n.flag("trans" + letter))
@@ -51,8 +51,8 @@ Tensor fusedMatMul(const Node &n) {
   return scaled(n, multiplyMatrices(matrix(0, "A"), matrix(1, "B")), "alpha");
 }
 
-/// One step of Gaussian elimination with partial pivoting, on [batch, n, n]. Rows and columns
-/// before `step` are finished, and hold garbage.
+/// Performs one step of Gaussian elimination with partial pivoting on [batch, n, n]. The rows and
+/// columns before `step` are finished, and their values no longer matter.
 graph::Iteration eliminate(Tensor matrices, Tensor determinants, const Extent &step) {
   graph::Builder &g = matrices.getBuilder();
   Tensor column = sliceAt(matrices, 2, step), rows = positionsAlong(column, 1);

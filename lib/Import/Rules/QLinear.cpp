@@ -1,5 +1,5 @@
-// The operators that ONNX Runtime's quantizer and optimizer write. Most dequantize their inputs,
-// compute in fp32, and quantize the result, all of which fuses into one kernel.
+// The quantized operators that ONNX Runtime's quantizer and optimizer emit. Most dequantize their
+// inputs, compute in fp32 and quantize the result, all of which fuses into one kernel.
 
 #include "../Formulas/Activation.h"
 #include "../Formulas/Axes.h"
@@ -22,27 +22,29 @@ Tensor singleZero(const Node &n, size_t position) {
   return n.hasInput(position) ? single(n, position) : Tensor();
 }
 
-/// The input at a position, which its scale and its zero point follow.
-Tensor valuesOf(const Node &n, size_t position) {
+/// Dequantizes the input at `position`. The next two inputs are its scale and zero point.
+Tensor dequantizeInput(const Node &n, size_t position) {
   n.g.keepFp32();
   return dequantized(n[position], single(n, position + 1), singleZero(n, position + 2), {},
                      n[position].rank() - 1, n.g.f32);
 }
 
-/// The scale is at a position, and the zero point after it.
-Tensor toCodes(const Node &n, Tensor values, size_t position, Type type) {
+/// Quantizes `values`. The input at `position` is the scale, and the next one is the zero point.
+Tensor quantizeResult(const Node &n, Tensor values, size_t position, Type type) {
   return toIntegers(divideExactly(values, toF32(floats(single(n, position)))),
                     singleZero(n, position + 1), type);
 }
 
 auto unary(Tensor (*formula)(const Node &, Tensor)) {
-  return [=](const Node &n) { return toCodes(n, formula(n, valuesOf(n, 0)), 3, n[0].element()); };
+  return [=](const Node &n) {
+    return quantizeResult(n, formula(n, dequantizeInput(n, 0)), 3, n[0].element());
+  };
 }
 
 auto binary(Function function) {
   return [=](const Node &n) {
-    Tensor a = valuesOf(n, 0), b = valuesOf(n, 3);
-    return toCodes(n, graph::apply(function, {a, b}), 6, n[0].element());
+    Tensor a = dequantizeInput(n, 0), b = dequantizeInput(n, 3);
+    return quantizeResult(n, graph::apply(function, {a, b}), 6, n[0].element());
   };
 }
 
@@ -66,45 +68,45 @@ Tensor average(const Node &n, Tensor x) {
 }
 
 Tensor concat(const Node &n) {
-  Values pieces = {valuesOf(n, 2)};
+  Values pieces = {dequantizeInput(n, 2)};
   for (size_t position = 5; position < n.inputCount(); position += 3)
-    pieces.push_back(valuesOf(n, position));
-  return toCodes(n, n.g.concat(pieces, normalizeAxis(n.integer("axis"), n[2].rank())), 0,
-                 n[2].element());
+    pieces.push_back(dequantizeInput(n, position));
+  return quantizeResult(n, n.g.concat(pieces, normalizeAxis(n.integer("axis"), n[2].rank())), 0,
+                        n[2].element());
 }
 
 Tensor where(const Node &n) {
-  Tensor a = valuesOf(n, 1), b = valuesOf(n, 4);
-  return toCodes(n, select(n[0], a, b), 7, n[1].element());
+  Tensor a = dequantizeInput(n, 1), b = dequantizeInput(n, 4);
+  return quantizeResult(n, select(n[0], a, b), 7, n[1].element());
 }
 
 Tensor gemm(const Node &n) {
   n.g.keepFp32();
   auto matrix = [&](size_t position, bool isTransposed, int64_t depthAxis) {
     int64_t depth = isTransposed ? 1 - depthAxis : depthAxis;
-    Tensor steps = dequantized(ranked(n[position], 2, "a matrix"), {},
-                               n.optionalInput(position + 2), {1 - depth}, depth, n.g.i32);
-    return isTransposed ? n.g.transpose(steps, {1, 0}) : steps;
+    Tensor centered = dequantized(ranked(n[position], 2, "a matrix"), {},
+                                  n.optionalInput(position + 2), {1 - depth}, depth, n.g.i32);
+    return isTransposed ? n.g.transpose(centered, {1, 0}) : centered;
   };
   Tensor lhs = matrix(0, n.flag("transA"), 1);
   Tensor sums = n.g.matmul(lhs, matrix(3, n.flag("transB"), 0));
   if (n.hasInput(6))
     sums = sums + n[6];
   Tensor scale =
-      toF32(floats(single(n, 1))) * lineUpWithSums(floats(n[4]), sums, 1) * n.real("alpha", 1);
+      toF32(floats(single(n, 1))) * alignWithSums(floats(n[4]), sums, 1) * n.real("alpha", 1);
   if (!n.hasInput(7))
     return toF32(sums) * scale;
   return toIntegers(toF32(sums) * divideExactly(scale, toF32(single(n, 7))), single(n, 8),
                     n[8].element());
 }
 
-/// `lhs` is bytes, their scale and their zero point. The right operand is input 1, and the
-/// positions are those of its scale, its zero point and the bias.
-Tensor productInFloats(const Node &n, const std::array<Tensor, 3> &lhs, size_t scale, size_t zero,
-                       size_t bias) {
+/// Builds an integer matmul with a float result. `lhs` holds the bytes, their scale and their zero
+/// point. The right operand is input 1, and `scale`, `zero` and `bias` are input positions.
+Tensor matmulToFloats(const Node &n, const std::array<Tensor, 3> &lhs, size_t scale, size_t zero,
+                      size_t bias) {
   Tensor sums = multiplyIntegers(lhs[0], lhs[2], n.input(1, 1), n.optionalInput(zero));
-  Tensor result = toF32(sums) * (lineUpWithSums(floats(lhs[1]), sums, -1) *
-                                 lineUpWithSums(floats(n[scale]), sums, -1));
+  Tensor result = toF32(sums) * (alignWithSums(floats(lhs[1]), sums, -1) *
+                                 alignWithSums(floats(n[scale]), sums, -1));
   return n.g.cast(n.hasInput(bias) ? result + toF32(n[bias]) : result, n[scale].element());
 }
 
@@ -112,12 +114,12 @@ Rules rules() {
   return {
       {"com.microsoft.DynamicQuantizeMatMul",
        [](const Node &n) {
-         return productInFloats(n, quantizeDynamically(n.input(0, 1)), 2, 3, 4);
+         return matmulToFloats(n, quantizeDynamically(n.input(0, 1)), 2, 3, 4);
        }},
       {"com.microsoft.MatMulIntegerToFloat",
        [](const Node &n) {
          n.g.keepFp32();
-         return productInFloats(n, {n.input(0, 1), n[2], n.optionalInput(4)}, 3, 5, 6);
+         return matmulToFloats(n, {n.input(0, 1), n[2], n.optionalInput(4)}, 3, 5, 6);
        }},
       {"com.microsoft.QGemm", gemm},
       {"com.microsoft.QLinearAdd", binary(Function::Add)},

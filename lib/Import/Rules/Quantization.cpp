@@ -1,6 +1,6 @@
-// Linear quantization, and the products of quantized tensors, whose sums are exact in i32.
+// Linear quantization, and quantized matmuls and convolutions, which accumulate exactly in i32.
 //
-// A last place decides which way a quotient near a tie rounds. So these rules keep fp32 and divide
+// One ulp can decide which way a quotient near a tie rounds. So these rules keep fp32 and divide
 // exactly, and every device gives the same integers.
 
 #include "../Formulas/Elements.h"
@@ -21,31 +21,33 @@ Blocks readBlocks(const Node &n) {
 Tensor quantize(const Node &n) {
   n.g.keepFp32();
   Blocks blocks = readBlocks(n);
-  Tensor steps = divideExactly(toF32(n[0]), toF32(lineUp(n[1], n[0], blocks)));
+  Tensor centered = divideExactly(toF32(n[0]), toF32(alignParameter(n[1], n[0], blocks)));
   if (Type precision = n.type("precision", n[1].element()); isa<FloatType>(precision))
-    steps = toF32(n.g.cast(steps, precision));
+    centered = toF32(n.g.cast(centered, precision));
   if (n.hasInput(2) && n.type("output_dtype", n[2].element()) != n[2].element())
     refuse("'output_dtype' must be the type of the zero point");
   if (n.hasInput(2))
-    return toIntegers(steps, lineUp(n[2], n[0], blocks), n[2].element());
-  return toIntegers(steps, {}, n.type("output_dtype", unsignedByte(n.g)));
+    return toIntegers(centered, alignParameter(n[2], n[0], blocks), n[2].element());
+  return toIntegers(centered, {}, n.type("output_dtype", unsignedByte(n.g)));
 }
 
-/// A filter's channels, unless it has so few that words of them would be mostly empty.
-int64_t filterDepthAxis(Tensor filter) {
+/// Returns the axis along which to pack a filter: its input channels, unless there are so few that
+/// the words would be mostly empty.
+int64_t filterPackedAxis(Tensor filter) {
   constexpr int64_t kLeastChannels = 3;
   return filter.extent(1).bound() >= kLeastChannels ? 1 : 0;
 }
 
-/// The axis along which a product is likely to sum a weight. Any other is only slower.
-int64_t guessDepthAxis(const Node &n, Blocks blocks) {
+/// Guesses which axis of a weight will be K, in order to pack along it. A wrong guess only costs
+/// speed.
+int64_t guessPackedAxis(const Node &n, Blocks blocks) {
   int64_t rank = n[0].rank();
   if (rank < 2)
     return 0;
   if (n.isReadBy("MatMul"))
     return rank - 2;
   if (rank > 2)
-    return filterDepthAxis(n[0]);
+    return filterPackedAxis(n[0]);
   if (isSingle(n[1]) || n.isReadBy("Gather"))
     return 1;
   int64_t axis = normalizeAxis(blocks.axis, rank);
@@ -53,13 +55,14 @@ int64_t guessDepthAxis(const Node &n, Blocks blocks) {
 }
 
 Tensor dequantize(const Node &n) {
-  // A scale may be too small for fp16. A weight's is looked at before it is stored.
+  // A scale may be too small for fp16. A constant weight needs no such care, because its scales are
+  // inspected before they are stored.
   if (!llvm::all_of(llvm::seq(n.inputCount()), [&](size_t position) {
         return !n.hasInput(position) || n.isConstant(position);
       }))
     n.g.keepFp32();
   Blocks blocks = readBlocks(n);
-  return dequantized(n[0], n[1], n.optionalInput(2), blocks, guessDepthAxis(n, blocks),
+  return dequantized(n[0], n[1], n.optionalInput(2), blocks, guessPackedAxis(n, blocks),
                      n.type("output_dtype", n[1].element()));
 }
 
@@ -68,8 +71,8 @@ Outputs dynamicQuantize(const Node &n) {
   return {bytes, scale, zero};
 }
 
-/// Takes the positions of the inputs.
-Tensor integerProduct(const Node &n, size_t lhs, size_t lhsZero, size_t rhs, size_t rhsZero) {
+/// Builds an i32 matmul. The arguments are input positions.
+Tensor integerMatmul(const Node &n, size_t lhs, size_t lhsZero, size_t rhs, size_t rhsZero) {
   return multiplyIntegers(n.input(lhs, 1), n.optionalInput(lhsZero), n.input(rhs, 1),
                           n.optionalInput(rhsZero));
 }
@@ -79,22 +82,22 @@ Tensor integerConvolution(const Node &n, size_t x, size_t xZero, size_t filter, 
   Tensor codes = n.input(filter, 3);
   return convolve(
       n, input,
-      dequantized(codes, {}, n.optionalInput(filterZero), {0}, filterDepthAxis(codes), n.g.i32));
+      dequantized(codes, {}, n.optionalInput(filterZero), {0}, filterPackedAxis(codes), n.g.i32));
 }
 
-/// The scales of the two operands, inputs 1 and 4, lie along these axes of the sums. Inputs 6 and 7
-/// are the result's scale and zero point.
+/// Converts i32 accumulators to the quantized result. The operands' scales, inputs 1 and 4, lie
+/// along `firstAxis` and `secondAxis`. Inputs 6 and 7 are the result's scale and zero point.
 Tensor requantize(const Node &n, Tensor sums, int64_t firstAxis, int64_t secondAxis) {
   auto along = [&](size_t position, int64_t axis) {
-    return lineUpWithSums(n[position], sums, axis);
+    return alignWithSums(n[position], sums, axis);
   };
   Tensor factor = divideExactly(along(1, firstAxis) * along(4, secondAxis), along(6, firstAxis));
   return toIntegers(toF32(sums) * factor, along(7, firstAxis), n[7].element());
 }
 
-Tensor quantizedProduct(const Node &n) {
+Tensor quantizedMatmul(const Node &n) {
   n.g.keepFp32();
-  return requantize(n, integerProduct(n, 0, 2, 3, 5), n[3].rank() > 1 ? -2 : -1, -1);
+  return requantize(n, integerMatmul(n, 0, 2, 3, 5), n[3].rank() > 1 ? -2 : -1, -1);
 }
 
 Tensor quantizedConvolution(const Node &n) {
@@ -110,9 +113,9 @@ Rules rules() {
       {"ConvInteger", [](const Node &n) { return integerConvolution(n, 0, 2, 1, 3); }},
       {"DequantizeLinear", dequantize},
       {"DynamicQuantizeLinear", dynamicQuantize},
-      {"MatMulInteger", [](const Node &n) { return integerProduct(n, 0, 2, 1, 3); }},
+      {"MatMulInteger", [](const Node &n) { return integerMatmul(n, 0, 2, 1, 3); }},
       {"QLinearConv", quantizedConvolution},
-      {"QLinearMatMul", quantizedProduct},
+      {"QLinearMatMul", quantizedMatmul},
       {"QuantizeLinear", quantize},
       {"com.microsoft.DequantizeLinear", dequantize},
       {"com.microsoft.QuantizeLinear", quantize},

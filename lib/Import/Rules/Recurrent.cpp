@@ -1,4 +1,5 @@
-// RNN, GRU and LSTM. Each direction is one product for the inputs of all steps, and then a loop.
+// RNN, GRU and LSTM. For each direction, one matmul projects the inputs of all time steps, and then
+// a loop applies the recurrence.
 
 #include "../Formulas/Activation.h"
 #include "../Formulas/Axes.h"
@@ -9,16 +10,18 @@
 namespace pumice::onnx {
 namespace {
 
-/// The positions of the inputs. The initial states follow one another.
+/// The positions of the inputs. An LSTM's initial cell state follows kInitial.
 enum Input : size_t { kInput, kWeights, kRecurrence, kBias, kLengths, kInitial, kPeepholes = 7 };
 
-/// The parameters of one direction. States are [batch, hidden], and gates lie side by side.
+/// The parameters of one direction. States are [batch, hidden], and the gates are concatenated
+/// along the last axis.
 struct Layer {
   const Node &n;
   int64_t hidden;
   /// [hidden, gates * hidden]
   Tensor recurrence;
-  /// These may be null. The bias is what cannot be added to the inputs before the loop.
+  /// Either may be null. `lateBias` is the part of a GRU's bias that cannot be added before the
+  /// loop.
   Tensor lateBias, peepholes;
   ArrayRef<Activation> activations;
 
@@ -31,7 +34,7 @@ struct Layer {
   }
 };
 
-/// The hidden state, and for an LSTM the cell.
+/// The hidden state, followed by the cell state for an LSTM.
 using States = SmallVector<Tensor, 2>;
 
 struct Cell {
@@ -51,17 +54,17 @@ bool resetsLate(const Node &n) { return n.flag("linear_before_reset"); }
 States stepGru(const Layer &layer, Tensor input, const States &last) {
   graph::Builder &g = layer.n.g;
   bool isLate = resetsLate(layer.n);
-  Tensor echo = g.matmul(last[0], layer.gates(layer.recurrence, 0, isLate ? 3 : 2));
+  Tensor recurrent = g.matmul(last[0], layer.gates(layer.recurrence, 0, isLate ? 3 : 2));
   auto gate = [&](int64_t which) {
-    return layer.activate(0, layer.gates(echo, which) + layer.gates(input, which));
+    return layer.activate(0, layer.gates(recurrent, which) + layer.gates(input, which));
   };
-  Tensor update = gate(0), reset = gate(1), memory;
+  Tensor update = gate(0), reset = gate(1), candidate;
   if (isLate)
-    memory =
-        reset * (layer.lateBias ? layer.gates(echo, 2) + layer.lateBias : layer.gates(echo, 2));
+    candidate = reset * (layer.lateBias ? layer.gates(recurrent, 2) + layer.lateBias
+                                        : layer.gates(recurrent, 2));
   else
-    memory = g.matmul(reset * last[0], layer.gates(layer.recurrence, 2));
-  return {(1.0 - update) * layer.activate(1, memory + layer.gates(input, 2)) + update * last[0]};
+    candidate = g.matmul(reset * last[0], layer.gates(layer.recurrence, 2));
+  return {(1.0 - update) * layer.activate(1, candidate + layer.gates(input, 2)) + update * last[0]};
 }
 
 // The gates are input, output, forget and cell. The first three have peepholes.
@@ -71,9 +74,9 @@ States stepLstm(const Layer &layer, Tensor input, const States &last) {
     Tensor x = layer.gates(sums, which);
     return layer.activate(0, layer.peepholes ? x + layer.gates(layer.peepholes, which) * cell : x);
   };
-  Tensor admit = gate(0, last[1]);
-  Tensor retain = layer.n.flag("input_forget") ? 1.0 - admit : gate(2, last[1]);
-  Tensor cell = retain * last[1] + admit * layer.activate(1, layer.gates(sums, 3));
+  Tensor inputGate = gate(0, last[1]);
+  Tensor forgetGate = layer.n.flag("input_forget") ? 1.0 - inputGate : gate(2, last[1]);
+  Tensor cell = forgetGate * last[1] + inputGate * layer.activate(1, layer.gates(sums, 3));
   return {gate(1, cell) * layer.activations[2](cell), cell};
 }
 
@@ -103,7 +106,7 @@ public:
     readActivations();
   }
 
-  /// The hidden states of all steps, and then the last states.
+  /// Returns the hidden states of all time steps, followed by the final states.
   Outputs run() const {
     SmallVector<Values> parts(1 + cell.states);
     for (int64_t which : llvm::seq(directions))
@@ -125,7 +128,7 @@ private:
     if (names.empty())
       while (names.size() < count)
         names.append(cell.activations);
-    // RNN's default names two, whatever the direction.
+    // RNN's default lists two activations, whatever the direction.
     if (names.size() != count && (cell.gates != 1 || names.size() != 2))
       refuse("it needs " + Twine(count) + " activations, but has " + Twine(names.size()));
     SmallVector<double> alphas = n.reals("activation_alpha"), betas = n.reals("activation_beta");
@@ -137,7 +140,7 @@ private:
     }
   }
 
-  /// One direction's part of a tensor, which must have these extents.
+  /// Returns one direction's slice of a tensor. The slice must have these extents.
   Tensor partOf(Tensor x, int64_t which, const Extents &extents, StringRef name) const {
     return rowOf(shaped(x, joined({directions}, extents), name), 0, which);
   }
@@ -152,7 +155,8 @@ private:
     return states;
   }
 
-  /// Gives [sequence, 1, batch, hidden], and then [1, batch, hidden] for each state.
+  /// Returns the hidden states [sequence, 1, batch, hidden], followed by each final state as
+  /// [1, batch, hidden].
   Values runDirection(int64_t which) const {
     int64_t width = cell.gates * hidden;
     size_t count = cell.activations.size();
@@ -190,27 +194,28 @@ private:
     } else {
       outputs.push_back(filled(g, {length, 1, batch, hidden}, input.element(), 0));
     }
-    // A sample without steps ends in zeros, as it does in ONNX Runtime.
+    // A sample of length 0 has final states of zero, as in ONNX Runtime.
     for (Value state : ArrayRef(results).take_front(cell.states))
       outputs.push_back(g.reshape(lengths ? select(less(0.0, lengths), g.wrap(state), 0.0) : state,
                                   {1, batch, hidden}));
     return outputs;
   }
 
-  /// Past a sample's length its states stand still, so a reversed pass starts at its last step.
+  /// Builds one iteration. States do not change past a sample's length, so a reversed pass
+  /// effectively starts at that sample's last element.
   graph::Iteration advance(const Layer &layer, Tensor inputs, const Extent &time,
                            ArrayRef<Value> carried) const {
     States last = llvm::map_to_vector<2>(carried, [&](Value state) { return g.wrap(state); });
     States next = cell.step(layer, g.slice(inputs, 0, time * batch, batch), last);
-    Tensor shown = next[0];
+    Tensor output = next[0];
     if (lengths) {
       Tensor isRunning =
           less(sizeAs(g, time, lengths.element()), g.broadcast(lengths, {batch, hidden}));
       for (auto [state, old] : llvm::zip_equal(next, last))
         state = select(isRunning, state, old);
-      shown = select(isRunning, next[0], 0.0);
+      output = select(isRunning, next[0], 0.0);
     }
-    return {Values(next.begin(), next.end()), n.needsOutput(0) ? Values{shown} : Values()};
+    return {Values(next.begin(), next.end()), n.needsOutput(0) ? Values{output} : Values()};
   }
 
   const Node &n;

@@ -10,7 +10,7 @@ namespace {
 
 using Reducer = Tensor (*)(Tensor, ArrayRef<int64_t>);
 
-/// Booleans go through integers, whose rows a team of threads can share.
+/// Booleans are reduced as integers, because several threads can then share a row.
 template <Function Combiner>
 Tensor extreme(Tensor x, ArrayRef<int64_t> axes) {
   graph::Builder &g = x.getBuilder();
@@ -31,9 +31,9 @@ Tensor logSum(Tensor x, ArrayRef<int64_t> axes) {
 }
 
 Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {
-  Tensor wide = toF32(x), peak = largest(wide, axes);
-  peak = select(isInfinite(peak), 0.0, peak);
-  return x.getBuilder().cast(log(sum(exp(wide - peak), axes)) + peak, x.element());
+  Tensor wide = toF32(x), rowMax = largest(wide, axes);
+  rowMax = select(isInfinite(rowMax), 0.0, rowMax);
+  return x.getBuilder().cast(log(sum(exp(wide - rowMax), axes)) + rowMax, x.element());
 }
 
 Tensor keepOrDrop(const Node &n, Tensor result, ArrayRef<int64_t> axes) {
@@ -50,10 +50,10 @@ auto overGivenAxes(Reducer reducer) {
   };
 }
 
-auto argument(Function combiner) {
+auto argExtreme(Function combiner) {
   return [=](const Node &n) {
     int64_t axis = normalizeAxis(n.integer("axis", 0), n[0].rank());
-    // Only a result without elements needs no candidates.
+    // The axis may be empty only if the result is empty too.
     n.g.require(max(n[0].extent(axis), isEqual(withoutAxes(n[0].extents(), axis).count(), 0)),
                 "the axis to search has no elements");
     n.g.keepFp32();
@@ -64,8 +64,8 @@ auto argument(Function combiner) {
 
 Rules rules() {
   return {
-      {"ArgMax", argument(Function::Max)},
-      {"ArgMin", argument(Function::Min)},
+      {"ArgMax", argExtreme(Function::Max)},
+      {"ArgMin", argExtreme(Function::Min)},
       {"ReduceL1", overGivenAxes(l1Norm)},
       {"ReduceL2", overGivenAxes(l2Norm)},
       {"ReduceLogSum", overGivenAxes(logSum)},

@@ -1,4 +1,5 @@
-// Nodes that pool regions of interest. Their tensors are [region, channel, row, column, sample].
+// RoiAlign and MaxRoiPool, which pool regions of interest into bins. Intermediate tensors are
+// [region, channel, row, column, sample].
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
@@ -10,15 +11,16 @@
 namespace pumice::onnx {
 namespace {
 
-/// A run in which one bin of a region needs more samples fails.
+/// A run fails if a bin needs more samples than this.
 constexpr int64_t kMaxSamples = 1 << 16;
-/// The elements that one pass reads for each bin, if only the regions tell how many it has.
+/// The elements that one pass reads for each bin, when the number of samples depends on the
+/// regions.
 constexpr int64_t kReadsPerPass = 16;
 
-/// Gives the bins' results for some of their samples, whose numbers are a vector.
+/// Pools a subset of each bin's samples, given a vector of their numbers.
 using Pass = function_ref<Tensor(Tensor samples)>;
 
-/// Combines passes until the bin with the most samples has had them all.
+/// Builds a loop that combines passes until it has covered the bin with the most samples.
 Tensor inPasses(graph::Builder &g, Function combiner, const Extents &result, Tensor counts,
                 int64_t samplesPerPass, Pass pass) {
   Tensor most = g.reshape(g.reduce(Function::Max, counts, axesFrom(0, counts.rank())), {});
@@ -79,7 +81,7 @@ Tensor roiAlign(const Node &n) {
     Tensor size = corner(3 - axis) - starts[axis];
     size = isCentred ? size : max(size, 1.0);
     binSizes[axis] = size / parts;
-    // A device's quotient may be a little off, so a product decides whether to round it up.
+    // GPU division is inexact, so a multiplication decides whether to round up.
     Tensor nearest = round(binSizes[axis]);
     Tensor adaptive = select(less(nearest * parts, size), nearest + 1.0, nearest);
     grids[axis] = ratio > 0 ? g.scalar(g.f32, static_cast<double>(ratio))
@@ -88,7 +90,7 @@ Tensor roiAlign(const Node &n) {
   Tensor counts = g.cast(min(grids[0] * grids[1], kMaxSamples + 1.0), g.i32);
 
   auto pass = [&](Tensor numbers) {
-    // Beyond a bin's last sample, a maximum takes that one again, and an average gives no weight.
+    // Past a bin's last sample, a maximum repeats that sample, and an average gives it no weight.
     Tensor samples = min(g.wrap(numbers), counts - 1.0);
     Tensor isWeighed = combiner == Function::Add ? less(numbers, counts) : less(0.0, counts);
     Tensor across = g.cast(max(grids[1], 1.0), g.i32), row = samples / across;
@@ -114,7 +116,7 @@ Tensor roiAlign(const Node &n) {
 }
 
 Tensor maxRoiPool(const Node &n) {
-  // Corners are kept so near that their products with a bin's number fit 32 bits.
+  // Corners are clamped to this, so that their products with a bin's number fit in 32 bits.
   constexpr double kFar = 1 << 20;
   constexpr int64_t kMaxBins = 512;
   graph::Builder g = inFp32(n.g);

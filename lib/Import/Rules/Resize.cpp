@@ -1,5 +1,6 @@
-// Resize and Upsample. The usual forms need no table, and so no binding: nearest is a view, and
-// linear blends views in one kernel. The others take a pass for each axis, with tables of taps.
+// Resize and Upsample. The common modes need no lookup table, and so no extra binding: nearest is a
+// view, and linear blends views in one kernel. The other modes take one pass for each axis, with
+// tables of taps.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
@@ -12,7 +13,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// More axes would need more views than a kernel should have.
+/// Blending n axes takes 2^n views, and more than this would make the kernel too large.
 constexpr size_t kMaxBlendedAxes = 3;
 
 Extents resultExtents(Tensor x, ArrayRef<ResizedAxis> axes) {
@@ -22,14 +23,14 @@ Extents resultExtents(Tensor x, ArrayRef<ResizedAxis> axes) {
   return extents;
 }
 
-/// The element at or before the line, or one after that, kept within the input.
+/// Returns floor(coordinate of output i) + step, clamped to the input. `step` is 0 or 1.
 Index elementAt(const ResizedAxis &axis, Index i, int64_t step) {
   Index position = floorDiv(axis.line.numeratorAt(i), axis.line.divisor) + step;
-  // It is at most one outside, where this quotient is -1 or 1.
+  // The position is at most one element outside the input, and there this quotient is -1 or 1.
   return position - floorDiv(position, max(axis.input, 1));
 }
 
-/// Interpolates along `axes`, and reads the other axes `at` these coordinates.
+/// Interpolates linearly along `axes`, and reads the other axes at the coordinates `at`.
 Tensor blend(Tensor x, const Extents &extents, ArrayRef<ResizedAxis> axes, Coordinates at) {
   graph::Builder &g = x.getBuilder();
   if (axes.empty())
@@ -46,17 +47,17 @@ Tensor blend(Tensor x, const Extents &extents, ArrayRef<ResizedAxis> axes, Coord
   return first * (1.0 - share) + second * share;
 }
 
-/// Where the result's elements lie along an axis of the input, as vectors.
-struct Places {
+/// The input coordinates of the outputs along one axis, as vectors of integer and fractional parts.
+struct SamplePositions {
   Tensor whole, fraction;
-  /// Null if all are.
+  /// Whether each coordinate is inside the input, or null if all are.
   Tensor isInside;
 };
 
-Places placesOnLine(graph::Builder &g, const ResizedAxis &axis) {
+SamplePositions positionsOnLine(graph::Builder &g, const ResizedAxis &axis) {
   auto [slope, offset, divisor] = axis.line;
   Type type = fitsWord(axis) ? g.i32 : g.i64;
-  // Counting from -1 keeps the numerator positive, so that truncation rounds it down.
+  // Adding the divisor keeps the numerator positive, so that the truncating division rounds down.
   Tensor numerator =
       g.iota(axis.output, type) * sizeAs(g, slope, type) + sizeAs(g, offset + divisor, type);
   Tensor whole = numerator / sizeAs(g, divisor, type);
@@ -64,43 +65,43 @@ Places placesOnLine(graph::Builder &g, const ResizedAxis &axis) {
   return {g.cast(whole, g.i32) - 1.0, g.cast(rest, g.f32) / sizeAs(g, divisor, g.f32)};
 }
 
-Places placesInRegion(graph::Builder &g, const ResizedAxis &axis, Tensor region) {
+SamplePositions positionsInRegion(graph::Builder &g, const ResizedAxis &axis, Tensor region) {
   Tensor start = g.cast(g.slice(region, 0, axis.start, 1), g.f32);
   Tensor end = g.cast(g.slice(region, 0, axis.end, 1), g.f32);
-  // A single element lies in the middle.
+  // A single output samples the middle of the region.
   Extent isSingle = isEqual(axis.output, 1);
   Tensor step = g.cast(g.index({axis.output}, g.axes(1)[0] + isSingle, g.i32), g.f32);
   Tensor steps = sizeAs(g, axis.output - 1 + isSingle * 2, g.f32);
-  // Rounding must not push the last one outside.
+  // Use `end` itself for the last output, so that rounding cannot push it outside the input.
   Tensor unit = select(equal(step, steps), end, start + (end - start) * step / steps);
   Tensor x = unit * sizeAs(g, axis.input - 1, g.f32), near = clampInto(x, axis.input);
   return {g.cast(floor(near), g.i32), near - floor(near), liesWithin(x, axis.input)};
 }
 
-Tensor nearestOf(const Places &places, Rounding rounding) {
-  graph::Builder &g = places.whole.getBuilder();
+Tensor nearestOf(const SamplePositions &samples, Rounding rounding) {
+  graph::Builder &g = samples.whole.getBuilder();
   if (rounding == Rounding::Down)
-    return places.whole;
+    return samples.whole;
   Tensor goesUp = rounding == Rounding::HalfUp
-                      ? lessEqual(0.5, places.fraction)
-                      : less(rounding == Rounding::Up ? 0.0 : 0.5, places.fraction);
-  return places.whole + g.cast(goesUp, g.i32);
+                      ? lessEqual(0.5, samples.fraction)
+                      : less(rounding == Rounding::Up ? 0.0 : 0.5, samples.fraction);
+  return samples.whole + g.cast(goesUp, g.i32);
 }
 
-Tensor filterAxis(const Node &n, Tensor x, const ResizedAxis &axis, const Places &places,
+Tensor filterAxis(const Node &n, Tensor x, const ResizedAxis &axis, const SamplePositions &samples,
                   Filter filter) {
-  graph::Builder &g = places.whole.getBuilder();
-  // Against aliasing, a filter widens as much as the axis shrinks.
+  graph::Builder &g = samples.whole.getBuilder();
+  // With antialiasing, the filter widens by the factor by which the axis shrinks.
   bool widens = n.flag("antialias"), excludes = n.flag("exclude_outside");
   auto [p, q] = widens ? axis.scale : Ratio();
   Extent reach = ceilDiv(max(p, q) * (static_cast<int64_t>(filter) / 2), p);
 
-  // The tables broadcast to the result, with the taps on a last axis.
+  // The tables broadcast to the result, with the taps along an extra last axis.
   Extents column(x.rank() + 1 - axis.axis, 1);
   column[0] = axis.output;
   Tensor step = g.index({reach * 2}, g.axes(1)[0] + 1 - reach, g.i32);
-  Tensor positions = g.reshape(places.whole, column) + step;
-  Tensor distance = g.cast(step, g.f32) - g.reshape(places.fraction, column);
+  Tensor positions = g.reshape(samples.whole, column) + step;
+  Tensor distance = g.cast(step, g.f32) - g.reshape(samples.fraction, column);
   if (widens)
     distance = distance * (sizeAs(g, p, g.f32) / sizeAs(g, max(p, q), g.f32));
   Tensor weights = filterWeight(filter, distance, n.real("cubic_coeff_a", kCubicSlope));
@@ -112,7 +113,7 @@ Tensor filterAxis(const Node &n, Tensor x, const ResizedAxis &axis, const Places
   Tensor taps = gatherAlong(x, joined(resultExtents(x, axis), {reach * 2}), axis.axis,
                             clampInto(positions, axis.input));
   Tensor terms = n.g.cast(taps, g.f32) * n.g.wrap(weights);
-  // A widened filter has spare taps, through which a NaN must not spread.
+  // A widened filter has taps of zero weight, through which a NaN must not spread.
   if (widens)
     terms = select(equal(n.g.broadcast(weights, terms.extents()), 0.0), 0.0, terms);
   return reduceLast(Function::Add, terms);
@@ -120,7 +121,7 @@ Tensor filterAxis(const Node &n, Tensor x, const ResizedAxis &axis, const Places
 
 Rounding readRounding(const Node &n, const ResizedAxis &axis) {
   using enum Rounding;
-  // Earlier operator sets leave it open. This is what ONNX Runtime does.
+  // Earlier operator sets leave the rounding unspecified, so follow ONNX Runtime.
   if (n.opset < 11)
     return axis.scale.numerator.bound() < axis.scale.denominator.bound() ? Up : Down;
   return n.choice<Rounding>("nearest_mode", {{"round_prefer_floor", HalfDown},
@@ -129,7 +130,7 @@ Rounding readRounding(const Node &n, const ResizedAxis &axis) {
                                              {"ceil", Up}});
 }
 
-/// Integers are rounded and saturate.
+/// Converts the result to `type`, rounding and saturating integers.
 Tensor fromFloat(Tensor y, Type type) {
   return isa<FloatType>(type) ? y.getBuilder().cast(y, type) : saturate(round(y), type);
 }
@@ -140,14 +141,14 @@ Tensor resizeWithTables(const Node &n, ArrayRef<ResizedAxis> axes, Filter filter
   bool crops = cropsRegion(n);
   SmallVector<std::pair<int64_t, Tensor>> nearest;
   for (const ResizedAxis &axis : axes) {
-    Places places = crops ? placesInRegion(g, axis, n[1]) : placesOnLine(g, axis);
+    SamplePositions samples = crops ? positionsInRegion(g, axis, n[1]) : positionsOnLine(g, axis);
     if (crops)
-      isInside = min(isInside, alongAxis(places.isInside, axis.axis, y.rank()));
+      isInside = min(isInside, alongAxis(samples.isInside, axis.axis, y.rank()));
     if (filter != Filter::Nearest) {
-      y = filterAxis(n, y, axis, places, filter);
+      y = filterAxis(n, y, axis, samples, filter);
       continue;
     }
-    Tensor position = nearestOf(places, crops ? readRounding(n, axis) : Rounding::Down);
+    Tensor position = nearestOf(samples, crops ? readRounding(n, axis) : Rounding::Down);
     nearest.emplace_back(axis.axis, clampInto(position, axis.input));
   }
   y = filter == Filter::Nearest ? takeAlongAxes(y, nearest) : fromFloat(y, n[0].element());

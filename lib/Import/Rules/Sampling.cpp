@@ -1,4 +1,4 @@
-// Nodes that read images at coordinates which are data.
+// Operators that sample images at coordinates computed at run time.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Interpolation.h"
@@ -72,7 +72,8 @@ Tensor affineGrid(const Node &n) {
   return g.cast(grid, theta.element());
 }
 
-/// The window's samples are laid out along a new axis, which an ordinary convolution then covers.
+/// Gathers each window's samples along a new axis, as in im2col. An ordinary convolution then
+/// reduces over that axis.
 Tensor deformConv(const Node &n) {
   Tensor x = n.input(0, 3), filter = n.inputOfRank(1, x.rank());
   PaddedWindow window = readFilterWindow(n, x, filter);
@@ -82,7 +83,7 @@ Tensor deformConv(const Node &n) {
   if (groups < 1 || groups > channels || channels % groups != 0)
     refuse("its " + Twine(channels) + " channels do not divide into " + Twine(groups) + " groups");
 
-  // Over [batch, offset group, place in the window, result...].
+  // The samples are indexed by [batch, offset group, tap, output...].
   graph::Builder g = inFp32(n.g);
   Extents samples = joined({x.extent(0), groups, places}, window.result);
   Tensor offsets = n.inputOfExtents(2, joined({samples[0], groups * places * axes}, window.result));
@@ -103,7 +104,7 @@ Tensor deformConv(const Node &n) {
     Tensor mask = n.inputOfExtents(4, joined({samples[0], groups * places}, window.result));
     taps.weights = taps.weights * g.cast(g.reshape(mask, joined(samples, {1})), g.f32);
   }
-  // A single group broadcasts to the channels.
+  // Repeat each offset group for its channels. A single group just broadcasts.
   for (Tensor *table : {&taps.positions, &taps.weights}) {
     Extents extents = table->extents();
     Coordinates from = g.axes(table->rank());

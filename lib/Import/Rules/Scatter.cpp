@@ -1,4 +1,5 @@
-// Scatters. Each cell of the result looks up its own updates, so duplicates do not race.
+// Scatter operators. Each element of the result gathers its own updates, so duplicate indices do
+// not race.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
@@ -19,7 +20,7 @@ std::optional<Function> combinerOf(const Node &n) {
                                                          {"min", Min}});
 }
 
-/// The mean takes in the cell's own value. That of integers is rounded down.
+/// The mean includes the element's original value. For integers it is rounded down.
 Tensor scatterMean(Tensor data, Tensor positions, Tensor updates) {
   graph::Builder &g = data.getBuilder();
   Type wide = data.isFloat() ? g.f32 : data.element().isInteger(64) ? data.element() : g.i64;
@@ -39,7 +40,7 @@ Tensor reduceInto(const Node &n, Tensor data, Tensor positions, Tensor updates) 
   return scatter(data, positions, updates, combinerOf(n));
 }
 
-/// The node's updates, with the extents that they must have.
+/// Returns the node's updates, checking their type and extents.
 Tensor updatesOf(const Node &n, const Extents &extents) {
   if (n[1].element() != n.g.i32 && n[1].element() != n.g.i64)
     refuse("the indices must be int32 or int64");
@@ -48,8 +49,8 @@ Tensor updatesOf(const Node &n, const Extents &extents) {
   return shaped(n[2], extents, "the tensor of updates");
 }
 
-/// Counts negative indices from the end. They are i32. One that is out of range fails the run,
-/// which until then takes it as -1.
+/// Returns the indices as non-negative i32. An index that is out of range becomes -1, which
+/// scatter() ignores, and makes the run fail at its end.
 Tensor normalizeIndices(Tensor indices, const Extent &extent) {
   graph::Builder &g = indices.getBuilder();
   Tensor size = sizeAs(g, extent, indices.element());
@@ -64,7 +65,7 @@ Tensor scatterElements(const Node &n) {
   Tensor updates = updatesOf(n, n.inputOfRank(1, rank).extents());
   Tensor positions = normalizeIndices(n[1], n[0].extent(axis));
 
-  // The indices may cover only a corner of the other axes.
+  // The indices may be smaller than the data along the other axes, so pad them with -1.
   Extents whole = n[0].extents();
   whole[axis] = n[1].extent(axis);
   for (auto [part, extent] : llvm::zip_equal(n[1].extents(), whole))
@@ -104,7 +105,7 @@ Tensor scatterND(const Node &n) {
   return g.reshape(reduceInto(n, data, g.reshape(positions, {1, count}), updates), extents);
 }
 
-/// Each element of the cache looks up whether the update covers it.
+/// Each element of the cache tests whether the update covers it.
 Tensor tensorScatter(const Node &n) {
   Tensor cache = n.input(0, 2);
   int64_t rank = cache.rank(), axis = normalizeAxis(n.integer("axis", -2), rank);

@@ -1,5 +1,5 @@
-// Sequences and optional values. They exist only during import, so a sequence's length and the
-// positions in it must be known by then.
+// Sequences and optional values. They exist only during import, so a sequence's length and all
+// positions in it must be known at compile time.
 
 #include "../Formulas/Axes.h"
 #include "../Importer.h"
@@ -7,7 +7,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// A sequence is unrolled, so its length needs a bound.
+/// Limits a sequence's length, because each element becomes a tensor of its own.
 constexpr int64_t kMaxLength = 4096;
 
 Outputs placeholder(const Node &n, StringRef kind, ArrayRef<Value> operands = {}) {
@@ -36,8 +36,8 @@ Values tensorsOf(const Node &n) {
   return Values(n.operand(0).getDefiningOp()->getOperands());
 }
 
-/// One of `places`, where negative ones count from the end of the sequence. The default is the
-/// last.
+/// Reads a position in [0, places) from an input. A negative one counts from the end of the
+/// sequence, and the default is places - 1.
 int64_t positionOf(const Node &n, size_t input, int64_t length, int64_t places) {
   Shape given = n.hasInput(input) ? n.integerInput(input) : Shape{places - 1};
   if (given.size() != 1 || given[0] < -length || given[0] >= places || places == 0)

@@ -1,4 +1,5 @@
-// Spectra, their windows and the mel scale. None is stored in fp16, whose range they exceed.
+// Fourier transforms, window functions and the mel scale. Their tensors stay in fp32, because
+// spectra exceed the range of fp16.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Fourier.h"
@@ -10,7 +11,8 @@
 namespace pumice::onnx {
 namespace {
 
-/// The compiler tabulates a few numbers for each sample of a transform.
+/// Limits a transform's length, because the compiler builds tables with a few numbers for each
+/// sample.
 constexpr int64_t kMaxLength = 1 << 22;
 
 int64_t transformLength(const Extent &extent) {
@@ -22,7 +24,7 @@ int64_t transformLength(const Extent &extent) {
   return length;
 }
 
-/// The last axis holds a real part, and may hold an imaginary one.
+/// Returns the signal in f32. Its last axis holds a real part, and optionally an imaginary one.
 Tensor readSignal(const Node &n, Tensor x) {
   n.g.keepFp32();
   if (x.extent(-1) != 1 && x.extent(-1) != 2)
@@ -30,8 +32,7 @@ Tensor readSignal(const Node &n, Tensor x) {
   return n.g.cast(x, n.g.f32);
 }
 
-/// The real signal of a spectrum's first half. Each bin stands for its mirror image too, if it has
-/// one.
+/// Returns the real signal for a one-sided spectrum. Each bin that has a mirror image counts twice.
 Tensor fromHalfSpectrum(Tensor x, int64_t length) {
   graph::Builder &g = x.getBuilder();
   int64_t bins = length / 2 + 1;
@@ -87,7 +88,7 @@ Tensor stft(const Node &n) {
   return n.g.reshape(n.g.cast(y, n[0].element()), {x.extent(0), count, bins, 2});
 }
 
-/// A sum of cosines. The first coefficient is the constant term.
+/// Builds a window that is a sum of cosines. The first coefficient is the constant term.
 Tensor cosineWindow(const Node &n, ArrayRef<double> coefficients) {
   graph::Builder &g = n.g;
   g.keepFp32();
@@ -107,7 +108,8 @@ Tensor hammingWindow(const Node &n) {
   return cosineWindow(n, {n.real("alpha", 0.54), -n.real("beta", 0.46)});
 }
 
-/// A triangle for each band, whose corners are whole bins and evenly spaced in log(700 Hz + f).
+/// Builds a triangular filter for each band. The corners are evenly spaced in log(700 Hz + f), and
+/// rounded down to whole bins.
 Tensor melWeightMatrix(const Node &n) {
   constexpr double kKnee = 700;
   graph::Builder &g = n.g;

@@ -1,4 +1,5 @@
-// Softmax and its kin, and the two classification losses. Fusion makes one kernel of a softmax.
+// Softmax, LogSoftmax, Hardmax and the two classification losses. Fusion makes one kernel of a
+// softmax.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
@@ -9,7 +10,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// Before operator set 13, these take in every axis from the given one on.
+/// Before operator set 13, these operators cover the given axis and all later ones.
 Shape softmaxAxes(const Node &n) {
   int64_t axis = normalizeAxis(n.integer("axis", n.opset < 13 ? 1 : -1), n[0].rank());
   return axesFrom(axis, n.opset < 13 ? n[0].rank() : axis + 1);
@@ -33,7 +34,7 @@ Tensor hardmax(const Node &n) {
 
 enum class Total { Mean, Sum, None };
 
-/// The node's other inputs are the labels, and perhaps a weight for each class.
+/// The node's other inputs are the labels, and optionally a weight for each class.
 Tensor negativeLogLikelihood(const Node &n, Tensor logarithms) {
   Extents extents = withoutAxes(logarithms.extents(), 1);
   Tensor labels = shaped(n[1], extents, "the target");

@@ -1,4 +1,4 @@
-// Running sums, sorting, and the selections whose size depends on the data.
+// Cumulative operators, sorts, and selections whose size depends on the data.
 
 #include "../Formulas/SortScan.h"
 #include "../Formulas/Axes.h"
@@ -11,7 +11,7 @@
 namespace pumice::onnx {
 namespace {
 
-/// Moves every element one place along an axis.
+/// Shifts the elements one position forward along `axis`, filling the first with `first`.
 Tensor shifted(Tensor x, int64_t axis, TypedAttr first) {
   graph::Builder &g = x.getBuilder();
   Coordinates at = g.axes(x.rank());
@@ -37,8 +37,8 @@ auto cumulative(Function combiner) {
   };
 }
 
-/// TopK's k, which may be known only on the device.
-Extent countOfTop(const Node &n, const Extent &length) {
+/// Returns TopK's k, reading it back if only the device knows it.
+Extent readK(const Node &n, const Extent &length) {
   Extent k;
   if (n.opset < 10) {
     k = n.integer("k");
@@ -58,7 +58,7 @@ Outputs topK(const Node &n) {
   int64_t axis = normalizeAxis(n.integer("axis", -1), n.input(0, 1).rank());
   Tensor x = swapWithLast(n[0], axis);
   Extents extents = x.extents();
-  extents.back() = countOfTop(n, extents.back());
+  extents.back() = readK(n, extents.back());
   Tensor keys = asRows(sortKeys(x, /*descending=*/n.flag("largest", true)));
   Tensor positions =
       swapWithLast(n.g.reshape(sort_scan::sort(keys, extents.back()).positions, extents), axis);
@@ -81,7 +81,7 @@ Tensor nonZero(const Node &n) {
   return g.cast(remainder(steps, column(extents)), g.i64);
 }
 
-/// The node's first input and its axis. Without an axis, the input is flattened.
+/// Returns the node's first input and its axis. Without an axis, the input is flattened.
 std::pair<Tensor, int64_t> alongOptionalAxis(const Node &n) {
   if (!n.attribute<IntegerAttr>("axis"))
     return {n.g.reshape(n[0], {n[0].extents().count()}), 0};
@@ -100,9 +100,10 @@ Tensor invert(Tensor permutations) {
   return sort_scan::sort(permutations, permutations.extent(1)).positions;
 }
 
-/// Numbers the distinct keys of each row from 0, in ascending order.
-struct Classes {
-  explicit Classes(Tensor keys) {
+/// Computes the dense ranks of each row: it numbers the distinct keys from 0, in ascending order.
+/// For example, [7 3 7 5] has the ranks [2 0 2 1].
+struct DenseRanks {
+  explicit DenseRanks(Tensor keys) {
     graph::Builder &g = keys.getBuilder();
     Extent rows = keys.extent(0), length = keys.extent(1);
     sort_scan::Sorted sorted = sort_scan::sort(keys, length);
@@ -113,15 +114,15 @@ struct Classes {
                           {rows, length});
   }
 
-  /// The number of each key, in its place.
+  /// Returns the rank of each key, in the original order.
   Tensor numbers() const { return takeInRows(ascending, invert(positions)); }
 
-  /// Of the sorted keys.
+  /// The original position and the rank of each key, in sorted order.
   Tensor positions, ascending;
 };
 
-/// One row of keys that ascend as the columns do, compared from the top. Each round ranks all the
-/// rows, and joins them in pairs.
+/// Returns one key for each column, such that the keys sort as the columns do lexicographically.
+/// Each round replaces all rows by their dense ranks, and merges pairs of rows into one.
 Tensor keysOfColumns(Tensor keys) {
   graph::Builder &g = keys.getBuilder();
   Extent length = keys.extent(1);
@@ -132,7 +133,7 @@ Tensor keysOfColumns(Tensor keys) {
                   g.i64);
   };
   while (keys.extent(0) != 1) {
-    Tensor numbers = Classes(keys).numbers();
+    Tensor numbers = DenseRanks(keys).numbers();
     keys = everyOther(numbers, 0) * g.integer(length) + everyOther(numbers, 1);
   }
   return keys;
@@ -145,13 +146,13 @@ Outputs unique(const Node &n) {
   Shape axisLast = axesFrom(0, x.rank());
   axisLast.erase(axisLast.begin() + axis);
   axisLast.push_back(axis);
-  Classes classes(keysOfColumns(asRows(sortKeys(g.transpose(x, axisLast)))));
+  DenseRanks ranks(keysOfColumns(asRows(sortKeys(g.transpose(x, axisLast)))));
 
   TypedAttr zero = graph::scalarAttr(g.i32, 0);
-  Extent count = readLast(classes.ascending + 1.0, length.bound());
-  Tensor ends = sort_scan::search(classes.ascending, count), starts = shifted(ends, 1, zero);
-  Tensor firsts = takeInRows(classes.positions, starts), sizes = ends - starts;
-  Tensor numbers = classes.numbers();
+  Extent count = readLast(ranks.ascending + 1.0, length.bound());
+  Tensor ends = sort_scan::search(ranks.ascending, count), starts = shifted(ends, 1, zero);
+  Tensor firsts = takeInRows(ranks.positions, starts), sizes = ends - starts;
+  Tensor numbers = ranks.numbers();
   if (!n.flag("sorted", true)) {
     sort_scan::Sorted byPlace = sort_scan::sort(firsts, count);
     firsts = byPlace.keys;

@@ -1,4 +1,8 @@
-// NonMaxSuppression: sort each class's boxes by score, suppress, and list those that stay.
+// Imports NonMaxSuppression:
+//
+// 1. Sort the boxes of each class by score.
+// 2. Mark the boxes to keep with sort_scan.suppress.
+// 3. List the marked boxes as (batch, class, box).
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
@@ -11,14 +15,14 @@
 namespace pumice::onnx {
 namespace {
 
-/// An optional input of one element, as a scalar. It is null if it is left out or empty.
+/// Returns an optional one-element input as a scalar, or null if it is omitted or empty.
 Tensor setting(const Node &n, size_t position, Type type) {
   if (!n.hasInput(position) || n[position].extents().count() == 0)
     return {};
   return n.g.cast(n.scalarInput(position), type);
 }
 
-/// Each box as its lower corner, then its upper.
+/// Converts each box to its lower corner followed by its upper corner.
 Tensor cornersOf(Tensor boxes, int64_t format) {
   graph::Builder &g = boxes.getBuilder();
   Tensor a = g.slice(boxes, 2, 0, 2), b = g.slice(boxes, 2, 2, 2);
@@ -40,7 +44,7 @@ Tensor nonMaxSuppression(const Node &n) {
   Extent rows = batch * classes;
   g.require(isEqual(n[0].extent(0), batch) * isEqual(n[0].extent(1), length), complaint);
 
-  // The most boxes of a class, the overlap that drops one, and the score that one must exceed.
+  // These are the maximum number of boxes per class, the IoU threshold and the score threshold.
   Tensor most = setting(n, 2, g.i64);
   Tensor overlap = setting(n, 3, g.f32);
   Tensor lowest = setting(n, 4, g.f32);

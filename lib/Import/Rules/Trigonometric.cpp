@@ -1,5 +1,5 @@
-// Circular and hyperbolic functions, their inverses, expm1 and log1p. Vulkan's own versions may be
-// off by thousands of last places, and lose all accuracy near 0.
+// Trigonometric and hyperbolic functions, their inverses, expm1 and log1p. Vulkan's own versions
+// may be off by thousands of ulps, and lose all accuracy near 0.
 
 #include "../Formulas/Elements.h"
 #include "../Node.h"
@@ -12,20 +12,20 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::pi;
 
-/// From here on, x^2 + 1 and x^2 - 1 round to x^2.
+/// From this magnitude on, x^2 + 1 and x^2 - 1 round to x^2.
 constexpr double kLarge = 1 << 13;
 
 Tensor sine(Tensor x) { return graph::apply(Function::Sin, {x}); }
 Tensor cosine(Tensor x) { return graph::apply(Function::Cos, {x}); }
 Tensor tangent(Tensor x) { return sine(x) / cosine(x); }
 
-/// Extends an odd function from its value at |x|.
+/// Returns an odd function's value at x, given its value at |x|.
 Tensor withSignOf(Tensor x, Tensor magnitude) {
   return select(less(x, 0.0), -magnitude, magnitude);
 }
 Tensor withinOne(Tensor x, Tensor result) { return select(less(1.0, abs(x)), kNaN, result); }
 
-/// The angle of a point in the first quadrant. A series gives its distance from the nearest
+/// Returns atan2(rise, run) in the first quadrant. A series gives the difference from the nearest
 /// multiple of 45 degrees.
 Tensor angle(Tensor rise, Tensor run) {
   constexpr double kSlope = std::numbers::sqrt2 - 1; // Of 22.5 degrees.
@@ -50,37 +50,38 @@ Tensor arcTangent(Tensor x) {
   return withSignOf(x, angle(abs(x), x.getBuilder().scalar(x.element(), 1)));
 }
 
-/// exp(|x|) / 2, which fits wherever sinh and cosh do.
-Tensor halfGrowth(Tensor x) { return exp(abs(x) - ln2); }
+/// Returns exp(|x|) / 2, in a form that overflows only where sinh and cosh do.
+Tensor halfExp(Tensor x) { return exp(abs(x) - ln2); }
 
 Tensor hyperbolicSine(Tensor x) {
-  Tensor half = halfGrowth(x);
+  Tensor half = halfExp(x);
   return select(less(abs(x), 0.5), x * polynomial(x * x, {1, 1.0 / 6, 1.0 / 120, 1.0 / 5040}),
                 withSignOf(x, half - 0.25 / half));
 }
 
 Tensor hyperbolicCosine(Tensor x) {
-  Tensor half = halfGrowth(x);
+  Tensor half = halfExp(x);
   return half + 0.25 / half;
 }
 
-Tensor areaSine(Tensor x) {
+Tensor arcSinh(Tensor x) {
   Tensor size = abs(x), square = x * x;
   Tensor moderate = logOfOnePlus(size + square / (sqrt(square + 1.0) + 1.0));
   return withSignOf(x, select(less(size, kLarge), moderate, log(size) + ln2));
 }
 
-Tensor areaCosine(Tensor x) {
+Tensor arcCosh(Tensor x) {
   Tensor excess = x - 1.0, moderate = logOfOnePlus(excess + sqrt(excess * (x + 1.0)));
   return select(less(x, 1.0), kNaN, select(less(x, kLarge), moderate, log(x) + ln2));
 }
 
-Tensor areaTangent(Tensor x) {
+Tensor arcTanh(Tensor x) {
   Tensor size = abs(x), finite = logOfOnePlus(size * 2.0 / (1.0 - size)) * 0.5;
   return withinOne(x, withSignOf(x, select(equal(size, 1.0), kInfinity, finite)));
 }
 
-/// The series of logOfOnePlus suits negative numbers only near 0.
+/// Returns log(1 + x) for any x. The series in logOfOnePlus() is accurate for negative x only near
+/// 0.
 Tensor logOfAnyOnePlus(Tensor x) {
   return select(less(x, -1.0 / 3), log(x + 1.0), logOfOnePlus(x));
 }
@@ -95,11 +96,11 @@ auto of(Tensor (*formula)(Tensor), double (*exact)(double)) {
 Rules rules() {
   return {
       {"Acos", of(arcCosine, ::acos)},
-      {"Acosh", of(areaCosine, ::acosh)},
+      {"Acosh", of(arcCosh, ::acosh)},
       {"Asin", of(arcSine, ::asin)},
-      {"Asinh", of(areaSine, ::asinh)},
+      {"Asinh", of(arcSinh, ::asinh)},
       {"Atan", of(arcTangent, ::atan)},
-      {"Atanh", of(areaTangent, ::atanh)},
+      {"Atanh", of(arcTanh, ::atanh)},
       {"Cos", [](const Node &n) { return cosine(n[0]); }},
       {"Cosh", of(hyperbolicCosine, ::cosh)},
       {"Expm1", of(expMinusOne, ::expm1)},
