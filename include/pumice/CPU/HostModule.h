@@ -1,5 +1,5 @@
-// The target "llvm": the fallback kernels, compiled for the host by LLVM's JIT. It is the reference
-// that GPU results are compared with, and no speed path.
+// The target "llvm", which compiles the fallback kernels for the host with LLVM's JIT. It is a
+// reference for checking GPU results, and is not meant to be fast.
 
 #ifndef PUMICE_CPU_HOSTMODULE_H
 #define PUMICE_CPU_HOSTMODULE_H
@@ -10,18 +10,18 @@
 namespace pumice::cpu {
 
 struct HostCode {
-  /// Runs a kernel's whole grid. It takes the address of each tensor's address.
+  /// Runs a kernel's whole grid. The argument is an array of pointers to the bindings' addresses.
   using Function = void (*)(void **);
 
-  /// In the order of the plan's kernels.
+  /// The functions, in the order of the plan's kernels.
   std::vector<Function> kernels;
   std::shared_ptr<void> owner;
 };
 
-/// Consumes a module whose kernels are fully lowered.
+/// Compiles the kernels of `module`, which must be fully lowered. The module is consumed.
 FailureOr<HostCode> compileKernels(ModuleOp module);
 
-/// A module with its host code, which no file ever holds.
+/// A module together with its host code. The code is never written to a file.
 class HostModule : public Module {
 public:
   HostModule(const std::shared_ptr<const std::byte[]> &bytes, size_t size, HostCode code)

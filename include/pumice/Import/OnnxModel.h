@@ -1,5 +1,5 @@
-// An ONNX graph as the front end hands it over: checked, sorted, with local functions inlined and
-// every input's dimensions fixed or bounded.
+// An ONNX graph as the front end provides it: validated and topologically sorted, with local
+// functions inlined, and every input's dimensions fixed or bounded.
 
 #ifndef PUMICE_IMPORT_ONNXMODEL_H
 #define PUMICE_IMPORT_ONNXMODEL_H
@@ -19,11 +19,12 @@ struct OnnxTensor {
   /// A TensorProto.DataType.
   int elementType = 0;
   std::vector<int64_t> shape;
-  /// Row-major, little-endian, aligned to its elements and borrowed.
+  /// The elements are row-major, little-endian and aligned to their size. The memory is borrowed.
   std::span<const std::byte> data;
 };
 
-/// A size that may differ from run to run. Those of one name are equal, and have the same range.
+/// A size that may differ from run to run. Dimensions with the same name are equal, and have the
+/// same range.
 struct OnnxDimension {
   std::string name;
   int64_t min = 0;
@@ -45,15 +46,17 @@ using OnnxAttribute =
 
 struct OnnxNode {
   std::string name;
-  /// Qualified outside the default domain: "Conv", but "com.microsoft.Attention".
+  /// The name has a domain prefix outside the default domain: "Conv", but
+  /// "com.microsoft.Attention".
   std::string opType;
-  /// An empty name stands for an optional value that is left out.
+  /// An empty name means that an optional value is omitted.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, OnnxAttribute> attributes;
 };
 
-/// The graph in an attribute also sees the tensors around it, and its inputs need only names.
+/// A subgraph in an attribute can also use the tensors of enclosing graphs. Its inputs need only
+/// names.
 struct OnnxGraph {
   std::vector<OnnxInput> inputs;
   std::vector<std::pair<std::string, OnnxTensor>> initializers;
@@ -67,7 +70,7 @@ struct OnnxModel {
   OnnxGraph graph;
 };
 
-/// The operators that can be imported, sorted.
+/// Returns the names of the operators that can be imported, in sorted order.
 std::vector<std::string> supportedOnnxOps();
 
 } // namespace pumice

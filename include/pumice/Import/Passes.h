@@ -1,5 +1,5 @@
-// The pass that turns ONNX nodes into graph ops.
-// Pipeline.cpp has the order of all passes, and what each does.
+// The pass that turns ONNX nodes into graph ops. Pipeline.cpp lists all passes in order, with what
+// each does.
 
 #ifndef PUMICE_IMPORT_PASSES_H
 #define PUMICE_IMPORT_PASSES_H

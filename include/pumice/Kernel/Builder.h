@@ -1,4 +1,4 @@
-// Builds kernels: threads, loops, masks and memory, addressed by symbolic indices.
+// Builds kernels: thread ids, loops, masks, and memory accesses at symbolic indices.
 
 #ifndef PUMICE_KERNEL_BUILDER_H
 #define PUMICE_KERNEL_BUILDER_H
@@ -9,8 +9,8 @@ namespace pumice::kernel {
 
 class Builder : public ValBuilder {
 public:
-  /// Indices and extents may hold the given symbols. Each dispatch must have them, or others of the
-  /// same ranges, as its `sizes`.
+  /// Indices and extents may contain `symbols`. Each dispatch of the kernel must list them, or
+  /// other symbols with the same ranges, as its `sizes`.
   Builder(OpBuilder &builder, func::FuncOp kernel, ArrayRef<Index> symbols = {})
       : ValBuilder(builder, kernel.getLoc()), space(kernel.getContext()), kernel(kernel),
         symbols(symbols) {}
@@ -19,54 +19,59 @@ public:
 
   // Indices
 
-  /// The variable for an index value. Its range follows from the op that defines it.
+  /// Returns the index variable for a value of type index. Its range is inferred from the defining
+  /// op.
   Index variable(Value value);
-  /// A variable in [0, extent) that has to be substituted before anything is built from it.
+  /// Returns a variable in [0, extent) that has no value. It must be substituted before any code is
+  /// emitted from it.
   Index placeholder(int64_t extent);
-  /// An access whose coordinates depend on this variable is a vector.
+  /// Returns the variable that takes the values 0 to 3 at once. An access whose coordinates depend
+  /// on it loads or stores a vec4.
   Index component();
   Index thread() { return variable(create<ThreadIdOp>(builder.getIndexType())); }
   Index subgroup() { return variable(create<SubgroupIdOp>(builder.getIndexType())); }
-  /// Numbers the threads so that those of a subgroup are consecutive, which Vulkan does not promise
-  /// of `thread`. It is the same if the launch fixes no subgroup size.
+  /// Returns a thread id in which each subgroup's threads are consecutive. Vulkan does not
+  /// guarantee that for thread(). If the launch fixes no subgroup size, this returns thread().
   Index threadBySubgroup();
 
-  /// `index` where it is in [0, extent), and extent - 1 elsewhere.
+  /// Returns `index` if it is in [0, extent), and extent - 1 otherwise, even if it is negative.
   Index clamp(Index index, int64_t extent);
   Index clamp(Val index, int64_t extent);
-  /// Coordinates that are known to be within the bounds, even for a position past the end.
+  /// Returns the coordinates of a row-major position. They are provably within the extents' bounds,
+  /// even for a position past the end.
   Coordinates delinearize(Index position, const Extents &extents);
   Coordinates atComponent(ArrayRef<Index> coordinates, int64_t position);
   Val emit(Index index);
   Val emit(const Extent &extent) { return emit(extent.toIndex(space.getContext())); }
-  /// As an i32.
+  /// Emits an index as an i32.
   Val emitWord(Index index) { return emit(index).convert<arith::IndexCastOp>(i32); }
 
-  /// Whether `bound` holds for all values of `variable` or for none.
+  /// Returns whether `bound` provably has the same truth value for all values of `variable`.
   bool isUniform(const Bound &bound, Index variable) const;
-  /// Whether all the bounds hold: null if they always do, and a vector if the components may
-  /// differ.
+  /// Emits the test that all the bounds hold. Returns null if they always do, and a vector if the
+  /// result may differ between components.
   Val mask(ArrayRef<Bound> bounds);
 
   // Control flow
 
-  /// Sets the kernel's launch, and builds its body. The grid is folded to `maxGroups` an axis.
+  /// Sets the kernel's launch attribute, and builds its body. The workgroups are folded into a 2D
+  /// grid of at most `maxGroups` per row, and `body` gets the linear workgroup id.
   void launch(int64_t threads, const Extent &groups, int64_t subgroupSize, int64_t maxGroups,
               function_ref<void(Index group)> body);
-  /// Threads `values` through `count` steps.
+  /// Builds a loop of `count` iterations that carries `values`, and returns their final values.
   Vals loop(const Extent &count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
-  /// The same for a count that the kernel computes, and that is at most `most`.
+  /// Builds a loop whose count the kernel computes at run time. The count must be at most `most`.
   Vals loop(Index count, int64_t most, ArrayRef<Val> values,
             function_ref<Vals(Index step, Vals)> body);
-  /// The same without a loop.
+  /// Builds `count` copies of the body, passing `values` from each to the next.
   Vals unroll(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
-  /// A loop that threads no values.
+  /// Builds a loop that carries no values.
   void repeat(const Extent &count, function_ref<void(Index step)> body);
-  /// A null condition always holds.
+  /// Builds an if. A null condition counts as true.
   void when(Val condition, function_ref<void()> body);
   void barrier() { create<BarrierOp>(); }
-  /// Sets one of the dispatch's flags if the condition holds in any component. Calls in one block
-  /// share one branch, at the place of the last.
+  /// Sets one of the dispatch's flags if `failed` is true in any component. Calls for the same flag
+  /// in one block share a single branch, at the position of the last call.
   void flag(int64_t number, Val failed);
 
   // Memory
@@ -74,7 +79,7 @@ public:
   Val load(Value tensor, ArrayRef<Index> coordinates, TypedAttr fill = {});
   void store(Value tensor, ArrayRef<Index> coordinates, Val value);
   Value shared(Type element, int64_t count);
-  /// Of a shared array, or of a buffer taken as an array of `type`.
+  /// Reads an element of a shared array, or of a buffer viewed as an array of `type`.
   Val read(Value buffer, Index position, Type type = {});
   void write(Value buffer, Index position, Val value);
 
@@ -88,11 +93,11 @@ private:
   func::FuncOp kernel;
   Coordinates symbols;
   DenseMap<Index, Index> sizes;
-  /// By the position of their variables.
+  /// The value of each variable, indexed by the variable's position.
   SmallVector<Value> values;
   DenseMap<Value, Index> variables;
   Index componentVariable;
-  /// By block and number.
+  /// The latest flag op for each block and flag number.
   DenseMap<std::pair<Block *, int64_t>, FlagOp> lastFlags;
 };
 

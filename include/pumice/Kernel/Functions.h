@@ -1,4 +1,4 @@
-// The scalar functions of the graph IR, in kernel arithmetic.
+// Implements the graph IR's scalar functions in kernel arithmetic.
 
 #ifndef PUMICE_KERNEL_FUNCTIONS_H
 #define PUMICE_KERNEL_FUNCTIONS_H
@@ -7,9 +7,10 @@
 
 namespace pumice::kernel {
 
-/// `function` on elements of the logical type `type`, in their arithmetic type.
+/// Applies `function` to elements of the logical type `type`, which are held in its arithmetic
+/// type.
 Val applyFunction(graph::Function function, Type type, ArrayRef<Val> arguments);
-/// Combines an f32 of each of the subgroup's threads, as `applyFunction` would.
+/// Reduces an f32 across the subgroup. Like applyFunction(), it propagates NaN.
 Val reduceSubgroup(graph::Function combiner, Val value);
 Val convertElement(Val value, Type from, Type to);
 

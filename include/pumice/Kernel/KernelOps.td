@@ -7,7 +7,7 @@ include "pumice/Graph/IR/GraphAttrInterfaces.td"
 
 def Kernel_Dialect : Dialect {
   let name = "kernel";
-  let summary = "What one GPU thread does, together with arith, math, scf and vector";
+  let summary = "The code of one GPU thread. It is used together with arith, math, scf and vector";
   let cppNamespace = "::pumice::kernel";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
                            "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
@@ -19,11 +19,11 @@ def Kernel_Dialect : Dialect {
 def Kernel_LaunchAttr : AttrDef<Kernel_Dialect, "Launch",
     [DeclareAttrInterfaceMethods<Graph_Launcher>]> {
   let mnemonic = "launch";
-  let summary = "Makes a function a kernel, as its attribute kernel.launch";
+  let summary = "The workgroup size and grid of a kernel, in its attribute kernel.launch";
   let parameters = (ins "int64_t":$threads, "::mlir::DenseI64ArrayAttr":$groups,
     DefaultValuedParameter<"int64_t", "0">:$subgroup_size,
     OptionalParameter<"::mlir::AffineMapAttr">:$needed);
-  let description = "`needed` says how many of the groups have work, in terms of the kernel's sizes.";
+  let description = "`needed` counts the workgroups with work, in terms of the kernel's sizes.";
   let assemblyFormat = "`<` struct(params) `>`";
   let extraClassDeclaration = [{
     int64_t getGroupsAlong(int64_t axis) const {
@@ -34,7 +34,7 @@ def Kernel_LaunchAttr : AttrDef<Kernel_Dialect, "Launch",
 
 def Kernel_MatrixType : TypeDef<Kernel_Dialect, "Matrix"> {
   let mnemonic = "matrix";
-  let summary = "A subgroup's operand of m x n x k products: lhs and rhs in f16, or sum in f32";
+  let summary = "A cooperative matrix for m x n x k: an f16 lhs or rhs, or an f32 sum";
   let parameters = (ins StringRefParameter<>:$role, "int64_t":$m, "int64_t":$n, "int64_t":$k);
   let assemblyFormat = "`<` $role `,` $m `,` $n `,` $k `>`";
   let genVerifyDecl = 1;
@@ -89,12 +89,12 @@ def Kernel_SubgroupReduceOp : Kernel_Op<"subgroup_reduce"> {
 // Tensors, at logical coordinates
 //===------------------------------------------------------------------------------------------===//
 
-def Kernel_LaneOp : Kernel_IdOp<"lane", "0 to 3 at once, in the coordinates of a vector access"> {
+def Kernel_LaneOp : Kernel_IdOp<"lane", "The component, 0 to 3, in a vec4 access's coordinates"> {
   let hasVerifier = 1;
 }
 
 def Kernel_LoadOp : Kernel_Op<"load"> {
-  let summary = "Out of range, it gives its fill, or without one some other value";
+  let summary = "Loads elements. Out of range, it gives the fill, or else an arbitrary value";
   let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$tensor, AffineMapAttr:$map,
     Variadic<Index>:$variables, OptionalAttr<TypedAttrInterface>:$fill);
   let results = (outs AnyType:$result);
@@ -106,7 +106,7 @@ def Kernel_LoadOp : Kernel_Op<"load"> {
 }
 
 def Kernel_StoreOp : Kernel_Op<"store"> {
-  let summary = "Out of range, it does nothing";
+  let summary = "Stores elements. Out of range, it does nothing";
   let arguments = (ins AnyType:$value, Arg<AnyStaticShapeMemRef, "", [MemWrite]>:$tensor,
     AffineMapAttr:$map, Variadic<Index>:$variables);
   let assemblyFormat = [{
@@ -156,7 +156,7 @@ def Kernel_TextureLoadOp : Kernel_Op<"texture2d_load"> {
 }
 
 def Kernel_TextureSampleOp : Kernel_Op<"texture2d_sample"> {
-  let summary = "The texel at x and y, which run from 0 to 1 across the image. Outside it, zeros";
+  let summary = "Samples the texel at normalized coordinates x and y, or zeros outside the image";
   let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$image, F32:$x, F32:$y,
     F32:$layer);
   let results = (outs Kernel_Texel:$result);
@@ -176,7 +176,7 @@ def Kernel_TextureStoreOp : Kernel_Op<"texture2d_store"> {
 }
 
 def Kernel_PackHalvesOp : Kernel_Op<"pack_halves", [Pure]> {
-  let summary = "Two floats as the f16 halves of a word, the first in the low half";
+  let summary = "Packs two floats into a word as f16, with the first in the low half";
   let arguments = (ins VectorOfLengthAndType<[2], [F32]>:$pair);
   let results = (outs I32:$word);
   let assemblyFormat = "$pair attr-dict `:` type($pair)";
@@ -189,8 +189,8 @@ def Kernel_UnpackHalvesOp : Kernel_Op<"unpack_halves", [Pure]> {
 }
 
 def Kernel_DotOp : Kernel_Op<"dot", [Pure]> {
-  let summary = "The sum of the products of four unsigned bytes with four signed ones";
-  let description = "With `signed_lhs`, the first four are signed too.";
+  let summary = "The dot product of four packed unsigned bytes with four packed signed bytes";
+  let description = "With `signed_lhs`, the bytes of lhs are signed too.";
   let arguments = (ins I32:$lhs, I32:$rhs, UnitAttr:$signed_lhs);
   let results = (outs I32:$sum);
   let assemblyFormat = "$lhs `,` $rhs attr-dict";

@@ -1,5 +1,5 @@
-// Types narrower than a word. Kernels compute on them in f32 and i32, and round or wrap the
-// results.
+// Conversions for types narrower than 32 bits. Kernels compute on them in f32 and i32, and round or
+// wrap the results.
 
 #ifndef PUMICE_KERNEL_NARROW_H
 #define PUMICE_KERNEL_NARROW_H
@@ -8,32 +8,33 @@
 
 namespace pumice::kernel {
 
-/// The f16 bits of an even number of floats, two in each word.
+/// Converts an even number of floats to f16, and packs two into each word.
 Vals packHalves(Val floats);
 Val unpackHalves(ArrayRef<Val> words);
 
-/// What a model's cast to f16 gives, as a float: ties go to even, and large values to infinity.
+/// Returns a model's cast of `x` to f16, as an f32. Ties round to even, and overflow gives
+/// infinity.
 Val castToHalf(Val x);
 
-/// Rounds to the nearest f16 before a store. Drivers may truncate what they convert, which over a
-/// deep network shrinks the result by more than a percent. Every store pays for this, so it is
-/// shorter than a cast: ties go away from zero. A value that is too large becomes infinite, unless
-/// `isInRange` says that there are none. `bySelect` is for Workaround::RoundBySelect, and changes
-/// only the instructions.
+/// Rounds to the nearest f16 before a store. Drivers may truncate when they convert, which over a
+/// deep network shrinks the result by more than a percent. Every store pays for this rounding, so
+/// it is cheaper than castToHalf(): ties round away from zero. Overflow gives infinity, unless
+/// `isInRange` promises that there is none. `bySelect` enables Workaround::RoundBySelect, which
+/// changes the instructions but not the result.
 Val roundForStorage(Val x, bool isInRange, bool bySelect);
 
-/// Whether a value is finite, but would round to infinity in f16.
+/// Returns whether `x` is finite, but would round to infinity in f16.
 Val overflowsHalf(Val x);
 
-/// The nearest bf16, as a float.
+/// Returns the nearest bf16, as an f32.
 Val roundToBfloat(Val x);
 
-/// The bits of an element of the given type, at the low end of a word.
+/// Returns a word whose low bits are `value` as an element of `type`.
 Val toBits(Val value, Type type);
-/// The inverse. Of the word, only as many bits count as the type has.
+/// Decodes an element of `type` from the low bits of a word, ignoring the other bits.
 Val fromBits(Val bits, Type type);
 
-/// Keeps the low bits of a 32-bit integer that the narrower type `logical` has, and extends them.
+/// Truncates an i32 to the width of `logical`, and sign- or zero-extends it back.
 Val wrapTo(Type logical, Val word);
 
 } // namespace pumice::kernel

@@ -1,5 +1,5 @@
-// The passes that rewrite finished kernels.
-// Pipeline.cpp has the order of all passes, and what each does.
+// The passes that lower generated kernels. Pipeline.cpp lists all passes in order, with what each
+// does.
 
 #ifndef PUMICE_KERNEL_PASSES_H
 #define PUMICE_KERNEL_PASSES_H

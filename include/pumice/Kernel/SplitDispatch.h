@@ -5,13 +5,15 @@
 
 namespace pumice::kernel {
 
-/// A kernel that has no bindings left for the parts of its result runs once for each part, and
-/// stores only what falls into that.
+/// Describes a kernel that has too few bindings to bind all parts of its result at once. It is
+/// dispatched `count` times, each time with another part bound to `argument`, and stores only the
+/// elements in that part.
 struct SplitDispatch {
-  static constexpr StringLiteral kName = "graph.turns";
+  static constexpr StringLiteral kName = "graph.split_dispatch";
 
   int64_t argument, count, partBytes;
-  /// The number of the size that tells the kernel whose turn it is. It follows the dispatch's own.
+  /// The number of the size that tells the kernel which part is bound. It follows the kernel's
+  /// other sizes.
   int64_t size;
 
   static std::optional<SplitDispatch> of(func::FuncOp kernel) {

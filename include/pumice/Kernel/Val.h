@@ -1,5 +1,5 @@
-// Arithmetic for kernel generators. A scalar beside a vector is broadcast, and a number takes the
-// type of the value beside it.
+// Arithmetic operators for kernel generators. A scalar that is combined with a vector is broadcast,
+// and a C++ number takes the type of the other operand.
 
 #ifndef PUMICE_KERNEL_VAL_H
 #define PUMICE_KERNEL_VAL_H
@@ -19,15 +19,15 @@ public:
   ValBuilder &getBuilder() const { return *builder; }
   bool isVector() const { return isa<VectorType>(getType()); }
   bool isFloat() const { return isa<FloatType>(elementTypeOf(*this)); }
-  /// A scalar is every component of itself.
+  /// Extracts a component. For a scalar, it returns the scalar itself.
   Val operator[](int64_t component) const;
-  /// This type's shape with another element type.
+  /// Returns this value's type with another element type.
   Type typeWith(Type element) const;
 
-  /// An op of one operand whose result has this value's type.
+  /// Applies a unary op whose result has this value's type.
   template <typename Op>
   Val apply() const;
-  /// A cast to another element type.
+  /// Applies a cast op that gives another element type.
   template <typename Op>
   Val convert(Type element) const;
 
@@ -47,7 +47,7 @@ public:
   Val wrap(Value value) { return {*this, value}; }
   OpBuilder &getOpBuilder() const { return builder; }
 
-  /// Builds an op with one result, or finds what it folds to.
+  /// Creates an op with one result, or returns the value that it folds to.
   template <typename Op, typename... Arguments>
   Val make(Arguments &&...arguments) {
     return wrap(builder.createOrFold<Op>(location, std::forward<Arguments>(arguments)...));
@@ -57,14 +57,14 @@ public:
     return builder.create<Op>(location, std::forward<Arguments>(arguments)...);
   }
 
-  /// A scalar, or a vector with `value` in every component.
+  /// Returns a scalar constant, or a vector with `value` in every component.
   Val constant(Type type, double value);
-  /// A tensor's element, in its arithmetic type.
+  /// Returns a tensor's element as a constant of its arithmetic type.
   Val constant(TypedAttr element);
   Val vector(ArrayRef<Val> components);
-  /// A vector of `count` components.
+  /// Builds a vector of `count` components.
   Val vector(int64_t count, function_ref<Val(int64_t)> component);
-  /// Broadcasts a scalar to a texel.
+  /// Broadcasts a scalar to a vec4. A vector is returned unchanged.
   Val vec4(Val value);
 
 protected:
@@ -82,7 +82,7 @@ Val Val::convert(Type element) const {
   return builder->make<Op>(typeWith(element), *this);
 }
 
-/// A tensor's element, as an attribute of its arithmetic type.
+/// Converts a tensor's element to an attribute of its arithmetic type.
 TypedAttr toArithmetic(TypedAttr element);
 
 struct Operand {
@@ -93,7 +93,7 @@ struct Operand {
   double number = 0;
 };
 
-/// Gives both operands one type. At least one is a value.
+/// Converts both operands to the same type. At least one must be a Val.
 std::pair<Val, Val> match(Operand a, Operand b);
 
 template <typename FloatOp, typename IntegerOp = FloatOp>
@@ -120,7 +120,7 @@ inline Val operator-(Val a) { return a.isFloat() ? a.apply<arith::NegFOp>() : 0 
 inline Val abs(Val a) { return a.isFloat() ? a.apply<math::AbsFOp>() : a.apply<math::AbsIOp>(); }
 inline Val exp(Val a) { return a.apply<math::ExpOp>(); }
 inline Val floor(Val a) { return a.apply<math::FloorOp>(); }
-/// Of floats, these two pass over a NaN. The graph's functions, in Functions.h, pass it on.
+/// For floats, max and min ignore a NaN operand. The graph's functions in Functions.h propagate it.
 inline Val max(Operand a, Operand b) { return binary<arith::MaxNumFOp, arith::MaxSIOp>(a, b); }
 inline Val min(Operand a, Operand b) { return binary<arith::MinNumFOp, arith::MinSIOp>(a, b); }
 
@@ -140,10 +140,10 @@ inline Val lessUnsigned(Operand a, Operand b) {
   return compare(arith::CmpFPredicate::OLT, arith::CmpIPredicate::ult, a, b);
 }
 
-/// Marks the op that gave the value as kExact, if it is of a kind that can be.
+/// Marks the op that defines `value` as kExact, if ops of its kind support that.
 Val exactly(Val value);
 
-/// A null condition always holds.
+/// A null condition counts as true.
 Val select(Val condition, Operand a, Operand b);
 
 } // namespace pumice::kernel

@@ -7,7 +7,7 @@
 
 namespace pumice {
 
-/// Throws Error for words that are no SPIR-V.
+/// Throws Error if the words are not SPIR-V.
 std::string disassemble(std::span<const uint32_t> spirv);
 
 } // namespace pumice

@@ -6,11 +6,11 @@
 
 namespace pumice::spirv {
 
-/// A kernel's code, and what it asks of a device.
+/// A kernel's SPIR-V, and what it requires of a device.
 struct Binary {
   std::vector<uint32_t> words;
   std::set<schema::Feature> features;
-  /// The m, n and k of its cooperative matrices.
+  /// The M, N and K of each cooperative matrix shape that it uses.
   std::set<std::array<int64_t, 3>> matrixShapes;
   int64_t sharedBytes = 0;
 };
@@ -18,7 +18,7 @@ struct Binary {
 /// Emits and validates a kernel whose accesses, math and 64-bit integers have been lowered.
 FailureOr<Binary> emit(func::FuncOp kernel, const Target &target);
 
-/// SPIRV-Tools' complaint about the code under the rules of Vulkan 1.1, if it has one.
+/// Validates the code for Vulkan 1.1 with SPIRV-Tools, and returns the error message if it fails.
 std::optional<std::string> validate(std::span<const uint32_t> words);
 
 } // namespace pumice::spirv

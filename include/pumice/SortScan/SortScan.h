@@ -18,12 +18,12 @@ struct Sorted {
   Tensor keys, positions;
 };
 
-// These build the ops. They take empty tensors too, and all but the last give a constant where
-// their operands follow from constants alone.
+// These functions build the ops, and also accept empty tensors. All but suppress() fold to a
+// constant if their operands depend only on constants.
 
-/// Takes elements of any type.
+/// Accepts any element type, and widens those narrower than 32 bits.
 Tensor scan(Function combiner, Tensor input, Value segments = {});
-/// `count` is at most the length of a row.
+/// Keeps the smallest `count` keys of each row. `count` must not exceed the row's length.
 Sorted sort(Tensor keys, const Extent &count);
 Tensor search(Tensor ascending, const Extent &count);
 Tensor suppress(Tensor boxes, Tensor limits, Tensor most);

@@ -4,7 +4,7 @@ include "pumice/Graph/IR/Function.td"
 
 def SortScan_Dialect : Dialect {
   let name = "sort_scan";
-  let summary = "Tensor operations that depend on the order of elements, and so are no index map";
+  let summary = "Tensor ops that depend on the order of elements, which no index map can express";
   let cppNamespace = "::pumice::sort_scan";
 }
 
@@ -21,10 +21,10 @@ class SortScan_Op<string mnemonic, string format, list<Trait> traits = []>
 
 def SortScan_ScanOp : SortScan_Op<"scan", "$combiner $input (`within` $segments^)?",
     [AllTypesMatch<["input", "result"]>]> {
-  let summary = "Combines each element of [rows, length, width] with those before it along the length";
+  let summary = "An inclusive scan of [rows, length, width] along the length";
   let description = [{
-    The combiner is add, mul, max or min. The segments are [rows, length] and ascend, and the scan
-    starts afresh wherever they change.
+    The combiner is add, mul, max or min. `segments` holds ascending ids as [rows, length], and
+    the scan restarts wherever the id changes.
   }];
   let arguments = (ins Graph_Function:$combiner, SortScan_Tensor<3, [F32, I32, UI32, I64, UI64]>:$input,
     Optional<SortScan_Tensor<2, [I32]>>:$segments);
@@ -32,20 +32,20 @@ def SortScan_ScanOp : SortScan_Op<"scan", "$combiner $input (`within` $segments^
 }
 
 def SortScan_SortOp : SortScan_Op<"sort", "$input", [AllElementTypesMatch<["input", "keys"]>]> {
-  let summary = "The smallest keys of each row in ascending order, and the positions that they had";
-  let description = "Equal keys keep their order. The results' rows may be shorter than the input's.";
+  let summary = "Gives the smallest keys of each row in order, and their original positions";
+  let description = "The sort is stable. The results' rows may be shorter than the input's.";
   let arguments = (ins SortScan_Tensor<2, [I32, I64]>:$input);
   let results = (outs SortScan_Tensor<2, [I32, I64]>:$keys, SortScan_Tensor<2, [I32]>:$positions);
 }
 
 def SortScan_SearchOp : SortScan_Op<"search", "$input"> {
-  let summary = "Element i of a row is how many in the input's row, which ascends, are at most i";
+  let summary = "Element i of a row counts the elements of the sorted input row that are at most i";
   let arguments = (ins SortScan_Tensor<2, [I32]>:$input);
   let results = (outs SortScan_Tensor<2, [I32]>:$result);
 }
 
 def SortScan_SuppressOp : SortScan_Op<"suppress", "$boxes `beyond` $limits `keeping` $most"> {
-  let summary = "Goes along each row of boxes, and says which it keeps";
+  let summary = "Greedy non-maximum suppression along each row, giving a mask of the kept boxes";
   let description = [{
     The boxes are [rows, length, 4]: the lower corner, then the upper. A box is dropped if its limit
     is negative, if its intersection over union with one that was kept exceeds its limit, or if

@@ -1,4 +1,4 @@
-// Reads all of a weight, on every core, to find how to quantize it.
+// Chooses a weight's quantization parameters by scanning all its elements in parallel.
 
 #ifndef PUMICE_GRAPH_CONSTANTS_CALIBRATION_H
 #define PUMICE_GRAPH_CONSTANTS_CALIBRATION_H
@@ -8,15 +8,16 @@
 
 namespace pumice::graph {
 
-/// The operands of graph.quantize. Both are null for a weight with an element that is not finite.
+/// The scales and zero points for graph.quantize. Both are null if the weight has an element that
+/// is not finite.
 struct Calibration {
   ElementsAttr scales, zeros;
 };
 
-/// For groups along an axis of a constant expression.
+/// Calibrates a constant expression for groups along `axis`.
 Calibration calibrate(Value weight, int64_t axis, const Quantization &options);
 
-/// Of two constant matrices of one shape.
+/// Returns whether two constant matrices of the same shape are equal.
 bool haveEqualElements(Value a, Value b);
 
 } // namespace pumice::graph

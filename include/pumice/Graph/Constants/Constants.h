@@ -7,53 +7,56 @@
 
 namespace pumice::graph {
 
-/// Up to this many elements, a constant is held in the IR and folded at once. Shapes and
-/// per-channel vectors are this small; filters and matrices mostly are not.
+/// A constant with at most this many elements is stored in the IR and folded immediately. That
+/// covers shapes and per-channel vectors, but few filters and matrices.
 constexpr int64_t kSmallConstant = 4096;
 
-/// Replaces a computation on constants by a small constant or a lazy weight, and returns that.
-/// Returns the op's own result if it has to, or had better, run on the device.
+/// Replaces an op on constants by a small constant or a lazy weight, and returns the replacement.
+/// Returns the op's own result if it must or should run on the device.
 Value foldIfConstant(RewriterBase &rewriter, Computation op);
 
-/// Whether `evaluateConstant` can take the value, in a few steps for each element. Folding leaves
-/// some such values, like large broadcasts, to the device.
+/// Returns whether evaluateConstant() can compute `value` in a few steps per element. That includes
+/// values that folding leaves to the device, such as large broadcasts.
 bool followsFromConstants(Value value);
 
-/// The elements of a small tensor of integers or booleans, if the host can know them: constants,
-/// sizes, and what has been computed from those.
+/// Returns the elements of a small integer or boolean tensor as extents, if they depend only on
+/// constants and sizes.
 std::optional<Extents> sizesOf(Value value);
 
-/// The elements of a computation on such tensors, if extents can express them.
+/// Evaluates an op whose operands all pass sizesOf(). Returns nothing if extents cannot express its
+/// result.
 std::optional<Extents> evaluateSizes(Computation op);
 
-/// Wraps a constant in a weight, which can have a layout.
+/// Wraps a constant in a weight, because only a weight can have a layout.
 WeightOp toWeight(OpBuilder &builder, ConstantOp constant);
 
 /// Equal for weights that are the same expression over the same constants, whatever their layouts.
 /// Each function has weight ops of its own, and this is how they come to share the memory.
 Attribute identityOf(WeightOp weight);
 
-/// `bytes` holds the elements in row-major order, a boolean in each byte. A large constant borrows
-/// them.
+/// Creates a constant from elements in row-major order, with one byte for each boolean. A large
+/// constant borrows the bytes, which must then outlive it.
 ElementsAttr constantFromBytes(RankedTensorType type, std::span<const std::byte> bytes);
 
-/// All the elements of a constant expression.
+/// Evaluates all the elements of a constant expression.
 DenseElementsAttr evaluateConstant(Value value);
 
-/// The least and the greatest element, of those that are not NaN.
+/// Returns the minimum and the maximum element, ignoring NaN.
 std::pair<double, double> extremesOf(ConstantOp constant);
 
-/// The root mean square of the finite elements of a constant expression of floats. Of a large one
-/// it reads only a sample, which is the same in every compilation.
+/// Returns the root mean square of a constant float expression, counting non-finite elements as 0.
+/// For a large tensor it reads only a sample, which is the same in every compilation.
 double typicalSizeOf(Value value);
 
-/// Whether a constant expression of floats has a finite element that is too large for f16.
+/// Returns whether a constant float expression has a finite element that is too large for f16.
 bool overflowsHalf(Value value);
 
-/// Whether more than a rounding error is lost if its elements that are subnormal in f16 become 0.
+/// Returns whether flushing the elements that are subnormal in f16 to 0 would lose more than a
+/// rounding error.
 bool underflowsHalf(Value value);
 
-/// Writes the texels of a weight from `firstTexel` on, in its layout, until `out` is full.
+/// Writes a weight in its layout until `out` is full, starting at texel or vec4 number
+/// `firstTexel`.
 void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out);
 
 } // namespace pumice::graph

@@ -1,7 +1,8 @@
-// The symbols in extents: whole numbers from 0 up, which the host knows when a kernel starts.
+// Symbols are the unknowns in extents: non-negative integers whose values the host knows when it
+// dispatches a kernel. A symbol is either a variable, or the minimum or maximum of two extents.
 //
-// The graph dialect holds their table, so that any code can ask for a range. Between passes the
-// table is the module's attribute graph.symbols.
+// The graph dialect holds the table of symbols, so that any code can look up a range. Between
+// passes, the table is stored in the module's attribute graph.symbols.
 
 #ifndef PUMICE_GRAPH_INDICES_SYMBOLS_H
 #define PUMICE_GRAPH_INDICES_SYMBOLS_H
@@ -10,48 +11,51 @@
 
 namespace pumice::graph {
 
-/// A symbol that gets its value from an input's shape, if it has a name, or else from an op.
+/// Adds a variable. A named one gets its value from an input's shape, and an unnamed one from an
+/// op.
 Extent addVariable(MLIRContext *context, Interval range, StringRef name = {});
 
-/// Gives a variable another range, and perhaps a value to choose schedules for. The types that have
-/// it keep their old bounds.
+/// Changes a variable's range, and optionally sets the typical value that schedules are chosen for.
+/// Existing types that use the variable keep their old bounds.
 void redefineVariable(Index variable, Interval range, std::optional<int64_t> typical = {});
 
 /// Removes a variable's name, so that it gets its value from an op and not from an input's shape.
 void removeName(Index variable);
 
-/// All the variables of the compilation, in the order in which they were added.
+/// Returns all the variables of the compilation, in the order in which they were added.
 Coordinates allVariables(MLIRContext *context);
 
-/// The symbol for the smaller or the larger of two extents, which must not be negative.
+/// Returns the symbol for min(a, b) or max(a, b), adding it if it is new. The result must never be
+/// negative.
 Extent findExtreme(Index a, Index b, bool isMax, Interval range);
 
 SymbolAttr lookUpSymbol(Index symbol);
 
-/// The symbols in the index maps within a type or an attribute, added in the order of their use.
+/// Adds the symbols in all index maps within `attribute` to `symbols`, in order of first use.
 void collectSymbols(Attribute attribute, llvm::SetVector<Index> &symbols);
 bool hasSymbols(Attribute attribute);
 
-/// The variables among those symbols, and those behind the others.
+/// Returns the variables that `attribute` depends on, directly or through min and max symbols.
 Coordinates variablesOf(Attribute attribute);
 
-/// Whether the inputs' shapes settle the extents in a type or a map. Any other changes as a run
-/// goes on, and an op that has it must stay after the op that gives it its value.
+/// Returns whether the input shapes determine all the extents in `attribute`. Other extents are
+/// assigned during a run, so an op that uses one must stay after the op that assigns it.
 bool followsFromInputs(Attribute attribute);
 
-/// The map with each symbol numbered by its place in `symbols`, as a kernel knows them.
+/// Returns the map with each symbol renumbered to its position in `symbols`, which is how a kernel
+/// refers to it.
 AffineMapAttr renumberSymbols(AffineMapAttr attribute, ArrayRef<Index> symbols);
 
-/// From the module's attribute to the dialect's table, and back.
+/// Copy the symbol table from the module's attribute to the dialect, and back.
 void loadSymbols(ModuleOp module);
 void storeSymbols(ModuleOp module);
 
-/// The attribute that holds some extents, and those extents.
+/// Convert between extents and the affine map that stores them in the IR.
 AffineMapAttr toAttr(const Extents &extents, MLIRContext *context);
 Extents extentsOf(AffineMap map);
 using pumice::extentsOf;
 
-/// A map over `axes` variables and whichever symbols the coordinates have.
+/// Returns a map with `axes` dimensions, and as many symbols as the coordinates need.
 AffineMap toMap(int64_t axes, ArrayRef<Index> coordinates, MLIRContext *context);
 
 } // namespace pumice::graph
