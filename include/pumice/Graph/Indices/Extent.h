@@ -1,7 +1,8 @@
-// Sizes that may differ from run to run.
+// Extents are tensor sizes that may differ from run to run.
 //
-// A tensor is laid out for the bounds of its extents, and its type's shape holds those. Kernels
-// visit only the elements within the extents, and what lies between them and the bounds is garbage.
+// A tensor is laid out for the upper bounds of its extents, which are the shape in its type.
+// Kernels visit only the elements within the current extents, and the rest of the memory is
+// undefined.
 
 #ifndef PUMICE_GRAPH_INDICES_EXTENT_H
 #define PUMICE_GRAPH_INDICES_EXTENT_H
@@ -10,11 +11,12 @@
 
 namespace pumice {
 
-/// Division rounds down and remainders are never negative, as in MLIR's affine maps.
+/// An integer expression over variables and symbols. Division rounds down and remainders are never
+/// negative, as in MLIR's affine maps.
 using Index = AffineExpr;
 using Coordinates = SmallVector<Index>;
 
-/// Both ends are included.
+/// A range of integers that includes both ends.
 struct Interval {
   int64_t min = 0;
   int64_t max = 0;
@@ -22,20 +24,20 @@ struct Interval {
   bool within(int64_t extent) const { return min >= 0 && max < extent; }
 };
 
-/// A number, or an expression over symbols. It is kept in a normal form, so extents that compare
-/// equal are equal in every run. Those that do not may still be.
+/// A constant, or an expression over symbols. It is kept in a normal form, so two extents that
+/// compare equal are equal in every run. Two that compare unequal may still be equal.
 class Extent {
 public:
   Extent(int64_t number = 0) : number(number) {}
-  /// Of an expression without variables.
+  /// `index` may contain symbols, but no variables of an IndexSpace.
   explicit Extent(Index index);
 
   bool isFixed() const { return !expression; }
   Interval range() const;
-  /// The largest value, which for a fixed extent is the only one.
+  /// Returns the largest possible value. For a fixed extent, that is its value.
   int64_t bound() const { return range().max; }
   Index toIndex(MLIRContext *context) const;
-  /// Such as "batch * 4".
+  /// Returns text such as "batch * 4".
   std::string str() const;
 
   bool operator==(const Extent &) const = default;
@@ -50,10 +52,10 @@ public:
   friend Extent ceilDiv(const Extent &a, const Extent &b) { return floorDiv(a + b - 1, b); }
   friend Extent roundUp(const Extent &a, const Extent &b) { return ceilDiv(a, b) * b; }
 
-  /// These may add a symbol, so code that runs in parallel must not call them.
+  /// min and max may add a symbol to the table, so code that runs in parallel must not call them.
   friend Extent min(const Extent &a, const Extent &b) { return a.extreme(b, /*isMax=*/false); }
   friend Extent max(const Extent &a, const Extent &b) { return a.extreme(b, /*isMax=*/true); }
-  /// 1 or 0.
+  /// Comparisons return an extent that is 1 if they hold and 0 otherwise.
   friend Extent isLess(const Extent &a, const Extent &b) { return a.isBelow(b); }
   friend Extent isEqual(const Extent &a, const Extent &b) { return a.isSameAs(b); }
 
@@ -82,13 +84,13 @@ struct Extents : SmallVector<Extent, 4> {
   Extents(ArrayRef<int64_t> shape) : SmallVector(shape.begin(), shape.end()) {}
   Extents(ArrayRef<Extent> extents) : SmallVector(extents.begin(), extents.end()) {}
 
-  /// The axes from `first` up to `end`, or to the last.
+  /// Returns the extents from axis `first` up to, but not including, axis `end`.
   Extents part(size_t first, size_t end = SIZE_MAX) const;
-  /// The product.
+  /// Returns the number of elements.
   Extent count() const;
   bool areFixed() const;
   Shape bounds() const;
-  /// Such as "[batch, 3, 224, 224]".
+  /// Returns text such as "[batch, 3, 224, 224]".
   std::string str() const;
 };
 
