@@ -53,7 +53,8 @@ def open_device(spec: str) -> pumice.Device:
 
 def difference(got: np.ndarray, expected: torch.Tensor) -> str:
     """Empty if there is none."""
-    kind = str(expected.dtype).removeprefix("torch.")
+    # Where there is a CUDA device, some samples ask for their results on it.
+    kind, expected = str(expected.dtype).removeprefix("torch."), expected.cpu()
     if (got.shape, str(got.dtype)) != (expected.shape, kind):
         return f"{got.dtype}{list(got.shape)} in place of {kind}{list(expected.shape)}"
     if expected.is_floating_point():
