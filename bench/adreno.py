@@ -35,6 +35,9 @@ HIGHER_IS_BETTER = {"waves", "share", "textures"}
 # A figure is worse once it is off by more than this part of the recorded one.
 MARGIN = 0.01
 
+# By the type of the sums. The tuner also allows 5% for those in fp16.
+TOLERANCE = {"fp32": oracle.TOLERANCE["fp16"], "fp16": 0.05}
+
 Figures = dict[str, float]
 
 
@@ -191,7 +194,8 @@ def print_loops(loops: list[MainLoop]) -> None:
 
 
 def print_times(spec: str, names: list[str]) -> None:
-    """The error is that of the first output, against ONNX Runtime."""
+    """Also checks each first output against ONNX Runtime, and exits with status 1 if one is off."""
+    wrong = []
     rows: list[list[object]] = []
     with pumice.device(spec) as device:
         for name in names:
@@ -200,11 +204,15 @@ def print_times(spec: str, names: list[str]) -> None:
             port, expected = next(iter(oracle.reference(network.onnx_file(), feeds).items()))
             for sums in ("fp32", "fp16"):
                 model = device.load(compile_network(name, device.target, sums))
-                error = oracle.relative_error(model.run(feeds)[port], expected)
+                error = oracle.mismatch(model.run(feeds)[port], expected)
+                if error > TOLERANCE[sums]:
+                    wrong.append(f"{name} with {sums} sums is off by {error:.2%}")
                 times = model.benchmark(feeds)
                 rows.append([name, sums, times.host_ms, times.device_ms, f"{error:.2%}"])
         print(device.name)
     print_table(["network", "sums", "host, ms", "device, ms", "error"], rows)
+    if wrong:
+        sys.exit("\n".join(wrong))
 
 
 def main() -> None:

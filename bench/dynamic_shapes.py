@@ -41,7 +41,7 @@ def main(folder: Path) -> None:
     errors = []
     for batch, length in CHECKED:
         feeds = texts(batch, length)
-        errors.append(oracle.worst_error(dynamic.run(feeds), oracle.reference(file, feeds)))
+        errors.append(oracle.worst_mismatch(dynamic.run(feeds), oracle.reference(file, feeds)))
         print(f"{batch:5} {length:6}  {errors[-1]:.1e}")
 
     print("\nbatch length  dynamic ms  static ms  ratio")

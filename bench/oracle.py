@@ -73,5 +73,9 @@ def mismatch(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     return max(relative_error(actual, expected), worst / ELEMENT_FACTOR)
 
 
+def worst_mismatch(actual: Arrays, expected: Arrays) -> float:
+    return max(mismatch(actual[name], expected[name]) for name in expected)
+
+
 def worst_error(actual: Arrays, expected: Arrays) -> float:
     return max(relative_error(actual[name], expected[name]) for name in expected)

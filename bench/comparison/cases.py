@@ -100,7 +100,7 @@ class Reference:
         (self._expected,) = oracle.reference(self.model, some).values()
 
     def error(self, output: NDArray[Any]) -> float:
-        return oracle.relative_error(output[self._rows], self._expected)
+        return oracle.mismatch(output[self._rows], self._expected)
 
 
 def _random(shape: tuple[int, ...], seed: int) -> NDArray[np.float16]:
