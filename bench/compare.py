@@ -12,16 +12,15 @@ os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import argparse
-import ctypes
 import json
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import pumice
+from clocks import hold_clocks
 from comparison import chart
 from comparison.cases import CASES, CONVOLUTIONAL, SECTIONS, UNLISTED, Case
 from comparison.pumice_times import VARIANTS, tuning_file
@@ -149,17 +148,6 @@ class Run:
         outcome = result.failure or (f"{ms:.3f} ms" if ms else "not timed")
         elapsed = time.monotonic() - self._began
         print(f"{elapsed:4.0f} s  {result.case}, {result.engine}: {outcome}", file=sys.stderr)
-
-
-def hold_clocks() -> None:
-    """An NVIDIA GPU slows down under a light load, unless some process has a CUDA context.
-
-    PyTorch always has one. With this, the Vulkan engines are timed at the same clocks.
-    """
-    with suppress(OSError):
-        cuda = ctypes.CDLL("libcuda.so.1")
-        cuda.cuInit(0)
-        cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
 
 
 def measure(arguments: argparse.Namespace) -> Results:

@@ -33,6 +33,7 @@ NOT_RUN = {
         "contributing.md",
         "pip install dist/",
     ): "it installs packages; test_gpu_command.py runs the rest",
+    ("contributing.md", "python bench/regression.py"): "it needs two wheels and a GPU",
     ("decoding.md", "./dev exec python examples/generate.py"): "it downloads language models",
     ("embedding.md", "./dev exec cmake -S runtime"): "it builds the runtime a second time",
     ("extending.md", "./dev build"): "it changes the checkout",
