@@ -15,19 +15,38 @@ Extent clampPosition(Extent position, const Extent &extent, const Extent &lowest
   return max(min(position + isLess(position, 0) * extent, highest), lowest);
 }
 
+/// Returns the size that Reshape's -1 stands for, given the input's extents and the other sizes.
+/// Sizes that are on both sides cancel first, so that [0, 3, 4] with [0, -1] gives 12.
+Extent inferSize(graph::Builder &g, Extents own, const Extents &others, const Twine &mismatch) {
+  Extent divisor = 1;
+  for (const Extent &extent : others) {
+    if (Extent *same = llvm::find(own, extent); same != own.end())
+      own.erase(same);
+    else
+      divisor = divisor * extent;
+  }
+  Extent size = floorDiv(own.count(), divisor);
+  // A quotient that simplifies, as 4 * n / n does, also holds when the divisor is 0.
+  if (divisor == 0 || size * divisor != own.count())
+    g.require(min(divisor, 1), mismatch + ": beside a size of 0, -1 could stand for any size");
+  g.require(isEqual(size * divisor, own.count()), mismatch);
+  return size;
+}
+
 Tensor reshape(const Node &n) {
   Extents asked = n.sizesInput(1), extents = asked, own = n[0].extents();
+  std::string mismatch = "cannot give " + own.str() + " the shape " + asked.str();
   for (auto [extent, old] : llvm::zip(extents, own))
     if (extent == 0 && !n.flag("allowzero"))
       extent = old;
-  Extent *open = llvm::find(extents, Extent(-1));
-  if (open != extents.end())
-    *open = 1;
+  Extent *inferred = llvm::find(extents, Extent(-1));
+  if (inferred != extents.end())
+    *inferred = 1;
   graph::checkExtents(extents);
-  if (open != extents.end())
-    *open = floorDiv(own.count(), extents.count());
-  n.g.require(isEqual(own.count(), extents.count()),
-              "cannot give " + own.str() + " the shape " + asked.str());
+  if (inferred != extents.end())
+    *inferred = inferSize(n.g, own, extents, mismatch);
+  else
+    n.g.require(isEqual(own.count(), extents.count()), mismatch);
   return n.g.reshape(n[0], extents);
 }
 
@@ -65,7 +84,7 @@ Tensor transpose(const Node &n) {
   return n.g.transpose(n[0], normalizeAxes(listOf(rank, order, "perm"), rank));
 }
 
-/// Positions that only the device knows are read back.
+/// Returns Slice's starts or ends. If only the device knows them, the host reads them back.
 Extents slicePositions(const Node &n, StringRef name, size_t position) {
   if (!n.hasInput(position) || n.isConstant(position) || graph::sizesOf(n[position]))
     return required(n.sizes(name, position), name);

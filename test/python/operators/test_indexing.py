@@ -1,6 +1,10 @@
 """Operators that move elements or compute shapes, against ONNX Runtime."""
 
-from graphs import Graph, booleans, exactly, integers, normal, weight
+import numpy as np
+import pytest
+
+import pumice
+from graphs import Graph, booleans, exactly, integers, normal, parse, weight
 from matching import Variant, for_each, in_every_variant
 
 X = normal(2, 5, 3, 7)
@@ -167,3 +171,44 @@ SHAPES = {
 @for_each(VIEWS | ASSEMBLY | SHAPES)
 def test_matches(graph: Graph, variant: Variant) -> None:
     variant.check(graph)
+
+
+def reshaping(own: str, asked: str, allowzero: int = 0):
+    rank = asked.count(",") + 1
+    return parse(f"""main(float[{own}] x) => (float[{",".join("?" * rank)}] y)
+        <int64[{rank}] shape = {{{asked}}}> {{ y = Reshape<allowzero={allowzero}>(x, shape) }}""")
+
+
+@pytest.mark.parametrize(
+    ("own", "asked", "allowzero", "expected"),
+    [
+        ((0, 3, 4), "0,-1", 0, (0, 12)),
+        ((2, 0, 4), "0,-1", 1, (0, 8)),
+        ((2, 0, 4), "0,-1", 0, (2, 0)),
+        ((0, 3, 0), "0,-1,0", 0, (0, 3, 0)),
+        ((0, 3, 4), "-1,4", 0, (0, 4)),
+    ],
+)
+def test_reshape_infers_a_size_beside_zero(own, asked, allowzero, expected) -> None:
+    model = Variant().load(reshaping(",".join(map(str, own)), asked, allowzero))
+    assert model.run({"x": np.zeros(own, np.float32)})["y"].shape == expected
+
+
+@pytest.mark.parametrize("case", [("0,3,4", "0,5,-1"), ("0,3", "0,0,-1", 1), ("2,3", "0,-1", 1)])
+def test_reshape_refuses_a_size_that_it_cannot_infer(case) -> None:
+    with pytest.raises(pumice.BadInputError, match="cannot give"):
+        pumice.compile(reshaping(*case))
+
+
+def test_reshape_beside_an_open_size_of_zero() -> None:
+    n, m = pumice.Dim("n", min=0, max=4), pumice.Dim("m", max=9)
+    model = Variant().load(reshaping("n,m,2", "0,-1,3"), shapes={"n": n, "m": m})
+    assert model.run({"x": np.zeros((0, 6, 2), np.float32)})["y"].shape == (0, 4, 3)
+
+    borrowing = parse("""main(float[m] x, float[n] z) => (float[?,?] y) <int64[1] rest = {-1}> {
+        rows = Shape(z)  shape = Concat<axis=0>(rows, rest)  y = Reshape(x, shape) }""")
+    model = Variant().load(borrowing, shapes={"n": n, "m": pumice.Dim("m", min=0, max=9)})
+    x = np.arange(6, dtype=np.float32)
+    assert model.run({"x": x, "z": x[:2]})["y"].shape == (2, 3)
+    with pytest.raises(pumice.BadInputError, match="-1 could stand for any size"):
+        model.run({"x": x[:0], "z": x[:0]})
