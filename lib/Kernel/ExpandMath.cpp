@@ -4,9 +4,11 @@
 //
 // Vulkan has no erf, guarantees little accuracy for tanh, sin and cos, and leaves pow undefined for
 // a base that is not positive. The expansions give ONNX's results on every driver.
+//
+// A division, root or logarithm is expanded too if its result is rounded to a whole number.
 
+#include "AccurateMath.h"
 #include "pumice/Kernel/Passes.h"
-#include "pumice/Kernel/Val.h"
 
 #include <bit>
 #include <numbers>
@@ -17,14 +19,6 @@ namespace {
 using namespace kernel;
 
 constexpr float kLargeAngle = 8192;
-
-/// Evaluates a polynomial by Horner's rule. The coefficients start at the constant term.
-Val polynomial(Val x, ArrayRef<double> coefficients) {
-  Val sum = x * coefficients.back();
-  for (double coefficient : llvm::reverse(coefficients.drop_front().drop_back()))
-    sum = (sum + coefficient) * x;
-  return sum + coefficients.front();
-}
 
 Val negateIf(Val condition, Val x) { return select(condition, -x, x); }
 Val withSignOf(Val x, Val magnitude) {
@@ -137,15 +131,6 @@ Val sine(Val x, double phase) {
                            {1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800});
 }
 
-Val power(Val base, Val exponent) {
-  Val zero = base.getBuilder().constant(base.getType(), 0);
-  Val magnitude = select(equal(base, 0), select(less(exponent, 0), HUGE_VAL, zero),
-                         exp(exponent * abs(base).apply<math::LogOp>()));
-  Val ofNegative =
-      select(equal(floor(exponent), exponent), negateIf(isOdd(exponent), magnitude), NAN);
-  return select(equal(exponent, 0), 1, select(less(base, 0), ofNegative, magnitude));
-}
-
 bool addsOne(Operation *op) {
   return isa<arith::AddFOp>(op) && llvm::any_of(op->getOperands(), [](Value operand) {
            return matchPattern(operand, m_OneFloat());
@@ -162,7 +147,10 @@ void expand(Operation *op) {
           .Case([&](math::TanhOp) { return tanh(x); })
           .Case([&](math::SinOp) { return sine(x, 0); })
           .Case([&](math::CosOp) { return sine(x, 0.5); })
-          .Case([&](math::PowFOp pow) { return power(x, k.wrap(pow.getRhs())); });
+          .Case([&](math::PowFOp pow) { return accuratePow(x, k.wrap(pow.getRhs())); })
+          .Case([&](arith::DivFOp divide) { return accurateDivide(x, k.wrap(divide.getRhs())); })
+          .Case([&](math::SqrtOp) { return accurateSqrt(x); })
+          .Case([&](math::LogOp) { return accurateLog(x); });
   op->getResult(0).replaceAllUsesWith(expanded);
   op->erase();
 }
@@ -171,8 +159,10 @@ void expand(Operation *op) {
 
 LogicalResult expandMath(ModuleOp module, const CompileOptions &) {
   return forEachKernel(module, [&](func::FuncOp function) {
+    DenseSet<Operation *> inexact = findInexactBeforeRounding(function);
     function.walk([&](Operation *op) {
-      if (isa<math::ErfOp, math::TanhOp, math::SinOp, math::CosOp, math::PowFOp>(op))
+      if (isa<math::ErfOp, math::TanhOp, math::SinOp, math::CosOp, math::PowFOp>(op) ||
+          inexact.contains(op))
         expand(op);
     });
     return success();

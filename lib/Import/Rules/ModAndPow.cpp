@@ -1,5 +1,5 @@
-// Mod and Pow. Where they have one right answer, which a GPU's own arithmetic would miss, they are
-// worked out in integers.
+// Mod and Pow. Remainders and powers of integers have exact answers, which a GPU's floating-point
+// instructions would miss, so they are computed in integers.
 
 #include "../Formulas/Elements.h"
 #include "../Node.h"
@@ -8,7 +8,8 @@
 namespace pumice::onnx {
 namespace {
 
-/// Larger whole exponents go through exp and log, or overflow every integer but 0, 1 and -1.
+/// Whole exponents up to this become repeated multiplications. A larger one overflows for every
+/// integer base but 0, 1 and -1.
 constexpr int64_t kMaxMultipliedPower = 64;
 
 /// The magnitude of a finite f32 is significand * 2^(exponent - 150).
@@ -20,11 +21,13 @@ struct FloatParts {
   Tensor magnitude, exponent, significand;
 };
 
-// (a * 2^i) mod (b * 2^j) = (a * 2^(i - j) mod b) * 2^j, where the power comes from squaring.
+/// Computes C's fmod exactly, from (a * 2^i) mod (b * 2^j) = (a * 2^(i - j) mod b) * 2^j. The
+/// factor 2^(i - j) mod b comes from modular exponentiation by squaring.
 Tensor floatRemainder(Tensor x, Tensor y) {
   FloatParts a(x), b(y);
   Tensor modulus = b.significand, inverse = 1.0 / toF32(modulus);
-  // A quotient that is off by a few leaves a rest that fits, although both its terms wrap around.
+  // Computes u * v mod modulus. The product wraps around in 32 bits, but so does the multiple of
+  // the modulus that is subtracted. Their true difference is small, so it comes out right.
   auto multiply = [&](Tensor u, Tensor v) {
     return remainder(u * v - toI32(toF32(u) * toF32(v) * inverse) * modulus, modulus);
   };
@@ -41,7 +44,7 @@ Tensor floatRemainder(Tensor x, Tensor y) {
   return select(isUndefined, kNaN, result);
 }
 
-/// Keeps the remainders of sizes in a form that later shapes can be simplified with.
+/// If both operands are sizes, returns their remainders as extents, which later shapes can use.
 std::optional<Tensor> sizeRemainder(Tensor a, Tensor b) {
   graph::Builder &g = a.getBuilder();
   if (graph::isConstant(a) || a.element() != b.element())
@@ -59,7 +62,7 @@ std::optional<Tensor> sizeRemainder(Tensor a, Tensor b) {
   return g.cast(g.reshape(g.integers(*sizes), spread.extents()), a.element());
 }
 
-/// From the remainder of a truncated division to that of a floored one.
+/// Turns the remainder of a truncated division into that of a floored one.
 Tensor withSignOfDivisor(Tensor rest, Tensor divisor) {
   Tensor hasWrongSign = select(less(divisor, 0.0), less(0.0, rest), less(rest, 0.0));
   return select(hasWrongSign, rest + divisor, rest);
@@ -95,7 +98,7 @@ Tensor wholePower(Tensor x, int64_t exponent) {
   return exponent % 2 == 1 ? square * x : square;
 }
 
-/// A negative exponent gives the truncated reciprocal.
+/// Exponentiates by squaring. A negative exponent gives the reciprocal, truncated to an integer.
 Tensor integerPower(Tensor x, Tensor exponent) {
   graph::Builder &g = x.getBuilder();
   Tensor isNegative = less(exponent, 0.0), steps = g.cast(exponent, g.i32);
@@ -113,11 +116,8 @@ Tensor integerPower(Tensor x, Tensor exponent) {
 Tensor integerToFloatPower(Tensor x, Tensor exponent) {
   graph::Builder &g = x.getBuilder();
   g.keepFp32();
-  // Without the nudge, which is about the error of exp and log, 9^0.5 could be truncated to 2.
-  Tensor real = pow(toF32(x), exponent), nearest = round(real);
-  real = select(lessEqual(abs(real - nearest), real * 2e-6), nearest, real);
   return select(equal(floor(exponent), exponent), integerPower(x, g.cast(exponent, g.i64)),
-                g.cast(real, x.element()));
+                g.cast(pow(toF32(x), exponent), x.element()));
 }
 
 Tensor power(const Node &n) {

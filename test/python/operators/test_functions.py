@@ -97,6 +97,68 @@ def test_powers_of_integers_are_exact(variant: Variant) -> None:
 
 
 @in_fp32
+def test_powers_that_a_float_can_hold_are_exact(variant: Variant) -> None:
+    cases = [(10, k) for k in range(11)] + [(2, k) for k in range(-126, 128)]
+    cases += [(b, k) for b in [*range(-40, 0), *range(3, 300)] for k in range(16) if b**k < 2**24]
+    cases += [(n**2, k) for n in range(1, 250) for k in (0.5, 1.5)] + [(0.25, -2.5), (6561, 0.125)]
+    cases = [(base, exponent) for base, exponent in cases if base**exponent > -(2**24)]
+    a, b = np.float32(cases).T.copy()
+    expected = [base**exponent for base, exponent in cases]
+    np.testing.assert_array_equal(run(variant, "y = Pow(a, b)", "f4", a=a, b=b), expected)
+
+
+@in_fp32
+def test_other_powers_are_within_one_last_place(variant: Variant) -> None:
+    random = np.random.default_rng(0)
+    near_one = 1 + random.normal(size=2000) * 10 ** random.uniform(-6, -1, 2000)
+    a = np.float32([*10 ** random.uniform(-37, 38, 2000), *random.uniform(0, 9, 2000), *near_one])
+    a = a[a != 1]
+    b = np.float32(random.uniform(-20, 20, a.shape) / np.log2(a))
+    expected = np.float32(a.astype(np.float64) ** b)
+    np.testing.assert_array_max_ulp(run(variant, "y = Pow(a, b)", "f4", a=a, b=b), expected, 1)
+
+
+@in_fp32
+def test_powers_of_special_values(variant: Variant) -> None:
+    special = [0, -0.0, 1, -1, 0.25, -0.25, 4, -4, 3, -3, 0.5, 1e30, -1e30, np.inf, -np.inf, np.nan]
+    a, b = np.float32(np.meshgrid(special, special)).reshape(2, -1)
+    with np.errstate(all="ignore"):
+        expected = np.float32(a.astype(np.float64) ** b)
+    got = run(variant, "y = Pow(a, b)", "f4", a=a, b=b)
+    np.testing.assert_allclose(got, expected, rtol=2e-7)
+    numbers = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(expected[numbers]))
+
+
+@in_fp32
+@pytest.mark.parametrize(("name", "rounding"), [("Floor", np.floor), ("Ceil", np.ceil)])
+def test_rounding_starts_from_the_nearest_float(name: str, rounding: Any, variant: Variant) -> None:
+    """Each result is whole, or a last place from it. A GPU's own instructions often miss that."""
+    whole, b = np.float32(np.meshgrid(range(-60, 60), [*range(1, 200), 0.1, 255, 0, np.inf]))
+    nudges = np.random.default_rng(0).integers(-1, 2, b.shape) * 2.0**-23
+    with np.errstate(all="ignore"):
+        a = np.float32(np.where(np.isfinite(b) & (b != 0), b, 1) * whole * (1 + nudges))
+        cases = {
+            "r = Div(a, b)": a / b,
+            "s = Mul(a, a)  r = Sqrt(s)": np.sqrt(a * a),
+            "k = Constant<value_float=7.0>()  r = Div(a, k)": a / np.float32(7),
+        }
+    for nodes, real in cases.items():
+        got = run(variant, f"{nodes}  y = {name}(r)", "f4", a=a, b=b)
+        np.testing.assert_array_equal(got, rounding(real), nodes)
+
+
+@in_fp32
+def test_logarithmic_buckets(variant: Variant) -> None:
+    """As for T5's relative positions, where powers of the base lie on the edges of buckets."""
+    x, base = np.float32(np.meshgrid(range(1, 1100), [2, 3, 4, 10, 16]))
+    top, bottom = np.float32(np.log([x, base], dtype=np.float64))
+    nodes = "a = Log(x)  b = Log(base)  q = Div(a, b)  y = Cast<to=6>(q)"
+    got = run(variant, nodes, np.int32, x=x, base=base)
+    np.testing.assert_array_equal(got, np.int32(top / bottom))
+
+
+@in_fp32
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16])
 def test_quantization_rounds_as_a_correct_division_does(dtype: Any, variant: Variant) -> None:
     random, limits = np.random.default_rng(0), np.iinfo(dtype)

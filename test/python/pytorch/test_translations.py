@@ -82,7 +82,9 @@ def test_powers_have_whole_logarithms():
         found = {"two": twos.log2(), "ten": tens.log10()}
         return {name: torch.stack([y.floor(), y.ceil()]) for name, y in found.items()}
 
-    twos = torch.cat([2.0 ** torch.arange(-60, 61), torch.tensor([1023.0, 1025])])
+    twos = torch.cat(
+        [2.0 ** torch.arange(-60, 61), torch.tensor([1023.0, 1025, 2 + 2**-22, 2**19 - 1])]
+    )
     check(function, (twos, 10.0 ** torch.arange(11)), target="vulkan")
 
 

@@ -27,10 +27,6 @@ _ERFCX = [
 ]  # fmt: skip
 
 
-# How far the compiler's powers of each base may be off, as a share of themselves.
-_POWER_ERROR = {2.0: 3e-7, 10.0: 1e-6}
-
-
 def _on_floats(formula: Callable[..., Tensor]) -> Callable[..., Any]:
     """Integers give floats, and narrow floats are computed in float32."""
 
@@ -61,13 +57,17 @@ def _expm1(x: Tensor) -> Tensor:
 
 
 def _logarithm(base: float) -> Callable[..., Any]:
-    """A power of the base has a whole logarithm, on which floor and ceil rely."""
+    """Takes out the nearest power of the base first, so that floor and ceil get the right side.
+
+    For example, log2(1025) is computed as 10 + log2(1025 / 1024), and log2(1024) is exactly 10.
+    """
+    # A GPU cannot divide by more than 2^126.
+    limit = math.floor(math.log(2.0**126, base))
 
     def formula(x: Tensor) -> Tensor:
-        y = x.log() / math.log(base)
-        whole = y.round()
-        is_power = (torch.pow(base, whole) / x - 1.0).abs() <= _POWER_ERROR[base]
-        return torch.where(is_power & (whole != 0.0), whole, y)
+        whole = (x.log() / math.log(base)).round().clamp(-limit, limit)
+        power = torch.pow(base, whole)
+        return torch.where(power == x, whole, whole + (x / power).log() / math.log(base))
 
     return _on_floats(formula)
 
