@@ -151,11 +151,18 @@ struct TileGenerator : KernelContext {
     k.when(isOwn, [&] { group.storeResult(coordinatesOf(vec4), value); });
   }
 
+  /// Hands a finished sum to the epilogue.
+  void bindSum(Index vec4, Val sum) {
+    if (schedule.getHalfSums())
+      group.getChecks().checkHalfSum(work.anchor, coordinatesOf(vec4), sum);
+    group.bind(work.anchor, sum);
+  }
+
   void storeTile(ArrayRef<Val> sums) {
     // All the epilogue's loads come before the first store, so that they overlap.
     Vals results = llvm::map_to_vector(llvm::seq(tileSize), [&](int64_t vec4) {
       if (work.anchor)
-        group.bind(work.anchor, sums[vec4]);
+        bindSum(k.space.constant(vec4), sums[vec4]);
       return group.resultAt(coordinatesOf(k.space.constant(vec4)));
     });
     for (int64_t vec4 : llvm::seq(tileSize))
@@ -170,7 +177,7 @@ struct TileGenerator : KernelContext {
     for (int64_t first = 0; first < tileSize; first += split) {
       Index vec4 = teams.memberOf(thread) + first;
       k.when(k.mask({tileExists, {vec4, tileSize}}), [&] {
-        group.bind(work.anchor, totals.read(teams.teamOf(thread), vec4));
+        bindSum(vec4, totals.read(teams.teamOf(thread), vec4));
         store(vec4, group.resultAt(coordinatesOf(vec4)));
       });
     }

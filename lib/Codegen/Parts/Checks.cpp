@@ -2,14 +2,18 @@
 
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/Ranges.h"
+#include "pumice/Graph/IR/InfinityChecks.h"
 #include "pumice/Kernel/Narrow.h"
+
+#include <bit>
 
 namespace pumice::codegen {
 namespace {
 
 using namespace kernel;
 
-/// Such as "node 'conv1': ". Of several nodes, the last gave the result.
+/// Returns a prefix such as "node 'conv1': ". Of several fused nodes it names the last, which gave
+/// the result.
 std::string describeNode(Location location, Location fallback) {
   SmallVector<StringRef> nodes = graph::nodeNames(location);
   if (nodes.empty())
@@ -22,6 +26,25 @@ std::string describeOverflow(StringRef what) {
                  "  keep this node in fp32, or compile the model in fp32")
       .str();
 }
+
+/// Returns the message of the flag that follows those of the results.
+std::string describeInnerCheck(graph::GroupOp group) {
+  SmallVector<Operation *> anchors = graph::anchorsIn(*group.getBody());
+  if (anchors.empty()) {
+    for (Operation &op : *group.getBody())
+      if (auto message = op.getAttrOfType<StringAttr>(graph::kIfInfinite))
+        return describeNode(op.getLoc(), group.getLoc()) + message.str();
+    return {};
+  }
+  std::string node = describeNode(anchors[0]->getLoc(), group.getLoc());
+  if (auto tiles = dyn_cast<TilesAttr>(group.getScheduleAttr()); tiles && tiles.getHalfSums())
+    return node + "a sum in fp16 has overflowed, or has a term that is infinite or NaN\n"
+                  "  keep this node in fp32, or accumulate in fp32";
+  return node + describeOverflow("an operand");
+}
+
+/// Returns the bits of |x|. Tests on these work even if the driver assumes that floats are finite.
+Val magnitudeBits(Val x) { return x.convert<arith::BitcastOp>(x.getBuilder().i32) & INT32_MAX; }
 
 } // namespace
 
@@ -41,9 +64,7 @@ ArrayAttr describeChecks(graph::GroupOp group, int64_t count) {
         describeNode(assertion ? assertion.getLoc() : root.getLoc(), group.getLoc()) +
         (assertion ? assertion.getMessage().str() : describeOverflow("its result")));
   }
-  if (SmallVector<Operation *> anchors = graph::anchorsIn(*group.getBody()); !anchors.empty())
-    messages.push_back(describeNode(anchors[0]->getLoc(), group.getLoc()) +
-                       describeOverflow("an operand"));
+  messages.push_back(describeInnerCheck(group));
   messages.resize(count);
   return count == 0 ? nullptr
                     : mlir::Builder(group).getStrArrayAttr(llvm::to_vector_of<StringRef>(messages));
@@ -64,9 +85,17 @@ Checks::Checks(kernel::Builder &k, graph::GroupOp group, ValueRange results) : k
   }
 }
 
-// A model whose own type is f16 overflows to infinity.
 bool Checks::mayOverflow(Value inside) {
-  return !elementTypeOf(inside).isF16() && !graph::fitsHalf(inside);
+  // In a model whose own type is f16, overflowing to infinity is the right result.
+  Operation *op = inside.getDefiningOp();
+  bool mayBeInfinite = elementTypeOf(inside).isF16() && !(op && op->hasAttr(graph::kIfInfinite));
+  return !mayBeInfinite && !graph::fitsHalf(inside);
+}
+
+void Checks::flag(int64_t number, Value tensor, ArrayRef<Index> coordinates, Val failed) {
+  // Threads also compute elements beyond the run's extents, from whatever the memory holds.
+  Val exists = k.mask(boundsOf(coordinates, extentsOf(tensor)));
+  k.flag(number, exists ? failed & exists : failed);
 }
 
 void Checks::checkResult(int64_t number, ArrayRef<Index> coordinates, Val value) {
@@ -74,14 +103,24 @@ void Checks::checkResult(int64_t number, ArrayRef<Index> coordinates, Val value)
     return;
   if (!dependsOn(coordinates, k.component()))
     value = value[0];
-  Val failed = kinds[number] == Kind::Assertion ? value ^ 1 : overflowsHalf(value);
-  // Threads also compute elements beyond the run's extents, from whatever the memory holds.
-  Val exists = k.mask(boundsOf(coordinates, extentsOf(group->getResult(number))));
-  k.flag(number, exists ? failed & exists : failed);
+  flag(number, group->getResult(number), coordinates,
+       kinds[number] == Kind::Assertion ? value ^ 1 : overflowsHalf(value));
 }
 
 void Checks::checkOperand(Val value, Val exists) {
   k.flag(group.getNumResults(), exists ? overflowsHalf(value) & exists : overflowsHalf(value));
+}
+
+void Checks::checkHalfSum(Value anchor, ArrayRef<Index> coordinates, Val sum) {
+  // A device that rounds towards zero stops at the largest f16, so that value fails too.
+  constexpr auto kLimit = std::bit_cast<int32_t>(graph::kLargestHalf);
+  flag(group.getNumResults(), anchor, coordinates, lessEqual(kLimit, magnitudeBits(sum)));
+}
+
+void Checks::checkComputed(Value inside, ArrayRef<Index> coordinates, Val value) {
+  if (inside.getDefiningOp()->hasAttr(graph::kIfInfinite))
+    flag(group.getNumResults(), inside, coordinates,
+         equal(magnitudeBits(value), std::bit_cast<int32_t>(HUGE_VALF)));
 }
 
 } // namespace pumice::codegen

@@ -1,6 +1,9 @@
-// The run-time checks of a generated kernel. Flag i is about the group's result i: it is set if an
-// asserted element is false, or if a value is too large to be stored in f16. The flag after those
-// is set if an operand of cooperative matrices is too large for f16.
+// The run-time checks of a generated kernel.
+//
+// Flag i is about the group's result i. It is set if an asserted element is false, or if a value is
+// too large to be stored in f16. One more flag is about values inside the kernel, of which a kernel
+// checks at most one kind: operands of cooperative matrices, sums in fp16, or the results of ops
+// that have graph::kIfInfinite.
 
 #ifndef PUMICE_LIB_CODEGEN_PARTS_CHECKS_H
 #define PUMICE_LIB_CODEGEN_PARTS_CHECKS_H
@@ -12,10 +15,10 @@ namespace pumice::codegen {
 
 using namespace schedule;
 
-/// The assertion about a group's result, or null.
+/// Returns the first assertion about a group's result, or null.
 graph::AssertOp assertionOn(Value result);
 
-/// What a failed run says for each of the first `count` flags of the group's kernel.
+/// Returns the error message for each of the first `count` flags of the group's kernel.
 ArrayAttr describeChecks(graph::GroupOp group, int64_t count);
 
 class Checks {
@@ -28,10 +31,21 @@ public:
 
   /// Whether the elements of a value in the group need a check before they are rounded to f16.
   static bool mayOverflow(Value inside);
-  /// Checks such elements of an operand, where `exists` holds. A null condition always does.
+  /// Checks elements of an operand that are about to be rounded to f16. Those for which `exists` is
+  /// false are ignored. It may be null.
   void checkOperand(kernel::Val value, kernel::Val exists);
 
+  /// Checks finished sums of `anchor` that the device may have accumulated in fp16. A partial sum
+  /// that overflows leaves the final one infinite or NaN, which the epilogue might then hide.
+  void checkHalfSum(Value anchor, ArrayRef<Index> coordinates, kernel::Val sum);
+
+  /// Checks elements of a value in the group, if its op has graph::kIfInfinite.
+  void checkComputed(Value inside, ArrayRef<Index> coordinates, kernel::Val value);
+
 private:
+  /// Sets a flag if `failed` holds for an element of `tensor` that exists in this run.
+  void flag(int64_t number, Value tensor, ArrayRef<Index> coordinates, kernel::Val failed);
+
   enum class Kind : uint8_t { None, Assertion, Overflow };
 
   kernel::Builder &k;

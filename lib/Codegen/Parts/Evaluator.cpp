@@ -151,6 +151,7 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
       (definition.accesses.size() > 2 || !extentsOf(tensor).areFixed()))
     return branchToPieces(tensor, definition, coordinates);
   Val result = bodyAt(definition, elementTypeOf(tensor), coordinates);
+  checks.checkComputed(tensor, coordinates, result);
   // Without this mark, a driver may fold (x + c) - c to x. The sums of reductions do not get it, so
   // they can still become fused multiply-adds.
   return tensor.getDefiningOp<graph::MapOp>() ? exactly(result) : result;

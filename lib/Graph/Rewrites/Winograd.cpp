@@ -1,14 +1,24 @@
-// Winograd's F(2x2, 3x3) computes 2 x 2 results from a 4 x 4 patch with 16 products, and not 36:
+// Rewrites wide 3 x 3 convolutions with Winograd's F(2x2, 3x3), which computes 2 x 2 results from a
+// 4 x 4 patch of the input with 16 multiplications instead of 36:
 //
-//   conv(x, w)  ->  gather(matmul(spread(x), transformed(w)))
+//   conv(x, w)  ->  transformOutput(matmul(transformInput(x), transformFilter(w)))
 //
-// The matrix product is a batch of 16, each [patch, channel] by [channel, output]. The filter is
-// transformed at compile time, and the other two steps only add and subtract.
+// 1. The filter is transformed at compile time.
+// 2. The input transform adds and subtracts the elements of each patch, giving 16 points.
+// 3. Each point has a matrix product of [patch, channel] by [channel, output].
+// 4. The output transform adds and subtracts the 16 products of each patch.
+//
+// The transforms rely on terms that cancel, which infinities do not: a result that should be
+// infinite would be NaN. So the input transform fails a run in which it meets an infinity. NaN
+// needs no check, since it reaches the same results as in a direct convolution.
 
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/IR/InfinityChecks.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Target/Preferences.h"
+
+#include <cfloat>
 
 namespace pumice {
 namespace {
@@ -20,14 +30,15 @@ constexpr int64_t kWindow = 3, kPatch = 4, kPoints = kPatch * kPatch;
 /// The two extra passes move tensors four times as large as the convolution's own. With fewer
 /// channels than this, they cost about as much as the products that they save.
 constexpr int64_t kLeastChannels = 128;
-/// The filter grows by 16/9. With fewer patches than this, reading it takes the time.
+/// The filter grows by 16/9. With fewer patches than this, reading it takes longer than the
+/// multiplications.
 constexpr int64_t kLeastPatches = 32;
 
 Shape patchesOf(ConvOp conv) {
   return {ceilDiv(shapeOf(conv)[2], 2), ceilDiv(shapeOf(conv)[3], 2)};
 }
 
-bool wins(ConvOp conv) {
+bool isProfitable(ConvOp conv) {
   ArrayRef<int64_t> filter = shapeOf(conv.getFilter());
   auto isOne = [](int64_t step) { return step == 1; };
   bool isPlain = filter.drop_front(2).equals({kWindow, kWindow}) &&
@@ -36,43 +47,47 @@ bool wins(ConvOp conv) {
   bool onlyBatchVaries =
       extentsOf(conv).part(1).areFixed() && extentsOf(conv.getInput()).part(1).areFixed();
   return (elementTypeOf(conv).isF32() || elementTypeOf(conv).isF16()) &&
-         isConstant(conv.getFilter()) && isPlain && onlyBatchVaries &&
-         std::min(filter[0], filter[1]) >= kLeastChannels &&
+         isConstant(conv.getFilter()) && !isConstant(conv.getInput()) && isPlain &&
+         onlyBatchVaries && std::min(filter[0], filter[1]) >= kLeastChannels &&
          product(patchesOf(conv)) >= kLeastPatches &&
          std::max(sizeOf(conv), sizeOf(conv.getInput())) <= kMaxElements / kPoints;
 }
 
-/// Along one axis. The third entry is the usual one negated, as is the third that `spread` gives.
-std::array<float, kPatch> transform(float a, float b, float c) {
+/// Transforms three taps along one axis. The third point has the opposite of its usual sign, both
+/// here and in transformInput, so their product is the usual one.
+std::array<float, kPatch> transformTaps(float a, float b, float c) {
   return {a, (a + b + c) / 2, (b - a - c) / 2, c};
 }
 
-/// From [output, channel, 3, 3] to [16, output, channel].
-void transformFilter(const DenseElementsAttr &filter, MutableArrayRef<float> result) {
+/// Turns [output, channel, 3, 3] into [16, output, channel].
+void transformWindows(const DenseElementsAttr &filter, MutableArrayRef<float> result) {
   auto taps = filter.value_begin<float>();
   size_t count = result.size() / kPoints;
   for (size_t window : llvm::seq(count)) {
     std::array<std::array<float, kPatch>, kWindow> rows;
     for (auto &row : rows) {
-      row = transform(*taps, *(taps + 1), *(taps + 2));
+      row = transformTaps(*taps, *(taps + 1), *(taps + 2));
       taps += kWindow;
     }
     for (int64_t x : llvm::seq(kPatch))
-      for (auto [y, value] : llvm::enumerate(transform(rows[0][x], rows[1][x], rows[2][x])))
+      for (auto [y, value] : llvm::enumerate(transformTaps(rows[0][x], rows[1][x], rows[2][x])))
         result[(y * kPatch + x) * count + window] = value;
   }
 }
 
-/// The right operand of the products. It is computed here and now: as a lazy expression, it would
-/// read each of the filter's elements 16 times.
-Tensor transformed(Tensor filter) {
+/// Returns the right operand of the products, or null if its type cannot hold an element. It is
+/// evaluated at once, because a lazy weight would read each of the filter's elements 16 times.
+Tensor transformFilter(Tensor filter) {
   graph::Builder &g = filter.getBuilder();
   auto type = RankedTensorType::get({kPoints, shapeOf(filter)[0], shapeOf(filter)[1]}, g.f32);
   AsmResourceBlob blob =
       HeapAsmResourceBlob::allocate(type.getNumElements() * sizeof(float), alignof(float));
-  transformFilter(evaluateConstant(g.cast(filter, g.f32)),
-                  {reinterpret_cast<float *>(blob.getMutableData().data()),
-                   static_cast<size_t>(type.getNumElements())});
+  MutableArrayRef elements(reinterpret_cast<float *>(blob.getMutableData().data()),
+                           static_cast<size_t>(type.getNumElements()));
+  transformWindows(evaluateConstant(g.cast(filter, g.f32)), elements);
+  double largest = filter.element().isF16() ? kLargestHalf : FLT_MAX;
+  if (!llvm::all_of(elements, [&](float element) { return std::abs(element) <= largest; }))
+    return {};
   Tensor points = g.constant(DenseResourceElementsAttr::get(type, "winograd", std::move(blob)));
   return g.cast(g.transpose(points, {0, 2, 1}), filter.element());
 }
@@ -83,9 +98,20 @@ Tensor addOrSubtract(Tensor a, Tensor b, Index subtracts) {
   return a + select(equal(g.index(a.extents(), subtracts, g.i32), 0.0), b, -b);
 }
 
-/// From the input to [batch, 16, patch, channel]. Along each axis, a patch d becomes
-/// d0 - d2, d1 + d2, d1 - d2, d1 - d3.
-Tensor spread(graph::Builder &g, ConvOp conv) {
+Tensor failIfInfinite(Tensor x) {
+  x.getDefiningOp()->setAttr(
+      kIfInfinite,
+      StringAttr::get(x.getContext(),
+                      "its input has an infinite or huge value, which Winograd's algorithm would "
+                      "turn into NaN\n  clip the input in the model, or compile for a target that "
+                      "convolves directly: a desktop GPU's own, a Mali or llvm"));
+  return x;
+}
+
+/// Turns the input into [batch, 16, patch, channel]. Along each axis, a patch d becomes
+/// d0 - d2, d1 + d2, d1 - d2, d1 - d3. The sums along both axes are checked, because two infinities
+/// that the first axis has left may cancel to NaN along the second.
+Tensor transformInput(graph::Builder &g, ConvOp conv) {
   Tensor x = g.wrap(conv.getInput());
   Shape patches = patchesOf(conv);
   Coordinates at = g.axes(4);
@@ -96,7 +122,7 @@ Tensor spread(graph::Builder &g, ConvOp conv) {
     Index within = isSecond ? point[axis].floorDiv(3) + 2 : (point[axis] + 2).floorDiv(3);
     return patch[axis] * 2 + within - conv.getBefore()[axis];
   };
-  // 1, 0, 1, 1.
+  // Every point but the second is a difference.
   auto subtracts = [&](int axis) { return 1 - ((point[axis] + 2) % kPatch).floorDiv(3); };
   auto read = [&](bool secondRow, bool secondColumn) {
     return g.view(x, {x.extent(0), kPoints, product(patches), x.extent(1)},
@@ -105,15 +131,15 @@ Tensor spread(graph::Builder &g, ConvOp conv) {
   };
   auto row = [&](bool second) {
     Tensor left = read(second, false);
-    return addOrSubtract(left, read(second, true), subtracts(1));
+    return failIfInfinite(addOrSubtract(left, read(second, true), subtracts(1)));
   };
   Tensor top = row(false);
-  return addOrSubtract(top, row(true), subtracts(0));
+  return failIfInfinite(addOrSubtract(top, row(true), subtracts(0)));
 }
 
-/// From [batch, 16, patch, output] to the result. Along each axis, m becomes
+/// Turns [batch, 16, patch, output] into the result. Along each axis, m becomes
 /// m0 + (m1 + m2), m1 - (m2 + m3).
-Tensor gather(Tensor products, ConvOp conv) {
+Tensor transformOutput(Tensor products, ConvOp conv) {
   graph::Builder &g = products.getBuilder();
   Coordinates at = g.axes(4);
   Index patch = at[2].floorDiv(2) * patchesOf(conv)[1] + at[3].floorDiv(2);
@@ -136,11 +162,17 @@ LogicalResult applyWinograd(ModuleOp module, const CompileOptions &options) {
     return success();
   IRRewriter rewriter(module.getContext());
   for (func::FuncOp function : graphsOf(module)) {
-    for (ConvOp conv : llvm::filter_to_vector(function.getOps<ConvOp>(), wins)) {
+    for (ConvOp conv : llvm::filter_to_vector(function.getOps<ConvOp>(), isProfitable)) {
       rewriter.setInsertionPoint(conv);
       graph::Builder g(rewriter, originOf(conv));
-      Tensor filter = transformed(g.wrap(conv.getFilter()));
-      rewriter.replaceOp(conv, gather(g.matmul(spread(g, conv), filter), conv));
+      Tensor filter = transformFilter(g.wrap(conv.getFilter()));
+      if (!filter)
+        continue;
+      Tensor products = g.matmul(transformInput(g, conv), filter);
+      // A float16 model's stores are otherwise unchecked, and these are not the model's own.
+      if (products.element().isF16())
+        failIfInfinite(products);
+      rewriter.replaceOp(conv, transformOutput(products, conv));
     }
     eraseDeadOps(function);
   }

@@ -161,3 +161,28 @@ def test_a_float16_model_overflows_to_infinity(target):
     model = pumice.device(target).load(pumice.compile(source, target))
     x, z = np.float16([65504, -65504, 65504, 1]), np.float16([16, -16, 15, 2])
     assert model.run({"x": x, "z": z})["y"].tolist() == [np.inf, -np.inf, 65504, 3]
+
+
+@pytest.mark.parametrize("rows", [1, 33], ids=["split-sums", "tiles"])
+def test_a_sum_in_fp16_that_overflows_fails_the_run(rows):
+    """Clip would hide the overflow from the check of the stored result.
+
+    A driver may keep such sums in fp32, as lavapipe does. The infinite inputs then stand for
+    partial sums that overflow on a phone.
+    """
+    graph = Graph(
+        "[product] s = MatMul(x, w)  c = Clip(s, low, high)  y = MatMul(c, v)",
+        x=filled(1, rows, 64),
+        w=Constant(filled(1, 64, 30)),
+        v=Constant(filled(1 / 64, 30, 32)),
+        low=0.0,
+        high=6.0,
+    )
+    model = Variant("adreno-750", "fp16").load(graph.model, accumulate="fp16")
+    x = graph.feeds["x"].copy()
+    for value in 1024, -1024, np.inf, [np.inf, -np.inf] * 32:
+        x[-1] = value
+        with pytest.raises(pumice.BadInputError, match=r"^node 'product': a sum in fp16 has over"):
+            model.run({"x": x})
+    x[-1] = 512
+    assert_match(model.run({"x": x}), graph.expected, "fp16")

@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import oracle
 import pumice
 from graphs import Constant, Graph, normal, positive, weight
 from matching import Variant, assert_match, for_each, open_device
@@ -183,3 +185,45 @@ def test_winograd(precision: str) -> None:
     module = Variant("adreno-750", precision).compile(graph.model)
     assert not any("conv3x3" in kernel.name for kernel in module.kernels)
     check(graph, module, precision)
+
+
+def wide_convolution(w, dtype=np.float32) -> Graph:
+    return Graph(
+        "[wide] y = Conv<pads=[1,1,1,1]>(x, w)", x=normal(1, 128, 12, 11, dtype=dtype), w=w
+    )
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_winograd_passes_nan_on_and_refuses_infinity(precision: str) -> None:
+    graph = wide_convolution(weight(128, 128, 3, 3))
+    model = Variant("vulkan", precision).load(graph.model)
+
+    def with_block(row: int, column: int, block: list[list[float]]) -> oracle.Arrays:
+        x = graph.feeds["x"].copy()
+        x[0, 77, row : row + len(block), column : column + len(block[0])] = block
+        return {"x": x}
+
+    # In the last block, every point of the patch is NaN or finite.
+    inf = np.inf
+    for place in (0, 0, [[inf]]), (11, 10, [[-inf]]), (4, 6, [[inf, inf], [inf, -inf]]):
+        with pytest.raises(pumice.BadInputError, match=r"^node 'wide': its input has an infinite"):
+            model.run(with_block(*place))
+    feeds = with_block(5, 6, [[np.nan]])
+    assert_match(model.run(feeds), oracle.reference(graph.model, feeds), precision)
+
+
+def test_winograd_refuses_an_overflow_that_a_float16_model_does_not_have() -> None:
+    small = Constant(normal(128, 128, 3, 3, scale=1e-3, dtype=np.float16))
+    graph = wide_convolution(small, np.float16)
+    model = open_device("vulkan").load(pumice.compile(graph.model))
+    with pytest.raises(pumice.BadInputError, match=r"^node 'wide': .* 65504"):
+        model.run({"x": np.full_like(graph.feeds["x"], 2e4)})
+
+
+def test_a_filter_with_an_infinity_is_convolved_directly() -> None:
+    def draw(random):
+        w = weight(128, 128, 3, 3).draw(random)
+        w[5, 9, 1, 1] = np.inf
+        return w
+
+    Variant("vulkan").check(wide_convolution(Constant(draw)))
