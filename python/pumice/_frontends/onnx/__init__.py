@@ -21,7 +21,7 @@ from .tensors import Tensors
 def read(
     source: str | PathLike[str] | onnx.ModelProto, shapes: Shapes, named: dict[str, list[str]]
 ) -> tuple[_native.OnnxModel, dict[str, list[str]]]:
-    """The model, and the full names of the nodes that each option names."""
+    """Returns the model, and for each option in `named` the full names of the nodes it selects."""
     if isinstance(source, str | PathLike):
         path = Path(source)
         model = open_model(path)

@@ -28,7 +28,7 @@ _shared_device = cache(open_device)
 
 
 class _Signature(NamedTuple):
-    """What the compiler is told about one input."""
+    """The shape of one input, and its value if that is compiled in."""
 
     shape: tuple[int, ...]
     value: bytes | None
@@ -49,7 +49,7 @@ class _Prepared(base.BackendRep):
             self._load(tuple(_Signature(tuple(d.dim_value for d in s), None) for s in shapes))
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Takes a list in the model's order, a dict, or one array. Index the result either way."""
+        """Takes a list, a dict or one array. The result can be indexed by position or by name."""
         arrays = _by_name(inputs, list(self._inputs))
         signatures = tuple(self._signature(name, array) for name, array in arrays.items())
         feeds = {name: array for name, array in arrays.items() if name not in self._folded}
@@ -154,7 +154,7 @@ def _check(model: object) -> None:
 
 
 def _spec(device: str) -> str:
-    """ONNX's tools know only "CPU" and "CUDA". Here the first says where the arrays are."""
+    """ONNX's tools ask for "CPU", which is taken to mean the default GPU with host arrays."""
     return "vulkan" if device == "CPU" else device
 
 

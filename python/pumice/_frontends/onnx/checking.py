@@ -1,4 +1,4 @@
-"""Opens ONNX files, and turns away what is not a valid model."""
+"""Opens ONNX files, and refuses those that are not valid models."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ _UNCHECKED = onnx.helper.make_opsetid("pumice.unchecked", 1)
 
 
 def open_model(path: Path) -> onnx.ModelProto:
-    """Leaves external data in its files."""
+    """Parses the model, without reading its external data."""
     refuse_lfs_pointer(path)
     with file_errors("read", path):
         content = path.read_bytes()
@@ -32,7 +32,7 @@ def open_model(path: Path) -> onnx.ModelProto:
 
 
 def check(model: onnx.ModelProto, label: str) -> None:
-    """Weights are left to `Tensors`: the checker would copy them, and cannot beyond 2 GB."""
+    """Runs ONNX's checker without the weights, which it cannot handle beyond 2 GB."""
     for body in [model.graph, *model.functions]:
         check_nesting(body.node)
     outline = without_weights(model)

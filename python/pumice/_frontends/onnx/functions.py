@@ -26,15 +26,15 @@ from .nesting import check_nesting
 
 _SUPPORTED = frozenset(_native.supported_onnx_ops())
 
-# Functions that each call another one twice multiply without end.
+# If each function calls the next one twice, the number of calls grows exponentially.
 _MAX_DEPTH = 100
 _MAX_CALLS = 100_000
 
 
 def expand_functions(model: ModelProto) -> ModelProto:
-    """A model with equivalent nodes, and perhaps without the weights.
+    """Returns a model whose calls are inlined. It may lack the weights.
 
-    A standard operator whose body is of no help stays, so that the error names what the user wrote.
+    A standard operator is kept if its body has unsupported operators, so that the error names it.
     """
     if not model.functions and not unsupported_operators(model.graph.node):
         return model
@@ -55,7 +55,7 @@ def unsupported_operators(nodes: Iterable[NodeProto]) -> set[str]:
 
 
 class _Round:
-    """Inlines one level of calls. The bodies on the next level may depend on the types on this."""
+    """Inlines one level of calls. Types are inferred between rounds, as a body may depend on them."""
 
     def __init__(self, model: ModelProto, count: Callable[[], int]) -> None:
         self._model = model
@@ -64,7 +64,7 @@ class _Round:
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
 
     def expand(self, graph: GraphProto) -> bool:
-        """Whether there was a call."""
+        """Inlines the graph's calls, and returns whether there were any."""
         nodes: list[NodeProto] = []
         changed = False
         for node in graph.node:
@@ -106,7 +106,7 @@ class _Round:
         return bool(schema.has_function or schema.has_context_dependent_function)
 
     def _standard_function(self, schema: Any, call: NodeProto) -> bytes:
-        """Empty if there is none for this operator set, or for what is known of the types."""
+        """Returns the serialized body, or nothing if this operator set and these types have none."""
         if not schema.has_context_dependent_function:
             return bytes(schema.get_function_with_opset_version(self._opset))
         versions = [v for v in schema.context_dependent_function_opset_versions if v <= self._opset]

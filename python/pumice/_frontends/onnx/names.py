@@ -18,7 +18,7 @@ def own_name(node: onnx.NodeProto) -> str:
 
 
 def full_name(node: onnx.NodeProto) -> str:
-    """With the path of the PyTorch module in front, if that is known: "head.1/node_linear"."""
+    """Returns the name after its PyTorch module's path, if known, as in "head.1/node_linear"."""
     scopes = next((entry.value for entry in node.metadata_props if entry.key == _SCOPES), "")
     modules = re.findall("'([^']*)'", scopes)[:-1]
     return f"{modules[-1]}/{own_name(node)}" if modules and modules[-1] else own_name(node)
@@ -49,5 +49,5 @@ def select_nodes(
 
 
 def _path(name: str) -> str:
-    """Exporters part a name with slashes or with dots: "/head/norm" and "head.norm" are one."""
+    """Normalizes a name's separators, so that "/head/norm" and "head.norm" are equal."""
     return name.replace(".", "/").strip("/") + "/"

@@ -1,4 +1,4 @@
-"""Turns away control flow that nests too deeply to be copied or unrolled."""
+"""Refuses control flow that nests too deeply to be copied or unrolled."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from .names import own_name
 
 # Protocol buffers parse 100 levels, and a graph takes three.
 MAX_GRAPHS = 24
-# The compiler unrolls up to 8 passes of each.
+# The compiler unrolls up to 8 iterations of each loop, so the code grows as 8 to this power.
 _MAX_LOOPS = 4
 
 

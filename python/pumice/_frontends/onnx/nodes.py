@@ -1,4 +1,4 @@
-"""ONNX graphs and nodes, handed over one to one."""
+"""Converts ONNX graphs and nodes, one to one, into the compiler's own classes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -49,7 +49,7 @@ def _convert_node(node: onnx.NodeProto, tensors: Tensors) -> _native.OnnxNode:
 
 
 def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> "_native._Attribute":
-    """No rule reads types, or lists of tensors or graphs, so the name of their kind stands in."""
+    """Types, and lists of tensors or graphs, become the name of their kind. No rule reads them."""
     match attribute.type:
         case AttributeProto.INT:
             return attribute.i

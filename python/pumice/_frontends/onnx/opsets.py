@@ -9,12 +9,12 @@ from .graphs import all_nodes, qualified_op
 
 # As in the compiler.
 _OLDEST = 7
-# The rules have been held against the specification up to this one.
+# The import rules have been compared with the specification up to this operator set.
 NEWEST = 29
 
 
 def settle_opset(opset: int, nodes: Iterable[onnx.NodeProto]) -> int:
-    """A model that is too old or too new will do if none of its operators differs for that."""
+    """Returns the operator set to import with. One out of range is fine if no operator differs."""
     if _OLDEST <= opset <= NEWEST:
         return opset
     standard = {op for op in map(qualified_op, all_nodes(nodes)) if onnx.defs.has(op, opset)}

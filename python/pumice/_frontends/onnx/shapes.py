@@ -45,7 +45,7 @@ def _declared_shape(value: onnx.ValueInfoProto) -> _Declared:
 def _sort_requests(
     shapes: Shapes, declared: Mapping[str, _Declared]
 ) -> tuple[dict[str, list[Size]], dict[str, Size]]:
-    """Parts the shapes of inputs from the sizes of named dimensions."""
+    """Splits the user's `shapes` into shapes of inputs and sizes of named dimensions."""
     names = {dim for shape in declared.values() for dim in shape if isinstance(dim, str) and dim}
     given, sizes = {}, {}
     for name, request in shapes.items():

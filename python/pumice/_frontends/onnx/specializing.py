@@ -42,7 +42,7 @@ _SHAPE_POSITIONS: dict[str, Sequence[int]] = {
     "Upsample": [1],
 } | {f"Reduce{kind}": [1] for kind in _REDUCTIONS.split()}
 
-# The position from which an operator reads only its inputs' shapes or types.
+# From this input on, an operator reads only shapes or types, and no values.
 _FIRST_UNREAD = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 
 

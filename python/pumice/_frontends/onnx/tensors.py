@@ -1,4 +1,4 @@
-"""ONNX tensors, lent to the compiler."""
+"""Passes ONNX tensors to the compiler, without copying those that lie in external files."""
 
 import math
 import os
@@ -20,7 +20,7 @@ from ..._errors import BadInputError, UnsupportedError, file_errors, refuse_lfs_
 # As in the compiler.
 _MAX_ELEMENTS = 2**31
 
-# Two to a byte, and lent like that.
+# These have two elements in a byte, and the compiler takes them packed.
 _NIBBLES = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
 
 
@@ -107,7 +107,7 @@ class Tensors:
 
 
 def _is_lent(data_type: int) -> bool:
-    """Not strings and exotic numbers: the compiler names the type if the model uses the tensor."""
+    """Whether the compiler can read this type. If not, it refuses a model that uses the tensor."""
     dtype = onnx.helper.tensor_dtype_to_np_dtype(data_type)
     return data_type == onnx.TensorProto.BFLOAT16 or (dtype.isbuiltin == 1 and not dtype.hasobject)
 

@@ -12,7 +12,7 @@ from ..._options import Shapes
 
 
 def to_onnx(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[Any, Shapes]:
-    """A model that is not PyTorch's stays as it is, and so do its shapes."""
+    """Exports a PyTorch model to ONNX. Any other model is returned as it is, with its shapes."""
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)
     is_program = torch is not None and isinstance(model, torch.export.ExportedProgram)
@@ -32,7 +32,7 @@ def to_onnx(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[Any, Shape
 
 
 def run_eagerly(module: Any, examples: Any, exported: Any, feeds: Arrays, shapes: Shapes) -> Arrays:
-    """A module's own results for the feeds of its export."""
+    """Runs the module in eager PyTorch, on feeds that are named as in its export."""
     from .eager import run
 
     return run(module, examples, exported, feeds, shapes)

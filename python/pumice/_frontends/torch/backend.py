@@ -98,13 +98,13 @@ class _CompiledGraph:
         return self._overlapping[key]
 
     def _trace_exactly(self, key: Any, *values: Any) -> Any:
-        """For these very numbers, shapes and places in memory."""
+        """Traces and runs the graph for exactly these numbers, shapes and memory layouts."""
         with ExitStack() as traces:
 
             def lower(graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
                 run = self._lower(graph, examples)
 
-                # The first call traces and then runs, and a run needs PyTorch as it was.
+                # The first call traces and then runs, so the tracing patches end here.
                 def after_tracing(*values: Any) -> Any:
                     traces.close()
                     return run(*values)
@@ -137,7 +137,7 @@ def _is_weight(node: torch.fx.Node) -> bool:
 
 @contextmanager
 def _whole_operators() -> Iterator[None]:
-    """Keeps attention, interpolation and the like whole, as `torch.export` does."""
+    """Stops PyTorch from decomposing attention, interpolation and the like, as in an export."""
     kept = dict.fromkeys(_collect_all_valid_cia_ops() - _MAY_ALIAS, _special_op_to_preserve_cia)
     with _override_composite_implicit_decomp(kept), right_lstm_shapes():
         yield

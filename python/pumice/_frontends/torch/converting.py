@@ -29,7 +29,7 @@ def convert(program: ExportedProgram) -> onnx.ModelProto:
 
 @contextmanager
 def exporter(task: str) -> Iterator[None]:
-    """Hushes PyTorch's advice to its own developers, and makes its failures Pumice's errors."""
+    """Silences PyTorch's warnings and logs, and turns its exceptions into Pumice's errors."""
     disabled = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
@@ -51,7 +51,7 @@ def exporter(task: str) -> Iterator[None]:
 
 
 def _refuse_complex_ports(program: ExportedProgram) -> None:
-    """The exporter would make them real, with one more axis."""
+    """The exporter would silently turn a complex input or output into reals with one more axis."""
     signature = program.graph_signature
     ports = {*signature.user_inputs, *signature.user_outputs}
     values = {node.name: node.meta.get("val") for node in program.graph.nodes if node.name in ports}
@@ -73,7 +73,7 @@ def _refuse_changes(program: ExportedProgram) -> None:
 
 
 def _output_names(program: ExportedProgram) -> list[str]:
-    """By their place in what `forward` returns: "output", "output_1", "logits", "boxes_0"."""
+    """Names outputs by their place in `forward`'s result: "output", "output_1" or "logits"."""
     specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
     results = pytree.tree_unflatten(specs, program.call_spec.out_spec)
     names = []
@@ -86,7 +86,7 @@ def _output_names(program: ExportedProgram) -> list[str]:
 
 
 def _name_outputs(graph: onnx.GraphProto, names: list[str]) -> None:
-    """The exporter names an output after the operator that happens to come last."""
+    """Renames the outputs, which the exporter names after whichever operator computes them."""
     taken = {value.name for value in fed_inputs(graph)}
     rename_tensors(graph, lambda name: name if name in taken or not name else f"%{name}")
     for value, name in zip(graph.output, names, strict=True):

@@ -37,7 +37,7 @@ class Examples:
         self.dims: dict[str, Dim] = {}
         # The name of the Dim at each open axis of an input.
         self.axes: dict[tuple[str, int], str] = {}
-        # The sizes of the first trace. PyTorch would take one below 2 for a constant.
+        # The sizes of the first trace. They are at least 2, as PyTorch specializes on 0 and 1.
         self.sizes: dict[str, int] = {}
         for name, shape in self.shapes.items():
             example = self._leaves[self._positions[name]]
@@ -49,10 +49,10 @@ class Examples:
                     self.sizes.setdefault(dim.name, size)
 
     def resize(self, sizes: Mapping[str, int]) -> tuple[Any, Any, Any]:
-        """The positional and the named arguments, and their `dynamic_shapes`."""
-        # Given one tensor twice, PyTorch would trace one input.
+        """Returns the args, kwargs and `dynamic_shapes` with which to trace at these sizes."""
+        # Tensors are cloned, because PyTorch would trace one that is passed twice as one input.
         leaves = [v.detach().clone() if isinstance(v, torch.Tensor) else v for v in self._leaves]
-        # With a Dim of its own, PyTorch would refuse a trace that suits only a part of the range.
+        # With an explicit range, PyTorch would refuse a trace that suits only a part of it.
         traced = {name: torch.export.Dim.AUTO for name in self.dims if sizes[name] >= 2}
         collection = torch.export.ShapesCollection()
         for name, shape in self.shapes.items():
@@ -83,7 +83,7 @@ class Examples:
             else:
                 firsts[name] = size
                 torch._check(size >= self.dims[name].min)
-                # PyTorch takes the size for 2 or more, and a range of one size for a number.
+                # PyTorch assumes a size of at least 2, so a bound of 2 would make it a constant.
                 torch._check(size <= max(self.dims[name].max, 3))
         return sizes
 
@@ -174,7 +174,7 @@ def _settled(request: Any) -> Any:
 
 
 def _check_range(place: str, size: Size, low: int, high: float) -> Size:
-    """PyTorch reports a least size of 2 where it has only assumed one."""
+    """Checks a size against the exported range. A minimum of 2 is only PyTorch's default."""
     least, most = (size.min, size.max) if isinstance(size, Dim) else (size, size)
     if most > high or (least < low and low > 2):
         raise BadInputError(

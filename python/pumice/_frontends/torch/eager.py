@@ -1,4 +1,4 @@
-"""What PyTorch itself makes of a module's inputs, for `verify` to compare with."""
+"""Runs a module in eager PyTorch, for `verify` to compare with."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from .exporting import bind_examples, evaluating
 def run(
     module: torch.nn.Module, examples: Any, exported: onnx.ModelProto, feeds: Arrays, shapes: Shapes
 ) -> Arrays:
-    """The feeds take the places of the example tensors. The results have the export's names."""
+    """Calls the module with the feeds in place of its examples, and names results as exported."""
     module = getattr(module, "_orig_mod", module)
     call = bind_examples(module, examples)
 

@@ -39,7 +39,7 @@ def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelP
 
 
 def _with_hooks(module: torch.nn.Module) -> torch.nn.Module:
-    """PyTorch traces a GraphModule without calling it, so a plain module stands in for one."""
+    """Wraps a GraphModule as a plain module, because PyTorch skips its hooks when tracing it."""
     if not isinstance(module, torch.fx.GraphModule):
         return module
     plain = type("Plain", (torch.nn.Module,), {"forward": type(module).forward})()
@@ -69,7 +69,7 @@ def bind_examples(module: torch.nn.Module, example_inputs: Any) -> inspect.Bound
 
 
 def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
-    """Hooks start and end the watch, so that it sees only the module, and its own hooks."""
+    """Exports the module. Hooks limit the watch to its call, and so leave out PyTorch's setup."""
     args, kwargs, dimensions = examples.resize(trace.example)
     watching, depth = ExitStack(), 0
 
@@ -102,7 +102,7 @@ def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
             kwargs,
             dynamic_shapes=dimensions,
             strict=False,
-            # Its solver for guards fails on some of them, and is spared those that are deferred.
+            # PyTorch's solver fails on some guards, and deferred ones never reach it.
             prefer_deferred_runtime_asserts_over_guards=True,
         )
     if examples.dims and not trace.symbols.names:

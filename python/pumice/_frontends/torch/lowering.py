@@ -71,7 +71,7 @@ def translate(program: ExportedProgram) -> onnx.ModelProto:
 
 
 def _state_type(node: torch.fx.Node) -> None:
-    """Left to infer the type of a new tensor, a translation may take float32 for granted."""
+    """Makes a factory's `dtype` explicit, because some translations would assume float32."""
     options = {argument.name for argument in node.target._schema.arguments if argument.kwarg_only}
     if {"dtype", "layout"} <= options and isinstance(node.meta["val"], torch.Tensor):
         node.update_kwarg("dtype", node.meta["val"].dtype)
@@ -102,7 +102,7 @@ def _build_tables(*key: int) -> tuple[Any, dict[Any, Callable[..., Any]]]:
 
 
 def _with_new_results(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The exporter renames each result, so one that is an operand would rename a model's input."""
+    """Adds an Identity where a result is an operand, which the exporter would else rename."""
 
     def call(*arguments: Any, **options: Any) -> Any:
         operands = {id(value) for value in pytree.tree_leaves((arguments, options))}

@@ -10,7 +10,7 @@ from torch._decomp import decompositions
 
 @contextmanager
 def right_lstm_shapes() -> Iterator[None]:
-    """Gives each layer's final states the shapes of its first ones."""
+    """Patches PyTorch so that a layer's final states have the shapes of its initial states."""
     original = decompositions.one_layer_lstm
 
     def layer(input: Any, first: Any, *others: Any, **options: Any) -> Any:

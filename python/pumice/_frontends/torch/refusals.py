@@ -12,7 +12,7 @@ import torch
 
 from ..._errors import UnsupportedError
 
-# Arguments that cannot change what inference computes. A pair names an operator's own.
+# Arguments that cannot change an inference's result. A pair is (operator, argument).
 _HARMLESS: set[str | tuple[str, str]] = {
     # Where and how a tensor is stored.
     *("device", "layout", "memory_format", "non_blocking", "pin_memory"),
@@ -22,7 +22,7 @@ _HARMLESS: set[str | tuple[str, str]] = {
     *(("embedding", "padding_idx"), ("_native_batch_norm_legit_no_training", "momentum")),
     # The choice of an algorithm.
     *("cudnn_enable", "cudnn_enabled", "implicit", ("einsum", "path")),
-    # What the operands' shapes and types say too.
+    # These only repeat the operands' shapes and types.
     *(("native_group_norm", name) for name in ("N", "C", "HxW")),
     *(("stft", "return_complex"), ("_symbolic", "shape"), ("_symbolic_multi_out", "shapes")),
     *((f"dequantize_per_{x}", f"quant_{y}") for x in ("tensor", "channel") for y in ("min", "max")),

@@ -32,7 +32,7 @@ _NAMESPACES = {
     "torchao",
     "torchvision",
 }
-# The operators among them that reach beyond their operands.
+# These operators have side effects, such as reading a file, and are refused.
 _EFFECTS = {"from_file", "_print"}
 # The dispatcher lacks these, as it lacks TorchScript's builtins, such as aten::save.
 _SIZE_QUERIES = {"sym_size", "sym_stride", "sym_numel", "sym_storage_offset"}
@@ -157,7 +157,7 @@ _FIELDS: dict[str, Callable[[Any], Any]] = {
 
 
 def _read_structure(text: str, fields: dict[str, Any]) -> Any:
-    """An example of the structure. A class becomes a dict if it names its parts, or else a list."""
+    """Returns an instance of the structure. A class becomes a dict if it has names, or a list."""
 
     def build(node: dict[str, Any]) -> Any:
         if node["type"] is None:

@@ -22,7 +22,7 @@ def to_tensor(array: NDArray[Any]) -> torch.Tensor:
 
 
 def with_layout(tensor: torch.Tensor, strides: Sequence[int], offset: int) -> torch.Tensor:
-    """The same elements, in a copy if they have to move."""
+    """Returns the tensor with these strides and this offset, copying it if they differ."""
     if (tensor.stride(), tensor.storage_offset()) == (tuple(strides), offset):
         return tensor
     axes = list(zip(tensor.shape, strides, strict=True))

@@ -99,13 +99,13 @@ class Variant:
                     self._exports = [*self._exports[1 - KEPT :], export]
                 return export.load(sizes, self._settings)
             except UnsupportedError:
-                # Dynamo opens a size unasked, as soon as it has seen two, and some must be numbers.
+                # Dynamo opens any size that has had two values, but some operators need it fixed.
                 self._keeps_sizes_open, self._exports = False, []
         return _Export(module, values, {}).load({}, self._settings)
 
 
 class _Export:
-    """The graph in ONNX, with these sizes open. It is right for those that meet its conditions."""
+    """The graph in ONNX with some sizes open. It is valid for the sizes that `fits` accepts."""
 
     def __init__(self, module: "_Specialized", values: Sequence[Any], sizes: Point) -> None:
         arguments = module.arguments
@@ -131,7 +131,7 @@ class _Export:
             self._model, converting = convert_watched(program, symbols, sizes)
         name_axes(self._model, axes)
 
-        # To export again is always right, so even the guards on strides are heeded.
+        # Exporting again is always correct, so even the guards on strides count as conditions.
         assumptions = recorded_assumptions(program, symbols, axes) + converting
         self._conditions: list[Expression] = [assumption.condition for assumption in assumptions]
         for name, size in traced:

@@ -9,7 +9,7 @@ import ctypes
 import torch
 from torch.utils.weak import WeakTensorKeyDictionary
 
-# This runs at the speed of the memory, which torch.equal does not, and takes a NaN for itself.
+# Unlike torch.equal, memcmp runs at the speed of memory and finds a NaN equal to itself.
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
@@ -44,7 +44,7 @@ _snapshots = WeakTensorKeyDictionary()
 
 
 def snapshot(weight: torch.Tensor) -> Snapshot:
-    """The same one for as long as the weight stays the same."""
+    """Returns the weight's snapshot, which is the same object until the weight changes."""
     last: Snapshot | None = _snapshots.get(weight)
     if last is None or not last.matches(weight):
         last = _snapshots[weight] = Snapshot(weight, last.changes + 1 if last else 0)

@@ -28,7 +28,7 @@ _ASSERTIONS = aten._assert_async.default, aten._assert_async.msg, aten._assert_s
 
 
 def keep_assertions(program: ExportedProgram, symbols: Symbols) -> ExportedProgram:
-    """A copy, which shares the weights."""
+    """Returns a copy with each assertion threaded through an output. It shares the weights."""
     program = copy.copy(program)
     # With examples, PyTorch would run the program's guards as Python code.
     program._example_inputs = None
@@ -56,7 +56,7 @@ def restore_assertions(model: onnx.ModelProto) -> None:
 
 
 def _find_assertions(module: torch.fx.GraphModule, symbols: Symbols) -> list[torch.fx.Node]:
-    """Those on the sizes of inputs alone are assumptions, and are checked with the others."""
+    """Finds the assertions on data. Those on input sizes alone are checked as assumptions."""
 
     def depends_on_data(test: Any) -> bool:
         value = test.meta["val"] if isinstance(test, torch.fx.Node) else test

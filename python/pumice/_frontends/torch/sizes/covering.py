@@ -83,7 +83,7 @@ class _Cover:
         return join(self._cases, list(self._checks()), self._axes, self._space)
 
     def _add(self, trace: Trace) -> Expression:
-        """Gives the trace's region."""
+        """Adds a trace as a new case, or to an equivalent one, and returns its region."""
         space = self._space
         self._trace_at(trace)
         program = trace.program
@@ -114,7 +114,7 @@ class _Cover:
         return region
 
     def _refuse_enumeration(self) -> None:
-        """Three cases that each suit one size suggest that all would, as with a loop."""
+        """Refuses a module that seems to need a trace for every size, as a loop over rows does."""
         assumptions = [a for trace, more in self._sources for a in trace.assumptions + more]
         for name, dim in self._space.dims.items():
             origins: dict[int, str] = {}
@@ -146,7 +146,7 @@ class _Cover:
         return region
 
     def _checks(self) -> Iterator[Check]:
-        """Whichever fails first gives the message. Together they allow exactly the cases."""
+        """Yields checks that allow exactly the cases' sizes. The first to fail gives the message."""
         covered = any_of(case.region for case in self._cases)
         if self._space.proves(covered):
             return

@@ -63,7 +63,7 @@ class Emitter:
         self.nodes.append(make_assert(self.size(condition), message))
 
     def _emit(self, expression: Expression) -> str:
-        # True and 1 would be one key.
+        # The key is text, because True and 1 are equal as keys of a dict.
         key = repr(expression)
         if key not in self._emitted:
             self._emitted[key] = self._build(expression)
@@ -107,7 +107,7 @@ def _times(a: Expression, b: Expression) -> Expression:
 
 
 def _floor(a: Expression, b: Expression) -> Expression:
-    """The emitted division takes its divisor for positive."""
+    """Builds floor(a / b) from the emitted division, which needs a positive divisor."""
     if isinstance(b, int) and b > 0:
         return a if b == 1 else ("floordiv", a, b)
     return "floordiv", ("where", ("lt", b, 0), ("sub", 0, a), a), ("abs", b)

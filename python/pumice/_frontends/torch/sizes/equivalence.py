@@ -18,7 +18,7 @@ from .space import Mask, Space
 
 aten = torch.ops.aten
 
-# If the result has the operand's shape, these give the operand.
+# These operators return their operand unchanged whenever the result has its shape.
 _NO_OPS = {
     aten.alias.default,
     aten.expand.default,
@@ -26,7 +26,7 @@ _NO_OPS = {
     aten.slice.Tensor,
     aten.view.default,
 }
-# So do these, but a later write would tell their result from the operand.
+# These return a copy in that case, which counts as the operand only if nothing is written later.
 _COPIES = {aten.cat.default, aten.clone.default, aten.contiguous.default}
 
 

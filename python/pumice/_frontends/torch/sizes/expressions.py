@@ -23,7 +23,7 @@ Point: TypeAlias = Mapping[str, Any]
 @dataclass(frozen=True)
 class Assumption:
     condition: Expression
-    # Who made it, as in "at net.py:12: if x.shape[0] == 1:".
+    # Where it was made, as in "at net.py:12: if x.shape[0] == 1:".
     origin: str
 
 

@@ -4,7 +4,7 @@
     x.squeeze(0)   is traced with all its axes, which it has only if the first is not 1
 
 The operator itself is converted for any size, but its traced shape goes into the rest of the graph.
-Each distinct call is run again on its symbolic operands, to list the questions that it asks. Most
+Each distinct call is run again on its symbolic operands, to list the tests of sizes it makes. Most
 of those concern strides. To tell which do not, it is then run on empty operands of sizes that give
 other answers.
 """
@@ -101,13 +101,13 @@ class _Call:
         self.key = self._operator, tuple(self._sizes), repr(list(fixed))
 
     def ask(self, example: Point) -> list[Expression]:
-        """What the operator asks about its sizes, as answered for the example."""
+        """Returns the operator's tests of its sizes, each in the form that the example meets."""
         watch = Watch(self._symbols, example)
         mode = torch._guards.detect_fake_mode(self._operands) or self._mode
         symbolic = [x for x in self._operands if isinstance(x, SYMBOLIC)]
         environment = mode.shape_env or symbolic[0].node.shape_env
         args, kwargs = pytree.tree_unflatten(self._operands, self._structure)
-        # A result from the cache would come without the questions.
+        # The fake tensors' cache would skip the operator's tests of sizes.
         was_cached, mode.cache_enabled = mode.cache_enabled, False
         try:
             with (

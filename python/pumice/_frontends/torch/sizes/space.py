@@ -71,7 +71,7 @@ def _list_points(dims: list[Dim], centre: NDArray[np.int64]) -> NDArray[np.int64
     if math.prod(counts) <= _SEARCHED:
         return np.indices(counts).reshape(len(dims), math.prod(counts)).T + lows
 
-    # Each size alone runs through its range. Then all vary, with a liking for where tests tip.
+    # Each size first runs through its range alone. Then all vary, favouring likely boundaries.
     lines = []
     for axis, count in enumerate(counts):
         lines.append(np.tile(centre, (min(count, _SEARCHED // len(dims)), 1)))

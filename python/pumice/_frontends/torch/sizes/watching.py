@@ -1,4 +1,4 @@
-"""Records the questions that are asked about open sizes, whether or not PyTorch guards on them.
+"""Records each test of an open size, such as `n == 1`, whether or not PyTorch guards on it.
 
 Python and C++ code alike reach a symbolic size through the methods of its `SymNode`, which are
 wrapped for as long as a watch lasts.
@@ -54,7 +54,7 @@ _lock = threading.RLock()
 
 
 class Watch:
-    """Each question and its answer for the example, as an assumption. They are kept in order."""
+    """Collects each test of a size, with its outcome for the example, as an assumption."""
 
     def __init__(self, symbols: Symbols, example: Point) -> None:
         self._symbols = symbols
@@ -67,7 +67,7 @@ class Watch:
 
     @contextmanager
     def module(self) -> Iterator[None]:
-        """While a module is traced. What an operator asks is left to `shape_rules`."""
+        """Watches while a module is traced. Tests inside operators are left to `shape_rules`."""
         expect_true = SymNode.expect_true
 
         def check_now(node: Any, *place: Any) -> Any:
@@ -82,15 +82,15 @@ class Watch:
 
     @contextmanager
     def operator(self) -> Iterator[None]:
-        """While one operator works out the shapes and strides of its results."""
+        """Watches while one operator computes the shapes and strides of its results."""
         with self._wrap([*COMPARISONS, "guard_int"], lambda *_: ""):
             yield
 
     @contextmanager
     def conversion(self) -> Iterator[None]:
-        """While operators are decomposed.
+        """Watches while operators are decomposed.
 
-        Only answers that are insisted on count. A decomposition that asks through `guard_or_false`
+        Only tests that would guard are recorded. A decomposition that tests with `guard_or_false`
         or the like is right whatever the answer.
         """
         with self._wrap(["guard_bool", "guard_int", "guard_float"], _in_decomposition):
@@ -151,7 +151,7 @@ def _frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def _in_module(start: FrameType, condition: Expression) -> str | None:
-    """The line that asks, unless an operator or a test for contiguity does."""
+    """Returns the line that makes a test, or None inside an operator or a contiguity check."""
     asker = None
     for frame in _frames(start):
         code = frame.f_code
@@ -166,7 +166,7 @@ def _in_module(start: FrameType, condition: Expression) -> str | None:
 
 
 def _in_decomposition(start: FrameType, condition: Expression) -> str | None:
-    """The operator whose decomposition asks, unless only a layout or a shortcut depends on it."""
+    """Returns the operator that makes a test, or None if only a layout or fast path needs it."""
     is_python = False
     for frame in _frames(start):
         code = frame.f_code
@@ -182,7 +182,7 @@ def _in_decomposition(start: FrameType, condition: Expression) -> str | None:
 
 
 def _rules_out_shortcut(condition: Expression) -> bool:
-    """ATen has shortcuts for sizes that are 0, 1 or equal. Its long way suits those too."""
+    """Whether a test only skips one of ATen's fast paths for sizes that are 0, 1 or equal."""
     match condition:
         case (
             ("ne", _, _) | ("gt", _, 0 | 1) | ("ge", _, 1 | 2) | ("lt", 0 | 1, _) | ("le", 1 | 2, _)

@@ -1,4 +1,4 @@
-"""What stands in for the exporter's translations where they are wrong. Eager PyTorch is right.
+"""Replacements for the exporter's translations that differ from eager PyTorch.
 
 Each module has one subject, and enters its operators in `tables` when it is imported.
 """

@@ -18,7 +18,7 @@ def _share_heads(x: Any, heads: Any) -> Any:
 
 
 def _softmax_or_zeros(scores: Any, dtype: Any) -> Any:
-    """A query that sees no key gives zeros, and a NaN stays one. Any other sum is at least 1."""
+    """A softmax that gives zeros for a query that sees no key, and still passes NaN on."""
     peak = op.ReduceMax(scores, [-1])
     powers = op.Exp(scores - op.Where(op.IsInf(peak), constant(0, dtype), peak))
     return powers / op.Clip(op.ReduceSum(powers, [-1]), constant(1, dtype))
@@ -73,7 +73,7 @@ def _cpu_kernel(
     attn_mask: Any = None,
     scale: float | None = None,
 ) -> list[Any]:
-    """A program has the kernel in place of the operator if it has been decomposed."""
+    """Translates PyTorch's CPU kernel for attention, which decomposed programs call directly."""
     arguments = query, key, value, attn_mask, dropout_p, is_causal
     return [_attention(*arguments, scale=scale, enable_gqa=True)]
 

@@ -26,7 +26,7 @@ def vector(*sizes: Any) -> Any:
 
 
 def size_of(x: Any, axis: int) -> Any:
-    """`x` must be an operand. The values that a translation builds do not know their shapes."""
+    """Returns the size of an axis. `x` must be an operand, as new values have no known shape."""
     size = x.shape[axis]
     return size if isinstance(size, int) else op.Gather(op.Shape(x), scalar(axis))
 
@@ -74,5 +74,5 @@ def without_wrapping(indices: Any) -> Any:
 
 
 def per_axis(values: Sequence[Any], count: int) -> list[Any]:
-    """PyTorch takes one value for all spatial axes."""
+    """Returns a value for each spatial axis. PyTorch lets one value stand for all of them."""
     return list(values) * count if len(values) == 1 else list(values)

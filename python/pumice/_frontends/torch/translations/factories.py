@@ -15,7 +15,7 @@ _TYPES = {torch_dtype_to_onnx_dtype(dtype): dtype for dtype in _FLOATS + _INTEGE
 
 
 def _evaluate(operator: Any, numbers: tuple[Any, ...], dtype: Any) -> Any:
-    """PyTorch computes in float64, which decides the last digit and even the length."""
+    """Lets PyTorch compute the tensor, since its float64 decides last digits and even length."""
     if dtype not in _TYPES:
         raise unsupported(f"{operator} of the type {dtype}")
     return op.Constant(value=TorchTensor(operator(*numbers, dtype=_TYPES[dtype])))

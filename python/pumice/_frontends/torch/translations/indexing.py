@@ -95,7 +95,7 @@ def _index_put(self: Any, indices: Sequence[Any], values: Any, accumulate: bool 
     if len(given) == 1 and _is_mask(given[0][1]):
         axis, mask = given[0]
         after = len(self.shape) - axis - len(mask.shape)
-        # Where all the chosen places get the same values, nothing need count them.
+        # If every selected place gets the same values, the places need not be counted.
         if all(size == 1 for size in list(values.shape)[: max(len(values.shape) - after, 0)]):
             new = op.CastLike(_with_rank(values, after), self)
             mask = with_trailing_axes(op.Cast(mask, to=BOOL), after)

@@ -78,7 +78,7 @@ def _cross_entropy(
 
 @decomposes(aten.native_dropout.default)
 def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
-    """None stands for training, which the compiler refuses."""
+    """`train=None` means training too. The compiler refuses dropout in training mode."""
     return aten.native_dropout(x, p, True) if train is None else NotImplemented
 
 
@@ -93,7 +93,7 @@ def _quantize(x: Tensor, scale: float, zero: int, least: int, most: int, dtype: 
 
 @decomposes(aten.logdet.default)
 def _logdet(x: Tensor) -> Any:
-    """A determinant leaves the range of floats long before its logarithm does."""
+    """Sums the logarithms of the pivots, since the determinant itself may overflow."""
     size = x.shape[-1]
     if not isinstance(size, int):
         raise unsupported("logdet of matrices of an open size")

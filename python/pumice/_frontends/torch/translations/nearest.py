@@ -65,7 +65,7 @@ def _is_exact(factor: float | None, offset: float) -> bool:
 
 
 def _nearest(operator: Any, count: int, offset: float, is_vector: bool) -> Callable[..., Any]:
-    """`offset` is the place in a new element whose source is taken: its start or its middle."""
+    """`offset` says which point of an output element is mapped back: its start or its middle."""
 
     def translate(self: Any, output_size: Any, *others: Any) -> Any:
         wanted, factors = read_request(self, output_size, others, count, is_vector)

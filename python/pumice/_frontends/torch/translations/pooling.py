@@ -86,7 +86,7 @@ class _Windows:
         self._taps = op.Cast(op.Min(taps, unsqueeze(end, 1) - 1), to=INT32)
 
     def gather(self, x: Any) -> Any:
-        """The windows' own axis takes the place of `axis`, which counts from the end."""
+        """Gathers each window's elements along a new axis at `axis`, which counts from the end."""
         return op.Gather(x, self._taps, axis=self.axis)
 
     def average(self, x: Any) -> Any:

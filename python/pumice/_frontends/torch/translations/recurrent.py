@@ -8,7 +8,7 @@ from .tables import aten, translates, unsupported
 
 
 def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[..., Any]:
-    """`gates` are PyTorch's, in ONNX's order."""
+    """`gates` lists the position in PyTorch's weights of each of ONNX's gates."""
 
     def reorder(weight: Any) -> Any:
         parts = op.Split(weight, axis=0, num_outputs=len(gates))

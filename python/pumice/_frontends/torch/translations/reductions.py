@@ -33,7 +33,7 @@ for _operator in aten.special_log_softmax.default, aten.special_softmax.default:
 
 
 def _reduce(kind: str, x: Any, rank: int, dim: Sequence[int] | None, keepdim: bool) -> Any:
-    """No axes stand for all. A scalar has an axis to reduce, as far as PyTorch is concerned."""
+    """Reduces as PyTorch does: no `dim` means all axes, and a scalar may be reduced on axis 0."""
     return getattr(op, kind)(x, vector(*dim) if dim and rank else None, keepdims=keepdim)
 
 
@@ -120,7 +120,7 @@ def _variance(inp: Any, dims: Any, correction: Any = 1, *, output_dtype: Any = N
 
 @decomposes(aten.logcumsumexp.default)
 def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
-    """A Hillis-Steele scan. One shift by the maximum would flush the early terms to zero."""
+    """A Hillis-Steele scan. Subtracting the row's maximum would flush early terms to zero."""
     if x.dim() == 0:
         return x.clone()
     y = x.transpose(dim, -1).to(torch.promote_types(x.dtype, torch.float32))

@@ -88,7 +88,7 @@ def read_request(
 
 
 def _covering_scale(size: Any, wanted: Any, factor: float) -> float:
-    """The factor in float32, raised if Resize might else make too few elements."""
+    """Returns the factor in float32, rounded up if Resize would otherwise be an element short."""
     scale = np.float32(factor)
     if not isinstance(size, int):
         is_simple = float(Fraction(factor).limit_denominator(_SIMPLE_DENOMINATOR)) == factor

@@ -99,7 +99,7 @@ def _as_strided(x: Tensor, size: list[int], stride: list[int], offset: int | Non
 
 @translates(aten.im2col.default)
 def _unfold_patches(self: Any, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Any:
-    """The exporter leaves the number of patches to Reshape, which an empty batch defeats."""
+    """Counts the patches itself. The exporter uses Reshape's -1, which an empty batch defeats."""
     windows = [per_axis(values, 2) for values in (kernel_size, dilation, padding, stride)]
     *batch, channels, height, width = sizes_of(self)
     x, patches = op.Pad(self, vector(*windows[2], *windows[2]), None, vector(-2, -1)), 1
@@ -114,5 +114,5 @@ def _unfold_patches(self: Any, kernel_size: Any, dilation: Any, padding: Any, st
 
 @translates(torch.ops.prims.view_of.default)
 def _view_of(a: Any) -> Any:
-    """What squeezing several axes decomposes to, if none has the size 1."""
+    """PyTorch decomposes a squeeze of several axes to this, if none of them has the size 1."""
     return a

@@ -48,7 +48,7 @@ def _remainder(a: Any, b: Any) -> Any:
 
 
 def round_in_float64(node: torch.fx.Node) -> None:
-    """If the node makes an integer of arithmetic on sizes, has all of that done in float64.
+    """If the node rounds float arithmetic on sizes to an integer, does that in float64.
 
     The exporter takes float32, in which int(90 * 0.7) is 63 and not 62.
     """

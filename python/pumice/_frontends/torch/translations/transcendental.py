@@ -77,7 +77,7 @@ decomposes(aten.log10.default)(_logarithm(10.0))
 
 
 def _distance(a: Tensor, b: Tensor) -> Tensor:
-    """Equal infinities are no distance apart."""
+    """Returns |a - b|, but 0 instead of NaN for equal infinities."""
     return torch.where(a == b, 0.0, (a - b).abs())
 
 
