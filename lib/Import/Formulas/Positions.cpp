@@ -47,13 +47,18 @@ void requireWithin(Tensor x, const Extent &first, const Extent &last, const Twin
       graph::Ranges().of(x).liesWithin(static_cast<double>(first.range().max),
                                        static_cast<double>(last.range().min)))
     return;
-  // The host can check constants by their extremes, whatever their number.
+  // Constant indices are replaced by their two extremes, which are few enough for the host.
   if (graph::isConstant(x)) {
-    auto [least, most] = graph::extremesOf(
-        g.constant(graph::evaluateConstant(x)).getDefiningOp<graph::ConstantOp>());
-    constexpr double kFar = 2.0 * graph::kMaxElements;
-    auto near = [&](double end) { return static_cast<int64_t>(std::clamp(end, -kFar, kFar)); };
-    x = g.integers({near(least), near(most)});
+    // An index beyond this is out of range for any axis, and clamping it keeps extents from
+    // wrapping.
+    constexpr int64_t kFar = 2 * graph::kMaxElements;
+    int64_t least = kFar, most = -kFar;
+    for (const APInt &element : graph::evaluateConstant(x).getValues<APInt>()) {
+      int64_t index = std::clamp(element.getSExtValue(), -kFar, kFar);
+      least = std::min(least, index);
+      most = std::max(most, index);
+    }
+    x = g.integers({least, most});
   }
   g.requireAll(
       min(lessEqual(sizeAs(g, first, x.element()), x), lessEqual(x, sizeAs(g, last, x.element()))),
@@ -71,7 +76,7 @@ Tensor checkedTake(Tensor x, Tensor indices, int64_t axis) {
 }
 
 Tensor takeAlongAxes(Tensor x, ArrayRef<std::pair<int64_t, Tensor>> positions) {
-  // With the source and the result, two fill the four buffers that every device can bind.
+  // Every device can bind four buffers: the source, the result and two vectors of positions.
   constexpr size_t kAtOnce = 2;
   graph::Builder &g = x.getBuilder();
   for (size_t first = 0; first < positions.size(); first += kAtOnce) {
