@@ -5,6 +5,7 @@
 //    residual stream and an attention mask are. A contraction whose operand is estimated to be
 //    outside the range also does without cooperative matrices, which would round the operand.
 // 3. Whatever leads up to the angle of a sine is marked, since f16 has only three digits.
+// 4. So is whatever leads up to a logarithm, which would magnify a tiny value that f16 loses.
 //
 // Kernels check their remaining stores in each run. Precision.cpp adds the rules that need no
 // estimate.
@@ -39,6 +40,19 @@ Value weightBehind(Value inside) {
   return outer && isConstant(outer) ? outer : Value();
 }
 
+/// Whether it makes no difference to the value if a tiny operand becomes 0, as in exp(x), x + 1 and
+/// max(x, 0.01).
+bool hidesUnderflow(Value value) {
+  auto map = value.getDefiningOp<MapOp>();
+  if (!map || !llvm::is_contained({Function::Add, Function::Max}, map.getFunction()))
+    return map && map.getFunction() == Function::Exp;
+  return llvm::any_of(map.getInputs(), [](Value operand) {
+    auto literal = dyn_cast_if_present<FloatAttr>(literalOf(operand));
+    // A device may flush subnormal numbers, which must then be under 1% of the constant.
+    return literal && literal.getValueAsDouble() >= 100 * kLeastNormalHalf;
+  });
+}
+
 class PrecisionAssigner {
 public:
   PrecisionAssigner(ModuleOp module, Precision precision)
@@ -54,6 +68,7 @@ public:
         markBySize(group);
     }
     markAngles();
+    markLogarithms();
   }
 
 private:
@@ -109,14 +124,36 @@ private:
   /// contraction that is a layer of the network. One that acts directly on inputs or positions, as
   /// for Fourier features, counts as a part of the angle's formula.
   void markAngles() {
-    llvm::SetVector<Value> reached;
+    markSourcesOf({Function::Sin, Function::Cos}, [](Value) { return false; }, /*freeProducts=*/0);
+  }
+
+  /// A probability of 1e-9 is 0 in f16, and its logarithm is then infinite instead of -20.7.
+  /// A product just before a logarithm mixes such values, so its operands count too.
+  void markLogarithms() { markSourcesOf({Function::Log}, hidesUnderflow, /*freeProducts=*/1); }
+
+  /// Marks whatever leads up to the operands of these functions, but not beyond where it `stopsAt`.
+  /// The first `freeProducts` on each path are followed even if they are layers of a network.
+  void markSourcesOf(ArrayRef<Function> functions, function_ref<bool(Value)> stopsAt,
+                     int freeProducts) {
+    llvm::SetVector<std::pair<Value, int>> reached;
     for (GroupOp group : groupsOf(module))
       for (MapOp map : group.getBody()->getOps<MapOp>())
-        if (map.getFunction() == Function::Sin || map.getFunction() == Function::Cos)
-          reached.insert(map.getOperand(0));
-    for (size_t next = 0; next < reached.size(); ++next)
-      if (Value value = reached[next]; isFloat(value))
-        reached.insert_range(markAndFindSources(value));
+        if (llvm::is_contained(functions, map.getFunction()))
+          reached.insert({map.getOperand(0), freeProducts});
+    for (size_t next = 0; next < reached.size(); ++next) {
+      auto [value, left] = reached[next];
+      if (!isFloat(value) || stopsAt(value))
+        continue;
+      if (Operation *op = value.getDefiningOp(); isa_and_present<ConvOp, MatMulOp>(op)) {
+        Magnitude product = magnitudeOf(value);
+        if (left == 0 && (product.isNormalized || product.products > 1))
+          continue;
+        setKeepsFp32(op);
+        left = std::max(left - 1, 0);
+      }
+      for (Value source : markAndFindSources(value))
+        reached.insert({source, left});
+    }
   }
 
   SmallVector<Value> markAndFindSources(Value value) {
@@ -130,11 +167,6 @@ private:
       mark(value);
     if (auto group = dyn_cast<GroupOp>(op))
       return {group.getRoots()[cast<OpResult>(value).getResultNumber()]};
-    if (isa<ConvOp, MatMulOp>(op)) {
-      if (Magnitude product = magnitudeOf(value); product.isNormalized || product.products > 1)
-        return {};
-      setKeepsFp32(op);
-    }
     SmallVector<Value> sources(op->getOperands());
     if (isa<BranchOp, LoopOp>(op))
       op->getAttrDictionary().walk([&](FlatSymbolRefAttr callee) {

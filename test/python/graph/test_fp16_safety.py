@@ -85,6 +85,12 @@ AT_RISK = {
         circle=2 * np.pi,
         stretch=[1.0, 1.0, 160.0],
     ),
+    # Most of these probabilities are too small for fp16.
+    "logarithm-of-probabilities": Graph(
+        "p = Softmax(x)  mixed = MatMul(p, shuffle)  y = Log(mixed)",
+        x=normal(32, 32, scale=8),
+        shuffle=Constant(lambda random: random.permutation(np.eye(32, dtype=np.float32))),
+    ),
     "fourier-features": Graph(
         "angles = MatMul(x, w)  y = Cos(angles)",
         x=normal(32, 32, scale=5),
