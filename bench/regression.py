@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--models", nargs="+", choices=[*RANDOM, *DECODERS], default=[*NETWORKS, DECODERS[0]])
     add("--targets", nargs="+", default=["native", "vulkan"], help="a decoder takes only the first")
     add("--device", default="vulkan", help="one that `pumice devices` lists")
-    add("--passes", type=int, default=4, help="how often each module is loaded in a new process")
+    add("--passes", type=int, default=8, help="how often each module is loaded in a new process")
     add("--rounds", type=int, default=6, help="alternations after each load")
     add("--kernels", type=int, default=5, help="how many changed kernels to show for each model")
     add("--limit", type=float, default=3, metavar="PERCENT", help="the slowdown that is allowed")
