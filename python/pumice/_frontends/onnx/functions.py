@@ -55,7 +55,7 @@ def unsupported_operators(nodes: Iterable[NodeProto]) -> set[str]:
 
 
 class _Round:
-    """Inlines one level of calls. Types are inferred between rounds, as a body may depend on them."""
+    """Inlines one level of calls. Types are inferred between rounds, as bodies depend on them."""
 
     def __init__(self, model: ModelProto, count: Callable[[], int]) -> None:
         self._model = model
@@ -106,7 +106,7 @@ class _Round:
         return bool(schema.has_function or schema.has_context_dependent_function)
 
     def _standard_function(self, schema: Any, call: NodeProto) -> bytes:
-        """Returns the serialized body, or nothing if this operator set and these types have none."""
+        """Returns the serialized body, or nothing if this operator set and types have none."""
         if not schema.has_context_dependent_function:
             return bytes(schema.get_function_with_opset_version(self._opset))
         versions = [v for v in schema.context_dependent_function_opset_versions if v <= self._opset]

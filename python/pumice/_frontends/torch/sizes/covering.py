@@ -146,7 +146,7 @@ class _Cover:
         return region
 
     def _checks(self) -> Iterator[Check]:
-        """Yields checks that allow exactly the cases' sizes. The first to fail gives the message."""
+        """Yields checks that allow just the cases' sizes. The first to fail gives the message."""
         covered = any_of(case.region for case in self._cases)
         if self._space.proves(covered):
             return
