@@ -69,7 +69,9 @@ struct TileGenerator : KernelContext {
       Vals sums = work.anchor ? reduceTile() : Vals();
       if (split > 1)
         return reduceAndStore(sums, tile);
-      k.when(k.mask(tile), [&] { storeTile(sums); });
+      // Inside the branch, this test would keep the sums in registers in both fp16 and f32.
+      Val overflowed = findOverflow(k.space.constant(0), sums);
+      k.when(k.mask(tile), [&] { storeTile(sums, overflowed); });
     });
   }
 
@@ -151,22 +153,24 @@ struct TileGenerator : KernelContext {
     k.when(isOwn, [&] { group.storeResult(coordinatesOf(vec4), value); });
   }
 
-  /// Hands a finished sum to the epilogue.
-  void bindSum(Index vec4, Val sum) {
-    if (schedule.getHalfSums())
-      group.getChecks().checkHalfSum(work.anchor, coordinatesOf(vec4), sum);
-    group.bind(work.anchor, sum);
+  /// Tests the sums of the tile's vec4s from `first` on. Returns null unless they are in fp16.
+  Val findOverflow(Index first, ArrayRef<Val> sums) {
+    if (!schedule.getHalfSums())
+      return {};
+    return group.getChecks().findOverflowedSums(
+        work.anchor, sums, [&](int64_t vec4) { return coordinatesOf(first + vec4); });
   }
 
-  void storeTile(ArrayRef<Val> sums) {
+  void storeTile(ArrayRef<Val> sums, Val overflowed) {
     // All the epilogue's loads come before the first store, so that they overlap.
     Vals results = llvm::map_to_vector(llvm::seq(tileSize), [&](int64_t vec4) {
       if (work.anchor)
-        bindSum(k.space.constant(vec4), sums[vec4]);
+        group.bind(work.anchor, sums[vec4]);
       return group.resultAt(coordinatesOf(k.space.constant(vec4)));
     });
     for (int64_t vec4 : llvm::seq(tileSize))
       store(k.space.constant(vec4), results[vec4]);
+    group.getChecks().flagSums(overflowed);
   }
 
   /// Reduces the sums across the team, whose members each store some of the tile's vec4s.
@@ -177,8 +181,10 @@ struct TileGenerator : KernelContext {
     for (int64_t first = 0; first < tileSize; first += split) {
       Index vec4 = teams.memberOf(thread) + first;
       k.when(k.mask({tileExists, {vec4, tileSize}}), [&] {
-        bindSum(vec4, totals.read(teams.teamOf(thread), vec4));
+        Val sum = totals.read(teams.teamOf(thread), vec4);
+        group.bind(work.anchor, sum);
         store(vec4, group.resultAt(coordinatesOf(vec4)));
+        group.getChecks().flagSums(findOverflow(vec4, sum));
       });
     }
   }

@@ -38,8 +38,9 @@ std::string describeInnerCheck(graph::GroupOp group) {
   }
   std::string node = describeNode(anchors[0]->getLoc(), group.getLoc());
   if (auto tiles = dyn_cast<TilesAttr>(group.getScheduleAttr()); tiles && tiles.getHalfSums())
-    return node + "a sum in fp16 has overflowed, or has a term that is infinite or NaN\n"
-                  "  keep this node in fp32, or accumulate in fp32";
+    return node +
+           "a sum in fp16 is near 65504 or beyond it, or has a term that is infinite or NaN\n"
+           "  keep this node in fp32, or accumulate in fp32";
   return node + describeOverflow("an operand");
 }
 
@@ -111,10 +112,24 @@ void Checks::checkOperand(Val value, Val exists) {
   k.flag(group.getNumResults(), exists ? overflowsHalf(value) & exists : overflowsHalf(value));
 }
 
-void Checks::checkHalfSum(Value anchor, ArrayRef<Index> coordinates, Val sum) {
-  // A device that rounds towards zero stops at the largest f16, so that value fails too.
+// Testing each sum would convert it to f32, and the tile would no longer fit an Adreno's registers.
+// So the sums are added up in fp16, which keeps any infinity or NaN, and only the total is tested.
+Val Checks::findOverflowedSums(Value anchor, ArrayRef<Val> sums,
+                               function_ref<Coordinates(int64_t)> coordinatesOf) {
+  Val total = k.constant(sums[0].getType(), 0);
+  for (auto [number, sum] : llvm::zip(llvm::seq(std::ssize(sums)), sums)) {
+    auto next = k.create<arith::AddFOp>(total, sum);
+    next->setAttr(kRelaxed, UnitAttr::get(group.getContext()));
+    total = select(k.mask(boundsOf(coordinatesOf(number), extentsOf(anchor))), k.wrap(next), total);
+  }
   constexpr auto kLimit = std::bit_cast<int32_t>(graph::kLargestHalf);
-  flag(group.getNumResults(), anchor, coordinates, lessEqual(kLimit, magnitudeBits(sum)));
+  Val failed = lessEqual(kLimit, magnitudeBits(total));
+  return failed[0] | failed[1] | failed[2] | failed[3];
+}
+
+void Checks::flagSums(Val overflowed) {
+  if (overflowed)
+    k.flag(group.getNumResults(), overflowed);
 }
 
 void Checks::checkComputed(Value inside, ArrayRef<Index> coordinates, Val value) {

@@ -35,9 +35,13 @@ public:
   /// false are ignored. It may be null.
   void checkOperand(kernel::Val value, kernel::Val exists);
 
-  /// Checks finished sums of `anchor` that the device may have accumulated in fp16. A partial sum
-  /// that overflows leaves the final one infinite or NaN, which the epilogue might then hide.
-  void checkHalfSum(Value anchor, ArrayRef<Index> coordinates, kernel::Val sum);
+  /// Returns whether finished sums of `anchor`, which the device may have accumulated in fp16, have
+  /// overflowed. They are tested before the epilogue, which might hide an infinity.
+  kernel::Val findOverflowedSums(Value anchor, ArrayRef<kernel::Val> sums,
+                                 function_ref<Coordinates(int64_t)> coordinatesOf);
+  /// Fails the run on that result, which may be null. Call it after the stores, because a branch
+  /// before them costs registers.
+  void flagSums(kernel::Val overflowed);
 
   /// Checks elements of a value in the group, if its op has graph::kIfInfinite.
   void checkComputed(Value inside, ArrayRef<Index> coordinates, kernel::Val value);

@@ -188,7 +188,7 @@ def test_a_sum_in_fp16_that_overflows_fails_the_run(rows):
     x = graph.feeds["x"].copy()
     for value in 1024, -1024, np.inf, [np.inf, -np.inf] * 32:
         x[-1] = value
-        with pytest.raises(pumice.BadInputError, match=r"^node 'product': a sum in fp16 has over"):
+        with pytest.raises(pumice.BadInputError, match=r"^node 'product': a sum in fp16 is near"):
             model.run({"x": x})
-    x[-1] = 512
+    x[-1] = 255
     assert_match(model.run({"x": x}), graph.expected, "fp16")
