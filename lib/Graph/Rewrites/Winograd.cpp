@@ -92,7 +92,7 @@ Tensor transformFilter(Tensor filter) {
   return g.cast(g.transpose(points, {0, 2, 1}), filter.element());
 }
 
-/// `a + b` where the index is 0, and `a - b` where it is 1.
+/// Returns `a + b` where `subtracts` is 0, and `a - b` where it is 1.
 Tensor addOrSubtract(Tensor a, Tensor b, Index subtracts) {
   graph::Builder &g = a.getBuilder();
   return a + select(equal(g.index(a.extents(), subtracts, g.i32), 0.0), b, -b);

@@ -102,7 +102,7 @@ Tensor wholePower(Tensor x, int64_t exponent) {
 Tensor integerPower(Tensor x, Tensor exponent) {
   graph::Builder &g = x.getBuilder();
   Tensor isNegative = less(exponent, 0.0), steps = g.cast(exponent, g.i32);
-  // Beyond the limit, only the parity matters.
+  // Beyond the limit, only the exponent's parity matters.
   steps = select(max(isNegative, lessEqual(double{kMaxMultipliedPower}, exponent)),
                  bitAnd(steps, 1.0) + double{kMaxMultipliedPower - 2}, steps);
   Tensor result = g.scalar(x.element(), 1), square = x;

@@ -1,4 +1,4 @@
-// Nodes that read or change a tensor's shape, cut it apart or join it.
+// Operators that read or change a tensor's shape, split it or concatenate it.
 
 #include "../Formulas/Axes.h"
 #include "../Node.h"
@@ -7,10 +7,10 @@
 namespace pumice::onnx {
 namespace {
 
-/// Counts a negative position from the end, and clamps it.
+/// Converts a negative position, which counts from the end, and clamps it to [lowest, highest].
 Extent clampPosition(Extent position, const Extent &extent, const Extent &lowest,
                      const Extent &highest) {
-  // Exporters write the ends as the extremes of int64, which must not overflow.
+  // Clamp first. Exporters write open ends as the limits of int64, which would overflow.
   position = min(max(position, -extent.bound() - 1), extent.bound());
   return max(min(position + isLess(position, 0) * extent, highest), lowest);
 }
