@@ -118,7 +118,7 @@ def summarize_loops(loops: list[MainLoop]) -> Figures:
 
 def summarize_tensors(plan: _native.Plan) -> Figures:
     """A copy only moves elements. Those that read an input or write an output are not counted."""
-    ports = {port.tensor for port in (*plan.inputs, *plan.outputs)}
+    ports = {port.tensor for port in (*plan.entries[0].inputs, *plan.entries[0].outputs)}
     copies = [
         dispatch
         for dispatch in plan.dispatches

@@ -16,6 +16,8 @@ int main(int argc, char **argv) try {
   CLI::Option *module = app.add_option("module", options.module, "A file from `pumice compile`");
   app.add_flag("--devices", listDevices, "List the devices, best first")->excludes(module);
   app.add_option("-d,--device", options.device, "Where to run")->capture_default_str();
+  app.add_option("--entry", options.entry, "The entry point, if the module has several")
+      ->type_name("NAME");
   app.add_option("-i,--input", options.inputs, "An input; those not given are random")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);

@@ -7,18 +7,34 @@
 #include "pumice/Options.h"
 #include "pumice/SPIRV/Disassemble.h"
 
+#include <variant>
+
 namespace pumice {
 
 class Module;
 
-std::shared_ptr<Module> compile(const OnnxModel &model, const CompileOptions &options);
+/// A model that becomes one of a module's entry points.
+struct EntrySource {
+  std::string name;
+  /// An ONNX model, which must outlive the compilation, or a file of Pumice's text IR.
+  std::variant<const OnnxModel *, std::filesystem::path> model;
+  /// Its `target` and `tuning` are replaced by those of each PlanTarget. In its `state`, the entry
+  /// point only reads a state whose output is empty, and only writes one that is none of its
+  /// inputs.
+  CompileOptions options;
+};
 
-/// Compiles a file of Pumice's text IR.
-std::shared_ptr<Module> compile(const std::filesystem::path &path, const CompileOptions &options);
+/// What one of a module's plans is compiled for.
+struct PlanTarget {
+  Target target;
+  std::shared_ptr<Tuning> tuning;
+};
 
-/// One module with the plans of all, in their order. Weights of equal bytes are stored once.
-/// The modules are one model's, compiled for different targets.
-std::shared_ptr<Module> mergeModules(const std::vector<std::shared_ptr<const Module>> &modules);
+/// Returns a module with a plan for each target, in order, and each entry point in each plan. The
+/// target "vulkan" may be followed by a second plan, for desktop GPUs. Equal weights with equal
+/// layouts are stored once.
+std::shared_ptr<Module> compile(const std::vector<EntrySource> &sources,
+                                const std::vector<PlanTarget> &targets);
 
 } // namespace pumice
 

@@ -40,24 +40,24 @@ private:
     return {tensors[tensor], getPlan().tensors[tensor]->bytes};
   }
 
-  void start(Inputs inputs, Outputs outputs) override {
-    upload(inputs);
-    PlanWalk walk(bind(inputs));
+  void start(const CheckedFeeds &feeds, Outputs outputs) override {
+    const schema::EntryT &entry = feeds.values.getEntry();
+    upload(feeds);
+    PlanWalk walk(feeds.values);
     flags.clear();
     timeSteps(walk);
     for (const auto &[dispatch, words] : flags)
       reportFailedCheck(*dispatch, words);
     outputTypes = settleOutputs(outputs, walk.getValues());
-    for (auto [port, type, output] : llvm::zip_equal(getPlan().outputs, outputTypes, outputs)) {
+    for (auto [port, type, output] : llvm::zip_equal(entry.outputs, outputTypes, outputs)) {
       HostView result{type, tensors[port->tensor]};
       if (const auto *bytes = std::get_if<std::span<std::byte>>(&output))
         std::ranges::copy(result.getBytes(), bytes->begin());
       else
         std::get<std::shared_ptr<pumice::Tensor>>(output)->write(result);
     }
-    for (const auto &state : getPlan().states)
-      if (!isCache(*state))
-        std::ranges::copy(memoryOf(*state->next), tensors[state->tensor]);
+    for (const auto &carry : entry.carries)
+      std::ranges::copy(memoryOf(carry->next), tensors[getPlan().states[carry->state]->tensor]);
   }
 
   void rewind(uint32_t rows) override {
@@ -68,8 +68,8 @@ private:
 
   Types finish(Outputs) override { return outputTypes; }
 
-  void upload(Inputs inputs) override {
-    for (auto [port, input] : llvm::zip_equal(getPlan().inputs, inputs)) {
+  void upload(const CheckedFeeds &feeds) override {
+    for (auto [port, input] : llvm::zip_equal(feeds.values.getEntry().inputs, feeds.inputs)) {
       std::span slot(tensors[port->tensor], getFeedType(*input).getBytes());
       if (const auto *view = std::get_if<HostView>(input))
         std::ranges::copy(view->getBytes(), slot.begin());

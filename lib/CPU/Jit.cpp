@@ -208,7 +208,7 @@ FailureOr<HostCode> compileKernels(ModuleOp module) {
       return emitUnsupported(module.getLoc()) << llvm::toString(function.takeError());
     code.kernels.push_back(*function);
   }
-  code.owner = std::move(*engine);
+  code.owners.emplace_back(std::move(*engine));
   return code;
 }
 

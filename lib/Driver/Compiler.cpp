@@ -1,18 +1,32 @@
+// Runs the passes, and puts their results together as a module.
+//
+// 1. Each entry point is read into an MLIR module of its own. All are in one context.
+// 2. For each target, copies of those modules go through the passes side by side. They meet three
+//    times: to check their states, to agree on the states' layouts, and to agree on the weights'.
+// 3. Their dispatches become one plan.
+// 4. The weights of all plans are packed into the file, each once.
+
 #include "pumice/Compiler.h"
 
 #include "Dumps.h"
 #include "ParseModel.h"
+#include "Plan.h"
+#include "SharedLayouts.h"
 #include "WriteModule.h"
 #include "core/Support.h"
 #include "pumice/CPU/HostModule.h"
 #include "pumice/Codegen/Passes.h"
 #include "pumice/Driver/Pipeline.h"
+#include "pumice/Graph/Indices/Symbols.h"
+#include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
-#include "pumice/Schedule/DesktopPlan.h"
 #include "pumice/Schedule/Passes.h"
+#include "pumice/State/Passes.h"
 #include "pumice/Support/Diagnostics.h"
 #include "pumice/Tuning.h"
 #include "pumice/Tuning/Trial.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace pumice {
 namespace {
@@ -26,11 +40,34 @@ std::string describe(Location location) {
   return "";
 }
 
+using graph::EntryModule;
+using EntryModules = std::vector<EntryModule>;
+
+EntryModules clone(ArrayRef<EntryModule> entries) {
+  EntryModules copies;
+  for (const EntryModule &entry : entries)
+    copies.push_back({entry.name, entry.module.get().clone(), entry.options});
+  return copies;
+}
+
+/// The passes from `first` on, up to but not including `end`. Null stands for the pipeline's ends.
+ArrayRef<PassInfo> passesBetween(decltype(PassInfo::run) first, decltype(PassInfo::run) end) {
+  return pipeline()
+      .drop_until([&](const PassInfo &pass) { return !first || pass.run == first; })
+      .take_until([&](const PassInfo &pass) { return pass.run == end; });
+}
+
+/// A tuned plan is for the device that it was tuned on, which might prefer a desktop's plan.
+bool wantsDesktopPlan(const PlanTarget &each) {
+  return each.target.name == "vulkan" && each.target.backend == schema::Backend::Vulkan &&
+         !each.tuning;
+}
+
 /// One compilation. The first error that MLIR reports is thrown once its frames are left.
 class Compilation {
 public:
-  explicit Compilation(const CompileOptions &options)
-      : options(options), dumps(options.dumpDirectory) {
+  Compilation(size_t entries, size_t targets)
+      : hasSeveralEntries(entries > 1), classes(entries > 1 || targets > 1), weights(classes) {
     DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);
@@ -39,65 +76,59 @@ public:
     context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
       if (!error && diagnostic.getSeverity() == DiagnosticSeverity::Error)
         error.emplace(isUnsupported(diagnostic) ? Error::Kind::Unsupported : Error::Kind::BadInput,
-                      describe(diagnostic.getLocation()) + diagnostic.str());
+                      subject + describe(diagnostic.getLocation()) + diagnostic.str());
     });
   }
 
   MLIRContext *getContext() { return &context; }
 
-  /// A trial is one group, which already has its layouts and its schedule.
-  enum class Source { Model, Trial };
-
-  std::shared_ptr<Module> run(OwningOpRef<ModuleOp> module, Source source = Source::Model) {
+  EntryModule read(const EntrySource &source) {
+    llvm::SaveAndRestore naming(subject, describeEntry(source.name));
+    auto readModel = llvm::makeVisitor(
+        [&](const OnnxModel *model) { return translateOnnx(*model, &context); },
+        [&](const std::filesystem::path &path) { return parseModel(path, &context); });
+    OwningOpRef<ModuleOp> module = std::visit(readModel, source.model);
     check(success(!!module));
-    dumps.addIR("source", *module);
-    OwningOpRef<ModuleOp> forDesktop;
-    for (const PassInfo &pass :
-         source == Source::Model ? pipeline() : passesFrom(chooseSchedules)) {
-      if (pass.run == generateKernels && source == Source::Model)
-        forDesktop = schedule::cloneForDesktop(*module, options);
-      apply(pass, *module);
-      dumps.addIR(pass.name, *module);
+    return {source.name, std::move(module), source.options};
+  }
+
+  /// Adds the target's plan, and perhaps a second one for desktop GPUs.
+  void addPlans(EntryModules entries, const PlanTarget &each, const std::filesystem::path &folder) {
+    Dumps dumps(folder);
+    for (EntryModule &entry : entries) {
+      entry.options.target = each.target;
+      entry.options.tuning = each.tuning;
+      dump(dumps, "source", entry);
     }
+    runPasses(passesBetween(nullptr, generateKernels), entries, dumps);
+    EntryModules desktop = wantsDesktopPlan(each) ? reschedule(clone(entries)) : EntryModules();
+    addPlan(entries, passesBetween(generateKernels, nullptr), dumps);
+    if (desktop.empty())
+      return;
+    Dumps none({});
+    addPlan(desktop, passesBetween(generateKernels, nullptr), none);
+    header.plans.back()->needs->family = schema::Family::Desktop;
+  }
 
-    FailureOr<Plan> plan = makePlan(*module, options.target);
-    check(plan);
-    dumps.addSpirv(plan->header);
-    if (forDesktop)
-      addDesktopPlan(*plan, *forDesktop);
-    auto [bytes, size] = writeModule(std::move(*plan), &context);
-    if (options.target.backend == schema::Backend::Vulkan)
+  /// Runs the remaining passes, and adds a plan of their results.
+  void addPlan(ArrayRef<EntryModule> entries, ArrayRef<PassInfo> passes, Dumps &dumps) {
+    runPasses(passes, entries, dumps);
+    const Target &target = entries[0].options.target;
+    PlanBuilder builder(target, weights);
+    for (const EntryModule &entry : entries) {
+      llvm::SaveAndRestore naming(subject, describeEntry(entry.name));
+      check(builder.addEntry(entry.name, *entry.module, hasSeveralEntries ? entry.name + "/" : ""));
+      if (target.backend == schema::Backend::LLVM)
+        addHostCode(*entry.module);
+    }
+    dumps.addSpirv(append(header.plans, builder.take()));
+  }
+
+  std::shared_ptr<Module> finish() {
+    auto [bytes, size] = writeModule(header, weights);
+    if (header.plans[0]->needs->backend == schema::Backend::Vulkan)
       return std::make_shared<Module>(bytes, size);
-
-    FailureOr<cpu::HostCode> code = cpu::compileKernels(*module);
-    check(code);
-    return std::make_shared<cpu::HostModule>(bytes, size, std::move(*code));
-  }
-
-private:
-  static ArrayRef<PassInfo> passesFrom(decltype(PassInfo::run) first) {
-    return pipeline().drop_until([&](const PassInfo &pass) { return pass.run == first; });
-  }
-
-  void apply(const PassInfo &pass, ModuleOp module) {
-    PassManager manager(&context);
-    manager.addPass(createPass(pass, options));
-    check(manager.run(module));
-  }
-
-  void addDesktopPlan(Plan &first, ModuleOp scheduled) {
-    for (const PassInfo &pass : passesFrom(generateKernels))
-      apply(pass, scheduled);
-    FailureOr<Plan> plan = makePlan(scheduled, options.target);
-    check(plan);
-    auto isSame = [](const Plan::Weight &a, const Plan::Weight &b) {
-      return OperationEquivalence::isEquivalentTo(a.op, b.op,
-                                                  OperationEquivalence::IgnoreLocations);
-    };
-    if (!std::ranges::equal(first.weights, plan->weights, isSame))
-      fail(Error::Kind::Internal, "the plan for desktop GPUs has other weights than the first");
-    plan->header.needs->family = schema::Family::Desktop;
-    first.alternative = std::move(plan->header);
+    return std::make_shared<cpu::HostModule>(bytes, size, std::move(hostCode));
   }
 
   void check(LogicalResult result) const {
@@ -105,28 +136,97 @@ private:
       throw error.value_or(Error(Error::Kind::Internal, "the compiler failed without a message"));
   }
 
-  const CompileOptions &options;
-  Dumps dumps;
-  std::optional<Error> error;
+private:
+  std::string describeEntry(const std::string &name) const {
+    return hasSeveralEntries ? "entry point '" + name + "': " : "";
+  }
+
+  void dump(Dumps &dumps, StringRef pass, const EntryModule &entry) const {
+    dumps.addIR(hasSeveralEntries ? StringRef(entry.name) : "", pass, *entry.module);
+  }
+
+  void runPasses(ArrayRef<PassInfo> passes, ArrayRef<EntryModule> entries, Dumps &dumps) {
+    for (const PassInfo &pass : passes) {
+      auto apply = [&](const EntryModule &entry) {
+        llvm::SaveAndRestore naming(subject, describeEntry(entry.name));
+        PassManager manager(&context);
+        manager.addPass(createPass(pass, entry.options));
+        check(manager.run(*entry.module));
+      };
+      if (pass.run == chooseSchedules && hasSeveralEntries)
+        scheduleWithSharedLayouts(entries, classes, apply);
+      else
+        llvm::for_each(entries, apply);
+      if (pass.run == importOnnx)
+        check(graph::checkStates(entries));
+      if (pass.run == placeState && hasSeveralEntries)
+        graph::shareStateLayouts(entries);
+      for (const EntryModule &entry : entries)
+        dump(dumps, pass.name, entry);
+    }
+  }
+
+  /// Returns the entry points with a desktop GPU's schedules, or nothing if those are the same.
+  static EntryModules reschedule(EntryModules entries) {
+    bool differs = false;
+    for (const EntryModule &entry : entries) {
+      graph::loadSymbols(*entry.module);
+      differs |= schedule::rescheduleForDesktop(*entry.module, entry.options);
+      graph::storeSymbols(*entry.module);
+    }
+    return differs ? std::move(entries) : EntryModules();
+  }
+
+  void addHostCode(ModuleOp module) {
+    FailureOr<cpu::HostCode> code = cpu::compileKernels(module);
+    check(code);
+    llvm::append_range(hostCode.kernels, code->kernels);
+    llvm::append_range(hostCode.owners, code->owners);
+  }
+
+  /// It is destroyed last, after the ops that the members below hold.
   MLIRContext context;
+  bool hasSeveralEntries;
+  /// What each error starts with.
+  std::string subject;
+  std::optional<Error> error;
+  EqualWeights classes;
+  PackedWeights weights;
+  schema::ModuleT header;
+  cpu::HostCode hostCode;
 };
 
 } // namespace
 
-std::shared_ptr<Module> compile(const OnnxModel &model, const CompileOptions &options) {
-  Compilation compilation(options);
-  return compilation.run(translateOnnx(model, compilation.getContext()));
-}
+std::shared_ptr<Module> compile(const std::vector<EntrySource> &sources,
+                                const std::vector<PlanTarget> &targets) {
+  for (const PlanTarget &each : targets)
+    if (targets.size() > 1 && each.target.backend != schema::Backend::Vulkan)
+      fail(Error::Kind::BadInput, "'", each.target.name,
+           "' cannot be one of several targets\n  compile for it alone");
 
-std::shared_ptr<Module> compile(const std::filesystem::path &path, const CompileOptions &options) {
-  Compilation compilation(options);
-  return compilation.run(parseModel(path, compilation.getContext()));
+  Compilation compilation(sources.size(), targets.size());
+  EntryModules entries;
+  for (const EntrySource &source : sources)
+    entries.push_back(compilation.read(source));
+  for (auto [number, each] : llvm::enumerate(targets)) {
+    std::filesystem::path folder = sources[0].options.dumpDirectory;
+    if (!folder.empty() && targets.size() > 1)
+      folder /= std::to_string(number);
+    compilation.addPlans(clone(entries), each, folder);
+  }
+  return compilation.finish();
 }
 
 std::shared_ptr<Module> compileTrial(const TuningTask &task, const std::string &schedule) {
-  Compilation compilation(task.options);
-  return compilation.run(tuning::buildTrial(task, schedule, compilation.getContext()),
-                         Compilation::Source::Trial);
+  Compilation compilation(/*entries=*/1, /*targets=*/1);
+  EntryModule trial{"main", tuning::buildTrial(task, schedule, compilation.getContext()),
+                    task.options};
+  compilation.check(success(!!trial.module));
+  // A trial is one group, which already has its layouts and its schedule.
+  Dumps dumps(task.options.dumpDirectory);
+  compilation.addPlan(trial, passesBetween(chooseSchedules, nullptr), dumps);
+  return compilation.finish();
 }
 
 } // namespace pumice

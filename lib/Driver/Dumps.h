@@ -11,15 +11,16 @@ class Dumps {
 public:
   explicit Dumps(std::filesystem::path folder) : folder(std::move(folder)) {}
 
-  /// The files are numbered in the order of these calls.
-  void addIR(StringRef pass, ModuleOp module);
+  /// The files are numbered in the order of these calls. Unless `entry` is empty, they go to a
+  /// folder of that name.
+  void addIR(StringRef entry, StringRef pass, ModuleOp module);
   void addSpirv(const schema::PlanT &plan) const;
 
 private:
-  void write(const std::string &name, std::string_view text) const;
+  void write(const std::filesystem::path &name, std::string_view text) const;
 
   std::filesystem::path folder;
-  int passes = 0;
+  llvm::StringMap<int> passes;
 };
 
 } // namespace pumice

@@ -1,6 +1,5 @@
 #include "Expressions.h"
 
-#include "Plan.h"
 #include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice {

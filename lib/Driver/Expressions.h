@@ -6,13 +6,20 @@
 
 namespace pumice {
 
-/// Writes extents into a plan, as the expressions and variables that the runtime evaluates.
+/// Adds a table to one of a plan's lists.
+template <typename T>
+T &append(std::vector<std::unique_ptr<T>> &list, T table = {}) {
+  return *list.emplace_back(std::make_unique<T>(std::move(table)));
+}
+
+/// Writes one entry point's extents into a plan, as the expressions and variables that the runtime
+/// evaluates.
 class Expressions {
 public:
   Expressions(schema::PlanT &plan, MLIRContext *context) : plan(plan), context(context) {}
 
   uint32_t add(const Extent &extent) { return add(extent.toIndex(context)); }
-  /// Nothing if they are all fixed.
+  /// Returns nothing if they are all fixed.
   std::vector<uint32_t> addVarying(const Extents &extents);
   /// The plan's variable for a symbol's number.
   uint32_t variable(int64_t symbol);

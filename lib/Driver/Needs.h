@@ -16,8 +16,9 @@ public:
   void add(const Layout &tensor, Location user);
   void refuse(Location location, const Twine &what);
 
-  /// Null if something was refused.
-  std::unique_ptr<Target> take() { return fits ? std::move(needs) : nullptr; }
+  /// Whether nothing has been refused.
+  bool areMet() const { return fits; }
+  std::unique_ptr<Target> take() { return std::move(needs); }
 
 private:
   template <typename T>

@@ -1,7 +1,6 @@
 #include "Plan.h"
 
 #include "PlanKernels.h"
-#include "PlanTensors.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Kernel/SplitDispatch.h"
 #include "pumice/State/State.h"
@@ -18,57 +17,37 @@ Extent bytesOf(Value value) {
   return extentsOf(value).count() * Layout::of(value).getElementBytes();
 }
 
-/// Writes the steps, with the functions of branches and loops in line.
-class Planner {
+/// Writes one entry point's steps, with the functions of branches and loops in line.
+class StepWriter {
 public:
-  Planner(ModuleOp module, const Target &target)
-      : module(module), symbols(module), target(target), needs(target),
-        expressions(plan.header, module.getContext()), tensors(plan, expressions, needs) {}
+  StepWriter(ModuleOp module, schema::PlanT &plan, PlanTensors &tensors, Needs &needs,
+             KernelNumbers kernelNumbers)
+      : symbols(module), plan(plan), tensors(tensors), expressions(tensors.getExpressions()),
+        needs(needs), kernelNumbers(std::move(kernelNumbers)) {}
 
-  FailureOr<Plan> run() {
-    FailureOr<KernelNumbers> numbers = addKernels(module, target, plan.header, needs);
-    if (failed(numbers))
-      return failure();
-    kernelNumbers = std::move(*numbers);
-
-    func::FuncOp model = getModel(module);
-    tensors.addInputs(model);
-    tensors.addStates(model);
-    if (func::FuncOp step = getStep(module))
-      addGuarded(step, model);
-    else
-      addSteps(model);
-    tensors.addOutputs(model);
-
-    plan.header.needs = needs.take();
-    if (!plan.header.needs)
-      return failure();
-    return std::move(plan);
+  /// Adds the steps of the model, or of one of its specializations.
+  schema::SpecializationT addSpecialization(func::FuncOp function) {
+    schema::SpecializationT added{.firstStep = static_cast<uint32_t>(plan.steps.size())};
+    if (auto guard = function->getAttrOfType<AffineMapAttr>(kGuard))
+      added.guard = expressions.add(onlyExtentOf(guard.getValue()));
+    addSteps(function);
+    added.steps = plan.steps.size() - added.firstStep;
+    return added;
   }
 
 private:
-  /// Since a run takes only one of the two, their other tensors share the arena.
-  void addGuarded(func::FuncOp step, func::FuncOp model) {
-    tensors.addStates(step);
-    tensors.share(step.getArguments(), model.getArguments(), step.getLoc());
-    tensors.share(resultsOf(step), resultsOf(model), step.getLoc());
-    Extent holds = onlyExtentOf(step->getAttrOfType<AffineMapAttr>(kGuard).getValue());
-    addBlock<schema::BranchT>(holds, [&] { addSteps(step); });
-    addBlock<schema::BranchT>(1 - holds, [&] { addSteps(model); });
-  }
-
   template <typename Action>
   void addStep(Action action) {
-    append(plan.header.steps).action.Set(std::move(action));
+    append(plan.steps).action.Set(std::move(action));
   }
 
   /// Adds a Branch or a Loop around the steps that `body` adds.
   template <typename Action>
   void addBlock(const Extent &condition, function_ref<void()> body) {
-    size_t first = plan.header.steps.size();
-    schema::StepT &head = append(plan.header.steps);
+    size_t first = plan.steps.size();
+    schema::StepT &head = append(plan.steps);
     body();
-    auto count = static_cast<uint32_t>(plan.header.steps.size() - first - 1);
+    auto count = static_cast<uint32_t>(plan.steps.size() - first - 1);
     head.action.Set(Action{.condition = expressions.add(condition), .steps = count});
   }
 
@@ -119,7 +98,7 @@ private:
     }
   }
 
-  // The loop's results hold the carried values all along.
+  // The carried values live in the loop's results during all iterations.
   void add(LoopOp op) {
     auto body = symbols.lookup<func::FuncOp>(op.getCallee());
     size_t carried = op.getCarried();
@@ -142,15 +121,15 @@ private:
   void add(DispatchOp op) {
     auto function = symbols.lookup<func::FuncOp>(op.getKernel());
     Extents sizes = op.getSizes() ? extentsOf(*op.getSizes()) : Extents();
-    std::optional<kernel::SplitDispatch> turns = kernel::SplitDispatch::of(function);
-    if (!turns)
+    std::optional<kernel::SplitDispatch> split = kernel::SplitDispatch::of(function);
+    if (!split)
       return addStep(describe(op, function, sizes));
-    sizes.resize(turns->size + 1);
-    for (int64_t turn : llvm::seq(turns->count)) {
-      sizes.back() = turn;
+    sizes.resize(split->size + 1);
+    for (int64_t part : llvm::seq(split->count)) {
+      sizes.back() = part;
       schema::DispatchT dispatch = describe(op, function, sizes);
       dispatch.offsets.resize(dispatch.tensors.size());
-      dispatch.offsets[turns->argument] = turn * turns->partBytes;
+      dispatch.offsets[split->argument] = part * split->partBytes;
       addStep(std::move(dispatch));
     }
   }
@@ -159,7 +138,7 @@ private:
     schema::DispatchT dispatch;
     dispatch.kernel = kernelNumbers.at(function);
     bindTensors(dispatch, op, function);
-    ArrayRef<schema::BindingKind> bindings = plan.header.kernels[dispatch.kernel]->bindings;
+    ArrayRef<schema::BindingKind> bindings = plan.kernels[dispatch.kernel]->bindings;
     for (int64_t record : llvm::seq<int64_t>(llvm::count(bindings, schema::BindingKind::Sizes))) {
       Extents part = sizes.part(record * schema::kMaxRank, (record + 1) * schema::kMaxRank);
       dispatch.tensors.push_back(tensors.recordOf(part, op.getContext()));
@@ -208,20 +187,47 @@ private:
     }
   }
 
-  ModuleOp module;
   SymbolTable symbols;
-  const Target &target;
-  Plan plan;
-  Needs needs;
-  Expressions expressions;
-  PlanTensors tensors;
+  schema::PlanT &plan;
+  PlanTensors &tensors;
+  Expressions &expressions;
+  Needs &needs;
   KernelNumbers kernelNumbers;
 };
 
 } // namespace
 
-FailureOr<Plan> makePlan(ModuleOp module, const Target &target) {
-  return Planner(module, target).run();
+LogicalResult PlanBuilder::addEntry(StringRef name, ModuleOp module, StringRef kernelPrefix) {
+  loadSymbols(module);
+  FailureOr<KernelNumbers> numbers = addKernels(module, target, plan, needs);
+  if (failed(numbers))
+    return failure();
+  for (uint32_t kernel : llvm::make_second_range(*numbers))
+    plan.kernels[kernel]->name.insert(0, kernelPrefix);
+
+  schema::EntryT &entry = append(plan.entries);
+  entry.name = name;
+  tensors.beginEntry(entry, module.getContext());
+  StepWriter writer(module, plan, tensors, needs, std::move(*numbers));
+  func::FuncOp model = getModel(module);
+  tensors.addInputs(model);
+  tensors.addStates(model);
+  // A specialization has the model's ports. Its other tensors share the arena with the model's,
+  // because their steps come at different places in the plan.
+  for (func::FuncOp function : specializationsOf(module)) {
+    tensors.addStates(function);
+    tensors.share(function.getArguments(), model.getArguments(), function.getLoc());
+    tensors.share(resultsOf(function), resultsOf(model), function.getLoc());
+    append(entry.specializations, writer.addSpecialization(function));
+  }
+  append(entry.specializations, writer.addSpecialization(model));
+  tensors.addOutputs(model);
+  return success(needs.areMet());
+}
+
+schema::PlanT PlanBuilder::take() {
+  plan.needs = needs.take();
+  return std::move(plan);
 }
 
 } // namespace pumice

@@ -1,37 +1,28 @@
 #ifndef PUMICE_LIB_DRIVER_PLAN_H
 #define PUMICE_LIB_DRIVER_PLAN_H
 
-#include "pumice/Graph/IR/Graph.h"
-#include "schema/Module_generated.h"
+#include "PlanTensors.h"
 
 namespace pumice {
 
-/// A model, lowered to dispatches, as the module file describes it.
-struct Plan {
-  schema::PlanT header;
-  /// Other kernels for the same weights.
-  std::optional<schema::PlanT> alternative;
+/// Builds one plan from entry points that are lowered to dispatches.
+class PlanBuilder {
+public:
+  PlanBuilder(const Target &target, PackedWeights &weights)
+      : target(target), needs(target), tensors(plan, weights, needs) {}
 
-  struct Weight {
-    graph::WeightOp op;
-    uint64_t offset;
-  };
-  std::vector<Weight> weights;
-  uint64_t weightBytes = 0;
+  /// Emits the module's kernels, and checks all that they use against the target. The kernels'
+  /// names start with `kernelPrefix`.
+  LogicalResult addEntry(StringRef name, ModuleOp module, StringRef kernelPrefix);
+
+  schema::PlanT take();
+
+private:
+  const Target &target;
+  schema::PlanT plan;
+  Needs needs;
+  PlanTensors tensors;
 };
-
-/// Emits the kernels, and checks all that they use against the target.
-FailureOr<Plan> makePlan(ModuleOp module, const schema::TargetT &target);
-
-/// Adds a table to one of a plan's lists.
-template <typename T>
-T &append(std::vector<std::unique_ptr<T>> &list, T table = {}) {
-  return *list.emplace_back(std::make_unique<T>(std::move(table)));
-}
-
-inline OperandRange resultsOf(func::FuncOp function) {
-  return function.front().getTerminator()->getOperands();
-}
 
 } // namespace pumice
 

@@ -1,6 +1,6 @@
 #include "PlanKernels.h"
 
-#include "Plan.h"
+#include "Expressions.h"
 
 namespace pumice {
 namespace {

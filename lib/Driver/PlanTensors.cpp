@@ -1,9 +1,7 @@
 #include "PlanTensors.h"
 
-#include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/State/State.h"
-#include "schema/Container.h"
 
 namespace pumice {
 
@@ -31,15 +29,22 @@ schema::DataType dataTypeOf(Type type) {
 
 } // namespace
 
+void PlanTensors::beginEntry(schema::EntryT &added, MLIRContext *context) {
+  entry = &added;
+  expressions.emplace(plan, context);
+  numbers.clear();
+  records.clear();
+}
+
 uint32_t PlanTensors::addTensor(const Extents &extents) {
-  schema::TensorT &tensor = append(plan.header.tensors);
+  schema::TensorT &tensor = append(plan.tensors);
   llvm::append_range(tensor.shape, extents.bounds());
-  tensor.extents = expressions.addVarying(extents);
-  return plan.header.tensors.size() - 1;
+  tensor.extents = expressions->addVarying(extents);
+  return plan.tensors.size() - 1;
 }
 
 void PlanTensors::reserve(uint32_t tensor, uint64_t bytes) {
-  uint64_t &reserved = plan.header.tensors[tensor]->bytes;
+  uint64_t &reserved = plan.tensors[tensor]->bytes;
   reserved = std::max(reserved, bytes);
 }
 
@@ -48,18 +53,18 @@ uint32_t PlanTensors::tensorOf(Value value, Location user) {
   bool isEmpty = sizeOf(value) == 0;
   if (auto known = numbers.find(value); known != numbers.end() && !isEmpty)
     return known->second;
-  WeightOp weight = isEmpty ? nullptr : value.getDefiningOp<WeightOp>();
-  if (weight) {
-    auto [twin, isNew] = weights.try_emplace({identityOf(weight), value.getType()}, value);
-    if (!isNew)
-      return tensorOf(twin->second, user);
+  flatbuffers::Optional<uint64_t> offset;
+  if (auto weight = value.getDefiningOp<WeightOp>(); weight && !isEmpty) {
+    offset = packed.place(weight);
+    if (auto [twin, isNew] = weights.try_emplace(*offset, plan.tensors.size()); !isNew)
+      return twin->second;
   }
 
   uint32_t number = addTensor(extentsOf(value));
   numbers[value] = number;
   Layout layout = Layout::of(value);
   needs.add(layout, user);
-  schema::TensorT &tensor = *plan.header.tensors[number];
+  schema::TensorT &tensor = *plan.tensors[number];
   tensor.scope = layout.getScope();
   tensor.type = dataTypeOf(layout.getStorage());
   tensor.bytes = layout.getByteSize();
@@ -69,11 +74,7 @@ uint32_t PlanTensors::tensorOf(Value value, Location user) {
     tensor.height = shape[1];
     tensor.width = shape[2];
   }
-  if (weight) {
-    tensor.weightOffset = plan.weightBytes;
-    plan.weights.push_back({weight, plan.weightBytes});
-    plan.weightBytes = llvm::alignTo(plan.weightBytes + tensor.bytes, schema::kWeightAlignment);
-  }
+  tensor.weightOffset = offset;
   return number;
 }
 
@@ -87,10 +88,10 @@ void PlanTensors::share(ValueRange values, ValueRange counterparts, Location use
 }
 
 uint32_t PlanTensors::recordOf(const Extents &sizes, MLIRContext *context) {
-  auto [entry, isNew] = records.try_emplace(toAttr(sizes, context));
+  auto [record, isNew] = records.try_emplace(toAttr(sizes, context));
   if (isNew)
-    entry->second = addTensor(sizes);
-  return entry->second;
+    record->second = addTensor(sizes);
+  return record->second;
 }
 
 schema::PortT PlanTensors::describePort(Value value, const Twine &defaultName,
@@ -103,7 +104,7 @@ schema::PortT PlanTensors::describePort(Value value, const Twine &defaultName,
   port.type = facts && facts.contains(kPortHoldsDoubles) ? schema::DataType::F64
                                                          : dataTypeOf(elementTypeOf(value));
   llvm::append_range(port.shape, extents.bounds());
-  port.extents = expressions.addVarying(extents);
+  port.extents = expressions->addVarying(extents);
   port.tensor = tensorOf(value, value.getLoc());
   // The product of the bounds may be more than the bound of the product.
   reserve(port.tensor, Layout::dense(extents.bounds(), elementTypeOf(value)).getByteSize());
@@ -112,45 +113,69 @@ schema::PortT PlanTensors::describePort(Value value, const Twine &defaultName,
 
 void PlanTensors::addInputs(func::FuncOp model) {
   for (auto [number, input] : llvm::enumerate(model.getArguments()))
-    append(plan.header.inputs,
+    append(entry->inputs,
            describePort(input, "input" + Twine(number), model.getArgAttrDict(number)));
 }
 
 void PlanTensors::addOutputs(func::FuncOp model) {
   for (auto [number, output] : llvm::enumerate(resultsOf(model)))
-    append(plan.header.outputs,
+    append(entry->outputs,
            describePort(output, "output" + Twine(number), model.getResultAttrDict(number)));
 }
 
-schema::StateT &PlanTensors::stateFor(Value value) {
+uint32_t PlanTensors::stateFor(Value value) {
   StringRef name = value.getDefiningOp<StateOp>().getInput();
-  schema::StateT *&state = states[name];
-  if (!state)
-    state = &append(plan.header.states,
-                    {.name = name.str(), .tensor = tensorOf(value, value.getLoc())});
-  numbers[value] = state->tensor;
-  return *state;
+  auto [known, isNew] = states.try_emplace(name, plan.states.size());
+  if (isNew) {
+    Layout layout = Layout::of(value);
+    schema::StateT &state = append(plan.states);
+    state.name = name;
+    state.tensor = tensorOf(value, value.getLoc());
+    state.elementType = dataTypeOf(elementTypeOf(value));
+    llvm::append_range(state.order, layout.getOrder());
+    state.packedAxis = layout.getContiguousAxis();
+  }
+  numbers[value] = plan.states[known->second]->tensor;
+  return known->second;
+}
+
+void PlanTensors::addLength(func::FuncOp function) {
+  auto length = function->getAttrOfType<AffineMapAttr>(kLength);
+  if (!length || !entry->lengths.empty())
+    return;
+  auto before = cast<AffineSymbolExpr>(length.getValue().getResult(0));
+  uint32_t variable = expressions->variable(before.getPosition());
+  if (!counter) {
+    counter = plan.variables.size();
+    // State.h explains why the variable of an entry point that appends ends one row short.
+    append(plan.variables, *plan.variables[variable]).max += !function.getOps<AppendOp>().empty();
+  }
+  append(entry->lengths, {.variable = variable,
+                          .next = expressions->add(extentsOf(length.getValue())[1]),
+                          .counter = *counter});
 }
 
 void PlanTensors::addStates(func::FuncOp function) {
+  addLength(function);
   for (AppendOp op : function.getOps<AppendOp>()) {
-    uint32_t cache = stateFor(op.getState()).tensor;
-    numbers[op.getRows()] = cache;
-    numbers[op] = cache;
+    schema::StateT &cache = *plan.states[stateFor(op.getState())];
+    cache.update = schema::Update::Append;
+    cache.length = *counter;
+    numbers[op.getRows()] = cache.tensor;
+    numbers[op] = cache.tensor;
   }
-  for (CarryOp carry : function.getOps<CarryOp>()) {
-    schema::StateT &state = stateFor(carry.getState());
-    if (!state.next)
-      state.next = tensorOf(carry.getNext(), carry.getLoc());
-    numbers[carry.getNext()] = *state.next;
+  for (CarryOp op : function.getOps<CarryOp>()) {
+    uint32_t state = stateFor(op.getState());
+    auto known = std::ranges::find(entry->carries, state, &schema::CarryT::state);
+    uint32_t next =
+        known != entry->carries.end()
+            ? (*known)->next
+            : append(entry->carries, {.state = state, .next = tensorOf(op.getNext(), op.getLoc())})
+                  .next;
+    numbers[op.getNext()] = next;
   }
-  auto length = function->getAttrOfType<AffineMapAttr>(kLength);
-  if (!length || plan.header.length)
-    return;
-  auto before = cast<AffineSymbolExpr>(length.getValue().getResult(0));
-  plan.header.length = std::make_unique<schema::LengthT>();
-  plan.header.length->variable = expressions.variable(before.getPosition());
-  plan.header.length->next = expressions.add(extentsOf(length.getValue())[1]);
+  for (StateOp op : function.getOps<StateOp>())
+    stateFor(op);
 }
 
 } // namespace pumice

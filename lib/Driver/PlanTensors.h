@@ -3,15 +3,24 @@
 
 #include "Expressions.h"
 #include "Needs.h"
-#include "Plan.h"
+#include "PackedWeights.h"
 
 namespace pumice {
 
+inline OperandRange resultsOf(func::FuncOp function) {
+  return function.front().getTerminator()->getOperands();
+}
+
 /// Gives values their tensors in a plan, and lists which of those are weights, ports and states.
+/// Entry points share the weights and the states.
 class PlanTensors {
 public:
-  PlanTensors(Plan &plan, Expressions &expressions, Needs &needs)
-      : plan(plan), expressions(expressions), needs(needs) {}
+  PlanTensors(schema::PlanT &plan, PackedWeights &packed, Needs &needs)
+      : plan(plan), packed(packed), needs(needs) {}
+
+  /// All later calls are about this entry point, whose symbols must be loaded.
+  void beginEntry(schema::EntryT &added, MLIRContext *context);
+  Expressions &getExpressions() { return *expressions; }
 
   /// The value's tensor, which is added if it has none yet. An error is reported at `user`.
   uint32_t tensorOf(Value value, Location user);
@@ -22,22 +31,30 @@ public:
 
   void addInputs(func::FuncOp model);
   void addOutputs(func::FuncOp model);
-  /// The model's function comes first. Any other shares its memory.
+  /// Call it for the model first, and then for its specializations.
   void addStates(func::FuncOp function);
 
 private:
   uint32_t addTensor(const Extents &extents);
   void reserve(uint32_t tensor, uint64_t bytes);
   schema::PortT describePort(Value value, const Twine &defaultName, DictionaryAttr facts);
-  schema::StateT &stateFor(Value value);
+  uint32_t stateFor(Value value);
+  void addLength(func::FuncOp function);
 
-  Plan &plan;
-  Expressions &expressions;
+  schema::PlanT &plan;
+  PackedWeights &packed;
   Needs &needs;
+  /// The tensor of each weight, by its offset.
+  DenseMap<uint64_t, uint32_t> weights;
+  /// The number of each state, by its name.
+  llvm::StringMap<uint32_t> states;
+  /// The length variable of all caches.
+  std::optional<uint32_t> counter;
+
+  // These belong to the current entry point.
+  schema::EntryT *entry = nullptr;
+  std::optional<Expressions> expressions;
   DenseMap<Value, uint32_t> numbers;
-  /// The first of each identity and layout.
-  DenseMap<std::pair<Attribute, Type>, Value> weights;
-  llvm::StringMap<schema::StateT *> states;
   DenseMap<Attribute, uint32_t> records;
 };
 

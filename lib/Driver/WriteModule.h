@@ -1,7 +1,8 @@
 #ifndef PUMICE_LIB_DRIVER_WRITEMODULE_H
 #define PUMICE_LIB_DRIVER_WRITEMODULE_H
 
-#include "Plan.h"
+#include "PackedWeights.h"
+#include "schema/Module_generated.h"
 
 namespace pumice {
 
@@ -11,7 +12,7 @@ struct FileBytes {
 };
 
 /// Packs the weights, and puts the module file together.
-FileBytes writeModule(Plan plan, MLIRContext *context);
+FileBytes writeModule(const schema::ModuleT &module, const PackedWeights &weights);
 
 } // namespace pumice
 

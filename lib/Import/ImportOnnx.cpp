@@ -199,9 +199,10 @@ LogicalResult importOnnx(ModuleOp module, const CompileOptions &options) {
   if (failed(onnx::importFunction(model, opset.getInt(), mayRoundDoubles)))
     return failure();
   // Only the model's own dispatches can be exposed, so `expose` disables the decode specialization.
-  func::FuncOp step =
-      source && !options.expose ? graph::addStep(model, std::move(source)) : nullptr;
-  if (step && failed(onnx::importFunction(step, opset.getInt(), mayRoundDoubles)))
+  func::FuncOp decode = source && !options.expose
+                            ? graph::addDecodeSpecialization(model, std::move(source))
+                            : nullptr;
+  if (decode && failed(onnx::importFunction(decode, opset.getInt(), mayRoundDoubles)))
     return failure();
   return onnx::removeDoubles(module, mayRoundDoubles);
 }

@@ -4,7 +4,8 @@
 //   return concat(%past, %rows)  ->  view(append %rows to state at [..., i + past, ...])
 //   append transpose(reshape(x)) ->  append x, at a map that undoes both
 //
-// A cache has a fixed shape, and its readers see a view of the rows that are in use.
+// A cache has a fixed shape, and its readers see a view of the rows that are in use. A state that
+// the function only reads, or returns unchanged, gets neither a carry nor an append.
 
 #include "Queries.h"
 #include "pumice/Graph/IR/Attributes.h"
@@ -64,7 +65,8 @@ bool keepsTexels(Value rows, ArrayRef<Index> at, const Layout &cache) {
   return address.component == component && !dependsOn(address.texel, component);
 }
 
-/// A product can then write its result into a cache of heads, with no copy in between.
+/// Folds the reshapes and transpositions before an append into its map. A product can then write
+/// its result into a cache of heads, with no copy in between.
 void absorbViews(AppendOp append) {
   MLIRContext *context = append.getContext();
   Value rows = append.getRows(), cache = append.getState();
@@ -91,20 +93,27 @@ public:
   explicit StateKeeper(func::FuncOp function)
       : function(function), builder(function.getContext()) {}
 
-  LogicalResult run() {
+  LogicalResult run(const std::map<std::string, std::string> &states) {
+    for (const auto &[name, output] : states)
+      if (!findInput(function, name))
+        addUnreadInput(name, output);
+
     Operation *exit = function.front().getTerminator();
     llvm::BitVector inputs(function.getNumArguments()), outputs(function.getNumResults());
     for (BlockArgument input : function.getArguments()) {
-      OpOperand *next = findNext(input);
-      if (!next)
+      if (!function.getArgAttr(input.getArgNumber(), kNext))
         continue;
+      OpOperand *next = findNext(input);
       std::optional<int64_t> axis = findOpenAxis(input);
       if (sizeOf(input) == 0)
         return complain(input) << "has no elements\n  give the dimension that grows a Dim";
-      if (failed(axis ? keepCache(input, next->get(), *axis) : keepFixed(input, *next)))
+      if (failed(!axis  ? keepFixed(input, next)
+                 : next ? keepCache(input, next->get(), *axis)
+                        : readCache(input, *axis)))
         return failure();
       inputs.set(input.getArgNumber());
-      outputs.set(next->getOperandNumber());
+      if (next)
+        outputs.set(next->getOperandNumber());
     }
     if (inputs.none())
       return success();
@@ -118,6 +127,17 @@ public:
   }
 
 private:
+  /// A state that the function only writes is like one whose input it ignores.
+  void addUnreadInput(StringRef name, StringRef output) {
+    OpOperand *next = findOutput(function, output);
+    if (!next)
+      return;
+    DictionaryAttr marks = builder.getDictionaryAttr(
+        {{kPortName, builder.getStringAttr(name)}, {kNext, builder.getStringAttr(output)}});
+    (void)function.insertArgument(function.getNumArguments(), next->get().getType(), marks,
+                                  builder.getUnknownLoc());
+  }
+
   StringAttr nameOf(BlockArgument input, StringRef role = kPortName) {
     auto name = function.getArgAttrOfType<StringAttr>(input.getArgNumber(), role);
     return name ? name : builder.getStringAttr("input" + Twine(input.getArgNumber()));
@@ -141,21 +161,37 @@ private:
   }
 
   // A scalar is kept as a vector, since only that can be packed.
-  LogicalResult keepFixed(BlockArgument input, OpOperand &next) {
-    if (next.get().getType() != input.getType())
+  LogicalResult keepFixed(BlockArgument input, OpOperand *next) {
+    if (next && next->get().getType() != input.getType())
       return complain(input) << "is " << elementTypeOf(input) << extentsOf(input).str() << ", but '"
                              << nameOf(input, kNext).getValue() << "' is "
-                             << elementTypeOf(next.get()) << extentsOf(next.get()).str()
+                             << elementTypeOf(next->get()) << extentsOf(next->get()).str()
                              << "\n  pair it with an output of its own type, or give the "
                              << "dimension that grows a Dim";
+    bool changes = next && skipCopies(next->get()) != input;
     Value state = addState(input, rankOf(input) == 0 ? Shape{1} : Shape(shapeOf(input)));
     input.replaceAllUsesWith(reshape(state, extentsOf(input)));
-    builder.setInsertionPoint(next.getOwner());
-    builder.create<CarryOp>(next.get().getLoc(), reshape(next.get(), extentsOf(state)), state);
+    if (!changes)
+      return success();
+    builder.setInsertionPoint(next->getOwner());
+    builder.create<CarryOp>(next->get().getLoc(), reshape(next->get(), extentsOf(state)), state);
     return success();
   }
 
   // A cache is packed along another axis than the one that grows, so a vector gets a second one.
+  Value addCache(BlockArgument past, int64_t axis, int64_t capacity) {
+    Shape shape(shapeOf(past));
+    shape[axis] = capacity;
+    shape.resize(std::max<size_t>(shape.size(), 2), 1);
+    return addState(past, shape);
+  }
+
+  LogicalResult readCache(BlockArgument past, int64_t axis) {
+    Extent length = extentsOf(past)[axis];
+    past.replaceAllUsesWith(viewLike(past, addCache(past, axis, length.bound())));
+    return noteLength(past, {length, length});
+  }
+
   LogicalResult keepCache(BlockArgument past, Value next, int64_t axis) {
     SmallVector<Value> pieces;
     Extent length = extentsOf(past)[axis];
@@ -168,10 +204,8 @@ private:
     if (failed(noteLength(past, {length, extentsOf(present)[axis]})))
       return failure();
 
-    Shape shape(shapeOf(past));
-    ++shape[axis];
-    shape.resize(std::max<size_t>(shape.size(), 2), 1);
-    Value cache = addState(past, shape), before = viewLike(past, cache);
+    Value cache = addCache(past, axis, length.bound() + 1), before = viewLike(past, cache);
+    ArrayRef<int64_t> shape = shapeOf(cache);
     builder.setInsertionPointAfterValue(present);
     Extents added = extentsOf(present);
     added[axis] = added[axis] - length;
@@ -215,10 +249,11 @@ private:
 
 } // namespace
 
-LogicalResult keepState(ModuleOp module, const CompileOptions &) {
-  func::FuncOp step = getStep(module);
-  return failure(failed(StateKeeper(getModel(module)).run()) ||
-                 (step && failed(StateKeeper(step).run())));
+LogicalResult keepState(ModuleOp module, const CompileOptions &options) {
+  auto keep = [&](func::FuncOp function) {
+    return succeeded(StateKeeper(function).run(options.state));
+  };
+  return success(keep(getModel(module)) && llvm::all_of(specializationsOf(module), keep));
 }
 
 } // namespace pumice

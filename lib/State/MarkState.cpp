@@ -1,6 +1,6 @@
-// What state needs done around the import, which settles all extents:
+// The part of state that must be done around the import, because the import settles all extents:
 //
-//   @main(%ids: [1, seq], %past: [past])  ->  @step(%ids: [1, 1],   %past: [past] {graph.next})
+//   @main(%ids: [1, seq], %past: [past])  ->  @decode(%ids: [1, 1], %past: [past] {graph.next})
 //                                             @main(%ids: [1, seq], %past: [past] {graph.next})
 
 #include "Queries.h"
@@ -10,7 +10,7 @@
 namespace pumice::graph {
 namespace {
 
-/// Unlike an argument's own, it does not pass for a node's.
+/// An error at an argument's own location would be reported as that of a node.
 Location nowhere(Operation *op) { return UnknownLoc::get(op->getContext()); }
 
 LogicalResult requirePort(func::FuncOp model, ArrayAttr ports, StringRef role, StringRef name) {
@@ -21,7 +21,7 @@ LogicalResult requirePort(func::FuncOp model, ArrayAttr ports, StringRef role, S
                                    << "\n  the model has '" << llvm::join(names, "', '") << "'";
 }
 
-/// Gives each argument other extents, or at least their present bounds.
+/// Replaces the arguments' extents. Those that stay get their variables' present bounds.
 void retype(func::FuncOp function, function_ref<Extent(const Extent &)> replacement) {
   for (BlockArgument input : function.getArguments()) {
     Extents extents = extentsOf(input);
@@ -32,13 +32,13 @@ void retype(func::FuncOp function, function_ref<Extent(const Extent &)> replacem
                                      function.getResultTypes()));
 }
 
-LogicalResult boundLength(func::FuncOp model, const Extent &length) {
+LogicalResult boundLength(func::FuncOp model, const Extent &length, bool grows) {
   int64_t rows = length.bound();
   if (rows < 2)
     return emitError(nowhere(model))
            << "the state cannot grow: '" << length.str() << "' is at most " << rows
            << "\n  give it the size of the context as its bound";
-  redefineVariable(length.toIndex(model.getContext()), {0, rows - 1});
+  redefineVariable(length.toIndex(model.getContext()), {0, grows ? rows - 1 : rows});
   retype(model, [](const Extent &extent) { return extent; });
   return success();
 }
@@ -54,23 +54,38 @@ std::optional<Extent> findGrowth(func::FuncOp model) {
   return std::nullopt;
 }
 
+/// Turns `source` into a version of `model` for the runs in which `variable` is `value`.
+func::FuncOp specialize(func::FuncOp model, OwningOpRef<func::FuncOp> source, StringRef name,
+                        const Extent &variable, int64_t value) {
+  func::FuncOp copy = source.release();
+  copy.setName(name);
+  copy->setAttr(kGuard, toAttr({isEqual(variable, value)}, model.getContext()));
+  retype(copy, [&](const Extent &extent) { return extent == variable ? value : extent; });
+  OpBuilder(model).insert(copy);
+  return copy;
+}
+
 } // namespace
 
 LogicalResult markState(func::FuncOp model, const std::map<std::string, std::string> &outputs) {
-  SmallVector<StringRef> inputs = portNames(model.getArgAttrsAttr());
   llvm::StringSet<> taken;
   std::optional<Extent> length;
+  bool grows = false;
   for (const auto &[input, output] : outputs) {
-    if (failed(requirePort(model, model.getArgAttrsAttr(), "input", input)) ||
-        failed(requirePort(model, model.getResAttrsAttr(), "output", output)))
+    bool isWritten = !output.empty();
+    if (failed(isWritten ? requirePort(model, model.getResAttrsAttr(), "output", output)
+                         : requirePort(model, model.getArgAttrsAttr(), "input", input)))
       return failure();
-    if (!taken.insert(output).second)
+    if (isWritten && !taken.insert(output).second)
       return emitError(nowhere(model)) << "output '" << output << "' is the next value of two "
                                        << "states\n  give each input an output of its own";
-    unsigned number = llvm::find(inputs, input) - inputs.begin();
-    model.setArgAttr(number, kNext, StringAttr::get(model.getContext(), output));
+    // keep-state adds the argument for a state that is only written.
+    BlockArgument argument = findInput(model, input);
+    if (!argument)
+      continue;
+    model.setArgAttr(argument.getArgNumber(), kNext, StringAttr::get(model.getContext(), output));
 
-    Extents extents = extentsOf(model.getArgument(number));
+    Extents extents = extentsOf(argument);
     for (const Extent &open : llvm::make_filter_range(extents, std::not_fn(&Extent::isFixed))) {
       if (length && (open != *length || llvm::count(extents, open) > 1))
         return emitUnsupported(nowhere(model))
@@ -78,31 +93,29 @@ LogicalResult markState(func::FuncOp model, const std::map<std::string, std::str
                << "', the latter in '" << input << "'\n  give the length of the past one Dim in "
                << "all of the state, and each other dimension a size";
       length = open;
+      grows |= isWritten;
     }
   }
-  return length ? boundLength(model, *length) : success();
+  return length ? boundLength(model, *length, grows) : success();
 }
 
-func::FuncOp addStep(func::FuncOp model, OwningOpRef<func::FuncOp> source) {
+func::FuncOp addDecodeSpecialization(func::FuncOp model, OwningOpRef<func::FuncOp> source) {
   MLIRContext *context = model.getContext();
   std::optional<Extent> growth = findGrowth(model);
   Index symbol = growth ? growth->toIndex(context) : Index();
   if (!symbol || !isa<AffineSymbolExpr>(symbol) || !lookUpSymbol(symbol).getName())
     return nullptr;
-  // All chunks of a prompt but the last are full.
+  // The general case is scheduled for the bound, because all chunks of a prompt but the last are
+  // full.
   Interval range = growth->range();
   redefineVariable(symbol, range, range.max);
   // A size that is read back would be another variable in each function, but a port has only one.
   if (range.min > 1 || !followsFromInputs(TypeAttr::get(model.getFunctionType())))
     return nullptr;
 
-  func::FuncOp step = source.release();
-  step.setName("step");
-  step->setAttr(kGuard, toAttr({isEqual(*growth, 1)}, context));
-  retype(step, [&](const Extent &extent) { return extent == *growth ? 1 : extent; });
-  // It goes first, so that weights are packed for the kernels that do little but read them.
-  OpBuilder(model).insert(step);
-  return step;
+  // It goes before the model, so that weights are packed for its kernels, which do little but read
+  // them.
+  return specialize(model, std::move(source), "decode", *growth, 1);
 }
 
 } // namespace pumice::graph

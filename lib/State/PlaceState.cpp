@@ -3,10 +3,12 @@
 //   append %rows to %cache  ->  %rows has the cache's storage type and texels
 //   carry %next to %state   ->  %next has the state's layout
 //
-// Whatever cannot have that layout, or is read elsewhere though it will lie in a cache, is copied.
+// A tensor is copied first if its kernel cannot store that layout. So are rows that another op
+// reads, because they will exist only in the cache.
 
 #include "Queries.h"
 #include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Placement/Placement.h"
 #include "pumice/State/Passes.h"
 
@@ -34,6 +36,21 @@ void giveOwnGroup(Operation *writer) {
   writtenBy(writer).set(copyInGroup(builder, source));
 }
 
+/// The appends and carries of each state, by its name.
+llvm::MapVector<StringRef, SmallVector<Operation *>> findWriters(ModuleOp module) {
+  llvm::MapVector<StringRef, SmallVector<Operation *>> writers;
+  for (func::FuncOp function : graphsOf(module))
+    for (Operation &op : function.front())
+      if (auto append = dyn_cast<AppendOp>(op); append ? !!append.getMap() : isa<CarryOp>(op))
+        writers[stateOf(&op).getDefiningOp<StateOp>().getInput()].push_back(&op);
+  return writers;
+}
+
+/// A state of fixed size stays in a buffer, which the runtime can copy and clear.
+Layout fixedLayout(Value state, Type storage) {
+  return Layout::packedAlong(shapeOf(state), storage, innermostAxis(shapeOf(state)));
+}
+
 Layout chooseLayout(ArrayRef<Operation *> writers, const CompileOptions &options) {
   auto types = llvm::map_to_vector(writers, [&](Operation *writer) {
     return storageType(writtenBy(writer).get(), options.precision);
@@ -41,9 +58,8 @@ Layout chooseLayout(ArrayRef<Operation *> writers, const CompileOptions &options
   Type storage = std::ranges::max(types, {}, &Type::getIntOrFloatBitWidth);
   Value state = stateOf(writers[0]);
   auto append = dyn_cast<AppendOp>(writers[0]);
-  // What is carried stays in a buffer, which the runtime can copy and clear.
   if (!append)
-    return Layout::packedAlong(shapeOf(state), storage, innermostAxis(shapeOf(state)));
+    return fixedLayout(state, storage);
   return place(Layout::packedAlong(shapeOf(state), storage, packedAxisOf(state, *append.getMap())),
                options);
 }
@@ -56,21 +72,18 @@ Layout layoutOfRows(AppendOp append, const Layout &cache) {
   return Layout::packedAlong(shapeOf(rows), cache.getStorage(), axis).inScope(cache.getScope());
 }
 
-} // namespace
-
-LogicalResult placeState(ModuleOp module, const CompileOptions &options) {
-  llvm::MapVector<StringRef, SmallVector<Operation *>> writers;
-  for (func::FuncOp function : graphsOf(module))
-    for (Operation &op : function.front())
-      if (auto append = dyn_cast<AppendOp>(op); append ? !!append.getMap() : isa<CarryOp>(op))
-        writers[stateOf(&op).getDefiningOp<StateOp>().getInput()].push_back(&op);
-
-  for (const auto &[name, all] : writers) {
-    llvm::for_each(all, giveOwnGroup);
-    Layout layout = chooseLayout(all, options);
-    for (Operation *writer : all) {
+void applyLayouts(ModuleOp module, const llvm::StringMap<Layout> &layouts) {
+  for (func::FuncOp function : graphsOf(module)) {
+    for (StateOp state : function.getOps<StateOp>()) {
+      auto chosen = layouts.find(state.getInput());
+      (chosen != layouts.end() ? chosen->second : fixedLayout(state, elementTypeOf(state)))
+          .applyTo(state);
+    }
+  }
+  for (const auto &[name, writers] : findWriters(module)) {
+    const Layout &layout = layouts.at(name);
+    for (Operation *writer : writers) {
       auto append = dyn_cast<AppendOp>(writer);
-      layout.applyTo(stateOf(writer));
       (append ? layoutOfRows(append, layout) : layout).applyTo(writtenBy(writer).get());
       if (append)
         layout.applyTo(append);
@@ -80,7 +93,34 @@ LogicalResult placeState(ModuleOp module, const CompileOptions &options) {
   for (func::FuncOp function : graphsOf(module))
     function.setType(FunctionType::get(module.getContext(), function.getArgumentTypes(),
                                        function.front().getTerminator()->getOperandTypes()));
+}
+
+} // namespace
+
+LogicalResult placeState(ModuleOp module, const CompileOptions &options) {
+  llvm::StringMap<Layout> layouts;
+  for (const auto &[name, writers] : findWriters(module)) {
+    llvm::for_each(writers, giveOwnGroup);
+    layouts[name] = chooseLayout(writers, options);
+  }
+  applyLayouts(module, layouts);
   return success();
+}
+
+void graph::shareStateLayouts(ArrayRef<EntryModule> entries) {
+  llvm::StringMap<Layout> layouts;
+  for (const EntryModule &entry : entries) {
+    for (const auto &[name, writers] : findWriters(*entry.module)) {
+      Layout own = Layout::of(stateOf(writers[0]));
+      Layout &widest = layouts.try_emplace(name, own).first->second;
+      if (own.getElementBytes() > widest.getElementBytes())
+        widest = own;
+    }
+  }
+  for (const EntryModule &entry : entries) {
+    loadSymbols(*entry.module);
+    applyLayouts(*entry.module, layouts);
+  }
 }
 
 } // namespace pumice

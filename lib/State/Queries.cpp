@@ -13,16 +13,29 @@ SmallVector<StringRef> portNames(ArrayAttr ports) {
   return names;
 }
 
-OpOperand *findNext(BlockArgument input) {
-  auto function = cast<func::FuncOp>(input.getOwner()->getParentOp());
-  auto output = function.getArgAttrOfType<StringAttr>(input.getArgNumber(), kNext);
-  if (!output)
-    return nullptr;
+BlockArgument findInput(func::FuncOp function, StringRef name) {
+  SmallVector<StringRef> names = portNames(function.getArgAttrsAttr());
+  const StringRef *found = llvm::find(names, name);
+  return found == names.end() ? BlockArgument() : function.getArgument(found - names.begin());
+}
+
+OpOperand *findOutput(func::FuncOp function, StringRef name) {
   SmallVector<StringRef> names = portNames(function.getResAttrsAttr());
-  const StringRef *found = llvm::find(names, output.getValue());
+  const StringRef *found = llvm::find(names, name);
   return found == names.end()
              ? nullptr
              : &function.front().getTerminator()->getOpOperand(found - names.begin());
+}
+
+OpOperand *findNext(BlockArgument input) {
+  auto function = cast<func::FuncOp>(input.getOwner()->getParentOp());
+  auto output = function.getArgAttrOfType<StringAttr>(input.getArgNumber(), kNext);
+  return output && !output.empty() ? findOutput(function, output) : nullptr;
+}
+
+SmallVector<func::FuncOp> specializationsOf(ModuleOp module) {
+  return llvm::filter_to_vector(module.getOps<func::FuncOp>(),
+                                [](func::FuncOp function) { return function->hasAttr(kGuard); });
 }
 
 std::optional<int64_t> findOpenAxis(Value tensor) {
@@ -32,7 +45,7 @@ std::optional<int64_t> findOpenAxis(Value tensor) {
   return std::nullopt;
 }
 
-// The innermost of the axes that do not grow.
+// It is the innermost of the axes that do not grow.
 int64_t packedAxisOf(Value cache, AffineMap rows) {
   Shape shape(shapeOf(cache));
   int64_t last = 0;

@@ -7,13 +7,19 @@
 
 namespace pumice::graph {
 
-/// On an argument that is to be a state, the name of the result that is its next value.
+/// On an argument that is to be a state, the name of the result that is its next value. It is
+/// empty if the function only reads the state.
 constexpr StringLiteral kNext = "graph.next";
 
 /// Given the attributes of a function's arguments, or of its results.
 SmallVector<StringRef> portNames(ArrayAttr ports);
 
-/// The operand of the function's return that is an argument's next value. Null if it is no state.
+/// These two return null if the function has no port of that name.
+BlockArgument findInput(func::FuncOp function, StringRef name);
+OpOperand *findOutput(func::FuncOp function, StringRef name);
+
+/// The operand of the function's return that is an argument's next value. Null if the argument is
+/// no state, or one that the function only reads.
 OpOperand *findNext(BlockArgument input);
 
 /// The first axis whose extent varies.

@@ -70,7 +70,6 @@ void bindOptions(nb::module_ &scope) {
 
   nb::class_<CompileOptions>(scope, "CompileOptions")
       .def(nb::init<>())
-      .def_rw("target", &CompileOptions::target)
       .def_rw("precision", &CompileOptions::precision)
       .def_rw("accumulate", &CompileOptions::accumulate)
       .def_rw("storage", &CompileOptions::storage)
@@ -79,8 +78,14 @@ void bindOptions(nb::module_ &scope) {
       .def_rw("quantize", &CompileOptions::quantize)
       .def_rw("expose", &CompileOptions::expose)
       .def_rw("dump_directory", &CompileOptions::dumpDirectory)
-      .def_rw("schedule", &CompileOptions::schedule)
-      .def_rw("tuning", &CompileOptions::tuning);
+      .def_rw("schedule", &CompileOptions::schedule);
+
+  nb::class_<EntrySource>(scope, "EntrySource")
+      .def(nb::init<std::string, decltype(EntrySource::model), CompileOptions>(),
+           nb::keep_alive<1, 3>());
+
+  nb::class_<PlanTarget>(scope, "PlanTarget")
+      .def(nb::init<Target, std::shared_ptr<Tuning>>(), "target"_a, "tuning"_a.none());
 }
 
 } // namespace
@@ -88,11 +93,7 @@ void bindOptions(nb::module_ &scope) {
 void bindCompiler(nb::module_ &scope) {
   bindOnnxModel(scope);
   bindOptions(scope);
-  scope.def("compile", nb::overload_cast<const OnnxModel &, const CompileOptions &>(&compile),
-            ReleaseGil());
-  scope.def("compile",
-            nb::overload_cast<const std::filesystem::path &, const CompileOptions &>(&compile),
-            ReleaseGil());
+  scope.def("compile", &compile, ReleaseGil());
   scope.def("supported_onnx_ops", &supportedOnnxOps);
 }
 

@@ -39,7 +39,21 @@ std::vector<PortSummary> summarize(const PlanT &plan, const Ports &ports) {
   return summaries;
 }
 
-/// For each dispatch, with every size at its bound.
+struct EntrySummary {
+  std::string name;
+  std::vector<PortSummary> inputs, outputs;
+};
+
+std::vector<EntrySummary> summarizeEntries(const PlanT &plan) {
+  std::vector<EntrySummary> summaries;
+  summaries.reserve(plan.entries.size());
+  for (const auto &entry : plan.entries)
+    summaries.push_back(
+        {entry->name, summarize(plan, entry->inputs), summarize(plan, entry->outputs)});
+  return summaries;
+}
+
+/// The arithmetic operations of each dispatch, with every size at its bound.
 std::vector<int64_t> countOperations(const PlanT &plan) {
   PlanValues values(plan);
   for (uint32_t variable = 0; variable < plan.variables.size(); ++variable)
@@ -62,6 +76,11 @@ void bindPlan(nb::module_ &scope) {
       .def_ro("axes", &PortSummary::axes)
       .def_ro("dtype", &PortSummary::dtype)
       .def_ro("tensor", &PortSummary::tensor);
+
+  nb::class_<EntrySummary>(scope, "Entry")
+      .def_ro("name", &EntrySummary::name)
+      .def_ro("inputs", &EntrySummary::inputs)
+      .def_ro("outputs", &EntrySummary::outputs);
 
   nb::class_<TensorT>(scope, "Tensor")
       .def_prop_ro("scope", [](const TensorT &tensor) { return getScopeName(tensor.scope); })
@@ -96,12 +115,7 @@ void bindPlan(nb::module_ &scope) {
 
   nb::class_<PlanT>(scope, "Plan")
       .def_prop_ro("needs", [](const PlanT &plan) { return plan.needs.get(); })
-      .def_prop_ro(
-          "inputs", [](const PlanT &plan) { return summarize(plan, plan.inputs); },
-          nb::rv_policy::move)
-      .def_prop_ro(
-          "outputs", [](const PlanT &plan) { return summarize(plan, plan.outputs); },
-          nb::rv_policy::move)
+      .def_prop_ro("entries", &summarizeEntries, nb::rv_policy::move)
       .def_prop_ro("tensors", [](const PlanT &plan) { return borrow(plan.tensors); })
       .def_prop_ro("kernels", [](const PlanT &plan) { return borrow(plan.kernels); })
       .def_prop_ro("states",
@@ -139,7 +153,6 @@ void bindModule(nb::module_ &scope) {
       .def("save", &Module::save, ReleaseGil())
       .def_prop_ro("plans", [](const Module &module) { return borrow(module.getPlans()); });
 
-  scope.def("merge_modules", &mergeModules, ReleaseGil());
   scope.def(
       "take_statistics",
       [](Device &device, const Module &module, bool withListings) {

@@ -111,11 +111,11 @@ std::vector<Output> toOutputs(const Destinations &destinations) {
   return outputs;
 }
 
-Model::Types run(Model &model, const Feeds &feeds, const Destinations &outputs) {
-  return model.run(feeds, toOutputs(outputs));
+Model::Types run(Model &model, const Feeds &feeds, const Destinations &outputs, size_t entry) {
+  return model.run(feeds, toOutputs(outputs), entry);
 }
 
-/// Dropping a submission waits for its model's turn, so it must let go of the GIL.
+/// Dropping a submission waits for its model's mutex, so it must let go of the GIL.
 struct HeldSubmission {
   ~HeldSubmission() {
     WithoutGil release;
@@ -125,8 +125,9 @@ struct HeldSubmission {
   std::unique_ptr<Submission> submission;
 };
 
-HeldSubmission *submit(Model &model, const Feeds &feeds, const Destinations &outputs) {
-  std::unique_ptr<Submission> submission = model.submit(feeds, toOutputs(outputs));
+HeldSubmission *submit(Model &model, const Feeds &feeds, const Destinations &outputs,
+                       size_t entry) {
+  std::unique_ptr<Submission> submission = model.submit(feeds, toOutputs(outputs), entry);
   return new HeldSubmission{std::move(submission)};
 }
 
@@ -162,12 +163,12 @@ void bindRuntime(nb::module_ &scope) {
       .def_prop_ro("length", &Model::getLength)
       .def("truncate", &Model::truncate, ReleaseGil())
       .def("clone", &Model::clone, ReleaseGil())
-      .def("submit", &submit, "feeds"_a, "outputs"_a.noconvert(), nb::keep_alive<0, 1>(),
+      .def("submit", &submit, "feeds"_a, "outputs"_a.noconvert(), "entry"_a, nb::keep_alive<0, 1>(),
            nb::keep_alive<0, 3>(), ReleaseGil())
-      .def("run", &run, "feeds"_a, "outputs"_a.noconvert(), ReleaseGil())
+      .def("run", &run, "feeds"_a, "outputs"_a.noconvert(), "entry"_a, ReleaseGil())
       .def("predict_outputs", &Model::predictOutputs, ReleaseGil())
-      .def("benchmark", &Model::benchmark, ReleaseGil())
-      .def("profile", &Model::profile, ReleaseGil());
+      .def("benchmark", &Model::benchmark, "feeds"_a, "sampling"_a, "entry"_a = 0, ReleaseGil())
+      .def("profile", &Model::profile, "feeds"_a, "sampling"_a, "entry"_a = 0, ReleaseGil());
 
   nb::class_<Device>(scope, "Device")
       .def_prop_ro("spec", &Device::getSpec)

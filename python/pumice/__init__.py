@@ -10,6 +10,7 @@ import typing as _typing
 from ._compile import compile
 from ._device import Device, device, devices, is_available
 from ._dim import Dim
+from ._entry import Entry
 from ._errors import BadInputError, DeviceLostError, Error, OutOfMemoryError, UnsupportedError
 from ._model import Model
 from ._module import Module, load
@@ -24,6 +25,7 @@ __all__ = [
     "Device",
     "DeviceLostError",
     "Dim",
+    "Entry",
     "Error",
     "Model",
     "Module",

@@ -1,9 +1,11 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from . import _native, _text_ir
+from ._entry import Entry, as_entries, naming_entry
+from ._entry import Source as Source
 from ._errors import BadInputError, refuse_lfs_pointer
 from ._frontends import torch as torch_frontend
 from ._module import Module
@@ -13,17 +15,9 @@ from ._state import State, pair_ports
 from ._target import Target
 from ._tuning.applying import TuningFile
 
-if TYPE_CHECKING:
-    import torch
-    from onnx import ModelProto
-
-Source: TypeAlias = (
-    "str | PathLike[str] | ModelProto | torch.nn.Module | torch.export.ExportedProgram"
-)
-
 
 def compile(
-    model: Source,
+    model: "Source | Mapping[str, Entry]",
     target: str | Target | Sequence[str | Target] = "vulkan",
     *,
     example_inputs: Any = None,
@@ -44,7 +38,8 @@ def compile(
 
     Args:
         model: An ONNX file or `ModelProto`; a `torch.nn.Module`, an `ExportedProgram` or its `.pt2`
-            file; or a `.mlir` file of Pumice's IR.
+            file; or a `.mlir` file of Pumice's IR. A dict of `Entry` objects gives a module with
+            those entry points, which share equal weights, states of the same name, and the arena.
         target: "vulkan" runs on any GPU and needs none to compile. "native" uses all that this
             machine's best GPU offers, and a `Target` all that its device does. "llvm" is the CPU.
             A profile, such as "adreno-750", is for that GPU. A list gives a plan for each.
@@ -62,19 +57,72 @@ def compile(
             device. "int8" and "int4" stand for `Quantize(8)` and `Quantize(4)`.
         state: Inputs that stay on the device between runs, each with the output that gives its
             next value. "auto" pairs the names with "past" and "present". A `Dim` among their sizes
-            makes them caches that grow from empty, up to its `max`.
+            makes them caches that grow from empty, up to its `max`. An entry point only reads a
+            state whose output is None, and only writes one that is none of its inputs.
         tuning: A file that `tune` wrote. Standard error gets how many of its records were used.
     """
     targets = resolve_targets(target)
+    entries = as_entries(model)
+    records = None if tuning is None else TuningFile(tuning)
+    common = {
+        "example_inputs": example_inputs,
+        "precision": precision,
+        "accumulate": accumulate,
+        "storage": storage,
+        "shapes": shapes,
+        "keep_fp32": [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32),
+        "quantize": quantize,
+        "state": state,
+    }
+    sources = []
+    for name, entry in entries.items():
+        with naming_entry(name, len(entries)):
+            source, options = _prepare(entry.model, **(common | entry.options))
+        options.schedule = _schedule
+        options.expose = _expose
+        if _dump_ir is not None:
+            options.dump_directory = Path(_dump_ir)
+        sources.append(_native.EntrySource(name, source, options))
+
+    tunings = [records.select(each) if records else _tuning for each in targets]
+    module = _native.compile(sources, list(map(_native.PlanTarget, targets, tunings)))
+    for each, used in zip(targets, tunings, strict=True):
+        if records and used and not _expose:
+            records.report(each, used)
+    return Module(module)
+
+
+def export_once(model: Source, options: dict[str, Any]) -> tuple[Source, dict[str, Any]]:
+    """For `tune` and `verify`, which compile a model several times: PyTorch's export is slow."""
+    if isinstance(model, Mapping | Entry):
+        raise BadInputError(
+            "entry points cannot be tuned or verified together\n"
+            "  give each one's model and options in turn, without the states that it only reads "
+            "or only writes"
+        )
+    options = dict(options)
+    examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
+    model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes)
+    return model, options
+
+
+def _prepare(
+    model: Source,
+    *,
+    example_inputs: Any,
+    precision: Precision | None,
+    accumulate: Precision,
+    storage: Storage,
+    shapes: Shapes | None,
+    keep_fp32: Iterable[str],
+    quantize: Quantize | Shorthand | None,
+    state: State | None,
+) -> tuple[_native.OnnxModel | Path, _native.CompileOptions]:
+    """One entry point's model and options, as the compiler takes them."""
     options = _native.CompileOptions()
     options.precision = choose("precision", precision, PRECISIONS)
     options.accumulate = choose("accumulate", accumulate, PRECISIONS)
     options.storage = choose("storage", storage, STORAGES)
-    options.schedule = _schedule
-    options.expose = _expose
-    if _tuning:
-        options.tuning = _tuning
-    records = None if tuning is None else TuningFile(tuning)
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
     rounding = None if quantize is None else resolve_quantize(quantize)
     named = {"keep_fp32": kept, "skip": list(rounding.skip) if rounding else []}
@@ -86,25 +134,7 @@ def compile(
             rounding.bits, rounding.group_size, rounding.symmetric, nodes["skip"]
         )
     options.state = pair_ports(state, source)
-    modules = []
-    for number, each in enumerate(targets):
-        options.target = each
-        if _dump_ir is not None:
-            options.dump_directory = Path(_dump_ir, str(number) if len(targets) > 1 else "")
-        if records:
-            options.tuning = records.select(each)
-        modules.append(_native.compile(source, options))
-        if records and not _expose:
-            records.report(each, options.tuning)
-    return Module(_native.merge_modules(modules) if len(modules) > 1 else modules[0])
-
-
-def export_once(model: Source, options: dict[str, Any]) -> tuple[Source, dict[str, Any]]:
-    """For a model that will be compiled several times: PyTorch's export is the slow part."""
-    options = dict(options)
-    examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
-    model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes)
-    return model, options
+    return source, options
 
 
 def _read(

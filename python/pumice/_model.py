@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from . import _measurements, _native
 from ._arrays import as_array, as_bytes, as_view
 from ._dim import Dim, is_integer
-from ._errors import BadInputError
+from ._errors import BadInputError, quoted
 from ._measurements import Benchmark, Profile
-from ._module import Module, describe
+from ._module import Module, Signature, describe
 from ._tensor import Tensor
 
 Feeds = Mapping[str, ArrayLike | Tensor]
@@ -36,39 +36,50 @@ class Submission:
 
 
 class Model:
-    """A module that is ready to run, from `Device.load`. Calls from several threads take turns."""
+    """A module that is ready to run, from `Device.load`. Any thread may use it."""
 
     def __init__(self, handle: _native.Model, module: Module, /) -> None:
         self._handle = handle
         self._module = module
-        self._inputs = module.inputs
-        self._outputs = module.outputs
-        shapes = [port.shape for port in self._outputs.values()]
-        self._varies = any(isinstance(size, Dim) for shape in shapes for size in shape)
+        self._entries: dict[str | None, _Entry] = {
+            name: _Entry(number, ports)
+            for number, (name, ports) in enumerate(module.entries.items())
+        }
+        if len(self._entries) == 1:
+            [self._entries[None]] = self._entries.values()
 
-    def run(self, feeds: Feeds, outputs: Mapping[str, Tensor] | None = None) -> Results:
+    def run(
+        self, feeds: Feeds, outputs: Mapping[str, Tensor] | None = None, *, entry: str | None = None
+    ) -> Results:
         """Takes an array or a tensor for each input, and gives the outputs in the model's order.
 
         Element types must be the model's, and so must shapes, with any size in a `Dim`'s range.
         Memory order and byte order are free. Results are new arrays, except that those named in
         `outputs` are written to these tensors, which must have the shapes that this run gives.
+        If the module has several entry points, `entry` names the one to run.
         """
-        views = self._views(feeds)
-        results = self._results(views, outputs)
-        types = self._handle.run(views, _destinations(results))
-        if self._varies:
+        called = self._find(entry)
+        views = called.views(feeds)
+        results = called.results(self._handle, views, outputs)
+        types = self._handle.run(views, _destinations(results), called.number)
+        if called.varies:
             _trim(results, types)
         return results
 
-    def submit(self, feeds: Feeds, outputs: Mapping[str, Tensor] | None = None) -> Submission:
+    def submit(
+        self, feeds: Feeds, outputs: Mapping[str, Tensor] | None = None, *, entry: str | None = None
+    ) -> Submission:
         """Starts a run. The feeds may change at once.
 
         It waits only for this model's last run, and for the sizes and conditions that this one
         reads from the device.
         """
-        views = self._views(feeds)
-        results = self._results(views, outputs)
-        return Submission(self._handle.submit(views, _destinations(results)), results)
+        called = self._find(entry)
+        views = called.views(feeds)
+        results = called.results(self._handle, views, outputs)
+        return Submission(
+            self._handle.submit(views, _destinations(results), called.number), results
+        )
 
     def reset(self) -> None:
         """Empties the caches, and makes any other state zeros, as it was at first."""
@@ -90,6 +101,7 @@ class Model:
         self,
         feeds: Feeds | None = None,
         *,
+        entry: str | None = None,
         warm_up_s: float = WARM_UP_S,
         duration_s: float = DURATION_S,
         cool_down_s: float = 0.0,
@@ -101,23 +113,50 @@ class Model:
         Each starts from the model's present state, and leaves it as it is.
         """
         sampling = _native.Sampling(warm_up_s, duration_s, cool_down_s)
-        views = self._views({} if feeds is None else feeds)
-        return _measurements.to_benchmark(self._handle.benchmark(views, sampling))
+        called = self._find(entry)
+        views = called.views({} if feeds is None else feeds)
+        return _measurements.to_benchmark(self._handle.benchmark(views, sampling, called.number))
 
     def profile(
         self,
         feeds: Feeds | None = None,
         *,
+        entry: str | None = None,
         warm_up_s: float = WARM_UP_S,
         duration_s: float = DURATION_S,
         cool_down_s: float = 0.0,
     ) -> Profile:
         """Times each dispatch alone. The arguments are those of `benchmark`."""
         sampling = _native.Sampling(warm_up_s, duration_s, cool_down_s)
-        views = self._views({} if feeds is None else feeds)
-        return _measurements.to_profile(self._handle.profile(views, sampling))
+        called = self._find(entry)
+        views = called.views({} if feeds is None else feeds)
+        return _measurements.to_profile(self._handle.profile(views, sampling, called.number))
 
-    def _results(self, views: _Views, tensors: Mapping[str, Tensor] | None) -> Results:
+    def _find(self, entry: str | None) -> "_Entry":
+        try:
+            return self._entries[entry]
+        except (KeyError, TypeError):
+            problem = (
+                "the module has several entry points"
+                if entry is None
+                else f"there is no entry point {entry!r}"
+            )
+            names = quoted(self._module.entries)
+            raise BadInputError(f"{problem}\n  give entry= one of {names}") from None
+
+
+class _Entry:
+    """Converts the feeds and the results of one entry point."""
+
+    def __init__(self, number: int, ports: Signature) -> None:
+        self.number = number
+        self._inputs, self._outputs = ports
+        shapes = [port.shape for port in self._outputs.values()]
+        self.varies = any(isinstance(size, Dim) for shape in shapes for size in shape)
+
+    def results(
+        self, model: _native.Model, views: _Views, tensors: Mapping[str, Tensor] | None
+    ) -> Results:
         tensors = tensors or {}
         for name, tensor in tensors.items():
             if name not in self._outputs or not isinstance(tensor, Tensor):
@@ -127,14 +166,16 @@ class Model:
                 )
         # Where a size depends on the inputs' elements, the prediction is its bound.
         sized: list[Any] = (
-            self._handle.predict_outputs(views) if self._varies else list(self._outputs.values())
+            model.predict_outputs(views, self.number)
+            if self.varies
+            else list(self._outputs.values())
         )
         return {
             name: tensors[name] if name in tensors else np.empty(largest.shape, port.dtype)
             for (name, port), largest in zip(self._outputs.items(), sized, strict=True)
         }
 
-    def _views(self, feeds: Feeds) -> _Views:
+    def views(self, feeds: Feeds) -> _Views:
         if not isinstance(feeds, Mapping):
             raise self._bad_feed("the inputs must come as a dict from name to array")
         return {str(name): self._view(name, value) for name, value in feeds.items()}

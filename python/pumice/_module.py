@@ -8,6 +8,7 @@ import numpy as np
 from . import _native
 from ._arrays import as_dtype
 from ._dim import Dim
+from ._errors import BadInputError, quoted
 
 
 class Port(NamedTuple):
@@ -18,6 +19,16 @@ class Port(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+
+
+class Signature(NamedTuple):
+    """An entry point's inputs and outputs, by name and in the model's order."""
+
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+
+    def __str__(self) -> str:
+        return f"({describe(self.inputs)}) -> ({describe(self.outputs)})"
 
 
 @dataclass(frozen=True)
@@ -35,14 +46,22 @@ class Module:
         self._handle = handle
 
     @property
+    def entries(self) -> dict[str, Signature]:
+        """The entry points by name. A module of one model has only "main"."""
+        return {
+            entry.name: Signature(_by_name(entry.inputs), _by_name(entry.outputs))
+            for entry in self._handle.plans[0].entries
+        }
+
+    @property
     def inputs(self) -> dict[str, Port]:
-        """By name, in the model's order."""
-        return _by_name(self._handle.plans[0].inputs)
+        """Those of the only entry point, by name and in the model's order."""
+        return self._only_entry().inputs
 
     @property
     def outputs(self) -> dict[str, Port]:
-        """By name, in the model's order."""
-        return _by_name(self._handle.plans[0].outputs)
+        """Those of the only entry point, by name and in the model's order."""
+        return self._only_entry().outputs
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -54,7 +73,18 @@ class Module:
         self._handle.save(path)
 
     def __repr__(self) -> str:
-        return f"<pumice.Module ({describe(self.inputs)}) -> ({describe(self.outputs)})>"
+        entries = self.entries
+        spelled = (f"{name * (len(entries) > 1)}{ports}" for name, ports in entries.items())
+        return f"<pumice.Module {'; '.join(spelled)}>"
+
+    def _only_entry(self) -> Signature:
+        first, *others = (entries := self.entries).values()
+        if others:
+            raise BadInputError(
+                "the module has several entry points, each with its own inputs and outputs\n"
+                f"  see module.entries[name], for one of {quoted(entries)}"
+            )
+        return first
 
 
 def load(path: str | PathLike[str]) -> Module:

@@ -8,7 +8,7 @@ from typing import Literal
 from . import _native
 from ._errors import BadInputError, quoted
 
-State = Mapping[str, str] | Literal["auto"]
+State = Mapping[str, str | None] | Literal["auto"]
 
 # As in "past_key_values.0.key" and "present.0.key", or "past_0" and "present_0".
 _PAST = re.compile("past(_key_values?)?")
@@ -23,13 +23,14 @@ def pair_ports(state: State | None, model: _native.OnnxModel | Path) -> dict[str
     if isinstance(state, str) and state == "auto":
         return _pair_by_name(model.inputs, model.outputs)
     if not isinstance(state, Mapping) or not all(
-        isinstance(name, str) for pair in state.items() for name in pair
+        isinstance(name, str) and isinstance(output, str | None) and output != ""
+        for name, output in state.items()
     ):
         raise BadInputError(
             f"cannot use {state!r} as state\n"
             "  give \"auto\", or for each input the output with its next value: {'h': 'next_h'}"
         )
-    return dict(state)
+    return {name: output or "" for name, output in state.items()}
 
 
 def _pair_by_name(inputs: list[str], outputs: list[str]) -> dict[str, str]:

@@ -41,10 +41,14 @@ PumiceStatus create(Handle **result, Make make) {
   });
 }
 
-PumiceModel wrap(std::unique_ptr<Model> model) {
+PumiceModel wrap(std::shared_ptr<Model> model, std::optional<size_t> entry) {
   PumiceModel handle{std::move(model)};
   const schema::PlanT &plan = handle.object->getPlan();
-  for (const Ports *ports : {&plan.inputs, &plan.outputs}) {
+  if (!entry && plan.entries.size() > 1)
+    return handle;
+  handle.entry = entry.value_or(0);
+  const schema::EntryT &chosen = *plan.entries[*handle.entry];
+  for (const Ports *ports : {&chosen.inputs, &chosen.outputs}) {
     for (const auto &port : *ports) {
       std::vector<int64_t> &shape = handle.minShapes[port.get()];
       for (const PortAxis &axis : describeAxes(plan, *port))
@@ -54,9 +58,19 @@ PumiceModel wrap(std::unique_ptr<Model> model) {
   return handle;
 }
 
-void describePort(const PumiceModel *model, Ports schema::PlanT::*side, size_t index,
+/// Throws if the handle stands for no entry point.
+size_t findEntry(const PumiceModel *model) {
+  const Module &module = unwrap(model).getModule();
+  return model->entry ? *model->entry : module.findEntry(std::nullopt);
+}
+
+const schema::EntryT &getEntry(const PumiceModel *model) {
+  return unwrap(model).getEntry(findEntry(model));
+}
+
+void describePort(const PumiceModel *model, Ports schema::EntryT::*side, size_t index,
                   PumicePort *result) {
-  const Ports &ports = unwrap(model).getPlan().*side;
+  const Ports &ports = getEntry(model).*side;
   if (index >= ports.size())
     fail(BadInput, "there is no port ", index, " among ", ports.size());
   const schema::PortT &port = *ports[index];
@@ -131,38 +145,57 @@ void pumiceTensorRelease(PumiceTensor *tensor) { delete tensor; }
 
 PumiceStatus pumiceModelLoad(PumiceDevice *device, const PumiceModule *module,
                              PumiceModel **model) {
-  return create(model,
-                [&] { return wrap(unwrap(device).load(notNull(module, "the module")->object)); });
+  return create(
+      model, [&] { return wrap(unwrap(device).load(notNull(module, "the module")->object), {}); });
 }
 
 PumiceStatus pumiceModelClone(const PumiceModel *model, PumiceModel **clone) {
-  return create(clone, [&] { return wrap(unwrap(model).clone()); });
+  return create(clone, [&] {
+    std::shared_ptr<Model> made = unwrap(model).clone();
+    return wrap(std::move(made), model->entry);
+  });
 }
 
 void pumiceModelRelease(PumiceModel *model) { delete model; }
 
+size_t pumiceModelCountEntries(const PumiceModel *model) {
+  return model ? model->object->getPlan().entries.size() : 0;
+}
+
+PumiceStatus pumiceModelGetEntryName(const PumiceModel *model, size_t index, const char **name) {
+  return attempt(
+      [&] { *notNull(name, "the result's address") = unwrap(model).getEntry(index).name.c_str(); });
+}
+
+PumiceStatus pumiceModelGetEntry(const PumiceModel *model, const char *name, PumiceModel **entry) {
+  return create(entry, [&] {
+    size_t number = unwrap(model).getModule().findEntry(notNull(name, "the name"));
+    return wrap(model->object, number);
+  });
+}
+
 size_t pumiceModelCountInputs(const PumiceModel *model) {
-  return model ? model->object->getPlan().inputs.size() : 0;
+  return model && model->entry ? getEntry(model).inputs.size() : 0;
 }
 
 size_t pumiceModelCountOutputs(const PumiceModel *model) {
-  return model ? model->object->getPlan().outputs.size() : 0;
+  return model && model->entry ? getEntry(model).outputs.size() : 0;
 }
 
 PumiceStatus pumiceModelGetInput(const PumiceModel *model, size_t index, PumicePort *port) {
-  return attempt([&] { describePort(model, &schema::PlanT::inputs, index, port); });
+  return attempt([&] { describePort(model, &schema::EntryT::inputs, index, port); });
 }
 
 PumiceStatus pumiceModelGetOutput(const PumiceModel *model, size_t index, PumicePort *port) {
-  return attempt([&] { describePort(model, &schema::PlanT::outputs, index, port); });
+  return attempt([&] { describePort(model, &schema::EntryT::outputs, index, port); });
 }
 
 PumiceStatus pumiceModelRun(PumiceModel *model, const PumiceInput *inputs, size_t inputCount,
                             const PumiceOutput *outputs, size_t outputCount) {
   return attempt([&] {
-    Feeds feeds = toFeeds(unwrap(model), toSpan(inputs, inputCount));
+    Feeds feeds = toFeeds(getEntry(model).inputs, toSpan(inputs, inputCount));
     std::span results = toSpan(outputs, outputCount);
-    reportShapes(unwrap(model).run(feeds, toOutputs(results)), results);
+    reportShapes(unwrap(model).run(feeds, toOutputs(results), findEntry(model)), results);
   });
 }
 
@@ -170,10 +203,10 @@ PumiceStatus pumiceModelSubmit(PumiceModel *model, const PumiceInput *inputs, si
                                const PumiceOutput *outputs, size_t outputCount,
                                PumiceSubmission **submission) {
   return create(submission, [&] {
-    Feeds feeds = toFeeds(unwrap(model), toSpan(inputs, inputCount));
+    Feeds feeds = toFeeds(getEntry(model).inputs, toSpan(inputs, inputCount));
     std::span results = toSpan(outputs, outputCount);
     return PumiceSubmission{model->object,
-                            unwrap(model).submit(feeds, toOutputs(results)),
+                            unwrap(model).submit(feeds, toOutputs(results), findEntry(model)),
                             {results.begin(), results.end()}};
   });
 }

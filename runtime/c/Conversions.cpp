@@ -72,8 +72,7 @@ DeviceOptions toOptions(const PumiceDeviceOptions *given) {
   return options;
 }
 
-Feeds toFeeds(const Model &model, std::span<const PumiceInput> inputs) {
-  const Ports &ports = model.getPlan().inputs;
+Feeds toFeeds(const Ports &ports, std::span<const PumiceInput> inputs) {
   if (inputs.size() != ports.size())
     fail(BadInput, "the model has ", ports.size(), " inputs, but was given ", inputs.size());
   Feeds feeds;

@@ -22,7 +22,7 @@ HostView toView(std::string_view name, HostType type, const void *data, size_t b
 /// The options may be null, or those of an earlier or a later release.
 DeviceOptions toOptions(const PumiceDeviceOptions *given);
 
-Feeds toFeeds(const Model &model, std::span<const PumiceInput> inputs);
+Feeds toFeeds(const Ports &ports, std::span<const PumiceInput> inputs);
 std::vector<Output> toOutputs(std::span<const PumiceOutput> given);
 /// Writes the actual shape of each output that asks for it.
 void reportShapes(const Model::Types &types, std::span<const PumiceOutput> outputs);

@@ -17,6 +17,8 @@ struct PumiceDevice {
 
 struct PumiceModel {
   std::shared_ptr<pumice::Model> object;
+  /// Empty if the model has several entry points, and this handle stands for none of them.
+  std::optional<size_t> entry;
   std::map<const pumice::schema::PortT *, std::vector<int64_t>> minShapes;
 };
 

@@ -110,12 +110,25 @@ PumiceStatus pumiceTensorRead(const PumiceTensor *tensor, void *data, size_t byt
 PumiceStatus pumiceTensorCopy(PumiceTensor *destination, const PumiceTensor *source);
 void pumiceTensorRelease(PumiceTensor *tensor);
 
-// Models: modules that are ready to run. Calls on one model take turns.
+// Models: modules that are ready to run. Calls on one model are serialized.
 
 PumiceStatus pumiceModelLoad(PumiceDevice *device, const PumiceModule *module, PumiceModel **model);
 /// A model that shares the weights, has a fresh state, and can have a run of its own in flight.
 PumiceStatus pumiceModelClone(const PumiceModel *model, PumiceModel **clone);
 void pumiceModelRelease(PumiceModel *model);
+
+// Entry points. A module can have several functions, which share the model's weights, state and
+// arena. If it has only one, you need none of these calls. Otherwise the model itself has no ports
+// and cannot run: use a handle from pumiceModelGetEntry in its place.
+
+size_t pumiceModelCountEntries(const PumiceModel *model);
+/// The name is valid for as long as the model is.
+PumiceStatus pumiceModelGetEntryName(const PumiceModel *model, size_t index, const char **name);
+/// Makes another handle on the same model, whose ports, runs and clones are those of this entry
+/// point. Release it with pumiceModelRelease. The model lives until its last handle is released.
+PumiceStatus pumiceModelGetEntry(const PumiceModel *model, const char *name, PumiceModel **entry);
+
+// Ports and runs.
 
 /// An input or an output. Its pointers are valid for as long as the model is.
 typedef struct PumicePort {

@@ -67,7 +67,7 @@ void reportState(const Model &model, std::ostream &report) {
   if (plan.states.empty())
     return;
   report << "state   " << model.getFootprint().stateBytes << " bytes";
-  if (plan.length)
+  if (getCapacity(plan) != 0)
     report << ", with " << model.getLength() << " of " << getCapacity(plan) << " positions in use";
   report << "\n";
 }
@@ -113,6 +113,7 @@ void finish(std::ostream &report) {
 
 void run(const RunOptions &options, std::ostream &report) {
   std::shared_ptr<Module> module = Module::open(options.module);
+  size_t entry = module->findEntry(options.entry);
   Tensors inputs = readInputs(options.inputs);
   std::shared_ptr<Device> device = openDevice(options.device, {.cacheFolder = options.cacheFolder});
   std::unique_ptr<Model> model = device->load(module);
@@ -123,18 +124,19 @@ void run(const RunOptions &options, std::ostream &report) {
   Feeds feeds;
   for (const auto &[name, tensor] : inputs)
     feeds[name] = tensor.getView();
-  std::vector<HostTensor> random = addRandomFeeds(feeds, model->getPlan(), /*length=*/0);
-  reportInputs(feeds, inputs, module->getInputs(), report);
+  std::vector<HostTensor> random = addRandomFeeds(feeds, model->getPlan(), entry, /*length=*/0);
+  reportInputs(feeds, inputs, model->getEntry(entry).inputs, report);
 
   for (size_t earlier = 1; earlier < options.runs; ++earlier)
-    model->run(feeds);
-  reportOutputs(model->run(feeds), module->getOutputs(), options.outputFolder, report);
+    model->runEntry(feeds, entry);
+  reportOutputs(model->runEntry(feeds, entry), model->getEntry(entry).outputs, options.outputFolder,
+                report);
   reportState(*model, report);
   model->reset();
   if (options.benchmark)
-    print(model->benchmark(feeds, options.sampling), report);
+    print(model->benchmark(feeds, options.sampling, entry), report);
   if (options.profile)
-    print(model->profile(feeds, options.sampling), report);
+    print(model->profile(feeds, options.sampling, entry), report);
   finish(report);
 }
 

@@ -10,6 +10,8 @@ namespace pumice::cli {
 struct RunOptions {
   std::filesystem::path module;
   std::string device = "vulkan";
+  /// The entry point to run. A module that has only one needs no name.
+  std::optional<std::string> entry;
   /// Each is "NAME=FILE.npy". Inputs that none of them names are random.
   std::vector<std::string> inputs;
   /// If not empty, receives a .npy file for each output.

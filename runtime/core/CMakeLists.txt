@@ -5,9 +5,9 @@ add_library(PumiceCore STATIC
   File.cpp
   FileSnapshot.cpp
   HostTensor.cpp
+  InterruptibleMutex.cpp
   Process.cpp
   Scope.cpp
-  Turn.cpp
   api/Device.cpp
   api/Feeds.cpp
   api/HostResources.cpp
@@ -16,8 +16,10 @@ add_library(PumiceCore STATIC
   api/Registry.cpp
   api/Statistics.cpp
   api/Tensor.cpp
+  module/Format1.cpp
   module/Module.cpp
   module/StepVerifier.cpp
+  module/UnknownValues.cpp
   module/Verifier.cpp
   plan/Plan.cpp
   plan/PlanSelection.cpp

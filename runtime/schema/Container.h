@@ -16,7 +16,8 @@ namespace pumice::schema {
 
 /// As in PNG, the high first byte and the line feed expose a transfer in text mode.
 constexpr std::array<char, 8> kMagic = {'\x89', 'P', 'U', 'M', 'I', 'C', 'E', '\n'};
-constexpr uint32_t kFormatVersion = 1;
+/// The version that the compiler writes. The runtime also reads every earlier one.
+constexpr uint32_t kFormatVersion = 2;
 
 /// The weights, and each weight among them, start at a multiple of this many bytes: the largest
 /// offset alignment that Vulkan allows a device to ask for.

@@ -93,17 +93,23 @@ private:
 
 class VulkanModel final : public LocalModel {
 public:
-  VulkanModel(Description description, Stream &stream, Executor::Shared shared)
+  VulkanModel(Description description, Stream &stream, LoadedPlan::Shared shared)
       : LocalModel(std::move(description)), stream(stream) {
-    stream.guard(
-        [&] { executor.reset(new Executor(stream.context, getPlan(), std::move(shared))); });
+    stream.guard([&] {
+      loaded.reset(new LoadedPlan(stream.context, getPlan(), std::move(shared)));
+      executors.resize(getPlan().entries.size());
+      for (size_t entry = 0; entry < executors.size(); ++entry)
+        executors[entry].reset(new Executor(*loaded, getEntry(entry)));
+    });
   }
 
   std::unique_ptr<Model> clone() const override {
-    return std::make_unique<VulkanModel>(getDescription(), stream, executor->share());
+    return std::make_unique<VulkanModel>(getDescription(), stream, loaded->shared);
   }
 
-  Footprint getFootprint() const override { return executor->getFootprint(); }
+  Footprint getFootprint() const override {
+    return {loaded->arena.getBytes(), loaded->arena.countLiveBytes(), loaded->state.getBytes()};
+  }
 
 private:
   static Route findRoute(Inputs inputs) {
@@ -113,37 +119,47 @@ private:
     return route;
   }
 
-  void start(Inputs inputs, Outputs outputs) override {
+  Executor &findExecutor(const PlanValues &values) const {
+    return *executors[values.getEntryNumber()];
+  }
+
+  void start(const CheckedFeeds &feeds, Outputs outputs) override {
     Route to(outputs.size());
     std::ranges::transform(outputs, to.begin(), VulkanTensor::findStorage<Output>);
-    stream.guard([&] { executor->start(bind(inputs), inputs, findRoute(inputs), outputs, to); });
+    started = &findExecutor(feeds.values);
+    stream.guard(
+        [&] { started->start(feeds.values, feeds.inputs, findRoute(feeds.inputs), outputs, to); });
   }
 
   void rewind(uint32_t rows) override {
     if (rows == 0)
-      stream.guard([&] { executor->clearState(); });
+      stream.guard([&] { loaded->state.clear(loaded->context); });
   }
 
   Types finish(Outputs outputs) override {
-    return stream.guard([&] { return executor->finish(outputs); });
+    return stream.guard([&] { return started->finish(outputs); });
   }
 
-  void upload(Inputs inputs) override {
-    stream.guard([&] { executor->upload(inputs, findRoute(inputs)); });
+  void upload(const CheckedFeeds &feeds) override {
+    stream.guard([&] { findExecutor(feeds.values).upload(feeds.inputs, findRoute(feeds.inputs)); });
   }
 
   Timing timePlan(PlanWalk &walk) override {
-    return stream.guard([&] { return executor->timePlan(walk); });
+    return stream.guard([&] { return findExecutor(walk.getValues()).timePlan(walk); });
   }
 
   std::vector<Duration> timeSteps(PlanWalk &walk) override {
-    return stream.guard([&] { return executor->timeSteps(walk); });
+    return stream.guard([&] { return findExecutor(walk.getValues()).timeSteps(walk); });
   }
 
-  Clock getClock() const override { return executor->getClock(); }
+  Clock getClock() const override { return executors.front()->getClock(); }
 
   Stream &stream;
-  std::unique_ptr<Executor, GuardedDeleter> executor;
+  std::unique_ptr<LoadedPlan, GuardedDeleter> loaded;
+  /// One for each entry point.
+  std::vector<std::unique_ptr<Executor, GuardedDeleter>> executors;
+  /// The one that started the last run.
+  Executor *started = nullptr;
 };
 
 class VulkanDevice final : public Device, public StatisticsSource {
@@ -174,7 +190,7 @@ private:
     return stream->guard([&] {
       // This comes first, so that a refused plan costs no upload.
       Pipelines pipelines = compile(description.plan.kernels);
-      Executor::Shared shared{
+      LoadedPlan::Shared shared{
           std::make_shared<Weights>(stream->context, *description.module, description.plan),
           std::move(pipelines)};
       if (options.log && !description.warning.empty())

@@ -71,7 +71,22 @@ LLAMA = with_weights(
     table=draw(8, 4),
 )
 
+ENCODER = with_weights(
+    "main(int64[1, 5] input_ids) => (float[1, 5, 4] hidden) { hidden = Gather(table, input_ids) }",
+    table=draw(8, 4),
+)
+
+TRANSLATOR = with_weights(
+    """main(int64[1, 1] input_ids, float[1, 5, 4] memory) => (float[1, 5, 4] logits) {
+        token = Gather(table, input_ids)
+        logits = Mul(memory, token)
+    }""",
+    table=draw(8, 4),
+)
+
 MODELS = {
+    "encoder.onnx": ENCODER,
+    "translator.onnx": TRANSLATOR,
     "resnet50.onnx": RESNET,
     "model.onnx": MODEL,
     "minilm.onnx": MINILM,

@@ -21,7 +21,7 @@ from pumice._cli import app
 from pumice._tuning.result import Report
 from pumice._verify.result import Verification
 
-SAMPLING = "feeds=None, *, warm_up_s=0.1, duration_s=0.5, cool_down_s=0.0"
+SAMPLING = "feeds=None, *, entry=None, warm_up_s=0.1, duration_s=0.5, cool_down_s=0.0"
 ERRORS = ["BadInputError", "DeviceLostError", "OutOfMemoryError", "UnsupportedError"]
 
 # By object. A class without arguments here is made by Pumice alone.
@@ -30,6 +30,7 @@ MEMBERS = {
         *ERRORS,
         "Device",
         "Dim(name, *, min=1, max)",
+        "Entry(model, **options)",
         "Error",
         "Model",
         "Module",
@@ -57,9 +58,11 @@ MEMBERS = {
     ],
     "prepared": ["run(inputs, **kwargs)"],
     "dim": ["max", "min", "name"],
+    "entry": ["model", "options"],
     "quantize": ["bits", "group_size", "skip", "symmetric"],
     "target": ["from_json(text)", "name", "to_json()"],
-    "module": ["inputs", "kernels", "outputs", "save(path)"],
+    "module": ["entries", "inputs", "kernels", "outputs", "save(path)"],
+    "signature": ["inputs", "outputs"],
     "port": ["dtype", "shape"],
     "kernel": ["name", "spirv"],
     "device": [
@@ -87,8 +90,8 @@ MEMBERS = {
         "clone()",
         f"profile({SAMPLING})",
         "reset()",
-        "run(feeds, outputs=None)",
-        "submit(feeds, outputs=None)",
+        "run(feeds, outputs=None, *, entry=None)",
+        "submit(feeds, outputs=None, *, entry=None)",
         "truncate(n)",
     ],
     "submission": ["wait()"],
@@ -109,11 +112,11 @@ COMPILING = (
     "--group-size --asymmetric --skip-quantizing --tuning --dump-ir"
 )
 RUNNING = f"{COMPILING} --input/-i --device/-d=vulkan"
-MEASURING = f"{RUNNING} --warm-up=0.1 --duration=0.5 --cool-down"
+MEASURING = f"{RUNNING} --entry --warm-up=0.1 --duration=0.5 --cool-down"
 COMMANDS = {
     "devices": "--json",
     "compile": f"MODEL {COMPILING} --output/-o",
-    "run": f"FILE {RUNNING} --output/-o",
+    "run": f"FILE {RUNNING} --entry --output/-o",
     "bench": f"FILE {MEASURING}",
     "profile": f"FILE {MEASURING} --output/-o",
     "verify": f"MODEL {RUNNING} --repeats=5",
@@ -139,6 +142,8 @@ def objects(classifier: Graph, module: pumice.Module) -> dict[str, object]:
         "onnx_backend": pumice.onnx_backend,
         "prepared": pumice.onnx_backend.prepare(classifier.model, "llvm"),
         "dim": pumice.Dim("n", max=2),
+        "entry": pumice.Entry(classifier.model),
+        "signature": module.entries["main"],
         "quantize": pumice.Quantize(4),
         "target": device.target,
         "module": module,

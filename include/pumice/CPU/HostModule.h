@@ -15,7 +15,7 @@ struct HostCode {
 
   /// The functions, in the order of the plan's kernels.
   std::vector<Function> kernels;
-  std::shared_ptr<void> owner;
+  std::vector<std::shared_ptr<void>> owners;
 };
 
 /// Compiles the kernels of `module`, which must be fully lowered. The module is consumed.

@@ -6,17 +6,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from .. import _device, _native, _reports, _verify
 from .._android.adb import list_phones
-from .._errors import Error, UnsupportedError, printable
+from .._arrays import Arrays
+from .._errors import BadInputError, Error, UnsupportedError, printable, quoted
+from .._model import Model
 from . import reports
 from .build_android import build_android
+from .entries import compile_entries, parse_models
 from .inspecting import inspect
 from .interrupts import saving
 from .options import (
     DeviceOption,
+    EntryOption,
     InputOption,
     ModelArgument,
     Recipe,
@@ -59,7 +63,15 @@ def devices(
 @app.command()
 @with_groups
 def compile(
-    model: ModelArgument,
+    arguments: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL",
+            help="An .onnx, .pt2 or .mlir file. Several, as NAME=FILE, become entry points. A "
+            "value of --shape, --state, --keep-fp32 or --skip-quantizing that starts with NAME: is "
+            "for that one alone.",
+        ),
+    ],
     recipe: Recipe,
     output: Annotated[
         Path | None,
@@ -67,9 +79,10 @@ def compile(
     ] = None,
 ) -> None:
     """Compile a model into a module file."""
-    output = output or Path(f"{model.stem}.pumice")
-    check_output(output, [model, *recipe.files])
-    module = recipe.compile(model, "vulkan", {})
+    models = parse_models(arguments)
+    output = output or Path(f"{next(iter(models.values())).stem}.pumice")
+    check_output(output, [*models.values(), *recipe.files])
+    module = compile_entries(models, recipe)
     with saving:
         module.save(output)
     for plan in module._handle.plans:
@@ -85,6 +98,7 @@ def run(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="A .npz file for the outputs.")
     ] = None,
+    entry: EntryOption = None,
     device: DeviceOption = "vulkan",
 ) -> None:
     """Run a model once, and print its outputs."""
@@ -92,7 +106,7 @@ def run(
         check_output(output, [source, *recipe.files, *files_of(inputs or [])])
     feeds = read_inputs(inputs or [])
     with _device.device(device) as opened:
-        outputs = opened.load(recipe.open(source, opened.target, feeds)).run(feeds)
+        outputs = _load(opened, source, recipe, feeds, entry).run(feeds, entry=entry)
     reports.print_outputs(outputs)
     if output:
         with saving:
@@ -106,13 +120,16 @@ def bench(
     recipe: Recipe,
     sampling: Sampling,
     inputs: InputOption = None,
+    entry: EntryOption = None,
     device: DeviceOption = "vulkan",
 ) -> None:
     """Time a model, on random inputs unless some are given."""
     feeds = read_inputs(inputs or [])
     with _device.device(device) as opened:
-        model = opened.load(recipe.open(source, opened.target, feeds))
-        reports.print_benchmark(opened.name, model.benchmark(feeds, **asdict(sampling)))
+        model = _load(opened, source, recipe, feeds, entry)
+        reports.print_benchmark(
+            opened.name, model.benchmark(feeds, entry=entry, **asdict(sampling))
+        )
 
 
 @app.command()
@@ -131,6 +148,7 @@ def profile(
             help="Save a .csv table, a .json trace for Perfetto, or an .html page. Repeatable.",
         ),
     ] = None,
+    entry: EntryOption = None,
     device: DeviceOption = "vulkan",
 ) -> None:
     """Time each dispatch of a model, on random inputs unless some are given."""
@@ -139,8 +157,8 @@ def profile(
         check_output(output, [source, *recipe.files])
     feeds = read_inputs(inputs or [])
     with _device.device(device) as opened:
-        model = opened.load(recipe.open(source, opened.target, feeds))
-        result = model.profile(feeds, **asdict(sampling))
+        model = _load(opened, source, recipe, feeds, entry)
+        result = model.profile(feeds, entry=entry, **asdict(sampling))
     print(f"{printable(opened.name)}\n\n{result}")
     for output in outputs or []:
         with saving:
@@ -166,6 +184,17 @@ def verify(
     print(result)
     if not result:
         raise Exit(1)
+
+
+def _load(
+    device: _device.Device, source: Path, recipe: Recipe, feeds: Arrays, entry: str | None
+) -> Model:
+    module = recipe.open(source, device.target, feeds)
+    names = list(module.entries)
+    if entry not in names and (entry is not None or len(names) > 1):
+        problem = "several entry points" if entry is None else f"no entry point {entry!r}"
+        raise BadInputError(f"'{source}' has {problem}\n  give --entry one of {quoted(names)}")
+    return device.load(module)
 
 
 app.command()(inspect)

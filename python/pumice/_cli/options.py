@@ -33,6 +33,9 @@ DeviceOption = Annotated[
         help="One that `pumice devices` lists, adb[:SERIAL] or rpc://TOKEN@HOST:PORT.",
     ),
 ]
+EntryOption = Annotated[
+    str | None, Option(metavar="NAME", help="The entry point, if the module has several.")
+]
 InputOption = Annotated[
     list[str] | None,
     Option(
@@ -113,7 +116,7 @@ class Recipe:
         Path | None,
         _compiling(
             metavar="DIR",
-            help="Write the IR after every stage, and each kernel's SPIR-V disassembly.",
+            help="Write the IR after every pass, and each kernel's SPIR-V disassembly.",
         ),
     ] = None
 
@@ -122,7 +125,9 @@ class Recipe:
         """Those that the options name."""
         return [Path(name) for name in [*(self.target or []), self.tuning] if name]
 
-    def options(self, model: Path, default_target: str | Target, feeds: Arrays) -> dict[str, Any]:
+    def options(
+        self, model: Path, default_target: str | Target, feeds: Arrays, shares_state: bool = False
+    ) -> dict[str, Any]:
         """For `compile`. Unless a size is to vary, the inputs at hand give their own shapes."""
         if model.suffix.lower() == ".pumice":
             raise BadInputError(f"'{model}' is already compiled\n  give the model in its place")
@@ -141,7 +146,7 @@ class Recipe:
             "shapes": shapes,
             "keep_fp32": self.keep_fp32 or (),
             "quantize": self._quantization(),
-            "state": parse_state(self.state),
+            "state": parse_state(self.state, shares_state),
             "tuning": self.tuning,
             "_dump_ir": self.dump_ir,
         }
@@ -158,13 +163,10 @@ class Recipe:
         size = usual.group_size if self.group_size is None else self.group_size
         return Quantize(usual.bits, size, not self.asymmetric, self.skip_quantizing or ())
 
-    def compile(self, model: Path, default_target: str | Target, feeds: Arrays) -> Module:
-        return compile(model, **self.options(model, default_target, feeds))
-
     def open(self, source: Path, default_target: str | Target, feeds: Arrays) -> Module:
         """Compiles a model, or loads a module."""
         if _is_model(source):
-            return self.compile(source, default_target, feeds)
+            return compile(source, **self.options(source, default_target, feeds))
         refuse_lfs_pointer(source)
         module = load(source)
         if self != Recipe():

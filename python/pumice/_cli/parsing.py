@@ -27,15 +27,21 @@ def parse_target(text: str) -> str | Target:
         raise type(error)(f"cannot use '{path}': {error}") from None
 
 
-def parse_state(options: list[str] | None) -> State | None:
+def parse_state(options: list[str] | None, is_shared: bool) -> State | None:
+    """An entry point that shares its states may only read one, and then names no output."""
     if not options:
         return None
     if options == ["auto"]:
         return "auto"
-    pairs: dict[str, str] = {}
+    pairs: dict[str, str | None] = {}
     for option in options:
-        name, _, output = option.partition("=")
-        if not name or not output or pairs.setdefault(name, output) != output:
+        name, sign, rest = option.partition("=")
+        output = rest or None
+        if (
+            not name
+            or not (output or (is_shared and not sign))
+            or pairs.setdefault(name, output) != output
+        ):
             raise BadInputError(
                 f"cannot use --state {option}\n"
                 "  write INPUT=OUTPUT once for each input, or auto alone"

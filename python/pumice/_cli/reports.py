@@ -54,9 +54,13 @@ def summarize(plan: _native.Plan) -> str:
 
 
 def print_module(module: Module) -> None:
-    ports = [("input", name, port) for name, port in module.inputs.items()]
-    ports += [("output", name, port) for name, port in module.outputs.items()]
-    _print_table(["Port", "Name", "Type"], ports)
+    entries = module.entries
+    for number, (entry, (inputs, outputs)) in enumerate(entries.items()):
+        if len(entries) > 1:
+            print("\n" * (number > 0) + f"Entry point {printable(entry)}")
+        ports = [("input", name, port) for name, port in inputs.items()]
+        ports += [("output", name, port) for name, port in outputs.items()]
+        _print_table(["Port", "Name", "Type"], ports)
     for plan in module._handle.plans:
         print(f"\n{summarize(plan)}")
         for print_part in (_print_needs, _print_tensors, _print_kernels):

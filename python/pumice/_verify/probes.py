@@ -23,6 +23,7 @@ class Probe:
 def find_probes(module: Module, own_outputs: int) -> list[Probe]:
     """In the order of the dispatches. The outputs after the model's own are copies of results."""
     plan = module._handle.plans[0]
+    outputs = plan.entries[0].outputs
     dispatches, kernels, tensors = plan.dispatches, plan.kernels, plan.tensors
     writers = {
         tensor: position
@@ -32,7 +33,7 @@ def find_probes(module: Module, own_outputs: int) -> list[Probe]:
     }
 
     # These hold the bits of what was computed in float32.
-    doubles = {port.tensor for port in plan.outputs if port.dtype == "float64"}
+    doubles = {port.tensor for port in outputs if port.dtype == "float64"}
 
     def probe(output: str, tensor: int) -> Probe:
         storage = "float32" if tensor in doubles else tensors[tensor].dtype
@@ -44,8 +45,8 @@ def find_probes(module: Module, own_outputs: int) -> list[Probe]:
             output, writers[tensor], kernel.name, dispatch.nodes, storage, types | {storage}
         )
 
-    probes = [probe(port.name, port.tensor) for port in plan.outputs[:own_outputs]]
-    for port in plan.outputs[own_outputs:]:
+    probes = [probe(port.name, port.tensor) for port in outputs[:own_outputs]]
+    for port in outputs[own_outputs:]:
         if port.tensor in writers:  # Nothing copies an empty result.
             probes.append(probe(port.name, dispatches[writers[port.tensor]].tensors[0]))
     return sorted(probes, key=lambda each: each.position)

@@ -4,16 +4,20 @@
 #include "core/plan/Plan.h"
 #include "core/plan/PortAxes.h"
 
+#include <set>
+
 namespace pumice {
 namespace {
 
 using enum Error::Kind;
-using schema::PlanT, schema::PortT;
+using schema::EntryT, schema::PlanT, schema::PortT;
 
-std::string describeInputs(const PlanT &plan) {
-  if (plan.inputs.empty())
-    return "the model takes no inputs";
-  return "the model takes " + join(plan.inputs, ", ", [&](const auto &port) {
+std::string describeInputs(const PlanT &plan, const EntryT &entry) {
+  std::string subject =
+      plan.entries.size() == 1 ? "the model" : concat("the entry point '", entry.name, "'");
+  if (entry.inputs.empty())
+    return subject + " takes no inputs";
+  return subject + " takes " + join(entry.inputs, ", ", [&](const auto &port) {
            return concat("'", port->name, "' as ", describeType(plan, *port));
          });
 }
@@ -30,28 +34,31 @@ std::optional<uint32_t> findAxisVariable(const PlanT &plan, const PortT &port, s
 }
 
 bool hasRoom(const PlanValues &values) {
-  const PlanT &plan = values.getPlan();
-  return !plan.length ||
-         static_cast<uint64_t>(values.evaluate(plan.length->next)) <= getCapacity(plan);
+  const schema::LengthT *length = findLength(values.getEntry());
+  return !length || static_cast<uint64_t>(values.evaluate(length->next)) <=
+                        values.getPlan().variables[length->counter]->max;
 }
 
-[[noreturn]] void refuseFullContext(const PlanT &plan, uint32_t length, std::string_view excess) {
+[[noreturn]] void refuseFullContext(const PlanValues &values, uint32_t length,
+                                    std::string_view excess) {
+  const PlanT &plan = values.getPlan();
   fail(BadInput, "the context is full: it holds ", length, " of ", getCapacity(plan), " positions",
        excess, "\n  reset or truncate the model, or compile it with a larger bound for '",
-       plan.variables[plan.length->variable]->name, "'");
+       plan.variables[findLength(values.getEntry())->variable]->name, "'");
 }
 
-/// Gives the variables the sizes of one input after the other.
+/// Gives the variables their values from the inputs' shapes, one input after the other.
 class InputBinder {
 public:
-  InputBinder(const PlanT &plan, uint32_t length)
-      : plan(plan), values(plan), origins(plan.variables.size()) {
-    if (!plan.length)
+  InputBinder(const PlanT &plan, size_t entry, uint32_t length)
+      : plan(plan), values(plan, entry), origins(plan.variables.size()) {
+    const schema::LengthT *seen = findLength(values.getEntry());
+    if (!seen)
       return;
-    if (length == getCapacity(plan))
-      refuseFullContext(plan, length, "");
-    origins[plan.length->variable] = Origin();
-    values.setVariable(plan.length->variable, length);
+    if (length > plan.variables[seen->variable]->max)
+      refuseFullContext(values, length, "");
+    origins[seen->variable] = Origin();
+    values.setVariable(seen->variable, length);
   }
 
   void bind(const PortT &port, const HostType &given) {
@@ -61,21 +68,24 @@ public:
         bindVariable(*variable, Origin{&port, axis}, given.shape[axis]);
   }
 
-  /// Sets each variable that no input has bound to its maximum.
-  void maximizeRest() {
-    for (uint32_t variable = 0; variable < origins.size(); ++variable)
-      if (!origins[variable])
-        values.setVariable(variable, plan.variables[variable]->max);
-  }
+  /// Sets each open dimension that no input has bound to its maximum. With caches, it then lowers
+  /// one of them if that lets the run start: the number of new rows for caches that are nearly
+  /// full, or the width of a mask over caches that are not.
+  void chooseUnboundSizes() {
+    const EntryT &entry = values.getEntry();
+    std::set<uint32_t> unbound;
+    for (const auto &port : entry.inputs)
+      for (uint32_t extent : port->extents)
+        if (std::optional<uint32_t> index = findVariable(plan, extent); index && !origins[*index])
+          unbound.insert(*index);
+    for (uint32_t index : unbound)
+      values.setVariable(index, plan.variables[index]->max);
+    if (!findLength(entry))
+      return;
 
-  /// Lowers one of them if that lets the run start: what is added to caches that are nearly full,
-  /// or the width of a mask over caches that are not.
-  void fitRestToLength() {
-    ShapeInference inference(plan);
-    for (uint32_t index = 0; index < origins.size(); ++index) {
+    ShapeInference inference(plan, entry);
+    for (uint32_t index : unbound) {
       const schema::VariableT &variable = *plan.variables[index];
-      if (origins[index] || variable.name.empty())
-        continue;
       for (int64_t size = variable.max; size >= variable.min; --size) {
         values.setVariable(index, size);
         if (hasRoom(values) && inference.passes(values))
@@ -88,7 +98,7 @@ public:
   PlanValues takeValues() { return std::move(values); }
 
 private:
-  /// Without a port, the model's state.
+  /// Where a variable got its value: an input's axis or, without a port, the caches' length.
   struct Origin {
     const PortT *port;
     size_t axis;
@@ -158,18 +168,20 @@ const HostType &getFeedType(const Feed &feed) {
   return view ? view->type : std::get<std::shared_ptr<Tensor>>(feed)->getType();
 }
 
-std::vector<const Feed *> orderFeeds(const Feeds &feeds, const PlanT &plan, const Device *device) {
+std::vector<const Feed *> orderFeeds(const Feeds &feeds, const PlanT &plan, size_t entry,
+                                     const Device *device) {
+  const EntryT &called = *plan.entries[entry];
   for (const auto &feed : feeds)
-    if (std::ranges::none_of(plan.inputs,
+    if (std::ranges::none_of(called.inputs,
                              [&](const auto &port) { return port->name == feed.first; }))
-      fail(BadInput, "there is no input '", feed.first, "'\n  ", describeInputs(plan));
+      fail(BadInput, "there is no input '", feed.first, "'\n  ", describeInputs(plan, called));
 
   std::vector<const Feed *> inputs;
-  inputs.reserve(plan.inputs.size());
-  for (const auto &port : plan.inputs) {
+  inputs.reserve(called.inputs.size());
+  for (const auto &port : called.inputs) {
     auto feed = feeds.find(port->name);
     if (feed == feeds.end())
-      fail(BadInput, "input '", port->name, "' is missing\n  ", describeInputs(plan));
+      fail(BadInput, "input '", port->name, "' is missing\n  ", describeInputs(plan, called));
     if (const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&feed->second))
       checkDevice(**tensor, device, "input", *port);
     inputs.push_back(&feed->second);
@@ -177,29 +189,30 @@ std::vector<const Feed *> orderFeeds(const Feeds &feeds, const PlanT &plan, cons
   return inputs;
 }
 
-PlanValues bindInputs(std::span<const Feed *const> inputs, const PlanT &plan, uint32_t length) {
-  InputBinder binder(plan, length);
+PlanValues bindInputs(std::span<const Feed *const> inputs, const PlanT &plan, size_t entry,
+                      uint32_t length) {
+  InputBinder binder(plan, entry, length);
   for (size_t index = 0; index < inputs.size(); ++index)
-    binder.bind(*plan.inputs[index], getFeedType(*inputs[index]));
+    binder.bind(*plan.entries[entry]->inputs[index], getFeedType(*inputs[index]));
   PlanValues values = binder.takeValues();
   if (!hasRoom(values))
-    refuseFullContext(plan, length,
-                      concat(", and this run needs ", values.evaluate(plan.length->next)));
+    refuseFullContext(
+        values, length,
+        concat(", and this run needs ", values.evaluate(findLength(values.getEntry())->next)));
   return values;
 }
 
-std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const PlanT &plan, uint32_t length) {
-  InputBinder binder(plan, length);
-  for (const auto &port : plan.inputs)
+std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const PlanT &plan, size_t entry,
+                                       uint32_t length) {
+  InputBinder binder(plan, entry, length);
+  for (const auto &port : plan.entries[entry]->inputs)
     if (auto feed = feeds.find(port->name); feed != feeds.end())
       binder.bind(*port, getFeedType(feed->second));
-  binder.maximizeRest();
-  if (plan.length)
-    binder.fitRestToLength();
+  binder.chooseUnboundSizes();
   PlanValues values = binder.takeValues();
 
   std::vector<HostTensor> tensors;
-  for (const auto &port : plan.inputs) {
+  for (const auto &port : plan.entries[entry]->inputs) {
     if (feeds.contains(port->name))
       continue;
     tensors.push_back(HostTensor::random(values.getType(*port), /*seed=*/feeds.size()));
@@ -210,7 +223,7 @@ std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const PlanT &plan, uint32_t
 
 void checkOutputs(std::span<const Output> outputs, const PlanValues &inputs,
                   const ShapeInference &inference, const Device *device) {
-  const auto &ports = inputs.getPlan().outputs;
+  const auto &ports = inputs.getEntry().outputs;
   if (outputs.size() != ports.size())
     fail(BadInput, "the model has ", ports.size(), " outputs, but was given memory for ",
          outputs.size());
@@ -230,7 +243,7 @@ std::vector<HostType> settleOutputs(std::span<const Output> outputs, const PlanV
   std::vector<HostType> types;
   types.reserve(outputs.size());
   for (size_t index = 0; index < outputs.size(); ++index) {
-    const PortT &port = *values.getPlan().outputs[index];
+    const PortT &port = *values.getEntry().outputs[index];
     const HostType &type = types.emplace_back(values.getType(port));
     const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&outputs[index]);
     if (tensor && (*tensor)->getType() != type)

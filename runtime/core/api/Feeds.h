@@ -1,4 +1,4 @@
-// What a caller hands to a run, and how it must match the plan's ports.
+// What a caller hands to a run, and how it must match the ports of an entry point.
 
 #ifndef PUMICE_CORE_API_FEEDS_H
 #define PUMICE_CORE_API_FEEDS_H
@@ -23,17 +23,18 @@ using Output = std::variant<std::span<std::byte>, std::shared_ptr<Tensor>>;
 const HostType &getFeedType(const Feed &feed);
 
 /// Puts the feeds in the order of the ports. Throws unless there is one for each, of this device.
-std::vector<const Feed *> orderFeeds(const Feeds &feeds, const schema::PlanT &plan,
+std::vector<const Feed *> orderFeeds(const Feeds &feeds, const schema::PlanT &plan, size_t entry,
                                      const Device *device);
 
 /// The values at the start of a run, with `length` rows in any caches. Throws unless the inputs
 /// have types that their ports allow, and the caches have room for what they add.
-PlanValues bindInputs(std::span<const Feed *const> inputs, const schema::PlanT &plan,
+PlanValues bindInputs(std::span<const Feed *const> inputs, const schema::PlanT &plan, size_t entry,
                       uint32_t length);
 
 /// Makes a random tensor for each input that has no feed, and adds its view to the feeds. Each open
 /// dimension gets the size that the given feeds imply, or else the largest that suits `length`.
-std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const schema::PlanT &plan, uint32_t length);
+std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const schema::PlanT &plan, size_t entry,
+                                       uint32_t length);
 
 /// Throws unless the outputs suit all that is known before a run.
 void checkOutputs(std::span<const Output> outputs, const PlanValues &inputs,

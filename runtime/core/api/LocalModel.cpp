@@ -64,7 +64,7 @@ std::vector<Profile::Operand> describeOperands(size_t step, const PlanValues &va
 std::map<size_t, Profile::Row> describeDispatches(const PlanValues &values) {
   const schema::PlanT &plan = values.getPlan();
   std::map<size_t, Profile::Row> rows;
-  for (size_t step = 0; step < plan.steps.size(); ++step) {
+  for (size_t step : getSteps(values.getEntry())) {
     if (const schema::DispatchT *dispatch = findDispatch(plan, step)) {
       const schema::KernelT &kernel = *plan.kernels[dispatch->kernel];
       rows[step] = {kernel.name, dispatch->nodes, kernel.schedule, describeOperands(step, values)};
@@ -86,19 +86,20 @@ void countDispatch(Profile::Row &row, size_t step, const PlanValues &values) {
 
 } // namespace
 
-PlanValues LocalModel::prepare(Inputs inputs) {
-  if (inputs.size() != getPlan().inputs.size()) {
-    Feeds feeds;
-    std::vector<HostTensor> random = addRandomFeeds(feeds, getPlan(), getLength());
-    return prepare(check(feeds).inputs);
-  }
-  PlanValues values = bind(inputs);
-  upload(inputs);
-  return values;
+PlanValues LocalModel::prepare(Inputs inputs, size_t entry) {
+  Feeds feeds;
+  for (size_t index = 0; index < inputs.size(); ++index)
+    feeds[getEntry(entry).inputs[index]->name] = *inputs[index];
+  std::vector<HostTensor> random;
+  if (inputs.empty())
+    random = addRandomFeeds(feeds, getPlan(), entry, getLength());
+  CheckedFeeds checked = check(feeds, entry);
+  upload(checked);
+  return std::move(checked.values);
 }
 
-Benchmark LocalModel::takeBenchmark(Inputs inputs, const Sampling &sampling) {
-  PlanValues values = prepare(inputs);
+Benchmark LocalModel::takeBenchmark(Inputs inputs, const Sampling &sampling, size_t entry) {
+  PlanValues values = prepare(inputs, entry);
   auto samples = takeSamples(sampling, [&] {
     PlanWalk walk(values);
     Timing timing = timePlan(walk);
@@ -110,13 +111,13 @@ Benchmark LocalModel::takeBenchmark(Inputs inputs, const Sampling &sampling) {
           .clock = getClock()};
 }
 
-Profile LocalModel::takeProfile(Inputs inputs, const Sampling &sampling) {
+Profile LocalModel::takeProfile(Inputs inputs, const Sampling &sampling, size_t entry) {
   struct Sample {
     Duration whole;
     std::vector<Duration> steps;
   };
 
-  PlanValues values = prepare(inputs);
+  PlanValues values = prepare(inputs, entry);
   std::map<size_t, Profile::Row> rows = describeDispatches(values);
   // Only the first run is observed, which belongs to the warm-up.
   PlanWalk::Observer observer = [&](size_t step, const PlanValues &now) {

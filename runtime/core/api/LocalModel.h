@@ -12,13 +12,13 @@ protected:
   using Model::Model;
 
 private:
-  Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) final;
-  Profile takeProfile(Inputs inputs, const Sampling &sampling) final;
+  Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling, size_t entry) final;
+  Profile takeProfile(Inputs inputs, const Sampling &sampling, size_t entry) final;
 
   // A back end implements these.
 
   /// Copies the inputs to the device, for the timed runs that follow.
-  virtual void upload(Inputs inputs) = 0;
+  virtual void upload(const CheckedFeeds &feeds) = 0;
   /// Neither this nor the next carries any state over.
   virtual Timing timePlan(PlanWalk &walk) = 0;
   /// Runs the dispatches one after the other, and gives the total time of each step.
@@ -26,7 +26,7 @@ private:
   virtual Clock getClock() const = 0;
 
   /// Uploads the inputs, or random ones if there are none.
-  PlanValues prepare(Inputs inputs);
+  PlanValues prepare(Inputs inputs, size_t entry);
 };
 
 } // namespace pumice

@@ -19,8 +19,20 @@ void checkTime(Duration time, std::string_view name) {
 
 } // namespace
 
-std::unique_lock<Turn> Model::takeTurn() {
-  std::unique_lock lock(turn);
+Model::Model(Description description) : description(std::move(description)) {
+  for (const auto &entry : getPlan().entries)
+    inferences.emplace_back(getPlan(), *entry);
+}
+
+const schema::EntryT &Model::getEntry(size_t entry) const {
+  const Entries &entries = getPlan().entries;
+  if (entry >= entries.size())
+    fail(Error::Kind::BadInput, "there is no entry point ", entry, " among ", entries.size());
+  return *entries[entry];
+}
+
+std::unique_lock<InterruptibleMutex> Model::beginCall() {
+  std::unique_lock lock(mutex);
   finishPending();
   finishDropped();
   return lock;
@@ -58,75 +70,78 @@ void Model::finishPending() {
   }
 }
 
-Model::CheckedFeeds Model::check(const Feeds &feeds) const {
-  std::vector<const Feed *> inputs = orderFeeds(feeds, getPlan(), description.device.get());
-  PlanValues values = bind(inputs);
-  inference.check(values);
+Model::CheckedFeeds Model::check(const Feeds &feeds, size_t entry) const {
+  std::vector<const Feed *> inputs = orderFeeds(feeds, getPlan(), entry, description.device.get());
+  PlanValues values = bindInputs(inputs, getPlan(), entry, length);
+  inferences[entry].check(values);
   return {std::move(inputs), std::move(values)};
 }
 
-Model::CheckedFeeds Model::checkRun(const Feeds &feeds, Outputs outputs) const {
-  CheckedFeeds checked = check(feeds);
-  checkOutputs(outputs, checked.values, inference, description.device.get());
+Model::CheckedFeeds Model::checkRun(const Feeds &feeds, Outputs outputs, size_t entry) const {
+  getEntry(entry);
+  CheckedFeeds checked = check(feeds, entry);
+  checkOutputs(outputs, checked.values, inferences[entry], description.device.get());
   return checked;
 }
 
 void Model::advance(const PlanValues &values) {
-  if (getPlan().length)
-    length = values.evaluate(getPlan().length->next);
+  if (const schema::LengthT *change = findLength(values.getEntry()))
+    length = values.evaluate(change->next);
 }
 
-std::vector<const Feed *> Model::checkMeasurement(const Feeds &feeds,
-                                                  const Sampling &sampling) const {
+std::vector<const Feed *> Model::checkMeasurement(const Feeds &feeds, const Sampling &sampling,
+                                                  size_t entry) const {
+  getEntry(entry);
   checkTime(sampling.warmUp, "warm-up");
   checkTime(sampling.duration, "duration");
   checkTime(sampling.coolDown, "cool-down");
   if (feeds.empty())
     return {};
-  return check(feeds).inputs;
+  return check(feeds, entry).inputs;
 }
 
-Model::Types Model::predictOutputs(const Feeds &feeds) {
+Model::Types Model::predictOutputs(const Feeds &feeds, size_t entry) {
+  const schema::EntryT &called = getEntry(entry);
   // The sizes may follow the caches' length, which a submission takes back if it fails a check.
-  auto lock = getPlan().length ? takeTurn() : std::unique_lock<Turn>();
-  PlanValues values = check(feeds).values;
+  auto lock = findLength(called) ? beginCall() : std::unique_lock<InterruptibleMutex>();
+  PlanValues values = check(feeds, entry).values;
   Types types;
-  types.reserve(getPlan().outputs.size());
-  for (const auto &port : getPlan().outputs)
-    types.push_back(inference.predict(*port, values));
+  types.reserve(called.outputs.size());
+  for (const auto &port : called.outputs)
+    types.push_back(inferences[entry].predict(*port, values));
   return types;
 }
 
-Model::Types Model::run(const Feeds &feeds, Outputs outputs) {
-  auto lock = takeTurn();
-  CheckedFeeds checked = checkRun(feeds, outputs);
-  Types types = runWhole(checked.inputs, outputs);
+Model::Types Model::run(const Feeds &feeds, Outputs outputs, size_t entry) {
+  auto lock = beginCall();
+  CheckedFeeds checked = checkRun(feeds, outputs, entry);
+  Types types = runWhole(checked, outputs);
   advance(checked.values);
   return types;
 }
 
-Model::Types Model::runWhole(Inputs inputs, Outputs outputs) {
-  start(inputs, outputs);
+Model::Types Model::runWhole(const CheckedFeeds &feeds, Outputs outputs) {
+  start(feeds, outputs);
   return finish(outputs);
 }
 
-std::vector<HostTensor> Model::run(const Feeds &feeds) {
+std::vector<HostTensor> Model::runEntry(const Feeds &feeds, size_t entry) {
   std::vector<HostTensor> results;
   std::vector<Output> outputs;
-  outputs.reserve(getPlan().outputs.size());
-  for (HostType &type : predictOutputs(feeds))
+  outputs.reserve(getEntry(entry).outputs.size());
+  for (HostType &type : predictOutputs(feeds, entry))
     outputs.emplace_back(results.emplace_back(std::move(type)).getBytes());
-  Types types = run(feeds, outputs);
+  Types types = run(feeds, outputs, entry);
   for (size_t index = 0; index < results.size(); ++index)
     results[index].shrink(std::move(types[index]));
   return results;
 }
 
-std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs) {
+std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs, size_t entry) {
   auto submission = std::make_unique<Submission>(*this, outputs);
-  auto lock = takeTurn();
-  CheckedFeeds checked = checkRun(feeds, outputs);
-  start(checked.inputs, outputs);
+  auto lock = beginCall();
+  CheckedFeeds checked = checkRun(feeds, outputs, entry);
+  start(checked, outputs);
   lengthBeforeSubmission = length;
   advance(checked.values);
   pending = submission.get();
@@ -134,34 +149,36 @@ std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs) {
 }
 
 void Model::truncate(int64_t rows) {
-  auto lock = takeTurn();
+  auto lock = beginCall();
   if (rows < 0 || rows > length)
     fail(Error::Kind::BadInput, "cannot keep ", rows, " positions: the model holds ", getLength(),
          "\n  give a number from 0 to ", getLength());
-  for (const auto &state : getPlan().states)
-    if (rows != 0 && rows != length && !isCache(*state))
-      fail(Error::Kind::BadInput, "cannot go back to position ", rows, ": the state '", state->name,
+  // A state that only entry points without caches write, such as an encoder's result, can stay.
+  for (const auto &entry : getPlan().entries)
+    if (rows != 0 && rows != length && findLength(*entry) && !entry->carries.empty())
+      fail(Error::Kind::BadInput, "cannot go back to position ", rows, ": the state '",
+           getPlan().states[entry->carries.front()->state]->name,
            "' has a fixed size\n  reset the model, and run those positions again");
   rewind(rows);
   length = rows;
 }
 
-Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling) {
-  auto lock = takeTurn();
-  auto inputs = checkMeasurement(feeds, sampling);
-  return takeBenchmark(inputs, sampling);
+Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling, size_t entry) {
+  auto lock = beginCall();
+  auto inputs = checkMeasurement(feeds, sampling, entry);
+  return takeBenchmark(inputs, sampling, entry);
 }
 
-Profile Model::profile(const Feeds &feeds, const Sampling &sampling) {
-  auto lock = takeTurn();
-  auto inputs = checkMeasurement(feeds, sampling);
-  Profile profile = takeProfile(inputs, sampling);
+Profile Model::profile(const Feeds &feeds, const Sampling &sampling, size_t entry) {
+  auto lock = beginCall();
+  auto inputs = checkMeasurement(feeds, sampling, entry);
+  Profile profile = takeProfile(inputs, sampling, entry);
   profile.device = getDevice().getName();
   return profile;
 }
 
 Submission::~Submission() {
-  auto lock = model.turn.lockQuietly();
+  auto lock = model.mutex.lockQuietly();
   if (model.pending != this)
     return;
   model.pending = nullptr;
@@ -170,7 +187,7 @@ Submission::~Submission() {
 }
 
 const Model::Types &Submission::wait() {
-  std::scoped_lock lock(model.turn);
+  std::scoped_lock lock(model.mutex);
   if (model.pending == this)
     model.finishPending();
   if (failure)

@@ -1,7 +1,7 @@
 #ifndef PUMICE_CORE_API_MODEL_H
 #define PUMICE_CORE_API_MODEL_H
 
-#include "core/Turn.h"
+#include "core/InterruptibleMutex.h"
 #include "core/api/Feeds.h"
 #include "core/api/Measurements.h"
 #include "core/module/Module.h"
@@ -22,8 +22,8 @@ struct Footprint {
 
 class Submission;
 
-/// A module that is ready to run on a device. Calls from several threads take turns, and each first
-/// waits for the model's last submission.
+/// A module that is ready to run on a device. Calls from several threads are serialized, and each
+/// first waits for the model's last submission. An `entry` is a number from Module::findEntry.
 class Model {
 public:
   /// What a model shares with its clones.
@@ -45,52 +45,54 @@ public:
   const Module &getModule() const { return *description.module; }
   /// The plan that was chosen for the device.
   const schema::PlanT &getPlan() const { return description.plan; }
-  /// Why that is not the best plan for the device. It is empty if it is.
+  /// Throws if the plan has no entry point of this number.
+  const schema::EntryT &getEntry(size_t entry) const;
+  /// Why the plan is not the best plan for the device. It is empty if it is.
   const std::string &getWarning() const { return description.warning; }
   virtual Footprint getFootprint() const = 0;
 
   /// The outputs' types for such inputs. A size that depends on their elements is at its bound.
-  Types predictOutputs(const Feeds &feeds);
+  Types predictOutputs(const Feeds &feeds, size_t entry = 0);
 
   /// Writes the results straight to where the caller says, and gives their actual types.
-  Types run(const Feeds &feeds, Outputs outputs);
-  std::vector<HostTensor> run(const Feeds &feeds);
+  Types run(const Feeds &feeds, Outputs outputs, size_t entry = 0);
+  /// These two return the results in new memory.
+  std::vector<HostTensor> runEntry(const Feeds &feeds, size_t entry);
+  std::vector<HostTensor> run(const Feeds &feeds) { return runEntry(feeds, 0); }
 
   /// Starts a run. The feeds are free again when this returns. Outputs in the host's memory must
   /// stay valid until the submission is waited for or dropped. Where the plan has the host read a
   /// size or a condition from the device, this waits for the steps before that.
-  std::unique_ptr<Submission> submit(const Feeds &feeds, Outputs outputs);
+  std::unique_ptr<Submission> submit(const Feeds &feeds, Outputs outputs, size_t entry = 0);
 
-  /// How many rows its caches hold. A run counts from its start, and one that fails not at all.
+  /// How many rows its caches hold. A run's rows count once it starts, unless it then fails.
   uint32_t getLength() const { return length; }
   /// Empties the caches, and makes any other state zeros, as it was at first.
   void reset() { truncate(0); }
-  /// Keeps only the caches' first rows. A state of fixed size can go back only to the start.
+  /// Keeps only the caches' first rows. If a state of fixed size changes along with them, it can go
+  /// back only to the start.
   void truncate(int64_t rows);
 
   /// A model with the same weights, and an arena and a fresh state of its own.
   virtual std::unique_ptr<Model> clone() const = 0;
 
-  /// Times the plan with its inputs already on the device. Without feeds, it makes random ones
-  /// of the largest sizes. Each run starts from the present state, and leaves it as it is.
-  Benchmark benchmark(const Feeds &feeds = {}, const Sampling &sampling = {});
+  /// Times an entry point with its inputs already on the device. Without feeds, it makes random
+  /// ones of the largest sizes. Each run starts from the present state, and leaves it as it is.
+  Benchmark benchmark(const Feeds &feeds = {}, const Sampling &sampling = {}, size_t entry = 0);
   /// Likewise, but times each dispatch alone.
-  Profile profile(const Feeds &feeds = {}, const Sampling &sampling = {});
+  Profile profile(const Feeds &feeds = {}, const Sampling &sampling = {}, size_t entry = 0);
 
 protected:
-  /// Feeds that suit the ports.
+  /// Feeds that suit an entry point's ports, and the values at the start of a run on them.
   struct CheckedFeeds {
     std::vector<const Feed *> inputs;
     PlanValues values;
   };
 
-  explicit Model(Description description)
-      : description(std::move(description)), inference(getPlan()) {}
+  explicit Model(Description description);
 
   const Description &getDescription() const { return description; }
-  CheckedFeeds check(const Feeds &feeds) const;
-  /// The values at the start of a run on inputs that are checked.
-  PlanValues bind(Inputs inputs) const { return bindInputs(inputs, getPlan(), length); }
+  CheckedFeeds check(const Feeds &feeds, size_t entry) const;
 
 private:
   friend Submission;
@@ -100,36 +102,39 @@ private:
 
   /// Begins a run, which ends by carrying the states of fixed size over. If its submission is
   /// dropped, `finish` follows only if the plan has run-time checks.
-  virtual void start(Inputs inputs, Outputs outputs) = 0;
+  virtual void start(const CheckedFeeds &feeds, Outputs outputs) = 0;
   /// Waits for the run, fills those of its outputs that are in the host's memory, and gives the
   /// actual types of all. It throws if a run-time check failed.
   virtual Types finish(Outputs outputs) = 0;
   /// Both of them in a row, unless a back end has a quicker way.
-  virtual Types runWhole(Inputs inputs, Outputs outputs);
-  /// Hears of the new length. If that is 0, it clears the states of fixed size.
+  virtual Types runWhole(const CheckedFeeds &feeds, Outputs outputs);
+  /// Is told the new length. If that is 0, it clears the states of fixed size.
   virtual void rewind(uint32_t /*rows*/) {}
   /// If the inputs are empty, random ones are to be used. `Profile::device` is filled in later.
-  virtual Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) = 0;
-  virtual Profile takeProfile(Inputs inputs, const Sampling &sampling) = 0;
+  virtual Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling, size_t entry) = 0;
+  virtual Profile takeProfile(Inputs inputs, const Sampling &sampling, size_t entry) = 0;
 
-  std::unique_lock<Turn> takeTurn();
+  /// Takes the mutex, and finishes the last submission.
+  std::unique_lock<InterruptibleMutex> beginCall();
   void finishPending();
   void finishDropped();
   Types finishSubmitted(Outputs outputs);
-  CheckedFeeds checkRun(const Feeds &feeds, Outputs outputs) const;
+  CheckedFeeds checkRun(const Feeds &feeds, Outputs outputs, size_t entry) const;
   void advance(const PlanValues &values);
-  std::vector<const Feed *> checkMeasurement(const Feeds &feeds, const Sampling &sampling) const;
+  std::vector<const Feed *> checkMeasurement(const Feeds &feeds, const Sampling &sampling,
+                                             size_t entry) const;
 
   Description description;
-  ShapeInference inference;
-  Turn turn{"the model"};
+  /// One for each entry point.
+  std::vector<ShapeInference> inferences;
+  InterruptibleMutex mutex{"the model"};
   Submission *pending = nullptr;
   /// The outputs of a submission that was dropped before anyone learned whether it passed its
   /// checks.
   std::optional<std::vector<Output>> dropped;
   /// What the length goes back to if the last submission fails.
   uint32_t lengthBeforeSubmission = 0;
-  /// It changes only within a turn.
+  /// It changes only while the mutex is held.
   std::atomic<uint32_t> length = 0;
 };
 

@@ -20,14 +20,6 @@ void require(bool condition, const Parts &...reason) {
     failDamaged(concat(reason...));
 }
 
-/// A later release may append to an enum without raising the format's version.
-template <typename Enum, typename... Parts>
-void requireKnown(Enum value, const Parts &...reason) {
-  if (value > Enum::MAX)
-    fail(Error::Kind::BadInput, "the module is of a later release, or damaged: ", concat(reason...),
-         "\n  update Pumice, or compile the model again with this release");
-}
-
 template <typename... Parts>
 void requireExpression(const schema::PlanT &plan, uint32_t expression, const Parts &...subject) {
   require(expression < plan.expressions.size(), subject..., " names a missing expression");

@@ -1,7 +1,9 @@
 #include "core/module/Module.h"
 
 #include "core/FileSnapshot.h"
+#include "core/module/Format1.h"
 #include "core/module/FormatErrors.h"
+#include "core/module/UnknownValues.h"
 #include "core/module/Verifier.h"
 #include "schema/Container.h"
 
@@ -33,10 +35,10 @@ Sections splitFile(ByteSource file) {
   if (file.size() < sizeof(preamble))
     failDamaged("it is truncated");
   std::memcpy(&preamble, start.data(), sizeof(preamble));
-  if (preamble.version != schema::kFormatVersion)
+  if (preamble.version < 1 || preamble.version > schema::kFormatVersion)
     fail(Unsupported, "the module has format version ", preamble.version,
-         ", and this runtime reads version ", schema::kFormatVersion,
-         "\n  compile the model again with this release of Pumice");
+         ", and this runtime reads versions 1 to ", schema::kFormatVersion,
+         "\n  update Pumice, or compile the model again with this release");
 
   uint64_t offset = preamble.weightsOffset();
   if (offset > file.size() || preamble.weightBytes > file.size() - offset)
@@ -77,8 +79,11 @@ bool areVectorsAligned(const schema::Module &header) {
   auto offsets = [](const schema::Step *step) {
     return !step->action_as_Dispatch() || isAligned(step->action_as_Dispatch()->offsets());
   };
+  auto ports = [&](const auto *owner) {
+    return all(owner->inputs(), shape) && all(owner->outputs(), shape);
+  };
   return all(header.plans(), [&](const schema::Plan *plan) {
-    return all(plan->inputs(), shape) && all(plan->outputs(), shape) && all(plan->steps(), offsets);
+    return ports(plan) && all(plan->entries(), ports) && all(plan->steps(), offsets);
   });
 }
 
@@ -108,7 +113,34 @@ Module::Module(std::shared_ptr<const void> owner, ByteSource bytes)
   // The header holds 64-bit numbers, and the copy is aligned for them wherever the module starts.
   header = unpackHeader(sections.header.copy());
   weights = sections.weights;
+  if (sections.preamble.version == 1)
+    for (const auto &plan : header.plans)
+      upgradeFormat1(*plan);
+  skipUnknownPlans();
   verifyHeader(header, weights.size());
+}
+
+void Module::skipUnknownPlans() {
+  std::erase_if(header.plans, [&](const auto &plan) {
+    std::string_view unknown = findUnknownValue(*plan);
+    if (!unknown.empty())
+      skipped += concat("\n    the plan for '", plan->needs->name, "' has ", unknown);
+    return !unknown.empty();
+  });
+  if (header.plans.empty() && !skipped.empty())
+    fail(Unsupported, "the module is of a later release:", skipped,
+         "\n  update Pumice, or compile the model again with this release");
+}
+
+size_t Module::findEntry(std::optional<std::string_view> name) const {
+  const Entries &entries = getEntries();
+  for (size_t index = 0; index < entries.size(); ++index)
+    if (name ? entries[index]->name == *name : entries.size() == 1)
+      return index;
+  std::string names = join(entries, "', '", &schema::EntryT::name);
+  if (name)
+    fail(BadInput, "there is no entry point '", *name, "'\n  choose from '", names, "'");
+  fail(BadInput, "the module has several entry points\n  name one of '", names, "'");
 }
 
 std::shared_ptr<Module> Module::adopt(std::shared_ptr<const void> owner, ByteSource file) {

@@ -6,12 +6,14 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 namespace pumice {
 
 using Plans = std::vector<std::unique_ptr<schema::PlanT>>;
+using Entries = std::vector<std::unique_ptr<schema::EntryT>>;
 using Ports = std::vector<std::unique_ptr<schema::PortT>>;
 
 /// A compiled model. It is immutable, and every index, enum, size and offset in it is verified.
@@ -40,10 +42,16 @@ public:
   /// Replaces the file atomically.
   void save(const std::filesystem::path &path) const;
 
-  /// At least one, best first.
+  /// The plans that this release understands: at least one, best first.
   const Plans &getPlans() const { return header.plans; }
-  const Ports &getInputs() const { return header.plans.front()->inputs; }
-  const Ports &getOutputs() const { return header.plans.front()->outputs; }
+  /// A line for each other plan, which starts with a line break and says why it was skipped.
+  const std::string &describeSkippedPlans() const { return skipped; }
+
+  /// Those of the first plan. Every plan has the same names and ports, in the same order.
+  const Entries &getEntries() const { return header.plans.front()->entries; }
+  /// The number of the entry point with this name, or without a name, of the only one. Throws if
+  /// there is no such entry point.
+  size_t findEntry(std::optional<std::string_view> name) const;
 
   /// The contents of a tensor that has a `weightOffset`.
   ByteSource getWeight(const schema::TensorT &tensor) const {
@@ -51,11 +59,13 @@ public:
   }
 
 private:
+  void skipUnknownPlans();
   bool needsHostCode() const;
 
   std::shared_ptr<const void> owner;
   ByteSource bytes;
   schema::ModuleT header;
+  std::string skipped;
   ByteSource weights;
 };
 

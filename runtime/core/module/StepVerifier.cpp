@@ -25,14 +25,15 @@ constexpr size_t kMaxChecks = 65536;
 class StepVerifier {
 public:
   explicit StepVerifier(const PlanT &plan) : plan(plan) {
-    for (const auto &port : plan.inputs)
-      inputs.insert(port->tensor);
+    for (const auto &entry : plan.entries)
+      for (const auto &port : entry->inputs)
+        inputs.insert(port->tensor);
     for (const auto &state : plan.states)
       if (!isCache(*state))
         inputs.insert(state->tensor);
   }
 
-  /// The steps of the plan, or of one branch or loop.
+  /// Verifies the steps of one specialization, branch or loop.
   void verifyBlock(size_t begin, size_t end, size_t depth) {
     require(depth <= kMaxNesting, "it nests branches and loops more than ", kMaxNesting, " deep");
     for (size_t step = begin; step < end; step = skipStep(plan, step)) {
@@ -68,8 +69,7 @@ private:
   }
 
   void verifyAction(const ActionUnion &action, size_t step) const {
-    requireKnown(action.type, "step ", step, " has an unknown action");
-    require(action.type != Action::NONE && action.value, "step ", step, " has an unknown action");
+    require(action.type != Action::NONE && action.value, "step ", step, " has no action");
     if (const DispatchT *dispatch = action.AsDispatch()) {
       verifyDispatch(*dispatch, step);
     } else if (const CopyT *copy = action.AsCopy()) {
@@ -170,14 +170,17 @@ private:
   const PlanT &plan;
   /// The tensors of the inputs and of the states of fixed size, which no step may write.
   std::set<uint32_t> inputs;
-  /// For each image, the end of the branch, the loop or the plan in which it is first named.
+  /// For each image, the end of the branch, loop or specialization in which it is first named.
   std::map<uint32_t, size_t> imageReach;
 };
 
 } // namespace
 
 void verifySteps(const PlanT &plan) {
-  StepVerifier(plan).verifyBlock(0, plan.steps.size(), /*depth=*/0);
+  StepVerifier verifier(plan);
+  for (const auto &entry : plan.entries)
+    for (const auto &each : entry->specializations)
+      verifier.verifyBlock(each->firstStep, getEndStep(*each), /*depth=*/0);
 }
 
 } // namespace pumice

@@ -5,8 +5,8 @@
 
 namespace pumice {
 
-/// Throws unless the steps keep the rules of Module.fbs. The tensors, ports, states and kernels
-/// that they name must have been verified.
+/// Throws unless the steps keep the rules of Module.fbs. The plan's tensors, states, entry
+/// points and kernels must have been verified.
 void verifySteps(const schema::PlanT &plan);
 
 } // namespace pumice

@@ -27,38 +27,24 @@ public:
   PlanVerifier(const PlanT &plan, uint64_t weightBytes) : plan(plan), weightBytes(weightBytes) {}
 
   void verify() {
-    verifyNeeds(*plan.needs);
     for (const auto &variable : plan.variables)
       require(variable->min <= variable->max, "a variable has an empty range");
     for (size_t index = 0; index < plan.expressions.size(); ++index)
       verifyExpression(*plan.expressions[index], index);
     for (size_t index = 0; index < plan.tensors.size(); ++index)
       verifyTensor(*plan.tensors[index], index);
-    verifyPorts(plan.inputs, "input");
-    for (const auto &port : plan.inputs)
-      verifyInputExtents(*port);
-    verifyPorts(plan.outputs, "output");
     verifyStates();
+    verifyEntries();
     for (const auto &kernel : plan.kernels)
       verifyKernel(*kernel);
     verifySteps(plan);
-    if (plan.length)
-      verifyLength(*plan.length);
+    for (const auto &entry : plan.entries)
+      for (const auto &length : entry->lengths)
+        verifyLength(*length, *entry);
   }
 
 private:
-  static void verifyNeeds(const TargetT &needs) {
-    requireKnown(needs.backend, "a plan has an unknown back end");
-    requireKnown(needs.family, "a plan has an unknown GPU family");
-    for (Feature feature : needs.features)
-      requireKnown(feature, "a plan needs an unknown feature");
-    for (const auto &shape : needs.matrixShapes)
-      requireKnown(std::max(shape->operand, shape->accumulator),
-                   "a plan needs matrices of an unknown type");
-  }
-
   void verifyExpression(const ExpressionT &expression, size_t index) const {
-    requireKnown(expression.operation, "expression ", index, " has an unknown operation");
     if (expression.operation == Operation::Variable)
       require(static_cast<uint64_t>(expression.value) < plan.variables.size(), "expression ", index,
               " names a missing variable");
@@ -76,8 +62,6 @@ private:
   }
 
   void verifyTensor(const TensorT &tensor, size_t index) const {
-    requireKnown(tensor.scope, "tensor ", index, " has an unknown scope");
-    requireKnown(tensor.type, "tensor ", index, " has an unknown type");
     verifyExtents(tensor, "tensor ", index);
     if (isImage(tensor)) {
       require(tensor.type == DataType::F32 || tensor.type == DataType::F16, "tensor ", index,
@@ -99,7 +83,6 @@ private:
     for (const auto &port : ports) {
       std::string subject = concat(role, " '", port->name, "'");
       require(names.insert(port->name).second, subject, " is listed twice");
-      requireKnown(port->type, subject, " has an unknown type");
       HostType type = HostType::of(*port);
       require(type.isValid(), subject, " has the impossible type ", type.str());
       verifyPortExtents(*port, subject);
@@ -133,20 +116,68 @@ private:
 
   void verifyStates() {
     std::set<std::string_view> names;
-    bool hasCaches = false;
     for (const auto &state : plan.states) {
       std::string subject = concat("state '", state->name, "'");
       require(names.insert(state->name).second, subject, " is listed twice");
       const TensorT &tensor = claimForState(state->tensor, subject);
-      hasCaches = hasCaches || isCache(*state);
+      auto isAxis = [&](uint32_t axis) { return axis < tensor.shape.size(); };
+      require(!state->elementType ||
+                  (isAxis(state->packedAxis) && std::ranges::all_of(state->order, isAxis)),
+              subject, " is stored along an axis that it lacks");
+      require(isCache(*state) == state->length.has_value(), subject,
+              " is a cache without a length, or the reverse");
       if (isCache(*state))
-        continue;
-      const TensorT &next = claimForState(*state->next, subject);
-      require(!isImage(tensor) && !isImage(next) && tensor.bytes == next.bytes, subject,
+        verifyLengthVariable(*state->length);
+      else
+        require(!isImage(tensor), subject, " has a fixed size, but is an image");
+    }
+  }
+
+  void verifyEntries() {
+    require(!plan.entries.empty(), "it has no entry point");
+    std::set<std::string_view> names;
+    size_t step = 0;
+    for (const auto &entry : plan.entries) {
+      std::string subject = concat("entry point '", entry->name, "'");
+      require(names.insert(entry->name).second, subject, " is listed twice");
+      verifyPorts(entry->inputs, "input");
+      for (const auto &port : entry->inputs)
+        verifyInputExtents(*port);
+      verifyPorts(entry->outputs, "output");
+      verifyCarries(*entry, subject);
+      require(entry->lengths.size() <= 1, subject, " has a length twice");
+      step = verifySpecializations(*entry, step, subject);
+    }
+    require(step == plan.steps.size(), "its last steps belong to no entry point");
+  }
+
+  /// They must start at `step`. Returns the step after them.
+  size_t verifySpecializations(const EntryT &entry, size_t step, const std::string &subject) const {
+    require(!entry.specializations.empty(), subject, " has no general case");
+    for (const auto &each : entry.specializations) {
+      require(each->guard.has_value() == (each != entry.specializations.back()), subject,
+              " must have a guard on each specialization but the last");
+      if (each->guard)
+        requireExpression(plan, *each->guard, subject);
+      require(each->firstStep == step && each->steps <= plan.steps.size() - step, subject,
+              " has steps that are missing or out of order");
+      step += each->steps;
+    }
+    return step;
+  }
+
+  void verifyCarries(const EntryT &entry, const std::string &subject) {
+    std::set<uint32_t> replaced;
+    for (const auto &carry : entry.carries) {
+      require(carry->state < plan.states.size() && !isCache(*plan.states[carry->state]) &&
+                  replaced.insert(carry->state).second,
+              subject, " replaces a missing state, a cache, or one state twice");
+      const StateT &state = *plan.states[carry->state];
+      std::string stateSubject = concat("state '", state.name, "'");
+      const TensorT &next = claimForState(carry->next, stateSubject);
+      require(!isImage(next) && next.bytes == plan.tensors[state.tensor]->bytes, stateSubject,
               " and its next value are not buffers of one size");
     }
-    require(hasCaches == (plan.length != nullptr),
-            "it has caches without a length, or the reverse");
   }
 
   /// Each port and state has a tensor to itself.
@@ -163,20 +194,25 @@ private:
     return tensor;
   }
 
-  void verifyLength(const LengthT &length) const {
-    require(length.variable < plan.variables.size(), "its length names a missing variable");
+  void verifyLengthVariable(uint32_t index) const {
+    require(index < plan.variables.size(), "its length names a missing variable");
+    const VariableT &variable = *plan.variables[index];
+    require(variable.min == 0 && variable.max <= INT32_MAX, "its length has an impossible range");
+  }
+
+  void verifyLength(const LengthT &length, const EntryT &entry) const {
+    verifyLengthVariable(length.variable);
     requireExpression(plan, length.next, "its length");
-    const VariableT &variable = *plan.variables[length.variable];
-    require(variable.min == 0 && variable.max < INT32_MAX, "its length has an impossible range");
-    bool isSettled = ShapeInference(plan).isSettled(length.next);
-    for (size_t step = 0; step < plan.steps.size(); ++step)
+    require(std::ranges::any_of(plan.states,
+                                [&](const auto &state) { return state->length == length.counter; }),
+            "it has a length that no cache has");
+    bool isSettled = ShapeInference(plan, entry).isSettled(length.next);
+    for (size_t step : getSteps(entry))
       isSettled = isSettled && findAssigned(plan, step) != length.variable;
     require(isSettled, "a step changes its length");
   }
 
   void verifyKernel(const KernelT &kernel) const {
-    for (BindingKind kind : kernel.bindings)
-      requireKnown(kind, "kernel '", kernel.name, "' has an unknown kind of binding");
     require(std::ranges::count(kernel.bindings, BindingKind::Sizes) <= kMaxSizesBindings,
             "kernel '", kernel.name, "' binds the sizes of too many tensors");
     if (plan.needs->backend != Backend::Vulkan)
@@ -198,8 +234,11 @@ bool haveSamePorts(const PlanT &left, const PlanT &right) {
     return a->name == b->name && HostType::of(*a) == HostType::of(*b) &&
            describeAxes(left, *a) == describeAxes(right, *b);
   };
-  return std::ranges::equal(left.inputs, right.inputs, areAlike) &&
-         std::ranges::equal(left.outputs, right.outputs, areAlike) &&
+  auto haveSame = [&](const auto &a, const auto &b) {
+    return a->name == b->name && std::ranges::equal(a->inputs, b->inputs, areAlike) &&
+           std::ranges::equal(a->outputs, b->outputs, areAlike);
+  };
+  return std::ranges::equal(left.entries, right.entries, haveSame) &&
          std::ranges::equal(left.states, right.states, {}, &StateT::name, &StateT::name) &&
          getCapacity(left) == getCapacity(right);
 }

@@ -17,6 +17,13 @@ bool hasFixedStates(const PlanT &plan) {
   return !std::ranges::all_of(plan.states, [](const auto &state) { return isCache(*state); });
 }
 
+uint32_t getCapacity(const PlanT &plan) {
+  for (const auto &state : plan.states)
+    if (state->length)
+      return plan.variables[*state->length]->max;
+  return 0;
+}
+
 bool hasChecks(const PlanT &plan) {
   return std::ranges::any_of(plan.kernels, [](const auto &kernel) {
     return std::ranges::count(kernel->bindings, BindingKind::Flags) > 0;
@@ -29,15 +36,16 @@ void reportFailedCheck(const DispatchT &dispatch, std::span<const uint32_t> flag
       fail(Error::Kind::BadInput, dispatch.checks[check]);
 }
 
-bool isStatic(const PlanT &plan) {
+bool isStatic(const PlanT &plan, const EntryT &entry) {
   auto isFixed = [](const auto &part) { return part->extents.empty(); };
-  auto isFixedDispatch = [](const auto &step) {
-    const DispatchT *dispatch = step->action.AsDispatch();
-    return dispatch && !dispatch->groups;
+  auto isFixedTensor = [&](uint32_t tensor) { return isFixed(plan.tensors[tensor]); };
+  auto isFixedDispatch = [&](size_t step) {
+    const DispatchT *dispatch = findDispatch(plan, step);
+    return dispatch && !dispatch->groups && std::ranges::all_of(dispatch->tensors, isFixedTensor);
   };
-  return std::ranges::all_of(plan.steps, isFixedDispatch) &&
-         std::ranges::all_of(plan.tensors, isFixed) && std::ranges::all_of(plan.inputs, isFixed) &&
-         std::ranges::all_of(plan.outputs, isFixed);
+  return entry.specializations.size() == 1 &&
+         std::ranges::all_of(getSteps(entry), isFixedDispatch) &&
+         std::ranges::all_of(entry.inputs, isFixed) && std::ranges::all_of(entry.outputs, isFixed);
 }
 
 size_t skipStep(const PlanT &plan, size_t step) {

@@ -6,6 +6,7 @@
 #include "schema/Module_generated.h"
 
 #include <optional>
+#include <ranges>
 #include <span>
 
 namespace pumice {
@@ -29,7 +30,7 @@ inline bool isWrite(schema::BindingKind kind) {
   return kind == schema::BindingKind::WriteBuffer || kind == schema::BindingKind::StorageImage;
 }
 
-inline bool isCache(const schema::StateT &state) { return !state.next; }
+inline bool isCache(const schema::StateT &state) { return state.update == schema::Update::Append; }
 
 bool hasFixedStates(const schema::PlanT &plan);
 
@@ -37,8 +38,29 @@ bool hasFixedStates(const schema::PlanT &plan);
 bool isState(const schema::PlanT &plan, uint32_t tensor);
 
 /// How many rows the caches can hold: 0 if there are none.
-inline uint32_t getCapacity(const schema::PlanT &plan) {
-  return plan.length ? plan.variables[plan.length->variable]->max + 1 : 0;
+uint32_t getCapacity(const schema::PlanT &plan);
+
+/// Null if the entry point uses no cache.
+inline const schema::LengthT *findLength(const schema::EntryT &entry) {
+  return entry.lengths.empty() ? nullptr : entry.lengths.front().get();
+}
+
+/// The step after the specialization's last.
+inline size_t getEndStep(const schema::SpecializationT &specialization) {
+  return size_t{specialization.firstStep} + specialization.steps;
+}
+
+inline size_t getFirstStep(const schema::EntryT &entry) {
+  return entry.specializations.front()->firstStep;
+}
+
+inline size_t getEndStep(const schema::EntryT &entry) {
+  return getEndStep(*entry.specializations.back());
+}
+
+/// The numbers of the steps of all the entry point's specializations.
+inline auto getSteps(const schema::EntryT &entry) {
+  return std::views::iota(getFirstStep(entry), getEndStep(entry));
 }
 
 /// Null for any other kind of step.
@@ -53,8 +75,8 @@ bool hasChecks(const schema::PlanT &plan);
 /// A check with an empty message never fails: the tuner's trials make those on random data.
 void reportFailedCheck(const schema::DispatchT &dispatch, std::span<const uint32_t> flags);
 
-/// Whether every run is the same row of dispatches, with the same sizes.
-bool isStatic(const schema::PlanT &plan);
+/// Whether every run of the entry point is the same sequence of dispatches, with the same sizes.
+bool isStatic(const schema::PlanT &plan, const schema::EntryT &entry);
 
 /// Whether a step can share a basic block, whose steps all run, and with the same sizes.
 inline bool isStraightLine(const schema::PlanT &plan, size_t step) {

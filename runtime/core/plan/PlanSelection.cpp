@@ -11,8 +11,8 @@ namespace {
 
 using namespace schema;
 
-/// The limits in the plan's guard, raised to what its tensors, kernels and grids show. Drivers do
-/// not check limits, so a guard that understates one must not get a plan through.
+/// The limits that the plan states, raised to what its tensors, kernels and grids show. Drivers do
+/// not check limits, so a plan that understates one must not get through.
 LimitsT measureLimits(const PlanT &plan) {
   LimitsT limits = plan.needs->limits ? *plan.needs->limits : LimitsT();
   auto raise = []<typename T>(T &limit, std::type_identity_t<T> use) {
@@ -153,7 +153,8 @@ std::vector<const PlanT *> rankPlans(const pumice::Module &module, const TargetT
   const PlanT &last = *module.getPlans().back();
   fail(Error::Kind::Unsupported, "the module was compiled for '", last.needs->name, "', and '",
        device.name, "' lacks:\n    ", join(Shortfall(last, device).getItems(), "\n    "),
-       "\n  compile the model for this device's target");
+       module.describeSkippedPlans().empty() ? "" : "\n  it also has plans of a later release:",
+       module.describeSkippedPlans(), "\n  compile the model for this device's target");
 }
 
 } // namespace pumice

@@ -24,7 +24,8 @@ int64_t applyOperation(Operation operation, int64_t left, int64_t right) {
   }
 }
 
-PlanValues::PlanValues(const PlanT &plan) : plan(&plan), variables(plan.variables.size()) {
+PlanValues::PlanValues(const PlanT &plan, size_t entry)
+    : plan(&plan), entry(entry), variables(plan.variables.size()) {
   std::ranges::transform(plan.variables, variables.begin(), &VariableT::min);
 }
 
@@ -46,6 +47,12 @@ void PlanValues::evaluateAll() const {
                                           expressions[expression.right]);
   }
   isStale = false;
+}
+
+const SpecializationT &PlanValues::chooseSpecialization() const {
+  return **std::ranges::find_if(getEntry().specializations, [&](const auto &each) {
+    return !each->guard || evaluate(*each->guard) != 0;
+  });
 }
 
 int64_t PlanValues::getSize(const PortT &port, size_t axis) const {

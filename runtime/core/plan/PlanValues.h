@@ -6,13 +6,16 @@
 
 namespace pumice {
 
-/// The values of a plan's variables at one point of a run, and all that follows from them.
+/// The values of a plan's variables at one point of an entry point's run, and all that follows from
+/// them.
 class PlanValues {
 public:
   /// Each variable is at its minimum.
-  explicit PlanValues(const schema::PlanT &plan);
+  explicit PlanValues(const schema::PlanT &plan, size_t entry = 0);
 
   const schema::PlanT &getPlan() const { return *plan; }
+  size_t getEntryNumber() const { return entry; }
+  const schema::EntryT &getEntry() const { return *plan->entries[entry]; }
   const std::vector<uint32_t> &getVariables() const { return variables; }
   void setVariable(uint32_t variable, uint32_t value);
 
@@ -21,6 +24,9 @@ public:
       evaluateAll();
     return expressions[expression];
   }
+
+  /// The entry point's first specialization whose guard holds.
+  const schema::SpecializationT &chooseSpecialization() const;
 
   /// Throws if the size is negative or beyond its bound.
   int64_t getSize(const schema::PortT &port, size_t axis) const;
@@ -32,6 +38,7 @@ private:
   void evaluateAll() const;
 
   const schema::PlanT *plan;
+  size_t entry;
   std::vector<uint32_t> variables;
   mutable std::vector<int64_t> expressions;
   mutable bool isStale = true;

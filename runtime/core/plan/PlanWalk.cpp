@@ -14,6 +14,11 @@ void enforce(const CheckT &check, const PlanValues &values) {
     fail(Error::Kind::BadInput, check.message);
 }
 
+void PlanWalk::run(StepRunner &runner) {
+  const SpecializationT &chosen = values.chooseSpecialization();
+  runSteps(chosen.firstStep, getEndStep(chosen), runner);
+}
+
 void PlanWalk::runSteps(size_t begin, size_t end, StepRunner &runner) {
   const PlanT &plan = values.getPlan();
   for (size_t step = begin; step < end;) {

@@ -14,22 +14,21 @@ class StepRunner {
 public:
   virtual ~StepRunner() = default;
 
-  /// Runs the dispatches of a whole basic block (see Plan.h). Its other steps are checks that
-  /// passed.
+  /// Runs the dispatches of a whole basic block. Its other steps are checks that passed.
   virtual void dispatch(size_t begin, size_t end, const PlanValues &values) = 0;
   /// The bytes are not 0, and lie within both buffers.
   virtual void copy(size_t step, uint64_t bytes, uint64_t offset) = 0;
   /// Waits for the steps so far, and gives the first element of a ReadSize's tensor.
   virtual void read(size_t step, std::span<std::byte> element) = 0;
-  /// Hears that a loop's body has run. A runner that queues its work must not get far ahead of the
-  /// device here, because only the walk can be interrupted.
+  /// Is called after each iteration of a loop. A runner that queues its work must not get far ahead
+  /// of the device here, because only the walk can be interrupted.
   virtual void endIteration() {}
 };
 
-/// One run through a plan's steps.
+/// One run through the steps of an entry point.
 class PlanWalk {
 public:
-  /// Hears of each dispatch that runs.
+  /// Is called for each dispatch that runs.
   using Observer = std::function<void(size_t step, const PlanValues &)>;
 
   explicit PlanWalk(PlanValues values, Observer observer = {})
@@ -37,7 +36,7 @@ public:
 
   /// Throws if a step fails, or a loop is interrupted. The runner has then seen only some of the
   /// steps.
-  void run(StepRunner &runner) { runSteps(0, values.getPlan().steps.size(), runner); }
+  void run(StepRunner &runner);
 
   const PlanValues &getValues() const { return values; }
 

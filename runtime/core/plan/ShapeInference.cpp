@@ -7,9 +7,9 @@ namespace pumice {
 
 using namespace schema;
 
-ShapeInference::ShapeInference(const PlanT &plan) {
+ShapeInference::ShapeInference(const PlanT &plan, const EntryT &entry) {
   std::vector<bool> isAssigned(plan.variables.size());
-  for (size_t step = 0; step < plan.steps.size(); ++step)
+  for (size_t step : getSteps(entry))
     if (std::optional<uint32_t> variable = findAssigned(plan, step))
       isAssigned[*variable] = true;
 
@@ -22,18 +22,19 @@ ShapeInference::ShapeInference(const PlanT &plan) {
   }
 
   std::vector<uint32_t> conditions;
-  findChecks(plan, 0, plan.steps.size(), conditions);
+  for (const auto &each : entry.specializations)
+    findChecks(plan, *each, each->firstStep, getEndStep(*each), conditions);
 }
 
-void ShapeInference::findChecks(const PlanT &plan, size_t begin, size_t end,
-                                std::vector<uint32_t> &conditions) {
+void ShapeInference::findChecks(const PlanT &plan, const SpecializationT &specialization,
+                                size_t begin, size_t end, std::vector<uint32_t> &conditions) {
   for (size_t step = begin; step < end; step = skipStep(plan, step)) {
     const ActionUnion &action = plan.steps[step]->action;
     if (const CheckT *check = action.AsCheck(); check && settled[check->condition])
-      checks.push_back({check, conditions});
+      checks.push_back({check, &specialization, conditions});
     if (const BranchT *branch = action.AsBranch(); branch && settled[branch->condition]) {
       conditions.push_back(branch->condition);
-      findChecks(plan, step + 1, skipStep(plan, step), conditions);
+      findChecks(plan, specialization, step + 1, skipStep(plan, step), conditions);
       conditions.pop_back();
     }
   }
@@ -41,8 +42,9 @@ void ShapeInference::findChecks(const PlanT &plan, size_t begin, size_t end,
 
 const CheckT *ShapeInference::findFailure(const PlanValues &inputs) const {
   auto holds = [&](uint32_t condition) { return inputs.evaluate(condition) != 0; };
-  for (const auto &[action, conditions] : checks)
-    if (!holds(action->condition) && std::ranges::all_of(conditions, holds))
+  for (const auto &[action, specialization, conditions] : checks)
+    if (!holds(action->condition) && specialization == &inputs.chooseSpecialization() &&
+        std::ranges::all_of(conditions, holds))
       return action;
   return nullptr;
 }

@@ -5,10 +5,10 @@
 
 namespace pumice {
 
-/// What the inputs' shapes tell about a run before it starts.
+/// What the inputs' shapes tell about an entry point's run before it starts.
 class ShapeInference {
 public:
-  explicit ShapeInference(const schema::PlanT &plan);
+  ShapeInference(const schema::PlanT &plan, const schema::EntryT &entry);
 
   /// Throws if the run would reach a check that these inputs fail.
   void check(const PlanValues &inputs) const;
@@ -28,12 +28,13 @@ public:
 private:
   struct Check {
     const schema::CheckT *action;
-    /// Of the branches that govern it.
+    const schema::SpecializationT *specialization;
+    /// The conditions of the branches that govern it.
     std::vector<uint32_t> conditions;
   };
 
-  void findChecks(const schema::PlanT &plan, size_t begin, size_t end,
-                  std::vector<uint32_t> &conditions);
+  void findChecks(const schema::PlanT &plan, const schema::SpecializationT &specialization,
+                  size_t begin, size_t end, std::vector<uint32_t> &conditions);
   const schema::CheckT *findFailure(const PlanValues &inputs) const;
 
   /// For each expression, whether no step changes it.

@@ -80,10 +80,10 @@ void Connection::release(uint32_t object) {
   released.push_back(object);
 }
 
-std::unique_lock<Turn> Connection::takeTurn() {
+std::unique_lock<InterruptibleMutex> Connection::lockIfOpen() {
   // A forked child shares the socket, and would take the replies that are meant for its parent.
   origin.check(kSubject);
-  std::unique_lock lock(turn);
+  std::unique_lock lock(mutex);
   if (!socket)
     throw Error(DeviceLost, loss);
   return lock;
@@ -92,7 +92,7 @@ std::unique_lock<Turn> Connection::takeTurn() {
 void Connection::exchange(wire::RequestT request, const Parts &data, Duration allowance,
                           const Taker &take) {
   checkSizes({.dataBytes = countBytes(data)});
-  auto lock = takeTurn();
+  auto lock = lockIfOpen();
   {
     std::scoped_lock releaseLock(releasing);
     request.released = std::exchange(released, {});

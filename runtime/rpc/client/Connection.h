@@ -17,8 +17,9 @@ struct CallOptions {
   Duration allowance{};
 };
 
-/// A client's end. Calls from several threads take turns. An error that the server reports leaves
-/// it usable. Any other ends it, and every later call throws a DeviceLost error that says why.
+/// A client's end. Calls from several threads are serialized. An error that the server reports
+/// leaves it usable. Any other ends it, and every later call throws a DeviceLost error that says
+/// why.
 class Connection {
 public:
   /// Connects and shakes hands.
@@ -50,7 +51,7 @@ private:
   static void expect(const wire::ResultUnion &result, wire::Result type);
 
   void shakeHands() const;
-  std::unique_lock<Turn> takeTurn();
+  std::unique_lock<InterruptibleMutex> lockIfOpen();
   void exchange(wire::RequestT request, const Parts &data, Duration allowance, const Taker &take);
   void send(const Frame &frame) const;
   FrameHeader awaitReply(Duration timeout) const;
@@ -62,7 +63,7 @@ private:
   Socket::Tick tick = [](uint64_t) { checkInterrupt(); };
 
   Origin origin;
-  Turn turn{kSubject};
+  InterruptibleMutex mutex{kSubject};
   /// Once it is gone, `loss` says why.
   std::optional<Socket> socket;
   std::string loss;

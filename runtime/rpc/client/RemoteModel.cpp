@@ -49,16 +49,16 @@ public:
   Footprint getFootprint() const override { return footprint; }
 
 private:
-  Types runWhole(Inputs inputs, Outputs outputs) override {
-    wire::RunT call = describeRun(outputs);
-    Parts data = addInputs(call, inputs);
+  Types runWhole(const CheckedFeeds &feeds, Outputs outputs) override {
+    wire::RunT call = describeRun(feeds, outputs);
+    Parts data = addInputs(call, feeds.inputs);
     return collect(std::move(call), std::move(data), outputs);
   }
 
-  void start(Inputs inputs, Outputs outputs) override {
-    wire::RunT call = describeRun(outputs);
+  void start(const CheckedFeeds &feeds, Outputs outputs) override {
+    wire::RunT call = describeRun(feeds, outputs);
     call.isSubmission = true;
-    Parts data = addInputs(call, inputs);
+    Parts data = addInputs(call, feeds.inputs);
     handle.connection.call(std::move(call), {.data = std::move(data)});
   }
 
@@ -70,16 +70,18 @@ private:
     handle.connection.call(wire::TruncateT{.model = handle.number, .rows = rows});
   }
 
-  Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling) override {
-    return fromWire(measure<wire::BenchmarkT>(inputs, sampling));
+  Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling, size_t entry) override {
+    return fromWire(measure<wire::BenchmarkT>(inputs, sampling, entry));
   }
 
-  Profile takeProfile(Inputs inputs, const Sampling &sampling) override {
-    return fromWire(measure<wire::ProfileT>(inputs, sampling));
+  Profile takeProfile(Inputs inputs, const Sampling &sampling, size_t entry) override {
+    return fromWire(measure<wire::ProfileT>(inputs, sampling, entry));
   }
 
-  wire::RunT describeRun(Outputs outputs) const {
+  wire::RunT describeRun(const CheckedFeeds &feeds, Outputs outputs) {
+    started = feeds.values.getEntryNumber();
     wire::RunT call;
+    call.entry = started;
     call.model = handle.number;
     std::ranges::transform(outputs, std::back_inserter(call.outputs), findNumber<Output>);
     return call;
@@ -103,7 +105,7 @@ private:
       fail(Error::Kind::DeviceLost, "it gave ", types.size(), " outputs");
     MutableParts places;
     for (size_t index = 0; index < outputs.size(); ++index) {
-      const schema::PortT &port = *getPlan().outputs[index];
+      const schema::PortT &port = *getEntry(started).outputs[index];
       const HostType &type = types[index];
       const auto *bytes = std::get_if<std::span<std::byte>>(&outputs[index]);
       if (!suits(type, port) || (bytes && type.getBytes() > bytes->size()))
@@ -115,9 +117,10 @@ private:
   }
 
   template <typename Result>
-  Result measure(Inputs inputs, const Sampling &sampling) {
+  Result measure(Inputs inputs, const Sampling &sampling, size_t entry) {
     wire::MeasureT call = toWire(sampling);
     call.model = handle.number;
+    call.entry = entry;
     call.isProfile = std::is_same_v<Result, wire::ProfileT>;
     Parts data = addInputs(call, inputs);
     Duration pauses = sampling.coolDown * (sampling.minSamples + 1.0);
@@ -128,6 +131,8 @@ private:
 
   Handle handle;
   Footprint footprint;
+  /// The entry point of the last run.
+  size_t started = 0;
 };
 
 } // namespace

@@ -60,7 +60,7 @@ void ModuleCache::store(const Digest &digest, const Module &module) const {
   if (folder.empty() || bytes > maxBytes)
     return;
   fs::create_directories(folder);
-  FileDescriptor turn = lock(folder);
+  FileDescriptor held = lock(folder);
   fs::remove(getPath(digest));
   shrinkTo(maxBytes - bytes);
   module.save(getPath(digest));
@@ -75,7 +75,7 @@ void ModuleCache::shrinkTo(uint64_t bytes) const {
     if (path.extension() == kExtension)
       modules.push_back(path);
     else
-      fs::remove(path); // Writers take turns, so this draft was left by one that died.
+      fs::remove(path); // Writers hold the lock, so this draft was left by one that died.
   }
   removeOldest(modules, bytes);
 }

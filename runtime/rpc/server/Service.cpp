@@ -183,8 +183,7 @@ wire::NewModelT Service::addModel(std::unique_ptr<Model> model) {
 }
 
 Feeds Service::gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs,
-                           const Model &model) {
-  const Ports &ports = model.getPlan().inputs;
+                           const Ports &ports) {
   checkCount(inputs.size(), ports.size(), "inputs");
   Feeds feeds;
   std::span<const std::byte> data = buffer.get();
@@ -204,9 +203,10 @@ Feeds Service::gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inp
   return feeds;
 }
 
-std::vector<Output> Service::gatherOutputs(const std::vector<uint32_t> &numbers, const Feeds &feeds,
+std::vector<Output> Service::gatherOutputs(const wire::RunT &call, const Feeds &feeds,
                                            ServedModel &served) {
-  Model::Types types = served.model->predictOutputs(feeds);
+  const std::vector<uint32_t> &numbers = call.outputs;
+  Model::Types types = served.model->predictOutputs(feeds, call.entry);
   checkCount(numbers.size(), types.size(), "outputs");
   served.outputs.resize(types.size());
   std::vector<Output> outputs(types.size());
@@ -227,12 +227,12 @@ std::vector<Output> Service::gatherOutputs(const std::vector<uint32_t> &numbers,
 void Service::run(const wire::RunT &call, Answer &answer) {
   ServedModel &served = find(models, call.model);
   served.submission.reset();
-  Feeds feeds = gatherFeeds(call.inputs, *served.model);
-  std::vector<Output> outputs = gatherOutputs(call.outputs, feeds, served);
+  Feeds feeds = gatherFeeds(call.inputs, served.model->getEntry(call.entry).inputs);
+  std::vector<Output> outputs = gatherOutputs(call, feeds, served);
   if (call.isSubmission)
-    served.submission = served.model->submit(feeds, outputs);
+    served.submission = served.model->submit(feeds, outputs, call.entry);
   else
-    giveOutputs(served.model->run(feeds, outputs), served, answer);
+    giveOutputs(served.model->run(feeds, outputs, call.entry), served, answer);
 }
 
 void Service::wait(const wire::WaitT &call, Answer &answer) {
@@ -255,11 +255,13 @@ void Service::giveOutputs(const Model::Types &types, ServedModel &served, Answer
 void Service::measure(const wire::MeasureT &call, Answer &answer) {
   ServedModel &served = find(models, call.model);
   served.submission.reset();
-  Feeds feeds = call.inputs.empty() ? Feeds() : gatherFeeds(call.inputs, *served.model);
+  Feeds feeds = call.inputs.empty()
+                    ? Feeds()
+                    : gatherFeeds(call.inputs, served.model->getEntry(call.entry).inputs);
   if (call.isProfile)
-    answer.reply.result.Set(toWire(served.model->profile(feeds, fromWire(call))));
+    answer.reply.result.Set(toWire(served.model->profile(feeds, fromWire(call), call.entry)));
   else
-    answer.reply.result.Set(toWire(served.model->benchmark(feeds, fromWire(call))));
+    answer.reply.result.Set(toWire(served.model->benchmark(feeds, fromWire(call), call.entry)));
 }
 
 } // namespace pumice::rpc

@@ -58,8 +58,8 @@ private:
   void wait(const wire::WaitT &call, Answer &answer);
   void measure(const wire::MeasureT &call, Answer &answer);
 
-  Feeds gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs, const Model &model);
-  std::vector<Output> gatherOutputs(const std::vector<uint32_t> &numbers, const Feeds &feeds,
+  Feeds gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs, const Ports &ports);
+  std::vector<Output> gatherOutputs(const wire::RunT &call, const Feeds &feeds,
                                     ServedModel &served);
   static void giveOutputs(const Model::Types &types, ServedModel &served, Answer &answer);
   uint32_t takeNumber();

@@ -36,15 +36,24 @@ std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
       if (!isWeight(*plan.tensors[tensor]) && plan.tensors[tensor]->bytes != 0)
         lifetimes.try_emplace(tensor, Range{.begin = step}).first->second.end = step + 1;
   spanLoops(lifetimes, plan);
-  for (const auto *ports : {&plan.inputs, &plan.outputs})
-    for (const auto &port : *ports)
-      if (plan.tensors[port->tensor]->bytes != 0)
-        lifetimes[port->tensor] = {0, UINT64_MAX};
-  for (const auto &state : plan.states) {
-    lifetimes.erase(state->tensor);
-    if (state->next)
-      lifetimes[*state->next] = {0, UINT64_MAX};
+  for (const auto &entry : plan.entries) {
+    // Even an entry point without steps needs its ports at once.
+    Range whole{getFirstStep(*entry), std::max(getEndStep(*entry), getFirstStep(*entry) + 1)};
+    if (entry == plan.entries.back())
+      whole.end = UINT64_MAX;
+    auto keep = [&](uint32_t tensor) {
+      Range &lifetime = lifetimes.try_emplace(tensor, whole).first->second;
+      lifetime = {std::min(lifetime.begin, whole.begin), std::max(lifetime.end, whole.end)};
+    };
+    for (const auto *ports : {&entry->inputs, &entry->outputs})
+      for (const auto &port : *ports)
+        if (plan.tensors[port->tensor]->bytes != 0)
+          keep(port->tensor);
+    for (const auto &carry : entry->carries)
+      keep(carry->next);
   }
+  for (const auto &state : plan.states)
+    lifetimes.erase(state->tensor);
   return lifetimes;
 }
 

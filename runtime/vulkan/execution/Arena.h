@@ -7,8 +7,9 @@
 
 namespace pumice::vulkan {
 
-/// The memory of all of a plan's tensors but its weights and its state. Ports and the next values
-/// of states keep their place; the others share memory wherever their lifetimes allow.
+/// The memory of all of a plan's tensors but its weights and its state. Tensors share memory
+/// wherever their lifetimes allow. Ports and the next values of states live through all the steps
+/// of their entry point, so the arena is about as large as the largest entry point needs.
 class Arena {
 public:
   Arena(const Adapter &adapter, const schema::PlanT &plan);

@@ -33,25 +33,35 @@ PortBytes countBytes(Model::Inputs inputs) {
   return bytes;
 }
 
+/// An entry point without steps has one empty segment.
+std::vector<Range> findOwnSegments(const LoadedPlan &loaded, const schema::EntryT &entry) {
+  Range steps{getFirstStep(entry), getEndStep(entry)};
+  if (steps.begin == steps.end)
+    return {steps};
+  std::vector<Range> segments =
+      findSegments(loaded.plan, loaded.context.getAdapter().getSetup().submissionBytes);
+  std::erase_if(segments, [&](Range segment) { return !steps.contains(segment); });
+  return segments;
+}
+
 } // namespace
 
-Executor::Executor(const Context &stream, const schema::PlanT &plan, Shared shared)
-    : plan(plan), isStatic(pumice::isStatic(plan)), context(stream.getAdapter(), stream.getQueue()),
-      weights(std::move(shared.weights)), state(context, plan), arena(stream.getAdapter(), plan),
-      staging(stream.getAdapter(), plan, arena), sizes(context, plan),
-      flags(stream.getAdapter(), plan),
-      program(stream.getAdapter(), plan, std::move(shared.pipelines),
-              {*weights, state, arena, sizes, flags}),
-      segments(findSegments(plan, stream.getAdapter().getSetup().submissionBytes)),
-      outputTypes(getBounds(plan.outputs)) {
+Executor::Executor(LoadedPlan &loaded, const schema::EntryT &entry)
+    : plan(loaded.plan), entry(entry), isStatic(pumice::isStatic(plan, entry)),
+      context(loaded.context), state(loaded.state), arena(loaded.arena),
+      staging(context.getAdapter(), entry, arena), sizes(context, plan, entry),
+      flags(context.getAdapter(), plan, entry),
+      program(context.getAdapter(), plan, entry, loaded.shared.pipelines,
+              {*loaded.shared.weights, state, arena, sizes, flags}),
+      segments(findOwnSegments(loaded, entry)), outputTypes(getBounds(entry.outputs)) {
   if (isStatic)
     recordStaticRun();
   else
     getReplay();
-  if (!flags.empty() && hasFixedStates(plan))
+  if (!flags.empty() && !entry.carries.empty())
     carry = context.record([&](const Commands &commands) {
       recordBarrier(commands, kKernels | kCopies, kCopies);
-      state.recordCarry(commands, arena);
+      state.recordCarry(commands, entry, arena);
     });
 }
 
@@ -59,10 +69,10 @@ void Executor::recordStaticRun() {
   for (Range segment : segments)
     staticRun.push_back(context.record([&](const Commands &commands) {
       if (segment == segments.front())
-        recordUploads(commands, Route(plan.inputs.size()), countBytes(getBounds(plan.inputs)));
+        recordUploads(commands, Route(entry.inputs.size()), countBytes(getBounds(entry.inputs)));
       program.record(commands, segment);
       if (segment == segments.back())
-        recordReadBacks(commands, Route(plan.outputs.size()), countBytes(outputTypes));
+        recordReadBacks(commands, Route(entry.outputs.size()), countBytes(outputTypes));
     }));
   if (sizes.update(PlanValues(plan)))
     context.submit(std::array{sizes.send(0)});
@@ -84,11 +94,11 @@ void Executor::recordUploads(const Commands &commands, const Route &from,
 
 void Executor::recordReadBacks(const Commands &commands, const Route &to,
                                const PortBytes &bytes) const {
-  // Only a plan that is not static has steps that copy.
+  // Only an entry point that is not static has steps that copy.
   recordBarrier(commands, isStatic ? kKernels : kKernels | kCopies, kCopies);
   staging.recordReadBacks(commands, to, bytes);
   if (flags.empty())
-    state.recordCarry(commands, arena);
+    state.recordCarry(commands, entry, arena);
   recordBarrier(commands, flags.empty() ? kCopies : kKernels | kCopies, kHost);
 }
 
@@ -103,7 +113,7 @@ PortBytes Executor::roundUp(PortBytes bytes, const Ports &ports) const {
   // A mask over the caches grows with each token. This many bytes take about as long to copy as a
   // command buffer does to record.
   constexpr uint64_t kGrain = 64 << 10;
-  if (plan.length)
+  if (findLength(entry))
     for (size_t port = 0; port < ports.size(); ++port)
       bytes[port] = std::min(alignUp(bytes[port], kGrain), HostType::of(*ports[port]).getBytes());
   return bytes;
@@ -149,10 +159,10 @@ void Executor::startWalk(PlanWalk &walk, Model::Inputs inputs, const Route &from
   std::erase(tensors, nullptr);
 
   Batch batch(context, std::move(tensors));
-  batch.add(getUploads(from, roundUp(countBytes(inputs), plan.inputs)));
+  batch.add(getUploads(from, roundUp(countBytes(inputs), entry.inputs)));
   getReplay().run(walk, batch, [&] {
     outputTypes = settleOutputs(outputs, walk.getValues());
-    batch.add(getReadBacks(to, roundUp(countBytes(outputTypes), plan.outputs)));
+    batch.add(getReadBacks(to, roundUp(countBytes(outputTypes), entry.outputs)));
   });
   for (const SharedStorage &tensor : to)
     if (tensor)

@@ -1,28 +1,17 @@
 #ifndef PUMICE_VULKAN_EXECUTION_EXECUTOR_H
 #define PUMICE_VULKAN_EXECUTION_EXECUTOR_H
 
+#include "vulkan/execution/LoadedPlan.h"
 #include "vulkan/execution/PortStaging.h"
 #include "vulkan/execution/Replay.h"
 
 namespace pumice::vulkan {
 
-/// All that a loaded plan holds on the device, and the recordings that run it.
+/// The recordings that run one entry point, and the buffers that only it needs.
 class Executor {
 public:
-  /// What clones have in common.
-  struct Shared {
-    std::shared_ptr<const Weights> weights;
-    Pipelines pipelines;
-  };
-
-  /// Works on the same queue as `stream`.
-  Executor(const Context &stream, const schema::PlanT &plan, Shared shared);
+  Executor(LoadedPlan &loaded, const schema::EntryT &entry);
   ~Executor() { context.drain(); }
-
-  Shared share() const { return {weights, program.getPipelines()}; }
-  Footprint getFootprint() const {
-    return {arena.getBytes(), arena.countLiveBytes(), state.getBytes()};
-  }
 
   /// Submits a run, after waiting for the last one. It records only those copies whose sizes or
   /// tensors differ from the last run's.
@@ -30,7 +19,6 @@ public:
              const Route &to);
   /// Waits for the run. If one of its checks failed, this throws and leaves the state as it was.
   Model::Types finish(Model::Outputs outputs);
-  void clearState() { state.clear(context); }
 
   void upload(Model::Inputs inputs, const Route &from);
   /// These follow an upload, and record on their first call.
@@ -62,11 +50,11 @@ private:
   TimestampFormat getTimestampFormat() const { return context.getAdapter().getSetup().timestamps; }
 
   const schema::PlanT &plan;
+  const schema::EntryT &entry;
   bool isStatic;
-  Context context;
-  std::shared_ptr<const Weights> weights;
-  State state;
-  Arena arena;
+  Context &context;
+  const State &state;
+  const Arena &arena;
   PortStaging staging;
   Sizes sizes;
   Flags flags;
@@ -74,16 +62,16 @@ private:
   std::vector<Range> segments;
   /// Of the last run.
   Model::Types outputTypes;
-  /// For a static plan, one for each segment. The first also copies from the host, and the last to
-  /// it.
+  /// For a static entry point, one for each segment. The first also copies from the host, and the
+  /// last to it.
   std::vector<Commands> staticRun;
   std::optional<SectionTimer> staticTimer;
-  /// For any other run. A static plan records it when it is first needed.
+  /// For any other run. A static entry point records it when it is first needed.
   std::optional<Replay> replay;
   PortCopies uploads;
   PortCopies readBacks;
-  /// Copies the next values over the states of fixed size, once a run has passed its checks. A plan
-  /// without checks does that along with its read-backs instead.
+  /// Copies the next values over the states of fixed size, once a run has passed its checks. An
+  /// entry point without checks does that along with its read-backs instead.
   Commands carry = nullptr;
 };
 

@@ -10,8 +10,9 @@ constexpr size_t kAlignmentInWords = 64;
 
 } // namespace
 
-Flags::Flags(const Adapter &adapter, const schema::PlanT &plan) : plan(plan) {
-  for (size_t step = 0; step < plan.steps.size(); ++step) {
+Flags::Flags(const Adapter &adapter, const schema::PlanT &plan, const schema::EntryT &entry)
+    : plan(plan) {
+  for (size_t step : getSteps(entry)) {
     if (const schema::DispatchT *dispatch = findDispatch(plan, step);
         dispatch && !dispatch->checks.empty()) {
       offsets[step] = words.size();

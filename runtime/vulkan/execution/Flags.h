@@ -14,19 +14,20 @@ namespace pumice::vulkan {
 /// storage images, which kernels reach far less often than the one on storage buffers.
 class Flags {
 public:
-  Flags(const Adapter &adapter, const schema::PlanT &plan);
+  Flags(const Adapter &adapter, const schema::PlanT &plan, const schema::EntryT &entry);
 
   bool empty() const { return views.empty(); }
   vk::BufferView getView(size_t step) const { return views.at(step); }
 
-  /// Call this before each submission of the plan's steps, while the GPU is done with the last one.
+  /// Call this before each submission of the entry point's steps, while the GPU is done with the
+  /// last one.
   void prepare();
   /// Throws the message of the first check that failed. The GPU must be done with the run.
   void report();
 
 private:
   const schema::PlanT &plan;
-  /// Neither has memory if the plan has no checks.
+  /// Neither has memory if the entry point has no checks.
   std::optional<Buffer> buffer;
   std::vector<uint32_t> words;
   /// These two are by step. The offsets count words.

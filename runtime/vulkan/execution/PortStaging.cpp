@@ -2,56 +2,56 @@
 
 namespace pumice::vulkan {
 
-PortStaging::PortStaging(const Adapter &adapter, const schema::PlanT &plan, const Arena &arena)
-    : uploads(makeLanes(adapter, plan.inputs, arena, Memory::Use::Upload)),
-      readBacks(makeLanes(adapter, plan.outputs, arena, Memory::Use::ReadBack)) {}
+PortStaging::PortStaging(const Adapter &adapter, const schema::EntryT &entry, const Arena &arena)
+    : uploads(makeSlots(adapter, entry.inputs, arena, Memory::Use::Upload)),
+      readBacks(makeSlots(adapter, entry.outputs, arena, Memory::Use::ReadBack)) {}
 
-std::vector<PortStaging::Lane> PortStaging::makeLanes(const Adapter &adapter, const Ports &ports,
+std::vector<PortStaging::Slot> PortStaging::makeSlots(const Adapter &adapter, const Ports &ports,
                                                       const Arena &arena, Memory::Use use) {
-  std::vector<Lane> lanes;
+  std::vector<Slot> slots;
   for (size_t port = 0; port < ports.size(); ++port)
     if (uint64_t bytes = HostType::of(*ports[port]).getBytes())
-      lanes.push_back(
+      slots.push_back(
           {port, Buffer(adapter, bytes, use), arena.getBuffer(ports[port]->tensor).buffer});
-  return lanes;
+  return slots;
 }
 
 void PortStaging::write(Model::Inputs inputs) const {
-  for (const Lane &lane : uploads)
-    if (const auto *view = std::get_if<HostView>(inputs[lane.port]))
-      lane.host.getMemory().write(0, view->getBytes());
+  for (const Slot &slot : uploads)
+    if (const auto *view = std::get_if<HostView>(inputs[slot.port]))
+      slot.host.getMemory().write(0, view->getBytes());
 }
 
 void PortStaging::recordUploads(const Commands &commands, const Route &route,
                                 const PortBytes &bytes) const {
-  for (const Lane &lane : uploads) {
-    if (bytes[lane.port] == 0)
+  for (const Slot &slot : uploads) {
+    if (bytes[slot.port] == 0)
       continue;
-    if (const SharedStorage &tensor = route[lane.port])
-      tensor->recordCopyTo(commands, lane.device);
+    if (const SharedStorage &tensor = route[slot.port])
+      tensor->recordCopyTo(commands, slot.device);
     else
-      commands.copyBuffer(lane.host.getHandle(), lane.device,
-                          vk::BufferCopy{.size = bytes[lane.port]});
+      commands.copyBuffer(slot.host.getHandle(), slot.device,
+                          vk::BufferCopy{.size = bytes[slot.port]});
   }
 }
 
 void PortStaging::recordReadBacks(const Commands &commands, const Route &route,
                                   const PortBytes &bytes) const {
-  for (const Lane &lane : readBacks) {
-    if (bytes[lane.port] == 0)
+  for (const Slot &slot : readBacks) {
+    if (bytes[slot.port] == 0)
       continue;
-    if (const SharedStorage &tensor = route[lane.port])
-      tensor->recordCopyFrom(commands, lane.device);
+    if (const SharedStorage &tensor = route[slot.port])
+      tensor->recordCopyFrom(commands, slot.device);
     else
-      commands.copyBuffer(lane.device, lane.host.getHandle(),
-                          vk::BufferCopy{.size = bytes[lane.port]});
+      commands.copyBuffer(slot.device, slot.host.getHandle(),
+                          vk::BufferCopy{.size = bytes[slot.port]});
   }
 }
 
 void PortStaging::read(Model::Outputs outputs, const Model::Types &types) const {
-  for (const Lane &lane : readBacks)
-    if (const auto *bytes = std::get_if<std::span<std::byte>>(&outputs[lane.port]))
-      lane.host.getMemory().read(0, bytes->first(types[lane.port].getBytes()));
+  for (const Slot &slot : readBacks)
+    if (const auto *bytes = std::get_if<std::span<std::byte>>(&outputs[slot.port]))
+      slot.host.getMemory().read(0, bytes->first(types[slot.port].getBytes()));
 }
 
 } // namespace pumice::vulkan

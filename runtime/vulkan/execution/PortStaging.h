@@ -12,10 +12,11 @@ using Route = std::vector<SharedStorage>;
 /// For each port, the bytes of its elements in one run.
 using PortBytes = std::vector<uint64_t>;
 
-/// Carries a model's inputs and outputs: between the arena and a tensor, or a host-visible copy.
+/// Carries an entry point's inputs and outputs: between the arena and a tensor, or a host-visible
+/// copy.
 class PortStaging {
 public:
-  PortStaging(const Adapter &adapter, const schema::PlanT &plan, const Arena &arena);
+  PortStaging(const Adapter &adapter, const schema::EntryT &entry, const Arena &arena);
 
   void write(Model::Inputs inputs) const;
   void recordUploads(const Commands &commands, const Route &route, const PortBytes &bytes) const;
@@ -24,18 +25,18 @@ public:
   void read(Model::Outputs outputs, const Model::Types &types) const;
 
 private:
-  /// The way of one port that is not always empty.
-  struct Lane {
+  /// The two buffers of one port. A port that is always empty has none.
+  struct Slot {
     size_t port;
     Buffer host;
     vk::Buffer device;
   };
 
-  static std::vector<Lane> makeLanes(const Adapter &adapter, const Ports &ports, const Arena &arena,
+  static std::vector<Slot> makeSlots(const Adapter &adapter, const Ports &ports, const Arena &arena,
                                      Memory::Use use);
 
-  std::vector<Lane> uploads;
-  std::vector<Lane> readBacks;
+  std::vector<Slot> uploads;
+  std::vector<Slot> readBacks;
 };
 
 } // namespace pumice::vulkan

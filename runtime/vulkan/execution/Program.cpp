@@ -6,14 +6,14 @@
 
 namespace pumice::vulkan {
 
-Program::Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
-                 Resources resources)
-    : device(adapter.getDevice()), plan(plan), resources(resources),
-      blockStarts(findBlockStarts(plan)), pipelines(std::move(pipelines)) {
-  if (plan.steps.empty())
+Program::Program(const Adapter &adapter, const schema::PlanT &plan, const schema::EntryT &entry,
+                 Pipelines pipelines, Resources resources)
+    : device(adapter.getDevice()), plan(plan), resources(resources), blockStarts(findBlockStarts(plan)),
+      pipelines(std::move(pipelines)) {
+  if (getSteps(entry).empty())
     return;
-  createDescriptorPool();
-  for (size_t step = 0; step < plan.steps.size(); ++step)
+  createDescriptorPool(entry);
+  for (size_t step : getSteps(entry))
     if (findDispatch(plan, step))
       descriptorSets[step] = createDescriptorSet(step);
 }
@@ -32,9 +32,9 @@ const Image &Program::getImage(uint32_t tensor) const {
                                        : resources.arena.getImage(tensor);
 }
 
-void Program::createDescriptorPool() {
+void Program::createDescriptorPool(const schema::EntryT &entry) {
   std::map<vk::DescriptorType, uint32_t> counts;
-  for (size_t step = 0; step < plan.steps.size(); ++step)
+  for (size_t step : getSteps(entry))
     if (const schema::DispatchT *dispatch = findDispatch(plan, step))
       for (schema::BindingKind kind : plan.kernels[dispatch->kernel]->bindings)
         ++counts[getDescriptorType(kind)];
@@ -43,7 +43,7 @@ void Program::createDescriptorPool() {
   for (auto [type, count] : counts)
     shares.push_back({type, count});
   descriptorPool = device.createDescriptorPool(
-      vk::DescriptorPoolCreateInfo().setMaxSets(plan.steps.size()).setPoolSizes(shares));
+      vk::DescriptorPoolCreateInfo().setMaxSets(getSteps(entry).size()).setPoolSizes(shares));
 }
 
 vk::DescriptorSet Program::createDescriptorSet(size_t step) {
@@ -81,12 +81,13 @@ vk::DescriptorSet Program::createDescriptorSet(size_t step) {
 
 void Program::record(const Commands &commands, Range steps) const {
   for (Range interval : findOverlapping(resources.arena.getBarrierIntervals(), steps))
-    recordBarrierInterval(
-        commands, {std::max(interval.begin, steps.begin), std::min(interval.end, steps.end)});
+    recordBarrierInterval(commands,
+                   {std::max(interval.begin, steps.begin), std::min(interval.end, steps.end)});
 }
 
 void Program::recordBarrierInterval(const Commands &commands, Range steps) const {
-  // Only the start of a basic block can follow a copy: of an input, a Copy step or the last run.
+  // Copies come only before the start of a basic block. They are those of the inputs, of Copy
+  // steps, and of the last run.
   AccessScope before = blockStarts.contains(steps.begin) ? kKernels | kCopies : kKernels;
   recordBarrier(commands, before, kKernels, resources.arena.getFreshImages(steps));
   for (size_t step = steps.begin; step < steps.end; ++step)

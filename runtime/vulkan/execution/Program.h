@@ -11,7 +11,8 @@
 
 namespace pumice::vulkan {
 
-/// A plan's dispatches, each with its pipeline and with a descriptor set that is written once.
+/// An entry point's dispatches, each with its pipeline and with a descriptor set that is written
+/// once.
 class Program {
 public:
   /// What the dispatches bind.
@@ -23,11 +24,10 @@ public:
     const Flags &flags;
   };
 
-  Program(const Adapter &adapter, const schema::PlanT &plan, Pipelines pipelines,
-          Resources resources);
+  Program(const Adapter &adapter, const schema::PlanT &plan, const schema::EntryT &entry,
+          Pipelines pipelines, Resources resources);
 
-  const Pipelines &getPipelines() const { return pipelines; }
-  /// Of a weight, or of any other tensor.
+  /// Finds a tensor's memory among the weights, the state and the arena.
   vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
 
   /// Records the dispatches among some steps of one basic block, with barriers only where they are
@@ -39,7 +39,7 @@ public:
 
 private:
   const Image &getImage(uint32_t tensor) const;
-  void createDescriptorPool();
+  void createDescriptorPool(const schema::EntryT &entry);
   vk::DescriptorSet createDescriptorSet(size_t step);
   void recordDispatch(const Commands &commands, size_t step) const;
 

@@ -88,7 +88,7 @@ private:
 Replay::Replay(Context &context, const schema::PlanT &plan, const Program &program, Sizes &sizes,
                std::span<const Range> segments)
     : context(context), plan(plan), program(program), sizes(sizes) {
-  if (plan.steps.empty())
+  if (segments.front().begin == segments.front().end)
     return;
   for (Range body : findLoopBodies(plan))
     stepsInLoops.insert(body);

@@ -10,8 +10,9 @@
 
 namespace pumice::vulkan {
 
-/// A recording of each of a plan's segments, without the ports' copies, which a walk through the
-/// plan strings together. The GPU must be done with one walk before the next.
+/// A recording of each of an entry point's segments, without the ports' copies. A PlanWalk decides
+/// which of them are submitted, and in which order. The GPU must be done with one walk before the
+/// next.
 class Replay {
 public:
   Replay(Context &context, const schema::PlanT &plan, const Program &program, Sizes &sizes,

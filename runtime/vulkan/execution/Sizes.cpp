@@ -28,9 +28,10 @@ vk::DispatchIndirectCommand getGrid(const schema::DispatchT &dispatch, const Pla
           static_cast<uint32_t>(std::min<uint64_t>(rows, dispatch.groupsY)), 1};
 }
 
-Sizes::Sizes(Context &context, const schema::PlanT &plan) : plan(plan) {
+Sizes::Sizes(Context &context, const schema::PlanT &plan, const schema::EntryT &entry)
+    : plan(plan) {
   const Adapter &adapter = context.getAdapter();
-  contents.resize(placeEntries(adapter.getSetup().uniformAlignment));
+  contents.resize(placeContents(entry, adapter.getSetup().uniformAlignment));
   if (contents.empty())
     return;
   buffer.emplace(adapter, contents.size(), Memory::Use::Device);
@@ -39,13 +40,13 @@ Sizes::Sizes(Context &context, const schema::PlanT &plan) : plan(plan) {
     copies.push_back(context.record([&](const Commands &commands) { recordCopy(commands, slot); }));
 }
 
-uint64_t Sizes::placeEntries(uint64_t recordAlignment) {
+uint64_t Sizes::placeContents(const schema::EntryT &entry, uint64_t recordAlignment) {
   uint64_t end = 0;
-  for (size_t step = 0; step < plan.steps.size(); ++step)
+  for (size_t step : getSteps(entry))
     for (uint32_t tensor : getSizedTensors(plan, step))
       if (records.try_emplace(tensor, end).second)
         end += alignUp(sizeof(schema::SizesRecord), recordAlignment);
-  for (size_t step = 0; step < plan.steps.size(); ++step) {
+  for (size_t step : getSteps(entry)) {
     if (const schema::DispatchT *dispatch = findDispatch(plan, step);
         dispatch && dispatch->groups) {
       grids[step] = end;

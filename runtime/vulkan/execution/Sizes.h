@@ -10,15 +10,15 @@ namespace pumice::vulkan {
 /// The grid of a dispatch that has `groups`. It never exceeds the grid's bounds.
 vk::DispatchIndirectCommand getGrid(const schema::DispatchT &dispatch, const PlanValues &values);
 
-/// All that the GPU is told of a plan's sizes: a schema::SizesRecord for each tensor whose sizes a
-/// kernel binds, and each grid that varies. They lie in one buffer in the device's own memory,
-/// since every dispatch would wait for a read from the host's.
+/// All that the GPU is told of an entry point's sizes: a schema::SizesRecord for each tensor whose
+/// sizes a kernel binds, and each grid that varies. They lie in one buffer in the device's own
+/// memory, since every dispatch would wait for a read from the host's.
 class Sizes {
 public:
   /// How many updates can be on their way to the device at once.
   static constexpr size_t kSlots = 32;
 
-  Sizes(Context &context, const schema::PlanT &plan);
+  Sizes(Context &context, const schema::PlanT &plan, const schema::EntryT &entry);
 
   vk::DescriptorBufferInfo getRecord(uint32_t tensor) const;
   void recordIndirectDispatch(const Commands &commands, size_t step) const;
@@ -31,7 +31,7 @@ public:
   void forget() { variables.reset(); }
 
 private:
-  uint64_t placeEntries(uint64_t recordAlignment);
+  uint64_t placeContents(const schema::EntryT &entry, uint64_t recordAlignment);
   void recordCopy(const Commands &commands, size_t slot) const;
 
   const schema::PlanT &plan;

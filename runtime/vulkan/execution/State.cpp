@@ -48,12 +48,11 @@ void State::clear(Context &context) const {
   });
 }
 
-void State::recordCarry(const Commands &commands, const Arena &arena) const {
-  for (const auto &state : plan.states) {
-    if (isCache(*state))
-      continue;
-    vk::DescriptorBufferInfo target = getBuffer(state->tensor);
-    commands.copyBuffer(arena.getBuffer(*state->next).buffer, target.buffer,
+void State::recordCarry(const Commands &commands, const schema::EntryT &entry,
+                        const Arena &arena) const {
+  for (const auto &carry : entry.carries) {
+    vk::DescriptorBufferInfo target = getBuffer(plan.states[carry->state]->tensor);
+    commands.copyBuffer(arena.getBuffer(carry->next).buffer, target.buffer,
                         vk::BufferCopy{.size = target.range});
   }
 }

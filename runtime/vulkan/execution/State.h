@@ -20,8 +20,8 @@ public:
 
   /// Makes those of fixed size zeros, after all earlier work. It does not wait.
   void clear(Context &context) const;
-  /// Copies their next values over them.
-  void recordCarry(const Commands &commands, const Arena &arena) const;
+  /// Copies an entry point's next values over the states that it replaces.
+  void recordCarry(const Commands &commands, const schema::EntryT &entry, const Arena &arena) const;
 
 private:
   const schema::PlanT &plan;

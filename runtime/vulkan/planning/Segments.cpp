@@ -5,7 +5,10 @@
 namespace pumice::vulkan {
 
 std::set<size_t> findBlockStarts(const schema::PlanT &plan) {
-  std::set<size_t> blockStarts = {0};
+  std::set<size_t> blockStarts;
+  for (const auto &entry : plan.entries)
+    for (const auto &specialization : entry->specializations)
+      blockStarts.insert(specialization->firstStep);
   for (size_t step = 0; step < plan.steps.size(); ++step)
     if (!isStraightLine(plan, step))
       blockStarts.insert({step, step + 1, skipStep(plan, step)});

@@ -53,7 +53,7 @@ def test_a_fixed_state(signature: str, nodes: str, weights: dict, variant: Varia
     source = with_weights(f"main{signature} {{ {nodes} }}", **drawn)
     model, reference = variant.load(source, state="auto"), Reference(source)
     for seed in range(4):
-        feeds = {"x": draw(*model._inputs["x"].shape, seed=seed)}
+        feeds = {"x": draw(*model._module.inputs["x"].shape, seed=seed)}
         assert_match(model.run(feeds), reference.run(feeds), variant.precision)
 
 
@@ -103,7 +103,7 @@ def test_a_cache(signature: str, nodes: str, variant: Variant) -> None:
     constants += "int64[3] heads = {-1, 2, 4}>"
     source = with_weights(f"main{signature} {constants} {{ {nodes} }}", w=draw(8, 8))
     model, reference = variant.load(source, state="auto", shapes=SHAPES), Reference(source)
-    shape, dtype = model._inputs["x"]
+    shape, dtype = model._module.inputs["x"]
     for count in [3, 1, 1, 2]:
         sizes = [count if isinstance(size, Dim) else size for size in shape]
         feeds = {"x": (4 * draw(*sizes, seed=model._handle.length)).astype(dtype)}

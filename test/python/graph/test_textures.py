@@ -57,7 +57,7 @@ FOLLOWERS = {
 def inner_scopes(module: pumice.Module) -> list[str]:
     """Of the tensors between kernels."""
     plan = module._handle.plans[0]
-    ports = {port.tensor for port in (*plan.inputs, *plan.outputs)}
+    ports = {port.tensor for port in (*plan.entries[0].inputs, *plan.entries[0].outputs)}
     return [t.scope for at, t in enumerate(plan.tensors) if not t.is_weight and at not in ports]
 
 

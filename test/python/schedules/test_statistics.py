@@ -13,7 +13,7 @@ from graphs import Graph, normal, weight
 from machine_code import Issued, read_assembly, read_spirv
 from mesa_server import serve_on_mesa
 from programs import PUMICE, output_of, run
-from pumice import _mesa, _native
+from pumice import _mesa
 from pumice._statistics import take_statistics
 from small_networks import CONVOLUTIONAL, SMALL
 
@@ -148,8 +148,9 @@ def test_a_remote_adreno_gives_its_family_and_its_statistics(remote_adreno: pumi
     assert json.loads(remote_adreno.target.to_json())["family"] == "Adreno"
     wanted = pumice.compile(CONVOLUTIONAL.model, "adreno-750", precision="fp16")
     # The other two plans have other kernels.
-    others = [pumice.compile(CONVOLUTIONAL.model, name) for name in ("vulkan", "adreno-660")]
-    merged = pumice.Module(_native.merge_modules([each._handle for each in (*others, wanted)]))
+    merged = pumice.compile(
+        CONVOLUTIONAL.model, ["vulkan", "adreno-660", "adreno-750"], precision="fp16"
+    )
     expected = _mesa.take_statistics(wanted, "adreno-750")
     assert take_statistics(merged, remote_adreno) == expected
     one = take_statistics(merged, remote_adreno, listings=True)[1]

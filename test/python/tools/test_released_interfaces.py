@@ -16,6 +16,9 @@ RELEASES = sorted(ROOT.glob("test/released/*/"))
 HEADER = ROOT / "runtime/c/pumice.h"
 SCHEMAS = sorted(ROOT.glob("runtime/**/*.fbs"))
 
+# The flags that the next release adds.
+NEW_FLAGS = {"pumice-run": {"--entry VALUE"}, "pumice-server": set()}
+
 # For each name, the parts that it consists of, in order.
 Declarations = dict[str, list]
 
@@ -104,9 +107,10 @@ def read_flags(program: str) -> set[str]:
 
 
 @pytest.mark.parametrize("program", ["pumice-run", "pumice-server"])
-def test_a_program_has_exactly_the_released_flags(program: str) -> None:
+def test_a_program_has_the_released_flags_and_only_the_listed_new_ones(program: str) -> None:
     lists = [tomllib.loads((release / "flags.toml").read_text()) for release in RELEASES]
-    assert read_flags(program) == {flag for each in lists for flag in each[program]}
+    released = {flag for each in lists for flag in each[program]}
+    assert read_flags(program) == released | NEW_FLAGS[program]
 
 
 def read_schema(schema: Path) -> Declarations:

@@ -55,6 +55,36 @@ protected:
   PumiceOutput output{y.data(), 16};
 };
 
+TEST_F(CApi, RunsEntryPointsThroughHandlesOnOneModel) {
+  ASSERT_EQ(reload(makeTwoEntries()), PumiceOk);
+  ASSERT_EQ(pumiceModelCountEntries(model), 2U);
+  const char *name = nullptr;
+  ASSERT_EQ(pumiceModelGetEntryName(model, 1, &name), PumiceOk);
+  EXPECT_STREQ(name, "peek");
+  EXPECT_THAT(pumiceModelGetEntryName(model, 2, &name), failsWith(PumiceBadInput, "among 2"));
+  EXPECT_EQ(pumiceModelCountInputs(model), 0U);
+  EXPECT_THAT(pumiceModelRun(model, &input, 1, &output, 1), failsWith(PumiceBadInput, "several"));
+
+  PumiceModel *add = nullptr, *peek = nullptr, *clone = nullptr;
+  EXPECT_THAT(pumiceModelGetEntry(model, "poke", &peek), failsWith(PumiceBadInput, "'poke'"));
+  EXPECT_THAT(pumiceModelGetEntry(model, nullptr, &peek), failsWith(PumiceBadInput, "NULL"));
+  ASSERT_EQ(pumiceModelGetEntry(model, "main", &add), PumiceOk);
+  ASSERT_EQ(pumiceModelGetEntry(add, "peek", &peek), PumiceOk);
+  pumiceModelRelease(std::exchange(model, nullptr));
+  PumicePort port;
+  ASSERT_EQ(pumiceModelGetOutput(peek, 0, &port), PumiceOk);
+  EXPECT_STREQ(port.name, "z");
+
+  ASSERT_EQ(pumiceModelRun(add, &input, 1, &output, 1), PumiceOk);
+  ASSERT_EQ(pumiceModelRun(peek, &input, 1, &output, 1), PumiceOk);
+  EXPECT_THAT(y, ElementsAre(2, 4, 6, 8));
+  ASSERT_EQ(pumiceModelClone(peek, &clone), PumiceOk);
+  ASSERT_EQ(pumiceModelRun(clone, &input, 1, &output, 1), PumiceOk);
+  EXPECT_EQ(y, countFrom(1, 4));
+  for (PumiceModel *each : {add, peek, clone})
+    pumiceModelRelease(each);
+}
+
 TEST_F(CApi, ListsPortsAndRunsIntoTheCallersMemory) {
   ASSERT_EQ(pumiceModelRun(model, &input, 1, &output, 1), PumiceOk);
   EXPECT_EQ(y, countFrom(2, 4));

@@ -47,7 +47,7 @@ TEST_F(RunCommand, SaysWhichInputsAreRandom) {
 TEST_F(RunCommand, TakesAnySizeInRangeAndMakesRandomInputsToMatch) {
   ModuleBuilder builder = makeRows();
   builder.addInput("w");
-  builder.setRows("w", builder.getPlan().inputs[0]->extents[0]);
+  builder.setRows("w", builder.getEntry().inputs[0]->extents[0]);
   builder.build()->save(options.module);
   EXPECT_THAT(getReport(), HasSubstr("w: float32[4, 4], random"));
 

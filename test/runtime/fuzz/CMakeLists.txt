@@ -17,7 +17,7 @@ endfunction()
 add_library(PumiceFuzz STATIC Readers.cpp)
 target_include_directories(PumiceFuzz PUBLIC ..)
 target_link_libraries(PumiceFuzz PUBLIC PumiceWire)
-add_seeds(module schema/Module.fbs pumice.schema.Module module)
+add_seeds(module schema/Module.fbs pumice.schema.Module format-1 module)
 add_seeds(rpc rpc/wire/Wire.fbs pumice.wire.Request create-tensor measure run)
 add_seeds(rpc rpc/wire/Wire.fbs pumice.wire.Reply benchmark opened outputs profile statistics)
 

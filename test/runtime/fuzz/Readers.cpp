@@ -28,8 +28,9 @@ bool accepts(Read read) {
   }
 }
 
-std::vector<std::byte> fileAround(std::span<const std::byte> header) {
-  schema::Preamble preamble{.headerBytes = static_cast<uint32_t>(header.size()),
+std::vector<std::byte> fileAround(std::span<const std::byte> header, uint32_t version) {
+  schema::Preamble preamble{.version = version,
+                            .headerBytes = static_cast<uint32_t>(header.size()),
                             .weightBytes = kWeightBytes,
                             .headerChecksum = schema::checksum(header)};
   std::vector<std::byte> file(preamble.weightsOffset() + kWeightBytes);
@@ -39,20 +40,21 @@ std::vector<std::byte> fileAround(std::span<const std::byte> header) {
   return file;
 }
 
-void question(const Module &module, const schema::PlanT &plan) {
+void question(const Module &module, const schema::PlanT &plan, size_t number) {
+  const schema::EntryT &entry = *plan.entries[number];
   for (const auto &tensor : plan.tensors)
     if (isWeight(*tensor))
       schema::checksum(module.getWeight(*tensor).getMemory());
-  PlanValues values(plan);
-  ShapeInference inference(plan);
+  PlanValues values(plan, number);
+  ShapeInference inference(plan, entry);
   accepts([&] { inference.check(values); });
-  for (const Ports *ports : {&plan.inputs, &plan.outputs}) {
+  for (const Ports *ports : {&entry.inputs, &entry.outputs}) {
     for (const auto &port : *ports) {
       describeType(plan, *port);
       accepts([&] { inference.predict(*port, values); });
     }
   }
-  for (size_t step = 0; step < plan.steps.size(); ++step)
+  for (size_t step : getSteps(entry))
     for (uint32_t tensor : getSizedTensors(plan, step))
       accepts([&] { values.getRecord(*plan.tensors[tensor]); });
 }
@@ -86,10 +88,12 @@ void convert(const wire::ResultUnion &result) {
 bool readModule(std::span<const std::byte> bytes) {
   std::shared_ptr<Module> module;
   if (!accepts([&] { module = Module::read(bytes); }) &&
-      !accepts([&] { module = Module::read(fileAround(bytes)); }))
+      !accepts([&] { module = Module::read(fileAround(bytes, schema::kFormatVersion)); }) &&
+      !accepts([&] { module = Module::read(fileAround(bytes, 1)); }))
     return false;
   for (const auto &plan : module->getPlans())
-    question(*module, *plan);
+    for (size_t entry = 0; entry < plan->entries.size(); ++entry)
+      question(*module, *plan, entry);
   schema::TargetT device;
   device.limits = std::make_unique<schema::LimitsT>();
   accepts([&] { choosePlan(*module, device); });

@@ -19,6 +19,23 @@ ModuleBuilder::ModuleBuilder(Extent extent) : extent(extent) {
   getPlan().needs = std::make_unique<schema::TargetT>();
   getPlan().needs->name = "test";
   getPlan().needs->vulkanVersion = 11;
+  addEntry("main");
+}
+
+void ModuleBuilder::addEntry(std::string name) {
+  append(getPlan().entries, {});
+  getEntry().name = std::move(name);
+  append(getEntry().specializations, {.firstStep = static_cast<uint32_t>(getPlan().steps.size())});
+}
+
+void ModuleBuilder::endSpecialization(uint32_t guard) {
+  getEntry().specializations.back()->guard = guard;
+  append(getEntry().specializations, {.firstStep = static_cast<uint32_t>(getPlan().steps.size())});
+}
+
+void ModuleBuilder::clearSteps() {
+  getPlan().steps.clear();
+  getEntry().specializations[0]->steps = 0;
 }
 
 uint32_t ModuleBuilder::addBuffer() {
@@ -35,16 +52,28 @@ uint32_t ModuleBuilder::addImage(DataType type) {
 }
 
 uint32_t ModuleBuilder::addInput(std::string name) {
-  return addPort(getPlan().inputs, std::move(name));
+  return addPort(getEntry().inputs, std::move(name));
 }
 
 uint32_t ModuleBuilder::addOutput(std::string name) {
-  return addPort(getPlan().outputs, std::move(name));
+  return addPort(getEntry().outputs, std::move(name));
 }
 
-uint32_t ModuleBuilder::addState(std::string name, uint32_t tensor,
-                                 flatbuffers::Optional<uint32_t> next) {
-  append(getPlan().states, {.name = std::move(name), .tensor = tensor, .next = next});
+uint32_t ModuleBuilder::addState(std::string name, uint32_t tensor, uint32_t next) {
+  uint32_t state = append(getPlan().states, {.name = std::move(name), .tensor = tensor});
+  append(getEntry().carries, {.state = state, .next = next});
+  return tensor;
+}
+
+uint32_t ModuleBuilder::addCache(std::string name, uint32_t tensor, Variable length,
+                                 uint32_t nextLength) {
+  uint32_t counter =
+      append(getPlan().variables, {.max = getPlan().variables[length.index]->max + 1});
+  append(getPlan().states, {.name = std::move(name),
+                            .tensor = tensor,
+                            .update = schema::Update::Append,
+                            .length = counter});
+  append(getEntry().lengths, {.variable = length.index, .next = nextLength, .counter = counter});
   return tensor;
 }
 
@@ -100,7 +129,7 @@ uint32_t ModuleBuilder::apply(schema::Operation operation, uint32_t left, uint32
 }
 
 void ModuleBuilder::setRows(std::string_view name, uint32_t rows) {
-  for (const Ports *ports : {&getPlan().inputs, &getPlan().outputs}) {
+  for (const Ports *ports : {&getEntry().inputs, &getEntry().outputs}) {
     for (const auto &port : *ports) {
       if (port->name == name) {
         port->shape = {static_cast<int64_t>(extent.countFloats() / 4), 4};
@@ -190,16 +219,22 @@ ModuleBuilder makeRunningSum() {
   return builder;
 }
 
+ModuleBuilder makeTwoEntries() {
+  ModuleBuilder builder = makeRunningSum();
+  builder.addEntry("peek");
+  uint32_t w = builder.addInput("w");
+  builder.addSum({w, builder.getPlan().states[0]->tensor}, builder.addOutput("z"));
+  return builder;
+}
+
 ModuleBuilder makeCache() {
   using enum schema::Operation;
   ModuleBuilder builder({.width = 8});
   uint32_t x = builder.addInput("x"), y = builder.addOutput("y");
-  uint32_t cache = builder.addState("rows", builder.addBuffer());
   ModuleBuilder::Variable past = builder.addVariable(0, 7, "past");
   uint32_t added = builder.addVariable(1, 8, "n").value,
            all = builder.apply(Add, past.value, added);
-  builder.getPlan().length =
-      std::make_unique<schema::LengthT>(schema::LengthT{.variable = past.index, .next = all});
+  uint32_t cache = builder.addCache("rows", builder.addBuffer(), past, all);
   builder.setRows("x", added);
   builder.setRows("y", all);
   auto bytes = [&](uint32_t rows) {

@@ -26,13 +26,19 @@ public:
 
   explicit ModuleBuilder(Extent extent = {});
 
+  /// Starts another entry point. The first is named "main".
+  void addEntry(std::string name);
+  /// The steps since the last such call run only if the guard holds. Later ones run otherwise.
+  void endSpecialization(uint32_t guard);
+
   uint32_t addBuffer();
   uint32_t addImage(DataType type = DataType::F32);
   uint32_t addInput(std::string name);
   uint32_t addOutput(std::string name);
 
-  /// Adds a state. Without a `next` tensor, the state is a cache that is appended to.
-  uint32_t addState(std::string name, uint32_t tensor, flatbuffers::Optional<uint32_t> next = {});
+  /// These return the tensor. A cache has room for one row more than `length` allows.
+  uint32_t addState(std::string name, uint32_t tensor, uint32_t next);
+  uint32_t addCache(std::string name, uint32_t tensor, Variable length, uint32_t nextLength);
 
   /// Makes a weight of the tensor.
   template <typename T>
@@ -57,8 +63,12 @@ public:
   Action &addStep(Action action) {
     schema::ActionUnion &step = getPlan().steps.emplace_back(new schema::StepT)->action;
     step.Set(std::move(action));
+    ++getEntry().specializations.back()->steps;
     return *static_cast<Action *>(step.value);
   }
+
+  /// For a module of one entry point, without specializations.
+  void clearSteps();
 
   /// These add a branch or a loop around the steps that `body` adds.
   void addBranch(uint32_t condition, const std::function<void()> &body);
@@ -67,6 +77,8 @@ public:
 
   schema::ModuleT &getHeader() { return header; }
   schema::PlanT &getPlan() { return *header.plans.front(); }
+  /// The entry point that is being built.
+  schema::EntryT &getEntry() { return *getPlan().entries.back(); }
 
   std::vector<std::byte> serialize() const;
   std::shared_ptr<Module> build() const;
@@ -91,6 +103,9 @@ ModuleBuilder makeRows();
 
 /// Its state "sum" grows by x + 1 in each run, and y is one more than the new sum.
 ModuleBuilder makeRunningSum();
+
+/// It has the entry point of makeRunningSum, and "peek", whose z is that sum plus w + 1.
+ModuleBuilder makeTwoEntries();
 
 /// Its state "rows" accumulates up to 8 rows of x, n = 1..8 at a time, and y is all of them plus 1.
 ModuleBuilder makeCache();

@@ -123,8 +123,8 @@ TEST_F(Vulkan, RunsEmptyPortsAndPlansWithoutSteps) {
 
 TEST_F(Vulkan, CopiesPortsThatEndWithinAWord) {
   ModuleBuilder builder = makeChain(1);
-  builder.getPlan().outputs[0]->type = DataType::U8;
-  builder.getPlan().outputs[0]->shape = {7};
+  builder.getEntry().outputs[0]->type = DataType::U8;
+  builder.getEntry().outputs[0]->shape = {7};
   Floats x = {0, 1, 2, 3};
   EXPECT_THAT(valuesOf<uint8_t>(load(builder)->run({{"x", viewOf(x)}})[0]),
               ElementsAre(0, 0, 0x80, 0x3f, 0, 0, 0));
@@ -159,7 +159,7 @@ TEST_F(Vulkan, RefusesAPlanBeyondItsLimits) {
 TEST_F(Vulkan, AValidationMessageFailsTheCall) {
   ModuleBuilder builder = makeChain(1);
   builder.getPlan().kernels[0]->bindings.pop_back();
-  builder.getPlan().steps.clear();
+  builder.clearSteps();
   EXPECT_THAT([&] { load(builder); }, fails(Internal, "VUID-VkComputePipelineCreateInfo-layout"));
   EXPECT_THAT(runOn(*load(makeChain(1)), {0, 1, 2, 3}), ElementsAre(1, 2, 3, 4));
 }

@@ -71,17 +71,17 @@ TEST_F(Interrupts, CannotUseTheModelThatTheyInterrupt) {
   EXPECT_THAT([&] { runRows(*model, 2); }, fails(BadInput, "is busy", "signal handler"));
 }
 
-TEST(Turns, AWaitForOneCanBeInterrupted) {
-  Turn turn("it");
+TEST(InterruptibleMutexes, AWaitForOneCanBeInterrupted) {
+  InterruptibleMutex mutex("it");
   std::promise<void> taken, done;
   std::jthread holder([&] {
-    std::scoped_lock lock(turn);
+    std::scoped_lock lock(mutex);
     taken.set_value();
     done.get_future().wait();
   });
   taken.get_future().wait();
   setInterruptHandler([] { fail(BadInput, "interrupted"); });
-  EXPECT_THAT([&] { turn.lock(); }, fails(BadInput, "interrupted"));
+  EXPECT_THAT([&] { mutex.lock(); }, fails(BadInput, "interrupted"));
   setInterruptHandler(nullptr);
   done.set_value();
 }

@@ -33,23 +33,24 @@ public:
   std::atomic<bool> hasOverlapped = false;
 
 private:
-  void start(Inputs inputs, Outputs outputs) override {
+  void start(const CheckedFeeds &feeds, Outputs outputs) override {
     if (isBusy.exchange(true))
       hasOverlapped = true;
     std::this_thread::yield();
-    std::ranges::copy(std::get<HostView>(*inputs[1]).getBytes(), std::get<0>(outputs[0]).begin());
+    std::ranges::copy(std::get<HostView>(*feeds.inputs[1]).getBytes(),
+                      std::get<0>(outputs[0]).begin());
   }
 
   Types finish(Outputs) override {
     isBusy = false;
-    return {HostType::of(*getPlan().outputs[0])};
+    return {HostType::of(*getEntry(0).outputs[0])};
   }
 
   Footprint getFootprint() const override { return {}; }
   std::unique_ptr<Model> clone() const override { return nullptr; }
 
-  void upload(Inputs inputs) override {
-    for (const Feed *input : inputs) {
+  void upload(const CheckedFeeds &feeds) override {
+    for (const Feed *input : feeds.inputs) {
       std::span bytes = std::get<HostView>(*input).getBytes();
       uploaded.emplace_back(bytes.begin(), bytes.end());
     }
@@ -118,7 +119,7 @@ TEST_F(AnyModel, ChecksTheCallersOutputs) {
   EXPECT_THAT([&] { model.run(feeds, {}); }, fails(BadInput, "1 outputs", "for 0"));
 }
 
-TEST_F(AnyModel, CallsTakeTurns) {
+TEST_F(AnyModel, CallsAreSerialized) {
   auto runOften = [&] {
     for (int run = 0; run < 500; ++run)
       model.run(feeds);

@@ -49,8 +49,8 @@ TEST_F(ModuleFile, IsReadBackAsItWasSaved) {
   builder.build()->save(path);
   std::shared_ptr<Module> module = Module::open(path);
   EXPECT_THAT(module->getPlans(), ElementsAre(testing::Pointee(builder.getPlan())));
-  EXPECT_EQ(module->getInputs()[0]->name, "x");
-  EXPECT_EQ(module->getOutputs()[0]->name, "y");
+  EXPECT_EQ(module->getEntries()[0]->inputs[0]->name, "x");
+  EXPECT_EQ(module->getEntries()[0]->outputs[0]->name, "y");
   EXPECT_TRUE(holds(*module, {1, 2, 3, 4}));
 }
 
@@ -150,6 +150,14 @@ TEST_F(ModuleFile, MustBeAModule) {
 TEST_F(ModuleFile, MustHaveThisVersion) {
   file[offsetof(schema::Preamble, version)] = std::byte{77};
   EXPECT_THAT(opening(file), fails(Unsupported, "version 77", "compile the model again"));
+}
+
+TEST_F(ModuleFile, FindsItsEntryPointsByName) {
+  EXPECT_EQ(builder.build()->findEntry(std::nullopt), 0U);
+  std::shared_ptr<Module> module = makeTwoEntries().build();
+  EXPECT_EQ(module->findEntry("peek"), 1U);
+  EXPECT_THAT([&] { module->findEntry("poke"); }, fails(BadInput, "'poke'", "'main', 'peek'"));
+  EXPECT_THAT([&] { module->findEntry(std::nullopt); }, fails(BadInput, "several entry points"));
 }
 
 TEST_F(ModuleFile, MustHaveItsExactLength) {

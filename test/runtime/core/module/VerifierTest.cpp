@@ -7,6 +7,8 @@ namespace {
 
 using schema::PlanT;
 
+schema::EntryT &entryOf(PlanT &plan) { return *plan.entries.back(); }
+
 enum : uint32_t { X, Weight, Image, Y };
 
 /// y = (x + weight + 1) + 1, through an image.
@@ -32,25 +34,76 @@ void makeUnknown(Enum &value) {
 
 schema::DispatchT &getLastDispatch(PlanT &plan) { return *plan.steps.back()->action.AsDispatch(); }
 
-TEST(Verifier, ChecksEnums) {
-  expectDamaged("unknown back end", [](PlanT &plan) { makeUnknown(plan.needs->backend); });
-  expectDamaged("unknown GPU family", [](PlanT &plan) { makeUnknown(plan.needs->family); });
-  expectDamaged("unknown feature",
-                [](PlanT &plan) { makeUnknown(plan.needs->features.emplace_back()); });
-  expectDamaged("matrices of an unknown type", [](PlanT &plan) {
-    makeUnknown(plan.needs->matrixShapes.emplace_back(new schema::MatrixShapeT)->accumulator);
-  });
-  expectDamaged("unknown scope", [](PlanT &plan) { makeUnknown(plan.tensors[Image]->scope); });
-  expectDamaged("0 has an unknown type", [](PlanT &plan) { makeUnknown(plan.tensors[X]->type); });
-  expectDamaged("'x' has an unknown type", [](PlanT &plan) { makeUnknown(plan.inputs[0]->type); });
-  expectDamaged("unknown kind", [](PlanT &plan) { makeUnknown(plan.kernels[0]->bindings[0]); });
-  expectDamaged("unknown action", [](PlanT &plan) { plan.steps[0]->action.Reset(); });
+/// The plan is skipped if there is another, and refused if it is alone.
+void expectSkipped(const std::string &reason, const std::function<void(PlanT &)> &change,
+                   ModuleBuilder builder = makeValid()) {
+  Plans &plans = builder.getHeader().plans;
+  plans.emplace_back(new PlanT(builder.getPlan()))->needs->name = "older";
+  change(builder.getPlan());
+  std::shared_ptr<Module> module = builder.build();
+  ASSERT_EQ(module->getPlans().size(), 1U) << reason;
+  EXPECT_EQ(module->getPlans()[0]->needs->name, "older");
+
+  plans.back()->steps[0]->action.Reset();
+  EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "damaged", "no action"));
+  plans.pop_back();
+  EXPECT_THAT([&] { builder.build(); },
+              fails(Unsupported, "later release", "plan for 'test'", reason, "update Pumice"));
 }
 
-TEST(Verifier, SuspectsALaterReleaseBehindAnUnknownValue) {
-  ModuleBuilder builder = makeValid();
-  makeUnknown(builder.getPlan().needs->features.emplace_back());
-  EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "later release", "update Pumice"));
+TEST(Verifier, SkipsAPlanOfALaterRelease) {
+  expectSkipped("unknown back end", [](PlanT &plan) { makeUnknown(plan.needs->backend); });
+  expectSkipped("unknown GPU family", [](PlanT &plan) { makeUnknown(plan.needs->family); });
+  expectSkipped("unknown feature", [](PlanT &plan) {
+    makeUnknown(plan.needs->features.emplace_back());
+    // A new feature may come with new rules.
+    plan.kernels[0]->spirv.clear();
+  });
+  expectSkipped("matrices of an unknown type", [](PlanT &plan) {
+    makeUnknown(plan.needs->matrixShapes.emplace_back(new schema::MatrixShapeT)->accumulator);
+  });
+  expectSkipped("unknown scope", [](PlanT &plan) { makeUnknown(plan.tensors[Image]->scope); });
+  expectSkipped("tensor of an unknown", [](PlanT &plan) { makeUnknown(plan.tensors[X]->type); });
+  expectSkipped("port of an unknown",
+                [](PlanT &plan) { makeUnknown(entryOf(plan).inputs[0]->type); });
+  expectSkipped("kind of binding", [](PlanT &plan) { makeUnknown(plan.kernels[0]->bindings[0]); });
+  expectSkipped("kind of step", [](PlanT &plan) {
+    plan.steps[0]->action.Reset();
+    makeUnknown(plan.steps[0]->action.type);
+  });
+  expectSkipped(
+      "unknown operation", [](PlanT &plan) { makeUnknown(plan.expressions[0]->operation); },
+      makeRows());
+  expectSkipped(
+      "unknown update", [](PlanT &plan) { makeUnknown(plan.states[0]->update); }, makeCache());
+  expectSkipped(
+      "different lengths",
+      [](PlanT &plan) {
+        plan.states.emplace_back(new schema::StateT(*plan.states[0]))->length = 0;
+      },
+      makeCache());
+}
+
+TEST(Verifier, ChecksEntryPoints) {
+  auto expect = [](const std::string &reason, const std::function<void(PlanT &)> &damage) {
+    expectDamaged(reason, damage, makeTwoEntries());
+  };
+  expect("no entry point", [](PlanT &plan) { plan.entries.clear(); });
+  expect("'main' is listed twice", [](PlanT &plan) { entryOf(plan).name = "main"; });
+  expect("'w' shares its tensor", [](PlanT &plan) { entryOf(plan).inputs[0]->tensor = X; });
+  expect("no general case", [](PlanT &plan) { entryOf(plan).specializations.clear(); });
+  expect("but the last", [](PlanT &plan) { entryOf(plan).specializations[0]->guard = 0; });
+  expect("missing expression", [](PlanT &plan) {
+    entryOf(plan).specializations[0]->guard = 0;
+    entryOf(plan).specializations.emplace_back(new schema::SpecializationT{.firstStep = 3});
+  });
+  expect("out of order", [](PlanT &plan) { entryOf(plan).specializations[0]->firstStep = 1; });
+  expect("out of order", [](PlanT &plan) { entryOf(plan).specializations[0]->steps = UINT32_MAX; });
+  expect("belong to no entry", [](PlanT &plan) { entryOf(plan).specializations[0]->steps = 0; });
+  expect("governs too many", [](PlanT &plan) {
+    plan.expressions.emplace_back(new schema::ExpressionT);
+    plan.steps[1]->action.Set(schema::BranchT{.steps = 1});
+  });
 }
 
 TEST(Verifier, ChecksTensors) {
@@ -67,14 +120,17 @@ TEST(Verifier, ChecksTensors) {
 }
 
 TEST(Verifier, ChecksPorts) {
-  expectDamaged("'x' is listed twice",
-                [](PlanT &plan) { plan.inputs.emplace_back(new schema::PortT(*plan.inputs[0])); });
-  expectDamaged("impossible type", [](PlanT &plan) { plan.inputs[0]->shape = {-4}; });
-  expectDamaged("larger than its tensor", [](PlanT &plan) { plan.outputs[0]->shape = {5}; });
-  expectDamaged("'y' names a missing tensor", [](PlanT &plan) { plan.outputs[0]->tensor = Y + 1; });
-  expectDamaged("'y' shares its tensor", [](PlanT &plan) { plan.outputs[0]->tensor = X; });
-  expectDamaged("image or a weight", [](PlanT &plan) { plan.outputs[0]->tensor = Image; });
-  expectDamaged("image or a weight", [](PlanT &plan) { plan.inputs[0]->tensor = Weight; });
+  expectDamaged("'x' is listed twice", [](PlanT &plan) {
+    entryOf(plan).inputs.emplace_back(new schema::PortT(*entryOf(plan).inputs[0]));
+  });
+  expectDamaged("impossible type", [](PlanT &plan) { entryOf(plan).inputs[0]->shape = {-4}; });
+  expectDamaged("larger than its tensor",
+                [](PlanT &plan) { entryOf(plan).outputs[0]->shape = {5}; });
+  expectDamaged("'y' names a missing tensor",
+                [](PlanT &plan) { entryOf(plan).outputs[0]->tensor = Y + 1; });
+  expectDamaged("'y' shares its tensor", [](PlanT &plan) { entryOf(plan).outputs[0]->tensor = X; });
+  expectDamaged("image or a weight", [](PlanT &plan) { entryOf(plan).outputs[0]->tensor = Image; });
+  expectDamaged("image or a weight", [](PlanT &plan) { entryOf(plan).inputs[0]->tensor = Weight; });
 }
 
 TEST(Verifier, ChecksStates) {
@@ -87,22 +143,27 @@ TEST(Verifier, ChecksStates) {
   expect("'sum' is listed twice",
          [](PlanT &plan) { plan.states.emplace_back(new schema::StateT(*plan.states[0])); });
   expect("'sum' names a missing tensor", [](PlanT &plan) { plan.states[0]->tensor = 9; });
-  expect("'sum' names a missing tensor", [](PlanT &plan) { plan.states[0]->next = 9; });
-  expect("'sum' shares its tensor", [](PlanT &plan) { plan.states[0]->next = X; });
+  expect("'sum' names a missing tensor", [](PlanT &plan) { entryOf(plan).carries[0]->next = 9; });
+  expect("'sum' shares its tensor", [](PlanT &plan) { entryOf(plan).carries[0]->next = X; });
   expect("not of whole words", [&](PlanT &plan) { stateOf(plan).bytes = 18; });
   expect("not buffers of one size", [&](PlanT &plan) { stateOf(plan).bytes = 32; });
   expect("writes tensor",
          [](PlanT &plan) { getLastDispatch(plan).tensors[1] = plan.states[0]->tensor; });
-  expect("caches without a length", [](PlanT &plan) { plan.states[0]->next = {}; });
+  expect("cache without a length",
+         [](PlanT &plan) { plan.states[0]->update = schema::Update::Append; });
+  expect("replaces a missing state", [](PlanT &plan) { entryOf(plan).carries[0]->state = 1; });
+  expect("an axis that it lacks", [](PlanT &plan) { plan.states[0]->elementType = DataType::F32; });
 }
 
 TEST(Verifier, ChecksTheLength) {
   auto expect = [](const std::string &reason, const std::function<void(PlanT &)> &damage) {
     expectDamaged(reason, damage, makeCache());
   };
-  expect("caches without a length", [](PlanT &plan) { plan.states.clear(); });
-  expect("length names a missing variable", [](PlanT &plan) { plan.length->variable = 9; });
-  expect("length names a missing expression", [](PlanT &plan) { plan.length->next = 99; });
+  expect("a length that no cache has", [](PlanT &plan) { plan.states.clear(); });
+  expect("length names a missing variable",
+         [](PlanT &plan) { entryOf(plan).lengths[0]->variable = 9; });
+  expect("length names a missing expression",
+         [](PlanT &plan) { entryOf(plan).lengths[0]->next = 99; });
   expect("impossible range", [](PlanT &plan) { plan.variables[0]->min = 1; });
   expect("impossible range", [](PlanT &plan) { plan.variables[0]->max = UINT32_MAX; });
   for (uint32_t variable : {0, 1})
@@ -142,7 +203,7 @@ TEST(Verifier, ChecksThatPlansAgree) {
   Plans &plans = builder.getHeader().plans;
   plans.push_back(std::make_unique<PlanT>(builder.getPlan()));
   EXPECT_EQ(builder.build()->getPlans().size(), 2U);
-  plans.back()->outputs[0]->shape = {2, 2};
+  entryOf(*plans.back()).outputs[0]->shape = {2, 2};
   EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "different ports"));
   plans.clear();
   EXPECT_THAT([&] { builder.build(); }, fails(BadInput, "no plan"));
@@ -169,8 +230,6 @@ constexpr uint32_t kMissing = 1000;
 TEST(Verifier, ChecksExpressions) {
   using enum schema::Operation;
   expectDamagedRows("empty range", [](auto &, PlanT &plan) { plan.variables[0]->min = 5; });
-  expectDamagedRows("unknown operation",
-                    [](auto &, PlanT &plan) { makeUnknown(plan.expressions[0]->operation); });
   for (int64_t variable : {-1, 1})
     expectDamagedRows("missing variable",
                       [=](auto &, PlanT &plan) { plan.expressions[0]->value = variable; });
@@ -183,9 +242,10 @@ TEST(Verifier, ChecksExpressions) {
 
 TEST(Verifier, ChecksExtents) {
   expectDamagedRows("1 extents for 0", [](auto &, PlanT &plan) { plan.tensors[0]->extents = {0}; });
-  expectDamagedRows("1 extents for 2", [](auto &, PlanT &plan) { plan.inputs[0]->extents = {0}; });
+  expectDamagedRows("1 extents for 2",
+                    [](auto &, PlanT &plan) { entryOf(plan).inputs[0]->extents = {0}; });
   expectDamagedRows("'y' names a missing expression",
-                    [](auto &, PlanT &plan) { plan.outputs[0]->extents[0] = kMissing; });
+                    [](auto &, PlanT &plan) { entryOf(plan).outputs[0]->extents[0] = kMissing; });
   expectDamagedRows("'x' has a wrong bound",
                     [](auto &, PlanT &plan) { plan.variables[0]->max = 5; });
   expectDamagedRows("'y' has a wrong bound", [](ModuleBuilder &builder, auto &) {

@@ -96,6 +96,16 @@ TEST_F(PlanSelection, SeesNeedsThatAPlanDoesNotState) {
                                 "3 layers", "FixedSubgroupSize", "subgroups of 16"));
 }
 
+TEST_F(PlanSelection, MentionsTheSkippedPlansIfNoOtherFits) {
+  schema::TargetT &later =
+      *builder.getHeader().plans.emplace_back(new schema::PlanT(builder.getPlan()))->needs;
+  later.name = "later";
+  later.features = {static_cast<Feature>(static_cast<int>(Feature::MAX) + 1)};
+  EXPECT_EQ(choosing()(), "test");
+  needs.features = {Feature::Float16};
+  EXPECT_THAT(choosing(), fails(Unsupported, "Float16", "'later' has an unknown feature"));
+}
+
 TEST_F(PlanSelection, KeepsBackEndsApart) {
   needs.backend = schema::Backend::LLVM;
   EXPECT_THAT(choosing(), fails(Unsupported, "the LLVM back end"));

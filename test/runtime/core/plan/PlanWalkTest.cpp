@@ -32,7 +32,7 @@ TEST(PortAxes, HaveAFormulaAndARange) {
   uint32_t n = builder.addVariable(2, 9, "n").value, two = builder.addConstant(2);
   auto describe = [&](uint32_t size) {
     builder.setRows("y", size);
-    return describeAxes(builder.getPlan(), *builder.getPlan().outputs[0]).front();
+    return describeAxes(builder.getPlan(), *builder.getEntry().outputs[0]).front();
   };
   uint32_t less = builder.apply(Add, n, builder.addConstant(-3));
   EXPECT_EQ(describe(n), (PortAxis{"n", 2, 9}));

@@ -28,9 +28,10 @@ TEST(Validation, ReportsAMissingBarrierBetweenDispatches) {
     Weights weights(context, *builder.build(), plan);
     State state(context, plan);
     Arena arena(*adapter, plan);
-    Sizes sizes(context, plan);
-    Flags flags(*adapter, plan);
-    Program program(*adapter, plan, adapter->getPipelineCache().getPipelines(plan.kernels),
+    Sizes sizes(context, plan, builder.getEntry());
+    Flags flags(*adapter, plan, builder.getEntry());
+    Program program(*adapter, plan, builder.getEntry(),
+                    adapter->getPipelineCache().getPipelines(plan.kernels),
                     {weights, state, arena, sizes, flags});
 
     auto recordAsOneInterval = [&] {

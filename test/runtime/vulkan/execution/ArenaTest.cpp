@@ -16,7 +16,7 @@ protected:
 
 TEST_F(ArenaOnDevice, BuffersAndImagesShareMemory) {
   builder = makeChain(30, kExtent);
-  uint32_t last = builder.getPlan().inputs[0]->tensor;
+  uint32_t last = builder.getEntry().inputs[0]->tensor;
   for (int step = 0; step < 4; ++step)
     last = builder.addSum({last}, step < 2 ? builder.addImage() : builder.addBuffer());
   // The two ports, and one step's operand and result.
@@ -25,7 +25,15 @@ TEST_F(ArenaOnDevice, BuffersAndImagesShareMemory) {
   EXPECT_EQ(arena.countLiveBytes(), 4 * kTensorBytes);
 }
 
-TEST_F(ArenaOnDevice, IndependentStepsFormOneInterval) {
+TEST_F(ArenaOnDevice, EntryPointsShareMemoryAlsoForTheirPorts) {
+  builder = makeChain(3, kExtent);
+  builder.addEntry("other");
+  uint32_t x = builder.addInput("x");
+  builder.addSum({builder.addSum({x}, builder.addBuffer())}, builder.addOutput("y"));
+  EXPECT_EQ(Arena(*adapter, builder.getPlan()).getBytes(), 4 * kTensorBytes);
+}
+
+TEST_F(ArenaOnDevice, IndependentStepsFormOneBarrierInterval) {
   uint32_t x = builder.addInput("x");
   uint32_t left = builder.addSum({x}, builder.addImage());
   uint32_t right = builder.addSum({x}, builder.addImage());

@@ -244,7 +244,7 @@ TEST_F(DynamicRuns, WhatALoopReadsOrCarriesOutlivesItsTemporaries) {
 
 TEST_F(DynamicRuns, EachRoundOfALoopSeesItsOwnSizes) {
   builder.addCountedLoop(n, [&](uint32_t round) { addCopy(store(round), y, constant(1), round); });
-  builder.getPlan().outputs[0]->type = DataType::I32;
+  builder.getEntry().outputs[0]->type = DataType::I32;
   load(n);
   for (uint32_t rounds : {kRows, 2U}) {
     std::vector<uint32_t> expected;

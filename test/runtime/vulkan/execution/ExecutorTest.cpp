@@ -215,7 +215,7 @@ TEST_F(Runs, ABufferLargerThanABindingIsBoundInParts) {
 TEST_F(Runs, KernelsReadSizesAtTheDevicesAlignment) {
   ModuleBuilder builder({.width = 5});
   uint32_t y = builder.addOutput("y"), described = builder.addImage();
-  builder.getPlan().outputs[0]->type = DataType::U32;
+  builder.getEntry().outputs[0]->type = DataType::U32;
   builder.getPlan().tensors[described]->shape = {2, 3, 5, 7, 4};
   builder.addDispatch(makeSizesKernel(), {y, y}, {.width = 5});
   builder.addDispatch(makeSizesKernel(), {described, y}, {.width = 5});

@@ -75,7 +75,7 @@ TEST_F(StatefulRuns, ACacheGrowsUntilItIsFull) {
 TEST_F(StatefulRuns, AnInputOfTheLengthsDimensionMustHaveIt) {
   ModuleBuilder builder = makeCache();
   builder.addInput("mask");
-  builder.setRows("mask", builder.getPlan().expressions[builder.getPlan().length->next]->left);
+  builder.setRows("mask", builder.getPlan().expressions[builder.getEntry().lengths[0]->next]->left);
   load(builder);
   HostView row{{DataType::F32, {1, 4}}, ones.data()};
   EXPECT_THAT(([&] { model->run({{"x", row}, {"mask", row}}); }),
@@ -85,8 +85,8 @@ TEST_F(StatefulRuns, AnInputOfTheLengthsDimensionMustHaveIt) {
 TEST_F(StatefulRuns, AStepIsOneSubmissionAndRecordsNothingThoughItsPortsGrow) {
   ModuleBuilder builder = makeCache();
   // A Copy is recorded for its offset, but the compiler's appends are kernels.
-  builder.getPlan().steps.clear();
-  builder.addSum({}, builder.getPlan().outputs[0]->tensor);
+  builder.clearSteps();
+  builder.addSum({}, builder.getEntry().outputs[0]->tensor);
   load(builder);
   append(0, 3);
   driver.reset();
@@ -99,17 +99,52 @@ TEST_F(StatefulRuns, AStepIsOneSubmissionAndRecordsNothingThoughItsPortsGrow) {
 TEST_F(StatefulRuns, AnImageKeepsItsTexelsAcrossRunsAndBranches) {
   ModuleBuilder builder;
   uint32_t x = builder.addInput("x"), y = builder.addOutput("y");
-  uint32_t cache = builder.addState("first", builder.addImage());
   ModuleBuilder::Variable past = builder.addVariable(0, 3, "past");
   uint32_t one = builder.addConstant(1);
-  builder.getPlan().length = std::make_unique<schema::LengthT>(
-      schema::LengthT{.variable = past.index, .next = builder.apply(Add, past.value, one)});
-  uint32_t isFirst = builder.apply(Divide, one, builder.getPlan().length->next);
+  uint32_t next = builder.apply(Add, past.value, one), isFirst = builder.apply(Divide, one, next);
+  uint32_t cache = builder.addCache("first", builder.addImage(), past, next);
   builder.addBranch(isFirst, [&] { builder.addSum({x}, cache); });
   builder.addSum({cache}, y);
   load(builder);
   EXPECT_THAT(runOn(*model, ones), Each(3));
   EXPECT_THAT(runOn(*model, Floats(4, 9)), Each(3));
+}
+
+TEST_F(StatefulRuns, AnotherEntryPointReadsWhatOneWrote) {
+  load(makeTwoEntries());
+  auto peek = [&] { return valuesOf(model->runEntry({{"w", viewOf(ones)}}, 1)[0]); };
+  EXPECT_THAT(peek(), Each(2));
+  EXPECT_THAT(runOn(*model, ones), Each(3));
+  driver.reset();
+  EXPECT_THAT(peek(), Each(4));
+  EXPECT_THAT(runOn(*model, ones), Each(5));
+  EXPECT_THAT(peek(), Each(6));
+  EXPECT_EQ(driver.count("vkBeginCommandBuffer"), 0U);
+  EXPECT_EQ(driver.count("vkQueueSubmit"), 3U);
+  EXPECT_THAT([&] { model->runEntry({}, 1); }, fails(BadInput, "'peek' takes 'w'"));
+  EXPECT_THAT([&] { model->runEntry({}, 2); }, fails(BadInput, "no entry point 2"));
+}
+
+TEST_F(StatefulRuns, ARunTakesTheFirstSpecializationWhoseGuardHolds) {
+  ModuleBuilder builder({.width = 4});
+  uint32_t x = builder.addInput("x"), y = builder.addOutput("y");
+  uint32_t rows = builder.addVariable(1, 4, "n").value;
+  builder.setRows("x", rows);
+  builder.setRows("y", rows);
+  builder.addSum({x}, y);
+  builder.endSpecialization(builder.apply(Divide, builder.addConstant(1), rows));
+  builder.addSum({builder.addSum({x}, builder.addImage())}, y);
+  builder.endSpecialization(builder.apply(Divide, builder.addConstant(2), rows));
+  uint32_t isNotThree = builder.apply(Add, rows, builder.addConstant(-3));
+  builder.addStep(schema::CheckT{.condition = builder.apply(Divide, rows, builder.addConstant(3)),
+                                 .message = "never"});
+  builder.addStep(schema::CheckT{.condition = isNotThree, .message = "three rows"});
+  builder.addSum({}, y);
+  load(builder);
+  EXPECT_EQ(append(0, 1), countFrom(1, 4));
+  EXPECT_EQ(append(0, 2), countFrom(2, 8));
+  EXPECT_THAT([&] { append(0, 3); }, fails(BadInput, "three rows"));
+  EXPECT_EQ(append(0, 4), Floats(16, 1));
 }
 
 } // namespace

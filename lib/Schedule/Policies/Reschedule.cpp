@@ -1,10 +1,9 @@
-// The second plan of the portable target. A phone is busy with 3,000 threads and a desktop GPU with
-// ten times as many. Splitting sums that far costs a phone its reuse of texels, so no one schedule
-// serves both.
-
-#include "pumice/Schedule/DesktopPlan.h"
+// Gives a module of the portable target a desktop GPU's schedules. A phone is busy with 3,000
+// threads, and a desktop GPU needs ten times as many. Splitting sums that far would cost a phone
+// its reuse of texels, so no one schedule serves both.
 
 #include "pumice/Graph/IR/Groups.h"
+#include "pumice/Schedule/Passes.h"
 #include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
@@ -23,15 +22,11 @@ double countMultiplyAdds(ModuleOp module) {
 
 } // namespace
 
-OwningOpRef<ModuleOp> cloneForDesktop(ModuleOp module, const CompileOptions &options) {
-  // A tuned plan is for the device that it was tuned on, which might take the other one.
-  if (options.target.name != "vulkan" || options.target.backend != schema::Backend::Vulkan ||
-      options.tuning || countMultiplyAdds(module) < kLeastWork)
-    return nullptr;
-
-  OwningOpRef<ModuleOp> copy = module.clone();
+bool rescheduleForDesktop(ModuleOp module, const CompileOptions &options) {
+  if (countMultiplyAdds(module) < kLeastWork)
+    return false;
   bool differs = false;
-  for (graph::GroupOp group : graph::groupsOf(*copy)) {
+  for (graph::GroupOp group : graph::groupsOf(module)) {
     Workload work(group, Workload::Sizes::Typical);
     Attribute phone = group.getScheduleAttr(), desktop = desktopPolicy(work, options);
     // Weights are packed for a kind of schedule. One that the policy did not choose is the user's.
@@ -41,7 +36,7 @@ OwningOpRef<ModuleOp> cloneForDesktop(ModuleOp module, const CompileOptions &opt
       differs = true;
     }
   }
-  return differs ? std::move(copy) : nullptr;
+  return differs;
 }
 
 } // namespace pumice::schedule

@@ -1,5 +1,5 @@
-#ifndef PUMICE_CORE_TURN_H
-#define PUMICE_CORE_TURN_H
+#ifndef PUMICE_CORE_INTERRUPTIBLEMUTEX_H
+#define PUMICE_CORE_INTERRUPTIBLEMUTEX_H
 
 #include "core/Process.h"
 
@@ -11,10 +11,10 @@ namespace pumice {
 
 /// A mutex that is held for a whole call, which may be long. Waiting for it can be interrupted, and
 /// a wait that could never end is an error.
-class Turn {
+class InterruptibleMutex {
 public:
   /// `subject` names what it guards in messages, and must outlive it.
-  explicit Turn(std::string_view subject) : subject(subject) {}
+  explicit InterruptibleMutex(std::string_view subject) : subject(subject) {}
 
   void lock();
   void unlock();
@@ -31,4 +31,4 @@ private:
 
 } // namespace pumice
 
-#endif // PUMICE_CORE_TURN_H
+#endif // PUMICE_CORE_INTERRUPTIBLEMUTEX_H

@@ -1,4 +1,4 @@
-#include "core/Turn.h"
+#include "core/InterruptibleMutex.h"
 
 #include "core/Support.h"
 
@@ -9,7 +9,7 @@ constexpr std::chrono::milliseconds kWaitingPeriod(100);
 
 } // namespace
 
-void Turn::lock() {
+void InterruptibleMutex::lock() {
   if (holder == std::this_thread::get_id()) {
     // A thread of a forked child may have the id of one that the parent had.
     origin.check(subject);
@@ -24,12 +24,12 @@ void Turn::lock() {
   holder = std::this_thread::get_id();
 }
 
-void Turn::unlock() {
+void InterruptibleMutex::unlock() {
   holder = std::thread::id();
   mutex.unlock();
 }
 
-std::unique_lock<std::timed_mutex> Turn::lockQuietly() {
+std::unique_lock<std::timed_mutex> InterruptibleMutex::lockQuietly() {
   if (holder == std::this_thread::get_id())
     return {};
   return origin.isInherited() ? std::unique_lock(mutex, std::try_to_lock) : std::unique_lock(mutex);
