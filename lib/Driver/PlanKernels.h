@@ -5,7 +5,7 @@
 
 namespace pumice {
 
-/// By its function, each kernel's place in the plan.
+/// Maps each kernel's function to its number in the plan.
 using KernelNumbers = DenseMap<Operation *, uint32_t>;
 
 /// Adds the module's kernels to the plan, with their SPIR-V if the target runs that.

@@ -49,7 +49,8 @@ void PlanTensors::reserve(uint32_t tensor, uint64_t bytes) {
 }
 
 uint32_t PlanTensors::tensorOf(Value value, Location user) {
-  // No two ports may share a tensor, and nothing copies an empty one. So each use gets its own.
+  // Each use of an empty value gets a tensor of its own, because no two ports may share a tensor
+  // and no kernel copies an empty one.
   bool isEmpty = sizeOf(value) == 0;
   if (auto known = numbers.find(value); known != numbers.end() && !isEmpty)
     return known->second;

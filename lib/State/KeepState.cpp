@@ -18,7 +18,7 @@ namespace {
 
 using namespace graph;
 
-/// Exporters leave copies around a concatenation.
+/// Returns the value behind any copies. Exporters leave those around a concatenation.
 Value skipCopies(Value value) {
   Operation *op = value.getDefiningOp();
   if (!op || op->getNumOperands() != 1 || op->getOperand(0).getType() != value.getType())
@@ -51,7 +51,8 @@ Coordinates invert(Operation *view) {
   return back->define().accesses[0].coordinates;
 }
 
-/// Whether each texel along the last axis of the rows is one of the cache's.
+/// Whether each aligned group of four elements along the rows' last axis lands in one vec4 of the
+/// cache, in order.
 bool keepsTexels(Value rows, ArrayRef<Index> at, const Layout &cache) {
   Shape texels(shapeOf(rows));
   if (texels.empty() || extentsOf(rows).back() % kComponents != 0)

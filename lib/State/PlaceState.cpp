@@ -64,7 +64,8 @@ Layout chooseLayout(ArrayRef<Operation *> writers, const CompileOptions &options
                options);
 }
 
-/// No memory ever has this layout. It makes the kernel store as the cache needs.
+/// Returns the layout for an append's rows. No memory ever has it: it only makes their kernel store
+/// whole vec4s of the cache, in the cache's type.
 Layout layoutOfRows(AppendOp append, const Layout &cache) {
   Value rows = append.getRows();
   auto same = dyn_cast<AffineDimExpr>(append.getMap()->getResult(cache.getContiguousAxis()));

@@ -43,7 +43,8 @@ void translate(const std::exception_ptr &exception, void *) {
 
 NB_MODULE(_native, scope) {
   using namespace pumice::python;
-  // Python need not free what is still alive at exit, so a warning would blame the innocent.
+  // Python need not free objects that are alive at exit, so nanobind's leak warnings would be
+  // false.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   bindProcess();

@@ -12,7 +12,7 @@ extern "C" int __wrap___cxa_atexit(void (*)(void *), void *, void *) { return 0;
 namespace pumice::python {
 
 void bindProcess() {
-  // This takes the GIL. So whoever may wait for a device or its models must not hold that.
+  // The handler takes the GIL. So code that may wait for a device or a model must release it first.
   setInterruptHandler([] {
     nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0)

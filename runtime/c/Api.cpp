@@ -1,4 +1,4 @@
-// pumice.h over the core's interfaces.
+// Implements pumice.h with the core's classes.
 
 #include "c/Conversions.h"
 #include "c/Handles.h"
@@ -32,7 +32,7 @@ PumiceStatus attempt(Body body) try {
   return PumiceInternalError;
 }
 
-/// Sets the result to a new handle on what `make` gives, or to NULL if that fails.
+/// Wraps the object that `make` returns in a new handle. If that fails, the result is NULL.
 template <typename Handle, typename Make>
 PumiceStatus create(Handle **result, Make make) {
   return attempt([&] {

@@ -9,10 +9,11 @@ using enum Error::Kind;
 
 static_assert(PumiceFloat64 == static_cast<int>(schema::DataType::MAX));
 
-/// No release will have 500 options, so a size beyond this was never set.
+/// No release will have 500 options, so a larger size means that the caller did not set it.
 constexpr size_t kMaxOptionsBytes = 4096;
 
-/// Fields that the caller's release lacks are zeros, as those that this one lacks must be.
+/// Copies an options struct from any release. Fields that an older caller lacks become zero. Fields
+/// of a newer caller that this library does not know must be zero.
 template <typename Options>
 Options readOptions(const Options *given) {
   size_t size = given->size;

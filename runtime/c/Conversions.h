@@ -1,4 +1,4 @@
-// A C caller's arrays and structs as the core's types. Each is checked as far as C allows.
+// Converts a C caller's arrays and structs to the core's types, and checks them as far as C allows.
 
 #ifndef PUMICE_C_CONVERSIONS_H
 #define PUMICE_C_CONVERSIONS_H

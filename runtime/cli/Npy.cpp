@@ -35,7 +35,7 @@ void skip(std::string_view &text, std::string_view letters) {
   text.remove_prefix(std::min(text.find_first_not_of(letters), text.size()));
 }
 
-/// The header from the start of a key's value on.
+/// Returns the rest of the header, from where the key's value starts.
 std::string_view findValue(std::string_view header, std::string_view key) {
   std::string quoted = concat("'", key, "'");
   size_t position = header.find(quoted);

@@ -35,7 +35,8 @@ void reportInputs(const Feeds &feeds, const Tensors &given, const Ports &ports,
            << (given.contains(port->name) ? "\n" : ", random\n");
 }
 
-/// A port's name can hold anything, such as slashes. The file's is plain, and not yet taken.
+/// Returns a safe and unused file name for a port, whose own name may hold anything, such as
+/// slashes.
 std::string chooseFileName(std::string name, std::set<std::string> &taken) {
   std::ranges::replace_if(
       name,

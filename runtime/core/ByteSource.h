@@ -27,7 +27,7 @@ public:
   uint64_t size() const { return count; }
   ByteSource subspan(uint64_t start, uint64_t length) const;
   ByteSource subspan(uint64_t start) const { return subspan(start, count - start); }
-  /// All of it, if it is shorter.
+  /// Returns the first bytes, or all of them if there are fewer.
   ByteSource first(uint64_t length) const { return subspan(0, std::min(length, count)); }
 
   /// Visits all bytes in order. A piece is valid only during its call.

@@ -1,4 +1,4 @@
-// What the caches of pipelines and of modules have in common.
+// Helpers for the pipeline cache and the server's module cache.
 
 #ifndef PUMICE_CORE_CACHEFOLDER_H
 #define PUMICE_CORE_CACHEFOLDER_H
@@ -12,8 +12,8 @@ namespace pumice {
 /// Where this user's caches go: in XDG_CACHE_HOME, or else in HOME. Empty if neither is set.
 std::filesystem::path getUserCacheFolder();
 
-/// Keeps the newest of the files, for as long as they fit in so many bytes. Other processes may be
-/// doing the same, so it is no error if one has vanished.
+/// Deletes the oldest files until the rest fit in the given size. Other processes may be doing the
+/// same, so it is no error if a file has vanished.
 void removeOldest(const std::vector<std::filesystem::path> &files, uint64_t maxBytes);
 
 } // namespace pumice

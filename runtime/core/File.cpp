@@ -26,7 +26,7 @@ void writeAll(int file, std::span<const std::byte> bytes, const fs::path &name) 
   }
 }
 
-/// Where a chain of symbolic links ends, which need not exist.
+/// Follows a chain of symbolic links. The path at its end need not exist.
 fs::path followLinks(const fs::path &start) {
   constexpr int kMaxLinks = 40; // Linux follows no more.
   fs::path path = start;

@@ -11,7 +11,7 @@
 
 namespace pumice {
 
-/// Closes a file or a socket. A negative number stands for none.
+/// Owns the descriptor of a file or a socket. A negative number stands for none.
 class FileDescriptor {
 public:
   explicit FileDescriptor(int number = -1) : number(number) {}
@@ -41,12 +41,12 @@ struct MappedFile {
   size_t size = 0;
 };
 
-/// This is for a file that is read at once. One that is kept needs a FileSnapshot.
+/// Use this only for a file that is read at once. One that stays open needs a FileSnapshot.
 MappedFile mapFile(const std::filesystem::path &path);
 
-/// Writes the parts in a row. The path holds the old file or the whole new one at every moment, and
-/// whoever has the old one open is not disturbed. A symbolic link stays, and its file is replaced.
-/// The new file gets the permissions of the old one.
+/// Writes the parts one after the other, and replaces the file atomically, so whoever has the old
+/// one open is not disturbed. If the path is a symbolic link, its target is replaced. The new file
+/// gets the permissions of the old one.
 void writeFile(const std::filesystem::path &path, std::initializer_list<ByteSource> parts);
 
 } // namespace pumice

@@ -12,7 +12,8 @@
 namespace pumice {
 namespace {
 
-/// A block stays in the processor's cache from its read to its copy, and dwarfs a system call.
+/// A block is small enough to stay in the CPU's cache between its read and its copy, and large
+/// enough that the system call costs little.
 constexpr uint64_t kBlockBytes = 64 << 10;
 
 } // namespace

@@ -8,16 +8,17 @@
 
 namespace pumice {
 
-/// A part of an open file, which reads as it did the first time, or not at all. It keeps a checksum
-/// of each block instead of a copy. A mapping would show whatever is written over the file, and
-/// raise SIGBUS once that is cut short. Any thread may use it.
+/// A range of an open file that detects later changes: a read returns the same bytes as the first
+/// read, or throws. It keeps a checksum of each block instead of a copy. A memory mapping would not
+/// do, because it shows whatever is written over the file, and raises SIGBUS if the file is
+/// truncated. Any thread may use it.
 class FileSnapshot {
 public:
   /// It keeps a descriptor of its own. `name` is for messages.
   FileSnapshot(int file, std::string name, uint64_t start, uint64_t size);
 
   uint64_t getSize() const { return size; }
-  /// Throws at the first block that has changed, before the visitor sees any of that.
+  /// Throws at the first block that has changed, before the visitor sees that block.
   void read(uint64_t offset, uint64_t count, const ByteSource::Visitor &visit) const;
 
 private:
@@ -28,7 +29,7 @@ private:
   std::string name;
   uint64_t start;
   uint64_t size;
-  /// Odd numbers, or 0 for a block that has not been read yet.
+  /// Each block's checksum with its lowest bit set, or 0 if the block has not been read yet.
   mutable std::vector<std::atomic<uint64_t>> checksums;
 };
 

@@ -34,7 +34,7 @@ struct HostType {
   bool operator==(const HostType &) const = default;
 };
 
-/// Elements that someone else owns.
+/// A tensor in memory that someone else owns.
 struct HostView {
   HostType type;
   const void *data = nullptr;
@@ -57,7 +57,7 @@ public:
   std::span<std::byte> getBytes() { return {data.get(), type.getBytes()}; }
   HostView getView() const { return {type, data.get()}; }
 
-  /// Gives the first bytes another type, which must not need more than there are.
+  /// Reinterprets the start of the memory as another type, which must not be larger.
   void shrink(HostType smaller) { type = std::move(smaller); }
 
 private:

@@ -9,8 +9,8 @@
 
 namespace pumice {
 
-/// A mutex that is held for a whole call, which may be long. Waiting for it can be interrupted, and
-/// a wait that could never end is an error.
+/// A mutex that is held for a whole call, which may be long. Ctrl-C interrupts a wait for it. Where
+/// a plain mutex would deadlock, in a signal handler or after a fork, this one throws.
 class InterruptibleMutex {
 public:
   /// `subject` names what it guards in messages, and must outlive it.
@@ -19,7 +19,7 @@ public:
   void lock();
   void unlock();
 
-  /// For destructors, which cannot fail. The lock is empty where a wait could never end.
+  /// Locks without throwing, for destructors. Where that would deadlock, it returns an empty lock.
   std::unique_lock<std::timed_mutex> lockQuietly();
 
 private:

@@ -17,8 +17,8 @@ constexpr std::chrono::milliseconds kInterruptPeriod(50);
 std::atomic<void (*)()> interruptHandler;
 std::atomic<std::thread::id> exitingThread;
 
-/// How many forks lie between the first process that asked and this one. Unlike comparing process
-/// ids, it takes no system call in each run.
+/// Counts the forks since the first call in this process or an ancestor. Comparing process ids
+/// instead would cost a system call in each run.
 uint32_t countForks() {
   static std::atomic<uint32_t> forks;
   [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { ++forks; });

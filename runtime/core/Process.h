@@ -1,4 +1,4 @@
-// What a fork, a signal or an exit means for the calls that are under way.
+// Lets calls that are under way notice a fork, a signal or the process's exit.
 
 #ifndef PUMICE_CORE_PROCESS_H
 #define PUMICE_CORE_PROCESS_H
@@ -14,9 +14,9 @@ class Origin {
 public:
   Origin();
 
-  /// Whether this process was forked from that one.
+  /// Whether this process is a fork of the one that constructed the object.
   bool isInherited() const;
-  /// Throws if so. The subject is what cannot be used, such as "Vulkan".
+  /// Throws in such a fork. The subject is what cannot be used, such as "Vulkan".
   void check(std::string_view subject) const;
 
 private:
@@ -28,8 +28,8 @@ bool isMainThread();
 /// Sets what checkInterrupt calls in the main thread, at most every 50 ms. It may throw.
 void setInterruptHandler(void (*handler)());
 
-/// Long calls ask this wherever they can be given up. It throws what the handler does, or else an
-/// Error once another thread has begun to exit.
+/// Long calls call this wherever they can be abandoned. It throws whatever the interrupt handler
+/// throws, or an Error once another thread has begun to exit.
 void checkInterrupt();
 
 /// Notes that this thread is ending the process.

@@ -32,7 +32,7 @@ std::string join(const Range &range, std::string_view separator, Projection proj
   return text.str();
 }
 
-/// Throws an Error whose message is the parts in a row.
+/// Throws an Error whose message is the concatenation of the parts.
 template <typename... Parts>
 [[noreturn]] void fail(Error::Kind kind, const Parts &...parts) {
   throw Error(kind, concat(parts...));

@@ -7,7 +7,7 @@ namespace pumice {
 
 using Duration = std::chrono::duration<double>;
 
-/// What a device's time is measured with. The host's clock stands in where a device has none.
+/// The clock that measures a device's time. The host's is used if the device has no timestamps.
 enum class Clock { Device, Host };
 
 /// How long some work took, as the host and the device saw it.

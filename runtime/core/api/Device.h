@@ -11,7 +11,7 @@
 namespace pumice {
 
 struct DeviceInfo {
-  /// What opens exactly this device, such as "vulkan:1". It never holds a token.
+  /// The spec that opens exactly this device, such as "vulkan:1". It never holds a token.
   std::string spec;
   /// Its name, and all that it offers to the compiler.
   schema::TargetT target;
@@ -28,14 +28,14 @@ public:
 struct DeviceOptions {
   /// Where compiled pipelines are kept between processes. If empty, they are not.
   std::filesystem::path cacheFolder;
-  /// Hears, on the calling thread, of problems that are no errors.
+  /// Receives warnings, on the calling thread.
   std::function<void(const std::string &)> log;
-  /// Hears, on the calling thread, how much of a long upload to a remote device has been sent.
+  /// Receives the progress of a long upload to a remote device, on the calling thread.
   std::function<void(uint64_t sent, uint64_t total)> progress;
 };
 
-/// Something that runs modules, and does its work in the order of the calls. Any thread may use it.
-/// Its models, tensors and timers keep it alive.
+/// A local or remote GPU, or the CPU. Its work takes effect in the order of the calls. Any thread
+/// may use it. Its models, tensors and timers keep it alive.
 class Device : public std::enable_shared_from_this<Device> {
 public:
   virtual ~Device() = default;
@@ -49,13 +49,14 @@ public:
   /// refuses one of its kernels, the next best is taken, and the model has a warning.
   std::unique_ptr<Model> load(std::shared_ptr<const Module> module);
 
-  /// Its elements are garbage.
+  /// The new tensor's elements are undefined.
   std::shared_ptr<Tensor> createTensor(HostType type, schema::Scope scope = schema::Scope::Buffer);
 
   /// Does not wait for the device.
   virtual std::unique_ptr<Timer> startTimer();
 
-  /// What this process holds of the GPU's memory. It is 0 where the host's heap is used.
+  /// Returns the bytes of GPU memory that this process holds, or 0 if the device uses the host's
+  /// heap.
   virtual uint64_t countAllocatedBytes() const { return 0; }
 
 protected:

@@ -12,10 +12,10 @@
 
 namespace pumice {
 
-/// The memory that a model has to itself: for its ports and intermediate tensors, and its state.
+/// The memory that a model does not share with its clones: its arena and its state.
 struct Footprint {
   uint64_t arenaBytes;
-  /// The most that holds a value during any one step, which no arena can beat.
+  /// The most bytes that are live during one step, which is a lower bound for the arena.
   uint64_t liveBytes;
   uint64_t stateBytes = 0;
 };

@@ -1,4 +1,4 @@
-// A back end enters itself when it is linked, so the core names none:
+// A back end registers itself when it is linked, so the core depends on none:
 //
 //   const BackendRegistration registration({"vulkan", listVulkanDevices, openVulkanDevice});
 //
@@ -20,7 +20,7 @@ struct BackendEntry {
   std::vector<DeviceInfo> (*list)();
   /// Opens a device that `list` gave.
   std::shared_ptr<Device> (*open)(DeviceInfo, const DeviceOptions &);
-  /// In place of those two, for a back end whose devices have addresses and cannot be listed.
+  /// Replaces `list` and `open` in a back end whose devices have addresses and cannot be listed.
   std::shared_ptr<Device> (*connect)(std::string_view spec, const DeviceOptions &) = nullptr;
 };
 

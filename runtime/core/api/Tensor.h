@@ -12,7 +12,7 @@ class Device;
 /// any time.
 class Tensor {
 public:
-  /// What a tensor is, apart from its memory.
+  /// A tensor's device, type and scope.
   struct Description {
     std::shared_ptr<Device> device;
     HostType type;
@@ -28,13 +28,13 @@ public:
   const HostType &getType() const { return description.type; }
   schema::Scope getScope() const { return description.scope; }
 
-  /// Both return once they are done with the host's memory.
+  /// These two return once they no longer need the host's memory.
   void write(const HostView &source);
   void read(std::span<std::byte> destination) const;
 
   /// Does not wait, unless the source is on another device: then the copy goes through the host.
   void copyFrom(const Tensor &source);
-  /// A copy.
+  /// Returns a copy in that scope.
   std::shared_ptr<Tensor> to(schema::Scope scope) const;
 
   /// A tensor on the same memory. Two buffers share their bytes, and so do two images of the same

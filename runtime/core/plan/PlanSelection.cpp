@@ -126,7 +126,7 @@ std::set<std::string> splitWords(std::string name) {
   return {std::istream_iterator<std::string>(words), {}};
 }
 
-/// What a plan was made for, from a device's point of view. The best comes first.
+/// How closely a plan's target matches a device. The closest comes first.
 enum class Kinship { ThisGpu, ThisFamily, AnyGpu, AnotherFamily };
 
 Kinship getKinship(const TargetT &needs, const TargetT &device) {

@@ -8,10 +8,11 @@ namespace {
 
 using namespace schema;
 
-/// No reader is helped by a longer one. Shared operands can double the length at each level.
+/// A longer formula would not help the user. Shared operands can double the length at each level.
 constexpr size_t kMaxFormulaLength = 60;
 
-/// An expression in Python's notation. It has no text if it cannot be told briefly.
+/// An expression in Python's notation. The text is empty if it would be too long, or uses an
+/// unnamed variable.
 struct Formula {
   enum Precedence { Sum, Product, Atom };
 
@@ -86,7 +87,7 @@ Summary combine(Operation operation, const Summary &left, const Summary &right) 
   return summary;
 }
 
-/// Of the expressions up to and including `last`.
+/// Returns the formula and the bounds of each expression up to and including `last`.
 std::vector<Summary> summarize(const PlanT &plan, uint32_t last) {
   std::vector<Summary> summaries;
   for (const auto &expression : std::span(plan.expressions).first(last + size_t{1})) {

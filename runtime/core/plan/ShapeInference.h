@@ -5,7 +5,9 @@
 
 namespace pumice {
 
-/// What the inputs' shapes tell about an entry point's run before it starts.
+/// Works out from the inputs' shapes, before a run starts, which checks it would fail and which
+/// shapes its outputs have. An expression is *settled* if no step changes it, so that its value is
+/// known from the start.
 class ShapeInference {
 public:
   ShapeInference(const schema::PlanT &plan, const schema::EntryT &entry);
@@ -39,7 +41,7 @@ private:
 
   /// For each expression, whether no step changes it.
   std::vector<bool> settled;
-  /// Those that are settled, and that only settled branches govern.
+  /// The checks whose conditions are settled, as are those of all the branches around them.
   std::vector<Check> checks;
 };
 

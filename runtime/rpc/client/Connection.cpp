@@ -24,7 +24,8 @@ FileDescriptor dial(const Address &address, const Socket::Tick &tick) try {
         throw std::system_error(std::make_error_code(std::errc::timed_out));
     if (failure)
       continue;
-    // Closing then resets. An orderly end would queue behind bytes that a stuck server never reads.
+    // With this option, closing resets the connection. An orderly shutdown would wait behind bytes
+    // that a stuck server never reads.
     socket.set_option(asio::socket_base::linger(true, 0));
     return FileDescriptor(socket.release());
   }
@@ -128,7 +129,7 @@ void Connection::send(const Frame &frame) const {
       show(sent);
     });
   } catch (...) {
-    // The whole size ends a display.
+    // Reporting the whole size as sent makes the progress display disappear.
     show(frame.getSize());
     throw;
   }

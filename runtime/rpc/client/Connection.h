@@ -7,19 +7,19 @@
 
 namespace pumice::rpc {
 
-/// What a call has, besides its message.
+/// The data that goes with a call's message, and how to receive the reply's.
 template <typename Result>
 struct CallOptions {
   Parts data;
   /// Says where the result's data goes. If it throws, the reply counts as malformed.
   std::function<MutableParts(const Result &)> place;
-  /// How long the call is meant to take, which its time-out does not count.
+  /// How long the call is expected to take. This is added to its time-out.
   Duration allowance{};
 };
 
-/// A client's end. Calls from several threads are serialized. An error that the server reports
-/// leaves it usable. Any other ends it, and every later call throws a DeviceLost error that says
-/// why.
+/// The client's end of a connection. Calls from several threads are serialized. It stays usable
+/// after an error that the server reports. Any other error closes it, and every later call throws a
+/// DeviceLost error that says why.
 class Connection {
 public:
   /// Connects and shakes hands.
@@ -64,7 +64,7 @@ private:
 
   Origin origin;
   InterruptibleMutex mutex{kSubject};
-  /// Once it is gone, `loss` says why.
+  /// Empty once the connection is closed. `loss` then says why.
   std::optional<Socket> socket;
   std::string loss;
 

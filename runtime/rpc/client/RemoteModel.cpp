@@ -7,7 +7,7 @@
 namespace pumice::rpc {
 namespace {
 
-/// 0 for the host's memory.
+/// Returns the server's number for a tensor, or 0 for the host's memory.
 template <typename FeedOrOutput>
 uint32_t findNumber(const FeedOrOutput &place) {
   const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&place);

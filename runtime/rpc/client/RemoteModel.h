@@ -5,7 +5,7 @@
 
 namespace pumice::rpc {
 
-/// Stands for a model that the server has just made.
+/// Returns a proxy for a model that the server has just loaded or cloned.
 std::unique_ptr<Model> adoptRemoteModel(Model::Description description, Connection &connection,
                                         const wire::NewModelT &made);
 

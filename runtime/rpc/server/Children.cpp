@@ -13,8 +13,9 @@
 namespace pumice::rpc {
 namespace {
 
-/// How long a process has to end by itself, once its client has gone. Running out of it is no
-/// fault: a call may have been interrupted, and NVIDIA's driver can take longer to close a device.
+/// How long a child may take to exit after its client has gone, before it is killed. Exceeding this
+/// is no error: a call may have been interrupted, and NVIDIA's driver can take longer to close a
+/// device.
 constexpr std::chrono::seconds kGrace(1);
 
 } // namespace

@@ -18,15 +18,16 @@ namespace pumice::rpc {
 /// Like `fork`, but the child does not outlive its parent.
 pid_t forkDependent();
 
-/// What a status from `waitpid` says of an end that was not a normal exit, or else nothing.
+/// Describes an abnormal exit, given its status from `waitpid`. Returns nothing for a normal one.
 std::optional<std::string> describeCrash(int status);
 
-/// Watches over the processes of the connections.
+/// Supervises the child processes, of which each serves one connection.
 class Children {
 public:
   using Log = std::function<void(const std::string &)>;
 
-  /// The socket is kept to see the client go, which a process that is stuck in a driver does not.
+  /// The parent keeps the socket to notice when the client goes, because a child that is stuck in a
+  /// driver cannot.
   void add(pid_t id, FileDescriptor socket);
 
   /// Kills those that linger after their clients have gone, and forgets those that have ended. A
@@ -34,7 +35,7 @@ public:
   void inspect(const Log &log);
 
   size_t countConnected() const;
-  /// Whether there was a first, and it has ended or been killed.
+  /// Whether a first child was started, and has since exited or been killed.
   bool hasFirstGone() const;
 
 private:

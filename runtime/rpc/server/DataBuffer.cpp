@@ -8,11 +8,12 @@ namespace {
 constexpr size_t kHugePage = 2 << 20;
 
 std::shared_ptr<std::byte[]> allocate(size_t bytes) {
-  // Aligned and advised, small blocks would only scatter the heap and cut up its mapping.
+  // Small blocks get no huge pages: aligning and advising them would only fragment the heap.
   if (bytes < kHugePage)
     return std::shared_ptr<std::byte[]>(new std::byte[bytes]);
 
-  // In small pages, faults would take as long as the transfer itself. The advice may be declined.
+  // With small pages, the page faults would take as long as the transfer itself. The kernel may
+  // ignore the advice.
   std::shared_ptr<std::byte[]> memory(
       new (std::align_val_t(kHugePage)) std::byte[bytes],
       [](std::byte *block) { operator delete[](block, std::align_val_t(kHugePage)); });

@@ -9,10 +9,10 @@ namespace pumice::rpc {
 /// hand out fresh pages than to fill them from a socket.
 class DataBuffer {
 public:
-  /// Its contents are then garbage.
+  /// The contents are undefined afterwards.
   std::span<std::byte> resize(size_t bytes);
   std::span<std::byte> get() const { return {memory.get(), size}; }
-  /// Gives the memory away.
+  /// Passes ownership of the memory to the caller.
   MappedFile take();
 
 private:

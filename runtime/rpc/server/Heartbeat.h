@@ -9,15 +9,15 @@
 
 namespace pumice::rpc {
 
-/// Tells the client that the server is alive, from a thread that no driver can hold up. It keeps
-/// its own pace, so a short call costs it no waking.
+/// Tells the client that the server is alive, from a thread of its own that no driver call can
+/// block. It runs on a fixed period, so a short call does not have to wake it.
 class Heartbeat {
 public:
   explicit Heartbeat(const Socket &socket) : socket(socket) {}
   ~Heartbeat();
 
   void resume() { setBeating(true); }
-  /// Once this returns, the caller is alone in sending.
+  /// Once this returns, no heartbeat is sent, so the caller can use the socket.
   void pause() { setBeating(false); }
 
 private:

@@ -21,7 +21,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kInspectionPeriod = 100ms;
-/// A newcomer displaces the oldest guest, so silent ones cannot lock a client out.
+/// Beyond this many unfinished handshakes the oldest is dropped, so silent peers cannot lock a
+/// client out.
 constexpr size_t kMaxGuests = 64;
 
 /// A peer that has not yet shown the token. It gets no process, and only its hello is read.
@@ -108,7 +109,7 @@ FileDescriptor Listener::run() {
   while (client < 0 && !shouldExit()) {
     inspectGuests();
     children.inspect(options.log);
-    // After a failure, such as too many open files, accepting rests until here.
+    // After a failure to accept, such as too many open files, the next attempt waits until here.
     if (!isAccepting)
       accept();
     auto work = asio::make_work_guard(context);
@@ -170,7 +171,7 @@ void Listener::admit(Guest &guest) {
     children.add(id, FileDescriptor(guest.socket.release()));
     return;
   }
-  // The end of this object closes the child's copies of all other sockets.
+  // In the child, destroying this object closes its copies of all other sockets.
   guest.greet(Verdict::Welcome);
   client = FileDescriptor(guest.socket.release());
   context.stop();

@@ -16,14 +16,14 @@ struct ListenerOptions {
   size_t maxConnections;
   bool exitWithStdin;
   bool exitWithFirstClient;
-  /// Hears where the listener is, once it is.
+  /// Is called with the address once the server listens.
   std::function<void(const Place &)> announce;
   std::function<void(const std::string &)> log;
 };
 
-/// Forks for each client that knows the token, and there returns the client's socket. In the first
-/// process it watches over the others, and returns no socket when it is time to exit. The process
-/// must have no other thread.
+/// Forks for each client that knows the token, and returns the client's socket in the child. The
+/// parent supervises the children, and returns no socket when it is time to exit. The process must
+/// have no other thread.
 FileDescriptor listenAndFork(const ListenerOptions &options);
 
 } // namespace pumice::rpc

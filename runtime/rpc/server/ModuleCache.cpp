@@ -24,7 +24,7 @@ FileDescriptor lock(const fs::path &folder) {
   return descriptor;
 }
 
-/// Whether it is named as a module of the cache is, or as the draft of one.
+/// Whether the file has the name of a cached module, or of one that is still being written.
 bool isOurs(const fs::path &path) {
   std::string name = path.filename();
   size_t digits = 2 * sizeof(Digest);
@@ -32,7 +32,8 @@ bool isOurs(const fs::path &path) {
          name.substr(digits).starts_with(kExtension);
 }
 
-/// The system's own stamps can be milliseconds apart, too coarse to give an order.
+/// Sets the time explicitly, because the file system's own timestamps are too coarse to order the
+/// files.
 void markUsed(const fs::path &path) {
   std::error_code mayBeGone;
   fs::last_write_time(path, fs::file_time_type::clock::now(), mayBeGone);

@@ -37,7 +37,7 @@ std::string chooseToken() {
   return toHex(bytes);
 }
 
-/// Opens the device in a process that then ends, and throws here what went wrong there.
+/// Tries to open the device in a short-lived child process, and rethrows its error in this one.
 void tryDevice(const std::string &spec) {
   std::array<int, 2> ends;
   pid_t id = pipe(ends.data()) == 0 ? forkDependent() : -1;
@@ -75,7 +75,7 @@ void runServer(const ServerOptions &options) {
     fail(BadInput, "--listen takes HOST:PORT or localabstract:NAME\n  the default is ",
          ServerOptions().listen);
   std::string token = chooseToken();
-  // Nobody may be reading the log any more, and whoever started us may ignore our children.
+  // The log's reader may have gone, and the parent process may have left SIGCHLD ignored.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   tryDevice(options.device);

@@ -16,7 +16,8 @@ struct ServiceOptions {
   uint64_t cacheLimit = 0;
 };
 
-/// Does the calls of Wire.fbs for one client, and owns what they make. It knows of no socket.
+/// Executes the calls of Wire.fbs for one client, and owns the objects that they create. It does no
+/// networking.
 class Service {
 public:
   struct Answer {
@@ -31,7 +32,7 @@ public:
   DataBuffer &getBuffer() { return buffer; }
 
   void release(std::span<const uint32_t> numbers);
-  /// Throws what the client is to be told.
+  /// An exception from this is sent to the client as a Failure.
   Answer answer(const wire::CallUnion &call);
 
 private:

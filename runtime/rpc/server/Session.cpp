@@ -52,7 +52,7 @@ private:
       service.getBuffer().take();
   }
 
-  /// Without the memory for it, this reads past the data, so that the connection goes on.
+  /// If memory runs out, this skips the data, so that the connection stays usable.
   bool receiveData(uint64_t bytes) {
     try {
       socket.receive({service.getBuffer().resize(bytes)});

@@ -5,8 +5,8 @@
 
 namespace pumice::rpc {
 
-/// Answers the requests of a client that has been welcomed, until it goes, stalls within a request
-/// or sends something that is no request.
+/// Answers a client's requests after the handshake, until it disconnects, stalls within a request
+/// or sends a malformed one.
 void serve(const Socket &socket, const ServiceOptions &options);
 
 } // namespace pumice::rpc

@@ -10,11 +10,12 @@ namespace {
 /// Drivers ask for as little as 16 bytes, but a tile's rows should not straddle cache lines.
 constexpr uint64_t kMinAlignment = 256;
 
-/// For finding hazards, each state has a place of its own from here on.
+/// States lie outside the arena. To find their hazards, each gets a made-up address from here on.
 constexpr uint64_t kBeyondArena = uint64_t{1} << 63;
 
-/// A tensor that is named both inside a loop and outside lives through all of it. This moves the
-/// first step only of buffers, since an image is not named outside the loop that it starts in.
+/// Extends the lifetime of a tensor that is used both inside and outside a loop over the whole
+/// loop. Only a buffer's lifetime can start earlier, because an image that is first used in a loop
+/// is never used outside it.
 void spanLoops(std::map<uint32_t, Range> &lifetimes, const schema::PlanT &plan) {
   for (Range body : findLoopBodies(plan)) {
     for (size_t step = body.begin; step < body.end; ++step) {
@@ -61,7 +62,9 @@ std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
 
 Arena::Arena(const Adapter &adapter, const schema::PlanT &plan)
     : plan(plan), lifetimes(findLifetimes(plan)) {
-  // With a place of its own for each tensor, the barrier intervals show only the true dependencies.
+  // First pretend that no tensors share memory, so that the barrier intervals show only the true
+  // dependencies. The placement tries to keep those intervals, and they are then found again for
+  // the real addresses.
   for (const auto &[tensor, lifetime] : lifetimes)
     places[tensor] = {tensor, tensor + 1};
   intervals = findIntervalsFromPlaces();
@@ -138,7 +141,7 @@ std::vector<Range> Arena::findIntervalsFromPlaces() const {
 }
 
 uint64_t Arena::countLiveBytes() const {
-  // By step, the bytes of the tensors that come to life less those of the ones that have died.
+  // For each step, the bytes that become live minus those that have died.
   std::map<uint64_t, int64_t> growth;
   for (const auto &[tensor, lifetime] : lifetimes) {
     auto size = static_cast<int64_t>(plan.tensors[tensor]->bytes);

@@ -44,7 +44,7 @@ private:
 
   const schema::PlanT &plan;
   std::map<uint32_t, Range> lifetimes;
-  /// Each tensor's bytes, as if all pools lay end to end.
+  /// Each tensor's range of addresses, as if all pools lay end to end.
   std::map<uint32_t, Range> places;
   uint64_t bytes = 0;
   std::vector<Range> intervals;

@@ -31,7 +31,8 @@ private:
   std::vector<vk::CommandBuffer> pending;
   Context::Resources resources;
   uint64_t pendingBytes = 0;
-  /// The command buffers, the iterations of loops and the time since the last wait.
+  /// Since the last wait: the number of command buffers, the number of loop iterations, and the
+  /// time.
   size_t lead = 0;
   size_t iterations = 0;
   Stopwatch sinceWait;

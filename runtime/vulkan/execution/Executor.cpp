@@ -110,8 +110,9 @@ bool Executor::PortCopies::serves(const Route &other, const PortBytes &otherByte
 }
 
 PortBytes Executor::roundUp(PortBytes bytes, const Ports &ports) const {
-  // A mask over the caches grows with each token. This many bytes take about as long to copy as a
-  // command buffer does to record.
+  // A mask over the caches grows with each token, and a copy of a new size must be recorded again.
+  // So sizes are rounded up. This many bytes take about as long to copy as a command buffer does to
+  // record.
   constexpr uint64_t kGrain = 64 << 10;
   if (findLength(entry))
     for (size_t port = 0; port < ports.size(); ++port)

@@ -21,7 +21,8 @@ public:
   Model::Types finish(Model::Outputs outputs);
 
   void upload(Model::Inputs inputs, const Route &from);
-  /// These follow an upload, and record on their first call.
+  /// These two time runs on the inputs of the last `upload`. Each records its commands on its first
+  /// call.
   Timing timePlan(PlanWalk &walk);
   std::vector<Duration> timeSteps(PlanWalk &walk) { return getReplay().timeSteps(walk); }
 
@@ -60,13 +61,14 @@ private:
   Flags flags;
   Program program;
   std::vector<Range> segments;
-  /// Of the last run.
+  /// The types of the last run's outputs.
   Model::Types outputTypes;
-  /// For a static entry point, one for each segment. The first also copies from the host, and the
-  /// last to it.
+  /// If the entry point is static, a command buffer for each segment. The first also uploads the
+  /// inputs, and the last reads the outputs back.
   std::vector<Commands> staticRun;
   std::optional<SectionTimer> staticTimer;
-  /// For any other run. A static entry point records it when it is first needed.
+  /// The recordings for dynamic runs, and for runs on device tensors. A static entry point makes
+  /// them when they are first needed.
   std::optional<Replay> replay;
   PortCopies uploads;
   PortCopies readBacks;

@@ -30,7 +30,7 @@ private:
   /// Neither has memory if the entry point has no checks.
   std::optional<Buffer> buffer;
   std::vector<uint32_t> words;
-  /// These two are by step. The offsets count words.
+  /// For each step with checks, its offset in words and its view of the buffer.
   std::map<size_t, size_t> offsets;
   std::map<size_t, vk::raii::BufferView> views;
   /// Whether the buffer is known to hold only zeros.

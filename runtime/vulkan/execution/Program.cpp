@@ -8,8 +8,8 @@ namespace pumice::vulkan {
 
 Program::Program(const Adapter &adapter, const schema::PlanT &plan, const schema::EntryT &entry,
                  Pipelines pipelines, Resources resources)
-    : device(adapter.getDevice()), plan(plan), resources(resources), blockStarts(findBlockStarts(plan)),
-      pipelines(std::move(pipelines)) {
+    : device(adapter.getDevice()), plan(plan), resources(resources),
+      blockStarts(findBlockStarts(plan)), pipelines(std::move(pipelines)) {
   if (getSteps(entry).empty())
     return;
   createDescriptorPool(entry);
@@ -81,8 +81,8 @@ vk::DescriptorSet Program::createDescriptorSet(size_t step) {
 
 void Program::record(const Commands &commands, Range steps) const {
   for (Range interval : findOverlapping(resources.arena.getBarrierIntervals(), steps))
-    recordBarrierInterval(commands,
-                   {std::max(interval.begin, steps.begin), std::min(interval.end, steps.end)});
+    recordBarrierInterval(
+        commands, {std::max(interval.begin, steps.begin), std::min(interval.end, steps.end)});
 }
 
 void Program::recordBarrierInterval(const Commands &commands, Range steps) const {

@@ -50,7 +50,7 @@ private:
   /// One for each kernel.
   Pipelines pipelines;
   vk::raii::DescriptorPool descriptorPool = nullptr;
-  /// By step. They go with their pool.
+  /// The descriptor set of each dispatch, by its step. They are freed with the pool.
   std::map<size_t, vk::DescriptorSet> descriptorSets;
 };
 

@@ -36,7 +36,7 @@ private:
     Commands commands;
   };
 
-  /// A Copy as it last ran.
+  /// The commands of a Copy step, for the range that it last wrote.
   struct RecordedCopy {
     Range target;
     std::shared_ptr<const Commands> commands;
@@ -61,11 +61,11 @@ private:
   std::optional<Buffer> readElement;
   /// In the order of their steps.
   std::vector<Recording> recordings;
-  /// These two are by step.
+  /// The key of each of these two maps is a step.
   std::map<size_t, RecordedCopy> copies;
   std::map<size_t, SectionTimer> stepTimers;
   vk::raii::QueryPool timestamps = nullptr;
-  /// Those of a walk's start and of its end.
+  /// The commands that write a timestamp at the start of a walk, and at its end.
   std::vector<Commands> timestampWrites;
 };
 

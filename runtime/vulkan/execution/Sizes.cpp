@@ -12,7 +12,7 @@ constexpr AccessScope kReadersOfSizes{
     vk::PipelineStageFlagBits::eDrawIndirect | vk::PipelineStageFlagBits::eComputeShader,
     vk::AccessFlagBits::eIndirectCommandRead | vk::AccessFlagBits::eUniformRead};
 
-/// Tells whether that changed any byte.
+/// Writes the bytes at the offset, and returns whether any changed.
 bool overwrite(std::span<std::byte> contents, uint64_t offset, std::span<const std::byte> bytes) {
   bool differs = std::memcmp(&contents[offset], bytes.data(), bytes.size()) != 0;
   std::ranges::copy(bytes, &contents[offset]);

@@ -10,9 +10,9 @@ namespace pumice::vulkan {
 /// The grid of a dispatch that has `groups`. It never exceeds the grid's bounds.
 vk::DispatchIndirectCommand getGrid(const schema::DispatchT &dispatch, const PlanValues &values);
 
-/// All that the GPU is told of an entry point's sizes: a schema::SizesRecord for each tensor whose
-/// sizes a kernel binds, and each grid that varies. They lie in one buffer in the device's own
-/// memory, since every dispatch would wait for a read from the host's.
+/// The sizes that an entry point's dispatches read: a schema::SizesRecord for each tensor whose
+/// sizes a kernel binds, and each grid that varies. They lie in one device-local buffer, because
+/// every dispatch would stall on a read from the host's memory.
 class Sizes {
 public:
   /// How many updates can be on their way to the device at once.
@@ -27,7 +27,7 @@ public:
   bool update(const PlanValues &values);
   /// Gives the commands that copy it to the device, through a slot that is not in flight.
   vk::CommandBuffer send(size_t slot) const;
-  /// For when those commands may not have been submitted.
+  /// Makes the next `update` report a change. Call it if the commands may not have been submitted.
   void forget() { variables.reset(); }
 
 private:
@@ -39,7 +39,7 @@ private:
   std::map<uint32_t, uint64_t> records;
   std::map<size_t, uint64_t> grids;
   std::vector<std::byte> contents;
-  /// What the contents were computed from.
+  /// The variables from which the contents were computed.
   std::optional<std::vector<uint32_t>> variables;
   /// Neither exists if there are no contents.
   std::optional<Buffer> buffer;

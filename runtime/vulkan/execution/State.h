@@ -10,7 +10,7 @@ namespace pumice::vulkan {
 /// together they may exceed one allocation.
 class State {
 public:
-  /// Returns once those of fixed size are zeros.
+  /// Returns once the states of fixed size are zeros.
   State(Context &context, const schema::PlanT &plan);
 
   bool holds(uint32_t tensor) const { return buffers.contains(tensor) || images.contains(tensor); }
@@ -18,7 +18,7 @@ public:
   const Image &getImage(uint32_t tensor) const { return images.at(tensor); }
   uint64_t getBytes() const { return bytes; }
 
-  /// Makes those of fixed size zeros, after all earlier work. It does not wait.
+  /// Sets the states of fixed size to zeros, after all earlier work. It does not wait.
   void clear(Context &context) const;
   /// Copies an entry point's next values over the states that it replaces.
   void recordCarry(const Commands &commands, const schema::EntryT &entry, const Arena &arena) const;

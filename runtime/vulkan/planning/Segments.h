@@ -11,7 +11,8 @@
 namespace pumice::vulkan {
 
 /// Returns the steps that start a basic block. Dispatches and checks can share a block. Any other
-/// step is a block of its own, and a block also starts after each branch or loop body.
+/// step is a block of its own, and a block also starts with each specialization, and after each
+/// branch or loop body.
 std::set<size_t> findBlockStarts(const schema::PlanT &plan);
 
 /// Returns the total size of the steps' operands, at their largest shapes.
