@@ -125,6 +125,10 @@ def read_schema(schema: Path) -> Declarations:
 def find_breaks_in_schema(schema: Path, released: Path) -> list[str]:
     """`flatc --conform` would allow a new name, a dropped last value and a new required field."""
     present = read_schema(schema)
+    # A declaration may move to a schema that this one includes.
+    for name in re.findall(r'include "(.+)";', schema.read_text()):
+        if (included := schema.with_name(name)).exists():
+            present |= read_schema(included)
     breaks = []
     for head, members in read_schema(released).items():
         kept, added = present.get(head, [])[: len(members)], present.get(head, [])[len(members) :]
