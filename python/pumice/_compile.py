@@ -7,6 +7,7 @@ from . import _native, _text_ir
 from ._entry import Entry, as_entries, naming_entry
 from ._entry import Source as Source
 from ._errors import BadInputError, refuse_lfs_pointer
+from ._frontends import tflite as tflite_frontend
 from ._frontends import torch as torch_frontend
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
@@ -38,8 +39,9 @@ def compile(
 
     Args:
         model: An ONNX file or `ModelProto`; a `torch.nn.Module`, an `ExportedProgram` or its `.pt2`
-            file; or a `.mlir` file of Pumice's IR. A dict of `Entry` objects gives a module with
-            those entry points, which share equal weights, states of the same name, and the arena.
+            file; a `.tflite` file, whose signatures become entry points; or a `.mlir` file of
+            Pumice's IR. A dict of `Entry` objects gives a module with those entry points, which
+            share equal weights, states of the same name, and the arena.
         target: "vulkan" runs on any GPU and needs none to compile. "native" uses all that this
             machine's best GPU offers, and a `Target` all that its device does. "llvm" is the CPU.
             A profile, such as "adreno-750", is for that GPU. A list gives a plan for each.
@@ -62,7 +64,7 @@ def compile(
         tuning: A file that `tune` wrote. Standard error gets how many of its records were used.
     """
     targets = resolve_targets(target)
-    entries = as_entries(model)
+    entries = as_entries(tflite_frontend.to_entries(model, shapes, state))
     records = None if tuning is None else TuningFile(tuning)
     common = {
         "example_inputs": example_inputs,
@@ -102,7 +104,8 @@ def export_once(model: Source, options: dict[str, Any]) -> tuple[Source, dict[st
         )
     options = dict(options)
     examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
-    model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes)
+    model, shapes, options["state"] = tflite_frontend.to_onnx(model, shapes, options.get("state"))
+    model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes or {})
     return model, options
 
 
@@ -126,6 +129,7 @@ def _prepare(
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
     rounding = None if quantize is None else resolve_quantize(quantize)
     named = {"keep_fp32": kept, "skip": list(rounding.skip) if rounding else []}
+    model, shapes, state = tflite_frontend.to_onnx(model, shapes, state)
     model, shapes = torch_frontend.to_onnx(model, example_inputs, shapes or {})
     source, nodes = _read(model, shapes, named)
     options.keep_fp32 = nodes["keep_fp32"]

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 import pumice
+import tflite_files
 from graphs import parse
 from matching import open_device
 from stateful import draw, with_weights
@@ -101,10 +102,18 @@ def resnet_module() -> pumice.Module:
     return pumice.compile(RESNET)
 
 
+def write_tflite(path: Path) -> None:
+    net = tflite_files.Net()
+    image = net.x(1, 224, 224, 3, open_axes=(0,))
+    net.sign("serving_default", {"image": image}, {"colors": net("MEAN", image, [1, 2])})
+    net.save(path)
+
+
 def write_files(folder: Path) -> None:
     for name, model in MODELS.items():
         onnx.save(model, folder / name)
     resnet_module().save(folder / "resnet50.pumice")
+    write_tflite(folder / "model.tflite")
     np.save(folder / "photo.npy", IMAGE)
     np.savez(folder / "tokens.npz", input_ids=np.ones((1, 128), np.int64))
 

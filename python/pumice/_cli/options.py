@@ -12,6 +12,7 @@ from typer import Argument, Option
 from .._arrays import Arrays
 from .._compile import compile
 from .._errors import BadInputError, refuse_lfs_pointer
+from .._frontends.tflite import is_tflite
 from .._model import DURATION_S, WARM_UP_S
 from .._module import Module, load
 from .._options import Precision, Storage
@@ -19,10 +20,14 @@ from .._quantize import Quantize, Shorthand, resolve_quantize
 from .._target import Target
 from .parsing import parse_shapes, parse_state, parse_target
 
-ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="An .onnx, .pt2 or .mlir file.")]
+ModelArgument = Annotated[
+    Path, Argument(metavar="MODEL", help="An .onnx, .tflite, .pt2 or .mlir file.")
+]
 SourceArgument = Annotated[
     Path,
-    Argument(metavar="FILE", help="A module, or a model (.onnx, .pt2 or .mlir) to compile first."),
+    Argument(
+        metavar="FILE", help="A module, or a model (.onnx, .tflite, .pt2 or .mlir) to compile."
+    ),
 ]
 DeviceOption = Annotated[
     str,
@@ -207,4 +212,4 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _is_model(source: Path) -> bool:
-    return source.suffix.lower() in (".onnx", ".pt2", ".mlir")
+    return source.suffix.lower() in (".onnx", ".pt2", ".mlir") or is_tflite(source)

@@ -32,7 +32,7 @@ def read(
     else:
         raise BadInputError(
             f"cannot compile an object of type {type(source).__name__}\n"
-            "  give the path of an .onnx, .pt2 or .mlir file, an onnx.ModelProto, "
+            "  give the path of an .onnx, .tflite, .pt2 or .mlir file, an onnx.ModelProto, "
             "a torch.nn.Module or an ExportedProgram"
         )
 
