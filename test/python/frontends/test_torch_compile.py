@@ -88,6 +88,28 @@ def test_torch_compile_fixes_a_size_that_cannot_vary(modules: list[pumice.Module
     assert len(modules) == 2
 
 
+def test_torch_compile_quantizes(modules: list[pumice.Module]) -> None:
+    net, x = nn.Linear(128, 128).eval(), torch.randn(2, 128)
+    error = (on_cpu(net, quantize="int8")(x) - net(x)).norm() / net(x).norm()
+    assert len(modules) == 1
+    assert 1e-4 < error < 1e-2
+
+
+def test_a_graph_that_pumice_cannot_run_is_left_to_pytorch(modules: list[pumice.Module]) -> None:
+    def function(x: Tensor) -> Tensor:
+        y = torch.linalg.eigvalsh(x.add_(1))
+        torch._dynamo.graph_break()
+        return y.tanh()
+
+    compiled, actual, expected = on_cpu(function), torch.eye(3), torch.eye(3)
+    with pytest.warns(UserWarning, match="leaves a graph to PyTorch.*eig") as caught:
+        results = [compiled(actual) for _ in range(2)]
+    torch.testing.assert_close(results, [function(expected) for _ in range(2)])
+    torch.testing.assert_close(actual, expected)
+    assert sum("leaves a graph" in str(warning.message) for warning in caught) == 1
+    assert len(modules) == 1
+
+
 @pytest.mark.usefixtures("modules")
 def test_torch_compile_refuses_an_unknown_option() -> None:
     with pytest.raises(Exception, match="unknown option 'colour'"):

@@ -35,7 +35,7 @@ FLOAT32_TOLERANCE = 1e-4
 
 SECONDS_AN_OPERATOR = 900
 
-UNTRANSLATED = "No ONNX function found"
+UNTRANSLATED = "has no translation"
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,19 @@ def pairs(*values: float) -> tuple[Tensor, Tensor]:
     return tuple(x.clone() for x in torch.cartesian_prod(*[torch.tensor(values)] * 2).T)
 
 
+def test_searchsorted():
+    def function(edges, x):
+        return {
+            "left": torch.searchsorted(edges[0], x),
+            "right": torch.searchsorted(edges, x, side="right", out_int32=True),
+            "number": torch.searchsorted(edges[1], 2.0, right=True),
+            "sorter": torch.searchsorted(edges.flip(1), x, sorter=edges.flip(1).argsort(1)),
+        }
+
+    edges = torch.tensor([[0.0, 1, 1, 3], [-inf, 2, 2, 5]])
+    check(function, (edges, torch.tensor([[1, -2, nan, 3.5, 0], [2, inf, -inf, 5, 4]])))
+
+
 def test_logarithms_and_exponentials_keep_their_digits():
     def function(x, a, b):
         return {

@@ -28,7 +28,7 @@ from .dynamo.overlap import DECOMPOSITIONS, describe_layouts, describe_overlap
 from .dynamo.variants import KEPT, Settings
 from .lstm import right_lstm_shapes
 
-_OPTIONS = ("device", "target", "precision", "storage", "freezing")
+_OPTIONS = ("device", "target", "precision", "accumulate", "storage", "quantize", "freezing")
 
 # These may give a view of their operand, although PyTorch does not mark them so.
 _MAY_ALIAS = {torch.ops.aten.einsum.default, torch.ops.aten.type_as.default}

@@ -1,20 +1,25 @@
 """An exported program  ->  an ONNX model."""
 
+import io
 import logging
+import sys
+import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 
 import onnx
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, OutputKind
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from ..._errors import Error, UnsupportedError, quoted
 from ..onnx.graphs import fed_inputs, rename_tensors
 from .dimensions import path_parts
 from .lowering import decompose, translate
+from .sizes.watching import describe_line, is_users
 
 
 def convert(program: ExportedProgram) -> onnx.ModelProto:
@@ -33,8 +38,14 @@ def exporter(task: str) -> Iterator[None]:
     disabled = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        # On a failure, PyTorch prints the graph that it has traced so far.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            torch.no_grad(),
+            redirect_stderr(io.StringIO()) as printed,
+        ):
             yield
+        print(printed.getvalue(), end="", file=sys.stderr)
     except (Error, MemoryError):
         raise
     except Exception as error:
@@ -44,6 +55,15 @@ def exporter(task: str) -> Iterator[None]:
             cause = cause.__cause__
         if isinstance(cause, Error):
             raise cause from None
+        if isinstance(cause, GuardOnDataDependentSymNode):
+            frames = [f for f in traceback.extract_tb(cause.__traceback__) if is_users(f.filename)]
+            place = (
+                f" {describe_line(frames[-1].filename, frames[-1].lineno or 0)}" if frames else ""
+            )
+            raise UnsupportedError(
+                f"PyTorch cannot {task}, whose Python code depends on a tensor's elements{place}\n"
+                "  use torch.where or torch.cond there, or state the answer with torch._check"
+            ) from error
         reason = "".join(f"\n  {line}" for line in str(cause).splitlines() if line.strip())
         raise UnsupportedError(f"PyTorch cannot {task}: {type(cause).__name__}{reason}") from error
     finally:

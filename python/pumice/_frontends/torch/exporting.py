@@ -16,6 +16,7 @@ from ..._options import Shapes
 from .archive import read_program
 from .converting import exporter
 from .dimensions import Examples, bound_dimensions, settle
+from .libraries import adapting_libraries
 from .lstm import right_lstm_shapes
 from .sizes.covering import Trace, cover
 from .sizes.expressions import Symbols
@@ -30,7 +31,7 @@ def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelP
         module = _with_hooks(getattr(model, "_orig_mod", model))
         examples = Examples(bind_examples(module, example_inputs), shapes)
         space = Space(examples.dims, examples.sizes)
-        with evaluating(module), right_lstm_shapes():
+        with evaluating(module), adapting_libraries(module), right_lstm_shapes():
             return cover(partial(_trace, module, examples), space, examples.axes), examples.shapes
     program = model if isinstance(model, ExportedProgram) else read_program(Path(model))
     axes, bounds = bound_dimensions(program, shapes)

@@ -27,7 +27,7 @@ from torch.onnx._internal.exporter import (
 )
 from torch.utils import _pytree as pytree
 
-from .refusals import check_call
+from .refusals import check_call, refusal
 from .translations import DECOMPOSITIONS, DISTRUSTED, TRANSLATIONS
 from .translations.building import ir, op
 from .translations.sizes import round_in_float64
@@ -62,7 +62,9 @@ def translate(program: ExportedProgram) -> onnx.ModelProto:
             if isinstance(node.target, torch._ops.OpOverload):
                 _state_type(node)
                 function, _ = _dispatching.dispatch(node, registry)
-                check_call(node, function and function.__wrapped__)
+                if function is None:
+                    raise refusal(node, "has no translation")
+                check_call(node, function.__wrapped__)
     # The optimizer of onnxscript 0.5.6 changes ResNet-18's results. The compiler needs none.
     converted = _core._exported_program_to_onnx_program(program, registry=registry)
     onnxscript.version_converter.convert_version(converted.model, _OPSET, fallback=True)

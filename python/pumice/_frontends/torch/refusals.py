@@ -35,13 +35,11 @@ _HARMLESS: set[str | tuple[str, str]] = {
 _ONE_RESULT = re.compile(r"_(scaled_dot_product|embedding_bag)\w*")
 
 
-def check_call(node: torch.fx.Node, translation: Callable[..., Any] | None) -> None:
-    """`translation` is the function that the exporter will call, if it has one."""
+def check_call(node: torch.fx.Node, translation: Callable[..., Any]) -> None:
+    """`translation` is the function that the exporter will call."""
     name = node.target._opname
     if _ONE_RESULT.fullmatch(name) and any(use.args[1] != 0 and use.users for use in node.users):
         raise refusal(node, "is supported only for its first result")
-    if translation is None:
-        return
     schema = node.target._schema.arguments
     given = dict(zip((argument.name for argument in schema), node.args, strict=False)) | node.kwargs
     parameters, unread = _parameters(translation)

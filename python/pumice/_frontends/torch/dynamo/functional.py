@@ -8,6 +8,7 @@ with. A view of an argument is taken on the host, and so are several views of on
 """
 
 import operator
+import warnings
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence, Set
@@ -16,6 +17,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from ...._errors import UnsupportedError
 from ..sizes.expressions import SYMBOLIC, Symbols, evaluate
 from .overlap import refuse_hidden_overlap
 from .tensors import with_layout
@@ -30,6 +32,7 @@ class FunctionalGraph:
     def __init__(self, graph: GraphModule, written: Set[int], settings: Settings) -> None:
         """`written` are the positions of the arguments whose new values are among the results."""
         self._settings = settings
+        self._whole, self._is_left_to_pytorch = graph, False
         self._inputs = graph.graph.find_nodes(op="placeholder")
         self._results = list(graph.graph.output_node().args[0])
         self._computed = _find_computed(graph.graph, self._results)
@@ -54,9 +57,16 @@ class FunctionalGraph:
         """`weights` are the identities of the parameters and buffers."""
         if self._written:
             refuse_hidden_overlap(values, self._written)
+        if self._is_left_to_pytorch:
+            return list(self._whole(*values))
         known = dict(zip(self._inputs, values, strict=True))
         if self._computed:
-            tensors = self._find_variant(values, weights).run(values)
+            try:
+                tensors = self._find_variant(values, weights).run(values)
+            except UnsupportedError as reason:
+                self._is_left_to_pytorch = True
+                warnings.warn(f"Pumice leaves a graph to PyTorch: {reason}", stacklevel=1)
+                return list(self._whole(*values))
             sizes = {str(position): values[position] for position in self._sizes}
             for node, tensor in zip(self._computed, tensors, strict=True):
                 known[node] = self._as_traced(tensor, node.meta["val"], sizes)

@@ -15,6 +15,7 @@ from . import (  # noqa: F401
     reductions,
     resizing,
     scattering,
+    searching,
     shapes,
     sizes,
     transcendental,

@@ -132,3 +132,9 @@ def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
         earlier = y.index_select(-1, (index - distance).clamp(min=0))
         y = torch.where(index < distance, y, torch.logaddexp(y, earlier))
     return y.transpose(dim, -1).to(x.dtype).contiguous()
+
+
+@decomposes(aten._is_all_true.default)
+def _is_all_true(x: Tensor) -> Any:
+    """`torch._check_tensor_all`, with which Transformers checks its inputs, calls this."""
+    return x.all()

@@ -1,0 +1,83 @@
+"""Models of Transformers and torchvision, called with their defaults."""
+
+import pytest
+import torch
+import transformers
+from torch import Tensor, nn
+from torchvision.ops import batched_nms
+from transformers.utils import torch_compilable_check
+
+import pumice
+from matching import Variant, assert_match
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+
+@pytest.fixture(autouse=True)
+def seed() -> None:
+    torch.manual_seed(0)
+
+
+def test_a_mixture_of_experts_that_returns_its_cache() -> None:
+    config = transformers.Qwen3MoeConfig(
+        vocab_size=40,
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        moe_intermediate_size=8,
+        num_experts=4,
+        num_experts_per_tok=2,
+        initializer_range=0.3,
+    )
+    net = transformers.Qwen3MoeForCausalLM(config).eval()
+    example, ids = torch.randint(40, (2, 1, 5))
+    model = Variant("llvm").load(net, example_inputs={"input_ids": example})
+    expected = net(ids)
+    assert_match(model.run({"input_ids": ids}), {"logits": expected.logits.numpy(force=True)})
+    assert expected.past_key_values is not None
+
+
+class Checked(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        torch_compilable_check(x > 0, "a number is not positive")
+        return x.sqrt()
+
+
+def test_a_check_of_transformers_is_made_in_each_run() -> None:
+    model = Variant("llvm").load(Checked(), example_inputs=(torch.ones(2),))
+    assert model.run({"x": torch.tensor([4.0, 9])})["output"].tolist() == [2, 3]
+    with pytest.raises(pumice.BadInputError, match="an assertion fails"):
+        model.run({"x": torch.tensor([4.0, -9])})
+
+
+class Pick(nn.Module):
+    def forward(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
+        keep = scores > 0.3
+        return batched_nms(boxes[keep], scores[keep], labels[keep], 0.5)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_batched_nms_of_some_boxes_or_none(precision: str) -> None:
+    """The numbers are exact in fp16, but the offsets of the classes are not."""
+    corners = torch.randint(600, 606, (40, 2)).float()
+    boxes = torch.cat([corners, corners + torch.randint(6, 12, (40, 2))], 1)
+    scores, labels = torch.randperm(40) / 64, torch.randint(200, 203, (40,))
+    code = batched_nms.__code__
+    model = Variant("vulkan", precision).load(Pick(), example_inputs=(boxes, scores, labels))
+    assert batched_nms.__code__ is code
+    for given in scores, scores * 0:
+        actual = model.run({"boxes": boxes, "scores": given, "labels": labels})["output"]
+        assert actual.tolist() == Pick()(boxes, given, labels).tolist()
+
+
+class Branch(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x if x[x > 0].numel() > 1 else -x
+
+
+def test_a_branch_on_data_gets_one_short_message(capfd: pytest.CaptureFixture[str]) -> None:
+    with pytest.raises(pumice.UnsupportedError, match=r"libraries.py:\d+: return x if") as raised:
+        pumice.compile(Branch(), example_inputs=(torch.ones(3),))
+    assert len(str(raised.value).splitlines()) == 2
+    assert capfd.readouterr() == ("", "")
