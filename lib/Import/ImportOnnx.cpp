@@ -92,7 +92,16 @@ LogicalResult Importer::run(func::FuncOp model) {
   for (OpOperand &output : model.front().getTerminator()->getOpOperands())
     if (isa<NoneType>(output.get().getType()) && isImported(output.get()))
       unsupportedNodes["an output that is no tensor"].push_back(output.get().getLoc());
-  return unsupportedNodes.empty() ? success() : reportUnsupported(model.getLoc());
+  if (unsupportedNodes.empty())
+    return success();
+  // The import never entered the subgraphs that follow an unsupported node.
+  model.walk([&](graph::OnnxOp op) {
+    if (op.getKind() == kAbsent || op.getKind() == kSequence || allRules().contains(op.getKind()))
+      return;
+    if (auto &nodes = unsupportedNodes[op.getKind().str()]; !llvm::is_contained(nodes, op.getLoc()))
+      nodes.push_back(op.getLoc());
+  });
+  return reportUnsupported(model.getLoc());
 }
 
 Values Importer::inlineGraph(Block &graph, ArrayRef<Value> inputs) {
@@ -175,8 +184,8 @@ LogicalResult Importer::reportUnsupported(Location location) const {
     if (nodes.size() > 1)
       error << " and " << nodes.size() - 1 << " more";
   }
-  return error << "\n  replace them, or cut the model before them; docs/operators.md lists what "
-                  "is supported";
+  return error << "\n  replace them, or cut the model before them with outputs=; "
+                  "docs/operators.md lists what is supported";
 }
 
 } // namespace onnx

@@ -26,6 +26,8 @@ def compile(
     accumulate: Precision = "fp32",
     storage: Storage = "auto",
     shapes: Shapes | None = None,
+    values: Mapping[str, Any] | None = None,
+    outputs: Iterable[str] | None = None,
     keep_fp32: Iterable[str] = (),
     quantize: Quantize | Shorthand | None = None,
     state: State | None = None,
@@ -53,6 +55,10 @@ def compile(
         storage: Whether tensors live in buffers or, wherever they fit, in textures.
         shapes: Sizes for open dimensions, by input, `{"ids": (1, 128)}`, or by the dimension's
             name, `{"batch": 1, "sequence": 128}`. A `Dim` in place of a size lets it vary.
+            An initializer that the file lists as an input becomes one if it is named here.
+        values: Arrays or numbers by name. Each fixes an input, or overrides an initializer.
+        outputs: The tensors to give as results, inner ones included. What they do not need is
+            dropped, inputs too.
         keep_fp32: Nodes whose operands and results stay in fp32. A name also stands for all the
             nodes below it: "encoder.norm" for "encoder.norm/Mul".
         quantize: Rounds the weights of products and embedding tables, which then stay packed on the
@@ -72,6 +78,8 @@ def compile(
         "accumulate": accumulate,
         "storage": storage,
         "shapes": shapes,
+        "values": values,
+        "outputs": _list_outputs(outputs),
         "keep_fp32": [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32),
         "quantize": quantize,
         "state": state,
@@ -102,7 +110,7 @@ def export_once(model: Source, options: dict[str, Any]) -> tuple[Source, dict[st
             "  give each one's model and options in turn, without the states that it only reads "
             "or only writes"
         )
-    options = dict(options)
+    options = options | {"outputs": _list_outputs(options.get("outputs"))}
     examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
     model, shapes, options["state"] = tflite_frontend.to_onnx(model, shapes, options.get("state"))
     model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes or {})
@@ -117,6 +125,8 @@ def _prepare(
     accumulate: Precision,
     storage: Storage,
     shapes: Shapes | None,
+    values: Mapping[str, Any] | None,
+    outputs: Iterable[str] | None,
     keep_fp32: Iterable[str],
     quantize: Quantize | Shorthand | None,
     state: State | None,
@@ -131,7 +141,7 @@ def _prepare(
     named = {"keep_fp32": kept, "skip": list(rounding.skip) if rounding else []}
     model, shapes, state = tflite_frontend.to_onnx(model, shapes, state)
     model, shapes = torch_frontend.to_onnx(model, example_inputs, shapes or {})
-    source, nodes = _read(model, shapes, named)
+    source, nodes = _read(model, shapes, named, values, _list_outputs(outputs), state)
     options.keep_fp32 = nodes["keep_fp32"]
     if rounding:
         options.quantize = _native.Quantization(
@@ -141,13 +151,29 @@ def _prepare(
     return source, options
 
 
+def _list_outputs(outputs: Iterable[str] | None) -> list[str] | None:
+    if outputs is None:
+        return None
+    is_one = isinstance(outputs, str) or not isinstance(outputs, Iterable)
+    return [str(outputs)] if is_one else list(outputs)
+
+
 def _read(
-    model: Source, shapes: Shapes, named: dict[str, list[str]]
+    model: Source,
+    shapes: Shapes,
+    named: dict[str, list[str]],
+    values: Mapping[str, Any] | None,
+    outputs: list[str] | None,
+    state: State | None,
 ) -> tuple[_native.OnnxModel | Path, dict[str, list[str]]]:
     """The compiler's input, and the full names of the nodes in it that each option names."""
     if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".mlir":
         if shapes:
             raise BadInputError(f"'{model}' states its own shapes\n  leave the option out")
+        if values or outputs is not None:
+            raise BadInputError(
+                f"'{model}' states its own inputs and outputs\n  leave values= and outputs= out"
+            )
         refuse_lfs_pointer(Path(model))
         _text_ir.check_nesting(Path(model))
         return Path(model), named
@@ -155,4 +181,4 @@ def _read(
     # Programs that only run modules are spared the import of onnx.
     from ._frontends import onnx as onnx_frontend
 
-    return onnx_frontend.read(model, shapes, named)
+    return onnx_frontend.read(model, shapes, named, values, outputs, state)

@@ -19,6 +19,8 @@ _OPTIONS = (
     "accumulate",
     "storage",
     "shapes",
+    "values",
+    "outputs",
     "keep_fp32",
     "quantize",
     "state",

@@ -21,7 +21,7 @@ def pair_ports(state: State | None, model: _native.OnnxModel | Path) -> dict[str
     if isinstance(model, Path):
         raise BadInputError(f"'{model}' cannot have state\n  leave the option out")
     if isinstance(state, str) and state == "auto":
-        return _pair_by_name(model.inputs, model.outputs)
+        return pair_by_name(model.inputs, model.outputs)
     if not isinstance(state, Mapping) or not all(
         isinstance(name, str) and isinstance(output, str | None) and output != ""
         for name, output in state.items()
@@ -33,7 +33,7 @@ def pair_ports(state: State | None, model: _native.OnnxModel | Path) -> dict[str
     return {name: output or "" for name, output in state.items()}
 
 
-def _pair_by_name(inputs: list[str], outputs: list[str]) -> dict[str, str]:
+def pair_by_name(inputs: list[str], outputs: list[str]) -> dict[str, str]:
     presents = {_PRESENT.sub("*", name): name for name in outputs if _PRESENT.search(name)}
     pasts = {name: _PAST.sub("*", name) for name in inputs if _PAST.search(name)}
     pairs = {name: presents[rest] for name, rest in pasts.items() if rest in presents}

@@ -38,8 +38,8 @@ MEMBERS = {
         "Target",
         "Tensor",
         "compile(model, target='vulkan', *, example_inputs=None, precision=None, "
-        "accumulate='fp32', storage='auto', shapes=None, keep_fp32=(), quantize=None, state=None, "
-        "tuning=None)",
+        "accumulate='fp32', storage='auto', shapes=None, values=None, outputs=None, keep_fp32=(), "
+        "quantize=None, state=None, tuning=None)",
         "device(spec='vulkan')",
         "devices()",
         "is_available(spec='vulkan')",
@@ -108,8 +108,8 @@ MEMBERS = {
 }
 
 COMPILING = (
-    "--target --precision --accumulate=fp32 --storage=auto --shape --keep-fp32 --state --quantize "
-    "--group-size --asymmetric --skip-quantizing --tuning --dump-ir"
+    "--target --precision --accumulate=fp32 --storage=auto --shape --value --result --keep-fp32 "
+    "--state --quantize --group-size --asymmetric --skip-quantizing --tuning --dump-ir"
 )
 RUNNING = f"{COMPILING} --input/-i --device/-d=vulkan"
 MEASURING = f"{RUNNING} --entry --warm-up=0.1 --duration=0.5 --cool-down"

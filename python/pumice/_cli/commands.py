@@ -68,8 +68,8 @@ def compile(
         Argument(
             metavar="MODEL",
             help="An .onnx, .pt2 or .mlir file. Several, as NAME=FILE, become entry points. A "
-            "value of --shape, --state, --keep-fp32 or --skip-quantizing that starts with NAME: is "
-            "for that one alone.",
+            "value of --shape, --value, --result, --state, --keep-fp32 or --skip-quantizing that "
+            "starts with NAME: is for that one alone.",
         ),
     ],
     recipe: Recipe,

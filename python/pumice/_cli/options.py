@@ -12,6 +12,7 @@ from typer import Argument, Option
 from .._arrays import Arrays
 from .._compile import compile
 from .._errors import BadInputError, refuse_lfs_pointer
+from .._frontends.formats import refuse_by_content, refuse_by_name
 from .._frontends.tflite import is_tflite
 from .._model import DURATION_S, WARM_UP_S
 from .._module import Module, load
@@ -19,6 +20,7 @@ from .._options import Precision, Storage
 from .._quantize import Quantize, Shorthand, resolve_quantize
 from .._target import Target
 from .parsing import parse_shapes, parse_state, parse_target
+from .tensor_files import files_of, is_literal, read_values
 
 ModelArgument = Annotated[
     Path, Argument(metavar="MODEL", help="An .onnx, .tflite, .pt2 or .mlir file.")
@@ -88,6 +90,23 @@ class Recipe:
             "A range, seq=1..512, lets a size vary. Repeatable.",
         ),
     ] = None
+    values: Annotated[
+        list[str] | None,
+        _compiling(
+            "--value",
+            metavar="NAME=VALUE",
+            help="Fix an input, or override an initializer: rate=16000, size=[1,3], or a file as "
+            "for --input. Repeatable.",
+        ),
+    ] = None
+    results: Annotated[
+        list[str] | None,
+        _compiling(
+            "--result",
+            metavar="TENSOR",
+            help="Give this tensor as an output, and drop what none needs. Repeatable.",
+        ),
+    ] = None
     keep_fp32: Annotated[
         list[str] | None,
         _compiling(metavar="NODE", help="Leave a node and those below it in fp32. Repeatable."),
@@ -128,7 +147,8 @@ class Recipe:
     @property
     def files(self) -> list[Path]:
         """Those that the options name."""
-        return [Path(name) for name in [*(self.target or []), self.tuning] if name]
+        named = [Path(name) for name in [*(self.target or []), self.tuning] if name]
+        return named + files_of(o for o in self.values or [] if not is_literal(o))
 
     def options(
         self, model: Path, default_target: str | Target, feeds: Arrays, shares_state: bool = False
@@ -149,6 +169,8 @@ class Recipe:
             "accumulate": self.accumulate,
             "storage": self.storage,
             "shapes": shapes,
+            "values": read_values(self.values or []),
+            "outputs": self.results or None,
             "keep_fp32": self.keep_fp32 or (),
             "quantize": self._quantization(),
             "state": parse_state(self.state, shares_state),
@@ -173,7 +195,13 @@ class Recipe:
         if _is_model(source):
             return compile(source, **self.options(source, default_target, feeds))
         refuse_lfs_pointer(source)
-        module = load(source)
+        try:
+            module = load(source)
+        except BadInputError:
+            if source.suffix.lower() != ".pumice":
+                refuse_by_content(source)
+                refuse_by_name(source)
+            raise
         if self != Recipe():
             raise BadInputError(
                 f"'{source}' is already compiled\n"

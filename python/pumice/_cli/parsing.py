@@ -53,6 +53,9 @@ def parse_shapes(options: Iterable[str]) -> dict[str, Any]:
     shapes: dict[str, Any] = {}
     for option in options:
         name, _, spelled = option.rpartition("=")
+        if name and spelled in ("()", "[]"):
+            shapes[name] = ()
+            continue
         words = [
             _SIZE.fullmatch(word.strip()) for word in _BETWEEN_SIZES.split(spelled.strip("[(,)] "))
         ]

@@ -1,11 +1,14 @@
 """Inputs from, and outputs to, .npy, .npz and ONNX .pb files."""
 
 import io
+import json
+import re
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -41,11 +44,32 @@ def read_inputs(options: Iterable[str]) -> Arrays:
         elif name:
             raise BadInputError(f"'{file}' holds {len(tensors)} tensors\n  give it without a name")
         elif "" in tensors:
-            raise BadInputError(f"'{file}' names no input\n  write --input NAME={file}")
+            raise BadInputError(f"'{file}' names no input\n  write it as NAME={file}")
         if repeated := inputs.keys() & tensors.keys():
             raise BadInputError(f"input '{min(repeated)}' is given twice\n  drop one")
         inputs |= tensors
     return inputs
+
+
+def is_literal(option: str) -> bool:
+    """Whether a --value is spelled out, and not a file."""
+    return bool(re.fullmatch(r".+=([-+.,\d\s\[\]eE]|true|false)+", option))
+
+
+def read_values(options: list[str]) -> dict[str, Any]:
+    """Each option is NAME=JSON, or is as for `read_inputs`."""
+    values: dict[str, Any] = read_inputs(option for option in options if not is_literal(option))
+    for option in filter(is_literal, options):
+        name, _, text = option.rpartition("=")
+        if name in values:
+            raise BadInputError(f"the value for '{name}' is given twice\n  drop one")
+        try:
+            values[name] = json.loads(text)
+        except (RecursionError, ValueError):
+            raise BadInputError(
+                f"cannot read --value {option}\n  write scale=0.5, size=[1,3] or on=true"
+            ) from None
+    return values
 
 
 def files_of(options: Iterable[str]) -> list[Path]:

@@ -74,8 +74,10 @@ def _verify(
     rounding = measure_quantization(model, arrays, options, exact)
     distances = {"the model in fp32": measure_distances(outputs, exact)}
     if examples is not None:
-        eager = torch_frontend.run_eagerly(original, examples, model, arrays, options["shapes"])
-        distances["PyTorch"] = measure_distances(outputs, eager)
+        eager = torch_frontend.run_eagerly(original, examples, model, arrays, options)
+        # PyTorch does not give the inner tensors that `outputs=` may name.
+        if shared := {name: array for name, array in outputs.items() if name in eager}:
+            distances["PyTorch"] = measure_distances(shared, eager)
 
     options = options | {"_expose": True, "_dump_ir": None}
     exposed = compile(model, target, **options)

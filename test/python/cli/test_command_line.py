@@ -55,6 +55,24 @@ def test_compile_writes_the_same_module_as_python() -> None:
     assert Path("classifier.pumice").read_bytes() == Path("from-python").read_bytes()
 
 
+def test_values_and_results() -> None:
+    text = """main(float[2] x, float[2] a, float[2] b, float gain = {1}) => (y) {
+        sum = Sum(x, a, b)  scaled = Mul(sum, gain)  y = custom.Tail(scaled)
+    }"""
+    onnx.save(parse(text), "tail.onnx")
+    np.save("b.npy", np.float32([100, 200]))
+    np.savez("in.npz", x=np.float32([1, 2]), gain=np.float32(-1))
+    succeed("compile tail.onnx --value a=[10,2e1] --value b=b.npy --shape gain=() --result scaled")
+    succeed("run tail.pumice -i in.npz -o out.npz")
+    assert {name: y.tolist() for name, y in saved_outputs().items()} == {"scaled": [-111, -222]}
+    assert "cannot read --value a=1,2" in fail("compile tail.onnx --value a=1,2")
+
+
+def test_a_file_of_another_engine_is_named() -> None:
+    Path("model.bin").write_bytes(b"GGUF" + bytes(60))
+    assert "is a GGUF file" in fail("run model.bin")
+
+
 def test_compile_for_a_target_file() -> None:
     Path("gpu.json").write_text(succeed("devices --json vulkan"))
     succeed("compile classifier.onnx -o out --target gpu.json --precision fp16 --storage texture")

@@ -1,6 +1,7 @@
 """`pumice.onnx_backend`: its calls, and which inputs it compiles into a model."""
 
 import re
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,38 @@ def test_a_model_is_compatible_if_its_operators_are_supported() -> None:
     assert onnx_backend.is_compatible(PAD, "CPU")
     assert not onnx_backend.is_compatible(PAD, "CUDA")
     assert not onnx_backend.is_compatible(unknown)
+
+
+@pytest.mark.parametrize("size", ["2", "n"])
+@pytest.mark.parametrize(
+    ("element", "node", "options", "expected"),
+    [
+        ("double", "Relu(x)", {}, False),
+        ("double", "Relu(x)", {"precision": "fp32"}, True),
+        ("string", "Identity(x)", {}, False),
+        ("float", "com.microsoft.Gelu<novel=1>(x)", {}, False),
+        ("float", "custom.Twiddle(x)", {"outputs": ["same"]}, True),
+    ],
+)
+def test_compatibility_agrees_with_compile(
+    size: str, element: str, node: str, options: dict[str, object], expected: bool
+) -> None:
+    model = parse(f"main({element}[{size}] x) => (y) {{ same = Identity(x)  y = {node} }}")
+    assert onnx_backend.is_compatible(model, **options) == expected
+    with nullcontext() if expected else pytest.raises(pumice.UnsupportedError):
+        pumice.compile(model, shapes={"x": (2,)}, **options)
+
+
+def test_a_model_that_rejects_the_trial_sizes_is_judged_by_its_operators() -> None:
+    text = "main(float[n] x) => (y) <int64[2] s = {3, 5}> { r = Reshape(x, s)  y = %s(r) }"
+    assert onnx_backend.is_compatible(parse(text % "Relu"))
+    assert not onnx_backend.is_compatible(parse(text % "custom.Twiddle"))
+
+
+def test_values_outputs_and_an_input_without_a_rank() -> None:
+    model = parse("main(float[] x, float k, float z) => (y) { p = Mul(x, k)  y = Add(p, z) }")
+    prepared = onnx_backend.prepare(model, values={"k": 3}, outputs=["p"])
+    assert prepared.run([np.float32([[1, 2]]), np.float32(9)]).p.tolist() == [[3, 6]]
 
 
 @pytest.mark.parametrize(

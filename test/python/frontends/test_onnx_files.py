@@ -239,6 +239,29 @@ def test_every_unsupported_operator_is_listed_at_once() -> None:
     assert "Relu" not in message
 
 
+@pytest.mark.parametrize("shapes", [{"n": 2}, {}], ids=["with-shapes", "without"])
+def test_the_list_has_what_the_import_does_not_reach(shapes: dict[str, int]) -> None:
+    model = parse("""
+        main(float[n] x, bool c) => (float[n] y) {
+            m = Homemade(x)
+            u = unimported.Mystery(m)
+            y = If(c) <
+                then_branch = yes() => (t) { [first] t = custom.Left(u) },
+                else_branch = no() => (e) { r = custom.Right(u)  e = custom.Right(r) }
+            >
+        }
+    """)
+    with pytest.raises(pumice.UnsupportedError) as raised:
+        pumice.compile(model, shapes=shapes)
+    assert str(raised.value).splitlines()[1:5] == [
+        "  Homemade: at 'm'",
+        "  custom.Left: at 'first'",
+        "  custom.Right: at 'r' and 1 more",
+        "  unimported.Mystery: at 'u'",
+    ]
+    assert ("open dimension 'n'" in str(raised.value)) == (not shapes)
+
+
 def test_a_function_with_an_unsupported_body_is_reported_by_its_own_name() -> None:
     model = parse("main(float[2] x) => (float[2] y) { y = Bernoulli(x) }")
     with pytest.raises(pumice.UnsupportedError, match="Bernoulli"):
@@ -314,5 +337,5 @@ def test_a_missing_file(tmp_path: Path, name: str) -> None:
 
 
 def test_an_object_that_is_no_model() -> None:
-    with pytest.raises(pumice.BadInputError, match="type dict"):
-        pumice.compile({})
+    with pytest.raises(pumice.BadInputError, match="type list"):
+        pumice.compile([])

@@ -183,6 +183,16 @@ def test_a_mistake_is_explained(model: Any, options: dict[str, Any], message: st
         pumice.compile(model, **{"example_inputs": (torch.ones(2),), **options})
 
 
+def test_verify_gives_eager_the_fixed_inputs() -> None:
+    class Two(nn.Module):
+        def forward(self, x: Tensor, gain: Tensor) -> dict[str, Tensor]:
+            return {"scaled": x * gain, "other": -x}
+
+    options = {"values": {"gain": 3}, "outputs": ["scaled"], "repeats": 1}
+    result = pumice.verify(Two(), example_inputs=(torch.ones(4), torch.ones(())), **options)
+    assert result._distances["PyTorch"] == {"scaled": 0}
+
+
 def test_verify_reports_the_distance_from_eager() -> None:
     class Differs(nn.Module):
         def forward(self, x: Tensor) -> dict[str, Tensor]:

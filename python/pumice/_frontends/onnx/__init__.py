@@ -1,44 +1,107 @@
 """Hands an ONNX model to the compiler: checked, with functions expanded and every size bounded."""
 
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import onnx
 
 from ... import _native
-from ..._errors import BadInputError
+from ..._errors import BadInputError, Error, UnsupportedError
 from ..._options import Shapes
+from ..._state import State, pair_by_name
 from .checking import check, open_model
-from .functions import expand_functions
-from .graphs import default_opset, fed_inputs
-from .names import select_nodes
+from .cutting import cut
+from .functions import expand_functions, unsupported_operators
+from .graphs import all_nodes, default_opset, qualified_op, weights_of
+from .names import full_name, select_nodes
 from .nodes import convert_graph
 from .opsets import settle_opset
+from .outline import make_outline
 from .shapes import fix_shapes
 from .tensors import Tensors
+from .values import convert_values
 
 
 def read(
-    source: str | PathLike[str] | onnx.ModelProto, shapes: Shapes, named: dict[str, list[str]]
+    source: str | PathLike[str] | onnx.ModelProto,
+    shapes: Shapes,
+    named: dict[str, list[str]],
+    values: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    state: State | None = None,
 ) -> tuple[_native.OnnxModel, dict[str, list[str]]]:
     """Returns the model, and for each option in `named` the full names of the nodes it selects."""
+    model, path, label = _open(source)
+    fixed = convert_values(model.graph, {} if values is None else values)
+    # An initializer that is listed as an input is a weight, unless it is given a shape.
+    listed = {value.name: value for value in model.graph.input}
+    weights = {
+        name: weight
+        for name, weight in weights_of(model.graph).items()
+        if name not in listed or name not in shapes
+    } | fixed
+    fed = [name for name in listed if name not in weights]
+    ports = [value for name, value in listed.items() if name in fixed or name not in weights]
+    shapes = {**shapes, **{name: tuple(fixed[name].dims) for name in fixed if name in listed}}
+
+    outline = make_outline(model, {*fed, *fixed})
+    if outputs is not None:
+        needed = cut(outline.graph, outputs, _state_ports(state, fed, model.graph), fed)
+        fed = [name for name in fed if name in needed]
+        weights = {name: weight for name, weight in weights.items() if name in needed}
+    check(outline, label)
+
+    nodes = expand_functions(outline).graph.node
+    with _listing_unsupported(nodes):
+        opset = settle_opset(default_opset(model), nodes)
+        sizes = fix_shapes(ports, shapes, fed)
+    inputs = [(listed[name], sizes[name]) for name in fed]
+    graph = convert_graph(inputs, weights, nodes, outline.graph.output, Tensors(path))
+    selected = {option: select_nodes(nodes, names, option) for option, names in named.items()}
+    return _native.OnnxModel(opset, graph), selected
+
+
+def _open(source: object) -> tuple[onnx.ModelProto, Path, str]:
+    """The model, the path beside which its external data lies, and its name in errors."""
     if isinstance(source, str | PathLike):
         path = Path(source)
-        model = open_model(path)
-        check(model, f"'{path}'")
-    elif isinstance(source, onnx.ModelProto):
-        model, path = source, Path("model.onnx")
-        check(model, "the model")
-    else:
-        raise BadInputError(
-            f"cannot compile an object of type {type(source).__name__}\n"
-            "  give the path of an .onnx, .tflite, .pt2 or .mlir file, an onnx.ModelProto, "
-            "a torch.nn.Module or an ExportedProgram"
-        )
+        return open_model(path), path, f"'{path}'"
+    if isinstance(source, onnx.ModelProto):
+        return source, Path("model.onnx"), "the model"
+    raise BadInputError(
+        f"cannot compile an object of type {type(source).__name__}\n"
+        "  give the path of an .onnx, .tflite, .pt2 or .mlir file, an onnx.ModelProto, "
+        "a torch.nn.Module or an ExportedProgram"
+    )
 
-    graph = model.graph
-    fixed = fix_shapes(fed_inputs(graph), shapes)
-    nodes = expand_functions(model).graph.node
-    converted = convert_graph(graph, nodes, fixed, Tensors(path))
-    selected = {option: select_nodes(nodes, names, option) for option, names in named.items()}
-    return _native.OnnxModel(settle_opset(default_opset(model), nodes), converted), selected
+
+def _state_ports(state: State | None, inputs: list[str], graph: onnx.GraphProto) -> dict[str, str]:
+    """A malformed option is left for `pair_ports` to report."""
+    if isinstance(state, Mapping):
+        return {name: str(output or "") for name, output in state.items()}
+    is_auto = isinstance(state, str) and state == "auto"
+    return pair_by_name(inputs, [value.name for value in graph.output]) if is_auto else {}
+
+
+@contextmanager
+def _listing_unsupported(nodes: Iterable[onnx.NodeProto]) -> Iterator[None]:
+    """Puts the missing operators before an error that keeps the compiler from listing them.
+
+    Nobody should have to find a model's shapes only to learn that it cannot run.
+    """
+    try:
+        yield
+    except Error as error:
+        lacking = unsupported_operators(nodes)
+        # The compiler may drop a branch, so only the main graph's operators are sure to be needed.
+        if lacking.isdisjoint(map(qualified_op, nodes)):
+            raise
+        lines = ["the model uses operators that Pumice does not support:"]
+        for op in sorted(lacking):
+            first, *rest = (node for node in all_nodes(nodes) if qualified_op(node) == op)
+            lines.append(f"{op}: at '{full_name(first)}'" + f" and {len(rest)} more" * bool(rest))
+        lines.append("replace them, or cut the model before them with outputs=")
+        raise UnsupportedError("\n  ".join(lines) + f"\nbesides, {error}") from None

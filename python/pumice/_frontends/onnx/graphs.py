@@ -1,11 +1,13 @@
 """Ways to walk and to change ONNX graphs."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 import onnx
 from onnx import helper
 from onnx.external_data_helper import uses_external_data
+
+Weight = onnx.TensorProto | onnx.SparseTensorProto
 
 _DEFAULT_DOMAIN = ("", "ai.onnx")
 
@@ -37,10 +39,30 @@ def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from all_nodes(graph.node)
 
 
+def names_read(node: onnx.NodeProto) -> set[str]:
+    """The node's inputs, and the tensors that its subgraphs take from the graphs around them."""
+    names = set(node.input)
+    for graph in subgraphs(node):
+        read = {value.name for value in graph.output}.union(*map(names_read, graph.node))
+        own = {value.name for value in graph.input}.union(*(inner.output for inner in graph.node))
+        names |= read - own - weights_of(graph).keys()
+    return names - {""}
+
+
+def weights_of(graph: onnx.GraphProto) -> dict[str, Weight]:
+    """Of two initializers with one name, the last counts, as in ONNX Runtime."""
+    dense: dict[str, Weight] = {tensor.name: tensor for tensor in graph.initializer}
+    return dense | {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+
+
+def declare(name: str, weight: Weight) -> onnx.ValueInfoProto:
+    elements = weight if isinstance(weight, onnx.TensorProto) else weight.values
+    return helper.make_tensor_value_info(name, elements.data_type, weight.dims)
+
+
 def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """An initializer may be listed as an input too. It is still a weight."""
-    weights = {tensor.name for tensor in graph.initializer}
-    weights |= {tensor.values.name for tensor in graph.sparse_initializer}
+    weights = weights_of(graph)
     return [value for value in graph.input if value.name not in weights]
 
 
@@ -56,24 +78,26 @@ def rename_tensors(graph: onnx.GraphProto, rename: Callable[[str], str]) -> None
             rename_tensors(inner, rename)
 
 
-def without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy that is quick to serialize: the large initializers inside it have become inputs."""
+def without_weights(model: onnx.ModelProto, replaced: Container[str] = ()) -> onnx.ModelProto:
+    """A copy that is quick to serialize. Large and `replaced` initializers have become inputs."""
     graph = model.graph
+    weights = weights_of(graph)
     copy = onnx.GraphProto(
         name=graph.name,
         node=graph.node,
-        input=graph.input,
+        input=fed_inputs(graph),
         output=graph.output,
         value_info=graph.value_info,
-        sparse_initializer=graph.sparse_initializer,
     )
-    listed = {value.name for value in graph.input}
-    for tensor in graph.initializer:
-        if math.prod(tensor.dims) < _SMALLEST_WEIGHT or uses_external_data(tensor):
-            copy.initializer.append(tensor)
-        elif tensor.name not in listed:
-            value = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
-            copy.input.append(value)
+    for name, weight in weights.items():
+        if name in replaced:
+            copy.input.append(declare(name, weight))
+        elif isinstance(weight, onnx.SparseTensorProto):
+            copy.sparse_initializer.append(weight)
+        elif math.prod(weight.dims) < _SMALLEST_WEIGHT or uses_external_data(weight):
+            copy.initializer.append(weight)
+        else:
+            copy.input.append(declare(name, weight))
     return onnx.ModelProto(
         ir_version=model.ir_version,
         opset_import=model.opset_import,

@@ -7,25 +7,27 @@ from onnx import AttributeProto
 
 from ... import _native
 from ..._dim import Dim
-from .graphs import fed_inputs, qualified_op
+from .graphs import Weight, fed_inputs, qualified_op, weights_of
 from .names import full_name
 from .shapes import Size
 from .tensors import Tensors
 
 
 def convert_graph(
-    graph: onnx.GraphProto,
+    inputs: Iterable[tuple[onnx.ValueInfoProto, Sequence[Size]]],
+    weights: Mapping[str, Weight],
     nodes: Iterable[onnx.NodeProto],
-    shapes: Mapping[str, Sequence[Size]],
+    outputs: Iterable[onnx.ValueInfoProto],
     tensors: Tensors,
 ) -> _native.OnnxGraph:
-    """`nodes` take the place of the graph's own. A subgraph's inputs need no `shapes`."""
     return _native.OnnxGraph(
-        inputs=[_convert_input(value, shapes.get(value.name, [])) for value in fed_inputs(graph)],
-        initializers=[(tensor.name, tensors.convert(tensor)) for tensor in graph.initializer]
-        + [(tensor.values.name, tensors.densify(tensor)) for tensor in graph.sparse_initializer],
+        inputs=[_convert_input(value, shape) for value, shape in inputs],
+        initializers=[
+            (name, tensors.convert(w) if isinstance(w, onnx.TensorProto) else tensors.densify(w))
+            for name, w in weights.items()
+        ],
         nodes=[_convert_node(node, tensors) for node in nodes],
-        outputs=[value.name for value in graph.output],
+        outputs=[value.name for value in outputs],
     )
 
 
@@ -68,5 +70,8 @@ def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> "_native.
         case AttributeProto.SPARSE_TENSOR:
             return tensors.densify(attribute.sparse_tensor)
         case AttributeProto.GRAPH:
-            return convert_graph(attribute.g, attribute.g.node, {}, tensors)
+            # A subgraph's inputs get their shapes from the node.
+            graph = attribute.g
+            inputs = [(value, ()) for value in fed_inputs(graph)]
+            return convert_graph(inputs, weights_of(graph), graph.node, graph.output, tensors)
     return str(AttributeProto.AttributeType.Name(attribute.type))

@@ -19,7 +19,13 @@ def settle_opset(opset: int, nodes: Iterable[onnx.NodeProto]) -> int:
         return opset
     standard = {op for op in map(qualified_op, all_nodes(nodes)) if onnx.defs.has(op, opset)}
     if opset < _OLDEST:
-        return opset if _find_revised(standard, opset, _OLDEST) else _OLDEST
+        if revised := _find_revised(standard, opset, _OLDEST):
+            raise UnsupportedError(
+                f"the model uses ONNX operator set {opset}, after which these have changed: "
+                f"{quoted(sorted(revised))}\n"
+                f"  convert it to {_OLDEST} or later with onnx.version_converter"
+            )
+        return _OLDEST
     # The installed onnx cannot tell what has changed in a set that is newer than itself.
     is_known = opset <= onnx.defs.onnx_opset_version()
     if doubtful := _find_revised(standard, NEWEST, opset) if is_known else standard:

@@ -17,25 +17,39 @@ _Declared = list[int | str]
 Size = int | Dim
 
 
-def fix_shapes(inputs: Iterable[onnx.ValueInfoProto], shapes: Shapes) -> dict[str, list[Size]]:
+def fix_shapes(
+    inputs: Sequence[onnx.ValueInfoProto], shapes: Shapes, fed: Sequence[str] | None = None
+) -> dict[str, list[Size]]:
+    """Returns the shapes of the `fed` inputs, by default all. Any input settles dimensions."""
+    fed = [value.name for value in inputs] if fed is None else fed
+    if odd := [v.name for v in inputs if v.name in fed and not v.type.HasField("tensor_type")]:
+        raise UnsupportedError(
+            "\n".join(f"input '{name}' is not a dense tensor" for name in odd)
+            + "\n  export the model with tensors as inputs"
+        )
     declared = {value.name: _declared_shape(value) for value in inputs}
     given, sizes = _sort_requests(shapes, declared)
+    # An input that declares no rank takes any shape.
+    for name in (value.name for value in inputs if not value.type.tensor_type.HasField("shape")):
+        if name in given:
+            declared[name] = [""] * len(given[name])
+        elif name in fed:
+            raise BadInputError(
+                f"input '{name}' declares no shape, nor a number of axes\n"
+                f"  give its whole shape, as in --shape {name}=1x128, "
+                f"or shapes={ {name: (1, 128)} }"
+            )
     for name, shape in given.items():
         _check_fit(name, shape, declared[name], sizes)
     sizes = _implied_sizes(given, declared) | sizes
     fixed = {
-        name: given[name] if name in given else _fill(name, dimensions, sizes)
-        for name, dimensions in declared.items()
+        name: given[name] if name in given else _fill(name, declared[name], sizes) for name in fed
     }
     check_agreement(size for shape in fixed.values() for size in shape)
     return fixed
 
 
 def _declared_shape(value: onnx.ValueInfoProto) -> _Declared:
-    if not value.type.HasField("tensor_type"):
-        raise UnsupportedError(
-            f"input '{value.name}' is not a dense tensor\n  export the model with tensors as inputs"
-        )
     return [
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
         for dim in value.type.tensor_type.shape.dim

@@ -1,6 +1,7 @@
 """PyTorch comes in through its ONNX exporter. Only the other modules of this package import it."""
 
 import sys
+from collections.abc import Mapping
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -31,11 +32,13 @@ def to_onnx(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[Any, Shape
     return export(model, example_inputs, shapes)
 
 
-def run_eagerly(module: Any, examples: Any, exported: Any, feeds: Arrays, shapes: Shapes) -> Arrays:
+def run_eagerly(
+    module: Any, examples: Any, exported: Any, feeds: Arrays, options: Mapping[str, Any]
+) -> Arrays:
     """Runs the module in eager PyTorch, on feeds that are named as in its export."""
     from .eager import run
 
-    return run(module, examples, exported, feeds, shapes)
+    return run(module, examples, exported, feeds, options["shapes"], options.get("values") or {})
 
 
 def require_packages() -> None:
