@@ -19,7 +19,9 @@ constexpr Harmless kHarmless[] = {
     {"Optional", "type"},
     {"SequenceEmpty", "dtype"},
     {"TopK", "sorted"},
-    {"com.microsoft.EmbedLayerNormalization", "mask_index_type"},
+    {"com.microsoft.MatMulBnb4", "training_mode"},
+    {"com.microsoft.EmbedLayerNormalization com.microsoft.QEmbedLayerNormalization",
+     "mask_index_type"},
     {"com.microsoft.GatherBlockQuantized", "bits"},
 
     // These matter only for modes, types, inputs or outputs that are refused anyway.
@@ -36,7 +38,7 @@ constexpr Harmless kHarmless[] = {
     {"AveragePool Conv ConvInteger ConvTranspose LpPool MaxPool QLinearConv "
      "com.microsoft.FusedConv com.microsoft.QLinearAveragePool",
      "pads ceil_mode"},
-    {"GRU LSTM RNN", "clip input_forget linear_before_reset"},
+    {"GRU LSTM RNN com.microsoft.DynamicQuantizeLSTM", "clip input_forget linear_before_reset"},
     {"Gemm com.microsoft.FusedGemm", "beta activation_alpha activation_beta activation_gamma"},
     {"If Loop Scan SequenceMap", "then_branch else_branch body"},
     {"MaxPool", "storage_order"},
@@ -49,7 +51,8 @@ constexpr Harmless kHarmless[] = {
     {"Resize", "antialias cubic_coeff_a exclude_outside extrapolation_value "
                "keep_aspect_ratio_policy nearest_mode"},
     {"SplitToSequence", "keepdims"},
-    {"com.microsoft.Attention com.microsoft.MultiHeadAttention", "mask_filter_value"},
+    {"com.microsoft.Attention com.microsoft.MultiHeadAttention com.microsoft.QAttention",
+     "mask_filter_value"},
     {"com.microsoft.FusedConv", "activation_params"},
     {"com.microsoft.FusedMatMul", "transA transB transBatchA transBatchB"},
     {"com.microsoft.GroupQueryAttention", "rotary_interleaved smooth_softmax"},

@@ -3,6 +3,7 @@
 #include "../Formulas/Attention.h"
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
+#include "../Formulas/Quantized.h"
 #include "../Node.h"
 
 namespace pumice::onnx {
@@ -95,26 +96,25 @@ Tensor unpaddedKeys(const Attention &a, Tensor mask) {
                                     mask.extent(-1) == 1 ? 1 : keys}));
 }
 
-/// Computes attention. `mask` and `bias` are the positions of those optional inputs.
-Tensor attendWithMasks(const Node &n, Attention &a, size_t mask, size_t bias) {
+/// Computes attention. The mask and the bias may be null.
+Tensor attendWithMasks(const Node &n, Attention &a, Tensor mask, Tensor bias) {
   a.score();
-  if (n.hasInput(mask))
-    a.add(select(unpaddedKeys(a, n[mask]), 0.0,
+  if (mask)
+    a.add(select(unpaddedKeys(a, mask), 0.0,
                  n.g.scalar(n.g.f32, n.real("mask_filter_value", -10000))));
-  if (n.hasInput(bias))
-    a.add(n[bias]);
+  if (bias)
+    a.add(bias);
   // A single query is the newest token, so it sees every key.
   if (n.flag("unidirectional") && a.queries.extent(2) != 1)
     a.maskFuture();
   return mergeHeads(a.result(a.weights()));
 }
 
-/// Imports com.microsoft.Attention, which projects its input to queries, keys and values with one
-/// matmul. Its past keys and values are stacked in one tensor.
-Outputs projectedAttention(const Node &n) {
+/// `all` holds the queries, keys and values side by side, without their bias, which is input 2. The
+/// past is one tensor. It may be null, as may the mask and the bias of the scores.
+Outputs attendToProjection(const Node &n, Tensor all, Tensor mask, Tensor past, Tensor bias) {
   if (n.flag("do_rotary") || n.flag("past_present_share_buffer"))
     unsupported("with 'do_rotary' or 'past_present_share_buffer'");
-  Tensor all = n.g.matmul(ranked(n[0], 3, "the input"), ranked(n[1], 2, "the weight"));
   int64_t width = fixed(all.extent(2), "a hidden size"), heads = n.integer("num_heads");
   if (n.hasInput(2))
     all = all + shaped(n[2], {width}, "the bias");
@@ -129,16 +129,40 @@ Outputs projectedAttention(const Node &n) {
   Attention a(n, part(0, widths[0]), part(widths[0], widths[1]),
               part(width - widths[2], widths[2]));
 
-  if (n.hasInput(4)) {
-    Tensor past = ranked(n[4], 5, "the past");
-    n.g.require(isEqual(past.extent(0), 2), "the past must hold keys and values on its first axis");
+  if (past) {
+    n.g.require(isEqual(ranked(past, 5, "the past").extent(0), 2),
+                "the past must hold keys and values on its first axis");
     a.prepend(rowOf(past, 0, 0), rowOf(past, 0, 1));
   }
-  Tensor result = attendWithMasks(n, a, 3, 5);
+  Tensor result = attendWithMasks(n, a, mask, bias);
   if (!n.needsOutput(1))
     return result;
   auto layer = [&](Tensor x) { return n.g.reshape(x, joined({1}, x.extents())); };
   return {result, n.g.concat({layer(a.keys), layer(a.values)}, 0)};
+}
+
+/// Imports com.microsoft.Attention, which projects its input to queries, keys and values with one
+/// matmul.
+Outputs projectedAttention(const Node &n) {
+  Tensor all = n.g.matmul(ranked(n[0], 3, "the input"), ranked(n[1], 2, "the weight"));
+  return attendToProjection(n, all, n.optionalInput(3), n.optionalInput(4), n.optionalInput(5));
+}
+
+/// Imports QAttention, whose projection multiplies bytes. Their scales are inputs 3 and 4, and
+/// their zero points 6 and 7.
+Outputs quantizedAttention(const Node &n) {
+  // Only the sums and their scales need fp32, so they have a builder of their own.
+  graph::Builder exact(n.g.getRewriter(), n.g.getOrigin());
+  exact.keepFp32();
+  auto input = [&](size_t position) {
+    return n.hasInput(position) ? exact.wrap(n[position]) : Tensor();
+  };
+  Tensor sums = multiplyIntegers(exact.wrap(ranked(n[0], 3, "the input")), input(6),
+                                 exact.wrap(ranked(n[1], 2, "the weight")), input(7));
+  Tensor scale = toF32(exact.wrap(floats(n.scalarInput(3)))) *
+                 alignWithSums(exact.wrap(floats(n[4])), sums, -1);
+  return attendToProjection(n, n.g.cast(toF32(sums) * scale, n[3].element()), n.optionalInput(5),
+                            n.optionalInput(8), {});
 }
 
 /// Extracts one of the `count` tensors in [batch, sequence, head, count, feature], and merges its
@@ -180,7 +204,7 @@ Outputs multiHeadAttention(const Node &n) {
   Attention a(n, parts[0], parts[1], parts[2]);
   if (n.hasInput(6) || n.hasInput(7))
     a.prepend(n[6], n[7]);
-  Tensor result = attendWithMasks(n, a, 4, 5);
+  Tensor result = attendWithMasks(n, a, n.optionalInput(4), n.optionalInput(5));
   return {result, a.keys, a.values};
 }
 
@@ -189,6 +213,7 @@ Rules rules() {
       {"Attention", attention},
       {"com.microsoft.Attention", projectedAttention},
       {"com.microsoft.MultiHeadAttention", multiHeadAttention},
+      {"com.microsoft.QAttention", quantizedAttention},
   };
 }
 

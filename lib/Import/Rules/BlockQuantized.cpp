@@ -1,5 +1,6 @@
 // ONNX Runtime's operators on weights of 2, 4 or 8 bits, with a scale for each block of a row.
 
+#include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
 #include "../Formulas/Quantized.h"
 #include "../Formulas/Reductions.h"
@@ -83,6 +84,50 @@ Tensor multiply(const Node &n) {
   return n.hasInput(5) ? result + shaped(n[5], {columns}, "the bias") : result;
 }
 
+/// What the codes of bitsandbytes stand for. FP4 is a sign and a tiny float, in twelfths. NF4 has
+/// quantiles of the normal distribution.
+constexpr std::array<float, 16> kFp4 = {
+    0, 0.0625F / 12,  8.0F / 12,  1,  4.0F / 12,  6.0F / 12,  2.0F / 12,  3.0F / 12,
+    0, -0.0625F / 12, -8.0F / 12, -1, -4.0F / 12, -6.0F / 12, -2.0F / 12, -3.0F / 12};
+constexpr std::array<float, 16> kNf4 = {-1,           -0.69619280F, -0.52507305F, -0.39491749F,
+                                        -0.28444138F, -0.18477343F, -0.09105004F, 0,
+                                        0.07958030F,  0.16093020F,  0.24611230F,  0.33791524F,
+                                        0.44070983F,  0.56261700F,  0.72295684F,  1};
+
+/// MatMulBnb4. Its blocks run on from row to row, and a byte has its first code in the high bits.
+/// graph.dequantize has no lookup table, so the weight folds into floats.
+Tensor multiplyByLevels(const Node &n) {
+  if (!n.flag("transB", true))
+    unsupported("with 'transB' 0, which is for training");
+  int64_t kind = n.integer("quant_type"), blockSize = positiveInteger(n, "block_size");
+  if (kind != 0 && kind != 1)
+    refuse("'quant_type' must be 0 for FP4 or 1 for NF4, not " + Twine(kind));
+  if (!n[1].element().isUnsignedInteger(8))
+    refuse("its codes must be of the type uint8");
+  int64_t depth = positiveInteger(n, "K"), columns = positiveInteger(n, "N");
+  graph::checkExtents({columns, depth});
+  int64_t count = columns * depth, bytes = ceilDiv(count, 2), blocks = ceilDiv(count, blockSize);
+
+  // The two values of each possible byte.
+  const auto &levels = kind == 0 ? kFp4 : kNf4;
+  SmallVector<float> pairs;
+  for (float first : levels)
+    for (float second : levels)
+      pairs.append({first, second});
+  graph::Builder &g = n.g;
+  Tensor table =
+      g.constant(DenseElementsAttr::get(RankedTensorType::get({256, 2}, g.f32), ArrayRef(pairs)));
+  Tensor values = g.take(table, toI32(reshapeChecked(n[1], {bytes}, "the tensor of codes")), 0);
+
+  values = g.pad(g.reshape(values, {2 * bytes}), {0}, {blocks * blockSize - 2 * bytes},
+                 graph::scalarAttr(g.f32, 0));
+  values = g.reshape(values, {blocks, blockSize}) *
+           toF32(reshapeChecked(floats(n[2]), {blocks, 1}, "the tensor of scales"));
+  values = g.slice(g.reshape(values, {blocks * blockSize}), 0, 0, count);
+  Tensor weights = g.cast(g.reshape(values, {columns, depth}), floats(n.input(0, 1)).element());
+  return multiplyMatrices(n[0], g.transpose(weights, {1, 0}));
+}
+
 Tensor gather(const Node &n) {
   Tensor data = n.input(0, 1), table;
   Blocks blocks{normalizeAxis(n.integer("quantize_axis", 1), data.rank()),
@@ -103,6 +148,7 @@ Tensor gather(const Node &n) {
 Rules rules() {
   return {
       {"com.microsoft.GatherBlockQuantized", gather},
+      {"com.microsoft.MatMulBnb4", multiplyByLevels},
       {"com.microsoft.MatMulNBits", multiply},
   };
 }

@@ -4,6 +4,7 @@
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
+#include "../Formulas/Quantized.h"
 #include "../Formulas/Reductions.h"
 #include "../Node.h"
 
@@ -60,18 +61,20 @@ auto skipNorm(bool centres) {
   };
 }
 
-Outputs embedLayerNorm(const Node &n) {
-  Tensor ids = ranked(n[0], 2, "input_ids"), places = ranked(n[3], 2, "position_embedding");
-  Tensor total = checkedTake(ranked(n[2], 2, "word_embedding"), ids, 0);
-  if (n.hasInput(8)) {
-    total = total + checkedTake(places, ranked(n[8], 2, "position_ids"), 0);
+/// `weight` gives the values of the inputs from 2 to 6: three tables, gamma and beta. The positions
+/// may be null.
+Outputs embed(const Node &n, function_ref<Tensor(size_t)> weight, Tensor positions) {
+  Tensor ids = ranked(n[0], 2, "input_ids"), places = ranked(weight(3), 2, "position_embedding");
+  Tensor total = checkedTake(ranked(weight(2), 2, "word_embedding"), ids, 0);
+  if (positions) {
+    total = total + checkedTake(places, ranked(positions, 2, "position_ids"), 0);
   } else {
     n.g.require(isLess(ids.extent(1), places.extent(0) + 1),
                 "the sequence is longer than position_embedding");
     total = total + n.g.slice(places, 0, 0, ids.extent(1));
   }
   if (n.hasInput(1))
-    total = total + checkedTake(ranked(n[4], 2, "segment_embedding"),
+    total = total + checkedTake(ranked(weight(4), 2, "segment_embedding"),
                                 shaped(n[1], ids.extents(), "segment_ids"), 0);
 
   Tensor lengths = filled(n.g, {ids.extent(0)}, n.g.i32, 0);
@@ -79,8 +82,22 @@ Outputs embedLayerNorm(const Node &n) {
     Tensor isToken = equal(shaped(n[7], ids.extents(), "the mask"), 1.0);
     lengths = n.g.reshape(sum(n.g.cast(isToken, n.g.i32), 1), {ids.extent(0)});
   }
-  return {normalize(total, 2, n.real("epsilon", kFusedEpsilon)).value * n[5] + n[6], lengths,
-          total};
+  return {normalize(total, 2, n.real("epsilon", kFusedEpsilon)).value * weight(5) + weight(6),
+          lengths, total};
+}
+
+Outputs embedLayerNorm(const Node &n) {
+  return embed(n, [&](size_t position) { return n[position]; }, n.optionalInput(8));
+}
+
+/// The five weights are bytes. Their scales are the inputs from 8 on, and their zero points follow.
+Outputs quantizedEmbedLayerNorm(const Node &n) {
+  auto weight = [&](size_t position) {
+    Tensor codes = n.input(position, 1), scale = n.scalarInput(position + 6);
+    return dequantized(codes, scale, n.scalarInput(position + 11), {}, codes.rank() - 1,
+                       scale.element());
+  };
+  return embed(n, weight, {});
 }
 
 /// Reshapes a vector to broadcast along the channels of the node's first input. An input of rank 1
@@ -132,8 +149,14 @@ Tensor meanVarianceNorm(const Node &n) {
   Shape axes = normalizeAxes(n.integers("axes").value_or(Shape{0, 2, 3}), n[0].rank());
   if (axes.empty())
     axes = axesFrom(0, n[0].rank());
+  // Before operator set 9, this was an operator of ONNX Runtime's with other attributes.
+  bool isEarly = n.opset < 9;
+  if (isEarly && n.flag("across_channels"))
+    axes = axesFrom(0, n[0].rank());
   return inF32(n[0], [&](Tensor x) {
     Tensor offset = x - mean(x, axes);
+    if (isEarly && !n.flag("normalize_variance", true))
+      return offset;
     return offset / (sqrt(mean(offset * offset, axes)) + n.real("epsilon", 1e-9));
   });
 }
@@ -179,6 +202,7 @@ Rules rules() {
       // ONNX Runtime defines this operator in the default domain.
       {"SimplifiedLayerNormalization", rmsNorm},
       {"com.microsoft.EmbedLayerNormalization", embedLayerNorm},
+      {"com.microsoft.QEmbedLayerNormalization", quantizedEmbedLayerNorm},
       {"com.microsoft.SkipLayerNormalization", skipNorm(/*centres=*/true)},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skipNorm(/*centres=*/false)},
   };

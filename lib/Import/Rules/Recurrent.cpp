@@ -5,6 +5,7 @@
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
+#include "../Formulas/Quantized.h"
 #include "../Node.h"
 
 namespace pumice::onnx {
@@ -12,6 +13,25 @@ namespace {
 
 /// The positions of the inputs. An LSTM's initial cell state follows kInitial.
 enum Input : size_t { kInput, kWeights, kRecurrence, kBias, kLengths, kInitial, kPeepholes = 7 };
+/// DynamicQuantizeLSTM's scales of W and R. A zero point follows each.
+constexpr size_t kWeightScale = 8, kRecurrenceScale = 10;
+
+/// The right operand of a product.
+struct Matrix {
+  Tensor elements;
+  /// Null, unless the elements are integers that this scales.
+  Tensor scale;
+
+  /// If the matrix is quantized, so is `x` first, by its own range in this run or step.
+  Tensor multiply(Tensor x) const {
+    graph::Builder &g = x.getBuilder();
+    if (!scale)
+      return g.matmul(x, elements);
+    auto [bytes, step, zero] = quantizeDynamically(x);
+    Tensor sums = g.matmul(dequantized(bytes, {}, zero, {}, 1, g.i32), elements);
+    return g.cast(toF32(sums) * (step * alignWithSums(scale, sums, 1)), x.element());
+  }
+};
 
 /// The parameters of one direction. States are [batch, hidden], and the gates are concatenated
 /// along the last axis.
@@ -19,7 +39,7 @@ struct Layer {
   const Node &n;
   int64_t hidden;
   /// [hidden, gates * hidden]
-  Tensor recurrence;
+  Matrix recurrence;
   /// Either may be null. `lateBias` is the part of a GRU's bias that cannot be added before the
   /// loop.
   Tensor lateBias, peepholes;
@@ -42,10 +62,12 @@ struct Cell {
   size_t states;
   SmallVector<StringRef, 3> activations;
   States (*step)(const Layer &layer, Tensor input, const States &last);
+  /// Whether W and R hold bytes. Their last two axes are then swapped.
+  bool isQuantized = false;
 };
 
 States stepRnn(const Layer &layer, Tensor input, const States &last) {
-  return {layer.activate(0, layer.n.g.matmul(last[0], layer.recurrence) + input)};
+  return {layer.activate(0, layer.recurrence.multiply(last[0]) + input)};
 }
 
 bool resetsLate(const Node &n) { return n.flag("linear_before_reset"); }
@@ -54,7 +76,7 @@ bool resetsLate(const Node &n) { return n.flag("linear_before_reset"); }
 States stepGru(const Layer &layer, Tensor input, const States &last) {
   graph::Builder &g = layer.n.g;
   bool isLate = resetsLate(layer.n);
-  Tensor recurrent = g.matmul(last[0], layer.gates(layer.recurrence, 0, isLate ? 3 : 2));
+  Tensor recurrent = g.matmul(last[0], layer.gates(layer.recurrence.elements, 0, isLate ? 3 : 2));
   auto gate = [&](int64_t which) {
     return layer.activate(0, layer.gates(recurrent, which) + layer.gates(input, which));
   };
@@ -63,13 +85,13 @@ States stepGru(const Layer &layer, Tensor input, const States &last) {
     candidate = reset * (layer.lateBias ? layer.gates(recurrent, 2) + layer.lateBias
                                         : layer.gates(recurrent, 2));
   else
-    candidate = g.matmul(reset * last[0], layer.gates(layer.recurrence, 2));
+    candidate = g.matmul(reset * last[0], layer.gates(layer.recurrence.elements, 2));
   return {(1.0 - update) * layer.activate(1, candidate + layer.gates(input, 2)) + update * last[0]};
 }
 
 // The gates are input, output, forget and cell. The first three have peepholes.
 States stepLstm(const Layer &layer, Tensor input, const States &last) {
-  Tensor sums = layer.n.g.matmul(last[0], layer.recurrence) + input;
+  Tensor sums = layer.recurrence.multiply(last[0]) + input;
   auto gate = [&](int64_t which, Tensor cell) {
     Tensor x = layer.gates(sums, which);
     return layer.activate(0, layer.peepholes ? x + layer.gates(layer.peepholes, which) * cell : x);
@@ -95,7 +117,8 @@ public:
         directions(direction == Direction::Both ? 2 : 1),
         input(swapBatch(floats(ranked(n[kInput], 3, "the input")))), length(input.extent(0)),
         batch(input.extent(1)),
-        hidden(fixed(ranked(n[kRecurrence], 3, "R").extent(2), "a hidden size")) {
+        hidden(fixed(ranked(n[kRecurrence], 3, "R").extent(cell.isQuantized ? 1 : 2),
+                     "a hidden size")) {
     if (n.integer("hidden_size", hidden) != hidden)
       refuse("'hidden_size' does not suit R, which has the shape " +
              n[kRecurrence].extents().str());
@@ -145,6 +168,21 @@ private:
     return rowOf(shaped(x, joined({directions}, extents), name), 0, which);
   }
 
+  /// One direction's part of W or R, as [depth, gates * hidden].
+  Matrix matrixOf(size_t position, int64_t which, const Extent &depth, StringRef name) const {
+    int64_t width = cell.gates * hidden;
+    if (!cell.isQuantized)
+      return {g.transpose(partOf(n[position], which, {width, depth}, name), {1, 0}), {}};
+    // There is one scale and one zero point for the direction, or one for each column.
+    auto parameter = [&](size_t at) {
+      return partOf(n[at], which, n[at].rank() > 1 ? Extents(1, width) : Extents(),
+                    "a scale or zero point");
+    };
+    size_t scale = position == kWeights ? kWeightScale : kRecurrenceScale;
+    Tensor codes = partOf(n[position], which, {depth, width}, name);
+    return {dequantized(codes, {}, parameter(scale + 1), {1}, 0, g.i32), floats(parameter(scale))};
+  }
+
   Values initialStates(int64_t which) const {
     Values states;
     for (size_t position : llvm::seq<size_t>(kInitial, kInitial + cell.states))
@@ -160,15 +198,13 @@ private:
   Values runDirection(int64_t which) const {
     int64_t width = cell.gates * hidden;
     size_t count = cell.activations.size();
-    Layer layer{n, hidden,
-                g.transpose(partOf(n[kRecurrence], which, {width, hidden}, "R"), {1, 0})};
+    Layer layer{n, hidden, matrixOf(kRecurrence, which, hidden, "R")};
     layer.activations = ArrayRef(activations).slice(which * count, count);
     if (n.hasInput(kPeepholes))
       layer.peepholes = partOf(n[kPeepholes], which, {3 * hidden}, "P");
 
-    Tensor weights = partOf(n[kWeights], which, {width, input.extent(2)}, "W");
-    Tensor inputs =
-        g.matmul(g.reshape(input, {length * batch, input.extent(2)}), g.transpose(weights, {1, 0}));
+    Tensor inputs = matrixOf(kWeights, which, input.extent(2), "W")
+                        .multiply(g.reshape(input, {length * batch, input.extent(2)}));
     if (n.hasInput(kBias)) {
       Tensor both = partOf(n[kBias], which, {2 * width}, "B");
       Tensor second = layer.gates(both, cell.gates, cell.gates);
@@ -242,6 +278,8 @@ Rules rules() {
       {"GRU", recurrence({3, 1, {"Sigmoid", "Tanh"}, stepGru})},
       {"LSTM", recurrence({4, 2, {"Sigmoid", "Tanh", "Tanh"}, stepLstm})},
       {"RNN", recurrence({1, 1, {"Tanh"}, stepRnn})},
+      {"com.microsoft.DynamicQuantizeLSTM",
+       recurrence({4, 2, {"Sigmoid", "Tanh", "Tanh"}, stepLstm, /*isQuantized=*/true})},
   };
 }
 

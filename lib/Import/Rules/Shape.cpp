@@ -159,6 +159,8 @@ Tensor shape(const Node &n) {
 Rules rules() {
   return {
       {"Concat", concat},
+      // ONNX Runtime still runs this forerunner of Slice.
+      {"DynamicSlice", slice},
       {"Expand", [](const Node &n) { return n.g.broadcast(n[0], n.sizesInput(1)); }},
       {"Flatten", flatten},
       {"Identity", [](const Node &n) { return Outputs{n.operand(0)}; }},

@@ -1,8 +1,10 @@
 """RNN, GRU and LSTM against ONNX Runtime."""
 
+from typing import Any
+
 import numpy as np
 
-from graphs import Constant, Graph, exactly, normal
+from graphs import Constant, Graph, exactly, integers, normal, quarters, scales
 from matching import Variant, count_dispatches, shared_out
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -38,6 +40,33 @@ def recurrent(
     return Graph(f"{outputs} = {kind}<{settings}>({names})", **inputs)
 
 
+def quantized_lstm(directions: int, steps: int, dtype: Any, per_column: bool) -> Graph:
+    """Weights of 7 bits, with which ONNX Runtime's sums do not saturate on AVX2."""
+    hidden, features, middle = 6, 200, 64 if dtype == np.uint8 else 0
+    parameters = (directions, 4 * hidden) if per_column else (directions,)
+
+    def codes(depth: int) -> Constant:
+        shape = directions, depth, 4 * hidden
+        return Constant(integers(*shape, low=middle - 63, high=middle + 64, dtype=dtype))
+
+    direction = "bidirectional" if directions == 2 else "forward"
+    return Graph(
+        f"""
+        y, last, cell = com.microsoft.DynamicQuantizeLSTM<
+            hidden_size={hidden}, direction="{direction}">(
+                x, w, r, b, "", h, c, "", w_scale, zero, r_scale, zero)
+        """,
+        x=quarters(steps, 2, features),
+        w=codes(features),
+        r=codes(hidden),
+        b=Constant(normal(directions, 8 * hidden, scale=0.3)),
+        **dict.fromkeys("hc", quarters(directions, 2, hidden)),
+        w_scale=scales(0.001, *parameters),
+        r_scale=scales(0.005, *parameters),
+        zero=Constant(integers(*parameters, low=middle, high=middle + 1, dtype=dtype)),
+    )
+
+
 GRAPHS = {
     "rnn-reverse": recurrent("RNN", 'direction="reverse", activations=["Relu"]', 40, [40, 1, 17]),
     "gru": recurrent("GRU", "clip=0.7", 2),
@@ -45,6 +74,8 @@ GRAPHS = {
         "GRU", 'direction="bidirectional", linear_before_reset=1', 37, [5, 37, 0]
     ),
     "lstm-bidirectional": recurrent("LSTM", 'direction="bidirectional"', 41, [41, 2, 30]),
+    "lstm-quantized": quantized_lstm(1, 3, np.uint8, per_column=False),
+    "lstm-quantized-by-column": quantized_lstm(2, 11, np.int8, per_column=True),
     "lstm-coupled": recurrent("LSTM", "input_forget=1, clip=0.5", 2),
     "lstm-activations": recurrent(
         "LSTM",
