@@ -10,6 +10,7 @@
 #include "Generators/Generators.h"
 #include "KernelKeys.h"
 #include "pumice/Codegen/Passes.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Schedule/Tuning.h"
@@ -80,7 +81,7 @@ void defineKernel(Use use, const schema::TargetT &target) {
     return true;
   });
   k.create<func::ReturnOp>();
-  function->setAttr("graph.schedule", group.getScheduleAttr());
+  function->setAttr(graph::kSchedule, group.getScheduleAttr());
 }
 
 } // namespace

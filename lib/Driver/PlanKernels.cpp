@@ -1,6 +1,7 @@
 #include "PlanKernels.h"
 
 #include "Expressions.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 
 namespace pumice {
 namespace {
@@ -24,7 +25,7 @@ schema::KernelT describe(func::FuncOp function) {
   if (kernel::countFlags(function) > 0)
     kernel.bindings.push_back(schema::BindingKind::Flags);
   // "#schedule.tiles<...>" becomes "tiles<...>".
-  if (Attribute schedule = function->getAttr("graph.schedule")) {
+  if (Attribute schedule = function->getAttr(graph::kSchedule)) {
     llvm::raw_string_ostream text(kernel.schedule);
     schedule.print(text);
     kernel.schedule.erase(0, kernel.schedule.find('.') + 1);

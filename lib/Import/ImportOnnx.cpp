@@ -8,6 +8,7 @@
 #include "Doubles.h"
 #include "Importer.h"
 #include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/State/State.h"
@@ -194,7 +195,7 @@ LogicalResult importOnnx(ModuleOp module, const CompileOptions &options) {
   func::FuncOp model = graph::getModel(module);
   if (failed(onnx::markKeptNodes(model, options.keepFp32)))
     return failure();
-  auto opset = dyn_cast_if_present<IntegerAttr>(model->removeAttr(kOnnxOpset));
+  auto opset = dyn_cast_if_present<IntegerAttr>(model->removeAttr(graph::kOnnxOpset));
   if (!opset)
     return success();
   if (opset.getInt() < onnx::kOldestOpset)

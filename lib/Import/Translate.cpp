@@ -1,4 +1,5 @@
 #include "pumice/Import/Translate.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 
 #include "Node.h"
 #include "pumice/Graph/Constants/Constants.h"
@@ -23,7 +24,7 @@ public:
     builder.setInsertionPointToEnd(module.getBody());
     auto main =
         builder.create<func::FuncOp>(module.getLoc(), "main", builder.getFunctionType({}, {}));
-    main->setAttr(kOnnxOpset, builder.getI64IntegerAttr(model.opset));
+    main->setAttr(graph::kOnnxOpset, builder.getI64IntegerAttr(model.opset));
     Block *entry = main.addEntryBlock();
     builder.setInsertionPointToEnd(entry);
 

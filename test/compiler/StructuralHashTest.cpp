@@ -41,7 +41,7 @@ protected:
 
 TEST_F(StructuralHashTest, IgnoresNamesLocationsAndDiscardableAttributes) {
   std::string plain = hash("%r = graph.map sub %x, %y : (!T, !T) -> !T");
-  EXPECT_EQ(plain, hash(R"(%r = graph.map sub %x, %y {graph.new} : (!T, !T) -> !T loc("node"))"));
+  EXPECT_EQ(plain, hash(R"(%r = graph.map sub %x, %y {later.note} : (!T, !T) -> !T loc("node"))"));
   EXPECT_NE(plain, hash("%r = graph.map sub %y, %x : (!T, !T) -> !T"));
   EXPECT_NE(plain, hash("%r = graph.map add %x, %y : (!T, !T) -> !T"));
 }

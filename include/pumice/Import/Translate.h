@@ -6,9 +6,6 @@
 
 namespace pumice {
 
-/// The attribute of the model's function that holds the version of ONNX's operator set.
-constexpr StringLiteral kOnnxOpset = "graph.opset";
-
 /// Creates a graph.onnx op for each node, with the node's name as its location. Returns null after
 /// an error.
 OwningOpRef<ModuleOp> translateOnnx(const OnnxModel &model, MLIRContext *context);

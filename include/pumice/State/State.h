@@ -3,7 +3,8 @@
 //   import-onnx   marks the inputs, and imports the decode specialization
 //   keep-state    replaces those inputs and outputs by graph.state, append and carry
 //   place-state   gives each state one layout for the model and its specializations
-//   tie-appends   has the kernels that make new rows write them into the caches
+//
+// The kernels that make new rows then store them straight into the caches. See destinationOf().
 //
 // A state with an open dimension is a cache, which grows along it. That dimension is the length of
 // the past. In a model that appends to its caches, its bound is one less than their capacity,
@@ -15,17 +16,11 @@
 #ifndef PUMICE_STATE_STATE_H
 #define PUMICE_STATE_STATE_H
 
+#include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Graph/IR/Graph.h"
 #include "pumice/Options.h"
 
 namespace pumice::graph {
-
-/// On a model with caches, two extents: their length before a run, and after it.
-constexpr StringLiteral kLength = "graph.length";
-
-/// On a specialization, an extent that is 1 in the runs in which it stands in for the model, and
-/// else 0.
-constexpr StringLiteral kGuard = "graph.guard";
 
 /// In the order in which their guards are tried.
 SmallVector<func::FuncOp> specializationsOf(ModuleOp module);

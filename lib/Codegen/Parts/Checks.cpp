@@ -2,7 +2,7 @@
 
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/Ranges.h"
-#include "pumice/Graph/IR/InfinityChecks.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Kernel/Narrow.h"
 
 #include <bit>

@@ -1,15 +1,25 @@
 #include "pumice/Graph/IR/Attributes.h"
 
+#include "pumice/Graph/IR/AttributeNames.h"
+
 namespace pumice::graph {
-namespace {
-
-constexpr StringLiteral kRole = "graph.role", kKeepFp32 = "graph.keep_fp32";
-
-} // namespace
 
 LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
-  if (attribute.getName() == kRole && !isa<RoleAttr>(attribute.getValue()))
-    return op->emitOpError() << "needs a role as its " << kRole;
+  Attribute value = attribute.getValue();
+  std::optional<bool> hasItsType = llvm::StringSwitch<std::optional<bool>>(attribute.getName())
+                                       .Case(kSymbols, isa<ArrayAttr>(value))
+                                       .Case(kOnnxOpset, isa<IntegerAttr>(value))
+                                       .Cases(kLength, kGuard, isa<AffineMapAttr>(value))
+                                       .Case(kSchedule, true)
+                                       .Case(kSplitDispatch, isa<DenseI64ArrayAttr>(value))
+                                       .Case(kRole, isa<RoleAttr>(value))
+                                       .Case(kKeepFp32, isa<UnitAttr>(value))
+                                       .Case(kIfInfinite, isa<StringAttr>(value))
+                                       .Default(std::nullopt);
+  if (!hasItsType)
+    return op->emitOpError() << "has the unknown attribute " << attribute.getName();
+  if (!*hasItsType)
+    return op->emitOpError() << "has an attribute " << attribute.getName() << " of the wrong type";
   return success();
 }
 

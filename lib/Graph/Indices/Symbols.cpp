@@ -1,9 +1,9 @@
 #include "pumice/Graph/Indices/Symbols.h"
 
+#include "pumice/Graph/IR/AttributeNames.h"
+
 namespace pumice::graph {
 namespace {
-
-constexpr StringLiteral kSymbols = "graph.symbols";
 
 SmallVector<Attribute> &tableOf(MLIRContext *context) {
   return context->getLoadedDialect<GraphDialect>()->symbols;

@@ -13,8 +13,8 @@
 // needs no check, since it reaches the same results as in a direct convolution.
 
 #include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Graph/IR/Builder.h"
-#include "pumice/Graph/IR/InfinityChecks.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Target/Preferences.h"
 

@@ -76,3 +76,11 @@ func.func @main(%x: !t) {
   }
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<4xf32>) {
+  // expected-error @+1 {{has the unknown attribute "graph.keep_f32"}}
+  %0 = graph.map neg %x {graph.keep_f32} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}

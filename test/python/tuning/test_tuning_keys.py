@@ -148,10 +148,10 @@ def test_a_new_attribute_changes_no_key(tmp_path: Path) -> None:
               return %y : tensor<8xf32>
             }}""")
         pumice.compile(path, _tuning=(tuning := _native.Tuning({}, True)))
-        assert all(("graph.new" in t.source) == bool(attributes) for t in tuning.tasks.values())
+        assert all(("later.note" in t.source) == bool(attributes) for t in tuning.tasks.values())
         return [(task.key, task.format1_key) for task in tuning.tasks.values()]
 
-    assert keys("") == keys("{graph.new = 1}") != []
+    assert keys("") == keys("{later.note = 1}") != []
 
 
 @pytest.mark.parametrize(

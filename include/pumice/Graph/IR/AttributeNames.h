@@ -1,0 +1,41 @@
+// The attributes that passes put on ops which do not declare them, such as functions. The graph
+// dialect's verifier checks their types, and refuses any other name that starts with "graph.".
+
+#ifndef PUMICE_GRAPH_IR_ATTRIBUTENAMES_H
+#define PUMICE_GRAPH_IR_ATTRIBUTENAMES_H
+
+#include "pumice/Support/MLIR.h"
+
+namespace pumice::graph {
+
+// On the module.
+
+/// The symbol table. See Symbols.h.
+constexpr StringLiteral kSymbols = "graph.symbols";
+
+// On functions.
+
+/// On a model that is yet to be imported, the version of ONNX's operator set.
+constexpr StringLiteral kOnnxOpset = "graph.opset";
+/// On a model with caches, two extents: their length before a run, and after it.
+constexpr StringLiteral kLength = "graph.length";
+/// On a specialization, an extent that is 1 in the runs in which it stands in for the model, and
+/// else 0.
+constexpr StringLiteral kGuard = "graph.guard";
+/// On a generated kernel, its schedule, for reports.
+constexpr StringLiteral kSchedule = "graph.schedule";
+/// On a kernel that runs once for each part of its result. See SplitDispatch.h.
+constexpr StringLiteral kSplitDispatch = "graph.split_dispatch";
+
+// On computations. Attributes.h reads and writes the first two.
+
+constexpr StringLiteral kRole = "graph.role";
+constexpr StringLiteral kKeepFp32 = "graph.keep_fp32";
+/// The message with which a run fails if the op gives an infinity, or if its result overflows when
+/// it is stored. A rewrite that is valid only for finite numbers sets it. Unlike graph.assert, the
+/// check needs no tensor of its own.
+constexpr StringLiteral kIfInfinite = "graph.if_infinite";
+
+} // namespace pumice::graph
+
+#endif // PUMICE_GRAPH_IR_ATTRIBUTENAMES_H
