@@ -1,6 +1,7 @@
 #include "KernelKeys.h"
 
 #include "Parts/Checks.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/StructuralHash.h"
 #include "pumice/Graph/Indices/Symbols.h"
@@ -72,6 +73,8 @@ KernelKey::KernelKey(GroupOp group) {
   for (Value tensor : tensorsOf(group))
     hash.add(tensor.getType());
   hash.add(*group.getBody());
+  for (Operation &op : *group.getBody())
+    hash.add(op.hasAttr(kIfInfinite) ? 1 : 0);
   hash.add(group.getStoreMapAttr());
   for (Value result : group.getResults()) {
     hash.add(destinationOf(result).map);

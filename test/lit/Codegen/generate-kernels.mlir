@@ -53,3 +53,20 @@ func.func @main(%x: !t) -> !t {
   %0 = graph.map neg %x : (!t) -> !t
   return %0 : !t
 }
+
+// -----
+
+// The two groups in the middle differ only in a check, so they share no kernel.
+// CHECK-LABEL: func.func @neg_1(
+// CHECK: kernel.flag
+// CHECK-LABEL: func.func @neg_2(
+// CHECK-NOT: kernel.flag
+// CHECK-LABEL: func.func @exp_3(
+!t = tensor<8xf16>
+func.func @main(%x: !t) -> (!t, !t, !t, !t) {
+  %0 = graph.map abs %x : (!t) -> !t
+  %1 = graph.map neg %0 {graph.if_infinite = "it is infinite"} : (!t) -> !t
+  %2 = graph.map neg %1 : (!t) -> !t
+  %3 = graph.map exp %2 : (!t) -> !t
+  return %0, %1, %2, %3 : !t, !t, !t, !t
+}
