@@ -92,10 +92,6 @@ DequantizeOp dequantizationBehind(Value value) {
   return resolveSource(value).getDefiningOp<DequantizeOp>();
 }
 
-SmallVector<Value> storedOperands(DequantizeOp op) {
-  return llvm::filter_to_vector(op->getOperands(), [](Value each) { return !literalOf(each); });
-}
-
 Value foldIntoDequantization(RewriterBase &rewriter, Computation op) {
   auto concat = dyn_cast<ConcatOp>(*op);
   if (!concat && !castsFloats(op))

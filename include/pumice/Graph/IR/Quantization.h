@@ -12,9 +12,6 @@ constexpr int64_t kWordBits = 32;
 /// Returns the dequantization that a value is, or is a view of. It is null if there is none.
 DequantizeOp dequantizationBehind(Value value);
 
-/// The tensors that a kernel binds to read a dequantization.
-SmallVector<Value> storedOperands(DequantizeOp op);
-
 /// Folds a concatenation or a cast of dequantizations into one dequantization, or returns null:
 ///
 ///   concat(dequantize(a), dequantize(b))  ->  dequantize(concat(a, b))
