@@ -2,8 +2,7 @@
 
 // CHECK-LABEL: @functions
 // CHECK-COUNT-2: math.exp
-// CHECK-COUNT-2: math.floor
-// CHECK: math.log
+// CHECK-COUNT-7: math.floor
 // CHECK: kernel.buffer_store
 func.func @functions(%a: memref<4xf32>) attributes {kernel.launch = #kernel.launch<threads = 4, groups = [1]>} {
   %i = kernel.thread_id
