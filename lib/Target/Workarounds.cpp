@@ -13,6 +13,8 @@
 //               uniform words for the second             at run time
 //   NVIDIA 580  seen: crashes compiling a loop that      select it by the         Emitter
 //               carries an invariant boolean             counter, with no phi
+//   NVIDIA 580  seen: multiplies a constant into both    NoContraction on the     Dequantize
+//               terms of a precise difference            product too
 //   any         may truncate what it converts to fp16    round before storing     Narrow
 //   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
 //   any         may fold and rearrange arithmetic        NoContraction            Evaluator

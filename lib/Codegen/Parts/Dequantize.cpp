@@ -69,6 +69,13 @@ Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordi
 
 } // namespace
 
+// `centered` may be (2^23 + code) - (2^23 + zero). A driver that multiplies a constant scale into
+// both terms rounds each at the size of 2^23 * scale, which loses up to half a level.
+Val Scaled::value() const {
+  Val product = centered * scale;
+  return matchPattern(scale, m_Constant()) ? exactly(product) : product;
+}
+
 Val centeredValue(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero) {
   Field field = findField(k, word, number, static_cast<int>(op.getBits()));
   if (!isa<FloatType>(elementTypeOf(op)))

@@ -11,6 +11,9 @@ namespace pumice::codegen {
 /// scale once for a whole block.
 struct Scaled {
   Val centered, scale;
+
+  /// Returns the product.
+  Val value() const;
 };
 
 Scaled decode(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,

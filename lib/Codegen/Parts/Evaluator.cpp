@@ -135,10 +135,8 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
     return k.constant(literal);
   if (auto reader = readers.find(tensor); reader != readers.end())
     return reader->second(coordinates);
-  if (auto packed = tensor.getDefiningOp<graph::DequantizeOp>()) {
-    auto [centered, scale] = decode(k, *this, packed, coordinates);
-    return wrapTo(elementTypeOf(tensor), centered * scale);
-  }
+  if (auto packed = tensor.getDefiningOp<graph::DequantizeOp>())
+    return wrapTo(elementTypeOf(tensor), decode(k, *this, packed, coordinates).value());
   if (auto packing = tensor.getDefiningOp<graph::QuantizeOp>())
     return encode(k, *this, packing, coordinates);
   graph::Definition definition = tensor.getDefiningOp<graph::Computation>().define();

@@ -217,7 +217,7 @@ Val TileLoader::finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending) 
   for (int64_t first = 0; first < kHalvesPerVector; first += 2)
     halves.append(packHalves(k.vector(2, [&](int64_t half) {
       Index number = k.space.constant((first + half) % perWord);
-      return centeredValue(k, op, words[first / perWord], number, zero) * scale;
+      return Scaled{centeredValue(k, op, words[first / perWord], number, zero), scale}.value();
     })));
   return k.vector(halves);
 }

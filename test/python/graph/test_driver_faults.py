@@ -11,7 +11,7 @@ import pytest
 
 import pumice
 from forms import open_axes
-from graphs import Constant, Graph, any_of, exactly, normal, positive, weight, zero
+from graphs import Constant, Graph, any_of, exactly, integers, normal, positive, weight, zero
 from matching import Variant, assert_match
 
 
@@ -109,3 +109,25 @@ def test_a_product_of_at_most_two_steps_along_an_open_size(bound: int) -> None:
         )
 
     check(make, "fp16", depth=[bound, 1, bound - 1])
+
+
+# It multiplied a constant scale into the two large terms whose difference is a quantized value.
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_table_with_one_scale(dtype) -> None:
+    def make(length: int) -> Graph:
+        return Graph(
+            """
+            table = DequantizeLinear(codes, scale, middle)
+            rows = Gather(table, ids)
+            y = Add(rows, x)
+            """,
+            codes=Constant(any_of(dtype, 500, 12)),
+            scale=0.01,
+            middle=zero(100, dtype),
+            ids=integers(length, low=0, high=500),
+            x=normal(length, 12, scale=0.01),
+        )
+
+    check(make, length=[40, 3])
