@@ -34,6 +34,15 @@ TENSORS = {
     "packed": Constant(any_of(np.uint8, 16, 1, 8)),
     "rows": Constant(any_of(np.uint8, 16, 8)),
     "row_scales": scales(0.1, 16, 1),
+    "image": normal(1, 2, 4, 4),
+    "first": Constant(exactly([0], np.int64)),
+    "second": Constant(exactly([1], np.int64)),
+    "wide_codes": Constant(any_of(np.int8, 16, 48)),
+    "code_vector": Constant(any_of(np.int8, 16)),
+    "gate_codes": Constant(any_of(np.int8, 1, 16, 64)),
+    "gate_scale": scales(0.1, 1),
+    "gate_zero": Constant(exactly([0], np.int8)),
+    "nibbles": Constant(any_of(np.uint8, 128)),
     "last": Constant(exactly([1], np.int32)),
     "total": Constant(exactly(2, np.int32)),
 }
@@ -43,6 +52,8 @@ CONTRIBUTED = [
     "Attention<num_heads=2>(x, wide, wide_bias)",
     "BiasGelu(x, v)",
     "DequantizeLinear(q, s, z)",
+    'DynamicQuantizeLSTM<hidden_size=16>(x, gate_codes, gate_codes, "", "", "", "", "", '
+    "gate_scale, gate_zero, gate_scale, gate_zero)",
     "DynamicQuantizeMatMul(x, qw, s)",
     'EmbedLayerNormalization(ids, "", w, w, "", v, v)',
     "FastGelu(x)",
@@ -52,9 +63,13 @@ CONTRIBUTED = [
     "GatherBlockQuantized<block_size=16>(rows, ids, row_scales)",
     "Gelu(x)",
     'GroupQueryAttention<num_heads=1, kv_num_heads=1>(x, x, x, "", "", last, total)',
+    "MatMulBnb4<K=16, N=16, block_size=16, quant_type=1>(x, nibbles, v)",
     "MatMulIntegerToFloat(q, qw, s, s)",
     "MatMulNBits<K=16, N=16, block_size=16>(x, packed, v)",
     "MultiHeadAttention<num_heads=2>(x, x, x)",
+    "QAttention<num_heads=2>(q, wide_codes, wide_bias, s, s)",
+    'QEmbedLayerNormalization(ids, "", qw, qw, "", code_vector, code_vector, "", s, s, "", s, s, '
+    'zw, zw, "", zw, zw)',
     "QGemm(qm, s, z, qw, s, zw)",
     "QLinearAdd(q, s, z, q, s, z, s, z)",
     "QLinearAveragePool<kernel_shape=[2]>(q, s, z, s, z)",
@@ -75,7 +90,11 @@ NODES = {
     f"com.microsoft.{node}".replace("<", "(").split("(")[0]: f"com.microsoft.{node}"
     for node in CONTRIBUTED
 }
-NODES |= {op: f"{op}(x)" for op in ("Expm1", "Log1p")}
+NODES |= {op: f"{op}(x)" for op in ("Affine", "Expm1", "Log1p", "Scale")}
+NODES |= {op: f"{op}<alpha=1.0, beta=1.0>(x)" for op in ("ParametricSoftplus", "ScaledTanh")}
+NODES["Crop"] = "Crop<border=[1, 1, 0, 0]>(image)"
+NODES["DynamicSlice"] = "DynamicSlice(x, first, second)"
+NODES["ImageScaler"] = "ImageScaler<bias=[1.0, 2.0]>(image)"
 NODES["pumice.Assert"] = "pumice.Assert(keep)"
 NODES["SimplifiedLayerNormalization"] = "SimplifiedLayerNormalization(x, v)"
 
