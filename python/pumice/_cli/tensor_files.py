@@ -33,7 +33,7 @@ _MALFORMED = (
 )
 
 
-def read_inputs(options: Iterable[str]) -> Arrays:
+def read_inputs(options: Iterable[str], flag: str = "--input") -> Arrays:
     """Each option is NAME=FILE, or just a FILE that holds its tensors' names."""
     inputs: Arrays = {}
     for option in options:
@@ -44,7 +44,7 @@ def read_inputs(options: Iterable[str]) -> Arrays:
         elif name:
             raise BadInputError(f"'{file}' holds {len(tensors)} tensors\n  give it without a name")
         elif "" in tensors:
-            raise BadInputError(f"'{file}' names no input\n  write it as NAME={file}")
+            raise BadInputError(f"'{file}' names no input\n  write {flag} NAME={file}")
         if repeated := inputs.keys() & tensors.keys():
             raise BadInputError(f"input '{min(repeated)}' is given twice\n  drop one")
         inputs |= tensors
@@ -58,7 +58,8 @@ def is_literal(option: str) -> bool:
 
 def read_values(options: list[str]) -> dict[str, Any]:
     """Each option is NAME=JSON, or is as for `read_inputs`."""
-    values: dict[str, Any] = read_inputs(option for option in options if not is_literal(option))
+    files = [option for option in options if not is_literal(option)]
+    values: dict[str, Any] = read_inputs(files, "--value")
     for option in filter(is_literal, options):
         name, _, text = option.rpartition("=")
         if name in values:
