@@ -46,4 +46,6 @@ add_library(PumiceVulkan OBJECT
 target_include_directories(PumiceVulkan SYSTEM PUBLIC ${VULKAN_INCLUDE_DIR} ${VMA_INCLUDE_DIR})
 target_link_libraries(PumiceVulkan PUBLIC PumiceCore ${CMAKE_DL_LIBS})
 target_precompile_headers(PumiceVulkan PRIVATE <vulkan/Api.h>)
-set_source_files_properties(memory/Vma.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# Allocations are rare, so the allocator is optimized for size.
+set_source_files_properties(memory/Vma.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
