@@ -161,7 +161,7 @@ void PlanTensors::addStates(func::FuncOp function) {
   for (AppendOp op : function.getOps<AppendOp>()) {
     schema::StateT &cache = *plan.states[stateFor(op.getState())];
     cache.update = schema::Update::Append;
-    cache.length = *counter;
+    cache.length = counter;
     numbers[op.getRows()] = cache.tensor;
     numbers[op] = cache.tensor;
   }
