@@ -60,6 +60,8 @@ FREE_AXES: dict[str, Sequence[Axis]] = {
     **dict.fromkeys(["native_batch_norm", "_native_batch_norm_legit"], ((0, 2), (0, 0))),
     "_batch_norm_with_update": ((0, 2), (0, 0)),
     "_segment_reduce": (),
+    # Grown edges would no longer be sorted, and PyTorch leaves the result for those undefined.
+    "searchsorted": ((1, 0), (1, 1)),
 }
 
 
