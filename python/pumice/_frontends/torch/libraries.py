@@ -34,7 +34,7 @@ def adapting_libraries(module: torch.nn.Module) -> Iterator[None]:
         if choose := getattr(experts, "get_interface", None):
 
             def batched(name: str | None, default: Any) -> Any:
-                is_stock = name in (None, "eager", "grouped_mm")
+                is_stock = name in (None, "auto", "eager", "grouped_mm")
                 return choose("batched_mm" if is_stock else name, default)
 
             changes.enter_context(patch.object(experts, "get_interface", batched))
