@@ -264,25 +264,22 @@ void Evaluator::loadAhead(const Access &access, ArrayRef<Index> point) {
 
 /// Builds a load that the sampler's zero border pads. It returns null unless the access pads an
 /// image with zeros.
-Val Evaluator::loadPadded(const Access &padded, Coordinates coordinates) {
-  auto fill = dyn_cast_if_present<FloatAttr>(padded.fill);
-  Value image = memoryOf(graph::resolveSource(padded.source));
-  if (!image || !fill || !fill.getValue().isPosZero())
+Val Evaluator::loadPadded(const Access &access, Coordinates coordinates) {
+  auto fill = dyn_cast_if_present<FloatAttr>(access.fill);
+  Value image = memoryOf(graph::resolveSource(access.source));
+  if (!image || !Layout::of(image).isImage() || !fill || !fill.getValue().isPosZero())
     return {};
-  std::optional<Access> behind = padBehindViews(padded);
+  std::optional<Access> behind = padBehindViews(access);
   if (!behind)
     return {};
-  const Access &access = *behind;
-  coordinates = compose(access.coordinates, coordinates);
-  Extents extents = extentsOf(access.source);
-  coordinates = k.space.simplify(coordinates);
-  if (!Layout::of(image).isImage() || llvm::any_of(access.paddedAxes, [&](int64_t axis) {
-        return dependsOn(coordinates[axis], k.component());
-      }))
+  coordinates = k.space.simplify(compose(behind->coordinates, coordinates));
+  if (llvm::any_of(behind->paddedAxes,
+                   [&](int64_t axis) { return dependsOn(coordinates[axis], k.component()); }))
     return {};
+  Extents extents = extentsOf(behind->source);
   // The image's border lies at the upper bounds. So a coordinate between the run's size and the
   // bound is moved out to the border.
-  for (int64_t axis : access.paddedAxes) {
+  for (int64_t axis : behind->paddedAxes) {
     Index &coordinate = coordinates[axis];
     int64_t bound = extents[axis].bound();
     if (!extents[axis].isFixed())
