@@ -67,9 +67,9 @@ def compile(
         list[str],
         Argument(
             metavar="MODEL",
-            help="An .onnx, .pt2 or .mlir file. Several, as NAME=FILE, become entry points. A "
-            "value of --shape, --value, --result, --state, --keep-fp32 or --skip-quantizing that "
-            "starts with NAME: is for that one alone.",
+            help="An .onnx, .tflite, .pt2 or .mlir file. Several, as NAME=FILE, become entry "
+            "points. A value of --shape, --value, --result, --state, --keep-fp32 or "
+            "--skip-quantizing that starts with NAME: is for that one alone.",
         ),
     ],
     recipe: Recipe,
