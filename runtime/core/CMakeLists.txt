@@ -30,7 +30,7 @@ add_library(PumiceCore STATIC
 target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)
 
 # These run once for each module or device, or only to word an error. Optimizing them for size keeps
-# libpumice.so under 1.5 MB.
+# libpumice.so under 1.8 MB.
 file(GLOB cold_sources module/*.cpp)
 set_source_files_properties(${cold_sources} api/Device.cpp api/Statistics.cpp plan/PlanSelection.cpp
   plan/PortAxes.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

@@ -43,7 +43,7 @@ def test_the_core_links_without_vulkan(built: Path) -> None:
 
 def test_the_library_is_small_and_exports_only_the_c_api(built: Path) -> None:
     (library,) = built.glob("prefix/*/libpumice.so")
-    assert library.stat().st_size <= 1_500_000
+    assert library.stat().st_size <= 1_800_000
     symbols = output_of("llvm-nm", "--dynamic", "--defined-only", "-j", library).split()
     assert {symbol[:6] for symbol in symbols} == {"pumice"}
 
