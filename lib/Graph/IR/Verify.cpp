@@ -315,6 +315,19 @@ LogicalResult DispatchOp::verifySymbolUses(SymbolTableCollection &symbols) {
                  "the shapes and element types of the kernel's arguments");
 }
 
+LogicalResult AssembleOp::verify() {
+  ArrayAttr maps = getMapsAttr();
+  bool fit = !getParts().empty() && (!maps || maps.size() == getParts().size());
+  for (size_t number = 0; fit && number < getParts().size(); ++number) {
+    Value part = getParts()[number];
+    AffineMap map = maps ? cast<AffineMapAttr>(maps[number]).getValue() : AffineMap();
+    fit = part.hasOneUse() && elementTypeOf(part) == elementTypeOf(getResult()) &&
+          (map ? map.getNumDims() == rankOf(part) && map.getNumResults() == rankOf(getResult())
+               : part.getType() == getResult().getType());
+  }
+  return require(*this, fit, "parts that nothing else reads, each with a map to the result's axes");
+}
+
 LogicalResult AppendOp::verify() {
   std::optional<AffineMap> map = getMap();
   if (map && (map->getNumDims() != rankOf(getRows()) || map->getNumResults() != rankOf(getState())))

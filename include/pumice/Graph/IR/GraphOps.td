@@ -279,6 +279,19 @@ def Graph_DispatchOp : Graph_Op<"dispatch", [DeclareOpInterfaceMethods<SymbolUse
   let assemblyFormat = "$kernel `(` $inputs `)` attr-dict `:` functional-type(operands, results)";
 }
 
+def Graph_AssembleOp : Graph_Op<"assemble"> {
+  let summary = "A tensor whose parts are stored in place by the kernels that compute them";
+  let description = [{
+    Each part is a result of a group, and is tied to this op's result. Its map leads from its
+    coordinates to the result's. Once the kernels are generated, the maps are dropped and the parts
+    have the result's type.
+  }];
+  let arguments = (ins Variadic<Graph_Tensor>:$parts, OptionalAttr<AffineMapArrayAttr>:$maps);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = "$parts (`at` $maps^)? attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
 def Graph_AssertOp : Op<Graph_Dialect, "assert"> {
   let summary = "Fails a run in which an element is false";
   let description = [{
