@@ -26,6 +26,7 @@ add_library(PumiceCore STATIC
   plan/PlanValues.cpp
   plan/PlanWalk.cpp
   plan/PortAxes.cpp
+  plan/RandomKeys.cpp
   plan/ShapeInference.cpp)
 target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)
 

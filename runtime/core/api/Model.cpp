@@ -115,6 +115,7 @@ Model::Types Model::predictOutputs(const Feeds &feeds, size_t entry) {
 Model::Types Model::run(const Feeds &feeds, Outputs outputs, size_t entry) {
   auto lock = beginCall();
   CheckedFeeds checked = checkRun(feeds, outputs, entry);
+  keys.draw(checked.values);
   Types types = runWhole(checked, outputs);
   advance(checked.values);
   return types;
@@ -141,6 +142,7 @@ std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs, s
   auto submission = std::make_unique<Submission>(*this, outputs);
   auto lock = beginCall();
   CheckedFeeds checked = checkRun(feeds, outputs, entry);
+  keys.draw(checked.values);
   start(checked, outputs);
   lengthBeforeSubmission = length;
   advance(checked.values);
@@ -161,6 +163,12 @@ void Model::truncate(int64_t rows) {
            "' has a fixed size\n  reset the model, and run those positions again");
   rewind(rows);
   length = rows;
+}
+
+void Model::seed(uint64_t seed) {
+  auto lock = beginCall();
+  reseed(seed);
+  keys = RandomKeys(seed);
 }
 
 Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling, size_t entry) {

@@ -5,6 +5,7 @@
 #include "core/api/Feeds.h"
 #include "core/api/Measurements.h"
 #include "core/module/Module.h"
+#include "core/plan/RandomKeys.h"
 
 #include <atomic>
 #include <exception>
@@ -73,6 +74,9 @@ public:
   /// back only to the start.
   void truncate(int64_t rows);
 
+  /// Restarts the random numbers. A model starts as after seed(0), and each run draws new ones.
+  void seed(uint64_t seed);
+
   /// A model with the same weights, and an arena and a fresh state of its own.
   virtual std::unique_ptr<Model> clone() const = 0;
 
@@ -110,6 +114,8 @@ private:
   virtual Types runWhole(const CheckedFeeds &feeds, Outputs outputs);
   /// Is told the new length. If that is 0, it clears the states of fixed size.
   virtual void rewind(uint32_t /*rows*/) {}
+  /// Is told the new seed.
+  virtual void reseed(uint64_t /*seed*/) {}
   /// If the inputs are empty, random ones are to be used. `Profile::device` is filled in later.
   virtual Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling, size_t entry) = 0;
   virtual Profile takeProfile(Inputs inputs, const Sampling &sampling, size_t entry) = 0;
@@ -127,6 +133,7 @@ private:
   Description description;
   /// One for each entry point.
   std::vector<ShapeInference> inferences;
+  RandomKeys keys;
   InterruptibleMutex mutex{"the model"};
   Submission *pending = nullptr;
   /// The outputs of a submission that was dropped before anyone learned whether it passed its

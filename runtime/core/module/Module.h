@@ -53,6 +53,10 @@ public:
   /// there is no such entry point.
   size_t findEntry(std::optional<std::string_view> name) const;
 
+  const std::vector<std::unique_ptr<schema::PropertyT>> &getMetadata() const {
+    return header.metadata;
+  }
+
   /// The contents of a tensor that has a `weightOffset`.
   ByteSource getWeight(const schema::TensorT &tensor) const {
     return weights.subspan(*tensor.weightOffset, tensor.bytes);

@@ -66,6 +66,10 @@ private:
     return collect(wire::WaitT{.model = handle.number}, {}, outputs);
   }
 
+  void reseed(uint64_t seed) override {
+    handle.connection.call(wire::SeedT{.model = handle.number, .seed = seed});
+  }
+
   void rewind(uint32_t rows) override {
     handle.connection.call(wire::TruncateT{.model = handle.number, .rows = rows});
   }

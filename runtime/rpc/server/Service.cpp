@@ -89,6 +89,8 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
     return result.Set(takeStatistics(*call.AsTakeStatistics()));
   case wire::Call::Truncate:
     return find(models, call.AsTruncate()->model).model->truncate(call.AsTruncate()->rows);
+  case wire::Call::Seed:
+    return find(models, call.AsSeed()->model).model->seed(call.AsSeed()->seed);
   case wire::Call::NONE:
     break;
   }

@@ -11,7 +11,7 @@ def Graph_Dialect : Dialect {
   let summary = "Whole-tensor operations, in which all of ONNX is written";
   let cppNamespace = "::pumice::graph";
   let useDefaultAttributePrinterParser = 1;
-  // Attributes.h declares the attributes with names that start with "graph.".
+  // AttributeNames.h declares the attributes with names that start with "graph.".
   let hasOperationAttrVerify = 1;
   let extraClassDeclaration = [{
     /// The symbol table of the module being compiled. Use it only through Symbols.h.
