@@ -28,6 +28,11 @@ struct Quantization {
   bool isSymmetric = true;
   /// The names of nodes whose weights stay floats.
   std::vector<std::string> skip;
+  /// The widths of particular nodes' weights, in place of `bits`.
+  std::map<std::string, int64_t> overrides;
+  /// `Nearest` takes a group's scale from its range, and `Search` looks for the one with the least
+  /// error. `Nonuniform` does too, with 4-bit levels that lie closer together near 0.
+  enum class Method { Nearest, Search, Nonuniform } method = Method::Nearest;
 };
 
 struct CompileOptions {

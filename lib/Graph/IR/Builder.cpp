@@ -123,13 +123,13 @@ Tensor Builder::quantize(Value values, Value scales, Value zeros, const Coding &
   Extents words = extentsOf(values);
   words[coding.axis] = ceilDiv(words[coding.axis], kWordBits / coding.bits);
   return create<QuantizeOp>(words, i32, values, scales, zeros, coding.bits, coding.axis,
-                            coding.groups);
+                            coding.groups, DenseI64ArrayAttr(), IntegerAttr());
 }
 
 Tensor Builder::dequantize(Value words, Value scales, Value zeros, const Coding &coding,
                            const Extents &extents, Type type) {
   return create<DequantizeOp>(extents, type, words, scales, zeros, coding.bits, coding.axis,
-                              coding.groups);
+                              coding.groups, DenseI64ArrayAttr(), IntegerAttr());
 }
 
 Tensor Builder::reshape(Value input, const Extents &extents) {

@@ -190,7 +190,7 @@ std::vector<const Feed *> orderFeeds(const Feeds &feeds, const PlanT &plan, size
 }
 
 PlanValues bindInputs(std::span<const Feed *const> inputs, const PlanT &plan, size_t entry,
-                      uint32_t length) {
+                      uint32_t length, const OtherLengths &others) {
   InputBinder binder(plan, entry, length);
   for (size_t index = 0; index < inputs.size(); ++index)
     binder.bind(*plan.entries[entry]->inputs[index], getFeedType(*inputs[index]));
@@ -203,7 +203,7 @@ PlanValues bindInputs(std::span<const Feed *const> inputs, const PlanT &plan, si
 }
 
 std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const PlanT &plan, size_t entry,
-                                       uint32_t length) {
+                                       uint32_t length, const OtherLengths &others) {
   InputBinder binder(plan, entry, length);
   for (const auto &port : plan.entries[entry]->inputs)
     if (auto feed = feeds.find(port->name); feed != feeds.end())

@@ -20,6 +20,9 @@ using Feeds = std::map<std::string, Feed>;
 /// has exactly its size or, if the shape varies, at least that of `Model::predictOutputs`.
 using Output = std::variant<std::span<std::byte>, std::shared_ptr<Tensor>>;
 
+/// The values of a plan's length variables but the first, by number. One that is missing is 0.
+using OtherLengths = std::map<uint32_t, uint32_t>;
+
 const HostType &getFeedType(const Feed &feed);
 
 /// Puts the feeds in the order of the ports. Throws unless there is one for each, of this device.
@@ -29,12 +32,12 @@ std::vector<const Feed *> orderFeeds(const Feeds &feeds, const schema::PlanT &pl
 /// The values at the start of a run, with `length` rows in any caches. Throws unless the inputs
 /// have types that their ports allow, and the caches have room for what they add.
 PlanValues bindInputs(std::span<const Feed *const> inputs, const schema::PlanT &plan, size_t entry,
-                      uint32_t length);
+                      uint32_t length, const OtherLengths &others = {});
 
 /// Makes a random tensor for each input that has no feed, and adds its view to the feeds. Each open
 /// dimension gets the size that the given feeds imply, or else the largest that suits `length`.
 std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const schema::PlanT &plan, size_t entry,
-                                       uint32_t length);
+                                       uint32_t length, const OtherLengths &others = {});
 
 /// Throws unless the outputs suit all that is known before a run.
 void checkOutputs(std::span<const Output> outputs, const PlanValues &inputs,

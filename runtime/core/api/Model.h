@@ -74,6 +74,12 @@ public:
   /// back only to the start.
   void truncate(int64_t rows);
 
+  /// The type that the plan's state of this number has now. A cache has the rows that it holds.
+  HostType getStateType(size_t state);
+  HostTensor getState(size_t state);
+  /// Replaces all states, which are given by name. The caches' lengths follow from the shapes.
+  void setState(const std::map<std::string, HostView> &states);
+
   /// Restarts the random numbers. A model starts as after seed(0), and each run draws new ones.
   void seed(uint64_t seed);
 
@@ -97,6 +103,7 @@ protected:
 
   const Description &getDescription() const { return description; }
   CheckedFeeds check(const Feeds &feeds, size_t entry) const;
+  const OtherLengths &getOtherLengths() const { return otherLengths; }
 
 private:
   friend Submission;
@@ -114,6 +121,9 @@ private:
   virtual Types runWhole(const CheckedFeeds &feeds, Outputs outputs);
   /// Is told the new length. If that is 0, it clears the states of fixed size.
   virtual void rewind(uint32_t /*rows*/) {}
+  /// These two move states in the model's own types. The second gets all, in the plan's order.
+  virtual void readState(size_t /*state*/, HostTensor & /*elements*/) {}
+  virtual void writeStates(std::span<const HostView> /*states*/) {}
   /// Is told the new seed.
   virtual void reseed(uint64_t /*seed*/) {}
   /// If the inputs are empty, random ones are to be used. `Profile::device` is filled in later.
@@ -143,6 +153,10 @@ private:
   uint32_t lengthBeforeSubmission = 0;
   /// It changes only while the mutex is held.
   std::atomic<uint32_t> length = 0;
+  OtherLengths otherLengths, otherLengthsBeforeSubmission;
+  /// The end of the rows that runs may have written, whether they counted or not. It tells which
+  /// rows a ring has lost.
+  mutable uint32_t farthestRow = 0;
 };
 
 /// A run that may still be under way. It must not outlive its model. Dropping it does not wait, and

@@ -91,6 +91,8 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
     return find(models, call.AsTruncate()->model).model->truncate(call.AsTruncate()->rows);
   case wire::Call::Seed:
     return find(models, call.AsSeed()->model).model->seed(call.AsSeed()->seed);
+  case wire::Call::GetState:
+  case wire::Call::SetState:
   case wire::Call::NONE:
     break;
   }

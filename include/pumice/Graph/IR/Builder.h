@@ -50,6 +50,11 @@ struct Window {
 struct Coding {
   int64_t bits, axis;
   Shape groups;
+  /// Empty if the levels are evenly spaced.
+  Shape levels;
+  /// 0 if the scales are not nested.
+  int64_t nested = 0;
+  bool hasOffsets = false;
 };
 
 /// Where a gather reads along one axis: at an index over the result's axes, or at the elements of

@@ -190,10 +190,19 @@ class Graph_CodingOp<string mnemonic> : Graph_ComputationOp<mnemonic,
     shape of a block of values that share a scale and a zero point. A scalar scale or zero point
     applies to all blocks.
 
+    With `levels`, a code of 4 bits stands for (levels[code] - zero) * scale. With `offsets`, it
+    stands for code * scale + zero. Codes of 5 or 6 bits have their low four bits in words as above,
+    and the other bits in further words at the end of the row.
+
+    With `nested`, each run of that many values has a byte that multiplies its block's scale, and
+    with `offsets` another that multiplies its offset. Those bytes end the row. Quantization.h gives
+    the position of each part.
+
     The Definition describes only the accesses. Each evaluator implements the arithmetic.
   }];
   let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$scales, Graph_Tensor:$zeros,
-    SI64Attr:$bits, SI64Attr:$axis, DenseI64ArrayAttr:$groups);
+    SI64Attr:$bits, SI64Attr:$axis, DenseI64ArrayAttr:$groups,
+    OptionalAttr<DenseI64ArrayAttr>:$levels, OptionalAttr<I64Attr>:$nested, UnitAttr:$offsets);
   let extraClassDeclaration = [{ int64_t getCodesPerWord(); }];
 }
 
