@@ -16,6 +16,8 @@ const char *getClassName(Error::Kind kind) {
     return "OutOfMemoryError";
   case Error::Kind::DeviceLost:
     return "DeviceLostError";
+  case Error::Kind::Cancelled:
+    return "CancelledError";
   case Error::Kind::Internal:
     break;
   }

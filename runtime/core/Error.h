@@ -9,7 +9,7 @@ namespace pumice {
 /// Every failure that reaches a user. The message says what, where and what to do.
 class Error : public std::runtime_error {
 public:
-  enum class Kind { BadInput, Unsupported, OutOfMemory, DeviceLost, Internal };
+  enum class Kind { BadInput, Unsupported, OutOfMemory, DeviceLost, Internal, Cancelled };
 
   Error(Kind kind, const std::string &message) : std::runtime_error(message), kind(kind) {}
 

@@ -111,23 +111,23 @@ Module::Module(std::shared_ptr<const void> owner, ByteSource bytes)
     : owner(std::move(owner)), bytes(bytes) {
   Sections sections = splitFile(bytes);
   // The header holds 64-bit numbers, and the copy is aligned for them wherever the module starts.
-  header = unpackHeader(sections.header.copy());
+  *header = unpackHeader(sections.header.copy());
   weights = sections.weights;
   if (sections.preamble.version == 1)
-    for (const auto &plan : header.plans)
+    for (const auto &plan : header->plans)
       upgradeFormat1(*plan);
   skipUnknownPlans();
-  verifyHeader(header, weights.size());
+  verifyHeader(*header, weights.size());
 }
 
 void Module::skipUnknownPlans() {
-  std::erase_if(header.plans, [&](const auto &plan) {
+  std::erase_if(header->plans, [&](const auto &plan) {
     std::string_view unknown = findUnknownValue(*plan);
     if (!unknown.empty())
       skipped += concat("\n    the plan for '", plan->needs->name, "' has ", unknown);
     return !unknown.empty();
   });
-  if (header.plans.empty() && !skipped.empty())
+  if (header->plans.empty() && !skipped.empty())
     fail(Unsupported, "the module is of a later release:", skipped,
          "\n  update Pumice, or compile the model again with this release");
 }
@@ -172,6 +172,13 @@ std::shared_ptr<Module> Module::read(ByteSource file) {
   return adopt(copy, std::span(copy.get(), file.size()));
 }
 
+std::shared_ptr<const Module> Module::withoutWeights() const {
+  auto copy = std::make_shared<Module>(*this);
+  copy->owner = nullptr;
+  copy->bytes = copy->weights = ByteSource();
+  return copy;
+}
+
 void Module::save(const std::filesystem::path &path) const {
   if (needsHostCode())
     fail(Unsupported, "a module for the target 'llvm' cannot be saved: its code lives only in this "
@@ -181,7 +188,7 @@ void Module::save(const std::filesystem::path &path) const {
 
 bool Module::needsHostCode() const {
   return std::ranges::any_of(
-      header.plans, [](const auto &plan) { return plan->needs->backend == schema::Backend::LLVM; });
+      header->plans, [](const auto &plan) { return plan->needs->backend == schema::Backend::LLVM; });
 }
 
 } // namespace pumice

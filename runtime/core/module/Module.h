@@ -37,24 +37,27 @@ public:
   /// Likewise, but shares the bytes, which `owner` keeps.
   static std::shared_ptr<Module> adopt(std::shared_ptr<const void> owner, ByteSource file);
 
+  /// The same plans, at the same addresses, without the file. It has no bytes and no weights.
+  std::shared_ptr<const Module> withoutWeights() const;
+
   /// The whole file.
   ByteSource getBytes() const { return bytes; }
   /// Replaces the file atomically.
   void save(const std::filesystem::path &path) const;
 
   /// The plans that this release understands: at least one, best first.
-  const Plans &getPlans() const { return header.plans; }
+  const Plans &getPlans() const { return header->plans; }
   /// A line for each other plan, which starts with a line break and says why it was skipped.
   const std::string &describeSkippedPlans() const { return skipped; }
 
   /// Those of the first plan. Every plan has the same names and ports, in the same order.
-  const Entries &getEntries() const { return header.plans.front()->entries; }
+  const Entries &getEntries() const { return header->plans.front()->entries; }
   /// The number of the entry point with this name, or without a name, of the only one. Throws if
   /// there is no such entry point.
   size_t findEntry(std::optional<std::string_view> name) const;
 
   const std::vector<std::unique_ptr<schema::PropertyT>> &getMetadata() const {
-    return header.metadata;
+    return header->metadata;
   }
 
   /// The contents of a tensor that has a `weightOffset`.
@@ -68,7 +71,7 @@ private:
 
   std::shared_ptr<const void> owner;
   ByteSource bytes;
-  schema::ModuleT header;
+  std::shared_ptr<schema::ModuleT> header = std::make_shared<schema::ModuleT>();
   std::string skipped;
   ByteSource weights;
 };

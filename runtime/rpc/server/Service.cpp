@@ -93,6 +93,8 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
     return find(models, call.AsSeed()->model).model->seed(call.AsSeed()->seed);
   case wire::Call::GetState:
   case wire::Call::SetState:
+  case wire::Call::Poll:
+  case wire::Call::ReleaseArena:
   case wire::Call::NONE:
     break;
   }

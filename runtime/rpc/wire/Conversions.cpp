@@ -6,7 +6,7 @@
 namespace pumice::rpc {
 namespace {
 
-static_assert(static_cast<int>(wire::ErrorKind::MAX) == static_cast<int>(Error::Kind::Internal));
+static_assert(static_cast<int>(wire::ErrorKind::MAX) == static_cast<int>(Error::Kind::Cancelled));
 static_assert(static_cast<int>(wire::Clock::MAX) == static_cast<int>(Clock::Host));
 
 template <typename Enum>
@@ -61,7 +61,7 @@ wire::FailureT toWire(const Error &error) {
 }
 
 Error fromWire(const wire::FailureT &failure) {
-  return {static_cast<Error::Kind>(std::min(failure.kind, wire::ErrorKind::Internal)),
+  return {isUnknown(failure.kind) ? Error::Kind::Internal : static_cast<Error::Kind>(failure.kind),
           failure.message};
 }
 
