@@ -28,6 +28,8 @@ struct Quantization {
   bool isSymmetric = true;
   /// The names of nodes whose weights stay floats.
   std::vector<std::string> skip;
+  /// Whether a matmul of many rows by quantized weights may round its rows to 8 bits, by block.
+  bool roundsActivations = false;
   /// The widths of particular nodes' weights, in place of `bits`.
   std::map<std::string, int64_t> overrides;
   /// `Nearest` takes a group's scale from its range, and `Search` looks for the one with the least

@@ -15,6 +15,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                                        .Case(kRole, isa<RoleAttr>(value))
                                        .Case(kKeepFp32, isa<UnitAttr>(value))
                                        .Case(kIfInfinite, isa<StringAttr>(value))
+                                       .Case(kBlockDots, isa<IntegerAttr>(value))
                                        .Default(std::nullopt);
   if (!hasItsType)
     return op->emitOpError() << "has the unknown attribute " << attribute.getName();

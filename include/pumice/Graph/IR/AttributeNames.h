@@ -35,6 +35,9 @@ constexpr StringLiteral kKeepFp32 = "graph.keep_fp32";
 /// it is stored. A rewrite that is valid only for finite numbers sets it. Unlike graph.assert, the
 /// check needs no tensor of its own.
 constexpr StringLiteral kIfInfinite = "graph.if_infinite";
+/// On a matmul of two dequantizations, the length of the blocks along K in which neither scale
+/// changes. A kernel may sum each block with integer dot products, which the target has.
+constexpr StringLiteral kBlockDots = "graph.block_dots";
 
 } // namespace pumice::graph
 

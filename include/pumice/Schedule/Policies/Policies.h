@@ -85,10 +85,20 @@ struct Phone {
   int64_t texelsPerMember;
   /// Whether threads share even short rows, if the device would otherwise be idle.
   bool sharesShortRows = true;
+  /// The tiles that fit the registers with integer dot products. Without any, `fullTiles` serve.
+  ArrayRef<TileSize> byteTiles;
+  /// How many workgroups issue an instruction in each cycle, on the whole device. If it is 0, tiles
+  /// are chosen by their instructions alone.
+  double issueRate = 0;
+  /// The device issues this many instructions in the time that it fetches one texel.
+  double slotsPerFetch = 0;
 };
 
 /// Chooses a `tiles` or `rows` schedule for a phone. It needs no feature and no subgroup size.
 Attribute phoneSchedule(const Workload &work, const CompileOptions &options, const Phone &phone);
+
+/// Chooses tiles for a matmul that has the attribute kBlockDots. Returns null for any other group.
+TilesAttr blockDotTiles(const Workload &work);
 
 /// Chooses a `tiles` or `rows` schedule for a desktop GPU, which needs far more threads.
 Attribute desktopTiles(const Workload &work, const CompileOptions &options);
