@@ -32,6 +32,12 @@ struct Preferences {
   int64_t longestRow = 4096, busyRows = 24;
   /// Attention with more queries than this is faster as two matmuls and a softmax.
   int64_t maxFusedQueries = 0;
+  /// For the kernel of a recurrent layer: the most threads in a workgroup, and the most weights
+  /// that each of them keeps in registers.
+  int64_t recurrenceThreads = 128, recurrenceRegisters = 32;
+  /// With a large batch and more multiplications than this in a step, a tiled matmul saves a
+  /// recurrent layer more time than its further dispatches cost.
+  int64_t recurrenceProducts = 1 << 23;
 };
 
 /// Called by schedule::FamilyPolicy, as the program starts. `preferences` must outlive all uses.

@@ -10,6 +10,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                                        .Case(kSymbols, isa<ArrayAttr>(value))
                                        .Case(kOnnxOpset, isa<IntegerAttr>(value))
                                        .Cases(kLength, kGuard, isa<AffineMapAttr>(value))
+                                       .Case(kRepeats, isa<AffineMapAttr>(value))
                                        .Case(kSchedule, true)
                                        .Case(kSplitDispatch, isa<DenseI64ArrayAttr>(value))
                                        .Case(kRole, isa<RoleAttr>(value))

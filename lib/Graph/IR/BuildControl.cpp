@@ -262,7 +262,8 @@ Values Builder::branch(Value condition, function_ref<Values()> whenTrue,
                               arms[0].getName(), arms[1].getName(), capture(arms)));
 }
 
-Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried, Body body) {
+Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried, Body body,
+                     std::optional<int64_t> /*limit*/) {
   Extent iterations = min(max(count, 0), kMaxElements);
   Values values(carried);
   SmallVector<Values> stacks;

@@ -17,6 +17,10 @@ constexpr Preferences kPreferences = {
     .longestRow = 2048,
     .busyRows = 128,
     .maxFusedQueries = INT64_MAX,
+    // A multiprocessor has 128 registers for each of 512 threads.
+    .recurrenceThreads = 512,
+    .recurrenceRegisters = 96,
+    .recurrenceProducts = 1 << 26,
 };
 
 const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy);

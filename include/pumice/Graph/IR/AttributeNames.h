@@ -27,6 +27,12 @@ constexpr StringLiteral kSchedule = "graph.schedule";
 /// On a kernel that runs once for each part of its result. See SplitDispatch.h.
 constexpr StringLiteral kSplitDispatch = "graph.split_dispatch";
 
+// On dispatches.
+
+/// An extent, for how many times the kernel runs. The dispatch's last size is a variable that
+/// counts those times from 0, and each of them may read the results that the earlier ones wrote.
+constexpr StringLiteral kRepeats = "graph.repeats";
+
 // On computations. Attributes.h reads and writes the first two.
 
 constexpr StringLiteral kRole = "graph.role";

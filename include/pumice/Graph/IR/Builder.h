@@ -15,6 +15,8 @@ struct Refusal {
   std::string message;
   /// The model is valid, but Pumice cannot compile it.
   bool unsupported = false;
+  /// The node that was refused, once that is known. The message then starts with its operator.
+  LocationAttr node = {};
 };
 
 class Builder;
@@ -64,7 +66,7 @@ using Position = std::variant<Index, Value>;
 
 /// The results of one iteration of a loop's body.
 struct Iteration {
-  /// The values for the next iteration, with the same types as this one took.
+  /// The values for the next iteration, which may differ from this one's in their extents.
   Values carried;
   /// The loop stacks these along a new first axis.
   Values rows;
@@ -158,12 +160,15 @@ public:
   // Control flow
 
   /// Only the arm that the condition selects runs. Their results may differ in their extents.
+  /// If one of the arms is refused, the runs that select it fail.
   Values branch(Value condition, function_ref<Values()> whenTrue, function_ref<Values()> whenFalse);
   /// Runs the body `count` times at most, and not at all if `proceed` is given and false. Gives the
   /// carried values, then the stacks. A short loop is unrolled, so the body may be built
-  /// repeatedly.
+  /// repeatedly. `limit` bounds the stacks and the carried tensors that grow, where `count` does
+  /// not, and a run that passes it fails.
   Values loop(const Extent &count, Value proceed, ArrayRef<Value> carried,
-              function_ref<Iteration(const Extent &iteration, ArrayRef<Value> carried)> body);
+              function_ref<Iteration(const Extent &iteration, ArrayRef<Value> carried)> body,
+              std::optional<int64_t> limit = {});
 
 private:
   template <typename Op, typename... Arguments>
