@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,11 @@ struct CompileOptions {
   Storage storage = Storage::Auto;
   /// The names of nodes whose operands and results are never stored in fp16.
   std::vector<std::string> keepFp32;
+  /// Bounds each size or number of stacked iterations that depends on data, where the graph does
+  /// not.
+  std::optional<int64_t> maxSize;
+  /// The same for single nodes, by name. These also lower a bound that the graph gives.
+  std::map<std::string, int64_t> maxSizes;
   /// The inputs that stay on the device, each with the output that gives its next value.
   std::map<std::string, std::string> state;
   Quantization quantize;

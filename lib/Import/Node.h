@@ -76,6 +76,19 @@ public:
   Extents sizesInput(size_t position) const;
   Extent sizeInput(size_t position) const;
 
+  // Sizes that depend on data
+
+  /// Returns the bound that the user gave for this node, or else for all nodes.
+  std::optional<int64_t> maxSize() const;
+  /// Returns the bound that the user gave for this very node.
+  std::optional<int64_t> ownMaxSize() const;
+  /// Returns maxSize(). Without one, it reports the node as unsupported, and asks for max_sizes=.
+  /// `what` names the size, as in "a number of iterations".
+  int64_t requireMaxSize(const Twine &what) const;
+  /// Returns the message for a run in which `size` passes the user's bound.
+  std::string describeExcess(const Twine &what, const Extent &size, int64_t bound) const;
+  Importer &getImporter() const { return importer; }
+
   // Attributes. The importer refuses a node that has an attribute which its rule did not read.
 
   template <typename T>

@@ -29,6 +29,7 @@ struct OnnxDimension {
   std::string name;
   int64_t min = 0;
   int64_t max = 0;
+  int64_t multipleOf = 1;
 };
 
 struct OnnxInput {

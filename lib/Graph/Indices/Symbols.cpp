@@ -22,18 +22,26 @@ Extent addVariable(MLIRContext *context, Interval range, StringRef name) {
                                 name.empty() ? nullptr : StringAttr::get(context, name), {}, {}));
 }
 
+Extent addDimension(MLIRContext *context, Interval range, StringRef name, int64_t unit) {
+  if (unit == 1)
+    return addVariable(context, range, name);
+  return append(SymbolAttr::get(context, llvm::divideCeilSigned(range.min, unit), range.max / unit,
+                                StringAttr::get(context, name), {}, {}, std::nullopt, unit)) *
+         unit;
+}
+
 void redefineVariable(Index variable, Interval range, std::optional<int64_t> typical) {
   MLIRContext *context = variable.getContext();
-  StringAttr name = lookUpSymbol(variable).getName();
+  SymbolAttr old = lookUpSymbol(variable);
   tableOf(context)[cast<AffineSymbolExpr>(variable).getPosition()] =
-      SymbolAttr::get(context, range.min, range.max, name, {}, {}, typical);
+      SymbolAttr::get(context, range.min, range.max, old.getName(), {}, {}, typical, old.getUnit());
 }
 
 void removeName(Index variable) {
   MLIRContext *context = variable.getContext();
   SymbolAttr old = lookUpSymbol(variable);
-  tableOf(context)[cast<AffineSymbolExpr>(variable).getPosition()] =
-      SymbolAttr::get(context, old.getMin(), old.getMax(), {}, {}, {}, old.getTypical());
+  tableOf(context)[cast<AffineSymbolExpr>(variable).getPosition()] = SymbolAttr::get(
+      context, old.getMin(), old.getMax(), {}, {}, {}, old.getTypical(), std::nullopt);
 }
 
 Coordinates allVariables(MLIRContext *context) {

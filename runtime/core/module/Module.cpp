@@ -187,8 +187,9 @@ void Module::save(const std::filesystem::path &path) const {
 }
 
 bool Module::needsHostCode() const {
-  return std::ranges::any_of(
-      header->plans, [](const auto &plan) { return plan->needs->backend == schema::Backend::LLVM; });
+  return std::ranges::any_of(header->plans, [](const auto &plan) {
+    return plan->needs->backend == schema::Backend::LLVM;
+  });
 }
 
 } // namespace pumice

@@ -20,6 +20,7 @@ struct Refusal {
 };
 
 class Builder;
+class SizeFacts;
 
 /// A value together with its builder, so that C++ operators on it can build ops.
 class Tensor : public Value {
@@ -91,6 +92,10 @@ public:
   /// Keeps the ops that are built from now on, and their operands, from being stored in fp16.
   /// Coordinates need that, as do floats that stand for integers.
   void keepFp32() { origin.keepsFp32 = true; }
+
+  /// Lets an extent that varies broadcast in the runs in which it is 1, unless the facts rule those
+  /// out. Without facts, only a fixed 1 broadcasts.
+  void setFacts(SizeFacts *known) { facts = known; }
 
   // Constants and sizes
 
@@ -183,6 +188,7 @@ private:
 
   RewriterBase &rewriter;
   Origin origin;
+  SizeFacts *facts = nullptr;
 };
 
 /// Refuses extents that are negative, or that may have more elements than kMaxElements.

@@ -46,15 +46,19 @@ def Graph_RoleAttr : EnumAttr<Graph_Dialect, Graph_Role, "role">;
 def Graph_SymbolAttr : AttrDef<Graph_Dialect, "Symbol"> {
   let mnemonic = "symbol";
   let summary = "A bounded variable, or the minimum or maximum of several extents";
-  let description = "`typical` is the value to choose schedules for, where one is known.";
+  let description = [{
+    `typical` is the value to choose schedules for, where one is known. With `unit`, the named
+    dimension is always a multiple of that number, and the variable counts those multiples.
+  }];
   let parameters = (ins "int64_t":$min, "int64_t":$max,
     OptionalParameter<"::mlir::StringAttr">:$name,
     OptionalParameter<"::mlir::AffineMapAttr">:$smallest,
     OptionalParameter<"::mlir::AffineMapAttr">:$largest,
-    OptionalParameter<"std::optional<int64_t>">:$typical);
+    OptionalParameter<"std::optional<int64_t>">:$typical,
+    OptionalParameter<"std::optional<int64_t>">:$unit);
   let builders = [AttrBuilder<(ins "int64_t":$min, "int64_t":$max, "::mlir::StringAttr":$name,
       "::mlir::AffineMapAttr":$smallest, "::mlir::AffineMapAttr":$largest),
-    "return $_get($_ctxt, min, max, name, smallest, largest, std::nullopt);">];
+    "return $_get($_ctxt, min, max, name, smallest, largest, std::nullopt, std::nullopt);">];
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

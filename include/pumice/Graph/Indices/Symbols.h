@@ -15,6 +15,10 @@ namespace pumice::graph {
 /// op.
 Extent addVariable(MLIRContext *context, Interval range, StringRef name = {});
 
+/// Returns an input's open dimension, which is a multiple of `unit` within the range. It is `unit`
+/// times a new variable, so the simplifier knows what divides it.
+Extent addDimension(MLIRContext *context, Interval range, StringRef name, int64_t unit);
+
 /// Changes a variable's range, and optionally sets the typical value that schedules are chosen for.
 /// Existing types that use the variable keep their old bounds.
 void redefineVariable(Index variable, Interval range, std::optional<int64_t> typical = {});
