@@ -42,11 +42,13 @@ void PlanWalk::runStep(size_t step, StepRunner &runner) {
     if (values.evaluate(branch->condition) != 0)
       runSteps(step + 1, skipStep(plan, step), runner);
   } else if (const LoopT *loop = action.AsLoop()) {
+    runner.beginLoop(step);
     while (values.evaluate(loop->condition) != 0) {
       runSteps(step + 1, skipStep(plan, step), runner);
       runner.endIteration();
       checkInterrupt();
     }
+    runner.endLoop();
   } else if (action.AsCopy()) {
     copy(step, *action.AsCopy(), runner);
   } else if (action.AsReadSize()) {

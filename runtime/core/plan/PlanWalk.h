@@ -23,6 +23,10 @@ public:
   /// Is called after each iteration of a loop. A runner that queues its work must not get far ahead
   /// of the device here, because only the walk can be interrupted.
   virtual void endIteration() {}
+  /// These enclose a loop's iterations. Inside a counted loop, a runner may put its work off until
+  /// the loop ends.
+  virtual void beginLoop(size_t /*step*/) {}
+  virtual void endLoop() {}
 };
 
 /// One run through the steps of an entry point.
