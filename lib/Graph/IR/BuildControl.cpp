@@ -263,7 +263,7 @@ Values Builder::branch(Value condition, function_ref<Values()> whenTrue,
 }
 
 Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried, Body body,
-                     std::optional<int64_t> /*limit*/) {
+                     const LoopLimit & /*limit*/) {
   Extent iterations = min(max(count, 0), kMaxElements);
   Values values(carried);
   SmallVector<Values> stacks;

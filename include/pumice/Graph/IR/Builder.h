@@ -75,6 +75,14 @@ struct Iteration {
   Value proceed;
 };
 
+/// The user's bound on a loop's stacked iterations, and on the carried tensors that grow. A run
+/// that passes it fails.
+struct LoopLimit {
+  std::optional<int64_t> size;
+  /// Whether it also lowers a bound that follows from the trip count.
+  bool overrides = false;
+};
+
 class Builder {
 public:
   Builder(RewriterBase &rewriter, Origin origin)
@@ -169,11 +177,10 @@ public:
   Values branch(Value condition, function_ref<Values()> whenTrue, function_ref<Values()> whenFalse);
   /// Runs the body `count` times at most, and not at all if `proceed` is given and false. Gives the
   /// carried values, then the stacks. A short loop is unrolled, so the body may be built
-  /// repeatedly. `limit` bounds the stacks and the carried tensors that grow, where `count` does
-  /// not, and a run that passes it fails.
+  /// repeatedly. So is a body whose carried tensors change their extents.
   Values loop(const Extent &count, Value proceed, ArrayRef<Value> carried,
               function_ref<Iteration(const Extent &iteration, ArrayRef<Value> carried)> body,
-              std::optional<int64_t> limit = {});
+              const LoopLimit &limit = {});
 
 private:
   template <typename Op, typename... Arguments>
