@@ -87,6 +87,8 @@ struct Phone {
   bool sharesShortRows = true;
   /// The tiles that fit the registers with integer dot products. Without any, `fullTiles` serve.
   ArrayRef<TileSize> byteTiles;
+  /// The same for quantized weights, which a tall tile unpacks once for many rows.
+  ArrayRef<TileSize> tallTiles;
   /// How many workgroups issue an instruction in each cycle, on the whole device. If it is 0, tiles
   /// are chosen by their instructions alone.
   double issueRate = 0;
