@@ -1,4 +1,4 @@
-"""Checks networks and kernels against ONNX Runtime, then times them in fp16, beside other engines.
+"""Checks networks and kernels against an oracle, then times them in fp16, beside other engines.
 
 The weights are random, so nothing is downloaded. The exit status is 1 if anything of Pumice's
 failed. docs/benchmarks.md gives the method.
@@ -23,6 +23,7 @@ import pumice
 from clocks import hold_clocks
 from comparison import chart
 from comparison.cases import CASES, CONVOLUTIONAL, SECTIONS, UNLISTED, Case
+from comparison.module_cases import Layer, ModuleCase
 from comparison.pumice_times import VARIANTS, tuning_file
 from comparison.results import Result, Results
 from comparison.tables import LABELS, OURS, tabulate
@@ -37,6 +38,9 @@ ENGINES = {
     "batches": ["tuned", "native", "cuda-graph"],
     "products": ["tuned", "native", "eager"],
     "bandwidth": ["tuned", "native", "eager"],
+    "layers": ["native", "cuda-graph"],
+    "wide": ["native", "cuda-graph", "torch.compile"],
+    "held-out": ["native", "cuda-graph", "torch.compile"],
 }
 MODULES = {
     "pumice_times": [*OURS, *VARIANTS],
@@ -58,6 +62,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--tune", type=float, metavar="SECONDS", help="first tune each case, into --tuning")
     add("--check-all", action="store_true", help="also check the networks in fp32 and in textures")
+    add("--profile", action="store_true", help="write profiles.txt, but not of held-out networks")
     add("--timeout", type=float, default=900, metavar="SECONDS", help="a longer step has hung")
     add("--out", type=Path, default=Path("build/bench"), metavar="FOLDER", help="for the results")
     add("--show", type=Path, metavar="JSON", help="time nothing, and present these results")
@@ -71,13 +76,13 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def select(arguments: argparse.Namespace, section: str) -> list[Case]:
+def select(arguments: argparse.Namespace, section: str) -> list[Case | ModuleCase]:
     listed = {case.name for case in SECTIONS[section] if section in arguments.sections} - UNLISTED
     return [case for case in SECTIONS[section] if case.name in {*listed, *arguments.cases}]
 
 
 def plan(arguments: argparse.Namespace) -> Iterator[Job]:
-    def runs(section: str, case: Case, engine: str) -> bool:
+    def runs(section: str, case: Case | ModuleCase, engine: str) -> bool:
         if engine in VARIANTS:
             return arguments.check_all and section == "networks"
         if engine == "tuned" and not (
@@ -88,11 +93,19 @@ def plan(arguments: argparse.Namespace) -> Iterator[Job]:
             return False
         return engine in ENGINES[section] and engine in arguments.engines
 
-    ours = {"spec": arguments.device, "tuning": arguments.tuning}
+    ours = {"spec": arguments.device, "tuning": arguments.tuning, "profile": arguments.profile}
     for section in SECTIONS:
         # PyTorch is slow to import, so single operators share its process.
         shared: list[Case] = []
         for case in select(arguments, section):
+            if isinstance(case, ModuleCase):
+                engines = [engine for engine in ENGINES[section] if runs(section, case, engine)]
+                around = [case.surroundings] if isinstance(case, Layer) else []
+                if engines:
+                    yield Job(
+                        "comparison.module_times", [case, *filter(None, around)], engines, ours
+                    )
+                continue
             for module, all_engines in MODULES.items():
                 engines = [engine for engine in all_engines if runs(section, case, engine)]
                 if engines == ["eager"] and section in ("products", "bandwidth"):
@@ -108,7 +121,8 @@ def plan_tuning(arguments: argparse.Namespace) -> Iterator[Job]:
     options = {"spec": arguments.device, "tuning": arguments.tuning, "budget_s": arguments.tune}
     for section in SECTIONS:
         for case in select(arguments, section):
-            yield Job("comparison.pumice_tuning", [case], ["tuner"], options)
+            if "tuned" in ENGINES[section]:
+                yield Job("comparison.pumice_tuning", [case], ["tuner"], options)
 
 
 class Run:
@@ -172,6 +186,8 @@ def main() -> None:
     tables = tabulate(results)
     print(tables)
     (arguments.out / "tables.md").write_text(tables)
+    if profiles := [f"{r.case}, {r.engine}\n{r.profile}\n" for r in results.rows if r.profile]:
+        (arguments.out / "profiles.txt").write_text("\n".join(profiles))
     (arguments.out / "chart.svg").write_text(chart.draw(results))
     print(f"The results, their chart and the engines' log are in {arguments.out}", file=sys.stderr)
     sys.exit(any(row.failure for row in results.rows if row.engine in [*OURS, *VARIANTS, "tuner"]))

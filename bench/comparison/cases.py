@@ -2,6 +2,7 @@
 
 import fcntl
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 import oracle
 from networks import CACHE, RANDOM, Network
+
+from .module_cases import HELD_OUT, LAYERS, WIDE, ModuleCase
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class Reference:
     def __init__(self, case: Case, feeds: oracle.Arrays | None = None) -> None:
         self.feeds = feeds or case.feeds()
         self.model = case.model()
+        self.options: dict[str, Any] = {"shapes": {n: x.shape for n, x in self.feeds.items()}}
         rows = len(next(iter(self.feeds.values())))
         checked = min(rows, 4 if isinstance(case, Whole) else 200)
         self._rows = np.linspace(0, rows - 1, checked).round().astype(int)
@@ -123,7 +127,7 @@ def _product(m: int, n: int, k: int) -> Operator:
 
 _LARGE = (32768, 4096)  # 256 MiB
 
-SECTIONS: dict[str, list[Case]] = {
+SECTIONS: dict[str, Sequence[Case | ModuleCase]] = {
     "networks": [
         _whole("resnet18", "ResNet-18"),
         _whole("resnet50", "ResNet-50"),
@@ -157,6 +161,9 @@ SECTIONS: dict[str, list[Case]] = {
         Operator("softmax", "Softmax", "Softmax", (_LARGE,)),
         Operator("layer_norm", "Layer norm", "LayerNormalization", (_LARGE,), (_LARGE[1:],) * 2),
     ],
+    "layers": LAYERS,
+    "wide": WIDE,
+    "held-out": HELD_OUT,
 }
 
 CASES = {case.name: case for cases in SECTIONS.values() for case in cases}

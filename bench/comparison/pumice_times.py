@@ -14,6 +14,7 @@ import oracle
 import pumice
 
 from .cases import SECTIONS, Case, Reference
+from .module_cases import HELD_OUT, ModuleCase
 from .results import DURATION_S, WARM_UP_S, Result, median_ms
 from .workers import Timer, Worker
 
@@ -23,21 +24,38 @@ VARIANTS = [
     for choice in itertools.product(["vulkan", "native"], ["fp32", "fp16"], ["buffer", "texture"])
 ]
 
+_PROFILE_S = 0.05
+
 _open = cache(pumice.device)
-_refer = lru_cache(1)(Reference)
+
+
+@lru_cache(1)
+def _refer(case: Case | ModuleCase) -> Any:
+    if isinstance(case, Case):
+        return Reference(case)
+    from .modules import refer  # It imports PyTorch, which the other cases do without.
+
+    return refer(case)
 
 
 def tuning_file(folder: Path, case: Case) -> Path:
     return folder / f"{case.name}.tuning"
 
 
-def prepare(case: Case, result: Result, _: Worker, spec: str, tuning: Path | None) -> Timer | None:
+def prepare(
+    case: Case | ModuleCase,
+    result: Result,
+    _: Worker,
+    spec: str,
+    tuning: Path | None,
+    profile: bool,
+) -> Timer | None:
     reference, device = _refer(case), _open(spec)
     result.runs_on = f"Pumice on {device.name}"
     options: dict[str, Any] = {
         "target": "vulkan" if result.engine == "portable" else device.target,
         "precision": "fp16",
-        "shapes": {name: array.shape for name, array in reference.feeds.items()},
+        **reference.options,
     }
     if result.engine in VARIANTS:
         target, options["precision"], options["storage"] = result.engine.split()
@@ -56,6 +74,8 @@ def prepare(case: Case, result: Result, _: Worker, spec: str, tuning: Path | Non
     def measure() -> None:
         times = model.benchmark(feeds, warm_up_s=WARM_UP_S, duration_s=DURATION_S)
         result.host_ms, result.device_ms = times.host_ms, times.device_ms
+        if profile and case not in HELD_OUT:
+            result.profile = str(model.profile(feeds, warm_up_s=0, duration_s=_PROFILE_S))
         if case not in SECTIONS["networks"]:
             return
         result.round_trip_ms = median_ms(lambda: model.run(feeds))

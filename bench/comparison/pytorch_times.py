@@ -1,14 +1,19 @@
 """PyTorch's times: fp16, batch norm folded, channels last, and the inputs already on the device."""
 
+import copy
 import statistics
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
 from .cases import Case, Operator, Reference
+from .module_cases import Layer, ModuleCase
+from .modules import refer
+from .modules.recipes import fold_batch_norms
 from .results import PEER_TOLERANCE, Result, median_ms
 from .workers import Timer, Worker
 
@@ -31,12 +36,13 @@ torch.backends.cudnn.benchmark = True
 torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 
 
-def prepare(case: Case, result: Result, worker: Worker) -> Timer | None:
+def prepare(case: Case | ModuleCase, result: Result, worker: Worker) -> Timer | None:
     hardware = torch.cuda.get_device_name() if _HAS_CUDA else "the CPU"
     result.runs_on = f"PyTorch {torch.__version__} on {hardware}"
     if result.engine != "eager" and not _HAS_CUDA:
         return None
-    function, inputs, reference = _set_up(case)
+    function, inputs, reference = (_set_up if isinstance(case, Case) else _set_up_module)(case)
+    _load_libraries()
     if result.engine == "torch.compile":
         function = _compile(function, worker)
     else:
@@ -55,7 +61,7 @@ def prepare(case: Case, result: Result, worker: Worker) -> Timer | None:
 
     def measure() -> None:
         result.host_ms = median_ms(run_and_wait)
-        if isinstance(case, Operator):
+        if isinstance(case, Operator | Layer):
             result.device_ms = _device_ms(run) if _HAS_CUDA else result.host_ms
 
     return measure
@@ -79,6 +85,29 @@ def _set_up(case: Case) -> tuple[Callable[..., Tensor], list[Tensor], Reference]
         return function, inputs, Reference(case)
 
 
+@lru_cache(1)
+def _set_up_module(case: ModuleCase) -> tuple[Callable[..., Tensor], list[Tensor], Any]:
+    reference = refer(case)
+    module = copy.deepcopy(reference.module)
+    fold_batch_norms(module, reference.inputs)
+    module.to(_DEVICE, torch.float16)
+    for layer in module.modules():
+        if isinstance(layer, nn.RNNBase):
+            layer.flatten_parameters()  # Else cuDNN copies the weights in every call.
+    inputs = [tensor.to(_DEVICE, copy=True) for tensor in reference.inputs]
+    if reference.recipe.channels_last:
+        return module.to(memory_format=torch.channels_last), [*map(_to_fp16, inputs)], reference
+    return module, [x.half() if x.is_floating_point() else x for x in inputs], reference
+
+
+@cache
+def _load_libraries() -> None:
+    """cuDNN and cuBLAS take seconds to load, for which a process need not hold the device."""
+    if _HAS_CUDA:
+        x = torch.ones(1, 8, 8, 8, dtype=torch.float16, device=_DEVICE)
+        nn.functional.conv2d(x @ x, x)
+
+
 def _to_fp16(tensor: Tensor) -> Tensor:
     """Images take the layout that cuDNN is quickest on; tokens stay as they are."""
     if tensor.dim() == 4:
@@ -87,8 +116,10 @@ def _to_fp16(tensor: Tensor) -> Tensor:
 
 
 def _compile(function: Callable[..., Tensor], worker: Worker) -> Callable[..., Tensor]:
-    """With the default back end. Its first run tunes its kernels, and so waits for the device."""
-    import torch._inductor
+    """With Inductor and frozen weights. Its first run tunes kernels, so it waits for the device."""
+    import torch._inductor.config
+
+    torch._inductor.config.freezing = True
 
     def inductor(graph: torch.fx.GraphModule, examples: list[Tensor]) -> Callable[..., object]:
         compiled = torch._inductor.compile(graph, examples)

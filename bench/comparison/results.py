@@ -29,6 +29,7 @@ class Result:
     compile_s: float | None = None
     tuning_s: float | None = None
     runs_on: str = ""
+    profile: str = ""
 
     def check(self, error: float, tolerance: float) -> None:
         self.error = min(error, 1e9)  # JSON has no infinity.

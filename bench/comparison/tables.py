@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .cases import SECTIONS, Case
+from .module_cases import LAYERS, Layer
 from .results import Results
 
 LABELS = {
@@ -22,7 +23,7 @@ OURS = ["tuned", "native", "portable"]
 PYTORCH = ["torch.compile", "cuda-graph", "eager"]
 VULKAN_PEERS = ["ncnn", "webgpu-fp16", "webgpu-fp32"]
 
-Figure = Callable[[Case], float | None]
+Figure = Callable[[Case], float | str | None]
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,23 @@ def tabulate(results: Results) -> str:
     ceiling = max(rate(engine, "bytes", 1e6)(copy) or 0 for engine in kernels) or None
     to_compiled = ("tuned", "torch.compile"), ("native", "torch.compile")
     to_graphs = ("tuned", "cuda-graph"), ("native", "cuda-graph")
+
+    def fastest_graph(case: Case) -> float | None:
+        times = (of(engine, "host_ms")(case) for engine in ("torch.compile", "cuda-graph"))
+        return min(filter(None, times), default=None)
+
+    def to_fastest(engine: str) -> Column:
+        ratio = _divide(of(engine, "host_ms"), fastest_graph)
+        return Column(f"{LABELS[engine]} / faster graph", ratio, ".2f", True)
+
     parts = [
         "\n".join(dict.fromkeys(f"- {row.runs_on}" for row in results.rows if row.runs_on)),
         _table(
             "Batch 1, inputs on the device, ms",
             SECTIONS["networks"],
-            on_device + ratios("host_ms", *to_compiled, ("native", "tuned")),
+            on_device
+            + ratios("host_ms", *to_compiled, ("native", "tuned"))
+            + [to_fastest("native")],
         ),
         _table(
             "Batch 1, host to host, ms",
@@ -84,6 +96,15 @@ def tabulate(results: Results) -> str:
             SECTIONS["others"],
             on_device + ratios("host_ms", *to_compiled, *to_graphs),
         ),
+        *(
+            _table(
+                f"{title} at batch 1, inputs on the device, ms",
+                SECTIONS[section],
+                [*on_device, to_fastest("native"), dispatches],
+            )
+            for section, title in (("wide", "Wider networks"), ("held-out", "Held-out networks"))
+        ),
+        _table("Single layers, µs", LAYERS, [*_layer_columns(results), dispatches]),
         _table(
             "Batch 32, inputs on the device, ms",
             SECTIONS["batches"],
@@ -117,7 +138,12 @@ def tabulate(results: Results) -> str:
         ),
         _table(
             "Relative L2 error against ONNX Runtime",
-            SECTIONS["networks"] + SECTIONS["others"] + SECTIONS["batches"],
+            [*SECTIONS["networks"], *SECTIONS["others"], *SECTIONS["batches"]],
+            each(list(LABELS), "error", ".1e"),
+        ),
+        _table(
+            "Relative L2 error against PyTorch in fp32",
+            [*SECTIONS["wide"], *SECTIONS["held-out"], *LAYERS],
             each(list(LABELS), "error", ".1e"),
         ),
         results.decode_tables.strip(),
@@ -126,6 +152,49 @@ def tabulate(results: Results) -> str:
         lines = (f"- {row.case}, {row.engine}: {row.failure}" for row in failures)
         parts.append("### Failures\n\n" + "\n".join(lines))
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _layer_columns(results: Results) -> list[Column]:
+    """A goal that is a rate goes by the device's clock, and a multiple by the host's."""
+
+    def time(engine: str, figure: str = "") -> Figure:
+        def microseconds(layer: Layer) -> float | None:
+            clock = figure or ("host_ms" if layer.goal.factor else "device_ms")
+            ms = results.get(layer.name, engine, clock)
+            rest = results.get(layer.surroundings.name, engine, clock) if layer.surroundings else 0
+            return None if ms is None or rest is None else 1000 * max(ms - rest, 0)
+
+        return microseconds
+
+    ours, theirs = time("native"), time("cuda-graph")
+
+    def allowed(layer: Layer) -> float | None:
+        return None if ours(layer) is None else layer.allowed_us(theirs(layer))
+
+    def rate(layer: Layer) -> str | None:
+        if not ours(layer) or layer.goal.factor:
+            return None
+        if layer.bytes:
+            return f"{layer.bytes / ours(layer) / 1e3:.0f} GB/s"
+        return f"{layer.operations / ours(layer) / 1e6:.3g} TFLOP/s"
+
+    def verdict(layer: Layer) -> str | None:
+        if allowed(layer):
+            return "yes" if ours(layer) <= allowed(layer) else "no"
+        rows = (row for row in results.rows if (row.case, row.engine) == (layer.name, "native"))
+        return next(("no" if row.failure else "unknown" for row in rows), None)
+
+    return [
+        Column("Untuned", ours, ".1f"),
+        Column("CUDA graph", theirs, ".1f"),
+        Column("Ratio", _divide(ours, theirs), ".2f"),
+        Column("Rate", rate, ""),
+        Column("Goal", lambda layer: verdict(layer) and str(layer.goal), ""),
+        Column("Allowed", allowed, ".1f"),
+        Column("Holds", verdict, ""),
+        Column("Untuned, by the device", time("native", "device_ms"), ".1f"),
+        Column("CUDA graph, by the device", time("cuda-graph", "device_ms"), ".1f"),
+    ]
 
 
 def _divide(above: Figure, below: Figure) -> Figure:
@@ -144,7 +213,7 @@ def _table(title: str, cases: Sequence[Case], columns: Sequence[Column]) -> str:
     return f"### {title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _cell(column: Column, value: float | None) -> str:
+def _cell(column: Column, value: float | str | None) -> str:
     return "" if value is None else format(value, column.style)
 
 

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from comparison.cases import CASES
+from comparison.module_cases import HELD_OUT, LAYERS, WIDE
 from comparison.results import Result, Results
 from comparison.tables import tabulate
 from comparison.workers import Job, Wave
@@ -36,6 +37,41 @@ def test_means_are_geometric_and_leave_wrong_results_out() -> None:
     assert "| Geometric mean |  |  | 2.00 (of 2) |" in tables
     assert "- minilm, tuned: its output is off by 5.0e-01" in tables
     assert "| 4096 x 4096 x 4096 | 1000.0 | 137 |" in tables
+
+
+@pytest.mark.full
+def test_it_checks_and_profiles_a_single_layer(tmp_path: Path) -> None:
+    options = ["--cases", "instance_norm_64", "--profile", "--out", tmp_path]
+    printed = output_of(sys.executable, ROOT / "bench" / "compare.py", *options)
+    assert "| 1500 GB/s + 10 µs | 12.8 |" in printed
+    results = Results.load(tmp_path / "results.json")
+    assert 0 < results.get("instance_norm_64", "native", "error") < 0.01
+    assert "around_instance_norm_64, native" in (tmp_path / "profiles.txt").read_text()
+
+
+def test_a_layer_holds_if_it_is_right_and_within_its_goal() -> None:
+    rows = [Result(case, "cuda-graph", host_ms=0.1) for case in ("stft", "conv3d", "gru")]
+    rows += [Result("stft", "native", host_ms=0.16), Result("conv3d", "native", host_ms=0.16)]
+    rows += [Result("gru", "native", host_ms=0.1, failure="its output is off")]
+    rows += [Result("group_norm_64", "native", device_ms=0.032)]
+    rows += [Result("around_group_norm_64", "native", device_ms=0.02)]
+    tables = tabulate(Results(rows))
+    assert "| 160.0 | 100.0 | 1.60 |  | 1.5 x + 20 µs | 170.0 | yes |" in tables
+    assert "| 160.0 | 100.0 | 1.60 |  | 1.3 x + 20 µs | 150.0 | no |" in tables
+    assert "|  | 100.0 |  |  | 4 x |  | no |" in tables
+    assert "| 12.0 |  |  | 437 GB/s | 1500 GB/s + 10 µs | 13.5 | yes |" in tables
+
+
+def test_the_held_out_networks_never_change() -> None:
+    assert " ".join(case.name for case in HELD_OUT) == (
+        "densenet121 dinov2_s unet csp_detector hifigan t5_encoder modernbert diffusion_unet crnn"
+    )
+
+
+def test_every_module_has_a_recipe() -> None:
+    from comparison.modules import RECIPES
+
+    assert {case.recipe for case in LAYERS + WIDE + HELD_OUT} == set(RECIPES)
 
 
 def prepare(case, result, worker):
