@@ -1,6 +1,7 @@
 #include "Plan.h"
 
 #include "PlanKernels.h"
+#include "pumice/Graph/Indices/Messages.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Kernel/SplitDispatch.h"
 #include "pumice/State/State.h"
@@ -15,6 +16,19 @@ Extent onlyExtentOf(AffineMap map) { return extentsOf(map).front(); }
 
 Extent bytesOf(Value value) {
   return extentsOf(value).count() * Layout::of(value).getElementBytes();
+}
+
+/// Returns a line for a check's message, with the open dimensions on which the check depends.
+std::string describeDimensions(CheckOp check) {
+  SmallVector<std::string> sizes;
+  for (Index variable : variablesOf(check.getConditionAttr()))
+    if (SymbolAttr symbol = lookUpSymbol(variable); symbol.getName())
+      sizes.push_back(symbol.getName().str() + "=" +
+                      shown(Extent(variable) * symbol.getUnit().value_or(1)));
+  if (sizes.empty() || check.getMessage().contains('\n'))
+    return "";
+  llvm::sort(sizes);
+  return "\n  give inputs of other sizes than " + llvm::join(sizes, ", ");
 }
 
 /// Writes one entry point's steps, with the functions of branches and loops in line.
@@ -83,8 +97,14 @@ private:
   void add(CheckOp check) {
     SmallVector<StringRef> nodes = nodeNames(check.getLoc());
     std::string where = nodes.empty() ? "" : "node '" + nodes[0].str() + "': ";
-    addStep(schema::CheckT{.condition = expressions.add(onlyExtentOf(check.getCondition())),
-                           .message = where + check.getMessage().str()});
+    MessageParts parts =
+        splitMessage(check.getMessage().str() + describeDimensions(check), check.getContext());
+    schema::CheckT step{.condition = expressions.add(onlyExtentOf(check.getCondition())),
+                        .message = where + parts.texts[0]};
+    for (const Extent &extent : parts.extents)
+      step.values.push_back(expressions.add(extent));
+    step.texts.assign(parts.texts.begin() + 1, parts.texts.end());
+    addStep(std::move(step));
   }
 
   void add(BranchOp op) {
@@ -148,7 +168,7 @@ private:
       dispatch.tensors.push_back(dispatch.tensors.front());
       if (ArrayAttr checks = op.getChecksAttr())
         for (StringRef message : checks.getAsValueRange<StringAttr>())
-          dispatch.checks.push_back(message.str());
+          dispatch.checks.push_back(spellMessage(message, op.getContext()));
       dispatch.checks.resize(kernel::countFlags(function),
                              "a check in the kernel '" + function.getName().str() + "' failed");
     }

@@ -4,6 +4,7 @@
 #define PUMICE_LIB_IMPORT_CHECKS_H
 
 #include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/Indices/Messages.h"
 
 namespace pumice::onnx {
 

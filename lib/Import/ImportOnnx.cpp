@@ -9,6 +9,7 @@
 #include "Importer.h"
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/IR/AttributeNames.h"
+#include "pumice/Graph/Indices/Messages.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/State/State.h"
@@ -65,8 +66,8 @@ LogicalResult markKeptNodes(func::FuncOp model, ArrayRef<std::string> names) {
                                    << "' to keep in fp32\n  a profile lists the nodes' names";
 }
 
-LogicalResult importFunction(func::FuncOp function, int64_t opset, bool mayRoundDoubles) {
-  if (failed(Importer(function.getContext(), opset, mayRoundDoubles).run(function)))
+LogicalResult importFunction(func::FuncOp function, int64_t opset, const CompileOptions &options) {
+  if (failed(Importer(function.getContext(), opset, options).run(function)))
     return failure();
   returnDoublesAsBits(function);
   graph::eraseDeadOps(function);
@@ -127,7 +128,8 @@ Values Importer::inlineGraph(Block &graph, ArrayRef<Value> inputs) {
 void Importer::import(graph::OnnxOp op) {
   try {
     apply(op);
-  } catch (const Refusal &refusal) {
+  } catch (Refusal &refusal) {
+    refusal.message = spellMessage(refusal.message, op.getContext());
     isRefused = !refusal.unsupported;
     if (isRefused)
       emitError(op.getLoc()) << op.getKind() << ": " << refusal.message;
@@ -179,12 +181,20 @@ void Importer::notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) {
 
 LogicalResult Importer::reportUnsupported(Location location) const {
   InFlightDiagnostic error = emitUnsupported(location);
-  error << "the model uses operators that Pumice does not support:";
+  auto lacksBound = [](const auto &entry) { return entry.first.ends_with(kHasNoBound); };
+  bool lacksOnlyBounds = llvm::all_of(unsupportedNodes, lacksBound);
+  error << (lacksOnlyBounds ? "the model needs max_sizes=:"
+                            : "the model uses operators that Pumice does not support:");
   for (const auto &[what, nodes] : unsupportedNodes) {
     error << "\n  " << what << ": at '" << llvm::join(graph::nodeNames(nodes[0]), "") << "'";
     if (nodes.size() > 1)
       error << " and " << nodes.size() - 1 << " more";
   }
+  if (llvm::any_of(unsupportedNodes, lacksBound))
+    error << "\n  bound such sizes with max_sizes=N or --max-size N, or those of one node with "
+             "max_sizes={NODE: N}";
+  if (lacksOnlyBounds)
+    return error;
   return error << "\n  replace them, or cut the model before them with outputs=; "
                   "docs/operators.md lists what is supported";
 }
@@ -206,13 +216,13 @@ LogicalResult importOnnx(ModuleOp module, const CompileOptions &options) {
     return failure();
   OwningOpRef<func::FuncOp> source = options.state.empty() ? nullptr : model.clone();
   bool mayRoundDoubles = options.precision != Precision::Model;
-  if (failed(onnx::importFunction(model, opset.getInt(), mayRoundDoubles)))
+  if (failed(onnx::importFunction(model, opset.getInt(), options)))
     return failure();
   // Only the model's own dispatches can be exposed, so `expose` disables the decode specialization.
   func::FuncOp decode = source && !options.expose
                             ? graph::addDecodeSpecialization(model, std::move(source))
                             : nullptr;
-  if (decode && failed(onnx::importFunction(decode, opset.getInt(), mayRoundDoubles)))
+  if (decode && failed(onnx::importFunction(decode, opset.getInt(), options)))
     return failure();
   return onnx::removeDoubles(module, mayRoundDoubles);
 }

@@ -2,11 +2,15 @@
 #define PUMICE_LIB_IMPORT_IMPORTER_H
 
 #include "Node.h"
+#include "pumice/Options.h"
 
 namespace pumice::onnx {
 
 /// The kind of the graph.onnx op that represents a sequence of its operands during import.
 constexpr StringLiteral kSequence = "Sequence";
+
+/// Ends the description of a node that is unsupported only for want of max_sizes=.
+constexpr StringLiteral kHasNoBound = " that depends on data, and has no bound";
 
 /// Returns whether a graph.onnx op of this kind defines `value`.
 bool isOfKind(Value value, StringRef kind);
@@ -14,8 +18,11 @@ bool isOfKind(Value value, StringRef kind);
 /// Applies the rules to nodes, and collects the unsupported ones to report them together.
 class Importer : RewriterBase::Listener {
 public:
-  Importer(MLIRContext *context, int64_t opset, bool mayRoundDoubles)
-      : rewriter(context, this), opset(opset), mayRoundDoubles(mayRoundDoubles) {}
+  Importer(MLIRContext *context, int64_t opset, const CompileOptions &options)
+      : options(options), rewriter(context, this), opset(opset),
+        mayRoundDoubles(options.precision != Precision::Model) {}
+
+  const CompileOptions &options;
 
   LogicalResult run(func::FuncOp model);
 

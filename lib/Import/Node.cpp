@@ -136,6 +136,32 @@ Extent Node::sizeInput(size_t position) const {
   return static_cast<int64_t>(size);
 }
 
+const CompileOptions &Node::options() const { return importer.options; }
+
+std::optional<int64_t> Node::ownMaxSize() const {
+  for (StringRef name : graph::nodeNames(op->getLoc()))
+    if (auto given = options().maxSizes.find(name.str()); given != options().maxSizes.end())
+      return given->second;
+  return std::nullopt;
+}
+
+std::optional<int64_t> Node::maxSize() const {
+  std::optional<int64_t> own = ownMaxSize();
+  return own ? own : options().maxSize;
+}
+
+int64_t Node::requireMaxSize(const Twine &what) const {
+  if (!maxSize())
+    unsupported("with " + what + kHasNoBound);
+  return *maxSize();
+}
+
+std::string Node::describeExcess(const Twine &what, const Extent &size, int64_t bound) const {
+  return (what + " would be " + shown(size) + ", but max_sizes= allows only " + Twine(bound) +
+          "\n  compile the model with a larger bound")
+      .str();
+}
+
 Attribute Node::readAttribute(StringRef name, function_ref<bool(Attribute)> hasType) const {
   attributesRead.insert(name);
   DictionaryAttr settings = graph::OnnxOp(op).getSettingsAttr();

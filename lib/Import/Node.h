@@ -8,6 +8,10 @@
 
 #include "Checks.h"
 
+namespace pumice {
+struct CompileOptions;
+} // namespace pumice
+
 namespace pumice::onnx {
 
 /// The kind of the graph.onnx op that represents an omitted optional input.
@@ -87,6 +91,7 @@ public:
   int64_t requireMaxSize(const Twine &what) const;
   /// Returns the message for a run in which `size` passes the user's bound.
   std::string describeExcess(const Twine &what, const Extent &size, int64_t bound) const;
+  const CompileOptions &options() const;
   Importer &getImporter() const { return importer; }
 
   // Attributes. The importer refuses a node that has an attribute which its rule did not read.

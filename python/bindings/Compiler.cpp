@@ -6,6 +6,8 @@
 #include "core/module/Module.h"
 #include "pumice/Tuning.h"
 
+#include <nanobind/stl/optional.h>
+
 #include <ranges>
 
 namespace pumice::python {
@@ -74,6 +76,8 @@ void bindOptions(nb::module_ &scope) {
       .def_rw("accumulate", &CompileOptions::accumulate)
       .def_rw("storage", &CompileOptions::storage)
       .def_rw("keep_fp32", &CompileOptions::keepFp32)
+      .def_rw("max_size", &CompileOptions::maxSize)
+      .def_rw("max_sizes", &CompileOptions::maxSizes)
       .def_rw("state", &CompileOptions::state)
       .def_rw("quantize", &CompileOptions::quantize)
       .def_rw("expose", &CompileOptions::expose)

@@ -9,6 +9,7 @@ from ._entry import Source as Source
 from ._errors import BadInputError, refuse_lfs_pointer
 from ._frontends import tflite as tflite_frontend
 from ._frontends import torch as torch_frontend
+from ._max_sizes import MaxSizes, split_max_sizes
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
 from ._quantize import Quantize, Shorthand, resolve_quantize
@@ -26,6 +27,7 @@ def compile(
     accumulate: Precision = "fp32",
     storage: Storage = "auto",
     shapes: Shapes | None = None,
+    max_sizes: MaxSizes | None = None,
     values: Mapping[str, Any] | None = None,
     outputs: Iterable[str] | None = None,
     keep_fp32: Iterable[str] = (),
@@ -56,6 +58,9 @@ def compile(
         shapes: Sizes for open dimensions, by input, `{"ids": (1, 128)}`, or by the dimension's
             name, `{"batch": 1, "sequence": 128}`. A `Dim` in place of a size lets it vary.
             An initializer that the file lists as an input becomes one if it is named here.
+        max_sizes: Bounds the sizes and the stacked iterations that depend on data. A number applies
+            wherever the graph gives no bound. A dict has a bound for each node that it names,
+            which also lowers the graph's own. A run that passes a bound fails.
         values: Arrays or numbers by name. Each fixes an input, or overrides an initializer.
         outputs: The tensors to give as results, inner ones included. What they do not need is
             dropped, inputs too.
@@ -78,6 +83,7 @@ def compile(
         "accumulate": accumulate,
         "storage": storage,
         "shapes": shapes,
+        "max_sizes": max_sizes,
         "values": values,
         "outputs": _list_outputs(outputs),
         "keep_fp32": [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32),
@@ -125,6 +131,7 @@ def _prepare(
     accumulate: Precision,
     storage: Storage,
     shapes: Shapes | None,
+    max_sizes: MaxSizes | None,
     values: Mapping[str, Any] | None,
     outputs: Iterable[str] | None,
     keep_fp32: Iterable[str],
@@ -139,10 +146,20 @@ def _prepare(
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
     rounding = None if quantize is None else resolve_quantize(quantize)
     named = {"keep_fp32": kept, "skip": list(rounding.skip) if rounding else []}
+    bound, bounds = split_max_sizes(max_sizes)
+    named |= {f"max_sizes[{name!r}]": [name] for name in bounds}
     model, shapes, state = tflite_frontend.to_onnx(model, shapes, state)
     model, shapes = torch_frontend.to_onnx(model, example_inputs, shapes or {})
     source, nodes = _read(model, shapes, named, values, _list_outputs(outputs), state)
     options.keep_fp32 = nodes["keep_fp32"]
+    if bound is not None:
+        options.max_size = bound
+    # A longer name says more, so its bound replaces that of a module around it.
+    options.max_sizes = {
+        node: bounds[name]
+        for name in sorted(bounds, key=len)
+        for node in nodes[f"max_sizes[{name!r}]"]
+    }
     if rounding:
         options.quantize = _native.Quantization(
             rounding.bits, rounding.group_size, rounding.symmetric, nodes["skip"]

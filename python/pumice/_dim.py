@@ -4,7 +4,7 @@ from numbers import Integral
 from ._errors import BadInputError
 
 # Kernels hold sizes in 32-bit integers.
-_LIMIT = 2**31
+LIMIT = 2**31
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Dim:
                 f'a Dim cannot have the name {self.name!r}\n  name it, as in Dim("seq", max=512)'
             )
         if not (is_integer(self.min) and is_integer(self.max)) or not (
-            0 <= self.min <= self.max < _LIMIT
+            0 <= self.min <= self.max < LIMIT
         ):
             raise BadInputError(
                 f"Dim '{self.name}' cannot have the range {self.min!r}..{self.max!r}\n"

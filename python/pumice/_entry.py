@@ -19,6 +19,7 @@ _OPTIONS = (
     "accumulate",
     "storage",
     "shapes",
+    "max_sizes",
     "values",
     "outputs",
     "keep_fp32",

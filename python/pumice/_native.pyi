@@ -134,6 +134,8 @@ class CompileOptions:
     accumulate: Precision
     storage: Storage
     keep_fp32: Sequence[str]
+    max_size: int | None
+    max_sizes: dict[str, int]
     state: dict[str, str]
     quantize: Quantization
     expose: bool

@@ -14,7 +14,15 @@ from .._module import Module
 from .options import Recipe
 
 # The options whose values may start with "ENTRY:", and those that are the whole module's.
-_FOR_ONE_ENTRY = ("shapes", "values", "results", "keep_fp32", "state", "skip_quantizing")
+_FOR_ONE_ENTRY = (
+    "shapes",
+    "max_sizes",
+    "values",
+    "results",
+    "keep_fp32",
+    "state",
+    "skip_quantizing",
+)
 _FOR_THE_MODULE = ("target", "tuning", "_dump_ir")
 
 

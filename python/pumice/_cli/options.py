@@ -19,7 +19,7 @@ from .._module import Module, load
 from .._options import Precision, Storage
 from .._quantize import Quantize, Shorthand, resolve_quantize
 from .._target import Target
-from .parsing import parse_shapes, parse_state, parse_target
+from .parsing import parse_max_sizes, parse_shapes, parse_state, parse_target
 from .tensor_files import files_of, is_literal, read_values
 
 ModelArgument = Annotated[
@@ -88,6 +88,15 @@ class Recipe:
             metavar="NAME=SIZES",
             help="An input's shape, image=1x3x224x224, or a dimension's size, batch=1. "
             "A range, seq=1..512, lets a size vary. Repeatable.",
+        ),
+    ] = None
+    max_sizes: Annotated[
+        list[str] | None,
+        _compiling(
+            "--max-size",
+            metavar="[NODE=]N",
+            help="Bound the sizes that depend on data: all that the graph does not bound, or "
+            "those of one node. Repeat it for several nodes.",
         ),
     ] = None
     values: Annotated[
@@ -169,6 +178,7 @@ class Recipe:
             "accumulate": self.accumulate,
             "storage": self.storage,
             "shapes": shapes,
+            "max_sizes": parse_max_sizes(self.max_sizes or []),
             "values": read_values(self.values or []),
             "outputs": self.results or None,
             "keep_fp32": self.keep_fp32 or (),

@@ -1,4 +1,4 @@
-"""Reads the values of --target, --state and --shape."""
+"""Reads the values of --target, --state, --shape and --max-size."""
 
 import re
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from typing import Any
 
 from .._dim import Dim
 from .._errors import BadInputError, Error, file_errors
+from .._max_sizes import MaxSizes
 from .._state import State
 from .._target import Target
 
@@ -71,6 +72,19 @@ def parse_shapes(options: Iterable[str]) -> dict[str, Any]:
             )
         shapes[name] = sizes if len(sizes) > 1 else sizes[0]
     return shapes
+
+
+def parse_max_sizes(options: list[str]) -> MaxSizes | None:
+    bounds = {}
+    for option in options:
+        name, sign, number = option.rpartition("=")
+        if not re.fullmatch(r"\d{1,30}", number) or not (name or (not sign and len(options) == 1)):
+            raise BadInputError(
+                f"cannot use --max-size {option}\n"
+                "  write one number alone, or NODE=N once for each node"
+            )
+        bounds[name] = int(number)
+    return bounds.get("", bounds or None)
 
 
 def _to_size(word: re.Match[str], name: str) -> int | Dim:

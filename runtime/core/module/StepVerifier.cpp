@@ -80,6 +80,9 @@ private:
       requireExpression(plan, assign->value, "step ", step);
     } else if (const CheckT *check = action.AsCheck()) {
       requireExpression(plan, check->condition, "step ", step);
+      require(check->values.size() == check->texts.size(), "step ", step, " has a torn message");
+      for (uint32_t value : check->values)
+        requireExpression(plan, value, "step ", step);
     } else if (const BranchT *branch = action.AsBranch()) {
       requireExpression(plan, branch->condition, "step ", step);
     } else {

@@ -84,4 +84,14 @@ SizesRecord PlanValues::getRecord(const TensorT &tensor) const {
   return record;
 }
 
+std::string PlanValues::explain(const CheckT &check, const std::vector<bool> &known) const {
+  std::string message = check.message;
+  for (size_t index = 0; index < check.values.size(); ++index) {
+    uint32_t value = check.values[index];
+    message += known.empty() || known[value] ? std::to_string(evaluate(value)) : "?";
+    message += check.texts[index];
+  }
+  return message;
+}
+
 } // namespace pumice

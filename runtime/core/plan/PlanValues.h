@@ -33,6 +33,9 @@ public:
   HostType getType(const schema::PortT &port) const;
   /// The tensor's rank is at most schema::kMaxRank.
   schema::SizesRecord getRecord(const schema::TensorT &tensor) const;
+  /// Returns a check's message with the present numbers. If `known` is not empty, it tells which
+  /// expressions have their values by now, and the others are shown as "?".
+  std::string explain(const schema::CheckT &check, const std::vector<bool> &known = {}) const;
 
 private:
   void evaluateAll() const;

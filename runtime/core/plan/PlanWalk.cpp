@@ -11,7 +11,7 @@ using namespace schema;
 
 void enforce(const CheckT &check, const PlanValues &values) {
   if (values.evaluate(check.condition) == 0)
-    fail(Error::Kind::BadInput, check.message);
+    fail(Error::Kind::BadInput, values.explain(check));
 }
 
 void PlanWalk::run(StepRunner &runner) {

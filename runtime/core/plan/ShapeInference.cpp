@@ -1,7 +1,7 @@
 #include "core/plan/ShapeInference.h"
 
+#include "core/Support.h"
 #include "core/plan/Plan.h"
-#include "core/plan/PlanWalk.h"
 
 namespace pumice {
 
@@ -51,7 +51,7 @@ const CheckT *ShapeInference::findFailure(const PlanValues &inputs) const {
 
 void ShapeInference::check(const PlanValues &inputs) const {
   if (const CheckT *failure = findFailure(inputs))
-    enforce(*failure, inputs);
+    fail(Error::Kind::BadInput, inputs.explain(*failure, settled));
 }
 
 HostType ShapeInference::predict(const PortT &port, const PlanValues &inputs) const {
