@@ -27,7 +27,8 @@ vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceS
   info.setQueueCreateInfos(queue).setPEnabledExtensionNames(setup.extensions);
 
   // These structures are the same whether the feature comes from an extension or from core Vulkan.
-  vk::PhysicalDeviceShaderFloat16Int8Features float16{.shaderFloat16 = true};
+  vk::PhysicalDeviceShaderFloat16Int8Features float16{.shaderFloat16 = true,
+                                                      .shaderInt8 = setup.features.int8};
   vk::PhysicalDeviceVulkanMemoryModelFeatures memoryModel{.vulkanMemoryModel = true};
   vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups{.subgroupSizeControl = true,
                                                           .computeFullSubgroups = true};

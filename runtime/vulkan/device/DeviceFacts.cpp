@@ -21,9 +21,11 @@ public:
     if (apiVersion >= vk::ApiVersion12 || has(vk::KHRDriverPropertiesExtensionName))
       facts.driverId =
           static_cast<uint32_t>(getProperties<vk::PhysicalDeviceDriverProperties>().driverID);
-    if (apiVersion >= vk::ApiVersion12 || has(vk::KHRShaderFloat16Int8ExtensionName))
-      facts.features.float16 =
-          getFeatures<vk::PhysicalDeviceShaderFloat16Int8Features>().shaderFloat16;
+    if (apiVersion >= vk::ApiVersion12 || has(vk::KHRShaderFloat16Int8ExtensionName)) {
+      auto narrow = getFeatures<vk::PhysicalDeviceShaderFloat16Int8Features>();
+      facts.features.float16 = narrow.shaderFloat16;
+      facts.features.int8 = narrow.shaderInt8;
+    }
     if (apiVersion >= vk::ApiVersion12 || has(vk::KHRVulkanMemoryModelExtensionName))
       facts.features.memoryModel =
           getFeatures<vk::PhysicalDeviceVulkanMemoryModelFeatures>().vulkanMemoryModel;

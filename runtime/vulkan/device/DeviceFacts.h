@@ -18,6 +18,8 @@ struct Features {
   bool integerDot = false;
   /// shaderSignedZeroInfNanPreserveFloat32. It is a property, so only its extension is enabled.
   bool specialFloats = false;
+  /// shaderInt8. Only cooperative matrices of bytes use it.
+  bool int8 = false;
 };
 
 /// A physical device's properties and features, as plain data that tests can fill in. Fields that

@@ -30,8 +30,11 @@ int getRank(vk::PhysicalDeviceType type) {
   return std::ranges::find(kBestFirst, type) - kBestFirst.begin();
 }
 
-/// Narrow integers are left out, because shaderInt8 is not enabled.
-std::optional<schema::DataType> getMatrixType(vk::ComponentTypeKHR type) {
+std::optional<schema::DataType> getMatrixType(vk::ComponentTypeKHR type, const Features &features) {
+  if (type == vk::ComponentTypeKHR::eSint8 && features.int8)
+    return schema::DataType::I8;
+  if (type == vk::ComponentTypeKHR::eSint32)
+    return schema::DataType::I32;
   if (type == vk::ComponentTypeKHR::eFloat16)
     return schema::DataType::F16;
   if (type == vk::ComponentTypeKHR::eFloat32)
@@ -42,8 +45,8 @@ std::optional<schema::DataType> getMatrixType(vk::ComponentTypeKHR type) {
 MatrixShapes getMatrixShapes(const DeviceFacts &facts) {
   MatrixShapes shapes;
   for (const vk::CooperativeMatrixPropertiesKHR &matrix : facts.matrices) {
-    auto operand = getMatrixType(matrix.AType);
-    auto accumulator = getMatrixType(matrix.CType);
+    auto operand = getMatrixType(matrix.AType, facts.features);
+    auto accumulator = getMatrixType(matrix.CType, facts.features);
     if (!operand || !accumulator || matrix.BType != matrix.AType ||
         matrix.ResultType != matrix.CType || matrix.scope != vk::ScopeKHR::eSubgroup ||
         matrix.saturatingAccumulation)
@@ -68,6 +71,7 @@ Features chooseFeatures(const DeviceFacts &facts) {
   features.cooperativeMatrix &= features.float16 && features.memoryModel &&
                                 features.subgroupSizeControl && (facts.matrixStages & kCompute) &&
                                 !getMatrixShapes(facts).empty();
+  features.int8 &= features.cooperativeMatrix;
   return features;
 }
 
