@@ -37,18 +37,14 @@ void Needs::use(const spirv::Binary &binary, Location location) {
     if (!hasFeature(*needs, feature))
       needs->features.push_back(feature);
   }
-  for (auto [m, n, k] : binary.matrixShapes) {
-    schema::MatrixShapeT shape{{},
-                               static_cast<uint32_t>(m),
-                               static_cast<uint32_t>(n),
-                               static_cast<uint32_t>(k),
-                               schema::DataType::F16,
-                               schema::DataType::F32};
+  for (const schema::MatrixShapeT &shape : binary.matrixShapes) {
     auto lists = [&](const Target &in) {
       return llvm::is_contained(llvm::make_pointee_range(in.matrixShapes), shape);
     };
     if (!lists(target))
-      refuse(location, "the target lacks cooperative matrices of " + toString({m, n, k}));
+      refuse(location, "the target lacks cooperative matrices of " +
+                           toString({shape.m, shape.n, shape.k}) + " with sums of " +
+                           EnumNameDataType(shape.accumulator));
     if (!lists(*needs))
       needs->matrixShapes.push_back(std::make_unique<schema::MatrixShapeT>(shape));
   }

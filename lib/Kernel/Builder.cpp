@@ -4,6 +4,10 @@
 
 namespace pumice::kernel {
 
+Vals Builder::wrapAll(ValueRange all) {
+  return llvm::map_to_vector(all, [&](Value value) { return wrap(value); });
+}
+
 Interval Builder::rangeOf(Value value) const {
   const Interval unknown{0, graph::kMaxElements};
   if (std::optional<int64_t> constant = getConstantIntValue(value))
@@ -71,7 +75,7 @@ Index Builder::threadBySubgroup() {
   if (size == 0)
     return thread();
   Index first = subgroup() * size;
-  return first + variable(create<SubgroupThreadIdOp>(builder.getIndexType()));
+  return first + subgroupThread();
 }
 
 Index Builder::clamp(Index index, int64_t extent) {
@@ -177,9 +181,6 @@ Vals Builder::loop(Index count, int64_t most, ArrayRef<Val> values,
   std::optional<int64_t> fixed = constantOf(space.simplify(count));
   if (most < 1 || (fixed && fixed <= 1))
     return unroll(std::clamp<int64_t>(fixed.value_or(0), 0, 1), values, body);
-  auto wrapAll = [&](ValueRange all) {
-    return llvm::map_to_vector(all, [&](Value value) { return wrap(value); });
-  };
   // Clamping the count lets rangeOf() find the range of the induction variable.
   Val first = emit(space.constant(0)), end = emit(fixed ? count : clamp(emit(count), most + 1));
   auto op = create<scf::ForOp>(first, end, emit(space.constant(1)), SmallVector<Value>(values),
@@ -212,6 +213,35 @@ void Builder::when(Val condition, function_ref<void()> body) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(op.thenBlock());
   body();
+}
+
+Vals Builder::when(Val condition, ArrayRef<Val> values, function_ref<Vals()> body) {
+  if (!condition)
+    return body();
+  SmallVector<Value> before(values);
+  auto op = create<scf::IfOp>(ValueRange(before).getTypes(), condition, /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(op.thenBlock());
+  Vals after = body();
+  create<scf::YieldOp>(SmallVector<Value>(after.begin(), after.end()));
+  builder.setInsertionPointToStart(op.elseBlock());
+  create<scf::YieldOp>(before);
+  return wrapAll(op.getResults());
+}
+
+Vals Builder::mapElements(ArrayRef<Val> values, function_ref<void(MutableArrayRef<Val>)> body) {
+  SmallVector<Value> operands(values);
+  auto op = create<MatrixMapOp>(ValueRange(operands).getTypes(), operands);
+  OpBuilder::InsertionGuard guard(builder);
+  Block *block = builder.createBlock(&op.getUpdate());
+  for (Type type : op.getOperandTypes()) {
+    auto matrix = dyn_cast<MatrixType>(type);
+    block->addArgument(matrix ? matrix.getElement() : type, location);
+  }
+  Vals elements = wrapAll(block->getArguments());
+  body(elements);
+  create<YieldOp>(SmallVector<Value>(elements.begin(), elements.end()));
+  return wrapAll(op.getResults());
 }
 
 void Builder::flag(int64_t number, Val failed) {

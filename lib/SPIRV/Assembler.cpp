@@ -62,7 +62,8 @@ TypeId Assembler::pointer(spv::StorageClass storage, TypeId pointee) {
 Result Assembler::variable(spv::StorageClass storage, TypeId pointee) {
   TypeId type = pointer(storage, pointee);
   Result result{nextId++, type};
-  append(globals, OpVariable, {type, result, storage});
+  append(storage == spv::StorageClass::Function ? locals : globals, OpVariable,
+         {type, result, storage});
   if (storage == spv::StorageClass::Input)
     inputs.push_back(result);
   return result;
@@ -115,6 +116,7 @@ std::vector<uint32_t> Assembler::finish(uint32_t threads) {
   llvm::append_range(words, globals);
   append(words, OpFunction, {nothing, kMain, spv::FunctionControlMask::MaskNone, signature});
   append(words, OpLabel, {kEntry});
+  llvm::append_range(words, locals);
   llvm::append_range(words, body);
   append(words, OpReturn, {});
   append(words, OpFunctionEnd, {});

@@ -78,7 +78,7 @@ private:
   std::set<spv::Capability> capabilities = {spv::Capability::Shader};
   std::set<std::string> extensions;
   Words inputs;
-  Section annotations, globals, body;
+  Section annotations, globals, locals, body;
   std::map<Section, uint32_t> interned;
 };
 

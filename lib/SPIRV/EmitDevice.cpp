@@ -1,4 +1,5 @@
-// Emits the ops of the kernel dialect: thread ids, memory accesses and cooperative matrices.
+// Emits the ops of the kernel dialect: thread ids and memory accesses. EmitMatrices.cpp has the
+// rest.
 
 #include "Emitter.h"
 
@@ -131,9 +132,9 @@ std::optional<Result> Emitter::emitThreads(Operation *op) {
         emitFlag(flag);
         return Result();
       })
-      .Case([&](BarrierOp) {
+      .Case<BarrierOp, SubgroupBarrierOp>([&](auto) {
         using enum spv::MemorySemanticsMask;
-        Result scope = word(spv::Scope::Workgroup);
+        Result scope = word(isa<BarrierOp>(op) ? spv::Scope::Workgroup : spv::Scope::Subgroup);
         code.emit(OpControlBarrier, {scope, scope, word(AcquireRelease | WorkgroupMemory)});
         return Result();
       })
@@ -252,39 +253,6 @@ std::optional<Result> Emitter::emitMemory(Operation *op) {
         code.emit(OpImageWrite,
                   {image(store.getImage()), texelCoordinates(store), (*this)[store.getValue()]});
         return Result();
-      })
-      .Default([](Operation *) { return std::nullopt; });
-}
-
-std::optional<Result> Emitter::emitMatrix(Operation *op) {
-  using enum spv::CooperativeMatrixLayout;
-  auto start = [&](auto access) {
-    return elementPointer(access.getTile(), access.getOffset(), elementTypeOf(access.getTile()));
-  };
-  return TypeSwitch<Operation *, std::optional<Result>>(op)
-      .Case(
-          [&](MatrixZeroOp zero) { return code.constant(OpConstantNull, typeOf(zero.getType())); })
-      .Case([&](MatrixLoadOp load) {
-        Words operands = {start(load), word(load.getColumnMajor() ? ColumnMajorKHR : RowMajorKHR),
-                          word(load.getStride())};
-        operands.append(accessOperands(load.getTile(), /*writes=*/false));
-        return code.emit(OpCooperativeMatrixLoadKHR, typeOf(load.getType()), operands);
-      })
-      .Case([&](MatrixStoreOp store) {
-        Words operands = {start(store), (*this)[store.getValue()], word(RowMajorKHR),
-                          word(store.getStride())};
-        operands.append(accessOperands(store.getTile(), /*writes=*/true));
-        code.emit(OpCooperativeMatrixStoreKHR, operands);
-        return Result();
-      })
-      .Case([&](MatrixScaleOp scale) {
-        return code.emit(OpFMul, typeOf(scale.getType()),
-                         {(*this)[scale.getValue()], (*this)[scale.getFactors()]});
-      })
-      .Case([&](MatrixMulAddOp product) {
-        return code.emit(
-            OpCooperativeMatrixMulAddKHR, typeOf(product.getType()),
-            {(*this)[product.getLhs()], (*this)[product.getRhs()], (*this)[product.getSum()]});
       })
       .Default([](Operation *) { return std::nullopt; });
 }

@@ -107,9 +107,12 @@ LogicalResult Emitter::emitBlock(Block &block) {
       return emitUnsupported(op.getLoc()) << "a kernel computes in f32, i64, i32, i1 and index, "
                                              "and in vectors of 2 to 4, not in "
                                           << op.getResultTypes();
-    if (isa<scf::ForOp, scf::IfOp>(op)) {
+    if (isa<scf::ForOp, scf::IfOp, kernel::MatrixMapOp>(op)) {
       auto loop = dyn_cast<scf::ForOp>(op);
-      if (failed(loop ? emitLoop(loop) : emitBranch(cast<scf::IfOp>(op))))
+      auto branch = dyn_cast<scf::IfOp>(op);
+      if (failed(loop     ? emitLoop(loop)
+                 : branch ? emitBranch(branch)
+                          : emitMap(cast<kernel::MatrixMapOp>(op))))
         return failure();
       continue;
     }
@@ -227,20 +230,8 @@ LogicalResult Emitter::emitBranch(scf::IfOp branch) {
 TypeId Emitter::typeOf(Type type) {
   if (auto vector = dyn_cast<VectorType>(type))
     return code.type(OpTypeVector, {typeOf(vector.getElementType()), vector.getNumElements()});
-  if (auto matrix = dyn_cast<kernel::MatrixType>(type)) {
-    code.require(spv::Capability::CooperativeMatrixKHR);
-    code.require("SPV_KHR_cooperative_matrix");
-    binary.matrixShapes.insert({matrix.getM(), matrix.getN(), matrix.getK()});
-    using enum spv::CooperativeMatrixUse;
-    bool isLhs = matrix.getRole() == "lhs", isRhs = matrix.getRole() == "rhs";
-    return code.type(OpTypeCooperativeMatrixKHR,
-                     {typeOf(isLhs || isRhs ? b.getF16Type() : b.getF32Type()),
-                      word(spv::Scope::Subgroup), word(isRhs ? matrix.getK() : matrix.getM()),
-                      word(isLhs ? matrix.getK() : matrix.getN()),
-                      word(isLhs   ? MatrixAKHR
-                           : isRhs ? MatrixBKHR
-                                   : MatrixAccumulatorKHR)});
-  }
+  if (auto matrix = dyn_cast<kernel::MatrixType>(type))
+    return matrixType(matrix);
   if (type.isF16())
     code.require(spv::Capability::Float16);
   if (isa<FloatType>(type))

@@ -37,7 +37,6 @@ private:
   // EmitDevice.cpp
   std::optional<Result> emitThreads(Operation *op);
   std::optional<Result> emitMemory(Operation *op);
-  std::optional<Result> emitMatrix(Operation *op);
   Result builtin(spv::BuiltIn which, Type type);
   Result size(int64_t number);
   void emitFlag(kernel::FlagOp flag);
@@ -47,6 +46,11 @@ private:
   template <typename Op>
   Result texelCoordinates(Op op);
   Words accessOperands(Value buffer, bool writes);
+
+  // EmitMatrices.cpp
+  std::optional<Result> emitMatrix(Operation *op);
+  LogicalResult emitMap(kernel::MatrixMapOp map);
+  TypeId matrixType(kernel::MatrixType matrix);
 
   func::FuncOp function;
   const Target &target;

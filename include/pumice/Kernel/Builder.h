@@ -29,6 +29,7 @@ public:
   /// on it loads or stores a vec4.
   Index component();
   Index thread() { return variable(create<ThreadIdOp>(builder.getIndexType())); }
+  Index subgroupThread() { return variable(create<SubgroupThreadIdOp>(builder.getIndexType())); }
   Index subgroup() { return variable(create<SubgroupIdOp>(builder.getIndexType())); }
   /// Returns a thread id in which each subgroup's threads are consecutive. Vulkan does not
   /// guarantee that for thread(). If the launch fixes no subgroup size, this returns thread().
@@ -69,7 +70,13 @@ public:
   void repeat(const Extent &count, function_ref<void(Index step)> body);
   /// Builds an if. A null condition counts as true.
   void when(Val condition, function_ref<void()> body);
+  /// Builds an if that updates `values`. They stay as they are unless the condition holds.
+  Vals when(Val condition, ArrayRef<Val> values, function_ref<Vals()> body);
+  /// Builds a kernel.matrix_map. The body updates one element of each matrix in `values`, and any
+  /// scalars among them, in place.
+  Vals mapElements(ArrayRef<Val> values, function_ref<void(MutableArrayRef<Val>)> body);
   void barrier() { create<BarrierOp>(); }
+  void subgroupBarrier() { create<SubgroupBarrierOp>(); }
   /// Sets one of the dispatch's flags if `failed` is true in any component. Calls for the same flag
   /// in one block share a single branch, at the position of the last call.
   void flag(int64_t number, Val failed);
@@ -84,6 +91,7 @@ public:
   void write(Value buffer, Index position, Val value);
 
 private:
+  Vals wrapAll(ValueRange all);
   Interval rangeOf(Value value) const;
   Val emitSimplified(Index index);
   Val holds(const Bound &bound);

@@ -34,9 +34,11 @@ def Kernel_LaunchAttr : AttrDef<Kernel_Dialect, "Launch",
 
 def Kernel_MatrixType : TypeDef<Kernel_Dialect, "Matrix"> {
   let mnemonic = "matrix";
-  let summary = "A cooperative matrix for m x n x k: an f16 lhs or rhs, or an f32 sum";
-  let parameters = (ins StringRefParameter<>:$role, "int64_t":$m, "int64_t":$n, "int64_t":$k);
-  let assemblyFormat = "`<` $role `,` $m `,` $n `,` $k `>`";
+  let summary = "A cooperative matrix: the lhs, the rhs or the sum of an m x n x k product";
+  let description = "Operands of f16 have sums of f32 or f16. Signed i8 operands have sums of i32.";
+  let parameters = (ins StringRefParameter<>:$role, "int64_t":$m, "int64_t":$n, "int64_t":$k,
+    "::mlir::Type":$element);
+  let assemblyFormat = "`<` $role `,` $m `,` $n `,` $k `,` $element `>`";
   let genVerifyDecl = 1;
 }
 
@@ -71,6 +73,11 @@ def Kernel_BarrierOp : Kernel_Op<"barrier"> {
   let summary = "Waits for the whole workgroup, and for its writes to shared memory";
   let assemblyFormat = "attr-dict";
   let hasVerifier = 1;
+}
+
+def Kernel_SubgroupBarrierOp : Kernel_Op<"subgroup_barrier"> {
+  let summary = "Waits for the subgroup, and for its writes to shared memory";
+  let assemblyFormat = "attr-dict";
 }
 
 def Kernel_FlagOp : Kernel_Op<"flag"> {
@@ -232,6 +239,34 @@ def Kernel_MatrixScaleOp : Kernel_Op<"matrix_scale",
   let arguments = (ins Kernel_MatrixType:$value, Kernel_MatrixType:$factors);
   let results = (outs Kernel_MatrixType:$result);
   let assemblyFormat = "$value `,` $factors attr-dict `:` qualified(type($value))";
+}
+
+def Kernel_MatrixConvertOp : Kernel_Op<"matrix_convert"> {
+  let summary = "Converts each element to another float type";
+  let arguments = (ins Kernel_MatrixType:$value);
+  let results = (outs Kernel_MatrixType:$result);
+  let assemblyFormat = [{
+    $value attr-dict `:` qualified(type($value)) `->` qualified(type($result))
+  }];
+}
+
+def Kernel_MatrixMapOp : Kernel_Op<"matrix_map", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Updates matrices of one type, element by element";
+  let description = [{
+    Each thread runs the body once for each element that it holds, without knowing which element
+    that is. The body takes that element of each matrix, and yields its new value. An operand that
+    is no matrix is carried from each element to the next, so it can reduce a thread's elements.
+  }];
+  let arguments = (ins Variadic<AnyType>:$values);
+  let results = (outs Variadic<AnyType>:$updated);
+  let regions = (region SizedRegion<1>:$update);
+  let assemblyFormat = "$values attr-dict `:` functional-type(operands, results) $update";
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator, HasParent<"MatrixMapOp">]> {
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 def Kernel_MatrixMulAddOp : Kernel_Op<"matrix_mul_add", [AllTypesMatch<["sum", "result"]>]> {

@@ -10,8 +10,7 @@ namespace pumice::spirv {
 struct Binary {
   std::vector<uint32_t> words;
   std::set<schema::Feature> features;
-  /// The M, N and K of each cooperative matrix shape that it uses.
-  std::set<std::array<int64_t, 3>> matrixShapes;
+  std::vector<schema::MatrixShapeT> matrixShapes;
   int64_t sharedBytes = 0;
 };
 

@@ -28,7 +28,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
   AttentionTiles tiles{schedule, attention};
   ArrayRef<int64_t> shape = schedule.getShape(), fragments = schedule.getFragments();
   ArrayRef<int64_t> subgroups = schedule.getSubgroups();
-  MatrixTypes types{work.context, shape};
+  MatrixTypes types{k.f32, shape};
   /// The tile of scores is `height` queries by `length` keys, with a team for each query.
   int64_t height = schedule.getTile(Queries), length = schedule.getTile(Keys);
   Teams teams{schedule.getThreads(), schedule.getThreads() / height, 0, /*areInterleaved=*/true};

@@ -38,7 +38,7 @@ struct MatrixGenerator : KernelContext {
   const Contraction &problem = *work.contraction;
   Extents rowExtents = along(problem.mAxes, work.extents), reduction = paddedReduction(work);
   ArrayRef<int64_t> shape = schedule.getShape(), fragments = schedule.getFragments();
-  MatrixTypes types{work.context, shape};
+  MatrixTypes types{k.f32, shape};
   /// The tiles of the left and the right operand, which M and N index.
   std::array<SharedTile, 2> tiles = operandTiles(schedule, isAlongK(M), isAlongK(N));
   SharedTile sumTile = accumulatorTile(schedule);

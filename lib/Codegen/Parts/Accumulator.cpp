@@ -58,8 +58,8 @@ void MatrixAccumulator::multiplyAdd(ArrayRef<Val> lhs, ArrayRef<Val> rhs, int64_
                                                         rhs[i % columns], sums[i]);
 }
 
-void MatrixAccumulator::scaleRow(int64_t row, Val factors) {
-  for (Val &sum : MutableArrayRef(sums).slice(row * columns, columns))
+void MatrixAccumulator::scaleRow(int64_t number, Val factors) {
+  for (Val &sum : row(number))
     sum = sum.getBuilder().make<MatrixScaleOp>(sum.getType(), sum, factors);
 }
 

@@ -57,14 +57,18 @@ private:
 /// Returns sum + dot(lhs, rhs) as a chain of multiply-adds. The sum may be null.
 Val addDot(Val sum, Val lhs, Val rhs);
 
-/// The fragments of an M by N by K multiply-add: operands in f16, and sums in f32.
+/// The fragments of an M by N by K multiply-add: operands of f16 with sums of f32, or operands of
+/// i8 with sums of i32.
 struct MatrixTypes {
-  MLIRContext *context;
+  Type accumulator;
   ArrayRef<int64_t> shape;
-  Type lhs = of("lhs"), rhs = of("rhs"), sum = of("sum");
+  Type operand = accumulator.isF32() ? Type(Float16Type::get(accumulator.getContext()))
+                                     : IntegerType::get(accumulator.getContext(), 8);
+  Type lhs = of("lhs", operand), rhs = of("rhs", operand), sum = of("sum", accumulator);
 
-  Type of(StringRef role) const {
-    return kernel::MatrixType::get(context, role, shape[0], shape[1], shape[2]);
+  Type of(StringRef role, Type element) const {
+    return kernel::MatrixType::get(element.getContext(), role, shape[0], shape[1], shape[2],
+                                   element);
   }
 };
 
@@ -75,11 +79,14 @@ public:
       : sums(rows * columns, k.make<kernel::MatrixZeroOp>(types.sum)), columns(columns) {}
 
   Val &at(int64_t row, int64_t column) { return sums[row * columns + column]; }
+  MutableArrayRef<Val> row(int64_t number) {
+    return MutableArrayRef(sums).slice(number * columns, columns);
+  }
   /// Adds lhs[row] * rhs[column] to each sum, or only to those from position `begin` to `end`.
   void multiplyAdd(ArrayRef<Val> lhs, ArrayRef<Val> rhs, int64_t begin = 0,
                    int64_t end = INT64_MAX);
   /// Multiplies each fragment of a row by `factors`, element by element.
-  void scaleRow(int64_t row, Val factors);
+  void scaleRow(int64_t number, Val factors);
 
   Vals sums;
 
@@ -100,23 +107,46 @@ void forEachVal(State &&state, function_ref<void(Val &)> visit) {
     std::apply([&](auto &...parts) { (forEachVal(parts, visit), ...); }, state);
 }
 
+template <typename State>
+Vals collectVals(State &state) {
+  Vals all;
+  forEachVal(state, [&](Val &value) { all.push_back(value); });
+  return all;
+}
+template <typename State>
+void assignVals(State &state, ArrayRef<Val> all) {
+  forEachVal(state, [&](Val &value) { value = all.consume_front(); });
+}
+
+/// Builds an if whose body updates `state` in place. A null condition counts as true.
+template <typename State>
+void whenWith(kernel::Builder &k, Val condition, State &&state, function_ref<void()> body) {
+  assignVals(state, k.when(condition, collectVals(state), [&] {
+    body();
+    return collectVals(state);
+  }));
+}
+
+/// Builds a kernel.matrix_map. Within its body, each matrix in `state` is one of its elements.
+template <typename State>
+void mapWith(kernel::Builder &k, State &&state, function_ref<void()> body) {
+  assignVals(state, k.mapElements(collectVals(state), [&](MutableArrayRef<Val> elements) {
+    assignVals(state, elements);
+    body();
+    llvm::copy(collectVals(state), elements.begin());
+  }));
+}
+
 /// Builds a loop whose body updates `state` in place, such as std::tie(sums, pending).
 template <typename State>
 void loopWith(kernel::Builder &k, Index count, int64_t most, State &&state,
               function_ref<void(Index)> body) {
-  auto collect = [&] {
-    Vals all;
-    forEachVal(state, [&](Val &value) { all.push_back(value); });
-    return all;
-  };
-  auto assign = [&](ArrayRef<Val> all) {
-    forEachVal(state, [&](Val &value) { value = all.consume_front(); });
-  };
-  assign(k.loop(count, most, collect(), [&](Index iteration, const Vals &carried) {
-    assign(carried);
-    body(iteration);
-    return collect();
-  }));
+  assignVals(state,
+             k.loop(count, most, collectVals(state), [&](Index iteration, const Vals &carried) {
+               assignVals(state, carried);
+               body(iteration);
+               return collectVals(state);
+             }));
 }
 template <typename State>
 void loopWith(kernel::Builder &k, const Extent &count, State &&state,
