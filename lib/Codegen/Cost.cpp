@@ -36,4 +36,9 @@ Extents costOf(graph::GroupOp group) {
   return {operations, bytes};
 }
 
+Extents costOfCombining(graph::GroupOp group, Value partials) {
+  Extent additions = extentsOf(group).count() * shapeOf(partials)[0];
+  return {additions, additions * Layout::of(partials).getElementBytes()};
+}
+
 } // namespace pumice::codegen

@@ -8,6 +8,8 @@ namespace pumice::codegen {
 /// Returns a group's arithmetic operations, and a lower bound on the bytes that it moves. Profiles
 /// divide these by its time, to report FLOP/s and bandwidth.
 Extents costOf(graph::GroupOp group);
+/// The same for the second kernel of a group with `splits`.
+Extents costOfCombining(graph::GroupOp group, Value partials);
 
 } // namespace pumice::codegen
 

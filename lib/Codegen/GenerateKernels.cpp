@@ -5,6 +5,8 @@
 // 1. Groups with equal keys share one kernel, which is declared for the first of them.
 // 2. The schedules' generators build the distinct kernels, in parallel.
 // 3. Each group is replaced by a dispatch, with its own sizes and its messages for failed checks.
+//
+// A group whose schedule has `splits` becomes two dispatches, with partial results between them.
 
 #include "Cost.h"
 #include "Generators/Generators.h"
@@ -21,10 +23,14 @@ namespace {
 
 using namespace codegen;
 
-/// A group, and the kernel that runs it.
+/// What a kernel does of its group.
+enum class Phase { Whole, Partial, Combination };
+
+/// A group, and a kernel that runs it.
 struct Use {
   graph::GroupOp group;
   Coordinates symbols;
+  Phase phase;
   func::FuncOp kernel;
 };
 
@@ -57,12 +63,27 @@ std::string describe(graph::GroupOp group) {
   return words.empty() ? "copy" : llvm::join(words, "_");
 }
 
-func::FuncOp declareKernel(graph::GroupOp group, size_t number, SymbolTable &symbols) {
+/// Returns the type of a group's partial results, as a kernel's argument.
+MemRefType partialType(graph::GroupOp group) {
+  Workload work(group, Workload::Sizes::Bounds);
+  int64_t splits = splitsOf(group.getScheduleAttr());
+  Layout layout = partialLayout(work, splits);
+  return MemRefType::get(partialShape(work, splits), layout.getStorage(), AffineMap(),
+                         layout.toAttr());
+}
+
+/// A kernel takes the group's inputs, then any partial results, and then any results.
+func::FuncOp declareKernel(graph::GroupOp group, Phase phase, size_t number, SymbolTable &symbols) {
   SmallVector<Type> types = llvm::map_to_vector(tensorsOf(group), [](Value tensor) -> Type {
     return MemRefType::get(shapeOf(tensor), elementTypeOf(tensor), AffineMap(),
                            Layout::of(tensor).toAttr());
   });
-  auto kernel = func::FuncOp::create(group.getLoc(), describe(group) + "_" + std::to_string(number),
+  if (phase != Phase::Whole)
+    types.insert(types.begin() + group.getNumOperands(), partialType(group));
+  if (phase == Phase::Partial)
+    types.truncate(group.getNumOperands() + 1);
+  std::string name = (phase == Phase::Combination ? "combine_" : "") + describe(group);
+  auto kernel = func::FuncOp::create(group.getLoc(), name + "_" + std::to_string(number),
                                      FunctionType::get(group.getContext(), types, {}));
   kernel.addEntryBlock();
   symbols.insert(kernel, group->getParentOp()->getIterator());
@@ -70,18 +91,37 @@ func::FuncOp declareKernel(graph::GroupOp group, size_t number, SymbolTable &sym
 }
 
 void defineKernel(Use use, const schema::TargetT &target) {
-  auto &[group, symbols, function] = use;
+  auto &[group, symbols, phase, function] = use;
   OpBuilder builder = OpBuilder::atBlockEnd(&function.front());
   kernel::Builder k(builder, function, symbols);
-  Evaluator evaluator(k, group, function.getArguments(), kernelPreferencesOf(target));
+  SmallVector<Value> arguments(function.getArguments());
+  Value partials;
+  if (phase != Phase::Whole) {
+    partials = arguments[group.getNumOperands()];
+    arguments.erase(arguments.begin() + group.getNumOperands());
+    arguments.resize(group.getNumOperands() + group.getNumResults());
+  }
+  Evaluator evaluator(k, group, arguments, kernelPreferencesOf(target));
   Workload work(group, Workload::Sizes::Bounds);
-  KernelContext context{k, evaluator, work, target.limits->workgroupCount};
-  visitSchedule(group.getScheduleAttr(), [&](auto schedule) {
-    generate(context, schedule);
-    return true;
-  });
+  KernelContext context{k, evaluator, work, target.limits->workgroupCount, partials};
+  if (phase == Phase::Combination)
+    generateCombination(context);
+  else
+    visitSchedule(group.getScheduleAttr(), [&](auto schedule) {
+      generate(context, schedule);
+      return true;
+    });
   k.create<func::ReturnOp>();
   function->setAttr(graph::kSchedule, group.getScheduleAttr());
+}
+
+/// Returns the types that a dispatch gives.
+SmallVector<Type> resultTypesOf(graph::GroupOp group, Phase phase) {
+  if (phase != Phase::Partial)
+    return llvm::map_to_vector(llvm::drop_begin(tensorsOf(group), group.getNumOperands()),
+                               [](Value destination) { return destination.getType(); });
+  MemRefType type = partialType(group);
+  return {RankedTensorType::get(type.getShape(), type.getElementType(), type.getMemorySpace())};
 }
 
 } // namespace
@@ -94,19 +134,23 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
 
   MLIRContext *context = module.getContext();
   SymbolTable names(module);
-  DenseMap<Attribute, func::FuncOp> kernels;
+  std::map<Phase, DenseMap<Attribute, func::FuncOp>> kernels;
   SmallVector<Use> uses, distinct;
   Offsets offsets = abstractOffsets(groups);
   for (graph::GroupOp group : groups) {
     auto [key, symbols] = KernelKey(group);
-    func::FuncOp &kernel = kernels[key];
-    if (!kernel) {
-      kernel = declareKernel(group, distinct.size(), names);
-      distinct.push_back({group, symbols, kernel});
+    bool isSplit = splitsOf(group.getScheduleAttr()) > 1;
+    for (Phase phase :
+         isSplit ? std::vector{Phase::Partial, Phase::Combination} : std::vector{Phase::Whole}) {
+      func::FuncOp &kernel = kernels[phase][key];
+      if (!kernel) {
+        kernel = declareKernel(group, phase, distinct.size(), names);
+        distinct.push_back({group, symbols, phase, kernel});
+      }
+      if (StringAttr task = group.getTuningKeyAttr(); task && options.tuning)
+        options.tuning->noteKernel(task.str(), kernel.getName().str());
+      uses.push_back({group, symbols, phase, kernel});
     }
-    if (StringAttr task = group.getTuningKeyAttr(); task && options.tuning)
-      options.tuning->noteKernel(task.str(), kernel.getName().str());
-    uses.push_back({group, symbols, kernel});
   }
   parallelForEach(context, distinct, [&](const Use &use) { defineKernel(use, options.target); });
 
@@ -115,15 +159,23 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
     flags[use.kernel] = kernel::countFlags(use.kernel);
 
   IRRewriter rewriter(context);
-  for (auto &[group, symbols, kernel] : uses) {
+  Value partials;
+  for (auto &[group, symbols, phase, kernel] : uses) {
     for (Index &symbol : symbols)
       symbol = offsets[group].lookup_or(symbol, symbol);
     auto sizes = symbols.empty() ? nullptr : AffineMapAttr::get(graph::toMap(0, symbols, context));
     rewriter.setInsertionPoint(group);
-    SmallVector<Value> destinations(llvm::drop_begin(tensorsOf(group), group.getNumOperands()));
-    rewriter.replaceOpWithNewOp<graph::DispatchOp>(
-        group, ValueRange(destinations).getTypes(), kernel.getName(), group.getInputs(), sizes,
-        graph::toAttr(costOf(group), context), describeChecks(group, flags.at(kernel)));
+    SmallVector<Value> inputs(group.getInputs());
+    if (phase == Phase::Combination)
+      inputs.push_back(partials);
+    Extents cost = phase == Phase::Combination ? costOfCombining(group, partials) : costOf(group);
+    auto dispatch = rewriter.create<graph::DispatchOp>(
+        group.getLoc(), resultTypesOf(group, phase), kernel.getName(), inputs, sizes,
+        graph::toAttr(cost, context), describeChecks(group, flags.at(kernel)));
+    if (phase == Phase::Partial)
+      partials = dispatch.getResult(0);
+    else
+      rewriter.replaceOp(group, dispatch);
   }
   // The kernels have taken over the assertions and the maps into caches.
   for (func::FuncOp function : graph::graphsOf(module)) {

@@ -57,8 +57,9 @@ LogicalResult VectorsAttr::verify(ErrorEmitter emitError, int64_t threads, int64
 }
 
 LogicalResult AttentionTeamsAttr::verify(ErrorEmitter emitError, int64_t threads, int64_t slices,
-                                         int64_t parts, int64_t rows, int64_t keys) {
-  if (!areFactors({threads, slices, parts, rows, keys}) || !llvm::isPowerOf2_64(parts) ||
+                                         int64_t parts, int64_t rows, int64_t keys,
+                                         int64_t splits) {
+  if (!areFactors({threads, slices, parts, rows, keys, splits}) || !llvm::isPowerOf2_64(parts) ||
       threads % (slices * parts) != 0 || keys % 4 != 0)
     return emitError() << "a team has a power of two of parts, divides the threads, and takes keys "
                           "in fours";
@@ -75,19 +76,36 @@ LogicalResult AttentionMatricesAttr::verify(ErrorEmitter emitError, DenseI64Arra
   return success();
 }
 
+LogicalResult AttentionSubgroupsAttr::verify(ErrorEmitter emitError, DenseI64ArrayAttr shape,
+                                             int64_t subgroups, DenseI64ArrayAttr fragments,
+                                             int64_t subgroupSize, bool, int64_t splits) {
+  if (!isList(shape, 3) || !isList(fragments, 2) || !areFactors({subgroups, subgroupSize, splits}))
+    return emitError()
+           << "attention needs a shape of three sizes, and a grid of two, from 1 to 1024";
+  return success();
+}
+
 LogicalResult MatricesAttr::verify(ErrorEmitter emitError, DenseI64ArrayAttr shape,
                                    DenseI64ArrayAttr subgroups, DenseI64ArrayAttr fragments,
-                                   int64_t subgroupSize, int64_t prefetch, bool, bool) {
+                                   int64_t subgroupSize, int64_t prefetch, bool, bool,
+                                   int64_t splits) {
   // With 4, a product of only three steps still fetches them all at once. That kernel has no loop,
   // and such kernels have won on an H200.
   if (!llvm::is_contained({1, 2, 4}, prefetch))
     return emitError() << "matrices prefetch 1, 2 or 4 steps";
   if (!isList(shape, 3) || !isList(subgroups, 3) || !isList(fragments, 3) ||
-      !areFactors(subgroupSize))
+      !areFactors({subgroupSize, splits}))
     return emitError() << "matrices need lists of three sizes from 1 to 1024";
   if (llvm::any_of(shape.asArrayRef(), [](int64_t extent) { return extent % 8 != 0; }))
     return emitError() << "the extents of a matrix must be multiples of 8, to be 16-byte aligned";
   return success();
+}
+
+int64_t splitsOf(Attribute schedule) {
+  return TypeSwitch<Attribute, int64_t>(schedule)
+      .Case<MatricesAttr, AttentionTeamsAttr, AttentionSubgroupsAttr>(
+          [](auto typed) { return typed.getSplits(); })
+      .Default([](Attribute) { return 1; });
 }
 
 } // namespace pumice::schedule

@@ -72,13 +72,21 @@ constexpr struct {
 } kMatrices;
 
 constexpr struct {
-  Values threads{64, 1024}, slices{1, 64}, parts{1, 512}, rows{1, 4}, keys{4, 8};
+  Values threads{64, 1024}, slices{1, 64}, parts{1, 512}, rows{1, 4, 4}, keys{4, 8};
 } kAttentionTeams;
 
 constexpr struct {
   /// Along the queries and the keys.
   std::array<Values, 2> subgroups{{{1, 8}, {1, 8, 16}}}, fragments{{{1, 2}, {1, 8}}};
 } kAttentionMatrices;
+
+constexpr struct {
+  Values subgroups{1, 8};
+  std::array<Values, 2> fragments{{{1, 2}, {2, 4}}};
+} kAttentionSubgroups;
+
+/// For every kind that has `splits`.
+constexpr Values kSplits{1, kMaxSplits};
 
 bool haveEach(ArrayRef<Values> allowed, ArrayRef<int64_t> list) {
   return std::ranges::equal(allowed, list, &Values::has);
@@ -101,11 +109,10 @@ bool isAllowed(VectorsAttr vectors, const CompileOptions &) {
          kVectors.unroll.has(vectors.getUnroll());
 }
 
-bool isAllowed(MatricesAttr matrices, const CompileOptions &options) {
+bool isAllowed(MatricesAttr matrices, const CompileOptions &) {
   return haveEach(kMatrices.subgroups, matrices.getSubgroups()) &&
          haveEach(kMatrices.fragments, matrices.getFragments()) &&
-         kMatrices.prefetch.has(matrices.getPrefetch()) &&
-         matrixShape(options.target) == Shape(matrices.getShape().asArrayRef());
+         kMatrices.prefetch.has(matrices.getPrefetch());
 }
 
 bool isAllowed(AttentionTeamsAttr teams, const CompileOptions &) {
@@ -117,6 +124,11 @@ bool isAllowed(AttentionTeamsAttr teams, const CompileOptions &) {
 bool isAllowed(AttentionMatricesAttr matrices, const CompileOptions &) {
   return haveEach(kAttentionMatrices.subgroups, matrices.getSubgroups()) &&
          haveEach(kAttentionMatrices.fragments, matrices.getFragments());
+}
+
+bool isAllowed(AttentionSubgroupsAttr schedule, const CompileOptions &) {
+  return kAttentionSubgroups.subgroups.has(schedule.getSubgroups()) &&
+         haveEach(kAttentionSubgroups.fragments, schedule.getFragments());
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -241,12 +253,14 @@ void addPipelines(Candidates &found, Matrices matrices, int64_t iterations, cons
   }
 }
 
-void addMatrices(Candidates &found, const Workload &work, const CompileOptions &options) {
+void addMatrices(Candidates &found, const Workload &work, const CompileOptions &options,
+                 int64_t usualSplits) {
   MatricesAttr guess = matricesFor(work, options, {{2, 2, 1}, {1, 1, 1}});
   if (!guess)
     return;
   found.push_back(guess);
-  Shape problem = {work.contraction->m, work.contraction->n, product(work.contraction->k)};
+  Shape problem = {work.contraction->m, work.contraction->n,
+                   product(work.contraction->k) * work.contraction->packing};
   // The fragments that each subgroup would need, for one workgroup to cover the whole problem.
   auto neededBy = [&](const Shape &subgroups) {
     Shape needed;
@@ -259,12 +273,15 @@ void addMatrices(Candidates &found, const Workload &work, const CompileOptions &
       if (product(subgroups) <= kMaxSubgroups && fragments[M] * fragments[N] <= kMaxFragments)
         addPipelines(found, {subgroups, fragments}, ceilDiv(neededBy(subgroups)[K], fragments[K]),
                      work, options);
-  for (const Matrices &matrices : provenMatrices())
+  for (Matrices matrices : provenMatrices())
     if (std::ranges::equal(matrices.fragments, neededBy(matrices.subgroups), std::less_equal()))
-      found.push_back(matricesFor(work, options, matrices));
+      for (int64_t splits : {int64_t{1}, usualSplits}) {
+        matrices.splits = splits;
+        found.push_back(matricesFor(work, options, matrices));
+      }
 }
 
-void addAttentionTeams(Candidates &found, const Workload &work) {
+void addAttentionTeams(Candidates &found, const Workload &work, int64_t usualSplits) {
   const graph::Attention &attention = *work.attention;
   int64_t features = std::max(attention.keySize(), attention.valueSize());
   int64_t allKeys = attention.keys().bound(), usual = usualSlices(attention);
@@ -275,29 +292,34 @@ void addAttentionTeams(Candidates &found, const Workload &work) {
         for (int64_t rows : kAttentionTeams.rows.tried(allRows))
           if (slices >= usual / 4 && slices * parts <= kAttentionTeams.threads.most &&
               ceilDiv(features, slices * kComponents) * 2 * (rows + keys) <= kMaxAttentionTexels)
-            found.push_back(attentionTeams(work, slices, parts, rows, keys));
+            for (int64_t splits : {int64_t{1}, usualSplits})
+              found.push_back(attentionTeams(work, slices, parts, rows, keys, splits));
 }
 
 } // namespace
 
 bool mayBeRecorded(Attribute recorded, const Workload &work, const CompileOptions &options) {
+  if (auto matrices = dyn_cast<MatricesAttr>(recorded);
+      matrices && matrixShape(options.target, work) != Shape(matrices.getShape().asArrayRef()))
+    return false;
   return visitSchedule(recorded, [&](auto typed) { return isAllowed(typed, options); }) &&
-         applies(recorded, work, options);
+         kSplits.has(splitsOf(recorded)) && applies(recorded, work, options);
 }
 
 SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
                                       const CompileOptions &options) {
   Candidates found;
   if (work.attention) {
-    addAttentionTeams(found, work);
+    addAttentionTeams(found, work, splitsOf(byPolicy));
     llvm::append_range(found, listAttentionMatrices(work, options));
+    llvm::append_range(found, listAttentionSubgroups(work, options));
   } else if (!work.prologue.empty() && isa<VectorsAttr>(byPolicy)) {
     // In any other kind, each thread would repeat the prologue's reductions.
     addVectors(found, work, options);
   } else if (work.reductions.empty()) {
     Attribute guess = isa<TilesAttr>(byPolicy) ? byPolicy : desktopTiles(work, options);
     addTiles(found, cast<TilesAttr>(guess), work, options);
-    addMatrices(found, work, options);
+    addMatrices(found, work, options, splitsOf(byPolicy));
     addVectors(found, work, options);
   } else {
     addRows(found, work, options);

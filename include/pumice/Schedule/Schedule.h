@@ -23,6 +23,9 @@ bool visitSchedule(Attribute schedule, auto visit) {
       .Default(false);
 }
 
+/// How many workgroups share each reduction. With more than 1, the group becomes two dispatches.
+int64_t splitsOf(Attribute schedule);
+
 } // namespace pumice::schedule
 
 #endif // PUMICE_SCHEDULE_SCHEDULE_H

@@ -18,6 +18,10 @@ class Schedule_Attr<string name, string attrMnemonic> : AttrDef<Schedule_Dialect
 
 def Schedule_Flag : DefaultValuedParameter<"bool", "false">;
 
+// That many workgroups share each reduction, and take its blocks by turns. They write partial
+// results, and a second kernel combines those and runs the epilogue.
+def Schedule_Splits : DefaultValuedParameter<"int64_t", "1">;
+
 def Schedule_TilesAttr : Schedule_Attr<"Tiles", "tiles"> {
   let summary = "Each thread computes a tile of the result in registers";
   let description = [{
@@ -62,7 +66,7 @@ def Schedule_AttentionTeamsAttr : Schedule_Attr<"AttentionTeams", "attention_tea
     them takes `keys` keys in a step. Its `rows` are queries, or heads if there is only one query.
   }];
   let parameters = (ins "int64_t":$threads, "int64_t":$slices, "int64_t":$parts, "int64_t":$rows,
-    "int64_t":$keys);
+    "int64_t":$keys, Schedule_Splits:$splits);
 }
 
 def Schedule_AttentionMatricesAttr : Schedule_Attr<"AttentionMatrices", "attention_matrices"> {
@@ -85,6 +89,24 @@ def Schedule_AttentionMatricesAttr : Schedule_Attr<"AttentionMatrices", "attenti
   }];
 }
 
+def Schedule_AttentionSubgroupsAttr : Schedule_Attr<"AttentionSubgroups", "attention_subgroups"> {
+  let summary = "Each subgroup attends for its own queries, and keeps their scores in fragments";
+  let description = [{
+    In each step, each of the `subgroups` computes a grid of `fragments` of scores, in the order
+    queries, keys. The matrix `shape` is in the order m, n, k. `double_buffer` gives the keys and the
+    values two places in shared memory, which saves one of a step's two barriers.
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$shape, "int64_t":$subgroups,
+    "::mlir::DenseI64ArrayAttr":$fragments, "int64_t":$subgroup_size, Schedule_Flag:$double_buffer,
+    Schedule_Splits:$splits);
+  let extraClassDeclaration = [{
+    /// The extents of one subgroup's tile of scores.
+    int64_t getQueries() const { return getShape()[0] * getFragments()[0]; }
+    int64_t getKeys() const { return getShape()[1] * getFragments()[1]; }
+    int64_t getThreads() const { return getSubgroups() * getSubgroupSize(); }
+  }];
+}
+
 def Schedule_MatricesAttr : Schedule_Attr<"Matrices", "matrices"> {
   let summary = "A workgroup computes a tile of a product on cooperative matrices";
   let description = [{
@@ -98,7 +120,7 @@ def Schedule_MatricesAttr : Schedule_Attr<"Matrices", "matrices"> {
   let parameters = (ins "::mlir::DenseI64ArrayAttr":$shape, "::mlir::DenseI64ArrayAttr":$subgroups,
     "::mlir::DenseI64ArrayAttr":$fragments, "int64_t":$subgroup_size,
     DefaultValuedParameter<"int64_t", "1">:$prefetch, Schedule_Flag:$double_buffer,
-    Schedule_Flag:$lag);
+    Schedule_Flag:$lag, Schedule_Splits:$splits);
   let extraClassDeclaration = [{
     enum Axis : size_t { M, N, K };
     /// The extent of the workgroup's tile.

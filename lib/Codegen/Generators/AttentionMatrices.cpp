@@ -109,7 +109,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
   /// Loads this subgroup's fragments of queries or weights that start at one column.
   Vals loadRows(const SharedTile &tile, int64_t column) const {
     return llvm::map_to_vector(llvm::seq(fragments[Queries]), [&](int64_t row) {
-      Index at = tile.halfAt(startOf(Queries, row), k.space.constant(column));
+      Index at = tile.elementAt(startOf(Queries, row), k.space.constant(column));
       return memory.loadFragment(types.lhs, tile, at);
     });
   }
@@ -120,7 +120,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
       products.multiplyAdd(
           queries[slice], llvm::map_to_vector(llvm::seq(fragments[Keys]), [&](int64_t column) {
             Index at =
-                tiles.keys.halfAt(startOf(Keys, column), k.space.constant(slice * shape[kK]));
+                tiles.keys.elementAt(startOf(Keys, column), k.space.constant(slice * shape[kK]));
             return memory.loadFragment(types.rhs, tiles.keys, at, /*isColumnMajor=*/true);
           }));
     for (int64_t row : llvm::seq(fragments[Queries]))
@@ -164,7 +164,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
     for (size_t i = 0; i < keys.size(); i += 2) {
       Vals words = packHalves(softmax.weigh(scores[i]));
       words.append(packHalves(softmax.weigh(scores[i + 1])));
-      k.write(memory.array, tiles.scores.halfAt(ownRow, keys[i]), k.vector(words));
+      k.write(memory.array, tiles.scores.elementAt(ownRow, keys[i]), k.vector(words));
     }
   }
 
@@ -181,7 +181,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
         Vals columns = llvm::map_to_vector(llvm::seq(ownFeatureFragments), [&](int64_t own) {
           Index feature = k.clamp(featureFragment(own), featureFragments) * shape[kN];
           return memory.loadFragment(types.rhs, tiles.values,
-                                     tiles.values.halfAt(k.space.constant(key), feature));
+                                     tiles.values.elementAt(k.space.constant(key), feature));
         });
         output.multiplyAdd(loadRows(tiles.scores, key), columns);
       }
@@ -214,20 +214,9 @@ struct MatrixAttentionGenerator : AttentionKernel {
 
 void generate(const KernelContext &context, AttentionMatricesAttr schedule) {
   AttentionKernel base{context};
-  kernel::Builder &k = context.k;
-  Extents batch = base.attention.batch();
-  Extent tiles = ceilDiv(base.attention.queries(), schedule.getTile(Queries));
-  // With a causal mask the last queries have the most work, so their workgroups start first.
-  bool isCausal = base.causalBound.has_value();
-  Extents grid = isCausal ? Extents{tiles, batch.count()} : Extents{batch.count(), tiles};
-  k.launch(schedule.getThreads(), tiles * batch.count(), schedule.getSubgroupSize(),
-           context.maxGroups, [&](Index id) {
-             Coordinates at = k.delinearize(id, grid);
-             Index tile = isCausal ? k.clamp(-at[0] + (tiles - 1), tiles.bound()) : at[1];
-             Coordinates corner = k.delinearize(at[isCausal ? 1 : 0], batch);
-             corner.push_back(tile * schedule.getTile(Queries));
-             MatrixAttentionGenerator{base, schedule, corner}.run();
-           });
+  base.launchTiles(
+      schedule.getThreads(), schedule.getTile(Queries), schedule.getSubgroupSize(),
+      [&](const Coordinates &corner) { MatrixAttentionGenerator{base, schedule, corner}.run(); });
 }
 
 } // namespace pumice::codegen

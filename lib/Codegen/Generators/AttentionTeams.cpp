@@ -43,7 +43,7 @@ struct TeamGenerator : AttentionKernel {
   void run() {
     Extents grid = rowExtents;
     grid[axis] = ceilDiv(grid[axis], schedule.getRows());
-    k.launch(teams.threads, ceilDiv(grid.count(), teams.count()), 0, maxGroups, [&](Index id) {
+    launch(teams.threads, ceilDiv(grid.count(), teams.count()), 0, [&](Index id) {
       thread = k.thread();
       team = teams.teamOf(thread);
       part = thread.floorDiv(slices) % parts;
@@ -157,7 +157,8 @@ struct TeamGenerator : AttentionKernel {
       Index record = team * schedule.getRows() + row;
       for (int64_t i : llvm::seq(std::ssize(output)))
         if (records.parts() == 1)
-          storeOutput(rowAt(row), (first + i) * kComponents, output[i], softmax.sum, teamExists);
+          finish(rowAt(row), (first + i) * kComponents, output[i], softmax.statistics(),
+                 teamExists);
         else
           records.writePartial(first + i, record, toPart, output[i]);
       if (records.parts() > 1)

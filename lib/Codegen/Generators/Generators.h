@@ -14,6 +14,15 @@ struct KernelContext {
   const Workload &work;
   /// The most workgroups along one axis of the grid.
   int64_t maxGroups;
+  /// With `splits`, the tensor of partial results. partialShape() describes it.
+  Value partials;
+
+  int64_t splits() const { return partials ? shapeOf(partials)[0] : 1; }
+  /// Returns the coordinates in `partials` of one split's share of an element.
+  static Coordinates inSplit(Index split, Coordinates at) {
+    at.insert(at.begin(), split);
+    return at;
+  }
 };
 
 void generate(const KernelContext &context, TilesAttr schedule);
@@ -22,6 +31,10 @@ void generate(const KernelContext &context, VectorsAttr schedule);
 void generate(const KernelContext &context, MatricesAttr schedule);
 void generate(const KernelContext &context, AttentionTeamsAttr schedule);
 void generate(const KernelContext &context, AttentionMatricesAttr schedule);
+void generate(const KernelContext &context, AttentionSubgroupsAttr schedule);
+
+/// Builds the second kernel of a schedule with `splits`.
+void generateCombination(const KernelContext &context);
 
 } // namespace pumice::codegen
 

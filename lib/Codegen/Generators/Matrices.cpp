@@ -1,11 +1,12 @@
 // Matmuls, and convolutions as implicit matmuls, on cooperative matrices.
 //
 // A workgroup computes one tile of M by N, in a software pipeline along K. In each iteration:
-//   1. The threads finish earlier loads of both operands, and write them to shared memory as f16.
+//   1. The threads finish earlier loads of both operands, and write them to shared memory.
 //   2. After a barrier, they issue the loads for `prefetch` iterations ahead.
 //   3. Each subgroup loads its fragments, and multiplies them.
 // The sums then go through shared memory, where the subgroups along K are reduced, and threads run
-// the epilogue on vec4s. A large tile takes several rounds for that.
+// the epilogue on vec4s. A large tile takes several rounds for that. With `splits`, several
+// workgroups take a tile's iterations by turns, and store their sums in place of the epilogue.
 
 #include "../Parts/TileLoader.h"
 #include "../Parts/WorkgroupReduce.h"
@@ -32,19 +33,22 @@ Extents paddedReduction(const Workload &work) {
 
 struct MatrixGenerator : KernelContext {
   MatricesAttr schedule;
-  /// The workgroup's position along the batch, M and N.
+  /// The workgroup's position along the batch, M, the groups of channels, N and the splits.
   Coordinates position;
 
   const Contraction &problem = *work.contraction;
   Extents rowExtents = along(problem.mAxes, work.extents), reduction = paddedReduction(work);
   ArrayRef<int64_t> shape = schedule.getShape(), fragments = schedule.getFragments();
-  MatrixTypes types{k.f32, shape};
+  MatrixTypes types{problem.accumulatorType, shape};
   /// The tiles of the left and the right operand, which M and N index.
-  std::array<SharedTile, 2> tiles = operandTiles(schedule, isAlongK(M), isAlongK(N));
+  std::array<SharedTile, 2> tiles = operandTiles(schedule, problem, isAlongK(M), isAlongK(N));
   SharedTile sumTile = accumulatorTile(schedule);
 
   Coordinates batch = k.delinearize(position[0], along(problem.batchAxes, work.extents));
-  Coordinates corner = {position[1] * schedule.getTile(M), position[2] * schedule.getTile(N)};
+  Coordinates corner = {position[1] * schedule.getTile(M), position[3] * schedule.getTile(N)};
+  Index firstChannel = position[2] * problem.n, split = position[4];
+  /// The elements along K that an iteration takes.
+  int64_t depth = schedule.getTile(K) / problem.packing;
   Index thread = k.thread();
   Coordinates subgroup = k.space.delinearize(k.subgroup(), schedule.getSubgroups().asArrayRef());
   TileMemory memory{k, thread, schedule.getThreads(), sharedVectors(schedule, tiles),
@@ -74,13 +78,15 @@ struct MatrixGenerator : KernelContext {
 
   /// Whether the operand's elements are contiguous along K. The lines of its tile then are too.
   bool isAlongK(Axis operand) const {
+    if (problem.packing > 1)
+      return true;
     const graph::Access &access = work.definition.accesses[operand];
     Index innermost = getAffineDimExpr(work.domain.size() + reduction.size() - 1, work.context);
     return dependsOn(access.coordinates[graph::contiguousAxis(access.source)], innermost);
   }
 
   Coordinates resultAt(Index row, Index column) const {
-    return problem.resultAt(batch, k.space.delinearize(row, rowExtents), column);
+    return problem.resultAt(batch, k.space.delinearize(row, rowExtents), firstChannel + column);
   }
 
   TileLoader loaderOf(Axis operand) {
@@ -90,10 +96,12 @@ struct MatrixGenerator : KernelContext {
       Index outer = corner[operand] + (alongK ? line : inLine);
       if (alongK)
         outer = k.clamp(outer, operand == M ? problem.m : problem.n);
-      Index number = iteration * schedule.getTile(K) + (alongK ? inLine : line);
+      Index number = (iteration * splits() + split) * depth + (alongK ? inLine : line);
       Coordinates element = k.space.delinearize(number, reduction);
       // An operand depends on only one of the row and the column.
-      TileLoader::Source source{resultAt(outer, outer), {{number, reduction.count()}}};
+      Index zero = k.space.constant(0);
+      TileLoader::Source source{operand == M ? resultAt(outer, zero) : resultAt(zero, outer),
+                                {{number, reduction.count()}}};
       source.point.append(element);
       if (work.definition.reduction.back() != reduction.back())
         source.bounds.push_back({element.back(), work.definition.reduction.back()});
@@ -113,15 +121,15 @@ struct MatrixGenerator : KernelContext {
     const SharedTile &tile = tiles[operand];
     bool alongK = isAlongK(operand);
     return llvm::map_to_vector(llvm::seq(fragments[operand]), [&](int64_t fragment) {
-      Index outer = startOf(operand, fragment), inner = startOf(K, slice);
-      Index at = buffer + (alongK ? tile.halfAt(outer, inner) : tile.halfAt(inner, outer));
+      Index outer = startOf(operand, fragment), inner = startOf(K, slice).floorDiv(problem.packing);
+      Index at = buffer + (alongK ? tile.elementAt(outer, inner) : tile.elementAt(inner, outer));
       return memory.loadFragment(operand == M ? types.lhs : types.rhs, tile, at,
                                  /*isColumnMajor=*/alongK == (operand == N));
     });
   }
 
   void multiply(MatrixAccumulator &accumulator) {
-    Extent iterations = ceilDiv(reduction.count(), schedule.getTile(K));
+    Extent iterations = ceilDiv(reduction.count(), depth * splits());
     int64_t prefetch = std::clamp<int64_t>(iterations.isFixed() ? iterations.bound() : 1, 1,
                                            schedule.getPrefetch());
     // With `lag`, these fragments are multiplied only after the loads of the next are issued.
@@ -180,16 +188,21 @@ struct MatrixGenerator : KernelContext {
     };
     SmallVector<Output> outputs;
     memory.forEachVector(sumTile, [&](Index line, Index vec4) {
-      Val exists = k.mask({{line, sumTile.lines}, {rowOf(line), rowExtents.count()}});
+      Index column = corner[N] + vec4 * kComponents;
+      Bounds bounds = {{line, sumTile.lines}, {rowOf(line), rowExtents.count()}};
+      if (problem.groups > 1)
+        bounds.push_back({column, problem.n});
+      Val exists = k.mask(bounds);
       line = k.clamp(line, sumTile.lines);
       Index row = k.clamp(rowOf(line), problem.m);
-      outputs.push_back({exists, resultAt(row, corner[N] + vec4 * kComponents + k.component()),
-                         sumTile.at(line, vec4)});
+      outputs.push_back({exists, resultAt(row, column + k.component()), sumTile.at(line, vec4)});
     });
     return outputs;
   }
 
   void prepareEpilogue(ArrayRef<Output> outputs) {
+    if (partials)
+      return;
     for (const Output &output : outputs)
       group.prepareEpilogue(work.anchor, output.at);
   }
@@ -204,9 +217,15 @@ struct MatrixGenerator : KernelContext {
                              layout.at(at, {}, subgroup[K]));
       }
     prepareEpilogue(outputs);
-    WorkgroupReduce totals(k, {memory.threads, layout.parts}, thread, layout, Combiner::sum(k),
-                           memory.array);
+    WorkgroupReduce totals(k, {memory.threads, layout.parts}, thread, layout,
+                           {graph::Function::Add, problem.accumulatorType}, memory.array);
     totals.reduce();
+    if (partials) {
+      for (const Output &output : outputs)
+        k.when(output.exists,
+               [&] { k.store(partials, inSplit(split, output.at), totals.read(output.address)); });
+      return;
+    }
     // All the epilogue's loads come before the first store, so that they overlap.
     Vals results = llvm::map_to_vector(outputs, [&](const Output &output) {
       group.bind(work.anchor, totals.read(output.address));
@@ -220,12 +239,14 @@ struct MatrixGenerator : KernelContext {
 } // namespace
 
 void generate(const KernelContext &context, MatricesAttr schedule) {
-  const auto &[k, group, work, maxGroups] = context;
-  Extents grid = {
-      along(work.contraction->batchAxes, work.extents).count(),
-      ceilDiv(along(work.contraction->mAxes, work.extents).count(), schedule.getTile(M)),
-      ceilDiv(work.extents[work.componentAxis], schedule.getTile(N))};
-  k.launch(schedule.getThreads(), grid.count(), schedule.getSubgroupSize(), maxGroups,
+  kernel::Builder &k = context.k;
+  const Workload &work = context.work;
+  const Contraction &problem = *work.contraction;
+  Extent columns = floorDiv(work.extents[work.componentAxis], problem.groups);
+  Extents grid = {along(problem.batchAxes, work.extents).count(),
+                  ceilDiv(along(problem.mAxes, work.extents).count(), schedule.getTile(M)),
+                  problem.groups, ceilDiv(columns, schedule.getTile(N)), context.splits()};
+  k.launch(schedule.getThreads(), grid.count(), schedule.getSubgroupSize(), context.maxGroups,
            [&](Index id) { MatrixGenerator{context, schedule, k.delinearize(id, grid)}.run(); });
 }
 

@@ -192,7 +192,7 @@ struct VectorGenerator : KernelContext {
 } // namespace
 
 void generate(const KernelContext &context, VectorsAttr schedule) {
-  const auto &[k, group, work, maxGroups] = context;
+  const auto &[k, group, work, maxGroups, partials] = context;
   // M is innermost, so that workgroups that read the same weights run at the same time.
   Extents grid = {
       along(work.contraction->batchAxes, work.extents).count(),

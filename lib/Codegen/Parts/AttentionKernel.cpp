@@ -1,5 +1,7 @@
 #include "AttentionKernel.h"
 
+#include "pumice/Graph/Analysis/Matching.h"
+
 namespace pumice::codegen {
 namespace {
 
@@ -18,7 +20,61 @@ void loadScoreInputs(AttentionKernel &kernel, Value tensor, ArrayRef<Index> coor
       loadScoreInputs(kernel, access.source, compose(access.coordinates, coordinates));
 }
 
+/// Returns where a float is minus infinity whatever the products are, or null if that is never
+/// known.
+Val findMasked(AttentionKernel &kernel, Value tensor, ArrayRef<Index> coordinates) {
+  auto &k = kernel.k;
+  if (!isa<FloatType>(elementTypeOf(tensor)))
+    return {};
+  if (graph::literalOf(tensor))
+    return graph::isLiteral(tensor, -HUGE_VAL) ? k.constant(k.i1, 1) : Val();
+  if (!kernel.attention.isScoring(tensor))
+    return equal(kernel.group.at(tensor, coordinates), -HUGE_VAL);
+  graph::Definition definition = tensor.getDefiningOp<graph::Computation>().define();
+  auto inOperand = [&](size_t number) {
+    const graph::Access &access = definition.accesses[number];
+    return findMasked(kernel, access.source, compose(access.coordinates, coordinates));
+  };
+  if (definition.body == graph::Function::Cast)
+    return inOperand(0);
+  bool isSelect = definition.body == graph::Function::Select &&
+                  !kernel.attention.isScoring(definition.accesses[0].source);
+  if (!isSelect && definition.body != graph::Function::Add)
+    return {};
+  Val a = inOperand(isSelect ? 1 : 0), b = inOperand(isSelect ? 2 : 1);
+  if (!a && !b)
+    return {};
+  a = a ? a : k.constant(k.i1, 0);
+  b = b ? b : k.constant(k.i1, 0);
+  if (!isSelect)
+    return a | b;
+  Val condition = kernel.group.read(definition.accesses[0], coordinates);
+  return (condition & a) | ((condition ^ 1) & b);
+}
+
 } // namespace
+
+void AttentionKernel::launch(int64_t threads, const Extent &groups, int64_t subgroupSize,
+                             function_ref<void(Index)> body) {
+  k.launch(threads, groups * splits(), subgroupSize, maxGroups, [&](Index id) {
+    split = id % splits();
+    body(id.floorDiv(splits()));
+  });
+}
+
+void AttentionKernel::launchTiles(int64_t threads, int64_t height, int64_t subgroupSize,
+                                  function_ref<void(const Coordinates &)> body) {
+  Extents batch = attention.batch();
+  Extent tiles = ceilDiv(attention.queries(), height);
+  // With a causal mask the last queries have the most work, so their workgroups start first.
+  bool isCausal = causalBound.has_value();
+  Extents grid = isCausal ? Extents{tiles, batch.count()} : Extents{batch.count(), tiles};
+  launch(threads, tiles * batch.count(), subgroupSize, [&](Index id) {
+    Coordinates at = k.delinearize(id, grid);
+    Index tile = isCausal ? k.clamp(-at[0] + (tiles - 1), tiles.bound()) : at[1];
+    body(extended(k.delinearize(at[isCausal ? 1 : 0], batch), tile * height));
+  });
+}
 
 graph::Access AttentionKernel::accessOf(Operand operand) const {
   graph::MatMulOp op = operand == Operand::Values ? attention.output : attention.queryKey;
@@ -57,6 +113,10 @@ Index AttentionKernel::clampKey(const KeyRange &range, Index key) {
   return range.last ? k.clamp(min(k.emit(key), range.last), bound) : k.clamp(key, bound);
 }
 
+Val AttentionKernel::areMasked(ArrayRef<Index> row, Index firstKey) {
+  return findMasked(*this, attention.scores, extended(row, firstKey + k.component()));
+}
+
 void AttentionKernel::prepareScores(ArrayRef<Index> row, Index firstKey) {
   loadScoreInputs(*this, attention.scores, extended(row, firstKey + k.component()));
 }
@@ -81,6 +141,22 @@ void AttentionKernel::storeOutput(ArrayRef<Index> row, Index feature, Val output
   if (condition)
     exists = exists ? exists & condition : condition;
   k.when(exists, [&] { group.storeResult(at, group.resultAt(at)); });
+}
+
+Coordinates AttentionKernel::partialAt(Index ofSplit, ArrayRef<Index> row, Index feature) const {
+  return inSplit(ofSplit,
+                 extended(row, feature ? feature + kComponents + k.component() : k.component()));
+}
+
+void AttentionKernel::finish(ArrayRef<Index> row, Index feature, Val output, Val statistics,
+                             Val condition) {
+  if (!partials)
+    return storeOutput(row, feature, output, statistics[1], condition);
+  k.when(condition, [&] {
+    k.store(partials, partialAt(split, row, feature), output);
+    k.when(k.mask(Bound{feature, 1}),
+           [&] { k.store(partials, partialAt(split, row, Index()), statistics); });
+  });
 }
 
 } // namespace pumice::codegen

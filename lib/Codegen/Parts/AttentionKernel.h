@@ -13,6 +13,16 @@ struct AttentionKernel : KernelContext {
   graph::Attention attention = *work.attention;
   std::optional<graph::CausalBound> causalBound = graph::CausalBound::of(attention);
   Extents rowExtents = extentsOf(attention.scores).part(0, rankOf(attention.scores) - 1);
+  /// Which of the `splits` this workgroup is. It takes the blocks of keys split, split + splits...
+  Index split = k.space.constant(0);
+
+  /// Sets the launch for `groups` workgroups in each split. The body gets the number within a
+  /// split.
+  void launch(int64_t threads, const Extent &groups, int64_t subgroupSize,
+              function_ref<void(Index)> body);
+  /// Launches a workgroup for each tile of `height` queries. The body gets the tile's first row.
+  void launchTiles(int64_t threads, int64_t height, int64_t subgroupSize,
+                   function_ref<void(const Coordinates &corner)> body);
 
   enum class Operand { Queries, Keys, Values };
   graph::Access accessOf(Operand operand) const;
@@ -28,14 +38,24 @@ struct AttentionKernel : KernelContext {
   KeyRange visibleKeys(ArrayRef<Coordinates> rows);
   /// Replaces a key past the range by the last one. Its weight is 0, but its value might be NaN.
   Index clampKey(const KeyRange &range, Index key);
-  /// Loops over the blocks of keys before `end`. If one block always suffices, there is no loop.
+  /// How many of the first `blocks` blocks are this split's.
+  Index countOwn(Index blocks) const {
+    return (blocks - split + (splits() - 1)).floorDiv(splits());
+  }
+  Index ownBlock(Index number) const { return number * splits() + split; }
+  /// Loops over this split's blocks of keys before `end`. If one block always suffices, there is no
+  /// loop.
   template <typename State>
   void forEachBlock(Index end, int64_t blockSize, State &&state, function_ref<void(Index)> body) {
     int64_t most = ceilDiv(attention.keys().bound(), blockSize);
     Index blocks = most == 1 ? k.space.constant(1) : (end + (blockSize - 1)).floorDiv(blockSize);
-    loopWith(k, blocks, most, state, body);
+    loopWith(k, countOwn(blocks), ceilDiv(most, splits()), state,
+             [&](Index number) { body(ownBlock(number)); });
   }
 
+  /// Returns where a mask makes four scores minus infinity whatever the queries and keys are, or
+  /// null if no mask can.
+  Val areMasked(ArrayRef<Index> row, Index firstKey);
   /// Issues the loads, such as those of a mask, that scoresOf() will need.
   void prepareScores(ArrayRef<Index> row, Index firstKey);
   /// Returns four scores from their dot products. A key that does not exist gets minus infinity.
@@ -44,6 +64,10 @@ struct AttentionKernel : KernelContext {
   /// Divides a vec4 of the attention output by the softmax's sum, runs the epilogue and stores the
   /// result, if the row exists and the condition holds.
   void storeOutput(ArrayRef<Index> row, Index feature, Val output, Val sum, Val condition);
+  /// Calls storeOutput(), or with `splits` stores a partial result. `statistics` are the softmax's.
+  void finish(ArrayRef<Index> row, Index feature, Val output, Val statistics, Val condition);
+  /// Locates a vec4 of a split's output in `partials`, or its statistics if `feature` is null.
+  Coordinates partialAt(Index ofSplit, ArrayRef<Index> row, Index feature) const;
 };
 
 } // namespace pumice::codegen

@@ -78,7 +78,7 @@ Checks::Checks(kernel::Builder &k, graph::GroupOp group, ValueRange results) : k
     kinds.push_back(assertionOn(result) ? Kind::Assertion
                     : isChecked         ? Kind::Overflow
                                         : Kind::None);
-    if (isChecked || (isHalf && graph::fitsHalf(root))) {
+    if (memory && (isChecked || (isHalf && graph::fitsHalf(root)))) {
       auto argument = cast<BlockArgument>(memory);
       cast<func::FuncOp>(argument.getOwner()->getParentOp())
           .setArgAttr(argument.getArgNumber(), kInRange, UnitAttr::get(group.getContext()));

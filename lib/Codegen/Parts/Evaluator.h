@@ -20,6 +20,7 @@ using kernel::Vals;
 class Evaluator {
 public:
   /// `arguments` are the kernel's: the group's operands, and then the destinations of its results.
+  /// Those are null in a kernel that writes only partial results.
   Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
             const Preferences &preferences);
 

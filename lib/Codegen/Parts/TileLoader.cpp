@@ -13,15 +13,23 @@ using graph::Access;
 Vals TileLoader::issueLoads(Index iteration) {
   Vals pending;
   memory.forEachVector(tile, [&](Index line, Index vector) {
-    Source source = locate(iteration, line, vector * kHalvesPerVector + element);
-    pending.append(defers ? issueVector(operand, source) : Vals{load(operand, source)});
+    Source source = locate(iteration, line, vector * tile.perVector + element);
+    pending.append(hasWords ? issueWords(source)
+                   : defers ? issueVector(operand, source)
+                            : Vals{load(operand, source)});
   });
   return pending;
 }
 
 void TileLoader::finishLoads(ArrayRef<Val> pending, Index offset) {
   memory.forEachVector(tile, [&](Index line, Index vector) {
-    Val words = defers ? finishVector(operand, pending) : pending.consume_front();
+    Val words;
+    if (hasWords) {
+      words = select(pending[0], pending[1], pending[2]);
+      pending = pending.drop_front(3);
+    } else {
+      words = defers ? finishVector(operand, pending) : pending.consume_front();
+    }
     Index at = offset ? offset + tile.at(line, vector) : tile.at(line, vector);
     k.when(k.mask({{line, tile.lines}}), [&] { k.write(memory.array, at, words); });
   });
@@ -42,6 +50,17 @@ Val TileLoader::load(const Access &access, const Source &source) {
     words.append(packHalves(select(k.mask(substitute(bounds, element, components)), floats, 0)));
   }
   return k.vector(words);
+}
+
+/// Issues the loads for four words of bytes. The pending values are the operands of a select that
+/// applies the padding, which would otherwise wait for the load.
+Vals TileLoader::issueWords(const Source &source) {
+  Val words = select(k.mask(source.bounds), k.vec4(group.read(operand, source.point)), 0);
+  if (auto masked = words.getDefiningOp<arith::SelectOp>();
+      masked && masked.getCondition().getType() == k.i1)
+    return {k.wrap(masked.getCondition()), k.wrap(masked.getTrueValue()),
+            k.wrap(masked.getFalseValue())};
+  return {k.constant(k.i1, 1), words, k.constant(words.getType(), 0)};
 }
 
 /// Whether the access reads within the run's extents. Memory beyond them is undefined.

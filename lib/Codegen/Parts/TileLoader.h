@@ -6,7 +6,8 @@
 namespace pumice::codegen {
 
 /// Copies tiles of one operand of cooperative matrices from global memory, through registers, to
-/// shared memory. Each thread takes vectors of eight elements, and writes them as f16.
+/// shared memory. Each thread takes vectors of eight floats and writes them as f16, or takes
+/// vectors of four words of bytes.
 class TileLoader {
 public:
   /// A point of the access's iteration space. The element there is 0 unless the bounds hold.
@@ -32,6 +33,7 @@ public:
 private:
   Val load(const graph::Access &access, const Source &source);
   Val loadContiguous(const graph::Access &access, const Source &source);
+  Vals issueWords(const Source &source);
   Vals issueVector(const graph::Access &access, const Source &source);
   Val finishVector(const graph::Access &access, ArrayRef<Val> &pending);
   Vals issueQuantized(const graph::Access &access, const Source &source);
@@ -47,8 +49,9 @@ private:
   graph::Access operand;
   bool defers;
   Locate locate;
-  /// In a Source, this variable runs over the eight elements of a vector.
-  Index element = k.placeholder(kHalvesPerVector);
+  bool hasWords = !isa<FloatType>(elementTypeOf(operand.source));
+  /// In a Source, this variable runs over the elements of a vector.
+  Index element = hasWords ? k.component() : k.placeholder(kHalvesPerVector);
 };
 
 } // namespace pumice::codegen

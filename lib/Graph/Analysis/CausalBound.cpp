@@ -91,6 +91,8 @@ private:
     if (!offset.isSymbolicOrConstant())
       return std::nullopt;
     bound.offset = Extent(offset);
+    bound.comparison = test.tensor;
+    bound.comparisonCoordinates = space.simplify(test.at);
     return bound;
   }
 

@@ -11,10 +11,18 @@ std::optional<Contraction> Contraction::of(graph::Computation anchor, ArrayRef<i
   auto varies = [&](size_t operand, int64_t axis) {
     return dependsOn(definition.accesses[operand].coordinates, axes[axis]);
   };
-  if (varies(0, nAxis))
-    return std::nullopt;
-
   Contraction found{.n = domain[nAxis], .k = Shape(reduction)};
+  if (varies(0, nAxis)) {
+    auto conv = dyn_cast<graph::ConvOp>(*anchor);
+    if (!conv || nAxis != 1 || reduction.back() == 1)
+      return std::nullopt;
+    found.groups = shapeOf(conv.getInput())[1] / reduction.back();
+    found.n /= found.groups;
+    if (found.n % kComponents != 0)
+      return std::nullopt;
+  }
+  if (definition.body == graph::Function::Dot || definition.body == graph::Function::SignedDot)
+    found.packing = 4;
   for (int64_t axis : llvm::seq(std::ssize(axes)))
     if (axis != nAxis)
       (varies(1, axis) ? found.batchAxes : found.mAxes).push_back(axis);

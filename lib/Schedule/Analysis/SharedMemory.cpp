@@ -31,8 +31,14 @@ Index SharedTile::spread(Index line) const {
          (line % kBankVectors).floorDiv(together);
 }
 
-std::array<SharedTile, 2> operandTiles(MatricesAttr schedule, bool isLhsAlongK, bool isRhsAlongK) {
+std::array<SharedTile, 2> operandTiles(MatricesAttr schedule, const Contraction &problem,
+                                       bool isLhsAlongK, bool isRhsAlongK) {
   auto tileOf = [&](MatricesAttr::Axis outer, bool isAlongK, int64_t start) -> SharedTile {
+    if (problem.packing > 1) {
+      // A fragment must start at a vector, so a short one leaves the rest of its vector unused.
+      int64_t words = std::min(schedule.getShape()[K] / problem.packing, kComponents);
+      return {start, schedule.getTile(outer), schedule.getTile(K) / problem.packing / words, words};
+    }
     return {start, schedule.getTile(isAlongK ? outer : K),
             schedule.getTile(isAlongK ? K : outer) / kHalvesPerVector};
   };
@@ -54,12 +60,12 @@ int64_t sharedVectors(MatricesAttr schedule, const std::array<SharedTile, 2> &op
   return std::max(countBuffers(schedule) * operands[N].end(), partialSums(schedule).size());
 }
 
-int64_t sharedBytes(MatricesAttr schedule) {
+int64_t sharedBytes(MatricesAttr schedule, const Contraction &problem) {
   // The operands' layouts are not known yet.
   int64_t most = 0;
   for (bool lhs : {false, true})
     for (bool rhs : {false, true})
-      most = std::max(most, sharedVectors(schedule, operandTiles(schedule, lhs, rhs)));
+      most = std::max(most, sharedVectors(schedule, operandTiles(schedule, problem, lhs, rhs)));
   return most * kVectorBytes;
 }
 
@@ -81,6 +87,36 @@ int64_t sharedBytes(AttentionMatricesAttr schedule, const graph::Attention &atte
   // Besides the tiles, each thread has a float.
   return AttentionTiles(schedule, attention).size() * kVectorBytes +
          roundUp(schedule.getThreads() * kFloatBytes, kVectorBytes);
+}
+
+SubgroupAttentionTiles::SubgroupAttentionTiles(AttentionSubgroupsAttr schedule,
+                                               const graph::Attention &attention) {
+  ArrayRef<int64_t> shape = schedule.getShape();
+  int64_t rows = schedule.getQueries(), length = schedule.getKeys();
+  queries = {0, rows * schedule.getSubgroups(),
+             roundUp(attention.keySize(), shape[K]) / kHalvesPerVector};
+  keys = {0, length, queries.vectors};
+  values = {keys.end(), length, roundUp(attention.valueSize(), shape[N]) / kHalvesPerVector};
+  scratch = {0, rows, std::max(length / kHalvesPerVector, shape[N] / kComponents) + 1};
+  ownStart = countBuffers(schedule) * values.end();
+  ownSize = std::max(scratch.end(), stagingTiles(graph::scoreInputsOf(attention)).back().end());
+  size = std::max(queries.end(), ownStart + schedule.getSubgroups() * ownSize);
+}
+
+SmallVector<SharedTile>
+SubgroupAttentionTiles::stagingTiles(ArrayRef<graph::ScoreInput> inputs) const {
+  SmallVector<SharedTile> tiles;
+  auto add = [&](int64_t lines) {
+    tiles.push_back({tiles.empty() ? 0 : tiles.back().end(), lines, keys.lines / kComponents});
+  };
+  for (const graph::ScoreInput &input : inputs)
+    add(input.variesByQuery ? scratch.lines : input.variesByKey ? 1 : 0);
+  add(1);
+  return tiles;
+}
+
+int64_t sharedBytes(AttentionSubgroupsAttr schedule, const graph::Attention &attention) {
+  return SubgroupAttentionTiles(schedule, attention).size * kVectorBytes;
 }
 
 Teams teamsOf(VectorsAttr schedule) {

@@ -31,7 +31,8 @@ Shape typicalSizes(const Extents &extents, MLIRContext *context) {
 
 Workload::Workload(graph::GroupOp group, Sizes sizes)
     : context(group.getContext()), resultExtents(extentsOf(group)), extents(resultExtents),
-      componentAxis(graph::componentAxis(group)), attention(graph::Attention::of(group)) {
+      componentAxis(graph::componentAxis(group)), attention(graph::Attention::of(group)),
+      group(group) {
   for (auto op : group.getBody()->getOps<graph::Computation>()) {
     std::optional<graph::Role> role = graph::roleOf(op);
     if (role == graph::Role::Anchor && !attention) {
@@ -88,8 +89,9 @@ bool Workload::reducesFloats() const {
 }
 
 bool hasFixedK(const Workload &work) {
-  return work.contraction && work.contraction->accumulatorType.isF32() &&
-         work.definition.reduction.areFixed() && product(work.reduction) == work.reduction.back();
+  return work.contraction && work.contraction->groups == 1 &&
+         work.contraction->accumulatorType.isF32() && work.definition.reduction.areFixed() &&
+         product(work.reduction) == work.reduction.back();
 }
 
 bool isVectorProduct(const Workload &work) {
@@ -111,6 +113,20 @@ int64_t elementsPerLoad(const Workload &work, Precision precision) {
     storage = Layout::isAssigned(outer) ? Layout::of(outer).getStorage()
                                         : graph::storageType(outer, precision);
   return kLoadBits / storage.getIntOrFloatBitWidth();
+}
+
+Shape partialShape(const Workload &work, int64_t splits) {
+  Shape shape(shapeOf(work.attention ? work.attention->output->getResult(0) : work.anchor));
+  shape.insert(shape.begin(), splits);
+  shape.back() += work.attention ? kComponents : 0;
+  return shape;
+}
+
+Layout partialLayout(const Workload &work, int64_t splits) {
+  Shape shape = partialShape(work, splits);
+  if (work.attention)
+    return Layout::packedAlong(shape, Float32Type::get(work.context), std::ssize(shape) - 1);
+  return Layout::packedAlong(shape, work.contraction->accumulatorType, work.componentAxis + 1);
 }
 
 size_t teamAxisOf(const graph::Attention &attention) {

@@ -1,12 +1,18 @@
 #include "pumice/Schedule/Policies/Applies.h"
 
+#include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Schedule/Analysis/SharedMemory.h"
 #include "pumice/Target/Workarounds.h"
+#include "schema/Sizes.h"
 
 namespace pumice::schedule {
 namespace {
 
+using schema::DataType;
 using schema::Feature;
+
+/// A limit on the elements of partial results. Larger problems fill a GPU without `splits`.
+constexpr int64_t kMaxPartials = 1 << 23;
 
 /// A limit on the loads in an iteration of a matrix-vector product, times the rows that use them.
 /// With more, registers spill on any GPU.
@@ -23,6 +29,35 @@ bool fits(const Target &target, int64_t threads, int64_t bytes) {
 bool offersMatrices(const Target &target, int64_t subgroupSize) {
   return subgroupSize == target.subgroupSize && hasTrustedMatrices(target) &&
          hasFeatures(target, {Feature::Float16, Feature::MemoryModel, Feature::FixedSubgroupSize});
+}
+
+/// Returns the shapes that the target offers with these types, if they fill whole vectors.
+SmallVector<Shape> offeredShapes(const Target &target, DataType operand, DataType accumulator) {
+  SmallVector<Shape> shapes;
+  for (const auto &offered : target.matrixShapes)
+    if (Shape shape = {offered->m, offered->n, offered->k};
+        offered->operand == operand && offered->accumulator == accumulator &&
+        llvm::all_of(shape, [](int64_t extent) { return extent % kHalvesPerVector == 0; }))
+      shapes.push_back(shape);
+  return shapes;
+}
+
+std::optional<Shape> largestOf(ArrayRef<Shape> shapes) {
+  if (shapes.empty())
+    return std::nullopt;
+  return *std::ranges::max_element(shapes, {}, [](const Shape &shape) { return product(shape); });
+}
+
+/// Whether the partial results of `splits` fit one more binding.
+bool canSplit(int64_t splits, const Workload &work, const CompileOptions &options) {
+  Shape shape = partialShape(work, splits);
+  if (shape.size() > schema::kMaxRank || product(shape) > kMaxPartials)
+    return false;
+  // The first result stands in for the partial results, which no target needs to bind in parts.
+  graph::GroupOp group = work.group;
+  SmallVector<Value> inputs(group.getInputs());
+  inputs.push_back(group.getResult());
+  return graph::FusionBudget(options).hasBindings(inputs, group.getResults());
 }
 
 bool suits(TilesAttr tiles, const Workload &work, const CompileOptions &options) {
@@ -49,10 +84,15 @@ bool suits(VectorsAttr vectors, const Workload &work, const CompileOptions &opti
 }
 
 bool suits(MatricesAttr matrices, const Workload &work, const CompileOptions &options) {
-  return work.contraction &&
-         operandTypeOf(work.anchor.getDefiningOp(), options.precision).isF16() &&
+  if (!work.contraction)
+    return false;
+  // No device multiplies matrices of unsigned bytes by signed ones.
+  bool hasBytes = work.definition.body == graph::Function::SignedDot;
+  Shape shape(matrices.getShape().asArrayRef());
+  return (hasBytes ? matrixShape(options.target, work) == shape
+                   : operandTypeOf(work.anchor.getDefiningOp(), options.precision).isF16()) &&
          offersMatrices(options.target, matrices.getSubgroupSize()) &&
-         fits(options.target, matrices.getThreads(), sharedBytes(matrices));
+         fits(options.target, matrices.getThreads(), sharedBytes(matrices, *work.contraction));
 }
 
 bool suits(AttentionTeamsAttr teams, const Workload &work, const CompileOptions &options) {
@@ -60,12 +100,34 @@ bool suits(AttentionTeamsAttr teams, const Workload &work, const CompileOptions 
          fits(options.target, teams.getThreads(), sharedBytes(teams, *work.attention));
 }
 
+bool attendsOnMatrices(auto schedule, const Workload &work, const CompileOptions &options) {
+  return work.attention && operandTypeOf(work.attention->queryKey, options.precision).isF16() &&
+         operandTypeOf(work.attention->output, options.precision).isF16() &&
+         offersMatrices(options.target, schedule.getSubgroupSize()) &&
+         matrixShape(options.target) == Shape(schedule.getShape().asArrayRef());
+}
+
+bool suits(AttentionSubgroupsAttr schedule, const Workload &work, const CompileOptions &options) {
+  const Target &target = options.target;
+  Shape shape(schedule.getShape().asArrayRef());
+  // The weights become f16 while they are still sums.
+  if (!attendsOnMatrices(schedule, work, options) || usableSubgroupSize(target) == 0 ||
+      !llvm::is_contained(offeredShapes(target, DataType::F16, DataType::F16), shape))
+    return false;
+  // Inputs are staged as floats, and each tensor stands for one element of a score.
+  DenseSet<Value> seen;
+  for (const graph::ScoreInput &input : graph::scoreInputsOf(*work.attention))
+    if (Type type = elementTypeOf(input.tensor);
+        !seen.insert(input.tensor).second || !(isa<FloatType>(type) || type.isInteger(1)))
+      return false;
+  return schedule.getKeys() % shape[MatricesAttr::K] == 0 &&
+         fits(target, schedule.getThreads(), sharedBytes(schedule, *work.attention));
+}
+
 bool suits(AttentionMatricesAttr matrices, const Workload &work, const CompileOptions &options) {
   const Target &target = options.target;
   ArrayRef<int64_t> shape = matrices.getShape();
-  if (!work.attention || !operandTypeOf(work.attention->queryKey, options.precision).isF16() ||
-      !operandTypeOf(work.attention->output, options.precision).isF16() ||
-      !offersMatrices(target, matrices.getSubgroupSize()) || matrixShape(target) != Shape(shape))
+  if (!attendsOnMatrices(matrices, work, options))
     return false;
   int64_t threads = matrices.getThreads();
   int64_t queries = matrices.getTile(AttentionMatricesAttr::Queries);
@@ -79,20 +141,18 @@ bool suits(AttentionMatricesAttr matrices, const Workload &work, const CompileOp
 } // namespace
 
 bool applies(Attribute schedule, const Workload &work, const CompileOptions &options) {
-  return visitSchedule(schedule, [&](auto typed) { return suits(typed, work, options); });
+  return visitSchedule(schedule, [&](auto typed) { return suits(typed, work, options); }) &&
+         (splitsOf(schedule) == 1 || canSplit(splitsOf(schedule), work, options));
 }
 
 std::optional<Shape> matrixShape(const Target &target) {
-  std::optional<Shape> best;
-  for (const auto &offered : target.matrixShapes) {
-    Shape shape = {offered->m, offered->n, offered->k};
-    if (offered->operand == schema::DataType::F16 &&
-        offered->accumulator == schema::DataType::F32 &&
-        llvm::all_of(shape, [](int64_t extent) { return extent % kHalvesPerVector == 0; }) &&
-        (!best || product(shape) > product(*best)))
-      best = shape;
-  }
-  return best;
+  return largestOf(offeredShapes(target, DataType::F16, DataType::F32));
+}
+
+std::optional<Shape> matrixShape(const Target &target, const Workload &work) {
+  bool hasBytes = work.contraction && work.contraction->packing > 1;
+  return hasBytes ? largestOf(offeredShapes(target, DataType::I8, DataType::I32))
+                  : matrixShape(target);
 }
 
 int64_t usableSubgroupSize(const Target &target) {

@@ -1,5 +1,6 @@
 // Schedules for fused attention: teams of threads in registers, or cooperative matrices.
 
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
@@ -19,14 +20,14 @@ constexpr int64_t kMaxSubgroups = 16;
 struct Problem {
   explicit Problem(const Workload &work) : attention(*work.attention) {
     Shape scores = typicalSizes(extentsOf(attention.scores), work.context);
-    scores.pop_back();
+    keys = scores.pop_back_val();
     queries = scores.back();
     rows = product(scores);
   }
 
   const Attention &attention;
   /// The queries of one head, and those of all heads and batches together.
-  int64_t queries, rows;
+  int64_t queries, rows, keys;
 };
 
 /// Returns the subgroups along the queries and the keys, followed by the fragments along each.
@@ -59,12 +60,98 @@ double distance(AttentionMatricesAttr schedule, const Shape &grids) {
   return sum;
 }
 
+/// Returns how many neighbouring rows of a team, up to `most`, read the same keys. Queries always
+/// do, and heads do in grouped-query attention.
+int64_t countSharingRows(const Attention &attention, int64_t most) {
+  size_t axis = teamAxisOf(attention);
+  Shape domain(shapeOf(attention.scores));
+  domain.push_back(attention.keySize());
+  graph::Access keys = graph::MatMulOp(attention.queryKey).define().accesses[1];
+  for (int64_t rows = std::min(most, domain[axis]); rows > 1; --rows) {
+    IndexSpace space(attention.scores.getContext(), domain);
+    Coordinates point = axisVariables(space.getContext(), std::ssize(domain));
+    Index team = space.addVariable({0, ceilDiv(domain[axis], rows) - 1});
+    Index row = space.addVariable({0, rows - 1});
+    point[axis] = team * rows + row;
+    if (!dependsOn(space.simplify(graph::resolveAccess(keys, point, &space).coordinates), row))
+      return rows;
+  }
+  return 1;
+}
+
+/// Doubles the splits until each multiprocessor has two workgroups, or each split has one block of
+/// a typical run's keys. A short cache is not split, because the second dispatch would cost more.
+int64_t countSplits(const Problem &problem, int64_t workgroups, int64_t blockSize, int64_t units) {
+  constexpr int64_t kShortCache = 1024;
+  int64_t splits = 1;
+  while (problem.attention.keys().bound() > kShortCache && splits < kMaxSplits &&
+         workgroups * splits <= units && splits * blockSize < problem.keys)
+    splits *= 2;
+  return splits;
+}
+
+/// Chooses teams with split-KV, or returns null if a few queries leave no multiprocessor idle.
+Attribute splitTeams(const Workload &work, const CompileOptions &options, int64_t threads) {
+  Problem problem(work);
+  int64_t slices = usualSlices(problem.attention), parts = threads / slices;
+  int64_t rows = countSharingRows(problem.attention, 4);
+  int64_t splits = countSplits(problem, ceilDiv(problem.rows, rows), parts * kComponents,
+                               countUnits(options.target));
+  for (; splits > 1 && parts > 0; parts /= 2)
+    if (auto teams = attentionTeams(work, slices, parts, rows, kComponents, splits);
+        applies(teams, work, options))
+      return teams;
+  return {};
+}
+
+AttentionSubgroupsAttr attentionSubgroups(const Workload &work, const CompileOptions &options,
+                                          int64_t subgroups, const Shape &fragments,
+                                          bool doubleBuffer, int64_t splits = 1) {
+  std::optional<Shape> shape = matrixShape(options.target);
+  if (!shape || options.target.subgroupSize == 0)
+    return {};
+  mlir::Builder b(work.context);
+  auto schedule = AttentionSubgroupsAttr::get(work.context, b.getDenseI64ArrayAttr(*shape),
+                                              subgroups, b.getDenseI64ArrayAttr(fragments),
+                                              options.target.subgroupSize, doubleBuffer, splits);
+  return applies(schedule, work, options) ? schedule : AttentionSubgroupsAttr();
+}
+
+/// Chooses the schedule that keeps scores in fragments, or returns null if the problem is too
+/// small.
+Attribute longAttention(const Workload &work, const CompileOptions &options) {
+  Problem problem(work);
+  int64_t units = countUnits(options.target);
+  if (problem.keys < 512 || problem.rows < units * 64)
+    return {};
+  for (int64_t tall : {2, 1})
+    if (tall == 1 || (problem.attention.valueSize() <= 64 && problem.rows >= units * 256))
+      for (bool doubleBuffer : {true, false})
+        if (Attribute schedule = attentionSubgroups(work, options, 4, {tall, 2}, doubleBuffer))
+          return schedule;
+  return {};
+}
+
 } // namespace
 
+SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
+                                                           const CompileOptions &options) {
+  SmallVector<AttentionSubgroupsAttr> all;
+  for (int64_t subgroups : {1, 2, 4, 8})
+    for (const Shape &fragments : {Shape{1, 2}, Shape{1, 4}, Shape{2, 2}, Shape{2, 4}})
+      for (bool doubleBuffer : {false, true})
+        if (auto schedule = attentionSubgroups(work, options, subgroups, fragments, doubleBuffer);
+            schedule && schedule.getQueries() * subgroups < 2 * work.attention->queries().bound() &&
+            fragments[Queries] * work.attention->valueSize() <=
+                kMaxFragments * 2 * schedule.getShape()[Keys])
+          all.push_back(schedule);
+  return all;
+}
+
 AttentionTeamsAttr attentionTeams(const Workload &work, int64_t slices, int64_t parts, int64_t rows,
-                                  int64_t keys) {
+                                  int64_t keys, int64_t splits) {
   return AttentionTeamsAttr::get(work.context, std::max(slices * parts, kMinThreads), slices, parts,
-                                 rows, keys);
+                                 rows, keys, splits);
 }
 
 int64_t usualSlices(const Attention &attention) {
@@ -130,9 +217,13 @@ Attribute desktopAttention(const Workload &work, const CompileOptions &options) 
   // A few queries fill no fragment, and teams give them more workgroups. On an H200, a team of 1024
   // takes a fifth longer than one of 256 for 513 keys, and only a tenth less for 2048.
   int64_t queries = problem.attention.queries().bound();
-  if (all.empty() || queries <= 4 || (queries <= 8 && problem.rows <= 2 * units))
-    return teamAttention(work, options, /*maxTeam=*/256, /*busyThreads=*/units * 256,
-                         /*maxRows=*/4);
+  if (all.empty() || queries <= 4 || (queries <= 8 && problem.rows <= 2 * units)) {
+    constexpr int64_t kTeam = 256;
+    Attribute split = splitTeams(work, options, kTeam);
+    return split ? split : teamAttention(work, options, kTeam, units * kTeam, /*maxRows=*/4);
+  }
+  if (Attribute schedule = longAttention(work, options))
+    return schedule;
   Shape grids = bestGrids(problem, all.front().getShape()[Queries], units);
   return *std::ranges::min_element(
       all, {}, [&](AttentionMatricesAttr each) { return distance(each, grids); });

@@ -25,6 +25,9 @@ constexpr Preferences kPreferences = {
 
 const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy);
 
+/// What the second dispatch of a schedule with `splits` takes at the least.
+constexpr double kCombineMicroseconds = 3.5;
+
 /// Estimates a kernel's microseconds, without the fixed cost of its dispatch. A workgroup spends
 /// some time working, for which it needs its multiprocessor alone, and some waiting for memory,
 /// which overlaps with the waits of others. The factors are a least-squares fit to 4,000 timings of
@@ -33,9 +36,13 @@ double estimate(MatricesAttr schedule, const Contraction &problem, const Target 
   constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048;
   ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
   int64_t m = schedule.getTile(M), n = schedule.getTile(N), k = schedule.getTile(K);
+  int64_t splits = schedule.getSplits();
+  int64_t groups =
+      problem.batch * problem.groups * ceilDiv(problem.m, m) * ceilDiv(problem.n, n) * splits;
+  int64_t steps = ceilDiv(product(problem.k) * problem.packing, k * splits);
+  // Two bytes cost as much as one f16, in memory and in the multiplications.
+  k /= problem.packing > 1 ? 2 : 1;
   int64_t threads = schedule.getThreads(), operands = (m + n) * k;
-  int64_t groups = problem.batch * ceilDiv(problem.m, m) * ceilDiv(problem.n, n);
-  int64_t steps = ceilDiv(product(problem.k), k);
   int64_t prefetch = std::clamp<int64_t>(steps, 1, schedule.getPrefetch());
   int64_t loaded = fragments[M] + fragments[N];
 
@@ -55,19 +62,35 @@ double estimate(MatricesAttr schedule, const Contraction &problem, const Target 
                       prefetch * operands / 2 / threads;
   int64_t together =
       std::max<int64_t>(std::min(kUnitRegisters / registers, kUnitThreads) / threads, 1);
-  return turns * working + ceilDiv(turns, together) * waiting;
+  // The second dispatch reads the partial results, which go through the cache both ways.
+  double combining = splits == 1 ? 0 : kCombineMicroseconds + 4e-6 * groups * m * n;
+  return turns * working + ceilDiv(turns, together) * waiting + combining;
 }
 
 MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
-  auto cost = [&](MatricesAttr schedule) {
-    return estimate(schedule, *work.contraction, options.target);
-  };
+  // A group of fewer channels fills no load of 16 bytes, and little of a fragment.
+  if (!work.contraction ||
+      (work.contraction->groups > 1 &&
+       std::min(work.contraction->n, work.reduction.back() * work.contraction->packing) <
+           kHalvesPerVector))
+    return {};
+  const Contraction &problem = *work.contraction;
   MatricesAttr best;
-  for (const Matrices &matrices : provenMatrices()) {
-    MatricesAttr candidate = matricesFor(work, options, matrices);
-    if (candidate && (!best || cost(candidate) < cost(best)))
-      best = candidate;
-  }
+  double least = HUGE_VAL;
+  // Splits pay only if even small tiles are too few to fill the device, and each takes long.
+  bool hasFewTiles =
+      problem.batch * problem.groups * problem.m * problem.n < countUnits(options.target) * 64 * 64;
+  for (int64_t splits = 1;
+       splits <= (hasFewTiles ? kMaxSplits : 1) && least > 2 * kCombineMicroseconds; splits *= 2)
+    for (Matrices matrices : provenMatrices()) {
+      matrices.splits = splits;
+      MatricesAttr candidate = matricesFor(work, options, matrices);
+      if (double cost = candidate ? estimate(candidate, problem, options.target) : HUGE_VAL;
+          cost < least) {
+        best = candidate;
+        least = cost;
+      }
+    }
   return best;
 }
 

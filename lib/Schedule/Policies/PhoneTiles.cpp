@@ -158,7 +158,8 @@ Attribute phoneSchedule(const Workload &work, const CompileOptions &options, con
                     phone.sharesShortRows ? phone.busyThreads : 0);
   if (!work.anchor)
     return Tiles{.threads = phone.threads, .columns = phone.threads}.toAttr(work.context);
-  return work.contraction ? productTiles(work, options, phone) : windowTiles(work, phone);
+  return work.contraction && work.contraction->groups == 1 ? productTiles(work, options, phone)
+                                                           : windowTiles(work, phone);
 }
 
 } // namespace pumice::schedule

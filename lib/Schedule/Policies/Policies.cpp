@@ -77,14 +77,14 @@ Attribute fallbackSchedule(const Workload &work) {
 
 MatricesAttr matricesFor(const Workload &work, const CompileOptions &options,
                          const Matrices &matrices) {
-  std::optional<Shape> shape = matrixShape(options.target);
+  std::optional<Shape> shape = matrixShape(options.target, work);
   if (!shape || options.target.subgroupSize == 0)
     return {};
   mlir::Builder b(work.context);
   auto schedule = MatricesAttr::get(
       work.context, b.getDenseI64ArrayAttr(*shape), b.getDenseI64ArrayAttr(matrices.subgroups),
       b.getDenseI64ArrayAttr(matrices.fragments), options.target.subgroupSize, matrices.prefetch,
-      matrices.doubleBuffer, matrices.lag);
+      matrices.doubleBuffer, matrices.lag, matrices.splits);
   return applies(schedule, work, options) ? schedule : MatricesAttr();
 }
 

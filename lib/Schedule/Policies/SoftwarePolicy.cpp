@@ -19,9 +19,10 @@ Attribute choose(const Workload &work, const CompileOptions &options) {
   if (Attribute schedule = desktopVectors(work, options))
     return schedule;
   // Lavapipe takes half a second to compile each cooperative matrix multiplication in a kernel.
-  if (MatricesAttr schedule = matricesFor(work, options, {{4, 4, 1}, {1, 1, 1}}))
+  if (MatricesAttr schedule = matricesFor(work, options, {{4, 4, 1}, {1, 1, 1}});
+      schedule && work.contraction->packing == 1 && work.contraction->groups == 1)
     return schedule;
-  return desktopPolicy(work, options);
+  return work.contraction ? desktopTiles(work, options) : desktopPolicy(work, options);
 }
 
 const FamilyPolicy kPolicy(schema::Family::Software, kPreferences, choose);

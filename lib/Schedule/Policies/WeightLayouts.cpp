@@ -45,8 +45,8 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
     auto depth = resolved.axisAt(getAffineDimExpr(innermost, work.context));
     auto components = resolved.axisAt(getAffineDimExpr(work.componentAxis, work.context));
     // Register tiles read vec4s along N, one K after another. The other schedules read along K.
-    bool readsAcross =
-        isa<TilesAttr>(schedule) || (depth && takesShortSteps(schedule, shape, *depth));
+    bool readsAcross = isa<TilesAttr>(schedule) || (depth && isa<FloatType>(storage) &&
+                                                    takesShortSteps(schedule, shape, *depth));
     if (depth && (!readsAcross || !components))
       return Layout::packedAlong(shape, storage, *depth);
     if (components) {

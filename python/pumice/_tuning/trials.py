@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -153,11 +153,15 @@ def _compute(model: Model) -> Array:
 
 def _profile(model: Model) -> Row:
     """Times the tuned dispatch. It is the last but one, before the copy of its result."""
-    return model.profile(warm_up_s=_WARM_UP_S, duration_s=_DURATION_S).rows[-2]
+    rows = model.profile(warm_up_s=_WARM_UP_S, duration_s=_DURATION_S).rows
+    if "splits" not in rows[-2].schedule:
+        return rows[-2]
+    # With `splits`, that dispatch only combines the partial results of the one before it.
+    return replace(rows[-2], device_us=rows[-3].device_us + rows[-2].device_us)
 
 
 def _tolerance(trial: Trial, row: Row) -> float:
     schedules = trial.default + trial.candidate
     types = {operand._storage for operand in row.inputs + row.outputs}
-    tolerance = tolerance_for(types, halves="matrices" in schedules)
+    tolerance = tolerance_for(types, halves="shape =" in schedules)
     return max(tolerance, _HALF_SUMS_TOLERANCE) if "half_sums" in schedules else tolerance

@@ -43,6 +43,10 @@ struct CausalBound {
   /// batch axes.
   Value batchOffset;
   Coordinates batchCoordinates;
+  /// The comparison that masks the keys from the bound on and no others, and its coordinates over
+  /// the axes of the scores.
+  Value comparison;
+  Coordinates comparisonCoordinates;
 };
 
 /// Whether the op computes the row maximum of a softmax, and nothing else reads it or the

@@ -4,6 +4,7 @@
 #ifndef PUMICE_SCHEDULE_ANALYSIS_SHAREDMEMORY_H
 #define PUMICE_SCHEDULE_ANALYSIS_SHAREDMEMORY_H
 
+#include "pumice/Graph/Analysis/ScoreInputs.h"
 #include "pumice/Schedule/Analysis/Workload.h"
 
 namespace pumice::schedule {
@@ -12,9 +13,10 @@ namespace pumice::schedule {
 int64_t sharedBytes(TilesAttr schedule, const Workload &work);
 int64_t sharedBytes(RowsAttr schedule);
 int64_t sharedBytes(VectorsAttr schedule, const Workload &work, Precision precision);
-int64_t sharedBytes(MatricesAttr schedule);
+int64_t sharedBytes(MatricesAttr schedule, const Contraction &problem);
 int64_t sharedBytes(AttentionTeamsAttr schedule, const graph::Attention &attention);
 int64_t sharedBytes(AttentionMatricesAttr schedule, const graph::Attention &attention);
+int64_t sharedBytes(AttentionSubgroupsAttr schedule, const graph::Attention &attention);
 
 /// Reading this many partial results costs about as much as one more barrier.
 constexpr int64_t kRadix = 8;
@@ -69,24 +71,26 @@ struct Teams {
 /// A matrix of `lines`, each of which has so many `vectors`.
 struct SharedTile {
   int64_t start, lines, vectors;
+  /// How many of an operand's elements each vector holds.
+  int64_t perVector = kHalvesPerVector;
 
   int64_t stride() const { return oddStride(vectors); }
   int64_t size() const { return lines * stride(); }
   int64_t end() const { return start + size(); }
   Index at(Index line, Index vector) const { return line * stride() + vector + start; }
-  /// These return the vector that holds an element of a tile of f16, or of f32.
-  Index halfAt(Index line, Index column) const {
-    return at(line, column.floorDiv(kHalvesPerVector));
-  }
+  /// These return the vector that holds an element of an operand, or one of 32-bit sums.
+  Index elementAt(Index line, Index column) const { return at(line, column.floorDiv(perVector)); }
   Index floatAt(Index line, Index column) const { return at(line, column.floorDiv(kComponents)); }
   /// Permutes short lines, so that eight consecutive vectors fall into different banks. With four
   /// vectors in a line, the order is 0, 4, 1, 5, 2, 6, 3, 7.
   Index spread(Index line) const;
 };
 
-/// The f16 tiles of the left and the right operand for one iteration.
-std::array<SharedTile, 2> operandTiles(MatricesAttr schedule, bool isLhsAlongK, bool isRhsAlongK);
-inline int64_t countBuffers(MatricesAttr schedule) { return schedule.getDoubleBuffer() ? 2 : 1; }
+/// The tiles of the left and the right operand for one iteration. They hold f16, or words of bytes,
+/// which always run along K.
+std::array<SharedTile, 2> operandTiles(MatricesAttr schedule, const Contraction &problem,
+                                       bool isLhsAlongK, bool isRhsAlongK);
+int64_t countBuffers(auto schedule) { return schedule.getDoubleBuffer() ? 2 : 1; }
 /// How many rows of a subgroup's fragments one round of the epilogue takes.
 int64_t roundFragments(MatricesAttr schedule);
 /// The f32 sums of one round. They overwrite the operands, with a tile for each subgroup along K.
@@ -106,6 +110,22 @@ struct AttentionTiles {
   /// A row's f16 weights overwrite its scores. One fragment's width of its rescaling factor
   /// follows.
   int64_t weightVectors;
+};
+
+/// The queries come first, and make way for the rest. After the buffers of keys and values, each
+/// subgroup has `ownSize` vectors to itself, for `scratch` and for staged score inputs by turns.
+struct SubgroupAttentionTiles {
+  SubgroupAttentionTiles(AttentionSubgroupsAttr schedule, const graph::Attention &attention);
+
+  /// Returns an f32 tile for each input, with a line for each query, one line for all of them, or
+  /// none if the input does not vary. A last tile of one line says which keys exist.
+  SmallVector<SharedTile> stagingTiles(ArrayRef<graph::ScoreInput> inputs) const;
+
+  SharedTile queries, keys, values;
+  /// A line for each of a subgroup's queries. It holds weights or floats, and ends in one more
+  /// vector for the softmax's statistics.
+  SharedTile scratch;
+  int64_t ownStart, ownSize, size;
 };
 
 //===------------------------------------------------------------------------------------------===//

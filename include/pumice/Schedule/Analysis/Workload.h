@@ -32,13 +32,14 @@ struct Workload {
   graph::Definition definition;
   /// The extents of the anchor's reduction, as numbers.
   Shape reduction;
-  /// It is absent for a pooling, and for a grouped or depthwise convolution.
+  /// It is absent for a pooling, and for a depthwise convolution.
   std::optional<Contraction> contraction;
   /// Whether `accumulate="fp16"` may apply: nothing keeps the operands or the result in f32.
   bool allowsHalfSums = false;
 
   /// A group of the kind attention has no `anchor` and no `reductions`.
   std::optional<graph::Attention> attention;
+  graph::GroupOp group;
 
   /// The reductions and contractions that come before the anchor, and compute its left operand.
   SmallVector<graph::Computation> prologue;
@@ -66,7 +67,7 @@ struct Workload {
 };
 
 /// Whether the group is a contraction of floats whose K is one axis of a fixed length. That rules
-/// out a sliding window.
+/// out a sliding window. It must also have only one group of channels.
 bool hasFixedK(const Workload &work);
 
 /// Whether the group is a matrix-vector product: it has a fixed K, at most a few rows, and weights
@@ -79,6 +80,12 @@ bool isQuantized(const Workload &work);
 /// Returns how many elements of the right operand one 16-byte load holds. The precision matters
 /// only before that operand has a layout.
 int64_t elementsPerLoad(const Workload &work, Precision precision = Precision::Model);
+
+/// Returns the shape of the partial results of a group with `splits`. The first axis is the split,
+/// and the others are those of the anchor's result. A row of an attention starts with a vec4 of its
+/// softmax's statistics.
+Shape partialShape(const Workload &work, int64_t splits);
+Layout partialLayout(const Workload &work, int64_t splits);
 
 /// Returns the axis along which a team takes its rows: the queries, or the heads if there is one
 /// query.

@@ -12,6 +12,8 @@ bool applies(Attribute schedule, const Workload &work, const CompileOptions &opt
 
 /// The target's largest cooperative matrix shape with f16 operands and f32 accumulators.
 std::optional<Shape> matrixShape(const schema::TargetT &target);
+/// The same for a group, which may need operands of bytes instead.
+std::optional<Shape> matrixShape(const schema::TargetT &target, const Workload &work);
 
 /// The target's subgroup size, or 0 unless kernels can rely on it and have subgroup reductions.
 int64_t usableSubgroupSize(const schema::TargetT &target);

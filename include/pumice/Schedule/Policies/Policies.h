@@ -31,6 +31,9 @@ constexpr int64_t kHalvesPerCacheLine = 64;
 /// The largest workgroup that every Vulkan device supports.
 constexpr int64_t kPortableThreads = 128;
 
+/// The most workgroups that a policy has share one reduction. One thread combines their results.
+constexpr int64_t kMaxSplits = 32;
+
 /// The least power of two that is at least `value`.
 inline int64_t powerAbove(int64_t value) { return static_cast<int64_t>(llvm::PowerOf2Ceil(value)); }
 
@@ -114,6 +117,7 @@ struct Matrices {
   Shape subgroups, fragments;
   int64_t prefetch = 1;
   bool doubleBuffer = false, lag = false;
+  int64_t splits = 1;
 };
 
 /// The configurations that were the fastest for some matmul or convolution on a desktop GPU.
@@ -141,7 +145,7 @@ int64_t countColumnLoads(const Workload &work, const CompileOptions &options);
 
 /// Completes these parameters with the size of the workgroup.
 AttentionTeamsAttr attentionTeams(const Workload &work, int64_t slices, int64_t parts, int64_t rows,
-                                  int64_t keys = kComponents);
+                                  int64_t keys = kComponents, int64_t splits = 1);
 
 /// The `slices` with which each thread reads its features in one load of 16 bytes.
 int64_t usualSlices(const graph::Attention &attention);
@@ -153,6 +157,8 @@ Attribute teamAttention(const Workload &work, const CompileOptions &options, int
 /// All the schedules on cooperative matrices that suit the group and the target.
 SmallVector<AttentionMatricesAttr> listAttentionMatrices(const Workload &work,
                                                          const CompileOptions &options);
+SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
+                                                           const CompileOptions &options);
 
 /// Chooses cooperative matrices where they apply and there are enough queries, and otherwise teams.
 Attribute desktopAttention(const Workload &work, const CompileOptions &options);
