@@ -101,9 +101,17 @@ WordPair shiftRight(WordPair a, Val amount) {
                 WordPair{high, binary<Op>(binary<Op>(a.high, 31), 1)});
 }
 
+/// Rounds only once, by adding two parts of 24 bits, each of which a float holds exactly. A number
+/// of more than 48 bits first drops its lowest 16, and keeps one sticky bit for them.
 Val toFloatUnsigned(WordPair a) {
+  constexpr double kPart = 1 << 24, kDropped = 1 << 16;
   Type f32 = a.low.getBuilder().f32;
-  return a.high.convert<arith::UIToFPOp>(f32) * kWord + a.low.convert<arith::UIToFPOp>(f32);
+  Val isShort = lessUnsigned(a.high, kDropped), sticky = asBit(notEqual(a.low << 16, 0));
+  Val low = select(isShort, a.low, a.high << 16 | shiftUnsigned(a.low, 16) | sticky);
+  Val high = select(isShort, a.high, shiftUnsigned(a.high, 16));
+  Val upper = high << 8 | shiftUnsigned(low, 24), lower = low & (kPart - 1);
+  Val sum = upper.convert<arith::UIToFPOp>(f32) * kPart + lower.convert<arith::UIToFPOp>(f32);
+  return select(isShort, sum, sum * kDropped);
 }
 
 Val toFloat(WordPair a) {

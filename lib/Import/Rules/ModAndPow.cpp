@@ -120,17 +120,36 @@ Tensor integerToFloatPower(Tensor x, Tensor exponent) {
                 g.cast(pow(toF32(x), exponent), x.element()));
 }
 
+/// Unlike a square root, C's pow gives +inf for -inf, and +0 for -0.
+Tensor powerOfOneHalf(Tensor x) {
+  return sqrt(select(min(less(x, 0.0), less(-kInfinity, x)), x, abs(x)));
+}
+
+/// An f32 beyond 2^24 is always even, so the sign has to come from the integer itself.
+Tensor floatToIntegerPower(Tensor x, Tensor exponent) {
+  graph::Builder &g = x.getBuilder();
+  Tensor size = pow(abs(x), g.cast(exponent, x.element()));
+  Tensor isOdd = equal(bitAnd(toI32(exponent), 1.0), 1.0);
+  return select(min(isOdd, less(bitsOf(toF32(x)), 0.0)), -size, size);
+}
+
 Tensor power(const Node &n) {
   Tensor x = n[0];
   if (isDouble(x) && n.isConstant(0))
     return pow(x, n.g.cast(n[1], x.element()));
   Tensor exponent = n.g.cast(n[1], isDouble(x) ? x.element() : n.g.f32);
+  bool mayLoseParity = !isDouble(x);
   if (auto literal = cast_if_present<FloatAttr>(graph::literalOf(exponent))) {
     double value = literal.getValueAsDouble();
+    mayLoseParity &= std::abs(value) >= 2 * kLeadingBit;
     if (value >= 1 && value <= kMaxMultipliedPower && value == std::floor(value))
       return n.g.broadcast(wholePower(x, static_cast<int64_t>(value)), exponent.extents());
     if (value == 0.5 && x.isFloat())
-      return n.g.broadcast(sqrt(x), exponent.extents());
+      return n.g.broadcast(powerOfOneHalf(x), exponent.extents());
+  }
+  if (x.isFloat() && !n[1].isFloat() && mayLoseParity) {
+    auto [base, times] = alike(n.g.cast(x, exponent.element()), n[1]);
+    return n.g.cast(floatToIntegerPower(base, times), x.element());
   }
   if (x.isFloat())
     return n.g.cast(pow(n.g.cast(x, exponent.element()), exponent), x.element());

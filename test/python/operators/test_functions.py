@@ -131,6 +131,22 @@ def test_powers_of_special_values(variant: Variant) -> None:
 
 
 @in_fp32
+def test_a_large_integer_exponent_keeps_its_parity(variant: Variant) -> None:
+    a = np.float32([-1, -1, -1, -2, -0.5, -0.0, 1, -3])
+    b = np.int64([2**24 + 1, 2**24 + 2, -(2**40) - 1, 2**31 + 1, 2**31 + 1, -1, 2**24 + 1, 3])
+    got = run(variant, "y = Pow(a, b)", "f4", a=a, b=b)
+    assert got.tobytes() == np.float32([-1, 1, -1, -np.inf, -0.0, -np.inf, 1, -27]).tobytes()
+
+
+@in_fp32
+def test_a_constant_exponent_of_one_half_is_no_plain_root(variant: Variant) -> None:
+    a = np.float32([-np.inf, -0.0, 9, np.inf, -4])
+    got = run(variant, "half = Constant<value_float=0.5>() y = Pow(a, half)", "f4", a=a)
+    assert got[:4].tobytes() == np.float32([np.inf, 0, 3, np.inf]).tobytes()
+    assert np.isnan(got[4])
+
+
+@in_fp32
 @pytest.mark.parametrize(("name", "rounding"), [("Floor", np.floor), ("Ceil", np.ceil)])
 def test_rounding_starts_from_the_nearest_float(name: str, rounding: Any, variant: Variant) -> None:
     """Each result is whole, or a last place from it. A GPU's own instructions often miss that."""

@@ -89,3 +89,15 @@ def test_a_cast_rounds_to_the_nearest_even(dtype: type, code: int, target: str) 
     y = open_device(target).load(pumice.compile(model, target)).run({"x": x})["y"]
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(y.astype(np.float32), x.astype(dtype).astype(np.float32))
+
+
+@pytest.mark.parametrize("target", ["vulkan", "llvm"])
+@pytest.mark.parametrize("name", ["int64", "uint64"])
+def test_a_long_integer_is_rounded_to_a_float_only_once(name: str, target: str) -> None:
+    # These lie at and beside the ties, where a second rounding goes the wrong way.
+    ties = [(2**24 + odd) << shift for odd in (1, 3) for shift in range(39)]
+    x = np.array([tie + step for tie in ties for step in (-1, 0, 1)] + [0, 2**63 - 1], name)
+    x = np.concatenate([x, -x])
+    model = parse(f"main({name}[{x.size}] x) => (float[{x.size}] y) {{ y = Cast<to=1>(x) }}")
+    y = open_device(target).load(pumice.compile(model, target)).run({"x": x})["y"]
+    np.testing.assert_array_equal(y, x.astype(np.float32))
