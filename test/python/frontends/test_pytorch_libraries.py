@@ -1,10 +1,12 @@
 """Models of Transformers and torchvision, called with their defaults."""
 
+from pathlib import Path
+
 import pytest
 import torch
 import transformers
 from torch import Tensor, nn
-from torchvision.ops import batched_nms
+from torchvision.ops import batched_nms, nms
 from transformers.utils import torch_compilable_check
 
 import pumice
@@ -81,3 +83,54 @@ def test_a_branch_on_data_gets_one_short_message(capfd: pytest.CaptureFixture[st
         pumice.compile(Branch(), example_inputs=(torch.ones(3),))
     assert len(str(raised.value).splitlines()) == 2
     assert capfd.readouterr() == ("", "")
+
+
+class Best(nn.Module):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
+    def forward(self, boxes: Tensor, scores: Tensor) -> Tensor:
+        boxes, scores = boxes[scores > 0], scores[scores > 0]
+        return boxes[nms(boxes, scores, 0.5)[: self.count]]
+
+
+def test_a_saved_nms_may_keep_fewer_than_two_boxes(tmp_path: Path) -> None:
+    boxes = torch.tensor([[0.0, 0, 4, 4], [0, 0, 4, 5], [7, 7, 9, 9]])
+    torch.export.save(torch.export.export(Best(3), (boxes, torch.ones(3))), tmp_path / "best.pt2")
+    model = Variant("llvm").load(tmp_path / "best.pt2")
+    for scores in torch.tensor([[1.0, 2, 3], [1, 2, 0], [0, 0, 0]]):
+        actual = model.run({"boxes": boxes, "scores": scores})["output"]
+        assert actual.tolist() == Best(3)(boxes, scores).tolist()
+
+    # This slice is traced with two rows, so the program's assertion has to stay.
+    model = Variant("llvm").load(torch.export.export(Best(2), (boxes, torch.ones(3))))
+    with pytest.raises(pumice.BadInputError, match=">= 2"):
+        model.run({"boxes": boxes, "scores": torch.tensor([1.0, 2, 0])})
+
+
+@pytest.mark.full
+def test_a_vision_language_model_that_leaves_out_blank_images() -> None:
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    config = transformers.SmolVLMConfig(
+        vision_config=sizes | {"num_attention_heads": 2, "image_size": 16, "patch_size": 4},
+        text_config=sizes | {"model_type": "llama", "num_attention_heads": 2, "vocab_size": 40},
+        scale_factor=2,
+        image_token_id=39,
+        pad_token_id=0,
+    )
+    net = transformers.SmolVLMForConditionalGeneration(config).eval()
+    both = {
+        "input_ids": torch.tensor([[5, *[39] * 8, 7]]),
+        "pixel_values": torch.randn(1, 2, 3, 16, 16),
+    }
+    one = {
+        "input_ids": torch.tensor([[5, 6, *[39] * 4, 7, 8, 9, 3]]),
+        "pixel_values": both["pixel_values"] * torch.tensor([0, 1]).view(2, 1, 1, 1),
+    }
+    model = Variant("llvm").load(net, example_inputs=both)
+    for feeds in both, one:
+        assert_match(
+            {"logits": model.run(feeds)["logits"]},
+            {"logits": net(**feeds).logits.numpy(force=True)},
+        )

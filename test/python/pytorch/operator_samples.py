@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 # A mode is a type, or "open" for float32 with open sizes.
 MODES = ["float32", "int64", "open"]
@@ -45,11 +46,19 @@ def _any_order_of_equals(
     return [*(result[:1] if is_pair else []), x.gather(dim, result[1] if is_pair else result)]
 
 
+def _any_place_of_value(result: Any, x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+    """Where several elements have the chosen value, the index may be that of any."""
+    index = result.indices if result.indices.dim() == x.dim() else result.indices.unsqueeze(dim)
+    return result.values, x.gather(dim, index).reshape(result.indices.shape)
+
+
 # These keep of a result what PyTorch specifies.
 SPECIFIED: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["empty", "empty_like", "empty_permuted", "empty_strided"], _only_shape),
     **dict.fromkeys(["new_empty", "new_empty_strided"], _only_shape),
     **dict.fromkeys(["argsort", "sort"], _any_order_of_equals),
+    "kthvalue": lambda result, x, k, *others: _any_place_of_value(result, x, *others),
+    "mode": _any_place_of_value,
     "topk": _any_of_equals,
 }
 
@@ -62,6 +71,10 @@ FREE_AXES: dict[str, Sequence[Axis]] = {
     "_segment_reduce": (),
     # Grown edges would no longer be sorted, and PyTorch leaves the result for those undefined.
     "searchsorted": ((1, 0), (1, 1)),
+    "bucketize": ((0, 0), (0, 1)),
+    **dict.fromkeys(["histogram", "histogramdd"], ((0, 0),)),
+    # Grown pivots would be out of range.
+    "lu_unpack": (),
 }
 
 
@@ -80,6 +93,20 @@ class Sample:
     runs: list[tuple[list[Tensor], list[Tensor]]]
     # Each is an input and one of its axes.
     open_axes: list[Axis] = field(default_factory=list)
+    # If eager PyTorch draws random numbers for it, only shapes and types can be compared.
+    is_random: bool = False
+
+
+class _Draws(TorchDispatchMode):
+    """Notes whether an operator advances the generator. A sample restores it afterwards."""
+
+    seen = False
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        before = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in func.tags else None
+        result = func(*args, **kwargs or {})
+        self.seen |= before is not None and not torch.equal(before, torch.get_rng_state())
+        return result
 
 
 class Together(torch.nn.Module):
@@ -116,6 +143,9 @@ def draw(name: str, mode: str, count: int, seed: int) -> Iterator[Sample]:
         )
         options = pytree.tree_map_only(Tensor, lambda x: f"<{list(x.shape)}>", given.kwargs)
         sample = Sample(f"{name} {mode} #{number} {shown} {options}", function, [(inputs, outputs)])
+        with _Draws() as draws:
+            _eager(function, inputs)
+        sample.is_random = draws.seen
         if mode != "open" or _open(sample, FREE_AXES.get(operator.name)):
             yield sample
 

@@ -1,7 +1,8 @@
 """Compiles samples of PyTorch's operator database, and compares each with eager PyTorch.
 
 A sample is right if every element, shape and type is, and refused if Pumice raises one of its own
-errors. Anything else is wrong, a crash or a hang too, and makes the exit status 1.
+errors. One that draws random numbers is counted apart, if its shapes and types are right. Anything
+else is wrong, a crash or a hang too, and makes the exit status 1.
 """
 
 import argparse
@@ -26,7 +27,7 @@ import torch
 import pumice
 from operator_samples import MODES, OTHER_MODES, Sample, Together, draw, operators
 
-VERDICTS = ["right", "refused", "wrong"]
+VERDICTS = ["right", "random", "refused", "wrong"]
 
 # An element may be off by this share of itself. For sums that cancel, it may also be off by a
 # fifth of this share of the typical element, or of 1.
@@ -51,12 +52,14 @@ def open_device(spec: str) -> pumice.Device:
     return pumice.device(spec)
 
 
-def difference(got: np.ndarray, expected: torch.Tensor) -> str:
+def difference(got: np.ndarray, expected: torch.Tensor, is_random: bool = False) -> str:
     """Empty if there is none."""
     # Where there is a CUDA device, some samples ask for their results on it.
     kind, expected = str(expected.dtype).removeprefix("torch."), expected.cpu()
     if (got.shape, str(got.dtype)) != (expected.shape, kind):
         return f"{got.dtype}{list(got.shape)} in place of {kind}{list(expected.shape)}"
+    if is_random:
+        return ""
     if expected.is_floating_point():
         got, wanted = got.astype(np.float64), expected.double().numpy()
         finite = np.abs(wanted[np.isfinite(wanted)])
@@ -93,7 +96,8 @@ def compare(samples: Sequence[Sample], device: str) -> list[str]:
         outputs = list(model.run(feeds).values())
         assert len(outputs) == sum(len(expected) for _, expected in runs)
         for number, (_, expected) in enumerate(runs):
-            found = [difference(outputs.pop(0), tensor) for tensor in expected]
+            is_random = samples[number].is_random
+            found = [difference(outputs.pop(0), tensor, is_random) for tensor in expected]
             differences[number] = differences[number] or next(filter(None, found), "")
     return differences
 
@@ -101,7 +105,10 @@ def compare(samples: Sequence[Sample], device: str) -> list[str]:
 def judge(samples: Sequence[Sample], mode: str, device: str) -> list[Outcome]:
     """If a module of several samples fails, each gets one of its own."""
     try:
-        verdicts = [("wrong" if text else "right", text) for text in compare(samples, device)]
+        verdicts = [
+            ("wrong" if text else "random" if sample.is_random else "right", text)
+            for sample, text in zip(samples, compare(samples, device), strict=True)
+        ]
     except Exception as error:
         verdict = "refused" if isinstance(error, pumice.Error) else "wrong"
         verdicts = [(verdict, " ".join(f"{type(error).__name__}: {error}".split()))] * len(samples)

@@ -23,10 +23,10 @@ from ..._device import Device
 from ..._device import device as open_device
 from ..._errors import BadInputError, UnsupportedError, quoted
 from . import require_packages
+from .composites import replacing_composites
 from .dynamo.functional import FunctionalGraph
 from .dynamo.overlap import DECOMPOSITIONS, describe_layouts, describe_overlap
 from .dynamo.variants import KEPT, Settings
-from .lstm import right_lstm_shapes
 
 _OPTIONS = ("device", "target", "precision", "accumulate", "storage", "quantize", "freezing")
 
@@ -139,7 +139,7 @@ def _is_weight(node: torch.fx.Node) -> bool:
 def _whole_operators() -> Iterator[None]:
     """Stops PyTorch from decomposing attention, interpolation and the like, as in an export."""
     kept = dict.fromkeys(_collect_all_valid_cia_ops() - _MAY_ALIAS, _special_op_to_preserve_cia)
-    with _override_composite_implicit_decomp(kept), right_lstm_shapes():
+    with replacing_composites(), _override_composite_implicit_decomp(kept):
         yield
 
 

@@ -14,10 +14,10 @@ from torch.export import ExportedProgram
 from ..._errors import BadInputError, UnsupportedError
 from ..._options import Shapes
 from .archive import read_program
+from .composites import replacing_composites
 from .converting import exporter
 from .dimensions import Examples, bound_dimensions, settle
 from .libraries import adapting_libraries
-from .lstm import right_lstm_shapes
 from .sizes.covering import Trace, cover
 from .sizes.expressions import Symbols
 from .sizes.programs import convert_checked
@@ -31,11 +31,11 @@ def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelP
         module = _with_hooks(getattr(model, "_orig_mod", model))
         examples = Examples(bind_examples(module, example_inputs), shapes)
         space = Space(examples.dims, examples.sizes)
-        with evaluating(module), adapting_libraries(module), right_lstm_shapes():
+        with evaluating(module), adapting_libraries(module), replacing_composites():
             return cover(partial(_trace, module, examples), space, examples.axes), examples.shapes
     program = model if isinstance(model, ExportedProgram) else read_program(Path(model))
     axes, bounds = bound_dimensions(program, shapes)
-    with right_lstm_shapes():
+    with replacing_composites():
         return convert_checked(program, axes, bounds), {**bounds, **settle(shapes)}
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from torch import Tensor
-from torch._library.fake_impl import FakeImplCtx
 from torch.utils import _pytree as pytree
+
+from .detectors import adapt_torchvision
 
 
 @contextmanager
@@ -39,22 +39,5 @@ def adapting_libraries(module: torch.nn.Module) -> Iterator[None]:
 
             changes.enter_context(patch.object(experts, "get_interface", batched))
 
-        # Replacing the code also reaches the modules that have imported the function by name.
-        if boxes := sys.modules.get("torchvision.ops.boxes"):
-            changes.callback(setattr, boxes.batched_nms, "__code__", boxes.batched_nms.__code__)
-            boxes.batched_nms.__code__ = _batched_nms.__code__
-            # nms declares its size through an old method, by which it keeps at least two boxes.
-            changes.enter_context(
-                patch.object(FakeImplCtx, "create_unbacked_symint", FakeImplCtx.new_dynamic_size)
-            )
+        adapt_torchvision(changes)
         yield
-
-
-def _batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Any:
-    """Moves each class's boxes apart from the others', without a branch on how many there are.
-
-    This runs with the globals of `torchvision.ops.boxes`, so it may use none but `torch`.
-    """
-    corners = torch.cat([boxes.flatten(), boxes.new_zeros(1)])
-    offsets = idxs.to(boxes) * (corners.max() - corners.min() + 1)
-    return torch.ops.torchvision.nms(boxes + offsets[:, None], scores, iou_threshold)

@@ -8,7 +8,6 @@
 tables anew for each call, which takes longer than converting a small model.
 """
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -16,9 +15,9 @@ from typing import Any
 import onnx
 import onnxscript
 import torch
+from torch._library.utils import lookup_op
 from torch.export import ExportedProgram
 from torch.onnx._internal.exporter import (
-    _capture_strategies,
     _core,
     _decomp,
     _dispatching,
@@ -27,6 +26,7 @@ from torch.onnx._internal.exporter import (
 )
 from torch.utils import _pytree as pytree
 
+from .packing import keep_weights_packed
 from .refusals import check_call, refusal
 from .translations import DECOMPOSITIONS, DISTRUSTED, TRANSLATIONS
 from .translations.building import ir, op
@@ -37,12 +37,7 @@ _OPSET = 20
 
 def decompose(program: ExportedProgram) -> ExportedProgram:
     """The program in the operators that `translate` takes, with explicit conversions of types."""
-    # Where PyTorch has this, it keeps an LSTM from fixing an open length.
-    loops = getattr(_capture_strategies, "patch_dynamic_shape_rnn_decompositions", None)
-    with (
-        torch.fx.experimental._config.patch(backed_size_oblivious=True),
-        loops(program.range_constraints) if loops else contextlib.nullcontext(),
-    ):
+    with torch.fx.experimental._config.patch(backed_size_oblivious=True):
         program = program.run_decompositions(_tables()[1])
         _fx_passes.insert_type_promotion_nodes(program.graph_module)
     # Promotion may convert an output back to its type, and leaves the signature at the node before.
@@ -68,6 +63,7 @@ def translate(program: ExportedProgram) -> onnx.ModelProto:
     # The optimizer of onnxscript 0.5.6 changes ResNet-18's results. The compiler needs none.
     converted = _core._exported_program_to_onnx_program(program, registry=registry)
     onnxscript.version_converter.convert_version(converted.model, _OPSET, fallback=True)
+    keep_weights_packed(converted.model)
     model: onnx.ModelProto = converted.model_proto
     return model
 
@@ -89,18 +85,29 @@ def _tables() -> tuple[Any, dict[Any, Callable[..., Any]]]:
 def _build_tables(*key: int) -> tuple[Any, dict[Any, Callable[..., Any]]]:
     """The registry of translations, and the decompositions."""
     registry = _registration.ONNXRegistry.from_torchlib(opset_version=_OPSET)
+    translations = _by_operator(TRANSLATIONS)
     for name, entries in list(registry.functions.items()):
         target = entries[0].fx_target
-        entries[:] = [e for e in entries if e.is_complex or target not in TRANSLATIONS]
+        entries[:] = [e for e in entries if e.is_complex or target not in translations]
         if target in DISTRUSTED or not entries:
             del registry.functions[name]
-    for target, function in TRANSLATIONS.items():
+    for target, function in translations.items():
         registry.register_op(target, function)
     for entries in registry.functions.values():
         for entry in entries:
             entry.onnx_function = _with_new_results(entry.onnx_function)
     translated = set(_decomp.get_onnx_implemented_overloads(registry))
-    return registry, _decomp.create_onnx_friendly_decomposition_table(translated) | DECOMPOSITIONS
+    decompositions = _decomp.create_onnx_friendly_decomposition_table(translated)
+    return registry, decompositions | _by_operator(DECOMPOSITIONS)
+
+
+def _by_operator(table: dict[Any, Callable[..., Any]]) -> dict[Any, Callable[..., Any]]:
+    """Looks up the operators that are given by name, and leaves out those of absent libraries."""
+    return {
+        lookup_op(key) if isinstance(key, str) else key: function
+        for key, function in table.items()
+        if not isinstance(key, str) or torch._C._dispatch_has_kernel(key)
+    }
 
 
 def _with_new_results(function: Callable[..., Any]) -> Callable[..., Any]:

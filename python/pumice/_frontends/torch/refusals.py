@@ -28,11 +28,10 @@ _HARMLESS: set[str | tuple[str, str]] = {
     *((f"dequantize_per_{x}", f"quant_{y}") for x in ("tensor", "channel") for y in ("min", "max")),
     # Results are always sorted, and sorts stable, as on PyTorch's CPU.
     *((name, "sorted") for name in ("_unique", "_unique2", "unique_dim")),
-    *(("unique_consecutive", name) for name in ("return_inverse", "return_counts")),
 }
 
 # Translations of these compute only the first result, and leave out or make up the others.
-_ONE_RESULT = re.compile(r"_(scaled_dot_product|embedding_bag)\w*")
+_ONE_RESULT = re.compile(r"_(scaled_dot_product|embedding_bag)\w*|roi_pool")
 
 
 def check_call(node: torch.fx.Node, translation: Callable[..., Any]) -> None:

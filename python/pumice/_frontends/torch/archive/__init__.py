@@ -19,7 +19,7 @@ from torch.export import ExportedProgram
 from ...._errors import BadInputError, Error, UnsupportedError, file_errors, refuse_lfs_pointer
 from ..converting import exporter
 from .sanitizing import sanitize
-from .unsafe import UnsafeError
+from .unsafe import MissingLibraryError, UnsafeError
 
 
 def read_program(path: Path) -> ExportedProgram:
@@ -32,6 +32,11 @@ def read_program(path: Path) -> ExportedProgram:
             raise UnsupportedError(
                 f"'{path}' cannot be read without running code from it: {error}\n"
                 "  if you trust the file, compile what torch.export.load gives for it"
+            ) from None
+        except MissingLibraryError as error:
+            raise UnsupportedError(
+                f"'{path}' calls operators of {error}, which is not installed\n"
+                f"  pip install {error}"
             ) from None
         except Error as error:
             raise BadInputError(

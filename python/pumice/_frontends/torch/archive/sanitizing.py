@@ -14,24 +14,20 @@ Guards stay as text. PyTorch runs them only for a program that has example input
 import json
 import re
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
 from .symbolic import SYMBOL, parse_size
-from .unsafe import UnsafeError, show
+from .unsafe import MissingLibraryError, UnsafeError, show
 
 _OPERATOR = re.compile(r"torch\.ops\.(\w+)\.(\w+)\.(\w+)")
-_NAMESPACES = {
-    "aten",
-    "prims",
-    "onnx",
-    "onnx_symbolic",
-    "quantized_decomposed",
-    "torchao",
-    "torchvision",
-}
+# These define their operators when they are imported.
+_LIBRARIES = {"torchao", "torchvision"}
+_NAMESPACES = {"aten", "prims", "onnx", "onnx_symbolic", "quantized_decomposed", *_LIBRARIES}
 # These operators have side effects, such as reading a file, and are refused.
 _EFFECTS = {"from_file", "_print"}
 # The dispatcher lacks these, as it lacks TorchScript's builtins, such as aten::save.
@@ -123,11 +119,19 @@ def _operator(target: Any) -> Any:
     if target in _FUNCTIONS:
         return target
     if (parts := _OPERATOR.fullmatch(target)) and parts[1] in _NAMESPACES:
+        if parts[1] in _LIBRARIES:
+            _require_library(parts[1])
         name = f"{parts[1]}::{parts[2]}.{parts[3]}".removesuffix(".default")
         is_pure = torch._C._dispatch_has_kernel(name) or parts[2] in _SIZE_QUERIES
         if is_pure and parts[2] not in _EFFECTS:
             return target
     raise UnsafeError(f"it calls {show(target)}, which is not a known operator on tensors")
+
+
+def _require_library(name: str) -> None:
+    if find_spec(name) is None:
+        raise MissingLibraryError(name)
+    import_module(name)
 
 
 def _integers(value: Any) -> Any:

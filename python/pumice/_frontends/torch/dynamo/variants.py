@@ -14,8 +14,8 @@ from ...._device import Device
 from ...._dim import Dim
 from ...._errors import UnsupportedError
 from ...._model import Model
+from ..composites import replacing_composites
 from ..converting import exporter
-from ..lstm import right_lstm_shapes
 from ..sizes.expressions import Expression, Point, Symbols, evaluate
 from ..sizes.programs import convert_watched, name_axes, recorded_assumptions, traced_sizes
 from .tensors import to_array, to_tensor, with_layout
@@ -116,7 +116,7 @@ class _Export:
             if name in sizes
         }
         # An inference tensor cannot be traced.
-        with torch.inference_mode(False), right_lstm_shapes():
+        with torch.inference_mode(False), replacing_composites():
             examples = tuple(_example(values[position]) for position in arguments.tensors)
             dynamic = tuple(
                 {axis: torch.export.Dim.AUTO for source, axis in axes if source == f"tensors_{n}"}

@@ -7,14 +7,17 @@ of its graph, and afterwards taken out again:
 """
 
 import copy
+import operator
 from dataclasses import asdict
 from typing import Any
 
 import onnx
 import torch
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.onnx.ops import _TORCH_DTYPE_TO_ONNX_DTYPE
 from torch.onnx.ops._symbolic_impl import EncodedAttrs
+from torch.utils import _pytree as pytree
 
 from ...._errors import UnsupportedError
 from ...onnx.graphs import subgraphs
@@ -62,7 +65,38 @@ def _find_assertions(module: torch.fx.GraphModule, symbols: Symbols) -> list[tor
         value = test.meta["val"] if isinstance(test, torch.fx.Node) else test
         return isinstance(value, torch.Tensor) or symbols.convert(value) is None
 
-    return [n for n in module.graph.nodes if n.target in _ASSERTIONS and depends_on_data(n.args[0])]
+    found = [n for n in module.graph.nodes if n.target in _ASSERTIONS]
+    return [n for n in found if depends_on_data(n.args[0]) and not _is_idle_minimum(n.args[0])]
+
+
+def _is_idle_minimum(test: Any) -> bool:
+    """Whether this is torchvision's claim that nms keeps two boxes, and no shape relies on it.
+
+    One does if a slice such as `keep[:2]` has a fixed size, or if a squeeze has kept that axis.
+    """
+    if getattr(test, "target", None) is not operator.ge or test.args[1] != 2:
+        return False
+    size = test.args[0]
+    if size.target != aten.sym_size.int or str(size.args[0].target) != "torchvision.nms.default":
+        return False
+    symbols = set(free_unbacked_symbols(size.meta["val"]))
+
+    def relies(node: torch.fx.Node) -> bool:
+        name = getattr(node.target, "_opname", "").removesuffix("_")
+        if name not in ("slice", "squeeze"):
+            return False
+        before, after = node.args[0].meta["val"].shape, node.meta["val"].shape
+        if name == "slice":
+            axes = [node.args[1] if len(node.args) > 1 else 0]
+        else:
+            axes = pytree.tree_leaves(node.args[1:]) or list(range(len(before)))
+        return any(
+            symbols & set(free_unbacked_symbols(before[axis]))
+            and (name == "squeeze" or not free_unbacked_symbols(after[axis]))
+            for axis in (axes if before else [])
+        )
+
+    return not any(map(relies, test.graph.nodes))
 
 
 def _results(graph: torch.fx.Graph) -> list[Any]:

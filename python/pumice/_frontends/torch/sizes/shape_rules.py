@@ -10,7 +10,7 @@ other answers.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils import _pytree as pytree
 
 from ..converting import exporter
+from ..translations import COMPOSITES
 from .expressions import SYMBOLIC, Assumption, Expression, Point, Symbols, evaluate, names_in
 from .space import Mask, Space
 from .watching import Watch, is_users
@@ -138,7 +139,9 @@ class _Call:
                 return torch.empty(numbers, dtype=operand.dtype, device=operand.device)
             return numbers[0] if numbers else operand
 
-        with self._mode, suppress(Exception):
+        # Only the Python dispatcher finds a replaced composite.
+        dispatcher = enable_python_dispatcher if self._operator in COMPOSITES else nullcontext
+        with self._mode, dispatcher(), suppress(Exception):
             operands = map(resize, self._operands, self._sizes)
             args, kwargs = pytree.tree_unflatten(list(operands), self._structure)
             results = pytree.tree_leaves(self._operator(*args, **kwargs))

@@ -9,17 +9,24 @@ from . import (  # noqa: F401
     factories,
     indexing,
     layers,
+    linear_algebra,
     nearest,
     pooling,
+    quantized,
     recurrent,
     reductions,
     resizing,
+    scans,
     scattering,
     searching,
+    selecting,
     shapes,
     sizes,
+    special,
+    statistics,
     transcendental,
+    vision,
 )
-from .tables import DECOMPOSITIONS, DISTRUSTED, TRANSLATIONS
+from .tables import COMPOSITES, DECOMPOSITIONS, DISTRUSTED, TRANSLATIONS
 
-__all__ = ["DECOMPOSITIONS", "DISTRUSTED", "TRANSLATIONS"]
+__all__ = ["COMPOSITES", "DECOMPOSITIONS", "DISTRUSTED", "TRANSLATIONS"]

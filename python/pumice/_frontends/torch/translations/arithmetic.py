@@ -1,5 +1,6 @@
 """Division that rounds, powers, signs, comparisons and shifts, and the types of their results."""
 
+import math
 from typing import Any
 
 import torch
@@ -84,7 +85,8 @@ def _power(a: Any, b: Any) -> Any:
     if isinstance(a, Tensor) and isinstance(b, Tensor) and a.dtype == b.dtype:
         return NotImplemented
     if isinstance(a, Tensor) and a.is_floating_point() and isinstance(b, int | float):
-        return NotImplemented
+        # Unlike C's pow, PyTorch's gives NaN for these powers of minus infinity.
+        return a.sqrt() if b == 0.5 else a.rsqrt() if b == -0.5 else NotImplemented
     if not isinstance(a, Tensor) and b.dtype == torch.float16:
         return torch.pow(a, b.float()).half()
     return torch.pow(*_promote(a, b))
@@ -102,6 +104,29 @@ def _sign(x: Tensor) -> Any:
 def _signbit(x: Tensor) -> Tensor:
     # Only its reciprocal tells -0 from 0.
     return (x < 0) | (x.reciprocal() < 0) if x.is_floating_point() else x < 0
+
+
+@decomposes(aten.copysign.Tensor, aten.copysign.Scalar)
+def _copysign(a: Tensor, b: Any) -> Tensor:
+    dtype = torch.result_type(a, b)
+    size = a.to(dtype if dtype.is_floating_point else torch.get_default_dtype()).abs()
+    if isinstance(b, Tensor):
+        return torch.where(b.signbit(), -size, size)
+    return -size if math.copysign(1, b) < 0 else size
+
+
+def _ignoring_nan(extreme: Any) -> Any:
+    def decompose(a: Tensor, b: Tensor) -> Any:
+        a, b = _promote(a, b)
+        if a.is_floating_point():
+            a, b = torch.where(a.isnan(), b, a), torch.where(b.isnan(), a, b)
+        return extreme(a, b)
+
+    return decompose
+
+
+decomposes(aten.fmax.default)(_ignoring_nan(torch.maximum))
+decomposes(aten.fmin.default)(_ignoring_nan(torch.minimum))
 
 
 @decomposes(aten.round.decimals)

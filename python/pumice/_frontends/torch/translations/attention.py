@@ -3,8 +3,12 @@
 import math
 from typing import Any
 
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, guard_or_false
+
 from .building import BOOL, FLOAT, constant, op, scalar, size_of, sizes_of, unsqueeze, vector
-from .tables import aten, translates, unsupported
+from .tables import aten, placeholder, replaces_composite, translates, unsupported
 
 
 def _share_heads(x: Any, heads: Any) -> Any:
@@ -60,6 +64,22 @@ def _attention(
         return op.MatMul(op.Softmax(scores, axis=-1), value)
     bias = hide(attn_mask) if attn_mask.dtype == BOOL else op.Cast(attn_mask, to=dtype)
     return op.MatMul(_softmax_or_zeros(scores + bias, dtype), value)
+
+
+@replaces_composite(aten.scaled_dot_product_attention.default)
+def _result_shape(query: Tensor, key: Tensor, value: Tensor, *others: Any, **options: Any) -> Any:
+    """To choose a kernel, PyTorch tests sizes. It cannot test those that depend on data."""
+    if not free_unbacked_symbols([query.shape, key.shape]):
+        return NotImplemented
+    # The heads of keys and values may be shared by groups of the query's.
+    leading = [x.shape[:-2] for x in (query, key, value)]
+    if options.get("enable_gqa"):
+        leading[1:] = [(*sizes[:-1], 1) for sizes in leading[1:]]
+    shape = [*torch.broadcast_shapes(*leading), query.shape[-2], value.shape[-1]]
+    # As in PyTorch's kernels, the heads of one query lie side by side if they do in `query`.
+    if len(shape) == query.dim() == 4 and guard_or_false(query.stride(1) == query.shape[3]):
+        return placeholder(query.detach(), [shape[n] for n in (0, 2, 1, 3)]).transpose(1, 2)
+    return placeholder(query.detach(), shape)
 
 
 @translates(aten._scaled_dot_product_flash_attention_for_cpu.default)

@@ -21,7 +21,7 @@ from .building import (
     with_trailing_axes,
     without_wrapping,
 )
-from .tables import aten, decomposes, translates, unsupported
+from .tables import aten, decomposes, is_fixed, translates, unsupported
 
 
 def _is_mask(index: Any) -> bool:
@@ -161,3 +161,18 @@ def _take_along_dim(x: Tensor, indices: Tensor, dim: int | None = None) -> Any:
     )
     x, indices = (t.expand(*shape[:dim], t.shape[dim], *shape[dim + 1 :]) for t in (x, indices))
     return x.gather(dim, torch.where(indices < 0, indices + x.shape[dim], indices))
+
+
+@decomposes(aten.take.default)
+def _take(x: Tensor, index: Tensor) -> Any:
+    if is_fixed(index.numel(), 0):
+        return x.new_zeros(index.shape)
+    return aten.index(x.reshape(-1), [index.reshape(-1)]).view(index.shape)
+
+
+@decomposes(aten.put.default)
+def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Any:
+    if is_fixed(index.numel(), 0):
+        return x.clone()
+    flat = x.reshape(-1).index_put([index.reshape(-1)], source.reshape(-1), accumulate)
+    return flat.view(x.shape)

@@ -1,14 +1,13 @@
-"""Products, normalization, dropout, quantization, losses and Fourier transforms."""
+"""Products, normalization, dropout, losses and Fourier transforms."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-import torch.ao.quantization.fx._decomposed  # Defines the quantizing operators.
 from torch import Tensor
 
 from .building import constant, op, size_of, vector
-from .tables import aten, decomposes, distrust, translates, unsupported
+from .tables import aten, by_definition, decomposes, distrust, translates
 
 distrust(
     # The translations use the running statistics even in training mode.
@@ -63,8 +62,7 @@ def _cross_entropy(
     """For targets that are probabilities, PyTorch 2.11 bakes in the traced number of classes."""
     if not target.is_floating_point():
         options = weight, reduction, ignore_index, label_smoothing
-        composite = torch._C.DispatchKey.CompositeImplicitAutograd
-        return aten.cross_entropy_loss.default._op_dk(composite, x, target, *options)
+        return by_definition(aten.cross_entropy_loss.default, x, target, *options)
     axis = min(x.dim() - 1, 1)
     if label_smoothing:
         classes = torch.ones_like(target).sum(axis, keepdim=True)
@@ -80,35 +78,6 @@ def _cross_entropy(
 def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
     """`train=None` means training too. The compiler refuses dropout in training mode."""
     return aten.native_dropout(x, p, True) if train is None else NotImplemented
-
-
-@decomposes(torch.ops.quantized_decomposed.quantize_per_tensor.default)
-def _quantize(x: Tensor, scale: float, zero: int, least: int, most: int, dtype: Any) -> Any:
-    """ONNX saturates only at the limits of the type."""
-    if dtype.is_floating_point or (least, most) == (torch.iinfo(dtype).min, torch.iinfo(dtype).max):
-        return NotImplemented
-    limits, quantize = torch.iinfo(dtype), torch.ops.quantized_decomposed.quantize_per_tensor
-    return quantize(x, scale, zero, limits.min, limits.max, dtype).clamp(least, most)
-
-
-@decomposes(aten.logdet.default)
-def _logdet(x: Tensor) -> Any:
-    """Sums the logarithms of the pivots, since the determinant itself may overflow."""
-    size = x.shape[-1]
-    if not isinstance(size, int):
-        raise unsupported("logdet of matrices of an open size")
-    total, signs = x.new_zeros(x.shape[:-2]), x.new_ones(x.shape[:-2])
-    # Gaussian elimination with partial pivoting, on a matrix that shrinks.
-    for left in range(size, 0, -1):
-        best = x[..., 0].abs().argmax(-1, keepdim=True).unsqueeze(-1)
-        row = x.gather(-2, best.expand(*x.shape[:-2], 1, left))
-        pivot = row[..., :1]
-        total = total + pivot[..., 0, 0].abs().log()
-        signs = signs * torch.where(best == 0, pivot, -pivot)[..., 0, 0].sign()
-        is_best = torch.arange(1, left, device=x.device).unsqueeze(-1) == best
-        rest = torch.where(is_best, x[..., :1, :], x[..., 1:, :])
-        x = rest[..., 1:] - rest[..., :1] / torch.where(pivot == 0, 1.0, pivot) * row[..., 1:]
-    return torch.where(signs < 0, torch.nan, total)
 
 
 @translates(aten._native_batch_norm_legit_no_training.default)
@@ -135,3 +104,11 @@ def _inverse_real_transform(x: Tensor, dim: Sequence[int], normalization: int, s
     is_imaginary = torch.arange(2, device=x.device) == 1
     whole = torch.view_as_complex(torch.where(is_mirrored & is_imaginary, -parts, parts))
     return torch.view_as_real(aten._fft_c2c(whole, [axis], normalization, False))[..., 0].clone()
+
+
+@decomposes(aten._conj_physical.default)
+def _conjugate(z: Tensor) -> Tensor:
+    if not z.is_complex():
+        return z.clone()
+    parts = torch.view_as_real(z)
+    return torch.view_as_complex(torch.stack([parts[..., 0], -parts[..., 1]], -1))

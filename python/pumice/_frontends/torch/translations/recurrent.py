@@ -1,16 +1,22 @@
-"""LSTM and GRU as one node a layer. PyTorch 2.10 unrolls them step by step."""
+"""LSTM, GRU and RNN as one node a layer. PyTorch would unroll them, which fixes their length."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from torch import Tensor
+
 from .building import op, vector
-from .tables import aten, translates, unsupported
+from .tables import aten, placeholder, replaces_composite, translates, unsupported
 
 
-def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[..., Any]:
+def _recurrent(
+    kind: str, gates: Sequence[int], activation: str = "", **attributes: int
+) -> Callable[..., Any]:
     """`gates` lists the position in PyTorch's weights of each of ONNX's gates."""
 
     def reorder(weight: Any) -> Any:
+        if len(gates) == 1:
+            return weight
         parts = op.Split(weight, axis=0, num_outputs=len(gates))
         return op.Concat(*(parts[gate] for gate in gates), axis=0)
 
@@ -47,7 +53,7 @@ def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[.
                 *(op.Slice(state, *bounds) for state in (hx if kind == "LSTM" else [hx])),
                 direction="bidirectional" if bidirectional else "forward",
                 hidden_size=layer[0][1].shape[1],
-                **attributes,
+                **({"activations": [activation] * count} if activation else attributes),
             )
             x = op.Reshape(op.Transpose(x, perm=[0, 2, 1, 3]), vector(0, 0, -1))
             finals.append(final)
@@ -59,3 +65,15 @@ def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[.
 
 translates(aten.lstm.input)(_recurrent("LSTM", [0, 3, 1, 2]))
 translates(aten.gru.input)(_recurrent("GRU", [1, 0, 2], linear_before_reset=1))
+translates(aten.rnn_tanh.input)(_recurrent("RNN", [0], "Tanh"))
+translates(aten.rnn_relu.input)(_recurrent("RNN", [0], "Relu"))
+
+
+@replaces_composite(aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
+def _result_shapes(input: Tensor, hx: Any, *others: Any) -> tuple[Tensor, ...]:
+    """The operators stay whole in the graph, so tracing needs only their results' shapes."""
+    *_, bidirectional, batch_first = others
+    states = [hx] if isinstance(hx, Tensor) else hx
+    x = input.detach().transpose(0, 1) if batch_first else input.detach()
+    y = placeholder(x, [*x.shape[:2], states[0].shape[2] * (2 if bidirectional else 1)])
+    return y.transpose(0, 1) if batch_first else y, *(placeholder(x, s.shape) for s in states)

@@ -1,4 +1,4 @@
-"""Reductions and scans: their types, the axes that they keep, and empty ones."""
+"""Reductions: their types, the axes that they keep, and empty ones."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,9 +9,6 @@ from torch import Tensor
 
 from .building import BOOL, FLOAT, INT32, constant, op, scalar, size_of, vector
 from .tables import aten, decomposes, translates
-
-# No axis is longer than 2^31.
-_MOST_DOUBLINGS = 31
 
 
 def _converting_first(operator: Any) -> Callable[..., Any]:
@@ -118,23 +115,12 @@ def _variance(inp: Any, dims: Any, correction: Any = 1, *, output_dtype: Any = N
     return result if output_dtype in (None, -1) else op.Cast(result, to=output_dtype)
 
 
-@decomposes(aten.logcumsumexp.default)
-def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
-    """A Hillis-Steele scan. Subtracting the row's maximum would flush early terms to zero."""
-    if x.dim() == 0:
-        return x.clone()
-    y = x.transpose(dim, -1).to(torch.promote_types(x.dtype, torch.float32))
-    longest = length = y.shape[-1]
-    if isinstance(length, torch.SymInt):
-        longest = float(length.node.shape_env.bound_sympy(length.node.expr).upper)
-    index = torch.arange(length, device=x.device)
-    for distance in (1 << step for step in range(_MOST_DOUBLINGS) if 1 << step < longest):
-        earlier = y.index_select(-1, (index - distance).clamp(min=0))
-        y = torch.where(index < distance, y, torch.logaddexp(y, earlier))
-    return y.transpose(dim, -1).to(x.dtype).contiguous()
-
-
 @decomposes(aten._is_all_true.default)
 def _is_all_true(x: Tensor) -> Any:
     """`torch._check_tensor_all`, with which Transformers checks its inputs, calls this."""
     return x.all()
+
+
+@decomposes(aten._is_any_true.default)
+def _is_any_true(x: Tensor) -> Any:
+    return x.any()

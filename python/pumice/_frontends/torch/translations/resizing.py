@@ -152,3 +152,14 @@ for _operator, _filter, _count in [
 ]:
     translates(_operator.default)(_filtering(_filter, _count, is_vector=False))
     translates(_operator.vec)(_filtering(_filter, _count, is_vector=True))
+
+
+@translates(aten.grid_sampler_3d.default)
+def _sample_volume(input: Any, grid: Any, mode: int, padding: int, align_corners: bool) -> Any:
+    return op.GridSample(
+        input,
+        grid,
+        mode=["linear", "nearest"][mode],
+        padding_mode=["zeros", "border", "reflection"][padding],
+        align_corners=align_corners,
+    )

@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from .building import (
     BOOL,
@@ -18,7 +20,7 @@ from .building import (
     vector,
     without_wrapping,
 )
-from .tables import aten, distrust, translates
+from .tables import aten, decomposes, distrust, translates, unsupported
 
 _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 
@@ -74,6 +76,65 @@ def _scatter_value(self: Any, dim: int, index: Any, value: Any) -> Any:
     source = op.Expand(element, op.Shape(index))
     source.shape = index.shape
     return _scatter(self, dim, index, source)
+
+
+@decomposes(aten.scatter.reduce, aten.scatter.value_reduce)
+def _scatter_with_reduce(x: Tensor, dim: int, index: Tensor, src: Any, *, reduce: str) -> Tensor:
+    updates = src if isinstance(src, Tensor) else x.new_full(index.shape, src)
+    return x.scatter_reduce(dim, index, updates, {"add": "sum", "multiply": "prod"}[reduce])
+
+
+def _spread(index: Tensor, source: Tensor, dim: int) -> Tensor:
+    """Repeats an index whose last axis is `dim`, to the shape of the source."""
+    return index[(..., *[None] * (source.dim() - 1 - dim % source.dim()))].expand(source.shape)
+
+
+@decomposes(aten.index_reduce.default)
+def _index_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    source = torch.atleast_1d(source)
+    places = _spread(index.reshape(-1).long(), source, dim)
+    result = torch.atleast_1d(x).scatter_reduce(
+        dim, places, source, reduce, include_self=include_self
+    )
+    return result if x.dim() else result[0].clone()
+
+
+@decomposes(aten.segment_reduce.default)
+def _segment_reduce(
+    data: Tensor,
+    reduce: str,
+    *,
+    lengths: Tensor | None = None,
+    indices: Tensor | None = None,
+    offsets: Tensor | None = None,
+    axis: int = 0,
+    unsafe: bool = False,
+    initial: float | None = None,
+) -> Tensor:
+    """Scatters the rows into their segments. One more segment takes the rows that are in none."""
+    if offsets is not None:
+        starts, ends = offsets[..., :-1], offsets[..., 1:]
+    elif lengths is not None:
+        ends = lengths.cumsum(-1)
+        starts = ends - lengths
+    else:
+        raise unsupported("segment_reduce without lengths or offsets")
+    axis, count = axis % data.dim(), ends.shape[-1]
+    rows = torch.arange(data.shape[axis], device=data.device)
+    segment = (rows[:, None] >= ends[..., None, :]).sum(-1)
+    segment = torch.where(rows < starts[..., :1], torch.full_like(segment, count), segment)
+    kind = {"max": "amax", "min": "amin", "mean": "sum"}.get(reduce, reduce)
+    neutral = {"amax": -math.inf, "amin": math.inf, "sum": 0, "prod": 1}[kind]
+    shape = *data.shape[:axis], count + 1, *data.shape[axis + 1 :]
+    result = data.new_full(shape, neutral if initial is None else initial)
+    result = result.scatter_reduce(axis, _spread(segment, data, axis), data, kind)
+    result = result.narrow(axis, 0, count).contiguous()
+    if reduce != "mean":
+        return result
+    # The mean of an empty segment is NaN, unless there is an initial value.
+    return result / _spread((ends - starts).clamp(min=int(initial is not None)), result, axis)
 
 
 # Their translations take the last row for padding if there is none.

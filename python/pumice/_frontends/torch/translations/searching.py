@@ -26,3 +26,8 @@ def _searchsorted(
     # Written with a negation, this puts NaN after every edge.
     is_before = ~(edges > values if right or side == "right" else edges >= values)
     return is_before.sum(-1).to(torch.int32 if out_int32 else torch.int64)
+
+
+@decomposes(aten.bucketize.Tensor, aten.bucketize.Scalar)
+def _bucketize(values: Any, edges: Tensor, **options: Any) -> Any:
+    return _searchsorted(edges, values, **options)

@@ -1,5 +1,6 @@
 """Operators that only move elements."""
 
+import functools
 import math
 from typing import Any
 
@@ -17,7 +18,7 @@ from .building import (
     unsqueeze,
     vector,
 )
-from .tables import aten, decomposes, distrust, translates, unsupported
+from .tables import aten, decomposes, distrust, is_fixed, translates, unsupported
 
 # Some versions of the translations order the channels wrongly, or repeat along the wrong axis.
 distrust(aten.pixel_unshuffle.default, aten.repeat_interleave.self_int)
@@ -82,19 +83,99 @@ def _diagonal(self: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
     return op.Gather(flat, positions(length) * (columns + 1) + columns * row + column, axis=-1)
 
 
-@decomposes(aten.as_strided.default)
-def _as_strided(x: Tensor, size: list[int], stride: list[int], offset: int | None = None) -> Tensor:
-    """The strides address the memory of `x`, whose order may not be that of its axes."""
+@decomposes(aten.diagonal_scatter.default)
+def _diagonal_scatter(x: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+    if is_fixed(src.numel(), 0):
+        return x.clone()
+    index = torch.arange(src.shape[-1], device=x.device)
+    places = [*[None] * (x.dim() - 2), index + max(-offset, 0), index + max(offset, 0)]
+    result = aten.index_put(x.movedim((dim1, dim2), (-2, -1)), places, src.to(x.dtype))
+    return result.movedim((-2, -1), (dim1, dim2)).contiguous()
+
+
+def _addresses(
+    x: Tensor, size: list[int], stride: list[int], offset: int | None
+) -> tuple[list[int], Tensor]:
+    """The order of the axes of `x` in memory, and where in that memory the strides lead."""
+    order = list(range(x.dim()))
     if not x.is_contiguous():
-        x = x.permute(sorted(range(x.dim()), key=x.stride, reverse=True))
+        order.sort(key=x.stride, reverse=True)
     start = 0 if offset is None else offset - x.storage_offset()
     last = start + sum((n - 1) * step for n, step in zip(size, stride, strict=True))
-    if not x.is_contiguous() or (all(size) and (start < 0 or last >= x.numel())):
+    if not x.permute(order).is_contiguous() or (all(size) and (start < 0 or last >= x.numel())):
         raise unsupported("as_strided on a view that leaves out a part of its memory")
     index = torch.scalar_tensor(start, dtype=torch.int64, device=x.device)
     for n, step in zip(size, stride, strict=True):
         index = index.unsqueeze(-1) + torch.arange(n, device=x.device) * step
-    return aten.index(x.reshape(-1), [index])
+    return order, index
+
+
+@decomposes(aten.as_strided.default)
+def _as_strided(x: Tensor, size: list[int], stride: list[int], offset: int | None = None) -> Tensor:
+    order, index = _addresses(x, size, stride, offset)
+    return aten.index(x.permute(order).reshape(-1), [index])
+
+
+@decomposes(aten.as_strided_scatter.default)
+def _as_strided_scatter(
+    x: Tensor, src: Tensor, size: list[int], stride: list[int], offset: int | None = None
+) -> Tensor:
+    order, index = _addresses(x, size, stride, offset)
+    result = x.permute(order).put(index, src.to(x.dtype))
+    return result.permute([order.index(axis) for axis in range(x.dim())])
+
+
+@decomposes(aten.resize.default)
+def _resize(x: Tensor, size: list[int], *, memory_format: Any = None) -> Tensor:
+    """PyTorch keeps the start of the memory, and leaves any new elements undefined."""
+    if not x.is_contiguous() or memory_format not in (None, torch.contiguous_format):
+        raise unsupported("resize_ of a tensor that is not contiguous")
+    return torch.constant_pad_nd(x.reshape(-1), [0, math.prod(size) - x.numel()]).view(size)
+
+
+@decomposes(aten.empty_permuted.default)
+def _empty_permuted(size: list[int], order: list[int], **options: Any) -> Tensor:
+    stored = torch.zeros([size[axis] for axis in order], **options)
+    return stored.permute([order.index(axis) for axis in range(len(size))])
+
+
+@decomposes(aten.cat.default)
+def _cat(tensors: list[Tensor], dim: int = 0) -> Any:
+    """The translation skips each empty vector, and fails if that leaves nothing."""
+    if not all(x.dim() == 1 and is_fixed(x.shape[0], 0) for x in tensors):
+        return NotImplemented
+    return tensors[0].new_zeros(
+        0, dtype=functools.reduce(torch.promote_types, (x.dtype for x in tensors))
+    )
+
+
+@decomposes(aten.constant_pad_nd.default)
+def _pad_complex(x: Tensor, pad: list[int], value: Any = 0) -> Any:
+    if not x.is_complex() or value != 0:
+        return NotImplemented
+    padded = torch.constant_pad_nd(torch.view_as_real(x), [0, 0, *pad])
+    return torch.view_as_complex(padded.contiguous())
+
+
+def _cropping_last(operator: Any) -> Any:
+    """A border repeats the elements of the whole tensor. ONNX would crop it first."""
+
+    def decompose(x: Tensor, pad: list[int], *others: Any) -> Any:
+        is_border = operator != aten.pad.default or others[:1] in (("reflect",), ("replicate",))
+        if not is_border or not any(isinstance(n, int) and n < 0 for n in pad):
+            return NotImplemented
+        padded = operator(x, [torch.sym_max(n, 0) for n in pad], *others)
+        return torch.constant_pad_nd(padded, [torch.sym_min(n, 0) for n in pad])
+
+    return decompose
+
+
+for _operator in (
+    aten.pad,
+    *(aten.reflection_pad1d, aten.reflection_pad2d, aten.reflection_pad3d),
+    *(aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d),
+):
+    decomposes(_operator.default)(_cropping_last(_operator.default))
 
 
 @translates(aten.im2col.default)

@@ -1,9 +1,13 @@
-"""The three ways to replace what PyTorch's exporter does with an operator."""
+"""The ways to replace what PyTorch's exporter does with an operator.
 
-from collections.abc import Callable
+An operator of a library that may be absent is given by its name, as in "torchvision::roi_align".
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 
 from ...._errors import UnsupportedError
 
@@ -13,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {}
+COMPOSITES: dict[Any, Callable[..., Any]] = {}
 DISTRUSTED: set[Any] = set()
 
 
@@ -41,6 +46,44 @@ def decomposes(*operators: Any) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def replaces_composite(*operators: Any) -> Callable[[Function], Function]:
+    """Marks a function that stands in for PyTorch's own definition, already during the export.
+
+    That is for a definition which cannot be traced, because it reads a tensor's elements or loops
+    over an open size. The function is also the decomposition, unless there is a translation.
+    In that case it may return `NotImplemented`, which leaves the call to PyTorch's definition.
+    """
+
+    def register(function: Function) -> Function:
+        COMPOSITES.update(dict.fromkeys(operators, function))
+        DECOMPOSITIONS.update({each: function for each in operators if each not in TRANSLATIONS})
+        return function
+
+    return register
+
+
+@torch.library.custom_op("pumice::placeholder", mutates_args=())
+def placeholder(like: Tensor, shape: Sequence[int]) -> Tensor:
+    """The result of a composite that has a translation, of which tracing needs only the shape.
+
+    This has no translation, so a model is refused if a placeholder should get into its graph.
+    """
+    raise unsupported("running this operator on real tensors during an export")
+
+
+placeholder.register_fake(lambda like, shape: like.new_empty(shape))
+
+
+def by_definition(operator: Any, *arguments: Any, **options: Any) -> Any:
+    """Calls a composite operator's own definition, whatever has replaced it."""
+    return operator._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *arguments, **options)
+
+
+def is_fixed(size: Any, value: int) -> bool:
+    """Whether a size is that number. Unlike `==`, this assumes nothing about an open size."""
+    return isinstance(size, int) and size == value
 
 
 def distrust(*operators: Any) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -27,7 +27,7 @@ _ERFCX = [
 ]  # fmt: skip
 
 
-def _on_floats(formula: Callable[..., Tensor]) -> Callable[..., Any]:
+def on_floats(formula: Callable[..., Tensor]) -> Callable[..., Any]:
     """Integers give floats, and narrow floats are computed in float32."""
 
     @functools.wraps(formula)
@@ -42,15 +42,23 @@ def _on_floats(formula: Callable[..., Tensor]) -> Callable[..., Any]:
     return decompose
 
 
+def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    """Horner's rule. The coefficients start at the constant term."""
+    result = x * coefficients[-1]
+    for coefficient in reversed(coefficients[1:-1]):
+        result = (result + coefficient) * x
+    return result + coefficients[0]
+
+
 @decomposes(aten.log1p.default)
-@_on_floats
+@on_floats
 def _log1p(x: Tensor) -> Tensor:
     # The compiler's hyperbolic functions are accurate near zero, and a GPU's log and exp are not.
     return torch.where(x.abs() < 0.5, (x / (x + 2.0)).atanh() * 2.0, (x + 1.0).log())
 
 
 @decomposes(aten.expm1.default, aten.special_expm1.default)
-@_on_floats
+@on_floats
 def _expm1(x: Tensor) -> Tensor:
     half = x * 0.5
     return torch.where(x.abs() < 0.5, half.sinh() * half.exp() * 2.0, x.exp() - 1.0)
@@ -69,7 +77,7 @@ def _logarithm(base: float) -> Callable[..., Any]:
         power = torch.pow(base, whole)
         return torch.where(power == x, whole, whole + (x / power).log() / math.log(base))
 
-    return _on_floats(formula)
+    return on_floats(formula)
 
 
 decomposes(aten.log2.default)(_logarithm(2.0))
@@ -82,40 +90,37 @@ def _distance(a: Tensor, b: Tensor) -> Tensor:
 
 
 @decomposes(aten.logaddexp.default)
-@_on_floats
+@on_floats
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
     return torch.where(a < b, b, a) + (-_distance(a, b)).exp().log1p()
 
 
 @decomposes(aten.logaddexp2.default)
-@_on_floats
+@on_floats
 def _logaddexp2(a: Tensor, b: Tensor) -> Tensor:
     return torch.where(a < b, b, a) + (_distance(a, b) * -math.log(2)).exp().log1p() / math.log(2)
 
 
 def _erfcx_of_magnitude(x: Tensor) -> Tensor:
     t = (x.abs() * 0.5 + 1.0).reciprocal()
-    exponent = t * _ERFCX[-1]
-    for coefficient in reversed(_ERFCX[1:-1]):
-        exponent = (exponent + coefficient) * t
-    return (exponent + _ERFCX[0]).exp() * t
+    return polynomial(t, _ERFCX).exp() * t
 
 
 @decomposes(aten.special_erfcx.default)
-@_on_floats
+@on_floats
 def _erfcx(x: Tensor) -> Tensor:
     mirrored = _erfcx_of_magnitude(x)
     return torch.where(x < 0.0, (x * x).exp() * 2.0 - mirrored, mirrored)
 
 
 @decomposes(aten.erfc.default, aten.special_erfc.default)
-@_on_floats
+@on_floats
 def _erfc(x: Tensor) -> Tensor:
     return torch.where(x < 0.5, 1.0 - x.erf(), _erfcx_of_magnitude(x) * (-x * x).exp())
 
 
 @decomposes(aten.atan2.default)
-@_on_floats
+@on_floats
 def _atan2(y: Tensor, x: Tensor) -> Tensor:
     rise, run = y.abs(), x.abs()
     # Two zeros have the slope 0, and two infinities the slope 1.
@@ -132,3 +137,26 @@ def _angle(z: Tensor) -> Tensor:
         return torch.atan2(parts[..., 1], parts[..., 0])
     x = z if z.is_floating_point() else z.to(torch.get_default_dtype())
     return torch.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi)
+
+
+@decomposes(aten.hypot.default)
+@on_floats
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    """The squares may overflow or vanish, so large and small operands are scaled first."""
+    larger = torch.maximum(a.abs(), b.abs())
+    scale = torch.ones_like(larger).masked_fill(larger > 2.0**50, 2.0**-80)
+    scale = scale.masked_fill(larger < 2.0**-50, 2.0**80)
+    length = ((a * scale).square() + (b * scale).square()).sqrt() / scale
+    return length.masked_fill(a.isinf() | b.isinf(), math.inf)
+
+
+@decomposes(aten.frexp.Tensor)
+def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    is_special = (wide == 0) | ~wide.isfinite()
+    # The nearest normal power of two leaves a magnitude from 1/2 to 4.
+    power = (wide.abs().log() / math.log(2)).round().masked_fill(is_special, 0).clamp(-126, 126)
+    scaled = wide * torch.pow(2.0, -power)
+    rest = (scaled.abs() >= 1).to(wide.dtype) + (scaled.abs() >= 2).to(wide.dtype)
+    rest = rest.masked_fill(is_special, 0)
+    return (scaled * torch.pow(2.0, -rest)).to(x.dtype), (power + rest).int()

@@ -1,0 +1,86 @@
+"""torchvision's detectors, given as modules, against eager PyTorch."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pytest
+import torch
+from torch import Tensor, nn
+from torchvision import ops
+from torchvision.models import detection
+from torchvision.models.detection import roi_heads, transform
+
+from matching import Variant, assert_match
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+UNTRAINED = {"weights": None, "weights_backbone": None, "num_classes": 5}
+SMALL = UNTRAINED | {"min_size": 96, "max_size": 128}
+FEW_BOXES = SMALL | {
+    "rpn_pre_nms_top_n_test": 40,
+    "rpn_post_nms_top_n_test": 24,
+    "box_detections_per_img": 6,
+}
+
+DETECTORS: dict[str, Callable[[], nn.Module]] = {
+    "ssdlite": lambda: detection.ssdlite320_mobilenet_v3_large(**UNTRAINED, detections_per_img=20),
+    "faster_rcnn": lambda: detection.fasterrcnn_mobilenet_v3_large_320_fpn(**FEW_BOXES),
+    "mask_rcnn": lambda: detection.maskrcnn_resnet50_fpn(**FEW_BOXES),
+}
+
+
+@pytest.fixture(autouse=True)
+def seed() -> None:
+    torch.manual_seed(0)
+
+
+def pictures(count: int) -> Tensor:
+    return nn.functional.interpolate(torch.rand(count, 3, 6, 8), (75, 90), mode="bilinear")
+
+
+@torch.no_grad()
+def calibrated(net: nn.Module) -> nn.Module:
+    """Gives batch norm the statistics of some pictures, so that the scores depend on the input."""
+    net.eval()
+    for layer in net.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.train().momentum = 1
+            layer.bias.fill_(1)
+    net(list(pictures(4)))
+    return net.eval()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_detector_finds_what_eager_pytorch_finds(name: str) -> None:
+    net, images = calibrated(DETECTORS[name]()), pictures(2)
+    model = Variant("vulkan").load(net, example_inputs=([images[0]],))
+    results = []
+    for image in images:
+        with torch.no_grad():
+            expected = {f"output_0_{key}": x.numpy() for key, x in net([image])[0].items()}
+        assert_match(model.run({"images_0": image}), expected)
+        results.append(expected["output_0_boxes"])
+    assert min(map(len, results)) > 1
+    assert not np.array_equal(*results)
+
+
+class Regions(nn.Module):
+    def forward(self, x: Tensor, boxes: Tensor, scores: Tensor) -> dict[str, Tensor]:
+        boxes = boxes[scores > 0]
+        pooled = ops.roi_align(x, [boxes], (3, 2), 0.5, aligned=True)
+        return {
+            "aligned": pooled,
+            "shifted": ops.roi_align(x, [boxes], 2, 0.5, sampling_ratio=2),
+            "largest": ops.roi_pool(x, [boxes], 2, 0.5),
+            "pasted": transform.paste_masks_in_image(pooled[:, :1, :2], boxes, (12, 14)),
+        }
+
+
+def test_regions_are_pooled_and_masks_pasted_for_some_boxes_or_none() -> None:
+    boxes = torch.tensor([[1.3, 2, 9, 7.7], [0, 0, 14, 12], [5, 5, 5.2, 5.1], [8, 1, 13.5, 4]])
+    feeds = {"x": torch.randn(1, 2, 6, 7), "boxes": boxes, "scores": torch.tensor([1.0, 1, 1, 0])}
+    model = Variant("llvm").load(Regions(), example_inputs=feeds)
+    assert transform.paste_masks_in_image is roi_heads.paste_masks_in_image
+    for given in feeds, feeds | {"scores": torch.zeros(4)}:
+        assert_match(model.run(given), {k: y.numpy() for k, y in Regions()(**given).items()})

@@ -1,0 +1,119 @@
+"""Operators that the exporter lacks, on the inputs that the operator database leaves out."""
+
+import pytest
+import torch
+import torch.nn.functional as F  # noqa: N812
+from torch import inf, nan, nn
+
+import pumice
+from eager_checks import check, pairs
+from matching import Variant, assert_match
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+ROWS = {"x_0": (4, pumice.Dim("length", max=8))}
+
+
+@pytest.fixture(autouse=True)
+def seed() -> None:
+    torch.manual_seed(0)
+
+
+def parts(**results):
+    """Names each tensor of the results that are tuples."""
+    return {f"{name}_{n}": x for name, result in results.items() for n, x in enumerate(result)}
+
+
+@pytest.mark.full
+def test_order_statistics_with_ties_and_nan_at_an_open_length():
+    def function(x):
+        return {
+            "quantile": x[:3].quantile(0.3, 1),
+            "nanquantile": x[:3].nanquantile(0.5, 1, True, interpolation="midpoint"),
+            "kthvalue": x.kthvalue(1).values,
+            "cumprod": x.cumprod(1),
+        } | parts(median=x.median(1), nanmedian=x.nanmedian(1), mode=x[:2].mode(), max=x.cummax(1))
+
+    x = torch.tensor(
+        [[3, 1, 3, 1, 2, 2], [5, 5, 0, 7, 7, 7], [4, nan, 2, 8, nan, 1], [inf, 0, -inf, 1, 1, 0]]
+    )
+    check(function, (x,), (x[:, :3],), (x[:, :1],), shapes=ROWS)
+
+
+def test_selections_by_value():
+    def function(x, counts):
+        return {
+            "masked": x.masked_select(x[0] > 1),
+            "static": x.nonzero_static(size=5, fill_value=-7),
+            "repeated": x.repeat_interleave(counts, 0, output_size=4),
+            "histc": x.histc(3),
+        } | parts(
+            runs=x.unique_consecutive(return_inverse=True, return_counts=True),
+            columns=x.unique_consecutive(return_counts=True, dim=1),
+        )
+
+    x = torch.tensor([[2.0, 2, 0, 3], [3, 3, 0, 1]])
+    check(function, (x, torch.tensor([1, 3])), (x * 0, torch.tensor([4, 0])))
+
+
+def test_special_functions_at_their_poles_and_limits():
+    def function(x, a, b):
+        return {
+            "lgamma": x.lgamma(),
+            "digamma": x.digamma(),
+            "i0e": torch.special.i0e(x),
+            "i1": torch.special.i1(x.clamp(-50, 50)),
+            "entr": torch.special.entr(x),
+            "root": x**0.5,
+            "hypot": torch.hypot(a, b),
+            "fmax": torch.fmax(a, b),
+            "copysign": torch.copysign(a, b),
+        } | parts(frexp=x.frexp())
+
+    x = [-inf, -7.3, -3, -0.5, -1e-6, -0.0, 0, 1e-9, 0.7, 1, 2, 3.99, 4, 8.9, 9.1, 3e20, inf, nan]
+    inputs = torch.tensor(x), *pairs(-inf, -3e30, -0.0, 0, 4, 4e30, nan)
+    check(function, inputs, target="vulkan")
+
+
+@pytest.mark.full
+def test_linear_systems_that_need_pivoting():
+    def function(a, b):
+        lower = torch.where(torch.ones(3, 3).triu(1) > 0, nan, a + 4 * torch.eye(3))
+        return {
+            "solve": torch.linalg.solve(a, b),
+            "triangular": torch.linalg.solve_triangular(lower, b, upper=False),
+            "cholesky": torch.linalg.cholesky(a @ a.mT),
+            "singular": torch.linalg.lu_factor_ex(a * torch.tensor([1, 0, 1])).info,
+        } | parts(slogdet=a.slogdet())
+
+    a = torch.tensor([[[0.0, 2, 1], [1, 0, 3], [4, 1, 0]], [[1e-8, 1, 0], [1, 1, 0], [0, 0, -2]]])
+    check(function, (a, torch.randn(2, 3, 2)), target="vulkan")
+
+
+def test_writes_through_strides_and_borders_that_crop():
+    def function(x):
+        y = x.clone()
+        y.diagonal(1).mul_(3)
+        y.fill_diagonal_(7)
+        return {"written": y, "reflected": F.pad(x, (-3, 3), "reflect")}
+
+    check(function, (torch.randn(3, 4),))
+
+
+def test_recurrent_layers_take_an_open_length_and_batch():
+    class Layers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm = nn.LSTM(3, 4, batch_first=True, bidirectional=True)
+            self.gru = nn.GRU(8, 5, num_layers=2)
+            self.rnn = nn.RNN(5, 2, nonlinearity="relu", bidirectional=True)
+
+        def forward(self, x):
+            steps, (_, cell) = self.lstm(x)
+            steps, last = self.gru(steps.transpose(0, 1))
+            return {"cell": cell, "last": last, "steps": self.rnn(steps)[0].view(-1, 2)}
+
+    net, shape = Layers(), (pumice.Dim("batch", max=3), pumice.Dim("length", max=500), 3)
+    model = Variant("llvm").load(net, example_inputs=torch.randn(2, 5, 3), shapes={"x": shape})
+    for x in torch.randn(3, 11, 3), torch.randn(1, 1, 3):
+        assert_match(model.run({"x": x}), {k: y.numpy(force=True) for k, y in net(x).items()})
