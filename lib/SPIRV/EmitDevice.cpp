@@ -3,6 +3,7 @@
 
 #include "Emitter.h"
 
+#include "pumice/Target/Workarounds.h"
 #include "schema/Sizes.h"
 
 namespace pumice::spirv {
@@ -135,7 +136,11 @@ std::optional<Result> Emitter::emitThreads(Operation *op) {
       .Case<BarrierOp, SubgroupBarrierOp>([&](auto) {
         using enum spv::MemorySemanticsMask;
         Result scope = word(isa<BarrierOp>(op) ? spv::Scope::Workgroup : spv::Scope::Subgroup);
-        code.emit(OpControlBarrier, {scope, scope, word(AcquireRelease | WorkgroupMemory)});
+        Result semantics = word(AcquireRelease | WorkgroupMemory);
+        if (isa<BarrierOp>(op) || !needsWorkaround(target, Workaround::NoSubgroupWait))
+          code.emit(OpControlBarrier, {scope, scope, semantics});
+        else
+          code.emit(OpMemoryBarrier, {scope, semantics});
         return Result();
       })
       .Case([&](SubgroupReduceOp reduce) -> std::optional<Result> {
