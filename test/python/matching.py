@@ -139,6 +139,18 @@ def needs(module: pumice.Module) -> dict[str, Any]:
     return json.loads(module._handle.plans[0].needs.to_json())
 
 
+def matrix_shape(accumulator: str = "F32") -> tuple[list[int], int]:
+    """Returns the device's largest cooperative matrix with these sums, and its subgroup size."""
+    target = json.loads(open_device("vulkan").target.to_json())
+    shapes = [each for each in target["matrix_shapes"] if each["accumulator"] == accumulator]
+    return max([each[axis] for axis in "mnk"] for each in shapes), target["subgroup_size"]
+
+
+def splitting(splits: int) -> str:
+    """The end of a schedule's text. A default is not printed."""
+    return f", splits = {splits}" if splits > 1 else ""
+
+
 def schedules_of(module: pumice.Module) -> list[str]:
     return [kernel.schedule for kernel in module._handle.plans[0].kernels]
 

@@ -1,6 +1,5 @@
 """Attention as one dispatch: the forms that are found, and the kernels that run them."""
 
-import json
 import random
 
 import numpy as np
@@ -15,9 +14,11 @@ from matching import (
     assert_match,
     count_dispatches,
     for_each,
+    matrix_shape,
     only_with_full,
     open_device,
     schedules_of,
+    splitting,
 )
 from pumice import _mesa
 
@@ -135,26 +136,32 @@ def run(module: pumice.Module, feeds):
     return open_device("vulkan").load(module).run(feeds)
 
 
-def teams(threads: int, slices: int, parts: int, rows: int, keys: int = 4) -> str:
+def teams(threads: int, slices: int, parts: int, rows: int, keys: int = 4, splits: int = 1) -> str:
     return (
         f"#schedule.attention_teams<threads = {threads}, slices = {slices}, parts = {parts}, "
-        f"rows = {rows}, keys = {keys}>"
+        f"rows = {rows}, keys = {keys}{splitting(splits)}>"
     )
 
 
 def matrices(subgroups: list[int], fragments: list[int]) -> str:
-    target = json.loads(open_device("vulkan").target.to_json())
-    shapes = [s for s in target["matrix_shapes"] if s["accumulator"] == "F32"]
-    shape = max([s[axis] for axis in "mnk"] for s in shapes)
+    shape, size = matrix_shape()
     return (
         f"#schedule.attention_matrices<shape = {shape}, subgroups = {subgroups}, "
-        f"fragments = {fragments}, subgroup_size = {target['subgroup_size']}>"
+        f"fragments = {fragments}, subgroup_size = {size}>"
+    )
+
+
+def by_subgroups(subgroups: int, fragments: list[int], more: str = "") -> str:
+    shape, size = matrix_shape()
+    return (
+        f"#schedule.attention_subgroups<shape = {shape}, subgroups = {subgroups}, "
+        f"fragments = {fragments}, subgroup_size = {size}{more}>"
     )
 
 
 def compile_with(schedule: str, model: onnx.ModelProto, **options) -> pumice.Module:
     module = HALVES.compile(model, _schedule=schedule, **options)
-    assert [f"#schedule.{each}" for each in fused_schedules(module)] == [schedule]
+    assert {f"#schedule.{each}" for each in fused_schedules(module)} == {schedule}
     return module
 
 
@@ -241,8 +248,10 @@ def test_a_plain_softmax_of_hidden_keys_is_nan() -> None:
         (teams(64, 2, 4, 2, keys=8), attention(7, 70, size=14, width=5, causal=1)),
         (teams(128, 2, 64, 2), attention(1, 300, size=8, width=16)),
         (teams(64, 4, 1, 4), attention(6, 9, size=20)),
+        (teams(64, 2, 4, 3, splits=4), attention(5, 150, size=14, width=5, causal=1)),
+        (teams(64, 1, 2, 1, splits=8), attention(1, 43)),
     ],
-    ids=["alone", "ragged", "two-rounds", "one-part"],
+    ids=["alone", "ragged", "two-rounds", "one-part", "splits", "idle-splits"],
 )
 def test_teams(schedule: str, graph: Graph) -> None:
     assert_match(run(compile_with(schedule, graph.model), graph.feeds), graph.expected, "fp16")
@@ -262,7 +271,53 @@ def test_matrices(subgroups: list[int], fragments: list[int], graph: Graph) -> N
     assert_match(run(module, graph.feeds), graph.expected, "fp16")
 
 
-@pytest.mark.parametrize("kind", ["teams", "matrices"])
+def windowed(tokens: int, reach: int) -> Graph:
+    """Most blocks are hidden whole, and so are the first ones of most queries."""
+    at = np.arange(tokens)
+    return Graph(
+        "y = Attention(q, k, v, near)",
+        opset=23,
+        q=normal(1, 1, tokens, 8, scale=3),
+        k=normal(1, 1, tokens, 8),
+        v=normal(1, 1, tokens, 8),
+        near=exactly(abs(at[:, None] - at) <= reach, np.bool_),
+    )
+
+
+def rising(keys: int) -> Graph:
+    """Scores rise through the keys, in each row at another rate, so most blocks raise a maximum."""
+    return Graph(
+        "p = MatMul(q, k)  w = Softmax(p)  y = MatMul(w, v)",
+        q=exactly([[rate, 1] for rate in np.arange(-4, 15) / 8]),
+        k=exactly([np.arange(keys), np.arange(keys) % 3]),
+        v=normal(keys, 5),
+    )
+
+
+BY_SUBGROUPS = {
+    "causal": (2, [1, 1], ", double_buffer = true", attention(37, 37, causal=1)),
+    "rising": (1, [2, 1], "", rising(96)),
+    "window": (2, [1, 1], ", splits = 2", windowed(70, 5)),
+    "one-line-mask": (1, [1, 2], "", FORMS["repeated-heads"]),
+    "hidden-row": (2, [1, 1], "", FORMS["pytorch"]),
+    "flat-batch": (1, [1, 1], "", FORMS["flat-batch"]),
+    "soft-cap": (1, [1, 1], "", FORMS["operator"]),
+    "half-model": (1, [1, 1], "", FORMS["half-model"]),
+    "large": (2, [2, 1], ", double_buffer = true", attention(70, 61, size=12, width=10)),
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=only_with_full(i > 3)) for i, name in enumerate(BY_SUBGROUPS)],
+)
+def test_subgroups(name: str) -> None:
+    *parameters, graph = BY_SUBGROUPS[name]
+    module = compile_with(by_subgroups(*parameters), graph.model)
+    assert_match(run(module, graph.feeds), graph.expected, "fp16")
+
+
+@pytest.mark.parametrize("kind", ["teams", "split-teams", "matrices", "subgroups"])
 def test_lengths_may_be_open(kind: str) -> None:
     """The keys are computed, so that the rest of their room holds what earlier runs left there."""
 
@@ -278,7 +333,12 @@ def test_lengths_may_be_open(kind: str) -> None:
 
     model = open_axes(family, tokens=[11, 12], past=[13, 14])
     shapes = {"tokens": pumice.Dim("tokens", max=20), "past": pumice.Dim("past", min=0, max=30)}
-    schedule = teams(64, 2, 4, 2) if kind == "teams" else matrices([1, 2], [1, 1])
+    schedule = {
+        "teams": teams(64, 2, 4, 2),
+        "split-teams": teams(64, 2, 2, 2, splits=4),
+        "matrices": matrices([1, 2], [1, 1]),
+        "subgroups": by_subgroups(2, [1, 1]),
+    }[kind]
     loaded = open_device("vulkan").load(compile_with(schedule, model, shapes=shapes))
     assert np.isnan(loaded.run(family(20, 30, np.nan).feeds)["y"]).all()
     for graph in family(1, 17), family(9, 1), family(20, 30):
