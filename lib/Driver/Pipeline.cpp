@@ -39,6 +39,7 @@ constexpr PassInfo kPipeline[] = {
     {"assign-layouts", "Choose the activations' layouts, scopes and precision", assignLayouts},
     {"order-dispatches", "Put dispatches that can overlap side by side", orderDispatches},
     {"choose-schedules", "Choose each group's schedule and pack its weights", chooseSchedules},
+    {"specialize-sizes", "Schedule a copy of the model for each class of sizes", specializeSizes},
     {"generate-kernels", "Turn groups into kernels and dispatches", generateKernels},
     {"lower-accesses", "Turn logical accesses into buffer and image accesses", lowerAccesses},
     {"split-bindings", "Bind buffers in parts where they are too large", splitBindings},

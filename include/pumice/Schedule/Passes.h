@@ -11,6 +11,7 @@ namespace pumice {
 
 LogicalResult mergePrologues(ModuleOp module, const CompileOptions &options);
 LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options);
+LogicalResult specializeSizes(ModuleOp module, const CompileOptions &options);
 
 namespace schedule {
 

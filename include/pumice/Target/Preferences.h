@@ -38,6 +38,9 @@ struct Preferences {
   /// With a large batch and more multiplications than this in a step, a tiled matmul saves a
   /// recurrent layer more time than its further dispatches cost.
   int64_t recurrenceProducts = 1 << 23;
+  /// Whether a model with open dimensions gets schedules for several classes of sizes. That takes
+  /// more kernels, which a phone is slow to compile.
+  bool wantsSizeClasses = false;
 };
 
 /// Called by schedule::FamilyPolicy, as the program starts. `preferences` must outlive all uses.

@@ -6,12 +6,6 @@
 #include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::schedule {
-namespace {
-
-/// With more rows, the multiply-adds take longer than the weights, and tiles or matrices win.
-constexpr int64_t kMaxVectorRows = 4;
-
-} // namespace
 
 /// Sizes are spread over orders of magnitude, and latency matters most at the small ones. So each
 /// symbol counts as a quarter of its bound, and one with a small bound, such as a batch, as 1.

@@ -21,6 +21,7 @@ constexpr Preferences kPreferences = {
     .recurrenceThreads = 512,
     .recurrenceRegisters = 96,
     .recurrenceProducts = 1 << 26,
+    .wantsSizeClasses = true,
 };
 
 const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy);
@@ -28,11 +29,55 @@ const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy)
 /// What the second dispatch of a schedule with `splits` takes at the least.
 constexpr double kCombineMicroseconds = 3.5;
 
-/// Estimates a kernel's microseconds, without the fixed cost of its dispatch. A workgroup spends
+MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
+  // A group of fewer channels fills no load of 16 bytes, and little of a fragment.
+  if (!work.contraction ||
+      (work.contraction->groups > 1 &&
+       std::min(work.contraction->n, work.reduction.back() * work.contraction->packing) <
+           kHalvesPerVector))
+    return {};
+  const Contraction &problem = *work.contraction;
+  MatricesAttr best;
+  double least = HUGE_VAL;
+  // Splits pay only if even small tiles are too few to fill the device, and each takes long.
+  bool hasFewTiles =
+      problem.batch * problem.groups * problem.m * problem.n < countUnits(options.target) * 64 * 64;
+  for (int64_t splits = 1;
+       splits <= (hasFewTiles ? kMaxSplits : 1) && least > 2 * kCombineMicroseconds; splits *= 2)
+    for (Matrices matrices : provenMatrices()) {
+      matrices.splits = splits;
+      MatricesAttr candidate = matricesFor(work, options, matrices);
+      if (double cost =
+              candidate ? estimateMicroseconds(candidate, problem, options.target) : HUGE_VAL;
+          cost < least) {
+        best = candidate;
+        least = cost;
+      }
+    }
+  return best;
+}
+
+/// Adapts a row reduction to subgroup operations. A team of one subgroup needs no barrier, so it is
+/// larger only if the rows are long, or too few to fill the device. That brings a norm of 197 x 768
+/// from 7 us down to 4.3 us.
+RowsAttr subgroupTeams(RowsAttr plain, const Workload &work, const Target &target) {
+  constexpr int64_t kFewRows = 4, kLargestTeam = 256;
+  int64_t size = target.subgroupSize, length = work.rowLength();
+  int64_t team = length <= 8 * size ? size : plain.getTeam();
+  if (product(work.vec4s) / length <= kFewRows * countUnits(target))
+    while (team < std::min(length, kLargestTeam))
+      team *= 2;
+  return RowsAttr::get(work.context, std::max(plain.getThreads(), team), team, size);
+}
+
+} // namespace
+
+/// A workgroup spends
 /// some time working, for which it needs its multiprocessor alone, and some waiting for memory,
 /// which overlaps with the waits of others. The factors are a least-squares fit to 4,000 timings of
 /// 81 layers on an H200: those of ResNet-50, MobileNetV2 and transformers of several sizes.
-double estimate(MatricesAttr schedule, const Contraction &problem, const Target &target) {
+double estimateMicroseconds(MatricesAttr schedule, const Contraction &problem,
+                            const Target &target) {
   constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048;
   ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
   int64_t m = schedule.getTile(M), n = schedule.getTile(N), k = schedule.getTile(K);
@@ -66,48 +111,6 @@ double estimate(MatricesAttr schedule, const Contraction &problem, const Target 
   double combining = splits == 1 ? 0 : kCombineMicroseconds + 4e-6 * groups * m * n;
   return turns * working + ceilDiv(turns, together) * waiting + combining;
 }
-
-MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
-  // A group of fewer channels fills no load of 16 bytes, and little of a fragment.
-  if (!work.contraction ||
-      (work.contraction->groups > 1 &&
-       std::min(work.contraction->n, work.reduction.back() * work.contraction->packing) <
-           kHalvesPerVector))
-    return {};
-  const Contraction &problem = *work.contraction;
-  MatricesAttr best;
-  double least = HUGE_VAL;
-  // Splits pay only if even small tiles are too few to fill the device, and each takes long.
-  bool hasFewTiles =
-      problem.batch * problem.groups * problem.m * problem.n < countUnits(options.target) * 64 * 64;
-  for (int64_t splits = 1;
-       splits <= (hasFewTiles ? kMaxSplits : 1) && least > 2 * kCombineMicroseconds; splits *= 2)
-    for (Matrices matrices : provenMatrices()) {
-      matrices.splits = splits;
-      MatricesAttr candidate = matricesFor(work, options, matrices);
-      if (double cost = candidate ? estimate(candidate, problem, options.target) : HUGE_VAL;
-          cost < least) {
-        best = candidate;
-        least = cost;
-      }
-    }
-  return best;
-}
-
-/// Adapts a row reduction to subgroup operations. A team of one subgroup needs no barrier, so it is
-/// larger only if the rows are long, or too few to fill the device. That brings a norm of 197 x 768
-/// from 7 us down to 4.3 us.
-RowsAttr subgroupTeams(RowsAttr plain, const Workload &work, const Target &target) {
-  constexpr int64_t kFewRows = 4, kLargestTeam = 256;
-  int64_t size = target.subgroupSize, length = work.rowLength();
-  int64_t team = length <= 8 * size ? size : plain.getTeam();
-  if (product(work.vec4s) / length <= kFewRows * countUnits(target))
-    while (team < std::min(length, kLargestTeam))
-      team *= 2;
-  return RowsAttr::get(work.context, std::max(plain.getThreads(), team), team, size);
-}
-
-} // namespace
 
 SmallVector<Matrices> provenMatrices() {
   SmallVector<Matrices> all = {

@@ -11,6 +11,10 @@ namespace pumice::schedule {
 /// The size of the widest load, which is a vec4 of f32.
 constexpr int64_t kVectorBytes = 16;
 
+/// The most rows of a matrix-vector product. With more, the multiply-adds take longer than the
+/// weights, and tiles or matrices win.
+constexpr int64_t kMaxVectorRows = 4;
+
 /// What policies and generators need to know of a group.
 struct Workload {
   /// Which numbers stand for sizes that vary. A generator must provide for the upper bounds, while

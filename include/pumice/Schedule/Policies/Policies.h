@@ -123,6 +123,10 @@ struct Matrices {
 /// The configurations that were the fastest for some matmul or convolution on a desktop GPU.
 SmallVector<Matrices> provenMatrices();
 
+/// Estimates a kernel's time on a desktop GPU, without the fixed cost of its dispatch.
+double estimateMicroseconds(MatricesAttr schedule, const Contraction &problem,
+                            const schema::TargetT &target);
+
 /// Completes `matrices` with the target's best matrix shape. Returns null if that does not apply.
 MatricesAttr matricesFor(const Workload &work, const CompileOptions &options,
                          const Matrices &matrices);
