@@ -1,20 +1,32 @@
 """ncnn's times on Vulkan, host to host, with its default options: fp16 storage and arithmetic."""
 
+import subprocess
 import tempfile
 from pathlib import Path
 
 import ncnn
 import numpy as np
+import pnnx
+import torch
 
-import oracle
+import architectures
 
-from . import ncnn_files
-from .cases import Case, Reference
+from .cases import Reference, Whole
 from .results import PEER_TOLERANCE, Result, median_ms
 from .workers import Timer, Worker
 
 
-def prepare(case: Case, result: Result, _: Worker) -> Timer:
+def _convert(case: Whole, folder: Path) -> tuple[Path, Path]:
+    """Has pnnx, ncnn's own converter, write the network's structure and its weights."""
+    (images,) = case.feeds().values()
+    module = architectures.build(case.network.name)
+    torch.jit.trace(module, torch.from_numpy(images), check_trace=False).save(folder / "net.pt")
+    shape = ",".join(map(str, images.shape))
+    subprocess.run([pnnx.EXEC_PATH, "net.pt", f"inputshape=[{shape}]"], cwd=folder, check=True)
+    return folder / "net.ncnn.param", folder / "net.ncnn.bin"
+
+
+def prepare(case: Whole, result: Result, _: Worker) -> Timer:
     reference = Reference(case)
     if ncnn.get_gpu_count() == 0:
         raise RuntimeError("ncnn finds no Vulkan device")
@@ -23,18 +35,17 @@ def prepare(case: Case, result: Result, _: Worker) -> Timer:
     net = ncnn.Net()
     net.opt.use_vulkan_compute = True
     with tempfile.TemporaryDirectory() as scratch:
-        structure, weights = Path(scratch, "net.param"), Path(scratch, "net.bin")
-        ncnn_files.write(oracle.fold_constants(reference.model), structure, weights)
+        structure, weights = _convert(case, Path(scratch))
         if net.load_param(str(structure)) or net.load_model(str(weights)):
             raise RuntimeError("ncnn cannot load the network")
     if not net.opt.use_vulkan_compute:
         raise RuntimeError("ncnn fell back on the CPU")
-    ((name, images),) = reference.feeds.items()
+    (images,) = reference.feeds.values()
 
     def run() -> np.ndarray:
         with net.create_extractor() as extractor:
-            extractor.input(name, ncnn.Mat(images[0]))
-            status, output = extractor.extract("output")
+            extractor.input("in0", ncnn.Mat(images[0]))
+            status, output = extractor.extract("out0")
             if status:
                 raise RuntimeError(f"ncnn fails with status {status}")
             return np.array(output).reshape(1, -1)
