@@ -12,13 +12,25 @@ Extent countOperations(graph::Computation op) {
   return extentsOf(op->getResult(0)).count() * definition.reduction.count() * each;
 }
 
-/// Counts the elements read from an input. A slice or a gather reads no more than it returns.
-Extent countReads(BlockArgument input) {
-  Extent all = extentsOf(input).count();
-  Operation *reader = *input.user_begin();
-  if (!input.hasOneUse() || !isa<graph::ViewOp, graph::GatherOp>(reader))
-    return all;
-  Extent some = extentsOf(reader->getResult(0)).count();
+/// Counts the elements that a group reads of one of its values. A slice or a gather reads no more
+/// than is read of its own result, and a strided window no more than it has taps.
+Extent countReads(Value value) {
+  Extent all = extentsOf(value).count(), some = 0;
+  for (OpOperand &use : value.getUses()) {
+    Operation *reader = use.getOwner();
+    if (use.getOperandNumber() > 0)
+      return all;
+    if (graph::isView(reader) || isa<graph::GatherOp>(reader)) {
+      some = some + countReads(reader->getResult(0));
+    } else if (isa<graph::ConvOp, graph::PoolOp>(reader)) {
+      Extents result = extentsOf(reader->getResult(0));
+      Extents window = cast<graph::Computation>(reader).define().reduction;
+      result[1] = extentsOf(value)[1];
+      some = some + result.count() * window.part(0, result.size() - 2).count();
+    } else {
+      return all;
+    }
+  }
   return some.bound() < all.bound() ? some : all;
 }
 

@@ -1,5 +1,7 @@
 import warnings
 from collections.abc import Sequence
+from copy import copy
+from functools import partial
 from typing import Self
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -10,6 +12,7 @@ from ._arrays import as_array, as_element
 from ._errors import BadInputError
 from ._model import Model
 from ._module import Module
+from ._peaks import peaks_of
 from ._target import Target
 from ._tensor import Tensor
 from ._timer import Timer
@@ -45,7 +48,8 @@ class Device:
         handle = self._open.load(module._handle)
         if handle.warning:
             warnings.warn(handle.warning, stacklevel=2)
-        return Model(handle, module)
+        # The model can still be profiled once this device is closed.
+        return Model(handle, module, partial(peaks_of, copy(self)))
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike, scope: str = "global") -> Tensor:
         """A tensor whose elements are garbage. In a texture scope, the last axis must be 4."""

@@ -11,6 +11,10 @@ from . import _native, _reports
 Clock = Literal["device", "host"]
 
 
+# A cliff is below this share of both peaks, and takes longer than this many empty dispatches.
+_CLIFF_SHARE, _CLIFF_DISPATCHES = 0.1, 3
+
+
 def clock_name(clock: _native.Clock) -> Clock:
     return "device" if clock is _native.Clock.DEVICE else "host"
 
@@ -28,6 +32,16 @@ class Benchmark:
     device_ms: float
     samples: list[Sample] = field(repr=False)
     _clock: Clock = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """The best rates of Pumice's own kernels on a device, and the time of one that does nothing."""
+
+    fp16_gflop_per_s: float
+    fp32_gflop_per_s: float
+    gb_per_s: float
+    dispatch_us: float
 
 
 @dataclass(frozen=True)
@@ -57,6 +71,7 @@ class Row:
     share: float
     _operations: int = field(repr=False)
     _bytes: int = field(repr=False)
+    _peaks: Peaks | None = field(default=None, repr=False)
 
     @property
     def gflop_per_s(self) -> float:
@@ -65,6 +80,28 @@ class Row:
     @property
     def gb_per_s(self) -> float:
         return self._billions_per_s(self._bytes)
+
+    @property
+    def arithmetic_share(self) -> float:
+        """Of the device's peak in fp32 if it reads only that, and else of its peak in fp16."""
+        if not self._peaks:
+            return 0.0
+        is_single = all(each._storage == "float32" for each in self.inputs)
+        peak = self._peaks.fp32_gflop_per_s if is_single else self._peaks.fp16_gflop_per_s
+        return self.gflop_per_s / peak if peak else 0.0
+
+    @property
+    def memory_share(self) -> float:
+        return self.gb_per_s / self._peaks.gb_per_s if self._peaks and self._peaks.gb_per_s else 0.0
+
+    @property
+    def is_cliff(self) -> bool:
+        """Whether neither arithmetic, nor memory, nor the cost of a dispatch explains its time."""
+        return (
+            self._peaks is not None
+            and 0 < max(self.arithmetic_share, self.memory_share) < _CLIFF_SHARE
+            and self.device_us > _CLIFF_DISPATCHES * self.count * self._peaks.dispatch_us
+        )
 
     def _billions_per_s(self, amount: int) -> float:
         return amount / self.device_us / 1e3 if self.device_us else 0.0
@@ -81,6 +118,7 @@ class Profile:
     run_us: float
     _device_name: str = field(repr=False)
     _clock: Clock = field(repr=False)
+    peaks: Peaks | None = None
 
     @property
     def sum_us(self) -> float:
@@ -100,13 +138,13 @@ def to_benchmark(result: _native.Benchmark) -> Benchmark:
     return Benchmark(result.host_ms, result.device_ms, samples, clock_name(result.clock))
 
 
-def to_profile(result: _native.Profile) -> Profile:
+def to_profile(result: _native.Profile, peaks: Peaks | None) -> Profile:
     total_us = sum(row.device_us for row in result.rows)
-    rows = [_to_row(row, total_us) for row in result.rows]
-    return Profile(rows, result.run_us, result.device, clock_name(result.clock))
+    rows = [_to_row(row, total_us, peaks) for row in result.rows]
+    return Profile(rows, result.run_us, result.device, clock_name(result.clock), peaks)
 
 
-def _to_row(row: _native.Row, total_us: float) -> Row:
+def _to_row(row: _native.Row, total_us: float, peaks: Peaks | None) -> Row:
     def operands(is_written: bool) -> list[Operand]:
         chosen = (each for each in row.operands if each.is_written == is_written)
         return [Operand(tuple(each.shape), each.scope, each.dtype) for each in chosen]
@@ -122,4 +160,5 @@ def _to_row(row: _native.Row, total_us: float) -> Row:
         share=row.device_us / total_us if total_us else 0.0,
         _operations=row.operations,
         _bytes=row.bytes,
+        _peaks=peaks,
     )

@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from . import _measurements, _native
 from ._arrays import as_array, as_bytes, as_view
 from ._dim import Dim, is_integer
 from ._errors import BadInputError, quoted
-from ._measurements import Benchmark, Profile
+from ._measurements import Benchmark, Peaks, Profile
 from ._module import Module, Signature, describe
 from ._tensor import Tensor
 
@@ -38,8 +38,11 @@ class Submission:
 class Model:
     """A module that is ready to run, from `Device.load`. Any thread may use it."""
 
-    def __init__(self, handle: _native.Model, module: Module, /) -> None:
+    def __init__(
+        self, handle: _native.Model, module: Module, find_peaks: Callable[[], Peaks], /
+    ) -> None:
         self._handle = handle
+        self._find_peaks = find_peaks
         self._module = module
         self._entries: dict[str | None, _Entry] = {
             name: _Entry(number, ports)
@@ -95,7 +98,7 @@ class Model:
 
     def clone(self) -> "Model":
         """A model that shares the weights, has a fresh state, and can have a run in flight."""
-        return Model(self._handle.clone(), self._module)
+        return Model(self._handle.clone(), self._module, self._find_peaks)
 
     def benchmark(
         self,
@@ -125,12 +128,18 @@ class Model:
         warm_up_s: float = WARM_UP_S,
         duration_s: float = DURATION_S,
         cool_down_s: float = 0.0,
+        peaks: bool = True,
     ) -> Profile:
-        """Times each dispatch alone. The arguments are those of `benchmark`."""
+        """Times each dispatch alone. The other arguments are those of `benchmark`.
+
+        With `peaks`, each row is compared with the device's peak rates, which a few small models
+        measure once in a process.
+        """
         sampling = _native.Sampling(warm_up_s, duration_s, cool_down_s)
         called = self._find(entry)
         views = called.views({} if feeds is None else feeds)
-        return _measurements.to_profile(self._handle.profile(views, sampling, called.number))
+        result = self._handle.profile(views, sampling, called.number)
+        return _measurements.to_profile(result, self._find_peaks() if peaks else None)
 
     def _find(self, entry: str | None) -> "_Entry":
         try:

@@ -29,7 +29,7 @@ def time_of(schedule: str) -> float:
 
 
 def profile(model: pumice.Model, feeds: Any = None, **_: float) -> Any:
-    real = _profile(model, feeds, warm_up_s=0, duration_s=0)
+    real = _profile(model, feeds, warm_up_s=0, duration_s=0, peaks=False)
     return replace(real, rows=[replace(row, device_us=time_of(row.schedule)) for row in real.rows])
 
 

@@ -88,7 +88,7 @@ MEMBERS = {
     "model": [
         f"benchmark({SAMPLING})",
         "clone()",
-        f"profile({SAMPLING})",
+        f"profile({SAMPLING}, peaks=True)",
         "reset()",
         "run(feeds, outputs=None, *, entry=None)",
         "submit(feeds, outputs=None, *, entry=None)",
@@ -97,10 +97,10 @@ MEMBERS = {
     "submission": ["wait()"],
     "benchmark": ["device_ms", "host_ms", "samples"],
     "sample": ["device_ms", "host_ms"],
-    "profile": ["rows", "run_us", "save(path)", "sum_us"],
+    "profile": ["peaks", "rows", "run_us", "save(path)", "sum_us"],
     "row": [
-        *["count", "device_us", "gb_per_s", "gflop_per_s", "inputs"],
-        *["kernel", "nodes", "outputs", "schedule", "share"],
+        *["arithmetic_share", "count", "device_us", "gb_per_s", "gflop_per_s", "inputs"],
+        *["is_cliff", "kernel", "memory_share", "nodes", "outputs", "schedule", "share"],
     ],
     "operand": ["scope", "shape"],
     "verification": ["__bool__()"],
@@ -118,14 +118,17 @@ COMMANDS = {
     "compile": f"MODEL {COMPILING} --output/-o",
     "run": f"FILE {RUNNING} --entry --output/-o",
     "bench": f"FILE {MEASURING}",
-    "profile": f"FILE {MEASURING} --output/-o",
+    "profile": f"FILE {MEASURING} --output/-o --no-peaks",
     "verify": f"MODEL {RUNNING} --repeats=5",
     "tune": f"MODEL {COMPILING} --input/-i --device/-d --budget=100",
     "inspect": f"FILE {COMPILING} --stats --gpu --device/-d",
     "build-android": "--output/-o=pumice-android --abi=arm64-v8a",
 }
 
-COLUMNS = "kernel nodes device_us share gflop_per_s gb_per_s count schedule inputs outputs"
+COLUMNS = (
+    "kernel nodes device_us share gflop_per_s gb_per_s count schedule inputs outputs "
+    "arithmetic_share memory_share is_cliff"
+)
 
 
 @pytest.fixture(scope="module")

@@ -148,6 +148,9 @@ def profile(
             help="Save a .csv table, a .json trace for Perfetto, or an .html page. Repeatable.",
         ),
     ] = None,
+    no_peaks: Annotated[
+        bool, Option("--no-peaks", help="Do not measure the device's peak rates to compare with.")
+    ] = False,
     entry: EntryOption = None,
     device: DeviceOption = "vulkan",
 ) -> None:
@@ -158,7 +161,7 @@ def profile(
     feeds = read_inputs(inputs or [])
     with _device.device(device) as opened:
         model = _load(opened, source, recipe, feeds, entry)
-        result = model.profile(feeds, entry=entry, **asdict(sampling))
+        result = model.profile(feeds, entry=entry, peaks=not no_peaks, **asdict(sampling))
     print(f"{printable(opened.name)}\n\n{result}")
     for output in outputs or []:
         with saving:

@@ -175,8 +175,9 @@ function drawRoofline() {
   const [left, right, top, bottom] = [64, width - 8, 8, height - 44];
   const plot = clear("roofline", width, height);
   const intensity = (row) => row.operations / row.bytes;
-  const compute = most(rows.map((row) => row.gflop_per_s));
-  const bandwidth = most(rows.map((row) => row.gb_per_s));
+  const { fp16_gflop_per_s = 0, fp32_gflop_per_s = 0, gb_per_s = 0 } = profile.peaks ?? {};
+  const compute = most([fp16_gflop_per_s, fp32_gflop_per_s, ...rows.map((row) => row.gflop_per_s)]);
+  const bandwidth = most([gb_per_s, ...rows.map((row) => row.gb_per_s)]);
   const ridge = compute / bandwidth;
   const x = logScale([ridge, ...plotted.map(intensity)], left, right);
   const y = logScale([compute, ...plotted.map((row) => row.gflop_per_s)], bottom, top);
@@ -233,6 +234,9 @@ const columns = [
   numeric("Share", "share", percent, "share"),
   numeric("GFLOP/s", "gflop_per_s", rate),
   numeric("GB/s", "gb_per_s", rate),
+  numeric("ALU", "arithmetic_share", (share) => (share ? percent(share) : "–")),
+  numeric("Memory", "memory_share", (share) => (share ? percent(share) : "–")),
+  textual("Flag", "flag", (row) => (row.is_cliff ? "cliff" : "")),
   textual("Nodes", "nodes", (row) => row.nodes.join(), (row) => lines(row.nodes)),
   textual(
     "Writes, and reads",

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from dataclasses import asdict
 from importlib import resources
 from string import Template
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ def to_page(profile: "Profile") -> str:
         "device_name": profile._device_name,
         "clock": describe_clock(profile),
         "run_us": profile.run_us,
+        "peaks": profile.peaks and asdict(profile.peaks),
         "sum_us": profile.sum_us,
         "rows": [
             to_record(row) | {"operations": row._operations, "bytes": row._bytes}

@@ -16,6 +16,9 @@ FIELDS = (
     "schedule",
     "inputs",
     "outputs",
+    "arithmetic_share",
+    "memory_share",
+    "is_cliff",
 )
 
 

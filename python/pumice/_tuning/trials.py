@@ -153,7 +153,7 @@ def _compute(model: Model) -> Array:
 
 def _profile(model: Model) -> Row:
     """Times the tuned dispatch. It is the last but one, before the copy of its result."""
-    rows = model.profile(warm_up_s=_WARM_UP_S, duration_s=_DURATION_S).rows
+    rows = model.profile(warm_up_s=_WARM_UP_S, duration_s=_DURATION_S, peaks=False).rows
     if "splits" not in rows[-2].schedule:
         return rows[-2]
     # With `splits`, that dispatch only combines the partial results of the one before it.

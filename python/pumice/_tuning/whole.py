@@ -102,7 +102,9 @@ class Whole:
 
     def _profile(self, model: Model, build: _Build) -> dict[str, float]:
         by_kernel: dict[str, float] = defaultdict(float)
-        for row in model.profile(self._feeds, warm_up_s=_WARM_UP_S, duration_s=_DURATION_S).rows:
+        for row in model.profile(
+            self._feeds, warm_up_s=_WARM_UP_S, duration_s=_DURATION_S, peaks=False
+        ).rows:
             by_kernel[row.kernel] += row.device_us
         tasks = build.tuning.tasks.items()
         return {key: sum(by_kernel[kernel] for kernel in task.kernels) for key, task in tasks}

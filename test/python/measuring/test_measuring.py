@@ -3,7 +3,7 @@
 import csv
 import json
 import statistics
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +11,7 @@ import pytest
 import pumice
 from graphs import Graph, integers, normal, weight
 from matching import Variant, count_dispatches
-from pumice._measurements import Operand, Profile
+from pumice._measurements import Operand, Peaks, Profile
 
 BRIEFLY = {"warm_up_s": 0, "duration_s": 0}
 
@@ -67,12 +67,54 @@ def test_the_shares_make_up_the_sum(device: pumice.Device, profile: Profile) -> 
 
 
 def test_a_profile_prints_as_a_table(profile: Profile) -> None:
-    header, *lines, total, real = str(profile).splitlines()
-    assert " ".join(header.split()) == "us share GFLOP/s GB/s kernel schedule writes nodes"
+    header, *lines = str(profile).splitlines()
+    lines, (total, real) = lines[: len(profile.rows)], lines[-2:]
+    assert (
+        " ".join(header.split())
+        == "us share GFLOP/s GB/s ALU memory ! kernel schedule writes nodes"
+    )
     for line, row in zip(lines, profile.rows, strict=True):
         assert line.index(row.kernel) == header.index("kernel")
     assert total.lstrip().startswith(f"{profile.sum_us:.1f}  in {len(lines)} dispatches")
     assert real.lstrip() == f"{profile.run_us:.1f}  in a real run, by GPU timestamps"
+
+
+def test_rows_are_compared_with_the_peaks_of_their_device(profile: Profile) -> None:
+    assert min(astuple(profile.peaks)) > 0
+    [stem] = [row for row in profile.rows if "stem" in row.nodes]
+    assert stem.arithmetic_share == stem.gflop_per_s / profile.peaks.fp32_gflop_per_s
+    assert stem.memory_share == stem.gb_per_s / profile.peaks.gb_per_s
+
+
+def test_a_cliff_is_slow_for_no_reason(profile: Profile) -> None:
+    peaks = Peaks(fp16_gflop_per_s=1000, fp32_gflop_per_s=100, gb_per_s=10, dispatch_us=5)
+
+    def row(operations, traffic, storage="float16", count=1):
+        work = {"_operations": operations, "_bytes": traffic, "_peaks": peaks, "count": count}
+        inputs = [Operand((4,), "global", storage)]
+        return replace(profile.rows[0], device_us=100, inputs=inputs, **work)
+
+    cliff = row(5e6, 5e4)
+    assert (cliff.arithmetic_share, cliff.memory_share, cliff.is_cliff) == (0.05, 0.05, True)
+    others = [row(5e7, 5e4), row(5e6, 5e5), row(5e6, 5e4, "float32"), row(5e6, 5e4, count=10)]
+    assert not any(each.is_cliff for each in others)
+    table = str(replace(profile, rows=[cliff, *others]))
+    assert "5%      5%  !  " in table
+    assert "100.0  in 1 marked with !" in table
+
+
+@pytest.mark.parametrize(
+    ("nodes", "read"),
+    [
+        ("a = Slice(x, zero, four, one)  b = Slice(x, four, eight, one)  y = Mul(a, b)", 8 * 16),
+        ("r = Reshape(x, rows)  s = Slice(r, zero, four, zero)  y = Neg(s)", 4 * 4),
+    ],
+)
+def test_traffic_counts_only_what_views_read(nodes: str, read: int) -> None:
+    numbers = {"zero": [0], "one": [1], "four": [4], "eight": [8], "rows": [-1, 4]}
+    graph = Graph(nodes, x=normal(16, 64), **{k: v for k, v in numbers.items() if k in nodes})
+    [row] = Variant().load(graph.model).profile(**BRIEFLY, peaks=False).rows
+    assert row._bytes == 4 * (read + graph.expected["y"].size)
 
 
 def test_a_name_cannot_steer_the_terminal(profile: Profile) -> None:

@@ -157,7 +157,7 @@ def test_a_run_and_a_measurement_are_one_round_trip_each(server: Server) -> None
     before = relay.round_trips
     model.run(graph.feeds)
     model.benchmark(warm_up_s=0, duration_s=0)
-    model.profile(graph.feeds, warm_up_s=0, duration_s=0)
+    model.profile(graph.feeds, warm_up_s=0, duration_s=0, peaks=False)
     assert relay.round_trips == before + 3
 
 
@@ -165,7 +165,9 @@ def test_a_profile_differs_from_a_local_one_only_in_its_times(
     server: Server, module: pumice.Module
 ) -> None:
     devices = [pumice.device("vulkan"), server.open()]
-    profiles = [device.load(module).profile(warm_up_s=0, duration_s=0) for device in devices]
+    profiles = [
+        device.load(module).profile(warm_up_s=0, duration_s=0, peaks=False) for device in devices
+    ]
     local, remote = ([replace(row, device_us=0, share=0) for row in p.rows] for p in profiles)
     assert remote == local != []
 
