@@ -177,12 +177,14 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
     else
       rewriter.replaceOp(group, dispatch);
   }
-  // The kernels have taken over the assertions and the maps into caches.
+  // The kernels have taken over the assertions and the maps of tied results.
   for (func::FuncOp function : graph::graphsOf(module)) {
     for (graph::AssertOp assertion : llvm::make_early_inc_range(function.getOps<graph::AssertOp>()))
       assertion.erase();
     for (graph::AppendOp append : function.getOps<graph::AppendOp>())
       append.removeMapAttr();
+    for (graph::AssembleOp whole : function.getOps<graph::AssembleOp>())
+      whole.removeMapsAttr();
   }
   return success();
 }

@@ -37,6 +37,8 @@ constexpr PassInfo kPipeline[] = {
     {"expose-results", "Make each dispatch's result an output, if asked", exposeResults},
     {"place-state", "Give each state its layout", placeState},
     {"assign-layouts", "Choose the activations' layouts, scopes and precision", assignLayouts},
+    {"tie-concatenations", "Have kernels store into the concatenations of their results",
+     tieConcatenations},
     {"order-dispatches", "Put dispatches that can overlap side by side", orderDispatches},
     {"choose-schedules", "Choose each group's schedule and pack its weights", chooseSchedules},
     {"specialize-sizes", "Schedule a copy of the model for each class of sizes", specializeSizes},

@@ -79,6 +79,9 @@ private:
   }
 
   void addSteps(func::FuncOp function) {
+    for (AssembleOp whole : function.getOps<AssembleOp>())
+      for (Value part : whole.getParts())
+        tensors.share(part, whole.getResult(), whole.getLoc());
     DenseSet<AffineMap> checked;
     for (Operation &op : function.front())
       TypeSwitch<Operation *>(&op)

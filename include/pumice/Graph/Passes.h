@@ -29,6 +29,7 @@ LogicalResult mergeGroups(ModuleOp module, const CompileOptions &options);
 LogicalResult assignPrecision(ModuleOp module, const CompileOptions &options);
 LogicalResult exposeResults(ModuleOp module, const CompileOptions &options);
 LogicalResult assignLayouts(ModuleOp module, const CompileOptions &options);
+LogicalResult tieConcatenations(ModuleOp module, const CompileOptions &options);
 LogicalResult orderDispatches(ModuleOp module, const CompileOptions &options);
 
 } // namespace pumice

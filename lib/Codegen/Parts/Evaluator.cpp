@@ -103,10 +103,18 @@ Val Evaluator::resultAt(ArrayRef<Index> point) {
 
 void Evaluator::storeResult(ArrayRef<Index> point, Val value) {
   Coordinates coordinates = applyStoreMap(point);
-  store(0, coordinates, value);
-  for (auto [number, other] : llvm::enumerate(others))
-    store(static_cast<int64_t>(number) + 1, coordinates,
-          built.at(keyOf(other, k.space.simplify(coordinates))));
+  // A tile may overhang a convolution's result, and interleaving would bring those points back in.
+  Val exists;
+  if (storeMap)
+    for (auto conv : root.getParentBlock()->getOps<graph::ConvOp>())
+      if (graph::roleOf(conv) == graph::Role::Anchor)
+        exists = k.mask(boundsOf(k.space.simplify(point), shapeOf(conv)));
+  k.when(exists ? exists[0] : exists, [&] {
+    store(0, coordinates, value);
+    for (auto [number, other] : llvm::enumerate(others))
+      store(static_cast<int64_t>(number) + 1, coordinates,
+            built.at(keyOf(other, k.space.simplify(coordinates))));
+  });
 }
 
 void Evaluator::store(int64_t result, ArrayRef<Index> coordinates, Val value) {
@@ -115,7 +123,7 @@ void Evaluator::store(int64_t result, ArrayRef<Index> coordinates, Val value) {
     // A store does nothing outside its memory, but here it must stay inside the result's part of
     // that. Rows beyond the run's own land beyond the cache's new length, where nothing is in use.
     Val inside = k.mask(boundsOf(k.space.simplify(coordinates), shapeOf(results[result])));
-    // Where the result has spare components, the cache has the same ones.
+    // Where the result has spare components, its destination has the same ones.
     k.when(inside ? inside[0] : inside,
            [&] { k.store(memory, compose(tie.getValue().getResults(), coordinates), value); });
   } else {

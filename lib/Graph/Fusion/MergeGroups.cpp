@@ -2,11 +2,16 @@
 //
 //   s = group { a + b };  y = group { norm(s) }  ->  s, y = group { a + b, norm(a + b) }
 //   c = group { cos(x) };  s = group { sin(x) }  ->  c, s = group { cos(x), sin(x) }
+//   m = group { sum(x) };  v = group { sum(x * x) }  ->  m, v = group { sum(x), sum(x * x) }
+//
+// An element-wise group also joins a convolution whose result it interleaves or crops. The inverse
+// of those views becomes the store map.
 //
 // In program order, each group (the guest) looks for an earlier one (the host) among those that
 // produce or read its operands. It joins the host only if the host need not wait for any more
 // inputs.
 
+#include "StoreMaps.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
@@ -27,19 +32,46 @@ bool isElementwise(GroupOp group) { return group.getKind() == GroupKind::Element
 bool takesEpilogue(GroupOp group) { return !group.getStoreMap(); }
 
 /// Whether a group reads the value only at the thread's own point, or along the row that it
-/// reduces.
-bool isReadInPlace(Value inside) {
+/// reduces. A value with one element for each row may also be broadcast.
+bool isReadInPlace(Value inside, bool mayBroadcast = false) {
   llvm::SetVector<Value> aligned;
   aligned.insert(inside);
   for (size_t next = 0; next < aligned.size(); ++next) {
     for (Operation *user : aligned[next].getUsers()) {
-      if (isSameShapeMap(user, inside))
+      if (isSameShapeMap(user, inside) || (mayBroadcast && isa<MapOp>(user)))
         aligned.insert(user->getResult(0));
       else if (!isa<ReduceOp, YieldOp>(user))
         return false;
     }
   }
   return true;
+}
+
+/// Whether both groups reduce the same rows, and give one element for each.
+bool reduceSameRows(GroupOp host, GroupOp guest) {
+  if (host.getKind() != GroupKind::Reduction || guest.getKind() != GroupKind::Reduction)
+    return false;
+  auto first = [](GroupOp group) { return cast<ReduceOp>(opsWithRole(group, Role::Reduction)[0]); };
+  ReduceOp a = first(host), b = first(guest);
+  return extentsOf(a) == extentsOf(host) && a.getAxes() == b.getAxes() &&
+         extentsOf(a.getInput()) == extentsOf(b.getInput());
+}
+
+/// Returns the store map with which a convolution can run the guest as its epilogue, or null.
+AffineMap findStoreMap(GroupOp host, GroupOp guest) {
+  if (host.getKind() != GroupKind::Contraction || host.getStoreMap() || !host->hasOneUse() ||
+      !host.getOthers().empty() || *host->user_begin() != guest || !isElementwise(guest) ||
+      !isa<ConvOp>(opsWithRole(host, Role::Anchor)[0]))
+    return {};
+  // Ports and states have layouts of their own, which need not have vec4s of channels.
+  if (!llvm::all_of(guest->getUsers(), llvm::IsaPred<GroupOp>))
+    return {};
+  Value source = guest.getBody()->getArgument(host->use_begin()->getOperandNumber()), last = source;
+  while (last.hasOneUse() && isView(*last.user_begin()))
+    last = last.user_begin()->getResult(0);
+  if (last == source || extentsOf(last) != extentsOf(guest) || !isReadInPlace(last))
+    return {};
+  return invertViews(source, last);
 }
 
 /// A state decides the axis along which the kernel that writes it makes vec4s. Returns a key that
@@ -138,20 +170,21 @@ private:
   }
 
   bool canMerge(GroupOp host, GroupOp guest) const {
-    return extentsOf(host) == extentsOf(guest) && canRunTogether(host, guest) &&
-           keepsFp32(host) == keepsFp32(guest) && agreeOnComponents(host, guest) &&
-           fitsBudget(host, guest);
+    bool mapsStores = !!findStoreMap(host, guest);
+    return (mapsStores || extentsOf(host) == extentsOf(guest)) &&
+           canRunTogether(host, guest, mapsStores) && keepsFp32(host) == keepsFp32(guest) &&
+           agreeOnComponents(host, guest) && fitsBudget(host, guest);
   }
 
   /// Whether one kernel can do the work of both groups, and start as early as the host does.
-  bool canRunTogether(GroupOp host, GroupOp guest) const {
+  bool canRunTogether(GroupOp host, GroupOp guest, bool mapsStores) const {
     int64_t depth = places.at(host).depth;
-    bool follows = false;
+    bool follows = false, sharesRows = reduceSameRows(host, guest);
     for (auto [input, inside] : llvm::zip(guest.getInputs(), guest.getBody()->getArguments())) {
       Operation *source = input.getDefiningOp();
       if (source == host) {
         follows = true;
-        if (!isReadInPlace(inside))
+        if (!mapsStores && !isReadInPlace(inside, sharesRows))
           return false;
       } else if (source && !isConstant(input) &&
                  (places.at(source).depth >= depth || comesAfter(source, host))) {
@@ -159,7 +192,10 @@ private:
       }
     }
     if (!follows)
-      return places.at(guest).depth == depth && isElementwise(host) && isElementwise(guest);
+      return places.at(guest).depth == depth &&
+             (sharesRows || (isElementwise(host) && isElementwise(guest)));
+    if (sharesRows)
+      return true;
     return isElementwise(guest) ? takesEpilogue(host) : isElementwise(host) && !hasAnchor(guest);
   }
 
@@ -177,6 +213,7 @@ private:
 
   void merge(GroupOp host, GroupOp guest) {
     Place place = places.at(host);
+    AffineMap storeMap = findStoreMap(host, guest);
     Block *body = host.getBody();
     OpBuilder builder(body->getTerminator());
     IRMapping inside;
@@ -205,6 +242,8 @@ private:
     auto both = mergeOrigins({host, guest})
                     .create<GroupOp>(builder, ValueRange(results).getTypes(), host.getInputs());
     both.setKind(isElementwise(host) ? guest.getKind() : host.getKind());
+    if (storeMap)
+      both.setStoreMap(storeMap);
     both.getExpression().takeBody(host.getExpression());
     for (auto [old, result] : llvm::zip_equal(results, both.getResults()))
       old.replaceAllUsesWith(result);

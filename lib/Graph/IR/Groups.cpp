@@ -18,6 +18,9 @@ Destination destinationOf(Value result) {
   for (Operation *user : result.getUsers())
     if (auto append = dyn_cast<AppendOp>(user); append && append.getMap())
       return {append.getState(), append.getMapAttr()};
+  if (auto whole = result.hasOneUse() ? dyn_cast<AssembleOp>(*result.user_begin()) : nullptr)
+    if (ArrayAttr maps = whole.getMapsAttr())
+      return {whole, cast<AffineMapAttr>(maps[result.use_begin()->getOperandNumber()])};
   return {result};
 }
 

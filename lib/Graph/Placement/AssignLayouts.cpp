@@ -6,6 +6,7 @@
 // A generated kernel reads any layout, so copies appear only around hand-written ones. Weights are
 // left to the schedules that read them.
 
+#include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Passes.h"
@@ -134,10 +135,10 @@ private:
       return;
     auto group = value.getDefiningOp<GroupOp>();
     bool isGated = group && hasGate(group);
-    // A kernel with a store map makes vec4s along the last axis, whatever reads them.
+    // A kernel with a store map makes vec4s along its anchor's columns, whatever reads them.
     bool hasFixedAxis = group && group.getStoreMap();
-    std::optional<int64_t> axis =
-        hasFixedAxis ? rankOf(value) - 1 : assignedComponentAxis(value.getOwner());
+    std::optional<int64_t> axis = hasFixedAxis ? columnAxisOf(opsWithRole(group, Role::Anchor)[0])
+                                               : assignedComponentAxis(value.getOwner());
     auto canStore = [&](const Layout &layout) {
       if (!axis)
         return true;

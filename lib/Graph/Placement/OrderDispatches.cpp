@@ -72,9 +72,11 @@ public:
       if (auto read = dyn_cast<ReadSizeOp>(op))
         known[getAffineSymbolExpr(read.getVariable(), op->getContext())] = level;
     }
-    // A dispatch that makes more bytes than it reads waits until they are needed.
+    // A dispatch that makes more bytes than it reads waits until they are needed. Those that
+    // assemble a tensor stay apart, since they would need barriers between them.
     for (Operation *op : llvm::reverse(ops))
-      if (isDispatch(op) && bytesOf(op->getResults()) > bytesOf(op->getOperands()))
+      if (isDispatch(op) && bytesOf(op->getResults()) > bytesOf(op->getOperands()) &&
+          llvm::none_of(op->getUsers(), llvm::IsaPred<AssembleOp>))
         levels[op] = latest(op, last);
   }
 

@@ -69,7 +69,7 @@ CASES = {
     "gate": (gated(19), 2),
     "branches": (branches("Relu"), 4),
     "gate-of-one-row": (gated(1, ""), 1),
-    "branches-that-differ": (branches("Tanh"), 5),
+    "branches-that-differ": (branches("Tanh"), 4),
     "excitation": (
         Graph(
             """
