@@ -33,7 +33,7 @@ Tensor zeros(graph::Builder &g, const Extents &extents, Type type) {
 }
 
 template <typename T>
-T combine(Function combiner, T a, T b) {
+T apply(Function combiner, T a, T b) {
   // Integers are computed as unsigned, so that they wrap around.
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (combiner == Function::Add || combiner == Function::Mul)
@@ -44,27 +44,47 @@ T combine(Function combiner, T a, T b) {
   return combiner == Function::Max ? std::max(a, b) : std::min(a, b);
 }
 
+Tensor widened(Tensor x) {
+  graph::Builder &g = x.getBuilder();
+  return x.element().getIntOrFloatBitWidth() >= 32 ? x : g.cast(x, x.isFloat() ? g.f32 : g.i32);
+}
+
 template <typename T>
-Tensor scanOnHost(Function combiner, Tensor input, Value segments) {
+Tensor scanOnHost(Function combiner, Tensor input) {
   std::vector<T> elements = elementsOf<T>(input);
-  std::vector<int32_t> keys = segments ? elementsOf<int32_t>(segments) : std::vector<int32_t>();
   int64_t length = shapeOf(input)[1], width = shapeOf(input)[2];
   for (int64_t i : llvm::seq(std::ssize(elements)))
-    if (int64_t step = i / width; step % length > 0 && (!segments || keys[step] == keys[step - 1]))
-      elements[i] = combine(combiner, elements[i - width], elements[i]);
+    if (i / width % length > 0)
+      elements[i] = apply(combiner, elements[i - width], elements[i]);
   return constant(input.getBuilder(), input.extents(), input.element(), elements);
 }
 
-Tensor scanWords(Function combiner, Tensor input, Value segments) {
+Tensor scanWords(Function combiner, Tensor input) {
   graph::Builder &g = input.getBuilder();
   Type type = input.element();
-  if (isKnown(input) && (!segments || isKnown(segments)) && !type.isUnsignedInteger())
+  if (isKnown(input) && !type.isUnsignedInteger())
     return (type == g.f32   ? scanOnHost<float>
             : type.isF64()  ? scanOnHost<double>
             : type == g.i32 ? scanOnHost<int32_t>
-                            : scanOnHost<int64_t>)(combiner, input, segments);
-  return g.wrap(
-      g.getRewriter().create<ScanOp>(g.getLocation(), input.getType(), combiner, input, segments));
+                            : scanOnHost<int64_t>)(combiner, input);
+  return g.wrap(g.getRewriter().create<ScanOp>(g.getLocation(), input.getType(), combiner, input));
+}
+
+template <typename T>
+Tensor combineOnHost(Function combiner, Tensor updates, Tensor positions, const Extents &extents) {
+  graph::Builder &g = updates.getBuilder();
+  Type type = updates.element();
+  T identity = elementsOf<T>(g.scalar(neutralOf(combiner, type)))[0];
+  std::vector<T> terms = elementsOf<T>(updates), results(extents.count().bound(), identity);
+  int64_t count = shapeOf(updates)[1], cells = extents[1].bound(), width = extents[2].bound();
+  std::vector<int32_t> targets = elementsOf<int32_t>(positions);
+  for (int64_t i : llvm::seq(std::ssize(terms))) {
+    if (int64_t update = i / width, cell = targets[update]; cell >= 0 && cell < cells) {
+      T &result = results[(update / count * cells + cell) * width + i % width];
+      result = apply(combiner, result, terms[i]);
+    }
+  }
+  return constant(g, extents, type, results);
 }
 
 Sorted sortOnHost(Tensor input, const Extents &extents) {
@@ -94,13 +114,29 @@ Tensor searchOnHost(Tensor input, const Extents &extents) {
 
 } // namespace
 
-Tensor scan(Function combiner, Tensor input, Value segments) {
+Tensor scan(Function combiner, Tensor input) {
   graph::Builder &g = input.getBuilder();
   if (sizeOf(input) == 0 || shapeOf(input)[1] == 1)
     return input;
-  Type type = input.element();
-  Type wide = type.getIntOrFloatBitWidth() >= 32 ? type : input.isFloat() ? g.f32 : g.i32;
-  return g.cast(scanWords(combiner, g.cast(input, wide), segments), type);
+  return g.cast(scanWords(combiner, widened(input)), input.element());
+}
+
+Tensor combine(Function combiner, Tensor updates, Tensor positions, const Extent &cells) {
+  graph::Builder &g = updates.getBuilder();
+  updates = widened(updates);
+  Type type = updates.element();
+  Extents extents = {updates.extent(0), cells, updates.extent(2)};
+  if (isKnown(updates) && isKnown(positions) && !type.isUnsignedInteger() && cells.isFixed() &&
+      extents.count().bound() <= kMaxHostElements)
+    return (type == g.f32   ? combineOnHost<float>
+            : type.isF64()  ? combineOnHost<double>
+            : type == g.i32 ? combineOnHost<int32_t>
+                            : combineOnHost<int64_t>)(combiner, updates, positions, extents);
+  // With keys from 1 on, a search for 0 finds where the first cell's updates start.
+  Sorted sorted = sort(positions + 1.0, positions.extent(1));
+  return g.wrap(g.getRewriter().create<CombineOp>(g.getLocation(), tensorType(extents, type),
+                                                  combiner, updates, sorted.positions,
+                                                  sorted.keys));
 }
 
 Sorted sort(Tensor keys, const Extent &count) {

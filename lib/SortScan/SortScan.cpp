@@ -6,15 +6,26 @@
 
 namespace pumice::sort_scan {
 
-void SortScanDialect::initialize() { addOperations<ScanOp, SortOp, SearchOp, SuppressOp>(); }
+void SortScanDialect::initialize() {
+  addOperations<ScanOp, CombineOp, SortOp, SearchOp, SuppressOp>();
+}
 
-LogicalResult ScanOp::verify() {
+static LogicalResult verifyCombiner(Operation *op, Function combiner) {
   using enum Function;
-  if (!llvm::is_contained({Add, Mul, Max, Min}, getCombiner()))
-    return emitOpError("combines by add, mul, max or min");
-  if (getSegments() && extentsOf(getSegments()) != extentsOf(getInput()).part(0, 2))
-    return emitOpError("needs segments with the rows and the length of its input");
+  if (!llvm::is_contained({Add, Mul, Max, Min}, combiner))
+    return op->emitOpError("combines by add, mul, max or min");
   return success();
+}
+
+LogicalResult ScanOp::verify() { return verifyCombiner(*this, getCombiner()); }
+
+LogicalResult CombineOp::verify() {
+  Extents updates = extentsOf(getUpdates()), result = extentsOf(getResult());
+  if (extentsOf(getKeys()) != updates.part(0, 2) || extentsOf(getOrder()) != updates.part(0, 2))
+    return emitOpError("needs a key and a place in the order for each update");
+  if (result[0] != updates[0] || result[2] != updates[2])
+    return emitOpError("needs a result with the rows and the width of its updates");
+  return verifyCombiner(*this, getCombiner());
 }
 
 LogicalResult SortOp::verify() {

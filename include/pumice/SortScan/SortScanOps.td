@@ -19,16 +19,24 @@ class SortScan_Op<string mnemonic, string format, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
-def SortScan_ScanOp : SortScan_Op<"scan", "$combiner $input (`within` $segments^)?",
-    [AllTypesMatch<["input", "result"]>]> {
+def SortScan_ScanOp : SortScan_Op<"scan", "$combiner $input", [AllTypesMatch<["input", "result"]>]> {
   let summary = "An inclusive scan of [rows, length, width] along the length";
-  let description = [{
-    The combiner is add, mul, max or min. `segments` holds ascending ids as [rows, length], and
-    the scan restarts wherever the id changes.
-  }];
-  let arguments = (ins Graph_Function:$combiner, SortScan_Tensor<3, [F32, I32, UI32, I64, UI64]>:$input,
-    Optional<SortScan_Tensor<2, [I32]>>:$segments);
+  let description = "The combiner is add, mul, max or min.";
+  let arguments = (ins Graph_Function:$combiner, SortScan_Tensor<3, [F32, I32, UI32, I64, UI64]>:$input);
   let results = (outs AnyRankedTensor:$result);
+}
+
+def SortScan_CombineOp : SortScan_Op<"combine", "$combiner $updates `in` $order `by` $keys",
+    [AllElementTypesMatch<["updates", "result"]>]> {
+  let summary = "Reduces the updates [rows, count, width] of each cell to [rows, cells, width]";
+  let description = [{
+    `keys` and `order` are the results of a sort: update order[i] belongs to cell keys[i] - 1, or to
+    none if there is no such cell. A cell without updates gets the combiner's identity.
+  }];
+  let arguments = (ins Graph_Function:$combiner,
+    SortScan_Tensor<3, [F32, I32, UI32, I64, UI64]>:$updates, SortScan_Tensor<2, [I32]>:$order,
+    SortScan_Tensor<2, [I32]>:$keys);
+  let results = (outs SortScan_Tensor<3, [F32, I32, UI32, I64, UI64]>:$result);
 }
 
 def SortScan_SortOp : SortScan_Op<"sort", "$input", [AllElementTypesMatch<["input", "keys"]>]> {

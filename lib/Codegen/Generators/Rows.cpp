@@ -2,6 +2,7 @@
 //
 // A team of threads takes one row.
 //   1. For each reduction, the members reduce their shares of the row, and then all-reduce.
+//      Reductions that do not depend on each other share that pass.
 //   2. They pass over the row once more to store the result. If the result has one element for each
 //      row, the first member stores it.
 
@@ -17,6 +18,22 @@ using namespace kernel;
 constexpr int64_t kMaxUnrolled = 8;
 /// With at most this many, a GPU with subgroups also has registers for the epilogue's operands.
 constexpr int64_t kMaxEarlyLoads = 4;
+
+/// Returns how many of the first reductions read none of each other's results.
+size_t countIndependent(ArrayRef<graph::ReduceOp> reductions) {
+  DenseSet<Value> pending;
+  size_t count = 0;
+  for (Operation *op = reductions[0]; count < reductions.size(); op = op->getNextNode()) {
+    bool waits = llvm::any_of(op->getOperands(), [&](Value in) { return pending.contains(in); });
+    bool isNext = op == reductions[count];
+    if (waits && isNext)
+      break;
+    if (waits || isNext)
+      pending.insert(op->getResult(0));
+    count += isNext ? 1 : 0;
+  }
+  return count;
+}
 
 struct RowGenerator : KernelContext {
   RowsAttr schedule;
@@ -41,8 +58,11 @@ struct RowGenerator : KernelContext {
       Index number = id * teams.count() + teams.teamOf(thread);
       row = k.delinearize(number, rows);
       prepareEpilogue();
-      for (graph::ReduceOp reduction : work.reductions)
-        group.bind(reduction, reduceRow(reduction));
+      for (ArrayRef<graph::ReduceOp> left = work.reductions; !left.empty();) {
+        size_t count = countIndependent(left);
+        reduceRow(left.take_front(count));
+        left = left.drop_front(count);
+      }
       // With one branch around the whole row, its loads can overlap.
       k.when(k.mask({{number, rows.count()}}), [&] {
         if (work.resultExtents != work.extents)
@@ -87,21 +107,31 @@ struct RowGenerator : KernelContext {
       forEachVec4({}, [&](Index vec4) { group.prepareEpilogue(reduced, coordinatesOf(vec4)); });
   }
 
-  Val reduceRow(graph::ReduceOp op) {
-    Combiner combiner{op.getCombiner(), elementTypeOf(op), graph::isSoftmaxMaximum(op)};
-    Accumulator accumulator(k, combiner, 1);
-    forEachVec4(accumulator.sums, [&](Index vec4) {
+  /// Computes reductions in one pass over the row, and binds their results.
+  void reduceRow(ArrayRef<graph::ReduceOp> ops) {
+    auto combiners = llvm::map_to_vector(ops, [](graph::ReduceOp op) {
+      return Combiner{op.getCombiner(), elementTypeOf(op), graph::isSoftmaxMaximum(op)};
+    });
+    Vals sums = llvm::map_to_vector(
+        combiners, [&](const Combiner &combiner) { return Accumulator(k, combiner, 1).sums[0]; });
+    forEachVec4(sums, [&](Index vec4) {
       Coordinates at = coordinatesOf(vec4);
       Bounds bounds = {{vec4, length}};
       if (work.reducesComponents())
         bounds.push_back({at[work.componentAxis], work.extents[work.componentAxis]});
-      Val value = group.at(op.getInput(), at), exists = k.mask(bounds);
-      accumulator.add(0, k.vec4(value), exists);
+      for (auto [op, combiner, sum] : llvm::zip_equal(ops, combiners, sums)) {
+        Val value = group.at(op->getOperand(0), at), exists = k.mask(bounds);
+        Accumulator accumulator(k, combiner, 1);
+        accumulator.sums[0] = sum;
+        accumulator.add(0, k.vec4(value), exists);
+        sum = accumulator.sums[0];
+      }
     });
-    Val partial = accumulator.sums[0];
-    if (work.reducesComponents())
-      partial = combiner.acrossComponents(partial);
-    return WorkgroupReduce::butterflyReduce(k, teams, thread, combiner, partial, sharedArray);
+    for (auto [op, combiner, sum] : llvm::zip_equal(ops, combiners, sums)) {
+      Val partial = work.reducesComponents() ? combiner.acrossComponents(sum) : sum;
+      group.bind(op->getResult(0), WorkgroupReduce::butterflyReduce(k, teams, thread, combiner,
+                                                                    partial, sharedArray));
+    }
   }
 
   void store(Index vec4, const Bound &exists) {

@@ -1,5 +1,6 @@
 #include "Dispatcher.h"
 
+#include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::sort_scan {
@@ -16,16 +17,31 @@ Val asIndex(Val word) {
 
 Val asWord(Val index) { return index.convert<arith::IndexCastOp>(index.getBuilder().i32); }
 
-/// Looks through a reshape of a dispatch's result that only adds or removes axes of length 1. Such
-/// a reshape moves no element, so it needs no copy.
+/// Returns the dense buffer that already holds a tensor's elements, or else the tensor. That is an
+/// input or a dispatch's result, behind reshapes that only add or remove axes of length 1, and a
+/// conversion from f16, which a load does anyway.
 Value storedForm(Value tensor) {
   auto longAxes = [](Value value) {
     return llvm::filter_to_vector(extentsOf(value), [](const Extent &each) { return each != 1; });
   };
-  auto reshape = tensor.getDefiningOp<graph::ReshapeOp>();
-  Value source = reshape ? reshape.getInput() : tensor;
-  return source.getDefiningOp<graph::DispatchOp>() && longAxes(source) == longAxes(tensor) ? source
-                                                                                           : tensor;
+  Value source = tensor;
+  if (auto cast = graph::mapOf(tensor, Function::Cast);
+      cast && elementTypeOf(tensor).isF32() && elementTypeOf(cast.getOperand(0)).isF16())
+    source = cast.getOperand(0);
+  if (auto reshape = source.getDefiningOp<graph::ReshapeOp>())
+    source = reshape.getInput();
+  bool isStored = isa<BlockArgument>(source) || source.getDefiningOp<graph::DispatchOp>();
+  return isStored && longAxes(source) == longAxes(tensor) ? source : tensor;
+}
+
+/// Returns no operations, and the bytes of all the tensors.
+Extents costOf(ValueRange inputs, ArrayRef<Type> results) {
+  Extent bytes = 0;
+  SmallVector<Type> types(inputs.getTypes());
+  llvm::append_range(types, results);
+  for (Type type : types)
+    bytes = bytes + extentsOf(type).count() * graph::elementBytes(getElementTypeOrSelf(type));
+  return {0, bytes};
 }
 
 FunctionType signatureOf(ValueRange inputs, ArrayRef<Type> results, MLIRContext *context) {
@@ -75,8 +91,8 @@ SmallVector<Tensor> Dispatcher::run(graph::Builder &g, const Launch &launch,
   }
   auto dispatch = g.getRewriter().create<graph::DispatchOp>(
       g.getLocation(), launch.results, function.getName(), inputs,
-      varying.empty() ? AffineMapAttr() : graph::toAttr(varying, g.getContext()), AffineMapAttr(),
-      ArrayAttr());
+      varying.empty() ? AffineMapAttr() : graph::toAttr(varying, g.getContext()),
+      graph::toAttr(costOf(inputs, launch.results), g.getContext()), ArrayAttr());
   return llvm::map_to_vector(dispatch.getResults(), [&](Value result) { return g.wrap(result); });
 }
 

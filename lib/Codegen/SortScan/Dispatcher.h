@@ -77,7 +77,8 @@ private:
 
 // Each of these expands one op into dispatches and graph ops.
 
-Tensor expandScan(Dispatcher &dispatcher, Function combiner, Tensor input, Value segments = {});
+Tensor expandScan(Dispatcher &dispatcher, Function combiner, Tensor input);
+Tensor expandCombine(Dispatcher &dispatcher, graph::Builder &g, CombineOp op);
 Sorted expandSort(Dispatcher &dispatcher, Tensor keys, const Extent &count);
 Tensor expandSearch(Dispatcher &dispatcher, Tensor ascending, const Extent &count);
 Tensor expandSuppress(Dispatcher &dispatcher, Tensor boxes, Tensor limits, Tensor most);

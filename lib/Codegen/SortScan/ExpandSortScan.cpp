@@ -16,7 +16,9 @@ Values expand(Dispatcher &dispatcher, graph::Builder &g, Operation *op) {
   Tensor input = g.wrap(op->getOperand(0));
   Extent count = extentsOf(op->getResult(0))[1];
   if (auto scan = dyn_cast<ScanOp>(op))
-    return {expandScan(dispatcher, scan.getCombiner(), input, scan.getSegments())};
+    return {expandScan(dispatcher, scan.getCombiner(), input)};
+  if (auto combination = dyn_cast<CombineOp>(op))
+    return {expandCombine(dispatcher, g, combination)};
   if (auto suppress = dyn_cast<SuppressOp>(op))
     return {expandSuppress(dispatcher, input, g.wrap(suppress.getLimits()),
                            g.wrap(suppress.getMost()))};

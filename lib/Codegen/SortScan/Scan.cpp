@@ -22,29 +22,24 @@ constexpr int64_t kManyRows = 4096, kLongestBlock = 4096;
 
 class Scan {
 public:
-  Scan(Dispatcher &dispatcher, Function combiner, Tensor input, Value segments)
+  Scan(Dispatcher &dispatcher, Function combiner, Tensor input)
       : dispatcher(dispatcher), g(input.getBuilder()), combiner(combiner), input(input),
-        segments(segments), rows(input.extent(0)), length(input.extent(1)), width(input.extent(2)) {
-  }
+        rows(input.extent(0)), length(input.extent(1)), width(input.extent(2)) {}
 
   Tensor run() const {
     if (length.bound() <= ((rows * width).range().min >= kManyRows ? kLongestBlock : kBlock))
       return scanBlocks(length.bound(), {});
     Extent whole = floorDiv(length, kBlock);
-    Value lastSegments = segments ? g.slice(segments, 1, kBlock - 1, whole, kBlock) : Tensor();
-    return scanBlocks(kBlock, expandScan(dispatcher, combiner, totalBlocks(whole), lastSegments));
+    return scanBlocks(kBlock, expandScan(dispatcher, combiner, totalBlocks(whole)));
   }
 
 private:
   Launch launch(StringRef kind, const Extent &blocks, int64_t block, Type result) const {
-    Launch launch{(kind + "_" + stringifyEnum(combiner) + (segments ? "_segments" : "")).str(),
-                  {rows, blocks, width},
-                  {length, block},
-                  {input},
-                  {result}};
-    if (segments)
-      launch.inputs.push_back(segments);
-    return launch;
+    return {(kind + "_" + stringifyEnum(combiner)).str(),
+            {rows, blocks, width},
+            {length, block},
+            {input},
+            {result}};
   }
 
   /// Scans the thread's block, starting from `before` if it is not null. Calls `visit` with each
@@ -57,8 +52,6 @@ private:
     return t.loop(count, block, start, [&](Val step, const Vals &sum) -> Vals {
       Val i = first + step, element = t.inputs[0].load({row, i, column});
       Val continues = less(0, before ? i : step);
-      if (segments)
-        continues = continues & equal(t.inputs[1].load({row, i}), t.inputs[1].load({row, i - 1}));
       Val combined = applyFunction(combiner, input.element(), {sum[0], element});
       Val next = select(continues, combined, element);
       visit(i, next);
@@ -90,14 +83,13 @@ private:
   graph::Builder &g;
   Function combiner;
   Tensor input;
-  Value segments;
   Extent rows, length, width;
 };
 
 } // namespace
 
-Tensor expandScan(Dispatcher &dispatcher, Function combiner, Tensor input, Value segments) {
-  return Scan(dispatcher, combiner, input, segments).run();
+Tensor expandScan(Dispatcher &dispatcher, Function combiner, Tensor input) {
+  return Scan(dispatcher, combiner, input).run();
 }
 
 } // namespace pumice::sort_scan

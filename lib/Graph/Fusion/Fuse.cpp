@@ -110,6 +110,12 @@ bool isCheap(Operation *op) {
          elementTypeOf(cast.getOperand(0)).isInteger(8) && !elementTypeOf(cast).isInteger(8);
 }
 
+bool widensFloats(Operation *op) {
+  auto cast = dyn_cast<MapOp>(op);
+  return cast && cast.getFunction() == Function::Cast && elementTypeOf(cast).isF32() &&
+         isa<Float16Type, BFloat16Type>(elementTypeOf(cast.getOperand(0)));
+}
+
 /// Outlines ops that are in program order, and records what the group computes.
 void buildGroup(ArrayRef<Operation *> members) {
   GroupKind kind = GroupKind::Elementwise;
@@ -196,13 +202,20 @@ private:
   void place(Operation *op) {
     SmallVector<Group *> users = readers.lookup(op->getResult(0)).takeVector();
     bool isNeededOutside = !llvm::all_of(op->getUsers(), llvm::IsaPred<Computation>);
-    if (!isNeededOutside && (users.size() == 1 || isCheap(op)) &&
+    if (!isNeededOutside && (users.size() == 1 || isCheap(op) || readersWiden(op)) &&
         llvm::all_of(users, [&](Group *group) { return canJoin(*group, op); })) {
       for (Group *group : users)
         join(*group, op, group->inputs.lookup(op->getResult(0)));
       return;
     }
     join(groups.emplace_back(Group{op}), op, Reuse::Aligned);
+  }
+
+  /// Whether each reader should widen a tensor to f32 for itself, and so load half the bytes. With
+  /// one reader, an epilogue does that as well, and saves a rounding.
+  bool readersWiden(Operation *op) const {
+    return widensFloats(op) && !statistics.contains(op) &&
+           (!op->hasOneUse() || !epilogueEnds.contains(op));
   }
 
   bool fitsBudget(const Group &group, Operation *op) const {
@@ -222,6 +235,8 @@ private:
       return true;
 
     Reuse reuse = group.inputs.lookup(op->getResult(0));
+    if (readersWiden(op) && reuse != Reuse::Repeated)
+      return true;
     if (epilogueEnds.contains(op))
       return reuse == Reuse::Aligned && !group.hasAnchor && !group.rows;
     if (auto rows = statistics.find(op); rows != statistics.end())
@@ -299,7 +314,9 @@ private:
       return Reuse::Broadcast;
     if (isAnchor(user) || reuse == Reuse::Repeated)
       return Reuse::Repeated;
-    bool readsOnce = (isView(user) && !isa<BroadcastOp>(user)) || isa<ConcatOp>(user);
+    auto gather = dyn_cast<GatherOp>(user);
+    bool isOwnIndex = gather && operand != gather.getInput() && sizeOf(operand) == sizeOf(gather);
+    bool readsOnce = (isView(user) && !isa<BroadcastOp>(user)) || isa<ConcatOp>(user) || isOwnIndex;
     return readsOnce && (reuse == Reuse::Aligned || reuse == Reuse::Once) ? Reuse::Once
                                                                           : Reuse::Spread;
   }

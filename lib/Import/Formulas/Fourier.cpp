@@ -11,6 +11,9 @@ using Complex = std::complex<double>;
 /// A transform whose matrix has at most this many elements (2 MiB) is a single matmul. That covers
 /// speech frames of 400 and 512 real samples.
 constexpr int64_t kMaxMatrixElements = 1 << 19;
+/// From this length and this many multiply-adds on, folding a real signal saves more than its
+/// dispatch and its traffic cost.
+constexpr int64_t kLeastFoldedLength = 128, kLeastFoldedWork = 1 << 25;
 
 /// Returns exp(-2 pi i * phase / period), or its conjugate for an inverse transform. Multiples of
 /// 90 degrees are exact, so that terms that should cancel do.
@@ -60,6 +63,39 @@ Tensor byMatrix(Tensor x, const FourierTransform &transform) {
   });
   Tensor y = g.matmul(g.reshape(x, {x.extent(0), rows}), matrix);
   return g.reshape(y, {x.extent(0), transform.bins, 2});
+}
+
+/// Transforms real signals of an even length n with a quarter of byMatrix()'s multiplications. The
+/// samples j, n - j, n/2 - j and n/2 + j meet the same cosine and the same sine, but for their
+/// signs. Those depend on the part, real or imaginary, and on the parity of the bin. So each signal
+/// is folded in four ways, and each way has a matrix of its own.
+Tensor byFoldedMatrices(Tensor x, const FourierTransform &transform) {
+  graph::Builder &g = x.getBuilder();
+  int64_t n = transform.length, rows = n / 4 + 1, columns = ceilDiv(transform.bins, 2);
+  // Way 2 * parity + part gives that part of the bins of that parity.
+  std::vector<float> factors;
+  for (int64_t way : llvm::seq(4))
+    for (int64_t j : llvm::seq(rows))
+      for (int64_t column : llvm::seq(columns)) {
+        Complex value = twiddle(j * (2 * column + way / 2), n, transform.isInverse);
+        // At both ends of the quarter, the four samples are two samples twice.
+        value *= j == 0 || 4 * j == n ? 0.5 : 1;
+        factors.push_back(static_cast<float>(way % 2 == 0 ? value.real() : value.imag()));
+      }
+  Tensor matrices = g.constant(
+      DenseElementsAttr::get(RankedTensorType::get({4, rows, columns}, g.f32), ArrayRef(factors)));
+
+  Coordinates at = g.axes(3);
+  Index zero = at[0] * 0, j = at[2];
+  auto sample = [&](Index place) {
+    return g.view(x, {4, x.extent(0), rows}, {at[1], place, zero});
+  };
+  Tensor byPart = g.reshape(g.cast(g.integers({1, -1, 1, -1}), g.f32), {4, 1, 1});
+  Tensor byBoth = g.reshape(g.cast(g.integers({1, -1, -1, 1}), g.f32), {4, 1, 1});
+  Tensor folded = sample(j) + byPart * sample((n - j) % n) +
+                  byBoth * (sample(n / 2 - j) + byPart * sample(n / 2 + j));
+  return g.view(g.matmul(folded, matrices), {x.extent(0), transform.bins, 2},
+                {at[1] % 2 * 2 + at[2], at[0], at[1].floorDiv(2)});
 }
 
 /// Applies one step of the Cooley-Tukey algorithm, viewing the signal as a matrix with `rows` rows:
@@ -113,8 +149,13 @@ Tensor fourier(Tensor x, const FourierTransform &transform) {
     x = padTo(x, transform.length, x.extent(2));
   else if (!x.extent(1).isFixed())
     x = padTo(x, x.extent(1).bound(), x.extent(2));
-  if (x.extent(1).bound() * x.extent(2).bound() * transform.bins * 2 <= kMaxMatrixElements)
-    return byMatrix(x, transform);
+  int64_t elements = x.extent(1).bound() * x.extent(2).bound() * transform.bins * 2;
+  bool canFold = x.extent(1) == transform.length && x.extent(2) == 1 && transform.length % 2 == 0 &&
+                 transform.length >= kLeastFoldedLength;
+  if (elements <= kMaxMatrixElements)
+    return canFold && x.extent(0).bound() * elements >= kLeastFoldedWork
+               ? byFoldedMatrices(x, transform)
+               : byMatrix(x, transform);
   auto rows = static_cast<int64_t>(std::sqrt(transform.length));
   while (transform.length % rows != 0)
     --rows;

@@ -7,8 +7,9 @@
 namespace pumice::onnx {
 namespace {
 
-/// With at most this many updates, each cell checks all of them, which avoids a sort.
-constexpr int64_t kFewUpdates = 16;
+/// With at most this many updates, or this many pairs of a cell and an update, each cell checks all
+/// the updates. That is faster than the dispatches of a sort and a search.
+constexpr int64_t kFewUpdates = 16, kFewPairs = 1 << 20;
 
 Tensor floatKeys(Tensor x) {
   Tensor bits = bitsOf(toF32(x)), size = bitAnd(bits, kMagnitudeMask);
@@ -52,12 +53,17 @@ Tensor lastOfFew(Tensor positions, const Extent &cells) {
   return g.reshape(last, {rows, cells});
 }
 
-/// Returns the number of the last update for each cell, or -1, by binary search in sorted
-/// positions.
-Tensor lastOfSorted(Tensor positions, const Extent &cells) {
+/// Returns the number of the last update for each cell, or -1, by binary search in the sorted
+/// positions. Equal ones keep their order.
+Tensor lastOfMany(Tensor positions, const Extent &cells) {
   graph::Builder &g = positions.getBuilder();
-  Tensor last = sort_scan::search(positions, cells) - 1.0;
-  return select(equal(takeInRows(positions, last), g.iota(cells, g.i32)), last, -1.0);
+  sort_scan::Sorted sorted = sort_scan::sort(positions, positions.extent(1));
+  Tensor ends = sort_scan::search(sorted.keys, cells);
+  auto beforeEnd = [&](Tensor row) {
+    return takeInRows(g.pad(row, {0, 1}, {0, 0}, graph::scalarAttr(g.i32, -1)), ends);
+  };
+  return select(equal(beforeEnd(sorted.keys), g.iota(cells, g.i32)), beforeEnd(sorted.positions),
+                -1.0);
 }
 
 } // namespace
@@ -87,10 +93,8 @@ Tensor findTrue(Tensor mask, int64_t most) {
   return g.reshape(sort_scan::search(g.reshape(counts, {1, length}), count), {count});
 }
 
-// Each cell gathers its own update, so no two threads write the same element:
-// 1. Sort the positions, keeping equal ones in their order.
-// 2. Find each cell's last update by binary search.
-// 3. With a combiner, run a segmented scan, so that the last update holds the combined value.
+// Each cell gathers its own updates, so no two threads write the same element, and the result is an
+// element-wise op on the data that fuses like any other.
 Tensor scatter(Tensor data, Tensor positions, Tensor updates, std::optional<Function> combiner) {
   graph::Builder &g = data.getBuilder();
   Extent rows = data.extent(0), cells = data.extent(1), count = positions.extent(1);
@@ -102,21 +106,17 @@ Tensor scatter(Tensor data, Tensor positions, Tensor updates, std::optional<Func
     positions = select(fits, g.cast(positions, g.i32), -1.0);
   }
 
-  Tensor last;
-  if (!combiner && !graph::isConstant(positions) && count.bound() <= kFewUpdates &&
-      (rows * cells * count).bound() <= graph::kMaxElements) {
-    last = lastOfFew(positions, cells);
-  } else {
-    sort_scan::Sorted sorted = sort_scan::sort(positions, count);
-    last = lastOfSorted(sorted.keys, cells);
-    if (combiner)
-      updates = sort_scan::scan(*combiner, takeInRows(updates, sorted.positions), sorted.keys);
-    else
-      last = select(less(last, 0.0), last, takeInRows(sorted.positions, last));
+  if (combiner) {
+    Tensor totals = sort_scan::combine(*combiner, updates, positions, cells);
+    return g.cast(g.map(*combiner, {g.cast(data, totals.element()), totals}), data.element());
   }
-  Tensor taken = takeInRows(updates, last);
-  return select(less(g.reshape(last, {rows, cells, 1}), 0.0), data,
-                combiner ? g.map(*combiner, {data, taken}) : taken);
+  int64_t pairs = (rows * cells).bound() * count.bound();
+  bool areFew = count.bound() <= kFewUpdates ? pairs <= graph::kMaxElements : pairs <= kFewPairs;
+  Tensor last = areFew && !graph::isConstant(positions) ? lastOfFew(positions, cells)
+                                                        : lastOfMany(positions, cells);
+  // Comparing after the broadcast keeps the comparison in the kernel that selects.
+  Tensor own = g.broadcast(g.reshape(last, {rows, cells, 1}), data.extents());
+  return select(less(own, 0.0), data, takeInRows(updates, last));
 }
 
 Tensor takeInRows(Tensor table, Tensor indices) {

@@ -1,7 +1,8 @@
-// Normalization operators. Their statistics are computed in f32, and fusion makes one kernel of
-// each.
+// Normalization operators. Their statistics are computed in f32. Fusion makes one kernel of each,
+// except for the group norms and instance norms of large feature maps.
 
 #include "../Formulas/Axes.h"
+#include "../Formulas/ChannelNorm.h"
 #include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
 #include "../Formulas/Quantized.h"
@@ -108,8 +109,38 @@ Tensor perChannel(const Node &n, Tensor vector) {
   return n.g.cast(rank > 1 ? alongAxis(checked, 1, rank) : checked, n[0].element());
 }
 
+/// Normalizes a large feature map. The scale and the bias have an element for each group, or for
+/// each channel.
+Tensor largeGroupNorm(const Node &n, Tensor input, int64_t groups, Tensor scale, Tensor bias) {
+  int64_t channels = input.extent(1).bound();
+  auto spread = [&](Tensor vector) {
+    Index own = n.g.axes(1)[0].floorDiv(channels / vector.extent(0).bound());
+    return alongAxis(n.g.view(toF32(vector), {channels}, own), 1, input.rank());
+  };
+  Tensor x = normalizeInParts(toF32(floats(input)), groups, epsilonOf(n));
+  return n.g.cast(x * spread(scale) + spread(bias), input.element());
+}
+
+/// Exporters write a group norm as an instance norm of [batch, group, rest]. Returns the feature
+/// map that was reshaped to that, or else `x` itself.
+Tensor featureMapBehind(Tensor x) {
+  auto reshape = x.getDefiningOp<graph::ReshapeOp>();
+  Extents map = reshape ? extentsOf(reshape.getInput()) : Extents();
+  bool groupsChannels =
+      map.size() > 2 && map[0] == x.extent(0) && map[1].isFixed() && map[1] % x.extent(1) == 0;
+  return groupsChannels ? x.getBuilder().wrap(reshape.getInput()) : x;
+}
+
 Tensor instanceNorm(const Node &n) {
-  Tensor x = normalize(n[0], axesFrom(2, n.input(0, 2).rank()), epsilonOf(n)).value;
+  if (Extent groups = n.input(0, 2).extent(1); groups.isFixed() && groups != 0) {
+    Tensor map = featureMapBehind(n[0]);
+    auto vector = [&](Tensor x) { return shaped(x, {groups}, "a vector over the channels"); };
+    // The exporter's next reshape undoes this one.
+    if (normalizesInParts(map.extents(), groups.bound()))
+      return n.g.reshape(largeGroupNorm(n, map, groups.bound(), vector(n[1]), vector(n[2])),
+                         n[0].extents());
+  }
+  Tensor x = normalize(n[0], axesFrom(2, n[0].rank()), epsilonOf(n)).value;
   return x * perChannel(n, n[1]) + perChannel(n, n[2]);
 }
 
@@ -124,12 +155,13 @@ Tensor groupNorm(const Node &n) {
   Extents lined(extents.size(), 1);
   lined[0] = groups;
   lined[1] = n.opset < 21 ? 1 : channels / groups;
-  auto parameter = [&](size_t position, StringRef name) {
-    return n.g.reshape(shaped(n[position], {lined.count()}, name), lined);
-  };
+  Tensor scale = shaped(n[1], {lined.count()}, "the scale");
+  Tensor bias = shaped(n[2], {lined.count()}, "the bias");
+  if (normalizesInParts(extents, groups))
+    return largeGroupNorm(n, n[0], groups, scale, bias);
   Tensor x =
       normalize(n.g.reshape(n[0], grouped), axesFrom(2, std::ssize(grouped)), epsilonOf(n)).value;
-  return n.g.reshape(x * parameter(1, "the scale") + parameter(2, "the bias"), extents);
+  return n.g.reshape(x * n.g.reshape(scale, lined) + n.g.reshape(bias, lined), extents);
 }
 
 Tensor batchNorm(const Node &n) {

@@ -1,8 +1,13 @@
 // Scatter operators. Each element of the result gathers its own updates, so duplicate indices do
 // not race.
+//
+// Exporters spell out an index for every element, even if whole rows or columns move together. The
+// rules find such axes, and make them the width of an update. Only the distinct positions are then
+// checked and sorted.
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
+#include "../Formulas/IndexPatterns.h"
 #include "../Formulas/Positions.h"
 #include "../Formulas/SortScan.h"
 #include "../Node.h"
@@ -59,27 +64,83 @@ Tensor normalizeIndices(Tensor indices, const Extent &extent) {
   return select(min(lessEqual(0.0, indices), less(indices, size)), g.cast(indices, g.i32), -1.0);
 }
 
+Extents along(ArrayRef<int64_t> axes, const Extents &extents) {
+  Extents chosen;
+  for (int64_t axis : axes)
+    chosen.push_back(extents[axis]);
+  return chosen;
+}
+
+/// A tensor's axes, dealt out to the three of scatter()'s operands.
+struct Arrangement {
+  Shape rows, cells, width;
+
+  Shape order() const {
+    Shape all = rows;
+    all.append(cells);
+    all.append(width);
+    return all;
+  }
+
+  Tensor apply(Tensor x) const {
+    auto count = [&](ArrayRef<int64_t> axes) { return along(axes, x.extents()).count(); };
+    graph::Builder &g = x.getBuilder();
+    return g.reshape(g.transpose(x, order()), {count(rows), count(cells), count(width)});
+  }
+
+  Tensor undo(Tensor x, const Extents &extents) const {
+    graph::Builder &g = x.getBuilder();
+    Shape forth = order(), back = forth;
+    for (auto [position, axis] : llvm::enumerate(forth))
+      back[axis] = static_cast<int64_t>(position);
+    return g.transpose(g.reshape(x, along(forth, extents)), back);
+  }
+
+  /// Arranges indices that do not vary along the width, and drops that axis.
+  Tensor applyToIndices(Tensor indices) const {
+    for (int64_t axis : width)
+      if (axis < indices.rank())
+        indices = sliceAt(indices, axis, 0);
+    Arrangement own = *this;
+    llvm::erase_if(own.width, [&](int64_t axis) { return axis >= indices.rank(); });
+    indices = own.apply(indices);
+    return indices.getBuilder().reshape(indices, indices.extents().part(0, 2));
+  }
+};
+
 Tensor scatterElements(const Node &n) {
   graph::Builder &g = n.g;
   int64_t rank = n.input(0, 1).rank(), axis = normalizeAxis(n.integer("axis", 0), rank);
-  Tensor updates = updatesOf(n, n.inputOfRank(1, rank).extents());
-  Tensor positions = normalizeIndices(n[1], n[0].extent(axis));
+  Tensor indices = n.inputOfRank(1, rank), updates = updatesOf(n, indices.extents());
+
+  Extents whole = n[0].extents();
+  whole[axis] = indices.extent(axis);
+  for (auto [part, extent] : llvm::zip_equal(indices.extents(), whole))
+    g.require(isLess(part, extent + 1), "the indices " + indices.extents().str() +
+                                            " are larger than the data " + n[0].extents().str());
+  Arrangement axes{{}, {axis}, {}};
+  IndexPattern pattern = patternOf(indices);
+  for (int64_t other : llvm::seq(rank)) {
+    if (other == axis)
+      continue;
+    bool isWidth = !pattern.varies[other] && indices.extent(other) == whole[other];
+    (isWidth ? axes.width : axes.rows).push_back(other);
+    if (isWidth)
+      indices = sliceAt(indices, other, 0);
+  }
+  Tensor positions = normalizeIndices(indices, n[0].extent(axis));
 
   // The indices may be smaller than the data along the other axes, so pad them with -1.
-  Extents whole = n[0].extents();
-  whole[axis] = n[1].extent(axis);
-  for (auto [part, extent] : llvm::zip_equal(n[1].extents(), whole))
-    g.require(isLess(part, extent + 1), "the indices " + n[1].extents().str() +
-                                            " are larger than the data " + n[0].extents().str());
-  if (n[1].extents() != whole) {
-    positions = g.view(positions, whole, g.axes(rank), graph::scalarAttr(g.i32, -1));
+  if (updates.extents() != whole) {
+    Extents padded = positions.extents();
+    for (int64_t other : axes.rows)
+      padded[other] = whole[other];
+    positions = g.view(positions, padded, g.axes(rank), graph::scalarAttr(g.i32, -1));
     updates = g.view(updates, whole, g.axes(rank), graph::scalarAttr(updates.element(), 0));
   }
-
-  auto lines = [&](Tensor x) { return asRows(swapWithLast(x, axis)); };
-  auto deepen = [&](Tensor x) { return g.reshape(x, {x.extent(0), x.extent(1), 1}); };
-  Tensor result = reduceInto(n, deepen(lines(n[0])), lines(positions), deepen(lines(updates)));
-  return swapWithLast(g.reshape(result, swapWithLast(n[0], axis).extents()), axis);
+  Tensor result =
+      reduceInto(n, axes.apply(n[0]), axes.applyToIndices(positions), axes.apply(updates));
+  return axes.undo(result, n[0].extents());
 }
 
 Tensor scatterND(const Node &n) {
@@ -89,20 +150,38 @@ Tensor scatterND(const Node &n) {
   if (depth > n[0].rank())
     refuse("an index has " + Twine(depth) + " coordinates, but the data has the shape " +
            extents.str());
-  Extent count = batch.count(), width = extents.part(depth).count();
-  batch.append(extents.part(depth));
-  Tensor updates = g.reshape(updatesOf(n, batch), {1, count, width});
+  Tensor updates = updatesOf(n, joined(batch, extents.part(depth)));
+  auto coordinates =
+      llvm::map_to_vector(llvm::seq(depth), [&](int64_t axis) { return coordinateOf(n[1], axis); });
+  auto patterns = llvm::map_to_vector(coordinates, patternOf);
 
-  Tensor indices = g.reshape(n[1], {count, depth});
-  Tensor positions = filled(g, {count, 1}, g.i32, 0);
+  // A coordinate that only counts through a whole axis, like the ":" of x[:, i], selects nothing.
+  Arrangement ofData, ofUpdates;
   for (int64_t axis : llvm::seq(depth)) {
-    Tensor next = normalizeIndices(sliceAt(indices, 1, axis), extents[axis]);
-    Tensor size = sizeAs(g, extents[axis], g.i32);
-    positions =
-        axis == 0 ? next : select(less(min(positions, next), 0.0), -1.0, positions * size + next);
+    std::optional<int64_t> counted = patterns[axis].iotaAxis;
+    auto follows = [&](const IndexPattern &pattern) { return pattern.varies[*counted]; };
+    bool isWidth =
+        counted && batch[*counted] == extents[axis] && llvm::count_if(patterns, follows) == 1;
+    (isWidth ? ofData.width : ofData.cells).push_back(axis);
+    if (isWidth)
+      ofUpdates.width.push_back(*counted);
   }
-  Tensor data = g.reshape(n[0], {1, extents.part(0, depth).count(), width});
-  return g.reshape(reduceInto(n, data, g.reshape(positions, {1, count}), updates), extents);
+  for (int64_t axis : llvm::seq(std::ssize(batch)))
+    if (!llvm::is_contained(ofUpdates.width, axis))
+      ofUpdates.cells.push_back(axis);
+  ofData.width.append(axesFrom(depth, n[0].rank()));
+  ofUpdates.width.append(axesFrom(std::ssize(batch), updates.rank()));
+
+  Tensor positions = filled(g, {1, along(ofUpdates.cells, batch).count()}, g.i32, 0);
+  for (int64_t axis : ofData.cells) {
+    Tensor next = normalizeIndices(ofUpdates.applyToIndices(coordinates[axis]), extents[axis]);
+    Tensor size = sizeAs(g, extents[axis], g.i32);
+    positions = axis == ofData.cells[0]
+                    ? next
+                    : select(less(min(positions, next), 0.0), -1.0, positions * size + next);
+  }
+  return ofData.undo(reduceInto(n, ofData.apply(n[0]), positions, ofUpdates.apply(updates)),
+                     extents);
 }
 
 /// Each element of the cache tests whether the update covers it.

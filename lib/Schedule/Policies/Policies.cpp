@@ -59,7 +59,13 @@ int64_t countTiles(const Workload &work, TileSize tile) {
 RowsAttr rowTeams(const Workload &work, int64_t threads, int64_t texelsPerMember,
                   int64_t busyThreads) {
   int64_t length = work.rowLength(), rows = product(work.vec4s) / length, team = 1;
+  // If a row's vec4s are far apart, it is neighbouring teams that share a cache line. So a busy
+  // device keeps this many teams in a workgroup.
+  constexpr int64_t kTeamsPerLine = 8;
   auto wantsMore = [&] {
+    if (!work.reducesComponents() && team * kTeamsPerLine >= threads &&
+        rows * team >= std::max(busyThreads, threads * kTeamsPerLine))
+      return false;
     return team * texelsPerMember < length || (team < length && rows * team < busyThreads);
   };
   while (work.reducesWords() && team < threads && wantsMore())
