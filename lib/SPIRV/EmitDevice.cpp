@@ -143,6 +143,11 @@ std::optional<Result> Emitter::emitThreads(Operation *op) {
           code.emit(OpMemoryBarrier, {scope, semantics});
         return Result();
       })
+      .Case([&](SubgroupAnyOp any) {
+        code.require(spv::Capability::GroupNonUniformVote);
+        return code.emit(OpGroupNonUniformAny, typeOf(any.getType()),
+                         {word(spv::Scope::Subgroup), (*this)[any.getCondition()]});
+      })
       .Case([&](SubgroupReduceOp reduce) -> std::optional<Result> {
         std::optional<spv::Op> instruction = subgroupInstruction(reduce.getCombiner());
         if (!instruction)

@@ -75,7 +75,8 @@ FailureOr<Binary> Emitter::run() {
         {spv::Capability::CooperativeMatrixKHR, CooperativeMatrix},
         {spv::Capability::DotProduct, IntegerDot},
         {spv::Capability::SignedZeroInfNanPreserve, SpecialFloats},
-        {spv::Capability::GroupNonUniformArithmetic, SubgroupArithmetic}})
+        {spv::Capability::GroupNonUniformVote, SubgroupArithmetic},
+{spv::Capability::GroupNonUniformArithmetic, SubgroupArithmetic}})
     if (code.has(capability))
       binary.features.insert(feature);
   if (launch.getSubgroupSize() > 0)

@@ -92,6 +92,13 @@ def Kernel_SubgroupReduceOp : Kernel_Op<"subgroup_reduce"> {
   let assemblyFormat = "$combiner $value attr-dict";
 }
 
+def Kernel_SubgroupAnyOp : Kernel_Op<"subgroup_any"> {
+  let summary = "Whether the condition holds in any thread of the subgroup";
+  let arguments = (ins I1:$condition);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$condition attr-dict";
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Tensors, at logical coordinates
 //===------------------------------------------------------------------------------------------===//

@@ -45,7 +45,9 @@ struct MatrixAttentionGenerator : AttentionKernel {
   KeyRange range = visibleKeys(rowAt(k.space.constant(height - 1)));
 
   void run() {
-    Index first = k.space.constant(0);
+    if (!hasOneBlock)
+      skipBlocksBefore(corner, length);
+    Index first = firstBlock;
     TileLoader queryLoader = loaderOf(Operand::Queries, tiles.queries);
     TileLoader keyLoader = loaderOf(Operand::Keys, tiles.keys);
     TileLoader valueLoader = loaderOf(Operand::Values, tiles.values);

@@ -14,7 +14,7 @@
 //   5. The weights go through shared memory to become a left operand, and multiply the values.
 //
 // A first loop takes the blocks that lie wholly before a causal mask and the last key. Those need
-// no step 2, unless there is another mask. A second loop takes the rest.
+// no step 2, unless there is another mask. A second loop takes the rest, or all the blocks of a sliding window.
 
 #include "../Parts/AttentionKernel.h"
 
@@ -65,11 +65,12 @@ struct SubgroupAttentionGenerator : AttentionKernel {
   };
 
   void run() {
+    skipBlocksBefore(corner, length);
     TileLoader queryLoader = loaderOf(Operand::Queries, tiles.queries);
     TileLoader keyLoader = loaderOf(Operand::Keys, tiles.keys);
     TileLoader valueLoader = loaderOf(Operand::Values, tiles.values);
     Vals pendingQueries = queryLoader.issueLoads(zero);
-    Vals keys = keyLoader.issueLoads(split), values = valueLoader.issueLoads(split);
+    Vals keys = keyLoader.issueLoads(ownBlock(zero)), values = valueLoader.issueLoads(ownBlock(zero));
     queryLoader.finishLoads(pendingQueries);
     k.barrier();
     for (int64_t feature = 0; feature < attention.keySize(); feature += shape[K])
@@ -94,7 +95,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
                    k.barrier();
                });
     };
-    Index interior = countOwn(visibleKeys(corner).end.floorDiv(length));
+    Index interior = window ? zero : countOwn(visibleKeys(corner).end.floorDiv(length));
     loop(zero, interior, /*isEdge=*/false);
     loop(interior, countOwn((range.end + (length - 1)).floorDiv(length)), /*isEdge=*/true);
     storeTile();
@@ -143,8 +144,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
       Val excess = k.constant(k.f32, 0);
       for (int64_t row : llvm::seq(rows))
         applyMasks(scores.row(row), row, masks, excess);
-      excess = Combiner::softmaxMax(k).acrossSubgroup(excess);
-      whenWith(k, less(kSlack, excess), std::tie(output.sums, sums.sums, maxima.sums),
+      Val exceeds = k.make<SubgroupAnyOp>(k.i1, less(kSlack, excess));
+      whenWith(k, exceeds, std::tie(output.sums, sums.sums, maxima.sums),
                [&] { raiseMaxima(scores); });
       multiplyValues(scores, buffer);
     });
@@ -179,7 +180,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
         return exists ? exists : k.constant(k.i1, 1);
       });
     k.subgroupBarrier();
-    if (!hasInputs)
+    // Few blocks are hidden by a mask whose bounds are known, and a branch costs registers.
+    if (llvm::none_of(graph::scoreInputsOf(attention, causalBound), &ScoreInput::variesByKey) || window)
       return {};
 
     Val allMasked;
@@ -190,8 +192,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     });
     if (!allMasked)
       return {};
-    Val sees = indicator((allMasked[0] & allMasked[1] & allMasked[2] & allMasked[3]) ^ 1);
-    return less(0, Combiner::softmaxMax(k).acrossSubgroup(sees));
+    return k.make<SubgroupAnyOp>(k.i1, (allMasked[0] & allMasked[1] & allMasked[2] & allMasked[3]) ^ 1);
   }
 
   Val indicator(Val condition) const { return select(condition, k.constant(k.f32, 1), 0); }

@@ -86,6 +86,8 @@ struct TeamGenerator : AttentionKernel {
     // Teams that meet at barriers must run equally many iterations.
     bool meet = slices > 1 && teams.count() > 1;
     Index end = meet ? attention.keys().toIndex(work.context) : range.end;
+    if (!meet && attention.keys().bound() > parts * keys)
+      skipBlocksBefore(at.front(), parts * keys);
 
     Val zero = k.constant(k.f32, 0);
     std::vector<Row> rows;

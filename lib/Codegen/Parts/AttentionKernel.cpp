@@ -113,6 +113,18 @@ Index AttentionKernel::clampKey(const KeyRange &range, Index key) {
   return range.last ? k.clamp(min(k.emit(key), range.last), bound) : k.clamp(key, bound);
 }
 
+void AttentionKernel::skipBlocksBefore(ArrayRef<Index> row, int64_t blockSize) {
+  if (window)
+    firstBlock = k.clamp(max(k.emit(row.back() + *window), 0), attention.keys().bound() + 1)
+                     .floorDiv(blockSize);
+}
+
+Index AttentionKernel::countOwn(Index blocks) {
+  if (window)
+    blocks = k.clamp(max(k.emit(blocks - firstBlock), 0), attention.keys().bound() + 1);
+  return (blocks - split + (splits() - 1)).floorDiv(splits());
+}
+
 Val AttentionKernel::areMasked(ArrayRef<Index> row, Index firstKey) {
   return findMasked(*this, attention.scores, extended(row, firstKey + k.component()));
 }

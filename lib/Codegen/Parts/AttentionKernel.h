@@ -12,9 +12,12 @@ namespace pumice::codegen {
 struct AttentionKernel : KernelContext {
   graph::Attention attention = *work.attention;
   std::optional<graph::CausalBound> causalBound = graph::CausalBound::of(attention);
+  std::optional<Extent> window = graph::findWindowStart(attention);
   Extents rowExtents = extentsOf(attention.scores).part(0, rankOf(attention.scores) - 1);
   /// Which of the `splits` this workgroup is. It takes the blocks of keys split, split + splits...
   Index split = k.space.constant(0);
+  /// The blocks are counted from this one, which skipBlocksBefore() sets.
+  Index firstBlock = split;
 
   /// Sets the launch for `groups` workgroups in each split. The body gets the number within a
   /// split.
@@ -38,11 +41,11 @@ struct AttentionKernel : KernelContext {
   KeyRange visibleKeys(ArrayRef<Coordinates> rows);
   /// Replaces a key past the range by the last one. Its weight is 0, but its value might be NaN.
   Index clampKey(const KeyRange &range, Index key);
+  /// Leaves out the blocks before the sliding window of a row, which must be the workgroup's first.
+  void skipBlocksBefore(ArrayRef<Index> row, int64_t blockSize);
   /// How many of the first `blocks` blocks are this split's.
-  Index countOwn(Index blocks) const {
-    return (blocks - split + (splits() - 1)).floorDiv(splits());
-  }
-  Index ownBlock(Index number) const { return number * splits() + split; }
+  Index countOwn(Index blocks);
+  Index ownBlock(Index number) const { return firstBlock + number * splits() + split; }
   /// Loops over this split's blocks of keys before `end`. If one block always suffices, there is no
   /// loop.
   template <typename State>

@@ -3,7 +3,8 @@
 // The search follows the scores back through additions to a select of minus infinity, and through
 // the select's ands and ors to a comparison. Both sides of that must be sums of iotas and sizes, in
 // which the query and the key occur only as key - query. For example, select(q + past < k, -inf, x)
-// masks every key from q + past + 1 on.
+// masks every key from q + past + 1 on. The start of a sliding window is the same, with the query and
+// the key exchanged.
 
 #include "pumice/Graph/Analysis/Attention.h"
 #include "pumice/Graph/Analysis/Matching.h"
@@ -15,8 +16,8 @@ namespace {
 /// Reads masks as inequalities between the positions of a query and a key.
 class CausalMaskMatcher {
 public:
-  explicit CausalMaskMatcher(Value scores)
-      : space(scores.getContext(), shapeOf(scores)),
+  CausalMaskMatcher(Value scores, bool isMirrored)
+      : isMirrored(isMirrored), space(scores.getContext(), shapeOf(scores)),
         axes(axisVariables(scores.getContext(), rankOf(scores))) {}
 
   std::optional<CausalBound> run(Value scores) const { return matchMasked({scores, axes}); }
@@ -70,6 +71,14 @@ private:
       std::optional<CausalBound> found = matchCondition(test.operand(0), outcome, steps - 1);
       return found ? found : matchCondition(test.operand(1), outcome, steps - 1);
     }
+    // Trilu gives select(c, x, false), and a negation is select(c, false, true) or c == false.
+    for (size_t arm : {1, 2})
+      if (steps > 0 && mapOf(test.tensor, Function::Select) &&
+          isLiteral(test.operand(arm).source().tensor, outcome ? 1 : 0))
+        return matchCondition(test.operand(0), arm == 1, steps - 1);
+    if (steps > 0 && mapOf(test.tensor, Function::Equal) &&
+        elementTypeOf(test.operand(0).tensor).isInteger(1) && isLiteral(test.operand(1).tensor, 0))
+      return matchCondition(test.operand(0), !outcome, steps - 1);
     bool isStrict = !!mapOf(test.tensor, Function::Less);
     if (!isStrict && !mapOf(test.tensor, Function::LessEqual))
       return std::nullopt;
@@ -80,9 +89,11 @@ private:
       return std::nullopt;
     CausalBound bound;
     Index known = indexOf(limit, steps), query = axes.end()[-2], key = axes.back();
+    if (isMirrored)
+      std::swap(query, key);
     if (!known) {
       bound = {.batchOffset = limit.tensor, .batchCoordinates = space.simplify(limit.at)};
-      if (!elementTypeOf(limit.tensor).isSignlessInteger(32) ||
+      if (isMirrored || !elementTypeOf(limit.tensor).isSignlessInteger(32) ||
           dependsOn(bound.batchCoordinates, query) || dependsOn(bound.batchCoordinates, key))
         return std::nullopt;
       known = space.constant(0);
@@ -121,6 +132,7 @@ private:
   /// Each step may double the search.
   static constexpr int kMaxSteps = 8;
 
+  bool isMirrored;
   IndexSpace space;
   Coordinates axes;
 };
@@ -128,7 +140,14 @@ private:
 } // namespace
 
 std::optional<CausalBound> CausalBound::of(const Attention &attention) {
-  return CausalMaskMatcher(attention.scores).run(attention.scores);
+  return CausalMaskMatcher(attention.scores, /*isMirrored=*/false).run(attention.scores);
+}
+
+std::optional<Extent> findWindowStart(const Attention &attention) {
+  // Key k is seen only by the queries q < k + offset.
+  std::optional<CausalBound> bound =
+      CausalMaskMatcher(attention.scores, /*isMirrored=*/true).run(attention.scores);
+  return bound ? std::optional(1 - bound->offset) : std::nullopt;
 }
 
 } // namespace pumice::graph

@@ -99,7 +99,7 @@ std::vector<const char *> getExtensions(const DeviceFacts &facts, const Features
 bool hasSubgroupArithmetic(const vk::PhysicalDeviceSubgroupProperties &subgroups) {
   using enum vk::SubgroupFeatureFlagBits;
   return (subgroups.supportedStages & kCompute) && (subgroups.supportedOperations & eBasic) &&
-         (subgroups.supportedOperations & eArithmetic);
+         (subgroups.supportedOperations & eVote) && (subgroups.supportedOperations & eArithmetic);
 }
 
 std::vector<schema::Feature> getTargetFeatures(const DeviceFacts &facts, const Features &enabled) {

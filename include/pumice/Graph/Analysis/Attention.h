@@ -49,6 +49,9 @@ struct CausalBound {
   Coordinates comparisonCoordinates;
 };
 
+/// Returns where a sliding window starts, if a mask has one: query q sees only the keys k >= q + start.
+std::optional<Extent> findWindowStart(const Attention &attention);
+
 /// Whether the op computes the row maximum of a softmax, and nothing else reads it or the
 /// exponentials. Such a maximum may ignore a NaN, because the sum spreads that over the whole row.
 bool isSoftmaxMaximum(ReduceOp maximum);

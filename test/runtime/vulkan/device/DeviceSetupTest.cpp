@@ -34,7 +34,7 @@ DeviceFacts makeFacts() {
           .computeUnits = 132,
           .subgroups = {.subgroupSize = 32,
                         .supportedStages = kCompute,
-                        .supportedOperations = eBasic | eArithmetic},
+                        .supportedOperations = eBasic | eVote | vk::SubgroupFeatureFlagBits::eArithmetic},
           .subgroupSizes = {.minSubgroupSize = 32,
                             .maxSubgroupSize = 32,
                             .maxComputeWorkgroupSubgroups = 16,
