@@ -14,24 +14,42 @@
 namespace pumice {
 namespace {
 
+/// Runs a pass on the model, and on the functions of its branches and loops.
+template <auto Transform>
+LogicalResult onEachGraph(ModuleOp module, const CompileOptions &options) {
+  for (func::FuncOp function : graph::graphsOf(module))
+    Transform(function, options);
+  return success();
+}
+
+/// Runs a pass on all kernels in parallel.
+template <auto Transform>
+LogicalResult onEachKernel(ModuleOp module, const CompileOptions &options) {
+  return kernel::forEachKernel(module, [&](func::FuncOp each) { return Transform(each, options); });
+}
+
 constexpr PassInfo kPipeline[] = {
     {"import-onnx", "Rewrite ONNX nodes to graph ops, inferring shapes", importOnnx},
-    {"fold-constants", "Evaluate small constants, and defer large ones", foldConstants},
+    {"fold-constants", "Evaluate small constants, and defer large ones",
+     onEachGraph<foldConstants>},
     {"fold-scales", "Fold batch norm and other scales into weights", foldScales},
     {"quantize-weights", "Round weights to 4 or 8 bits, if asked", quantizeWeights},
-    {"extend-epilogues", "Move element-wise ops up to the products before them", extendEpilogues},
-    {"merge-products", "Make one product of those that share their input", mergeProducts},
-    {"hoist-slices", "Compute only the rows that a slice reads", hoistSlices},
-    {"trim-windows", "Cut the taps that only meet padding from filters", trimWindows},
+    {"extend-epilogues", "Move element-wise ops up to the products before them",
+     onEachGraph<extendEpilogues>},
+    {"merge-products", "Make one product of those that share their input",
+     onEachGraph<mergeProducts>},
+    {"hoist-slices", "Compute only the rows that a slice reads", onEachGraph<hoistSlices>},
+    {"trim-windows", "Cut the taps that only meet padding from filters", onEachGraph<trimWindows>},
     {"multiply-bytes", "Give products of 8-bit tensors to integer dot products", multiplyBytes},
     {"apply-winograd", "Trade products of 3 x 3 convolutions for additions", applyWinograd},
-    {"split-rows", "Cut reductions over a few long rows into parts", splitRows},
+    {"split-rows", "Cut reductions over a few long rows into parts", onEachGraph<splitRows>},
     {"expand-sort-scan", "Turn scans, sorts and searches into dispatches", expandSortScan},
     {"keep-state", "Take the states out of the inputs and outputs", keepState},
-    {"isolate-ports", "Copy the inputs and outputs that need it", isolatePorts},
-    {"fuse-attention", "Outline each attention as one group", fuseAttention},
-    {"fuse", "Outline the groups that become kernels", fuse},
-    {"merge-groups", "Make one group of those that work on the same elements", mergeGroups},
+    {"isolate-ports", "Copy the inputs and outputs that need it", onEachGraph<isolatePorts>},
+    {"fuse-attention", "Outline each attention as one group", onEachGraph<fuseAttention>},
+    {"fuse", "Outline the groups that become kernels", onEachGraph<fuse>},
+    {"merge-groups", "Make one group of those that work on the same elements",
+     onEachGraph<mergeGroups>},
     {"assign-precision", "Mark the tensors that are unsafe in fp16", assignPrecision},
     {"merge-prologues", "Have matrix-vector products compute their vectors", mergePrologues},
     {"expose-results", "Make each dispatch's result an output, if asked", exposeResults},
@@ -39,17 +57,22 @@ constexpr PassInfo kPipeline[] = {
     {"assign-layouts", "Choose the activations' layouts, scopes and precision", assignLayouts},
     {"tie-concatenations", "Have kernels store into the concatenations of their results",
      tieConcatenations},
-    {"order-dispatches", "Put dispatches that can overlap side by side", orderDispatches},
+    {"order-dispatches", "Put dispatches that can overlap side by side",
+     onEachGraph<orderDispatches>},
     {"choose-schedules", "Choose each group's schedule and pack its weights", chooseSchedules},
     {"specialize-sizes", "Schedule a copy of the model for each class of sizes", specializeSizes},
     {"generate-kernels", "Turn groups into kernels and dispatches", generateKernels},
-    {"lower-accesses", "Turn logical accesses into buffer and image accesses", lowerAccesses},
-    {"split-bindings", "Bind buffers in parts where they are too large", splitBindings},
-    {"expand-math", "Spell out the functions that drivers lack or get wrong", expandMath},
+    {"lower-accesses", "Turn logical accesses into buffer and image accesses",
+     onEachKernel<lowerAccesses>},
+    {"split-bindings", "Bind buffers in parts where they are too large",
+     onEachKernel<splitBindings>},
+    {"expand-math", "Spell out the functions that drivers lack or get wrong",
+     onEachKernel<expandMath>},
     {"keep-special-values", "Carry NaN and infinities past drivers that drop them",
-     keepSpecialValues},
-    {"split-int64", "Compute on 64-bit integers as pairs of words", splitInt64},
-    {"hoist-and-merge", "Hoist from loops, and merge equal expressions", hoistAndMerge},
+     onEachKernel<keepSpecialValues>},
+    {"split-int64", "Compute on 64-bit integers as pairs of words", onEachKernel<splitInt64>},
+    {"hoist-and-merge", "Hoist from loops, and merge equal expressions",
+     onEachKernel<hoistAndMerge>},
 };
 
 class PipelinePass : public PassWrapper<PipelinePass, OperationPass<ModuleOp>> {

@@ -157,16 +157,14 @@ void expand(Operation *op) {
 
 } // namespace
 
-LogicalResult expandMath(ModuleOp module, const CompileOptions &) {
-  return forEachKernel(module, [&](func::FuncOp function) {
-    DenseSet<Operation *> inexact = findInexactBeforeRounding(function);
-    function.walk([&](Operation *op) {
-      if (isa<math::ErfOp, math::TanhOp, math::SinOp, math::CosOp, math::PowFOp>(op) ||
-          inexact.contains(op))
-        expand(op);
-    });
-    return success();
+LogicalResult expandMath(func::FuncOp function, const CompileOptions &) {
+  DenseSet<Operation *> inexact = findInexactBeforeRounding(function);
+  function.walk([&](Operation *op) {
+    if (isa<math::ErfOp, math::TanhOp, math::SinOp, math::CosOp, math::PowFOp>(op) ||
+        inexact.contains(op))
+      expand(op);
   });
+  return success();
 }
 
 } // namespace pumice

@@ -2,20 +2,17 @@
 // Generators rely on this: they build each address and load where it is needed, however often that
 // repeats it.
 
-#include "pumice/Kernel/Kernel.h"
 #include "pumice/Kernel/Passes.h"
 
 namespace pumice {
 
-LogicalResult hoistAndMerge(ModuleOp module, const CompileOptions &) {
-  return kernel::forEachKernel(module, [](func::FuncOp function) {
-    function.walk([](LoopLikeOpInterface loop) { moveLoopInvariantCode(loop); });
-    IRRewriter rewriter(function.getContext());
-    DominanceInfo dominance;
-    eliminateCommonSubExpressions(rewriter, dominance, function);
-    (void)runRegionDCE(rewriter, function->getRegions());
-    return success();
-  });
+LogicalResult hoistAndMerge(func::FuncOp function, const CompileOptions &) {
+  function.walk([](LoopLikeOpInterface loop) { moveLoopInvariantCode(loop); });
+  IRRewriter rewriter(function.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  (void)runRegionDCE(rewriter, function->getRegions());
+  return success();
 }
 
 } // namespace pumice

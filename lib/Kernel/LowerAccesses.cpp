@@ -265,10 +265,12 @@ Coordinates coordinatesOf(kernel::Builder &k, Op op) {
   return k.space.simplify(compose(op.getMap().getResults(), variables));
 }
 
-LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
+} // namespace
+
+LogicalResult lowerAccesses(func::FuncOp function, const CompileOptions &options) {
   OpBuilder builder(function.getContext());
   kernel::Builder k(builder, function);
-  Sampler sampler(k, needsWorkaround(target, Workaround::SlantSamples));
+  Sampler sampler(k, needsWorkaround(options.target, Workaround::SlantSamples));
 
   // Register the variables outermost first, so that the loop-invariant part of each simplified sum
   // is a subexpression.
@@ -286,13 +288,13 @@ LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
   for (Operation *op : accesses) {
     builder.setInsertionPoint(op);
     if (auto load = dyn_cast<LoadOp>(op)) {
-      Val value = AccessLowering(k, sampler, target, load.getTensor())
+      Val value = AccessLowering(k, sampler, options.target, load.getTensor())
                       .load(coordinatesOf(k, load), load.getFillAttr());
       load.replaceAllUsesWith(isa<VectorType>(load.getType()) ? k.vec4(value) : value);
       continue;
     }
     auto store = cast<StoreOp>(op);
-    if (failed(AccessLowering(k, sampler, target, store.getTensor())
+    if (failed(AccessLowering(k, sampler, options.target, store.getTensor())
                    .store(coordinatesOf(k, store), k.wrap(store.getValue()))))
       return store.emitOpError("must write a whole texel of an image or of narrow elements\n")
              << "  write 4 * i + kernel.lane on the packed axis";
@@ -301,13 +303,6 @@ LogicalResult lowerKernel(func::FuncOp function, const Target &target) {
     op->erase();
   function.walk([](LaneOp component) { component.erase(); });
   return success();
-}
-
-} // namespace
-
-LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &options) {
-  return forEachKernel(
-      module, [&](func::FuncOp function) { return lowerKernel(function, options.target); });
 }
 
 } // namespace pumice

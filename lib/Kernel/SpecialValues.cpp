@@ -224,30 +224,28 @@ void splitComponents(Op op) {
 
 } // namespace
 
-LogicalResult keepSpecialValues(ModuleOp module, const CompileOptions &options) {
+LogicalResult keepSpecialValues(func::FuncOp function, const CompileOptions &options) {
   bool byBits = !hasFeature(options.target, schema::Feature::SpecialFloats);
   bool splitsComponents = needsWorkaround(options.target, Workaround::ScalarMinMax);
-  return forEachKernel(module, [&](func::FuncOp function) {
-    SmallVector<Operation *> ops;
-    function.walk([&](Operation *op) {
-      if (isMinOrMax(op) || isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
-                                arith::CmpFOp, arith::SelectOp>(op))
-        ops.push_back(op);
-    });
-    // Go in reverse, so that the last bound of a chain finds the earlier ones unchanged.
-    for (Operation *op : llvm::reverse(ops)) {
-      if (Value replacement = SpecialValueRewriter(op, byBits).run()) {
-        op->getResult(0).replaceAllUsesWith(replacement);
-        op->erase();
-      }
-    }
-    if (splitsComponents)
-      function.walk([](Operation *op) {
-        TypeSwitch<Operation *>(op).Case<arith::MaxNumFOp, arith::MinNumFOp>(
-            [](auto extreme) { splitComponents(extreme); });
-      });
-    return success();
+  SmallVector<Operation *> ops;
+  function.walk([&](Operation *op) {
+    if (isMinOrMax(op) || isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
+                              arith::CmpFOp, arith::SelectOp>(op))
+      ops.push_back(op);
   });
+  // Go in reverse, so that the last bound of a chain finds the earlier ones unchanged.
+  for (Operation *op : llvm::reverse(ops)) {
+    if (Value replacement = SpecialValueRewriter(op, byBits).run()) {
+      op->getResult(0).replaceAllUsesWith(replacement);
+      op->erase();
+    }
+  }
+  if (splitsComponents)
+    function.walk([](Operation *op) {
+      TypeSwitch<Operation *>(op).Case<arith::MaxNumFOp, arith::MinNumFOp>(
+          [](auto extreme) { splitComponents(extreme); });
+    });
+  return success();
 }
 
 } // namespace pumice

@@ -89,8 +89,10 @@ void splitDispatch(func::FuncOp function, BlockArgument result, int64_t partByte
   }
 }
 
-void splitKernel(func::FuncOp function, const schema::LimitsT &limits) {
-  auto limit = static_cast<int64_t>(limits.storageBufferBytes);
+} // namespace
+
+LogicalResult splitBindings(func::FuncOp function, const CompileOptions &options) {
+  auto limit = static_cast<int64_t>(options.target.limits->storageBufferBytes);
   int64_t partBytes = limit - limit % schema::kWeightAlignment, bindings = 0;
   SmallVector<BlockArgument> large;
   for (BlockArgument argument : function.getArguments()) {
@@ -100,20 +102,12 @@ void splitKernel(func::FuncOp function, const schema::LimitsT &limits) {
       large.push_back(argument);
     bindings += isLarge ? ceilDiv(layout.getByteSize(), partBytes) : layout.isImage() ? 0 : 1;
   }
-  if (bindings > limits.storageBuffers && !large.empty() &&
+  if (bindings > options.target.limits->storageBuffers && !large.empty() &&
       llvm::all_of(large.back().getUsers(), llvm::IsaPred<BufferStoreOp>))
     splitDispatch(function, large.pop_back_val(), partBytes);
   for (BlockArgument buffer : large)
     split(function, buffer, partBytes);
-}
-
-} // namespace
-
-LogicalResult splitBindings(ModuleOp module, const CompileOptions &options) {
-  return forEachKernel(module, [&](func::FuncOp function) {
-    splitKernel(function, *options.target.limits);
-    return success();
-  });
+  return success();
 }
 
 } // namespace pumice

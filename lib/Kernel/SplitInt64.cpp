@@ -207,12 +207,16 @@ struct SplitOp : ConversionPattern {
   }
 };
 
-bool hasNoInt64(Operation *op) {
-  return llvm::none_of(op->getOperandTypes(), isInt64) &&
-         llvm::none_of(op->getResultTypes(), isInt64);
+WalkResult stopAtInt64(Operation *op) {
+  return success(llvm::none_of(op->getOperandTypes(), isInt64) &&
+                 llvm::none_of(op->getResultTypes(), isInt64));
 }
 
-LogicalResult splitKernel(func::FuncOp function) {
+} // namespace
+
+LogicalResult splitInt64(func::FuncOp function, const CompileOptions &) {
+  if (!function.walk(stopAtInt64).wasInterrupted())
+    return success();
   TypeConverter types;
   types.addConversion([](Type type, SmallVectorImpl<Type> &words) {
     Type i32 = IntegerType::get(type.getContext(), 32);
@@ -229,15 +233,6 @@ LogicalResult splitKernel(func::FuncOp function) {
   patterns.add<SplitOp>(types, function.getContext());
   scf::populateSCFStructuralTypeConversions(types, patterns);
   return applyFullConversion(function, target, std::move(patterns));
-}
-
-} // namespace
-
-LogicalResult splitInt64(ModuleOp module, const CompileOptions &) {
-  return forEachKernel(module, [](func::FuncOp function) {
-    auto findInt64 = [](Operation *op) { return WalkResult(success(hasNoInt64(op))); };
-    return function.walk(findInt64).wasInterrupted() ? splitKernel(function) : success();
-  });
 }
 
 } // namespace pumice

@@ -10,27 +10,27 @@
 namespace pumice {
 
 // lib/Graph/Rewrites: from ops to cheaper ops.
-LogicalResult foldConstants(ModuleOp module, const CompileOptions &options);
+void foldConstants(func::FuncOp function, const CompileOptions &options);
 LogicalResult foldScales(ModuleOp module, const CompileOptions &options);
 LogicalResult quantizeWeights(ModuleOp module, const CompileOptions &options);
-LogicalResult extendEpilogues(ModuleOp module, const CompileOptions &options);
-LogicalResult mergeProducts(ModuleOp module, const CompileOptions &options);
-LogicalResult hoistSlices(ModuleOp module, const CompileOptions &options);
-LogicalResult trimWindows(ModuleOp module, const CompileOptions &options);
+void extendEpilogues(func::FuncOp function, const CompileOptions &options);
+void mergeProducts(func::FuncOp function, const CompileOptions &options);
+void hoistSlices(func::FuncOp function, const CompileOptions &options);
+void trimWindows(func::FuncOp function, const CompileOptions &options);
 LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options);
 LogicalResult applyWinograd(ModuleOp module, const CompileOptions &options);
-LogicalResult splitRows(ModuleOp module, const CompileOptions &options);
+void splitRows(func::FuncOp function, const CompileOptions &options);
 
 // lib/Graph/Fusion and lib/Graph/Placement: from ops to groups with layouts.
-LogicalResult isolatePorts(ModuleOp module, const CompileOptions &options);
-LogicalResult fuseAttention(ModuleOp module, const CompileOptions &options);
-LogicalResult fuse(ModuleOp module, const CompileOptions &options);
-LogicalResult mergeGroups(ModuleOp module, const CompileOptions &options);
+void isolatePorts(func::FuncOp function, const CompileOptions &options);
+void fuseAttention(func::FuncOp function, const CompileOptions &options);
+void fuse(func::FuncOp function, const CompileOptions &options);
+void mergeGroups(func::FuncOp function, const CompileOptions &options);
 LogicalResult assignPrecision(ModuleOp module, const CompileOptions &options);
 LogicalResult exposeResults(ModuleOp module, const CompileOptions &options);
 LogicalResult assignLayouts(ModuleOp module, const CompileOptions &options);
 LogicalResult tieConcatenations(ModuleOp module, const CompileOptions &options);
-LogicalResult orderDispatches(ModuleOp module, const CompileOptions &options);
+void orderDispatches(func::FuncOp function, const CompileOptions &options);
 
 } // namespace pumice
 

@@ -1,4 +1,4 @@
-// The passes that lower generated kernels. Pipeline.cpp lists all passes in order, with what each
+// The passes that lower a generated kernel. Pipeline.cpp lists all passes in order, with what each
 // does.
 
 #ifndef PUMICE_KERNEL_PASSES_H
@@ -9,12 +9,12 @@
 
 namespace pumice {
 
-LogicalResult lowerAccesses(ModuleOp module, const CompileOptions &options);
-LogicalResult splitBindings(ModuleOp module, const CompileOptions &options);
-LogicalResult keepSpecialValues(ModuleOp module, const CompileOptions &options);
-LogicalResult expandMath(ModuleOp module, const CompileOptions &options);
-LogicalResult splitInt64(ModuleOp module, const CompileOptions &options);
-LogicalResult hoistAndMerge(ModuleOp module, const CompileOptions &options);
+LogicalResult lowerAccesses(func::FuncOp function, const CompileOptions &options);
+LogicalResult splitBindings(func::FuncOp function, const CompileOptions &options);
+LogicalResult keepSpecialValues(func::FuncOp function, const CompileOptions &options);
+LogicalResult expandMath(func::FuncOp function, const CompileOptions &options);
+LogicalResult splitInt64(func::FuncOp function, const CompileOptions &options);
+LogicalResult hoistAndMerge(func::FuncOp function, const CompileOptions &options);
 
 } // namespace pumice
 

@@ -341,12 +341,9 @@ void wrapConstants(func::FuncOp function) {
 
 } // namespace
 
-LogicalResult fuse(ModuleOp module, const CompileOptions &options) {
-  for (func::FuncOp function : graphsOf(module)) {
-    Fusion(function.front(), options).run();
-    wrapConstants(function);
-  }
-  return success();
+void fuse(func::FuncOp function, const CompileOptions &options) {
+  Fusion(function.front(), options).run();
+  wrapConstants(function);
 }
 
 } // namespace pumice

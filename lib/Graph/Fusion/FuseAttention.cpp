@@ -196,20 +196,17 @@ bool isWorthFusing(const AttentionMatch &match, const CompileOptions &options) {
 
 } // namespace
 
-LogicalResult fuseAttention(ModuleOp module, const CompileOptions &options) {
-  for (func::FuncOp function : graphsOf(module)) {
-    for (MatMulOp output : llvm::to_vector(function.getOps<MatMulOp>())) {
-      std::optional<AttentionMatch> match = matchAttention(output);
-      if (!match)
-        continue;
-      scaleLast(match->queryKey);
-      match = matchAttention(output);
-      if (match && isWorthFusing(*match, options))
-        buildGroup(*match, options);
-    }
-    eraseDeadOps(function);
+void fuseAttention(func::FuncOp function, const CompileOptions &options) {
+  for (MatMulOp output : llvm::to_vector(function.getOps<MatMulOp>())) {
+    std::optional<AttentionMatch> match = matchAttention(output);
+    if (!match)
+      continue;
+    scaleLast(match->queryKey);
+    match = matchAttention(output);
+    if (match && isWorthFusing(*match, options))
+      buildGroup(*match, options);
   }
-  return success();
+  eraseDeadOps(function);
 }
 
 } // namespace pumice

@@ -102,7 +102,9 @@ SmallVector<DictionaryAttr> withPortTypes(ArrayAttr attributes, TypeRange before
   return all;
 }
 
-void isolate(func::FuncOp function) {
+} // namespace
+
+void isolatePorts(func::FuncOp function, const CompileOptions &) {
   OpBuilder builder(function.getContext());
   Block &body = function.front();
   FunctionType before =
@@ -123,13 +125,6 @@ void isolate(func::FuncOp function) {
   function.setAllResultAttrs(
       withPortTypes(function.getAllResultAttrs(), before.getResults(), after.getResults()));
   eraseDeadOps(function);
-}
-
-} // namespace
-
-LogicalResult isolatePorts(ModuleOp module, const CompileOptions &) {
-  llvm::for_each(graphsOf(module), isolate);
-  return success();
 }
 
 } // namespace pumice

@@ -263,10 +263,8 @@ private:
 
 } // namespace
 
-LogicalResult mergeGroups(ModuleOp module, const CompileOptions &options) {
-  for (func::FuncOp function : graphsOf(module))
-    GroupMerger(options).run(function.front());
-  return success();
+void mergeGroups(func::FuncOp function, const CompileOptions &options) {
+  GroupMerger(options).run(function.front());
 }
 
 } // namespace pumice

@@ -133,17 +133,14 @@ void order(ArrayRef<Operation *> ops, Operation *boundary) {
 
 } // namespace
 
-LogicalResult orderDispatches(ModuleOp module, const CompileOptions &) {
-  for (func::FuncOp function : graphsOf(module)) {
-    SmallVector<Operation *> ops;
-    for (Operation &op : function.front()) {
-      if (isSchedulingBoundary(&op))
-        order(std::exchange(ops, {}), &op);
-      else
-        ops.push_back(&op);
-    }
+void orderDispatches(func::FuncOp function, const CompileOptions &) {
+  SmallVector<Operation *> ops;
+  for (Operation &op : function.front()) {
+    if (isSchedulingBoundary(&op))
+      order(std::exchange(ops, {}), &op);
+    else
+      ops.push_back(&op);
   }
-  return success();
 }
 
 } // namespace pumice

@@ -117,10 +117,8 @@ private:
 
 } // namespace
 
-LogicalResult extendEpilogues(ModuleOp module, const CompileOptions &) {
-  for (func::FuncOp function : graphsOf(module))
-    EpilogueExtender(function).run();
-  return success();
+void extendEpilogues(func::FuncOp function, const CompileOptions &) {
+  EpilogueExtender(function).run();
 }
 
 } // namespace pumice

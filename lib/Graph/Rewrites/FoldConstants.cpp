@@ -28,17 +28,14 @@ void checkThatSizesFit(RewriterBase &rewriter, graph::IndexOp op) {
 
 } // namespace
 
-LogicalResult foldConstants(ModuleOp module, const CompileOptions &) {
-  IRRewriter rewriter(module.getContext());
-  for (func::FuncOp function : graph::graphsOf(module)) {
-    for (auto op : llvm::make_early_inc_range(function.getOps<graph::Computation>()))
-      graph::foldIfConstant(rewriter, op);
-    graph::mergeEqualOps(function);
-    graph::eraseDeadOps(function);
-    for (graph::IndexOp op : function.getOps<graph::IndexOp>())
-      checkThatSizesFit(rewriter, op);
-  }
-  return success();
+void foldConstants(func::FuncOp function, const CompileOptions &) {
+  IRRewriter rewriter(function.getContext());
+  for (auto op : llvm::make_early_inc_range(function.getOps<graph::Computation>()))
+    graph::foldIfConstant(rewriter, op);
+  graph::mergeEqualOps(function);
+  graph::eraseDeadOps(function);
+  for (graph::IndexOp op : function.getOps<graph::IndexOp>())
+    checkThatSizesFit(rewriter, op);
 }
 
 } // namespace pumice

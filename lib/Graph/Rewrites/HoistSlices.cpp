@@ -190,10 +190,6 @@ private:
 
 } // namespace
 
-LogicalResult hoistSlices(ModuleOp module, const CompileOptions &) {
-  for (func::FuncOp function : graphsOf(module))
-    SliceHoister(function).run();
-  return success();
-}
+void hoistSlices(func::FuncOp function, const CompileOptions &) { SliceHoister(function).run(); }
 
 } // namespace pumice

@@ -305,10 +305,8 @@ private:
 
 } // namespace
 
-LogicalResult mergeProducts(ModuleOp module, const CompileOptions &options) {
-  for (func::FuncOp function : graphsOf(module))
-    SiblingMerger(function, options).run();
-  return success();
+void mergeProducts(func::FuncOp function, const CompileOptions &options) {
+  SiblingMerger(function, options).run();
 }
 
 } // namespace pumice

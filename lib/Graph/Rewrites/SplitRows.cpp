@@ -94,19 +94,16 @@ Value split(graph::Builder &g, ReduceOp op, int64_t parts) {
 
 } // namespace
 
-LogicalResult splitRows(ModuleOp module, const CompileOptions &options) {
-  IRRewriter rewriter(module.getContext());
-  for (func::FuncOp function : graphsOf(module)) {
-    for (ReduceOp op : llvm::to_vector(function.getOps<ReduceOp>())) {
-      int64_t parts = countParts(op, preferencesOf(options.target));
-      if (parts == 1)
-        continue;
-      rewriter.setInsertionPoint(op);
-      graph::Builder g(rewriter, originOf(op));
-      rewriter.replaceOp(op, split(g, op, parts));
-    }
+void splitRows(func::FuncOp function, const CompileOptions &options) {
+  IRRewriter rewriter(function.getContext());
+  for (ReduceOp op : llvm::to_vector(function.getOps<ReduceOp>())) {
+    int64_t parts = countParts(op, preferencesOf(options.target));
+    if (parts == 1)
+      continue;
+    rewriter.setInsertionPoint(op);
+    graph::Builder g(rewriter, originOf(op));
+    rewriter.replaceOp(op, split(g, op, parts));
   }
-  return success();
 }
 
 } // namespace pumice

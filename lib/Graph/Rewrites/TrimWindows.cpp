@@ -34,16 +34,13 @@ void trim(ConvOp conv, IRRewriter &rewriter) {
 
 } // namespace
 
-LogicalResult trimWindows(ModuleOp module, const CompileOptions &) {
-  IRRewriter rewriter(module.getContext());
-  for (func::FuncOp function : graphsOf(module)) {
-    // Skip shared filters, since the trimmed copy would be stored in addition to the original.
-    for (ConvOp conv : function.getOps<ConvOp>())
-      if (sizeOf(conv) > 0 && isConstant(conv.getFilter()) && conv.getFilter().hasOneUse())
-        trim(conv, rewriter);
-    eraseDeadOps(function);
-  }
-  return success();
+void trimWindows(func::FuncOp function, const CompileOptions &) {
+  IRRewriter rewriter(function.getContext());
+  // Skip shared filters, since the trimmed copy would be stored in addition to the original.
+  for (ConvOp conv : function.getOps<ConvOp>())
+    if (sizeOf(conv) > 0 && isConstant(conv.getFilter()) && conv.getFilter().hasOneUse())
+      trim(conv, rewriter);
+  eraseDeadOps(function);
 }
 
 } // namespace pumice
