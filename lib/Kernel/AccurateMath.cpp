@@ -17,9 +17,6 @@ struct TwoFloat {
   Val high, low;
 };
 
-Val bitsOf(Val x) { return x.convert<arith::BitcastOp>(x.getBuilder().i32); }
-Val floatOf(Val bits) { return bits.convert<arith::BitcastOp>(bits.getBuilder().f32); }
-
 /// Whether x is in [least, end), for positive limits. It compares bits, so NaN is never inside.
 Val liesIn(Val x, float least, float end) {
   auto first = std::bit_cast<int32_t>(least);

@@ -6,7 +6,7 @@
 #ifndef PUMICE_LIB_KERNEL_ACCURATEMATH_H
 #define PUMICE_LIB_KERNEL_ACCURATEMATH_H
 
-#include "pumice/Kernel/Val.h"
+#include "pumice/Kernel/Narrow.h"
 
 namespace pumice::kernel {
 

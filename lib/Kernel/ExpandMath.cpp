@@ -22,9 +22,8 @@ constexpr float kLargeAngle = 8192;
 
 Val negateIf(Val condition, Val x) { return select(condition, -x, x); }
 Val withSignOf(Val x, Val magnitude) {
-  ValBuilder &k = x.getBuilder();
-  Val sign = x.convert<arith::BitcastOp>(k.i32) & INT32_MIN;
-  return (magnitude.convert<arith::BitcastOp>(k.i32) ^ sign).convert<arith::BitcastOp>(k.f32);
+  Val sign = bitsOf(x) & INT32_MIN;
+  return floatOf(bitsOf(magnitude) ^ sign);
 }
 Val isOdd(Val whole) { return notEqual(floor(whole * 0.5) * 2, whole); }
 
@@ -75,7 +74,7 @@ Val reduceLargeAngle(Val x, double phase) {
       0, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410, 0x7f9458ea};
   constexpr int kWindowWords = 3, kQuarterTurn = 1 << 30;
   ValBuilder &k = x.getBuilder();
-  Val bits = x.convert<arith::BitcastOp>(k.i32), exponent = bits >> 23 & 0xff;
+  Val bits = bitsOf(x), exponent = bits >> 23 & 0xff;
   Val significand = (bits & 0x7fffff) | 0x800000, place = exponent - (150 - 32);
 
   Vals words, window;
@@ -113,8 +112,7 @@ Val sine(Val x, double phase) {
   ValBuilder &k = x.getBuilder();
   Val small = reduceSmallAngle(x, phase);
   // Comparing the bits makes infinities and NaN count as large too.
-  Val isLarge = lessEqual(std::bit_cast<int32_t>(kLargeAngle),
-                          x.convert<arith::BitcastOp>(k.i32) & INT32_MAX);
+  Val isLarge = lessEqual(std::bit_cast<int32_t>(kLargeAngle), bitsOf(x) & INT32_MAX);
   Val isAnyLarge = isLarge[0];
   for (int64_t component = 1; x.isVector() && component < sizeOf(x); ++component)
     isAnyLarge = isAnyLarge | isLarge[component];

@@ -31,9 +31,7 @@ bool holdsHalves(Value x) {
 }
 
 /// Tests the bits, because a driver may assume that x == x.
-Val isNaN(Val x) {
-  return less(0x7f800000, x.convert<arith::BitcastOp>(x.getBuilder().i32) & 0x7fffffff);
-}
+Val isNaN(Val x) { return less(0x7f800000, bitsOf(x) & 0x7fffffff); }
 
 } // namespace
 
@@ -57,11 +55,9 @@ Val unpackHalves(ArrayRef<Val> words) {
 }
 
 Val castToHalf(Val x) {
-  ValBuilder &k = x.getBuilder();
-  Val bits = x.convert<arith::BitcastOp>(k.i32);
+  Val bits = bitsOf(x);
   // Round to nearest even in integer arithmetic. That leaves the driver only subnormals to round.
-  Val rounded = ((bits + (kHalfUlp - 1) + (bits >> kDroppedBits & 1)) & -kUlp)
-                    .convert<arith::BitcastOp>(k.f32);
+  Val rounded = floatOf((bits + (kHalfUlp - 1) + (bits >> kDroppedBits & 1)) & -kUlp);
   return asVec4(select(less(abs(x), kOverflow), rounded, x * HUGE_VAL),
                 [](Val all) { return unpackHalves(packHalves(all)); });
 }
@@ -69,9 +65,7 @@ Val castToHalf(Val x) {
 Val roundForStorage(Val x, bool isInRange, bool bySelect) {
   if (holdsHalves(x))
     return x;
-  ValBuilder &k = x.getBuilder();
-  Val rounded =
-      ((x.convert<arith::BitcastOp>(k.i32) + kHalfUlp) & -kUlp).convert<arith::BitcastOp>(k.f32);
+  Val rounded = floatOf((bitsOf(x) + kHalfUlp) & -kUlp);
   // Make overflow explicit, since a driver that truncates would store the largest f16 instead of
   // infinity.
   if (!isInRange)
@@ -88,14 +82,13 @@ Val overflowsHalf(Val x) {
   // of the range.
   auto magnitudeOf = [](float value) { return std::bit_cast<uint32_t>(value) << 1; };
   uint32_t first = magnitudeOf(kOverflow), end = magnitudeOf(HUGE_VALF);
-  return lessUnsigned((x.convert<arith::BitcastOp>(x.getBuilder().i32) << 1) - first, end - first);
+  return lessUnsigned((bitsOf(x) << 1) - first, end - first);
 }
 
 Val roundToBfloat(Val x) {
-  ValBuilder &k = x.getBuilder();
-  Val bits = x.convert<arith::BitcastOp>(k.i32);
+  Val bits = bitsOf(x);
   Val rounded = select(isNaN(x), 0x7fc00000, bits + 0x7fff + (bits >> 16 & 1));
-  return (rounded & -0x10000).convert<arith::BitcastOp>(k.f32);
+  return floatOf(rounded & -0x10000);
 }
 
 Val toBits(Val value, Type type) {
@@ -109,12 +102,11 @@ Val toBits(Val value, Type type) {
                       [&](int component) { return words[component / 2] >> component % 2 * 16; });
     });
   if (type.isBF16())
-    return roundToBfloat(value).convert<arith::BitcastOp>(k.i32) >> 16;
-  return value.isFloat() ? value.convert<arith::BitcastOp>(k.i32) : value;
+    return bitsOf(roundToBfloat(value)) >> 16;
+  return value.isFloat() ? bitsOf(value) : value;
 }
 
 Val fromBits(Val bits, Type type) {
-  ValBuilder &k = bits.getBuilder();
   if (type.isInteger(1))
     return notEqual(bits & 0xff, 0);
   if (type.isF16())
@@ -122,7 +114,7 @@ Val fromBits(Val bits, Type type) {
       return unpackHalves({all[0] | all[1] << 16, all[2] | all[3] << 16});
     });
   if (isa<FloatType>(type))
-    return (type.isBF16() ? bits << 16 : bits).convert<arith::BitcastOp>(k.f32);
+    return floatOf(type.isBF16() ? bits << 16 : bits);
   return wrapTo(type, bits);
 }
 

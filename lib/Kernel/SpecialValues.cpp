@@ -10,8 +10,8 @@
 //
 // For Workaround::ScalarMinMax, this pass also splits the min and max of vectors into components.
 
+#include "pumice/Kernel/Narrow.h"
 #include "pumice/Kernel/Passes.h"
-#include "pumice/Kernel/Val.h"
 #include "pumice/Target/Workarounds.h"
 
 namespace pumice {
@@ -21,8 +21,6 @@ using namespace kernel;
 
 constexpr int32_t kInfinityBits = 0x7f800000, kNaNBits = 0x7fc00000;
 
-Val bitsOf(Val x) { return x.convert<arith::BitcastOp>(x.getBuilder().i32); }
-Val floatOf(Val bits) { return bits.convert<arith::BitcastOp>(bits.getBuilder().f32); }
 Val magnitudeOf(Val x) { return bitsOf(x) & INT32_MAX; }
 Val isFinite(Val x) { return less(magnitudeOf(x), kInfinityBits); }
 

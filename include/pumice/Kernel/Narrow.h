@@ -8,6 +8,10 @@
 
 namespace pumice::kernel {
 
+/// Bitcast from f32 to i32, and back.
+inline Val bitsOf(Val x) { return x.convert<arith::BitcastOp>(x.getBuilder().i32); }
+inline Val floatOf(Val bits) { return bits.convert<arith::BitcastOp>(bits.getBuilder().f32); }
+
 /// Converts an even number of floats to f16, and packs two into each word.
 Vals packHalves(Val floats);
 Val unpackHalves(ArrayRef<Val> words);

@@ -94,32 +94,29 @@ Value foldSizes(OpBuilder &builder, Computation op) {
   return builder.create<ConstantOp>(op.getLoc(), DenseElementsAttr::get(type, elements));
 }
 
+/// Returns whether the op's extents and indices are the same in every run.
+bool isStatic(Operation *op) {
+  auto map = op->getAttrOfType<AffineMapAttr>("map");
+  return extentsOf(op->getResult(0)).areFixed() && (!map || !hasSymbols(map));
+}
+
 /// Returns whether `value` depends only on constants, and evaluating it `repeats` times fits in the
 /// budget `steps`, from which the cost is deducted.
 bool followsWithin(Value value, int64_t repeats, int64_t &steps) {
   steps -= repeats;
-  if (steps < 0 || !extentsOf(value).areFixed())
-    return false;
-  if (isConstant(value))
-    return true;
   auto op = value.getDefiningOp<Computation>();
-  if (!op)
-    return false;
-  llvm::SetVector<Index> symbols;
-  collectSymbols(op->getAttrDictionary(), symbols);
+  if (steps < 0 || !op || !isStatic(op))
+    return steps >= 0 && isConstant(value);
   repeats *= std::max<int64_t>(op.define().reduction.count().bound(), 1);
-  return symbols.empty() && llvm::all_of(op->getOperands(), [&](Value operand) {
-           return followsWithin(operand, repeats, steps);
-         });
+  return llvm::all_of(op->getOperands(),
+                      [&](Value operand) { return followsWithin(operand, repeats, steps); });
 }
 
 bool holdsDoubles(Value value) { return elementTypeOf(value).isF64(); }
 
 Value foldDoubles(OpBuilder &builder, Computation op) {
   Value result = op->getResult(0);
-  auto map = op->getAttrOfType<AffineMapAttr>("map");
-  if (!extentsOf(result).areFixed() || (map && hasSymbols(map)) ||
-      !llvm::all_of(op->getOperands(), followsFromConstants))
+  if (!isStatic(op) || !llvm::all_of(op->getOperands(), followsFromConstants))
     return {};
   int64_t room = kMaxDoubles;
   for (Value operand : op->getOperands())
@@ -128,13 +125,6 @@ Value foldDoubles(OpBuilder &builder, Computation op) {
   if (sizeOf(result) > room || work > std::max(room, kMaxDoubleWork))
     return {};
   return builder.create<ConstantOp>(op.getLoc(), evaluateConstant(result));
-}
-
-/// Returns whether the op's result is the same in every run.
-bool isInvariant(Computation op) {
-  auto map = op->getAttrOfType<AffineMapAttr>("map");
-  return llvm::all_of(op->getOperands(), isConstant) && extentsOf(op->getResult(0)).areFixed() &&
-         (!map || !hasSymbols(map));
 }
 
 /// Folds an invariant op to a constant or a lazy weight. Returns null if it should run on the
@@ -167,7 +157,8 @@ Value findReplacement(OpBuilder &builder, Computation op) {
     return createFilled(builder, op.getLoc(), result, scalar);
   if (holdsDoubles(result) || llvm::any_of(op->getOperands(), holdsDoubles))
     return foldDoubles(builder, op);
-  return isInvariant(op) ? foldInvariant(builder, op) : foldSizes(builder, op);
+  bool isInvariant = isStatic(op) && llvm::all_of(op->getOperands(), isConstant);
+  return isInvariant ? foldInvariant(builder, op) : foldSizes(builder, op);
 }
 
 } // namespace

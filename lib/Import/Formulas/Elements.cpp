@@ -20,7 +20,7 @@ Tensor foldDoubles(Tensor a, Tensor b, function_ref<double(double, double)> func
   return g.constant(DenseElementsAttr::get(first.getType(), ArrayRef(results)));
 }
 
-std::pair<Tensor, Tensor> alike(Tensor a, Tensor b) {
+std::pair<Tensor, Tensor> broadcastTogether(Tensor a, Tensor b) {
   if (graph::isConstant(a) && graph::isConstant(b))
     return {a, b};
   auto spread = [](Tensor x, Tensor other) {

@@ -15,9 +15,14 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 inline Tensor filled(graph::Builder &g, const Extents &extents, Type type, double value) {
   return g.broadcast(g.scalar(type, value), extents);
 }
+/// Builds a constant vector of f32.
+inline Tensor vectorOf(graph::Builder &g, ArrayRef<float> elements) {
+  return g.constant(DenseElementsAttr::get(tensorType({std::ssize(elements)}, g.f32), elements));
+}
+
 /// Broadcasts two operands to their common shape. Ops on the smaller one then fuse with the rest,
 /// and need no kernel or binding of their own.
-std::pair<Tensor, Tensor> alike(Tensor a, Tensor b);
+std::pair<Tensor, Tensor> broadcastTogether(Tensor a, Tensor b);
 
 // Types
 

@@ -80,7 +80,7 @@ Tensor divideExactly(Tensor a, Tensor b) {
   constexpr double kSlack = 8;
   if (graph::isConstant(a) && graph::isConstant(b))
     return a / b;
-  std::tie(a, b) = alike(a, b);
+  std::tie(a, b) = broadcastTogether(a, b);
   auto significand = [](Tensor x) {
     return bitOr(bitAnd(bitsOf(x), kLeadingBit - 1), kLeadingBit);
   };
@@ -118,7 +118,8 @@ Tensor alignWithSums(Tensor parameter, Tensor sums, int64_t axis) {
 Tensor toIntegers(Tensor centered, Tensor zero, Type type) {
   if (!type.isInteger(8) && !type.isInteger(16))
     refuse("its result must have integers of 8 or 16 bits");
-  Tensor levels = zero ? round(centered) + toF32(alike(zero, centered).first) : round(centered);
+  Tensor levels =
+      zero ? round(centered) + toF32(broadcastTogether(zero, centered).first) : round(centered);
   return saturate(levels, type);
 }
 
@@ -136,7 +137,7 @@ Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t p
   if (zero && (scale || zero.rank() <= 1))
     zero = alignParameter(zero, x, blocks);
   Tensor centered =
-      zero ? g.cast(x, g.i32) - g.cast(alike(zero, x).first, g.i32) : g.cast(x, g.i32);
+      zero ? g.cast(x, g.i32) - g.cast(broadcastTogether(zero, x).first, g.i32) : g.cast(x, g.i32);
   return scale ? g.cast(toF32(centered) * toF32(alignParameter(scale, x, blocks)), type) : centered;
 }
 

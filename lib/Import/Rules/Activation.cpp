@@ -46,8 +46,8 @@ Rules rules() {
       {"com.microsoft.Gelu", [](const Node &n) { return gelu(n[0], false); }},
       {"com.microsoft.QuickGelu", quickGelu},
   };
-  for (StringRef name : {"Celu", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu",
-                         "Softplus", "Softsign", "Swish", "ThresholdedRelu"})
+  for (StringRef name : {"Affine", "Celu", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish",
+                         "ScaledTanh", "Selu", "Softplus", "Softsign", "Swish", "ThresholdedRelu"})
     rules.emplace(name, [name](const Node &n) { return Activation::read(n, name)(n[0]); });
   return rules;
 }

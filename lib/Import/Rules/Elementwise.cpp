@@ -32,7 +32,7 @@ auto extreme(Function function) {
     return fold(n, [&](Tensor first, Tensor second) {
       if (!first.isFloat())
         return n.g.map(function, {first, second});
-      auto [a, b] = alike(first, second);
+      auto [a, b] = broadcastTogether(first, second);
       return select(max(isNaN(a), isNaN(b)), kNaN, n.g.map(function, {a, b}));
     });
   };

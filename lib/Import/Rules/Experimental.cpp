@@ -16,9 +16,7 @@ Tensor scaleImage(const Node &n) {
     auto biases = llvm::to_vector_of<float>(n.reals("bias"));
     if (biases.empty())
       return scaled;
-    Tensor bias = n.g.constant(DenseElementsAttr::get(
-        RankedTensorType::get(std::ssize(biases), n.g.f32), ArrayRef(biases)));
-    return scaled + alongAxis(shaped(bias, {x.extent(1)}, "'bias'"), 1, 4);
+    return scaled + alongAxis(shaped(vectorOf(n.g, biases), {x.extent(1)}, "'bias'"), 1, 4);
   });
 }
 
@@ -55,12 +53,10 @@ Tensor scale(const Node &n) {
 
 Rules rules() {
   return {
-      {"Affine", [](const Node &n) { return Activation::read(n, "Affine")(n[0]); }},
       {"Crop", crop},
       {"ImageScaler", scaleImage},
       {"ParametricSoftplus", parametricSoftplus},
       {"Scale", scale},
-      {"ScaledTanh", [](const Node &n) { return Activation::read(n, "ScaledTanh")(n[0]); }},
   };
 }
 

@@ -75,7 +75,7 @@ Tensor mod(const Node &n) {
       refuse("floating-point operands need fmod=1");
     Tensor rest = foldDoubles(n[0], n[1], [](double x, double y) { return std::fmod(x, y); });
     n.g.keepFp32();
-    auto [a, b] = alike(n[0], floats(n[1]));
+    auto [a, b] = broadcastTogether(n[0], floats(n[1]));
     if (!rest)
       rest = n.g.cast(floatRemainder(toF32(a), toF32(b)), a.element());
     if (followsDividend)
@@ -87,7 +87,7 @@ Tensor mod(const Node &n) {
     return remainder(n[0], n[1]);
   if (std::optional<Tensor> sizes = sizeRemainder(n[0], n[1]))
     return *sizes;
-  auto [a, b] = alike(n[0], n[1]);
+  auto [a, b] = broadcastTogether(n[0], n[1]);
   return withSignOfDivisor(remainder(a, b), b);
 }
 
@@ -153,7 +153,7 @@ Tensor power(const Node &n) {
   }
   if (x.isFloat())
     return n.g.cast(pow(n.g.cast(x, exponent.element()), exponent), x.element());
-  auto [base, times] = alike(x, n[1]);
+  auto [base, times] = broadcastTogether(x, n[1]);
   return times.isFloat() ? integerToFloatPower(base, toF32(times)) : integerPower(base, times);
 }
 
