@@ -29,6 +29,10 @@ public:
   /// Imports a copy of a subgraph at the insertion point, and returns its outputs.
   Values inlineGraph(Block &graph, ArrayRef<Value> inputs);
 
+  /// Node.h describes these two.
+  Extents iterations;
+  uint32_t streams = 0;
+
 private:
   /// Thrown out of a subgraph after an error that has already been recorded.
   struct Abandoned {};

@@ -2,6 +2,8 @@
 
 #include "pumice/Graph/Constants/Constants.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace pumice::onnx {
 
 Type elementType(MLIRContext *context, int64_t dataType) {
@@ -235,10 +237,16 @@ std::optional<Extents> Node::sizes(StringRef name, size_t position) const {
   return integers(name);
 }
 
-Values Node::inlineGraph(StringRef name, ArrayRef<Value> inputs) const {
+const Extents &Node::iterations() const { return importer.iterations; }
+
+uint32_t Node::newStream() const { return importer.streams++; }
+
+Values Node::inlineGraph(StringRef name, ArrayRef<Value> inputs, const Extent &iteration) const {
   auto region = static_cast<uint64_t>(integer(name));
   if (region >= op->getNumRegions())
     refuse("the attribute '" + name + "' must be a graph");
+  llvm::SaveAndRestore outer(importer.iterations);
+  importer.iterations.push_back(iteration);
   return importer.inlineGraph(op->getRegion(region).front(), inputs);
 }
 

@@ -121,8 +121,12 @@ public:
   std::optional<Extents> sizes(StringRef name, size_t position) const;
 
   /// Imports the subgraph in an attribute at the builder's insertion point, and returns its
-  /// outputs.
-  Values inlineGraph(StringRef name, ArrayRef<Value> inputs) const;
+  /// outputs. Each `iteration` of a body draws other random numbers.
+  Values inlineGraph(StringRef name, ArrayRef<Value> inputs, const Extent &iteration = 0) const;
+  /// Returns the present iteration of each subgraph around the node, outermost first.
+  const Extents &iterations() const;
+  /// Returns a number that differs in each call, for a stream of random numbers.
+  uint32_t newStream() const;
 
   bool hasRead(StringRef attribute) const { return attributesRead.contains(attribute); }
 

@@ -69,6 +69,8 @@ struct OnnxModel {
   /// The version of the default domain's operator set.
   int64_t opset = 0;
   OnnxGraph graph;
+  /// The file's own, which the caller may hand on to compile().
+  std::map<std::string, std::string> metadata = {};
 };
 
 /// Returns the names of the operators that can be imported, in sorted order.

@@ -31,7 +31,7 @@ Outputs loop(const Node &n) {
   auto body = [&](const Extent &step, ArrayRef<Value> carried) {
     Values inputs = {n.g.integer(step), n.g.scalar(n.g.i1, 1)};
     inputs.append(carried.begin(), carried.end());
-    Values outputs = n.inlineGraph("body", inputs);
+    Values outputs = n.inlineGraph("body", inputs, step);
     if (outputs.empty())
       refuse("its body gives no condition");
     graph::Iteration pass = toIteration(ArrayRef(outputs).drop_front(), carried.size());
@@ -50,7 +50,7 @@ Shape listOrZeros(const Node &n, StringRef name, size_t length) {
 }
 
 /// Builds the loop of a Scan. `inputs` holds the initial states, followed by the tensors to scan.
-Values scanOver(const Node &n, ArrayRef<Value> inputs) {
+Values scanOver(const Node &n, ArrayRef<Value> inputs, const Extent &item = 0) {
   int64_t scanned = n.integer("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(inputs))
     refuse("'num_scan_inputs' is " + Twine(scanned) + ", of " + Twine(inputs.size()) + " inputs");
@@ -67,7 +67,7 @@ Values scanOver(const Node &n, ArrayRef<Value> inputs) {
     Values arguments(carried);
     for (auto [source, axis, isBackwards] : llvm::zip_equal(sources, axes, backwards))
       arguments.push_back(rowOf(n.g.wrap(source), axis, isBackwards ? length - 1 - step : step));
-    return toIteration(n.inlineGraph("body", arguments), carried.size());
+    return toIteration(n.inlineGraph("body", arguments, item * length + step), carried.size());
   });
 
   auto stacks = MutableArrayRef(results).drop_front(states.size());
@@ -93,7 +93,7 @@ Outputs scan(const Node &n) {
     Values inputs;
     for (size_t position : llvm::seq<size_t>(1, n.inputCount()))
       inputs.push_back(rowOf(n.input(position, 1), 0, item));
-    return graph::Iteration{.rows = scanOver(n, inputs)};
+    return graph::Iteration{.rows = scanOver(n, inputs, item)};
   }));
 }
 

@@ -122,7 +122,7 @@ Outputs map(const Node &n) {
         refuse("the sequences differ in length");
       inputs.push_back(isSequence ? input.getDefiningOp()->getOperand(item) : input);
     }
-    for (auto [tensors, output] : llvm::zip(mapped, n.inlineGraph("body", inputs)))
+    for (auto [tensors, output] : llvm::zip(mapped, n.inlineGraph("body", inputs, item)))
       tensors.push_back(output);
   }
   return Outputs(llvm::map_range(mapped, [&](const Values &all) { return sequenceOf(n, all)[0]; }));
