@@ -30,11 +30,14 @@ struct PlanTarget {
   std::shared_ptr<Tuning> tuning;
 };
 
+using Metadata = std::map<std::string, std::string>;
+
 /// Returns a module with a plan for each target, in order, and each entry point in each plan. The
 /// target "vulkan" may be followed by a second plan, for desktop GPUs. Equal weights with equal
 /// layouts are stored once.
 std::shared_ptr<Module> compile(const std::vector<EntrySource> &sources,
-                                const std::vector<PlanTarget> &targets);
+                                const std::vector<PlanTarget> &targets,
+                                const Metadata &metadata = {});
 
 } // namespace pumice
 

@@ -124,7 +124,9 @@ public:
     dumps.addSpirv(append(header.plans, builder.take()));
   }
 
-  std::shared_ptr<Module> finish() {
+  std::shared_ptr<Module> finish(const Metadata &metadata = {}) {
+    for (const auto &[key, value] : metadata)
+      append(header.metadata, {.key = key, .value = value});
     auto [bytes, size] = writeModule(header, weights);
     if (header.plans[0]->needs->backend == schema::Backend::Vulkan)
       return std::make_shared<Module>(bytes, size);
@@ -199,7 +201,7 @@ private:
 } // namespace
 
 std::shared_ptr<Module> compile(const std::vector<EntrySource> &sources,
-                                const std::vector<PlanTarget> &targets) {
+                                const std::vector<PlanTarget> &targets, const Metadata &metadata) {
   for (const PlanTarget &each : targets)
     if (targets.size() > 1 && each.target.backend != schema::Backend::Vulkan)
       fail(Error::Kind::BadInput, "'", each.target.name,
@@ -215,7 +217,7 @@ std::shared_ptr<Module> compile(const std::vector<EntrySource> &sources,
       folder /= std::to_string(number);
     compilation.addPlans(clone(entries), each, folder);
   }
-  return compilation.finish();
+  return compilation.finish(metadata);
 }
 
 std::shared_ptr<Module> compileTrial(const TuningTask &task, const std::string &schedule) {

@@ -47,6 +47,7 @@ void bindOnnxModel(nb::module_ &scope) {
 
   nb::class_<OnnxModel>(scope, "OnnxModel")
       .def(nb::init<int64_t, OnnxGraph>(), "opset"_a, "graph"_a, nb::keep_alive<1, 3>())
+      .def_rw("metadata", &OnnxModel::metadata)
       .def_prop_ro("inputs",
                    [](const OnnxModel &model) {
                      auto names = model.graph.inputs | std::views::transform(&OnnxInput::name);

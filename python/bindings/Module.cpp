@@ -65,6 +65,15 @@ std::vector<int64_t> countOperations(const PlanT &plan) {
   return counts;
 }
 
+/// As bytes, because nothing verifies that a file's text is UTF-8.
+nb::dict listMetadata(const pumice::Module &module) {
+  auto toBytes = [](const std::string &text) { return nb::bytes(text.data(), text.size()); };
+  nb::dict metadata;
+  for (const auto &property : module.getMetadata())
+    metadata[toBytes(property->key)] = toBytes(property->value);
+  return metadata;
+}
+
 void bindPlan(nb::module_ &scope) {
   nb::class_<PortAxis>(scope, "Axis")
       .def_ro("name", &PortAxis::name)
@@ -151,6 +160,7 @@ void bindModule(nb::module_ &scope) {
       .def_static("open", nb::overload_cast<const std::filesystem::path &>(&Module::open),
                   ReleaseGil())
       .def("save", &Module::save, ReleaseGil())
+      .def_prop_ro("metadata", &listMetadata)
       .def_prop_ro("plans", [](const Module &module) { return borrow(module.getPlans()); });
 
   scope.def(

@@ -10,6 +10,7 @@ from ._errors import BadInputError, refuse_lfs_pointer
 from ._frontends import tflite as tflite_frontend
 from ._frontends import torch as torch_frontend
 from ._max_sizes import MaxSizes, split_max_sizes
+from ._metadata import check_metadata, merge_metadata
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
 from ._quantize import Quantize, Shorthand, resolve_quantize
@@ -34,6 +35,7 @@ def compile(
     quantize: Quantize | Shorthand | None = None,
     state: State | None = None,
     tuning: str | PathLike[str] | None = None,
+    metadata: Mapping[str, str] | None = None,
     _dump_ir: str | PathLike[str] | None = None,
     _schedule: str = "",
     _expose: bool = False,
@@ -73,7 +75,9 @@ def compile(
             makes them caches that grow from empty, up to its `max`. An entry point only reads a
             state whose output is None, and only writes one that is none of its inputs.
         tuning: A file that `tune` wrote. Standard error gets how many of its records were used.
+        metadata: Text for `Module.metadata`, beside or in place of the file's own.
     """
+    metadata = check_metadata(metadata)
     targets = resolve_targets(target)
     entries = as_entries(tflite_frontend.to_entries(model, shapes, state))
     records = None if tuning is None else TuningFile(tuning)
@@ -90,10 +94,11 @@ def compile(
         "quantize": quantize,
         "state": state,
     }
-    sources = []
+    sources, own_metadata = [], {}
     for name, entry in entries.items():
         with naming_entry(name, len(entries)):
             source, options = _prepare(entry.model, **(common | entry.options))
+        own_metadata[name] = {} if isinstance(source, Path) else source.metadata
         options.schedule = _schedule
         options.expose = _expose
         if _dump_ir is not None:
@@ -101,7 +106,8 @@ def compile(
         sources.append(_native.EntrySource(name, source, options))
 
     tunings = [records.select(each) if records else _tuning for each in targets]
-    module = _native.compile(sources, list(map(_native.PlanTarget, targets, tunings)))
+    plans = list(map(_native.PlanTarget, targets, tunings))
+    module = _native.compile(sources, plans, merge_metadata(own_metadata) | metadata)
     for each, used in zip(targets, tunings, strict=True):
         if records and used and not _expose:
             records.report(each, used)

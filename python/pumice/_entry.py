@@ -32,7 +32,7 @@ class Entry:
     """One of a module's entry points, for `compile({name: Entry(model, **options)})`.
 
     Its options are those of `compile`, and replace the ones that `compile` itself is given. Only
-    `target` and `tuning` are always the whole module's.
+    `target`, `tuning` and `metadata` are always the whole module's.
     """
 
     def __init__(self, model: Source, **options: Any) -> None:

@@ -68,6 +68,12 @@ class Module:
         plans = self._handle.plans
         return [Kernel(kernel.name, kernel.spirv) for plan in plans for kernel in plan.kernels]
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The text that the model's file has for apps, and that of `compile(metadata=...)`."""
+        pairs = self._handle.metadata.items()
+        return {k.decode(errors="replace"): v.decode(errors="replace") for k, v in pairs}
+
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a file for `load` and `pumice-run`, replacing any old one atomically."""
         self._handle.save(path)

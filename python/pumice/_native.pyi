@@ -68,6 +68,7 @@ class Plan:
 
 class Module:
     plans: list[Plan]
+    metadata: dict[bytes, bytes]
     @staticmethod
     def open(path: str | os.PathLike[str], /) -> Module: ...
     def save(self, path: str | os.PathLike[str], /) -> None: ...
@@ -112,6 +113,7 @@ class OnnxGraph:
 class OnnxModel:
     inputs: list[str]
     outputs: list[str]
+    metadata: dict[str, str]
     def __init__(self, opset: int, graph: OnnxGraph) -> None: ...
 
 class Precision(enum.Enum):
@@ -148,7 +150,9 @@ class EntrySource:
 class PlanTarget:
     def __init__(self, target: Target, tuning: Tuning | None) -> None: ...
 
-def compile(sources: Sequence[EntrySource], targets: Sequence[PlanTarget], /) -> Module: ...
+def compile(
+    sources: Sequence[EntrySource], targets: Sequence[PlanTarget], metadata: dict[str, str], /
+) -> Module: ...
 def supported_onnx_ops() -> list[str]: ...
 
 # bindings/Tuning.cpp

@@ -81,6 +81,11 @@ void describePort(const PumiceModel *model, Ports schema::EntryT::*side, size_t 
       model->minShapes.at(&port).data()};
 }
 
+void describeProperty(const schema::PropertyT &property, PumiceProperty *result) {
+  *notNull(result, "the result's address") = {property.key.c_str(), property.value.c_str(),
+                                              property.value.size()};
+}
+
 } // namespace
 
 const char *pumiceGetErrorMessage() { return errorMessage.c_str(); }
@@ -98,6 +103,31 @@ PumiceStatus pumiceModuleRead(const void *data, size_t bytes, PumiceModule **mod
 }
 
 void pumiceModuleRelease(PumiceModule *module) { delete module; }
+
+size_t pumiceModuleCountMetadata(const PumiceModule *module) {
+  return module ? module->object->getMetadata().size() : 0;
+}
+
+PumiceStatus pumiceModuleGetMetadata(const PumiceModule *module, size_t index,
+                                     PumiceProperty *property) {
+  return attempt([&] {
+    const auto &metadata = unwrap(module).getMetadata();
+    if (index >= metadata.size())
+      fail(BadInput, "there is no item ", index, " of metadata among ", metadata.size());
+    describeProperty(*metadata[index], property);
+  });
+}
+
+PumiceStatus pumiceModuleFindMetadata(const PumiceModule *module, const char *key,
+                                      PumiceProperty *property) {
+  return attempt([&] {
+    std::string_view wanted = notNull(key, "the key");
+    for (const auto &each : unwrap(module).getMetadata())
+      if (each->key == wanted)
+        return describeProperty(*each, property);
+    fail(BadInput, "the module has no metadata '", wanted, "'\n  `pumice inspect` lists its keys");
+  });
+}
 
 bool pumiceIsAvailable(const char *spec) {
   bool result = false;

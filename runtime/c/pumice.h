@@ -73,6 +73,21 @@ PumiceStatus pumiceModuleOpenRange(int file, uint64_t offset, size_t bytes, Pumi
 PumiceStatus pumiceModuleRead(const void *data, size_t bytes, PumiceModule **module);
 void pumiceModuleRelease(PumiceModule *module);
 
+/// An item of a module's metadata, in UTF-8. Its pointers are valid for as long as the module is.
+typedef struct PumiceProperty {
+  const char *key;
+  /// A NUL follows it, which `bytes` does not count. It may also hold some.
+  const char *value;
+  size_t bytes;
+} PumiceProperty;
+
+size_t pumiceModuleCountMetadata(const PumiceModule *module);
+PumiceStatus pumiceModuleGetMetadata(const PumiceModule *module, size_t index,
+                                     PumiceProperty *property);
+/// Fails with PumiceBadInput if the module has no such key.
+PumiceStatus pumiceModuleFindMetadata(const PumiceModule *module, const char *key,
+                                      PumiceProperty *property);
+
 // Devices. Each does its work in the order of the calls.
 
 typedef struct PumiceDeviceOptions {

@@ -23,7 +23,7 @@ _FOR_ONE_ENTRY = (
     "state",
     "skip_quantizing",
 )
-_FOR_THE_MODULE = ("target", "tuning", "_dump_ir")
+_FOR_THE_MODULE = ("target", "tuning", "metadata", "_dump_ir")
 
 
 def parse_models(arguments: list[str]) -> dict[str, Path]:

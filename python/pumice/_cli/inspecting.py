@@ -36,7 +36,7 @@ def inspect(
         ),
     ] = None,
 ) -> None:
-    """Show a module's ports, needs, tensors and kernels."""
+    """Show a module's ports, metadata, needs, tensors and kernels."""
     if gpu is not None and device is not None:
         raise BadInputError("--gpu stands in for a device\n  give either --gpu or --device")
     if gpu is not None:

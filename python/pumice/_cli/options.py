@@ -19,7 +19,14 @@ from .._module import Module, load
 from .._options import Precision, Storage
 from .._quantize import Quantize, Shorthand, resolve_quantize
 from .._target import Target
-from .parsing import parse_max_sizes, parse_shapes, parse_state, parse_target
+from .parsing import (
+    metadata_files,
+    parse_max_sizes,
+    parse_metadata,
+    parse_shapes,
+    parse_state,
+    parse_target,
+)
 from .tensor_files import files_of, is_literal, read_values
 
 ModelArgument = Annotated[
@@ -145,6 +152,13 @@ class Recipe:
     tuning: Annotated[
         Path | None, _compiling(metavar="FILE", help="The records of `pumice tune`.")
     ] = None
+    metadata: Annotated[
+        list[str] | None,
+        _compiling(
+            metavar="KEY=TEXT",
+            help="Store text in the module. KEY=@FILE takes it from a file. Repeatable.",
+        ),
+    ] = None
     dump_ir: Annotated[
         Path | None,
         _compiling(
@@ -157,6 +171,7 @@ class Recipe:
     def files(self) -> list[Path]:
         """Those that the options name."""
         named = [Path(name) for name in [*(self.target or []), self.tuning] if name]
+        named += metadata_files(self.metadata or [])
         return named + files_of(o for o in self.values or [] if not is_literal(o))
 
     def options(
@@ -185,6 +200,7 @@ class Recipe:
             "quantize": self._quantization(),
             "state": parse_state(self.state, shares_state),
             "tuning": self.tuning,
+            "metadata": parse_metadata(self.metadata or []),
             "_dump_ir": self.dump_ir,
         }
 

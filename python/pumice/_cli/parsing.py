@@ -1,4 +1,4 @@
-"""Reads the values of --target, --state, --shape and --max-size."""
+"""Reads the values of --target, --metadata, --state, --shape and --max-size."""
 
 import re
 from collections.abc import Iterable
@@ -26,6 +26,27 @@ def parse_target(text: str) -> str | Target:
         return Target.from_json(content)
     except Error as error:
         raise type(error)(f"cannot use '{path}': {error}") from None
+
+
+def metadata_files(options: Iterable[str]) -> list[Path]:
+    values = (option.partition("=")[2] for option in options)
+    return [Path(value[1:]) for value in values if value.startswith("@")]
+
+
+def parse_metadata(options: Iterable[str]) -> dict[str, str]:
+    metadata: dict[str, str] = {}
+    for option in options:
+        key, sign, text = option.partition("=")
+        if not sign or key in metadata:
+            raise BadInputError(
+                f"cannot use --metadata {option}\n  write KEY=TEXT or KEY=@FILE, once for each key"
+            )
+        for path in metadata_files([option]):
+            with file_errors("read", path):
+                # `compile` refuses what is not text.
+                text = path.read_bytes().decode(errors="surrogateescape")
+        metadata[key] = text
+    return metadata
 
 
 def parse_state(options: list[str] | None, is_shared: bool) -> State | None:

@@ -61,11 +61,18 @@ def print_module(module: Module) -> None:
         ports = [("input", name, port) for name, port in inputs.items()]
         ports += [("output", name, port) for name, port in outputs.items()]
         _print_table(["Port", "Name", "Type"], ports)
+    if metadata := module.metadata:
+        print()
+        _print_table(["Metadata", ""], [(key, _shorten(text)) for key, text in metadata.items()])
     for plan in module._handle.plans:
         print(f"\n{summarize(plan)}")
         for print_part in (_print_needs, _print_tensors, _print_kernels):
             print()
             print_part(plan)
+
+
+def _shorten(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else f"{text[:most]}... ({len(text):,} characters)"
 
 
 def _print_needs(plan: _native.Plan) -> None:

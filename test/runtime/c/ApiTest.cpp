@@ -278,5 +278,25 @@ TEST_F(CApi, TurnsMistakesIntoCodesAndMessages) {
   EXPECT_EQ(pumiceTensorCreate(device, huge, "global.texture", &tensor), PumiceUnsupported);
 }
 
+TEST_F(CApi, ListsAndFindsMetadata) {
+  ModuleBuilder builder = makeChain(2);
+  std::string labels("a\0b", 3);
+  builder.getHeader().metadata.emplace_back(new schema::PropertyT{.key = "rate", .value = "8000"});
+  builder.getHeader().metadata.emplace_back(
+      new schema::PropertyT{.key = "labels", .value = labels});
+  ASSERT_EQ(reload(builder), PumiceOk);
+  EXPECT_EQ(pumiceModuleCountMetadata(module), 2);
+
+  PumiceProperty property;
+  ASSERT_EQ(pumiceModuleGetMetadata(module, 0, &property), PumiceOk);
+  EXPECT_STREQ(property.key, "rate");
+  EXPECT_STREQ(property.value, "8000");
+  ASSERT_EQ(pumiceModuleFindMetadata(module, "labels", &property), PumiceOk);
+  EXPECT_EQ(std::string(property.value, property.bytes), labels);
+  EXPECT_THAT(pumiceModuleGetMetadata(module, 2, &property), failsWith(PumiceBadInput, "among 2"));
+  EXPECT_THAT(pumiceModuleFindMetadata(module, "rat", &property),
+              failsWith(PumiceBadInput, "no metadata 'rat'"));
+}
+
 } // namespace
 } // namespace pumice

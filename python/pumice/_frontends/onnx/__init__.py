@@ -61,7 +61,14 @@ def read(
     inputs = [(listed[name], sizes[name]) for name in fed]
     graph = convert_graph(inputs, weights, nodes, outline.graph.output, Tensors(path))
     selected = {option: select_nodes(nodes, names, option) for option, names in named.items()}
-    return _native.OnnxModel(opset, graph), selected
+    converted = _native.OnnxModel(opset, graph)
+    converted.metadata = {_as_text(each.key): _as_text(each.value) for each in model.metadata_props}
+    return converted, selected
+
+
+def _as_text(field: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not valid UTF-8."""
+    return field if isinstance(field, str) else field.decode(errors="replace")
 
 
 def _open(source: object) -> tuple[onnx.ModelProto, Path, str]:

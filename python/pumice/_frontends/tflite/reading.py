@@ -1,8 +1,11 @@
 """Opens a .tflite file with the classes that LiteRT generates from its schema."""
 
+import io
 import struct
+import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,6 +21,9 @@ from .tensors import DTYPES, NARROW_BITS, Quantization, RefusalError, decode
 # FlatBuffers has no verifier in Python. These are what its reader, NumPy and ONNX's shape inference
 # raise for offsets, counts and shapes that make no sense.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
+
+# No list of labels is larger, and a compressed file may claim any size.
+_MAX_ATTACHED_BYTES = 1 << 26
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -62,6 +68,7 @@ class File:
             self._model = schema.ModelT.InitFromObj(self._root)
             self.subgraphs: list[Any] = self._model.subgraphs
             self.signatures = self._read_signatures()
+            self.metadata = self._read_metadata(content)
 
     @contextmanager
     def checking(self) -> Iterator[None]:
@@ -107,10 +114,7 @@ class File:
         """Returns a constant's elements, or None for any other tensor."""
         if getattr(tensor, "externalBuffer", 0):
             raise RefusalError("with a weight in another file")
-        buffer = self._model.buffers[tensor.buffer]
-        # The buffers of a large model follow the FlatBuffer, whose own offsets end at 2 GB.
-        content = self._range(buffer.offset, buffer.size) if buffer.offset > 1 else buffer.data
-        if content is None or not len(content):
+        if not len(content := self._buffer(tensor.buffer)):
             return None
         dtype_of(tensor)
         return decode(content, type_of(tensor), shape_of(tensor), tensor.sparsity)
@@ -150,6 +154,26 @@ class File:
             zeros = np.asarray(self.elements(tensors[details.zeroPoints]), np.int64).reshape(blocks)
         return Quantization(scales, zeros, len(shape) - 1, details.blockSize, is_narrow)
 
+    def _buffer(self, number: int) -> Array:
+        buffer = self._model.buffers[number]
+        # The buffers of a large model follow the FlatBuffer, whose own offsets end at 2 GB.
+        if buffer.offset > 1:
+            return self._range(buffer.offset, buffer.size)
+        return self._bytes[:0] if buffer.data is None else np.asarray(buffer.data)
+
+    def _read_metadata(self, content: bytes) -> dict[str, str]:
+        """The named buffers and the attached files that hold text. The others hold FlatBuffers."""
+        found = {
+            as_text(each.name): self._buffer(each.buffer).tobytes().rstrip(b"\0")
+            for each in self._model.metadata or []
+        }
+        texts = {}
+        for name, value in (found | _attached_files(content)).items():
+            with suppress(UnicodeDecodeError):
+                if b"\0" not in value:
+                    texts[name] = value.decode()
+        return texts
+
     def _range(self, offset: int, size: int) -> Array:
         if offset + size > len(self._bytes):
             raise ValueError("a buffer ends after the file")
@@ -178,6 +202,17 @@ class File:
                         unique = f"{stem}_{count}"
                     ports[unique] = index
         return Signature(number, sides["inputs"], sides["outputs"])
+
+
+def _attached_files(content: bytes) -> dict[str, bytes]:
+    """Labels and vocabularies follow the model as a ZIP archive."""
+    with (
+        suppress(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, *MALFORMED),
+        zipfile.ZipFile(io.BytesIO(content)) as archive,
+    ):
+        files = [each for each in archive.infolist() if each.file_size <= _MAX_ATTACHED_BYTES]
+        return {printable(each.filename): archive.read(each) for each in files}
+    return {}
 
 
 def type_of(tensor: Any) -> str:

@@ -114,6 +114,7 @@ class _Translator:
         model = self.graph.finish(
             inputs + [old for old, _ in states], outputs + [new for _, new in states]
         )
+        onnx.helper.set_model_props(model, self.file.metadata)
         return Translation(model, shapes, {old.name: new.name for old, new in states})
 
     @contextmanager
