@@ -29,6 +29,7 @@ int main(int argc, char **argv) try {
   app.add_option("--runs", options.runs, "Run this often on the same inputs, keeping any state")
       ->type_name("N")
       ->check(CLI::Range(1, INT32_MAX).description(""));
+  app.add_option("--seed", options.seed, "For the model's random operators")->type_name("N");
   app.add_flag("--bench", options.benchmark, "Time the whole model");
   app.add_flag("--profile", options.profile, "Time each dispatch");
   CLI::Option *stats = app.add_flag(

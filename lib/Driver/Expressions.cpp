@@ -1,6 +1,6 @@
 #include "Expressions.h"
 
-#include "pumice/Graph/Indices/Symbols.h"
+#include "pumice/Graph/Indices/RandomKey.h"
 
 namespace pumice {
 namespace {
@@ -33,7 +33,8 @@ uint32_t Expressions::variable(int64_t symbol) {
   if (isNew) {
     graph::SymbolAttr facts = graph::lookUpSymbol(getAffineSymbolExpr(symbol, context));
     schema::VariableT &added = append(plan.variables);
-    added.name = facts.getName() ? facts.getName().str() : "";
+    added.keyWord = graph::keyWordOf(facts);
+    added.name = facts.getName() && !added.keyWord ? facts.getName().str() : "";
     added.min = facts.getMin();
     added.max = facts.getMax();
   }

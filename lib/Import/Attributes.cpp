@@ -27,7 +27,6 @@ constexpr Harmless kHarmless[] = {
     // These matter only for modes, types, inputs or outputs that are refused anyway.
     {"BatchNormalization", "momentum"},
     {"Cast CastLike QuantizeLinear", "saturate round_mode"},
-    {"Dropout", "ratio seed"},
     {"com.microsoft.Attention", "rotary_embedding_dim"},
     {"com.microsoft.GroupQueryAttention",
      "qk_output kv_cache_bit_width qk_norm_epsilon q_norm_epsilon k_norm_epsilon"},
@@ -38,6 +37,7 @@ constexpr Harmless kHarmless[] = {
     {"AveragePool Conv ConvInteger ConvTranspose LpPool MaxPool QLinearConv "
      "com.microsoft.FusedConv com.microsoft.QLinearAveragePool",
      "pads ceil_mode"},
+    {"Dropout", "ratio seed"},
     {"GRU LSTM RNN com.microsoft.DynamicQuantizeLSTM", "clip input_forget linear_before_reset"},
     {"Gemm com.microsoft.FusedGemm", "beta activation_alpha activation_beta activation_gamma"},
     {"If Loop Scan SequenceMap", "then_branch else_branch body"},

@@ -162,6 +162,7 @@ void bindRuntime(nb::module_ &scope) {
       .def_prop_ro("warning", &Model::getWarning)
       .def_prop_ro("length", &Model::getLength)
       .def("truncate", &Model::truncate, ReleaseGil())
+      .def("seed", &Model::seed, ReleaseGil())
       .def("clone", &Model::clone, ReleaseGil())
       .def("submit", &submit, "feeds"_a, "outputs"_a.noconvert(), "entry"_a, nb::keep_alive<0, 1>(),
            nb::keep_alive<0, 3>(), ReleaseGil())

@@ -96,6 +96,14 @@ class Model:
             )
         self._handle.truncate(int(n))
 
+    def seed(self, n: int) -> None:
+        """Restarts the random numbers, of which each run draws new ones. At first `n` is 0."""
+        if not is_integer(n) or not 0 <= int(n) < 2**64:
+            raise BadInputError(
+                f"cannot use {n!r} as a seed\n  give an integer from 0 to 2**64 - 1"
+            )
+        self._handle.seed(int(n))
+
     def clone(self) -> "Model":
         """A model that shares the weights, has a fresh state, and can have a run in flight."""
         return Model(self._handle.clone(), self._module, self._find_peaks)

@@ -258,6 +258,10 @@ PumiceStatus pumiceModelTruncate(PumiceModel *model, size_t length) {
   return attempt([&] { unwrap(model).truncate(static_cast<int64_t>(length)); });
 }
 
+PumiceStatus pumiceModelSeed(PumiceModel *model, uint64_t seed) {
+  return attempt([&] { unwrap(model).seed(seed); });
+}
+
 PumiceStatus pumiceTimerStart(PumiceDevice *device, PumiceTimer **timer) {
   return create(timer, [&] { return unwrap(device).startTimer(); });
 }

@@ -199,6 +199,11 @@ PumiceStatus pumiceModelReset(PumiceModel *model);
 /// Keeps only the caches' first positions.
 PumiceStatus pumiceModelTruncate(PumiceModel *model, size_t length);
 
+// Random numbers, for a model that has random operators. Each run draws new ones.
+
+/// Restarts them. A model that was just loaded or cloned is as after a seed of 0.
+PumiceStatus pumiceModelSeed(PumiceModel *model, uint64_t seed);
+
 // Timers. Starting and stopping do not wait for the device.
 
 PumiceStatus pumiceTimerStart(PumiceDevice *device, PumiceTimer **timer);

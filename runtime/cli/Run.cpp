@@ -128,6 +128,9 @@ void run(const RunOptions &options, std::ostream &report) {
   std::vector<HostTensor> random = addRandomFeeds(feeds, model->getPlan(), entry, /*length=*/0);
   reportInputs(feeds, inputs, model->getEntry(entry).inputs, report);
 
+  // A server of an earlier release knows no seeds.
+  if (options.seed != 0)
+    model->seed(options.seed);
   for (size_t earlier = 1; earlier < options.runs; ++earlier)
     model->runEntry(feeds, entry);
   reportOutputs(model->runEntry(feeds, entry), model->getEntry(entry).outputs, options.outputFolder,

@@ -20,6 +20,8 @@ struct RunOptions {
   std::filesystem::path cacheFolder;
   /// How often it runs on those inputs. The outputs are the last run's.
   size_t runs = 1;
+  /// For the model's random operators.
+  uint64_t seed = 0;
   bool benchmark = false;
   bool profile = false;
   Sampling sampling;

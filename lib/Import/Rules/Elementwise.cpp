@@ -90,20 +90,6 @@ Tensor clip(const Node &n) {
   return x;
 }
 
-Outputs dropout(const Node &n) {
-  if (n.hasInput(2)) {
-    Tensor drops = shaped(n.g.cast(n[2], n.g.i1), {}, "training_mode");
-    if (n.hasInput(1) && (!n.isConstant(2) || n.integerInput(2)[0] != 0))
-      drops = min(drops, less(0.0, shaped(n[1], {}, "the ratio")));
-    Extent keepsAll = isEqual(n.g.readSize(drops, {0, 1}), 0);
-    if (keepsAll == 0)
-      unsupported("in training mode");
-    n.g.require(keepsAll, "Dropout cannot run in training mode");
-  }
-  Tensor keep = n.g.scalar(n.opset < 10 ? n[0].element() : n.g.i1, 1);
-  return {n[0], n.g.broadcast(keep, n[0].extents())};
-}
-
 Rules rules() {
   return {
       {"Abs", direct(Function::Abs)},
@@ -120,7 +106,6 @@ Rules rules() {
       {"Ceil", [](const Node &n) { return -floor(-n[0]); }},
       {"Clip", clip},
       {"Div", direct(Function::Div)},
-      {"Dropout", dropout},
       {"Equal", direct(Function::Equal)},
       {"Erf", direct(Function::Erf)},
       {"Exp", direct(Function::Exp)},

@@ -100,13 +100,17 @@ def run(
     ] = None,
     entry: EntryOption = None,
     device: DeviceOption = "vulkan",
+    seed: Annotated[int, Option(metavar="N", help="For the model's random operators.")] = 0,
 ) -> None:
     """Run a model once, and print its outputs."""
     if output:
         check_output(output, [source, *recipe.files, *files_of(inputs or [])])
     feeds = read_inputs(inputs or [])
     with _device.device(device) as opened:
-        outputs = _load(opened, source, recipe, feeds, entry).run(feeds, entry=entry)
+        model = _load(opened, source, recipe, feeds, entry)
+        if seed:  # A server of an earlier release knows no seeds.
+            model.seed(seed)
+        outputs = model.run(feeds, entry=entry)
     reports.print_outputs(outputs)
     if output:
         with saving:

@@ -108,6 +108,7 @@ def _repeat(
     changes: list[_Finding] = []
     for _ in range(1, repeats):
         model.reset()
+        model.seed(0)
         again = model.run(feeds)
         for probe in probes:
             if change := find_change(again[probe.output], first[probe.output]):

@@ -60,6 +60,7 @@ class Reference:
         nearby = self._nearby_feeds()
         while wrong and (feeds := next(nearby, None)):
             self._model.reset()
+            self._model.seed(0)
             self._accepted.append(self._model.run(feeds))
             wrong = self._compare(wrong)
         return wrong

@@ -14,6 +14,7 @@ import oracle
 import pumice
 from graphs import Graph, exactly, normal, parse, weight
 from matching import Variant, assert_match, for_each
+from pumice._frontends.onnx import functions
 
 
 def save_with_external_data(model: onnx.ModelProto, path: Path) -> None:
@@ -228,13 +229,13 @@ def test_every_unsupported_operator_is_listed_at_once() -> None:
         main(float[2,2] x) => (float[2,2] y) {
             r = Relu(x)
             [mystery] m = custom.Mystery(r)
-            [noise] y = RandomNormalLike(m)
+            [words] y = StringNormalizer(m)
         }
     """)
     with pytest.raises(pumice.UnsupportedError) as raised:
         pumice.compile(model)
     message = str(raised.value)
-    for word in ["custom.Mystery", "mystery", "RandomNormalLike", "noise"]:
+    for word in ["custom.Mystery", "mystery", "StringNormalizer", "words"]:
         assert word in message
     assert "Relu" not in message
 
@@ -262,10 +263,12 @@ def test_the_list_has_what_the_import_does_not_reach(shapes: dict[str, int]) -> 
     assert ("open dimension 'n'" in str(raised.value)) == (not shapes)
 
 
-def test_a_function_with_an_unsupported_body_is_reported_by_its_own_name() -> None:
+def test_a_function_with_an_unsupported_body_keeps_its_own_name(monkeypatch) -> None:
     model = parse("main(float[2] x) => (float[2] y) { y = Bernoulli(x) }")
-    with pytest.raises(pumice.UnsupportedError, match="Bernoulli"):
-        pumice.compile(model)
+    monkeypatch.setattr(functions, "_SUPPORTED", functions._SUPPORTED - {"Bernoulli"})
+    assert functions.expand_functions(model).graph.node[0].op_type == "RandomUniformLike"
+    monkeypatch.setattr(functions, "_SUPPORTED", functions._SUPPORTED - {"RandomUniformLike"})
+    assert [node.op_type for node in functions.expand_functions(model).graph.node] == ["Bernoulli"]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,10 @@
 
 import re
 
-import numpy as np
 import pytest
 
 import pumice
 from graphs import parse
-from matching import Variant
 
 INPUTS = "float[2,3] m, float[2,3,4] x, float[1,3,2,4] h, float[5] v, float[2,0] e, int8[2,3] q"
 
@@ -20,6 +18,10 @@ MALFORMED = {
     "LRN<size=0>(x)": "'size' must be a positive number",
     "GroupNormalization<num_groups=2>(x, v, v)": "3 channels do not form 2 equal groups",
     "InstanceNormalization(x, v, v)": "has the shape [5], but needs [3]",
+    "RandomNormalLike(q)": "must be of a floating-point type",
+    "RandomUniform<shape=[2,-1]>()": "has a negative extent",
+    "Multinomial(e)": "there are no classes",
+    "Multinomial<dtype=1>(m)": "must be int32 or int64",
     "Det(m)": "has the shape [2, 3], but needs [3, 3]",
     'Einsum<equation="ij,jk">(m)': "is not one for 1 inputs",
     'Einsum<equation="ij,jk">(m, m)': "give an axis of 3 the extent 2",
@@ -42,16 +44,3 @@ def test_malformed(node: str) -> None:
     model = parse(f"main({INPUTS}) => (float[?] y) {{ y = {node} }}", opset=24)
     with pytest.raises(pumice.BadInputError, match=re.escape(MALFORMED[node])):
         pumice.compile(model)
-
-
-def test_dropout_that_would_drop_fails_its_run() -> None:
-    source = "main(float[2] x, float ratio, bool on) => (float[2] y) { y = Dropout(x, ratio, on) }"
-    model = Variant().load(parse(source))
-
-    def run(ratio: float, trains: bool) -> list[float]:
-        feeds = {"x": np.float32([1, 2]), "ratio": np.array(ratio, "f4"), "on": np.array(trains)}
-        return model.run(feeds)["y"].tolist()
-
-    assert run(0.5, False) == run(0, True) == [1, 2]
-    with pytest.raises(pumice.BadInputError, match="training mode"):
-        run(0.5, True)

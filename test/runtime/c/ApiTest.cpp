@@ -261,6 +261,8 @@ TEST_F(CApi, TurnsMistakesIntoCodesAndMessages) {
   EXPECT_TRUE(pumiceIsAvailable("vulkan"));
   EXPECT_FALSE(pumiceIsAvailable("cuda") || pumiceIsAvailable(nullptr));
   EXPECT_THAT(pumiceModelRun(nullptr, &input, 1, &output, 1), failsWith(PumiceBadInput, "NULL"));
+  EXPECT_THAT(pumiceModelSeed(nullptr, 1), failsWith(PumiceBadInput, "NULL"));
+  EXPECT_EQ(pumiceModelSeed(model, UINT64_MAX), PumiceOk);
   EXPECT_THAT(pumiceModelRun(model, &input, 0, &output, 1), failsWith(PumiceBadInput, "1 inputs"));
   input.bytes = 12;
   EXPECT_THAT(pumiceModelRun(model, &input, 1, &output, 1), failsWith(PumiceBadInput, "'x'"));

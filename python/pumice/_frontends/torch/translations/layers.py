@@ -74,10 +74,12 @@ def _cross_entropy(
     return losses if reduction == 0 else losses.mean() if reduction == 1 else losses.sum()
 
 
-@decomposes(aten.native_dropout.default)
+@decomposes(aten.dropout.default, aten.native_dropout.default)
 def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
-    """`train=None` means training too. The compiler refuses dropout in training mode."""
-    return aten.native_dropout(x, p, True) if train is None else NotImplemented
+    """`train=None` means training too. A model that drops elements usually lacks an `eval()`."""
+    if train is not False and p:
+        raise unsupported("dropout in training mode")
+    return NotImplemented
 
 
 @translates(aten._native_batch_norm_legit_no_training.default)
