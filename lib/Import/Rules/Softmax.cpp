@@ -16,9 +16,15 @@ Shape softmaxAxes(const Node &n) {
   return axesFrom(axis, n.opset < 13 ? n[0].rank() : axis + 1);
 }
 
+/// The largest element adds exactly 1 to the sum. The others are summed apart from it, because they
+/// would be rounded away where one class is nearly certain, and its result would then be 0.
 Tensor logSoftmax(Tensor x, ArrayRef<int64_t> axes) {
   Tensor shifted = x - largest(x, axes);
-  return shifted - log(sum(exp(shifted), axes));
+  if (isDouble(x))
+    return shifted - log(sum(exp(shifted), axes));
+  Tensor isLargest = equal(shifted, 0.0);
+  Tensor ties = sum(x.getBuilder().cast(isLargest, x.element()), axes) - 1.0;
+  return shifted - logOfOnePlus(sum(select(isLargest, 0.0, exp(shifted)), axes) + ties);
 }
 
 Tensor hardmax(const Node &n) {

@@ -1,6 +1,19 @@
 """Reductions, softmax and normalizations against ONNX Runtime."""
 
-from graphs import Constant, Draw, Graph, exactly, integers, normal, positive, quarters, weight
+import numpy as np
+
+from graphs import (
+    Constant,
+    Draw,
+    Graph,
+    exactly,
+    integers,
+    normal,
+    parse,
+    positive,
+    quarters,
+    weight,
+)
 from matching import Variant, for_each, in_every_variant, shared_out
 
 
@@ -152,3 +165,11 @@ def test_special_cases_match(graph: Graph, variant: Variant) -> None:
 @for_each(REDUCTIONS | NORMALIZATIONS)
 def test_matches(graph: Graph, variant: Variant) -> None:
     variant.check(graph)
+
+
+@in_every_variant
+def test_the_log_probability_of_a_nearly_certain_class_keeps_its_digits(variant: Variant) -> None:
+    x = np.float32([[0, -18, -18], [5, 5, -20], [-9, 0, -np.inf]])
+    y = variant.load(parse("main(float[3,3] x) => (y) { y = LogSoftmax(x) }")).run({"x": x})["y"]
+    expected = x - np.logaddexp.reduce(x.astype(np.float64), axis=1, keepdims=True)
+    np.testing.assert_allclose(y, expected, rtol=1e-4)
