@@ -2,6 +2,8 @@
 // elements, so these ops have specialized loops.
 
 #include "Evaluation.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 
 namespace pumice::graph {
 namespace {
@@ -13,38 +15,31 @@ struct Strided {
   Shape strides;
 };
 
-Shape rowMajorStrides(ArrayRef<int64_t> shape) {
-  return llvm::map_to_vector(llvm::seq(shape.size()),
-                             [&](size_t axis) { return product(shape.drop_front(axis + 1)); });
-}
+/// Returns the elements of `value` at these coordinates as a strided view over the variables of
+/// `space`, if they are a constant's behind only views and casts to f32.
+std::optional<Strided> findStrided(Value value, ArrayRef<Index> at, const IndexSpace &space,
+                                   int64_t rank) {
+  auto [source, coordinates, paddings] = resolveAccess(value, at, &space);
+  if (!paddings.empty() || literalOf(source) || elementTypeOf(source).isInteger(1))
+    return std::nullopt;
+  if (auto weight = source.getDefiningOp<WeightOp>())
+    return findStrided(weight.getRoot(), coordinates, space, rank);
+  if (MapOp cast = mapOf(source, Function::Cast);
+      cast && elementTypeOf(cast).isF32() && shapeOf(cast) == shapeOf(cast.getOperand(0)))
+    return findStrided(cast.getOperand(0), coordinates, space, rank);
 
-/// Returns `value` as a strided view, if it is a constant behind only transposes, reshapes of
-/// contiguous data and casts to f32.
-std::optional<Strided> findStrided(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (auto weight = dyn_cast<WeightOp>(op))
-    return findStrided(weight.getRoot());
-  if (auto constant = dyn_cast<ConstantOp>(op)) {
-    if (literalOf(value) || elementTypeOf(value).isInteger(1))
-      return std::nullopt;
-    return Strided{bytesOf(constant), elementTypeOf(value), rowMajorStrides(shapeOf(value))};
+  Index offset = space.linearize(coordinates, shapeOf(source)), rest = offset;
+  Shape strides(rank), unit(rank);
+  for (auto [axis, variable] : llvm::enumerate(axisVariables(space.getContext(), rank))) {
+    unit[axis] = 1;
+    strides[axis] = evaluate(offset, unit);
+    unit[axis] = 0;
+    rest = rest - variable * strides[axis];
   }
-  auto map = dyn_cast<MapOp>(op);
-  bool widens = map && map.getFunction() == Function::Cast && elementTypeOf(value).isF32() &&
-                shapeOf(value) == shapeOf(map.getOperand(0));
-  if (!widens && !isa<TransposeOp, ReshapeOp>(op))
+  auto constant = source.getDefiningOp<ConstantOp>();
+  if (!constant || space.simplify(rest) != 0 || !space.range(offset).within(sizeOf(source)))
     return std::nullopt;
-  std::optional<Strided> inner = findStrided(op->getOperand(0));
-  if (!inner || widens)
-    return inner;
-  if (auto transpose = dyn_cast<TransposeOp>(op))
-    inner->strides = llvm::map_to_vector(transpose.getOrder(),
-                                         [&](int64_t axis) { return inner->strides[axis]; });
-  else if (inner->strides == rowMajorStrides(shapeOf(op->getOperand(0))))
-    inner->strides = rowMajorStrides(shapeOf(value));
-  else
-    return std::nullopt;
-  return inner;
+  return Strided{bytesOf(constant), elementTypeOf(source), strides};
 }
 
 Floats toFloats(Column column) {
@@ -65,7 +60,9 @@ float roundSmall(float x) {
 
 Floats runsAt(Value value, const Points &starts, int64_t axis, int64_t length) {
   int64_t last = shapeOf(value)[axis] - 1;
-  std::optional<Strided> strided = findStrided(value);
+  std::optional<Strided> strided =
+      findStrided(value, axisVariables(value.getContext(), rankOf(value)),
+                  IndexSpace(value.getContext(), shapeOf(value)), rankOf(value));
   if (!strided) {
     Points all{starts.count * length};
     for (auto [number, column] : llvm::enumerate(starts.axes)) {

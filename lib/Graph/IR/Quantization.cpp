@@ -14,15 +14,18 @@ struct Piece {
 };
 
 std::optional<Piece> matchPiece(Value value) {
-  Shape order = llvm::to_vector(llvm::seq(rankOf(value)));
-  while (auto transpose = value.getDefiningOp<TransposeOp>()) {
-    for (int64_t &axis : order)
-      axis = transpose.getOrder()[axis];
-    value = transpose.getInput();
-  }
-  auto op = value.getDefiningOp<DequantizeOp>();
-  if (!op || !llvm::all_of(op->getOperands(), isConstant))
+  DequantizeOp op = dequantizationBehind(value);
+  if (!op || rankOf(op) != rankOf(value) || !llvm::all_of(op->getOperands(), isConstant))
     return std::nullopt;
+  Coordinates axes = axisVariables(value.getContext(), rankOf(value));
+  ResolvedAccess access = resolveAccess(value, axes);
+  Shape order;
+  for (auto [index, extent] : llvm::zip_equal(axes, extentsOf(value))) {
+    std::optional<int64_t> axis = access.axisAt(index);
+    if (!axis || extentsOf(op)[*axis] != extent)
+      return std::nullopt;
+    order.push_back(*axis);
+  }
   return Piece{op, order};
 }
 

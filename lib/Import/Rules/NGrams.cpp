@@ -43,7 +43,8 @@ Tensor countPool(const Node &n, Tensor words) {
     int64_t first = starts[length - 1], size = starts[length] - first;
     if (first < 0 || size < 0 || first + size > std::ssize(pool) || size % length != 0)
       refuse("'ngram_counts' does not divide the pool into whole n-grams");
-    Tensor grams = g.reshape(g.integers(ArrayRef(pool).slice(first, size)), {size / length, length});
+    Tensor grams =
+        g.reshape(g.integers(ArrayRef(pool).slice(first, size)), {size / length, length});
     Tensor total = filled(g, {words.extent(0), size / length, 1}, g.i32, 0);
     if (length >= shortest && length <= longest)
       for (int64_t skip = 0; skip <= (length == 1 ? 0 : skips); ++skip)
@@ -87,7 +88,8 @@ Tensor vectorize(const Node &n) {
   auto mode = n.choice<Mode>("mode", {{"TF", Counts}, {"IDF", Weights}, {"TFIDF", Both}});
   Tensor result = toF32(mode == Weights ? min(total, 1.0) : total);
   // As in ONNX Runtime and in ONNX's reference, the weights are those of the result's columns.
-  if (auto weights = llvm::to_vector_of<float>(n.reals("weights")); mode != Counts && !weights.empty()) {
+  if (auto weights = llvm::to_vector_of<float>(n.reals("weights"));
+      mode != Counts && !weights.empty()) {
     if (std::ssize(weights) < width)
       refuse("'weights' has " + Twine(weights.size()) + " entries, but needs " + Twine(width));
     result = result * vectorOf(g, ArrayRef(weights).take_front(width));

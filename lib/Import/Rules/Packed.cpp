@@ -7,7 +7,8 @@
 namespace pumice::onnx {
 namespace {
 
-/// Reads the fields of all blocks. Each result is an i32 or f32 of [blocks, elements] or [blocks, 1].
+/// Reads the fields of all blocks. Each result is an i32 or f32 of [blocks, elements] or [blocks,
+/// 1].
 class Blocks {
 public:
   Blocks(Tensor bytes, int64_t elements)
@@ -17,9 +18,7 @@ public:
   /// The position of an element in its block.
   const Index element;
 
-  Tensor byte(Index at) const {
-    return toI32(g.view(bytes, extentsFor(at), {g.axes(2)[0], at}));
-  }
+  Tensor byte(Index at) const { return toI32(g.view(bytes, extentsFor(at), {g.axes(2)[0], at})); }
   Tensor byte(int64_t at) const { return byte(element * 0 + at); }
   Tensor signedByte(Index at) const { return toF32(g.cast(byte(at), g.getRewriter().getI8Type())); }
 
@@ -69,8 +68,8 @@ constexpr std::array<float, 16> kFp4Levels = {0, 1,  2,  3,  4,  6,  8,  12,
 template <int64_t Bits, bool HasOffset>
 Tensor decodeLinear(const Blocks &b) {
   int64_t first = HasOffset ? 4 : 2;
-  Tensor codes = Bits == 4 ? b.code(first, 4, 16)
-                           : b.code(first + 4, 4, 16) + b.code(first, 1, 1) * 16.0;
+  Tensor codes =
+      Bits == 4 ? b.code(first, 4, 16) : b.code(first + 4, 4, 16) + b.code(first, 1, 1) * 16.0;
   return HasOffset ? b.half(0) * toF32(codes) + b.half(2)
                    : b.half(0) * toF32(codes - double{1 << (Bits - 1)});
 }
@@ -166,7 +165,8 @@ struct Format {
 };
 
 constexpr Format kFormats[] = {
-    {"q1_0", 128, 18, [](const Blocks &b) { return b.half(0) * toF32(b.code(2, 1, 1) * 2.0 - 1.0); }},
+    {"q1_0", 128, 18,
+     [](const Blocks &b) { return b.half(0) * toF32(b.code(2, 1, 1) * 2.0 - 1.0); }},
     {"q2_0", 64, 18, [](const Blocks &b) { return b.half(0) * toF32(b.code(2, 2, 1) - 1.0); }},
     {"q4_0", 32, 18, decodeLinear<4, false>},
     {"q4_1", 32, 20, decodeLinear<4, true>},
@@ -190,8 +190,8 @@ constexpr Format kFormats[] = {
 
 Tensor dequantizePacked(const Node &n) {
   StringRef name = n.string("format", "");
-  const Format *format =
-      llvm::find_if(kFormats, [&](const Format &each) { return name == "gguf:" + each.name.str(); });
+  const Format *format = llvm::find_if(
+      kFormats, [&](const Format &each) { return name == "gguf:" + each.name.str(); });
   if (format == std::end(kFormats))
     unsupported("with the format '" + name + "'");
   Extents extents = required(n.integers("shape"), "shape");

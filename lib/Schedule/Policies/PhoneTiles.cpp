@@ -2,6 +2,7 @@
 // limited by instruction issue and by registers, so this takes the tile that needs the fewest
 // instructions, among those that fit.
 
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
@@ -41,15 +42,14 @@ bool readsCrosswise(const Workload &work) {
 /// The most texels that a tile can have, and still leave registers for the epilogue.
 int64_t roomBesideEpilogue(const Workload &work) {
   Block *body = work.anchor.getDefiningOp()->getBlock();
-  auto isResidual = [&](Value input) {
-    while (input.hasOneUse() && graph::isView(*input.user_begin()))
-      input = input.user_begin()->getResult(0);
-    return sizeOf(input) > work.contraction->n &&
-           llvm::any_of(input.getUsers(), llvm::IsaPred<graph::MapOp>);
+  auto readsResidual = [&](graph::MapOp op) {
+    return llvm::any_of(op.getInputs(), [&](Value input) {
+      return isa<BlockArgument>(graph::resolveSource(input)) && sizeOf(input) > work.contraction->n;
+    });
   };
   // The functions that take only floats, from sqrt to pow, expand to many instructions.
   auto isLong = [](graph::MapOp op) { return graph::takesOnlyFloats(op.getFunction()); };
-  if (llvm::any_of(body->getArguments(), isResidual))
+  if (llvm::any_of(body->getOps<graph::MapOp>(), readsResidual))
     return kMaxWideTexels;
   return llvm::any_of(body->getOps<graph::MapOp>(), isLong) ? kMaxFormulaTexels : INT64_MAX;
 }
