@@ -134,3 +134,48 @@ def test_a_vision_language_model_that_leaves_out_blank_images() -> None:
             {"logits": model.run(feeds)["logits"]},
             {"logits": net(**feeds).logits.numpy(force=True)},
         )
+
+
+class Grids(nn.Module):
+    def forward(self, x: Tensor, grids: Tensor) -> Tensor:
+        sizes = torch.zeros(2, dtype=torch.int64)
+        sizes[1:].add_(1)
+        sizes += grids.prod(1) - sizes
+        parts = [part.sum(0) * n for part, n in zip(x.split(sizes.tolist()), sizes, strict=True)]
+        # This write through a view makes the base unknown again.
+        sizes[:1].copy_(x.argmax())
+        return torch.stack(parts) + sizes * 2
+
+
+def test_python_may_read_an_input_that_values_fixes() -> None:
+    example, grids = torch.tensor([[1, 4], [2, 2]]), torch.tensor([[3, 2], [1, 2]])
+    options = {"example_inputs": (torch.ones(8), example), "values": {"grids": grids}}
+    model, x = Variant("llvm").load(Grids(), **options), torch.arange(8.0)
+    assert_match(model.run({"x": x}), {"output": Grids()(x, grids).numpy()})
+
+
+@pytest.mark.full
+def test_a_vision_language_model_that_loops_over_its_grid() -> None:
+    sizes = {"hidden_size": 24, "intermediate_size": 16}
+    config = transformers.Qwen2_5_VLConfig(
+        vision_config=sizes
+        | {"depth": 2, "num_heads": 2, "out_hidden_size": 24, "patch_size": 2, "window_size": 8}
+        | {"fullatt_block_indexes": [1], "initializer_range": 0.3},
+        text_config=sizes
+        | {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1}
+        | {"vocab_size": 40, "bos_token_id": 1, "eos_token_id": 2, "initializer_range": 0.3}
+        | {"rope_parameters": {"rope_type": "default", "mrope_section": [2, 2, 2]}},
+        image_token_id=39,
+    )
+    net = transformers.Qwen2_5_VLForConditionalGeneration(config).eval()
+    ids = torch.tensor([[5, *[39] * 6, 7, 8]])
+    layout = {
+        "image_grid_thw": torch.tensor([[1, 4, 6]]),
+        "mm_token_type_ids": (ids == 39).int(),
+        "attention_mask": torch.ones_like(ids),
+    }
+    feeds = {"input_ids": ids, "pixel_values": torch.randn(24, 24)}
+    model = Variant("llvm").load(net, example_inputs=feeds | layout, values=layout)
+    feeds["pixel_values"] = torch.randn(24, 24)
+    expected = net(**feeds, **layout).logits.numpy(force=True)
+    assert_match({"logits": model.run(feeds)["logits"]}, {"logits": expected})

@@ -251,3 +251,15 @@ def test_what_a_conversion_assumed_holds_in_every_call():
     for side in [4, 6, 8]:
         x = torch.randn(1, 2, side, side)
         torch.testing.assert_close(compiled(x), pool(x))
+
+
+def test_random_numbers_are_left_to_pytorch(modules: list[pumice.Module]) -> None:
+    def function(x: Tensor) -> Tensor:
+        return x + torch.randn_like(x)
+
+    torch.manual_seed(1)
+    with pytest.warns(UserWarning, match="leaves a graph to PyTorch.*random numbers"):
+        actual = on_cpu(function)(torch.ones(3))
+    torch.manual_seed(1)
+    torch.testing.assert_close(actual, function(torch.ones(3)))
+    assert not modules

@@ -6,7 +6,7 @@ import torch.nn.functional as F  # noqa: N812
 from torch import inf, nan, nn
 
 import pumice
-from eager_checks import check, pairs
+from eager_checks import Function, check, pairs
 from matching import Variant, assert_match
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -117,3 +117,44 @@ def test_recurrent_layers_take_an_open_length_and_batch():
     model = Variant("llvm").load(net, example_inputs=torch.randn(2, 5, 3), shapes={"x": shape})
     for x in torch.randn(3, 11, 3), torch.randn(1, 1, 3):
         assert_match(model.run({"x": x}), {k: y.numpy(force=True) for k, y in net(x).items()})
+
+
+def test_random_operators_have_their_distributions():
+    count, weights = 4000, torch.tensor([0.0, 1, 0, 3, 4, 0])
+
+    def function(weights):
+        rows = weights.expand(count, -1)
+        return {
+            "replaced": weights.multinomial(count, replacement=True),
+            "single": rows.multinomial(1),
+            "distinct": rows.multinomial(3),
+            "integers": torch.randint(-3, 2, [count]),
+            "wide": torch.randint(2**40, [count]),
+            "order": torch.randperm(count),
+            "coins": torch.bernoulli(rows / 4),
+            "normal": torch.normal(weights, rows[:, :1] + 2),
+            "noise": torch.randn_like(rows) - torch.rand_like(rows),
+        }
+
+    model = Variant("llvm").load(Function(function), example_inputs=weights)
+    got = {name: torch.from_numpy(y) for name, y in model.run({"x_0": weights}).items()}
+    for name, expected in function(weights).items():
+        assert (got[name].shape, got[name].dtype) == (expected.shape, expected.dtype), name
+
+    def assert_near(actual, expected, spread):
+        """Allows five standard errors."""
+        assert (actual - expected).abs().max() < 5 * spread / count**0.5
+
+    for drawn in got["replaced"], got["single"][:, 0], got["distinct"][:, 0]:
+        assert set(drawn.tolist()) == {1, 3, 4}
+        assert_near(drawn.bincount(minlength=6) / count, weights / 8, 0.5)
+    assert (got["distinct"].sort().values == torch.tensor([1, 3, 4])).all()
+    assert_near((got["integers"] + 3).bincount() / count, torch.full([5], 0.2), 0.4)
+    assert_near((got["wide"][:, None] >> torch.arange(40) & 1).float().mean(0), 0.5, 0.5)
+    assert got["order"].sort().values.tolist() == list(range(count))
+    assert_near((got["order"].diff() > 0).float().mean(), 0.5, 0.5)
+    assert_near(got["coins"].mean(0), weights / 4, 0.5)
+    assert_near(got["normal"].mean(0), weights, 2)
+    assert_near(got["normal"].T.cov(), 4 * torch.eye(6), 6)
+    assert_near(got["noise"].mean(0), -0.5, 1.1)
+    assert not torch.equal(got["noise"], torch.from_numpy(model.run({"x_0": weights})["noise"]))

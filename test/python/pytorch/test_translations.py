@@ -318,6 +318,10 @@ def test_attention_without_a_mask():
     check(function, (torch.randn(2, 3, 4), *torch.randn(2, 2, 5, 4)))
 
 
+def quantize(*arguments):
+    return torch.ops.quantized_decomposed.quantize_per_tensor.tensor(*arguments)
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -327,7 +331,7 @@ def test_attention_without_a_mask():
         (lambda x: torch.fft.fft(x), "complex types"),
         (lambda x: x[..., ::2].as_strided((2,), (1,)), "as_strided"),
         (lambda x: aten._scaled_dot_product_flash_attention_for_cpu(x, x, x)[1], "first result"),
-        (lambda x: torch.multinomial(x[0, 0], 1, replacement=True), "with replacement=True"),
+        (lambda x: quantize(x, x.max(), x.max().long(), 0, 9, torch.uint8), "with quant_max=9"),
     ],
 )
 def test_a_refusal_names_its_cause(function, message):

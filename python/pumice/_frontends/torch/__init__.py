@@ -12,7 +12,7 @@ from ..._errors import BadInputError, UnsupportedError
 from ..._options import Shapes
 
 
-def to_onnx(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[Any, Shapes]:
+def to_onnx(model: Any, example_inputs: Any, shapes: Shapes, values: Any = None) -> tuple[Any, Shapes]:
     """Exports a PyTorch model to ONNX. Any other model is returned as it is, with its shapes."""
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)
@@ -29,7 +29,7 @@ def to_onnx(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[Any, Shape
     require_packages()
     from .exporting import export
 
-    return export(model, example_inputs, shapes)
+    return export(model, example_inputs, shapes, values)
 
 
 def run_eagerly(

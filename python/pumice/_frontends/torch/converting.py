@@ -62,7 +62,8 @@ def exporter(task: str) -> Iterator[None]:
             )
             raise UnsupportedError(
                 f"PyTorch cannot {task}, whose Python code depends on a tensor's elements{place}\n"
-                "  use torch.where or torch.cond there, or state the answer with torch._check"
+                "  use torch.where or torch.cond there, state the answer with torch._check, "
+                "or fix the inputs that decide it with values="
             ) from error
         reason = "".join(f"\n  {line}" for line in str(cause).splitlines() if line.strip())
         raise UnsupportedError(f"PyTorch cannot {task}: {type(cause).__name__}{reason}") from error

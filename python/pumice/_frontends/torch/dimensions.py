@@ -10,6 +10,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from ..._arrays import as_array
 from ..._dim import Dim
 from ..._errors import BadInputError, quoted
 from ..._options import Shapes
@@ -19,7 +20,7 @@ from ..onnx.shapes import Size, check_agreement, check_shape, check_size
 class Examples:
     """The arguments of a module, whose tensors can be given any sizes that `shapes` allows."""
 
-    def __init__(self, call: inspect.BoundArguments, shapes: Shapes) -> None:
+    def __init__(self, call: inspect.BoundArguments, shapes: Shapes, values: Any) -> None:
         self._call = call
         paths, self._structure = pytree.tree_flatten_with_path(dict(call.arguments))
         self._leaves = [value for _, value in paths]
@@ -33,6 +34,12 @@ class Examples:
         }
         check_agreement(size for name, shape in shapes.items() for size in check_shape(name, shape))
         self._positions = {name: names.index(name) for name in self.shapes}
+        # A value that does not fit its input is left for `convert_values` to report.
+        self._values = {
+            names.index(name): _as_tensor(values[name], self._leaves[names.index(name)])
+            for name in tensors
+            if isinstance(values, Mapping) and name in values
+        }
 
         self.dims: dict[str, Dim] = {}
         # The name of the Dim at each open axis of an input.
@@ -67,12 +74,25 @@ class Examples:
         self._call.arguments.update(pytree.tree_unflatten(leaves, self._structure))
         return self._call.args, self._call.kwargs, collection if traced else None
 
+    def known_values(self, args: Any, kwargs: Any) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """The traced arguments of fixed shapes that `values=` fixes, each with its value."""
+        leaves = self._traced_leaves(args, kwargs)
+        pairs = ((leaves[position], value) for position, value in self._values.items())
+        return [
+            (x, value)
+            for x, value in pairs
+            if all(isinstance(size, int) for size in x.shape) and x.shape == value.shape
+        ]
+
+    def _traced_leaves(self, args: Any, kwargs: Any) -> Any:
+        return pytree.tree_leaves(dict(self._call.signature.bind(*args, **kwargs).arguments))
+
     def constrain(self, args: Any, kwargs: Any) -> list[tuple[str, Any]]:
         """Tells PyTorch what the Dims promise of its traced arguments.
 
         Gives the name and the traced size of each open axis.
         """
-        leaves = pytree.tree_leaves(dict(self._call.signature.bind(*args, **kwargs).arguments))
+        leaves = self._traced_leaves(args, kwargs)
         sizes = []
         firsts: dict[str, Any] = {}
         for (source, axis), name in self.axes.items():
@@ -86,6 +106,14 @@ class Examples:
                 # PyTorch assumes a size of at least 2, so a bound of 2 would make it a constant.
                 torch._check(size <= max(self.dims[name].max, 3))
         return sizes
+
+
+def _as_tensor(value: Any, example: torch.Tensor) -> torch.Tensor:
+    array = as_array(value)
+    # PyTorch cannot read NumPy's bfloat16.
+    tensor = torch.tensor(array.astype("float64") if array.dtype.kind not in "biu" else array)
+    is_number = tensor.dim() == 0 and example.numel() == 1
+    return (tensor.view(example.shape) if is_number else tensor).to(example.dtype)
 
 
 def path_parts(path: Sequence[Any]) -> list[str]:

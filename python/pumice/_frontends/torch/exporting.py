@@ -17,6 +17,7 @@ from .archive import read_program
 from .composites import replacing_composites
 from .converting import exporter
 from .dimensions import Examples, bound_dimensions, settle
+from .known_values import KnownValues
 from .libraries import adapting_libraries
 from .sizes.covering import Trace, cover
 from .sizes.expressions import Symbols
@@ -25,11 +26,11 @@ from .sizes.space import Space
 from .sizes.watching import Watch
 
 
-def export(model: Any, example_inputs: Any, shapes: Shapes) -> tuple[onnx.ModelProto, Shapes]:
+def export(model: Any, example_inputs: Any, shapes: Shapes, values: Any) -> tuple[onnx.ModelProto, Shapes]:
     if isinstance(model, torch.nn.Module):
         # The module itself, if torch.compile has wrapped it.
         module = _with_hooks(getattr(model, "_orig_mod", model))
-        examples = Examples(bind_examples(module, example_inputs), shapes)
+        examples = Examples(bind_examples(module, example_inputs), shapes, values)
         space = Space(examples.dims, examples.sizes)
         with evaluating(module), adapting_libraries(module), replacing_composites():
             return cover(partial(_trace, module, examples), space, examples.axes), examples.shapes
@@ -84,6 +85,8 @@ def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
             watch = Watch(trace.symbols, trace.example)
             watching.callback(lambda: trace.assumptions.extend(watch.assumptions))
             watching.enter_context(watch.module())
+            if known := examples.known_values(args, kwargs):
+                watching.enter_context(KnownValues(known))
 
     def end(*_: Any) -> None:
         nonlocal depth

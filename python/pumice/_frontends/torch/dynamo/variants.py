@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
+import onnx
 import torch
 from torch.fx import GraphModule, Interpreter
 from torch.utils._python_dispatch import _disable_current_modes
@@ -14,6 +15,7 @@ from ...._device import Device
 from ...._dim import Dim
 from ...._errors import UnsupportedError
 from ...._model import Model
+from ...onnx.graphs import all_nodes
 from ..composites import replacing_composites
 from ..converting import exporter
 from ..sizes.expressions import Expression, Point, Symbols, evaluate
@@ -129,6 +131,7 @@ class _Export:
             traced = traced_sizes(program, axes)
             symbols = Symbols(traced)
             self._model, converting = convert_watched(program, symbols, sizes)
+        _refuse_random_numbers(self._model)
         name_axes(self._model, axes)
 
         # Exporting again is always correct, so even the guards on strides count as conditions.
@@ -210,3 +213,12 @@ class _Unwrapping(Interpreter):  # type: ignore[misc]
         if target == torch.ops.aten._local_scalar_dense.default and isinstance(args[0], float):
             return args[0]
         return super().call_function(target, args, kwargs)
+
+
+def _refuse_random_numbers(model: onnx.ModelProto) -> None:
+    """Compiled code has to follow `torch.manual_seed`, which only PyTorch's generator does."""
+    if any(node.op_type.startswith("Random") for node in all_nodes(model.graph.node)):
+        raise UnsupportedError(
+            "it draws random numbers, which would not be PyTorch's\n"
+            "  draw them outside the compiled function, and pass them in"
+        )

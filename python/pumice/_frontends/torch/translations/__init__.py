@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     recurrent,
     reductions,
     resizing,
+    sampling,
     scans,
     scattering,
     searching,
