@@ -22,7 +22,7 @@ LogicalResult check(Operation *op, func::FuncOp model) {
   if (auto constant = dyn_cast<ConstantOp>(op); constant && !hasElements(constant))
     return op->emitOpError("has no elements: a dump leaves them out, so compile the model itself");
   if (isa<ReadSizeOp, AssignOp, CheckOp, AssertOp, BranchOp, LoopOp, StateOp>(op) ||
-      op->hasAttr(kLength) || op->hasAttr(kGuard))
+      op->hasAttr(kRepeats) || op->hasAttr(kLength) || op->hasAttr(kGuard))
     return op->emitOpError("is the compiler's own, so compile the model itself");
   if (op->getParentOp() == model && !isa<GraphDialect, func::FuncDialect>(op->getDialect()))
     return op->emitOpError("belongs in a kernel: @main holds only graph ops");

@@ -63,6 +63,10 @@ private:
     body();
     auto count = static_cast<uint32_t>(plan.steps.size() - first - 1);
     head.action.Set(Action{.condition = expressions.add(condition), .steps = count});
+    if (schema::LoopT *loop = head.action.AsLoop())
+      loop->counted = llvm::none_of(llvm::drop_begin(plan.steps, first + 1), [](const auto &step) {
+        return step->action.AsReadSize() || step->action.AsBranch() || step->action.AsLoop();
+      });
   }
 
   void addAssign(int64_t variable, const Extent &value) {
@@ -70,12 +74,20 @@ private:
                             .value = expressions.add(value)});
   }
 
-  void addCopy(Value source, Value into, const Extent &bytes, const Extent &offset = 0) {
-    if (sizeOf(source) > 0 && sizeOf(into) > 0)
-      addStep(schema::CopyT{.source = tensors.tensorOf(source, source.getLoc()),
-                            .target = tensors.tensorOf(into, into.getLoc()),
-                            .bytes = expressions.add(bytes),
-                            .offset = expressions.add(offset)});
+  /// Copies all of `source`. An empty one gets a step too, so that the life of `into` starts there.
+  void addCopy(Value source, Value into, const Extent &offset = 0, bool carries = false) {
+    if (sizeOf(into) == 0)
+      return;
+    schema::CopyT copy{.source = tensors.tensorOf(source, source.getLoc()),
+                       .target = tensors.tensorOf(into, into.getLoc()),
+                       .bytes = expressions.add(bytesOf(source)),
+                       .offset = expressions.add(offset),
+                       .carries = carries};
+    // The runtime may exchange the two.
+    if (uint64_t &from = plan.tensors[copy.source]->bytes, &to = plan.tensors[copy.target]->bytes;
+        carries)
+      from = to = std::max(from, to);
+    addStep(copy);
   }
 
   void addSteps(func::FuncOp function) {
@@ -130,13 +142,14 @@ private:
     tensors.share(body.getArguments().drop_front(carried), op.getInputs().drop_front(carried),
                   op.getLoc());
     for (auto [first, held] : llvm::zip(op.getInputs(), state))
-      addCopy(first, held, bytesOf(first));
+      addCopy(first, held);
 
     Extent done(getAffineSymbolExpr(op.getVariable(), op.getContext()));
     addBlock<schema::LoopT>(onlyExtentOf(op.getCondition()), [&] {
       addSteps(body);
       for (auto [number, next, result] : llvm::enumerate(resultsOf(body), op.getOutputs()))
-        addCopy(next, result, bytesOf(next), number < carried ? 0 : done * bytesOf(next));
+        if (sizeOf(next) > 0)
+          addCopy(next, result, number < carried ? 0 : done * bytesOf(next), number < carried);
       addAssign(op.getVariable(), done + 1);
     });
   }
@@ -144,6 +157,9 @@ private:
   void add(DispatchOp op) {
     auto function = symbols.lookup<func::FuncOp>(op.getKernel());
     Extents sizes = op.getSizes() ? extentsOf(*op.getSizes()) : Extents();
+    if (auto repeats = op->getAttrOfType<AffineMapAttr>(kRepeats))
+      return addRepeated(describe(op, function, sizes), sizes.back(),
+                         onlyExtentOf(repeats.getValue()), op.getContext());
     std::optional<kernel::SplitDispatch> split = kernel::SplitDispatch::of(function);
     if (!split)
       return addStep(describe(op, function, sizes));
@@ -155,6 +171,16 @@ private:
       dispatch.offsets[split->argument] = part * split->partBytes;
       addStep(std::move(dispatch));
     }
+  }
+
+  void addRepeated(schema::DispatchT dispatch, const Extent &counter, const Extent &count,
+                   MLIRContext *context) {
+    int64_t variable = cast<AffineSymbolExpr>(counter.toIndex(context)).getPosition();
+    addAssign(variable, 0);
+    addBlock<schema::LoopT>(count - counter, [&] {
+      addStep(std::move(dispatch));
+      addAssign(variable, counter + 1);
+    });
   }
 
   schema::DispatchT describe(DispatchOp op, func::FuncOp function, const Extents &sizes) {

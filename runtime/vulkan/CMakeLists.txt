@@ -16,6 +16,7 @@ add_library(PumiceVulkan OBJECT
   device/Validation.cpp
   execution/Arena.cpp
   execution/Batch.cpp
+  execution/CountedLoop.cpp
   execution/Executor.cpp
   execution/Flags.cpp
   execution/PortStaging.cpp

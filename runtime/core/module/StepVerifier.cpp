@@ -43,8 +43,11 @@ public:
       require(step < next && next <= end, "step ", step, " governs too many steps");
       if (next != step + 1)
         verifyBlock(step + 1, next, depth + 1);
-      if (plan.steps[step]->action.AsLoop())
+      if (const LoopT *loop = plan.steps[step]->action.AsLoop()) {
         require(assignsAny(step + 1, next), "step ", step, " is a loop that changes no variable");
+        if (loop->counted)
+          verifyCountedLoop(step + 1, next);
+      }
     }
   }
 
@@ -56,6 +59,30 @@ private:
       if (findAssigned(plan, step))
         return true;
     return false;
+  }
+
+  void verifyCountedLoop(size_t begin, size_t end) const {
+    std::set<uint32_t> named, written, copied;
+    for (size_t step = begin; step < end; ++step) {
+      const ActionUnion &action = plan.steps[step]->action;
+      require(!action.AsReadSize() && !action.AsBranch() && !action.AsLoop() &&
+                  (!action.AsDispatch() || copied.empty()),
+              "step ", step, " is out of place in a counted loop");
+      if (const CopyT *copy = action.AsCopy()) {
+        uint64_t bytes = plan.tensors[copy->source]->bytes;
+        require(bytes != 0 && written.contains(copy->source) &&
+                    copied.insert(copy->source).second && copied.insert(copy->target).second &&
+                    (copy->carries ? bytes == plan.tensors[copy->target]->bytes
+                                   : !named.contains(copy->target)),
+                "step ", step, " neither carries nor stacks a result of its counted loop");
+        continue;
+      }
+      for (auto [tensor, isWrite] : getOperands(plan, step)) {
+        named.insert(tensor);
+        if (isWrite)
+          written.insert(tensor);
+      }
+    }
   }
 
   /// An image gets its layout at its first step, which must have run when any later one does.

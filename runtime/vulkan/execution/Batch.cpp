@@ -24,8 +24,9 @@ void Batch::add(const std::shared_ptr<const Commands> &commands, uint64_t bytes)
   resources.push_back(commands);
 }
 
-void Batch::endIteration() {
-  if (++iterations * context.iterationTime >= context.getAdapter().getSetup().loopLeadTime)
+void Batch::endIterations(size_t count) {
+  iterations += count;
+  if (iterations * context.iterationTime >= context.getAdapter().getSetup().loopLeadTime)
     finish();
 }
 

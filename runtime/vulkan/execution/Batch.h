@@ -19,7 +19,7 @@ public:
   void add(const std::shared_ptr<const Commands> &commands, uint64_t bytes);
 
   /// Waits if the iterations since the last wait are likely to take the setup's `loopLeadTime`.
-  void endIteration();
+  void endIterations(size_t count);
 
   void submit();
   /// Submits, and waits for all of the context's work.

@@ -12,10 +12,10 @@ Program::Program(const Adapter &adapter, const schema::PlanT &plan, const schema
       blockStarts(findBlockStarts(plan)), pipelines(std::move(pipelines)) {
   if (getSteps(entry).empty())
     return;
-  createDescriptorPool(entry);
+  descriptorPool = createDescriptorPool({getFirstStep(entry), getEndStep(entry)}, 1);
   for (size_t step : getSteps(entry))
     if (findDispatch(plan, step))
-      descriptorSets[step] = createDescriptorSet(step);
+      descriptorSets[step] = createDescriptorSet(descriptorPool, step, {});
 }
 
 vk::DescriptorBufferInfo Program::getBuffer(uint32_t tensor) const {
@@ -32,23 +32,23 @@ const Image &Program::getImage(uint32_t tensor) const {
                                        : resources.arena.getImage(tensor);
 }
 
-void Program::createDescriptorPool(const schema::EntryT &entry) {
+vk::raii::DescriptorPool Program::createDescriptorPool(Range steps, size_t copies) const {
   std::map<vk::DescriptorType, uint32_t> counts;
-  for (size_t step : getSteps(entry))
+  for (size_t step = steps.begin; step < steps.end; ++step)
     if (const schema::DispatchT *dispatch = findDispatch(plan, step))
       for (schema::BindingKind kind : plan.kernels[dispatch->kernel]->bindings)
-        ++counts[getDescriptorType(kind)];
+        counts[getDescriptorType(kind)] += copies;
   std::vector<vk::DescriptorPoolSize> shares;
   shares.reserve(counts.size());
   for (auto [type, count] : counts)
     shares.push_back({type, count});
-  descriptorPool = device.createDescriptorPool(
-      vk::DescriptorPoolCreateInfo().setMaxSets(getSteps(entry).size()).setPoolSizes(shares));
+  return device.createDescriptorPool(
+      vk::DescriptorPoolCreateInfo().setMaxSets((steps.end - steps.begin) * copies).setPoolSizes(shares));
 }
 
-vk::DescriptorSet Program::createDescriptorSet(size_t step) {
+vk::DescriptorSet Program::createDescriptorSet(vk::DescriptorPool pool, size_t step, const Substitutes &substitutes) const {
   const schema::DispatchT &dispatch = *findDispatch(plan, step);
-  vk::DescriptorSetAllocateInfo info{.descriptorPool = descriptorPool};
+  vk::DescriptorSetAllocateInfo info{.descriptorPool = pool};
   info.setSetLayouts(*pipelines[dispatch.kernel]->layout.set);
   vk::DescriptorSet set = device.allocateDescriptorSets(info).front().release();
 
@@ -60,7 +60,7 @@ vk::DescriptorSet Program::createDescriptorSet(size_t step) {
                                  .dstBinding = binding,
                                  .descriptorType = getDescriptorType(kernel.bindings[binding])};
     if (kernel.bindings[binding] == schema::BindingKind::Sizes) {
-      vk::DescriptorBufferInfo record = resources.sizes.getRecord(index);
+      vk::DescriptorBufferInfo record = substitutes.records.contains(index) ? substitutes.records.at(index) : resources.sizes.getRecord(index);
       device.updateDescriptorSets(write.setBufferInfo(record), {});
     } else if (kernel.bindings[binding] == schema::BindingKind::Flags) {
       vk::BufferView view = resources.flags.getView(step);
@@ -70,7 +70,7 @@ vk::DescriptorSet Program::createDescriptorSet(size_t step) {
                                    .imageLayout = Image::kLayout};
       device.updateDescriptorSets(write.setImageInfo(view), {});
     } else {
-      vk::DescriptorBufferInfo range = getBuffer(index);
+      vk::DescriptorBufferInfo range = substitutes.buffers.contains(index) ? substitutes.buffers.at(index) : getBuffer(index);
       BoundBytes bound = getBoundBytes(plan, dispatch, binding);
       range = {range.buffer, range.offset + bound.offset, bound.count};
       device.updateDescriptorSets(write.setBufferInfo(range), {});
@@ -95,12 +95,32 @@ void Program::recordBarrierInterval(const Commands &commands, Range steps) const
       recordDispatch(commands, step);
 }
 
-void Program::recordDispatch(const Commands &commands, size_t step) const {
+void Program::recordIteration(const Commands &commands, Range body, bool followsCopies,
+                              const std::function<void(size_t)> &dispatch) const {
+  for (Range interval : findOverlapping(resources.arena.getBarrierIntervals(), body)) {
+    Range steps{std::max(interval.begin, body.begin), std::min(interval.end, body.end)};
+    bool hasBarrier = false;
+    for (size_t step = steps.begin; step < steps.end; ++step) {
+      if (!findDispatch(plan, step))
+        continue;
+      if (!std::exchange(hasBarrier, true))
+        recordBarrier(commands, std::exchange(followsCopies, false) ? kKernels | kCopies : kKernels,
+                      kKernels, resources.arena.getFreshImages(steps));
+      dispatch(step);
+    }
+  }
+}
+
+void Program::recordBindings(const Commands &commands, size_t step, vk::DescriptorSet set) const {
   constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
-  const schema::DispatchT &dispatch = *findDispatch(plan, step);
-  const Pipeline &pipeline = *pipelines[dispatch.kernel];
+  const Pipeline &pipeline = *pipelines[findDispatch(plan, step)->kernel];
   commands.bindPipeline(kCompute, pipeline.handle);
-  commands.bindDescriptorSets(kCompute, pipeline.layout.pipeline, 0, descriptorSets.at(step), {});
+  commands.bindDescriptorSets(kCompute, pipeline.layout.pipeline, 0, set, {});
+}
+
+void Program::recordDispatch(const Commands &commands, size_t step) const {
+  const schema::DispatchT &dispatch = *findDispatch(plan, step);
+  recordBindings(commands, step, descriptorSets.at(step));
   if (!dispatch.groups)
     return commands.dispatch(dispatch.groupsX, dispatch.groupsY, dispatch.groupsZ);
   resources.sizes.recordIndirectDispatch(commands, step);

@@ -37,10 +37,24 @@ public:
   /// Records a barrier, then steps that may overlap each other.
   void recordBarrierInterval(const Commands &commands, Range steps) const;
 
+  // The rest lets the iterations of a counted loop bind memory of their own.
+
+  /// What a dispatch binds in place of some buffers and sizes records, by their tensors.
+  struct Substitutes {
+    std::map<uint32_t, vk::DescriptorBufferInfo> buffers, records;
+  };
+
+  /// The pool has room for `copies` descriptor sets for each dispatch among the steps.
+  vk::raii::DescriptorPool createDescriptorPool(Range steps, size_t copies) const;
+  vk::DescriptorSet createDescriptorSet(vk::DescriptorPool pool, size_t step,
+                                        const Substitutes &substitutes) const;
+  void recordBindings(const Commands &commands, size_t step, vk::DescriptorSet set) const;
+  /// Records the barriers of a loop's body, and calls `dispatch` for each of its dispatches.
+  void recordIteration(const Commands &commands, Range body, bool followsCopies,
+                       const std::function<void(size_t step)> &dispatch) const;
+
 private:
   const Image &getImage(uint32_t tensor) const;
-  void createDescriptorPool(const schema::EntryT &entry);
-  vk::DescriptorSet createDescriptorSet(size_t step);
   void recordDispatch(const Commands &commands, size_t step) const;
 
   const vk::raii::Device &device;

@@ -14,11 +14,17 @@ public:
   Runner(Replay &replay, Batch &batch) : replay(replay), batch(batch) {}
 
   void dispatch(size_t begin, size_t end, const PlanValues &values) override {
+    if (counted) {
+      checkGrids({begin, end}, values);
+      return counted->noteDispatches({begin, end}, values);
+    }
     sendSizes({begin, end}, values);
     addRecordings({begin, end});
   }
 
   void copy(size_t step, uint64_t bytes, uint64_t offset) override {
+    if (counted)
+      return counted->noteCopy(step, bytes, offset);
     batch.add(replay.getCopy(step, {offset, offset + bytes}), 2 * bytes);
   }
 
@@ -28,13 +34,28 @@ public:
     replay.readElement->getMemory().read(0, element);
   }
 
-  void endIteration() override { batch.endIteration(); }
+  void beginLoop(size_t step) override {
+    auto loop = replay.countedLoops.find(step);
+    if (loop == replay.countedLoops.end() || !loop->second.isRecorded())
+      return;
+    counted = &loop->second;
+    counted->begin();
+  }
+
+  void endIteration() override {
+    if (counted)
+      return counted->endIteration(batch);
+    batch.endIterations(1);
+  }
+
+  void endLoop() override {
+    if (counted)
+      std::exchange(counted, nullptr)->end(batch);
+  }
 
 protected:
   void sendSizes(Range block, const PlanValues &values) {
-    for (size_t step = block.begin; step < block.end; ++step)
-      if (const schema::DispatchT *dispatch = findDispatch(replay.plan, step))
-        checkGrid(*dispatch, step, values);
+    checkGrids(block, values);
     if (!replay.sizes.update(values))
       return;
     if (slotsInFlight == Sizes::kSlots)
@@ -50,10 +71,14 @@ protected:
   Replay &replay;
 
 private:
-  static void checkGrid(const schema::DispatchT &dispatch, size_t step, const PlanValues &values) {
-    if (dispatch.groups && std::cmp_greater(values.evaluate(*dispatch.groups),
-                                            uint64_t{dispatch.groupsX} * dispatch.groupsY))
-      failDamaged(concat("step ", step, " needs more workgroups than its grid holds"));
+  void checkGrids(Range block, const PlanValues &values) const {
+    for (size_t step = block.begin; step < block.end; ++step) {
+      const schema::DispatchT *dispatch = findDispatch(replay.plan, step);
+      if (dispatch && dispatch->groups &&
+          std::cmp_greater(values.evaluate(*dispatch->groups),
+                           uint64_t{dispatch->groupsX} * dispatch->groupsY))
+        failDamaged(concat("step ", step, " needs more workgroups than its grid holds"));
+    }
   }
 
   void addRecordings(Range steps) {
@@ -63,6 +88,8 @@ private:
 
   Batch &batch;
   size_t slotsInFlight = 0;
+  /// The loop that the walk is in, if that runs in windows. No other loop can be inside it.
+  CountedLoop *counted = nullptr;
 };
 
 /// Runs each dispatch alone, and adds up its times.
@@ -78,6 +105,8 @@ public:
     for (size_t step = begin; step < end; ++step)
       times[step] += sections[step - begin];
   }
+
+  void beginLoop(size_t /*step*/) override {}
 
   const std::vector<Duration> &getTimes() const { return times; }
 
@@ -98,6 +127,10 @@ Replay::Replay(Context &context, const schema::PlanT &plan, const Program &progr
         readElement.emplace(context.getAdapter(), sizeof(int64_t), Memory::Use::ReadBack);
       auto body = [&](const Commands &commands) { recordRead(commands, *read); };
       recordings.push_back({steps, 0, context.record(body)});
+    } else if (const schema::LoopT *loop = plan.steps[steps.begin]->action.AsLoop()) {
+      if (loop->counted)
+        countedLoops.try_emplace(steps.begin, context, plan, program,
+                                 Range{steps.begin + 1, skipStep(plan, steps.begin)});
     } else if (isStraightLine(plan, steps.begin)) {
       auto body = [&](const Commands &commands) { program.record(commands, steps); };
       recordings.push_back({steps, countTouchedBytes(plan, steps), record(steps, body)});

@@ -3,8 +3,7 @@
 
 #include "core/Timing.h"
 #include "core/plan/PlanWalk.h"
-#include "vulkan/execution/Batch.h"
-#include "vulkan/execution/Program.h"
+#include "vulkan/execution/CountedLoop.h"
 #include "vulkan/planning/RangeSet.h"
 #include "vulkan/timing/SectionTimer.h"
 
@@ -61,7 +60,8 @@ private:
   std::optional<Buffer> readElement;
   /// In the order of their steps.
   std::vector<Recording> recordings;
-  /// The key of each of these two maps is a step.
+  /// The key of each of these three maps is a step.
+  std::map<size_t, CountedLoop> countedLoops;
   std::map<size_t, RecordedCopy> copies;
   std::map<size_t, SectionTimer> stepTimers;
   vk::raii::QueryPool timestamps = nullptr;

@@ -1,16 +1,11 @@
 #include "vulkan/execution/Sizes.h"
 
 #include "core/plan/Plan.h"
-#include "vulkan/memory/Barriers.h"
 
 #include <cstring>
 
 namespace pumice::vulkan {
 namespace {
-
-constexpr AccessScope kReadersOfSizes{
-    vk::PipelineStageFlagBits::eDrawIndirect | vk::PipelineStageFlagBits::eComputeShader,
-    vk::AccessFlagBits::eIndirectCommandRead | vk::AccessFlagBits::eUniformRead};
 
 /// Writes the bytes at the offset, and returns whether any changed.
 bool overwrite(std::span<std::byte> contents, uint64_t offset, std::span<const std::byte> bytes) {
@@ -76,11 +71,10 @@ bool Sizes::update(const PlanValues &values) {
     return false;
   bool hasChanged = !variables;
   variables = values.getVariables();
-  constexpr size_t kUnpaddedBytes = offsetof(schema::SizesRecord, rank) + sizeof(uint32_t);
   for (auto [tensor, offset] : records) {
     schema::SizesRecord record = values.getRecord(*plan.tensors[tensor]);
     hasChanged |=
-        overwrite(contents, offset, std::as_bytes(std::span(&record, 1)).first(kUnpaddedBytes));
+        overwrite(contents, offset, std::as_bytes(std::span(&record, 1)).first(kUnpaddedRecordBytes));
   }
   for (auto [step, offset] : grids) {
     vk::DispatchIndirectCommand grid = getGrid(*findDispatch(plan, step), values);

@@ -3,9 +3,17 @@
 
 #include "core/plan/PlanValues.h"
 #include "vulkan/device/Context.h"
+#include "vulkan/memory/Barriers.h"
 #include "vulkan/memory/Buffer.h"
 
 namespace pumice::vulkan {
+
+constexpr AccessScope kReadersOfSizes{
+    vk::PipelineStageFlagBits::eDrawIndirect | vk::PipelineStageFlagBits::eComputeShader,
+    vk::AccessFlagBits::eIndirectCommandRead | vk::AccessFlagBits::eUniformRead};
+
+/// The bytes of a record that hold its fields. The padding after them is indeterminate.
+constexpr size_t kUnpaddedRecordBytes = offsetof(schema::SizesRecord, rank) + sizeof(uint32_t);
 
 /// The grid of a dispatch that has `groups`. It never exceeds the grid's bounds.
 vk::DispatchIndirectCommand getGrid(const schema::DispatchT &dispatch, const PlanValues &values);
