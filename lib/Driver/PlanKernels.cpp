@@ -24,8 +24,10 @@ schema::KernelT describe(func::FuncOp function) {
                          schema::BindingKind::Sizes);
   if (kernel::countFlags(function) > 0)
     kernel.bindings.push_back(schema::BindingKind::Flags);
-  // "#schedule.tiles<...>" becomes "tiles<...>".
-  if (Attribute schedule = function->getAttr(graph::kSchedule)) {
+  if (auto spelled = function->getAttrOfType<StringAttr>(graph::kSchedule)) {
+    kernel.schedule = spelled.str();
+  } else if (Attribute schedule = function->getAttr(graph::kSchedule)) {
+    // "#schedule.tiles<...>" becomes "tiles<...>".
     llvm::raw_string_ostream text(kernel.schedule);
     schedule.print(text);
     kernel.schedule.erase(0, kernel.schedule.find('.') + 1);

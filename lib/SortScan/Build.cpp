@@ -171,4 +171,22 @@ Tensor suppress(Tensor boxes, Tensor limits, Tensor most) {
       g.getLocation(), tensorType(limits.extents(), g.i1), boxes, limits, most));
 }
 
+Tensor recur(Tensor inputs, Tensor weights, Tensor start, const Extent &length, int64_t states,
+             int64_t forward, function_ref<graph::Values(ArrayRef<Tensor>)> cell) {
+  graph::Builder &g = inputs.getBuilder();
+  RewriterBase &rewriter = g.getRewriter();
+  Extents extents = {states, length};
+  extents.append(start.extents().part(1));
+  graph::checkExtents(extents);
+  auto op = g.getOrigin().create<RecurOp>(rewriter, tensorType(extents, g.f32), inputs, weights,
+                                          start, forward);
+  OpBuilder::InsertionGuard guard(rewriter);
+  Block *body = rewriter.createBlock(&op.getCell());
+  SmallVector<Tensor> arguments(2 * op.countGates() + shapeOf(start)[0] + 1);
+  for (Tensor &argument : arguments)
+    argument = g.wrap(body->addArgument(tensorType({}, g.f32), g.getLocation()));
+  rewriter.create<YieldOp>(g.getLocation(), cell(arguments));
+  return g.wrap(op);
+}
+
 } // namespace pumice::sort_scan

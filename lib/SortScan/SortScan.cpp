@@ -7,7 +7,7 @@
 namespace pumice::sort_scan {
 
 void SortScanDialect::initialize() {
-  addOperations<ScanOp, CombineOp, SortOp, SearchOp, SuppressOp>();
+  addOperations<ScanOp, CombineOp, SortOp, SearchOp, SuppressOp, RecurOp, YieldOp>();
 }
 
 static LogicalResult verifyCombiner(Operation *op, Function combiner) {
@@ -46,6 +46,32 @@ LogicalResult SuppressOp::verify() {
   Extents result = extentsOf(getResult());
   if (extentsOf(getLimits()) != result || extentsOf(getBoxes()) != Extents{result[0], result[1], 4})
     return emitOpError("needs four coordinates, a limit and a result for each box");
+  return success();
+}
+
+int64_t RecurOp::countGates() { return shapeOf(getWeights())[1] / shapeOf(getWeights())[2]; }
+int64_t RecurOp::countStates() { return shapeOf(getResult())[0]; }
+
+LogicalResult RecurOp::verify() {
+  constexpr int64_t kMaxGates = 4;
+  Extents result = extentsOf(getResult()), start = extentsOf(getStart());
+  const Extent &length = result[1], &directions = result[2], &batch = result[3], &units = result[4];
+  int64_t gates = countGates();
+  if (gates < 1 || gates > kMaxGates || !extentsOf(getWeights()).areFixed() ||
+      extentsOf(getWeights()) != Extents{directions, units * gates, units} ||
+      extentsOf(getInputs()) != Extents{length * batch, directions * units * gates} ||
+      start.part(1) != result.part(2) || start[0].range().min < countStates())
+    return emitOpError("needs operands that suit its result, with one to four gates");
+  Block &cell = getCell().front();
+  auto isScalar = [](Type type) { return type == tensorType({}, Float32Type::get(type.getContext())); };
+  auto isElementwise = [](Operation &op) {
+    return isa<graph::MapOp, graph::ConstantOp>(op) && rankOf(op.getResult(0)) == 0;
+  };
+  if (std::ssize(cell.getArguments()) != 2 * gates + start[0].bound() + 1 ||
+      !llvm::all_of(cell.getArgumentTypes(), isScalar) || cell.empty() ||
+      !isa<YieldOp>(cell.back()) || std::ssize(cell.back().getOperands()) != countStates() ||
+      !llvm::all_of(cell.without_terminator(), isElementwise))
+    return emitOpError("needs a cell that computes each state from scalars, element by element");
   return success();
 }
 

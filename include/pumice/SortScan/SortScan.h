@@ -37,6 +37,11 @@ Sorted sort(Tensor keys, const Extent &count);
 Tensor search(Tensor ascending, const Extent &count);
 Tensor suppress(Tensor boxes, Tensor limits, Tensor most);
 
+/// Builds a recurrent layer of `length` time steps. `cell` gets the arguments of the op's region,
+/// and returns the next states. No operand may be empty, and the op is never folded.
+Tensor recur(Tensor inputs, Tensor weights, Tensor start, const Extent &length, int64_t states,
+             int64_t forward, function_ref<graph::Values(ArrayRef<Tensor>)> cell);
+
 } // namespace pumice::sort_scan
 
 #endif // PUMICE_SORTSCAN_SORTSCAN_H

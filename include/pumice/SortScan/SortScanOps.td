@@ -63,3 +63,34 @@ def SortScan_SuppressOp : SortScan_Op<"suppress", "$boxes `beyond` $limits `keep
     SortScan_Tensor<0, [I32]>:$most);
   let results = (outs SortScan_Tensor<2, [I1]>:$result);
 }
+
+def SortScan_RecurOp : SortScan_Op<"recur",
+    "$inputs `,` $weights `from` $start `forward` $forward $cell", [IsolatedFromAbove]> {
+  let summary = "The states of a recurrent layer after each time step";
+  let description = [{
+    The result is [state, time, direction, batch, unit], and its first state is the hidden one. The
+    first `forward` directions run forwards in time, and the others backwards.
+
+    `inputs` is [time * batch, direction * gate * unit], and `weights` is [direction, gate * unit,
+    unit], with at most four gates. `start` is [value, direction, batch, unit]: the initial states,
+    followed by any parameters of the cell.
+
+    The cell computes one unit's next states from scalars of f32, with graph.map and graph.constant
+    alone. It takes each gate's input, each gate's product of the hidden state with the weights, the
+    last states, the parameters, and the time.
+  }];
+  let arguments = (ins SortScan_Tensor<2, [F32]>:$inputs,
+    SortScan_Tensor<3, [F32, F16, BF16]>:$weights, SortScan_Tensor<4, [F32]>:$start,
+    I64Attr:$forward);
+  let results = (outs SortScan_Tensor<5, [F32]>:$result);
+  let regions = (region SizedRegion<1>:$cell);
+  let extraClassDeclaration = [{
+    int64_t countGates();
+    int64_t countStates();
+  }];
+}
+
+def SortScan_YieldOp : Op<SortScan_Dialect, "yield", [Pure, Terminator, HasParent<"RecurOp">]> {
+  let arguments = (ins Variadic<SortScan_Tensor<0, [F32]>>:$states);
+  let assemblyFormat = "$states attr-dict `:` type($states)";
+}

@@ -64,6 +64,8 @@ public:
   SmallVector<Tensor> run(graph::Builder &g, const Launch &launch,
                           function_ref<void(const Thread &)> body);
 
+  SymbolTable &getSymbols() { return symbols; }
+
 private:
   void define(func::FuncOp function, const Launch &launch,
               function_ref<void(const Thread &)> body) const;
@@ -82,6 +84,9 @@ Tensor expandCombine(Dispatcher &dispatcher, graph::Builder &g, CombineOp op);
 Sorted expandSort(Dispatcher &dispatcher, Tensor keys, const Extent &count);
 Tensor expandSearch(Dispatcher &dispatcher, Tensor ascending, const Extent &count);
 Tensor expandSuppress(Dispatcher &dispatcher, Tensor boxes, Tensor limits, Tensor most);
+/// Its threads do wait for each other, so it adds a kernel of its own to `symbols`.
+Tensor expandRecur(graph::Builder &g, RecurOp op, SymbolTable &symbols,
+                   const CompileOptions &options);
 
 } // namespace pumice::sort_scan
 

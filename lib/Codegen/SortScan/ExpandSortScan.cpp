@@ -43,7 +43,10 @@ LogicalResult expandSortScan(ModuleOp module, const CompileOptions &options) {
     rewriter.setInsertionPoint(op);
     graph::Builder g(rewriter, graph::originOf(op));
     try {
-      rewriter.replaceOp(op, expand(dispatcher, g, op));
+      if (auto recurrence = dyn_cast<RecurOp>(op))
+        rewriter.replaceOp(op, Values{expandRecur(g, recurrence, dispatcher.getSymbols(), options)});
+      else
+        rewriter.replaceOp(op, expand(dispatcher, g, op));
     } catch (const graph::Refusal &refusal) {
       return emitUnsupported(op->getLoc()) << refusal.message;
     }
