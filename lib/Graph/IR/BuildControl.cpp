@@ -1,24 +1,15 @@
-// The part of the Builder that involves the host: sizes that are read back, checks, branches and
-// loops. An arm or a body becomes a function of its own, whose arguments are what it uses from
-// outside.
+// The part of the Builder that involves the host: sizes that are read back, checks and branches.
+// BuildLoop.cpp has the loops.
+
+#include "BuildControl.h"
 
 #include "pumice/Graph/Constants/Constants.h"
-#include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Indices/Symbols.h"
 
 namespace pumice::graph {
-namespace {
+namespace control {
 
-/// The most iterations that are unrolled. Each iteration of a real loop costs a round trip to the
-/// host, and each of an unrolled one has its own dispatches. An ONNX sequence exists only in the
-/// compiler, so a loop that carries one has to be unrolled.
-constexpr int64_t kMaxUnrolled = 8, kMaxUnrolledWithSequences = 1024;
-
-[[noreturn]] void unsupported(const Twine &what) {
-  throw Refusal{what.str(), /*unsupported=*/true};
-}
-
-bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
+void unsupported(const Twine &what) { throw Refusal{what.str(), /*unsupported=*/true}; }
 
 int64_t numberOf(const Extent &variable, MLIRContext *context) {
   return cast<AffineSymbolExpr>(variable.toIndex(context)).getPosition();
@@ -42,32 +33,26 @@ void assign(Builder &g, const Extent &variable, Value scalar) {
   g.getRewriter().create<ReadSizeOp>(g.getLocation(), scalar, numberOf(variable, g.getContext()));
 }
 
-/// Whether the attribute depends on a variable that is not older than symbol number `first`.
-bool variesFrom(Attribute attribute, int64_t first) {
-  return llvm::any_of(variablesOf(attribute), [&](Index variable) {
-    return cast<AffineSymbolExpr>(variable).getPosition() >= first;
-  });
-}
-
-func::FuncOp addFunction(Builder &g, StringRef role, TypeRange arguments = {}) {
+func::FuncOp addFunction(Builder &g, StringRef role, TypeRange arguments) {
   auto module = g.getRewriter().getBlock()->getParentOp()->getParentOfType<ModuleOp>();
-  auto function = func::FuncOp::create(
-      g.getLocation(), (role + Twine(module.getBody()->getOperations().size())).str(),
-      FunctionType::get(g.getContext(), arguments, {}));
+  size_t number = module.getBody()->getOperations().size();
+  while (module.lookupSymbol((role + Twine(number)).str()))
+    ++number;
+  auto function = func::FuncOp::create(g.getLocation(), (role + Twine(number)).str(),
+                                       FunctionType::get(g.getContext(), arguments, {}));
   function.setPrivate();
   function.addEntryBlock();
   module.push_back(function);
   return function;
 }
 
-template <typename Build>
-auto buildIn(Builder &g, func::FuncOp function, Build build) {
-  OpBuilder::InsertionGuard guard(g.getRewriter());
-  g.getRewriter().setInsertionPointToEnd(&function.front());
-  return build();
+void discard(func::FuncOp function) {
+  // A later function may still use the values of an earlier one.
+  while (function->getNextNode())
+    function->getBlock()->back().erase();
+  function.erase();
 }
 
-/// Ends the function with a return of the results, and erases the ops that those do not need.
 void finish(Builder &g, func::FuncOp function, ArrayRef<Value> results) {
   if (!llvm::all_of(results, isTensor))
     unsupported("with a sequence that depends on a run-time condition");
@@ -77,8 +62,6 @@ void finish(Builder &g, func::FuncOp function, ArrayRef<Value> results) {
       op.erase();
 }
 
-/// Turns the outer values that any of the functions uses into further arguments of all of them, and
-/// returns those values. Constants and iotas are copied in instead.
 Values capture(ArrayRef<func::FuncOp> functions) {
   auto forEachOuterUse = [&](function_ref<void(func::FuncOp, OpOperand &)> visit) {
     for (func::FuncOp function : functions)
@@ -110,12 +93,57 @@ Values capture(ArrayRef<func::FuncOp> functions) {
   return Values(captured.begin(), captured.end());
 }
 
-/// Returns the op's results, with a constant for each empty one, so that its readers can fold.
 Values resultsOf(Builder &g, Operation *op) {
   return llvm::map_to_vector(op->getResults(), [&](Value result) -> Value {
     return sizeOf(result) > 0 ? result
                               : g.broadcast(g.scalar(elementTypeOf(result), 0), extentsOf(result));
   });
+}
+
+} // namespace control
+
+using namespace control;
+
+namespace {
+
+/// One side of a branch.
+struct Arm {
+  func::FuncOp function;
+  Values results;
+  /// If the arm was refused, this says why, and the function is gone.
+  std::optional<Refusal> misfit;
+};
+
+/// A model may have an arm for each of several input shapes, of which only one is valid for the
+/// shapes that it is compiled for.
+Arm buildArm(Builder &g, StringRef role, function_ref<Values()> build) {
+  Arm arm{.function = addFunction(g, role)};
+  try {
+    arm.results = buildIn(g, arm.function, build);
+  } catch (const Refusal &refusal) {
+    if (refusal.unsupported)
+      throw;
+    discard(arm.function);
+    arm.misfit = refusal;
+  }
+  return arm;
+}
+
+/// Puts an arm's ops in place of the branch, behind a check that the run selects it.
+Values inlineOnlyArm(Builder &g, Arm &arm, const Extent &isSelected, const Refusal &other) {
+  std::string where;
+  if (other.node)
+    for (StringRef name : nodeNames(Location(other.node)))
+      where = ("node '" + name + "': ").str();
+  g.require(isSelected, "this run takes a branch that does not fit the compiled shapes: " + where +
+                            other.message +
+                            "\n  give inputs that take the other branch, or compile the model with "
+                            "shapes that suit this one");
+  RewriterBase &rewriter = g.getRewriter();
+  rewriter.getInsertionBlock()->getOperations().splice(rewriter.getInsertionPoint(),
+                                                       arm.function.front().getOperations());
+  arm.function.erase();
+  return arm.results;
 }
 
 /// Returns the type of a branch's result, which is `a` in the first arm and `b` in the second. An
@@ -135,64 +163,6 @@ Type joinTypes(Builder &g, ArrayRef<func::FuncOp> arms, Value a, Value b) {
   }
   checkExtents(extents);
   return tensorType(extents, elementTypeOf(a));
-}
-
-Extents stacked(const Extent &count, Value row) {
-  Extents extents = {count};
-  extents.append(extentsOf(row));
-  return extents;
-}
-
-using Body = function_ref<Iteration(const Extent &, ArrayRef<Value>)>;
-
-/// Builds the iterations from `first` on as a real loop, which the host drives.
-Values buildLoop(Builder &g, int64_t first, const Extent &count, Value proceed,
-                 ArrayRef<Value> carried, Body body) {
-  if (!llvm::all_of(carried, isTensor))
-    unsupported("with a sequence whose length is not known at compile time");
-  MLIRContext *context = g.getContext();
-  // A variable with only one possible value would fold to a constant.
-  int64_t most = std::max<int64_t>(count.bound(), 2);
-  // These count the finished iterations, number the current one, and say whether another follows.
-  Extent done = addVariable(context, {0, most}), iteration = addVariable(context, {0, most - 1});
-  Extent continues = addVariable(context, {0, 1});
-
-  func::FuncOp function = addFunction(g, "body", ValueRange(carried).getTypes());
-  bool stopsEarly = proceed && knownValue(proceed) != Extent(1);
-  Iteration yielded = buildIn(g, function, [&] {
-    assign(g, iteration, done);
-    Iteration built = body(iteration + first, Values(function.getArguments()));
-    if (built.proceed && knownValue(built.proceed) != Extent(1)) {
-      stopsEarly = true;
-      assign(g, continues, built.proceed);
-    }
-    return built;
-  });
-  if (ValueRange(yielded.carried).getTypes() != ValueRange(carried).getTypes())
-    unsupported("with a carried tensor whose shape changes");
-  Values results = yielded.carried;
-  results.append(yielded.rows);
-  finish(g, function, results);
-
-  SmallVector<Type> types(ValueRange(carried).getTypes());
-  for (Value row : yielded.rows) {
-    if (variesFrom(TypeAttr::get(row.getType()), numberOf(done, context)))
-      unsupported("with a stacked output whose shape changes");
-    if (count.bound() + first >= kMaxElements)
-      unsupported("with stacked outputs, but no limit on the number of passes");
-    Extents extents = stacked(stopsEarly ? min(done, count.bound()) : count, row);
-    checkExtents(extents);
-    types.push_back(tensorType(extents, elementTypeOf(row)));
-  }
-  assign(g, done, Extent());
-  if (stopsEarly)
-    assign(g, continues, proceed ? proceed : g.integer(1));
-  Values inputs(carried);
-  inputs.append(capture(function));
-  Extent condition = isLess(done, count) * (stopsEarly ? continues : 1);
-  return resultsOf(g, g.getRewriter().create<LoopOp>(
-                          g.getLocation(), types, toAttr({condition}, context).getValue(),
-                          numberOf(done, context), function.getName(), carried.size(), inputs));
 }
 
 } // namespace
@@ -247,8 +217,16 @@ Values Builder::branch(Value condition, function_ref<Values()> whenTrue,
   if (holds.isFixed())
     return holds == 1 ? whenTrue() : whenFalse();
 
-  std::array arms = {addFunction(*this, "then"), addFunction(*this, "else")};
-  std::array results = {buildIn(*this, arms[0], whenTrue), buildIn(*this, arms[1], whenFalse)};
+  Arm yes = buildArm(*this, "then", whenTrue), no = buildArm(*this, "else", whenFalse);
+  if (yes.misfit && no.misfit)
+    throw Refusal(*yes.misfit);
+  if (yes.misfit)
+    return inlineOnlyArm(*this, no, 1 - holds, *yes.misfit);
+  if (no.misfit)
+    return inlineOnlyArm(*this, yes, holds, *no.misfit);
+
+  std::array arms = {yes.function, no.function};
+  std::array results = {yes.results, no.results};
   if (results[0].size() != results[1].size())
     throw Refusal{"the branches give different numbers of outputs"};
   SmallVector<Type> types;
@@ -260,43 +238,6 @@ Values Builder::branch(Value condition, function_ref<Values()> whenTrue,
   return resultsOf(*this, rewriter.create<BranchOp>(
                               getLocation(), types, toAttr({holds}, getContext()).getValue(),
                               arms[0].getName(), arms[1].getName(), capture(arms)));
-}
-
-Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried, Body body,
-                     const LoopLimit & /*limit*/) {
-  Extent iterations = min(max(count, 0), kMaxElements);
-  Values values(carried);
-  SmallVector<Values> stacks;
-  auto append = [&](size_t stack, Value rows) {
-    stacks.resize(std::max(stacks.size(), stack + 1));
-    stacks[stack].push_back(rows);
-  };
-
-  // Unroll for as long as the compiler knows that the loop goes on.
-  bool hasSequences = !llvm::all_of(carried, isTensor);
-  int64_t iteration = 0, limit = hasSequences ? kMaxUnrolledWithSequences : kMaxUnrolled;
-  auto goesOn = [&] { return proceed ? knownValue(proceed) : Extent(1); };
-  if (iterations.isFixed() && (iterations.bound() <= limit || hasSequences)) {
-    for (; iteration < std::min(iterations.bound(), limit) && goesOn() == Extent(1); ++iteration) {
-      Iteration yielded = body(iteration, values);
-      for (auto [stack, row] : llvm::enumerate(yielded.rows))
-        append(stack, reshape(row, stacked(1, row)));
-      values = yielded.carried;
-      proceed = yielded.proceed;
-    }
-  }
-  // A loop of no iterations is still built, because only its body gives the types of the empty
-  // stacks.
-  bool isOver = iterations == iteration || goesOn() == Extent(0);
-  if (!isOver || (iteration == 0 && !hasSequences)) {
-    Values rest = buildLoop(*this, iteration, iterations - iteration, proceed, values, body);
-    for (auto [stack, rows] : llvm::enumerate(ArrayRef(rest).drop_front(values.size())))
-      append(stack, rows);
-    values.assign(rest.begin(), rest.begin() + std::ssize(values));
-  }
-  for (const Values &stack : stacks)
-    values.push_back(concat(stack, 0));
-  return values;
 }
 
 } // namespace pumice::graph

@@ -42,7 +42,7 @@ Outputs loop(const Node &n) {
   Values initial;
   for (size_t position = 2; position < n.inputCount(); ++position)
     initial.push_back(n.operand(position));
-  return toOutputs(n.g.loop(count, n.optionalInput(1), initial, body));
+  return toOutputs(n.g.loop(count, n.optionalInput(1), initial, body, {n.maxSize(), n.ownMaxSize().has_value()}));
 }
 
 Shape listOrZeros(const Node &n, StringRef name, size_t length) {

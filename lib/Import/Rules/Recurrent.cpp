@@ -8,7 +8,7 @@
 #include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
 #include "../Formulas/Quantized.h"
-#include "../Importer.h"
+#include "../Node.h"
 #include "pumice/SortScan/SortScan.h"
 #include "pumice/Target/Preferences.h"
 
@@ -227,7 +227,7 @@ private:
     if (cell.isQuantized || resetsEarly || isDouble(input) || length.bound() >= kExactInF32 ||
         !std::ranges::equal(activationsOf(0), activationsOf(directions - 1), areEqual))
       return false;
-    const Target &target = n.getImporter().options.target;
+    const Target &target = n.options().target;
     // Its kernel reads the weights again for every few rows of the batch, which a tiled matmul does
     // not. Schedules count an open size as a quarter of its bound.
     constexpr int64_t kLargeBatch = 8;
