@@ -23,3 +23,16 @@ func.func @main(%x: tensor<1x0xi32>) -> tensor<1x3xi32> {
   %0 = sort_scan.search %x : (tensor<1x0xi32>) -> tensor<1x3xi32>
   return %0 : tensor<1x3xi32>
 }
+
+// -----
+
+!s = tensor<f32>
+!y = tensor<1x3x1x1x2xf32>
+func.func @main(%x: tensor<3x2xf32>, %r: tensor<1x2x2xf32>, %h: tensor<1x1x1x2xf32>) -> !y {
+  // expected-error @+1 {{needs a cell that computes each state}}
+  %0 = sort_scan.recur %x, %r from %h forward 1 {
+  ^cell(%input: !s, %sum: !s, %last: !s, %time: !s):
+    sort_scan.yield %sum, %last : !s, !s
+  } : (tensor<3x2xf32>, tensor<1x2x2xf32>, tensor<1x1x1x2xf32>) -> !y
+  return %0 : !y
+}

@@ -1,7 +1,6 @@
 """Branches, loops and sequences."""
 
 import numpy as np
-import onnx
 import pytest
 
 import oracle
@@ -146,16 +145,164 @@ def test_what_a_subgraph_lacks_is_named() -> None:
         pumice.compile(parse(NESTED.replace("Tanh", "custom.Unknown")))
 
 
-def test_stacking_needs_a_limit() -> None:
+COUNTED = """
+main(float[3] x, uint8[5] bytes, int64 count)
+    => (float[3] a, float[3] b, float[?, 3] rows, int64[?] steps, uint8[?, 5] tables)
+<float half = {0.5}> {
+    a, b, rows, steps, tables = Loop(count, "", x, x) <
+        body = turn(int64 i, bool going, float[3] p, float[3] q)
+            => (bool same, float[3] r, float[3] s, float[3] row, int64 step, uint8[5] table) {
+            same = Identity(going)
+            real = Cast<to=1>(i)
+            wave = Sin(real)
+            r = Add(q, wave)
+            s = Mul(p, half)
+            row = Sub(r, s)
+            step = Identity(i)
+            low = Cast<to=2>(i)
+            table = BitwiseXor(bytes, low)
+        }>
+}"""
+
+
+@pytest.mark.parametrize("variant", [Variant(), Variant("native", "fp16", "texture")], ids=str)
+def test_a_counted_loop_runs_any_number_of_iterations(variant: Variant) -> None:
+    """The runtime adds the count up from windows of 64, 32 and so on."""
+    feeds = {"x": floats(3), "bytes": np.arange(5, dtype=np.uint8)}
+    runs = [feeds | {"count": np.array(count)} for count in (1, 2, 63, 64, 199, 199, 5)]
+    check(COUNTED, variant, runs, max_sizes=200)
+
+
+def test_a_counted_loop_fails_past_its_bound() -> None:
+    loaded = Variant().load(parse(COUNTED), max_sizes=70)
+    feeds = {"x": floats(3), "bytes": np.arange(5, dtype=np.uint8)}
+    with pytest.raises(pumice.BadInputError, match="iterations would be 71, .* allows only 70"):
+        loaded.run(feeds | {"count": np.array(90)})
+    feeds["count"] = np.array(70)
+    assert_match(loaded.run(feeds), oracle.reference(parse(COUNTED), feeds))
+
+
+ENDLESS = WHILE.replace("Loop(most,", 'Loop("",')
+
+
+def until(limit: float) -> oracle.Arrays:
+    return {"x": floats(3, 5), "limit": np.array(limit, np.float32)}
+
+
+def test_stacking_needs_a_bound() -> None:
+    with pytest.raises(pumice.UnsupportedError, match="(?s)stacked iterations.*max_sizes"):
+        pumice.compile(parse(ENDLESS))
+
+
+@pytest.mark.parametrize("text", [ENDLESS, WHILE.replace("{20}", f"{{{2**63 - 1}}}")])
+def test_a_while_loop_stacks_up_to_its_bound_and_is_never_cut_short(text: str) -> None:
+    model = parse(text)
+    expected = oracle.reference(model, until(100))
+    loaded = Variant().load(model, max_sizes=len(expected["steps"]))
+    with pytest.raises(pumice.BadInputError, match="max_sizes= allows only"):
+        loaded.run(until(150))
+    for feeds in (until(100), until(0)):
+        assert_match(loaded.run(feeds), oracle.reference(model, feeds))
+
+
+def test_only_a_bound_for_the_node_lowers_its_trip_count() -> None:
+    check(WHILE, Variant(), [until(1e9)], max_sizes=3)
     model = parse(WHILE)
-    model.graph.node[0].input[0] = ""
-    with pytest.raises(pumice.UnsupportedError, match="no limit on the number of passes"):
-        pumice.compile(model)
+    model.graph.node[0].name = "grow"
+    with pytest.raises(pumice.BadInputError, match="'grow'.* allows only 3"):
+        Variant().load(model, max_sizes={"grow": 3}).run(until(1e9))
 
 
-def test_a_carried_tensor_must_keep_its_shape() -> None:
-    text = NESTED.replace("squashed = Tanh(was)", "squashed = Concat<axis=0>(was, x)")
-    model = parse(text.replace("float[6] squashed", "float[?] squashed"))
-    onnx.checker.check_model(model)
-    with pytest.raises(pumice.UnsupportedError, match="whose shape changes"):
-        pumice.compile(model)
+def growing(body: str, count: str = "most") -> str:
+    """A loop whose body makes `now` from `was`, and which ends at a width or after `count`."""
+    return f"""
+    main(float[2, n] x, float[2, 1] column, int64 width) => (float[2, ?] y, float[2, ?] z)
+    <int64 most = {{12}}, bool yes = {{1}}, int64[1] one = {{1}}, int64[1] far = {{99999}},
+     int64[1] window = {{-4}}> {{
+        y, z = Loop({count}, yes, x, x) <
+            body = turn(int64 i, bool going, float[2, ?] was, float[2, ?] other)
+                => (bool goes_on, float[2, ?] now, float[2, ?] follower) {{
+                sum = ReduceSum(was, one)
+                shifted = Add(sum, column)
+                new = Sin(shifted)
+                {body}
+                follower = Neg(now)
+                size = Size(now)
+                goes_on = Less(size, width)
+            }}>
+    }}"""
+
+
+APPENDS = "now = Concat<axis=1>(was, new)"
+DOUBLES = "turned = Mul(was, new)  now = Concat<axis=1>(was, turned)"
+
+
+def widths(start: int, *ends: int) -> list[oracle.Arrays]:
+    return [{"x": floats(2, start), "column": floats(2, 1), "width": np.array(n)} for n in ends]
+
+
+@in_every_variant
+def test_the_trip_count_bounds_a_tensor_that_grows(variant: Variant) -> None:
+    runs = widths(3, 1000, 0, 14) + widths(1, 1000)
+    check(growing(APPENDS), variant, runs, shapes={"n": pumice.Dim("n", max=3)})
+
+
+@pytest.mark.parametrize(
+    ("body", "start"),
+    [
+        pytest.param(APPENDS, 0, id="from-nothing"),
+        pytest.param("now = Slice(was, one, far, one)", 15, id="shrinks"),
+        pytest.param("now = Identity(new)", 3, id="replaced"),
+        pytest.param(
+            "long = Concat<axis=1>(was, new)  now = Slice(long, window, far, one)", 2, id="slides"
+        ),
+    ],
+)
+def test_other_changes_of_a_carried_tensor_need_no_bound_either(body: str, start: int) -> None:
+    check(growing(body), Variant(), widths(start, 1000, 6), shapes={"n": start})
+
+
+@pytest.mark.parametrize("text", [growing(APPENDS, '""'), growing(DOUBLES)], ids=["while", "twice"])
+def test_the_user_bounds_any_other_growth(text: str) -> None:
+    with pytest.raises(pumice.UnsupportedError, match="(?s)carried tensor.*max_sizes"):
+        pumice.compile(parse(text), shapes={"n": 3})
+    loaded = Variant().load(parse(text), shapes={"n": 3}, max_sizes=24)
+    fits, too_wide = widths(3, 48, 49)
+    with pytest.raises(pumice.BadInputError, match="carried tensor .* allows only 24"):
+        loaded.run(too_wide)
+    assert_match(loaded.run(fits), oracle.reference(parse(text), fits))
+
+
+def test_a_carried_tensor_must_keep_its_rank() -> None:
+    text = growing("now = Unsqueeze(was, one)").replace("float[2, ?]", "float[]")
+    with pytest.raises(pumice.UnsupportedError, match="whose rank or type changes"):
+        pumice.compile(parse(text), shapes={"n": 3})
+
+
+RATES = """
+main(float[1, n] x, float[6, 2] wide, float[3, 2] narrow, bool is_wide, bool twice)
+    => (float[1, 2] y) {
+    y = If(is_wide) <
+        then_branch = yes() => (float[1, 2] a) {
+            a = If(twice) <
+                then_branch = two() => (float[1, 2] c) { s = Add(x, x)  c = MatMul(s, wide) },
+                else_branch = one() => (float[1, 2] d) { d = MatMul(x, wide) }>
+        },
+        else_branch = no() => (float[1, 2] b) { b = MatMul(x, narrow) }>
+}"""
+
+
+@pytest.mark.parametrize("length", [6, 3])
+def test_an_arm_that_does_not_fit_fails_only_if_it_is_taken(length: int) -> None:
+    model = parse(RATES)
+    loaded = Variant().load(model, shapes={"n": length})
+    feeds = {"x": floats(1, length), "wide": floats(6, 2), "narrow": floats(3, 2)}
+    feeds |= {"is_wide": np.array(length == 6), "twice": np.array(True)}
+    with pytest.raises(pumice.BadInputError, match="does not fit.*MatMul: the matrices"):
+        loaded.run(feeds | {"is_wide": np.array(length != 6)})
+    assert_match(loaded.run(feeds), oracle.reference(model, feeds))
+
+
+def test_a_branch_of_which_no_arm_fits_is_refused() -> None:
+    with pytest.raises(pumice.BadInputError, match="MatMul: the matrices"):
+        pumice.compile(parse(RATES), shapes={"n": 4})

@@ -1,11 +1,22 @@
 """RNN, GRU and LSTM against ONNX Runtime."""
 
+import json
 from typing import Any
 
 import numpy as np
+import pytest
 
+import pumice
+from forms import check_sizes
 from graphs import Constant, Graph, exactly, integers, normal, quarters, scales
-from matching import Variant, count_dispatches, shared_out
+from matching import (
+    Variant,
+    assert_match,
+    count_dispatches,
+    open_device,
+    schedules_of,
+    shared_out,
+)
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
@@ -16,14 +27,15 @@ def recurrent(
     steps: int = 3,
     lengths: list[int] | None = None,
     batch: int = 3,
+    hidden: int = 5,
 ) -> Graph:
     """With every optional input and output."""
-    directions, hidden = 2 if "bidirectional" in attributes else 1, 5
+    directions = 2 if "bidirectional" in attributes else 1
     width = GATES[kind] * hidden
     inputs = {
         "x": normal(steps, batch, 7),
         "w": Constant(normal(directions, width, 7, scale=0.4)),
-        "r": Constant(normal(directions, width, hidden, scale=0.3)),
+        "r": Constant(normal(directions, width, hidden, scale=0.67 / hidden**0.5)),
         "b": Constant(normal(directions, 2 * width, scale=0.3)),
         "lengths": exactly(lengths, np.int32),
         "h": normal(directions, batch, hidden),
@@ -83,6 +95,14 @@ GRAPHS = {
         "activation_alpha=[0.3, 0.2, 1.5], activation_beta=[0.4, 0.7]",
         1,
     ),
+    "gru-early-reset": recurrent("GRU", 'direction="bidirectional"', 75, [75, 0, 9]),
+    "lstm-other-activations-backwards": recurrent(
+        "LSTM",
+        'direction="bidirectional", activations=["Sigmoid", "Tanh", "Tanh", '
+        '"Sigmoid", "Softsign", "Tanh"]',
+        11,
+        [11, 2, 7],
+    ),
     "lstm-last-state-only": Graph(
         '"", last = LSTM<hidden_size=9>(x, w, r)',
         outputs=["last"],
@@ -101,3 +121,87 @@ def test_matches(graph: Graph, variant: Variant) -> None:
 def test_a_longer_sequence_makes_no_longer_plan() -> None:
     short, long = (Variant().compile(recurrent("LSTM", steps=n).model) for n in (100, 1000))
     assert count_dispatches(short) == count_dispatches(long)
+
+
+def changed(**fields: Any) -> pumice.Target:
+    """The device's own target, but for these fields and limits."""
+    target = json.loads(open_device("vulkan").target.to_json())
+    target["limits"] |= fields.pop("limits", {})
+    return pumice.Target.from_json(json.dumps(target | fields))
+
+
+BOTH = 'direction="bidirectional"'
+LATE = "linear_before_reset=1"
+
+# A layer, changes to the target, and what its kernel's schedule must have.
+SCHEDULES = {
+    "weights-in-registers": (
+        recurrent("GRU", f"{BOTH}, {LATE}", 9, [9, 4], 2, hidden=70),
+        {"family": "Desktop"},
+        "units = 70, rows = 1, slices = 5, steps = 512, staged = true, resident = true",
+    ),
+    "weights-read-in-each-step": (
+        recurrent("LSTM", "", 6, batch=2, hidden=61),
+        {},
+        "slices = 2, steps = 512, staged = true, resident = false",
+    ),
+    "several-dispatches-of-many-steps": (
+        recurrent("LSTM", BOTH, 1030, [1030, 513], 2),
+        {},
+        "steps = 512",
+    ),
+    "a-dispatch-for-each-step": (
+        recurrent("LSTM", BOTH, 67, [67, 3, 0, 20, 66], 5, hidden=133),
+        {},
+        "units = 7, rows = 4, slices = 17, steps = 1, staged = true, resident = true",
+    ),
+    "several-pieces-for-each-thread": (
+        recurrent("GRU", f'direction="reverse", {LATE}', 3, batch=2, hidden=270),
+        {},
+        "slices = 17, steps = 1, staged = true, resident = false",
+    ),
+    "no-room-for-the-state": (
+        recurrent("RNN", "", 3, batch=1, hidden=600),
+        {"limits": {"shared_memory_bytes": 4096}},
+        "staged = false",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_every_schedule_matches(name: str) -> None:
+    graph, changes, expected = SCHEDULES[name]
+    module = Variant(changed(**changes)).compile(graph.model)
+    assert any(expected in schedule for schedule in schedules_of(module)), schedules_of(module)
+    assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected)
+
+
+@pytest.mark.parametrize("hidden", [12, 130])
+def test_one_module_serves_every_length_and_batch(hidden: int) -> None:
+    def layer(steps: int, batch: int) -> Graph:
+        return recurrent("GRU", f"{BOTH}, {LATE}", steps, batch=batch, hidden=hidden)
+
+    check_sizes(layer, steps=[7, 1, 520 if hidden == 12 else 70, 7], batch=[6, 1, 2, 5])
+
+
+def test_a_step_of_both_directions_is_one_dispatch() -> None:
+    graph = recurrent("LSTM", BOTH, 10, batch=1, hidden=130)
+    rows = Variant().load(graph.model).profile(graph.feeds, warm_up_s=0, duration_s=0).rows
+    assert [(row.kernel, row.count) for row in rows if row.count > 1] == [("recurrence", 10)]
+
+
+def test_a_large_batch_gets_a_tiled_matmul() -> None:
+    small, large = (recurrent("LSTM", "", 9, batch=n, hidden=256).model for n in (2, 64))
+    for model, has_kernel in [(small, True), (large, False)]:
+        schedules = schedules_of(Variant("adreno-750").compile(model))
+        assert any(each.startswith("recurrence") for each in schedules) == has_kernel
+
+
+def test_recurrent_weights_beyond_fp16_keep_their_values() -> None:
+    graph = Graph(
+        'y = RNN<hidden_size=2, activations=["Relu"]>(x, w, r)',
+        x=exactly([[[1e-3]], [[0]]]),
+        w=Constant(exactly([[[1], [0]]])),
+        r=Constant(exactly([[[0, 0], [1e5, 0]]])),
+    )
+    Variant(precision="fp16").check(graph)

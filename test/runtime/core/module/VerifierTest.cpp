@@ -314,6 +314,21 @@ TEST(Verifier, ChecksTheOtherSteps) {
   expectDamagedStep("changes no variable", LoopT{});
 }
 
+TEST(Verifier, ChecksCountedLoops) {
+  auto expectDamagedLoop = [](const char *message, auto body) {
+    expectDamagedRows(message, [&](ModuleBuilder &builder, auto &) {
+      size_t loop = builder.getPlan().steps.size() + 1;
+      builder.addCountedLoop(builder.addConstant(3), [&](uint32_t) { body(builder); });
+      builder.getPlan().steps[loop]->action.AsLoop()->counted = true;
+    });
+  };
+  expectDamagedLoop("out of place", [](ModuleBuilder &builder) { builder.addBranch(0, [] {}); });
+  expectDamagedLoop("neither carries nor stacks", [](ModuleBuilder &builder) {
+    uint32_t stack = builder.addBuffer(), row = builder.addSum({stack}, builder.addBuffer());
+    builder.addStep(schema::CopyT{.source = row, .target = stack});
+  });
+}
+
 TEST(Verifier, ChecksNesting) {
   expectDamagedRows("step 2 governs too many", [](ModuleBuilder &builder, auto &) {
     for (uint32_t steps : {1, 1, 0})

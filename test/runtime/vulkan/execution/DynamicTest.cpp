@@ -255,6 +255,28 @@ TEST_F(DynamicRuns, EachRoundOfALoopSeesItsOwnSizes) {
   }
 }
 
+TEST_F(DynamicRuns, ACountedLoopRunsInWindowsThatWereRecordedAtLoad) {
+  uint32_t all = constant(kRows), zero = constant(0), count = builder.apply(Multiply, n, constant(5));
+  addCopy(builder.setWeight(builder.addBuffer(), Floats(size_t{4} * kRows)), y, all, zero);
+  builder.addCountedLoop(count, [&](uint32_t) {
+    addCopy(addSum(all, {builder.addSum({y}, builder.addImage())}, builder.addBuffer()), y, all, zero);
+    builder.getPlan().steps.back()->action.AsCopy()->carries = true;
+  });
+  builder.getPlan().steps[2]->action.AsLoop()->counted = true;
+  load(all);
+  driver.reset();
+  for (size_t rows : {0, 1, 13, 25, 40})
+    EXPECT_THAT(run(rows), Each(10 * rows));
+  for (const char *function : {"vkAllocateMemory", "vkUpdateDescriptorSets"})
+    EXPECT_EQ(driver.count(function), 0U) << function;
+
+  // The 200 iterations are three full windows and the rest.
+  driver.reset();
+  run(40);
+  EXPECT_EQ(driver.count("vkBeginCommandBuffer"), 0U);
+  EXPECT_EQ(driver.count("vkQueueSubmit"), 4U);
+}
+
 TEST_F(DynamicRuns, ALoopEndsByWhatTheGpuComputes) {
   ModuleBuilder::Variable left = builder.addVariable(0, kRows);
   builder.addStep(AssignT{.variable = left.index, .value = n});
