@@ -86,11 +86,12 @@ bool isOfKind(Value value, StringRef kind) {
 }
 
 LogicalResult Importer::run(func::FuncOp model) {
-  for (auto op : llvm::to_vector(model.getOps<graph::OnnxOp>()))
-    if (!isRefused)
+  try {
+    for (auto op : llvm::to_vector(model.getOps<graph::OnnxOp>()))
       import(op);
-  if (isRefused)
-    return failure();
+  } catch (const Refusal &refusal) {
+    return emitError(refusal.node) << spellMessage(refusal.message, model.getContext());
+  }
   for (OpOperand &output : model.front().getTerminator()->getOpOperands())
     if (isa<NoneType>(output.get().getType()) && isImported(output.get()))
       unsupportedNodes["an output that is no tensor"].push_back(output.get().getLoc());
@@ -116,11 +117,11 @@ Values Importer::inlineGraph(Block &graph, ArrayRef<Value> inputs) {
       llvm::map_to_vector(graph, [&](Operation &op) { return rewriter.clone(op, copies); });
   Operation *yield = ops.pop_back_val();
   for (Operation *op : ops)
-    if (auto node = dyn_cast<graph::OnnxOp>(op); node && !isRefused)
+    if (auto node = dyn_cast<graph::OnnxOp>(op))
       import(node);
   Values outputs(yield->getOperands());
   yield->erase();
-  if (isRefused || !llvm::all_of(outputs, isImported))
+  if (!llvm::all_of(outputs, isImported))
     throw Abandoned();
   return outputs;
 }
@@ -129,12 +130,17 @@ void Importer::import(graph::OnnxOp op) {
   try {
     apply(op);
   } catch (Refusal &refusal) {
-    refusal.message = spellMessage(refusal.message, op.getContext());
-    isRefused = !refusal.unsupported;
-    if (isRefused)
-      emitError(op.getLoc()) << op.getKind() << ": " << refusal.message;
-    else
-      unsupportedNodes[(op.getKind() + " " + refusal.message).str()].push_back(op.getLoc());
+    if (refusal.unsupported) {
+      std::string what =
+          (op.getKind() + " " + spellMessage(refusal.message, op.getContext())).str();
+      return unsupportedNodes[what].push_back(op.getLoc());
+    }
+    // A branch around the node may turn the refusal into a check. Otherwise it ends the import.
+    if (!refusal.node) {
+      refusal.node = op.getLoc();
+      refusal.message = (op.getKind() + ": " + refusal.message).str();
+    }
+    throw;
   } catch (const Abandoned &) {
     return;
   }

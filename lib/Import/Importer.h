@@ -2,15 +2,13 @@
 #define PUMICE_LIB_IMPORT_IMPORTER_H
 
 #include "Node.h"
+#include "pumice/Graph/IR/Unbounded.h"
 #include "pumice/Options.h"
 
 namespace pumice::onnx {
 
 /// The kind of the graph.onnx op that represents a sequence of its operands during import.
 constexpr StringLiteral kSequence = "Sequence";
-
-/// Ends the description of a node that is unsupported only for want of max_sizes=.
-constexpr StringLiteral kHasNoBound = " that depends on data, and has no bound";
 
 /// Returns whether a graph.onnx op of this kind defines `value`.
 bool isOfKind(Value value, StringRef kind);
@@ -47,7 +45,6 @@ private:
   bool mayRoundDoubles;
   /// Whether the current rule has cast between f64 and another float type.
   bool hasCastDoubles = false;
-  bool isRefused = false;
   std::map<std::string, SmallVector<Location>> unsupportedNodes;
 };
 

@@ -63,7 +63,9 @@ LogicalResult RecurOp::verify() {
       start.part(1) != result.part(2) || start[0].range().min < countStates())
     return emitOpError("needs operands that suit its result, with one to four gates");
   Block &cell = getCell().front();
-  auto isScalar = [](Type type) { return type == tensorType({}, Float32Type::get(type.getContext())); };
+  auto isScalar = [](Type type) {
+    return type == tensorType({}, Float32Type::get(type.getContext()));
+  };
   auto isElementwise = [](Operation &op) {
     return isa<graph::MapOp, graph::ConstantOp>(op) && rankOf(op.getResult(0)) == 0;
   };

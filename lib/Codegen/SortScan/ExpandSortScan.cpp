@@ -44,7 +44,8 @@ LogicalResult expandSortScan(ModuleOp module, const CompileOptions &options) {
     graph::Builder g(rewriter, graph::originOf(op));
     try {
       if (auto recurrence = dyn_cast<RecurOp>(op))
-        rewriter.replaceOp(op, Values{expandRecur(g, recurrence, dispatcher.getSymbols(), options)});
+        rewriter.replaceOp(op,
+                           Values{expandRecur(g, recurrence, dispatcher.getSymbols(), options)});
       else
         rewriter.replaceOp(op, expand(dispatcher, g, op));
     } catch (const graph::Refusal &refusal) {

@@ -104,8 +104,8 @@ struct RecurrenceGenerator {
         parameters.push_back(k.load(start, {constant(number), direction, row, unit}));
     }
     if (schedule.slices > 1)
-      partials = k.shared(VectorType::get(kComponents, k.f32),
-                          schedule.rows * schedule.countThreads());
+      partials =
+          k.shared(VectorType::get(kComponents, k.f32), schedule.rows * schedule.countThreads());
     auto step = [&](Index number, const Vals &last) {
       return advance(timeOf(firstStep + number), last, parameters);
     };
@@ -165,10 +165,10 @@ struct RecurrenceGenerator {
     Vals loaded;
     for (int64_t gate : llvm::seq(gates))
       for (int64_t offset : {int64_t{0}, kComponents})
-        loaded.push_back(k.load(
-            weights,
-            {direction, piece * schedule.slices + slice, constant(gate), unit, k.component() + offset},
-            graph::scalarAttr(k.f32, 0)));
+        loaded.push_back(k.load(weights,
+                                {direction, piece * schedule.slices + slice, constant(gate), unit,
+                                 k.component() + offset},
+                                graph::scalarAttr(k.f32, 0)));
     return loaded;
   }
 
@@ -256,9 +256,9 @@ Tensor packWeights(Tensor weights, const schedule::RecurrenceProblem &problem) {
   int64_t pieces = problem.countPieces();
   Tensor padded = g.pad(weights, {0, 0, 0}, {0, 0, pieces * kHalvesPerVector - problem.hidden},
                         graph::scalarAttr(weights.element(), 0));
-  return g.transpose(
-      g.reshape(padded, {weights.extent(0), problem.gates, problem.hidden, pieces, kHalvesPerVector}),
-      {0, 3, 1, 2, 4});
+  return g.transpose(g.reshape(padded, {weights.extent(0), problem.gates, problem.hidden, pieces,
+                                        kHalvesPerVector}),
+                     {0, 3, 1, 2, 4});
 }
 
 /// Only constants are rounded to f16, because their range is known.
@@ -310,18 +310,18 @@ Tensor expandRecur(graph::Builder &g, RecurOp op, SymbolTable &symbols,
     variables.push_back(own.toIndex(context));
     return own;
   };
-  Extent repeats = ceilDiv(length, schedule.steps), ownLength = pass(length), ownBatch = pass(batch);
+  Extent repeats = ceilDiv(length, schedule.steps), ownLength = pass(length),
+         ownBatch = pass(batch);
   bool isRepeated = repeats.bound() > 1;
   Extent ownRepeat = isRepeated ? pass(graph::addVariable(context, {0, repeats.bound()})) : 0;
 
   auto function = func::FuncOp::create(
       g.getLocation(), "recurrence",
-      FunctionType::get(context,
-                        {argumentFor(operands[0].getType(), g.f32),
-                         argumentFor(operands[1].getType(), storage),
-                         argumentFor(operands[2].getType(), g.f32),
-                         argumentFor(op.getType(), g.f32)},
-                        {}));
+      FunctionType::get(
+          context,
+          {argumentFor(operands[0].getType(), g.f32), argumentFor(operands[1].getType(), storage),
+           argumentFor(operands[2].getType(), g.f32), argumentFor(op.getType(), g.f32)},
+          {}));
   symbols.insert(function, symbols.lookup("main")->getIterator());
   function->setAttr(graph::kSchedule, StringAttr::get(context, schedule.str()));
   OpBuilder builder = OpBuilder::atBlockEnd(function.addEntryBlock());
@@ -331,8 +331,16 @@ Tensor expandRecur(graph::Builder &g, RecurOp op, SymbolTable &symbols,
   k.launch(schedule.countThreads(), grid.count(), 0, options.target.limits->workgroupCount,
            [&](Index id) {
              ValueRange arguments = function.getArguments();
-             RecurrenceGenerator{k, op, schedule, ownLength, ownBatch, ownRepeat,
-                                 k.delinearize(id, grid), arguments[0], arguments[1], arguments[2],
+             RecurrenceGenerator{k,
+                                 op,
+                                 schedule,
+                                 ownLength,
+                                 ownBatch,
+                                 ownRepeat,
+                                 k.delinearize(id, grid),
+                                 arguments[0],
+                                 arguments[1],
+                                 arguments[2],
                                  arguments[3]}
                  .run();
            });

@@ -14,6 +14,7 @@
 // 4 tokens. The second takes n in 3..4 and gives n + 1, so the third takes n in 3..14, and is kept.
 
 #include "BuildControl.h"
+#include "pumice/Graph/IR/Unbounded.h"
 #include "pumice/Graph/Indices/Messages.h"
 #include "pumice/Graph/Indices/Symbols.h"
 
@@ -22,8 +23,9 @@ namespace {
 
 using namespace control;
 
-/// The most iterations that are unrolled. Each iteration of an unrolled loop has its own dispatches.
-/// An ONNX sequence exists only in the compiler, so a loop that carries one has to be unrolled.
+/// The most iterations that are unrolled. Each iteration of an unrolled loop has its own
+/// dispatches. An ONNX sequence exists only in the compiler, so a loop that carries one has to be
+/// unrolled.
 constexpr int64_t kMaxUnrolled = 8, kMaxUnrolledWithSequences = 1024;
 
 /// A bound this large is no real one. Exporters write a while loop with the largest trip count.
@@ -151,7 +153,8 @@ private:
     return hasChanged;
   }
 
-  /// Applies the user's limit to the iterations of a loop with stacks, if it should and has not yet.
+  /// Applies the user's limit to the iterations of a loop with stacks, if it should and has not
+  /// yet.
   bool limitIterations() {
     if (yielded.rows.empty())
       return false;
@@ -265,7 +268,8 @@ Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried
   int64_t iteration = 0, unrolled = hasSequences ? kMaxUnrolledWithSequences : kMaxUnrolled;
   auto goesOn = [&] { return proceed ? knownValue(proceed) : Extent(1); };
   if (iterations.isFixed() && (iterations.bound() <= unrolled || hasSequences)) {
-    for (; iteration < std::min(iterations.bound(), unrolled) && goesOn() == Extent(1); ++iteration) {
+    for (; iteration < std::min(iterations.bound(), unrolled) && goesOn() == Extent(1);
+         ++iteration) {
       Iteration yielded = body(iteration, values);
       for (auto [stack, row] : llvm::enumerate(yielded.rows))
         append(stack, reshape(row, stacked(1, row)));
@@ -277,7 +281,8 @@ Values Builder::loop(const Extent &count, Value proceed, ArrayRef<Value> carried
   // stacks.
   bool isOver = iterations == iteration || goesOn() == Extent(0);
   if (!isOver || (iteration == 0 && !hasSequences)) {
-    Values rest = LoopBuilder(*this, iteration, iterations - iteration, proceed, values, limit).run(body);
+    Values rest =
+        LoopBuilder(*this, iteration, iterations - iteration, proceed, values, limit).run(body);
     for (auto [stack, rows] : llvm::enumerate(ArrayRef(rest).drop_front(values.size())))
       append(stack, rows);
     values.assign(rest.begin(), rest.begin() + std::ssize(values));

@@ -2,6 +2,7 @@
 
 #include "../Formulas/Axes.h"
 #include "../Node.h"
+#include "pumice/Graph/Analysis/Ranges.h"
 
 namespace pumice::onnx {
 namespace {
@@ -24,8 +25,16 @@ Outputs branch(const Node &n) {
       [&] { return n.inlineGraph("else_branch", {}); }));
 }
 
+/// A count that depends on data may still have a bound, as after a Min or a Clip.
+Extent readTripCount(const Node &n) {
+  if (!n.hasInput(0))
+    return graph::kMaxElements;
+  double most = std::clamp<double>(graph::Ranges().of(n[0]).max, 0, graph::kMaxElements);
+  return n.g.readSize(n[0], {0, static_cast<int64_t>(most)});
+}
+
 Outputs loop(const Node &n) {
-  Extent count = n.hasInput(0) ? n.g.readSize(n[0], {0, graph::kMaxElements}) : graph::kMaxElements;
+  Extent count = readTripCount(n);
   if (!n.hasInput(0) && !n.hasInput(1))
     refuse("it has neither a trip count nor a condition, and would never end");
   auto body = [&](const Extent &step, ArrayRef<Value> carried) {
@@ -42,7 +51,8 @@ Outputs loop(const Node &n) {
   Values initial;
   for (size_t position = 2; position < n.inputCount(); ++position)
     initial.push_back(n.operand(position));
-  return toOutputs(n.g.loop(count, n.optionalInput(1), initial, body, {n.maxSize(), n.ownMaxSize().has_value()}));
+  return toOutputs(n.g.loop(count, n.optionalInput(1), initial, body,
+                            {n.maxSize(), n.ownMaxSize().has_value()}));
 }
 
 Shape listOrZeros(const Node &n, StringRef name, size_t length) {

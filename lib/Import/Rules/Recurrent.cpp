@@ -9,6 +9,7 @@
 #include "../Formulas/Positions.h"
 #include "../Formulas/Quantized.h"
 #include "../Node.h"
+#include "pumice/Options.h"
 #include "pumice/SortScan/SortScan.h"
 #include "pumice/Target/Preferences.h"
 
@@ -203,7 +204,8 @@ private:
     Tensor second = gates(both, cell.gates, cell.gates);
     if (cell.step == stepGru && !resetsEarly) {
       parameters = {gates(second, 2)};
-      second = g.pad(gates(second, 0, 2), {0, 0}, {0, hidden}, graph::scalarAttr(both.element(), 0));
+      second =
+          g.pad(gates(second, 0, 2), {0, 0}, {0, hidden}, graph::scalarAttr(both.element(), 0));
     }
     bias = gates(both, 0, cell.gates) + second;
   }
@@ -273,17 +275,23 @@ private:
       auto take = [&](size_t count) {
         return Tensors(std::exchange(arguments, arguments.drop_front(count)).take_front(count));
       };
-      Step step{n, activationsOf(0), take(cell.gates), take(cell.gates), take(cell.states),
+      Step step{n,
+                activationsOf(0),
+                take(cell.gates),
+                take(cell.gates),
+                take(cell.states),
                 take(parameters.size())};
       // What remains is the sample's length, if there are lengths, and the time.
       return advance(cell, step, lengths ? less(arguments[1], arguments[0]) : Tensor());
     };
-    Tensor history = sort_scan::recur(toF32(inputs), recurrence, g.concat(start, 0), length,
-                                      cell.states, direction == Direction::Reverse ? 0 : 1, buildCell);
+    Tensor history =
+        sort_scan::recur(toF32(inputs), recurrence, g.concat(start, 0), length, cell.states,
+                         direction == Direction::Reverse ? 0 : 1, buildCell);
 
     Coordinates at = g.axes(4);
     auto fixedAt = [&](const Extent &position) { return position.toIndex(g.getContext()); };
-    Tensor all = g.view(history, history.extents().part(1), {fixedAt(0), at[0], at[1], at[2], at[3]});
+    Tensor all =
+        g.view(history, history.extents().part(1), {fixedAt(0), at[0], at[1], at[2], at[3]});
     Tensors results = {g.cast(all, input.element())};
     for (int64_t state : llvm::seq(cell.states)) {
       Values ends;

@@ -72,7 +72,8 @@ void CountedLoop::layOut(uint64_t recordAlignment) {
   };
   for (size_t step = body.begin; step < body.end; ++step) {
     if (const schema::CopyT *copy = plan.steps[step]->action.AsCopy())
-      handovers[step] = {copy, 0, alignUp(plan.tensors[copy->source]->bytes, kBindingAlignment), {}};
+      handovers[step] = {
+          copy, 0, alignUp(plan.tensors[copy->source]->bytes, kBindingAlignment), {}};
     const schema::DispatchT *dispatch = findDispatch(plan, step);
     if (!dispatch)
       continue;

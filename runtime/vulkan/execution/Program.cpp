@@ -42,11 +42,13 @@ vk::raii::DescriptorPool Program::createDescriptorPool(Range steps, size_t copie
   shares.reserve(counts.size());
   for (auto [type, count] : counts)
     shares.push_back({type, count});
-  return device.createDescriptorPool(
-      vk::DescriptorPoolCreateInfo().setMaxSets((steps.end - steps.begin) * copies).setPoolSizes(shares));
+  return device.createDescriptorPool(vk::DescriptorPoolCreateInfo()
+                                         .setMaxSets((steps.end - steps.begin) * copies)
+                                         .setPoolSizes(shares));
 }
 
-vk::DescriptorSet Program::createDescriptorSet(vk::DescriptorPool pool, size_t step, const Substitutes &substitutes) const {
+vk::DescriptorSet Program::createDescriptorSet(vk::DescriptorPool pool, size_t step,
+                                               const Substitutes &substitutes) const {
   const schema::DispatchT &dispatch = *findDispatch(plan, step);
   vk::DescriptorSetAllocateInfo info{.descriptorPool = pool};
   info.setSetLayouts(*pipelines[dispatch.kernel]->layout.set);
@@ -60,7 +62,9 @@ vk::DescriptorSet Program::createDescriptorSet(vk::DescriptorPool pool, size_t s
                                  .dstBinding = binding,
                                  .descriptorType = getDescriptorType(kernel.bindings[binding])};
     if (kernel.bindings[binding] == schema::BindingKind::Sizes) {
-      vk::DescriptorBufferInfo record = substitutes.records.contains(index) ? substitutes.records.at(index) : resources.sizes.getRecord(index);
+      vk::DescriptorBufferInfo record = substitutes.records.contains(index)
+                                            ? substitutes.records.at(index)
+                                            : resources.sizes.getRecord(index);
       device.updateDescriptorSets(write.setBufferInfo(record), {});
     } else if (kernel.bindings[binding] == schema::BindingKind::Flags) {
       vk::BufferView view = resources.flags.getView(step);
@@ -70,7 +74,8 @@ vk::DescriptorSet Program::createDescriptorSet(vk::DescriptorPool pool, size_t s
                                    .imageLayout = Image::kLayout};
       device.updateDescriptorSets(write.setImageInfo(view), {});
     } else {
-      vk::DescriptorBufferInfo range = substitutes.buffers.contains(index) ? substitutes.buffers.at(index) : getBuffer(index);
+      vk::DescriptorBufferInfo range =
+          substitutes.buffers.contains(index) ? substitutes.buffers.at(index) : getBuffer(index);
       BoundBytes bound = getBoundBytes(plan, dispatch, binding);
       range = {range.buffer, range.offset + bound.offset, bound.count};
       device.updateDescriptorSets(write.setBufferInfo(range), {});

@@ -73,8 +73,8 @@ bool Sizes::update(const PlanValues &values) {
   variables = values.getVariables();
   for (auto [tensor, offset] : records) {
     schema::SizesRecord record = values.getRecord(*plan.tensors[tensor]);
-    hasChanged |=
-        overwrite(contents, offset, std::as_bytes(std::span(&record, 1)).first(kUnpaddedRecordBytes));
+    hasChanged |= overwrite(contents, offset,
+                            std::as_bytes(std::span(&record, 1)).first(kUnpaddedRecordBytes));
   }
   for (auto [step, offset] : grids) {
     vk::DispatchIndirectCommand grid = getGrid(*findDispatch(plan, step), values);

@@ -256,10 +256,12 @@ TEST_F(DynamicRuns, EachRoundOfALoopSeesItsOwnSizes) {
 }
 
 TEST_F(DynamicRuns, ACountedLoopRunsInWindowsThatWereRecordedAtLoad) {
-  uint32_t all = constant(kRows), zero = constant(0), count = builder.apply(Multiply, n, constant(5));
+  uint32_t all = constant(kRows), zero = constant(0),
+           count = builder.apply(Multiply, n, constant(5));
   addCopy(builder.setWeight(builder.addBuffer(), Floats(size_t{4} * kRows)), y, all, zero);
   builder.addCountedLoop(count, [&](uint32_t) {
-    addCopy(addSum(all, {builder.addSum({y}, builder.addImage())}, builder.addBuffer()), y, all, zero);
+    addCopy(addSum(all, {builder.addSum({y}, builder.addImage())}, builder.addBuffer()), y, all,
+            zero);
     builder.getPlan().steps.back()->action.AsCopy()->carries = true;
   });
   builder.getPlan().steps[2]->action.AsLoop()->counted = true;
