@@ -35,8 +35,9 @@ uint32_t Expressions::variable(int64_t symbol) {
     schema::VariableT &added = append(plan.variables);
     added.keyWord = graph::keyWordOf(facts);
     added.name = facts.getName() && !added.keyWord ? facts.getName().str() : "";
-    added.min = facts.getMin();
-    added.max = facts.getMax();
+    added.multipleOf = facts.getUnit().value_or(1);
+    added.min = facts.getMin() * added.multipleOf;
+    added.max = facts.getMax() * added.multipleOf;
   }
   return entry->second;
 }
@@ -60,12 +61,24 @@ schema::ExpressionT Expressions::translate(Index index) {
   if (auto symbol = dyn_cast<AffineSymbolExpr>(index)) {
     graph::SymbolAttr facts = graph::lookUpSymbol(index);
     AffineMapAttr both = facts.getSmallest() ? facts.getSmallest() : facts.getLargest();
+    // The plan's variable is the dimension itself, and the symbol counts its multiples.
+    if (std::optional<int64_t> unit = facts.getUnit())
+      return of(Divide, index * *unit, getAffineConstantExpr(*unit, context));
     if (!both)
       return {.operation = Variable, .value = variable(symbol.getPosition())};
     return of(facts.getSmallest() ? Min : Max, both.getValue().getResult(0),
               both.getValue().getResult(1));
   }
   auto binary = cast<AffineBinaryOpExpr>(index);
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(binary.getLHS());
+      symbol && index.getKind() == AffineExprKind::Mul) {
+    std::optional<int64_t> unit = graph::lookUpSymbol(symbol).getUnit();
+    std::optional<int64_t> factor = constantOf(binary.getRHS());
+    if (unit && factor == unit)
+      return {.operation = Variable, .value = variable(symbol.getPosition())};
+    if (unit && factor && *factor % *unit == 0)
+      return of(Multiply, symbol * *unit, getAffineConstantExpr(*factor / *unit, context));
+  }
   return of(operationOf(index.getKind()), binary.getLHS(), binary.getRHS());
 }
 

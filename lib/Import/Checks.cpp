@@ -23,7 +23,7 @@ Tensor floats(Tensor x) {
 
 Tensor ranked(Tensor x, int64_t rank, const Twine &what) {
   if (x.rank() != rank)
-    refuse(what + " has the shape " + x.extents().str() + ", but needs " + Twine(rank) + " axes");
+    refuse(what + " has the shape " + shown(x.extents()) + ", but needs " + Twine(rank) + " axes");
   return x;
 }
 
@@ -31,7 +31,7 @@ Tensor shaped(Tensor x, const Extents &extents, const Twine &what) {
   if (x.extents() == extents)
     return x;
   std::string complaint =
-      (what + " has the shape " + x.extents().str() + ", but needs " + extents.str()).str();
+      (what + " has the shape " + shown(x.extents()) + ", but needs " + shown(extents)).str();
   if (x.rank() != std::ssize(extents))
     refuse(complaint);
   graph::Builder &g = x.getBuilder();

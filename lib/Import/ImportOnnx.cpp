@@ -10,6 +10,7 @@
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Graph/Indices/Messages.h"
+#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/State/State.h"
@@ -66,8 +67,35 @@ LogicalResult markKeptNodes(func::FuncOp model, ArrayRef<std::string> names) {
                                    << "' to keep in fp32\n  a profile lists the nodes' names";
 }
 
+/// Imports a function's nodes. An early node may let an extent broadcast that the checks of later
+/// nodes turn out to rule out. The import then starts again, and knows of those from the start.
+LogicalResult importNodes(func::FuncOp function, int64_t opset, const CompileOptions &options) {
+  MLIRContext *context = function.getContext();
+  graph::SizeFacts facts;
+  bool hasOpenInputs = false;
+  for (BlockArgument input : function.getArguments()) {
+    auto name = function.getArgAttrOfType<StringAttr>(input.getArgNumber(), graph::kPortName);
+    hasOpenInputs |= !extentsOf(input).areFixed();
+    if (name && options.state.contains(name.str()))
+      for (const Extent &extent : extentsOf(input))
+        facts.addCacheLength(extent.toIndex(context));
+  }
+  OwningOpRef<func::FuncOp> source = hasOpenInputs ? function.clone() : nullptr;
+  Block &module = *function->getBlock();
+  Operation *last = &module.back();
+  if (failed(Importer(context, opset, options, facts).run(function)))
+    return failure();
+  if (!source || !facts.reconsider())
+    return success();
+  while (&module.back() != last)
+    module.back().erase();
+  function.getBody().takeBody(source->getBody());
+  function->setAttrs(source.get()->getAttrDictionary());
+  return Importer(context, opset, options, facts).run(function);
+}
+
 LogicalResult importFunction(func::FuncOp function, int64_t opset, const CompileOptions &options) {
-  if (failed(Importer(function.getContext(), opset, options).run(function)))
+  if (failed(importNodes(function, opset, options)))
     return failure();
   returnDoublesAsBits(function);
   graph::eraseDeadOps(function);
@@ -111,6 +139,7 @@ Values Importer::inlineGraph(Block &graph, ArrayRef<Value> inputs) {
   if (inputs.size() != graph.getNumArguments())
     refuse("its graph takes " + Twine(graph.getNumArguments()) + " inputs, not " +
            Twine(inputs.size()));
+  llvm::SaveAndRestore scope(memory);
   IRMapping copies;
   copies.map(graph.getArguments(), inputs);
   SmallVector<Operation *> ops =
@@ -158,9 +187,13 @@ void Importer::apply(graph::OnnxOp op) {
   OpBuilder::InsertionGuard guard(rewriter);
   rewriter.setInsertionPoint(op);
   graph::Builder g(rewriter, graph::originOf(op));
+  g.setFacts(&facts);
   Node node(op, g, opset, *this);
+  Coordinates earlier = node.ownMaxSize() ? graph::allVariables(op.getContext()) : Coordinates();
   llvm::SaveAndRestore outer(hasCastDoubles, false);
   Outputs outputs = rule->second(node);
+  if (node.ownMaxSize())
+    limitOutputs(node, outputs, earlier);
   refuseUnreadAttributes(op, node);
   // A rule that computes in f32 would otherwise silently present its results as float64.
   if (hasCastDoubles && !mayRoundDoubles && !op.getKind().starts_with("Cast") &&
@@ -177,6 +210,10 @@ void Importer::apply(graph::OnnxOp op) {
 }
 
 void Importer::notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) {
+  // A check in an arm or a body says nothing about the runs that do not reach it.
+  if (auto check = dyn_cast<graph::CheckOp>(op))
+    if (auto function = dyn_cast<func::FuncOp>(op->getParentOp()); function && function.isPublic())
+      facts.add(check.getCondition().getResult(0));
   auto map = dyn_cast<graph::MapOp>(op);
   if (map && map.getFunction() == Function::Cast) {
     Value from = map.getOperand(0);
@@ -230,6 +267,7 @@ LogicalResult importOnnx(ModuleOp module, const CompileOptions &options) {
                             : nullptr;
   if (decode && failed(onnx::importFunction(decode, opset.getInt(), options)))
     return failure();
+  onnx::eraseUnusedReads(module);
   return onnx::removeDoubles(module, mayRoundDoubles);
 }
 

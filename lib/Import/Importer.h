@@ -1,8 +1,10 @@
 #ifndef PUMICE_LIB_IMPORT_IMPORTER_H
 #define PUMICE_LIB_IMPORT_IMPORTER_H
 
-#include "Node.h"
+#include "DataSizes.h"
+#include "Masks.h"
 #include "pumice/Graph/IR/Unbounded.h"
+#include "pumice/Graph/Indices/SizeFacts.h"
 #include "pumice/Options.h"
 
 namespace pumice::onnx {
@@ -16,11 +18,19 @@ bool isOfKind(Value value, StringRef kind);
 /// Applies the rules to nodes, and collects the unsupported ones to report them together.
 class Importer : RewriterBase::Listener {
 public:
-  Importer(MLIRContext *context, int64_t opset, const CompileOptions &options)
-      : options(options), rewriter(context, this), opset(opset),
+  Importer(MLIRContext *context, int64_t opset, const CompileOptions &options,
+           graph::SizeFacts &facts)
+      : options(options), rewriter(context, this), facts(facts), opset(opset),
         mayRoundDoubles(options.precision != Precision::Model) {}
 
   const CompileOptions &options;
+  /// What rules keep for later nodes. What they add within a subgraph is forgotten at its end.
+  struct Memory {
+    SizeMemory sizes;
+    MaskMemory masks;
+  } memory;
+  /// Whether the current rule has cast between f64 and another float type.
+  bool hasCastDoubles = false;
 
   LogicalResult run(func::FuncOp model);
 
@@ -41,10 +51,9 @@ private:
   LogicalResult reportUnsupported(Location location) const;
 
   IRRewriter rewriter;
+  graph::SizeFacts &facts;
   int64_t opset;
   bool mayRoundDoubles;
-  /// Whether the current rule has cast between f64 and another float type.
-  bool hasCastDoubles = false;
   std::map<std::string, SmallVector<Location>> unsupportedNodes;
 };
 

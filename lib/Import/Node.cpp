@@ -79,7 +79,7 @@ Tensor Node::optionalInput(size_t position) const {
 Tensor Node::input(size_t position, int64_t rank) const {
   Tensor tensor = (*this)[position];
   if (rankOf(tensor) < rank)
-    refuse("input " + Twine(position) + " has the shape " + tensor.extents().str() +
+    refuse("input " + Twine(position) + " has the shape " + shown(tensor.extents()) +
            ", but needs at least " + Twine(rank) + " axes");
   return tensor;
 }
@@ -125,13 +125,19 @@ SmallVector<double> Node::realInput(size_t position) const {
 }
 
 Extents Node::sizesInput(size_t position) const {
-  std::optional<Extents> sizes = graph::sizesOf((*this)[position]);
-  return sizes ? *sizes : Extents(integerInput(position));
+  if (std::optional<Extents> sizes = graph::sizesOf((*this)[position]))
+    return *sizes;
+  if (isConstant(position))
+    return Extents(integerInput(position));
+  DataSizes data(*this);
+  return data.readSizes(data.integersOf(position));
 }
 
 Extent Node::sizeInput(size_t position) const {
   if (!scalarInput(position).isFloat())
     return sizesInput(position)[0];
+  if (!isConstant(position))
+    return DataSizes(*this).readSizes(g.cast(scalarInput(position), g.i64))[0];
   double size = realInput(position)[0];
   if (std::isnan(size) || std::abs(size) > graph::kMaxElements)
     refuse("input " + Twine(position) + " is no size");

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kMaxEntries = 1 << 20;
 /// Limits the traversal, which visits an op once for each of its uses.
 constexpr int kMaxVisits = 256;
+/// The largest divisor that findFormula() tries, which covers strides and decimal fractions.
+constexpr int64_t kMaxDivisor = 1024;
 
 class Table {
 public:
@@ -52,6 +54,7 @@ public:
   }
 
   bool isTooLarge() const { return count > kMaxEntries; }
+  const Extents &getSizes() const { return sizes; }
 
 private:
   /// Returns all values of `size`. Each new size gets a new leading axis of the table. Once the
@@ -108,6 +111,43 @@ Tensor tabulate(Tensor x) {
   Tensor entries =
       table.entriesOf(x, Coordinates(x.rank(), getAffineConstantExpr(0, g.getContext())));
   return entries && !table.isTooLarge() ? table.lookUp(entries, x.extents()) : Tensor();
+}
+
+std::optional<IntegerTable> tabulateInteger(Tensor x) {
+  graph::Builder &g = x.getBuilder();
+  Table table(g);
+  Tensor entries = table.entriesOf(x, {});
+  if (!entries || table.isTooLarge())
+    return std::nullopt;
+  entries = g.cast(entries, g.i64);
+  if (!graph::followsFromConstants(entries))
+    return std::nullopt;
+  return IntegerTable{table.getSizes(),
+                      llvm::to_vector(graph::evaluateConstant(entries).getValues<int64_t>())};
+}
+
+// For each divisor c, the ends of the table leave few choices for a. Each entry v then confines b,
+// because c * v <= a * size + b < c * (v + 1).
+std::optional<Extent> findFormula(const IntegerTable &table) {
+  const Shape &values = table.values;
+  if (llvm::all_equal(values))
+    return values.front();
+  if (table.sizes.size() != 1)
+    return std::nullopt;
+  Extent offset = table.sizes[0] - table.sizes[0].range().min;
+  int64_t last = std::ssize(values) - 1, rise = values.back() - values.front();
+  for (int64_t c = 1; c <= kMaxDivisor; ++c) {
+    for (int64_t a = ceilDiv((rise - 1) * c, last); a * last <= (rise + 1) * c; ++a) {
+      Interval b{INT64_MIN, INT64_MAX};
+      for (int64_t i = 0; i <= last && b.min <= b.max; ++i)
+        b = {std::max(b.min, c * values[i] - a * i),
+             std::min(b.max, c * values[i] - a * i + c - 1)};
+      // Kernels evaluate the dividend in 32 bits.
+      if (b.min <= b.max && std::abs(a * last) + std::abs(b.min) < graph::kMaxElements / 2)
+        return floorDiv(offset * a + b.min, c);
+    }
+  }
+  return std::nullopt;
 }
 
 } // namespace pumice::onnx

@@ -67,7 +67,8 @@ private:
   Extent extentOf(const OnnxDimension &open) {
     auto [entry, isNew] = dimensions.try_emplace(open.name);
     if (isNew)
-      entry->second = graph::addVariable(builder.getContext(), {open.min, open.max}, open.name);
+      entry->second = graph::addDimension(builder.getContext(), {open.min, open.max}, open.name,
+                                          open.multipleOf);
     return entry->second;
   }
 

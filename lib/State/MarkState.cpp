@@ -34,6 +34,10 @@ void retype(func::FuncOp function, function_ref<Extent(const Extent &)> replacem
 
 LogicalResult boundLength(func::FuncOp model, const Extent &length, bool grows) {
   int64_t rows = length.bound();
+  if (!isa<AffineSymbolExpr>(length.toIndex(model.getContext())))
+    return emitError(nowhere(model))
+           << "the length of a cache, '" << length.str() << "', starts at 0 and is not an input"
+           << "\n  leave out its multiple_of";
   if (rows < 2)
     return emitError(nowhere(model))
            << "the state cannot grow: '" << length.str() << "' is at most " << rows

@@ -66,7 +66,8 @@ Attribute TuningSession::chooseSchedule(Operation *op, Attribute byPolicy,
     prepareTrials(task, group, work, byPolicy, options);
     for (Index variable : graph::allVariables(work.context))
       if (StringAttr name = graph::lookUpSymbol(variable).getName())
-        typicalSizes[name.str()] = schedule::typicalSizes({Extent(variable)}, work.context)[0];
+        typicalSizes[name.str()] = schedule::typicalSizes({Extent(variable)}, work.context)[0] *
+                                   graph::lookUpSymbol(variable).getUnit().value_or(1);
   }
 
   if (!task.winner)

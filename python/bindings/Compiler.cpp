@@ -33,7 +33,8 @@ void bindOnnxModel(nb::module_ &scope) {
            "name"_a, "op_type"_a, "inputs"_a, "outputs"_a, "attributes"_a, nb::keep_alive<1, 6>());
 
   nb::class_<OnnxDimension>(scope, "OnnxDimension")
-      .def(nb::init<std::string, int64_t, int64_t>(), "name"_a, "min"_a, "max"_a);
+      .def(nb::init<std::string, int64_t, int64_t, int64_t>(), "name"_a, "min"_a, "max"_a,
+           "multiple_of"_a);
 
   nb::class_<OnnxInput>(scope, "OnnxInput")
       .def(nb::init<std::string, int, decltype(OnnxInput::shape)>(), "name"_a, "element_type"_a,

@@ -78,7 +78,8 @@ void bindPlan(nb::module_ &scope) {
   nb::class_<PortAxis>(scope, "Axis")
       .def_ro("name", &PortAxis::name)
       .def_ro("min", &PortAxis::min)
-      .def_ro("max", &PortAxis::max);
+      .def_ro("max", &PortAxis::max)
+      .def_ro("multiple_of", &PortAxis::multipleOf);
 
   nb::class_<PortSummary>(scope, "Port")
       .def_ro("name", &PortSummary::name)

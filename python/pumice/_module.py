@@ -107,4 +107,6 @@ def _by_name(ports: Iterable[_native.Port]) -> dict[str, Port]:
 
 
 def _size(axis: _native.Axis) -> int | Dim:
-    return Dim(axis.name, min=axis.min, max=axis.max) if axis.name else axis.max
+    if not axis.name:
+        return axis.max
+    return Dim(axis.name, min=axis.min, max=axis.max, multiple_of=axis.multiple_of)

@@ -25,6 +25,7 @@ class Axis:
     name: str
     min: int
     max: int
+    multiple_of: int
 
 class Port:
     name: str
@@ -94,7 +95,7 @@ class OnnxNode:
     ) -> None: ...
 
 class OnnxDimension:
-    def __init__(self, name: str, min: int, max: int) -> None: ...
+    def __init__(self, name: str, min: int, max: int, multiple_of: int) -> None: ...
 
 class OnnxInput:
     def __init__(

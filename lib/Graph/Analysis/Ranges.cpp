@@ -47,6 +47,18 @@ ElementRange atCorners(ElementRange a, ElementRange b, auto operation) {
   return range;
 }
 
+/// Whether each element of the result is an element of an operand, or its negation.
+bool onlyPicks(Operation *op) {
+  using enum Function;
+  if (auto map = dyn_cast<MapOp>(op))
+    return llvm::is_contained({Cast, Neg, Abs, Max, Min, Select}, map.getFunction());
+  if (isa<ReduceOp, PoolOp>(op))
+    return isExtreme(cast<Computation>(op).define().combiner);
+  return isView(op) || isa<ConcatOp, GatherOp>(op);
+}
+
+} // namespace
+
 ElementRange rangeOfFunction(Function function, ArrayRef<ElementRange> arguments, bool isFloat) {
   using enum Function;
   ElementRange a = arguments.front(), b = arguments.back();
@@ -90,33 +102,23 @@ ElementRange rangeOfFunction(Function function, ArrayRef<ElementRange> arguments
   }
 }
 
-/// Whether each element of the result is an element of an operand, or its negation.
-bool onlyPicks(Operation *op) {
-  using enum Function;
-  if (auto map = dyn_cast<MapOp>(op))
-    return llvm::is_contained({Cast, Neg, Abs, Max, Min, Select}, map.getFunction());
-  if (isa<ReduceOp, PoolOp>(op))
-    return isExtreme(cast<Computation>(op).define().combiner);
-  return isView(op) || isa<ConcatOp, GatherOp>(op);
-}
-
-} // namespace
-
 ElementRange Ranges::find(Value tensor, int depth) {
   if (auto found = known.find(tensor); found != known.end())
     return found->second;
-  Operation *op = tensor.getDefiningOp();
-  ElementRange whole = rangeOfType(elementTypeOf(tensor));
-  if (!op || depth == kMaxDepth || sizeOf(tensor) == 0)
-    return whole;
-  ElementRange range = compute(op, depth + 1);
-  // Integers wrap around at the ends of their type.
-  if (!range.liesWithin(whole.min, whole.max))
-    range = whole;
+  if (!tensor.getDefiningOp() || depth == kMaxDepth || sizeOf(tensor) == 0)
+    return fit(kAnyFloat, elementTypeOf(tensor));
+  ElementRange range = fit(compute(tensor, depth + 1), elementTypeOf(tensor));
   return known[tensor] = range;
 }
 
-ElementRange Ranges::compute(Operation *op, int depth) {
+ElementRange Ranges::fit(ElementRange range, Type type) const {
+  // Integers wrap around at the ends of their type.
+  ElementRange whole = rangeOfType(type);
+  return range.liesWithin(whole.min, whole.max) ? range : whole;
+}
+
+ElementRange Ranges::compute(Value tensor, int depth) {
+  Operation *op = tensor.getDefiningOp();
   if (auto constant = dyn_cast<ConstantOp>(op)) {
     auto [least, most] = extremesOf(constant);
     return least <= most ? ElementRange{least, most} : kAnyFloat;

@@ -1,7 +1,11 @@
 #include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Quantization.h"
+#include "pumice/Graph/Indices/Messages.h"
+#include "pumice/Graph/Indices/SizeFacts.h"
 #include "pumice/Graph/Indices/Symbols.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace pumice::graph {
 namespace {
@@ -13,6 +17,13 @@ Extents slidingExtents(Value input, const Extent &channels, const Window &window
   Extents extents = {extentsOf(input)[0], channels};
   extents.append(window.result);
   return extents;
+}
+
+/// Returns the extent to which two others broadcast, of which either may be 1. It is the larger,
+/// unless the other is 0.
+Extent joinStretching(const Extent &a, const Extent &b) {
+  Extent larger = max(a, b), smaller = min(a, b);
+  return smaller.range().min > 0 ? larger : min(larger, min(max(smaller, 0), 1) * larger.bound());
 }
 
 } // namespace
@@ -35,7 +46,7 @@ Tensor Builder::create(const Extents &extents, Type type, Arguments &&...argumen
   checkExtents(extents);
   for (const Extent &extent : extents)
     if (extent.range().min < 0)
-      require(isLess(-1, extent), "the shape " + extents.str() + " has a negative extent");
+      require(isLess(-1, extent), "the shape " + shown(extents) + " has a negative extent");
   auto op =
       origin.create<Op>(rewriter, tensorType(extents, type), std::forward<Arguments>(arguments)...);
   std::string complaint;
@@ -62,20 +73,38 @@ Extents Builder::broadcastExtents(const Extents &a, const Extents &b) {
   Extents extents = a.size() < b.size() ? b : a;
   for (auto [extent, x, y] :
        llvm::zip(llvm::reverse(extents), llvm::reverse(a), llvm::reverse(b))) {
-    if (x == 1 || y == 1 || x == y)
+    if (x == 1 || y == 1 || x == y) {
       extent = x == 1 ? y : x;
-    else
-      extent = unify(x, y, "the shapes " + a.str() + " and " + b.str() + " do not broadcast");
+      continue;
+    }
+    std::string misfit = "the shapes " + shown(a) + " and " + shown(b) + " do not broadcast";
+    bool isFree = facts && !facts->followsCache(x) && !facts->followsCache(y);
+    bool stretchesX = isFree && facts->mayStretch(x, y);
+    bool stretchesY = isFree && facts->mayStretch(y, x);
+    if (!stretchesX && !stretchesY) {
+      extent = unify(x, y, misfit);
+      continue;
+    }
+    require(max(isEqual(x, y), max(stretchesX ? isEqual(x, 1) : 0, stretchesY ? isEqual(y, 1) : 0)),
+            misfit);
+    extent = stretchesX && stretchesY ? joinStretching(x, y) : stretchesX ? y : x;
   }
   return extents;
 }
 
 Value Builder::conform(Value input, const Extents &extents) {
   Extents own = extentsOf(input);
-  for (auto [extent, wanted] : llvm::zip(llvm::reverse(own), llvm::reverse(extents)))
-    if (extent != 1)
-      extent = wanted;
-  return view(input, own, axes(rankOf(input)));
+  Coordinates at = axes(rankOf(input));
+  for (auto [extent, coordinate, wanted] :
+       llvm::zip(llvm::reverse(own), llvm::reverse(at), llvm::reverse(extents))) {
+    if (extent == 1)
+      continue;
+    // In a run in which the axis has one element, each coordinate is multiplied by 0.
+    if (facts && facts->mayStretch(extent, wanted))
+      coordinate = coordinate * isLess(1, extent);
+    extent = wanted;
+  }
+  return view(input, own, at);
 }
 
 Tensor Builder::constant(ElementsAttr value) {
@@ -136,7 +165,7 @@ Tensor Builder::reshape(Value input, const Extents &extents) {
   checkExtents(extents);
   if (Extents own = extentsOf(input); own.count() != extents.count())
     require(isEqual(own.count(), extents.count()),
-            "cannot give " + own.str() + " the shape " + extents.str());
+            "cannot give " + shown(own) + " the shape " + shown(extents));
   if (auto inner = input.getDefiningOp<ReshapeOp>())
     input = inner.getInput();
   if (extentsOf(input) == extents)
@@ -200,7 +229,7 @@ Tensor Builder::concat(ArrayRef<Value> inputs, int64_t axis) {
   Extents first = extentsOf(inputs[0]), extents = first;
   for (Value input : inputs.drop_front()) {
     Extents own = extentsOf(input);
-    std::string misfit = "the shapes " + first.str() + " and " + own.str() +
+    std::string misfit = "the shapes " + shown(first) + " and " + shown(own) +
                          " differ along more than axis " + std::to_string(axis);
     require(own.size() == extents.size(), misfit);
     for (int64_t each : llvm::seq(std::ssize(own)))
@@ -216,6 +245,8 @@ Tensor Builder::concat(ArrayRef<Value> inputs, int64_t axis) {
 }
 
 Tensor Builder::gather(Value input, const Extents &extents, ArrayRef<Position> positions) {
+  // The result's extents are given, so only a fixed 1 of the indices broadcasts.
+  llvm::SaveAndRestore<SizeFacts *> exact(facts, nullptr);
   Coordinates coordinates(positions.size(), getAffineConstantExpr(0, getContext()));
   Values indices;
   Shape gathered;
@@ -286,15 +317,17 @@ Tensor Builder::matmul(Value lhs, Value rhs) {
   Extents a = extentsOf(lhs), b = extentsOf(rhs);
   Extent rows = a.end()[-2], columns = b.back();
   Extent depth = unify(a.back(), b.end()[-2],
-                       "the matrices " + a.str() + " and " + b.str() + " cannot be multiplied");
+                       "the matrices " + shown(a) + " and " + shown(b) + " cannot be multiplied");
   Extents batch = broadcastExtents(a.part(0, a.size() - 2), b.part(0, b.size() - 2));
   auto with = [&](const Extent &height, const Extent &width) {
     Extents extents = batch;
     extents.append({height, width});
     return extents;
   };
-  lhs = conform(lhs, with(rows, depth));
-  rhs = conform(rhs, with(depth, columns));
+  // The depth is settled first, because it never broadcasts.
+  a.back() = b.end()[-2] = depth;
+  lhs = conform(view(lhs, a, axes(rankOf(lhs))), with(rows, depth));
+  rhs = conform(view(rhs, b, axes(rankOf(rhs))), with(depth, columns));
   return create<MatMulOp>(with(rows, columns), elementTypeOf(lhs), lhs, rhs);
 }
 

@@ -30,10 +30,17 @@ std::string toString(Index index, bool isFactor) {
       if (Extents both = operandsOf(index, isMax); !both.empty())
         return (isMax ? "max(" : "min(") + both[0].str() + ", " + both[1].str() + ")";
     StringAttr name = graph::lookUpSymbol(index).getName();
+    if (std::optional<int64_t> unit = graph::lookUpSymbol(index).getUnit())
+      return name.str() + " / " + std::to_string(*unit);
     return name ? name.str() : "n" + std::to_string(symbol.getPosition());
   }
   auto binary = cast<AffineBinaryOpExpr>(index);
   AffineExprKind kind = index.getKind();
+  if (kind == AffineExprKind::Mul && isa<AffineSymbolExpr>(binary.getLHS())) {
+    graph::SymbolAttr symbol = graph::lookUpSymbol(binary.getLHS());
+    if (symbol.getUnit() && symbol.getUnit() == constantOf(binary.getRHS()))
+      return symbol.getName().str();
+  }
   if (kind != AffineExprKind::Add) {
     StringRef sign = kind == AffineExprKind::Mul ? "*" : kind == AffineExprKind::Mod ? "%" : "/";
     return llvm::formatv("{0} {1} {2}", toString(binary.getLHS(), true), sign,

@@ -1,6 +1,9 @@
 #include "ResizeAxes.h"
 
+#include "../DataSizes.h"
 #include "Axes.h"
+#include "Elements.h"
+#include "Positions.h"
 
 namespace pumice::onnx {
 namespace {
@@ -58,6 +61,29 @@ void applyScales(MutableArrayRef<ResizedAxis> axes, ArrayRef<double> scales) {
   }
 }
 
+/// Applies scales that only a run knows. An output's size is the f32 product, rounded down.
+void applyFactors(const Node &n, MutableArrayRef<ResizedAxis> axes, Tensor factors) {
+  graph::Builder &g = n.g;
+  DataSizes data(n);
+  SmallVector<Tensor> scalars = listOf(axes.size(), data.scalarsOf(floats(factors)), "scales");
+  SmallVector<Tensor> sizes;
+  for (auto [axis, factor] : llvm::zip_equal(axes, scalars)) {
+    if (auto literal = dyn_cast_if_present<FloatAttr>(graph::literalOf(factor))) {
+      applyScales(axis, literal.getValueAsDouble());
+      sizes.push_back(g.integer(axis.output));
+    } else {
+      axis.factor = toF32(factor);
+      g.requireAll(less(0.0, axis.factor), "a scale must be positive");
+      sizes.push_back(g.cast(sizeAs(g, axis.input, g.f32) * axis.factor, g.i64));
+    }
+  }
+  for (auto [axis, size] : llvm::zip_equal(axes, data.readSizes(sizes))) {
+    axis.output = size;
+    if (axis.factor)
+      axis.scale = {max(size, 1), max(axis.input, 1)};
+  }
+}
+
 /// Gives all axes the smallest of their scales, or with `largest` the largest.
 void keepAspectRatio(MutableArrayRef<ResizedAxis> axes, bool largest) {
   const SmallVector<ResizedAxis> asked(axes.begin(), axes.end());
@@ -109,7 +135,7 @@ Line lineOf(const ResizedAxis &axis, Transform transform) {
 }
 
 bool isUnchanged(const Node &n, const ResizedAxis &axis) {
-  if (axis.input != axis.output)
+  if (axis.input != axis.output || axis.factor)
     return false;
   if (!cropsRegion(n))
     return axis.scale.numerator == axis.scale.denominator;
@@ -134,13 +160,15 @@ SmallVector<ResizedAxis> readResizedAxes(const Node &n) {
     return n.hasInput(position) && n[position].extents().count() != 0;
   };
   size_t place = n.opset < 11 ? 1 : 2;
-  SmallVector<double> scales = isGiven(place) ? n.realInput(place) : n.reals("scales");
-  if (scales.empty() != isGiven(3))
+  if ((isGiven(place) || !n.reals("scales").empty()) == isGiven(3))
     refuse("it needs either scales or sizes");
-  if (scales.empty())
+  if (isGiven(3))
     applySizes(n, axes, listOf(count, n.sizes("sizes", 3), "sizes"));
+  else if (isGiven(place) && !n.isConstant(place))
+    applyFactors(n, axes, n[place]);
   else
-    applyScales(axes, listOf(count, scales, "scales"));
+    applyScales(axes,
+                listOf(count, isGiven(place) ? n.realInput(place) : n.reals("scales"), "scales"));
 
   if (cropsRegion(n))
     n.inputOfExtents(1, {2 * count});
@@ -150,6 +178,23 @@ SmallVector<ResizedAxis> readResizedAxes(const Node &n) {
     axis.line = lineOf(axis, readTransform(n));
   }
   return axes;
+}
+
+Tensor coordinatesAtFactor(const Node &n, graph::Builder &g, const ResizedAxis &axis) {
+  using enum Transform;
+  Transform transform = readTransform(n);
+  if (!axis.factor || transform == Corners || transform == Crop)
+    return {};
+  Tensor factor = g.wrap(axis.factor), i = g.cast(g.iota(axis.output, g.i32), g.f32);
+  if (transform == Asymmetric)
+    return i / factor;
+  Tensor centre = (i + 0.5) / factor;
+  if (transform == Shifted)
+    return centre;
+  Tensor input = sizeAs(g, axis.input, g.f32), output = sizeAs(g, axis.output, g.f32);
+  if (transform == Symmetric)
+    return input * 0.5 * (1.0 - output / (input * factor)) + centre - 0.5;
+  return transform == Pytorch ? select(less(1.0, output), centre - 0.5, 0.0) : centre - 0.5;
 }
 
 Line rounded(const Line &line, Rounding rounding) {

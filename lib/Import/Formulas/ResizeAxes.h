@@ -30,6 +30,8 @@ struct ResizedAxis {
   Line line;
   /// The positions of this axis's start and end in the node's `roi` input.
   int64_t start, end;
+  /// The scale as a scalar of f32, if it depends on data. `scale` is then output / input.
+  Tensor factor;
 };
 
 enum class Rounding { HalfDown, HalfUp, Down, Up };
@@ -39,6 +41,10 @@ bool cropsRegion(const Node &n);
 
 /// Returns the axes that the node changes.
 SmallVector<ResizedAxis> readResizedAxes(const Node &n);
+
+/// Returns the input coordinate of each output element as a vector of f32, if that depends on the
+/// axis's `factor`. Otherwise returns null, and the line applies.
+Tensor coordinatesAtFactor(const Node &n, graph::Builder &g, const ResizedAxis &axis);
 
 /// Returns a line whose floor equals `line` rounded in the given mode.
 Line rounded(const Line &line, Rounding rounding);

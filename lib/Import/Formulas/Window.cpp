@@ -81,7 +81,7 @@ PaddedWindow readWindow(const Node &n, const Extents &space, ArrayRef<int64_t> e
       if (n.flag("ceil_mode"))
         count = max(count, min(ceilDiv(room, stride) + 1, ceilDiv(before + size, stride)));
       n.g.require(isLess(0, count),
-                  "the window " + toString(extents) + " is larger than the input " + space.str());
+                  "the window " + toString(extents) + " is larger than the input " + shown(space));
     }
     window.before.push_back(before.isFixed() ? before.bound() : 0);
     window.result.push_back(count);
@@ -90,8 +90,8 @@ PaddedWindow readWindow(const Node &n, const Extents &space, ArrayRef<int64_t> e
 }
 
 PaddedWindow readFilterWindow(const Node &n, Tensor input, Tensor filter) {
-  std::string misfit =
-      "the input " + input.extents().str() + " does not suit the filter " + filter.extents().str();
+  std::string misfit = "the input " + shown(input.extents()) + " does not suit the filter " +
+                       shown(filter.extents());
   int64_t groups = n.integer("group", 1);
   if (input.rank() < 3 || filter.rank() != input.rank())
     refuse(misfit);

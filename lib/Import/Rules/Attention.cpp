@@ -169,8 +169,8 @@ Outputs quantizedAttention(const Node &n) {
 /// heads.
 Tensor unpack(Tensor packed, int64_t which, int64_t count) {
   graph::Builder &g = packed.getBuilder();
-  g.require(isEqual(packed.extent(3), count),
-            "the packed input " + packed.extents().str() + " must hold " + Twine(count) + " parts");
+  g.require(isEqual(packed.extent(3), count), "the packed input " + shown(packed.extents()) +
+                                                  " must hold " + Twine(count) + " parts");
   return g.reshape(sliceAt(packed, 3, which),
                    {packed.extent(0), packed.extent(1), packed.extent(2) * packed.extent(4)});
 }

@@ -124,7 +124,7 @@ private:
   /// they broadcast.
   void addTerm(Tensor x, ArrayRef<Label> labels, StringRef subscripts) {
     if (std::ssize(labels) != x.rank())
-      refuse("the subscripts '" + subscripts + "' do not suit the shape " + x.extents().str());
+      refuse("the subscripts '" + subscripts + "' do not suit the shape " + shown(x.extents()));
     Term term;
     Extents own;
     Coordinates at;
@@ -135,7 +135,7 @@ private:
       }
       Extent known = extents.try_emplace(label, extent).first->second;
       g.require(isEqual(known, extent), "the subscripts '" + subscripts + "' give an axis of " +
-                                            known.str() + " the extent " + extent.str());
+                                            shown(known) + " the extent " + shown(extent));
       if (!term.has(label)) {
         term.labels.push_back(label);
         own.push_back(known);

@@ -2,7 +2,7 @@
 
 #include "../Formulas/Axes.h"
 #include "../Formulas/Positions.h"
-#include "../Node.h"
+#include "../Masks.h"
 
 namespace pumice::onnx {
 namespace {
@@ -17,8 +17,8 @@ Tensor gatherElements(const Node &n) {
   for (int64_t other : llvm::seq(x.rank()))
     if (other != axis)
       n.g.require(isLess(indices.extent(other), x.extent(other) + 1),
-                  "the indices " + indices.extents().str() + " are larger than the data " +
-                      x.extents().str());
+                  "the indices " + shown(indices.extents()) + " are larger than the data " +
+                      shown(x.extents()));
   return gatherAlong(x, indices.extents(), axis, checkedIndices(indices, x.extent(axis)));
 }
 
@@ -27,7 +27,7 @@ Tensor gatherND(const Node &n) {
   int64_t batch = n.integer("batch_dims", 0), last = indices.rank() - 1;
   int64_t count = fixed(indices.extent(last), "a number of coordinates");
   std::string misfit =
-      "the indices " + indices.extents().str() + " do not suit the data " + x.extents().str();
+      "the indices " + shown(indices.extents()) + " do not suit the data " + shown(x.extents());
   if (batch < 0 || batch > last || count < 1 || batch + count > x.rank())
     refuse(misfit);
   for (int64_t axis : llvm::seq(batch))
@@ -35,10 +35,14 @@ Tensor gatherND(const Node &n) {
 
   Extents outer = indices.extents().part(0, last), inner = x.extents().part(batch + count);
   Extents indexed = x.extents().part(batch, batch + count);
+  // The coordinates of a mask's elements are in range.
+  Tensor mask = batch == 0 ? findMask(n) : Tensor();
   SmallVector<Tensor> coordinates;
-  for (int64_t i : llvm::seq(count))
-    coordinates.push_back(n.g.reshape(checkedIndices(sliceAt(indices, last, i), indexed[i]),
+  for (int64_t i : llvm::seq(count)) {
+    Tensor column = sliceAt(indices, last, i);
+    coordinates.push_back(n.g.reshape(mask ? column : checkedIndices(column, indexed[i]),
                                       joined(outer, Extents(inner.size(), 1))));
+  }
   // A kernel may be unable to bind more than two index tensors, so combine them into one flat
   // index.
   if (count > 2) {
@@ -55,7 +59,10 @@ Tensor gatherND(const Node &n) {
   SmallVector<graph::Position> at(axes.begin(), axes.begin() + batch);
   llvm::append_range(at, coordinates);
   at.append(axes.begin() + last, axes.end());
-  return n.g.gather(x, joined(outer, inner), at);
+  Tensor result = n.g.gather(x, joined(outer, inner), at);
+  if (mask)
+    noteSelection(n, mask, result);
+  return result;
 }
 
 Tensor reverseSequence(const Node &n) {

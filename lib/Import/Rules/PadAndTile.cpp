@@ -1,9 +1,9 @@
 // Operators that pad or repeat a tensor, or move blocks between its channel and spatial axes.
 
+#include "../DataSizes.h"
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
-#include "../Node.h"
 
 namespace pumice::onnx {
 namespace {
@@ -56,10 +56,34 @@ Extent checkedSize(const Extent &size, StringRef name) {
   return size;
 }
 
+/// Returns Pad's amounts. Where they depend on data, it is the padded length that is bounded.
+Extents readPads(const Node &n, ArrayRef<int64_t> axes) {
+  size_t count = axes.size();
+  if (isKnownInput(n, 1))
+    return listOf(2 * count, n.sizes("pads", 1), "pads");
+  DataSizes data(n);
+  SmallVector<Tensor> pads = listOf(2 * count, data.integersOf(1), "pads"), lengths;
+  for (auto [i, axis] : llvm::enumerate(axes))
+    lengths.push_back(pads[i] + pads[count + i] + n.g.integer(n[0].extent(axis)));
+  Extents sizes = data.readSizes(lengths), amounts(2 * count);
+  for (auto [i, axis] : llvm::enumerate(axes)) {
+    Extent own = n[0].extent(axis), growth = sizes[i] - own;
+    int64_t far = own.bound() + sizes[i].bound();
+    std::optional<Extent> before = data.known(pads[i]), after = data.known(pads[count + i]);
+    if (!before)
+      before = after ? growth - *after
+                     : data.readWithin(pads[i], {-far, far},
+                                       "a padding must be at most " + Twine(far) + " either way");
+    amounts[i] = *before;
+    amounts[count + i] = growth - *before;
+  }
+  return amounts;
+}
+
 Tensor pad(const Node &n) {
   int64_t rank = n[0].rank();
   Shape axes = normalizeAxes(n.integers("axes", 3).value_or(axesFrom(0, rank)), rank);
-  Extents amounts = listOf(2 * axes.size(), n.sizes("pads", 1), "pads");
+  Extents amounts = readPads(n, axes);
   Extents before(rank), after(rank);
   for (auto [position, axis] : llvm::enumerate(axes)) {
     before[axis] = checkedSize(amounts[position], "pads");
@@ -85,15 +109,29 @@ Tensor centerCropPad(const Node &n) {
   return n.g.view(x, extents, at, graph::scalarAttr(x.element(), 0));
 }
 
-Tensor tile(const Node &n) {
+/// Returns the extents of Tile's result.
+Extents readTiledExtents(const Node &n) {
   Extents extents = n[0].extents();
-  Extents repeats = listOf(extents.size(), n.sizes("repeats", 1), "repeats");
-  Coordinates at = n.g.axes(n[0].rank());
-  for (auto [coordinate, extent, count] : llvm::zip_equal(at, extents, repeats)) {
-    if (count != 1)
-      coordinate = coordinate % max(extent, 1);
-    extent = extent * checkedSize(count, "repeats");
+  if (isKnownInput(n, 1)) {
+    Extents repeats = listOf(extents.size(), n.sizes("repeats", 1), "repeats");
+    for (auto [extent, count] : llvm::zip_equal(extents, repeats))
+      extent = extent * checkedSize(count, "repeats");
+    return extents;
   }
+  DataSizes data(n);
+  SmallVector<Tensor> lengths = listOf(extents.size(), data.integersOf(1), "repeats");
+  // The clamp keeps the product from wrapping around.
+  for (auto [length, extent] : llvm::zip_equal(lengths, extents))
+    length = clamp(length, -1, graph::kMaxElements) * n.g.integer(extent);
+  return data.readSizes(lengths);
+}
+
+Tensor tile(const Node &n) {
+  Extents extents = readTiledExtents(n);
+  Coordinates at = n.g.axes(n[0].rank());
+  for (auto [coordinate, own, extent] : llvm::zip_equal(at, n[0].extents(), extents))
+    if (extent != own)
+      coordinate = coordinate % max(own, 1);
   return n.g.view(n[0], extents, at);
 }
 

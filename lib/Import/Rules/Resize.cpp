@@ -102,7 +102,9 @@ Tensor filterAxis(const Node &n, Tensor x, const ResizedAxis &axis, const Sample
   Tensor step = g.index({reach * 2}, g.axes(1)[0] + 1 - reach, g.i32);
   Tensor positions = g.reshape(samples.whole, column) + step;
   Tensor distance = g.cast(step, g.f32) - g.reshape(samples.fraction, column);
-  if (widens)
+  if (widens && axis.factor)
+    distance = distance * min(g.wrap(axis.factor), 1.0);
+  else if (widens)
     distance = distance * (sizeAs(g, p, g.f32) / sizeAs(g, max(p, q), g.f32));
   Tensor weights = filterWeight(filter, distance, n.real("cubic_coeff_a", kCubicSlope));
   if (excludes)
@@ -141,14 +143,20 @@ Tensor resizeWithTables(const Node &n, ArrayRef<ResizedAxis> axes, Filter filter
   bool crops = cropsRegion(n);
   SmallVector<std::pair<int64_t, Tensor>> nearest;
   for (const ResizedAxis &axis : axes) {
-    SamplePositions samples = crops ? positionsInRegion(g, axis, n[1]) : positionsOnLine(g, axis);
+    Tensor real = coordinatesAtFactor(n, g, axis);
+    SamplePositions samples = crops  ? positionsInRegion(g, axis, n[1])
+                              : real ? SamplePositions{toI32(floor(real)), real - floor(real)}
+                                     : positionsOnLine(g, axis);
     if (crops)
       isInside = min(isInside, alongAxis(samples.isInside, axis.axis, y.rank()));
     if (filter != Filter::Nearest) {
       y = filterAxis(n, y, axis, samples, filter);
       continue;
     }
-    Tensor position = nearestOf(samples, crops ? readRounding(n, axis) : Rounding::Down);
+    Tensor position = nearestOf(samples, crops || real ? readRounding(n, axis) : Rounding::Down);
+    if (real && n.opset < 11)
+      position =
+          select(less(g.wrap(axis.factor), 1.0), nearestOf(samples, Rounding::Up), samples.whole);
     nearest.emplace_back(axis.axis, clampInto(position, axis.input));
   }
   y = filter == Filter::Nearest ? takeAlongAxes(y, nearest) : fromFloat(y, n[0].element());
@@ -173,7 +181,8 @@ Tensor resize(const Node &n) {
 
   auto isPlain = [&](const ResizedAxis &axis) {
     bool mayShrink = isLess(axis.scale.numerator, axis.scale.denominator) != 0;
-    return fitsWord(axis) && (filter == Filter::Nearest || !mayShrink || !n.flag("antialias"));
+    return !axis.factor && fitsWord(axis) &&
+           (filter == Filter::Nearest || !mayShrink || !n.flag("antialias"));
   };
   if (filter == Filter::Cubic || cropsRegion(n) || !llvm::all_of(axes, isPlain) ||
       (filter == Filter::Linear && axes.size() > kMaxBlendedAxes))

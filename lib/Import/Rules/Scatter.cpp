@@ -10,7 +10,7 @@
 #include "../Formulas/IndexPatterns.h"
 #include "../Formulas/Positions.h"
 #include "../Formulas/SortScan.h"
-#include "../Node.h"
+#include "../Masks.h"
 
 namespace pumice::onnx {
 namespace {
@@ -116,8 +116,8 @@ Tensor scatterElements(const Node &n) {
   Extents whole = n[0].extents();
   whole[axis] = indices.extent(axis);
   for (auto [part, extent] : llvm::zip_equal(indices.extents(), whole))
-    g.require(isLess(part, extent + 1), "the indices " + indices.extents().str() +
-                                            " are larger than the data " + n[0].extents().str());
+    g.require(isLess(part, extent + 1), "the indices " + shown(indices.extents()) +
+                                            " are larger than the data " + shown(n[0].extents()));
   Arrangement axes{{}, {axis}, {}};
   IndexPattern pattern = patternOf(indices);
   for (int64_t other : llvm::seq(rank)) {
@@ -151,6 +151,8 @@ Tensor scatterND(const Node &n) {
     refuse("an index has " + Twine(depth) + " coordinates, but the data has the shape " +
            extents.str());
   Tensor updates = updatesOf(n, joined(batch, extents.part(depth)));
+  if (Tensor mask = findMask(n); mask && n.string("reduction", "none") == "none")
+    return scatterThroughMask(n, n[0], mask, updates);
   auto coordinates =
       llvm::map_to_vector(llvm::seq(depth), [&](int64_t axis) { return coordinateOf(n[1], axis); });
   auto patterns = llvm::map_to_vector(coordinates, patternOf);

@@ -1,8 +1,7 @@
 // Operators that read or change a tensor's shape, split it or concatenate it.
 
+#include "../DataSizes.h"
 #include "../Formulas/Axes.h"
-#include "../Node.h"
-#include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
 namespace {
@@ -33,9 +32,54 @@ Extent inferSize(graph::Builder &g, Extents own, const Extents &others, const Tw
   return size;
 }
 
+/// Returns a shape of Reshape that depends on data. Such an entry that is 0 or -1 is replaced by
+/// the size that it stands for.
+Extents readShape(const Node &n) {
+  graph::Builder &g = n.g;
+  DataSizes data(n);
+  Extents own = n[0].extents();
+  SmallVector<Tensor> entries = data.integersOf(1);
+  Extents asked(entries.size(), 1);
+  Shape unknown;
+  Tensor product = g.integer(1);
+  Extent knownProduct = 1;
+  for (auto [axis, entry] : llvm::enumerate(entries)) {
+    Interval range = data.rangeOf(entry);
+    std::optional<Extent> known = data.known(entry);
+    bool isSettled = known && (known->isFixed() || range.min >= 0);
+    if (range.min <= 0 && range.max >= 0 && axis < own.size() && !n.flag("allowzero"))
+      entry = select(equal(entry, 0.0), g.integer(own[axis]), entry);
+    product = product * abs(entry);
+    if (isSettled) {
+      asked[axis] = *known;
+      knownProduct = knownProduct * (*known == 0 ? *data.known(entry) : *known);
+    } else {
+      unknown.push_back(static_cast<int64_t>(axis));
+    }
+  }
+
+  // A single unknown size follows from the others, so the device only has to check it.
+  if (unknown.size() == 1 && knownProduct.range().min > 0) {
+    Tensor entry = entries[unknown[0]], size = g.integer(floorDiv(own.count(), knownProduct));
+    g.requireAll(max(equal(entry, size), equal(entry, -1.0)),
+                 "the new shape does not hold the elements of " + shown(own));
+    asked[unknown[0]] = -1;
+    return asked;
+  }
+  Tensor inferred = g.integer(own.count()) / max(product, 1.0);
+  SmallVector<Tensor> sizes = llvm::map_to_vector(unknown, [&](int64_t axis) {
+    Tensor entry = entries[axis];
+    return data.rangeOf(entry).min < 0 ? select(equal(entry, -1.0), inferred, entry) : entry;
+  });
+  for (auto [axis, size] : llvm::zip_equal(unknown, data.readSizes(sizes, own.count().bound())))
+    asked[axis] = size;
+  return asked;
+}
+
 Tensor reshape(const Node &n) {
-  Extents asked = n.sizesInput(1), extents = asked, own = n[0].extents();
-  std::string mismatch = "cannot give " + own.str() + " the shape " + asked.str();
+  Extents asked = isKnownInput(n, 1) ? n.sizesInput(1) : readShape(n);
+  Extents extents = asked, own = n[0].extents();
+  std::string mismatch = "cannot give " + shown(own) + " the shape " + shown(asked);
   for (auto [extent, old] : llvm::zip(extents, own))
     if (extent == 0 && !n.flag("allowzero"))
       extent = old;
@@ -48,6 +92,23 @@ Tensor reshape(const Node &n) {
   else
     n.g.require(isEqual(own.count(), extents.count()), mismatch);
   return n.g.reshape(n[0], extents);
+}
+
+Tensor expand(const Node &n) {
+  if (isKnownInput(n, 1))
+    return n.g.broadcast(n[0], n.sizesInput(1));
+  DataSizes data(n);
+  SmallVector<Tensor> sizes = data.integersOf(1);
+  Extents own = n[0].extents();
+  // An axis that is longer than 1 stays as it is, so the device only has to check its size.
+  for (auto [size, extent] : llvm::zip(llvm::reverse(sizes), llvm::reverse(own))) {
+    if (extent.range().min <= 1 || data.known(size))
+      continue;
+    n.g.requireAll(max(equal(size, 1.0), equal(size, n.g.integer(extent))),
+                   "the new shape does not broadcast with " + shown(own));
+    size = n.g.integer(1);
+  }
+  return n.g.broadcast(n[0], data.readSizes(sizes));
 }
 
 Tensor flatten(const Node &n) {
@@ -84,39 +145,58 @@ Tensor transpose(const Node &n) {
   return n.g.transpose(n[0], normalizeAxes(listOf(rank, order, "perm"), rank));
 }
 
-/// Returns Slice's starts or ends. If only the device knows them, the host reads them back.
-Extents slicePositions(const Node &n, StringRef name, size_t position) {
-  if (!n.hasInput(position) || n.isConstant(position) || graph::sizesOf(n[position]))
-    return required(n.sizes(name, position), name);
-  Tensor list = n.input(position, 1);
-  int64_t longest = *llvm::max_element(n.input(0, 1).extents().bounds());
+/// Returns Slice's starts, ends or steps. If only the device knows them, the host reads them back.
+std::optional<Extents> slicePositions(const Node &n, StringRef name, size_t position) {
+  if (isKnownInput(n, position))
+    return n.sizes(name, position);
+  DataSizes data(n);
+  int64_t longest = std::max<int64_t>(*llvm::max_element(n.input(0, 1).extents().bounds()), 1);
   Extents positions;
-  for (int64_t each : llvm::seq(fixed(list.extent(0), "a number of axes")))
-    positions.push_back(n.g.readSize(sliceAt(list, 0, each), {-longest - 1, longest}));
+  for (Tensor each : data.integersOf(position))
+    positions.push_back(data.readClamped(each, {-longest - 1, longest}));
   return positions;
 }
 
+/// Returns end - start for each axis where that is known although both depend on data, as for a
+/// window of a fixed width. A forward slice is never longer.
+SmallVector<std::optional<Extent>> findWidths(const Node &n) {
+  SmallVector<std::optional<Extent>> widths;
+  if (isKnownInput(n, 1) || isKnownInput(n, 2))
+    return widths;
+  DataSizes data(n);
+  for (auto [start, end] : llvm::zip(data.integersOf(1), data.integersOf(2))) {
+    bool isOpen = graph::isConstant(start) || graph::isConstant(end);
+    std::optional<Extent> width = isOpen ? std::nullopt : data.known(end - start);
+    widths.push_back(width && width->range().min >= 0 ? width : std::nullopt);
+  }
+  return widths;
+}
+
 Tensor slice(const Node &n) {
-  Extents firsts = slicePositions(n, "starts", 1);
+  SmallVector<std::optional<Extent>> widths = findWidths(n);
+  Extents firsts = required(slicePositions(n, "starts", 1), "starts");
   int64_t count = std::ssize(firsts);
   Extents ends = listOf(count, slicePositions(n, "ends", 2), "ends");
   Shape axes = listOf(count, n.integers("axes", 3).value_or(axesFrom(0, count)), "axes");
-  Shape strides = listOf(count, n.integers("steps", 4).value_or(Shape(count, 1)), "steps");
+  Extents strides =
+      listOf(count, slicePositions(n, "steps", 4).value_or(Extents(count, 1)), "steps");
+  widths.resize(count);
 
   Extents extents = n[0].extents();
   Coordinates coordinates = n.g.axes(n[0].rank());
-  for (auto [axis, first, end, stride] :
-       llvm::zip(normalizeAxes(axes, n[0].rank()), firsts, ends, strides)) {
-    Extent extent = extents[axis], last = stride > 0 ? extent : extent - 1;
-    if (stride == 0)
-      refuse("a step is 0");
+  for (auto [axis, first, end, stride, width] :
+       llvm::zip(normalizeAxes(axes, n[0].rank()), firsts, ends, strides, widths)) {
+    n.g.require(1 - isEqual(stride, 0), "a step is 0");
+    Extent extent = extents[axis];
     if (extent == 0)
       continue;
-    int64_t step = std::clamp(stride, -extent.bound(), extent.bound());
-    Extent start = clampPosition(first, extent, 0, last);
-    Extent span = clampPosition(end, extent, stride > 0 ? 0 : -1, last) - start;
+    Extent step = min(max(stride, -extent.bound()), extent.bound()), isBack = isLess(step, 0);
+    Extent start = clampPosition(first, extent, 0, extent - isBack);
+    Extent span = clampPosition(end, extent, -isBack, extent - isBack) - start;
+    if (width && isBack == 0)
+      span = min(span, *width);
     // The outer min changes no value, but keeps the bound from growing.
-    extents[axis] = min(max(ceilDiv(step > 0 ? span : -span, std::abs(step)), 0), extent);
+    extents[axis] = min(max(ceilDiv(span * (1 - isBack * 2), max(step, -step)), 0), extent);
     coordinates[axis] = coordinates[axis] * step + start;
   }
   return n.g.view(n[0], extents, coordinates);
@@ -126,20 +206,31 @@ Tensor concat(const Node &n) {
   return n.g.concat(n.inputs(), normalizeAxis(n.integer("axis"), n[0].rank()));
 }
 
+Extents readParts(const Node &n, const Extent &total) {
+  if (isKnownInput(n, 1))
+    return n.sizes("split", 1).value_or(Extents());
+  DataSizes data(n);
+  Extents sizes;
+  for (Tensor size : data.integersOf(1))
+    sizes.push_back(
+        data.readWithin(size, {0, total.bound()}, "a part must be from 0 to " + shown(total)));
+  return sizes;
+}
+
 Outputs split(const Node &n) {
   int64_t axis = normalizeAxis(n.integer("axis", 0), n[0].rank());
   Extent total = n[0].extent(axis), start = 0;
   auto count = static_cast<int64_t>(n.outputCount());
   if (n.integer("num_outputs", count) != count)
     refuse("'num_outputs' is " + Twine(n.integer("num_outputs")) + ", but it has " + Twine(count));
-  Extents sizes = n.sizes("split", 1).value_or(Extents());
+  Extents sizes = readParts(n, total);
   if (sizes.empty())
     for (int64_t part : llvm::seq(count))
       sizes.push_back(min(max(total - part * ceilDiv(total, count), 0), ceilDiv(total, count)));
   for (const Extent &size : listOf(count, sizes, "split"))
     graph::checkExtents({size});
   n.g.require(isEqual(std::reduce(sizes.begin(), sizes.end()), total),
-              "the parts " + sizes.str() + " do not add up to " + total.str());
+              "the parts " + shown(sizes) + " do not add up to " + shown(total));
 
   Outputs parts;
   for (const Extent &size : sizes) {
@@ -161,7 +252,7 @@ Rules rules() {
       {"Concat", concat},
       // ONNX Runtime still runs this forerunner of Slice.
       {"DynamicSlice", slice},
-      {"Expand", [](const Node &n) { return n.g.broadcast(n[0], n.sizesInput(1)); }},
+      {"Expand", expand},
       {"Flatten", flatten},
       {"Identity", [](const Node &n) { return Outputs{n.operand(0)}; }},
       {"Reshape", reshape},

@@ -1,10 +1,11 @@
 // Cumulative operators, sorts, and selections whose size depends on the data.
 
 #include "../Formulas/SortScan.h"
+#include "../DataSizes.h"
 #include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
-#include "../Node.h"
+#include "../Masks.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/SortScan/SortScan.h"
 
@@ -39,6 +40,7 @@ auto cumulative(Function combiner) {
 
 /// Returns TopK's k, reading it back if only the device knows it.
 Extent readK(const Node &n, const Extent &length) {
+  std::string rule = "k must be from 0 to the length of the axis, " + shown(length);
   Extent k;
   if (n.opset < 10) {
     k = n.integer("k");
@@ -47,10 +49,10 @@ Extent readK(const Node &n, const Extent &length) {
   } else if (std::optional<Extents> known = graph::sizesOf(n[1])) {
     k = known->front();
   } else {
-    int64_t tooMany = length.bound() + 1;
-    k = n.g.readSize(select(less(n[1], 0.0), static_cast<double>(tooMany), n[1]), {0, tooMany});
+    DataSizes data(n);
+    k = data.readWithin(data.integersOf(1)[0], {0, length.bound()}, rule);
   }
-  n.g.require(isLess(-1, k) * isLess(k, length + 1), "k must be from 0 to the length of the axis");
+  n.g.require(isLess(-1, k) * isLess(k, length + 1), rule + ", but is " + shown(k));
   return k.bound() > length.bound() ? min(k, length.bound()) : k;
 }
 
@@ -169,7 +171,7 @@ Rules rules() {
       {"Compress", compress},
       {"CumProd", cumulative(Function::Mul)},
       {"CumSum", cumulative(Function::Add)},
-      {"NonZero", nonZero},
+      {"NonZero", [](const Node &n) { return shareCoordinates(n, [&] { return nonZero(n); }); }},
       {"TopK", topK},
       {"Unique", unique},
   };

@@ -37,7 +37,7 @@ Tensor nonMaxSuppression(const Node &n) {
   g.keepFp32();
   std::string complaint = "the boxes must be [batch, count, 4] and the scores [batch, classes, "
                           "count], not " +
-                          n[0].extents().str() + " and " + n[1].extents().str();
+                          shown(n[0].extents()) + " and " + shown(n[1].extents());
   if (n[0].rank() != 3 || n[1].rank() != 3 || n[0].extent(2) != 4)
     refuse(complaint);
   Extent batch = n[1].extent(0), classes = n[1].extent(1), length = n[1].extent(2);

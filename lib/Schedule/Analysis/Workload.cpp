@@ -16,7 +16,9 @@ Shape typicalSizes(const Extents &extents, MLIRContext *context) {
     if (std::optional<int64_t> stated = graph::lookUpSymbol(symbol).getTypical())
       return space.constant(*stated);
     auto [min, max] = space.range(symbol);
-    return space.constant(std::max<int64_t>(min, max <= kLargestBatch ? 1 : max / 4));
+    return space.constant(std::max<int64_t>(
+        min,
+        max * graph::lookUpSymbol(symbol).getUnit().value_or(1) <= kLargestBatch ? 1 : max / 4));
   };
   return llvm::map_to_vector(extents, [&](const Extent &extent) {
     return std::max<int64_t>(evaluate(replaceSymbols(extent.toIndex(context), typical), {}), 1);

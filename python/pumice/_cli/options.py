@@ -94,7 +94,8 @@ class Recipe:
             "--shape",
             metavar="NAME=SIZES",
             help="An input's shape, image=1x3x224x224, or a dimension's size, batch=1. "
-            "A range, seq=1..512, lets a size vary. Repeatable.",
+            "A range, seq=1..512, lets a size vary, and h=32..640:32 only among the multiples "
+            "of 32. Repeatable.",
         ),
     ] = None
     max_sizes: Annotated[

@@ -11,8 +11,8 @@ from .._max_sizes import MaxSizes
 from .._state import State
 from .._target import Target
 
-# A size or a range. No valid one has as many digits as this allows.
-_SIZE = re.compile(r"(\d{1,30})(?:\.\.(\d{1,30}))?")
+# A size or a range, with its step. No valid one has as many digits as this allows.
+_SIZE = re.compile(r"(\d{1,30})(?:\.\.(\d{1,30})(?::(\d{1,30}))?)?")
 _BETWEEN_SIZES = re.compile("[xX\N{MULTIPLICATION SIGN},]")
 
 
@@ -109,5 +109,7 @@ def parse_max_sizes(options: list[str]) -> MaxSizes | None:
 
 
 def _to_size(word: re.Match[str], name: str) -> int | Dim:
-    least, most = word.groups()
-    return Dim(name, min=int(least), max=int(most)) if most else int(least)
+    least, most, unit = word.groups()
+    if not most:
+        return int(least)
+    return Dim(name, min=int(least), max=int(most), multiple_of=int(unit or 1))

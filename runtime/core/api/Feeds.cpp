@@ -86,7 +86,7 @@ public:
     ShapeInference inference(plan, entry);
     for (uint32_t index : unbound) {
       const schema::VariableT &variable = *plan.variables[index];
-      for (int64_t size = variable.max; size >= variable.min; --size) {
+      for (int64_t size = variable.max; size >= variable.min; size -= variable.multipleOf) {
         values.setVariable(index, size);
         if (hasRoom(values) && inference.passes(values))
           return;
@@ -126,6 +126,11 @@ private:
       fail(BadInput, origin.str(), " is ", size, ", outside the range ", variable.min, "..",
            variable.max, " of '", variable.name,
            "'\n  give a size in that range, or compile the model with a wider one");
+    if (size % variable.multipleOf != 0)
+      fail(BadInput, origin.str(), " is ", size, ", but '", variable.name,
+           "' must be a multiple of ", variable.multipleOf, "\n  pad it to ",
+           size + variable.multipleOf - size % variable.multipleOf,
+           ", or compile the model without multiple_of");
     if (int64_t bound = values.getVariables()[index]; origins[index] && size != bound)
       fail(BadInput, origin.str(), " is ", size, " and ", origins[index]->str(), " is ", bound,
            ", but both are '", variable.name, "'\n  give them one size in the range ", variable.min,

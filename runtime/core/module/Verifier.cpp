@@ -28,7 +28,10 @@ public:
 
   void verify() {
     for (const auto &variable : plan.variables)
-      require(variable->min <= variable->max, "a variable has an empty range");
+      require(variable->min <= variable->max && variable->multipleOf > 0 &&
+                  variable->min % variable->multipleOf == 0 &&
+                  variable->max % variable->multipleOf == 0,
+              "a variable has an empty range, or one that does not end at its multiples");
     for (size_t index = 0; index < plan.expressions.size(); ++index)
       verifyExpression(*plan.expressions[index], index);
     for (size_t index = 0; index < plan.tensors.size(); ++index)

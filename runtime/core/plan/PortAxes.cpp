@@ -1,6 +1,7 @@
 #include "core/plan/PortAxes.h"
 
 #include "core/Support.h"
+#include "core/plan/Plan.h"
 #include "core/plan/PlanValues.h"
 
 namespace pumice {
@@ -123,13 +124,18 @@ std::vector<PortAxis> describeAxes(const PlanT &plan, const PortT &port) {
     auto limit = [&](int64_t size) { return std::clamp<int64_t>(size, 0, port.shape[axis]); };
     axes[axis] = {formula.text.empty() ? concat(port.name, ".shape[", axis, "]") : formula.text,
                   limit(bounds.min), limit(bounds.max)};
+    if (std::optional<uint32_t> variable = findVariable(plan, port.extents[axis]))
+      axes[axis].multipleOf = plan.variables[*variable]->multipleOf;
   }
   return axes;
 }
 
 std::string describeType(const PlanT &plan, const PortT &port) {
   auto spellAxis = [](const PortAxis &axis) {
-    return axis.name.empty() ? concat(axis.max) : concat(axis.name, "=", axis.min, "..", axis.max);
+    if (axis.name.empty())
+      return concat(axis.max);
+    return concat(axis.name, "=", axis.min, "..", axis.max,
+                  axis.multipleOf > 1 ? concat(":", axis.multipleOf) : "");
   };
   return concat(getTypeName(port.type), "[", join(describeAxes(plan, port), ", ", spellAxis), "]");
 }

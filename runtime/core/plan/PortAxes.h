@@ -13,6 +13,8 @@ struct PortAxis {
   /// Every size lies between these, though not all between them may occur.
   int64_t min;
   int64_t max;
+  /// An open dimension of an input must be a multiple of this.
+  int64_t multipleOf = 1;
 
   bool operator==(const PortAxis &) const = default;
 };

@@ -15,17 +15,26 @@ struct ElementRange {
   double peak() const { return std::max(std::abs(min), std::abs(max)); }
 };
 
+/// Returns the range of a function's results, in arithmetic that neither rounds nor wraps around.
+ElementRange rangeOfFunction(Function function, ArrayRef<ElementRange> arguments, bool isFloat);
+
 /// Caches its answers, so the IR must not change while it is in use.
 class Ranges {
 public:
+  virtual ~Ranges() = default;
+
   /// Follows operands to a limited depth, and never out of a group. Beyond that, it assumes that a
   /// tensor may hold any value of its type.
   ElementRange of(Value tensor) { return find(tensor, /*depth=*/0); }
 
-private:
+protected:
   ElementRange find(Value tensor, int depth);
-  ElementRange compute(Operation *op, int depth);
+  /// Returns the range of an op's result from those of its operands, whatever its type holds.
+  virtual ElementRange compute(Value tensor, int depth);
+  /// Returns what becomes of such a range in the type.
+  virtual ElementRange fit(ElementRange range, Type type) const;
 
+private:
   DenseMap<Value, ElementRange> known;
 };
 

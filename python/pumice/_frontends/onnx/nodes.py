@@ -33,7 +33,8 @@ def convert_graph(
 
 def _convert_input(value: onnx.ValueInfoProto, shape: Sequence[Size]) -> _native.OnnxInput:
     sizes = [
-        _native.OnnxDimension(s.name, s.min, s.max) if isinstance(s, Dim) else s for s in shape
+        _native.OnnxDimension(s.name, s.min, s.max, s.multiple_of) if isinstance(s, Dim) else s
+        for s in shape
     ]
     return _native.OnnxInput(value.name, value.type.tensor_type.elem_type, sizes)
 
