@@ -142,7 +142,7 @@ def test_sizes_that_must_agree_are_checked_in_each_run() -> None:
     model = open_axes(lambda n, m: Graph("[sum] y = Add(a, b)", a=normal(n), b=normal(m)), **AXES)
     loaded = Variant().load(model, shapes={"n": N, "m": M})
     a = np.arange(5, dtype=np.float32)
-    with pytest.raises(pumice.BadInputError, match=r"node 'sum'.*\[n\] and \[m\] do not broadcast"):
+    with pytest.raises(pumice.BadInputError, match=r"node 'sum'.*\[4\] and \[5\] do not broadcast"):
         loaded.run({"a": a[:4], "b": a})
     np.testing.assert_array_equal(loaded.run({"a": a, "b": a})["y"], 2 * a)
 
