@@ -56,7 +56,7 @@ struct Terms {
 
   const DenseMap<Value, Extent> &values;
   Extent known;
-  DenseMap<Value, int64_t> factors;
+  llvm::MapVector<Value, int64_t> factors;
 };
 
 unsigned numberOf(Index symbol) { return cast<AffineSymbolExpr>(symbol).getPosition(); }
