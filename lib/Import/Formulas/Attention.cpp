@@ -45,10 +45,29 @@ Tensor mergeHeads(Tensor x) {
                    {x.extent(0), x.extent(2), x.extent(1) * x.extent(3)});
 }
 
+PastWindow::PastWindow(const Extent &past, int64_t window) : past(past), length(past) {
+  if (window > 0 && window <= past.bound()) {
+    first = max(past - (window - 1), 0);
+    length = min(past, window - 1);
+  }
+}
+
+Tensor PastWindow::crop(Tensor x, int64_t axis) const {
+  return first == 0 ? x : x.getBuilder().slice(x, axis, first, x.extent(axis) - past + length);
+}
+
 void Attention::prepend(Tensor pastKeys, Tensor pastValues) {
   past = ranked(pastKeys, 4, "the past keys").extent(2);
   keys = g.concat({pastKeys, keys}, 2);
   values = g.concat({ranked(pastValues, 4, "the past values"), values}, 2);
+}
+
+PastWindow Attention::dropBeforeWindow(int64_t window) {
+  PastWindow seen(past, window);
+  keys = seen.crop(keys, 2);
+  values = seen.crop(values, 2);
+  past = seen.length;
+  return seen;
 }
 
 void Attention::score() {

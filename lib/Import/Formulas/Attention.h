@@ -18,12 +18,27 @@ void checkSharing(int64_t heads, int64_t shared);
 Tensor splitHeads(Tensor x, int64_t heads);
 Tensor mergeHeads(Tensor x);
 
+/// The keys before the queries' own that are in the window of the first query. A cache that is read
+/// only through such a window becomes a ring.
+struct PastWindow {
+  /// A `window` below 1 hides nothing.
+  PastWindow(const Extent &past, int64_t window);
+
+  /// Returns `x` without the earlier positions, along an axis that starts with the whole past.
+  Tensor crop(Tensor x, int64_t axis) const;
+
+  Extent past, first, length;
+};
+
 class Attention {
 public:
-  Attention(const Node &n, Tensor queries, Tensor keys, Tensor values)
-      : queries(floats(queries)), keys(keys), values(values), n(n), g(n.g) {}
+  /// `past` is the number of keys before the first query's own.
+  Attention(const Node &n, Tensor queries, Tensor keys, Tensor values, const Extent &past = 0)
+      : queries(floats(queries)), keys(keys), values(values), n(n), g(n.g), past(past) {}
 
   void prepend(Tensor pastKeys, Tensor pastValues);
+  /// Leaves out the keys and values that are before the window of every query.
+  PastWindow dropBeforeWindow(int64_t window);
 
   /// Computes scores = Q K^T * scale. If the node's 'scale' is 0, it uses 1 / sqrt(head size).
   void score();
@@ -60,7 +75,7 @@ private:
 
   const Node &n;
   graph::Builder &g;
-  Extent past = 0;
+  Extent past;
 };
 
 } // namespace pumice::onnx

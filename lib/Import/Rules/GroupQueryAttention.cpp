@@ -166,15 +166,18 @@ private:
 };
 
 void scoreAndMask(const Node &n, Attention &a, Tensor limits) {
+  int64_t causal = n.integer("causal", 1), window = n.integer("local_window_size", -1);
+  Extent length = a.keys.extent(2);
+  PastWindow seen = a.dropBeforeWindow(limits ? 0 : window);
   a.score();
   if (double cap = n.real("softcap", 0); cap > 0)
     a.cap(cap);
   if (n.hasInput(kBias)) {
     // The bias has no columns for the cache's spare capacity, which is masked anyway.
     Tensor bias = ranked(n[kBias], 4, "the bias");
-    a.add(n.g.view(bias, joined(bias.extents().part(0, 3), {a.keys.extent(2)}), n.g.axes(4)));
+    bias = n.g.view(bias, joined(bias.extents().part(0, 3), {length}), n.g.axes(4));
+    a.add(seen.crop(bias, 3));
   }
-  int64_t causal = n.integer("causal", 1), window = n.integer("local_window_size", -1);
   if (causal != 1 && (causal != 0 || window > 0))
     refuse("'causal' must be 1, or 0 without a 'local_window_size'");
   // Without a causal mask, use the true lengths: in a padded first prompt, a sample ends before its
@@ -217,8 +220,9 @@ Outputs groupQueryAttention(const Node &n) {
   Attention a(n, splitHeads(x.queries, x.heads), splitHeads(x.keys, x.sharedHeads),
               splitHeads(x.values, x.sharedHeads));
   cache.extend(a);
+  Tensor presentKeys = a.keys, presentValues = a.values;
   scoreAndMask(n, a, cache.limits());
-  return {mergeHeads(a.result(a.weights(sinksOf(n, a)))), a.keys, a.values};
+  return {mergeHeads(a.result(a.weights(sinksOf(n, a)))), presentKeys, presentValues};
 }
 
 Rules rules() { return {{"com.microsoft.GroupQueryAttention", groupQueryAttention}}; }
