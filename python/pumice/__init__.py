@@ -12,6 +12,8 @@ from ._device import Device, device, devices, is_available
 from ._dim import Dim
 from ._entry import Entry
 from ._errors import BadInputError, DeviceLostError, Error, OutOfMemoryError, UnsupportedError
+from ._language.compiling import compile_language_model
+from ._language.model import LanguageModel
 from ._model import Model
 from ._module import Module, load
 from ._quantize import Quantize
@@ -27,6 +29,7 @@ __all__ = [
     "Dim",
     "Entry",
     "Error",
+    "LanguageModel",
     "Model",
     "Module",
     "OutOfMemoryError",
@@ -35,6 +38,7 @@ __all__ = [
     "Tensor",
     "UnsupportedError",
     "compile",
+    "compile_language_model",
     "device",
     "devices",
     "is_available",

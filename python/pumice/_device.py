@@ -1,7 +1,6 @@
 import warnings
 from collections.abc import Sequence
 from copy import copy
-from functools import partial
 from typing import Self
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,7 +11,6 @@ from ._arrays import as_array, as_element
 from ._errors import BadInputError
 from ._model import Model
 from ._module import Module
-from ._peaks import peaks_of
 from ._target import Target
 from ._tensor import Tensor
 from ._timer import Timer
@@ -49,7 +47,7 @@ class Device:
         if handle.warning:
             warnings.warn(handle.warning, stacklevel=2)
         # The model can still be profiled once this device is closed.
-        return Model(handle, module, partial(peaks_of, copy(self)))
+        return Model(handle, module, copy(self))
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike, scope: str = "global") -> Tensor:
         """A tensor whose elements are garbage. In a texture scope, the last axis must be 4."""

@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     import torch
     from onnx import ModelProto
 
+    from ._frontends.onnx.lending import LendingModel
+
 Source: TypeAlias = (
     "str | PathLike[str] | ModelProto | torch.nn.Module | torch.export.ExportedProgram"
+    " | LendingModel"
 )
 
 _OPTIONS = (

@@ -1,6 +1,6 @@
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,9 +9,13 @@ from . import _measurements, _native
 from ._arrays import as_array, as_bytes, as_view
 from ._dim import Dim, is_integer
 from ._errors import BadInputError, quoted
-from ._measurements import Benchmark, Peaks, Profile
+from ._measurements import Benchmark, Profile
 from ._module import Module, Signature, describe
+from ._peaks import peaks_of
 from ._tensor import Tensor
+
+if TYPE_CHECKING:
+    from ._device import Device
 
 Feeds = Mapping[str, ArrayLike | Tensor]
 # An array for each output, but for those that were left on the device.
@@ -38,12 +42,10 @@ class Submission:
 class Model:
     """A module that is ready to run, from `Device.load`. Any thread may use it."""
 
-    def __init__(
-        self, handle: _native.Model, module: Module, find_peaks: Callable[[], Peaks], /
-    ) -> None:
+    def __init__(self, handle: _native.Model, module: Module, device: "Device", /) -> None:
         self._handle = handle
-        self._find_peaks = find_peaks
         self._module = module
+        self._device = device
         self._entries: dict[str | None, _Entry] = {
             name: _Entry(number, ports)
             for number, (name, ports) in enumerate(module.entries.items())
@@ -106,7 +108,7 @@ class Model:
 
     def clone(self) -> "Model":
         """A model that shares the weights, has a fresh state, and can have a run in flight."""
-        return Model(self._handle.clone(), self._module, self._find_peaks)
+        return Model(self._handle.clone(), self._module, self._device)
 
     def benchmark(
         self,
@@ -147,7 +149,7 @@ class Model:
         called = self._find(entry)
         views = called.views({} if feeds is None else feeds)
         result = self._handle.profile(views, sampling, called.number)
-        return _measurements.to_profile(result, self._find_peaks() if peaks else None)
+        return _measurements.to_profile(result, peaks_of(self._device) if peaks else None)
 
     def _find(self, entry: str | None) -> "_Entry":
         try:

@@ -18,6 +18,7 @@ from .build_android import build_android
 from .entries import compile_entries, parse_models
 from .inspecting import inspect
 from .interrupts import saving
+from .language import chat, generate
 from .options import (
     DeviceOption,
     EntryOption,
@@ -206,4 +207,6 @@ def _load(
 
 app.command()(inspect)
 app.command()(tune)
+app.command()(generate)
+app.command()(chat)
 app.command()(build_android)

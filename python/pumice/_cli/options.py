@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -249,9 +249,9 @@ class Sampling:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Makes an option of each field of a command's `Recipe` and `Sampling` parameters."""
+    """Makes an option of each field of a command's dataclass parameters, such as `Recipe`."""
     parameters = dict(inspect.signature(command).parameters)
-    groups = {n: p.annotation for n, p in parameters.items() if p.annotation in (Recipe, Sampling)}
+    groups = {n: p.annotation for n, p in parameters.items() if is_dataclass(p.annotation)}
     for name, group in groups.items():
         del parameters[name]
         parameters |= inspect.signature(group).parameters

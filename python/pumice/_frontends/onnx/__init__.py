@@ -16,6 +16,7 @@ from .checking import check, open_model
 from .cutting import cut
 from .functions import expand_functions, unsupported_operators
 from .graphs import all_nodes, default_opset, qualified_op, weights_of
+from .lending import LendingModel
 from .names import full_name, select_nodes
 from .nodes import convert_graph
 from .opsets import settle_opset
@@ -26,7 +27,7 @@ from .values import convert_values
 
 
 def read(
-    source: str | PathLike[str] | onnx.ModelProto,
+    source: str | PathLike[str] | onnx.ModelProto | LendingModel,
     shapes: Shapes,
     named: dict[str, list[str]],
     values: Mapping[str, Any] | None = None,
@@ -34,7 +35,8 @@ def read(
     state: State | None = None,
 ) -> tuple[_native.OnnxModel, dict[str, list[str]]]:
     """Returns the model, and for each option in `named` the full names of the nodes it selects."""
-    model, path, label = _open(source)
+    lent = source.files if isinstance(source, LendingModel) else None
+    model, path, label = _open(source.proto if isinstance(source, LendingModel) else source)
     fixed = convert_values(model.graph, {} if values is None else values)
     # An initializer that is listed as an input is a weight, unless it is given a shape.
     listed = {value.name: value for value in model.graph.input}
@@ -59,7 +61,7 @@ def read(
         opset = settle_opset(default_opset(model), nodes)
         sizes = fix_shapes(ports, shapes, fed)
     inputs = [(listed[name], sizes[name]) for name in fed]
-    graph = convert_graph(inputs, weights, nodes, outline.graph.output, Tensors(path))
+    graph = convert_graph(inputs, weights, nodes, outline.graph.output, Tensors(path, lent))
     selected = {option: select_nodes(nodes, names, option) for option, names in named.items()}
     converted = _native.OnnxModel(opset, graph)
     converted.metadata = {_as_text(each.key): _as_text(each.value) for each in model.metadata_props}

@@ -48,6 +48,11 @@ def select_nodes(
     return sorted(selected)
 
 
+def has_node(nodes: Iterable[onnx.NodeProto], request: str) -> bool:
+    names = (name for node in all_nodes(nodes) for name in (full_name(node), own_name(node)))
+    return any(_path(name).startswith(_path(request)) for name in names)
+
+
 def _path(name: str) -> str:
     """Normalizes a name's separators, so that "/head/norm" and "head.norm" are equal."""
     return name.replace(".", "/").strip("/") + "/"

@@ -3,7 +3,7 @@
 import math
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,12 +25,12 @@ _NIBBLES = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
 
 
 class Tensors:
-    """Reads one model's tensors. External data lies in the folder of the model's `path`."""
+    """Reads one model's tensors. External data is `lent`, or in the folder of its `path`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, lent: Mapping[str, NDArray[np.uint8]] | None = None) -> None:
         self._path = path
         # A mapping holds a file descriptor, so the tensors of a file share one.
-        self._files: dict[str, NDArray[np.uint8]] = {}
+        self._files = dict(lent or {})
 
     def convert(self, tensor: onnx.TensorProto) -> _native.OnnxTensor:
         shape = list(tensor.dims)
