@@ -155,7 +155,7 @@ private:
         manager.addPass(createPass(pass, entry.options));
         check(manager.run(*entry.module));
       };
-      if (pass.run == chooseSchedules && hasSeveralEntries)
+      if (pass.run == chooseSchedules)
         scheduleWithSharedLayouts(entries, classes, apply);
       else
         llvm::for_each(entries, apply);

@@ -56,8 +56,9 @@ EqualWeights::Match EqualWeights::find(WeightOp weight) {
   Attribute identity = identityOf(weight);
   if (auto known = matches.find(identity); known != matches.end())
     return known->second;
-  Match match = comparesElements && sizeOf(weight) > 0 ? compareElements(weight)
-                                                       : Match{matches.size(), false};
+  bool mayBeTied = rankOf(weight) == 2 && sizeOf(weight) > kSmallConstant;
+  Match match = (comparesAll && sizeOf(weight) > 0) || mayBeTied ? compareElements(weight)
+                                                                 : Match{matches.size(), false};
   matches[identity] = match;
   return match;
 }

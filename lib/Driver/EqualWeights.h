@@ -7,13 +7,13 @@ namespace pumice {
 
 /// Sorts weights into classes that can share memory.
 ///
-/// Weights that are the same expression are always in one class. If elements are compared, so are
-/// equal weights from different files, and a matrix and its transpose. For example, an embedding
-/// table of [words, width] that is packed along axis 0 has the same bytes as its tied output
-/// matrix of [width, words] that is packed along axis 1.
+/// Weights that are the same expression are in one class. So are large matrices with equal elements,
+/// and a matrix and its transpose. For example, an embedding table of [words, width] that is packed
+/// along axis 0 has the same bytes as its tied output matrix of [width, words] that is packed along
+/// axis 1. With `comparesAll`, the elements of all other weights are compared too.
 class EqualWeights {
 public:
-  explicit EqualWeights(bool comparesElements) : comparesElements(comparesElements) {}
+  explicit EqualWeights(bool comparesAll) : comparesAll(comparesAll) {}
 
   struct Match {
     int64_t number;
@@ -30,7 +30,7 @@ public:
 private:
   Match compareElements(graph::WeightOp weight);
 
-  bool comparesElements;
+  bool comparesAll;
   /// By the weights' identities. A class has the size of this map at its start as its number.
   DenseMap<Attribute, Match> matches;
 
