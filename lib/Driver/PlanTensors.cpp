@@ -135,33 +135,52 @@ uint32_t PlanTensors::stateFor(Value value) {
     state.elementType = dataTypeOf(elementTypeOf(value));
     llvm::append_range(state.order, layout.getOrder());
     state.packedAxis = layout.getContiguousAxis();
+    auto facts = StateFacts::of(value.getDefiningOp()->getParentOfType<func::FuncOp>(), name);
+    for (int64_t counter : facts.counters)
+      state.axisLengths.push_back(counter < 0 ? -1 : static_cast<int32_t>(counters.at(counter)));
+    if (facts.ringRows > 0)
+      state.window = facts.window;
   }
   numbers[value] = plan.states[known->second]->tensor;
   return known->second;
 }
 
-void PlanTensors::addLength(func::FuncOp function) {
-  auto length = function->getAttrOfType<AffineMapAttr>(kLength);
-  if (!length || !entry->lengths.empty())
+void PlanTensors::addLengths(func::FuncOp function) {
+  auto lengths = function->getAttrOfType<AffineMapAttr>(kLength);
+  if (!lengths || !entry->lengths.empty())
     return;
-  auto before = cast<AffineSymbolExpr>(length.getValue().getResult(0));
-  uint32_t variable = expressions->variable(before.getPosition());
-  if (!counter) {
-    counter = plan.variables.size();
-    // State.h explains why the variable of an entry point that appends ends one row short.
-    append(plan.variables, *plan.variables[variable]).max += !function.getOps<AppendOp>().empty();
+  Extents pairs = extentsOf(lengths.getValue());
+  for (size_t pair = 0; pair < pairs.size(); pair += 2) {
+    auto before = cast<AffineSymbolExpr>(pairs[pair].toIndex(function.getContext()));
+    uint32_t variable = expressions->variable(before.getPosition());
+    for (NamedAttribute state : function->getAttrOfType<DictionaryAttr>(kStates)) {
+      auto facts = StateFacts::of(function, state.getName());
+      size_t axis = llvm::find(facts.extents, pairs[pair]) - facts.extents.begin();
+      if (axis == facts.extents.size())
+        continue;
+      auto [counter, isNew] = counters.try_emplace(facts.counters[axis], plan.variables.size());
+      if (isNew) {
+        const schema::VariableT &own = *plan.variables[variable];
+        // State.h explains why the entry point's own variable may end one row short.
+        auto capacity = static_cast<uint32_t>(facts.capacities[axis]);
+        append(plan.variables, {.name = own.name, .max = std::max(own.max, capacity)});
+      }
+      append(entry->lengths, {.variable = variable,
+                              .next = expressions->add(pairs[pair + 1]),
+                              .counter = counter->second,
+                              .followsInput = facts.capacities[axis] == 0});
+      break;
+    }
   }
-  append(entry->lengths, {.variable = variable,
-                          .next = expressions->add(extentsOf(length.getValue())[1]),
-                          .counter = *counter});
 }
 
 void PlanTensors::addStates(func::FuncOp function) {
-  addLength(function);
+  addLengths(function);
   for (AppendOp op : function.getOps<AppendOp>()) {
     schema::StateT &cache = *plan.states[stateFor(op.getState())];
     cache.update = schema::Update::Append;
-    cache.length = counter;
+    Shape capacities = StateFacts::of(function, cache.name).capacities;
+    cache.length = cache.axisLengths[llvm::max_element(capacities) - capacities.begin()];
     numbers[op.getRows()] = cache.tensor;
     numbers[op] = cache.tensor;
   }

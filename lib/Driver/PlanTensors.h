@@ -39,7 +39,7 @@ private:
   void reserve(uint32_t tensor, uint64_t bytes);
   schema::PortT describePort(Value value, const Twine &defaultName, DictionaryAttr facts);
   uint32_t stateFor(Value value);
-  void addLength(func::FuncOp function);
+  void addLengths(func::FuncOp function);
 
   schema::PlanT &plan;
   PackedWeights &packed;
@@ -48,8 +48,8 @@ private:
   DenseMap<uint64_t, uint32_t> weights;
   /// The number of each state, by its name.
   llvm::StringMap<uint32_t> states;
-  /// The length variable of all caches.
-  std::optional<uint32_t> counter;
+  /// The length variable for each of StateFacts::counters.
+  DenseMap<int64_t, uint32_t> counters;
 
   // These belong to the current entry point.
   schema::EntryT *entry = nullptr;

@@ -1,8 +1,11 @@
-// Checks that the entry points of a module can share their states, which they match by name.
+// Checks that the entry points of a module can share their states, which they match by name, and
+// records what they settle together: which dimensions are one, and which caches are rings.
 
 #include "Queries.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Support/Diagnostics.h"
+
+#include "llvm/ADT/IntEqClasses.h"
 
 namespace pumice::graph {
 namespace {
@@ -10,17 +13,25 @@ namespace {
 /// How one entry point uses a state.
 struct Use {
   const EntryModule *entry;
-  bool reads, writes, isCache;
+  bool reads, writes, appends;
   /// Such as "f32[1, 2, 0..2048, 64]", for a cache with room for 2048 rows.
   std::string type;
+  StateFacts facts;
 };
 
-std::string describeType(Value tensor, bool grows) {
+std::string describeType(Type element, const StateFacts &facts) {
   SmallVector<std::string> sizes;
-  for (const Extent &extent : extentsOf(tensor))
-    sizes.push_back(extent.isFixed() ? std::to_string(extent.bound())
-                                     : "0.." + std::to_string(extent.bound() + (grows ? 1 : 0)));
-  return llvm::formatv("{0}[{1}]", elementTypeOf(tensor), llvm::join(sizes, ", "));
+  for (auto [extent, capacity] : llvm::zip_equal(facts.extents, facts.capacities))
+    sizes.push_back(capacity > 0       ? "0.." + std::to_string(capacity)
+                    : extent.isFixed() ? std::to_string(extent.bound())
+                                       : "1.." + std::to_string(extent.bound()));
+  return llvm::formatv("{0}[{1}]", element, llvm::join(sizes, ", "));
+}
+
+SmallVector<func::FuncOp> versionsOf(const EntryModule &entry) {
+  SmallVector<func::FuncOp> functions = specializationsOf(*entry.module);
+  functions.push_back(getModel(*entry.module));
+  return functions;
 }
 
 class StateChecker {
@@ -30,23 +41,32 @@ public:
     for (const EntryModule &entry : entries) {
       loadSymbols(*entry.module);
       func::FuncOp model = getModel(*entry.module);
-      for (BlockArgument input : model.getArguments())
-        if (findNext(input) && findOpenAxis(input))
-          growing.insert(&entry);
       for (const auto &[name, output] : entry.options.state) {
-        Value input = findInput(model, name);
+        BlockArgument input = findInput(model, name);
         Value tensor = input ? input : findOutput(model, output)->get();
-        uses[name].push_back({&entry, !!input, !output.empty(), findOpenAxis(tensor).has_value(),
-                              describeType(tensor, growing.contains(&entry))});
+        StateFacts facts{.extents = extentsOf(tensor),
+                         .capacities = input ? capacitiesOf(input) : Shape(rankOf(tensor), 0)};
+        uses[name].push_back({&entry, !!input, !output.empty(),
+                              input && !findAppended(input).empty(),
+                              describeType(elementTypeOf(tensor), facts), facts});
       }
     }
   }
 
-  LogicalResult run() const {
+  LogicalResult run() {
     for (const auto &[name, all] : uses)
-      if (failed(checkRoles(name, all)) || failed(checkTypes(name, all)) ||
-          failed(checkGrowth(name, all)))
+      if (failed(checkRoles(name, all)) || failed(checkTypes(name, all)))
         return failure();
+    numberDimensions();
+    for (const auto &[name, all] : uses)
+      if (failed(checkGrowth(name, all)))
+        return failure();
+    for (auto &[name, all] : uses) {
+      findRing(name, all);
+      for (const Use &use : all)
+        for (func::FuncOp function : versionsOf(*use.entry))
+          use.facts.record(function, name);
+    }
     return success();
   }
 
@@ -67,7 +87,7 @@ private:
       return emitError(nowhere) << "nothing writes the state '" << name << "'\n  in some entry "
                                 << "point, pair it with the output that gives its next value";
     for (const Use &use : all)
-      if (!use.reads && use.isCache)
+      if (!use.reads && !use.facts.extents.areFixed())
         return emitUnsupported(nowhere)
                << "entry point '" << use.entry->name << "' only writes the state '" << name
                << "', but its size varies\n  fix the sizes, or take the state as an input too and "
@@ -85,27 +105,112 @@ private:
     return success();
   }
 
-  /// All caches have one length, so an entry point that adds rows must add them to each.
-  LogicalResult checkGrowth(StringRef name, ArrayRef<Use> all) const {
-    for (const EntryModule *entry : growing) {
-      auto appends = [&](const Use &use) { return use.entry == entry && use.writes; };
-      if (all[0].isCache && llvm::none_of(all, appends))
-        return emitUnsupported(nowhere)
-               << "entry point '" << entry->name << "' appends to some caches, but not to '" << name
-               << "'\n  all caches must grow alike, so give that state a fixed size";
+  /// Two axes have one counter if any entry point gives them the same dimension.
+  void numberDimensions() {
+    llvm::IntEqClasses classes;
+    DenseMap<std::pair<const EntryModule *, Index>, unsigned> firsts;
+    unsigned count = 0;
+    for (auto &[name, all] : uses) {
+      unsigned start = count;
+      classes.grow(count += all[0].facts.extents.size());
+      for (Use &use : all) {
+        for (auto [axis, extent] : llvm::enumerate(use.facts.extents)) {
+          use.facts.counters.push_back(extent.isFixed() ? -1 : static_cast<int64_t>(start + axis));
+          std::pair key(use.entry, extent.toIndex(nowhere.getContext()));
+          if (!extent.isFixed())
+            classes.join(start + axis, firsts.try_emplace(key, start + axis).first->second);
+        }
+      }
     }
+    for (auto &[name, all] : uses)
+      for (Use &use : all)
+        for (int64_t &counter : use.facts.counters)
+          counter = counter < 0 ? counter : static_cast<int64_t>(classes.findLeader(counter));
+  }
+
+  /// An entry point that changes a length must write all states that have it, by one dimension.
+  LogicalResult checkGrowth(StringRef name, ArrayRef<Use> all) const {
+    for (auto [axis, capacity] : llvm::enumerate(all[0].facts.capacities)) {
+      for (const auto &[peer, others] : uses) {
+        for (const Use &other : others) {
+          const int64_t *same = llvm::find(other.facts.counters, all[0].facts.counters[axis]);
+          if (capacity == 0 || !other.writes || same == other.facts.counters.end())
+            continue;
+          auto growsAlike = [&](const Use &use) {
+            return use.entry == other.entry && use.writes &&
+                   use.facts.extents[axis] ==
+                       other.facts.extents[same - other.facts.counters.begin()];
+          };
+          if (llvm::none_of(all, growsAlike))
+            return emitUnsupported(nowhere)
+                   << "entry point '" << other.entry->name << "' appends to '" << peer
+                   << "', but not to '" << name << "', which has the same length\n  append to both "
+                   << "by one Dim, or give them different Dims in every entry point";
+        }
+      }
+    }
+    auto replaces = [](const Use &use) { return use.writes && !use.appends; };
+    if (llvm::any_of(all, std::mem_fn(&Use::appends)) && llvm::any_of(all, replaces))
+      return emitUnsupported(nowhere)
+             << "one entry point appends to the state '" << name << "', and another replaces it\n"
+             << "  make each next value a Concat of the input and the new rows";
     return success();
+  }
+
+  /// Makes the state a ring, if all its readers keep to a window and that saves memory.
+  static void findRing(StringRef name, MutableArrayRef<Use> all) {
+    if (llvm::none_of(all, std::mem_fn(&Use::appends)))
+      return;
+    int64_t window = 0, added = 0;
+    for (const Use &use : all) {
+      loadSymbols(*use.entry->module);
+      for (func::FuncOp function : versionsOf(*use.entry)) {
+        BlockArgument cache = findInput(function, name);
+        std::optional<int64_t> own = findWindow(cache);
+        if (!own)
+          return;
+        window = std::max(window, *own);
+        int64_t axis = *findLengthAxis(cache);
+        if (OpOperand *next = findNext(cache))
+          added = std::max(added, (extentsOf(next->get())[axis] - extentsOf(cache)[axis]).bound());
+      }
+    }
+    // A cache that nothing reads is kept for the user.
+    if (window == 0 || window + added >= *llvm::max_element(all[0].facts.capacities))
+      return;
+    for (Use &use : all) {
+      use.facts.window = window;
+      use.facts.ringRows = window + added;
+    }
   }
 
   ArrayRef<EntryModule> entries;
   Location nowhere;
   /// By the states' names.
   std::map<std::string, SmallVector<Use>> uses;
-  /// The entry points that append to caches.
-  llvm::SetVector<const EntryModule *> growing;
 };
 
 } // namespace
+
+StateFacts StateFacts::of(func::FuncOp function, StringRef name) {
+  auto all = function->getAttrOfType<DictionaryAttr>(kStates);
+  auto own = all ? all.getAs<DictionaryAttr>(name) : nullptr;
+  if (!own)
+    return {};
+  auto list = [&](StringRef key) { return Shape(own.getAs<DenseI64ArrayAttr>(key).asArrayRef()); };
+  return {extentsOf(own.getAs<AffineMapAttr>("extents").getValue()), list("counters"),
+          list("capacities"), list("ring")[0], list("ring")[1]};
+}
+
+void StateFacts::record(func::FuncOp function, StringRef name) const {
+  mlir::Builder b(function.getContext());
+  NamedAttrList all(function->getAttrOfType<DictionaryAttr>(kStates));
+  all.set(name, b.getDictionaryAttr({{"extents", toAttr(extents, b.getContext())},
+                                     {"counters", b.getDenseI64ArrayAttr(counters)},
+                                     {"capacities", b.getDenseI64ArrayAttr(capacities)},
+                                     {"ring", b.getDenseI64ArrayAttr({ringRows, window})}}));
+  function->setAttr(kStates, all.getDictionary(b.getContext()));
+}
 
 LogicalResult checkStates(ArrayRef<EntryModule> entries) { return StateChecker(entries).run(); }
 

@@ -4,7 +4,7 @@
 //   return concat(%past, %rows)  ->  view(append %rows to state at [..., i + past, ...])
 //   append transpose(reshape(x)) ->  append x, at a map that undoes both
 //
-// A cache has a fixed shape, and its readers see a view of the rows that are in use. A state that
+// A state has a fixed shape, and its readers see a view of the part that is in use. A state that
 // the function only reads, or returns unchanged, gets neither a carry nor an append.
 
 #include "Queries.h"
@@ -17,27 +17,6 @@ namespace pumice {
 namespace {
 
 using namespace graph;
-
-/// Returns the value behind any copies. Exporters leave those around a concatenation.
-Value skipCopies(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (!op || op->getNumOperands() != 1 || op->getOperand(0).getType() != value.getType())
-    return value;
-  auto map = dyn_cast<MapOp>(op);
-  bool isCopy = isa<ConcatOp, ReshapeOp>(op) || (map && map.getFunction() == Function::Cast);
-  return isCopy ? skipCopies(op->getOperand(0)) : value;
-}
-
-/// Whether `whole` starts with `past`. If so, what follows that is added to `pieces`.
-bool findPieces(Value whole, Value past, int64_t axis, SmallVector<Value> &pieces) {
-  whole = skipCopies(whole);
-  auto concat = whole.getDefiningOp<ConcatOp>();
-  if (!concat || std::cmp_not_equal(concat.getAxis(), axis) ||
-      !findPieces(concat.getOperand(0), past, axis, pieces))
-    return whole == past;
-  llvm::append_range(pieces, concat.getInputs().drop_front());
-  return true;
-}
 
 /// The coordinates in a reshape's or a transposition's result, over the axes of its operand.
 Coordinates invert(Operation *view) {
@@ -105,12 +84,9 @@ public:
       if (!function.getArgAttr(input.getArgNumber(), kNext))
         continue;
       OpOperand *next = findNext(input);
-      std::optional<int64_t> axis = findOpenAxis(input);
       if (sizeOf(input) == 0)
         return complain(input) << "has no elements\n  give the dimension that grows a Dim";
-      if (failed(!axis  ? keepFixed(input, next)
-                 : next ? keepCache(input, next->get(), *axis)
-                        : readCache(input, *axis)))
+      if (failed(extentsOf(input).areFixed() ? keepFixed(input, next) : keepOpen(input, next)))
         return failure();
       inputs.set(input.getArgNumber());
       if (next)
@@ -118,6 +94,8 @@ public:
     }
     if (inputs.none())
       return success();
+    if (!lengths.empty())
+      function->setAttr(kLength, toAttr(lengths, builder.getContext()));
     exit->eraseOperands(outputs);
     (void)function.eraseResults(outputs);
     (void)function.eraseArguments(inputs);
@@ -179,34 +157,30 @@ private:
     return success();
   }
 
-  // A cache is packed along another axis than the one that grows, so a vector gets a second one.
-  Value addCache(BlockArgument past, int64_t axis, int64_t capacity) {
-    Shape shape(shapeOf(past));
-    shape[axis] = capacity;
-    shape.resize(std::max<size_t>(shape.size(), 2), 1);
-    return addState(past, shape);
-  }
-
-  LogicalResult readCache(BlockArgument past, int64_t axis) {
-    Extent length = extentsOf(past)[axis];
-    past.replaceAllUsesWith(viewLike(past, addCache(past, axis, length.bound())));
-    return noteLength(past, {length, length});
-  }
-
-  LogicalResult keepCache(BlockArgument past, Value next, int64_t axis) {
-    SmallVector<Value> pieces;
-    Extent length = extentsOf(past)[axis];
-    if (!findPieces(next, past, axis, pieces) || pieces.empty())
-      return complain(past) << "has the open dimension '" << length.str() << "', but '"
-                            << nameOf(past, kNext).getValue() << "' does not add rows to its end"
-                            << "\n  make that output a Concat of the input and the new rows, or "
-                            << "give the dimension a size";
-    Value present = skipCopies(next);
-    if (failed(noteLength(past, {length, extentsOf(present)[axis]})))
+  LogicalResult keepOpen(BlockArgument past, OpOperand *next) {
+    Value present = next ? skipCopies(next->get()) : past;
+    if (failed(noteLengths(past, present)))
       return failure();
+    Shape shape(shapeOf(past));
+    for (auto [size, capacity] : llvm::zip_equal(shape, capacitiesOf(past)))
+      size = std::max(size, capacity);
+    if (int64_t rows = StateFacts::of(function, nameOf(past)).ringRows)
+      shape[*findLengthAxis(past)] = rows;
+    // A cache is packed along another axis than the one that grows, so a vector gets a second one.
+    shape.resize(std::max<size_t>(shape.size(), 2), 1);
+    Value state = addState(past, shape), before = viewLike(past, state, past);
 
-    Value cache = addCache(past, axis, length.bound() + 1), before = viewLike(past, cache);
-    ArrayRef<int64_t> shape = shapeOf(cache);
+    if (SmallVector<Value> pieces = findAppended(past); !pieces.empty())
+      append(past, present, pieces, state);
+    else if (present != past)
+      replace(*next, state);
+    past.replaceAllUsesWith(before);
+    return success();
+  }
+
+  void append(BlockArgument past, Value present, ArrayRef<Value> pieces, Value cache) {
+    int64_t axis = *findLengthAxis(past);
+    Extent length = extentsOf(past)[axis];
     builder.setInsertionPointAfterValue(present);
     Extents added = extentsOf(present);
     added[axis] = added[axis] - length;
@@ -214,36 +188,72 @@ private:
     if (pieces.size() > 1)
       rows = originOfTensor(present).create<ConcatOp>(
           builder, tensorType(added, elementTypeOf(past)), pieces, axis);
-    added.resize(shape.size(), 1);
-    Coordinates at = axisVariables(builder.getContext(), std::ssize(shape));
+    added.resize(rankOf(cache), 1);
+    Coordinates at = axisVariables(builder.getContext(), rankOf(cache));
     at[axis] = at[axis] + length;
-    auto map = AffineMapAttr::get(toMap(std::ssize(shape), at, builder.getContext()));
+    auto map = AffineMapAttr::get(toMap(rankOf(cache), wrap(at, past), builder.getContext()));
     Value grown = builder.create<AppendOp>(present.getLoc(), cache.getType(), reshape(rows, added),
                                            cache, map);
-    present.replaceAllUsesWith(viewLike(present, grown));
-    past.replaceAllUsesWith(before);
-    return success();
+    present.replaceAllUsesWith(viewLike(present, grown, past));
   }
 
-  Value viewLike(Value tensor, Value cache) {
+  /// Carries the next value over, padded to the state's shape.
+  void replace(OpOperand &next, Value state) {
+    Value value = next.get();
+    builder.setInsertionPoint(next.getOwner());
+    Coordinates at = axisVariables(builder.getContext(), rankOf(value));
+    Value padded = originOfTensor(value).create<ViewOp>(
+        builder, state.getType(), value, toMap(rankOf(state), at, builder.getContext()),
+        scalarAttr(elementTypeOf(value), 0));
+    builder.create<CarryOp>(value.getLoc(), padded, state);
+  }
+
+  /// Turns a cache's coordinates into those of its memory, which differ in a ring.
+  Coordinates wrap(Coordinates at, BlockArgument past) {
+    if (int64_t rows = StateFacts::of(function, nameOf(past)).ringRows)
+      at[*findLengthAxis(past)] = at[*findLengthAxis(past)] % rows;
+    return at;
+  }
+
+  Value viewLike(Value tensor, Value state, BlockArgument past) {
     Coordinates at = axisVariables(builder.getContext(), rankOf(tensor));
-    at.resize(rankOf(cache), builder.getAffineConstantExpr(0));
-    return originOfTensor(tensor).create<ViewOp>(builder, tensor.getType(), cache,
-                                                 toMap(rankOf(tensor), at, builder.getContext()),
-                                                 TypedAttr());
+    at.resize(rankOf(state), builder.getAffineConstantExpr(0));
+    AffineMap map = toMap(rankOf(tensor), wrap(at, past), builder.getContext());
+    return originOfTensor(tensor).create<ViewOp>(builder, tensor.getType(), state, map, TypedAttr());
   }
 
-  LogicalResult noteLength(BlockArgument past, const Extents &beforeAndAfter) {
-    AffineMapAttr length = toAttr(beforeAndAfter, builder.getContext());
-    Attribute known = function->getAttr(kLength);
-    if (!isa<AffineSymbolExpr>(length.getValue().getResult(0)) || !followsFromInputs(length) ||
-        (known && known != length))
-      return complain(past) << "grows to " << beforeAndAfter[1].str() << " rows\n  all caches must "
-                            << "grow alike, and by what the inputs' shapes settle";
-    function->setAttr(kLength, length);
+  /// Notes the size that each open dimension has after a run.
+  LogicalResult noteLengths(BlockArgument past, Value present) {
+    Extents before = extentsOf(past), after = extentsOf(present);
+    Shape capacities = capacitiesOf(past);
+    bool fits = elementTypeOf(present) == elementTypeOf(past) && after.size() == before.size();
+    for (size_t axis = 0; fits && axis < before.size(); ++axis)
+      fits = capacities[axis] > 0 || after[axis] == before[axis];
+    if (!fits)
+      return complain(past) << "is " << elementTypeOf(past) << before.str() << ", but '"
+                            << nameOf(past, kNext).getValue() << "' is " << elementTypeOf(present)
+                            << after.str() << "\n  pair it with an output that differs only in "
+                            << "dimensions that no other input has";
+
+    for (auto [old, next] : llvm::zip_equal(before, after)) {
+      if (old.isFixed())
+        continue;
+      size_t known = 0;
+      while (known < lengths.size() && lengths[known] != old)
+        known += 2;
+      if (known == lengths.size())
+        lengths.append({old, next});
+      if (!isa<AffineSymbolExpr>(old.toIndex(builder.getContext())) || lengths[known + 1] != next ||
+          !followsFromInputs(toAttr({next}, builder.getContext())))
+        return complain(past) << "grows to " << next.str() << " rows\n  all caches with the "
+                              << "dimension '" << old.str() << "' must grow alike, and by what the "
+                              << "inputs' shapes settle";
+    }
     return success();
   }
 
+  /// The pairs of kLength.
+  Extents lengths;
   func::FuncOp function;
   OpBuilder builder;
 };

@@ -32,17 +32,62 @@ void retype(func::FuncOp function, function_ref<Extent(const Extent &)> replacem
                                      function.getResultTypes()));
 }
 
-LogicalResult boundLength(func::FuncOp model, const Extent &length, bool grows) {
-  int64_t rows = length.bound();
-  if (!isa<AffineSymbolExpr>(length.toIndex(model.getContext())))
-    return emitError(nowhere(model))
-           << "the length of a cache, '" << length.str() << "', starts at 0 and is not an input"
-           << "\n  leave out its multiple_of";
-  if (rows < 2)
-    return emitError(nowhere(model))
-           << "the state cannot grow: '" << length.str() << "' is at most " << rows
-           << "\n  give it the size of the context as its bound";
-  redefineVariable(length.toIndex(model.getContext()), {0, grows ? rows - 1 : rows});
+/// Whether the output comes from an operator that makes a cache longer.
+bool isExtended(OpOperand *output) {
+  auto node = output ? output->get().getDefiningOp<OnnxOp>() : nullptr;
+  if (node && (node.getKind() == "Identity" || node.getKind() == "Cast"))
+    return isExtended(&node->getOpOperand(0));
+  return node && (node.getKind() == "Concat" || node.getKind().contains("Attention"));
+}
+
+/// Decides which of the states' open dimensions are lengths, and gives those their ranges.
+LogicalResult boundLengths(func::FuncOp model) {
+  SmallVector<BlockArgument> states;
+  Extents ofInputs;
+  for (BlockArgument argument : model.getArguments()) {
+    if (model.getArgAttr(argument.getArgNumber(), kNext))
+      states.push_back(argument);
+    else
+      llvm::append_range(ofInputs, extentsOf(argument));
+  }
+  // A cache's only open dimension is its length, even if a mask has it too.
+  Extents lengths, growing;
+  for (BlockArgument state : states) {
+    Extents open(llvm::filter_to_vector(extentsOf(state), std::not_fn(&Extent::isFixed)));
+    bool grows = isExtended(findNext(state));
+    for (const Extent &extent : open) {
+      if (!llvm::is_contained(ofInputs, extent) || (grows && open.size() == 1)) {
+        lengths.push_back(extent);
+        growing.append(grows ? 1 : 0, extent);
+      }
+    }
+  }
+  bool mayAddNone = llvm::any_of(ofInputs, [&](const Extent &extent) {
+    return extent.range().min == 0 && !llvm::is_contained(lengths, extent);
+  });
+
+  SmallVector<std::pair<Index, Interval>> ranges;
+  for (const Extent &length : lengths) {
+    int64_t rows = length.bound();
+    if (rows < 2)
+      return emitError(nowhere(model))
+             << "the state cannot grow: '" << length.str() << "' is at most " << rows
+             << "\n  give it the size of the context as its bound";
+    if (!isa<AffineSymbolExpr>(length.toIndex(model.getContext())))
+      return emitUnsupported(nowhere(model))
+             << "a state's length cannot be " << length.str() << "\n  give it a plain Dim, without multiple_of";
+    bool surelyGrows = !mayAddNone && llvm::is_contained(growing, length);
+    ranges.push_back({length.toIndex(model.getContext()), {0, surelyGrows ? rows - 1 : rows}});
+  }
+  for (BlockArgument state : states) {
+    Shape capacities = llvm::map_to_vector(extentsOf(state), [&](const Extent &extent) {
+      return llvm::is_contained(lengths, extent) ? extent.bound() : 0;
+    });
+    model.setArgAttr(state.getArgNumber(), kCapacities,
+                     DenseI64ArrayAttr::get(model.getContext(), capacities));
+  }
+  for (auto [variable, range] : ranges)
+    redefineVariable(variable, range);
   retype(model, [](const Extent &extent) { return extent; });
   return success();
 }
@@ -51,7 +96,7 @@ LogicalResult boundLength(func::FuncOp model, const Extent &length, bool grows) 
 std::optional<Extent> findGrowth(func::FuncOp model) {
   for (BlockArgument input : model.getArguments()) {
     OpOperand *next = findNext(input);
-    std::optional<int64_t> axis = findOpenAxis(input);
+    std::optional<int64_t> axis = findLengthAxis(input);
     if (next && axis && rankOf(next->get()) == rankOf(input))
       return extentsOf(next->get())[*axis] - extentsOf(input)[*axis];
   }
@@ -73,8 +118,6 @@ func::FuncOp specialize(func::FuncOp model, OwningOpRef<func::FuncOp> source, St
 
 LogicalResult markState(func::FuncOp model, const std::map<std::string, std::string> &outputs) {
   llvm::StringSet<> taken;
-  std::optional<Extent> length;
-  bool grows = false;
   for (const auto &[input, output] : outputs) {
     bool isWritten = !output.empty();
     if (failed(isWritten ? requirePort(model, model.getResAttrsAttr(), "output", output)
@@ -85,22 +128,10 @@ LogicalResult markState(func::FuncOp model, const std::map<std::string, std::str
                                        << "states\n  give each input an output of its own";
     // keep-state adds the argument for a state that is only written.
     BlockArgument argument = findInput(model, input);
-    if (!argument)
-      continue;
-    model.setArgAttr(argument.getArgNumber(), kNext, StringAttr::get(model.getContext(), output));
-
-    Extents extents = extentsOf(argument);
-    for (const Extent &open : llvm::make_filter_range(extents, std::not_fn(&Extent::isFixed))) {
-      if (length && (open != *length || llvm::count(extents, open) > 1))
-        return emitUnsupported(nowhere(model))
-               << "the state has the open dimensions '" << length->str() << "' and '" << open.str()
-               << "', the latter in '" << input << "'\n  give the length of the past one Dim in "
-               << "all of the state, and each other dimension a size";
-      length = open;
-      grows |= isWritten;
-    }
+    if (argument)
+      model.setArgAttr(argument.getArgNumber(), kNext, StringAttr::get(model.getContext(), output));
   }
-  return length ? boundLength(model, *length, grows) : success();
+  return outputs.empty() ? success() : boundLengths(model);
 }
 
 func::FuncOp addDecodeSpecialization(func::FuncOp model, OwningOpRef<func::FuncOp> source) {

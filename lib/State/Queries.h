@@ -11,6 +11,9 @@ namespace pumice::graph {
 /// empty if the function only reads the state.
 constexpr StringLiteral kNext = "graph.next";
 
+/// On an argument that is to be a state, StateFacts::capacities.
+constexpr StringLiteral kCapacities = "graph.capacities";
+
 /// Given the attributes of a function's arguments, or of its results.
 SmallVector<StringRef> portNames(ArrayAttr ports);
 
@@ -22,8 +25,20 @@ OpOperand *findOutput(func::FuncOp function, StringRef name);
 /// no state, or one that the function only reads.
 OpOperand *findNext(BlockArgument input);
 
-/// The first axis whose extent varies.
-std::optional<int64_t> findOpenAxis(Value tensor);
+Shape capacitiesOf(BlockArgument state);
+/// Returns the axis of a state's length, if it has exactly one.
+std::optional<int64_t> findLengthAxis(BlockArgument state);
+
+/// Returns the value behind any copies. Exporters leave those around a concatenation.
+Value skipCopies(Value value);
+
+/// Returns the new rows, in pieces, if the state's next value is itself followed by those. The list
+/// is empty for any other state.
+SmallVector<Value> findAppended(BlockArgument state);
+
+/// Returns how many of a cache's rows before the new ones the function reads at most, or nothing
+/// if it may read all.
+std::optional<int64_t> findWindow(BlockArgument cache);
 
 /// The axis along which a cache is packed, given where an append puts its rows.
 int64_t packedAxisOf(Value cache, AffineMap rows);

@@ -12,6 +12,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                                        .Cases(kLength, kGuard, isa<AffineMapAttr>(value))
                                        .Case(kRepeats, isa<AffineMapAttr>(value))
                                        .Case(kSchedule, true)
+                                       .Case(kStates, isa<DictionaryAttr>(value))
                                        .Case(kSplitDispatch, isa<DenseI64ArrayAttr>(value))
                                        .Case(kRole, isa<RoleAttr>(value))
                                        .Case(kKeepFp32, isa<UnitAttr>(value))

@@ -14,7 +14,8 @@
 !present = tensor<2x12x8xf32, #graph.extents<affine_map<()[n] -> (2, n + 3, 8)>>>
 module attributes {graph.symbols = [#graph.symbol<min = 0, max = 9, name = "n">]} {
   func.func @main(%x: tensor<3x16xf32>, %w: tensor<16x16xf32>,
-                  %past: !past {graph.name = "past", graph.next = "present"})
+                  %past: !past {graph.name = "past", graph.next = "present",
+                                graph.capacities = array<i64: 0, 10, 0>})
       -> (!present {graph.name = "present"}, tensor<2x1x8xf32>) {
     %0 = graph.matmul %x, %w : (tensor<3x16xf32>, tensor<16x16xf32>) -> tensor<3x16xf32>
     %1 = graph.reshape %0 : (tensor<3x16xf32>) -> tensor<3x2x8xf32>

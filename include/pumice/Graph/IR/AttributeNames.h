@@ -17,8 +17,11 @@ constexpr StringLiteral kSymbols = "graph.symbols";
 
 /// On a model that is yet to be imported, the version of ONNX's operator set.
 constexpr StringLiteral kOnnxOpset = "graph.opset";
-/// On a model with caches, two extents: their length before a run, and after it.
+/// On a model whose states have open dimensions, two extents for each of those: its size before a
+/// run, and after it.
 constexpr StringLiteral kLength = "graph.length";
+/// On a model with states, a StateFacts for each, by its name. See State.h.
+constexpr StringLiteral kStates = "graph.states";
 /// On a specialization, an extent that is 1 in the runs in which it stands in for the model, and
 /// else 0.
 constexpr StringLiteral kGuard = "graph.guard";
