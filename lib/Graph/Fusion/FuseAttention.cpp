@@ -95,6 +95,15 @@ bool expandsMask(MapOp op, int steps) {
                         literalOf(op.getOperand(2))));
 }
 
+/// Whether the value is cast(bytes) * (scales * literal), as the rows of an int8 cache are.
+bool scalesBytes(Value value) {
+  MapOp product = mapOf(value, Function::Mul);
+  MapOp cast = product ? mapOf(product.getOperand(0), Function::Cast) : nullptr;
+  MapOp scales = product ? mapOf(product.getOperand(1), Function::Mul) : nullptr;
+  return cast && scales && elementTypeOf(cast.getOperand(0)).isInteger(8) &&
+         literalOf(scales.getOperand(1));
+}
+
 /// The ops of an attention's group, and the tensors that it reads.
 class AttentionGroup {
 public:
@@ -159,6 +168,14 @@ private:
     Operation *op = value.getDefiningOp();
     if (literalOf(value) || members.contains(op))
       return;
+    if (scalesBytes(value)) {
+      members.insert(op);
+      for (Value factor : op->getOperands()) {
+        members.insert(factor.getDefiningOp());
+        read(factor.getDefiningOp()->getOperand(0), /*maskSteps=*/0);
+      }
+      return;
+    }
     auto map = dyn_cast_if_present<MapOp>(op);
     bool widens = mapOf(value, Function::Cast) && isFloat(map.getOperand(0)) &&
                   elementTypeOf(value).isF32() && !elementTypeOf(map.getOperand(0)).isF32();
