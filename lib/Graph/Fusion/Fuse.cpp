@@ -14,6 +14,7 @@
 // 3. It outlines the groups, and records their kinds and roles.
 
 #include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/Analysis/Experts.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
@@ -231,7 +232,7 @@ private:
   bool canJoin(const Group &group, Operation *op) const {
     if (!fitsBudget(group, op))
       return false;
-    if (isCheap(op) || scalesOperand(op))
+    if (isCheap(op) || scalesOperand(op) || findExpertDepth(op))
       return true;
 
     Reuse reuse = group.inputs.lookup(op->getResult(0));

@@ -3,6 +3,8 @@
 #include "Axes.h"
 #include "Elements.h"
 #include "Positions.h"
+#include "pumice/Graph/Analysis/Experts.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 
 namespace pumice::onnx {
 namespace {
@@ -102,8 +104,20 @@ Tensor reduceLast(Function combiner, Tensor x, int64_t count) {
 Tensor multiplyMatrices(Tensor lhs, Tensor rhs) {
   graph::Builder &g = lhs.getBuilder();
   bool isRow = lhs.rank() == 1, isColumn = rhs.rank() == 1;
-  Tensor result = g.matmul(isRow ? g.reshape(lhs, {1, lhs.extent(0)}) : lhs,
-                           isColumn ? g.reshape(rhs, {rhs.extent(0), 1}) : rhs);
+  lhs = isRow ? g.reshape(lhs, {1, lhs.extent(0)}) : lhs;
+  rhs = isColumn ? g.reshape(rhs, {rhs.extent(0), 1}) : rhs;
+  // The kernels for a matrix and a vector take the matrix on the right. A column has the same
+  // elements as its transpose, so this costs nothing.
+  bool swaps = rhs.extent(-1) == 1 && graph::picksMatrices(graph::resolveSource(lhs).getDefiningOp());
+  auto flip = [&](Tensor x) {
+    Shape order = llvm::to_vector(llvm::seq(x.rank()));
+    std::swap(order.end()[-2], order.back());
+    Extents extents = x.extents();
+    std::swap(extents.end()[-2], extents.back());
+    return extents.back() == 1 || extents.end()[-2] == 1 ? g.reshape(x, extents)
+                                                         : g.transpose(x, order);
+  };
+  Tensor result = swaps ? flip(g.matmul(flip(rhs), flip(lhs))) : g.matmul(lhs, rhs);
   int64_t rank = result.rank();
   return g.reshape(
       result, withoutAxes(result.extents(), {isRow ? rank - 2 : -1, isColumn ? rank - 1 : -1}));

@@ -1,0 +1,48 @@
+#include "pumice/Graph/Analysis/Experts.h"
+
+#include "pumice/Graph/Analysis/ResolveAccess.h"
+#include "pumice/Graph/IR/Quantization.h"
+#include "pumice/Graph/Placement/Placement.h"
+
+namespace pumice::graph {
+
+bool picksMatrices(Operation *op) {
+  auto gather = dyn_cast_if_present<GatherOp>(op);
+  if (!gather || rankOf(gather.getInput()) != 3 || rankOf(gather) < 2 ||
+      !gather.getAxes().equals({0}))
+    return false;
+  Value stack = gather.getInput(), outer = outerValue(stack);
+  Access access = gather.define().accesses[0];
+  Coordinates axes = axisVariables(op->getContext(), rankOf(gather));
+  ArrayRef<Index> matrix = ArrayRef(axes).take_back(2);
+  auto changesChoice = [&](Index axis) { return dependsOn(access.gathers[0].coordinates, axis); };
+  return (isConstant(outer ? outer : stack) || dequantizationBehind(stack)) &&
+         ArrayRef(access.coordinates).take_back(2) == matrix &&
+         llvm::none_of(matrix, changesChoice);
+}
+
+std::optional<int64_t> findExpertDepth(Operation *op) {
+  if (!picksMatrices(op))
+    return std::nullopt;
+  Value matrices = op->getResult(0);
+  while (matrices.hasOneUse() && isView(*matrices.user_begin()))
+    matrices = matrices.user_begin()->getResult(0);
+  auto matmul = matrices.hasOneUse() ? dyn_cast<MatMulOp>(*matrices.user_begin()) : MatMulOp();
+  if (!matmul)
+    return std::nullopt;
+  Access access = matmul.define().accesses[matrices.use_begin()->getOperandNumber()];
+  Shape domain(shapeOf(matmul));
+  domain.push_back(shapeOf(matmul.getLhs()).back());
+  IndexSpace space(op->getContext(), domain);
+  Coordinates point = axisVariables(op->getContext(), std::ssize(domain));
+  std::optional<int64_t> axis = resolveAccess(access, point, &space).axisAt(point.back());
+  int64_t inStack = axis ? *axis + 3 - rankOf(op->getResult(0)) : 0;
+  return inStack > 0 ? std::optional(inStack) : std::nullopt;
+}
+
+Value skipExpertChoice(Value value) {
+  Operation *op = value.getDefiningOp();
+  return picksMatrices(op) ? op->getOperand(0) : value;
+}
+
+} // namespace pumice::graph
