@@ -1,6 +1,8 @@
 #include "Dequantize.h"
 
+#include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
+#include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Placement/Placement.h"
 
 namespace pumice::codegen {
@@ -41,6 +43,70 @@ Field findField(kernel::Builder &k, Val word, Index number, int bits) {
   return {binary<arith::ShRUIOp>(word, shift), static_cast<int>(known) * bits, bits};
 }
 
+/// Returns the level that a field of 4 bits stands for, as a float.
+Val levelOf(kernel::Builder &k, const Field &field, ArrayRef<int64_t> levels) {
+  if (levels.equals(graph::kNonuniformLevels)) {
+    Val centered = field.less(k.constant(k.f32, 8));
+    return centered * (abs(centered) + 8);
+  }
+  // The table is four words of bytes, to which 128 is added.
+  Val code = field.code();
+  auto word = [&](int64_t number) {
+    uint32_t bytes = 0;
+    for (int64_t level : llvm::reverse(levels.slice(4 * number, 4)))
+      bytes = bytes << 8 | static_cast<uint32_t>(level + 128);
+    return static_cast<double>(static_cast<int32_t>(bytes));
+  };
+  auto pair = [&](int64_t first) {
+    return select(notEqual(code & 4, 0), k.constant(code.getType(), word(first + 1)), word(first));
+  };
+  Val bytes = binary<arith::ShRUIOp>(select(less(code, 8), pair(0), pair(2)), (code & 3) << 3);
+  return Field{bytes, 0, 8}.less(k.constant(k.f32, 128));
+}
+
+/// Returns the code of the level that is nearest to `x`, as a float.
+Val countLevelsBelow(Val x, ArrayRef<int64_t> levels) {
+  Val count = x.getBuilder().constant(x.getType(), 0);
+  for (auto [below, above] : llvm::zip(levels, levels.drop_front()))
+    count = select(less(x, static_cast<double>(below + above) / 2), count, count + 1);
+  return count;
+}
+
+/// Decodes a value whose code or whose scale is in several parts of its row.
+Scaled decodeParts(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,
+                   ArrayRef<Index> coordinates, Scaled low, Val offset) {
+  using graph::Packing;
+  graph::Definition definition = op.define();
+  Packing packing(op);
+  auto [centered, scale] = low;
+  for (const Packing::Part &part : packing.others) {
+    Val words = group.read(definition.accesses[part.access], coordinates);
+    Index number =
+        k.space.simplify(coordinates[op.getAxis()].floorDiv(part.step) % part.fieldsPerWord());
+    auto valueOf = [&](Val word, Index field) {
+      auto bits = static_cast<int>(part.bits);
+      if (part.kind == Packing::Kind::High)
+        return findField(k, word, field, bits).less(k.constant(k.f32, 0));
+      // Flipping the sign bit of a byte adds 128 to it.
+      return findField(k, word ^ static_cast<int32_t>(0x80808080), field, bits)
+          .less(k.constant(k.f32, 128));
+    };
+    Val value = !dependsOn(number, k.component())
+                    ? valueOf(words, number)
+                    : k.vector(kComponents, [&](int64_t component) {
+                        return valueOf(words[component], k.atComponent(number, component)[0]);
+                      });
+    if (part.kind == Packing::Kind::High)
+      centered = centered + value * (1 << packing.lowBits);
+    else if (part.kind == Packing::Kind::NestedScales)
+      scale = scale * value;
+    else
+      offset = offset * value;
+  }
+  // A scale may be 0, so the offset cannot become a zero point.
+  return offset ? Scaled{centered * scale + offset, k.constant(k.f32, 1)} : Scaled{centered, scale};
+}
+
 /// Packs four bytes with one load, if they are adjacent in a buffer and quantizing them only adds
 /// 128 to signed ones. Otherwise it returns null.
 Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordinates first) {
@@ -77,7 +143,15 @@ Val Scaled::value() const {
 }
 
 Val centeredValue(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero) {
-  Field field = findField(k, word, number, static_cast<int>(op.getBits()));
+  Field field = findField(k, word, number, static_cast<int>(graph::Packing(op).lowBits));
+  if (std::optional<ArrayRef<int64_t>> levels = op.getLevels()) {
+    Val level = levelOf(k, field, *levels);
+    return graph::isLiteral(op.getZeros(), 0)
+               ? level
+               : level - convertElement(zero, elementTypeOf(op.getZeros()), k.f32);
+  }
+  if (op.getOffsets())
+    return field.less(k.constant(k.f32, 0));
   if (!isa<FloatType>(elementTypeOf(op)))
     return field.code() - zero;
   if (zero.isFloat())
@@ -108,14 +182,13 @@ Scaled decode(kernel::Builder &k, Evaluator &group, graph::DequantizeOp op,
   Val scale = group.read(definition.accesses[1], coordinates);
   Val zero = group.read(definition.accesses[2], coordinates);
   Index number = k.space.simplify(coordinates[op.getAxis()] % op.getCodesPerWord());
-  if (!dependsOn(number, k.component()))
-    return {centeredValue(k, op, words, number, zero), scale};
-  return {k.vector(kComponents,
-                   [&](int64_t component) {
-                     return centeredValue(k, op, words[component],
-                                          k.atComponent(number, component)[0], zero[component]);
-                   }),
-          scale};
+  Val centered = !dependsOn(number, k.component())
+                     ? centeredValue(k, op, words, number, zero)
+                     : k.vector(kComponents, [&](int64_t component) {
+                         return centeredValue(k, op, words[component],
+                                              k.atComponent(number, component)[0], zero[component]);
+                       });
+  return decodeParts(k, group, op, coordinates, {centered, scale}, op.getOffsets() ? zero : Val());
 }
 
 Val encode(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op,
@@ -140,7 +213,8 @@ Val encode(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op,
     Coordinates each = first;
     each[op.getAxis()] = each[op.getAxis()] + field;
     Val scaled = asFloat(group.at(op.getInput(), each), op.getInput()) / scale;
-    Val code = min(max(scaled.apply<math::RoundEvenOp>() + zero, 0), (1 << bits) - 1);
+    Val code = op.getLevels() ? countLevelsBelow(scaled + zero, *op.getLevels())
+                              : min(max(scaled.apply<math::RoundEvenOp>() + zero, 0), (1 << bits) - 1);
     word = word | code.convert<arith::FPToSIOp>(k.i32) << field * bits;
   }
   return word;

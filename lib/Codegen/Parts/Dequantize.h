@@ -25,7 +25,8 @@ Val encode(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, ArrayRef<
 std::optional<Scaled> scaledAt(kernel::Builder &k, Evaluator &group, const graph::Access &access,
                                ArrayRef<Index> point);
 
-/// Returns code `number` of the word, minus the zero point.
+/// Returns code `number` of the word, or its level, minus the zero point. If the op has offsets or
+/// further parts in its rows, decode() has more to do.
 Val centeredValue(kernel::Builder &k, graph::DequantizeOp op, Val word, Index number, Val zero);
 
 /// Whether the scales and zero points are weights or literals. Only those are sure to be finite

@@ -174,7 +174,8 @@ Vals TileLoader::issueQuantized(const Access &access, const Source &source) {
   Coordinates variables = axisVariables(k.space.getContext(), std::ssize(point));
   graph::ResolvedAccess resolved = graph::resolveAccess(access, variables);
   auto op = resolved.source.getDefiningOp<graph::DequantizeOp>();
-  if (!op || !resolved.paddings.empty() || !hasConstantParameters(op))
+  if (!op || !resolved.paddings.empty() || !hasConstantParameters(op) || op.getOffsets() ||
+      !graph::Packing(op).others.empty())
     return {};
   int64_t axis = op.getAxis(), perWord = op.getCodesPerWord(), groupSize = op.getGroups()[axis];
   bool isOneGroup =

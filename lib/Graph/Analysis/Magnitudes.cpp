@@ -88,7 +88,9 @@ Magnitude Magnitudes::estimate(Operation *op) {
     return ofProduct(cast<Computation>(op));
   if (auto packed = dyn_cast<DequantizeOp>(op)) {
     // Codes spread over about a quarter of their range.
-    all.size = std::ldexp(all.size, static_cast<int>(packed.getBits()) - 2);
+    // Levels are bytes, and nested scales have about 5 bits.
+    int64_t bits = (packed.getLevels() ? 8 : packed.getBits()) + (packed.getNested() ? 5 : 0);
+    all.size = std::ldexp(all.size, static_cast<int>(bits) - 2);
   } else if (isa<ReduceOp, PoolOp>(op)) {
     Definition definition = cast<Computation>(op).define();
     if (definition.combiner == Function::Add)

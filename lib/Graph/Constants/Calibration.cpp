@@ -2,6 +2,7 @@
 
 #include "Evaluation.h"
 #include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Graph/IR/Quantization.h"
 
 namespace pumice::graph {
 namespace {
@@ -22,16 +23,75 @@ ElementsAttr toElements(ArrayRef<int64_t> shape, Type type, const std::vector<T>
 struct Ranges {
   Shape shape;
   Floats least, most;
+  /// The scales that a search has found. It is empty without one.
+  Floats searched;
 };
 
-/// Returns the range of each group of `groupSize` elements along `axis`, or nothing if an element
-/// is not finite.
-std::optional<Ranges> measure(Value weight, int64_t axis, int64_t groupSize) {
+/// With 8 bits, a search would gain too little for its time.
+bool searches(const Quantization &options) {
+  return options.method != Quantization::Method::Nearest && options.bits == 4 &&
+         options.isSymmetric;
+}
+
+/// Finds the scale of a group that gives the least error, with larger weights counting for more.
+///
+/// Each candidate maps the weight of the largest magnitude to somewhere near one of the outermost
+/// levels, and rounds the group. Least squares then gives the best scale for those levels.
+class ScaleSearch {
+public:
+  explicit ScaleSearch(const Quantization &options)
+      : levels(options.method == Quantization::Method::Nonuniform
+                   ? levelsFor(options)
+                   : llvm::to_vector(llvm::seq<int64_t>(-8, 8))),
+        nearest(levels) {
+    for (float stretch : {1.14F, 1.09F, 1.045F, 1.0F, 0.955F, 0.91F, 0.86F, 0.81F})
+      targets.push_back(stretch * static_cast<float>(levels.front()));
+    for (float stretch : {1.11F, 1.055F, 1.0F, 0.945F})
+      targets.push_back(stretch * static_cast<float>(levels.back()));
+  }
+
+  float run(ArrayRef<float> group, float peak) const {
+    if (std::abs(peak) < std::numeric_limits<float>::min())
+      return 0;
+    // Dividing by the peak keeps the fourth powers below in range.
+    SmallVector<float, 128> shares;
+    float meanSquare = 0;
+    for (float x : group) {
+      shares.push_back(x / peak);
+      meanSquare += shares.back() * shares.back() / static_cast<float>(group.size());
+    }
+    // The candidates are innermost, so that their sums are independent.
+    std::array<float, kCandidates> products{}, squares{};
+    for (float x : shares) {
+      float importance = meanSquare + x * x;
+      for (size_t i = 0; i < kCandidates; ++i) {
+        float level = nearest.levelOf(x * targets[i]);
+        products[i] += importance * level * x;
+        squares[i] += importance * level * level;
+      }
+    }
+    size_t best = std::ranges::max(std::views::iota(size_t{0}, kCandidates), {},
+                                   [&](size_t i) { return products[i] * products[i] / squares[i]; });
+    return products[best] / squares[best] * peak;
+  }
+
+private:
+  static constexpr size_t kCandidates = 12;
+
+  Shape levels;
+  NearestLevel nearest;
+  SmallVector<float, kCandidates> targets;
+};
+
+/// Returns the range of each group along `axis`, or nothing if an element is not finite.
+std::optional<Ranges> measure(Value weight, int64_t axis, const Quantization &options) {
+  int64_t groupSize = options.groupSize;
   Shape shape(shapeOf(weight));
   int64_t length = std::min(groupSize, shape[axis]);
   shape[axis] = ceilDiv(shape[axis], groupSize);
   int64_t count = product(shape), step = ceilDiv(kElementsPerTask, length);
-  Ranges ranges{shape, Floats(count), Floats(count)};
+  Ranges ranges{shape, Floats(count), Floats(count), Floats(searches(options) ? count : 0)};
+  ScaleSearch search(options);
   auto measureSome = [&](size_t task) {
     int64_t first = static_cast<int64_t>(task) * step;
     Points starts = pointsOf(shape, first, std::min(step, count - first));
@@ -46,6 +106,12 @@ std::optional<Ranges> measure(Value weight, int64_t axis, int64_t groupSize) {
       }
       ranges.least[first + group] = least;
       ranges.most[first + group] = most;
+      if (!searches(options))
+        continue;
+      // The last group of a row may be short.
+      int64_t own = std::min(length, shapeOf(weight)[axis] - starts.axes[axis][group]);
+      ranges.searched[first + group] =
+          search.run(ArrayRef(runs).slice(group * length, own), -least > most ? least : most);
     }
     return success(llvm::all_of(runs, [](float x) { return std::isfinite(x); }));
   };
@@ -86,6 +152,8 @@ Calibration chooseParameters(const Ranges &ranges, const Quantization &options,
                                    : most / top - least / top;
       },
       ranges.least, ranges.most);
+  if (searches(options))
+    scales = ranges.searched;
 
   Calibration parameters;
   bool inF16 = fitInF16(scales);
@@ -97,7 +165,7 @@ Calibration chooseParameters(const Ranges &ranges, const Quantization &options,
                                          std::vector<_Float16>(scales.begin(), scales.end()))
                             : toElements(ranges.shape, b.getF32Type(), scales);
 
-  std::vector<uint8_t> zeros = {static_cast<uint8_t>(middle)};
+  std::vector<uint8_t> zeros = {static_cast<uint8_t>(levelsFor(options).empty() ? middle : 0)};
   if (!options.isSymmetric) {
     zeros.resize(scales.size());
     for (auto [zero, least, scale] : llvm::zip_equal(zeros, ranges.least, scales))
@@ -110,8 +178,13 @@ Calibration chooseParameters(const Ranges &ranges, const Quantization &options,
 
 } // namespace
 
+Shape levelsFor(const Quantization &options) {
+  bool isNonuniform = options.method == Quantization::Method::Nonuniform && searches(options);
+  return isNonuniform ? Shape(kNonuniformLevels.begin(), kNonuniformLevels.end()) : Shape();
+}
+
 Calibration calibrate(Value weight, int64_t axis, const Quantization &options) {
-  std::optional<Ranges> ranges = measure(weight, axis, options.groupSize);
+  std::optional<Ranges> ranges = measure(weight, axis, options);
   return ranges ? chooseParameters(*ranges, options, weight.getContext()) : Calibration();
 }
 

@@ -4,6 +4,7 @@
 #include "Evaluation.h"
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
+#include "pumice/Graph/IR/Quantization.h"
 
 namespace pumice::graph {
 namespace {
@@ -91,6 +92,16 @@ Floats runsAt(Value value, const Points &starts, int64_t axis, int64_t length) {
   return runs;
 }
 
+NearestLevel::NearestLevel(ArrayRef<int64_t> levels) {
+  size_t code = 0;
+  for (int entry : llvm::seq(kEntries)) {
+    while (code + 1 < levels.size() && levels[code] + levels[code + 1] <= entry - kEntries / 2)
+      ++code;
+    codes[entry] = code;
+    values[entry] = levels[code];
+  }
+}
+
 Integers wordsAt(QuantizeOp op, const Points &points) {
   Definition definition = op.define();
   int64_t bits = op.getBits(), count = op.getCodesPerWord();
@@ -101,8 +112,15 @@ Integers wordsAt(QuantizeOp op, const Points &points) {
 
   auto most = static_cast<float>((1 << bits) - 1);
   std::vector<uint32_t> words(points.count);
+  std::optional<NearestLevel> nearest(op.getLevels());
   for (int64_t field = 0; field < count; ++field) {
     auto shift = static_cast<uint32_t>(field * bits);
+    if (nearest) {
+      for (size_t i = 0; i < points.count; ++i)
+        words[i] |= uint32_t{nearest->codeOf(values[i * count + field] / scales[i] + zeros[i])}
+                    << shift;
+      continue;
+    }
     for (size_t i = 0; i < points.count; ++i) {
       float code = roundSmall(values[i * count + field] / scales[i]) + zeros[i];
       words[i] |= static_cast<int32_t>(std::min(most, std::max(0.0F, code))) << shift;
@@ -113,7 +131,8 @@ Integers wordsAt(QuantizeOp op, const Points &points) {
 
 Column valuesAt(DequantizeOp op, const Points &points) {
   Definition definition = op.define();
-  int64_t bits = op.getBits(), lastField = op.getCodesPerWord() - 1, mask = (1 << bits) - 1;
+  Packing packing(op);
+  int64_t bits = packing.lowBits, lastField = op.getCodesPerWord() - 1, mask = (1 << bits) - 1;
   Integers codes =
       each([&](int64_t word, int64_t at) { return (word >> ((at & lastField) * bits)) & mask; },
            std::get<Integers>(accessAt(definition.accesses[0], points)), points.axes[op.getAxis()]);
@@ -122,8 +141,26 @@ Column valuesAt(DequantizeOp op, const Points &points) {
   auto scale = [](auto code, auto zero, auto factor) { return (code - zero) * factor; };
   if (!isa<FloatType>(elementTypeOf(op)))
     return each(scale, codes, std::get<Integers>(zeros), std::get<Integers>(scales));
-  return each(scale, toFloats(std::move(codes)), toFloats(std::move(zeros)),
-              std::get<Floats>(scales));
+
+  Floats factors = std::get<Floats>(std::move(scales)), offsets = toFloats(std::move(zeros));
+  for (const Packing::Part &part : packing.others) {
+    Integers words = std::get<Integers>(accessAt(definition.accesses[part.access], points));
+    for (auto [i, at] : llvm::enumerate(points.axes[op.getAxis()])) {
+      int64_t field = words[i] >> (at / part.step % part.fieldsPerWord() * part.bits);
+      if (part.kind == Packing::Kind::High)
+        codes[i] |= (field & ((1 << part.bits) - 1)) << bits;
+      else
+        (part.kind == Packing::Kind::NestedScales ? factors : offsets)[i] *=
+            static_cast<int8_t>(field);
+    }
+  }
+  if (std::optional<ArrayRef<int64_t>> levels = op.getLevels())
+    for (int64_t &code : codes)
+      code = (*levels)[code];
+  if (op.getOffsets())
+    return each([](float code, float offset, float factor) { return code * factor + offset; },
+                toFloats(std::move(codes)), offsets, factors);
+  return each(scale, toFloats(std::move(codes)), offsets, factors);
 }
 
 } // namespace pumice::graph

@@ -32,6 +32,27 @@ const char *bytesOf(ConstantOp constant);
 /// Returns, as floats, the `length` consecutive elements along `axis` from each start. Positions
 /// past the end of the axis repeat its last element.
 Floats runsAt(Value value, const Points &starts, int64_t axis, int64_t length);
+
+/// Finds the nearest of 16 ascending levels that are signed bytes. The points midway between two
+/// levels are multiples of 1/2, so a table with an entry for each such step has the exact answers.
+class NearestLevel {
+public:
+  explicit NearestLevel(ArrayRef<int64_t> levels);
+
+  uint8_t codeOf(float x) const { return codes[entryOf(x)]; }
+  float levelOf(float x) const { return values[entryOf(x)]; }
+
+private:
+  static constexpr int kEntries = 512;
+
+  static int entryOf(float x) {
+    return static_cast<int>(std::min(float{kEntries - 1}, std::max(0.0F, 2 * x + kEntries / 2.0F)));
+  }
+
+  std::array<uint8_t, kEntries> codes;
+  std::array<float, kEntries> values;
+};
+
 Integers wordsAt(QuantizeOp op, const Points &points);
 Column valuesAt(DequantizeOp op, const Points &points);
 

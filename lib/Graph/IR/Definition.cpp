@@ -1,4 +1,5 @@
 #include "pumice/Graph/IR/Graph.h"
+#include "pumice/Graph/IR/Quantization.h"
 
 namespace pumice::graph {
 namespace {
@@ -203,9 +204,14 @@ Definition QuantizeOp::define() {
 Definition DequantizeOp::define() {
   Coordinates axes = resultAxes(*this), word = axes;
   word[getAxis()] = word[getAxis()].floorDiv(getCodesPerWord());
-  return {{{getInput(), word},
-           groupAccess(getScales(), axes, getGroups()),
-           groupAccess(getZeros(), axes, getGroups())}};
+  Definition definition{{{getInput(), word},
+                         groupAccess(getScales(), axes, getGroups()),
+                         groupAccess(getZeros(), axes, getGroups())}};
+  for (const Packing::Part &part : Packing(*this).others) {
+    word[getAxis()] = axes[getAxis()].floorDiv(part.step * part.fieldsPerWord()) + part.firstWord;
+    definition.accesses.push_back({getInput(), word});
+  }
+  return definition;
 }
 
 int arityOf(Function function) {

@@ -29,7 +29,16 @@ std::optional<Piece> matchPiece(Value value) {
   return Piece{op, order};
 }
 
-Coding codingOf(DequantizeOp op) { return {op.getBits(), op.getAxis(), Shape(op.getGroups())}; }
+Coding codingOf(DequantizeOp op) {
+  return {op.getBits(),
+          op.getAxis(),
+          Shape(op.getGroups()),
+          Shape(op.getLevels().value_or(ArrayRef<int64_t>())),
+          static_cast<int64_t>(op.getNested().value_or(0)),
+          op.getOffsets()};
+}
+
+int64_t lowBitsOf(int64_t bits) { return bits == 5 || bits == 6 ? 4 : bits; }
 
 /// Joins one operand of each piece. Null if they do not fit together.
 Value joinOperands(Builder &g, ArrayRef<Piece> pieces, unsigned number, int64_t axis) {
@@ -88,7 +97,27 @@ Value foldCast(Builder &g, const Piece &piece, Type type) {
 int64_t QuantizeOp::getCodesPerWord() { return kWordBits / getBits(); }
 
 int64_t DequantizeOp::getCodesPerWord() {
-  return elementTypeOf(getInput()).getIntOrFloatBitWidth() / getBits();
+  return elementTypeOf(getInput()).getIntOrFloatBitWidth() / lowBitsOf(getBits());
+}
+
+Packing::Packing(DequantizeOp op) : lowBits(lowBitsOf(op.getBits())) {
+  Extent length = extentsOf(op)[op.getAxis()];
+  words = ceilDiv(length, op.getCodesPerWord());
+  auto add = [&](Kind kind, int64_t bits, int64_t step) {
+    others.push_back({kind, bits, step, words.bound(), 3 + others.size()});
+    words = words + ceilDiv(length, step * others.back().fieldsPerWord());
+  };
+  if (lowBits != op.getBits())
+    add(Kind::High, op.getBits() - lowBits, 1);
+  if (auto nested = static_cast<int64_t>(op.getNested().value_or(0))) {
+    add(Kind::NestedScales, 8, nested);
+    if (op.getOffsets())
+      add(Kind::NestedOffsets, 8, nested);
+  }
+}
+
+bool hasPlainCodes(DequantizeOp op) {
+  return !op.getLevels() && !op.getOffsets() && Packing(op).others.empty();
 }
 
 DequantizeOp dequantizationBehind(Value value) {

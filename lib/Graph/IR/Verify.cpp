@@ -2,6 +2,7 @@
 
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Layout.h"
+#include "pumice/Graph/IR/Quantization.h"
 
 namespace pumice::graph {
 namespace {
@@ -88,7 +89,9 @@ bool joinsInputs(ConcatOp op) {
 template <typename Op>
 LogicalResult verifyCoding(Op op, Value values, Value words) {
   Extents packed = extentsOf(values), blocks;
-  if (!llvm::is_contained({2, 4, 8}, op.getBits()) || op.getAxis() < 0 ||
+  auto unpacks = dyn_cast<DequantizeOp>(*op);
+  bool isSplit = op.getBits() == 5 || op.getBits() == 6;
+  if (!(llvm::is_contained({2, 4, 8}, op.getBits()) || (unpacks && isSplit)) || op.getAxis() < 0 ||
       op.getAxis() >= rankOf(values) || op.getGroups().size() != packed.size() ||
       !allPositive(op.getGroups()))
     return require(op, false, "2, 4 or 8 bits, an axis, and a positive group along each axis");
@@ -97,7 +100,19 @@ LogicalResult verifyCoding(Op op, Value values, Value words) {
   Type word = elementTypeOf(words);
   if (!word.isSignlessInteger(32) && !(isa<DequantizeOp>(op) && word.isUnsignedInteger(8)))
     return require(op, false, "words of i32");
-  packed[op.getAxis()] = ceilDiv(packed[op.getAxis()], op.getCodesPerWord());
+  std::optional<ArrayRef<int64_t>> levels = op.getLevels();
+  if (levels && (op.getBits() != 4 || levels->size() != 16 || !llvm::is_sorted(*levels) ||
+                 !llvm::all_of(*levels, llvm::isInt<8>) || op.getOffsets()))
+    return require(op, false, "16 ascending levels that are signed bytes, for 4 bits and no offsets");
+  if ((levels || isSplit || op.getOffsets() || op.getNested()) &&
+      (!word.isInteger(32) || !isa<FloatType>(elementTypeOf(values)) ||
+       !packed[op.getAxis()].isFixed()))
+    return require(op, false, "words of i32, and a fixed number of floats, for such a coding");
+  if ((op.getOffsets() && (!unpacks || !isa<FloatType>(elementTypeOf(op.getZeros())))) ||
+      (op.getNested() && (!unpacks || *op.getNested() < 1 || *op.getNested() > kMaxElements)))
+    return require(op, false, "a dequantization, with offsets of floats and positive nested runs");
+  packed[op.getAxis()] = unpacks ? Packing(unpacks).words
+                                 : ceilDiv(packed[op.getAxis()], op.getCodesPerWord());
   auto isForBlocks = [&](Value each) { return rankOf(each) == 0 || extentsOf(each) == blocks; };
   return require(
       op, extentsOf(words) == packed && isForBlocks(op.getScales()) && isForBlocks(op.getZeros()),

@@ -1,14 +1,15 @@
-// Quantizes the weights of convolutions, matmuls and embedding tables to 4 or 8 bits, rounding to
-// the nearest level:
+// Quantizes the weights of convolutions, matmuls, experts and embedding tables to 4 or 8 bits:
 //
 //   matmul(x, w)  ->  matmul(x, transpose(dequantize(quantize(transpose(w), s, z), s, z)))
 //
 // This pass computes the scales and zero points. The quantize op folds into a lazy weight, so the
 // packed values are computed only when the module is written.
 
+#include "pumice/Graph/Analysis/Experts.h"
 #include "pumice/Graph/Constants/Calibration.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Builder.h"
+#include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
 
@@ -53,7 +54,7 @@ std::optional<int64_t> groupAxisOf(OpOperand &use) {
     return rankOf(use.get()) - (isFirst ? 1 : 2);
   if (isFirst ? readsEmbedding(user) : isa<ConvOp>(user))
     return 1;
-  return std::nullopt;
+  return isFirst ? findExpertDepth(user) : std::nullopt;
 }
 
 class Quantizer {
@@ -84,15 +85,23 @@ private:
            !keepsFp32(use.getOwner()) && llvm::none_of(nodeNames(location), isSkipped);
   }
 
+  int64_t widthOf(Operation *user) const {
+    for (StringRef node : nodeNames(user->getLoc()))
+      if (auto own = options.overrides.find(node.str()); own != options.overrides.end())
+        return own->second;
+    return options.bits;
+  }
+
   void replace(OpOperand &use, int64_t axis) {
     Value weight = use.get();
     // Insert at the start of the block, because a matmul may use a tied weight before the table's
     // own lookup. This is safe, since all the new ops depend only on constants.
     rewriter.setInsertionPointToStart(weight.getParentBlock());
     graph::Builder g(rewriter, originOf(use.getOwner()));
-    Value &result = replacements[{weight, axis}];
+    int64_t bits = widthOf(use.getOwner());
+    Value &result = replacements[{weight, axis, bits}];
     if (!result)
-      result = quantized(g.wrap(rewriter.clone(*weight.getDefiningOp())->getResult(0)), axis,
+      result = quantized(g.wrap(rewriter.clone(*weight.getDefiningOp())->getResult(0)), axis, bits,
                          readsEmbedding(use.getOwner()));
     use.set(result);
   }
@@ -100,24 +109,29 @@ private:
   /// Returns `weight` quantized in groups along `axis` and dequantized again, or unchanged if it is
   /// not finite. Every matrix is stored with K last, like an embedding table, so tied weights can
   /// share memory.
-  Value quantized(Tensor weight, int64_t axis, bool isTable) {
+  Value quantized(Tensor weight, int64_t axis, int64_t bits, bool isTable) {
     graph::Builder &g = weight.getBuilder();
     bool transposes = weight.rank() == 2 && axis == 0;
     auto orient = [&](Value value) { return transposes ? transposed(g, value) : value; };
     Value rows = orient(weight);
     for (auto [table, packed] : tables) {
-      if (table.getType() == rows.getType() && haveEqualElements(table, rows)) {
+      if (table.getType() == rows.getType() && dequantizationBehind(packed).getBits() == bits &&
+          haveEqualElements(table, rows)) {
         rewriter.setInsertionPointAfterValue(packed);
         return orient(packed);
       }
     }
 
-    Coding coding{options.bits, transposes ? 1 : axis, Shape(weight.rank(), 1)};
+    Quantization own{.bits = bits,
+                     .groupSize = options.groupSize,
+                     .isSymmetric = options.isSymmetric,
+                     .method = options.method};
+    Coding coding{bits, transposes ? 1 : axis, Shape(weight.rank(), 1), levelsFor(own)};
     coding.groups[coding.axis] = options.groupSize;
     // Calibrate the form that is contiguous in memory, and transpose the scales if necessary.
     bool isStoredTransposed = transposes && !rows.getDefiningOp<ConstantOp>();
     Calibration calibration =
-        isStoredTransposed ? calibrationOf(weight, 0) : calibrationOf(rows, coding.axis);
+        isStoredTransposed ? calibrationOf(weight, 0, own) : calibrationOf(rows, coding.axis, own);
     if (!calibration.scales)
       return weight;
     auto place = [&](ElementsAttr elements) {
@@ -144,20 +158,20 @@ private:
 
   /// Returns the scales and zero points of a weight. They are cached, so that functions that share
   /// a weight get the same attributes and still share it after quantization.
-  Calibration calibrationOf(Value weight, int64_t axis) {
+  Calibration calibrationOf(Value weight, int64_t axis, const Quantization &own) {
     auto constant = weight.getDefiningOp<ConstantOp>();
     WeightOp lazy = constant ? toWeight(rewriter, constant) : weight.getDefiningOp<WeightOp>();
-    auto [entry, isNew] = calibrations.try_emplace({identityOf(lazy), axis});
+    auto [entry, isNew] = calibrations.try_emplace({identityOf(lazy), axis, own.bits});
     if (isNew)
-      entry->second = calibrate(weight, axis, options);
+      entry->second = calibrate(weight, axis, own);
     return entry->second;
   }
 
   IRRewriter rewriter;
   const Quantization &options;
-  DenseMap<std::pair<Attribute, int64_t>, Calibration> calibrations;
-  /// Maps a weight and a grouping axis to the replacement in the current function.
-  DenseMap<std::pair<Value, int64_t>, Value> replacements;
+  DenseMap<std::tuple<Attribute, int64_t, int64_t>, Calibration> calibrations;
+  /// Maps a weight, a grouping axis and a width to the replacement in the current function.
+  DenseMap<std::tuple<Value, int64_t, int64_t>, Value> replacements;
   /// The current function's embedding tables, each with its replacement.
   SmallVector<std::pair<Value, Value>> tables;
 };

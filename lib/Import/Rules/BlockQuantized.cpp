@@ -1,4 +1,5 @@
-// ONNX Runtime's operators on weights of 2, 4 or 8 bits, with a scale for each block of a row.
+// Operators on weights of a few bits, with a scale for each block of a row: ONNX Runtime's, and the
+// one that the front end for GGUF files makes.
 
 #include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
@@ -95,7 +96,7 @@ constexpr std::array<float, 16> kNf4 = {-1,           -0.69619280F, -0.52507305F
                                         0.44070983F,  0.56261700F,  0.72295684F,  1};
 
 /// MatMulBnb4. Its blocks run on from row to row, and a byte has its first code in the high bits.
-/// graph.dequantize has no lookup table, so the weight folds into floats.
+/// Its levels are no integers, so the weight folds into floats.
 Tensor multiplyByLevels(const Node &n) {
   if (!n.flag("transB", true))
     unsupported("with 'transB' 0, which is for training");
@@ -145,11 +146,26 @@ Tensor gather(const Node &n) {
   return checkedTake(table, n[1], axis);
 }
 
+/// pumice.Dequantize is graph.dequantize along the last axis, for rows of `length` floats.
+Tensor unpack(const Node &n) {
+  Tensor words = n.input(0, 1);
+  graph::Coding coding{.bits = n.integer("bits"),
+                       .axis = words.rank() - 1,
+                       .groups = Shape(words.rank(), 1),
+                       .levels = n.integers("levels").value_or(Shape()),
+                       .nested = n.integer("nested", 0),
+                       .hasOffsets = n.flag("offsets")};
+  coding.groups.back() = positiveInteger(n, "block_size");
+  return n.g.dequantize(words, n[1], n[2], coding,
+                        withLast(words.extents(), positiveInteger(n, "length")), n.g.f32);
+}
+
 Rules rules() {
   return {
       {"com.microsoft.GatherBlockQuantized", gather},
       {"com.microsoft.MatMulBnb4", multiplyByLevels},
       {"com.microsoft.MatMulNBits", multiply},
+      {"pumice.Dequantize", unpack},
   };
 }
 

@@ -1,5 +1,6 @@
 #include "pumice/Schedule/Analysis/Workload.h"
 
+#include "pumice/Graph/Analysis/Experts.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
@@ -67,7 +68,7 @@ Workload::Workload(graph::GroupOp group, Sizes sizes)
 }
 
 Value Workload::operand(size_t number) const {
-  return graph::resolveSource(definition.accesses[number].source);
+  return graph::skipExpertChoice(graph::resolveSource(definition.accesses[number].source));
 }
 
 int64_t Workload::rowLength() const { return product(along(reducedAxes, vec4s)); }
@@ -103,7 +104,7 @@ int64_t elementsPerLoad(const Workload &work, Precision precision) {
   constexpr int64_t kLoadBits = 8 * kVectorBytes;
   Value right = work.operand(1);
   if (graph::DequantizeOp dequantization = graph::dequantizationBehind(right))
-    return kLoadBits / static_cast<int64_t>(dequantization.getBits());
+    return kLoadBits / graph::Packing(dequantization).lowBits;
   Type storage = elementTypeOf(right);
   if (Value outer = graph::outerValue(right))
     storage = Layout::isAssigned(outer) ? Layout::of(outer).getStorage()

@@ -14,6 +14,9 @@ struct Calibration {
   ElementsAttr scales, zeros;
 };
 
+/// Returns the levels that the options ask for, or none if they are evenly spaced.
+Shape levelsFor(const Quantization &options);
+
 /// Calibrates a constant expression for groups along `axis`.
 Calibration calibrate(Value weight, int64_t axis, const Quantization &options);
 
