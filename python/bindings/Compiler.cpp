@@ -68,7 +68,13 @@ void bindOptions(nb::module_ &scope) {
       .value("BUFFER", Storage::Buffer)
       .value("TEXTURE", Storage::Texture);
 
+  nb::enum_<Quantization::Method>(scope, "Method")
+      .value("NEAREST", Quantization::Method::Nearest)
+      .value("SEARCH", Quantization::Method::Search)
+      .value("NONUNIFORM", Quantization::Method::Nonuniform);
   nb::class_<Quantization>(scope, "Quantization")
+      .def_rw("overrides", &Quantization::overrides)
+      .def_rw("method", &Quantization::method)
       .def(nb::init<int64_t, int64_t, bool, std::vector<std::string>>(), "bits"_a, "group_size"_a,
            "symmetric"_a, "skip"_a);
 

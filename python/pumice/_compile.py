@@ -13,7 +13,7 @@ from ._max_sizes import MaxSizes, split_max_sizes
 from ._metadata import check_metadata, merge_metadata
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
-from ._quantize import Quantize, Shorthand, resolve_quantize
+from ._quantize import METHODS, Quantize, Shorthand, resolve_quantize
 from ._state import State, pair_ports
 from ._target import Target
 from ._tuning.applying import TuningFile
@@ -152,6 +152,8 @@ def _prepare(
     kept = [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
     rounding = None if quantize is None else resolve_quantize(quantize)
     named = {"keep_fp32": kept, "skip": list(rounding.skip) if rounding else []}
+    widths = rounding.overrides if rounding else {}
+    named |= {f"overrides[{name!r}]": [name] for name in widths}
     bound, bounds = split_max_sizes(max_sizes)
     named |= {f"max_sizes[{name!r}]": [name] for name in bounds}
     model, shapes, state = tflite_frontend.to_onnx(model, shapes, state)
@@ -170,6 +172,12 @@ def _prepare(
         options.quantize = _native.Quantization(
             rounding.bits, rounding.group_size, rounding.symmetric, nodes["skip"]
         )
+        options.quantize.method = METHODS[rounding.method]
+        options.quantize.overrides = {
+            node: widths[name]
+            for name in sorted(widths, key=len)
+            for node in nodes[f"overrides[{name!r}]"]
+        }
     options.state = pair_ports(state, source)
     return source, options
 

@@ -1,12 +1,20 @@
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
+from . import _native
 from ._dim import is_integer
 from ._errors import BadInputError
 from ._options import choose
 
 Shorthand = Literal["int8", "int4"]
+Method = Literal["nearest", "search", "nonuniform"]
+
+METHODS = {
+    "nearest": _native.Method.NEAREST,
+    "search": _native.Method.SEARCH,
+    "nonuniform": _native.Method.NONUNIFORM,
+}
 
 # A group is whole words of either width.
 _GROUP_STEP = 8
@@ -22,16 +30,26 @@ class Quantize:
         group_size: How many neighbours along a product's depth share a scale: a multiple of 8.
         symmetric: Otherwise each group has a zero point too, which fits it more closely.
         skip: Nodes whose weights stay floats. A name also stands for all the nodes below it.
+        overrides: The bits of particular nodes, which are named in the same way.
+        method: For 4 bits, "search" looks for each group's best scale, and "nonuniform" also has
+            levels that lie closer together near 0.
     """
 
     bits: int
     group_size: int = 32
     symmetric: bool = True
     skip: Sequence[str] = ()
+    overrides: Mapping[str, int] = field(default_factory=dict, hash=False, kw_only=True)
+    method: Method = field(default="nearest", kw_only=True)
 
     def __post_init__(self) -> None:
-        if not is_integer(self.bits) or self.bits not in (4, 8):
-            raise BadInputError(f"cannot quantize to {self.bits!r} bits\n  give 4 or 8")
+        if not isinstance(self.overrides, Mapping) or any(type(n) is not str for n in self.overrides):
+            raise BadInputError(
+                f"overrides is {self.overrides!r}\n  give the bits by node: {{'lm_head': 8}}"
+            )
+        for bits in self.bits, *self.overrides.values():
+            if not is_integer(bits) or bits not in (4, 8):
+                raise BadInputError(f"cannot quantize to {bits!r} bits\n  give 4 or 8")
         size = self.group_size
         if not is_integer(size) or not 0 < size <= _LARGEST_GROUP or size % _GROUP_STEP:
             raise BadInputError(
@@ -40,10 +58,15 @@ class Quantize:
             )
         if not isinstance(self.symmetric, bool):
             raise BadInputError(f"symmetric is {self.symmetric!r}\n  give True or False")
+        if choose("method", self.method, METHODS) != _native.Method.NEAREST and not self.symmetric:
+            raise BadInputError(
+                f"the method '{self.method}' has no zero points\n  leave the groups symmetric"
+            )
         if not isinstance(self.skip, Iterable):
             raise BadInputError(f"skip is {self.skip!r}\n  give a list of the names of nodes")
         names = [self.skip] if isinstance(self.skip, str) else self.skip
         object.__setattr__(self, "skip", tuple(names))
+        object.__setattr__(self, "overrides", {n: int(bits) for n, bits in self.overrides.items()})
         object.__setattr__(self, "bits", int(self.bits))
         object.__setattr__(self, "group_size", int(size))
 

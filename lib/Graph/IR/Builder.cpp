@@ -148,17 +148,23 @@ Tensor Builder::bitcast(Value input, Type type) {
   return create<MapOp>(extentsOf(input), type, Function::Bitcast, input);
 }
 
+static DenseI64ArrayAttr levelsOf(const Coding &coding, mlir::Builder &b) {
+  return coding.levels.empty() ? nullptr : b.getDenseI64ArrayAttr(coding.levels);
+}
+
 Tensor Builder::quantize(Value values, Value scales, Value zeros, const Coding &coding) {
   Extents words = extentsOf(values);
   words[coding.axis] = ceilDiv(words[coding.axis], kWordBits / coding.bits);
   return create<QuantizeOp>(words, i32, values, scales, zeros, coding.bits, coding.axis,
-                            coding.groups, DenseI64ArrayAttr(), IntegerAttr());
+                            coding.groups, levelsOf(coding, rewriter), IntegerAttr());
 }
 
 Tensor Builder::dequantize(Value words, Value scales, Value zeros, const Coding &coding,
                            const Extents &extents, Type type) {
   return create<DequantizeOp>(extents, type, words, scales, zeros, coding.bits, coding.axis,
-                              coding.groups, DenseI64ArrayAttr(), IntegerAttr());
+                              coding.groups, levelsOf(coding, rewriter),
+                              coding.nested ? rewriter.getI64IntegerAttr(coding.nested) : nullptr,
+                              coding.hasOffsets);
 }
 
 Tensor Builder::reshape(Value input, const Extents &extents) {

@@ -17,7 +17,7 @@ from .._frontends.tflite import is_tflite
 from .._model import DURATION_S, WARM_UP_S
 from .._module import Module, load
 from .._options import Precision, Storage
-from .._quantize import Quantize, Shorthand, resolve_quantize
+from .._quantize import Method, Quantize, Shorthand, resolve_quantize
 from .._target import Target
 from .parsing import (
     metadata_files,
@@ -26,6 +26,7 @@ from .parsing import (
     parse_shapes,
     parse_state,
     parse_target,
+    parse_widths,
 )
 from .tensor_files import files_of, is_literal, read_values
 
@@ -150,6 +151,13 @@ class Recipe:
         list[str] | None,
         _compiling(metavar="NODE", help="Keep the weights of a node as floats. Repeatable."),
     ] = None
+    node_bits: Annotated[
+        list[str] | None,
+        _compiling(metavar="NODE=BITS", help="Quantize a node to 4 or 8 bits. Repeatable."),
+    ] = None
+    method: Annotated[
+        Method | None, _compiling("--quantize-method", help="How 4-bit weights are rounded.")
+    ] = None
     tuning: Annotated[
         Path | None, _compiling(metavar="FILE", help="The records of `pumice tune`.")
     ] = None
@@ -212,10 +220,14 @@ class Recipe:
                     "--group-size, --asymmetric and --skip-quantizing need --quantize\n"
                     "  add --quantize int8 or --quantize int4"
                 )
+            if self.node_bits or self.method:
+                raise BadInputError(
+                    "--node-bits and --quantize-method need --quantize\n  add --quantize int4"
+                )
             return None
         usual = resolve_quantize(self.quantize)
         size = usual.group_size if self.group_size is None else self.group_size
-        return Quantize(usual.bits, size, not self.asymmetric, self.skip_quantizing or ())
+        return Quantize(usual.bits, size, not self.asymmetric, self.skip_quantizing or (), overrides=parse_widths(self.node_bits or []), method=self.method or usual.method)
 
     def open(self, source: Path, default_target: str | Target, feeds: Arrays) -> Module:
         """Compiles a model, or loads a module."""

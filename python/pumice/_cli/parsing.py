@@ -71,6 +71,16 @@ def parse_state(options: list[str] | None, is_shared: bool) -> State | None:
     return pairs
 
 
+def parse_widths(options: Iterable[str]) -> dict[str, int]:
+    widths = {}
+    for option in options:
+        name, _, bits = option.rpartition("=")
+        if not name or bits not in ("4", "8"):
+            raise BadInputError(f"cannot read --node-bits {option}\n  write NODE=4 or NODE=8")
+        widths[name] = int(bits)
+    return widths
+
+
 def parse_shapes(options: Iterable[str]) -> dict[str, Any]:
     shapes: dict[str, Any] = {}
     for option in options:
