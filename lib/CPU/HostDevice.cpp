@@ -66,6 +66,14 @@ private:
         std::ranges::fill(memoryOf(state->tensor), std::byte());
   }
 
+  void readStateMemory(uint32_t tensor, std::span<std::byte> bytes) override {
+    std::ranges::copy(memoryOf(tensor), bytes.begin());
+  }
+
+  void writeStateMemory(uint32_t tensor, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, tensors[tensor]);
+  }
+
   Types finish(Outputs) override { return outputTypes; }
 
   void upload(const CheckedFeeds &feeds) override {

@@ -131,6 +131,22 @@ HeldSubmission *submit(Model &model, const Feeds &feeds, const Destinations &out
   return new HeldSubmission{std::move(submission)};
 }
 
+/// The name, the element type, the shape and the bytes of each state.
+nb::list getState(Model &model) {
+  nb::list states;
+  for (const auto &state : model.getPlan().states) {
+    size_t number = states.size();
+    HostTensor tensor = [&] {
+      WithoutGil release;
+      return model.getState(number);
+    }();
+    const HostType &type = tensor.getType();
+    states.append(nb::make_tuple(state->name, getTypeName(type.element), type.shape,
+                                 nb::bytearray(tensor.getBytes().data(), type.getBytes())));
+  }
+  return states;
+}
+
 std::shared_ptr<Device> openInteractiveDevice(std::string_view spec) {
   DeviceOptions options{.cacheFolder = getUserCacheFolder()};
   options.progress = [](uint64_t sent, uint64_t total) {
@@ -163,6 +179,8 @@ void bindRuntime(nb::module_ &scope) {
       .def_prop_ro("length", &Model::getLength)
       .def("truncate", &Model::truncate, ReleaseGil())
       .def("seed", &Model::seed, ReleaseGil())
+      .def("get_state", &getState)
+      .def("set_state", &Model::setState, ReleaseGil())
       .def("clone", &Model::clone, ReleaseGil())
       .def("submit", &submit, "feeds"_a, "outputs"_a.noconvert(), "entry"_a, nb::keep_alive<0, 1>(),
            nb::keep_alive<0, 3>(), ReleaseGil())

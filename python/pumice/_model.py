@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _measurements, _native
-from ._arrays import as_array, as_bytes, as_view
+from ._arrays import as_array, as_bytes, as_dtype, as_view
 from ._dim import Dim, is_integer
 from ._errors import BadInputError, quoted
 from ._measurements import Benchmark, Profile
@@ -85,6 +85,27 @@ class Model:
         return Submission(
             self._handle.submit(views, _destinations(results), called.number), results
         )
+
+    @property
+    def length(self) -> int:
+        """How many positions the caches hold."""
+        return self._handle.length
+
+    def get_state(self) -> dict[str, NDArray[Any]]:
+        """Copies the state to the host, as the inputs that it stands for would have to be."""
+        return {
+            name: np.frombuffer(content, as_dtype(dtype)).reshape(shape)
+            for name, dtype, shape, content in self._handle.get_state()
+        }
+
+    def set_state(self, state: Mapping[str, ArrayLike]) -> None:
+        """Replaces the whole state. The caches' lengths follow from the shapes."""
+        if not isinstance(state, Mapping):
+            raise BadInputError(
+                f"the state is an object of type {type(state).__name__}\n"
+                "  give a dict of arrays, as get_state() returns it"
+            )
+        self._handle.set_state({str(name): as_view(as_array(x)) for name, x in state.items()})
 
     def reset(self) -> None:
         """Empties the caches, and makes any other state zeros, as it was at first."""

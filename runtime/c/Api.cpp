@@ -262,6 +262,51 @@ PumiceStatus pumiceModelSeed(PumiceModel *model, uint64_t seed) {
   return attempt([&] { unwrap(model).seed(seed); });
 }
 
+size_t pumiceModelGetLength(const PumiceModel *model) {
+  return model ? model->object->getLength() : 0;
+}
+
+PumiceStatus pumiceModelGetState(PumiceModel *model, PumiceState **state) {
+  return create(state, [&] {
+    PumiceState copy;
+    for (const auto &each : unwrap(model).getPlan().states) {
+      copy.elements.push_back(unwrap(model).getState(copy.names.size()));
+      copy.names.push_back(each->name);
+    }
+    for (HostTensor &tensor : copy.elements) {
+      const HostType &type = tensor.getType();
+      copy.tensors.push_back(
+          {copy.names[copy.tensors.size()].c_str(),
+           {static_cast<PumiceElement>(type.element), type.shape.size(), type.shape.data()},
+           tensor.getBytes().data(),
+           type.getBytes()});
+    }
+    return copy;
+  });
+}
+
+size_t pumiceStateCountTensors(const PumiceState *state) {
+  return state ? state->tensors.size() : 0;
+}
+
+const PumiceStateTensor *pumiceStateGetTensors(const PumiceState *state) {
+  return state ? state->tensors.data() : nullptr;
+}
+
+void pumiceStateRelease(PumiceState *state) { delete state; }
+
+PumiceStatus pumiceModelSetState(PumiceModel *model, const PumiceStateTensor *tensors,
+                                 size_t count) {
+  return attempt([&] {
+    std::map<std::string, HostView> states;
+    for (const PumiceStateTensor &tensor : toSpan(tensors, count)) {
+      std::string name = notNull(tensor.name, "a state's name");
+      states[name] = toView(name, toType(tensor.type), tensor.data, tensor.bytes);
+    }
+    unwrap(model).setState(states);
+  });
+}
+
 PumiceStatus pumiceTimerStart(PumiceDevice *device, PumiceTimer **timer) {
   return create(timer, [&] { return unwrap(device).startTimer(); });
 }

@@ -22,6 +22,13 @@ struct PumiceModel {
   std::map<const pumice::schema::PortT *, std::vector<int64_t>> minShapes;
 };
 
+struct PumiceState {
+  /// The tensors point into these.
+  std::vector<std::string> names;
+  std::vector<pumice::HostTensor> elements;
+  std::vector<PumiceStateTensor> tensors;
+};
+
 struct PumiceSubmission {
   std::shared_ptr<pumice::Model> model;
   std::unique_ptr<pumice::Submission> object;

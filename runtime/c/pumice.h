@@ -23,6 +23,7 @@ extern "C" {
 typedef struct PumiceModule PumiceModule;
 typedef struct PumiceDevice PumiceDevice;
 typedef struct PumiceModel PumiceModel;
+typedef struct PumiceState PumiceState;
 typedef struct PumiceSubmission PumiceSubmission;
 typedef struct PumiceTensor PumiceTensor;
 typedef struct PumiceTimer PumiceTimer;
@@ -198,6 +199,26 @@ void pumiceSubmissionRelease(PumiceSubmission *submission);
 PumiceStatus pumiceModelReset(PumiceModel *model);
 /// Keeps only the caches' first positions.
 PumiceStatus pumiceModelTruncate(PumiceModel *model, size_t length);
+/// How many positions the caches hold.
+size_t pumiceModelGetLength(const PumiceModel *model);
+
+/// One tensor of a state, in the model's own type and in row-major order. A cache has the rows that
+/// it holds.
+typedef struct PumiceStateTensor {
+  const char *name;
+  PumiceType type;
+  const void *data;
+  size_t bytes;
+} PumiceStateTensor;
+
+/// Copies the state to the host. No other thread should run the model meanwhile.
+PumiceStatus pumiceModelGetState(PumiceModel *model, PumiceState **state);
+size_t pumiceStateCountTensors(const PumiceState *state);
+/// An array of that many, which is valid for as long as the state is.
+const PumiceStateTensor *pumiceStateGetTensors(const PumiceState *state);
+void pumiceStateRelease(PumiceState *state);
+/// Replaces the whole state. The caches' lengths follow from the shapes.
+PumiceStatus pumiceModelSetState(PumiceModel *model, const PumiceStateTensor *tensors, size_t count);
 
 // Random numbers, for a model that has random operators. Each run draws new ones.
 

@@ -13,6 +13,7 @@ add_library(PumiceCore STATIC
   api/HostResources.cpp
   api/LocalModel.cpp
   api/Model.cpp
+  api/ModelState.cpp
   api/Registry.cpp
   api/Statistics.cpp
   api/Tensor.cpp
@@ -27,11 +28,12 @@ add_library(PumiceCore STATIC
   plan/PlanWalk.cpp
   plan/PortAxes.cpp
   plan/RandomKeys.cpp
-  plan/ShapeInference.cpp)
+  plan/ShapeInference.cpp
+  plan/States.cpp)
 target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)
 
 # These run once for each module or device, or only to word an error. Optimizing them for size keeps
 # libpumice.so under 1.8 MB.
 file(GLOB cold_sources module/*.cpp)
-set_source_files_properties(${cold_sources} api/Device.cpp api/Statistics.cpp plan/PlanSelection.cpp
+set_source_files_properties(${cold_sources} api/Device.cpp api/ModelState.cpp api/Statistics.cpp plan/PlanSelection.cpp
   plan/PortAxes.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

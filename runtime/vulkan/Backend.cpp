@@ -136,6 +136,14 @@ private:
       stream.guard([&] { loaded->state.clear(loaded->context); });
   }
 
+  void readStateMemory(uint32_t tensor, std::span<std::byte> bytes) override {
+    stream.guard([&] { loaded->state.read(loaded->context, tensor, bytes); });
+  }
+
+  void writeStateMemory(uint32_t tensor, std::span<const std::byte> bytes) override {
+    stream.guard([&] { loaded->state.write(loaded->context, tensor, bytes); });
+  }
+
   Types finish(Outputs outputs) override {
     return stream.guard([&] { return started->finish(outputs); });
   }

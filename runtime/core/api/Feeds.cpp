@@ -3,6 +3,7 @@
 #include "core/Support.h"
 #include "core/plan/Plan.h"
 #include "core/plan/PortAxes.h"
+#include "core/plan/States.h"
 
 #include <set>
 
@@ -33,32 +34,39 @@ std::optional<uint32_t> findAxisVariable(const PlanT &plan, const PortT &port, s
   return port.extents.empty() ? std::nullopt : findVariable(plan, port.extents[axis]);
 }
 
-bool hasRoom(const PlanValues &values) {
-  const schema::LengthT *length = findLength(values.getEntry());
-  return !length || static_cast<uint64_t>(values.evaluate(length->next)) <=
-                        values.getPlan().variables[length->counter]->max;
+/// Returns a length that the run would take beyond its capacity, or null.
+const schema::LengthT *findOverflow(const PlanValues &values) {
+  for (const auto &length : values.getEntry().lengths)
+    if (static_cast<uint64_t>(values.evaluate(length->next)) >
+        values.getPlan().variables[length->counter]->max)
+      return length.get();
+  return nullptr;
 }
 
-[[noreturn]] void refuseFullContext(const PlanValues &values, uint32_t length,
+[[noreturn]] void refuseFullContext(const PlanT &plan, const schema::LengthT &length, uint32_t held,
                                     std::string_view excess) {
-  const PlanT &plan = values.getPlan();
-  fail(BadInput, "the context is full: it holds ", length, " of ", getCapacity(plan), " positions",
-       excess, "\n  reset or truncate the model, or compile it with a larger bound for '",
-       plan.variables[findLength(values.getEntry())->variable]->name, "'");
+  fail(BadInput, "the context is full: it holds ", held, " of ", plan.variables[length.counter]->max,
+       " positions", excess, "\n  reset or truncate the model, or compile it with a larger bound for '",
+       plan.variables[length.variable]->name, "'");
 }
 
 /// Gives the variables their values from the inputs' shapes, one input after the other.
 class InputBinder {
 public:
-  InputBinder(const PlanT &plan, size_t entry, uint32_t length)
+  InputBinder(const PlanT &plan, size_t entry, uint32_t length, const OtherLengths &others)
       : plan(plan), values(plan, entry), origins(plan.variables.size()) {
-    const schema::LengthT *seen = findLength(values.getEntry());
-    if (!seen)
-      return;
-    if (length > plan.variables[seen->variable]->max)
-      refuseFullContext(values, length, "");
-    origins[seen->variable] = Origin();
-    values.setVariable(seen->variable, length);
+    for (const auto &seen : values.getEntry().lengths) {
+      auto other = others.find(seen->counter);
+      uint32_t held = seen->counter == findMainCounter(plan) ? length
+                      : other == others.end()                ? 0
+                                                             : other->second;
+      if (seen->followsInput && held == 0)
+        continue;
+      if (held > plan.variables[seen->variable]->max)
+        refuseFullContext(plan, *seen, held, "");
+      origins[seen->variable] = Origin();
+      values.setVariable(seen->variable, held);
+    }
   }
 
   void bind(const PortT &port, const HostType &given) {
@@ -88,7 +96,7 @@ public:
       const schema::VariableT &variable = *plan.variables[index];
       for (int64_t size = variable.max; size >= variable.min; size -= variable.multipleOf) {
         values.setVariable(index, size);
-        if (hasRoom(values) && inference.passes(values))
+        if (!findOverflow(values) && inference.passes(values))
           return;
       }
       values.setVariable(index, variable.max);
@@ -196,20 +204,19 @@ std::vector<const Feed *> orderFeeds(const Feeds &feeds, const PlanT &plan, size
 
 PlanValues bindInputs(std::span<const Feed *const> inputs, const PlanT &plan, size_t entry,
                       uint32_t length, const OtherLengths &others) {
-  InputBinder binder(plan, entry, length);
+  InputBinder binder(plan, entry, length, others);
   for (size_t index = 0; index < inputs.size(); ++index)
     binder.bind(*plan.entries[entry]->inputs[index], getFeedType(*inputs[index]));
   PlanValues values = binder.takeValues();
-  if (!hasRoom(values))
-    refuseFullContext(
-        values, length,
-        concat(", and this run needs ", values.evaluate(findLength(values.getEntry())->next)));
+  if (const schema::LengthT *full = findOverflow(values))
+    refuseFullContext(plan, *full, values.getVariables()[full->variable],
+                      concat(", and this run needs ", values.evaluate(full->next)));
   return values;
 }
 
 std::vector<HostTensor> addRandomFeeds(Feeds &feeds, const PlanT &plan, size_t entry,
                                        uint32_t length, const OtherLengths &others) {
-  InputBinder binder(plan, entry, length);
+  InputBinder binder(plan, entry, length, others);
   for (const auto &port : plan.entries[entry]->inputs)
     if (auto feed = feeds.find(port->name); feed != feeds.end())
       binder.bind(*port, getFeedType(feed->second));

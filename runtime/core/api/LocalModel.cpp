@@ -2,6 +2,7 @@
 
 #include "core/Process.h"
 #include "core/plan/Plan.h"
+#include "core/plan/States.h"
 
 #include <algorithm>
 #include <thread>
@@ -86,13 +87,27 @@ void countDispatch(Profile::Row &row, size_t step, const PlanValues &values) {
 
 } // namespace
 
+void LocalModel::readState(size_t state, HostTensor &elements) {
+  const schema::StateT &described = *getPlan().states[state];
+  std::vector<std::byte> memory(getPlan().tensors[described.tensor]->bytes);
+  readStateMemory(described.tensor, memory);
+  unpackState(getPlan(), described, memory, elements);
+}
+
+void LocalModel::writeStates(std::span<const HostView> states) {
+  for (size_t number = 0; number < states.size(); ++number) {
+    const schema::StateT &described = *getPlan().states[number];
+    writeStateMemory(described.tensor, packState(getPlan(), described, states[number]));
+  }
+}
+
 PlanValues LocalModel::prepare(Inputs inputs, size_t entry) {
   Feeds feeds;
   for (size_t index = 0; index < inputs.size(); ++index)
     feeds[getEntry(entry).inputs[index]->name] = *inputs[index];
   std::vector<HostTensor> random;
   if (inputs.empty())
-    random = addRandomFeeds(feeds, getPlan(), entry, getLength());
+    random = addRandomFeeds(feeds, getPlan(), entry, getLength(), getOtherLengths());
   CheckedFeeds checked = check(feeds, entry);
   upload(checked);
   return std::move(checked.values);

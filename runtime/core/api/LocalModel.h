@@ -15,8 +15,14 @@ private:
   Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling, size_t entry) final;
   Profile takeProfile(Inputs inputs, const Sampling &sampling, size_t entry) final;
 
+  void readState(size_t state, HostTensor &elements) final;
+  void writeStates(std::span<const HostView> states) final;
+
   // A back end implements these.
 
+  /// These two copy all the memory of a state's tensor, after earlier runs, and wait for that.
+  virtual void readStateMemory(uint32_t tensor, std::span<std::byte> bytes) = 0;
+  virtual void writeStateMemory(uint32_t tensor, std::span<const std::byte> bytes) = 0;
   /// Copies the inputs to the device, for the timed runs that follow.
   virtual void upload(const CheckedFeeds &feeds) = 0;
   /// Neither this nor the next carries any state over.

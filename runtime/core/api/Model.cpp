@@ -40,6 +40,7 @@ std::unique_lock<InterruptibleMutex> Model::beginCall() {
 
 Model::Types Model::finishSubmitted(Outputs outputs) try { return finish(outputs); } catch (...) {
   length = lengthBeforeSubmission;
+  otherLengths = otherLengthsBeforeSubmission;
   throw;
 }
 
@@ -70,23 +71,11 @@ void Model::finishPending() {
   }
 }
 
-Model::CheckedFeeds Model::check(const Feeds &feeds, size_t entry) const {
-  std::vector<const Feed *> inputs = orderFeeds(feeds, getPlan(), entry, description.device.get());
-  PlanValues values = bindInputs(inputs, getPlan(), entry, length);
-  inferences[entry].check(values);
-  return {std::move(inputs), std::move(values)};
-}
-
 Model::CheckedFeeds Model::checkRun(const Feeds &feeds, Outputs outputs, size_t entry) const {
   getEntry(entry);
   CheckedFeeds checked = check(feeds, entry);
   checkOutputs(outputs, checked.values, inferences[entry], description.device.get());
   return checked;
-}
-
-void Model::advance(const PlanValues &values) {
-  if (const schema::LengthT *change = findLength(values.getEntry()))
-    length = values.evaluate(change->next);
 }
 
 std::vector<const Feed *> Model::checkMeasurement(const Feeds &feeds, const Sampling &sampling,
@@ -145,24 +134,10 @@ std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs, s
   keys.draw(checked.values);
   start(checked, outputs);
   lengthBeforeSubmission = length;
+  otherLengthsBeforeSubmission = otherLengths;
   advance(checked.values);
   pending = submission.get();
   return submission;
-}
-
-void Model::truncate(int64_t rows) {
-  auto lock = beginCall();
-  if (rows < 0 || rows > length)
-    fail(Error::Kind::BadInput, "cannot keep ", rows, " positions: the model holds ", getLength(),
-         "\n  give a number from 0 to ", getLength());
-  // A state that only entry points without caches write, such as an encoder's result, can stay.
-  for (const auto &entry : getPlan().entries)
-    if (rows != 0 && rows != length && findLength(*entry) && !entry->carries.empty())
-      fail(Error::Kind::BadInput, "cannot go back to position ", rows, ": the state '",
-           getPlan().states[entry->carries.front()->state]->name,
-           "' has a fixed size\n  reset the model, and run those positions again");
-  rewind(rows);
-  length = rows;
 }
 
 void Model::seed(uint64_t seed) {

@@ -129,6 +129,16 @@ private:
               subject, " is stored along an axis that it lacks");
       require(isCache(*state) == state->length.has_value(), subject,
               " is a cache without a length, or the reverse");
+      require(state->axisLengths.size() <= tensor.shape.size(), subject, " has too many axes");
+      bool fitsWindow = !state->window;
+      for (size_t axis = 0; axis < state->axisLengths.size(); ++axis) {
+        if (state->axisLengths[axis] < 0)
+          continue;
+        auto counter = static_cast<uint32_t>(state->axisLengths[axis]);
+        verifyLengthVariable(counter);
+        fitsWindow |= state->window && state->length == counter && *state->window < tensor.shape[axis];
+      }
+      require(fitsWindow, subject, " is a ring without room for its window");
       if (isCache(*state))
         verifyLengthVariable(*state->length);
       else
@@ -148,7 +158,10 @@ private:
         verifyInputExtents(*port);
       verifyPorts(entry->outputs, "output");
       verifyCarries(*entry, subject);
-      require(entry->lengths.size() <= 1, subject, " has a length twice");
+      std::set<uint32_t> counters, variables;
+      for (const auto &length : entry->lengths)
+        require(counters.insert(length->counter).second && variables.insert(length->variable).second,
+                subject, " has a length twice");
       step = verifySpecializations(*entry, step, subject);
     }
     require(step == plan.steps.size(), "its last steps belong to no entry point");
@@ -204,11 +217,16 @@ private:
   }
 
   void verifyLength(const LengthT &length, const EntryT &entry) const {
-    verifyLengthVariable(length.variable);
+    require(length.variable < plan.variables.size(), "its length names a missing variable");
+    if (!length.followsInput)
+      verifyLengthVariable(length.variable);
     requireExpression(plan, length.next, "its length");
-    require(std::ranges::any_of(plan.states,
-                                [&](const auto &state) { return state->length == length.counter; }),
-            "it has a length that no cache has");
+    auto hasIt = [&](const auto &state) {
+      return state->length == length.counter ||
+             (length.counter <= INT32_MAX &&
+              contains(state->axisLengths, static_cast<int32_t>(length.counter)));
+    };
+    require(std::ranges::any_of(plan.states, hasIt), "it has a length that no cache has");
     bool isSettled = ShapeInference(plan, entry).isSettled(length.next);
     for (size_t step : getSteps(entry))
       isSettled = isSettled && findAssigned(plan, step) != length.variable;

@@ -1,6 +1,7 @@
 #include "core/plan/Plan.h"
 
 #include "core/Support.h"
+#include "core/plan/States.h"
 
 #include <algorithm>
 
@@ -18,10 +19,8 @@ bool hasFixedStates(const PlanT &plan) {
 }
 
 uint32_t getCapacity(const PlanT &plan) {
-  for (const auto &state : plan.states)
-    if (state->length)
-      return plan.variables[*state->length]->max;
-  return 0;
+  std::optional<uint32_t> counter = findMainCounter(plan);
+  return counter ? plan.variables[*counter]->max : 0;
 }
 
 bool hasChecks(const PlanT &plan) {

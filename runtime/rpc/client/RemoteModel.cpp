@@ -74,6 +74,27 @@ private:
     handle.connection.call(wire::TruncateT{.model = handle.number, .rows = rows});
   }
 
+  void readState(size_t state, HostTensor &elements) override {
+    auto place = [&](const wire::OutputsT &result) -> MutableParts {
+      if (result.types.size() != 1 || fromWire(*result.types[0]) != elements.getType())
+        fail(Error::Kind::DeviceLost, "it gave a state of another type");
+      return {elements.getBytes()};
+    };
+    handle.connection.call<wire::OutputsT>(
+        wire::GetStateT{.model = handle.number, .state = static_cast<uint32_t>(state)}, {{}, place});
+  }
+
+  void writeStates(std::span<const HostView> states) override {
+    wire::SetStateT call;
+    call.model = handle.number;
+    Parts data;
+    for (const HostView &state : states) {
+      call.types.push_back(box(toWire(state.type)));
+      data.push_back(state.getBytes());
+    }
+    handle.connection.call(std::move(call), {.data = std::move(data)});
+  }
+
   Benchmark takeBenchmark(Inputs inputs, const Sampling &sampling, size_t entry) override {
     return fromWire(measure<wire::BenchmarkT>(inputs, sampling, entry));
   }

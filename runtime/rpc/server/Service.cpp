@@ -92,7 +92,9 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
   case wire::Call::Seed:
     return find(models, call.AsSeed()->model).model->seed(call.AsSeed()->seed);
   case wire::Call::GetState:
+    return getState(*call.AsGetState(), answer);
   case wire::Call::SetState:
+    return setState(*call.AsSetState());
   case wire::Call::Poll:
   case wire::Call::ReleaseArena:
   case wire::Call::NONE:
@@ -186,6 +188,32 @@ wire::NewModelT Service::addModel(std::unique_ptr<Model> model) {
           .liveBytes = footprint.liveBytes,
           .stateBytes = footprint.stateBytes,
           .warning = std::move(warning)};
+}
+
+void Service::getState(const wire::GetStateT &call, Answer &answer) {
+  HostTensor state = find(models, call.model).model->getState(call.state);
+  std::ranges::copy(state.getBytes(), buffer.resize(state.getBytes().size()).begin());
+  wire::OutputsT result;
+  result.types.push_back(box(toWire(state.getType())));
+  answer.reply.result.Set(std::move(result));
+  answer.data.push_back(buffer.get());
+}
+
+void Service::setState(const wire::SetStateT &call) {
+  Model &model = *find(models, call.model).model;
+  checkCount(call.types.size(), model.getPlan().states.size(), "states");
+  std::map<std::string, HostView> states;
+  std::span<const std::byte> data = buffer.get();
+  for (size_t index = 0; index < call.types.size(); ++index) {
+    const std::string &name = model.getPlan().states[index]->name;
+    HostView &view = states[name] = {fromWire(*call.types[index]), data.data()};
+    if (view.type.getBytes() > data.size())
+      fail(BadInput, "the call's data ends within the state '", name, "'");
+    data = data.subspan(view.type.getBytes());
+  }
+  if (!data.empty())
+    fail(BadInput, "the call's data goes on after its states");
+  model.setState(states);
 }
 
 Feeds Service::gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs,

@@ -58,6 +58,8 @@ private:
   void run(const wire::RunT &call, Answer &answer);
   void wait(const wire::WaitT &call, Answer &answer);
   void measure(const wire::MeasureT &call, Answer &answer);
+  void getState(const wire::GetStateT &call, Answer &answer);
+  void setState(const wire::SetStateT &call);
 
   Feeds gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inputs, const Ports &ports);
   std::vector<Output> gatherOutputs(const wire::RunT &call, const Feeds &feeds,

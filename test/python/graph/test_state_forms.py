@@ -88,6 +88,10 @@ CACHES = {
         "(float[seq] x, float[past] past) => (int64[1, ?] y, float[?] present)",
         "rows = Relu(x) present = Concat<axis=0>(past, rows) y = NonZero(present)",
     ),
+    "that grows at its start, and is therefore replaced": (
+        "(float[seq, 5] x, float[past, 5] past) => (float[?, 5] y, float[?, 5] present)",
+        "present = Concat<axis=0>(x, past) y = Neg(present)",
+    ),
     "in several pieces": (
         "(float[seq, 5] x, float[past, 5] past) => (float[?, 5] y, float[?, 5] present)",
         "n = Neg(x) some = Concat<axis=0>(past, x) present = Concat<axis=0>(some, n) "
@@ -151,16 +155,14 @@ REFUSALS = {
     "no input": (BOTH, {"x": "c"}, GROWING, "no input 'x'.*\n  the model has 'a', 'b'"),
     "no output": (BOTH, {"a": "x"}, GROWING, "no output 'x'.*\n  the model has 'c', 'd'"),
     "one output": (BOTH, {"a": "c", "b": "c"}, GROWING, "'c' is the next value of two states"),
-    "two lengths": (BOTH, {"a": "c", "b": "d"}, GROWING, "open dimensions 'n' and 'm'"),
     "no room": (BOTH, {"a": "c"}, {"n": Dim("n", min=0, max=1), "m": 1}, "'n' is at most 1"),
-    "not at the end": (BOTH, {"a": "d"}, GROWING, "'d' does not add rows to its end"),
     "fixed but growing": (BOTH, {"a": "c"}, {"n": 2, "m": 1}, r"\[2, 2\], but 'c' is .*\[3, 2\]"),
     "empty": (BOTH, {"a": "c"}, {"n": 0, "m": 1}, "'a' has no elements"),
     "unevenly": (
         "c = Concat<axis=0>(a, a) d = Concat<axis=0>(b, a, a)",
         {"a": "c", "b": "d"},
         {"n": GROWING["n"], "m": GROWING["n"]},
-        "all caches must grow alike",
+        "all caches with the dimension 'n' must grow alike",
     ),
 }
 

@@ -46,6 +46,8 @@ private:
     return {HostType::of(*getEntry(0).outputs[0])};
   }
 
+  void readStateMemory(uint32_t, std::span<std::byte>) override {}
+  void writeStateMemory(uint32_t, std::span<const std::byte>) override {}
   Footprint getFootprint() const override { return {}; }
   std::unique_ptr<Model> clone() const override { return nullptr; }
 
