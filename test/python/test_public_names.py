@@ -32,14 +32,18 @@ MEMBERS = {
         "Dim(name, *, min=1, max)",
         "Entry(model, **options)",
         "Error",
+        "LanguageModel(model)",
         "Model",
         "Module",
-        "Quantize(bits, group_size=32, symmetric=True, skip=())",
+        "Quantize(bits, group_size=32, symmetric=True, skip=(), *, overrides=<factory>, "
+        "method='nearest')",
         "Target",
         "Tensor",
         "compile(model, target='vulkan', *, example_inputs=None, precision=None, "
         "accumulate='fp32', storage='auto', shapes=None, values=None, outputs=None, keep_fp32=(), "
         "quantize=None, state=None, tuning=None)",
+        "compile_language_model(source, target='vulkan', *, context, precision='fp16', "
+        "quantize=None, cache=None, chunk=128, embeddings=False)",
         "device(spec='vulkan')",
         "devices()",
         "is_available(spec='vulkan')",
@@ -59,7 +63,7 @@ MEMBERS = {
     "prepared": ["run(inputs, **kwargs)"],
     "dim": ["max", "min", "name"],
     "entry": ["model", "options"],
-    "quantize": ["bits", "group_size", "skip", "symmetric"],
+    "quantize": ["bits", "group_size", "method", "overrides", "skip", "symmetric"],
     "target": ["from_json(text)", "name", "to_json()"],
     "module": ["entries", "inputs", "kernels", "outputs", "save(path)"],
     "signature": ["inputs", "outputs"],
@@ -88,9 +92,12 @@ MEMBERS = {
     "model": [
         f"benchmark({SAMPLING})",
         "clone()",
+        "get_state()",
+        "length",
         f"profile({SAMPLING}, peaks=True)",
         "reset()",
         "run(feeds, outputs=None, *, entry=None)",
+        "set_state(state)",
         "submit(feeds, outputs=None, *, entry=None)",
         "truncate(n)",
     ],
@@ -111,6 +118,11 @@ COMPILING = (
     "--target --precision --accumulate=fp32 --storage=auto --shape --value --result --keep-fp32 "
     "--state --quantize --group-size --asymmetric --skip-quantizing --tuning --dump-ir"
 )
+COMPILING += " --node-bits --quantize-method"
+ANSWERING = (
+    "MODEL --system --device/-d=vulkan --target --context=2048 --precision=fp16 --quantize --cache "
+    "--chunk=128 --embeddings --output/-o --max-tokens --temperature --top-k --top-p --min-p --seed"
+)
 RUNNING = f"{COMPILING} --input/-i --device/-d=vulkan"
 MEASURING = f"{RUNNING} --entry --warm-up=0.1 --duration=0.5 --cool-down"
 COMMANDS = {
@@ -122,6 +134,8 @@ COMMANDS = {
     "verify": f"MODEL {RUNNING} --repeats=5",
     "tune": f"MODEL {COMPILING} --input/-i --device/-d --budget=100",
     "inspect": f"FILE {COMPILING} --stats --gpu --device/-d",
+    "generate": f"{ANSWERING} PROMPT --raw",
+    "chat": ANSWERING,
     "build-android": "--output/-o=pumice-android --abi=arm64-v8a",
 }
 

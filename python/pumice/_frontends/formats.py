@@ -58,8 +58,7 @@ _FORMATS = [
     ),
     _Format(
         "a GGUF file, which holds weights but no graph",
-        "load it with transformers.AutoModelForCausalLM.from_pretrained(FOLDER, gguf_file=NAME), "
-        "and compile that with example_inputs=",
+        "give it to pumice.compile_language_model or `pumice generate`, under a name with .gguf",
         ".gguf",
         b"GGUF",
     ),

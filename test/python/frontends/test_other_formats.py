@@ -31,7 +31,7 @@ def field(tag: int, content: bytes) -> bytes:
 HEADER = json.dumps({"w": {"dtype": "F32", "shape": [0], "data_offsets": [0, 0]}}).encode()
 CONTENTS = {
     "safetensors file.*from_pretrained": struct.pack("<Q", len(HEADER)) + HEADER,
-    "GGUF file.*gguf_file=": b"GGUF" + struct.pack("<IQQ", 3, 0, 0),
+    "GGUF file.*compile_language_model": b"GGUF" + struct.pack("<IQQ", 3, 0, 0),
     "PyTorch checkpoint.*torch.nn.Module": archive("m/data.pkl", "m/version"),
     "TorchScript.*torch.onnx.export": archive("m/data.pkl", "m/constants.pkl"),
     r"exported program.*\.pt2": archive("m/archive_format"),

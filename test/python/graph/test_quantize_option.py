@@ -217,3 +217,62 @@ def test_perplexity(bits: int) -> None:
     assert quantization.report_perplexity(
         open_device("vulkan"), quantization.LANGUAGE_MODEL, 8000, [bits]
     )
+
+
+def test_a_node_can_have_its_own_width() -> None:
+    how = Quantize(4, overrides={"block": 8, "block/down": 4})
+    wide = {"up": DEPTHS["up"]}
+    model = NETWORK.model
+    for tensor in model.graph.initializer:
+        axis, own = DEPTHS[tensor.name], Quantize(8 if tensor.name in wide else 4)
+        values = round_to_nearest(np.moveaxis(numpy_helper.to_array(tensor), axis, -1), own)
+        tensor.CopyFrom(numpy_helper.from_array(np.moveaxis(values, -1, axis), tensor.name))
+    assert_match(on_cpu(NETWORK, how), oracle.reference(model, NETWORK.feeds))
+    with pytest.raises(pumice.BadInputError, match=r"overrides\['tail'\] names 'tail'"):
+        on_cpu(NETWORK, Quantize(4, overrides={"tail": 8}))
+
+
+def test_each_method_is_closer_to_normal_weights_than_the_last() -> None:
+    table = np.random.default_rng(0).normal(size=(64, 200)).astype(np.float32)
+    table[0] = 0
+    graph = Graph("y = Gather(table, ids)", ids=np.arange(64), table=Constant(lambda _: table))
+    results = [on_cpu(graph, Quantize(4, method=m))["y"] for m in ("nearest", "search", "nonuniform")]
+    nearest, search, nonuniform = (oracle.relative_error(rows, table) for rows in results)
+    assert nonuniform < 0.98 * search < 0.96 * nearest
+    assert not results[2][0].any()
+    assert all(len(np.unique(row[:32])) <= 16 for row in results[2])
+
+
+@pytest.mark.parametrize("variant", COVERING[:2], ids=str)
+def test_nonuniform_levels_match_the_cpu(variant: Variant) -> None:
+    how = Quantize(4, method="nonuniform")
+    actual = variant.load(NETWORK.model, quantize=how).run(NETWORK.feeds)
+    assert_match(actual, on_cpu(NETWORK, how), variant.precision)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "depth", "variant"),
+    [
+        ("m = Gather(w, ids) c = Transpose<perm=[0,2,1]>(x) y = MatMul(m, c)", 2, COVERING[0]),
+        ("m = Gather(w, ids) y = MatMul(x, m)", 1, COVERING[1]),
+    ],
+    ids=["on the left", "on the right"],
+)
+def test_experts_are_quantized_and_read_in_place(nodes: str, depth: int, variant: Variant) -> None:
+    graph = Graph(nodes, x=normal(24, 1, 64), ids=integers(24, low=0, high=16), w=weight(16, 64, 64))
+    model = variant.load(graph.model, quantize="int4")
+    assert_match(model.run(graph.feeds), rounded(graph, {"w": depth}, Quantize(4)), variant.precision)
+    assert model._handle.arena_bytes < weight_bytes(model._module) < 16 * 64 * 64 * 0.65
+
+
+def test_a_tied_table_of_floats_is_stored_once() -> None:
+    graph = Graph(
+        "e = Gather(table, ids) t = Transpose(table) y = MatMul(e, t)",
+        ids=integers(1, low=0, high=99),
+        table=weight(99, 72),
+    )
+    for target in "vulkan", "adreno-750":
+        module = pumice.compile(graph.model, target, precision="fp16")
+        assert weight_bytes(module) < 1.1 * 2 * 99 * 72
+        actual = open_device("vulkan").load(module).run(graph.feeds)
+        assert_match(actual, oracle.reference(graph.model, graph.feeds), "fp16")
