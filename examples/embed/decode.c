@@ -17,7 +17,8 @@ static void check(PumiceStatus status) {
 }
 
 /// Appends the ids in chunks, and returns the likeliest next one. The logits stay on the device.
-static int64_t append(PumiceModel *decode, PumiceTensor *logits, const int64_t *ids, int64_t count) {
+static int64_t append(PumiceModel *decode, PumiceTensor *logits, const int64_t *ids,
+                      int64_t count) {
   PumicePort port;
   check(pumiceModelGetInput(decode, 0, &port));
   int64_t chunk = port.type.shape[1], token = 0;

@@ -7,10 +7,10 @@ namespace pumice {
 
 /// Sorts weights into classes that can share memory.
 ///
-/// Weights that are the same expression are in one class. So are large matrices with equal elements,
-/// and a matrix and its transpose. For example, an embedding table of [words, width] that is packed
-/// along axis 0 has the same bytes as its tied output matrix of [width, words] that is packed along
-/// axis 1. With `comparesAll`, the elements of all other weights are compared too.
+/// Weights that are the same expression are in one class. So are large matrices with equal
+/// elements, and a matrix and its transpose. For example, an embedding table of [words, width] that
+/// is packed along axis 0 has the same bytes as its tied output matrix of [width, words] that is
+/// packed along axis 1. With `comparesAll`, the elements of all other weights are compared too.
 class EqualWeights {
 public:
   explicit EqualWeights(bool comparesAll) : comparesAll(comparesAll) {}

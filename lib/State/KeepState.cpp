@@ -219,7 +219,8 @@ private:
     Coordinates at = axisVariables(builder.getContext(), rankOf(tensor));
     at.resize(rankOf(state), builder.getAffineConstantExpr(0));
     AffineMap map = toMap(rankOf(tensor), wrap(at, past), builder.getContext());
-    return originOfTensor(tensor).create<ViewOp>(builder, tensor.getType(), state, map, TypedAttr());
+    return originOfTensor(tensor).create<ViewOp>(builder, tensor.getType(), state, map,
+                                                 TypedAttr());
   }
 
   /// Notes the size that each open dimension has after a run.

@@ -43,7 +43,9 @@ class Quantize:
     method: Method = field(default="nearest", kw_only=True)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.overrides, Mapping) or any(type(n) is not str for n in self.overrides):
+        if not isinstance(self.overrides, Mapping) or any(
+            type(n) is not str for n in self.overrides
+        ):
             raise BadInputError(
                 f"overrides is {self.overrides!r}\n  give the bits by node: {{'lm_head': 8}}"
             )

@@ -218,7 +218,8 @@ size_t pumiceStateCountTensors(const PumiceState *state);
 const PumiceStateTensor *pumiceStateGetTensors(const PumiceState *state);
 void pumiceStateRelease(PumiceState *state);
 /// Replaces the whole state. The caches' lengths follow from the shapes.
-PumiceStatus pumiceModelSetState(PumiceModel *model, const PumiceStateTensor *tensors, size_t count);
+PumiceStatus pumiceModelSetState(PumiceModel *model, const PumiceStateTensor *tensors,
+                                 size_t count);
 
 // Random numbers, for a model that has random operators. Each run draws new ones.
 

@@ -4,6 +4,7 @@
 #include "core/api/Registry.h"
 #include "core/plan/PlanSelection.h"
 #include "vulkan/execution/Executor.h"
+#include "vulkan/execution/StateCopies.h"
 #include "vulkan/pipeline/PipelineFile.h"
 #include "vulkan/pipeline/Statistics.h"
 #include "vulkan/timing/QueueTimer.h"
@@ -137,11 +138,11 @@ private:
   }
 
   void readStateMemory(uint32_t tensor, std::span<std::byte> bytes) override {
-    stream.guard([&] { loaded->state.read(loaded->context, tensor, bytes); });
+    stream.guard([&] { downloadState(*loaded, tensor, bytes); });
   }
 
   void writeStateMemory(uint32_t tensor, std::span<const std::byte> bytes) override {
-    stream.guard([&] { loaded->state.write(loaded->context, tensor, bytes); });
+    stream.guard([&] { uploadState(*loaded, tensor, bytes); });
   }
 
   Types finish(Outputs outputs) override {

@@ -24,6 +24,7 @@ add_library(PumiceVulkan OBJECT
   execution/Replay.cpp
   execution/Sizes.cpp
   execution/State.cpp
+  execution/StateCopies.cpp
   execution/Weights.cpp
   memory/Allocator.cpp
   memory/Barriers.cpp

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+import language_models
 import pumice
 import tflite_files
 from graphs import parse
@@ -132,6 +133,11 @@ def make_net() -> object:
     return Net()
 
 
+def make_checkpoint() -> Path:
+    network = language_models.make_network("llama", num_hidden_layers=1)
+    return language_models.save_with_tokenizer(network, Path("checkpoint"))
+
+
 # What an example may use without defining it. Each is made only for a page that needs it.
 NAMES: dict[str, Callable[[], object]] = {
     "pumice": lambda: pumice,
@@ -143,4 +149,5 @@ NAMES: dict[str, Callable[[], object]] = {
     "prompt": lambda: PROMPT,
     "token": lambda: PROMPT[:, :1],
     "net": make_net,
+    "checkpoint": make_checkpoint,
 }

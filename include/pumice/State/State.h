@@ -34,7 +34,8 @@ struct StateFacts {
   Shape counters;
   /// For each axis that is a length, the most rows that it can have, and 0 for any other.
   Shape capacities;
-  /// For a ring, how many rows it stores, and how many of the earlier ones a run reads. Otherwise 0.
+  /// For a ring, how many rows it stores, and how many of the earlier ones a run reads. Otherwise
+  /// 0.
   int64_t ringRows = 0, window = 0;
 
   /// Returns empty facts if checkStates() has not run.

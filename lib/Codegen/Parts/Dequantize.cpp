@@ -213,8 +213,9 @@ Val encode(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op,
     Coordinates each = first;
     each[op.getAxis()] = each[op.getAxis()] + field;
     Val scaled = asFloat(group.at(op.getInput(), each), op.getInput()) / scale;
-    Val code = op.getLevels() ? countLevelsBelow(scaled + zero, *op.getLevels())
-                              : min(max(scaled.apply<math::RoundEvenOp>() + zero, 0), (1 << bits) - 1);
+    Val code = op.getLevels()
+                   ? countLevelsBelow(scaled + zero, *op.getLevels())
+                   : min(max(scaled.apply<math::RoundEvenOp>() + zero, 0), (1 << bits) - 1);
     word = word | code.convert<arith::FPToSIOp>(k.i32) << field * bits;
   }
   return word;

@@ -70,8 +70,9 @@ public:
         squares[i] += importance * level * level;
       }
     }
-    size_t best = std::ranges::max(std::views::iota(size_t{0}, kCandidates), {},
-                                   [&](size_t i) { return products[i] * products[i] / squares[i]; });
+    size_t best = std::ranges::max(std::views::iota(size_t{0}, kCandidates), {}, [&](size_t i) {
+      return products[i] * products[i] / squares[i];
+    });
     return products[best] / squares[best] * peak;
   }
 

@@ -103,7 +103,8 @@ LogicalResult verifyCoding(Op op, Value values, Value words) {
   std::optional<ArrayRef<int64_t>> levels = op.getLevels();
   if (levels && (op.getBits() != 4 || levels->size() != 16 || !llvm::is_sorted(*levels) ||
                  !llvm::all_of(*levels, llvm::isInt<8>) || op.getOffsets()))
-    return require(op, false, "16 ascending levels that are signed bytes, for 4 bits and no offsets");
+    return require(op, false,
+                   "16 ascending levels that are signed bytes, for 4 bits and no offsets");
   if ((levels || isSplit || op.getOffsets() || op.getNested()) &&
       (!word.isInteger(32) || !isa<FloatType>(elementTypeOf(values)) ||
        !packed[op.getAxis()].isFixed()))
@@ -111,8 +112,8 @@ LogicalResult verifyCoding(Op op, Value values, Value words) {
   if ((op.getOffsets() && (!unpacks || !isa<FloatType>(elementTypeOf(op.getZeros())))) ||
       (op.getNested() && (!unpacks || *op.getNested() < 1 || *op.getNested() > kMaxElements)))
     return require(op, false, "a dequantization, with offsets of floats and positive nested runs");
-  packed[op.getAxis()] = unpacks ? Packing(unpacks).words
-                                 : ceilDiv(packed[op.getAxis()], op.getCodesPerWord());
+  packed[op.getAxis()] =
+      unpacks ? Packing(unpacks).words : ceilDiv(packed[op.getAxis()], op.getCodesPerWord());
   auto isForBlocks = [&](Value each) { return rankOf(each) == 0 || extentsOf(each) == blocks; };
   return require(
       op, extentsOf(words) == packed && isForBlocks(op.getScales()) && isForBlocks(op.getZeros()),

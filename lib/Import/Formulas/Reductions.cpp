@@ -108,7 +108,8 @@ Tensor multiplyMatrices(Tensor lhs, Tensor rhs) {
   rhs = isColumn ? g.reshape(rhs, {rhs.extent(0), 1}) : rhs;
   // The kernels for a matrix and a vector take the matrix on the right. A column has the same
   // elements as its transpose, so this costs nothing.
-  bool swaps = rhs.extent(-1) == 1 && graph::picksMatrices(graph::resolveSource(lhs).getDefiningOp());
+  bool swaps =
+      rhs.extent(-1) == 1 && graph::picksMatrices(graph::resolveSource(lhs).getDefiningOp());
   auto flip = [&](Tensor x) {
     Shape order = llvm::to_vector(llvm::seq(x.rank()));
     std::swap(order.end()[-2], order.back());

@@ -105,9 +105,9 @@ class Answering:
     temperature: Annotated[
         float | None, _sampling("0 is greedy. This and the next three default to the model's own.")
     ] = None
-    top_k: Annotated[int | None, _sampling("Keep so many of the likeliest tokens, or 0 for all.")] = (
-        None
-    )
+    top_k: Annotated[
+        int | None, _sampling("Keep so many of the likeliest tokens, or 0 for all.")
+    ] = None
     top_p: Annotated[float | None, _sampling("Keep this share of the probability.")] = None
     min_p: Annotated[
         float | None, _sampling("Keep the tokens with this share of the likeliest's probability.")

@@ -227,7 +227,14 @@ class Recipe:
             return None
         usual = resolve_quantize(self.quantize)
         size = usual.group_size if self.group_size is None else self.group_size
-        return Quantize(usual.bits, size, not self.asymmetric, self.skip_quantizing or (), overrides=parse_widths(self.node_bits or []), method=self.method or usual.method)
+        return Quantize(
+            usual.bits,
+            size,
+            not self.asymmetric,
+            self.skip_quantizing or (),
+            overrides=parse_widths(self.node_bits or []),
+            method=self.method or usual.method,
+        )
 
     def open(self, source: Path, default_target: str | Target, feeds: Arrays) -> Module:
         """Compiles a model, or loads a module."""

@@ -15,7 +15,9 @@ def cached_path(source: str, target: Any, options: dict[str, Any]) -> Path:
     """The file for this model and these options. Its name changes with all that it depends on."""
     package = Path(__file__).parents[1]
     compiler = [file for file in package.rglob("*") if file.suffix in (".py", ".so")]
-    versions = [d.version for n in ("torch", "transformers") for d in metadata.distributions(name=n)]
+    versions = [
+        d.version for n in ("torch", "transformers") for d in metadata.distributions(name=n)
+    ]
     targets = [Target(handle).to_json() for handle in resolve_targets(target)]
     key = _identify(source), _stamps(compiler), versions, targets, options
     name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]

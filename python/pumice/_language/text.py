@@ -94,5 +94,8 @@ class Text:
             trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols]
         )
         environment.filters["tojson"] = to_json
-        functions = {"raise_exception": refuse, "strftime_now": lambda f: datetime.now().strftime(f)}
+        functions = {
+            "raise_exception": refuse,
+            "strftime_now": lambda f: datetime.now().strftime(f),
+        }
         return environment.from_string(self._description.chat_template or "", functions)

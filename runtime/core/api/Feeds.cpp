@@ -45,8 +45,9 @@ const schema::LengthT *findOverflow(const PlanValues &values) {
 
 [[noreturn]] void refuseFullContext(const PlanT &plan, const schema::LengthT &length, uint32_t held,
                                     std::string_view excess) {
-  fail(BadInput, "the context is full: it holds ", held, " of ", plan.variables[length.counter]->max,
-       " positions", excess, "\n  reset or truncate the model, or compile it with a larger bound for '",
+  fail(BadInput, "the context is full: it holds ", held, " of ",
+       plan.variables[length.counter]->max, " positions", excess,
+       "\n  reset or truncate the model, or compile it with a larger bound for '",
        plan.variables[length.variable]->name, "'");
 }
 

@@ -83,7 +83,8 @@ Model::CheckedFeeds Model::check(const Feeds &feeds, size_t entry) const {
   // The decode specialization writes one row. The general case may write as many as it has room
   // for, also if it fails or is only timed.
   for (const auto &change : values.getEntry().lengths) {
-    const StateT *ring = change->counter == findMainCounter(plan) ? findTightestRing(plan) : nullptr;
+    const StateT *ring =
+        change->counter == findMainCounter(plan) ? findTightestRing(plan) : nullptr;
     if (!ring)
       continue;
     uint32_t added = values.evaluate(change->next) - length;

@@ -32,15 +32,9 @@ std::string_view findUnknownValue(const PlanT &plan) {
       check(kind, "an unknown kind of binding");
   for (const auto &step : plan.steps)
     check(step->action.type, "an unknown kind of step");
-
-  // The format allows any number of length variables, but a Model keeps only one.
-  flatbuffers::Optional<uint32_t> length;
   for (const auto &state : plan.states) {
     check(state->update, "a state with an unknown update");
     check(state->elementType.value_or(DataType::F32), "a state of an unknown type");
-    if (found.empty() && length && state->length && state->length != length)
-      found = "caches of different lengths";
-    length = length ? length : state->length;
   }
   return found;
 }

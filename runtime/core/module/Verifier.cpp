@@ -136,7 +136,8 @@ private:
           continue;
         auto counter = static_cast<uint32_t>(state->axisLengths[axis]);
         verifyLengthVariable(counter);
-        fitsWindow |= state->window && state->length == counter && *state->window < tensor.shape[axis];
+        fitsWindow |=
+            state->window && state->length == counter && *state->window < tensor.shape[axis];
       }
       require(fitsWindow, subject, " is a ring without room for its window");
       if (isCache(*state))
@@ -160,7 +161,8 @@ private:
       verifyCarries(*entry, subject);
       std::set<uint32_t> counters, variables;
       for (const auto &length : entry->lengths)
-        require(counters.insert(length->counter).second && variables.insert(length->variable).second,
+        require(counters.insert(length->counter).second &&
+                    variables.insert(length->variable).second,
                 subject, " has a length twice");
       step = verifySpecializations(*entry, step, subject);
     }

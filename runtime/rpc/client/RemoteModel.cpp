@@ -81,7 +81,8 @@ private:
       return {elements.getBytes()};
     };
     handle.connection.call<wire::OutputsT>(
-        wire::GetStateT{.model = handle.number, .state = static_cast<uint32_t>(state)}, {{}, place});
+        wire::GetStateT{.model = handle.number, .state = static_cast<uint32_t>(state)},
+        {{}, place});
   }
 
   void writeStates(std::span<const HostView> states) override {

@@ -48,44 +48,6 @@ void State::clear(Context &context) const {
   });
 }
 
-void State::read(Context &context, uint32_t tensor, std::span<std::byte> memory) const {
-  auto staging = std::make_shared<Buffer>(context.getAdapter(), memory.size(), Memory::Use::ReadBack);
-  auto record = [&](const Commands &commands) {
-    recordBarrier(commands, kKernels | kCopies, kCopies);
-    if (auto image = images.find(tensor); image != images.end()) {
-      const Image::Shape &shape = image->second.getShape();
-      commands.copyImageToBuffer(image->second.getHandle(), Image::kLayout, staging->getHandle(),
-                                 shape.describeCopy({0, shape.countRows()}));
-    } else {
-      commands.copyBuffer(getBuffer(tensor).buffer, staging->getHandle(),
-                          vk::BufferCopy{.size = memory.size()});
-    }
-    recordBarrier(commands, kCopies, kHost | kKernels | kCopies);
-  };
-  context.submitOnce(record, {staging})->wait();
-  staging->getMemory().read(0, memory);
-  context.collect();
-}
-
-void State::write(Context &context, uint32_t tensor, std::span<const std::byte> memory) const {
-  auto staging = std::make_shared<Buffer>(context.getAdapter(), memory.size(), Memory::Use::Upload);
-  staging->getMemory().write(0, memory);
-  auto record = [&](const Commands &commands) {
-    recordBarrier(commands, kKernels | kCopies, kCopies);
-    if (auto image = images.find(tensor); image != images.end()) {
-      const Image::Shape &shape = image->second.getShape();
-      commands.copyBufferToImage(staging->getHandle(), image->second.getHandle(), Image::kLayout,
-                                 shape.describeCopy({0, shape.countRows()}));
-    } else {
-      commands.copyBuffer(staging->getHandle(), getBuffer(tensor).buffer,
-                          vk::BufferCopy{.size = memory.size()});
-    }
-    recordBarrier(commands, kCopies, kKernels | kCopies);
-  };
-  context.submitOnce(record, {staging})->wait();
-  context.collect();
-}
-
 void State::recordCarry(const Commands &commands, const schema::EntryT &entry,
                         const Arena &arena) const {
   for (const auto &carry : entry.carries) {

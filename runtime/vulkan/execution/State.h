@@ -20,9 +20,6 @@ public:
 
   /// Sets the states of fixed size to zeros, after all earlier work. It does not wait.
   void clear(Context &context) const;
-  /// These two copy all of a tensor's memory, after all earlier work, and wait for that.
-  void read(Context &context, uint32_t tensor, std::span<std::byte> memory) const;
-  void write(Context &context, uint32_t tensor, std::span<const std::byte> memory) const;
   /// Copies an entry point's next values over the states that it replaces.
   void recordCarry(const Commands &commands, const schema::EntryT &entry, const Arena &arena) const;
 

@@ -254,8 +254,16 @@ def test_bad_entry_points_are_refused(given: dict[str, Entry], message: str) -> 
 
 
 def test_what_entry_points_cannot_do_is_refused(tmp_path: Path) -> None:
-    with pytest.raises(UnsupportedError, match="appends to some caches, but not to"):
-        pumice.compile(entries() | {"other": APPENDING})
+    both = with_weights(
+        "main(float[past, 4] rows, float[past, 4] more) => (float[past, 4] y) { y = Add(rows, more) }"
+    )
+    reader = Entry(both, shapes=ROWS, state={"rows": None, "more": None})
+    other = onnx.parser.parse_model(onnx.printer.to_text(APPEND).replace("rows", "more"))
+    more = Entry(other, shapes=APPENDING.options["shapes"], state={"more": "all"})
+    with pytest.raises(
+        UnsupportedError, match="appends to 'rows', but not to 'more', which has the"
+    ):
+        pumice.compile({"a": APPENDING, "b": more, "c": reader})
     with pytest.raises(UnsupportedError, match="only writes the state 'memory', but its size"):
         pumice.compile({"a": writer("float[n, 32]", shapes={"n": Dim("n", max=5)}), "b": DECODE})
     with pytest.raises(BadInputError, match="no option 'target'"):

@@ -118,7 +118,10 @@ def test_each_dim_is_a_length_of_its_own(device: pumice.Device) -> None:
         a = ReduceSum(present_a, zero) b = ReduceSum(present_b, zero) y = Sub(a, b)
     }""")
     shapes = SHAPES | {"n": Dim("n", min=0, max=6), "m": Dim("m", max=6)}
-    model, reference = device.load(pumice.compile(source, state="auto", shapes=shapes)), Reference(source)
+    model, reference = (
+        device.load(pumice.compile(source, state="auto", shapes=shapes)),
+        Reference(source),
+    )
     for count, given in (2, 4), (1, 2), (3, 0), (1, 0):
         feeds = {"x": draw(count, 4), "s": draw(given, 4, seed=1)}
         assert_match(model.run(feeds), reference.run(feeds))

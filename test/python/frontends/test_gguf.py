@@ -36,7 +36,9 @@ def random_blocks(kind: str, rows: int, length: int) -> np.ndarray:
     return blocks.reshape(rows, -1)
 
 
-@pytest.mark.parametrize(("kind", "variant"), list(zip(FORMATS, itertools.cycle(COVERING))), ids=str)
+@pytest.mark.parametrize(
+    ("kind", "variant"), list(zip(FORMATS, itertools.cycle(COVERING))), ids=str
+)
 def test_blocks_stay_packed_and_lose_nothing(kind: str, variant: Variant) -> None:
     data = random_blocks(kind, 24, 512)
     floats = gguf.dequantize(data, Kind[kind])
@@ -104,7 +106,11 @@ def write_llama(path: Path, tensors: dict = TENSORS) -> Any:
     for name, (own, kind) in tensors.items():
         weight = network.get_submodule(own).weight
         is_random = kind.endswith("_K")
-        data = random_blocks(kind, *weight.shape) if is_random else gguf.quantize(weight.data.numpy(), Kind[kind])
+        data = (
+            random_blocks(kind, *weight.shape)
+            if is_random
+            else gguf.quantize(weight.data.numpy(), Kind[kind])
+        )
         weight.data = torch.tensor(gguf.dequantize(data, Kind[kind]))
         if name.endswith(("attn_q", "attn_k")):
             # A file has the two features of each rotation side by side.
@@ -165,7 +171,8 @@ def test_sentence_pieces_merge_by_their_scores() -> None:
 
 
 @pytest.mark.parametrize(
-    ("pre", "wanted"), [("gpt-2", [4]), ("smollm", [0] * 4), ("qwen2", [0] * 4), ("llama-bpe", [3, 0])]
+    ("pre", "wanted"),
+    [("gpt-2", [4]), ("smollm", [0] * 4), ("qwen2", [0] * 4), ("llama-bpe", [3, 0])],
 )
 def test_the_pre_tokenizer_decides_how_digits_merge(pre: str, wanted: list[int]) -> None:
     tokens, merges = ["1", "2", "11", "111", "1111"], ["1 1", "11 11", "11 1"]

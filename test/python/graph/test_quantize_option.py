@@ -236,7 +236,9 @@ def test_each_method_is_closer_to_normal_weights_than_the_last() -> None:
     table = np.random.default_rng(0).normal(size=(64, 200)).astype(np.float32)
     table[0] = 0
     graph = Graph("y = Gather(table, ids)", ids=np.arange(64), table=Constant(lambda _: table))
-    results = [on_cpu(graph, Quantize(4, method=m))["y"] for m in ("nearest", "search", "nonuniform")]
+    results = [
+        on_cpu(graph, Quantize(4, method=m))["y"] for m in ("nearest", "search", "nonuniform")
+    ]
     nearest, search, nonuniform = (oracle.relative_error(rows, table) for rows in results)
     assert nonuniform < 0.98 * search < 0.96 * nearest
     assert not results[2][0].any()
@@ -259,9 +261,13 @@ def test_nonuniform_levels_match_the_cpu(variant: Variant) -> None:
     ids=["on the left", "on the right"],
 )
 def test_experts_are_quantized_and_read_in_place(nodes: str, depth: int, variant: Variant) -> None:
-    graph = Graph(nodes, x=normal(24, 1, 64), ids=integers(24, low=0, high=16), w=weight(16, 64, 64))
+    graph = Graph(
+        nodes, x=normal(24, 1, 64), ids=integers(24, low=0, high=16), w=weight(16, 64, 64)
+    )
     model = variant.load(graph.model, quantize="int4")
-    assert_match(model.run(graph.feeds), rounded(graph, {"w": depth}, Quantize(4)), variant.precision)
+    assert_match(
+        model.run(graph.feeds), rounded(graph, {"w": depth}, Quantize(4)), variant.precision
+    )
     assert model._handle.arena_bytes < weight_bytes(model._module) < 16 * 64 * 64 * 0.65
 
 

@@ -14,7 +14,11 @@ from quantization import weight_bytes
 from servers import Server
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MIXED = {"head_dim": 16, "sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
+MIXED = {
+    "head_dim": 16,
+    "sliding_window": 4,
+    "layer_types": ["sliding_attention", "full_attention"],
+}
 EXPERTS = {"num_experts_per_tok": 2, "head_dim": 16}
 LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 8, "long_factor": [2.0] * 8}
 DECODERS = {
@@ -142,7 +146,9 @@ def test_whisper_gives_the_tokens_of_transformers() -> None:
     features = extractor(sound, sampling_rate=16_000, return_tensors="np").input_features
     network = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name, dtype=torch.float32)
     wanted = network.generate(torch.from_numpy(features), task="transcribe", max_new_tokens=6)
-    assert [piece.token for piece in load(name).generate(features, max_tokens=6)] == wanted[0].tolist()
+    assert [piece.token for piece in load(name).generate(features, max_tokens=6)] == wanted[
+        0
+    ].tolist()
 
 
 @pytest.mark.full

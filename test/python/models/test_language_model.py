@@ -12,7 +12,15 @@ import pytest
 
 import oracle
 import pumice
-from language_models import TOKENS, WORDS, follow, greedy, logits_of, make_network, save_with_tokenizer
+from language_models import (
+    TOKENS,
+    WORDS,
+    follow,
+    greedy,
+    logits_of,
+    make_network,
+    save_with_tokenizer,
+)
 from matching import open_device
 from programs import PUMICE, ROOT, output_of, run
 from pumice import BadInputError, LanguageModel

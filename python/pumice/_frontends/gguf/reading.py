@@ -134,7 +134,9 @@ class _File:
         kind, data = tensor.tensor_type.name, tensor.data
         if kind not in _FLOATS and kind not in FORMATS:
             known = ", ".join([*_FLOATS, *FORMATS])
-            raise self._refusal(f"has '{tensor.name}' as {kind}", f"choose a file with only {known}")
+            raise self._refusal(
+                f"has '{tensor.name}' as {kind}", f"choose a file with only {known}"
+            )
         shape = tuple(int(size) for size in reversed(tensor.shape))
         if re.search(r"_exps\.weight$", tensor.name):
             name = self._name_experts(tensor.name, network)
@@ -150,7 +152,9 @@ class _File:
                 weight = partial(_add_rows, kind, data, indices, is_transposed)
                 return name, weight, shape[::-1] if is_transposed else shape
         is_float = kind in _FLOATS
-        elements = data.view(_FLOATS[kind]) if is_float else gguf.dequantize(data, tensor.tensor_type)
+        elements = (
+            data.view(_FLOATS[kind]) if is_float else gguf.dequantize(data, tensor.tensor_type)
+        )
         name, elements = self._process(tensor.name, elements)
         if not is_large(wanted[name]):
             return name, elements, elements.shape
@@ -188,7 +192,9 @@ class _File:
         return lambda model: model.add_node("Concat", *(add(model) for add in weights), axis=1)
 
     def _refusal(self, problem: str, advice: str = "compile the original model") -> Exception:
-        return UnsupportedError(f"the {self._architecture} file '{self._path}' {problem}\n  {advice}")
+        return UnsupportedError(
+            f"the {self._architecture} file '{self._path}' {problem}\n  {advice}"
+        )
 
 
 def _build_without_weights(config: Any) -> Any:

@@ -34,7 +34,9 @@ def describe_text(look_up: Lookup) -> Description:
     tokens = field("tokens", [])
     kinds = dict(zip(tokens, field("token_type", []), strict=False))
     ends = {field(f"{role}_token_id") for role in ("eos", "eot", "eom")} - {None}
-    ends |= {n for n, text in enumerate(tokens) if text in _ENDS and kinds.get(text) == TokenType.CONTROL}
+    ends |= {
+        n for n, text in enumerate(tokens) if text in _ENDS and kinds.get(text) == TokenType.CONTROL
+    }
     description = Description(end_tokens=sorted(ends))
     if not tokens:
         return description
@@ -46,7 +48,10 @@ def describe_text(look_up: Lookup) -> Description:
     if kind == "llama":
         unknown, has_prefix = specials.get("unk_token"), field("add_space_prefix", True)
         tokenizer = _sentence_pieces(tokens, field("scores"), unknown, has_prefix)
-    elif kind == "gpt2" and splitting in _LIKE_GPT2 | _WITH_SINGLE_DIGITS | _LIKE_LLAMA3 | _LIKE_QWEN2:
+    elif (
+        kind == "gpt2"
+        and splitting in _LIKE_GPT2 | _WITH_SINGLE_DIGITS | _LIKE_LLAMA3 | _LIKE_QWEN2
+    ):
         tokenizer = _byte_pairs(tokens, field("merges", []), splitting)
     else:
         warnings.warn(

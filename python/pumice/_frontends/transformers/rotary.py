@@ -74,7 +74,9 @@ class Rotations:
             return None
         versions = [*self._before_switch(evaluate, whole), whole]
         return tuple(
-            torch.cat([torch.nn.functional.pad(x, (0, 0, 0, self._rows - x.shape[1])) for x in xs], 1)
+            torch.cat(
+                [torch.nn.functional.pad(x, (0, 0, 0, self._rows - x.shape[1])) for x in xs], 1
+            )
             for xs in zip(*versions, strict=True)
         )
 

@@ -76,12 +76,6 @@ TEST(Verifier, SkipsAPlanOfALaterRelease) {
       makeRows());
   expectSkipped(
       "unknown update", [](PlanT &plan) { makeUnknown(plan.states[0]->update); }, makeCache());
-  expectSkipped(
-      "different lengths",
-      [](PlanT &plan) {
-        plan.states.emplace_back(new schema::StateT(*plan.states[0]))->length = 0;
-      },
-      makeCache());
 }
 
 TEST(Verifier, ChecksEntryPoints) {
