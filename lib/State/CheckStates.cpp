@@ -171,8 +171,13 @@ private:
           return;
         window = std::max(window, *own);
         int64_t axis = *findLengthAxis(cache);
-        if (OpOperand *next = findNext(cache))
-          added = std::max(added, (extentsOf(next->get())[axis] - extentsOf(cache)[axis]).bound());
+        OpOperand *next = findNext(cache);
+        Interval growth = next ? (extentsOf(next->get())[axis] - extentsOf(cache)[axis]).range()
+                               : Interval();
+        // The runtime counts on a run that adds one row to write no other.
+        if (growth.min <= 1 && growth.max > 1 && specializationsOf(*use.entry->module).empty())
+          return;
+        added = std::max(added, growth.max);
       }
     }
     // A cache that nothing reads is kept for the user.

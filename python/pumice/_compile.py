@@ -125,7 +125,7 @@ def export_once(model: Source, options: dict[str, Any]) -> tuple[Source, dict[st
     options = options | {"outputs": _list_outputs(options.get("outputs"))}
     examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
     model, shapes, options["state"] = tflite_frontend.to_onnx(model, shapes, options.get("state"))
-    model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes or {}, options.get("values"))
+    model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes or {}, options.get("values"), bool(options["state"]))
     return model, options
 
 
@@ -157,7 +157,7 @@ def _prepare(
     bound, bounds = split_max_sizes(max_sizes)
     named |= {f"max_sizes[{name!r}]": [name] for name in bounds}
     model, shapes, state = tflite_frontend.to_onnx(model, shapes, state)
-    model, shapes = torch_frontend.to_onnx(model, example_inputs, shapes or {}, values)
+    model, shapes = torch_frontend.to_onnx(model, example_inputs, shapes or {}, values, bool(state))
     source, nodes = _read(model, shapes, named, values, _list_outputs(outputs), state)
     options.keep_fp32 = nodes["keep_fp32"]
     if bound is not None:

@@ -173,3 +173,31 @@ def test_caches_may_have_an_open_batch() -> None:
         assert_match(model.run({"x": rows[:, start:end]}), {"y": -rows[:, :end]})
     model.truncate(1)
     assert_match(model.get_state(), {"past": rows[:, :1]})
+
+
+def test_a_buffer_that_a_module_changes_is_a_state() -> None:
+    import torch
+
+    class Remembers(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.register_buffer("rows", torch.zeros(8, 4))
+
+        def forward(self, x, position):
+            return self.rows.index_copy_(0, position, x).sum(0)
+
+    network, x = Remembers(), draw(1, 4)
+    options = {"example_inputs": (torch.from_numpy(x), torch.tensor([0])), "state": "auto"}
+    model = Variant().load(network, **options)
+    for count, position in (1, 0), (2, 5), (2, 0):
+        assert_match(model.run({"x": x, "position": np.array([position])}), {"output": count * x[0]})
+    network.rows += 1
+    with pytest.raises(pumice.UnsupportedError, match="'rows'\n.*start those as zeros"):
+        pumice.compile(network, **options)
+
+
+def test_an_open_head_size_follows_from_the_attention() -> None:
+    source = windowed()
+    for past in source.graph.input[1:]:
+        past.type.tensor_type.shape.dim[3].dim_param = "kv_cache_dim"
+    step_through(Variant("llvm").load(source, state="auto", shapes=RING), [2])

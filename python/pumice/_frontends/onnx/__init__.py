@@ -16,6 +16,7 @@ from .checking import check, open_model
 from .cutting import cut
 from .functions import expand_functions, unsupported_operators
 from .graphs import all_nodes, default_opset, qualified_op, weights_of
+from .heads import find_head_sizes
 from .lending import LendingModel
 from .names import full_name, select_nodes
 from .nodes import convert_graph
@@ -59,7 +60,7 @@ def read(
     nodes = expand_functions(outline).graph.node
     with _listing_unsupported(nodes):
         opset = settle_opset(default_opset(model), nodes)
-        sizes = fix_shapes(ports, shapes, fed)
+        sizes = fix_shapes(ports, {**find_head_sizes(model.graph, fed), **shapes}, fed)
     inputs = [(listed[name], sizes[name]) for name in fed]
     graph = convert_graph(inputs, weights, nodes, outline.graph.output, Tensors(path, lent))
     selected = {option: select_nodes(nodes, names, option) for option, names in named.items()}

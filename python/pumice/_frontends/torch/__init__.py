@@ -12,7 +12,7 @@ from ..._errors import BadInputError, UnsupportedError
 from ..._options import Shapes
 
 
-def to_onnx(model: Any, example_inputs: Any, shapes: Shapes, values: Any = None) -> tuple[Any, Shapes]:
+def to_onnx(model: Any, example_inputs: Any, shapes: Shapes, values: Any = None, has_state: bool = False) -> tuple[Any, Shapes]:
     """Exports a PyTorch model to ONNX. Any other model is returned as it is, with its shapes."""
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)
@@ -27,9 +27,13 @@ def to_onnx(model: Any, example_inputs: Any, shapes: Shapes, values: Any = None)
         return model, shapes
 
     require_packages()
+    from .buffers import refuse_buffers
     from .exporting import export
 
-    return export(model, example_inputs, shapes, values)
+    exported, shapes = export(model, example_inputs, shapes, values)
+    if not has_state:
+        refuse_buffers(exported.graph)
+    return exported, shapes
 
 
 def run_eagerly(

@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 
 from ..._errors import Error, UnsupportedError, quoted
 from ..onnx.graphs import fed_inputs, rename_tensors
+from .buffers import changed_buffers, expose_buffers
 from .dimensions import path_parts
 from .lowering import decompose, translate
 from .sizes.watching import describe_line, is_users
@@ -28,7 +29,9 @@ def convert(program: ExportedProgram) -> onnx.ModelProto:
         decomposed = decompose(program)
         _refuse_changes(decomposed)
         model = translate(decomposed)
-    _name_outputs(model.graph, _output_names(program))
+    buffers = changed_buffers(decomposed)
+    expose_buffers(model.graph, buffers)
+    _name_outputs(model.graph, _output_names(program) + [f"present_{name}" for name in buffers])
     return model
 
 
@@ -84,13 +87,11 @@ def _refuse_complex_ports(program: ExportedProgram) -> None:
 
 
 def _refuse_changes(program: ExportedProgram) -> None:
-    signature = program.graph_signature
-    for kind in "buffers", "parameters":
-        if changed := getattr(signature, f"{kind}_to_mutate").values():
-            raise UnsupportedError(
-                f"the model changes its {kind} as it runs: {quoted(changed)}\n"
-                "  call its eval(), or pass what changes as an input and return the new value"
-            )
+    if changed := program.graph_signature.parameters_to_mutate.values():
+        raise UnsupportedError(
+            f"the model changes its parameters as it runs: {quoted(changed)}\n"
+            "  call its eval(), or pass what changes as an input and return the new value"
+        )
 
 
 def _output_names(program: ExportedProgram) -> list[str]:

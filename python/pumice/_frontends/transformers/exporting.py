@@ -20,6 +20,7 @@ from ..._entry import Entry
 from ..._errors import UnsupportedError
 from ..._language.description import DECODE, EMBED, ENCODE
 from ..onnx.graphs import all_nodes, rename_tensors
+from ..torch.buffers import refuse_buffers
 from ..torch.exporting import evaluating, export
 from ..torch.libraries import adapting_libraries
 from .attention import Masks, attending
@@ -166,6 +167,7 @@ class _Exporter:
         # PyTorch names a tensor in a dict after the parameter and the key.
         prefix = "inputs_"
         traced, shapes = export(module, (examples,), {prefix + n: s for n, s in shapes.items()})
+        refuse_buffers(traced.graph)
         rename_tensors(traced.graph, lambda name: name.removeprefix(prefix))
         shapes = {name.removeprefix(prefix): shape for name, shape in shapes.items()}
         # Options and profiles name a node by its path in the network, without our wrapper.
