@@ -68,7 +68,7 @@ constexpr Entry kTable[] = {
     {Workaround::SlantSamples, Driver::Turnip, schema::Family::Adreno, 6},
     // Seen: if the rounding to fp16 preserves NaN by arithmetic, and not by a select, the kernel's
     // main loop has more instructions on an Adreno 660.
-    {Workaround::RoundBySelect, Driver::Turnip, schema::Family::Adreno},
+    {Workaround::RoundBySelect, Driver::Turnip, schema::Family::Adreno, 6},
     // Seen: a barrier for a subgroup counts as one for the workgroup, so a subgroup that skips it
     // runs ahead of the others. This driver's subgroups run in lockstep, so a memory barrier does.
     {Workaround::NoSubgroupWait, Driver::Lavapipe, schema::Family::Software},

@@ -6,6 +6,7 @@
 //   2. With `split`, the threads that share a tile reduce their sums through shared memory.
 //   3. It runs the epilogue, and stores the tile.
 
+#include "../Parts/BlockDots.h"
 #include "../Parts/WorkgroupReduce.h"
 #include "Generators.h"
 
@@ -16,6 +17,11 @@ using namespace kernel;
 
 /// The widest band of tiles if the width varies. A narrow band leaves few threads idle at the end.
 constexpr int64_t kVaryingColumns = 8;
+/// A split tile passes through shared memory in rounds of this many vec4s. With 64 threads that is
+/// 8 KiB, which leaves an Adreno room for eight waves.
+constexpr int64_t kRoundVec4s = 8;
+/// The epilogue of a tile of more than kWholeVec4s runs in batches, to save registers.
+constexpr int64_t kWholeVec4s = 10, kBatchVec4s = 4;
 
 struct TileGenerator : KernelContext {
   TilesAttr schedule;
@@ -128,6 +134,13 @@ struct TileGenerator : KernelContext {
 
   /// Builds one iteration. A whole one needs no bounds check along the innermost axis.
   void accumulate(Accumulator &accumulator, ArrayRef<Index> first, bool isWhole) {
+    if (int64_t block = dotBlockOf(work); block && isWhole && unrolled.back() % block == 0) {
+      for (int64_t start = 0; start < unrolled.back(); start += block)
+        for (int64_t vec4 : llvm::seq(tileSize))
+          accumulator.add(vec4, multiplyBlock(k, group, work, coordinatesOf(k.space.constant(vec4)),
+                                              first.back() + start));
+      return;
+    }
     for (int64_t position : llvm::seq(product(unrolled))) {
       Coordinates element = k.space.delinearize(k.space.constant(position), unrolled);
       for (auto [coordinate, start] : llvm::zip_equal(element, first))
@@ -162,30 +175,41 @@ struct TileGenerator : KernelContext {
   }
 
   void storeTile(ArrayRef<Val> sums, Val overflowed) {
-    // All the epilogue's loads come before the first store, so that they overlap.
-    Vals results = llvm::map_to_vector(llvm::seq(tileSize), [&](int64_t vec4) {
-      if (work.anchor)
-        group.bind(work.anchor, sums[vec4]);
-      return group.resultAt(coordinatesOf(k.space.constant(vec4)));
-    });
-    for (int64_t vec4 : llvm::seq(tileSize))
-      store(k.space.constant(vec4), results[vec4]);
+    int64_t batch = tileSize <= kWholeVec4s ? tileSize : kBatchVec4s;
+    for (int64_t first = 0; first < tileSize; first += batch) {
+      // All the batch's loads come before its first store, so that they overlap.
+      auto vec4s = llvm::seq(first, std::min(first + batch, tileSize));
+      Vals results = llvm::map_to_vector(vec4s, [&](int64_t vec4) {
+        if (work.anchor)
+          group.bind(work.anchor, sums[vec4]);
+        return group.resultAt(coordinatesOf(k.space.constant(vec4)));
+      });
+      for (int64_t vec4 : vec4s)
+        store(k.space.constant(vec4), results[vec4 - first]);
+    }
     group.getChecks().flagSums(overflowed);
   }
 
   /// Reduces the sums across the team, whose members each store some of the tile's vec4s.
   void reduceAndStore(ArrayRef<Val> sums, const Bound &tileExists) {
-    WorkgroupReduce totals(k, teams, thread, {tileSize, split, teams.count()}, combiner());
-    totals.write(sums);
-    totals.reduce();
-    for (int64_t first = 0; first < tileSize; first += split) {
-      Index vec4 = teams.memberOf(thread) + first;
-      k.when(k.mask({tileExists, {vec4, tileSize}}), [&] {
-        Val sum = totals.read(teams.teamOf(thread), vec4);
-        group.bind(work.anchor, sum);
-        store(vec4, group.resultAt(coordinatesOf(vec4)));
-        group.getChecks().flagSums(findOverflow(vec4, sum));
-      });
+    PartialResults layout{std::min(tileSize, kRoundVec4s), split, teams.count()};
+    WorkgroupReduce totals(k, teams, thread, layout, combiner(),
+                           k.shared(sums[0].getType(), layout.size()));
+    for (int64_t done = 0; done < tileSize; done += layout.outer) {
+      int64_t count = std::min(layout.outer, tileSize - done);
+      if (done > 0)
+        k.barrier();
+      totals.write(sums.slice(done, count));
+      totals.reduce();
+      for (int64_t first = 0; first < count; first += split) {
+        Index own = teams.memberOf(thread) + first, vec4 = own + done;
+        k.when(k.mask({tileExists, {own, count}}), [&] {
+          Val sum = totals.read(teams.teamOf(thread), own);
+          group.bind(work.anchor, sum);
+          store(vec4, group.resultAt(coordinatesOf(vec4)));
+          group.getChecks().flagSums(findOverflow(vec4, sum));
+        });
+      }
     }
   }
 };

@@ -15,6 +15,8 @@
 
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Analysis/Experts.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
@@ -100,10 +102,39 @@ bool followsFromPosition(Value value, int64_t steps) {
                       [&](Value in) { return followsFromPosition(in, steps - 1); });
 }
 
+/// Whether the value only packs bytes into words, and perhaps flips their signs.
+bool packsBytes(Value value) {
+  if (MapOp flip = mapOf(value, Function::BitXor); flip && literalOf(flip.getOperand(1)))
+    value = flip.getOperand(0);
+  auto words = value.getDefiningOp<QuantizeOp>();
+  return words && elementTypeOf(words.getInput()).isInteger(8);
+}
+
+/// Whether the value is (bytes - zero) * scale or a step towards that, for bytes that the model
+/// computes and for literal parameters.
+bool dequantizesBytes(Value value, int64_t steps = 4) {
+  auto map = value.getDefiningOp<MapOp>();
+  if (!map || steps == 0 || elementBytes(elementTypeOf(value)) == 1 ||
+      !llvm::is_contained({Function::Cast, Function::Sub, Function::Mul}, map.getFunction()) ||
+      !llvm::all_of(map.getInputs().drop_front(), [](Value in) { return !!literalOf(in); }))
+    return false;
+  Value from = map.getOperand(0);
+  return elementTypeOf(from).isInteger(8) ? !isa<BlockArgument>(resolveSource(from))
+                                          : dequantizesBytes(from, steps - 1);
+}
+
+/// Whether the op reads each element of its input so few times that dequantizing it each time costs
+/// less than storing floats. That holds for a pooling, and for a depthwise or small convolution.
+bool rereadsLittle(Operation *anchor) {
+  auto conv = dyn_cast<ConvOp>(anchor);
+  return conv ? shapeOf(conv.getFilter())[1] == 1 || sizeOf(conv.getFilter()) <= kSmallConstant
+              : isa<PoolOp>(anchor);
+}
+
 /// Whether recomputing an element costs less than storing it. A cast from 8 bits counts, because
 /// its input is a quarter of its size.
 bool isCheap(Operation *op) {
-  if (isView(op) || isa<QuantizeOp, DequantizeOp>(op) ||
+  if (isView(op) || isa<DequantizeOp>(op) || packsBytes(op->getResult(0)) ||
       followsFromPosition(op->getResult(0), /*steps=*/3))
     return true;
   auto cast = dyn_cast<MapOp>(op);
@@ -203,7 +234,9 @@ private:
   void place(Operation *op) {
     SmallVector<Group *> users = readers.lookup(op->getResult(0)).takeVector();
     bool isNeededOutside = !llvm::all_of(op->getUsers(), llvm::IsaPred<Computation>);
-    if (!isNeededOutside && (users.size() == 1 || isCheap(op) || readersWiden(op)) &&
+    bool canCopy = isCheap(op) || readersWiden(op) ||
+                   llvm::all_of(users, [&](Group *group) { return readsBytes(*group, op); });
+    if (!isNeededOutside && (users.size() == 1 || canCopy) &&
         llvm::all_of(users, [&](Group *group) { return canJoin(*group, op); })) {
       for (Group *group : users)
         join(*group, op, group->inputs.lookup(op->getResult(0)));
@@ -232,7 +265,7 @@ private:
   bool canJoin(const Group &group, Operation *op) const {
     if (!fitsBudget(group, op))
       return false;
-    if (isCheap(op) || scalesOperand(op) || findExpertDepth(op))
+    if (isCheap(op) || readsBytes(group, op) || scalesOperand(op) || findExpertDepth(op))
       return true;
 
     Reuse reuse = group.inputs.lookup(op->getResult(0));
@@ -244,6 +277,13 @@ private:
       return reuse <= Reuse::Broadcast && group.canReduce(rows->second);
     bool paysOff = reuse == Reuse::Once || (reuse != Reuse::Repeated && group.isSmall());
     return reuse == Reuse::Aligned || (paysOff && !broadcastsStatistic(op));
+  }
+
+  /// Whether the op dequantizes bytes, and the group does better to read those than its result.
+  static bool readsBytes(const Group &group, Operation *op) {
+    return dequantizesBytes(op->getResult(0)) &&
+           (group.inputs.lookup(op->getResult(0)) != Reuse::Repeated ||
+            llvm::all_of(llvm::make_filter_range(group.members, isAnchor), rereadsLittle));
   }
 
   /// Whether the op only scales a stored tensor on its way into a narrow contraction, as the end of

@@ -47,6 +47,20 @@ std::optional<int64_t> channelAxisOf(BlockArgument argument) {
   return std::nullopt;
 }
 
+/// Returns the axis along which a group packs these bytes into words, or reads them as channels
+/// after it has dequantized them.
+std::optional<int64_t> byteAxisOf(Value inside) {
+  while (inside.hasOneUse() && isSameShapeMap(*inside.user_begin(), inside))
+    inside = inside.user_begin()->getResult(0);
+  for (Operation *user : inside.getUsers()) {
+    if (auto words = dyn_cast<QuantizeOp>(user); words && words.getInput() == inside)
+      return words.getAxis();
+    if (isa<ConvOp, PoolOp>(user) && user->getOperand(0) == inside)
+      return 1;
+  }
+  return std::nullopt;
+}
+
 /// Whether a matrix product's epilogue reads the tensor, as that of attention reads its mask.
 bool isReadByMatMulEpilogue(Value inside) {
   return !inside.getParentBlock()->getOps<MatMulOp>().empty() &&
@@ -94,6 +108,11 @@ private:
   std::optional<int64_t> wantedAxis(Value tensor, GroupOp group) const {
     if (isFirstOperandOf<ConvOp, PoolOp>(tensor))
       return 1;
+    for (OpOperand &use : tensor.getUses())
+      if (auto reader = dyn_cast<GroupOp>(use.getOwner());
+          reader && elementTypeOf(tensor).isInteger(8))
+        if (auto axis = byteAxisOf(reader.getBody()->getArgument(use.getOperandNumber())))
+          return axis;
     // A producer with an anchor would lose more by packing another axis than its reader would gain.
     if (hasAnchor(group) || !usesSampler(options.target))
       return std::nullopt;

@@ -2,6 +2,8 @@
 // assign-precision adds the cases that need an estimate of their values.
 
 #include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Graph/Placement/Placement.h"
 
 namespace pumice::graph {
@@ -80,6 +82,14 @@ bool widensIntegers(Value root) {
   return widens;
 }
 
+/// Whether the op is a matmul of rounded activations, and the tensor holds their scales. Those are
+/// often too small for f16.
+bool readsAsScales(Operation &op, Value tensor) {
+  auto rows = op.hasAttr(kBlockDots) ? resolveSource(op.getOperand(0)).getDefiningOp<DequantizeOp>()
+                                     : nullptr;
+  return rows && outerValue(resolveSource(rows.getScales())) == tensor;
+}
+
 /// Whether fp16 would spoil the tensor, because of the group that produces it or one that reads it.
 bool needsFp32(Value tensor) {
   if (isWide(tensor))
@@ -87,10 +97,12 @@ bool needsFp32(Value tensor) {
   if (Value root = rootOf(tensor))
     if (keepsFp32(tensor.getDefiningOp()) || mayOverflow(root) || widensIntegers(root))
       return true;
-  auto makesIntegers = [](Operation &op) { return isCast(&op, isFloat, isWideInteger); };
+  auto needsDigits = [&](Operation &op) {
+    return isCast(&op, isFloat, isWideInteger) || readsAsScales(op, tensor);
+  };
   return llvm::any_of(tensor.getUsers(), [&](Operation *user) {
     auto group = dyn_cast<GroupOp>(user);
-    return group && (keepsFp32(group) || llvm::any_of(*group.getBody(), makesIntegers));
+    return group && (keepsFp32(group) || llvm::any_of(*group.getBody(), needsDigits));
   });
 }
 

@@ -11,7 +11,10 @@
 //
 // sum(v) is a constant, and zv is 0 for the usual symmetric weights. If the driver accelerates only
 // signed bytes, 128 is subtracted from both a and za.
+//
+// If the user allows it, the pass also rounds float activations to bytes: see RoundActivations.h.
 
+#include "RoundActivations.h"
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Builder.h"
@@ -105,7 +108,7 @@ public:
     if (!words)
       return {};
 
-    Tensor stored = flipSigns(g.wrap(weight.getInput()));
+    Tensor stored = withoutSpareBytes(flipSigns(g.wrap(weight.getInput())));
     Tensor sums = multiply(words, isTransposed ? g.transpose(stored, {1, 0}) : stored);
     if (!isLiteral(zero, 0))
       sums = sums - zero * perChannel(sumWeights());
@@ -118,7 +121,7 @@ public:
   }
 
 private:
-  /// Returns whether the right operand dequantizes 8-bit constants that fill whole words along K,
+  /// Returns whether the right operand dequantizes 8-bit constants that are packed along K,
   /// with at most one scale and one zero point for each output channel.
   bool matchWeight() {
     Value right = op->getOperand(1);
@@ -128,7 +131,6 @@ private:
     channelAxis = conv || isTransposed ? 0 : 1;
     if (!weight || (!conv && rankOf(weight) != 2) || weight.getBits() != 8 ||
         weight.getCodesPerWord() != kBytesPerWord || weight.getAxis() != 1 - channelAxis ||
-        shapeOf(weight)[weight.getAxis()] % kBytesPerWord != 0 ||
         !llvm::all_of(weight->getOperands(), isConstant))
       return false;
     auto isPerChannel = [&](Value each) {
@@ -137,12 +139,32 @@ private:
     };
     bool isGrouped = conv && shapeOf(conv.getInput())[1] != shapeOf(weight)[1];
     return isPerChannel(weight.getScales()) && isPerChannel(weight.getZeros()) &&
-           !isFloat(weight.getZeros()) && (!isGrouped || isLiteral(weight.getZeros(), kSignBit)) &&
+           !isFloat(weight.getZeros()) &&
+           (!isGrouped || (isLiteral(weight.getZeros(), kSignBit) && countSpareBytes() == 0)) &&
            (isFloat(weight) ? sizeOfK() <= kMaxK : isLiteral(weight.getScales(), 1));
   }
 
   int64_t countChannels() { return shapeOf(weight)[channelAxis]; }
   int64_t sizeOfK() { return sizeOf(weight) / countChannels(); }
+
+  int64_t countSpareBytes() {
+    int64_t length = shapeOf(weight)[weight.getAxis()];
+    return roundUp(length, kBytesPerWord) - length;
+  }
+
+  /// Zeroes the bytes past the end of K, in words that are shaped as the weight's. The activations'
+  /// spare bytes then add nothing, whatever they hold.
+  Tensor withoutSpareBytes(Tensor words) {
+    if (countSpareBytes() == 0)
+      return words;
+    Shape shape(words.rank(), 1);
+    shape[weight.getAxis()] = shapeOf(words)[weight.getAxis()];
+    SmallVector<int32_t> masks(product(shape), -1);
+    masks.back() = static_cast<int32_t>(UINT32_MAX >> (8 * countSpareBytes()));
+    auto type = RankedTensorType::get(shape, g.i32);
+    return graph::apply(Function::BitAnd,
+                        {words, g.constant(DenseElementsAttr::get(type, ArrayRef(masks)))});
+  }
 
   Tensor perChannel(Value vector) {
     Extents extents(conv ? rankOf(result) - 1 : 1, 1);
@@ -200,10 +222,9 @@ private:
   Tensor sumWindows(Value words) {
     Shape shape(shapeOf(weight.getInput()));
     shape[channelAxis] = 1;
-    if (isTransposed)
-      std::swap(shape[0], shape[1]);
-    return multiply(words, g.constant(DenseElementsAttr::get(RankedTensorType::get(shape, g.i32),
-                                                             scalarAttr(g.i32, kEachByte))));
+    Tensor ones = withoutSpareBytes(g.constant(
+        DenseElementsAttr::get(RankedTensorType::get(shape, g.i32), scalarAttr(g.i32, kEachByte))));
+    return multiply(words, isTransposed ? g.transpose(ones, {1, 0}) : ones);
   }
 
   graph::Builder &g;
@@ -240,6 +261,8 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
       if (Value replacement = DotRewriter(g, op, options.target.prefersSignedDots).run())
         rewriter.replaceOp(op, replacement);
     }
+    if (options.quantize.roundsActivations && !options.target.emulatesDots && !hasMatrices)
+      roundActivations(function, options.target.prefersSignedDots);
     eraseDeadOps(function);
   }
   return success();

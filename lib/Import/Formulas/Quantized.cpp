@@ -6,6 +6,8 @@
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Quantization.h"
 
+#include <bit>
+
 namespace pumice::onnx {
 namespace {
 
@@ -66,7 +68,52 @@ Tensor packed(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t packed
                       type);
 }
 
+/// A constant divisor, in the parts that divideToRound() needs.
+struct Divisor {
+  /// No quotient of this size or more gives a byte without saturating.
+  static constexpr int kLimit = 256;
+  /// A tie has at most 9 significant bits, so its products with halves of a significand are exact.
+  static constexpr int32_t kLowBits = 0xfff;
+
+  float whole, reciprocal = 1 / whole;
+  float high = std::bit_cast<float>(std::bit_cast<int32_t>(whole) & ~kLowBits), low = whole - high;
+
+  /// Tries the formula on the floats around each tie. Elsewhere it cannot go wrong.
+  bool roundsAsDivision() const {
+    constexpr int kNeighbours = 3;
+    if (!(whole > 0x1p-60F && whole < 0x1p60F))
+      return false;
+    for (int level : llvm::seq(kLimit)) {
+      float tie = static_cast<float>(level) + 0.5F;
+      for (int step : llvm::seq_inclusive(-kNeighbours, kNeighbours)) {
+        auto x = std::bit_cast<float>(std::bit_cast<int32_t>(tie * whole) + step);
+        auto excess = static_cast<float>(double{x - tie * high - tie * low} * reciprocal);
+        if (std::nearbyint(tie + excess) != std::nearbyint(x / whole))
+          return false;
+      }
+    }
+    return true;
+  }
+};
+
 } // namespace
+
+// Multiplying by the reciprocal can go wrong only near a tie, which lies halfway between two
+// integers. So this finds the nearest tie, and adds how far the quotient is from it. That distance
+// comes from x - tie * scale, which is exact wherever it is small enough to matter.
+Tensor divideToRound(Tensor x, Tensor scale, Type type) {
+  auto literal = dyn_cast_if_present<FloatAttr>(graph::literalOf(scale));
+  if (!literal || scale.rank() > 0 || !type.isInteger(8) || graph::isConstant(x))
+    return divideExactly(x, scale);
+  Divisor divisor{literal.getValue().convertToFloat()};
+  if (!divisor.roundsAsDivision())
+    return divideExactly(x, scale);
+  Tensor rough = x * divisor.reciprocal, tie = floor(rough) + 0.5;
+  Tensor rest = x - tie * divisor.high;
+  if (divisor.low != 0)
+    rest = rest - tie * divisor.low;
+  return select(less(abs(rough), double{Divisor::kLimit}), tie + rest * divisor.reciprocal, rough);
+}
 
 // Corrects the device's quotient, which may be a few ulps off:
 //

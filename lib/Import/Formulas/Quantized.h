@@ -24,6 +24,10 @@ inline Type unsignedByte(const graph::Builder &g) {
 /// ulps. The builder must keep fp32.
 Tensor divideExactly(Tensor a, Tensor b);
 
+/// Returns a quotient that saturates and rounds to the same element of `type` as divideExactly()'s.
+/// For 8 bits and a constant scale, it takes a quarter of the instructions.
+Tensor divideToRound(Tensor x, Tensor scale, Type type);
+
 /// Reshapes or repeats a scale or zero point so that it broadcasts to `x`.
 Tensor alignParameter(Tensor parameter, Tensor x, Blocks blocks);
 /// Returns a scale or zero point as f32, shaped to broadcast to a contraction's accumulators. One

@@ -31,7 +31,7 @@ Tensor dequantizeInput(const Node &n, size_t position) {
 
 /// Quantizes `values`. The input at `position` is the scale, and the next one is the zero point.
 Tensor quantizeResult(const Node &n, Tensor values, size_t position, Type type) {
-  return toIntegers(divideExactly(values, toF32(floats(single(n, position)))),
+  return toIntegers(divideToRound(values, toF32(floats(single(n, position))), type),
                     singleZero(n, position + 1), type);
 }
 

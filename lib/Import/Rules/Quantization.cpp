@@ -21,14 +21,15 @@ Blocks readBlocks(const Node &n) {
 Tensor quantize(const Node &n) {
   n.g.keepFp32();
   Blocks blocks = readBlocks(n);
-  Tensor centered = divideExactly(toF32(n[0]), toF32(alignParameter(n[1], n[0], blocks)));
-  if (Type precision = n.type("precision", n[1].element()); isa<FloatType>(precision))
-    centered = toF32(n.g.cast(centered, precision));
-  if (n.hasInput(2) && n.type("output_dtype", n[2].element()) != n[2].element())
+  Type type = n.type("output_dtype", n.hasInput(2) ? n[2].element() : unsignedByte(n.g));
+  if (n.hasInput(2) && type != n[2].element())
     refuse("'output_dtype' must be the type of the zero point");
-  if (n.hasInput(2))
-    return toIntegers(centered, alignParameter(n[2], n[0], blocks), n[2].element());
-  return toIntegers(centered, {}, n.type("output_dtype", unsignedByte(n.g)));
+  Tensor x = toF32(n[0]), scale = toF32(alignParameter(n[1], n[0], blocks));
+  Type precision = n.type("precision", n[1].element());
+  Tensor centered = isa<FloatType>(precision) && !precision.isF32()
+                        ? toF32(n.g.cast(divideExactly(x, scale), precision))
+                        : divideToRound(x, scale, type);
+  return toIntegers(centered, alignParameter(n.optionalInput(2), n[0], blocks), type);
 }
 
 /// Returns the axis along which to pack a filter: its input channels, unless there are so few that

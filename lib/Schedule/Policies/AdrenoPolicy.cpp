@@ -26,23 +26,44 @@ constexpr int64_t kBusyThreads = 6 * 8 * kThreads;
 
 /// Larger tiles leave fewer than 6 waves in flight on an Adreno 660. A flat tile needs registers
 /// for the coordinates of each of its rows.
-constexpr TileSize kFullTiles[] = {{4, 2}, {8, 1}, {7, 1}, {6, 1}, {5, 1}, {3, 2, /*flat=*/true}};
-constexpr TileSize kHalfTiles[] = {
-    {8, 2}, {7, 2}, {6, 2}, {5, 2}, {4, 2}, {8, 1}, {7, 1}, {6, 1}, {3, 2, /*flat=*/true}};
+constexpr bool kFlat = true;
+constexpr TileSize kFullTiles[] = {{4, 2}, {8, 1},        {7, 1}, {6, 1},
+                                   {5, 1}, {3, 2, kFlat}, {4, 1}, {2, 2}};
+constexpr TileSize kHalfTiles[] = {{8, 2}, {7, 2}, {6, 2},        {5, 2}, {4, 2}, {8, 1},
+                                   {7, 1}, {6, 1}, {3, 2, kFlat}, {4, 1}, {2, 2}};
+
+/// From the 700 series on, there are half as many registers again. These tiles leave 8 waves.
+constexpr uint32_t kLargerGeneration = 7;
+constexpr TileSize kLargerFullTiles[] = {{5, 2}, {5, 2, kFlat}, {4, 2},        {4, 2, kFlat},
+                                         {8, 1}, {7, 1},        {6, 1},        {5, 1},
+                                         {4, 1}, {2, 2},        {3, 2, kFlat}};
+constexpr TileSize kLargerHalfTiles[] = {
+    {8, 2}, {7, 2}, {7, 2, kFlat}, {6, 2}, {5, 2},        {5, 2, kFlat}, {4, 2},
+    {8, 1}, {7, 1}, {6, 1},        {4, 1}, {4, 2, kFlat}, {2, 2}};
+/// These leave fewer waves, but have hundreds of multiply-adds to run after each wait.
+constexpr TileSize kTallTiles[] = {{12, 1}, {10, 1}, {8, 1}, {7, 1}, {6, 1}, {5, 1}, {4, 1}};
+
+/// An Adreno 750 has 1,536 lanes, and fetches 96 texels in a cycle.
+constexpr double kLanes = 1536, kTexelsPerCycle = 96;
 
 Attribute choose(const Workload &work, const CompileOptions &options) {
   if (work.attention)
     return teamAttention(work, options, kThreads, kBusyThreads, /*maxRows=*/1);
   if (Attribute schedule = phoneVectors(work, options, kThreads, kBusyThreads))
     return schedule;
+  bool isLarger = options.target.generation >= kLargerGeneration;
   return phoneSchedule(work, options,
                        {.threads = kThreads,
                         .busyThreads = kBusyThreads,
-                        .fullTiles = kFullTiles,
-                        .halfTiles = kHalfTiles,
+                        .fullTiles = isLarger ? ArrayRef(kLargerFullTiles) : kFullTiles,
+                        .halfTiles = isLarger ? ArrayRef(kLargerHalfTiles) : kHalfTiles,
                         .windowTexels = 17,
                         .maxSplit = 16,
-                        .texelsPerMember = 4});
+                        .texelsPerMember = 4,
+ .byteTiles = kFullTiles,
+ .tallTiles = isLarger ? ArrayRef(kTallTiles) : ArrayRef<TileSize>(),
+ .issueRate = kLanes / kThreads,
+ .slotsPerFetch = kLanes / kTexelsPerCycle});
 }
 
 const FamilyPolicy kPolicy(schema::Family::Adreno, kPreferences, choose);

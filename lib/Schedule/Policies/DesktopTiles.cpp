@@ -72,6 +72,8 @@ Attribute desktopTiles(const Workload &work, const CompileOptions &options) {
     return rowTeams(work, kThreads, kTexelsPerMember, busyThreads(options.target));
   if (!work.anchor)
     return elementTiles(work, options);
+  if (TilesAttr schedule = blockDotTiles(work))
+    return schedule;
   return work.contraction ? productTiles(work, options) : windowTiles(work, options);
 }
 

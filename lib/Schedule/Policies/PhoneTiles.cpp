@@ -1,9 +1,13 @@
-// Chooses register tiles for a phone's GPU, from the numbers that its policy gives. Such a GPU is
-// limited by instruction issue and by registers, so this takes the tile that needs the fewest
-// instructions, among those that fit.
+// Chooses register tiles for a phone's GPU, from the numbers that its policy gives.
+//
+// A large tile takes the fewest instructions and fetches, but may start too few threads to hide the
+// latency of memory. Splitting K starts more, for the price of adding up their sums. So this lists
+// each tile that fits the registers with each split, and takes the pair with the least estimate.
 
 #include "pumice/Graph/Analysis/ResolveAccess.h"
+#include "pumice/Schedule/Analysis/BlockDots.h"
 #include "pumice/Schedule/Policies/Policies.h"
+#include "pumice/Graph/IR/Quantization.h"
 
 namespace pumice::schedule {
 namespace {
@@ -14,11 +18,28 @@ constexpr int64_t kWidestWindow = 7;
 /// then come from the cache.
 constexpr int64_t kBandColumns = 8;
 /// Sums are widened to fp32 for the epilogue. The first limit on a tile's texels applies if it adds
-/// a residual or goes through shared memory, and the second if it has a long formula such as GELU.
+/// a residual, and the second if it has a long formula such as GELU.
 constexpr int64_t kMaxWideTexels = 8, kMaxFormulaTexels = 12;
-/// Besides its multiply-adds, an iteration takes about this many issue slots for each load, and for
-/// the loop itself.
-constexpr double kReadSlots = 2.6, kLoopSlots = 10;
+/// A sum of this many terms in fp16 is off by about 0.25%. It is a 3 x 3 window of 32 channels.
+constexpr int64_t kMaxHalfTerms = 288;
+/// One load of 16 bytes holds this many weights of 4 bits, which mostly share a scale too.
+constexpr int64_t kPackedUnroll = 32;
+/// With rounded activations, this tile fits the registers of any GPU.
+constexpr TileSize kShortTile = {4, 1};
+
+// These figures are issue slots, counted in Mesa's code for an Adreno.
+
+/// Besides its multiply-adds, a step pays for each load, for the loop, and for each weight that it
+/// unpacks.
+constexpr double kReadSlots = 2.6, kLoopSlots = 10, kUnpackSlots = 3.25;
+/// A thread finds its tile, and a row of a flat or a split tile finds its own coordinates.
+constexpr double kStartSlots = 120, kRowSlots = 25;
+/// A texel goes through a usual epilogue, and one of partial sums through shared memory.
+constexpr double kEpilogueSlots = 60, kPartSlots = 6;
+/// A step waits for its texels two or three times, for some 150 cycles each.
+constexpr double kStepWaitCycles = 400;
+/// Of two tiles that reach the same limit, the one that does less in all leaves more in reserve.
+constexpr double kTieBreak = 0.05;
 
 /// The largest `columns` up to `widest` that divides the tiles along N, so that no thread is idle.
 int64_t bandColumns(int64_t across, int64_t widest) {
@@ -40,7 +61,7 @@ bool readsCrosswise(const Workload &work) {
 }
 
 /// The most texels that a tile can have, and still leave registers for the epilogue.
-int64_t roomBesideEpilogue(const Workload &work) {
+int64_t roomBesideEpilogue(const Workload &work, const Phone &phone) {
   Block *body = work.anchor.getDefiningOp()->getBlock();
   auto readsResidual = [&](graph::MapOp op) {
     return llvm::any_of(op.getInputs(), [&](Value input) {
@@ -50,62 +71,138 @@ int64_t roomBesideEpilogue(const Workload &work) {
   // The functions that take only floats, from sqrt to pow, expand to many instructions.
   auto isLong = [](graph::MapOp op) { return graph::takesOnlyFloats(op.getFunction()); };
   if (llvm::any_of(body->getOps<graph::MapOp>(), readsResidual))
-    return kMaxWideTexels;
+    return std::max(kMaxWideTexels, phone.fullTiles.front().rows * phone.fullTiles.front().texels);
   return llvm::any_of(body->getOps<graph::MapOp>(), isLong) ? kMaxFormulaTexels : INT64_MAX;
 }
 
-/// Returns the tile with which the whole contraction takes the fewest issue slots.
-TileSize bestTile(const Workload &work, ArrayRef<TileSize> offered) {
-  // A matrix-vector product reads each weight once whatever the tile. The smallest tile gives it
-  // the most threads.
-  if (work.contraction->m == 1)
-    return {1, 1};
-  int64_t mostReads = offered.front().countReads() - (readsCrosswise(work) ? 2 : 0);
-  int64_t mostTexels = roomBesideEpilogue(work);
-  // With a sliding window, the coordinates of a flat tile's rows take as many registers as a load.
-  bool slides = product(work.reduction) > work.reduction.back();
-  SmallVector<TileSize> tiles;
-  for (TileSize tile : offered)
-    if (tile.countReads() + (tile.flat && slides ? 1 : 0) <= mostReads &&
-        tile.rows * tile.texels <= mostTexels)
-      tiles.push_back({std::min(tile.rows, lineLength(work, tile.flat)),
-                       std::min(tile.texels, work.vec4sAcross()), tile.flat});
-  return *std::ranges::min_element(tiles, {}, [&](TileSize tile) {
-    auto sums = static_cast<double>(tile.rows * tile.texels * kComponents);
-    return countTiles(work, tile) *
-           (sums * kComponents + tile.countReads() * kReadSlots + kLoopSlots);
-  });
+/// Whether the right operand is a quantized weight, with whole blocks of kPackedUnroll along K.
+bool unpacksWeights(const Workload &work) {
+  graph::DequantizeOp weights = graph::dequantizationBehind(work.operand(1));
+  Value words = weights ? graph::outerValue(weights.getInput()) : Value();
+  return words && graph::isConstant(words) && hasFixedK(work) &&
+         work.reduction.back() % kPackedUnroll == 0;
 }
 
-Attribute productTiles(const Workload &work, const CompileOptions &options, const Phone &phone) {
-  bool halfSums = options.accumulate == Precision::FP16 && work.allowsHalfSums &&
-                  graph::storageType(elementTypeOf(work.anchor), options.precision).isF16();
-  TileSize tile = bestTile(work, halfSums ? phone.halfTiles : phone.fullTiles);
-  int64_t steps = work.reducesFloats() ? ceilDiv(work.reduction.back(), kComponents) : 1, split = 1;
-  // If K is split, each thread keeps at least four iterations, so that adding up the partial sums
-  // costs little. Those of a large tile would take so much shared memory that few waves could run.
-  int64_t maxSplit = tile.rows * tile.texels <= kMaxWideTexels ? phone.maxSplit : 1;
-  // A partial last iteration takes more registers than a tile has to spare.
-  if (tile.rows > 1)
-    maxSplit = work.reduction.back() % kComponents == 0 ? std::gcd(maxSplit, steps) : 1;
-  while (countTiles(work, tile) * split * 2 <= phone.busyThreads && split < maxSplit &&
-         split * 8 <= steps)
-    split *= 2;
-  // A narrow tile of fp16 sums has registers to spare, so its loop is unrolled twice.
-  bool doubles = halfSums && tile.rows > 1 && tile.texels == 1 && steps > 2 * split &&
-                 work.reduction.back() % (2 * kComponents * split) == 0;
-  int64_t across = ceilDiv(work.vec4sAcross(), tile.texels);
-  return Tiles{.threads = phone.threads,
-               .columns = bandColumns(across, std::min(kBandColumns, phone.threads / split)),
-               .rows = tile.rows,
-               .texels = tile.texels,
-               .unroll = doubles ? 2 * kComponents : kComponents,
-               .split = split,
-               .flat = tile.flat,
-               .peel = true,
-               .halfSums = halfSums}
-      .toAttr(work.context);
-}
+/// Chooses the tile and the split of a contraction together.
+class TileChooser {
+public:
+  TileChooser(const Workload &work, const CompileOptions &options, const Phone &phone)
+      : work(work), phone(phone),
+        wantsHalves(options.accumulate == Precision::FP16 && work.allowsHalfSums &&
+                    graph::storageType(elementTypeOf(work.anchor), options.precision).isF16()) {}
+
+  Tiles choose() const {
+    SmallVector<Tiles> candidates = listCandidates();
+    Tiles best = *std::ranges::min_element(candidates, {},
+                                           [&](const Tiles &each) { return countCycles(each); });
+    // A narrow tile of fp16 sums has registers to spare, so its loop is unrolled twice.
+    int64_t doubled = 2 * kComponents * best.split;
+    if (best.halfSums && best.rows > 1 && best.texels == 1 && work.reduction.back() > doubled &&
+        work.reduction.back() % doubled == 0)
+      best.unroll *= 2;
+    best.columns = bandColumns(ceilDiv(work.vec4sAcross(), best.texels),
+                               std::min(kBandColumns, phone.threads / best.split));
+    return best;
+  }
+
+private:
+  SmallVector<Tiles> listCandidates() const {
+    // A matrix-vector product reads each weight once whatever the tile. The smallest tile gives it
+    // the most threads.
+    if (work.contraction->m == 1)
+      return withSplits(TileSize{1, 1}, kComponents, /*halfSums=*/false);
+    if (int64_t block = dotBlockOf(work))
+      return withSplits(phone.tallTiles.empty() ? kShortTile : phone.tallTiles, block, false);
+    if (!phone.tallTiles.empty() && unpacksWeights(work))
+      return withSplits(phone.tallTiles, kPackedUnroll, /*halfSums=*/false);
+    if (wantsHalves) {
+      SmallVector<Tiles> halves = withSplits(fitting(phone.halfTiles), kComponents, true);
+      // The members of a team add their sums in fp32, so a split also cuts K into blocks.
+      llvm::erase_if(halves, [&](const Tiles &each) {
+        return phone.maxSplit > 1 && product(work.reduction) > kMaxHalfTerms * each.split;
+      });
+      if (!halves.empty())
+        return halves;
+    }
+    bool hasOwnTiles = !work.reducesFloats() && !phone.byteTiles.empty();
+    return withSplits(fitting(hasOwnTiles ? phone.byteTiles : phone.fullTiles), kComponents, false);
+  }
+
+  /// Returns the tiles whose loads fit the registers, as those of the first just do.
+  SmallVector<TileSize> fitting(ArrayRef<TileSize> offered) const {
+    int64_t mostReads = offered.front().countReads();
+    if (readsCrosswise(work))
+      mostReads = mostReads * 5 / 6;
+    // With a sliding window, the coordinates of a flat tile's rows take the registers of a load.
+    bool slides = product(work.reduction) > work.reduction.back();
+    return llvm::filter_to_vector(offered, [&](TileSize tile) {
+      return tile.countReads() + (tile.flat && slides ? 1 : 0) <= mostReads;
+    });
+  }
+
+  SmallVector<Tiles> withSplits(ArrayRef<TileSize> tiles, int64_t unroll, bool halfSums) const {
+    int64_t room = unroll > kComponents ? INT64_MAX : roomBesideEpilogue(work, phone);
+    int64_t depth = work.reduction.back();
+    bool canSplit = work.reducesFloats() || elementTypeOf(work.anchor).isInteger(32);
+    SmallVector<Tiles> candidates;
+    for (TileSize tile : tiles) {
+      for (int64_t split = 1; split <= (canSplit ? phone.maxSplit : 1); split *= 2) {
+        // A partial last iteration takes more registers than a tile has to spare.
+        if (split > 1 && (tile.rows > 1 ? depth % (unroll * split) != 0 : depth < unroll * split))
+          break;
+        // After a split, the epilogue takes one texel at a time.
+        if (split > 1 || tile.rows * tile.texels <= room)
+          candidates.push_back({.threads = phone.threads,
+                                .rows = std::min(tile.rows, lineLength(work, tile.flat)),
+                                .texels = std::min(tile.texels, work.vec4sAcross()),
+                                .unroll = unroll,
+                                .split = split,
+                                .flat = tile.flat,
+                                .peel = true,
+                                .halfSums = halfSums});
+      }
+    }
+    return candidates;
+  }
+
+  /// Estimates the cycles of the whole dispatch. It is limited by the instructions that the device
+  /// can issue, by the texels that it can fetch, or by the latency of one thread.
+  double countCycles(const Tiles &tiles) const {
+    auto real = [](int64_t number) { return static_cast<double>(number); };
+    TileSize tile{tiles.rows, tiles.texels, tiles.flat};
+    double vec4s = real(tiles.rows * tiles.texels), split = real(tiles.split);
+    // A step multiplies one vec4 along K, or four words of bytes.
+    double steps = real(product(work.reduction) / work.reduction.back() *
+                        ceilDiv(work.reduction.back(), kComponents * tiles.split));
+    double reads = real(tile.countReads()), arithmetic = vec4s * kComponents * kComponents;
+    if (tiles.unroll > kComponents) {
+      reads = real(tiles.rows + tiles.texels);
+      arithmetic += real(tiles.texels * kComponents * kComponents) * kUnpackSlots;
+    }
+    double slots = steps * (arithmetic + reads * kReadSlots + kLoopSlots);
+    double count = real(countTiles(work, tile));
+    if (phone.issueRate == 0)
+      return count * slots;
+
+    slots += kStartSlots + (tiles.flat ? real(tiles.rows) * kRowSlots : 0);
+    if (tiles.split == 1)
+      slots += vec4s * kEpilogueSlots;
+    else
+      slots += vec4s * kPartSlots +
+               std::ceil(vec4s / split) * (kEpilogueSlots + kRowSlots + split * kPartSlots);
+    double groups = std::ceil(count * split / real(phone.threads));
+    double issue = groups * slots / phone.issueRate;
+    double fetch = groups * steps * reads * phone.slotsPerFetch / phone.issueRate;
+    double latency = slots + steps * kStepWaitCycles;
+    // The limits are rough, so one that is nearly reached counts too.
+    auto cube = [](double x) { return x * x * x; };
+    return std::cbrt(cube(std::max(issue, fetch)) + cube(latency)) + kTieBreak * (issue + fetch);
+  }
+
+  const Workload &work;
+  const Phone &phone;
+  bool wantsHalves;
+};
 
 /// Counts the distinct texels that `rows` adjacent outputs read for `terms` taps along one axis of
 /// the window. With stride 1, 4 outputs and 3 taps read 6 texels of the input and 3 of the filter.
@@ -158,8 +255,21 @@ Attribute phoneSchedule(const Workload &work, const CompileOptions &options, con
                     phone.sharesShortRows ? phone.busyThreads : 0);
   if (!work.anchor)
     return Tiles{.threads = phone.threads, .columns = phone.threads}.toAttr(work.context);
-  return work.contraction && work.contraction->groups == 1 ? productTiles(work, options, phone)
-                                                           : windowTiles(work, phone);
+  if (!work.contraction)
+    return windowTiles(work, phone);
+  return TileChooser(work, options, phone).choose().toAttr(work.context);
+}
+
+TilesAttr blockDotTiles(const Workload &work) {
+  int64_t block = dotBlockOf(work);
+  if (block == 0)
+    return {};
+  return Tiles{.threads = kPortableThreads,
+               .columns = bandColumns(work.vec4sAcross(), 2 * kBandColumns),
+               .rows = 2 * kShortTile.rows,
+               .unroll = block,
+               .peel = true}
+      .toAttr(work.context);
 }
 
 } // namespace pumice::schedule
