@@ -1,4 +1,4 @@
-"""Figures of the machine code that Mesa makes of seven networks in fp16. They are not timings.
+"""Guards seven networks in fp16 against regressions on phones. Its times are modelled.
 
 docs/internals/adreno.md gives the method. The exit status is 1 if a figure is worse than in
 adreno.json.
@@ -6,18 +6,19 @@ adreno.json.
 
 import argparse
 import json
-import math
 import sys
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 
-import oracle
 import pumice
-from machine_code import read_assembly, read_spirv
+from adreno_model.costs import GPU, SETTINGS, find_costs, milliseconds
+from adreno_model.machine_code import compile_kernels
+from adreno_model.plan import Plan, UnmodelledError
 from networks import RANDOM, Network
 from pumice import _mesa, _native
 from zoo import Export
@@ -26,17 +27,12 @@ NAVI31 = Path(__file__).resolve().parents[1] / "test/python/profiles/navi31.json
 RECORD = Path(__file__).with_suffix(".json")
 
 NETWORKS = ["resnet50", "mobilenet_v2", "efficientnet_b0", "deeplab_v3", "ssdlite", "vit", "minilm"]
-# On these, loops are counted, with both kinds of sums.
-COUNTED = ["adreno-660", "adreno-750"]
-# An Adreno issues each instruction for at least this many threads.
-WAVE = 64
+# These are compiled with both kinds of sums. The 660 has the fewest registers.
+COUNTED = ["adreno-660", GPU]
 
-HIGHER_IS_BETTER = {"waves", "share", "textures"}
+HIGHER_IS_BETTER = {"waves", "textures"}
 # A figure is worse once it is off by more than this part of the recorded one.
 MARGIN = 0.01
-
-# By the type of the sums. The tuner also allows 5% for those in fp16.
-TOLERANCE = {"fp32": oracle.TOLERANCE["fp16"], "fp16": 0.05}
 
 Figures = dict[str, float]
 
@@ -59,61 +55,11 @@ def target_for(gpu: str) -> str | pumice.Target:
     return gpu
 
 
-@dataclass(frozen=True)
-class MainLoop:
-    """That of one dispatch of a convolution or a matrix product."""
-
-    kernel: str
-    work: float
-    """The multiply-adds that the model asks for."""
-    density: float
-    """The share of the issue slots that multiply-adds fill."""
-    real: float
-    """The share of those that are not for padding."""
-    fetches: float
-    """For each real multiply-add."""
-    divisions: int
-
-    @property
-    def share(self) -> float:
-        return self.density * self.real
-
-
-def find_main_loops(plan: _native.Plan, assemblies: list[str]) -> Iterator[MainLoop]:
-    for dispatch, operations in zip(plan.dispatches, plan.operations, strict=True):
-        kernel = plan.kernels[dispatch.kernel]
-        if not any(word in kernel.name for word in ("conv", "depthwise", "matmul")):
-            continue
-        source = read_spirv(kernel.disassemble())
-        nest = source.main_nest
-        issued = read_assembly(assemblies[dispatch.kernel], [loop.trips for loop in nest])
-        threads = dispatch.groups * math.ceil(kernel.workgroup_size / WAVE) * WAVE
-        work = operations / 2
-        # The assembly also multiplies to find coordinates.
-        products = min(issued.multiply_adds, (nest or [source])[0].all_multiplies)
-        real = min(1.0, work / (threads * source.all_multiplies))
-        yield MainLoop(
-            kernel.name,
-            work,
-            density=products / issued.slots,
-            real=real,
-            fetches=issued.fetches / (products * real),
-            divisions=sum(loop.divisions for loop in nest),
-        )
-
-
-def summarize_loops(loops: list[MainLoop]) -> Figures:
-    def mean(figure: str, among: list[MainLoop]) -> float:
-        total = sum(loop.work for loop in among)
-        return round(sum(getattr(loop, figure) * loop.work for loop in among) / total, 4)
-
-    dense = [loop for loop in loops if "depthwise" not in loop.kernel]
-    depthwise = [loop for loop in loops if "depthwise" in loop.kernel]
-    return {
-        "share": mean("share", dense),
-        "divisions": sum(loop.divisions for loop in dense),
-        "fetches": mean("fetches", dense),
-    } | ({"depthwise fetches": mean("fetches", depthwise)} if depthwise else {})
+@contextmanager
+def plan_of(module: pumice.Module) -> Iterator[Plan]:
+    with tempfile.TemporaryDirectory() as folder:
+        module.save(Path(folder, "module.pumice"))
+        yield Plan(Path(folder, "module.pumice"))
 
 
 def summarize_tensors(plan: _native.Plan) -> Figures:
@@ -130,28 +76,25 @@ def summarize_tensors(plan: _native.Plan) -> Figures:
     return {"copies": len(copies), "textures": round(textures / sum(t.size for t in inner), 4)}
 
 
-def measure(module: pumice.Module, gpu: str, show_loops: bool = False) -> Figures:
+def measure(module: pumice.Module, gpu: str) -> Figures:
     """Raises an error unless Mesa compiles every kernel."""
-    (plan,) = module._handle.plans
-    statistics = _mesa.take_statistics(module, gpu, listings=gpu in COUNTED)
+    with plan_of(module) as plan:
+        statistics = compile_kernels(plan, gpu)
+        costs = find_costs(plan) if gpu == GPU else []
     figures: Figures = {"kernels": len(statistics)}
     figures["spills"] = sum(each.summary["Spills"] for each in statistics)
     if gpu.startswith("adreno"):
         figures["waves"] = min(each.summary["Waves"] for each in statistics)
-    if gpu in COUNTED:
-        loops = list(find_main_loops(plan, [each.assembly for each in statistics]))
-        figures |= summarize_loops(loops) | summarize_tensors(plan)
-        if show_loops:
-            print_loops(loops)
+    if gpu == GPU:
+        figures |= {name: round(milliseconds(costs, each), 3) for name, each in SETTINGS.items()}
+        figures |= summarize_tensors(module._handle.plans[0])
     return figures
 
 
-def measure_network(name: str, gpus: list[str], show_loops: bool = False) -> dict[str, Figures]:
+def measure_network(name: str, gpus: list[str]) -> dict[str, Figures]:
     """By the network, the GPU and the type of the sums."""
     return {
-        f"{name} {gpu} {sums}": measure(
-            compile_network(name, target_for(gpu), sums), gpu, show_loops
-        )
+        f"{name} {gpu} {sums}": measure(compile_network(name, target_for(gpu), sums), gpu)
         for gpu in gpus
         for sums in (["fp32", "fp16"] if gpu in COUNTED else ["fp32"])
     }
@@ -162,12 +105,19 @@ def find_regressions(results: dict[str, Figures], recorded: dict[str, Figures]) 
         loss = before - now if figure in HIGHER_IS_BETTER else now - before
         return loss > MARGIN * before
 
-    return [f"{case}: nothing is recorded" for case in results if case not in recorded] + [
-        f"{case}: {figure} went from {before} to {figures[figure]}"
+    def describe(case: str, figure: str, now: float) -> str:
+        if figure not in recorded.get(case, {}):
+            return f"{case}: '{figure}' is not recorded"
+        before = recorded[case][figure]
+        return f"{case}: {figure} went from {before} to {now}" * is_worse(figure, now, before)
+
+    messages = (
+        describe(case, figure, now)
         for case, figures in results.items()
-        for figure, before in recorded.get(case, {}).items()
-        if figure != "kernels" and is_worse(figure, figures[figure], before)
-    ]
+        for figure, now in figures.items()
+        if figure != "kernels"
+    )
+    return list(filter(None, messages))
 
 
 def read_record() -> dict[str, Figures]:
@@ -183,53 +133,19 @@ def print_table(headings: list[str], rows: list[list[object]]) -> None:
     table = Table(*headings, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row))
-    Console(width=140, highlight=False).print(table)
-
-
-def print_loops(loops: list[MainLoop]) -> None:
-    headings = ["kernel", "work", "share", "density", "real", "fetches", "divisions"]
-    total = sum(loop.work for loop in loops)
-    rows = [[x.kernel, x.work / total, *(getattr(x, h) for h in headings[2:])] for x in loops]
-    print_table(headings, rows)
-
-
-def print_times(spec: str, names: list[str]) -> None:
-    """Also checks each first output against ONNX Runtime, and exits with status 1 if one is off."""
-    wrong = []
-    rows: list[list[object]] = []
-    with pumice.device(spec) as device:
-        for name in names:
-            network = find_network(name)
-            feeds = network.feeds()
-            port, expected = next(iter(oracle.reference(network.onnx_file(), feeds).items()))
-            for sums in ("fp32", "fp16"):
-                model = device.load(compile_network(name, device.target, sums))
-                error = oracle.mismatch(model.run(feeds)[port], expected)
-                if error > TOLERANCE[sums]:
-                    wrong.append(f"{name} with {sums} sums is off by {error:.2%}")
-                times = model.benchmark(feeds)
-                rows.append([name, sums, times.host_ms, times.device_ms, f"{error:.2%}"])
-        print(device.name)
-    print_table(["network", "sums", "host, ms", "device, ms", "error"], rows)
-    if wrong:
-        sys.exit("\n".join(wrong))
+    Console(width=160, highlight=False).print(table)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=NETWORKS)
     parser.add_argument("--gpus", nargs="+", choices=_mesa.GPUS, default=list(_mesa.GPUS))
-    parser.add_argument("--loops", action="store_true", help="also show each dispatch's main loop")
     parser.add_argument("--record", action="store_true", help="write the figures to adreno.json")
-    parser.add_argument("--device", help="time the networks there instead, such as on adb")
     arguments = parser.parse_args()
-    if arguments.device:
-        print_times(arguments.device, arguments.networks)
-        return
 
     results: dict[str, Figures] = {}
     for name in arguments.networks:
-        results |= measure_network(name, arguments.gpus, arguments.loops)
+        results |= measure_network(name, arguments.gpus)
     headings = list(dict.fromkeys(figure for figures in results.values() for figure in figures))
     rows = [[*case.split(), *(each.get(h, "") for h in headings)] for case, each in results.items()]
     print_table(["network", "GPU", "sums", *headings], rows)
@@ -243,5 +159,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except pumice.Error as error:
+    except (pumice.Error, UnmodelledError) as error:
         sys.exit(f"error: {error}")

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 import pumice
@@ -57,6 +56,8 @@ def _to_bytes(words: tuple[int, ...]) -> bytes:
 
 def _copy_without_code(plan: Plan, kernels: list[Kernel], path: Path) -> None:
     """Copies the module, but has these kernels return at once, so that they compile quickly."""
+    import xxhash  # Whoever only reads the cache, or has no Mesa, can do without it.
+
     header = bytearray(plan.header)
     for kernel in kernels:
         body = next(at for at, op, _ in instructions(kernel.spirv) if op == LABEL) + 2

@@ -32,23 +32,24 @@ class Table:
     def _read(self, form: str, at: int) -> int:
         return int(struct.unpack_from("<" + form, self.data, at)[0])
 
-    def _find(self, field: int) -> int:
+    def find(self, field: int) -> int:
+        """Returns where a field is stored, or 0 if it is absent."""
         layout, entry = self.at - self._read("i", self.at), 4 + 2 * field
         offset = self._read("H", layout + entry) if entry < self._read("H", layout) else 0
         return offset and self.at + offset
 
     def has(self, field: int) -> bool:
-        return self._find(field) != 0
+        return self.find(field) != 0
 
     def span(self, field: int) -> tuple[int, int]:
         """Returns where a vector's elements start, and their number."""
-        if not (at := self._find(field)):
+        if not (at := self.find(field)):
             return 0, 0
         at += self._read("I", at)
         return at + 4, self._read("I", at)
 
     def number(self, field: int, form: str = "I") -> int:
-        return self._read(form, self._find(field)) if self.has(field) else 0
+        return self._read(form, self.find(field)) if self.has(field) else 0
 
     def numbers(self, field: int, form: str = "I") -> tuple[Any, ...]:
         start, count = self.span(field)
@@ -58,7 +59,7 @@ class Table:
         return bytes(self.numbers(field, "B")).decode()
 
     def table(self, field: int) -> "Table":
-        return Table(self.data, self._find(field))
+        return Table(self.data, self.find(field))
 
     def tables(self, field: int) -> list["Table"]:
         start, count = self.span(field)

@@ -75,6 +75,7 @@ void bindOptions(nb::module_ &scope) {
   nb::class_<Quantization>(scope, "Quantization")
       .def_rw("overrides", &Quantization::overrides)
       .def_rw("method", &Quantization::method)
+      .def_rw("rounds_activations", &Quantization::roundsActivations)
       .def(nb::init<int64_t, int64_t, bool, std::vector<std::string>>(), "bits"_a, "group_size"_a,
            "symmetric"_a, "skip"_a);
 

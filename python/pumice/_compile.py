@@ -178,6 +178,7 @@ def _prepare(
             for name in sorted(widths, key=len)
             for node in nodes[f"overrides[{name!r}]"]
         }
+        options.quantize.rounds_activations = rounding.activations == "int8"
     options.state = pair_ports(state, source)
     return source, options
 

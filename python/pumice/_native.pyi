@@ -135,6 +135,7 @@ class Method(enum.Enum):
 class Quantization:
     overrides: dict[str, int]
     method: Method
+    rounds_activations: bool
     def __init__(
         self, bits: int, group_size: int, symmetric: bool, skip: Sequence[str]
     ) -> None: ...

@@ -33,6 +33,8 @@ class Quantize:
         overrides: The bits of particular nodes, which are named in the same way.
         method: For 4 bits, "search" looks for each group's best scale, and "nonuniform" also has
             levels that lie closer together near 0.
+        activations: With "int8", a matmul of many rows may round them to bytes in blocks of 32,
+            and use integer dot products. It does so only on targets that accelerate those.
     """
 
     bits: int
@@ -41,6 +43,7 @@ class Quantize:
     skip: Sequence[str] = ()
     overrides: Mapping[str, int] = field(default_factory=dict, hash=False, kw_only=True)
     method: Method = field(default="nearest", kw_only=True)
+    activations: Literal["int8"] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.overrides, Mapping) or any(
@@ -66,6 +69,8 @@ class Quantize:
             )
         if not isinstance(self.skip, Iterable):
             raise BadInputError(f"skip is {self.skip!r}\n  give a list of the names of nodes")
+        if self.activations not in (None, "int8"):
+            raise BadInputError(f"activations is {self.activations!r}\n  give 'int8' or None")
         names = [self.skip] if isinstance(self.skip, str) else self.skip
         object.__setattr__(self, "skip", tuple(names))
         object.__setattr__(self, "overrides", {n: int(bits) for n, bits in self.overrides.items()})

@@ -36,7 +36,7 @@ MEMBERS = {
         "Model",
         "Module",
         "Quantize(bits, group_size=32, symmetric=True, skip=(), *, overrides=<factory>, "
-        "method='nearest')",
+        "method='nearest', activations=None)",
         "Target",
         "Tensor",
         "compile(model, target='vulkan', *, example_inputs=None, precision=None, "
@@ -63,7 +63,7 @@ MEMBERS = {
     "prepared": ["run(inputs, **kwargs)"],
     "dim": ["max", "min", "name"],
     "entry": ["model", "options"],
-    "quantize": ["bits", "group_size", "method", "overrides", "skip", "symmetric"],
+    "quantize": ["activations", "bits", "group_size", "method", "overrides", "skip", "symmetric"],
     "target": ["from_json(text)", "name", "to_json()"],
     "module": ["entries", "inputs", "kernels", "outputs", "save(path)"],
     "signature": ["inputs", "outputs"],
@@ -116,7 +116,8 @@ MEMBERS = {
 
 COMPILING = (
     "--target --precision --accumulate=fp32 --storage=auto --shape --value --result --keep-fp32 "
-    "--state --quantize --group-size --asymmetric --skip-quantizing --tuning --dump-ir"
+    "--state --quantize --group-size --asymmetric --skip-quantizing --activations --tuning "
+    "--dump-ir"
 )
 COMPILING += " --node-bits --quantize-method"
 ANSWERING = (

@@ -26,6 +26,9 @@ using namespace graph;
 
 /// The largest head size. A query and its accumulators must fit the registers of a few threads.
 constexpr int64_t kMaxHeadSize = 256;
+/// Attention with this many scores is fused on every target, so that memory does not grow with the
+/// square of the length. The scores and their softmax would take 64 MiB in fp16.
+constexpr int64_t kManyScores = 1 << 24;
 /// The most levels of a mask's ops that are recomputed for each score, and the most element-wise
 /// ops in the epilogue.
 constexpr int kMaxSteps = 6;
@@ -207,7 +210,8 @@ void buildGroup(const AttentionMatch &match, const CompileOptions &options) {
 bool isWorthFusing(const AttentionMatch &match, const CompileOptions &options) {
   ArrayRef<int64_t> queries = shapeOf(match.queryKey->getOperand(0));
   int64_t valueSize = shapeOf(match.output->getResult(0)).back();
-  return queries.end()[-2] <= preferencesOf(options.target).maxFusedQueries &&
+  bool isFaster = queries.end()[-2] <= preferencesOf(options.target).maxFusedQueries;
+  return (isFaster || sizeOf(match.queryKey->getResult(0)) >= kManyScores) &&
          std::max(queries.back(), valueSize) <= kMaxHeadSize && valueSize > 1;
 }
 

@@ -245,24 +245,28 @@ private:
 LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
   if (!hasFeature(options.target, schema::Feature::IntegerDot))
     return success();
-  // Prefer cooperative matrices, where they are usable, for contractions that the model computes in
-  // floats.
-  bool hasMatrices = options.precision == Precision::FP16 &&
-                     preferencesOf(options.target).wantsMatrices &&
-                     hasTrustedMatrices(options.target);
+  const Target &target = options.target;
+  bool hasMatrices = preferencesOf(target).wantsMatrices && hasTrustedMatrices(target);
+  bool hasByteMatrices = hasMatrices && llvm::any_of(target.matrixShapes, [](const auto &shape) {
+                           return shape->operand == schema::DataType::I8;
+                         });
+  // Cooperative matrices of fp16 are faster than dot products. Those of bytes are faster still, and
+  // take only signed ones.
+  bool hasHalfMatrices = hasMatrices && options.precision == Precision::FP16;
+  bool signsInput = target.prefersSignedDots || hasByteMatrices;
   IRRewriter rewriter(module.getContext());
   for (func::FuncOp function : graphsOf(module)) {
     for (Operation *op : llvm::filter_to_vector(llvm::make_pointer_range(function.front()),
                                                 llvm::IsaPred<ConvOp, MatMulOp>)) {
-      if (hasMatrices && isFloat(op->getResult(0)))
+      if (hasHalfMatrices && !hasByteMatrices && isFloat(op->getResult(0)))
         continue;
       rewriter.setInsertionPoint(op);
       graph::Builder g(rewriter, originOf(op));
-      if (Value replacement = DotRewriter(g, op, options.target.prefersSignedDots).run())
+      if (Value replacement = DotRewriter(g, op, signsInput).run())
         rewriter.replaceOp(op, replacement);
     }
-    if (options.quantize.roundsActivations && !options.target.emulatesDots && !hasMatrices)
-      roundActivations(function, options.target.prefersSignedDots);
+    if (options.quantize.roundsActivations && !target.emulatesDots && !hasHalfMatrices)
+      roundActivations(function, target.prefersSignedDots);
     eraseDeadOps(function);
   }
   return success();

@@ -47,6 +47,10 @@ constexpr TileSize kTallTiles[] = {{12, 1}, {10, 1}, {8, 1}, {7, 1}, {6, 1}, {5,
 constexpr double kLanes = 1536, kTexelsPerCycle = 96;
 
 Attribute choose(const Workload &work, const CompileOptions &options) {
+  // The teams of a workgroup then take neighbouring queries, and read each key together. A thread
+  // has registers for its slices of two queries.
+  if (work.attention && work.attention->queries().bound() >= kThreads)
+    return attentionTeams(work, usualSlices(*work.attention), /*parts=*/1, /*rows=*/2);
   if (work.attention)
     return teamAttention(work, options, kThreads, kBusyThreads, /*maxRows=*/1);
   if (Attribute schedule = phoneVectors(work, options, kThreads, kBusyThreads))

@@ -1,5 +1,6 @@
 // A Mali's shared memory is ordinary cached RAM, so this policy avoids it. It splits no contraction
-// among threads, and merges no prologues and no attention. Threads share only very long rows.
+// among threads, and merges no prologues. Threads share only very long rows, and the attention that
+// is too large to store its scores.
 
 #include "pumice/Schedule/Policies/Policies.h"
 
@@ -27,6 +28,9 @@ constexpr TileSize kFullTiles[] = {{4, 1}, {4, 1, /*flat=*/true}, {2, 1}};
 constexpr TileSize kHalfTiles[] = {{4, 2}, {4, 1}, {4, 1, /*flat=*/true}};
 
 Attribute choose(const Workload &work, const CompileOptions &options) {
+  // A thread has registers for one vec4 of the query and of each key and value in a block.
+  if (work.attention)
+    return attentionTeams(work, 2 * usualSlices(*work.attention), /*parts=*/1, /*rows=*/1);
   if (Attribute schedule = phoneVectors(work, options, kThreads, kBusyThreads);
       schedule && work.reduction.back() >= kLongRow)
     return schedule;

@@ -24,7 +24,7 @@ constexpr int64_t kMaxWideTexels = 8, kMaxFormulaTexels = 12;
 constexpr int64_t kMaxHalfTerms = 288;
 /// One load of 16 bytes holds this many weights of 4 bits, which mostly share a scale too.
 constexpr int64_t kPackedUnroll = 32;
-/// With rounded activations, this tile fits the registers of any GPU.
+/// This tile leaves registers to spare on any GPU.
 constexpr TileSize kShortTile = {4, 1};
 
 // These figures are issue slots, counted in Mesa's code for an Adreno.
@@ -107,29 +107,37 @@ public:
 
 private:
   SmallVector<Tiles> listCandidates() const {
-    // A matrix-vector product reads each weight once whatever the tile. The smallest tile gives it
-    // the most threads.
-    if (work.contraction->m == 1)
-      return withSplits(TileSize{1, 1}, kComponents, /*halfSums=*/false);
     if (int64_t block = dotBlockOf(work))
       return withSplits(phone.tallTiles.empty() ? kShortTile : phone.tallTiles, block, false);
     if (!phone.tallTiles.empty() && unpacksWeights(work))
       return withSplits(phone.tallTiles, kPackedUnroll, /*halfSums=*/false);
-    if (wantsHalves) {
-      SmallVector<Tiles> halves = withSplits(fitting(phone.halfTiles), kComponents, true);
-      // The members of a team add their sums in fp32, so a split also cuts K into blocks.
+    // The members of a team add their sums in fp32, so a split also cuts K into short blocks. If no
+    // split divides K well, a small tile has the registers for a partial last iteration.
+    for (bool isRagged : {false, true}) {
+      SmallVector<Tiles> halves =
+          withSplits(isRagged ? SmallVector{kShortTile} : fitting(phone.halfTiles), kComponents, true, isRagged);
       llvm::erase_if(halves, [&](const Tiles &each) {
-        return phone.maxSplit > 1 && product(work.reduction) > kMaxHalfTerms * each.split;
+        return phone.maxSplit > 1 && countSteps(each) * std::min(kComponents, work.reduction.back()) > kMaxHalfTerms;
       });
-      if (!halves.empty())
+      if (wantsHalves && !halves.empty())
         return halves;
     }
     bool hasOwnTiles = !work.reducesFloats() && !phone.byteTiles.empty();
     return withSplits(fitting(hasOwnTiles ? phone.byteTiles : phone.fullTiles), kComponents, false);
   }
 
+  /// A step multiplies one vec4 along K, or four words of bytes. This counts those of one thread.
+  int64_t countSteps(const Tiles &tiles) const {
+    return product(work.reduction) / work.reduction.back() *
+           ceilDiv(work.reduction.back(), kComponents * tiles.split);
+  }
+
   /// Returns the tiles whose loads fit the registers, as those of the first just do.
   SmallVector<TileSize> fitting(ArrayRef<TileSize> offered) const {
+    // A matrix-vector product reads each weight once whatever the tile. The smallest tile gives it
+    // the most threads.
+    if (work.contraction->m == 1)
+      return {{1, 1}};
     int64_t mostReads = offered.front().countReads();
     if (readsCrosswise(work))
       mostReads = mostReads * 5 / 6;
@@ -140,7 +148,7 @@ private:
     });
   }
 
-  SmallVector<Tiles> withSplits(ArrayRef<TileSize> tiles, int64_t unroll, bool halfSums) const {
+  SmallVector<Tiles> withSplits(ArrayRef<TileSize> tiles, int64_t unroll, bool halfSums, bool isRagged = false) const {
     int64_t room = unroll > kComponents ? INT64_MAX : roomBesideEpilogue(work, phone);
     int64_t depth = work.reduction.back();
     bool canSplit = work.reducesFloats() || elementTypeOf(work.anchor).isInteger(32);
@@ -148,7 +156,7 @@ private:
     for (TileSize tile : tiles) {
       for (int64_t split = 1; split <= (canSplit ? phone.maxSplit : 1); split *= 2) {
         // A partial last iteration takes more registers than a tile has to spare.
-        if (split > 1 && (tile.rows > 1 ? depth % (unroll * split) != 0 : depth < unroll * split))
+        if (split > 1 && (tile.rows > 1 && !isRagged ? depth % (unroll * split) != 0 : depth < unroll * split))
           break;
         // After a split, the epilogue takes one texel at a time.
         if (split > 1 || tile.rows * tile.texels <= room)
@@ -171,9 +179,7 @@ private:
     auto real = [](int64_t number) { return static_cast<double>(number); };
     TileSize tile{tiles.rows, tiles.texels, tiles.flat};
     double vec4s = real(tiles.rows * tiles.texels), split = real(tiles.split);
-    // A step multiplies one vec4 along K, or four words of bytes.
-    double steps = real(product(work.reduction) / work.reduction.back() *
-                        ceilDiv(work.reduction.back(), kComponents * tiles.split));
+    double steps = real(countSteps(tiles));
     double reads = real(tile.countReads()), arithmetic = vec4s * kComponents * kComponents;
     if (tiles.unroll > kComponents) {
       reads = real(tiles.rows + tiles.texels);

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -158,6 +158,10 @@ class Recipe:
     method: Annotated[
         Method | None, _compiling("--quantize-method", help="How 4-bit weights are rounded.")
     ] = None
+    activations: Annotated[
+        Literal["int8"] | None,
+        _compiling(help="Let matmuls of many rows by quantized weights round those rows too."),
+    ] = None
     tuning: Annotated[
         Path | None, _compiling(metavar="FILE", help="The records of `pumice tune`.")
     ] = None
@@ -215,6 +219,10 @@ class Recipe:
 
     def _quantization(self) -> Quantize | None:
         if self.quantize is None:
+            if self.activations:
+                raise BadInputError(
+                    "--activations needs --quantize\n  add --quantize int8 or --quantize int4"
+                )
             if self.group_size is not None or self.asymmetric or self.skip_quantizing:
                 raise BadInputError(
                     "--group-size, --asymmetric and --skip-quantizing need --quantize\n"
@@ -234,6 +242,7 @@ class Recipe:
             self.skip_quantizing or (),
             overrides=parse_widths(self.node_bits or []),
             method=self.method or usual.method,
+            activations=self.activations,
         )
 
     def open(self, source: Path, default_target: str | Target, feeds: Arrays) -> Module:

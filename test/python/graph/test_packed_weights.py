@@ -152,13 +152,17 @@ BYTES = {
         x_zero=zero(201),
         w_zero=zero(77),
     ),
+    "ragged-depth": Graph(
+        "y = MatMulInteger(a, b)", a=any_of(np.uint8, 3, 75), b=codes(np.uint8, 75, 55)
+    ),
+    "first-layer": qdq(
+        "Conv<pads=[3,3,3,3], strides=[2,2]>", (1, 3, 9, 11), (30, 3, 7, 7), 0, zero(-14, np.int8)
+    ),
 }
 
 # These cannot.
 OTHER_INTEGERS = {
-    "ragged-depth": Graph(
-        "y = MatMulInteger(a, b)", a=any_of(np.uint8, 3, 75), b=codes(np.uint8, 75, 55)
-    ),
+    "ragged-groups": qdq("Conv<group=2>", (1, 38, 5, 5), (26, 19, 3, 3), 0, zero(7)),
     "padding-that-varies": Graph(
         "y = ConvInteger<pads=[1,1,1,1]>(x, w, x_zero)",
         x=any_of(np.uint8, 1, 20, 5, 5),

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+import pytest
 
 import oracle
 from graphs import (
@@ -110,6 +111,26 @@ def test_quantizing_a_result_and_back_costs_no_kernel() -> None:
 
     there_and_back = "q = QuantizeLinear(a, scale)  d = DequantizeLinear(q, scale)"
     assert count(there_and_back) == count("d = Relu(a)")
+
+
+@pytest.mark.parametrize("target", ["vulkan", "llvm"])
+def test_a_constant_scale_rounds_exactly_around_every_tie(target: str) -> None:
+    """A multiplication by the reciprocal gets some of these wrong for each scale but the first."""
+    steps = np.float32([0.25, 0.1, 0.013, 7e-6, 6.1, 1e-25])
+    ties = (np.arange(-260, 260, dtype=np.float32) + 0.5) * steps[:, np.newaxis]
+    near = (ties.view(np.int32)[..., np.newaxis] + np.arange(-3, 4, dtype=np.int32)).view("f")
+    far = np.float32([np.inf, -np.inf, 3e38, -3e38, 0])
+    tensors, nodes = {}, ""
+    for i, (step, x) in enumerate(zip(steps, near, strict=True)):
+        tensors |= {f"x{i}": exactly(np.append(x, far)), f"s{i}": float(step)}
+        nodes += f"a{i} = QuantizeLinear(x{i}, s{i}, low)  b{i} = QuantizeLinear(x{i}, s{i}, high) "
+    graph = Graph(nodes, low=zero(0), high=zero(127, np.int8), **tensors)
+    actual = Variant(target).load(graph.model).run(graph.feeds)
+    for i, step in enumerate(steps):
+        with np.errstate(over="ignore"):
+            levels = np.round(graph.feeds[f"x{i}"] / step)
+        np.testing.assert_array_equal(actual[f"a{i}"], levels.clip(0, 255))
+        np.testing.assert_array_equal(actual[f"b{i}"], (levels + 127).clip(-128, 127))
 
 
 def around(node: str, **tensors: Any) -> Graph:

@@ -9,8 +9,7 @@ import pytest
 
 import adreno
 import pumice
-from graphs import Graph, normal, weight
-from machine_code import Issued, read_assembly, read_spirv
+from graphs import Graph
 from mesa_server import serve_on_mesa
 from programs import PUMICE, output_of, run
 from pumice import _mesa
@@ -46,53 +45,13 @@ def test_no_figure_is_worse_than_the_recorded_one(network: str, gpus: list[str])
 
 
 def test_the_gate_tells_worse_from_better() -> None:
-    before = {"share": 0.7, "waves": 8, "fetches": 0.1, "spills": 0, "divisions": 0}
-    better = before | {"share": 0.8, "waves": 10, "fetches": 0.05}
-    worse = {"share": 0.68, "waves": 6, "fetches": 0.11, "spills": 1, "divisions": 1}
+    before = {"ms": 7.0, "waves": 8, "spills": 0}
+    better = before | {"ms": 6.0, "waves": 10}
+    worse = {"ms": 7.1, "waves": 6, "spills": 1}
     assert adreno.find_regressions({"case": better}, {"case": before}) == []
     assert len(adreno.find_regressions({"case": worse}, {"case": before})) == len(worse)
     assert adreno.find_regressions({"new": better}, {"case": before}) != []
-
-
-def test_an_instruction_counts_as_often_as_it_is_issued() -> None:
-    assembly = """
-        mov.u32u32 r0.x, 0
-        l1:
-        (nop2) add.u r1.x, r0.x, 1
-        l2:
-        isam.base0 (f32)(xyzw)r2.x, r1.x, s#0, t#0
-        (sy)(rpt3)mad.f32 r4.x, r2.x, (r)r3.x, (r)r4.x
-        (rpt1)nop
-        br p0.x, #l7
-        jump #l2
-        l7:
-        br p0.y, #l1
-        mad.f32 r4.x, r4.x, c0.x, c0.y
-        end
-    """
-    assert read_assembly(assembly, [3, 5]) == Issued(3 * (4 + 5 * 9), 3 * 5 * 4, 3 * 5)
-    assert read_assembly(assembly, []) == Issued(slots=16, multiply_adds=5, fetches=1)
-
-
-def test_the_counts_agree_with_mesa_and_with_the_model() -> None:
-    graph = Graph("y = Conv<pads=[1,1,1,1]>(x, w)", x=normal(1, 64, 7, 7), w=weight(62, 64, 3, 3))
-    module = pumice.compile(graph.model, "adreno-750", precision="fp16")
-    (plan,) = module._handle.plans
-    statistics = _mesa.take_statistics(module, "adreno-750", listings=True)
-    for each in statistics:
-        figures = each.figures
-        whole = figures["Instruction Count"] + figures["Preamble Instruction Count"]
-        assert read_assembly(each.assembly, []).slots == whole
-
-    (loop,) = adreno.find_main_loops(plan, [each.assembly for each in statistics])
-    assert loop.work == 7 * 7 * 62 * 64 * 3 * 3
-    assert 0 < loop.real <= 62 / 64
-    ((kernel, each),) = (
-        p for p in zip(plan.kernels, statistics, strict=True) if "conv" in p[0].name
-    )
-    source = read_spirv(kernel.disassemble())
-    issued = read_assembly(each.assembly, [loop.trips for loop in source.main_nest])
-    assert source.all_multiplies <= issued.multiply_adds <= 1.25 * source.all_multiplies
+    assert adreno.find_regressions({"case": better | {"new": 0}}, {"case": before}) != []
 
 
 def test_inspect_shows_a_table(folder: Path, module: pumice.Module) -> None:
