@@ -27,6 +27,8 @@ struct TeamGenerator : AttentionKernel {
   Val teamExists;
   /// The team's first row.
   Coordinates corner;
+  /// The workgroup's last row, if no other row of it sees a later key. Otherwise it is empty.
+  Coordinates lastRow;
   Value sharedArray;
 
   /// What a thread holds of one row: its slices of the query and the output, and its part's
@@ -43,6 +45,11 @@ struct TeamGenerator : AttentionKernel {
   void run() {
     Extents grid = rowExtents;
     grid[axis] = ceilDiv(grid[axis], schedule.getRows());
+    // If a workgroup has the queries of only one head, its last query sees the most keys.
+    bool stopsTogether = meets() && causalBound && axis + 1 == grid.size() &&
+                         grid[axis].bound() >= 2 * teams.count();
+    if (stopsTogether)
+      grid[axis] = ceilDiv(grid[axis], teams.count()) * teams.count();
     launch(teams.threads, ceilDiv(grid.count(), teams.count()), 0, [&](Index id) {
       thread = k.thread();
       team = teams.teamOf(thread);
@@ -51,11 +58,18 @@ struct TeamGenerator : AttentionKernel {
       teamExists = k.mask(Bound{id * teams.count() + team, grid.count()});
       corner = k.delinearize(id * teams.count() + team, grid);
       corner[axis] = corner[axis] * schedule.getRows();
+      if (stopsTogether) {
+        lastRow = k.delinearize(id * teams.count() + (teams.count() - 1), grid);
+        lastRow[axis] = lastRow[axis] * schedule.getRows() + (schedule.getRows() - 1);
+      }
       if (layout.size() > 0)
         sharedArray = k.shared(VectorType::get(kComponents, k.f32), layout.size());
       mergeAndStore(attend());
     });
   }
+
+  /// Whether several teams meet at barriers, so that they must run equally many iterations.
+  bool meets() const { return slices > 1 && teams.count() > 1; }
 
   Coordinates rowAt(Index number) const {
     Coordinates row = corner;
@@ -83,10 +97,10 @@ struct TeamGenerator : AttentionKernel {
       queries.push_back(loadSlice(Operand::Queries, at.back(), k.space.constant(0)));
     }
     KeyRange range = visibleKeys(at);
-    // Teams that meet at barriers must run equally many iterations.
-    bool meet = slices > 1 && teams.count() > 1;
-    Index end = meet ? attention.keys().toIndex(work.context) : range.end;
-    if (!meet && attention.keys().bound() > parts * keys)
+    Index end = !lastRow.empty() ? visibleKeys(lastRow).end
+                : meets()        ? attention.keys().toIndex(work.context)
+                                 : range.end;
+    if (!meets() && attention.keys().bound() > parts * keys)
       skipBlocksBefore(at.front(), parts * keys);
 
     Val zero = k.constant(k.f32, 0);

@@ -6,6 +6,7 @@
 // A generated kernel reads any layout, so copies appear only around hand-written ones. Weights are
 // left to the schedules that read them.
 
+#include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Groups.h"

@@ -254,6 +254,8 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
   // take only signed ones.
   bool hasHalfMatrices = hasMatrices && options.precision == Precision::FP16;
   bool signsInput = target.prefersSignedDots || hasByteMatrices;
+  // A driver for the CPU only emulates dot products.
+  bool gainsByRounding = !hasHalfMatrices && target.family != schema::Family::Software;
   IRRewriter rewriter(module.getContext());
   for (func::FuncOp function : graphsOf(module)) {
     for (Operation *op : llvm::filter_to_vector(llvm::make_pointer_range(function.front()),
@@ -265,7 +267,7 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
       if (Value replacement = DotRewriter(g, op, signsInput).run())
         rewriter.replaceOp(op, replacement);
     }
-    if (options.quantize.roundsActivations && !target.emulatesDots && !hasHalfMatrices)
+    if (options.quantize.roundsActivations && gainsByRounding)
       roundActivations(function, target.prefersSignedDots);
     eraseDeadOps(function);
   }

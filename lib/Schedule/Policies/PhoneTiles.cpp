@@ -144,7 +144,9 @@ private:
     // With a sliding window, the coordinates of a flat tile's rows take the registers of a load.
     bool slides = product(work.reduction) > work.reduction.back();
     return llvm::filter_to_vector(offered, [&](TileSize tile) {
-      return tile.countReads() + (tile.flat && slides ? 1 : 0) <= mostReads;
+      // Two texels of a tile may be in different groups, and then share no load.
+      return tile.countReads() + (tile.flat && slides ? 1 : 0) <= mostReads &&
+             (work.contraction->groups == 1 || tile.texels == 1);
     });
   }
 

@@ -156,9 +156,6 @@ schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
   target.prefersSignedDots = enabled.integerDot &&
                              facts.dots.integerDotProduct4x8BitPackedSignedAccelerated &&
                              !facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
-  target.emulatesDots = enabled.integerDot &&
-                        !facts.dots.integerDotProduct4x8BitPackedSignedAccelerated &&
-                        !facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
   schema::inferGeneration(target);
   return target;
 }

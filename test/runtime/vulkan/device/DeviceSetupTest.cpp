@@ -222,7 +222,6 @@ TEST(DeviceSetup, PrefersSignedDotsWhereOnlyThoseAreAccelerated) {
       facts.dots.integerDotProduct4x8BitPackedSignedAccelerated = isSignedFast;
       facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated = isMixedFast;
     });
-    EXPECT_EQ(setup.target.emulatesDots, !isSignedFast && !isMixedFast);
     return setup.target.prefersSignedDots;
   };
   EXPECT_TRUE(prefers(true, false));
