@@ -7,6 +7,7 @@
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Schedule/Analysis/BlockDots.h"
 #include "pumice/Schedule/Policies/Policies.h"
+#include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
 
 namespace pumice::schedule {
@@ -33,11 +34,13 @@ constexpr TileSize kShortTile = {4, 1};
 /// unpacks.
 constexpr double kReadSlots = 2.6, kLoopSlots = 10, kUnpackSlots = 3.25;
 /// A thread finds its tile, and a row of a flat or a split tile finds its own coordinates.
-constexpr double kStartSlots = 120, kRowSlots = 25;
+constexpr double kStartSlots = 120, kRowSlots = 35;
 /// A texel goes through a usual epilogue, and one of partial sums through shared memory.
 constexpr double kEpilogueSlots = 60, kPartSlots = 6;
 /// A step waits for its texels two or three times, for some 150 cycles each.
 constexpr double kStepWaitCycles = 400;
+/// The share of its peak rates that a GPU is taken to sustain.
+constexpr double kSustained = 0.65;
 /// Of two tiles that reach the same limit, the one that does less in all leaves more in reserve.
 constexpr double kTieBreak = 0.05;
 
@@ -160,8 +163,10 @@ private:
         // A partial last iteration takes more registers than a tile has to spare.
         if (split > 1 && (tile.rows > 1 && !isRagged ? depth % (unroll * split) != 0 : depth < unroll * split))
           break;
-        // After a split, the epilogue takes one texel at a time.
-        if (split > 1 || tile.rows * tile.texels <= room)
+        // After a split, the epilogue takes one texel at a time. But if a thread has many of those,
+        // their coordinates in a flat tile take the registers that the loop needs.
+        int64_t texels = tile.rows * tile.texels;
+        if (split == 1 ? texels <= room : !tile.flat || texels <= kMaxWideTexels || split > 2)
           candidates.push_back({.threads = phone.threads,
                                 .rows = std::min(tile.rows, lineLength(work, tile.flat)),
                                 .texels = std::min(tile.texels, work.vec4sAcross()),
@@ -196,21 +201,37 @@ private:
     if (tiles.split == 1)
       slots += vec4s * kEpilogueSlots;
     else
-      slots += vec4s * kPartSlots +
-               std::ceil(vec4s / split) * (kEpilogueSlots + kRowSlots + split * kPartSlots);
+      slots += vec4s * kPartSlots + std::ceil(vec4s / std::min(split, real(kMaxWideTexels))) *
+                                        (kEpilogueSlots + 2 * kRowSlots + split * kPartSlots);
     double groups = std::ceil(count * split / real(phone.threads));
-    double issue = groups * slots / phone.issueRate;
-    double fetch = groups * steps * reads * phone.slotsPerFetch / phone.issueRate;
+    double issue = groups * slots / (phone.issueRate * kSustained);
+    double fetch = groups * steps * reads * phone.slotsPerFetch / (phone.issueRate * kSustained);
     double latency = slots + steps * kStepWaitCycles;
     // The limits are rough, so one that is nearly reached counts too.
-    auto cube = [](double x) { return x * x * x; };
-    return std::cbrt(cube(std::max(issue, fetch)) + cube(latency)) + kTieBreak * (issue + fetch);
+    double busiest = std::max(issue, fetch);
+    return std::sqrt(std::hypot(busiest * busiest, latency * latency)) +
+           kTieBreak * (issue + fetch);
   }
 
   const Workload &work;
   const Phone &phone;
   bool wantsHalves;
 };
+
+/// For element-wise groups. Where views make the coordinates costly, as in Winograd's transforms,
+/// two texels of a row share them.
+Attribute elementTiles(const Workload &work, const Phone &phone) {
+  graph::GroupOp group = work.group;
+  auto isCostly = [](graph::ViewOp view) { return graph::splitsAxis(view); };
+  bool pairs = phone.issueRate > 0 && work.vec4sAcross() % 2 == 0 &&
+               product(work.vec4s) >= 4 * phone.busyThreads &&
+               group.getBody()->getOps<graph::ConcatOp>().empty() &&
+               llvm::any_of(group.getBody()->getOps<graph::ViewOp>(), isCostly);
+  return Tiles{.threads = phone.threads,
+               .columns = pairs ? bandColumns(work.vec4sAcross() / 2, phone.threads) : phone.threads,
+               .texels = pairs ? 2 : 1}
+      .toAttr(work.context);
+}
 
 /// Counts the distinct texels that `rows` adjacent outputs read for `terms` taps along one axis of
 /// the window. With stride 1, 4 outputs and 3 taps read 6 texels of the input and 3 of the filter.
@@ -262,7 +283,7 @@ Attribute phoneSchedule(const Workload &work, const CompileOptions &options, con
     return rowTeams(work, phone.threads, phone.texelsPerMember,
                     phone.sharesShortRows ? phone.busyThreads : 0);
   if (!work.anchor)
-    return Tiles{.threads = phone.threads, .columns = phone.threads}.toAttr(work.context);
+    return elementTiles(work, phone);
   if (!work.contraction)
     return windowTiles(work, phone);
   return TileChooser(work, options, phone).choose().toAttr(work.context);
