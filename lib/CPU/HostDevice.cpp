@@ -32,7 +32,10 @@ public:
     uint64_t stateBytes = 0;
     for (const auto &state : getPlan().states)
       stateBytes += memoryOf(state->tensor).size();
-    return {bytes - stateBytes, bytes - stateBytes, stateBytes};
+    uint64_t weightBytes = 0;
+    for (const auto &tensor : getPlan().tensors)
+      weightBytes += isWeight(*tensor) ? tensor->bytes : 0;
+    return {bytes - stateBytes, bytes - stateBytes, stateBytes, weightBytes};
   }
 
 private:
@@ -53,8 +56,8 @@ private:
       HostView result{type, tensors[port->tensor]};
       if (const auto *bytes = std::get_if<std::span<std::byte>>(&output))
         std::ranges::copy(result.getBytes(), bytes->begin());
-      else
-        std::get<std::shared_ptr<pumice::Tensor>>(output)->write(result);
+      else if (const auto *tensor = std::get_if<std::shared_ptr<pumice::Tensor>>(&output))
+        (*tensor)->write(result);
     }
     for (const auto &carry : entry.carries)
       std::ranges::copy(memoryOf(carry->next), tensors[getPlan().states[carry->state]->tensor]);
@@ -155,7 +158,7 @@ public:
   explicit HostDevice(DeviceInfo info) : Device(std::move(info)) {}
 
 private:
-  std::unique_ptr<Model> loadPlan(Model::Description description) override {
+  std::unique_ptr<Model> loadPlan(Model::Description description, const LoadOptions &) override {
     return std::make_unique<HostModel>(std::move(description));
   }
 };

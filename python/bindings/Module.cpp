@@ -9,6 +9,7 @@
 #include "core/plan/PortAxes.h"
 #include "pumice/Compiler.h"
 #include "pumice/Target/Target.h"
+#include "vulkan/planning/Lifetimes.h"
 
 namespace pumice::python {
 namespace {
@@ -135,6 +136,7 @@ void bindPlan(nb::module_ &scope) {
                        tensors[nb::cast(state->name)] = state->tensor;
                      return tensors;
                    })
+      .def_prop_ro("arena_estimate", &vulkan::estimateArenaBytes)
       .def_prop_ro("operations", &countOperations)
       .def_prop_ro("dispatches", [](const PlanT &plan) {
         std::vector<const DispatchT *> dispatches;

@@ -2,6 +2,7 @@
 
 #include "Bindings.h"
 #include "core/CacheFolder.h"
+#include "core/api/Binding.h"
 #include "core/api/Device.h"
 
 namespace pumice::python {
@@ -99,14 +100,19 @@ void bindTensorsAndTimers(nb::module_ &scope) {
       .def("elapsed_us", [](const Timer &timer) { return timer.getElapsed() / 1us; }, ReleaseGil());
 }
 
-using Destinations = std::vector<std::variant<std::shared_ptr<Tensor>, MutableBytes>>;
+using Destinations =
+    std::vector<std::variant<std::monostate, std::shared_ptr<Tensor>, MutableBytes>>;
 
 std::vector<Output> toOutputs(const Destinations &destinations) {
   std::vector<Output> outputs;
   outputs.reserve(destinations.size());
   for (const auto &destination : destinations) {
-    const auto *array = std::get_if<MutableBytes>(&destination);
-    outputs.push_back(array ? Output(toBytes(*array)) : std::get<0>(destination));
+    if (const auto *array = std::get_if<MutableBytes>(&destination))
+      outputs.emplace_back(toBytes(*array));
+    else if (const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&destination))
+      outputs.emplace_back(*tensor);
+    else
+      outputs.emplace_back(std::monostate());
   }
   return outputs;
 }
@@ -147,8 +153,50 @@ nb::list getState(Model &model) {
   return states;
 }
 
-std::shared_ptr<Device> openInteractiveDevice(std::string_view spec) {
-  DeviceOptions options{.cacheFolder = getUserCacheFolder()};
+void bindRuns(nb::module_ &scope) {
+  nb::class_<HeldSubmission>(scope, "Submission")
+      .def(
+          "wait", [](HeldSubmission &held) { return held.submission->wait(); }, ReleaseGil())
+      .def(
+          "wait_for",
+          [](HeldSubmission &held, double seconds) {
+            return held.submission->waitFor(Duration(seconds));
+          },
+          ReleaseGil())
+      .def("cancel", [](HeldSubmission &held) { held.submission->cancel(); }, ReleaseGil());
+
+  nb::class_<Binding>(scope, "Binding")
+      .def(
+          "__init__",
+          [](Binding *self, Model &model, Feeds feeds, const Destinations &outputs, size_t entry) {
+            new (self) Binding(model, std::move(feeds), toOutputs(outputs), entry);
+          },
+          nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), ReleaseGil())
+      .def(
+          "run", [](const Binding &binding) { binding.run(); }, ReleaseGil())
+      .def(
+          "submit", [](const Binding &binding) { return new HeldSubmission{binding.submit()}; },
+          nb::keep_alive<0, 1>(), ReleaseGil());
+
+  nb::class_<Footprint>(scope, "Memory")
+      .def_ro("weights", &Footprint::weightBytes)
+      .def_ro("arena", &Footprint::arenaBytes)
+      .def_ro("state", &Footprint::stateBytes);
+}
+
+std::unique_ptr<Model> load(Device &device, const std::shared_ptr<const Module> &module,
+                            nb::handle progress, const Model *arenaModel) {
+  LoadOptions options{.arenaModel = arenaModel};
+  if (!progress.is_none())
+    options.progress = [&](double share) {
+      nb::gil_scoped_acquire gil;
+      progress(share);
+    };
+  return device.load(module, options);
+}
+
+std::shared_ptr<Device> openInteractiveDevice(std::string_view spec, bool isLowPriority) {
+  DeviceOptions options{.cacheFolder = getUserCacheFolder(), .isLowPriority = isLowPriority};
   options.progress = [](uint64_t sent, uint64_t total) {
     // Other threads would draw over each other, and may outlive Python.
     if (!isMainThread())
@@ -166,8 +214,7 @@ void bindRuntime(nb::module_ &scope) {
   bindMeasurements(scope);
   bindTensorsAndTimers(scope);
 
-  nb::class_<HeldSubmission>(scope, "Submission")
-      .def("wait", [](HeldSubmission &held) { return held.submission->wait(); }, ReleaseGil());
+  bindRuns(scope);
 
   nb::class_<Model>(scope, "Model")
       .def_prop_ro("arena_bytes",
@@ -175,6 +222,8 @@ void bindRuntime(nb::module_ &scope) {
       .def_prop_ro("live_bytes", [](const Model &model) { return model.getFootprint().liveBytes; })
       .def_prop_ro("state_bytes",
                    [](const Model &model) { return model.getFootprint().stateBytes; })
+      .def_prop_ro("memory", &Model::getMemory)
+      .def("release_arena", &Model::releaseArena, ReleaseGil())
       .def_prop_ro("warning", &Model::getWarning)
       .def_prop_ro("length", &Model::getLength)
       .def("truncate", &Model::truncate, ReleaseGil())
@@ -201,14 +250,16 @@ void bindRuntime(nb::module_ &scope) {
           },
           ReleaseGil())
       .def("start_timer", &Device::startTimer, ReleaseGil())
-      .def("load", &Device::load, ReleaseGil());
+      .def("load", &load, "module"_a, "progress"_a = nb::none(), "arena_model"_a = nb::none(),
+           ReleaseGil());
 
   nb::class_<DeviceInfo>(scope, "DeviceInfo")
       .def_ro("spec", &DeviceInfo::spec)
       .def_ro("target", &DeviceInfo::target)
       .def_ro("is_software", &DeviceInfo::isSoftware);
 
-  scope.def("open_device", &openInteractiveDevice, ReleaseGil());
+  scope.def("open_device", &openInteractiveDevice, "spec"_a, "low_priority"_a = false,
+            ReleaseGil());
   scope.def("list_devices", &listDevices, ReleaseGil());
   scope.def("is_available", &isAvailable, ReleaseGil());
 }

@@ -1,7 +1,7 @@
 // Implements pumice.h with the core's classes.
 
+#include "c/Attempt.h"
 #include "c/Conversions.h"
-#include "c/Handles.h"
 #include "core/Support.h"
 #include "core/plan/PortAxes.h"
 
@@ -12,34 +12,9 @@ namespace {
 
 using enum Error::Kind;
 
-static_assert(PumiceInternalError == PumiceBadInput + static_cast<int>(Internal));
+static_assert(PumiceCancelled == PumiceBadInput + static_cast<int>(Cancelled));
 
 thread_local std::string errorMessage;
-
-/// Calls `body`, and turns what it throws into a status and a message.
-template <typename Body>
-PumiceStatus attempt(Body body) try {
-  body();
-  return PumiceOk;
-} catch (const Error &error) {
-  errorMessage = error.what();
-  return static_cast<PumiceStatus>(PumiceBadInput + static_cast<int>(error.getKind()));
-} catch (const std::bad_alloc &) {
-  errorMessage = "out of memory";
-  return PumiceOutOfMemory;
-} catch (const std::exception &error) {
-  errorMessage = error.what();
-  return PumiceInternalError;
-}
-
-/// Wraps the object that `make` returns in a new handle. If that fails, the result is NULL.
-template <typename Handle, typename Make>
-PumiceStatus create(Handle **result, Make make) {
-  return attempt([&] {
-    *notNull(result, "the result's address") = nullptr;
-    *result = new Handle{make()};
-  });
-}
 
 PumiceModel wrap(std::shared_ptr<Model> model, std::optional<size_t> entry) {
   PumiceModel handle{std::move(model)};
@@ -88,7 +63,20 @@ void describeProperty(const schema::PropertyT &property, PumiceProperty *result)
 
 } // namespace
 
+PumiceStatus pumice::c::reportException() try { throw; } catch (const Error &error) {
+  errorMessage = error.what();
+  return static_cast<PumiceStatus>(PumiceBadInput + static_cast<int>(error.getKind()));
+} catch (const std::bad_alloc &) {
+  errorMessage = "out of memory";
+  return PumiceOutOfMemory;
+} catch (const std::exception &error) {
+  errorMessage = error.what();
+  return PumiceInternalError;
+}
+
 const char *pumiceGetErrorMessage() { return errorMessage.c_str(); }
+
+const char *pumiceGetVersion() { return PUMICE_VERSION; }
 
 PumiceStatus pumiceModuleOpen(const char *path, PumiceModule **module) {
   return create(module, [&] { return Module::open(notNull(path, "the path")); });
@@ -144,6 +132,14 @@ const char *pumiceDeviceGetName(const PumiceDevice *device) {
   return device ? device->object->getName().c_str() : "";
 }
 
+uint32_t pumiceDeviceGetDriverId(const PumiceDevice *device) {
+  return device ? device->object->getTarget().driverId : 0;
+}
+
+uint32_t pumiceDeviceGetDriverVersion(const PumiceDevice *device) {
+  return device ? device->object->getTarget().driverVersion : 0;
+}
+
 void pumiceDeviceRelease(PumiceDevice *device) { delete device; }
 
 PumiceStatus pumiceTensorCreate(PumiceDevice *device, PumiceType type, const char *scope,
@@ -175,8 +171,15 @@ void pumiceTensorRelease(PumiceTensor *tensor) { delete tensor; }
 
 PumiceStatus pumiceModelLoad(PumiceDevice *device, const PumiceModule *module,
                              PumiceModel **model) {
-  return create(
-      model, [&] { return wrap(unwrap(device).load(notNull(module, "the module")->object), {}); });
+  return pumiceModelLoadWithOptions(device, module, nullptr, model);
+}
+
+PumiceStatus pumiceModelLoadWithOptions(PumiceDevice *device, const PumiceModule *module,
+                                        const PumiceLoadOptions *options, PumiceModel **model) {
+  return create(model, [&] {
+    return wrap(unwrap(device).load(notNull(module, "the module")->object, toLoadOptions(options)),
+                {});
+  });
 }
 
 PumiceStatus pumiceModelClone(const PumiceModel *model, PumiceModel **clone) {
@@ -187,6 +190,18 @@ PumiceStatus pumiceModelClone(const PumiceModel *model, PumiceModel **clone) {
 }
 
 void pumiceModelRelease(PumiceModel *model) { delete model; }
+
+PumiceStatus pumiceModelGetMemory(const PumiceModel *model, PumiceMemory *memory) {
+  return attempt([&] {
+    Footprint footprint = unwrap(model).getMemory();
+    *notNull(memory, "the result's address") = {footprint.weightBytes, footprint.arenaBytes,
+                                                footprint.stateBytes};
+  });
+}
+
+PumiceStatus pumiceModelReleaseArena(PumiceModel *model) {
+  return attempt([&] { unwrap(model).releaseArena(); });
+}
 
 size_t pumiceModelCountEntries(const PumiceModel *model) {
   return model ? model->object->getPlan().entries.size() : 0;
@@ -248,7 +263,47 @@ PumiceStatus pumiceSubmissionWait(PumiceSubmission *submission) {
   });
 }
 
+PumiceStatus pumiceSubmissionPoll(PumiceSubmission *submission, double seconds, bool *isDone) {
+  return attempt([&] {
+    notNull(isDone, "the result's address");
+    *isDone = unwrap(submission).waitFor(Duration(seconds));
+  });
+}
+
+PumiceStatus pumiceSubmissionCancel(PumiceSubmission *submission) {
+  return attempt([&] { unwrap(submission).cancel(); });
+}
+
 void pumiceSubmissionRelease(PumiceSubmission *submission) { delete submission; }
+
+PumiceStatus pumiceModelBind(PumiceModel *model, const PumiceInput *inputs, size_t inputCount,
+                             const PumiceOutput *outputs, size_t outputCount,
+                             PumiceBinding **binding) {
+  return create(binding, [&] {
+    Feeds feeds = toFeeds(getEntry(model).inputs, toSpan(inputs, inputCount));
+    std::span results = toSpan(outputs, outputCount);
+    return PumiceBinding{model->object,
+                         std::make_unique<Binding>(unwrap(model), std::move(feeds),
+                                                   toOutputs(results), findEntry(model)),
+                         {results.begin(), results.end()}};
+  });
+}
+
+PumiceStatus pumiceBindingRun(PumiceBinding *binding) {
+  return attempt([&] {
+    Model::Types types = unwrap(binding).run();
+    reportShapes(types, binding->outputs);
+  });
+}
+
+PumiceStatus pumiceBindingSubmit(PumiceBinding *binding, PumiceSubmission **submission) {
+  return create(submission, [&] {
+    std::unique_ptr<Submission> started = unwrap(binding).submit();
+    return PumiceSubmission{binding->model, std::move(started), binding->outputs};
+  });
+}
+
+void pumiceBindingRelease(PumiceBinding *binding) { delete binding; }
 
 PumiceStatus pumiceModelReset(PumiceModel *model) {
   return attempt([&] { unwrap(model).reset(); });

@@ -4,7 +4,10 @@ include(CMakePackageConfigHelpers)
 include(CMakePushCheckState)
 include(GNUInstallDirs)
 
-add_library(PumiceC OBJECT Api.cpp Conversions.cpp)
+set(version 0.1.0)
+
+add_library(PumiceC OBJECT Api.cpp Conversions.cpp Sharing.cpp)
+target_compile_definitions(PumiceC PRIVATE PUMICE_VERSION="${version}")
 target_link_libraries(PumiceC PUBLIC PumiceCore)
 
 add_library(pumice SHARED)
@@ -32,7 +35,7 @@ target_link_libraries(pumice-vulkan INTERFACE pumice-core ${CMAKE_DL_LIBS})
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Pumice)
 write_basic_package_version_file(PumiceConfigVersion.cmake
-  VERSION 0.1.0 COMPATIBILITY AnyNewerVersion)
+  VERSION ${version} COMPATIBILITY AnyNewerVersion)
 install(TARGETS pumice pumice-core pumice-vulkan EXPORT PumiceTargets
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES pumice.h TYPE INCLUDE)

@@ -70,7 +70,44 @@ DeviceOptions toOptions(const PumiceDeviceOptions *given) {
     options.log = [log = known.log, context = known.logContext](const std::string &message) {
       log(context, message.c_str());
     };
+  if ((known.flags & ~uint64_t{PumiceLowPriority}) != 0)
+    fail(Unsupported, "the options have the flags ", known.flags,
+         ", which this library does not know"
+         "\n  leave the flags of later releases out, or update the library");
+  options.isLowPriority = known.flags != 0;
   return options;
+}
+
+LoadOptions toLoadOptions(const PumiceLoadOptions *given) {
+  if (!given)
+    return {};
+  PumiceLoadOptions known = readOptions(given);
+  LoadOptions options{.arenaModel = known.shareArena ? known.shareArena->object.get() : nullptr};
+  if (known.progress)
+    options.progress = [known](double share) {
+      if (!known.progress(known.progressContext, share))
+        fail(Cancelled, "the load was cancelled");
+    };
+  return options;
+}
+
+ForeignDevice toForeignDevice(const PumiceVulkanDevice *given) {
+  PumiceVulkanDevice known = readOptions(notNull(given, "the description of the VkDevice"));
+  ForeignDevice foreign{.getInstanceProcAddr =
+                            notNull(known.getInstanceProcAddr, "getInstanceProcAddr"),
+                        .instance = notNull(known.instance, "the VkInstance"),
+                        .apiVersion = static_cast<uint32_t>(known.apiVersion),
+                        .physicalDevice = notNull(known.physicalDevice, "the VkPhysicalDevice"),
+                        .device = notNull(known.device, "the VkDevice"),
+                        .createInfo = notNull(known.createInfo, "the VkDeviceCreateInfo"),
+                        .queueFamily = known.queueFamily,
+                        .queueIndex = known.queueIndex};
+  if (known.lockQueue || known.unlockQueue) {
+    foreign.lockQueue = std::bind_front(notNull(known.lockQueue, "lockQueue"), known.queueContext);
+    foreign.unlockQueue =
+        std::bind_front(notNull(known.unlockQueue, "unlockQueue"), known.queueContext);
+  }
+  return foreign;
 }
 
 Feeds toFeeds(const Ports &ports, std::span<const PumiceInput> inputs) {
@@ -92,8 +129,14 @@ Feeds toFeeds(const Ports &ports, std::span<const PumiceInput> inputs) {
 std::vector<Output> toOutputs(std::span<const PumiceOutput> given) {
   std::vector<Output> outputs;
   outputs.reserve(given.size());
-  for (const auto &[data, bytes, tensor, shape] : given)
-    outputs.push_back(tensor ? Output(tensor->object) : toBytes(data, bytes));
+  for (const auto &[data, bytes, tensor, shape] : given) {
+    if (tensor)
+      outputs.emplace_back(tensor->object);
+    else if (data || bytes != 0)
+      outputs.emplace_back(toBytes(data, bytes));
+    else
+      outputs.emplace_back(std::monostate());
+  }
   return outputs;
 }
 

@@ -4,6 +4,7 @@
 #define PUMICE_C_CONVERSIONS_H
 
 #include "c/Handles.h"
+#include "core/api/Interop.h"
 
 namespace pumice::c {
 
@@ -21,6 +22,8 @@ HostView toView(std::string_view name, HostType type, const void *data, size_t b
 
 /// The options may be null, or those of an earlier or a later release.
 DeviceOptions toOptions(const PumiceDeviceOptions *given);
+LoadOptions toLoadOptions(const PumiceLoadOptions *given);
+ForeignDevice toForeignDevice(const PumiceVulkanDevice *given);
 
 Feeds toFeeds(const Ports &ports, std::span<const PumiceInput> inputs);
 std::vector<Output> toOutputs(std::span<const PumiceOutput> given);

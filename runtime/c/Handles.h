@@ -5,6 +5,7 @@
 
 #include "c/pumice.h"
 #include "core/Support.h"
+#include "core/api/Binding.h"
 #include "core/api/Device.h"
 
 struct PumiceModule {
@@ -27,6 +28,12 @@ struct PumiceState {
   std::vector<std::string> names;
   std::vector<pumice::HostTensor> elements;
   std::vector<PumiceStateTensor> tensors;
+};
+
+struct PumiceBinding {
+  std::shared_ptr<pumice::Model> model;
+  std::unique_ptr<pumice::Binding> object;
+  std::vector<PumiceOutput> outputs;
 };
 
 struct PumiceSubmission {

@@ -11,6 +11,7 @@ add_library(PumiceCore STATIC
   api/Device.cpp
   api/Feeds.cpp
   api/HostResources.cpp
+  api/Interop.cpp
   api/LocalModel.cpp
   api/Model.cpp
   api/ModelState.cpp
@@ -35,5 +36,6 @@ target_link_libraries(PumiceCore PUBLIC PumiceSchema Threads::Threads)
 # These run once for each module or device, or only to word an error. Optimizing them for size keeps
 # libpumice.so under 1.8 MB.
 file(GLOB cold_sources module/*.cpp)
-set_source_files_properties(${cold_sources} api/Device.cpp api/ModelState.cpp api/Statistics.cpp plan/PlanSelection.cpp
-  plan/PortAxes.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set_source_files_properties(${cold_sources} api/Device.cpp api/Interop.cpp api/ModelState.cpp
+  api/Statistics.cpp plan/PlanSelection.cpp plan/PortAxes.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

@@ -3,8 +3,10 @@
 #include "core/api/LocalModel.h"
 #include "core/api/Registry.h"
 #include "core/plan/PlanSelection.h"
-#include "vulkan/execution/Executor.h"
+#include "vulkan/execution/PlanRunner.h"
 #include "vulkan/execution/StateCopies.h"
+#include "vulkan/memory/Import.h"
+#include "vulkan/memory/SyncFiles.h"
 #include "vulkan/pipeline/PipelineFile.h"
 #include "vulkan/pipeline/Statistics.h"
 #include "vulkan/timing/QueueTimer.h"
@@ -24,9 +26,34 @@ struct Stream {
     return adapter->guard(body);
   }
 
+  /// Calls `body` once all earlier work is in the queue.
+  template <typename Body>
+  auto afterEarlierWork(Body body) {
+    return guard([&] {
+      jobs.hurryAndJoin();
+      return body();
+    });
+  }
+
   std::shared_ptr<Adapter> adapter;
   QueueTimer::QueryPools queryPools;
   Context context;
+  JobList jobs;
+};
+
+/// Keeps an import until the GPU is done with it. Its owner may free the memory right after that.
+struct HeldImport {
+  ~HeldImport() {
+    if (!storage)
+      return;
+    for (const auto &job : storage->getJobs().get())
+      while (!job->hasEndedWithin(std::chrono::seconds(1))) {
+      }
+    storage->waitQuietly();
+  }
+
+  std::unique_ptr<Import> import;
+  SharedStorage storage;
 };
 
 class VulkanTensor final : public Tensor {
@@ -40,6 +67,11 @@ public:
     });
   }
 
+  VulkanTensor(Description description, Stream &stream, std::unique_ptr<Import> import)
+      : Tensor(std::move(description)), stream(stream), held(new HeldImport{std::move(import)}) {
+    storage = held->storage = std::make_shared<Storage>(*stream.adapter, getType(), *held->import);
+  }
+
   /// Null for the host's memory.
   template <typename FeedOrOutput>
   static SharedStorage findStorage(const FeedOrOutput &place) {
@@ -49,16 +81,29 @@ public:
 
 private:
   void writeBytes(std::span<const std::byte> source) override {
-    stream.guard([&] { copyFromHost(stream.context, source, *storage); });
+    stream.guard([&] {
+      storage->getJobs().join();
+      whileAcquired(stream.context, {&storage, 1},
+                    [&] { copyFromHost(stream.context, source, *storage); });
+    });
   }
 
   void readBytes(std::span<std::byte> destination) const override {
-    stream.guard([&] { copyToHost(stream.context, storage, destination); });
+    stream.guard([&] {
+      storage->getJobs().join();
+      whileAcquired(stream.context, {&storage, 1},
+                    [&] { copyToHost(stream.context, storage, destination); });
+    });
   }
 
   void copyBytes(const Tensor &source) override {
     const SharedStorage &from = static_cast<const VulkanTensor &>(source).storage;
-    stream.guard([&] { copyOnDevice(stream.context, from, storage); });
+    stream.guard([&] {
+      from->getJobs().hurryAndJoin();
+      storage->getJobs().hurryAndJoin();
+      whileAcquired(stream.context, std::array{from, storage},
+                    [&] { copyOnDevice(stream.context, from, storage); });
+    });
   }
 
   std::shared_ptr<Tensor> createAlias(Description description) const override {
@@ -67,20 +112,22 @@ private:
 
   Stream &stream;
   SharedStorage storage;
+  std::unique_ptr<HeldImport, GuardedDeleter> held;
 };
 
 class VulkanTimer final : public Timer {
 public:
   VulkanTimer(std::shared_ptr<Device> device, Stream &stream)
       : device(std::move(device)), stream(stream) {
-    stream.guard([&] { timer.reset(new QueueTimer(stream.context, stream.queryPools)); });
+    stream.afterEarlierWork(
+        [&] { timer.reset(new QueueTimer(stream.context, stream.queryPools)); });
   }
 
   Clock getClock() const override { return stream.adapter->getSetup().timestamps.getClock(); }
 
 private:
   void markEnd() override {
-    stream.guard([&] { timer->markEnd(); });
+    stream.afterEarlierWork([&] { timer->markEnd(); });
   }
 
   Duration measure() const override {
@@ -94,91 +141,113 @@ private:
 
 class VulkanModel final : public LocalModel {
 public:
-  VulkanModel(Description description, Stream &stream, LoadedPlan::Shared shared)
+  VulkanModel(Description description, Stream &stream, LoadedPlan::Shared shared,
+              const Model *arenaModel = nullptr)
       : LocalModel(std::move(description)), stream(stream) {
+    auto arena = arenaModel ? static_cast<const VulkanModel *>(arenaModel)->runner->getSharedArena()
+                            : std::make_shared<SharedArena>();
     stream.guard([&] {
-      loaded.reset(new LoadedPlan(stream.context, getPlan(), std::move(shared)));
-      executors.resize(getPlan().entries.size());
-      for (size_t entry = 0; entry < executors.size(); ++entry)
-        executors[entry].reset(new Executor(*loaded, getEntry(entry)));
+      runner.reset(new PlanRunner(stream.context, getPlan(), std::move(shared), std::move(arena)));
     });
   }
 
   std::unique_ptr<Model> clone() const override {
-    return std::make_unique<VulkanModel>(getDescription(), stream, loaded->shared);
+    return std::make_unique<VulkanModel>(getDescription(), stream, runner->getShared());
   }
 
-  Footprint getFootprint() const override {
-    return {loaded->arena.getBytes(), loaded->arena.countLiveBytes(), loaded->state.getBytes()};
-  }
+  Footprint getFootprint() const override { return runner->getFootprint(); }
 
 private:
-  static Route findRoute(Inputs inputs) {
-    Route route(inputs.size());
-    std::ranges::transform(inputs, route.begin(),
+  static Run describeRun(const CheckedFeeds &feeds, Outputs outputs) {
+    Run run{feeds.values,
+            Route(feeds.inputs.size()),
+            Route(outputs.size()),
+            countBytes(feeds.inputs),
+            outputs,
+            feeds.access};
+    std::ranges::transform(feeds.inputs, run.from.begin(),
                            [](const Feed *feed) { return VulkanTensor::findStorage(*feed); });
-    return route;
+    std::ranges::transform(outputs, run.to.begin(), VulkanTensor::findStorage<Output>);
+    return run;
   }
 
-  Executor &findExecutor(const PlanValues &values) const {
-    return *executors[values.getEntryNumber()];
+  template <typename Body>
+  auto withPlan(Body body) {
+    return stream.guard([&] { return runner->withPlan(body); });
+  }
+
+  template <typename Body>
+  auto withExecutor(Body body) {
+    return stream.guard([&] { return runner->withExecutor(body); });
   }
 
   void start(const CheckedFeeds &feeds, Outputs outputs) override {
-    Route to(outputs.size());
-    std::ranges::transform(outputs, to.begin(), VulkanTensor::findStorage<Output>);
-    started = &findExecutor(feeds.values);
-    stream.guard(
-        [&] { started->start(feeds.values, feeds.inputs, findRoute(feeds.inputs), outputs, to); });
+    stream.guard([&] { runner->start(describeRun(feeds, outputs), feeds.inputs); });
+  }
+
+  std::shared_ptr<PendingRun> launch(const CheckedFeeds &feeds, Outputs outputs) override {
+    auto job =
+        stream.guard([&] { return runner->launch(describeRun(feeds, outputs), feeds.inputs); });
+    if (job->mayStopEarly())
+      stream.jobs.add(job);
+    return job;
+  }
+
+  Types finish(Outputs outputs) override {
+    return stream.guard([&] { return runner->finish(outputs); });
+  }
+
+  bool freeArena() override {
+    stream.guard([&] { runner->releaseArena(); });
+    return true;
   }
 
   void rewind(uint32_t rows) override {
     if (rows == 0)
-      stream.guard([&] { loaded->state.clear(loaded->context); });
+      withPlan([](LoadedPlan &loaded) { loaded.state.clear(loaded.context); });
   }
 
   void readStateMemory(uint32_t tensor, std::span<std::byte> bytes) override {
-    stream.guard([&] { downloadState(*loaded, tensor, bytes); });
+    withPlan([&](LoadedPlan &loaded) { downloadState(loaded, tensor, bytes); });
   }
 
   void writeStateMemory(uint32_t tensor, std::span<const std::byte> bytes) override {
-    stream.guard([&] { uploadState(*loaded, tensor, bytes); });
-  }
-
-  Types finish(Outputs outputs) override {
-    return stream.guard([&] { return started->finish(outputs); });
+    withPlan([&](LoadedPlan &loaded) { uploadState(loaded, tensor, bytes); });
   }
 
   void upload(const CheckedFeeds &feeds) override {
-    stream.guard([&] { findExecutor(feeds.values).upload(feeds.inputs, findRoute(feeds.inputs)); });
+    stream.guard([&] { runner->upload(describeRun(feeds, {}), feeds.inputs); });
   }
 
   Timing timePlan(PlanWalk &walk) override {
-    return stream.guard([&] { return findExecutor(walk.getValues()).timePlan(walk); });
+    return withExecutor([&](Executor &executor) { return executor.timePlan(walk); });
   }
 
   std::vector<Duration> timeSteps(PlanWalk &walk) override {
-    return stream.guard([&] { return findExecutor(walk.getValues()).timeSteps(walk); });
+    return withExecutor([&](Executor &executor) { return executor.timeSteps(walk); });
   }
 
-  Clock getClock() const override { return executors.front()->getClock(); }
+  Clock getClock() const override { return stream.adapter->getSetup().timestamps.getClock(); }
 
   Stream &stream;
-  std::unique_ptr<LoadedPlan, GuardedDeleter> loaded;
-  /// One for each entry point.
-  std::vector<std::unique_ptr<Executor, GuardedDeleter>> executors;
-  /// The one that started the last run.
-  Executor *started = nullptr;
+  std::unique_ptr<PlanRunner, GuardedDeleter> runner;
 };
 
-class VulkanDevice final : public Device, public StatisticsSource {
+class VulkanDevice final : public Device, public StatisticsSource, public Interop {
 public:
   VulkanDevice(const Instance &instance, const Gpu &gpu, DeviceInfo info,
                const DeviceOptions &options)
       : Device(std::move(info)), gpu(gpu), options(options) {
-    guard([&] { stream.reset(new Stream(Adapter::share(instance, gpu))); });
-    if (options.log && gpu.setup.timestamps.getClock() == Clock::Host)
-      options.log(concat(getName(), " has no timestamps, so its times come from the host's clock"));
+    guard([&] { stream.reset(new Stream(Adapter::share(instance, gpu, options.isLowPriority))); });
+    logLimits();
+  }
+
+  VulkanDevice(std::unique_ptr<const Instance> instance, const ForeignDevice &foreign,
+               DeviceInfo info, const DeviceOptions &options)
+      : Device(std::move(info)), borrowed(std::move(instance)), gpu(borrowed->getGpus().front()),
+        options(options) {
+    guard([&] { stream.reset(new Stream(std::make_shared<Adapter>(*borrowed, foreign))); });
+    logLimits();
   }
 
   std::unique_ptr<Timer> startTimer() override {
@@ -194,24 +263,70 @@ public:
     return guard([&] { return vulkan::takeStatistics(gpu, plan.kernels, wanted); });
   }
 
-private:
-  std::unique_ptr<Model> loadPlan(Model::Description description) override {
+  std::shared_ptr<Tensor> importTensor(Tensor::Description description,
+                                       const ForeignMemory &memory) override {
     return stream->guard([&] {
-      // This comes first, so that a refused plan costs no upload.
-      Pipelines pipelines = compile(description.plan.kernels);
-      LoadedPlan::Shared shared{
-          std::make_shared<Weights>(stream->context, *description.module, description.plan),
-          std::move(pipelines)};
-      if (options.log && !description.warning.empty())
-        options.log(description.warning);
-      return std::make_unique<VulkanModel>(std::move(description), *stream, std::move(shared));
+      std::unique_ptr<Import> import = importMemory(*stream->adapter, description.type, memory);
+      description.isReadOnly = import->isReadOnly;
+      return std::make_shared<VulkanTensor>(std::move(description), *stream, std::move(import));
     });
   }
 
-  Pipelines compile(Kernels kernels) const try {
+  void waitSemaphore(uint64_t semaphore, uint64_t value) override {
+    submitSemaphore(semaphore, value, /*isSignal=*/false);
+  }
+
+  void signalSemaphore(uint64_t semaphore, uint64_t value) override {
+    submitSemaphore(semaphore, value, /*isSignal=*/true);
+  }
+
+  void waitSyncFile(int file) override {
+    if (file != -1)
+      stream->afterEarlierWork([&] { vulkan::waitSyncFile(stream->context, file); });
+  }
+
+  int exportSyncFile() override {
+    return stream->afterEarlierWork([&] { return vulkan::exportSyncFile(stream->context); });
+  }
+
+private:
+  void logLimits() const {
+    if (options.log && gpu.setup.timestamps.getClock() == Clock::Host)
+      options.log(concat(getName(), " has no timestamps, so its times come from the host's clock"));
+    if (options.log && options.isLowPriority && !gpu.setup.hasGlobalPriority())
+      options.log(concat(getName(), " has no global priorities, so other work may not come first"));
+  }
+
+  void submitSemaphore(uint64_t semaphore, uint64_t value, bool isSignal) {
+    requireBorrowed(*stream->adapter, semaphore, "VkSemaphore");
+    stream->afterEarlierWork([&] {
+      stream->context.submitSemaphore({toHandle<vk::Semaphore>(semaphore), value, isSignal});
+    });
+  }
+
+  std::unique_ptr<Model> loadPlan(Model::Description description,
+                                  const LoadOptions &loading) override {
+    return stream->guard([&] {
+      // This comes first, so that a refused plan costs no upload. Each counts as half of the load.
+      Pipelines pipelines =
+          compile(description.plan.kernels, [&](double share) { loading.progress(share / 2); });
+      LoadedPlan::Shared shared{
+          std::make_shared<Weights>(stream->context, *description.module, description.plan,
+                                    [&](double share) { loading.progress((1 + share) / 2); }),
+          std::move(pipelines)};
+      if (options.log && !description.warning.empty())
+        options.log(description.warning);
+      description.module = description.module->withoutWeights();
+      return std::make_unique<VulkanModel>(std::move(description), *stream, std::move(shared),
+                                           loading.arenaModel);
+    });
+  }
+
+  Pipelines compile(Kernels kernels, const std::function<void(double)> &progress) const try {
     Adapter &adapter = *stream->adapter;
     PipelineFile file(adapter.getDevice(), adapter.getSetup().pipelineIdentity, kernels, options);
-    Pipelines pipelines = adapter.getPipelineCache().getPipelines(kernels, file.getCache());
+    Pipelines pipelines =
+        adapter.getPipelineCache().getPipelines(kernels, file.getCache(), progress);
     file.save();
     return pipelines;
   } catch (const vk::SystemError &error) {
@@ -227,6 +342,8 @@ private:
     return std::make_shared<VulkanTensor>(std::move(description), *stream);
   }
 
+  /// Null unless the VkDevice is the application's.
+  std::unique_ptr<const Instance> borrowed;
   const Gpu &gpu;
   DeviceOptions options;
   std::unique_ptr<Stream, GuardedDeleter> stream;
@@ -245,7 +362,17 @@ std::shared_ptr<Device> openListedGpu(DeviceInfo info, const DeviceOptions &opti
   return openGpu(instance, gpu, std::move(info), options);
 }
 
-const BackendRegistration registration({kName, listGpus, openListedGpu});
+std::shared_ptr<Device> adoptGpu(const ForeignDevice &foreign, const DeviceOptions &options) {
+  if (options.isLowPriority)
+    fail(Error::Kind::BadInput, "a queue of your own VkDevice has the priority that you gave it"
+                                "\n  leave the option out");
+  auto instance = guard([&] { return std::make_unique<const Instance>(foreign); });
+  const DeviceSetup &setup = instance->getGpus().front().setup;
+  DeviceInfo info{std::string(kName), setup.target, setup.isSoftware};
+  return std::make_shared<VulkanDevice>(std::move(instance), foreign, std::move(info), options);
+}
+
+const BackendRegistration registration({kName, listGpus, openListedGpu, nullptr, adoptGpu});
 
 } // namespace
 

@@ -12,6 +12,7 @@ add_library(PumiceVulkan OBJECT
   device/DriverCall.cpp
   device/Fence.cpp
   device/Instance.cpp
+  device/Job.cpp
   device/Loader.cpp
   device/Validation.cpp
   execution/Arena.cpp
@@ -19,9 +20,11 @@ add_library(PumiceVulkan OBJECT
   execution/CountedLoop.cpp
   execution/Executor.cpp
   execution/Flags.cpp
+  execution/PlanRunner.cpp
   execution/PortStaging.cpp
   execution/Program.cpp
   execution/Replay.cpp
+  execution/SharedArena.cpp
   execution/Sizes.cpp
   execution/State.cpp
   execution/StateCopies.cpp
@@ -30,9 +33,12 @@ add_library(PumiceVulkan OBJECT
   memory/Barriers.cpp
   memory/Buffer.cpp
   memory/Copies.cpp
+  memory/HardwareBuffer.cpp
   memory/Image.cpp
+  memory/Import.cpp
   memory/Memory.cpp
   memory/Storage.cpp
+  memory/SyncFiles.cpp
   memory/Uploader.cpp
   memory/Vma.cpp
   pipeline/PipelineCache.cpp
@@ -41,6 +47,7 @@ add_library(PumiceVulkan OBJECT
   planning/AllocationTree.cpp
   planning/ArenaPlanner.cpp
   planning/Hazards.cpp
+  planning/Lifetimes.cpp
   planning/RangeSet.cpp
   planning/Segments.cpp
   timing/QueueTimer.cpp

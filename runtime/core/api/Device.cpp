@@ -39,7 +39,22 @@ std::vector<DeviceInfo> listIfSupported(const BackendEntry &backend) {
 } // namespace
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): each attempt needs a copy.
-std::unique_ptr<Model> Device::load(std::shared_ptr<const Module> module) {
+std::unique_ptr<Model> Device::load(std::shared_ptr<const Module> module,
+                                    const LoadOptions &options) {
+  if (options.arenaModel && &options.arenaModel->getDevice() != this)
+    fail(Error::Kind::BadInput, "the arena to share is that of a model on another device"
+                                "\n  load both models on one open device");
+  // The share does not fall when a refused plan makes the work start again.
+  double done = 0;
+  LoadOptions own = options;
+  own.progress = [&](double share) {
+    checkInterrupt();
+    done = std::max(done, share);
+    if (options.progress)
+      options.progress(done);
+  };
+  own.progress(0);
+
   std::optional<Error> first;
   std::string refused;
   for (const schema::PlanT *plan : rankPlans(*module, info.target)) {
@@ -50,7 +65,9 @@ std::unique_ptr<Model> Device::load(std::shared_ptr<const Module> module) {
                          "' is used, which may be "
                          "slower\n  update the driver of '",
                          getName(), "'");
-      return loadPlan({shared_from_this(), module, *plan, std::move(warning)});
+      auto model = loadPlan({shared_from_this(), module, *plan, std::move(warning)}, own);
+      own.progress(1);
+      return model;
     } catch (const KernelRefusal &refusal) {
       std::string_view message = refusal.what();
       refused += concat("the driver refused the plan for '", plan->needs->name,

@@ -32,6 +32,16 @@ struct DeviceOptions {
   std::function<void(const std::string &)> log;
   /// Receives the progress of a long upload to a remote device, on the calling thread.
   std::function<void(uint64_t sent, uint64_t total)> progress;
+  /// Asks the driver to put the GPU's other work first, such as drawing the screen.
+  bool isLowPriority = false;
+};
+
+struct LoadOptions {
+  /// Receives the share of the load that is done, from 0 to 1, on the calling thread. It cancels
+  /// the load by throwing.
+  std::function<void(double share)> progress;
+  /// A model of the same device, whose arena the new one is to share. The two then run in turn.
+  const Model *arenaModel = nullptr;
 };
 
 /// A local or remote GPU, or the CPU. Its work takes effect in the order of the calls. Any thread
@@ -47,7 +57,8 @@ public:
 
   /// Prepares the module's plan that suits this device best, as PlanSelection.h says. If the driver
   /// refuses one of its kernels, the next best is taken, and the model has a warning.
-  std::unique_ptr<Model> load(std::shared_ptr<const Module> module);
+  std::unique_ptr<Model> load(std::shared_ptr<const Module> module,
+                              const LoadOptions &options = {});
 
   /// The new tensor's elements are undefined.
   std::shared_ptr<Tensor> createTensor(HostType type, schema::Scope scope = schema::Scope::Buffer);
@@ -63,7 +74,9 @@ protected:
   explicit Device(DeviceInfo info) : info(std::move(info)) {}
 
 private:
-  virtual std::unique_ptr<Model> loadPlan(Model::Description description) = 0;
+  /// The options always have a `progress`.
+  virtual std::unique_ptr<Model> loadPlan(Model::Description description,
+                                          const LoadOptions &options) = 0;
   /// This and `startTimer` use the host's memory and clock, unless a back end overrides them.
   virtual std::shared_ptr<Tensor> allocate(Tensor::Description description);
 

@@ -246,8 +246,9 @@ void checkOutputs(std::span<const Output> outputs, const PlanValues &inputs,
     if (const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&outputs[index])) {
       checkDevice(**tensor, device, "output", port);
       checkOutputTensor(**tensor, port, largest, inference);
-    } else {
-      checkOutputMemory(std::get<std::span<std::byte>>(outputs[index]).size(), port, largest);
+      (*tensor)->checkWritable();
+    } else if (const auto *bytes = std::get_if<std::span<std::byte>>(&outputs[index])) {
+      checkOutputMemory(bytes->size(), port, largest);
     }
   }
 }

@@ -17,8 +17,9 @@ using Feed = std::variant<HostView, std::shared_ptr<Tensor>>;
 using Feeds = std::map<std::string, Feed>;
 
 /// Where an output goes: to a tensor of its actual shape, or densely to the caller's memory. That
-/// has exactly its size or, if the shape varies, at least that of `Model::predictOutputs`.
-using Output = std::variant<std::span<std::byte>, std::shared_ptr<Tensor>>;
+/// has exactly its size or, if the shape varies, at least that of `Model::predictOutputs`. With
+/// the last alternative it goes nowhere.
+using Output = std::variant<std::span<std::byte>, std::shared_ptr<Tensor>, std::monostate>;
 
 /// The values of a plan's length variables but the first, by number. One that is missing is 0.
 using OtherLengths = std::map<uint32_t, uint32_t>;

@@ -33,9 +33,32 @@ const schema::EntryT &Model::getEntry(size_t entry) const {
 
 std::unique_lock<InterruptibleMutex> Model::beginCall() {
   std::unique_lock lock(mutex);
+  joinLastRun();
   finishPending();
   finishDropped();
   return lock;
+}
+
+void Model::joinLastRun() try {
+  if (lastRun)
+    lastRun->join();
+  lastRun = nullptr;
+} catch (...) {
+  // Ctrl-C stops a submitted run, as it does any other. The next call learns how the run ended.
+  lastRun->cancel();
+  throw;
+}
+
+Footprint Model::getMemory() const {
+  Footprint footprint = getFootprint();
+  if (isArenaReleased)
+    footprint.arenaBytes = 0;
+  return footprint;
+}
+
+void Model::releaseArena() {
+  auto lock = beginCall();
+  isArenaReleased = freeArena();
 }
 
 Model::Types Model::finishSubmitted(Outputs outputs) try { return finish(outputs); } catch (...) {
@@ -56,7 +79,8 @@ void Model::finishDropped() {
   try {
     finishSubmitted(*outputs);
   } catch (const Error &error) {
-    fail(error.getKind(), "an earlier run, whose submission was dropped, failed: ", error.what());
+    if (error.getKind() != Error::Kind::Cancelled)
+      fail(error.getKind(), "an earlier run, whose submission was dropped, failed: ", error.what());
   }
 }
 
@@ -101,9 +125,11 @@ Model::Types Model::predictOutputs(const Feeds &feeds, size_t entry) {
   return types;
 }
 
-Model::Types Model::run(const Feeds &feeds, Outputs outputs, size_t entry) {
+Model::Types Model::run(const Feeds &feeds, Outputs outputs, size_t entry, Access access) {
   auto lock = beginCall();
   CheckedFeeds checked = checkRun(feeds, outputs, entry);
+  checked.access = access;
+  isArenaReleased = false;
   keys.draw(checked.values);
   Types types = runWhole(checked, outputs);
   advance(checked.values);
@@ -113,6 +139,11 @@ Model::Types Model::run(const Feeds &feeds, Outputs outputs, size_t entry) {
 Model::Types Model::runWhole(const CheckedFeeds &feeds, Outputs outputs) {
   start(feeds, outputs);
   return finish(outputs);
+}
+
+std::shared_ptr<PendingRun> Model::launch(const CheckedFeeds &feeds, Outputs outputs) {
+  start(feeds, outputs);
+  return nullptr;
 }
 
 std::vector<HostTensor> Model::runEntry(const Feeds &feeds, size_t entry) {
@@ -127,12 +158,16 @@ std::vector<HostTensor> Model::runEntry(const Feeds &feeds, size_t entry) {
   return results;
 }
 
-std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs, size_t entry) {
+std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs, size_t entry,
+                                          Access access) {
   auto submission = std::make_unique<Submission>(*this, outputs);
   auto lock = beginCall();
   CheckedFeeds checked = checkRun(feeds, outputs, entry);
   keys.draw(checked.values);
-  start(checked, outputs);
+  checked.access = access;
+  isArenaReleased = false;
+  submission->run = lastRun = launch(checked, outputs);
+  submission->isStatic = isStatic(getPlan(), checked.values.getEntry());
   lengthBeforeSubmission = length;
   otherLengthsBeforeSubmission = otherLengths;
   advance(checked.values);
@@ -149,12 +184,14 @@ void Model::seed(uint64_t seed) {
 Benchmark Model::benchmark(const Feeds &feeds, const Sampling &sampling, size_t entry) {
   auto lock = beginCall();
   auto inputs = checkMeasurement(feeds, sampling, entry);
+  isArenaReleased = false;
   return takeBenchmark(inputs, sampling, entry);
 }
 
 Profile Model::profile(const Feeds &feeds, const Sampling &sampling, size_t entry) {
   auto lock = beginCall();
   auto inputs = checkMeasurement(feeds, sampling, entry);
+  isArenaReleased = false;
   Profile profile = takeProfile(inputs, sampling, entry);
   profile.device = getDevice().getName();
   return profile;
@@ -165,17 +202,38 @@ Submission::~Submission() {
   if (model.pending != this)
     return;
   model.pending = nullptr;
-  if (hasChecks(model.getPlan()))
+  if (!isStatic || hasChecks(model.getPlan()) || (run && run->mayStopEarly()))
     model.dropped = std::move(outputs);
 }
 
 const Model::Types &Submission::wait() {
   std::scoped_lock lock(model.mutex);
-  if (model.pending == this)
+  if (model.pending == this) {
+    model.joinLastRun();
     model.finishPending();
+  }
   if (failure)
     std::rethrow_exception(failure);
   return types;
+}
+
+bool Submission::waitFor(Duration time) const {
+  if (std::isnan(time.count()) || time < Duration())
+    fail(Error::Kind::BadInput, "cannot wait for ", time.count(), " s\n  give a time of 0 or more");
+  constexpr Duration kSlice = std::chrono::milliseconds(50);
+  for (Stopwatch waiting; run; checkInterrupt()) {
+    Duration left = std::max(time - waiting.getElapsed(), Duration());
+    if (run->waitFor(std::min(left, kSlice)))
+      break;
+    if (left <= kSlice)
+      return false;
+  }
+  return true;
+}
+
+void Submission::cancel() const {
+  if (run)
+    run->cancel();
 }
 
 } // namespace pumice

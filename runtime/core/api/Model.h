@@ -4,6 +4,7 @@
 #include "core/InterruptibleMutex.h"
 #include "core/api/Feeds.h"
 #include "core/api/Measurements.h"
+#include "core/api/PendingRun.h"
 #include "core/module/Module.h"
 #include "core/plan/RandomKeys.h"
 
@@ -13,14 +14,16 @@
 
 namespace pumice {
 
-/// The memory that a model does not share with its clones: its arena and its state.
+/// A model's memory on its device. It shares only the weights with its clones.
 struct Footprint {
   uint64_t arenaBytes;
   /// The most bytes that are live during one step, which is a lower bound for the arena.
   uint64_t liveBytes;
   uint64_t stateBytes = 0;
+  uint64_t weightBytes = 0;
 };
 
+class Binding;
 class Submission;
 
 /// A module that is ready to run on a device. Calls from several threads are serialized, and each
@@ -40,9 +43,13 @@ public:
   using Outputs = std::span<const Output>;
   using Types = std::vector<HostType>;
 
+  /// How a run reaches the tensors among its inputs and outputs. See Binding.
+  enum class Access { Copy, InPlace };
+
   virtual ~Model() = default;
 
   Device &getDevice() const { return *description.device; }
+  /// The module may have been stripped of its weights.
   const Module &getModule() const { return *description.module; }
   /// The plan that was chosen for the device.
   const schema::PlanT &getPlan() const { return description.plan; }
@@ -51,20 +58,24 @@ public:
   /// Why the plan is not the best plan for the device. It is empty if it is.
   const std::string &getWarning() const { return description.warning; }
   virtual Footprint getFootprint() const = 0;
+  /// Likewise, but with no bytes for an arena that was released.
+  Footprint getMemory() const;
+  /// Frees the arena until the next run or measurement. The weights and the state stay.
+  void releaseArena();
 
   /// The outputs' types for such inputs. A size that depends on their elements is at its bound.
   Types predictOutputs(const Feeds &feeds, size_t entry = 0);
 
   /// Writes the results straight to where the caller says, and gives their actual types.
-  Types run(const Feeds &feeds, Outputs outputs, size_t entry = 0);
+  Types run(const Feeds &feeds, Outputs outputs, size_t entry = 0, Access access = Access::Copy);
   /// These two return the results in new memory.
   std::vector<HostTensor> runEntry(const Feeds &feeds, size_t entry);
   std::vector<HostTensor> run(const Feeds &feeds) { return runEntry(feeds, 0); }
 
   /// Starts a run. The feeds are free again when this returns. Outputs in the host's memory must
-  /// stay valid until the submission is waited for or dropped. Where the plan has the host read a
-  /// size or a condition from the device, this waits for the steps before that.
-  std::unique_ptr<Submission> submit(const Feeds &feeds, Outputs outputs, size_t entry = 0);
+  /// stay valid until the submission is waited for or dropped.
+  std::unique_ptr<Submission> submit(const Feeds &feeds, Outputs outputs, size_t entry = 0,
+                                     Access access = Access::Copy);
 
   /// How many rows its caches hold. A run's rows count once it starts, unless it then fails.
   uint32_t getLength() const { return length; }
@@ -97,6 +108,7 @@ protected:
   struct CheckedFeeds {
     std::vector<const Feed *> inputs;
     PlanValues values;
+    Access access = Access::Copy;
   };
 
   explicit Model(Description description);
@@ -106,19 +118,24 @@ protected:
   const OtherLengths &getOtherLengths() const { return otherLengths; }
 
 private:
+  friend Binding;
   friend Submission;
 
   // A back end implements these, the last two through LocalModel if it runs the steps itself. They
   // get checked arguments, and one call at a time.
 
-  /// Begins a run, which ends by carrying the states of fixed size over. If its submission is
-  /// dropped, `finish` follows only if the plan has run-time checks.
+  /// Begins a run, which ends by carrying the states of fixed size over.
   virtual void start(const CheckedFeeds &feeds, Outputs outputs) = 0;
+  /// Likewise for a submission. It gives null if the run is over already. If the submission is
+  /// dropped, `finish` follows only if the run can still fail.
+  virtual std::shared_ptr<PendingRun> launch(const CheckedFeeds &feeds, Outputs outputs);
   /// Waits for the run, fills those of its outputs that are in the host's memory, and gives the
   /// actual types of all. It throws if a run-time check failed.
   virtual Types finish(Outputs outputs) = 0;
   /// Both of them in a row, unless a back end has a quicker way.
   virtual Types runWhole(const CheckedFeeds &feeds, Outputs outputs);
+  /// Returns false if the back end keeps its arena.
+  virtual bool freeArena() { return false; }
   /// Is told the new length. If that is 0, it clears the states of fixed size.
   virtual void rewind(uint32_t /*rows*/) {}
   /// These two move states in the model's own types. The second gets all, in the plan's order.
@@ -132,6 +149,7 @@ private:
 
   /// Takes the mutex, and finishes the last submission.
   std::unique_lock<InterruptibleMutex> beginCall();
+  void joinLastRun();
   void finishPending();
   void finishDropped();
   Types finishSubmitted(Outputs outputs);
@@ -146,9 +164,11 @@ private:
   RandomKeys keys;
   InterruptibleMutex mutex{"the model"};
   Submission *pending = nullptr;
-  /// The outputs of a submission that was dropped before anyone learned whether it passed its
-  /// checks.
+  /// The outputs of a submission that was dropped before anyone learned whether it failed.
   std::optional<std::vector<Output>> dropped;
+  /// The run of the pending or the dropped submission.
+  std::shared_ptr<PendingRun> lastRun;
+  std::atomic<bool> isArenaReleased = false;
   /// What the length goes back to if the last submission fails.
   uint32_t lengthBeforeSubmission = 0;
   /// It changes only while the mutex is held.
@@ -160,8 +180,8 @@ private:
 };
 
 /// A run that may still be under way. It must not outlive its model. Dropping it does not wait, and
-/// abandons the outputs in the host's memory. If a dropped run fails a check, the model's next call
-/// throws that.
+/// abandons the outputs in the host's memory. If a dropped run fails, the model's next call throws
+/// that, unless the run was cancelled.
 class Submission {
 public:
   Submission(Model &model, Model::Outputs outputs)
@@ -172,12 +192,19 @@ public:
 
   /// Gives the outputs' actual types once they are written, or throws what went wrong.
   const Model::Types &wait();
+  /// Returns whether the run is over within this time, so that `wait` would not block.
+  bool waitFor(Duration time) const;
+  /// Stops the run before its next segment, and does not wait. `wait` then throws a Cancelled
+  /// error, and the state is as it was. It is too late once the device has the last segment.
+  void cancel() const;
 
 private:
   friend Model;
 
   Model &model;
   std::vector<Output> outputs;
+  std::shared_ptr<PendingRun> run;
+  bool isStatic = true;
   Model::Types types;
   std::exception_ptr failure;
 };

@@ -12,6 +12,8 @@
 
 namespace pumice {
 
+struct ForeignDevice;
+
 struct BackendEntry {
   /// The part of a spec before any colon.
   std::string_view name;
@@ -22,6 +24,8 @@ struct BackendEntry {
   std::shared_ptr<Device> (*open)(DeviceInfo, const DeviceOptions &);
   /// Replaces `list` and `open` in a back end whose devices have addresses and cannot be listed.
   std::shared_ptr<Device> (*connect)(std::string_view spec, const DeviceOptions &) = nullptr;
+  /// Opens a device on one that the application has created.
+  std::shared_ptr<Device> (*adopt)(const ForeignDevice &, const DeviceOptions &) = nullptr;
 };
 
 struct BackendRegistration {

@@ -14,7 +14,14 @@ void Tensor::Description::check() const {
     getTextureExtent(type, scope);
 }
 
+void Tensor::checkWritable() const {
+  if (description.isReadOnly)
+    fail(BadInput, "a tensor on the image of a hardware buffer can only be read"
+                   "\n  write to a hardware buffer of the format BLOB, or to another tensor");
+}
+
 void Tensor::checkSource(const HostType &source) const {
+  checkWritable();
   if (source != getType())
     fail(BadInput, "cannot copy ", source.str(), " to a tensor of ", getType().str(),
          "\n  convert or reshape it first");

@@ -17,6 +17,7 @@ public:
     std::shared_ptr<Device> device;
     HostType type;
     schema::Scope scope;
+    bool isReadOnly = false;
 
     /// Throws unless the scope can hold the type.
     void check() const;
@@ -27,6 +28,7 @@ public:
   Device &getDevice() const { return *description.device; }
   const HostType &getType() const { return description.type; }
   schema::Scope getScope() const { return description.scope; }
+  void checkWritable() const;
 
   /// These two return once they no longer need the host's memory.
   void write(const HostView &source);

@@ -35,6 +35,12 @@ FileDescriptor dial(const Address &address, const Socket::Tick &tick) try {
        "\n  check that pumice-server is running there, and that its --listen can be reached");
 }
 
+std::string describeTimeout(Duration timeout) {
+  return concat(
+      "a call has not returned in ", timeout.count(),
+      " s\n  its driver may hang; if it is only slow, add ?timeout=SECONDS to the address");
+}
+
 void checkGreeting(const Greeting &greeting, std::string_view spec) {
   if (greeting.signature.magic != kMagic)
     fail(BadInput, "what answers at ", spec,
@@ -79,6 +85,14 @@ void Connection::release(uint32_t object) {
     return;
   std::scoped_lock lock(releasing);
   released.push_back(object);
+}
+
+void Connection::checkPatience(Duration waited) {
+  if (waited <= address.timeout)
+    return;
+  auto lock = lockIfOpen();
+  end(describeTimeout(address.timeout));
+  throw Error(DeviceLost, loss);
 }
 
 std::unique_lock<InterruptibleMutex> Connection::lockIfOpen() {
@@ -142,8 +156,7 @@ FrameHeader Connection::awaitReply(Duration timeout) const {
       return header;
     checkInterrupt();
     if (waiting.getElapsed() > timeout)
-      fail(DeviceLost, "a call has not returned in ", timeout.count(),
-           " s\n  its driver may hang; if it is only slow, add ?timeout=SECONDS to the address");
+      throw Error(DeviceLost, describeTimeout(timeout));
   }
 }
 

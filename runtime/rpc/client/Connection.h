@@ -42,6 +42,10 @@ public:
   /// Has the server drop an object before the next call. It never waits.
   void release(uint32_t object);
 
+  /// For one call that is split into several: closes the connection and throws if the call has
+  /// taken longer than its time-out.
+  void checkPatience(Duration waited);
+
 private:
   static constexpr std::string_view kSubject = "the connection to the remote device";
 

@@ -61,13 +61,20 @@ private:
     return connection->call<Result>(call, {.data = {module.getMemory()}});
   }
 
-  std::unique_ptr<Model> loadPlan(Model::Description description) override {
+  std::unique_ptr<Model> loadPlan(Model::Description description,
+                                  const LoadOptions &options) override {
     ByteSource file = description.module->getBytes();
     Digest digest = identifyModule(file);
     wire::LoadT call{.digest = {digest.begin(), digest.end()}};
+    if (options.arenaModel)
+      call.arenaModel = getRemoteNumber(*options.arenaModel);
     auto made = connection->call<wire::NewModelT>(call);
-    if (made.model == 0)
+    if (made.model == 0) {
+      // A call cannot be abandoned without the connection, so this is the last chance to cancel.
+      options.progress(0);
       made = callWithModule<wire::NewModelT>(call, file);
+    }
+    description.module = description.module->withoutWeights();
     return adoptRemoteModel(std::move(description), *connection, made);
   }
 
@@ -81,8 +88,8 @@ private:
 std::shared_ptr<Device> connect(std::string_view spec, const DeviceOptions &options) {
   Address address = Address::parse(spec);
   auto connection = std::make_unique<Connection>(address, options);
-  DeviceInfo info =
-      fromWire(connection->call<wire::OpenedT>(wire::OpenT{.isTransient = address.isTransient}));
+  DeviceInfo info = fromWire(connection->call<wire::OpenedT>(
+      wire::OpenT{.isTransient = address.isTransient, .isLowPriority = options.isLowPriority}));
   info.spec = address.getSpec();
   return std::make_shared<RemoteDevice>(std::move(info), std::move(connection));
 }

@@ -35,11 +35,43 @@ bool suits(const HostType &type, const schema::PortT &port) {
   return type.element == port.type && std::ranges::equal(type.shape, port.shape, std::less_equal());
 }
 
+class RemoteRun final : public PendingRun {
+public:
+  explicit RemoteRun(const Handle &model) : model(model) {}
+
+  bool waitFor(Duration time) override {
+    std::scoped_lock lock(mutex);
+    wire::PollT call{.model = model.number, .seconds = time.count(), .cancels = isCancelled};
+    return isReplaced || model.connection.call<wire::PolledT>(call).isDone;
+  }
+
+  void cancel() override {
+    isCancelled = true;
+    waitFor({});
+  }
+
+  bool mayStopEarly() const override { return isCancelled; }
+
+  /// The server knows only a model's last submission. Call this before anything that drops that.
+  void replace() {
+    std::scoped_lock lock(mutex);
+    isReplaced = true;
+  }
+
+  /// A thread that is waiting has the connection most of the time, so it passes this on.
+  std::atomic<bool> isCancelled = false;
+
+private:
+  const Handle &model;
+  InterruptibleMutex mutex{"the submission"};
+  bool isReplaced = false;
+};
+
 class RemoteModel final : public Model {
 public:
   RemoteModel(Description description, Connection &connection, const wire::NewModelT &made)
       : Model(std::move(description)), handle(connection, made.model),
-        footprint{made.arenaBytes, made.liveBytes, made.stateBytes} {}
+        footprint{made.arenaBytes, made.liveBytes, made.stateBytes, made.weightBytes} {}
 
   std::unique_ptr<Model> clone() const override {
     auto made = handle.connection.call<wire::NewModelT>(wire::CloneT{.model = handle.number});
@@ -48,11 +80,13 @@ public:
 
   Footprint getFootprint() const override { return footprint; }
 
+  uint32_t getNumber() const { return handle.number; }
+
 private:
   Types runWhole(const CheckedFeeds &feeds, Outputs outputs) override {
     wire::RunT call = describeRun(feeds, outputs);
     Parts data = addInputs(call, feeds.inputs);
-    return collect(std::move(call), std::move(data), outputs);
+    return collect(std::move(call), std::move(data), outputs).value();
   }
 
   void start(const CheckedFeeds &feeds, Outputs outputs) override {
@@ -62,8 +96,31 @@ private:
     handle.connection.call(std::move(call), {.data = std::move(data)});
   }
 
+  std::shared_ptr<PendingRun> launch(const CheckedFeeds &feeds, Outputs outputs) override {
+    start(feeds, outputs);
+    return submitted = std::make_shared<RemoteRun>(handle);
+  }
+
   Types finish(Outputs outputs) override {
-    return collect(wire::WaitT{.model = handle.number}, {}, outputs);
+    // The wait is split into short calls, so that a cancellation can get through.
+    constexpr double kSeconds = 0.05;
+    for (Stopwatch waiting;; handle.connection.checkPatience(waiting.getElapsed())) {
+      wire::WaitT call{
+          .model = handle.number, .seconds = kSeconds, .cancels = submitted->isCancelled};
+      if (std::optional<Types> types = collect(call, {}, outputs))
+        return std::move(*types);
+    }
+  }
+
+  void replaceSubmission() {
+    if (submitted)
+      submitted->replace();
+    submitted = nullptr;
+  }
+
+  bool freeArena() override {
+    handle.connection.call(wire::ReleaseArenaT{.model = handle.number});
+    return true;
   }
 
   void reseed(uint64_t seed) override {
@@ -105,22 +162,30 @@ private:
   }
 
   wire::RunT describeRun(const CheckedFeeds &feeds, Outputs outputs) {
+    replaceSubmission();
     started = feeds.values.getEntryNumber();
     wire::RunT call;
     call.entry = started;
     call.model = handle.number;
-    std::ranges::transform(outputs, std::back_inserter(call.outputs), findNumber<Output>);
+    call.isBound = feeds.access == Access::InPlace;
+    for (const Output &output : outputs)
+      call.outputs.push_back(std::holds_alternative<std::monostate>(output) ? kLeftOut
+                                                                            : findNumber(output));
     return call;
   }
 
-  /// Makes a call whose reply is read straight into the outputs.
+  /// Makes a call whose reply is read straight into the outputs. It gives nothing if a wait
+  /// ends before the run does.
   template <typename Call>
-  Types collect(Call call, Parts data, Outputs outputs) {
-    Types types;
+  std::optional<Types> collect(Call call, Parts data, Outputs outputs) {
+    std::optional<Types> types;
     auto place = [&](const wire::OutputsT &result) {
+      if (result.isPending && std::is_same_v<Call, wire::WaitT>)
+        return MutableParts();
+      types.emplace();
       for (const auto &type : result.types)
-        types.push_back(fromWire(*type));
-      return findPlaces(types, outputs);
+        types->push_back(fromWire(*type));
+      return findPlaces(*types, outputs);
     };
     handle.connection.call<wire::OutputsT>(std::move(call), {std::move(data), place});
     return types;
@@ -144,6 +209,7 @@ private:
 
   template <typename Result>
   Result measure(Inputs inputs, const Sampling &sampling, size_t entry) {
+    replaceSubmission();
     wire::MeasureT call = toWire(sampling);
     call.model = handle.number;
     call.entry = entry;
@@ -159,6 +225,7 @@ private:
   Footprint footprint;
   /// The entry point of the last run.
   size_t started = 0;
+  std::shared_ptr<RemoteRun> submitted;
 };
 
 } // namespace
@@ -167,6 +234,10 @@ std::unique_ptr<Model> adoptRemoteModel(Model::Description description, Connecti
                                         const wire::NewModelT &made) {
   description.warning = made.warning;
   return std::make_unique<RemoteModel>(std::move(description), connection, made);
+}
+
+uint32_t getRemoteNumber(const Model &model) {
+  return static_cast<const RemoteModel &>(model).getNumber();
 }
 
 } // namespace pumice::rpc

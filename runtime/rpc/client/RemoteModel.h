@@ -9,6 +9,9 @@ namespace pumice::rpc {
 std::unique_ptr<Model> adoptRemoteModel(Model::Description description, Connection &connection,
                                         const wire::NewModelT &made);
 
+/// The server's number for a model that is known to be remote.
+uint32_t getRemoteNumber(const Model &model);
+
 } // namespace pumice::rpc
 
 #endif // PUMICE_RPC_CLIENT_REMOTEMODEL_H

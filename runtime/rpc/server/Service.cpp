@@ -2,6 +2,7 @@
 
 #include "core/Support.h"
 #include "rpc/wire/Conversions.h"
+#include "rpc/wire/Protocol.h"
 
 namespace pumice::rpc {
 namespace {
@@ -83,6 +84,13 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
     return run(*call.AsRun(), answer);
   case wire::Call::Wait:
     return wait(*call.AsWait(), answer);
+  case wire::Call::Poll: {
+    const wire::PollT &poll = *call.AsPoll();
+    Submission &submission = findSubmission(poll.model, poll.cancels);
+    return result.Set(wire::PolledT{.isDone = submission.waitFor(Duration(poll.seconds))});
+  }
+  case wire::Call::ReleaseArena:
+    return find(models, call.AsReleaseArena()->model).model->releaseArena();
   case wire::Call::Measure:
     return measure(*call.AsMeasure(), answer);
   case wire::Call::TakeStatistics:
@@ -95,8 +103,6 @@ void Service::dispatch(const wire::CallUnion &call, Answer &answer) {
     return getState(*call.AsGetState(), answer);
   case wire::Call::SetState:
     return setState(*call.AsSetState());
-  case wire::Call::Poll:
-  case wire::Call::ReleaseArena:
   case wire::Call::NONE:
     break;
   }
@@ -106,8 +112,8 @@ uint32_t Service::takeNumber() {
   // The count wraps around in a connection that lasts long enough.
   do
     ++lastNumber;
-  while (lastNumber == 0 || tensors.contains(lastNumber) || timers.contains(lastNumber) ||
-         models.contains(lastNumber));
+  while (lastNumber == 0 || lastNumber == kLeftOut || tensors.contains(lastNumber) ||
+         timers.contains(lastNumber) || models.contains(lastNumber));
   return lastNumber;
 }
 
@@ -115,6 +121,7 @@ wire::OpenedT Service::open(const wire::OpenT &call) {
   isTransient = call.isTransient;
   if (isTransient)
     options.device.cacheFolder.clear();
+  options.device.isLowPriority = call.isLowPriority;
   device = openDevice(options.spec, options.device);
   return toWire(*device);
 }
@@ -141,7 +148,10 @@ wire::NewTimerT Service::startTimer() {
 
 wire::NewModelT Service::load(const wire::LoadT &call) {
   std::shared_ptr<Module> module = findModule(call.digest);
-  return module ? addModel(device->load(std::move(module))) : wire::NewModelT();
+  LoadOptions loading;
+  if (call.arenaModel != 0)
+    loading.arenaModel = find(models, call.arenaModel).model.get();
+  return module ? addModel(device->load(std::move(module), loading)) : wire::NewModelT();
 }
 
 wire::StatisticsT Service::takeStatistics(const wire::TakeStatisticsT &call) {
@@ -187,7 +197,8 @@ wire::NewModelT Service::addModel(std::unique_ptr<Model> model) {
           .arenaBytes = footprint.arenaBytes,
           .liveBytes = footprint.liveBytes,
           .stateBytes = footprint.stateBytes,
-          .warning = std::move(warning)};
+          .warning = std::move(warning),
+          .weightBytes = footprint.weightBytes};
 }
 
 void Service::getState(const wire::GetStateT &call, Answer &answer) {
@@ -248,7 +259,8 @@ std::vector<Output> Service::gatherOutputs(const wire::RunT &call, const Feeds &
     std::optional<HostTensor> &memory = served.outputs[index];
     if (numbers[index] != 0) {
       memory.reset();
-      outputs[index] = find(tensors, numbers[index]);
+      outputs[index] =
+          numbers[index] == kLeftOut ? Output(std::monostate()) : find(tensors, numbers[index]);
       continue;
     }
     if (!memory || memory->getType() != types[index])
@@ -263,17 +275,29 @@ void Service::run(const wire::RunT &call, Answer &answer) {
   served.submission.reset();
   Feeds feeds = gatherFeeds(call.inputs, served.model->getEntry(call.entry).inputs);
   std::vector<Output> outputs = gatherOutputs(call, feeds, served);
+  auto access = call.isBound ? Model::Access::InPlace : Model::Access::Copy;
   if (call.isSubmission)
-    served.submission = served.model->submit(feeds, outputs, call.entry);
+    served.submission = served.model->submit(feeds, outputs, call.entry, access);
   else
-    giveOutputs(served.model->run(feeds, outputs, call.entry), served, answer);
+    giveOutputs(served.model->run(feeds, outputs, call.entry, access), served, answer);
+}
+
+Submission &Service::findSubmission(uint32_t model, bool cancels) {
+  Submission *submission = find(models, model).submission.get();
+  if (!submission)
+    fail(BadInput, "the model ", model, " has no submission");
+  if (cancels)
+    submission->cancel();
+  return *submission;
 }
 
 void Service::wait(const wire::WaitT &call, Answer &answer) {
-  ServedModel &served = find(models, call.model);
-  if (!served.submission)
-    fail(BadInput, "the model ", call.model, " has no submission");
-  giveOutputs(served.submission->wait(), served, answer);
+  Submission &submission = findSubmission(call.model, call.cancels);
+  if (!call.seconds || submission.waitFor(Duration(*call.seconds)))
+    return giveOutputs(submission.wait(), find(models, call.model), answer);
+  wire::OutputsT result;
+  result.isPending = true;
+  answer.reply.result.Set(std::move(result));
 }
 
 void Service::giveOutputs(const Model::Types &types, ServedModel &served, Answer &answer) {

@@ -56,6 +56,7 @@ private:
   std::shared_ptr<Module> receiveModule(const Digest &digest);
   wire::NewModelT addModel(std::unique_ptr<Model> model);
   void run(const wire::RunT &call, Answer &answer);
+  Submission &findSubmission(uint32_t model, bool cancels);
   void wait(const wire::WaitT &call, Answer &answer);
   void measure(const wire::MeasureT &call, Answer &answer);
   void getState(const wire::GetStateT &call, Answer &answer);

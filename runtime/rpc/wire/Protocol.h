@@ -27,6 +27,9 @@ constexpr uint64_t kMaxDataBytes = uint64_t{32} << 30;
 
 constexpr std::chrono::milliseconds kHeartbeatPeriod(200);
 
+/// In place of a tensor's number, it leaves an output out.
+constexpr uint32_t kLeftOut = UINT32_MAX;
+
 /// Each side's first bytes, in every version.
 struct Signature {
   std::array<char, 8> magic = kMagic;

@@ -17,7 +17,7 @@ class Buffer;
 /// Creates a VkDevice with the setup's queues, extensions and features. `chain` is a pNext chain of
 /// further features to enable.
 vk::raii::Device createDevice(const vk::raii::PhysicalDevice &gpu, const DeviceSetup &setup,
-                              void *chain = nullptr);
+                              void *chain = nullptr, bool isLowPriority = false);
 
 /// Owns a GPU's VkDevice and what all models on it share: the queues, the allocator, the pipeline
 /// cache and the staging buffers. It is thread-safe, and must outlive every object created on it.
@@ -30,10 +30,14 @@ public:
   /// thread waits for one.
   static constexpr size_t kStagingBuffers = 2;
 
-  Adapter(const Instance &instance, const Gpu &gpu);
+  Adapter(const Instance &instance, const Gpu &gpu, bool isLowPriority = false);
+  /// Borrows an application's VkDevice, and one of its queues.
+  Adapter(const Instance &instance, const ForeignDevice &foreign);
 
   /// Returns the GPU's adapter. A new one is created if none is alive, or if its device was lost.
-  static std::shared_ptr<Adapter> share(const Instance &instance, const Gpu &gpu);
+  /// A priority applies to a VkDevice's whole queue family, so each has an adapter of its own.
+  static std::shared_ptr<Adapter> share(const Instance &instance, const Gpu &gpu,
+                                        bool isLowPriority = false);
 
   /// Calls vkDeviceWaitIdle on every shared adapter. No other thread may be in the driver.
   static void drainAll() noexcept;
@@ -66,6 +70,7 @@ public:
 
   const vk::raii::PhysicalDevice &getGpu() const { return gpu; }
   const DeviceSetup &getSetup() const { return setup; }
+  bool isBorrowed() const { return static_cast<bool>(loan); }
   bool isValidating() const { return instance.isValidating(); }
   const vk::raii::Device &getDevice() const { return device; }
   const Allocator &getAllocator() const { return allocator; }
@@ -76,6 +81,7 @@ private:
   const vk::raii::PhysicalDevice &gpu;
   const DeviceSetup &setup;
   vk::raii::Device device;
+  Loan<vk::raii::Device> loan;
   std::mutex queueMutex;
   std::vector<std::shared_ptr<Queue>> queues;
   Allocator allocator;

@@ -37,11 +37,22 @@ std::shared_ptr<const Fence> Context::submitOnce(const Recorder &body, Resources
   return enqueue(handles, {.resources = std::move(resources), .commands = std::move(commands)});
 }
 
+void Context::submitSemaphore(SemaphoreUse use, Resources resources) {
+  std::scoped_lock lock(mutex);
+  collect();
+  enqueue({}, {.resources = std::move(resources)}, use);
+}
+
+std::shared_ptr<const Fence> Context::getLastFence() {
+  std::scoped_lock lock(mutex);
+  return inFlight.empty() ? nullptr : inFlight.back().fence;
+}
+
 std::shared_ptr<const Fence> Context::enqueue(std::span<const vk::CommandBuffer> commands,
-                                              InFlight work) {
+                                              InFlight work, SemaphoreUse use) {
   work.fence = fences.borrow(adapter.getDevice(), adapter.getSetup().pollingTime);
   vk::Fence fence = work.fence->reset();
-  queue->submit(commands, fence);
+  queue->submit(commands, fence, use);
   return inFlight.emplace_back(std::move(work)).fence;
 }
 
@@ -52,11 +63,9 @@ void Context::collect() {
 }
 
 void Context::finish() {
-  std::unique_lock lock(mutex);
-  if (inFlight.empty())
+  std::shared_ptr<const Fence> last = getLastFence();
+  if (!last)
     return;
-  std::shared_ptr<const Fence> last = inFlight.back().fence;
-  lock.unlock();
   last->wait();
   collect();
 }

@@ -32,6 +32,10 @@ public:
                                       Resources resources = {});
   /// Records and submits a one-time command buffer without waiting for it.
   std::shared_ptr<const Fence> submitOnce(const Recorder &body, Resources resources = {});
+  /// Submits a wait for a semaphore, or a signal of it.
+  void submitSemaphore(SemaphoreUse use, Resources resources = {});
+  /// The fence of the last submission, or null if that is known to be complete.
+  std::shared_ptr<const Fence> getLastFence();
 
   /// The last measured time of one loop iteration, which Batch keeps here between runs. With the
   /// initial guess, Batch takes its first measurement after five iterations.
@@ -51,7 +55,8 @@ private:
     Commands commands = nullptr;
   };
 
-  std::shared_ptr<const Fence> enqueue(std::span<const vk::CommandBuffer> commands, InFlight work);
+  std::shared_ptr<const Fence> enqueue(std::span<const vk::CommandBuffer> commands, InFlight work,
+                                       SemaphoreUse use = {});
 
   Adapter &adapter;
   std::shared_ptr<Queue> queue;

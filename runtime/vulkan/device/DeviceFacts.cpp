@@ -50,9 +50,26 @@ public:
                                .cooperativeMatrixSupportedStages;
       facts.matrices = device.getCooperativeMatrixPropertiesKHR();
     }
+    fillSharing(facts);
   }
 
 private:
+  void fillSharing(DeviceFacts &facts) const {
+    for (const char *name :
+         {vk::EXTExternalMemoryHostExtensionName, vk::KHRExternalMemoryFdExtensionName,
+          vk::EXTExternalMemoryDmaBufExtensionName, vk::EXTQueueFamilyForeignExtensionName,
+          kHardwareBuffers, vk::KHRExternalSemaphoreFdExtensionName,
+          vk::KHRGlobalPriorityExtensionName, kOlderGlobalPriority})
+      if (has(name))
+        facts.sharingExtensions.push_back(name);
+    if (has(vk::EXTExternalMemoryHostExtensionName))
+      facts.hostPointerAlignment =
+          getProperties<vk::PhysicalDeviceExternalMemoryHostPropertiesEXT>()
+              .minImportedHostPointerAlignment;
+    facts.features.ycbcr =
+        getFeatures<vk::PhysicalDeviceSamplerYcbcrConversionFeatures>().samplerYcbcrConversion;
+  }
+
   bool has(std::string_view name) const { return hasExtension(extensions, name); }
 
   template <typename T>
@@ -80,7 +97,47 @@ private:
   std::vector<vk::ExtensionProperties> extensions;
 };
 
+/// Returns the structure of this type in a pNext chain, or else one of zeros.
+template <typename T>
+T findInChain(const void *chain) {
+  for (const auto *link = static_cast<const VkBaseInStructure *>(chain); link; link = link->pNext)
+    if (link->sType == static_cast<VkStructureType>(T::structureType))
+      return *reinterpret_cast<const T *>(link);
+  return {};
+}
+
 } // namespace
+
+void keepEnabled(DeviceFacts &facts, const vk::DeviceCreateInfo &info) {
+  auto has = [&](std::string_view name) {
+    return contains(std::span(info.ppEnabledExtensionNames, info.enabledExtensionCount), name);
+  };
+  std::erase_if(facts.sharingExtensions, [&](const char *name) { return !has(name); });
+
+  const void *chain = info.pNext;
+  auto core11 = findInChain<vk::PhysicalDeviceVulkan11Features>(chain);
+  auto core12 = findInChain<vk::PhysicalDeviceVulkan12Features>(chain);
+  auto core13 = findInChain<vk::PhysicalDeviceVulkan13Features>(chain);
+  auto control = findInChain<vk::PhysicalDeviceSubgroupSizeControlFeatures>(chain);
+  Features &features = facts.features;
+  features.float16 &= core12.shaderFloat16 ||
+                      findInChain<vk::PhysicalDeviceShaderFloat16Int8Features>(chain).shaderFloat16;
+  features.memoryModel &=
+      core12.vulkanMemoryModel ||
+      findInChain<vk::PhysicalDeviceVulkanMemoryModelFeatures>(chain).vulkanMemoryModel;
+  features.subgroupSizeControl &= (core13.subgroupSizeControl && core13.computeFullSubgroups) ||
+                                  (control.subgroupSizeControl && control.computeFullSubgroups);
+  features.cooperativeMatrix &=
+      findInChain<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(chain).cooperativeMatrix != 0;
+  features.integerDot &=
+      core13.shaderIntegerDotProduct ||
+      findInChain<vk::PhysicalDeviceShaderIntegerDotProductFeatures>(chain).shaderIntegerDotProduct;
+  features.specialFloats &=
+      facts.apiVersion >= vk::ApiVersion12 || has(vk::KHRShaderFloatControlsExtensionName);
+  features.ycbcr &=
+      core11.samplerYcbcrConversion ||
+      findInChain<vk::PhysicalDeviceSamplerYcbcrConversionFeatures>(chain).samplerYcbcrConversion;
+}
 
 bool hasExtension(std::span<const vk::ExtensionProperties> extensions, std::string_view name) {
   return std::ranges::any_of(

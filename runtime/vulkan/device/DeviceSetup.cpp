@@ -77,7 +77,7 @@ Features chooseFeatures(const DeviceFacts &facts) {
 
 std::vector<const char *> getExtensions(const DeviceFacts &facts, const Features &features) {
   uint32_t apiVersion = facts.apiVersion;
-  std::vector<const char *> extensions;
+  std::vector<const char *> extensions = facts.sharingExtensions;
   // Vulkan requires this extension to be enabled wherever it is supported.
   if (facts.isPortabilitySubset)
     extensions.push_back(kPortabilitySubset);
@@ -187,8 +187,10 @@ std::string getPipelineIdentity(const vk::PhysicalDeviceProperties &properties) 
 
 } // namespace
 
-std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts) {
-  auto family = std::ranges::find_if(facts.queueFamilies, [](const auto &candidate) {
+std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts, uint32_t firstFamily) {
+  auto first =
+      facts.queueFamilies.begin() + std::min<size_t>(firstFamily, facts.queueFamilies.size());
+  auto family = std::find_if(first, facts.queueFamilies.end(), [](const auto &candidate) {
     return static_cast<bool>(candidate.queueFlags & vk::QueueFlagBits::eCompute);
   });
   if (facts.apiVersion < vk::ApiVersion11 || family == facts.queueFamilies.end())
@@ -212,7 +214,8 @@ std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts) {
                      .pollingTime = getPollingTime(properties),
                      .pipelineIdentity = getPipelineIdentity(properties),
                      .isSoftware = properties.deviceType == vk::PhysicalDeviceType::eCpu,
-                     .rank = getRank(properties.deviceType)};
+                     .rank = getRank(properties.deviceType),
+                     .hostPointerAlignment = facts.hostPointerAlignment};
 }
 
 } // namespace pumice::vulkan

@@ -40,10 +40,18 @@ struct DeviceSetup {
   bool isSoftware = false;
   /// The device with the lowest rank is the default.
   int rank = 0;
+  /// The alignment of an imported host pointer and of its size.
+  uint64_t hostPointerAlignment = 0;
+
+  bool has(std::string_view extension) const { return contains(extensions, extension); }
+  bool hasGlobalPriority() const {
+    return has(vk::KHRGlobalPriorityExtensionName) || has(kOlderGlobalPriority);
+  }
 };
 
-/// Returns nothing if the device lacks Vulkan 1.1 or a compute queue.
-std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts);
+/// Returns nothing if the device lacks Vulkan 1.1 or a compute queue. Only the queue families
+/// from `firstFamily` on are considered.
+std::optional<DeviceSetup> chooseSetup(const DeviceFacts &facts, uint32_t firstFamily = 0);
 
 } // namespace pumice::vulkan
 

@@ -27,6 +27,19 @@ void Fence::wait() const {
     wasSeenDone = device.waitForFences(*handle, true, UINT64_MAX) == vk::Result::eSuccess;
 }
 
+bool Fence::waitFor(Duration time) const {
+  if (wasSeenDone || time <= Duration())
+    return isDone();
+  Stopwatch waiting;
+  std::unique_lock lock(mutex, std::chrono::ceil<std::chrono::nanoseconds>(time));
+  if (lock && !wasSeenDone) {
+    Duration left = std::max(time - waiting.getElapsed(), Duration());
+    uint64_t nanoseconds = std::chrono::ceil<std::chrono::nanoseconds>(left).count();
+    wasSeenDone = device.waitForFences(*handle, true, nanoseconds) == vk::Result::eSuccess;
+  }
+  return wasSeenDone;
+}
+
 void Fence::waitQuietly() const noexcept {
   std::scoped_lock lock(mutex);
   VkFence plain = *handle;

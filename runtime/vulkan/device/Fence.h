@@ -23,6 +23,8 @@ public:
   bool isDone() const;
   /// Polls the fence for `pollingTime`, then blocks in the driver.
   void wait() const;
+  /// Blocks for at most this time, and returns whether the fence has signaled.
+  bool waitFor(Duration time) const;
   /// Waits and ignores a lost device, so that destructors can call it.
   void waitQuietly() const noexcept;
 
@@ -34,7 +36,7 @@ private:
   Duration pollingTime;
   /// Lets one thread at a time pass the fence to the driver. Vulkan allows concurrent waits, but
   /// Qualcomm's driver is reported to crash on them.
-  mutable std::mutex mutex;
+  mutable std::timed_mutex mutex;
   mutable std::atomic<bool> wasSeenDone = false;
 };
 

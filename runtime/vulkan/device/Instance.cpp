@@ -1,5 +1,6 @@
 #include "vulkan/device/Instance.h"
 
+#include "core/api/Interop.h"
 #include "vulkan/device/CallGuard.h"
 
 #include <atomic>
@@ -71,6 +72,30 @@ Instance::Instance(PFN_vkGetInstanceProcAddr loader, Validation validation)
   }
   if (gpus.empty())
     failWithoutDriver("no device offers Vulkan 1.1 and compute shaders");
+}
+
+Instance::Instance(const ForeignDevice &foreign)
+    : validation(Validation::Off),
+      loader(reinterpret_cast<PFN_vkGetInstanceProcAddr>(foreign.getInstanceProcAddr)),
+      handle(loader, static_cast<VkInstance>(foreign.instance)), loan(&handle) {
+  const auto &info = *static_cast<const vk::DeviceCreateInfo *>(foreign.createInfo);
+  auto hasQueue = [&](const vk::DeviceQueueCreateInfo &queues) {
+    return queues.queueFamilyIndex == foreign.queueFamily && !queues.flags &&
+           foreign.queueIndex < queues.queueCount;
+  };
+  if (std::ranges::none_of(std::span(info.pQueueCreateInfos, info.queueCreateInfoCount), hasQueue))
+    fail(Error::Kind::BadInput, "the VkDevice has no queue ", foreign.queueIndex, " in the family ",
+         foreign.queueFamily, "\n  name one that its VkDeviceCreateInfo lists without flags");
+
+  vk::raii::PhysicalDevice gpu(handle, static_cast<VkPhysicalDevice>(foreign.physicalDevice));
+  DeviceFacts facts = queryFacts(gpu, foreign.apiVersion);
+  keepEnabled(facts, info);
+  std::optional<DeviceSetup> setup = chooseSetup(facts, foreign.queueFamily);
+  if (!setup || setup->queueFamily != foreign.queueFamily)
+    fail(Error::Kind::Unsupported,
+         "the VkDevice lacks Vulkan 1.1, or its queue cannot compute"
+         "\n  ask for version 1.1 or later, and name a family with VK_QUEUE_COMPUTE_BIT");
+  gpus.push_back({std::move(gpu), std::move(*setup)});
 }
 
 const Instance &Instance::get() {

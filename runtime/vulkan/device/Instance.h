@@ -3,7 +3,12 @@
 
 #include "vulkan/device/DeviceSetup.h"
 #include "vulkan/device/Loader.h"
+#include "vulkan/device/Loan.h"
 #include "vulkan/device/Validation.h"
+
+namespace pumice {
+struct ForeignDevice;
+} // namespace pumice
 
 namespace pumice::vulkan {
 
@@ -18,6 +23,8 @@ class Instance {
 public:
   /// If there is no usable GPU, throws an Unsupported error that says what to install.
   Instance(PFN_vkGetInstanceProcAddr loader, Validation validation);
+  /// Borrows an application's instance. Its one GPU has only what that VkDevice was created with.
+  explicit Instance(const ForeignDevice &foreign);
 
   /// Returns the process-wide instance, with the validation that PUMICE_VALIDATE asks for. It is
   /// never destroyed: drivers are slow to load, and exit() may tear them down before our
@@ -33,6 +40,7 @@ private:
   Validation validation;
   vk::raii::Context loader;
   vk::raii::Instance handle = nullptr;
+  Loan<vk::raii::Instance> loan;
   vk::raii::DebugUtilsMessengerEXT messenger = nullptr;
   std::vector<Gpu> gpus;
 };

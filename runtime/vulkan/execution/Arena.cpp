@@ -2,65 +2,36 @@
 
 #include "core/plan/Plan.h"
 #include "vulkan/planning/Hazards.h"
-#include "vulkan/planning/Segments.h"
+#include "vulkan/planning/Lifetimes.h"
+
+#include <set>
 
 namespace pumice::vulkan {
 namespace {
 
-/// Drivers ask for as little as 16 bytes, but a tile's rows should not straddle cache lines.
-constexpr uint64_t kMinAlignment = 256;
-
 /// States lie outside the arena. To find their hazards, each gets a made-up address from here on.
 constexpr uint64_t kBeyondArena = uint64_t{1} << 63;
 
-/// Extends the lifetime of a tensor that is used both inside and outside a loop over the whole
-/// loop. Only a buffer's lifetime can start earlier, because an image that is first used in a loop
-/// is never used outside it.
-void spanLoops(std::map<uint32_t, Range> &lifetimes, const schema::PlanT &plan) {
-  for (Range body : findLoopBodies(plan)) {
-    for (size_t step = body.begin; step < body.end; ++step) {
-      for (Operand operand : getOperands(plan, step)) {
-        auto found = lifetimes.find(operand.tensor);
-        if (found == lifetimes.end() || body.contains(found->second))
-          continue;
-        Range &lifetime = found->second;
-        lifetime = {std::min(lifetime.begin, body.begin), std::max(lifetime.end, body.end)};
-      }
-    }
-  }
-}
-
-std::map<uint32_t, Range> findLifetimes(const schema::PlanT &plan) {
-  std::map<uint32_t, Range> lifetimes;
-  for (size_t step = 0; step < plan.steps.size(); ++step)
-    for (auto [tensor, isWrite] : getOperands(plan, step))
-      if (!isWeight(*plan.tensors[tensor]) && plan.tensors[tensor]->bytes != 0)
-        lifetimes.try_emplace(tensor, Range{.begin = step}).first->second.end = step + 1;
-  spanLoops(lifetimes, plan);
+/// Says for each tensor that other models must not overwrite which memory it needs. Those are the
+/// ports, and the next values of states if they are carried only after a run's checks.
+std::map<uint32_t, Memory::Use> findOwnTensors(const schema::PlanT &plan, bool isUnified) {
+  std::map<uint32_t, Memory::Use> uses;
+  bool carriesLate = hasChecks(plan);
   for (const auto &entry : plan.entries) {
-    // Even an entry point without steps needs its ports at once.
-    Range whole{getFirstStep(*entry), std::max(getEndStep(*entry), getFirstStep(*entry) + 1)};
-    if (entry == plan.entries.back())
-      whole.end = UINT64_MAX;
-    auto keep = [&](uint32_t tensor) {
-      Range &lifetime = lifetimes.try_emplace(tensor, whole).first->second;
-      lifetime = {std::min(lifetime.begin, whole.begin), std::max(lifetime.end, whole.end)};
-    };
-    for (const auto *ports : {&entry->inputs, &entry->outputs})
-      for (const auto &port : *ports)
-        if (plan.tensors[port->tensor]->bytes != 0)
-          keep(port->tensor);
+    for (const auto &port : entry->inputs)
+      uses[port->tensor] = isUnified ? Memory::Use::Upload : Memory::Use::Device;
+    for (const auto &port : entry->outputs)
+      uses[port->tensor] = isUnified ? Memory::Use::ReadBack : Memory::Use::Device;
     for (const auto &carry : entry->carries)
-      keep(carry->next);
+      if (carriesLate)
+        uses.try_emplace(carry->next, Memory::Use::Device);
   }
-  for (const auto &state : plan.states)
-    lifetimes.erase(state->tensor);
-  return lifetimes;
+  return uses;
 }
 
 } // namespace
 
-Arena::Arena(const Adapter &adapter, const schema::PlanT &plan)
+Arena::Arena(const Adapter &adapter, const schema::PlanT &plan, SharedArena *shared)
     : plan(plan), lifetimes(findLifetimes(plan)) {
   // First pretend that no tensors share memory, so that the barrier intervals show only the true
   // dependencies. The placement tries to keep those intervals, and they are then found again for
@@ -70,12 +41,13 @@ Arena::Arena(const Adapter &adapter, const schema::PlanT &plan)
   intervals = findIntervalsFromPlaces();
 
   for (const Pool &pool : createResources(adapter))
-    allocate(adapter, pool);
+    allocate(adapter, pool, shared);
   intervals = findIntervalsFromPlaces();
 }
 
 std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
   uint32_t localTypes = adapter.getAllocator().getDeviceLocalTypes();
+  std::map<uint32_t, Memory::Use> own = findOwnTensors(plan, adapter.getSetup().hasUnifiedMemory);
   std::vector<Pool> pools;
   for (const auto &[index, lifetime] : lifetimes) {
     const schema::TensorT &tensor = *plan.tensors[index];
@@ -85,10 +57,13 @@ std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
                   .first->second.getRequirements()
             : buffers.emplace(index, Buffer(adapter, tensor.bytes)).first->second.getRequirements();
 
-    auto pool = std::ranges::find_if(
-        pools, [&](const Pool &other) { return (other.memoryTypes & needs.memoryTypeBits) != 0; });
+    Memory::Use use = own.contains(index) ? own.at(index) : Memory::Use::Dedicated;
+    bool isMapped = use == Memory::Use::Upload || use == Memory::Use::ReadBack;
+    auto pool = std::ranges::find_if(pools, [&](const Pool &other) {
+      return other.use == use && (other.memoryTypes & needs.memoryTypeBits) != 0;
+    });
     if (pool == pools.end())
-      pool = pools.insert(pool, {.memoryTypes = localTypes});
+      pool = pools.insert(pool, {.use = use, .memoryTypes = isMapped ? UINT32_MAX : localTypes});
     pool->memoryTypes &= needs.memoryTypeBits;
     pool->tensors.push_back(index);
     pool->requests.push_back(
@@ -97,17 +72,19 @@ std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
   return pools;
 }
 
-void Arena::allocate(const Adapter &adapter, const Pool &pool) {
+void Arena::allocate(const Adapter &adapter, const Pool &pool, SharedArena *shared) {
   ArenaPlan layout =
       planArenaForOverlap(pool.requests, adapter.getSetup().bufferImageGranularity, intervals);
   vk::MemoryRequirements needs{alignUp(layout.bytes, layout.alignment), layout.alignment,
                                pool.memoryTypes};
   bool hasBuffers = !std::ranges::all_of(pool.requests, &AllocationRequest::isImage);
-  bool isCovered = adapter.isValidating() && hasBuffers;
+  bool isCovered = adapter.isValidating() && hasBuffers && pool.use != Memory::Use::Upload;
   if (isCovered)
     needs.size = covers.emplace_back(adapter, needs.size).getRequirements().size;
 
-  auto memory = std::make_shared<Memory>(adapter.getAllocator(), needs, Memory::Use::Device);
+  auto memory = shared && pool.use == Memory::Use::Dedicated
+                    ? shared->acquire(adapter.getAllocator(), needs)
+                    : std::make_shared<Memory>(adapter.getAllocator(), needs, pool.use);
   if (isCovered)
     covers.back().bind(memory, 0);
   for (size_t request = 0; request < pool.requests.size(); ++request) {

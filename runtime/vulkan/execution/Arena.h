@@ -1,6 +1,7 @@
 #ifndef PUMICE_VULKAN_EXECUTION_ARENA_H
 #define PUMICE_VULKAN_EXECUTION_ARENA_H
 
+#include "vulkan/execution/SharedArena.h"
 #include "vulkan/memory/Buffer.h"
 #include "vulkan/memory/Image.h"
 #include "vulkan/planning/ArenaPlanner.h"
@@ -10,11 +11,15 @@ namespace pumice::vulkan {
 /// The memory of all of a plan's tensors but its weights and its state. Tensors share memory
 /// wherever their lifetimes allow. Ports and the next values of states live through all the steps
 /// of their entry point, so the arena is about as large as the largest entry point needs.
+///
+/// The intermediate tensors lie in memory that other models may share, and the ports apart from
+/// that. With unified memory the ports are mapped, so that the host needs no staging buffer.
 class Arena {
 public:
-  Arena(const Adapter &adapter, const schema::PlanT &plan);
+  Arena(const Adapter &adapter, const schema::PlanT &plan, SharedArena *shared = nullptr);
 
   vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
+  const Buffer &getPort(const schema::PortT &port) const { return buffers.at(port.tensor); }
   const Image &getImage(uint32_t tensor) const { return images.at(tensor); }
   uint64_t getBytes() const { return bytes; }
   /// The most bytes of tensors that live during one step.
@@ -27,19 +32,21 @@ public:
   /// last replay, so each needs a transition from the undefined layout.
   std::vector<vk::Image> getFreshImages(Range steps) const;
 
-  /// Fills all memory with bits that are a NaN in both precisions. Only under validation.
+  /// Fills all memory but mapped inputs with a NaN of both precisions. Only under validation.
   void recordPoison(const Commands &commands) const;
 
 private:
-  /// Tensors that can live in the same type of memory. Most devices need only one pool.
+  /// Tensors that can live in the same type of memory.
   struct Pool {
+    /// Dedicated stands for the intermediate tensors.
+    Memory::Use use;
     uint32_t memoryTypes;
     std::vector<uint32_t> tensors;
     std::vector<AllocationRequest> requests;
   };
 
   std::vector<Pool> createResources(const Adapter &adapter);
-  void allocate(const Adapter &adapter, const Pool &pool);
+  void allocate(const Adapter &adapter, const Pool &pool, SharedArena *shared);
   std::vector<Range> findIntervalsFromPlaces() const;
 
   const schema::PlanT &plan;

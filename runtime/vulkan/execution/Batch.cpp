@@ -6,6 +6,11 @@ namespace {
 /// In a long loop the host outruns the GPU, and each command buffer ahead of it holds memory.
 constexpr size_t kMaxLead = 1024;
 
+/// The GPU idles for a fraction of a millisecond if the host waits for one segment before it
+/// submits the next. That is negligible after a segment of this time. Shorter ones overlap instead,
+/// so a cancellation has to wait for two of them.
+constexpr std::chrono::milliseconds kShortSegment(50);
+
 } // namespace
 
 void Batch::add(vk::CommandBuffer commands, uint64_t bytes) {
@@ -25,18 +30,34 @@ void Batch::add(const std::shared_ptr<const Commands> &commands, uint64_t bytes)
 }
 
 void Batch::endIterations(size_t count) {
+  if (job)
+    job->check();
   iterations += count;
   if (iterations * context.iterationTime >= context.getAdapter().getSetup().loopLeadTime)
     finish();
 }
 
+void Batch::pace() {
+  const std::shared_ptr<const Fence> &awaited = areSegmentsShort ? beforeLast : last;
+  do
+    job->check();
+  while (awaited && !job->shouldHurry() && !awaited->waitFor(Job::kPeriod));
+  job->check();
+  areSegmentsShort = last && sinceSubmission.getElapsed() < kShortSegment;
+  sinceSubmission = {};
+}
+
 void Batch::submit() {
   if (pending.empty())
     return;
+  if (job)
+    pace();
   resources.insert(resources.end(), tensors.begin(), tensors.end());
   auto fence = context.submit(pending, std::exchange(resources, {}));
   for (const SharedStorage &tensor : tensors)
     tensor->noteUse(fence);
+  if (job)
+    beforeLast = std::exchange(last, std::move(fence));
   pending.clear();
   pendingBytes = 0;
 }

@@ -9,9 +9,11 @@ namespace pumice::vulkan {
 /// What has not been submitted when it is dropped never runs.
 class Batch {
 public:
-  /// Every submission counts as a use of the tensors.
-  explicit Batch(Context &context, std::vector<SharedStorage> tensors = {})
-      : context(context), tensors(std::move(tensors)) {}
+  /// Every submission counts as a use of the tensors. With a job, the batch stays just ahead of the
+  /// GPU, and throws before a submission if the job has been cancelled.
+  explicit Batch(Context &context, std::vector<SharedStorage> tensors = {},
+                 const Job *job = nullptr)
+      : context(context), tensors(std::move(tensors)), job(job) {}
 
   /// `bytes` is how much the commands touch.
   void add(vk::CommandBuffer commands, uint64_t bytes = 0);
@@ -26,8 +28,15 @@ public:
   void finish();
 
 private:
+  void pace();
+
   Context &context;
   std::vector<SharedStorage> tensors;
+  const Job *job;
+  /// For pacing: the last two submissions, and the time since the later one.
+  std::shared_ptr<const Fence> last, beforeLast;
+  Stopwatch sinceSubmission;
+  bool areSegmentsShort = false;
   std::vector<vk::CommandBuffer> pending;
   Context::Resources resources;
   uint64_t pendingBytes = 0;

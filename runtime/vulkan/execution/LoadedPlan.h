@@ -19,13 +19,14 @@ struct LoadedPlan {
   /// Works on the same queue as `stream`.
   LoadedPlan(const Context &stream, const schema::PlanT &plan, Shared shared)
       : plan(plan), context(stream.getAdapter(), stream.getQueue()), shared(std::move(shared)),
-        state(context, plan), arena(stream.getAdapter(), plan) {}
+        state(context, plan) {}
 
   const schema::PlanT &plan;
   Context context;
   Shared shared;
   State state;
-  Arena arena;
+  /// Empty while it is given back.
+  std::optional<Arena> arena;
 };
 
 } // namespace pumice::vulkan

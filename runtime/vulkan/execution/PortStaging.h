@@ -9,11 +9,11 @@ namespace pumice::vulkan {
 
 /// For each port, the tensor that a run copies it from or to, or null for the host's memory.
 using Route = std::vector<SharedStorage>;
-/// For each port, the bytes of its elements in one run.
+/// For each port, the bytes to copy in one run.
 using PortBytes = std::vector<uint64_t>;
 
-/// Carries an entry point's inputs and outputs: between the arena and a tensor, or a host-visible
-/// copy.
+/// Carries an entry point's inputs and outputs: between the arena and a tensor, or the host. The
+/// host reaches a mapped port directly, and any other through a staging buffer.
 class PortStaging {
 public:
   PortStaging(const Adapter &adapter, const schema::EntryT &entry, const Arena &arena);
@@ -25,11 +25,13 @@ public:
   void read(Model::Outputs outputs, const Model::Types &types) const;
 
 private:
-  /// The two buffers of one port. A port that is always empty has none.
+  /// A port that is always empty has none.
   struct Slot {
     size_t port;
-    Buffer host;
-    vk::Buffer device;
+    const Buffer *device;
+    std::optional<Buffer> staging;
+
+    const Buffer &getMapped() const { return staging ? *staging : *device; }
   };
 
   static std::vector<Slot> makeSlots(const Adapter &adapter, const Ports &ports, const Arena &arena,

@@ -8,7 +8,7 @@ namespace pumice::vulkan {
 
 Program::Program(const Adapter &adapter, const schema::PlanT &plan, const schema::EntryT &entry,
                  Pipelines pipelines, Resources resources)
-    : device(adapter.getDevice()), plan(plan), resources(resources),
+    : device(adapter.getDevice()), plan(plan), resources(std::move(resources)),
       blockStarts(findBlockStarts(plan)), pipelines(std::move(pipelines)) {
   if (getSteps(entry).empty())
     return;
@@ -19,6 +19,8 @@ Program::Program(const Adapter &adapter, const schema::PlanT &plan, const schema
 }
 
 vk::DescriptorBufferInfo Program::getBuffer(uint32_t tensor) const {
+  if (auto bound = resources.bound.find(tensor); bound != resources.bound.end())
+    return {bound->second, 0, plan.tensors[tensor]->bytes};
   if (isWeight(*plan.tensors[tensor]))
     return resources.weights.getBuffer(tensor);
   return resources.state.holds(tensor) ? resources.state.getBuffer(tensor)

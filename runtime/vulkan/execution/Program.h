@@ -22,12 +22,14 @@ public:
     const Arena &arena;
     const Sizes &sizes;
     const Flags &flags;
+    /// The caller's buffers, by the tensors of the ports whose places they take.
+    std::map<uint32_t, vk::Buffer> bound;
   };
 
   Program(const Adapter &adapter, const schema::PlanT &plan, const schema::EntryT &entry,
           Pipelines pipelines, Resources resources);
 
-  /// Finds a tensor's memory among the weights, the state and the arena.
+  /// Finds a tensor's memory among the bound buffers, the weights, the state and the arena.
   vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
 
   /// Records the dispatches among some steps of one basic block, with barriers only where they are

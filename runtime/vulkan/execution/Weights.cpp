@@ -12,9 +12,19 @@ constexpr uint64_t kBlockBytes = 128 << 20;
 
 } // namespace
 
-Weights::Weights(Context &context, const Module &module, const schema::PlanT &plan) {
+Weights::Weights(Context &context, const Module &module, const schema::PlanT &plan,
+                 const Progress &progress) {
   allocate(context.getAdapter(), plan);
-  upload(context, module, plan);
+  upload(context, module, plan, progress);
+}
+
+uint64_t Weights::countBytes() const {
+  uint64_t bytes = 0;
+  for (const Buffer &block : blocks)
+    bytes += block.getMemory().getSize();
+  for (const auto &[index, image] : images)
+    bytes += image.getRequirements().size;
+  return bytes;
 }
 
 vk::DescriptorBufferInfo Weights::getBuffer(uint32_t tensor) const {
@@ -41,12 +51,20 @@ void Weights::allocate(const Adapter &adapter, const schema::PlanT &plan) {
     blocks.emplace_back(adapter, bytes, adapter.getBufferUse());
 }
 
-void Weights::upload(Context &context, const Module &module, const schema::PlanT &plan) const {
+void Weights::upload(Context &context, const Module &module, const schema::PlanT &plan,
+                     const Progress &progress) const {
+  auto total = static_cast<double>(countBytes());
+  uint64_t done = 0;
+  auto take = [&](uint32_t index) {
+    progress(static_cast<double>(done) / total);
+    done += plan.tensors[index]->bytes;
+    return module.getWeight(*plan.tensors[index]);
+  };
   Uploader uploader(context);
   for (const auto &[index, slice] : slices)
-    uploader.upload(module.getWeight(*plan.tensors[index]), blocks[slice.block], slice.offset);
+    uploader.upload(take(index), blocks[slice.block], slice.offset);
   for (const auto &[index, image] : images)
-    uploader.upload(module.getWeight(*plan.tensors[index]), image);
+    uploader.upload(take(index), image);
   uploader.flush();
 }
 

@@ -11,11 +11,17 @@ namespace pumice::vulkan {
 /// A plan's weights in device memory. Those that are buffers are ranges of a few large ones.
 class Weights {
 public:
+  /// Is told the share of the bytes that has been uploaded.
+  using Progress = std::function<void(double)>;
+
   /// Returns once they are uploaded.
-  Weights(Context &context, const Module &module, const schema::PlanT &plan);
+  Weights(
+      Context &context, const Module &module, const schema::PlanT &plan,
+      const Progress &progress = [](double) {});
 
   vk::DescriptorBufferInfo getBuffer(uint32_t tensor) const;
   const Image &getImage(uint32_t tensor) const { return images.at(tensor); }
+  uint64_t countBytes() const;
 
 private:
   struct Slice {
@@ -25,7 +31,8 @@ private:
   };
 
   void allocate(const Adapter &adapter, const schema::PlanT &plan);
-  void upload(Context &context, const Module &module, const schema::PlanT &plan) const;
+  void upload(Context &context, const Module &module, const schema::PlanT &plan,
+              const Progress &progress) const;
 
   std::vector<Buffer> blocks;
   std::map<uint32_t, Slice> slices;

@@ -17,7 +17,7 @@ vk::BufferCreateInfo describe(const Adapter &adapter, uint64_t bytes,
 } // namespace
 
 Buffer::Buffer(const Adapter &adapter, uint64_t bytes, vk::BufferUsageFlags moreUsage)
-    : handle(adapter.getDevice(), describe(adapter, bytes, moreUsage)) {}
+    : handle(adapter.getDevice(), describe(adapter, bytes, moreUsage)), plain(handle) {}
 
 Buffer::Buffer(const Adapter &adapter, uint64_t bytes, Memory::Use use,
                vk::BufferUsageFlags moreUsage)
@@ -28,6 +28,7 @@ Buffer::Buffer(const Adapter &adapter, uint64_t bytes, Memory::Use use,
 void Buffer::bind(std::shared_ptr<const Memory> memory, uint64_t offset) {
   memory->bind(*handle, offset);
   this->memory = std::move(memory);
+  this->offset = offset;
 }
 
 } // namespace pumice::vulkan

@@ -1,6 +1,7 @@
 #include "vulkan/memory/Copies.h"
 
 #include "vulkan/memory/Barriers.h"
+#include "vulkan/memory/Import.h"
 #include "vulkan/memory/Uploader.h"
 
 namespace pumice::vulkan {
@@ -50,7 +51,37 @@ void recordDirectCopy(const Commands &commands, const Storage &source, const Sto
                      destination.getImage()->getHandle(), Image::kLayout, regions);
 }
 
+/// Submits the acquisitions or the releases of those tensors that need them.
+void transferOwnership(Context &context, std::span<const SharedStorage> tensors,
+                       void (Import::*record)(const Commands &) const) {
+  std::vector<const Storage *> shared;
+  for (const SharedStorage &tensor : tensors)
+    if (tensor->getImport() && tensor->getImport()->changesOwner() &&
+        !contains(shared, tensor.get()))
+      shared.push_back(tensor.get());
+  if (shared.empty())
+    return;
+  auto fence = context.submitOnce([&](const Commands &commands) {
+    for (const Storage *tensor : shared)
+      (tensor->getImport()->*record)(commands);
+  });
+  for (const Storage *tensor : shared)
+    tensor->noteUse(fence);
+}
+
 } // namespace
+
+void whileAcquired(Context &context, std::span<const SharedStorage> tensors,
+                   const std::function<void()> &use) {
+  transferOwnership(context, tensors, &Import::recordAcquire);
+  try {
+    use();
+  } catch (...) {
+    transferOwnership(context, tensors, &Import::recordRelease);
+    throw;
+  }
+  transferOwnership(context, tensors, &Import::recordRelease);
+}
 
 void prepareToRead(Context &context, const SharedStorage &storage) {
   if (storage->isReadable())
@@ -73,7 +104,7 @@ void copyFromHost(Context &context, std::span<const std::byte> source, const Sto
 }
 
 void copyToHost(Context &context, const SharedStorage &source, std::span<std::byte> destination) {
-  if (const Buffer *buffer = source->getBuffer(); buffer && buffer->getMemory().isCached()) {
+  if (const Buffer *buffer = source->getBuffer(); buffer && buffer->isCached()) {
     source->waitForUses();
     buffer->getMemory().read(0, destination);
   } else {

@@ -9,6 +9,11 @@ namespace pumice::vulkan {
 
 using SharedStorage = std::shared_ptr<const Storage>;
 
+/// Calls `use`, which submits work on the tensors. Those on the memory of another driver or device
+/// are acquired from their owner before that, and released afterwards.
+void whileAcquired(Context &context, std::span<const SharedStorage> tensors,
+                   const std::function<void()> &use);
+
 /// These two block until they no longer need the host memory.
 void copyFromHost(Context &context, std::span<const std::byte> source, const Storage &destination);
 void copyToHost(Context &context, const SharedStorage &source, std::span<std::byte> destination);

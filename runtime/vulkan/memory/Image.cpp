@@ -68,7 +68,8 @@ std::vector<vk::BufferImageCopy> Image::Shape::describeCopy(Range rows,
 }
 
 Image::Image(const Adapter &adapter, Shape shape)
-    : device(adapter.getDevice()), shape(shape), handle(device, describe(adapter, shape)) {}
+    : device(adapter.getDevice()), shape(shape), handle(device, describe(adapter, shape)),
+      plain(handle) {}
 
 Image::Image(const Adapter &adapter, Shape shape, Memory::Use use) : Image(adapter, shape) {
   bind(std::make_shared<Memory>(adapter.getAllocator(), getRequirements(), use), 0);

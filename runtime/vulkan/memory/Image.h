@@ -42,19 +42,23 @@ public:
   Image(const Adapter &adapter, Shape shape);
   /// Creates the image, and binds it to a new allocation.
   Image(const Adapter &adapter, Shape shape, Memory::Use use);
+  /// Refers to an image that someone else owns. It has no view, and serves only for copies.
+  Image(const Adapter &adapter, Shape shape, vk::Image foreign)
+      : device(adapter.getDevice()), shape(shape), plain(foreign) {}
 
   vk::MemoryRequirements getRequirements() const { return handle.getMemoryRequirements(); }
   void bind(std::shared_ptr<const Memory> memory, uint64_t offset);
 
   const Shape &getShape() const { return shape; }
-  vk::Image getHandle() const { return handle; }
+  vk::Image getHandle() const { return plain; }
   vk::ImageView getView() const { return view; }
 
 private:
   const vk::raii::Device &device;
   Shape shape;
   std::shared_ptr<const Memory> memory;
-  vk::raii::Image handle;
+  vk::raii::Image handle = nullptr;
+  vk::Image plain;
   vk::raii::ImageView view = nullptr;
 };
 

@@ -6,6 +6,9 @@ namespace {
 VmaAllocationCreateInfo describe(Memory::Use use) {
   if (use == Memory::Use::Device)
     return {.requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
+  if (use == Memory::Use::Dedicated)
+    return {.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT,
+            .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
   if (use == Memory::Use::Unified)
     return {.flags = VMA_ALLOCATION_CREATE_MAPPED_BIT,
             .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,

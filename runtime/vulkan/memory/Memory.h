@@ -11,6 +11,9 @@ public:
   enum class Use {
     /// Device-local.
     Device,
+    /// Device-local, in a VkDeviceMemory of its own, which goes back to the system when it is
+    /// freed.
+    Dedicated,
     /// Device-local, and mapped if it is also host-visible.
     Unified,
     /// Mapped for the host to write, and preferably coherent.

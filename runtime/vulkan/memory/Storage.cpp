@@ -2,12 +2,18 @@
 
 #include "core/api/Tensor.h"
 #include "vulkan/memory/Barriers.h"
+#include "vulkan/memory/Import.h"
 
 namespace pumice::vulkan {
 namespace {
 
 /// A buffer may later get an image as an alias, and images need more alignment.
 constexpr uint64_t kAliasAlignment = 4096;
+
+/// Kernels read and write a port in whole vectors of four elements.
+uint64_t countPaddedBytes(const HostType &type) {
+  return alignUp(type.getBytes(), 4 * getElementBytes(type.element));
+}
 
 Image::Shape getImageShape(const HostType &type, schema::Scope scope) {
   // No device has images this large, so Image refuses a clamped size.
@@ -21,6 +27,8 @@ Image::Shape getImageShape(const HostType &type, schema::Scope scope) {
 Storage::Storage(const Adapter &adapter, const HostType &type, schema::Scope scope,
                  const Storage *original)
     : bytes(type.getBytes()), shared(original ? original->shared : std::make_shared<Shared>()) {
+  if (original && original->import)
+    fail(Error::Kind::Unsupported, "an imported tensor has no aliases\n  import its memory again");
   auto place = [&](auto &resource) {
     if (original)
       checkAlias(resource.getRequirements());
@@ -29,7 +37,9 @@ Storage::Storage(const Adapter &adapter, const HostType &type, schema::Scope sco
     resource.bind(shared->memory, 0);
   };
   if (scope == schema::Scope::Buffer) {
-    place(buffer.emplace(adapter, std::max<uint64_t>(bytes, 1)));
+    // The bytes after an alias are the original's elements, so it has no padding.
+    bindableBytes = original ? bytes : countPaddedBytes(type);
+    place(buffer.emplace(adapter, std::max<uint64_t>(bindableBytes, 1)));
     return;
   }
   Image::Shape shape = getImageShape(type, scope);
@@ -39,6 +49,18 @@ Storage::Storage(const Adapter &adapter, const HostType &type, schema::Scope sco
   }
   image = std::make_shared<Image>(adapter, shape);
   place(*image);
+}
+
+Storage::Storage(const Adapter &adapter, const HostType &type, const Import &import)
+    : bytes(type.getBytes()), import(&import), shared(std::make_shared<Shared>()) {
+  if (import.image) {
+    image =
+        std::make_shared<Image>(adapter, getImageShape(type, schema::Scope::Texture), import.image);
+    shared->lastWritten = image;
+  } else {
+    buffer.emplace(import.buffer);
+    bindableBytes = std::min(import.bytes, countPaddedBytes(type));
+  }
 }
 
 void Storage::allocate(const Adapter &adapter, vk::MemoryRequirements needs) {
@@ -95,13 +117,23 @@ void Storage::noteUse(const std::shared_ptr<const Fence> &fence) const {
   shared->uses.push_back(fence);
 }
 
-void Storage::waitForUses() const {
-  std::unique_lock lock(shared->mutex);
-  std::vector<std::weak_ptr<const Fence>> uses = shared->uses;
-  lock.unlock();
-  for (const auto &use : uses)
+std::vector<std::shared_ptr<const Fence>> Storage::getUses() const {
+  std::scoped_lock lock(shared->mutex);
+  std::vector<std::shared_ptr<const Fence>> fences;
+  for (const auto &use : shared->uses)
     if (std::shared_ptr<const Fence> fence = use.lock())
-      fence->wait();
+      fences.push_back(std::move(fence));
+  return fences;
+}
+
+void Storage::waitForUses() const {
+  for (const auto &fence : getUses())
+    fence->wait();
+}
+
+void Storage::waitQuietly() const noexcept {
+  for (const auto &fence : getUses())
+    fence->waitQuietly();
 }
 
 } // namespace pumice::vulkan

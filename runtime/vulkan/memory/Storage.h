@@ -3,10 +3,13 @@
 
 #include "core/Scope.h"
 #include "vulkan/device/Context.h"
+#include "vulkan/device/Job.h"
 #include "vulkan/memory/Buffer.h"
 #include "vulkan/memory/Image.h"
 
 namespace pumice::vulkan {
+
+class Import;
 
 /// Owns the buffer or image of a Tensor. Aliases of the tensor have a Storage each, and share one
 /// Memory. It is thread-safe.
@@ -15,8 +18,14 @@ public:
   /// Allocates new memory, or aliases that of `original` if it is given.
   Storage(const Adapter &adapter, const HostType &type, schema::Scope scope,
           const Storage *original = nullptr);
+  /// Lies on foreign memory. It must not be used once the import is gone.
+  Storage(const Adapter &adapter, const HostType &type, const Import &import);
 
   uint64_t getBytes() const { return bytes; }
+  /// The bytes of its buffer that a kernel may bind, padding included. It is 0 for an image.
+  uint64_t getBindableBytes() const { return bindableBytes; }
+  /// Null unless the memory is foreign.
+  const Import *getImport() const { return import; }
   /// Exactly one of these two returns null.
   const Buffer *getBuffer() const { return buffer ? &*buffer : nullptr; }
   const Image *getImage() const { return image.get(); }
@@ -38,6 +47,10 @@ public:
   void noteUse(const std::shared_ptr<const Fence> &fence) const;
   /// Waits for all submissions that noteUse() was given, on this storage or on an alias.
   void waitForUses() const;
+  /// Likewise, but ignores a lost device, so that destructors can call it.
+  void waitQuietly() const noexcept;
+  /// The paced runs that may still submit uses of this storage or of an alias.
+  JobList &getJobs() const { return shared->jobs; }
 
 private:
   /// The state that all aliases share.
@@ -47,12 +60,16 @@ private:
     std::weak_ptr<const Image> lastWritten;
     /// A Context owns each fence until it signals, so an expired pointer means a completed use.
     std::vector<std::weak_ptr<const Fence>> uses;
+    JobList jobs;
   };
 
   void allocate(const Adapter &adapter, vk::MemoryRequirements needs);
+  std::vector<std::shared_ptr<const Fence>> getUses() const;
   void checkAlias(const vk::MemoryRequirements &needs) const;
 
   uint64_t bytes;
+  uint64_t bindableBytes = 0;
+  const Import *import = nullptr;
   std::shared_ptr<Shared> shared;
   std::optional<Buffer> buffer;
   std::shared_ptr<Image> image;

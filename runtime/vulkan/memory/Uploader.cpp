@@ -18,7 +18,7 @@ void write(const Memory &memory, uint64_t offset, ByteSource bytes) {
 } // namespace
 
 void Uploader::upload(ByteSource bytes, const Buffer &buffer, uint64_t offset) {
-  if (buffer.getMemory().isMapped())
+  if (buffer.isMapped())
     return write(buffer.getMemory(), offset, bytes);
   for (uint64_t done = 0; done < bytes.size();) {
     vk::BufferCopy copy = stage(bytes.subspan(done), 1).setDstOffset(offset + done);

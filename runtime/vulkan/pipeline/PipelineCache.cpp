@@ -58,11 +58,17 @@ vk::DescriptorType getDescriptorType(schema::BindingKind kind) {
 PipelineCache::PipelineCache(const vk::raii::Device &device, vk::PipelineCreateFlags flags)
     : device(device), flags(flags), sampler(device, kZeroBorderSampler) {}
 
-Pipelines PipelineCache::getPipelines(Kernels kernels, const vk::raii::PipelineCache &compiled) {
+Pipelines PipelineCache::getPipelines(Kernels kernels, const vk::raii::PipelineCache &compiled,
+                                      const std::function<void(double)> &progress) {
   forgetUnusedPipelines();
   Pipelines results(kernels.size());
-  forEachInParallel(kernels.size(),
-                    [&](size_t index) { results[index] = getPipeline(*kernels[index], compiled); });
+  std::atomic<size_t> done = 0;
+  forEachInParallel(kernels.size(), [&, caller = std::this_thread::get_id()](size_t index) {
+    results[index] = getPipeline(*kernels[index], compiled);
+    size_t count = ++done;
+    if (progress && std::this_thread::get_id() == caller)
+      progress(static_cast<double>(count) / static_cast<double>(kernels.size()));
+  });
   return results;
 }
 

@@ -31,8 +31,10 @@ public:
   explicit PipelineCache(const vk::raii::Device &device, vk::PipelineCreateFlags flags = {});
 
   /// Returns a pipeline for each kernel, and creates the missing ones on all cores. `compiled` is
-  /// an optional VkPipelineCache, which the driver reads and extends.
-  Pipelines getPipelines(Kernels kernels, const vk::raii::PipelineCache &compiled = nullptr);
+  /// an optional VkPipelineCache, which the driver reads and extends. `progress` is told the share
+  /// that is done, on the calling thread.
+  Pipelines getPipelines(Kernels kernels, const vk::raii::PipelineCache &compiled = nullptr,
+                         const std::function<void(double)> &progress = {});
 
 private:
   using Bindings = std::vector<schema::BindingKind>;

@@ -11,7 +11,9 @@ public:
   explicit FakeDevice(DeviceInfo info) : Device(std::move(info)) {}
 
 private:
-  std::unique_ptr<Model> loadPlan(Model::Description) override { return nullptr; }
+  std::unique_ptr<Model> loadPlan(Model::Description, const LoadOptions &) override {
+    return nullptr;
+  }
 };
 
 /// What listing the fake devices fails with, if anything.

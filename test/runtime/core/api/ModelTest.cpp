@@ -18,7 +18,9 @@ public:
   FakeDevice() : Device({}) {}
 
 private:
-  std::unique_ptr<Model> loadPlan(Model::Description) override { return nullptr; }
+  std::unique_ptr<Model> loadPlan(Model::Description, const LoadOptions &) override {
+    return nullptr;
+  }
 };
 
 /// Copies its second input to its output, and takes the times of a script.
