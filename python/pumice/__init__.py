@@ -11,7 +11,16 @@ from ._compile import compile
 from ._device import Device, device, devices, is_available
 from ._dim import Dim
 from ._entry import Entry
-from ._errors import BadInputError, DeviceLostError, Error, OutOfMemoryError, UnsupportedError
+from ._errors import (
+    BadInputError,
+    CancelledError,
+    DeviceLostError,
+    Error,
+    OutOfMemoryError,
+    TimedOutError,
+    UnsupportedError,
+)
+from ._images import Frame, Image
 from ._language.compiling import compile_language_model
 from ._language.model import LanguageModel
 from ._model import Model
@@ -24,11 +33,14 @@ from ._verify import verify
 
 __all__ = [
     "BadInputError",
+    "CancelledError",
     "Device",
     "DeviceLostError",
     "Dim",
     "Entry",
     "Error",
+    "Frame",
+    "Image",
     "LanguageModel",
     "Model",
     "Module",
@@ -36,6 +48,7 @@ __all__ = [
     "Quantize",
     "Target",
     "Tensor",
+    "TimedOutError",
     "UnsupportedError",
     "compile",
     "compile_language_model",

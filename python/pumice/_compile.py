@@ -11,6 +11,7 @@ from ._frontends import tflite as tflite_frontend
 from ._frontends import torch as torch_frontend
 from ._max_sizes import MaxSizes, split_max_sizes
 from ._metadata import check_metadata, merge_metadata
+from ._images import Image
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
 from ._quantize import METHODS, Quantize, Shorthand, resolve_quantize
@@ -34,6 +35,7 @@ def compile(
     keep_fp32: Iterable[str] = (),
     quantize: Quantize | Shorthand | None = None,
     state: State | None = None,
+    images: Mapping[str, Image] | None = None,
     tuning: str | PathLike[str] | None = None,
     metadata: Mapping[str, str] | None = None,
     _dump_ir: str | PathLike[str] | None = None,
@@ -74,6 +76,8 @@ def compile(
             next value. "auto" pairs the names with "past" and "present". A `Dim` among their sizes
             makes them caches that grow from empty, up to its `max`. An entry point only reads a
             state whose output is None, and only writes one that is none of its inputs.
+        images: Inputs that take camera frames, which are converted, resized and normalized on the
+            device. Each gets a second input, "NAME.geometry", for its strides, crop and rotation.
         tuning: A file that `tune` wrote. Standard error gets how many of its records were used.
         metadata: Text for `Module.metadata`, beside or in place of the file's own.
     """
@@ -93,6 +97,7 @@ def compile(
         "keep_fp32": [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32),
         "quantize": quantize,
         "state": state,
+        "images": images,
     }
     sources, own_metadata = [], {}
     for name, entry in entries.items():
@@ -143,6 +148,7 @@ def _prepare(
     keep_fp32: Iterable[str],
     quantize: Quantize | Shorthand | None,
     state: State | None,
+    images: Mapping[str, Image] | None,
 ) -> tuple[_native.OnnxModel | Path, _native.CompileOptions]:
     """One entry point's model and options, as the compiler takes them."""
     options = _native.CompileOptions()
@@ -158,7 +164,7 @@ def _prepare(
     named |= {f"max_sizes[{name!r}]": [name] for name in bounds}
     model, shapes, state = tflite_frontend.to_onnx(model, shapes, state)
     model, shapes = torch_frontend.to_onnx(model, example_inputs, shapes or {}, values, bool(state))
-    source, nodes = _read(model, shapes, named, values, _list_outputs(outputs), state)
+    source, nodes = _read(model, shapes, named, values, _list_outputs(outputs), state, images)
     options.keep_fp32 = nodes["keep_fp32"]
     if bound is not None:
         options.max_size = bound
@@ -197,14 +203,16 @@ def _read(
     values: Mapping[str, Any] | None,
     outputs: list[str] | None,
     state: State | None,
+    images: Mapping[str, Image] | None,
 ) -> tuple[_native.OnnxModel | Path, dict[str, list[str]]]:
     """The compiler's input, and the full names of the nodes in it that each option names."""
     if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".mlir":
         if shapes:
             raise BadInputError(f"'{model}' states its own shapes\n  leave the option out")
-        if values or outputs is not None:
+        if values or images or outputs is not None:
             raise BadInputError(
-                f"'{model}' states its own inputs and outputs\n  leave values= and outputs= out"
+                f"'{model}' states its own inputs and outputs\n"
+                "  leave values=, images= and outputs= out"
             )
         refuse_lfs_pointer(Path(model))
         _text_ir.check_nesting(Path(model))
@@ -213,4 +221,4 @@ def _read(
     # Programs that only run modules are spared the import of onnx.
     from ._frontends import onnx as onnx_frontend
 
-    return onnx_frontend.read(model, shapes, named, values, outputs, state)
+    return onnx_frontend.read(model, shapes, named, values, outputs, state, images)

@@ -1,5 +1,5 @@
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Self
 
@@ -36,14 +36,34 @@ class Device:
         """All that it offers, to pass to `compile`."""
         return self._target
 
-    def load(self, module: Module) -> Model:
-        """Uploads the weights and builds the pipelines."""
+    def load(
+        self,
+        module: Module,
+        *,
+        progress: Callable[[float], object] | None = None,
+        share_arena: Model | None = None,
+    ) -> Model:
+        """Uploads the weights and builds the pipelines.
+
+        `progress` is called with the share that is done, from 0 to 1, and cancels the load by
+        raising an exception. Models that share an arena run in turn, and together take the memory
+        of the largest for their intermediate tensors.
+        """
         if not isinstance(module, Module):
             raise BadInputError(
                 f"a device loads a Module, not an object of type {type(module).__name__}\n"
                 "  make one with pumice.compile or pumice.load"
             )
-        handle = self._open.load(module._handle)
+        if progress is not None and not callable(progress):
+            raise BadInputError(
+                f"progress= cannot be {progress!r}\n  give a function of one number"
+            )
+        if share_arena is not None and not isinstance(share_arena, Model):
+            raise BadInputError(
+                f"share_arena= cannot be {share_arena!r}\n  give a model that this device has loaded"
+            )
+        sharer = None if share_arena is None else share_arena._handle
+        handle = self._open.load(module._handle, progress, sharer)
         if handle.warning:
             warnings.warn(handle.warning, stacklevel=2)
         # The model can still be profiled once this device is closed.
@@ -86,14 +106,15 @@ class Device:
         return f"<pumice.Device {self._spec} {self.name!r}>"
 
 
-def device(spec: str = "vulkan") -> Device:
+def device(spec: str = "vulkan", *, low_priority: bool = False) -> Device:
     """Opens "vulkan" (the best GPU), "vulkan:1" (that GPU of `devices`) or "llvm" (the CPU).
 
     "adb" or "adb:SERIAL" is an Android device, and "rpc://TOKEN@HOST:PORT" is a pumice-server.
+    `low_priority` asks the driver to put the GPU's other work first, such as drawing the screen.
     """
     if is_adb(spec):
-        return Device(*connect(spec))
-    handle = _native.open_device(spec)
+        return Device(*connect(spec, bool(low_priority)))
+    handle = _native.open_device(spec, bool(low_priority))
     return Device(handle, handle.spec, spec)
 
 

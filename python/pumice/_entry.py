@@ -28,6 +28,7 @@ _OPTIONS = (
     "keep_fp32",
     "quantize",
     "state",
+    "images",
 )
 
 

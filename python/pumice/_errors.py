@@ -26,6 +26,14 @@ class DeviceLostError(Error):
     """The device stopped working. Open it again, and load its models again."""
 
 
+class CancelledError(Error):
+    """The submission was cancelled before its last segment. The state is as it was."""
+
+
+class TimedOutError(Error, TimeoutError):
+    """The time that `Submission.wait` was given is over. The run goes on."""
+
+
 def quoted(names: Iterable[object]) -> str:
     """Lists names in a message: 'a', 'b'."""
     return ", ".join(map(repr, names)) or "none"

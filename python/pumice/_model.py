@@ -1,5 +1,5 @@
-import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,34 +9,33 @@ from . import _measurements, _native
 from ._arrays import as_array, as_bytes, as_dtype, as_view
 from ._dim import Dim, is_integer
 from ._errors import BadInputError, quoted
+from ._images import Frame, expand_frames, find_images
 from ._measurements import Benchmark, Profile
 from ._module import Module, Signature, describe
 from ._peaks import peaks_of
+from ._runs import Binding, Submission, delivered, trim
+from ._runs import Results as Results
 from ._tensor import Tensor
 
 if TYPE_CHECKING:
     from ._device import Device
 
-Feeds = Mapping[str, ArrayLike | Tensor]
-# An array for each output, but for those that were left on the device.
-Results = dict[str, Any]
+Feeds = Mapping[str, ArrayLike | Tensor | Frame]
+# None leaves an output out.
+Outputs = Mapping[str, Tensor | None]
 _Views = dict[str, _native.HostView | _native.DeviceTensor]
 
 WARM_UP_S = 0.1
 DURATION_S = 0.5
 
 
-class Submission:
-    """A run that may still be under way, from `Model.submit`."""
+@dataclass(frozen=True)
+class Memory:
+    """Bytes on the device. Each of the models that share weights or an arena counts all it uses."""
 
-    def __init__(self, handle: _native.Submission, results: Results, /) -> None:
-        self._handle = handle
-        self._results = results
-
-    def wait(self) -> Results:
-        """What `Model.run` would have given."""
-        _trim(self._results, self._handle.wait())
-        return self._results
+    weights: int
+    arena: int
+    state: int
 
 
 class Model:
@@ -54,13 +53,14 @@ class Model:
             [self._entries[None]] = self._entries.values()
 
     def run(
-        self, feeds: Feeds, outputs: Mapping[str, Tensor] | None = None, *, entry: str | None = None
+        self, feeds: Feeds, outputs: Outputs | None = None, *, entry: str | None = None
     ) -> Results:
         """Takes an array or a tensor for each input, and gives the outputs in the model's order.
 
         Element types must be the model's, and so must shapes, with any size in a `Dim`'s range.
         Memory order and byte order are free. Results are new arrays, except that those named in
         `outputs` are written to these tensors, which must have the shapes that this run gives.
+        One that is None there is left out.
         If the module has several entry points, `entry` names the one to run.
         """
         called = self._find(entry)
@@ -68,16 +68,15 @@ class Model:
         results = called.results(self._handle, views, outputs)
         types = self._handle.run(views, _destinations(results), called.number)
         if called.varies:
-            _trim(results, types)
-        return results
+            trim(results, types)
+        return delivered(results) if outputs else results
 
     def submit(
-        self, feeds: Feeds, outputs: Mapping[str, Tensor] | None = None, *, entry: str | None = None
+        self, feeds: Feeds, outputs: Outputs | None = None, *, entry: str | None = None
     ) -> Submission:
         """Starts a run. The feeds may change at once.
 
-        It waits only for this model's last run, and for the sizes and conditions that this one
-        reads from the device.
+        It waits only for this model's last run, and for those of models that share its arena.
         """
         called = self._find(entry)
         views = called.views(feeds)
@@ -106,6 +105,35 @@ class Model:
                 "  give a dict of arrays, as get_state() returns it"
             )
         self._handle.set_state({str(name): as_view(as_array(x)) for name, x in state.items()})
+
+
+    def bind(
+        self, inputs: Mapping[str, Tensor | Frame], outputs: Outputs, *, entry: str | None = None
+    ) -> Binding:
+        """Prepares runs whose kernels read and write these tensors in place.
+
+        Outputs that are not named are left out. A run that fails may have changed the others.
+        """
+        called = self._find(entry)
+        views = called.views(inputs)
+        for name, tensor in inputs.items():
+            if not isinstance(tensor.data if isinstance(tensor, Frame) else tensor, Tensor):
+                raise BadInputError(
+                    f"inputs['{name}'] must be a Tensor to be bound\n  make one with Device.tensor"
+                )
+        results = called.bound_results(outputs)
+        handle = _native.Binding(self._handle, views, _destinations(results), called.number)
+        return Binding(handle, results)
+
+    @property
+    def memory(self) -> Memory:
+        """What its weights, its arena and its state take on the device."""
+        held = self._handle.memory
+        return Memory(held.weights, held.arena, held.state)
+
+    def release_arena(self) -> None:
+        """Frees the arena until the next run. The weights, the state and any bindings stay."""
+        self._handle.release_arena()
 
     def reset(self) -> None:
         """Empties the caches, and makes any other state zeros, as it was at first."""
@@ -193,17 +221,29 @@ class _Entry:
         self._inputs, self._outputs = ports
         shapes = [port.shape for port in self._outputs.values()]
         self.varies = any(isinstance(size, Dim) for shape in shapes for size in shape)
+        self._images = find_images(self._inputs)
 
-    def results(
-        self, model: _native.Model, views: _Views, tensors: Mapping[str, Tensor] | None
-    ) -> Results:
-        tensors = tensors or {}
+    def _check_outputs(self, tensors: Outputs) -> None:
+        if not isinstance(tensors, Mapping):
+            raise BadInputError(
+                "the outputs must come as a dict from name to Tensor\n"
+                f"  the model gives {describe(self._outputs)}"
+            )
         for name, tensor in tensors.items():
-            if name not in self._outputs or not isinstance(tensor, Tensor):
+            if name not in self._outputs or not isinstance(tensor, Tensor | None):
                 raise BadInputError(
                     f"outputs['{name}'] must be a Tensor for one of the model's outputs\n"
                     f"  the model gives {describe(self._outputs)}"
                 )
+
+    def bound_results(self, tensors: Outputs) -> Results:
+        self._check_outputs(tensors)
+        return {name: tensors.get(name) for name in self._outputs}
+
+    def results(self, model: _native.Model, views: _Views, tensors: Outputs | None) -> Results:
+        tensors = tensors or {}
+        if tensors:
+            self._check_outputs(tensors)
         # Where a size depends on the inputs' elements, the prediction is its bound.
         sized: list[Any] = (
             model.predict_outputs(views, self.number)
@@ -218,13 +258,17 @@ class _Entry:
     def views(self, feeds: Feeds) -> _Views:
         if not isinstance(feeds, Mapping):
             raise self._bad_feed("the inputs must come as a dict from name to array")
+        if self._images:
+            feeds = expand_frames(feeds, self._images)
         return {str(name): self._view(name, value) for name, value in feeds.items()}
 
     def _view(
-        self, name: str, value: ArrayLike | Tensor
+        self, name: str, value: ArrayLike | Tensor | Frame
     ) -> _native.HostView | _native.DeviceTensor:
         if isinstance(value, Tensor):
             return value._handle
+        if isinstance(value, Frame):
+            raise self._bad_feed(f"input '{name}' is a Frame, but was not compiled with images=")
         array = as_array(value)
         try:
             return as_view(array)
@@ -238,13 +282,8 @@ class _Entry:
         )
 
 
-def _trim(results: Results, types: list[_native.HostType]) -> None:
-    """Replaces each array that had room to spare with the elements at its start."""
-    for (name, result), actual in zip(results.items(), types, strict=True):
-        shape = tuple(actual.shape)
-        if result.shape != shape:
-            results[name] = result.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
-
-
-def _destinations(results: Results) -> list[NDArray[np.uint8] | _native.DeviceTensor]:
-    return [r._handle if isinstance(r, Tensor) else as_bytes(r) for r in results.values()]
+def _destinations(results: Results) -> list[NDArray[np.uint8] | _native.DeviceTensor | None]:
+    return [
+        as_bytes(r) if isinstance(r, np.ndarray) else None if r is None else r._handle
+        for r in results.values()
+    ]

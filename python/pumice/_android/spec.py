@@ -24,14 +24,14 @@ def is_attached(spec: str) -> bool:
     return True
 
 
-def connect(spec: str) -> tuple[_native.Device, str, str]:
+def connect(spec: str, low_priority: bool = False) -> tuple[_native.Device, str, str]:
     """Opens the device. Also returns its spec "adb:SERIAL", without and with the options."""
     serial, options = _split(spec)
     phone = choose_phone(serial)
     install_server(phone)
     chosen = f"adb:{phone.serial}"
     with start_server(phone) as address:
-        return _native.open_device(address + options), chosen, chosen + options
+        return _native.open_device(address + options, low_priority), chosen, chosen + options
 
 
 def _split(spec: str) -> tuple[str, str]:

@@ -23,6 +23,7 @@ from .options import (
     DeviceOption,
     EntryOption,
     InputOption,
+    LowPriorityOption,
     ModelArgument,
     Recipe,
     Sampling,
@@ -102,12 +103,13 @@ def run(
     entry: EntryOption = None,
     device: DeviceOption = "vulkan",
     seed: Annotated[int, Option(metavar="N", help="For the model's random operators.")] = 0,
+    low_priority: LowPriorityOption = False,
 ) -> None:
     """Run a model once, and print its outputs."""
     if output:
         check_output(output, [source, *recipe.files, *files_of(inputs or [])])
     feeds = read_inputs(inputs or [])
-    with _device.device(device) as opened:
+    with _device.device(device, low_priority=low_priority) as opened:
         model = _load(opened, source, recipe, feeds, entry)
         if seed:  # A server of an earlier release knows no seeds.
             model.seed(seed)
@@ -127,10 +129,11 @@ def bench(
     inputs: InputOption = None,
     entry: EntryOption = None,
     device: DeviceOption = "vulkan",
+    low_priority: LowPriorityOption = False,
 ) -> None:
     """Time a model, on random inputs unless some are given."""
     feeds = read_inputs(inputs or [])
-    with _device.device(device) as opened:
+    with _device.device(device, low_priority=low_priority) as opened:
         model = _load(opened, source, recipe, feeds, entry)
         reports.print_benchmark(
             opened.name, model.benchmark(feeds, entry=entry, **asdict(sampling))
@@ -158,13 +161,14 @@ def profile(
     ] = False,
     entry: EntryOption = None,
     device: DeviceOption = "vulkan",
+    low_priority: LowPriorityOption = False,
 ) -> None:
     """Time each dispatch of a model, on random inputs unless some are given."""
     for output in outputs or []:
         _reports.format_of(output)  # Before a measurement that may be long.
         check_output(output, [source, *recipe.files])
     feeds = read_inputs(inputs or [])
-    with _device.device(device) as opened:
+    with _device.device(device, low_priority=low_priority) as opened:
         model = _load(opened, source, recipe, feeds, entry)
         result = model.profile(feeds, entry=entry, peaks=not no_peaks, **asdict(sampling))
     print(f"{printable(opened.name)}\n\n{result}")

@@ -21,6 +21,7 @@ _FOR_ONE_ENTRY = (
     "results",
     "keep_fp32",
     "state",
+    "images",
     "skip_quantizing",
 )
 _FOR_THE_MODULE = ("target", "tuning", "metadata", "_dump_ir")

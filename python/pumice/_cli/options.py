@@ -14,6 +14,7 @@ from .._compile import compile
 from .._errors import BadInputError, refuse_lfs_pointer
 from .._frontends.formats import refuse_by_content, refuse_by_name
 from .._frontends.tflite import is_tflite
+from .._images import GEOMETRY
 from .._model import DURATION_S, WARM_UP_S
 from .._module import Module, load
 from .._options import Precision, Storage
@@ -21,6 +22,7 @@ from .._quantize import Method, Quantize, Shorthand, resolve_quantize
 from .._target import Target
 from .parsing import (
     metadata_files,
+    parse_images,
     parse_max_sizes,
     parse_metadata,
     parse_shapes,
@@ -47,6 +49,9 @@ DeviceOption = Annotated[
         metavar="SPEC",
         help="One that `pumice devices` lists, adb[:SERIAL] or rpc://TOKEN@HOST:PORT.",
     ),
+]
+LowPriorityOption = Annotated[
+    bool, Option("--low-priority", help="Let the GPU's other work go first.")
 ]
 EntryOption = Annotated[
     str | None, Option(metavar="NAME", help="The entry point, if the module has several.")
@@ -137,6 +142,15 @@ class Recipe:
             "auto pairs the names with past and present.",
         ),
     ] = None
+    images: Annotated[
+        list[str] | None,
+        _compiling(
+            "--image",
+            metavar="INPUT=FORMAT,HxW",
+            help="Let an input take camera frames of nv21, yuv420 or rgba, as in "
+            "x=nv21,1080x1920,mean=0.5,std=0.23/0.22/0.22,max_row_stride=2048. Repeatable.",
+        ),
+    ] = None
     quantize: Annotated[
         Shorthand | None, _compiling(help="Round the weights, and keep them packed on the device.")
     ] = None
@@ -196,9 +210,11 @@ class Recipe:
         for file in model, *self.files:
             refuse_lfs_pointer(file)
         shapes = parse_shapes(self.shapes or [])
+        images = parse_images(self.images or [])
         has_ranges = any(".." in option for option in self.shapes or [])
         if model.suffix.lower() != ".mlir" and not has_ranges:
-            shapes = {name: array.shape for name, array in feeds.items()} | shapes
+            frames = {name + suffix for name in images for suffix in ("", GEOMETRY)}
+            shapes = {n: array.shape for n, array in feeds.items() if n not in frames} | shapes
         targets = [parse_target(text) for text in self.target or []] or [default_target]
         return {
             "target": targets if len(targets) > 1 else targets[0],
@@ -212,6 +228,7 @@ class Recipe:
             "keep_fp32": self.keep_fp32 or (),
             "quantize": self._quantization(),
             "state": parse_state(self.state, shares_state),
+            "images": images,
             "tuning": self.tuning,
             "metadata": parse_metadata(self.metadata or []),
             "_dump_ir": self.dump_ir,

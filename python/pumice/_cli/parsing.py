@@ -1,13 +1,14 @@
-"""Reads the values of --target, --metadata, --state, --shape and --max-size."""
+"""Reads the values of the options that have a syntax of their own, such as --shape."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .._dim import Dim
 from .._errors import BadInputError, Error, file_errors
 from .._max_sizes import MaxSizes
+from .._images import Format, Image
 from .._state import State
 from .._target import Target
 
@@ -79,6 +80,29 @@ def parse_widths(options: Iterable[str]) -> dict[str, int]:
             raise BadInputError(f"cannot read --node-bits {option}\n  write NODE=4 or NODE=8")
         widths[name] = int(bits)
     return widths
+
+
+def parse_images(options: Iterable[str]) -> dict[str, Image]:
+    readers: dict[str, Callable[[str], Any]] = {
+        "mean": lambda text: [float(number) for number in text.split("/")],
+        "std": lambda text: [float(number) for number in text.split("/")],
+        "max_row_stride": int,
+        "full_range": {"true": True, "false": False}.__getitem__,
+    }
+    images = {}
+    for option in options:
+        name, _, spelled = option.partition("=")
+        try:
+            kind, size, *rest = spelled.split(",")
+            height, width = map(int, _BETWEEN_SIZES.split(size))
+            settings = {key: readers[key](text) for key, text in (r.split("=") for r in rest)}
+        except (KeyError, ValueError):
+            raise BadInputError(
+                f"cannot read --image {option}\n  write x=nv21,1080x1920, and then any of "
+                ",mean=0.5 ,std=0.23/0.22/0.22 ,max_row_stride=2048 ,full_range=false"
+            ) from None
+        images[name] = Image(cast(Format, kind), height, width, **settings)
+    return images
 
 
 def parse_shapes(options: Iterable[str]) -> dict[str, Any]:

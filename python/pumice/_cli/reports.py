@@ -92,9 +92,12 @@ def _print_tensors(plan: _native.Plan) -> None:
     sizes = defaultdict(list)
     states = set(plan.states.values())
     for index, tensor in enumerate(plan.tensors):
-        role = "weights" if tensor.is_weight else "state" if index in states else "activations"
-        sizes[role, tensor.scope].append(tensor.size)
+        if tensor.is_weight or index in states:
+            sizes["weights" if tensor.is_weight else "state", tensor.scope].append(tensor.size)
     rows = [(*kind, len(group), decimal(sum(group))) for kind, group in sorted(sizes.items())]
+    others = [t for i, t in enumerate(plan.tensors) if t.size and not (t.is_weight or i in states)]
+    scopes = ", ".join(sorted({tensor.scope for tensor in others}))
+    rows.insert(0, ("arena", scopes, len(others), f"about {decimal(plan.arena_estimate)}"))
     _print_table(["Tensors", "Scope", "Count", "Size"], rows)
 
 

@@ -11,6 +11,7 @@ from .._compile import Source, compile, export_once
 from .._errors import BadInputError
 from .._feeds import as_arrays, random_feeds
 from .._frontends import torch as torch_frontend
+from .._images import expand_frames, find_images
 from .._model import Feeds, Model
 from .._module import Module
 from .._options import resolve_target
@@ -66,6 +67,8 @@ def _verify(
     model, options = export_once(model, options)
     plain = compile(model, target, **options)
     feeds = random_feeds(plain, {}) if feeds is None else feeds
+    images = find_images(plain.inputs)
+    feeds = expand_frames(feeds, images) if images else feeds
     plain_probes = find_probes(plain, len(plain.outputs))
     outputs, changes_in_outputs = _repeat(device.load(plain), feeds, repeats, plain_probes)
 
@@ -73,7 +76,8 @@ def _verify(
     exact = run_in_fp32(model, arrays, options)
     rounding = measure_quantization(model, arrays, options, exact)
     distances = {"the model in fp32": measure_distances(outputs, exact)}
-    if examples is not None:
+    # PyTorch's module takes no camera frames.
+    if examples is not None and not images:
         eager = torch_frontend.run_eagerly(original, examples, model, arrays, options)
         # PyTorch does not give the inner tensors that `outputs=` may name.
         if shared := {name: array for name, array in outputs.items() if name in eager}:

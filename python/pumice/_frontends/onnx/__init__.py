@@ -10,6 +10,7 @@ import onnx
 
 from ... import _native
 from ..._errors import BadInputError, Error, UnsupportedError
+from ..._images import Image
 from ..._options import Shapes
 from ..._state import State, pair_by_name
 from .checking import check, open_model
@@ -18,6 +19,7 @@ from .functions import expand_functions, unsupported_operators
 from .graphs import all_nodes, default_opset, qualified_op, weights_of
 from .heads import find_head_sizes
 from .lending import LendingModel
+from .images import Input, add_images
 from .names import full_name, select_nodes
 from .nodes import convert_graph
 from .opsets import settle_opset
@@ -34,6 +36,7 @@ def read(
     values: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     state: State | None = None,
+    images: Mapping[str, Image] | None = None,
 ) -> tuple[_native.OnnxModel, dict[str, list[str]]]:
     """Returns the model, and for each option in `named` the full names of the nodes it selects."""
     lent = source.files if isinstance(source, LendingModel) else None
@@ -57,11 +60,14 @@ def read(
         weights = {name: weight for name, weight in weights.items() if name in needed}
     check(outline, label)
 
-    nodes = expand_functions(outline).graph.node
+    nodes = list(expand_functions(outline).graph.node)
     with _listing_unsupported(nodes):
         opset = settle_opset(default_opset(model), nodes)
         sizes = fix_shapes(ports, {**find_head_sizes(model.graph, fed), **shapes}, fed)
-    inputs = [(listed[name], sizes[name]) for name in fed]
+    inputs: list[Input] = [(listed[name], sizes[name]) for name in fed]
+    if images:
+        inputs, constants, nodes = add_images(images, inputs, nodes, outline.graph.output)
+        weights |= constants
     graph = convert_graph(inputs, weights, nodes, outline.graph.output, Tensors(path, lent))
     selected = {option: select_nodes(nodes, names, option) for option, names in named.items()}
     converted = _native.OnnxModel(opset, graph)
