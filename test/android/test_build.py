@@ -1,8 +1,12 @@
 """`pumice build-android`. There is no NDK here: ndk/ stands in for one."""
 
+import os
+import re
 import shutil
 import sys
+import zipfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -69,6 +73,35 @@ def test_a_second_build_comes_from_the_cache(
     result = run(*COMMAND)
     assert (result.returncode, result.stderr) == (0, "")
     assert Path("pumice-android/libpumice.so").read_bytes() == (built / "libpumice.so").read_bytes()
+
+
+def test_the_aar(
+    built: Path, stand_in_ndk: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("ANDROID_NDK_HOME", str(stand_in_ndk))
+    assert output_of(*COMMAND, "--aar", "-o", tmp_path).endswith("pumice.aar\n")
+    with zipfile.ZipFile(tmp_path / "pumice.aar") as aar:
+        names = set(aar.namelist())
+        aar.extractall(tmp_path / "aar")
+    runtime, binding = "jni/arm64-v8a/libpumice.so", "jni/arm64-v8a/libpumice_jni.so"
+    texts = {"AndroidManifest.xml", "R.txt", "proguard.txt", "LICENSE", "NOTICE"}
+    assert names == {*texts, "classes.jar", runtime, binding}
+
+    monkeypatch.chdir(tmp_path / "aar")
+    manifest = ElementTree.parse("AndroidManifest.xml").getroot()
+    assert (manifest.get("package"), [*manifest[0].attrib.values()]) == ("org.pumice", ["28"])
+    assert Path(runtime).read_bytes() == (built / "libpumice.so").read_bytes()
+    report = output_of("llvm-readelf", "--headers", "--dynamic", binding)
+    assert {line.split()[-1] for line in report.splitlines() if " LOAD " in line} == {"0x4000"}
+    assert all(word in report for word in ("AArch64", "[libpumice.so]"))
+    assert not any(word in report for word in ("c++", "RUNPATH", ".symtab"))
+
+    javap = [Path(os.environ["JAVA_HOME"], "bin/javap"), "-p", "-cp", "classes.jar"]
+    methods = re.findall(r" native .* (\w+)\(", output_of(*javap, "org.pumice.Native"))
+    symbols = output_of("llvm-nm", "--dynamic", "--defined-only", "-j", binding).split()
+    assert sorted(symbols) == sorted(f"Java_org_pumice_Native_{name}" for name in methods)
+    kept = re.findall(r"^-keep \w+ (\S+)", Path("proguard.txt").read_text(), re.M)
+    assert "boolean report(double)" in output_of(*javap, *kept)
 
 
 def test_the_newest_ndk_is_taken_unless_one_is_named(

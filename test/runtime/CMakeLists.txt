@@ -6,9 +6,11 @@ add_executable(pumice-runtime-tests
   support/Kernels.cpp
   support/Main.cpp
   support/ModuleBuilder.cpp
-  vulkan/ThreadsTest.cpp)
+  vulkan/ThreadsTest.cpp
+  vulkan/execution/ControlTest.cpp)
 set(single_threaded_tests
   c/ApiTest.cpp
+  c/AppTest.cpp
   cli/NpyTest.cpp
   cli/RunTest.cpp
   core/HostTensorTest.cpp
@@ -32,10 +34,13 @@ set(single_threaded_tests
   vulkan/device/InstanceTest.cpp
   vulkan/device/ValidationTest.cpp
   vulkan/execution/ArenaTest.cpp
+  vulkan/execution/BindingTest.cpp
   vulkan/execution/DynamicTest.cpp
   vulkan/execution/ExecutorTest.cpp
   vulkan/execution/StateTest.cpp
   vulkan/execution/WeightsTest.cpp
+  vulkan/memory/HardwareBufferTest.cpp
+  vulkan/memory/ImportTest.cpp
   vulkan/memory/TensorTest.cpp
   vulkan/pipeline/PipelineCacheTest.cpp
   vulkan/planning/AllocationTreeTest.cpp
@@ -45,6 +50,9 @@ set(single_threaded_tests
 if(NOT PUMICE_SANITIZE STREQUAL "thread")
   target_sources(pumice-runtime-tests PRIVATE ${single_threaded_tests})
   target_link_libraries(pumice-runtime-tests PRIVATE PumiceRemote PumiceServer)
+  # A test stands in for Android's function, which the runtime looks up by its name.
+  target_link_options(pumice-runtime-tests PRIVATE
+    LINKER:--export-dynamic-symbol=AHardwareBuffer_describe)
 endif()
 target_include_directories(pumice-runtime-tests PRIVATE .)
 target_link_libraries(pumice-runtime-tests PRIVATE

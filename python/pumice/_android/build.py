@@ -19,7 +19,7 @@ ABIS = ("arm64-v8a", "x86_64")
 # The preset `android` builds for this level, which is Android 9.
 API_LEVEL = 28
 
-_SOURCES = Path(__file__).with_name("runtime.zip")
+SOURCES = Path(__file__).with_name("runtime.zip")
 # An activated conda environment sets these for the host's compiler.
 _HOST_SETTINGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH")
 
@@ -29,8 +29,8 @@ def build(abi: str) -> Path:
     if abi not in ABIS:
         raise BadInputError(f"Pumice does not build for the ABI '{abi}'\n  choose {quoted(ABIS)}")
     ndk = find_ndk()
-    with file_errors("read", _SOURCES):
-        key = hashlib.sha256(_SOURCES.read_bytes() + repr(ndk).encode()).hexdigest()[:16]
+    with file_errors("read", SOURCES):
+        key = hashlib.sha256(SOURCES.read_bytes() + repr(ndk).encode()).hexdigest()[:16]
     result = cache_folder() / "android" / f"{abi}-{key}"
     if not result.is_dir():
         with file_errors("write", result):
@@ -42,11 +42,10 @@ def build(abi: str) -> Path:
 def _build_into(result: Path, abi: str, ndk: Ndk) -> None:
     cmake, ninja = find_build_tool("cmake"), find_build_tool("ninja")
     print(f"Building for {abi} with the NDK in {ndk.folder}. This is done once.", file=sys.stderr)
-    environment = {name: value for name, value in os.environ.items() if name not in _HOST_SETTINGS}
-    environment["ANDROID_NDK_HOME"] = str(ndk.folder)
+    environment = build_environment(ndk)
     log = result.with_suffix(".log")
 
-    with TemporaryDirectory(dir=result.parent) as scratch, zipfile.ZipFile(_SOURCES) as sources:
+    with TemporaryDirectory(dir=result.parent) as scratch, zipfile.ZipFile(SOURCES) as sources:
         sources.extractall(scratch)
         settings = [f"-DANDROID_ABI={abi}", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
         # The archive has flatc's output and the dependencies' headers, so `true` replaces flatc.
@@ -56,7 +55,7 @@ def _build_into(result: Path, abi: str, ndk: Ndk) -> None:
             ["--build", "build-android", "--target", "pumice-server", "pumice"],
             ["--install", "build-android", "--component", "android", "--strip", "--prefix", "out"],
         ):
-            _run_step([cmake, *step], scratch, environment, log)
+            run_step([cmake, *step], scratch, environment, log)
         try:
             Path(scratch, "out").rename(result)
         except OSError:
@@ -64,7 +63,12 @@ def _build_into(result: Path, abi: str, ndk: Ndk) -> None:
                 raise
 
 
-def _run_step(command: list[str], folder: str, environment: dict[str, str], log: Path) -> None:
+def build_environment(ndk: Ndk) -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if name not in _HOST_SETTINGS}
+    return environment | {"ANDROID_NDK_HOME": str(ndk.folder)}
+
+
+def run_step(command: list[str], folder: str, environment: dict[str, str], log: Path) -> None:
     step = subprocess.run(
         command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )

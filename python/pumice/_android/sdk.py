@@ -46,6 +46,18 @@ def find_build_tool(name: str) -> str:
     )
 
 
+def find_javac() -> str:
+    homes = [home / "bin" for home in _named_by("JAVA_HOME")]
+    if program := shutil.which(
+        "javac", path=os.pathsep.join([*map(str, homes), *os.get_exec_path()])
+    ):
+        return program
+    raise UnsupportedError(
+        "javac was not found in JAVA_HOME or on the PATH\n"
+        "  name a JDK 11 or later in JAVA_HOME, such as the folder jbr of Android Studio"
+    )
+
+
 def find_ndk() -> Ndk:
     """Returns the NDK that an environment variable names, or else the newest installed one."""
     named = _named_by("ANDROID_NDK_HOME", "ANDROID_NDK_ROOT", "ANDROID_NDK")

@@ -7,8 +7,8 @@ from typing import Any, cast
 
 from .._dim import Dim
 from .._errors import BadInputError, Error, file_errors
-from .._max_sizes import MaxSizes
 from .._images import Format, Image
+from .._max_sizes import MaxSizes
 from .._state import State
 from .._target import Target
 

@@ -215,6 +215,7 @@ void checkDescription(const Description &description, const HostType &type) {
 
 std::unique_ptr<Import> importHardwareBuffer(const Adapter &adapter, const HostType &type,
                                              AHardwareBuffer *buffer) {
+  // Without that library the handle is null, which searches the program itself.
   static auto describe = reinterpret_cast<void (*)(const AHardwareBuffer *, Description *)>(
       dlsym(dlopen("libnativewindow.so", RTLD_NOW), "AHardwareBuffer_describe"));
   if (!describe)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pumice
@@ -33,6 +34,27 @@ def built(tmp_path_factory: pytest.TempPathFactory) -> Path:
 def test_the_example_runs(built: Path, program: str, tmp_path: Path) -> None:
     assert "y[0] = 0.5" in output_of(built / program, built / "sigmoid.pumice", tmp_path)
     assert len(list(tmp_path.glob("pipelines/*"))) == 1
+
+
+def test_a_renderer_shares_its_device_and_its_image(
+    built: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    options = ["-GNinja", "-DCMAKE_C_COMPILER=clang", f"-DPumice_ROOT={built / 'prefix'}"]
+    options.append("-DCMAKE_C_FLAGS=-std=c99 -Wall -Wpedantic -Werror")
+    output_of("cmake", "-S", ROOT / "examples/interop", "-B", tmp_path, *options)
+    output_of("cmake", "--build", tmp_path)
+    pooling = "y = AveragePool<kernel_shape=[4,4], strides=[4,4]>(x)"
+    images = {"x": pumice.Image("rgba", 48, 64)}
+    pumice.compile(Graph(pooling, x=normal(1, 3, 8, 8)).model, images=images).save(tmp_path / "m")
+
+    # The layer prints whatever it finds among the numbers.
+    monkeypatch.setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
+    monkeypatch.setenv("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true")
+    monkeypatch.setenv("VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "true")
+    result = run(tmp_path / "interop", tmp_path / "m")
+    assert (result.returncode, result.stderr) == (0, "")
+    quarters = np.array(result.stdout.split(), float).reshape(3, 4).T
+    np.testing.assert_allclose(quarters, [[1, 0.4, 0], *3 * [[0, 0, 1]]], atol=1e-5)
 
 
 def test_the_core_links_without_vulkan(built: Path) -> None:

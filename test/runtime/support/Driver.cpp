@@ -1,5 +1,7 @@
 #include "support/Driver.h"
 
+#include <vulkan/vulkan_android.h>
+
 namespace pumice::vulkan {
 namespace {
 
@@ -23,6 +25,12 @@ Result Driver::Hook<Result (*)(Arguments...)>::call(Arguments... arguments) {
 }
 
 PFN_vkVoidFunction Driver::intercept(std::string_view name, PFN_vkVoidFunction real) {
+  // Only Android's drivers have this one, so a test that needs it must wrap it.
+  if (name == "vkGetAndroidHardwareBufferPropertiesANDROID")
+    real = reinterpret_cast<PFN_vkVoidFunction>(
+        +[](VkDevice, const AHardwareBuffer *, VkAndroidHardwareBufferPropertiesANDROID *) {
+          return VK_ERROR_INVALID_EXTERNAL_HANDLE;
+        });
   PFN_vkVoidFunction result = real;
   auto hook = [&]<typename Function>(const char *hooked, Function) {
     if (name != hooked || !real)
@@ -36,6 +44,10 @@ PFN_vkVoidFunction Driver::intercept(std::string_view name, PFN_vkVoidFunction r
   HOOK(vkAllocateDescriptorSets);
   HOOK(vkAllocateMemory);
   HOOK(vkBeginCommandBuffer);
+  HOOK(vkCmdCopyBuffer);
+  HOOK(vkCmdCopyBufferToImage);
+  HOOK(vkCmdCopyImageToBuffer);
+  HOOK(vkCmdPipelineBarrier);
   HOOK(vkCreateBuffer);
   HOOK(vkCreateCommandPool);
   HOOK(vkCreateComputePipelines);
@@ -49,6 +61,7 @@ PFN_vkVoidFunction Driver::intercept(std::string_view name, PFN_vkVoidFunction r
   HOOK(vkCreatePipelineLayout);
   HOOK(vkCreateQueryPool);
   HOOK(vkCreateSampler);
+  HOOK(vkCreateSamplerYcbcrConversion);
   HOOK(vkCreateShaderModule);
   HOOK(vkDestroyBuffer);
   HOOK(vkDestroyCommandPool);
@@ -66,9 +79,11 @@ PFN_vkVoidFunction Driver::intercept(std::string_view name, PFN_vkVoidFunction r
   HOOK(vkDestroyShaderModule);
   HOOK(vkFreeCommandBuffers);
   HOOK(vkFreeMemory);
+  HOOK(vkGetAndroidHardwareBufferPropertiesANDROID);
   HOOK(vkGetDeviceQueue);
   HOOK(vkGetFenceStatus);
   HOOK(vkGetImageMemoryRequirements);
+  HOOK(vkGetPhysicalDeviceExternalBufferProperties);
   HOOK(vkGetPhysicalDeviceImageFormatProperties);
   HOOK(vkGetPipelineCacheData);
   HOOK(vkGetQueryPoolResults);

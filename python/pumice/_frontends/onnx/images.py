@@ -1,11 +1,13 @@
 """Applies `images=`: puts the conversion of a camera frame in front of an input.
 
-Every node is element-wise or a gather, so they all fuse into one kernel, with a thread for each of
-the input's pixels. That thread
+Every node is element-wise or a gather, and has a name for which lib/Graph/Fusion/Fuse.cpp puts it
+into one kernel with the others. For each of the input's pixels, that kernel
 
 1. follows its pixel back through the resize, the rotation and the crop, in integers,
 2. reads the four pixels of the frame around that place, and converts each to RGB,
 3. blends them, and normalizes the result.
+
+A second kernel, of one thread, checks the geometry.
 """
 
 import functools
@@ -32,8 +34,7 @@ from .shapes import Size
 Input = tuple[onnx.ValueInfoProto, Sequence[Size]]
 
 # BT.601: how much of U - 128 and of V - 128 goes into red, green and blue.
-_FROM_U = np.array([0, -0.344136, 1.772])
-_FROM_V = np.array([1.402, -0.714136, 0])
+_V_IN_RED, _U_IN_GREEN, _V_IN_GREEN, _U_IN_BLUE = 1.402, -0.344136, -0.714136, 1.772
 
 
 class Fronted(NamedTuple):
@@ -130,6 +131,7 @@ class _Front:
 
     def __init__(self, name: str, image: Image, fronted: Fronted) -> None:
         self._name, self._image, self._fronted = name, image, fronted
+        self._label = f"{name}/camera_frame"
         self._count = 0
         self._shape = port_shape(image)
         self._room = int(np.prod(self._shape))
@@ -143,28 +145,45 @@ class _Front:
         ):
             value = helper.make_tensor_value_info(self._name + suffix, kind, sizes)
             self._fronted.inputs.append((value, sizes))
-        self._check(self._read_geometry())
         geometry = self._read_geometry()
+        self._check(geometry)
 
         # Turning clockwise by 90 degrees makes the frame's columns the rows, and reverses its rows.
-        down, right = (rows, rows.size), (columns, columns.size)
-        up, left = (np.flip(rows), rows.size), (np.flip(columns), columns.size)
         turn = geometry["rotation"]
-        x = self._find_taps(turn, [right, down, left, up], geometry["left"], geometry["width"])
-        y = self._find_taps(turn, [down, left, up, right], geometry["top"], geometry["height"])
+        is_swapped, is_flipped = (turn - turn / 180 * 180).equals(90), (turn / 180).equals(1)
+        is_reversed = self.add("Xor", is_swapped, is_flipped)
+        down, across = (
+            (_Value(self, self._constant(2 * n + 1)), 2 * n.size) for n in (rows, columns)
+        )
+        x = self._find_taps(
+            [is_swapped.choose(*pair) for pair in zip(down, across, strict=True)],
+            is_flipped,
+            geometry["left"],
+            geometry["width"],
+        )
+        y = self._find_taps(
+            [is_swapped.choose(*pair) for pair in zip(across, down, strict=True)],
+            is_reversed,
+            geometry["top"],
+            geometry["height"],
+        )
 
         frame = self.add("Reshape", _Value(self, self._name), np.array([self._room], np.int64))
-
-        def blend_row(row: _Value) -> _Value:
-            first, second = (self._read_rgb(frame, geometry, row, c, colors) for c in x[:2])
-            return first + (second - first) * x.weight
-
-        above, below = blend_row(y.first), blend_row(y.second)
-        rgb = above + (below - above) * y.weight
-
-        # The clamp changes nothing, but tells the compiler the range of the model's input.
-        mean, std = np.take(self._image.mean, colors), np.take(self._image.std, colors)
-        result = (rgb.clamp(0.0, 255.0) - 255 * mean) * (1 / (255 * std))
+        corners = [
+            self._read_rgb(frame, geometry, row, column) for row in y[:2] for column in x[:2]
+        ]
+        means, deviations = np.array(self._image.mean), np.array(self._image.std)
+        planes = []
+        for (a, b, c, d), mean, std in zip(
+            zip(*corners, strict=True), means, deviations, strict=True
+        ):
+            above, below = a + (b - a) * x.weight, c + (d - c) * x.weight
+            # The clamp changes nothing, but tells the compiler the range of the model's input.
+            level = (above + (below - above) * y.weight).clamp(0.0, 255.0)
+            planes.append((level - 255 * mean) * (1 / (255 * std)))
+        result = self.add(
+            "Where", colors == 0, planes[0], self.add("Where", colors == 1, *planes[1:])
+        )
         if element == TensorProto.UINT8:
             result = (result * 255.0 + 0.5).clamp(0.0, 255.0)
         return result.cast(element).name
@@ -174,9 +193,8 @@ class _Front:
             each.name if isinstance(each, _Value) else self._constant(each) for each in operands
         ]
         result = self._new_name()
-        label = f"{self._name}/image"
         self._fronted.nodes.append(
-            helper.make_node(operator, inputs, [result], label, **attributes)
+            helper.make_node(operator, inputs, [result], self._label, **attributes)
         )
         return _Value(self, result)
 
@@ -276,27 +294,19 @@ class _Front:
                 "Assert",
                 [condition.name],
                 [],
-                f"{self._name}/image",
+                self._label,
                 domain="pumice",
                 message=message,
             )
         )
 
     def _find_taps(
-        self, turn: _Value, orders: Sequence[tuple[Any, int]], start: _Value, length: _Value
+        self, axis: Sequence[_Value], is_reversed: _Value, start: _Value, length: _Value
     ) -> _Taps:
-        """`orders` has, for each rotation, the pixels' numbers along this axis and their count."""
-
-        def for_turn(choices: Sequence[Any]) -> _Value:
-            chosen = choices[0]
-            for quarters in 1, 2, 3:
-                chosen = turn.equals(90 * quarters).choose(choices[quarters], chosen)
-            assert isinstance(chosen, _Value)
-            return chosen
-
-        # Pixel i of n has its center at (i + 1/2) * length / n - 1/2, which is this over 2n.
-        unit = for_turn([2 * count for _, count in orders])
-        centers = for_turn([2 * numbers + 1 for numbers, _ in orders]) * length - unit / 2
+        """`axis` has 2i + 1 and 2n, for pixel i of the n that lie along one of the crop's sides."""
+        odd, unit = axis
+        # The pixel has its center at (i + 1/2) * length / n - 1/2, which is this over 2n.
+        centers = is_reversed.choose(unit - odd, odd) * length - unit / 2
         place = self.add("Max", centers, 0)
         first = place / unit
         second = self.add("Min", first + 1, length - 1)
@@ -309,26 +319,24 @@ class _Front:
         )
 
     def _read_rgb(
-        self,
-        frame: _Value,
-        geometry: Mapping[str, _Value],
-        row: _Value,
-        column: _Value,
-        colors: Any,
-    ) -> _Value:
+        self, frame: _Value, geometry: Mapping[str, _Value], row: _Value, column: _Value
+    ) -> list[_Value]:
         """One pixel's colors, from 0 to 255."""
 
         def read(offset: _Value) -> _Value:
             return self.add("Gather", frame, offset.clamp(0, self._room - 1)).cast()
 
-        start = row * geometry["row_stride"]
+        start = row * geometry["row_stride"] + column * pixel_bytes(self._image)
         if self._image.format == "rgba":
-            return read(start + column * 4 + colors)
-        luma, chroma = read(start + column), self._locate_chroma(geometry, row, column)
+            return [read(start + color) for color in range(3)]
+        luma, chroma = read(start), self._locate_chroma(geometry, row, column)
         u, v = (read(chroma + geometry[plane]) - 128.0 for plane in ("u_offset", "v_offset"))
         gain = 1.0
         if not self._image.full_range:
             luma, gain = (luma - 16.0) * (255 / 219), 255 / 224
-        return (luma + u * (gain * _FROM_U[colors]) + v * (gain * _FROM_V[colors])).clamp(
-            0.0, 255.0
-        )
+        colors = [
+            luma + v * (gain * _V_IN_RED),
+            luma + u * (gain * _U_IN_GREEN) + v * (gain * _V_IN_GREEN),
+            luma + u * (gain * _U_IN_BLUE),
+        ]
+        return [color.clamp(0.0, 255.0) for color in colors]

@@ -136,9 +136,8 @@ TEST_F(Runs, ACloneSharesTheWeightsAndOutlivesTheOriginal) {
 
   uint64_t before = device->countAllocatedBytes();
   auto clone = model->clone();
-  uint64_t stagingBytes = 2 * kExtent.countFloats() * sizeof(float);
-  EXPECT_EQ(device->countAllocatedBytes() - before,
-            clone->getFootprint().arenaBytes + stagingBytes);
+  EXPECT_EQ(device->countAllocatedBytes() - before, clone->getFootprint().arenaBytes);
+  EXPECT_EQ(clone->getFootprint().weightBytes, 20 * kExtent.countFloats() * sizeof(float));
   model.reset();
   EXPECT_THAT(runOn(*clone, Floats(kExtent.countFloats())), Each(41));
 }

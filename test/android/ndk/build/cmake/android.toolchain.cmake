@@ -21,6 +21,10 @@ foreach(kind EXE SHARED)
     " -Wl,--fatal-warnings,--no-undefined,--no-undefined-version,-z,max-page-size=4096")
 endforeach()
 
+# An NDK has jni.h among its system headers.
+string(APPEND CMAKE_C_FLAGS_INIT
+  " -idirafter $ENV{JAVA_HOME}/include -idirafter $ENV{JAVA_HOME}/include/linux")
+
 # As in the default preset.
 set(CMAKE_CXX_COMPILER_LAUNCHER ccache)
 string(APPEND CMAKE_CXX_FLAGS_INIT " -Xclang -fno-pch-timestamp -Xclang -fmodules-embed-all-files")
