@@ -9,10 +9,9 @@ from ._entry import Source as Source
 from ._errors import BadInputError, refuse_lfs_pointer
 from ._frontends import tflite as tflite_frontend
 from ._frontends import torch as torch_frontend
-from ._max_sizes import MaxSizes, split_max_sizes
-from ._metadata import check_metadata, merge_metadata
 from ._images import Image
 from ._max_sizes import MaxSizes, split_max_sizes
+from ._metadata import check_metadata, merge_metadata
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
 from ._quantize import METHODS, Quantize, Shorthand, resolve_quantize

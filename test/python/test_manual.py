@@ -27,6 +27,7 @@ NOT_RUN = {
     ("README.md", "./dev demo"): "it starts these tests",
     ("android.md", "pumice build-android"): "it needs an NDK; test/android has a stand-in",
     ("android.md", "./dev exec cmake --preset aarch64"): "it needs an arm64 system's libraries",
+    ("apps.md", "pumice build-android"): "it needs an NDK; test/android has a stand-in",
     ("benchmarks.md", "python3 bench/compare.py"): "it needs a GPU and CUDA",
     ("contributing.md", "PUMICE_VALIDATE=1 ./dev exec pytest"): "it starts tests",
     (

@@ -22,7 +22,7 @@ from pumice._tuning.result import Report
 from pumice._verify.result import Verification
 
 SAMPLING = "feeds=None, *, entry=None, warm_up_s=0.1, duration_s=0.5, cool_down_s=0.0"
-ERRORS = ["BadInputError", "DeviceLostError", "OutOfMemoryError", "UnsupportedError"]
+ERRORS = ["BadInputError", "CancelledError", "DeviceLostError", "OutOfMemoryError", "UnsupportedError"]
 
 # By object. A class without arguments here is made by Pumice alone.
 MEMBERS = {
@@ -33,18 +33,22 @@ MEMBERS = {
         "Entry(model, **options)",
         "Error",
         "LanguageModel(model)",
+        "Frame(data, *, crop=None, rotation=0, row_stride=None, chroma_row_stride=None, "
+        "chroma_pixel_stride=None, chroma_offsets=None)",
+        "Image(format, height, width, *, mean=0.0, std=1.0, max_row_stride=None, full_range=True)",
         "Model",
         "Module",
         "Quantize(bits, group_size=32, symmetric=True, skip=(), *, overrides=<factory>, "
         "method='nearest', activations=None)",
         "Target",
         "Tensor",
+        "TimedOutError",
         "compile(model, target='vulkan', *, example_inputs=None, precision=None, "
         "accumulate='fp32', storage='auto', shapes=None, values=None, outputs=None, keep_fp32=(), "
-        "quantize=None, state=None, tuning=None)",
+        "quantize=None, state=None, images=None, tuning=None)",
         "compile_language_model(source, target='vulkan', *, context, precision='fp16', "
         "quantize=None, cache=None, chunk=128, embeddings=False)",
-        "device(spec='vulkan')",
+        "device(spec='vulkan', *, low_priority=False)",
         "devices()",
         "is_available(spec='vulkan')",
         "load(path)",
@@ -73,7 +77,7 @@ MEMBERS = {
         "__enter__()",
         "close()",
         "empty(shape, dtype, scope='global')",
-        "load(module)",
+        "load(module, *, progress=None, share_arena=None)",
         "name",
         "target",
         "tensor(array, scope='global')",
@@ -91,17 +95,27 @@ MEMBERS = {
     "timer": ["__enter__()", "clock", "elapsed_us"],
     "model": [
         f"benchmark({SAMPLING})",
+        "bind(inputs, outputs, *, entry=None)",
         "clone()",
         "get_state()",
         "length",
         f"profile({SAMPLING}, peaks=True)",
+        "memory",
+        "release_arena()",
         "reset()",
         "run(feeds, outputs=None, *, entry=None)",
         "set_state(state)",
         "submit(feeds, outputs=None, *, entry=None)",
         "truncate(n)",
     ],
-    "submission": ["wait()"],
+    "submission": ["cancel()", "done()", "wait(timeout=None)"],
+    "binding": ["run()", "submit()"],
+    "memory": ["arena", "state", "weights"],
+    "image": ["format", "full_range", "height", "max_row_stride", "mean", "std", "width"],
+    "frame": [
+        *["chroma_offsets", "chroma_pixel_stride", "chroma_row_stride", "crop", "data"],
+        *["geometry", "rotation", "row_stride"],
+    ],
     "benchmark": ["device_ms", "host_ms", "samples"],
     "sample": ["device_ms", "host_ms"],
     "profile": ["peaks", "rows", "run_us", "save(path)", "sum_us"],
@@ -116,7 +130,7 @@ MEMBERS = {
 
 COMPILING = (
     "--target --precision --accumulate=fp32 --storage=auto --shape --value --result --keep-fp32 "
-    "--state --quantize --group-size --asymmetric --skip-quantizing --activations --tuning "
+    "--state --image --quantize --group-size --asymmetric --skip-quantizing --activations --tuning "
     "--dump-ir"
 )
 COMPILING += " --node-bits --quantize-method"
@@ -125,11 +139,11 @@ ANSWERING = (
     "--chunk=128 --embeddings --output/-o --max-tokens --temperature --top-k --top-p --min-p --seed"
 )
 RUNNING = f"{COMPILING} --input/-i --device/-d=vulkan"
-MEASURING = f"{RUNNING} --entry --warm-up=0.1 --duration=0.5 --cool-down"
+MEASURING = f"{RUNNING} --entry --low-priority --warm-up=0.1 --duration=0.5 --cool-down"
 COMMANDS = {
     "devices": "--json",
     "compile": f"MODEL {COMPILING} --output/-o",
-    "run": f"FILE {RUNNING} --entry --output/-o",
+    "run": f"FILE {RUNNING} --entry --low-priority --output/-o",
     "bench": f"FILE {MEASURING}",
     "profile": f"FILE {MEASURING} --output/-o --no-peaks",
     "verify": f"MODEL {RUNNING} --repeats=5",
@@ -137,7 +151,7 @@ COMMANDS = {
     "inspect": f"FILE {COMPILING} --stats --gpu --device/-d",
     "generate": f"{ANSWERING} PROMPT --raw",
     "chat": ANSWERING,
-    "build-android": "--output/-o=pumice-android --abi=arm64-v8a",
+    "build-android": "--output/-o=pumice-android --abi=arm64-v8a --aar",
 }
 
 COLUMNS = (
@@ -172,6 +186,10 @@ def objects(classifier: Graph, module: pumice.Module) -> dict[str, object]:
         "timer": timer,
         "model": model,
         "submission": submission,
+        "binding": model.bind({n: device.tensor(a) for n, a in classifier.feeds.items()}, {}),
+        "memory": model.memory,
+        "image": pumice.Image("rgba", 1, 1),
+        "frame": pumice.Frame(b"RGBA"),
         "benchmark": benchmark,
         "sample": benchmark.samples[0],
         "profile": profile,

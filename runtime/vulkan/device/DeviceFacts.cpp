@@ -120,8 +120,9 @@ void keepEnabled(DeviceFacts &facts, const vk::DeviceCreateInfo &info) {
   auto core13 = findInChain<vk::PhysicalDeviceVulkan13Features>(chain);
   auto control = findInChain<vk::PhysicalDeviceSubgroupSizeControlFeatures>(chain);
   Features &features = facts.features;
-  features.float16 &= core12.shaderFloat16 ||
-                      findInChain<vk::PhysicalDeviceShaderFloat16Int8Features>(chain).shaderFloat16;
+  auto narrow = findInChain<vk::PhysicalDeviceShaderFloat16Int8Features>(chain);
+  features.float16 &= core12.shaderFloat16 || narrow.shaderFloat16;
+  features.int8 &= core12.shaderInt8 || narrow.shaderInt8;
   features.memoryModel &=
       core12.vulkanMemoryModel ||
       findInChain<vk::PhysicalDeviceVulkanMemoryModelFeatures>(chain).vulkanMemoryModel;

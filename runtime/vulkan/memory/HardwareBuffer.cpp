@@ -13,7 +13,8 @@ namespace {
 using enum Error::Kind;
 using Description = HardwareBufferDescription;
 
-constexpr auto kHandleType = vk::ExternalMemoryHandleTypeFlagBits::eAndroidHardwareBufferANDROID;
+constexpr auto kHandleType = static_cast<vk::ExternalMemoryHandleTypeFlagBits>(
+    VK_EXTERNAL_MEMORY_HANDLE_TYPE_ANDROID_HARDWARE_BUFFER_BIT_ANDROID);
 
 /// What the driver says about a hardware buffer.
 struct Properties {
