@@ -86,7 +86,12 @@ class Report:
             ("fp32, G multiply-adds/s", 1e9, rates.fp32, peak),
             ("fp16, G multiply-adds/s", 1e9, rates.fp16, peak),
             ("int8, G multiply-adds/s", 1e9, rates.int8, 4 * peak),
-            ("Fetches, G texels/s", 1e9, rates.texels_per_second, USUAL.texels_per_clock * USUAL.hertz),
+            (
+                "Fetches, G texels/s",
+                1e9,
+                rates.texels_per_second,
+                USUAL.texels_per_clock * USUAL.hertz,
+            ),
             ("Bandwidth, GB/s", 1e9, rates.bytes_per_second, USUAL.bytes_per_second),
             ("Dispatch, µs", 1e-6, rates.dispatch_seconds, USUAL.dispatch_seconds),
         ]:

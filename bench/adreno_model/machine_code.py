@@ -93,7 +93,9 @@ def read_assembly(assembly: str) -> tuple[Issued, list[range]]:
             flags, name = found[1], found[2]
             # (rptN) issues an instruction N more times, and (nopN) leaves N slots empty after it.
             slots = 1 + sum(map(int, re.findall(r"\((?:rpt|nop)(\d)\)", flags)))
-            lines.append((slots, bool(_FETCH.match(name)), "(sy)" in flags, bool(_STORE.match(name))))
+            lines.append(
+                (slots, bool(_FETCH.match(name)), "(sy)" in flags, bool(_STORE.match(name)))
+            )
             if (target := re.search(r"#(l\d+)", line)) and target[1] in labels:
                 ends[labels[target[1]]] = len(lines)
             if name == "shpe":  # This ends the preamble, which runs once for the whole dispatch.

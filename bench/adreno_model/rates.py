@@ -59,7 +59,9 @@ def _multiply_add(attributes: str) -> Step:
 
 
 def _dot(own: str, other: str, result: str, _: int) -> str:
-    return f"{result}_p = kernel.dot {other}, %word\n{result} = arith.addi {own}, {result}_p : i32\n"
+    return (
+        f"{result}_p = kernel.dot {other}, %word\n{result} = arith.addi {own}, {result}_p : i32\n"
+    )
 
 
 def _fetch(own: str, _: str, result: str, number: int) -> str:

@@ -16,7 +16,8 @@ bool isUniform(Value value, DenseSet<Value> &seen) {
     return true;
   if (auto loop = dyn_cast<scf::ForOp>(op); loop && loop.getInductionVar() == value)
     return isUniform(loop.getLowerBound(), seen) && isUniform(loop.getStep(), seen);
-  if (isa<ThreadIdOp, SubgroupIdOp, SubgroupThreadIdOp, SubgroupReduceOp, SubgroupAnyOp, MatrixMapOp>(op))
+  if (isa<ThreadIdOp, SubgroupIdOp, SubgroupThreadIdOp, SubgroupReduceOp, SubgroupAnyOp,
+          MatrixMapOp>(op))
     return false;
   SmallVector<Value> sources(op->getOperands());
   for (Region &region : op->getRegions())

@@ -76,7 +76,7 @@ FailureOr<Binary> Emitter::run() {
         {spv::Capability::DotProduct, IntegerDot},
         {spv::Capability::SignedZeroInfNanPreserve, SpecialFloats},
         {spv::Capability::GroupNonUniformVote, SubgroupArithmetic},
-{spv::Capability::GroupNonUniformArithmetic, SubgroupArithmetic}})
+        {spv::Capability::GroupNonUniformArithmetic, SubgroupArithmetic}})
     if (code.has(capability))
       binary.features.insert(feature);
   if (launch.getSubgroupSize() > 0)

@@ -172,8 +172,8 @@ private:
         window = std::max(window, *own);
         int64_t axis = *findLengthAxis(cache);
         OpOperand *next = findNext(cache);
-        Interval growth = next ? (extentsOf(next->get())[axis] - extentsOf(cache)[axis]).range()
-                               : Interval();
+        Interval growth =
+            next ? (extentsOf(next->get())[axis] - extentsOf(cache)[axis]).range() : Interval();
         // The runtime counts on a run that adds one row to write no other.
         if (growth.min <= 1 && growth.max > 1 && specializationsOf(*use.entry->module).empty())
           return;

@@ -74,8 +74,8 @@ LogicalResult boundLengths(func::FuncOp model) {
              << "the state cannot grow: '" << length.str() << "' is at most " << rows
              << "\n  give it the size of the context as its bound";
     if (!isa<AffineSymbolExpr>(length.toIndex(model.getContext())))
-      return emitUnsupported(nowhere(model))
-             << "a state's length cannot be " << length.str() << "\n  give it a plain Dim, without multiple_of";
+      return emitUnsupported(nowhere(model)) << "a state's length cannot be " << length.str()
+                                             << "\n  give it a plain Dim, without multiple_of";
     bool surelyGrows = !mayAddNone && llvm::is_contained(growing, length);
     ranges.push_back({length.toIndex(model.getContext()), {0, surelyGrows ? rows - 1 : rows}});
   }

@@ -130,7 +130,9 @@ def export_once(model: Source, options: dict[str, Any]) -> tuple[Source, dict[st
     options = options | {"outputs": _list_outputs(options.get("outputs"))}
     examples, shapes = options.pop("example_inputs", None), options.get("shapes") or {}
     model, shapes, options["state"] = tflite_frontend.to_onnx(model, shapes, options.get("state"))
-    model, options["shapes"] = torch_frontend.to_onnx(model, examples, shapes or {}, options.get("values"), bool(options["state"]))
+    model, options["shapes"] = torch_frontend.to_onnx(
+        model, examples, shapes or {}, options.get("values"), bool(options["state"])
+    )
     return model, options
 
 

@@ -106,7 +106,6 @@ class Model:
             )
         self._handle.set_state({str(name): as_view(as_array(x)) for name, x in state.items()})
 
-
     def bind(
         self, inputs: Mapping[str, Tensor | Frame], outputs: Outputs, *, entry: str | None = None
     ) -> Binding:

@@ -22,7 +22,13 @@ from pumice._tuning.result import Report
 from pumice._verify.result import Verification
 
 SAMPLING = "feeds=None, *, entry=None, warm_up_s=0.1, duration_s=0.5, cool_down_s=0.0"
-ERRORS = ["BadInputError", "CancelledError", "DeviceLostError", "OutOfMemoryError", "UnsupportedError"]
+ERRORS = [
+    "BadInputError",
+    "CancelledError",
+    "DeviceLostError",
+    "OutOfMemoryError",
+    "UnsupportedError",
+]
 
 # By object. A class without arguments here is made by Pumice alone.
 MEMBERS = {

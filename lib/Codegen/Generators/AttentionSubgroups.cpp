@@ -14,7 +14,8 @@
 //   5. The weights go through shared memory to become a left operand, and multiply the values.
 //
 // A first loop takes the blocks that lie wholly before a causal mask and the last key. Those need
-// no step 2, unless there is another mask. A second loop takes the rest, or all the blocks of a sliding window.
+// no step 2, unless there is another mask. A second loop takes the rest, or all the blocks of a
+// sliding window.
 
 #include "../Parts/AttentionKernel.h"
 
@@ -70,7 +71,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     TileLoader keyLoader = loaderOf(Operand::Keys, tiles.keys);
     TileLoader valueLoader = loaderOf(Operand::Values, tiles.values);
     Vals pendingQueries = queryLoader.issueLoads(zero);
-    Vals keys = keyLoader.issueLoads(ownBlock(zero)), values = valueLoader.issueLoads(ownBlock(zero));
+    Vals keys = keyLoader.issueLoads(ownBlock(zero)),
+         values = valueLoader.issueLoads(ownBlock(zero));
     queryLoader.finishLoads(pendingQueries);
     k.barrier();
     for (int64_t feature = 0; feature < attention.keySize(); feature += shape[K])
@@ -181,7 +183,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
       });
     k.subgroupBarrier();
     // Few blocks are hidden by a mask whose bounds are known, and a branch costs registers.
-    if (llvm::none_of(graph::scoreInputsOf(attention, causalBound), &ScoreInput::variesByKey) || window)
+    if (llvm::none_of(graph::scoreInputsOf(attention, causalBound), &ScoreInput::variesByKey) ||
+        window)
       return {};
 
     Val allMasked;
@@ -192,7 +195,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     });
     if (!allMasked)
       return {};
-    return k.make<SubgroupAnyOp>(k.i1, (allMasked[0] & allMasked[1] & allMasked[2] & allMasked[3]) ^ 1);
+    return k.make<SubgroupAnyOp>(k.i1,
+                                 (allMasked[0] & allMasked[1] & allMasked[2] & allMasked[3]) ^ 1);
   }
 
   Val indicator(Val condition) const { return select(condition, k.constant(k.f32, 1), 0); }

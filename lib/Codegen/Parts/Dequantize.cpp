@@ -132,10 +132,11 @@ Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordi
   // Four adjacent words come from the same load of 16 bytes, if their place in it is known.
   int64_t count = layout.getTexelCount();
   std::optional<int64_t> place = constantOf(k.space.simplify(address.texel[0] % kComponents));
-  Val word = place && count % kComponents == 0
-                 ? k.read(buffer, k.clamp(address.texel[0].floorDiv(kComponents), count / kComponents),
-                          VectorType::get(kComponents, k.i32))[*place]
-                 : k.read(buffer, k.clamp(address.texel[0], count), k.i32);
+  Val word =
+      place && count % kComponents == 0
+          ? k.read(buffer, k.clamp(address.texel[0].floorDiv(kComponents), count / kComponents),
+                   VectorType::get(kComponents, k.i32))[*place]
+          : k.read(buffer, k.clamp(address.texel[0], count), k.i32);
   return isSigned ? word ^ static_cast<int32_t>(0x80808080) : word;
 }
 

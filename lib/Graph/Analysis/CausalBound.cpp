@@ -3,8 +3,8 @@
 // The search follows the scores back through additions to a select of minus infinity, and through
 // the select's ands and ors to a comparison. Both sides of that must be sums of iotas and sizes, in
 // which the query and the key occur only as key - query. For example, select(q + past < k, -inf, x)
-// masks every key from q + past + 1 on. The start of a sliding window is the same, with the query and
-// the key exchanged.
+// masks every key from q + past + 1 on. The start of a sliding window is the same, with the query
+// and the key exchanged.
 
 #include "pumice/Graph/Analysis/Attention.h"
 #include "pumice/Graph/Analysis/Matching.h"

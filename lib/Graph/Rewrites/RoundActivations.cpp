@@ -25,7 +25,8 @@ DequantizeOp matchWeights(MatMulOp op) {
   ResolvedAccess right = resolveAccess(op.define().accesses[1], point, &space);
   auto weights = right.source.getDefiningOp<DequantizeOp>();
   if (!weights || !right.paddings.empty() || right.axisAt(point.back()) != weights.getAxis() ||
-      llvm::count_if(right.coordinates, [&](Index at) { return dependsOn(at, point.back()); }) > 1 ||
+      llvm::count_if(right.coordinates, [&](Index at) { return dependsOn(at, point.back()); }) >
+          1 ||
       !llvm::all_of(weights->getOperands(), isConstant) ||
       !elementTypeOf(weights.getInput()).isInteger(32) || weights.getLevels() ||
       weights.getNested() || weights.getOffsets())

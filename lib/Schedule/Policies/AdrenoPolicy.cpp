@@ -34,8 +34,8 @@ constexpr TileSize kHalfTiles[] = {{8, 2}, {7, 2}, {6, 2},        {5, 2}, {4, 2}
 
 /// From the 700 series on, there are half as many registers again. These tiles leave 8 waves.
 constexpr uint32_t kLargerGeneration = 7;
-constexpr TileSize kLargerFullTiles[] = {{5, 2}, {5, 2, kFlat}, {4, 2},        {4, 2, kFlat},
-                                         {8, 1}, {7, 1},        {6, 1},        {5, 1},
+constexpr TileSize kLargerFullTiles[] = {{5, 2}, {5, 2, kFlat}, {4, 2},       {4, 2, kFlat},
+                                         {8, 1}, {7, 1},        {6, 1},       {5, 1},
                                          {4, 1}, {2, 2},        {3, 2, kFlat}};
 constexpr TileSize kLargerHalfTiles[] = {
     {8, 2}, {7, 2}, {7, 2, kFlat}, {6, 2}, {5, 2},        {5, 2, kFlat}, {4, 2},
@@ -64,10 +64,10 @@ Attribute choose(const Workload &work, const CompileOptions &options) {
                         .windowTexels = 17,
                         .maxSplit = 16,
                         .texelsPerMember = 4,
- .byteTiles = kFullTiles,
- .tallTiles = isLarger ? ArrayRef(kTallTiles) : ArrayRef<TileSize>(),
- .issueRate = kLanes / kThreads,
- .slotsPerFetch = kLanes / kTexelsPerCycle});
+                        .byteTiles = kFullTiles,
+                        .tallTiles = isLarger ? ArrayRef(kTallTiles) : ArrayRef<TileSize>(),
+                        .issueRate = kLanes / kThreads,
+                        .slotsPerFetch = kLanes / kTexelsPerCycle});
 }
 
 const FamilyPolicy kPolicy(schema::Family::Adreno, kPreferences, choose);

@@ -62,7 +62,8 @@ bool canSplit(int64_t splits, const Workload &work, const CompileOptions &option
 
 bool suits(TilesAttr tiles, const Workload &work, const CompileOptions &options) {
   bool splits = work.anchor && tiles.getSplit() > 1;
-  bool canSplit = work.reducesFloats() || (work.contraction && elementTypeOf(work.anchor).isInteger(32));
+  bool canSplit =
+      work.reducesFloats() || (work.contraction && elementTypeOf(work.anchor).isInteger(32));
   return !work.attention && work.reductions.empty() && (!tiles.getFlat() || work.contraction) &&
          (!tiles.getHalfSums() || work.allowsHalfSums) && (!splits || canSplit) &&
          fits(options.target, tiles.getThreads(), sharedBytes(tiles, work));

@@ -5,10 +5,10 @@
 // each tile that fits the registers with each split, and takes the pair with the least estimate.
 
 #include "pumice/Graph/Analysis/ResolveAccess.h"
-#include "pumice/Schedule/Analysis/BlockDots.h"
-#include "pumice/Schedule/Policies/Policies.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
+#include "pumice/Schedule/Analysis/BlockDots.h"
+#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
@@ -118,9 +118,11 @@ private:
     // split divides K well, a small tile has the registers for a partial last iteration.
     for (bool isRagged : {false, true}) {
       SmallVector<Tiles> halves =
-          withSplits(isRagged ? SmallVector{kShortTile} : fitting(phone.halfTiles), kComponents, true, isRagged);
+          withSplits(isRagged ? SmallVector{kShortTile} : fitting(phone.halfTiles), kComponents,
+                     true, isRagged);
       llvm::erase_if(halves, [&](const Tiles &each) {
-        return phone.maxSplit > 1 && countSteps(each) * std::min(kComponents, work.reduction.back()) > kMaxHalfTerms;
+        return phone.maxSplit > 1 &&
+               countSteps(each) * std::min(kComponents, work.reduction.back()) > kMaxHalfTerms;
       });
       if (wantsHalves && !halves.empty())
         return halves;
@@ -153,7 +155,8 @@ private:
     });
   }
 
-  SmallVector<Tiles> withSplits(ArrayRef<TileSize> tiles, int64_t unroll, bool halfSums, bool isRagged = false) const {
+  SmallVector<Tiles> withSplits(ArrayRef<TileSize> tiles, int64_t unroll, bool halfSums,
+                                bool isRagged = false) const {
     int64_t room = unroll > kComponents ? INT64_MAX : roomBesideEpilogue(work, phone);
     int64_t depth = work.reduction.back();
     bool canSplit = work.reducesFloats() || elementTypeOf(work.anchor).isInteger(32);
@@ -161,7 +164,8 @@ private:
     for (TileSize tile : tiles) {
       for (int64_t split = 1; split <= (canSplit ? phone.maxSplit : 1); split *= 2) {
         // A partial last iteration takes more registers than a tile has to spare.
-        if (split > 1 && (tile.rows > 1 && !isRagged ? depth % (unroll * split) != 0 : depth < unroll * split))
+        if (split > 1 &&
+            (tile.rows > 1 && !isRagged ? depth % (unroll * split) != 0 : depth < unroll * split))
           break;
         // After a split, the epilogue takes one texel at a time. But if a thread has many of those,
         // their coordinates in a flat tile take the registers that the loop needs.
@@ -228,7 +232,8 @@ Attribute elementTiles(const Workload &work, const Phone &phone) {
                group.getBody()->getOps<graph::ConcatOp>().empty() &&
                llvm::any_of(group.getBody()->getOps<graph::ViewOp>(), isCostly);
   return Tiles{.threads = phone.threads,
-               .columns = pairs ? bandColumns(work.vec4sAcross() / 2, phone.threads) : phone.threads,
+               .columns =
+                   pairs ? bandColumns(work.vec4sAcross() / 2, phone.threads) : phone.threads,
                .texels = pairs ? 2 : 1}
       .toAttr(work.context);
 }

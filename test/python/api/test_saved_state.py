@@ -190,7 +190,9 @@ def test_a_buffer_that_a_module_changes_is_a_state() -> None:
     options = {"example_inputs": (torch.from_numpy(x), torch.tensor([0])), "state": "auto"}
     model = Variant().load(network, **options)
     for count, position in (1, 0), (2, 5), (2, 0):
-        assert_match(model.run({"x": x, "position": np.array([position])}), {"output": count * x[0]})
+        assert_match(
+            model.run({"x": x, "position": np.array([position])}), {"output": count * x[0]}
+        )
     network.rows += 1
     with pytest.raises(pumice.UnsupportedError, match="'rows'\n.*start those as zeros"):
         pumice.compile(network, **options)

@@ -35,9 +35,7 @@ def code_of(module: pumice.Module) -> str:
 
 @pytest.mark.parametrize("sums", ["fp32", "fp16"])
 def test_a_deep_layer_on_a_small_image_fills_the_gpu(sums: str) -> None:
-    graph = Graph(
-        "c = Conv(x, w)  y = Relu(c)", x=normal(1, 1024, 7, 7), w=weight(256, 1024, 1, 1)
-    )
+    graph = Graph("c = Conv(x, w)  y = Relu(c)", x=normal(1, 1024, 7, 7), w=weight(256, 1024, 1, 1))
     module = PHONE.compile(graph.model, accumulate=sums)
     with plan_of(module) as plan:
         (cost,) = (each for each in find_costs(plan) if "conv" in each.name)
@@ -52,7 +50,15 @@ def round_relaxed_results(words: tuple[int, ...]) -> list[int]:
 
     That is Veltkamp's splitting: with t = x * 8193, the result is t - (t - x).
     """
-    type_float, constant, function, decorate, add, subtract, multiply = 22, 43, 54, 71, 129, 131, 133
+    type_float, constant, function, decorate, add, subtract, multiply = (
+        22,
+        43,
+        54,
+        71,
+        129,
+        131,
+        133,
+    )
     vector_times_scalar, relaxed_precision, no_contraction = 142, 0, 42
     code = [(op, list(operands)) for _, op, operands in instructions(words)]
     relaxed = {args[0] for op, args in code if op == decorate and args[1] == relaxed_precision}

@@ -49,7 +49,8 @@ struct CausalBound {
   Coordinates comparisonCoordinates;
 };
 
-/// Returns where a sliding window starts, if a mask has one: query q sees only the keys k >= q + start.
+/// Returns where a sliding window starts, if a mask has one: query q sees only the keys k >= q +
+/// start.
 std::optional<Extent> findWindowStart(const Attention &attention);
 
 /// Whether the op computes the row maximum of a softmax, and nothing else reads it or the

@@ -18,8 +18,8 @@ from .cutting import cut
 from .functions import expand_functions, unsupported_operators
 from .graphs import all_nodes, default_opset, qualified_op, weights_of
 from .heads import find_head_sizes
-from .lending import LendingModel
 from .images import Input, add_images
+from .lending import LendingModel
 from .names import full_name, select_nodes
 from .nodes import convert_graph
 from .opsets import settle_opset

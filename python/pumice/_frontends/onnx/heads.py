@@ -15,7 +15,10 @@ def find_head_sizes(graph: onnx.GraphProto, fed: Container[str]) -> dict[str, in
     declared = {value.name: value for value in [*graph.value_info, *graph.output]}
     sizes = {}
     for node in graph.node:
-        if qualified_op(node) != "com.microsoft.GroupQueryAttention" or len(node.input) <= _PAST_KEY:
+        if (
+            qualified_op(node) != "com.microsoft.GroupQueryAttention"
+            or len(node.input) <= _PAST_KEY
+        ):
             continue
         past, result = inputs.get(node.input[_PAST_KEY]), declared.get(next(iter(node.output), ""))
         heads = next((a.i for a in node.attribute if a.name == "num_heads"), 0)

@@ -12,7 +12,9 @@ from ..._errors import BadInputError, UnsupportedError
 from ..._options import Shapes
 
 
-def to_onnx(model: Any, example_inputs: Any, shapes: Shapes, values: Any = None, has_state: bool = False) -> tuple[Any, Shapes]:
+def to_onnx(
+    model: Any, example_inputs: Any, shapes: Shapes, values: Any = None, has_state: bool = False
+) -> tuple[Any, Shapes]:
     """Exports a PyTorch model to ONNX. Any other model is returned as it is, with its shapes."""
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)

@@ -25,7 +25,9 @@ def expose_buffers(graph: onnx.GraphProto, names: list[str]) -> None:
     """Turns their initializers into inputs. A state starts as zeros, so they must too."""
     tensors = [tensor for tensor in graph.initializer if tensor.name in names]
     if filled := [tensor.name for tensor in tensors if onnx.numpy_helper.to_array(tensor).any()]:
-        raise _refusal(filled, "start those as zeros, and keep them on the device with state='auto'")
+        raise _refusal(
+            filled, "start those as zeros, and keep them on the device with state='auto'"
+        )
     for tensor in tensors:
         port = onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims, _MARK)
         graph.input.append(port)

@@ -26,7 +26,9 @@ from .sizes.space import Space
 from .sizes.watching import Watch
 
 
-def export(model: Any, example_inputs: Any, shapes: Shapes, values: Any) -> tuple[onnx.ModelProto, Shapes]:
+def export(
+    model: Any, example_inputs: Any, shapes: Shapes, values: Any
+) -> tuple[onnx.ModelProto, Shapes]:
     if isinstance(model, torch.nn.Module):
         # The module itself, if torch.compile has wrapped it.
         module = _with_hooks(getattr(model, "_orig_mod", model))

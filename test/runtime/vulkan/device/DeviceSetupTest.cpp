@@ -34,7 +34,8 @@ DeviceFacts makeFacts() {
           .computeUnits = 132,
           .subgroups = {.subgroupSize = 32,
                         .supportedStages = kCompute,
-                        .supportedOperations = eBasic | eVote | vk::SubgroupFeatureFlagBits::eArithmetic},
+                        .supportedOperations =
+                            eBasic | eVote | vk::SubgroupFeatureFlagBits::eArithmetic},
           .subgroupSizes = {.minSubgroupSize = 32,
                             .maxSubgroupSize = 32,
                             .maxComputeWorkgroupSubgroups = 16,

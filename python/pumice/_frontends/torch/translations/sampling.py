@@ -64,7 +64,9 @@ def _multinomial(
     if replacement and count != 1:
         # A parallel sum may grow by a last place at a class that has no weight.
         ends = weights.cumsum(-1).masked_fill(weights <= 0, 0).unsqueeze(-2)
-        marks = (1 - torch.rand(*weights.shape[:-1], count, 1, device=weights.device)) * ends.amax(-1, True)
+        marks = (1 - torch.rand(*weights.shape[:-1], count, 1, device=weights.device)) * ends.amax(
+            -1, True
+        )
         return (ends >= marks).int().argmax(-1)
     waits = -(-_uniform(weights)).log1p()
     keys = (weights / waits.clamp(min=2.0**-30)).masked_fill(weights <= 0, -math.inf)
