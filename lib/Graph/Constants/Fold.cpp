@@ -51,8 +51,8 @@ WeightOp deferToWeight(OpBuilder &builder, Operation *op) {
     if (!copies.contains(operand))
       copies.map(operand, cloneExpression(builder, operand));
   Operation *root = builder.clone(*op, copies);
-  // A weight's readers decide how it is stored. The mark would only tell equal weights apart.
-  setKeepsFp32(root, false);
+  // A weight's readers decide how it is stored. The marks would only tell equal weights apart.
+  Origin{op->getLoc()}.applyTo(root);
   builder.create<YieldOp>(op->getLoc(), root->getResult(0));
   return weight;
 }

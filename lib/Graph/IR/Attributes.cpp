@@ -3,6 +3,16 @@
 #include "pumice/Graph/IR/AttributeNames.h"
 
 namespace pumice::graph {
+namespace {
+
+void setFlag(Operation *op, StringRef name, bool isSet) {
+  if (isSet)
+    op->setDiscardableAttr(name, UnitAttr::get(op->getContext()));
+  else
+    op->removeDiscardableAttr(name);
+}
+
+} // namespace
 
 LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   Attribute value = attribute.getValue();
@@ -15,7 +25,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                                        .Case(kStates, isa<DictionaryAttr>(value))
                                        .Case(kSplitDispatch, isa<DenseI64ArrayAttr>(value))
                                        .Case(kRole, isa<RoleAttr>(value))
-                                       .Case(kKeepFp32, isa<UnitAttr>(value))
+                                       .Cases(kKeepFp32, kOneKernel, isa<UnitAttr>(value))
                                        .Case(kIfInfinite, isa<StringAttr>(value))
                                        .Case(kBlockDots, isa<IntegerAttr>(value))
                                        .Default(std::nullopt);
@@ -40,19 +50,19 @@ void setRole(Operation *op, std::optional<Role> role) {
 
 bool keepsFp32(Operation *op) { return !!op->getDiscardableAttr(kKeepFp32); }
 
-void setKeepsFp32(Operation *op, bool keeps) {
-  if (keeps)
-    op->setDiscardableAttr(kKeepFp32, UnitAttr::get(op->getContext()));
-  else
-    op->removeDiscardableAttr(kKeepFp32);
-}
+void setKeepsFp32(Operation *op, bool keeps) { setFlag(op, kKeepFp32, keeps); }
+
+bool isInOneKernel(Operation *op) { return !!op->getDiscardableAttr(kOneKernel); }
+
+void setInOneKernel(Operation *op, bool isIn) { setFlag(op, kOneKernel, isIn); }
 
 void Origin::applyTo(Operation *op) const {
   op->setLoc(location);
   setKeepsFp32(op, keepsFp32);
+  setInOneKernel(op, isInOneKernel);
 }
 
-Origin originOf(Operation *op) { return {op->getLoc(), keepsFp32(op)}; }
+Origin originOf(Operation *op) { return {op->getLoc(), keepsFp32(op), isInOneKernel(op)}; }
 
 Origin originOfTensor(Value tensor) {
   return tensor.getDefiningOp() ? originOf(tensor.getDefiningOp()) : Origin{tensor.getLoc()};
@@ -60,7 +70,8 @@ Origin originOfTensor(Value tensor) {
 
 Origin mergeOrigins(ArrayRef<Operation *> ops) {
   auto locations = llvm::map_to_vector(ops, [](Operation *op) { return op->getLoc(); });
-  return {FusedLoc::get(ops.front()->getContext(), locations), llvm::any_of(ops, keepsFp32)};
+  return {FusedLoc::get(ops.front()->getContext(), locations), llvm::any_of(ops, keepsFp32),
+          llvm::all_of(ops, isInOneKernel)};
 }
 
 bool isWide(Value tensor) {

@@ -36,10 +36,11 @@ constexpr StringLiteral kSplitDispatch = "graph.split_dispatch";
 /// counts those times from 0, and each of them may read the results that the earlier ones wrote.
 constexpr StringLiteral kRepeats = "graph.repeats";
 
-// On computations. Attributes.h reads and writes the first two.
+// On computations. Attributes.h reads and writes the first three.
 
 constexpr StringLiteral kRole = "graph.role";
 constexpr StringLiteral kKeepFp32 = "graph.keep_fp32";
+constexpr StringLiteral kOneKernel = "graph.one_kernel";
 /// The message with which a run fails if the op gives an infinity, or if its result overflows when
 /// it is stored. A rewrite that is valid only for finite numbers sets it. Unlike graph.assert, the
 /// check needs no tensor of its own.

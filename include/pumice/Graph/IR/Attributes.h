@@ -17,11 +17,17 @@ void setRole(Operation *op, std::optional<Role> role);
 bool keepsFp32(Operation *op);
 void setKeepsFp32(Operation *op, bool keeps = true);
 
+/// Whether an op is fused with all of its readers that have this mark too, and with no others,
+/// however much that recomputes. The ops that convert a camera frame have it.
+bool isInOneKernel(Operation *op);
+void setInOneKernel(Operation *op, bool isIn = true);
+
 /// What a new op inherits from the ops that it stands for.
 struct Origin {
   /// Names the model's nodes, for errors and profiles.
   Location location;
   bool keepsFp32 = false;
+  bool isInOneKernel = false;
 
   void applyTo(Operation *op) const;
 
