@@ -43,12 +43,15 @@ const schema::EntryT &getEntry(const PumiceModel *model) {
   return unwrap(model).getEntry(findEntry(model));
 }
 
-void describePort(const PumiceModel *model, Ports schema::EntryT::*side, size_t index,
-                  PumicePort *result) {
-  const Ports &ports = getEntry(model).*side;
+const schema::PortT &getPort(const Ports &ports, size_t index) {
   if (index >= ports.size())
     fail(BadInput, "there is no port ", index, " among ", ports.size());
-  const schema::PortT &port = *ports[index];
+  return *ports[index];
+}
+
+void describePort(const PumiceModel *model, Ports schema::EntryT::*side, size_t index,
+                  PumicePort *result) {
+  const schema::PortT &port = getPort(getEntry(model).*side, index);
   *notNull(result, "the result's address") = {
       port.name.c_str(),
       {static_cast<PumiceElement>(port.type), port.shape.size(), port.shape.data()},
@@ -233,6 +236,17 @@ PumiceStatus pumiceModelGetInput(const PumiceModel *model, size_t index, PumiceP
 
 PumiceStatus pumiceModelGetOutput(const PumiceModel *model, size_t index, PumicePort *port) {
   return attempt([&] { describePort(model, &schema::EntryT::outputs, index, port); });
+}
+
+PumiceStatus pumiceModelGetInputMultiple(const PumiceModel *model, size_t index, size_t axis,
+                                         int64_t *multiple) {
+  return attempt([&] {
+    std::vector<PortAxis> axes =
+        describeAxes(unwrap(model).getPlan(), getPort(getEntry(model).inputs, index));
+    if (axis >= axes.size())
+      fail(BadInput, "there is no axis ", axis, " among ", axes.size());
+    *notNull(multiple, "the result's address") = axes[axis].multipleOf;
+  });
 }
 
 PumiceStatus pumiceModelRun(PumiceModel *model, const PumiceInput *inputs, size_t inputCount,

@@ -203,6 +203,9 @@ size_t pumiceModelCountInputs(const PumiceModel *model);
 size_t pumiceModelCountOutputs(const PumiceModel *model);
 PumiceStatus pumiceModelGetInput(const PumiceModel *model, size_t index, PumicePort *port);
 PumiceStatus pumiceModelGetOutput(const PumiceModel *model, size_t index, PumicePort *port);
+/// Gives the number of which an input's size along this axis must be a multiple. It is usually 1.
+PumiceStatus pumiceModelGetInputMultiple(const PumiceModel *model, size_t index, size_t axis,
+                                         int64_t *multiple);
 
 /// The caller's memory of exactly the input's size, or else, if it is not NULL, a tensor.
 typedef struct PumiceInput {

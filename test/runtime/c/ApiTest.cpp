@@ -145,6 +145,26 @@ TEST_F(CApi, ListsBoundsAndGivesActualShapes) {
   EXPECT_THAT(pumiceModelRun(model, &input, 1, &output, 1), failsWith(PumiceBadInput, "[-4, -4]"));
 }
 
+TEST_F(CApi, TellsAndChecksTheMultipleOfASize) {
+  ModuleBuilder builder = makeRows();
+  builder.getPlan().variables[0]->min = builder.getPlan().variables[0]->multipleOf = 2;
+  ASSERT_EQ(reload(builder), PumiceOk);
+  int64_t rows = 0, columns = 0;
+  ASSERT_EQ(pumiceModelGetInputMultiple(model, 0, 0, &rows), PumiceOk);
+  ASSERT_EQ(pumiceModelGetInputMultiple(model, 0, 1, &columns), PumiceOk);
+  EXPECT_EQ(rows, 2);
+  EXPECT_EQ(columns, 1);
+  EXPECT_THAT(pumiceModelGetInputMultiple(model, 0, 2, &rows),
+              failsWith(PumiceBadInput, "no axis 2"));
+
+  std::array<int64_t, 2> given = {3, 4};
+  x = y = countFrom(0, 16);
+  input = {.data = x.data(), .bytes = 48, .shape = given.data()};
+  output = {.data = y.data(), .bytes = 64};
+  EXPECT_THAT(pumiceModelRun(model, &input, 1, &output, 1),
+              failsWith(PumiceBadInput, "must be a multiple of 2"));
+}
+
 TEST_F(CApi, SubmitsTensorsToACloneUnderATimer) {
   PumicePort port;
   PumiceTensor *buffer, *image, *alias;
