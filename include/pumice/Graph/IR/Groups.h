@@ -45,6 +45,8 @@ GroupOp outline(ArrayRef<Operation *> ops, GroupKind kind, const Roles &roles,
 
 /// Builds a group that only copies a tensor. Its result has no layout yet.
 GroupOp copyInGroup(OpBuilder &builder, Value source);
+/// Builds a group that lays tensors of one shape end to end in a vector. Several become f32.
+GroupOp flattenInGroup(OpBuilder builder, ValueRange tensors);
 
 } // namespace pumice::graph
 
