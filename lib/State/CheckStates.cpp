@@ -192,7 +192,7 @@ private:
   ArrayRef<EntryModule> entries;
   Location nowhere;
   /// By the states' names.
-  std::map<std::string, SmallVector<Use>> uses;
+  std::map<std::string, std::vector<Use>> uses;
 };
 
 } // namespace

@@ -183,7 +183,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
       });
     k.subgroupBarrier();
     // Few blocks are hidden by a mask whose bounds are known, and a branch costs registers.
-    if (llvm::none_of(graph::scoreInputsOf(attention, causalBound), &ScoreInput::variesByKey) ||
+    if (llvm::none_of(graph::scoreInputsOf(attention, causalBound),
+                      std::mem_fn(&ScoreInput::variesByKey)) ||
         window)
       return {};
 

@@ -148,7 +148,7 @@ Tensor power(const Node &n) {
       return n.g.broadcast(powerOfOneHalf(x), exponent.extents());
   }
   if (x.isFloat() && !n[1].isFloat() && mayLoseParity) {
-    auto [base, times] = alike(n.g.cast(x, exponent.element()), n[1]);
+    auto [base, times] = broadcastTogether(n.g.cast(x, exponent.element()), n[1]);
     return n.g.cast(floatToIntegerPower(base, times), x.element());
   }
   if (x.isFloat())
