@@ -41,6 +41,8 @@ constexpr PassInfo kPipeline[] = {
     {"hoist-slices", "Compute only the rows that a slice reads", onEachGraph<hoistSlices>},
     {"trim-windows", "Cut the taps that only meet padding from filters", onEachGraph<trimWindows>},
     {"multiply-bytes", "Give products of 8-bit tensors to integer dot products", multiplyBytes},
+    {"fold-taps", "Turn taps into channels where a convolution has very few",
+     onEachGraph<foldTaps>},
     {"apply-winograd", "Trade products of 3 x 3 convolutions for additions", applyWinograd},
     {"split-rows", "Cut reductions over a few long rows into parts", onEachGraph<splitRows>},
     {"expand-sort-scan", "Turn scans, sorts and searches into dispatches", expandSortScan},

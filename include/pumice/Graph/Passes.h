@@ -17,6 +17,7 @@ void extendEpilogues(func::FuncOp function, const CompileOptions &options);
 void mergeProducts(func::FuncOp function, const CompileOptions &options);
 void hoistSlices(func::FuncOp function, const CompileOptions &options);
 void trimWindows(func::FuncOp function, const CompileOptions &options);
+void foldTaps(func::FuncOp function, const CompileOptions &options);
 LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options);
 LogicalResult applyWinograd(ModuleOp module, const CompileOptions &options);
 void splitRows(func::FuncOp function, const CompileOptions &options);

@@ -57,6 +57,29 @@ def test_a_grouped_convolution_runs_on_matrices(graph: Graph) -> None:
     assert_match(load(matrices([2, 2, 1]), graph.model).run(graph.feeds), graph.expected, "fp16")
 
 
+NARROW = {
+    "rows": Graph(
+        "c = Conv<pads=[4,3,2,5], strides=[2,1], dilations=[1,2]>(x, w, b)  y = Relu(c)",
+        x=normal(1, 32, 160, 120),
+        w=weight(3, 32, 7, 9),
+        b=weight(3),
+    ),
+    "whole-window": Graph(
+        "y = Conv<pads=[1,1,1,1]>(x, w)", x=normal(2, 64, 130, 120), w=weight(2, 64, 3, 3)
+    ),
+}
+
+
+@for_each(NARROW)
+def test_a_narrow_convolution_has_its_taps_as_channels(graph: Graph) -> None:
+    module = HALVES.compile(graph.model)
+    loaded = open_device("vulkan").load(module)
+    assert_match(loaded.run(graph.feeds), graph.expected, "fp16")
+    rows = loaded.profile(graph.feeds, warm_up_s=0, duration_s=0, peaks=False).rows
+    (product,) = (row for row in rows if "matrices" in row.schedule)
+    assert product.outputs[0].shape[1] == 9 * graph.expected["y"].shape[1]
+
+
 SPLIT = {
     "product": Graph(
         "p = MatMul(a, w)  s = Add(p, r)  y = Relu(s)",
