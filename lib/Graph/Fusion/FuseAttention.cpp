@@ -7,13 +7,19 @@
 // 1. matchAttention() finds the two matmuls and the ops between them.
 // 2. Literal scales on the queries and keys move behind the first matmul. That happens even if the
 //    target prefers separate kernels.
-// 3. The group takes copies of its operands' views and of the ops that expand a mask, and an
+// 3. A large constant mask that is a triangle or a band becomes comparisons of positions, from
+// which
+//    kernels can tell the blocks to skip.
+// 4. The group takes copies of its operands' views and of the ops that expand a mask, and an
 //    epilogue of transposes and element-wise ops.
 
 #include "MatchAttention.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Constants/Bands.h"
+#include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/Fusion/FusionBudget.h"
+#include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
@@ -29,6 +35,8 @@ constexpr int64_t kMaxHeadSize = 256;
 /// Attention with this many scores is fused on every target, so that memory does not grow with the
 /// square of the length. The scores and their softmax would take 64 MiB in fp16.
 constexpr int64_t kManyScores = 1 << 24;
+/// A mask of fewer keys hides few whole blocks.
+constexpr int64_t kLeastBandKeys = 256;
 /// The most levels of a mask's ops that are recomputed for each score, and the most element-wise
 /// ops in the epilogue.
 constexpr int kMaxSteps = 6;
@@ -72,6 +80,41 @@ void scaleLast(MatMulOp product) {
                                                 ValueRange{product, factor});
     product.getResult().replaceAllUsesExcept(scaled, scaled);
   }
+}
+
+Tensor buildBand(graph::Builder &g, const Band &band, Value like) {
+  Extents extents = extentsOf(like);
+  Coordinates at = g.axes(rankOf(like));
+  Tensor distance = g.index(extents, at.back() - at.end()[-2], g.i32);
+  Tensor isInside = lessEqual(distance, static_cast<double>(band.last));
+  if (band.first)
+    isInside = min(isInside, lessEqual(static_cast<double>(*band.first), distance));
+  if (elementTypeOf(like) == g.i1)
+    return band.inside != 0 ? isInside : logicalNot(isInside);
+  return select(isInside, g.scalar(elementTypeOf(like), band.inside), band.outside);
+}
+
+/// Replaces a mask's constant bands, which may be combined with other masks, by comparisons.
+/// `seen` keeps layers that share a mask from evaluating it again.
+void exposeBands(Value mask, int steps, DenseSet<Value> &seen) {
+  Operation *op = mask.getDefiningOp();
+  if (!op || steps == 0 || rankOf(mask) < 2 || shapeOf(mask).back() < kLeastBandKeys ||
+      shapeOf(mask).end()[-2] < 2 || !seen.insert(mask).second)
+    return;
+  bool isMask = isFloat(mask) || elementTypeOf(mask).isInteger(1);
+  if (isMask && !isa<BroadcastOp>(op) && followsFromConstants(mask)) {
+    if (std::optional<Band> band = findBand(mask)) {
+      IRRewriter rewriter(op);
+      graph::Builder g(rewriter, originOf(op));
+      Value comparisons = buildBand(g, *band, mask);
+      seen.insert(comparisons);
+      mask.replaceAllUsesWith(comparisons);
+      return;
+    }
+  }
+  if (isView(op) || isa<MapOp>(op))
+    for (Value operand : llvm::to_vector(op->getOperands()))
+      exposeBands(operand, steps - 1, seen);
 }
 
 /// Returns the size of the largest tensor that a kernel must read to recompute the value.
@@ -218,14 +261,21 @@ bool isWorthFusing(const AttentionMatch &match, const CompileOptions &options) {
 } // namespace
 
 void fuseAttention(func::FuncOp function, const CompileOptions &options) {
+  DenseSet<Value> masks;
   for (MatMulOp output : llvm::to_vector(function.getOps<MatMulOp>())) {
     std::optional<AttentionMatch> match = matchAttention(output);
     if (!match)
       continue;
     scaleLast(match->queryKey);
     match = matchAttention(output);
-    if (match && isWorthFusing(*match, options))
-      buildGroup(*match, options);
+    if (!match || !isWorthFusing(*match, options))
+      continue;
+    for (auto [op, role] : match->roles)
+      if (role == Role::Scores)
+        for (Value operand : llvm::to_vector(op->getOperands()))
+          if (!match->roles.contains(operand.getDefiningOp()))
+            exposeBands(operand, kMaxSteps, masks);
+    buildGroup(*match, options);
   }
   eraseDeadOps(function);
 }

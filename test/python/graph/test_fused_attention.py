@@ -8,7 +8,7 @@ import pytest
 
 import pumice
 from forms import open_axes, without_oracle
-from graphs import Graph, booleans, exactly, normal, positive, weight
+from graphs import Constant, Graph, booleans, exactly, normal, positive, weight
 from matching import (
     Variant,
     assert_match,
@@ -377,6 +377,53 @@ def test_keys_after_the_query_are_not_read(mask: str, seen: int) -> None:
         never=-np.inf,
     )
     assert_match(FLOATS.load(graph.model).run(spoil(graph.feeds, seen)), graph.expected)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "kind", "schedule"),
+    [
+        (-999, 0, "booleans", None),
+        (-7, 90, "floats", teams(64, 1, 2, 2, splits=2)),
+        (150, 170, "booleans", teams(64, 1, 1, 1)),
+        (100, 130, "floats", (matrices, [1, 1], [1, 1])),
+        (100, 130, "booleans", (by_subgroups, 2, [1, 1])),
+    ],
+)
+def test_keys_outside_a_constant_band_are_not_read(first, last, kind, schedule) -> None:
+    queries, keys = 20, 320
+    distance = np.arange(keys) - np.arange(queries)[:, None]
+    seen = (first <= distance) & (distance <= last)
+    graph = Graph(
+        "y = Attention(q, k, v, band)",
+        opset=23,
+        q=normal(1, 2, queries, 8),
+        k=normal(1, 2, keys, 8),
+        v=normal(1, 2, keys, 8),
+        band=Constant(
+            exactly(seen, np.bool_) if kind == "booleans" else exactly(np.where(seen, 0, -np.inf))
+        ),
+    )
+    if isinstance(schedule, tuple):
+        schedule = schedule[0](*schedule[1:])
+    module = compile_with(schedule, graph.model) if schedule else HALVES.compile(graph.model)
+    # A workgroup takes up to 64 queries, and starts at a whole block of keys.
+    feeds = spoil(graph.feeds, last + 64)
+    feeds["v"][..., : max(first - 32, 0), :] = np.nan
+    assert_match(run(module, feeds), graph.expected, "fp16")
+
+
+def test_a_constant_mask_that_is_nearly_a_band_is_kept() -> None:
+    seen = np.stack([np.tri(20, 300, 100, np.bool_)] * 2)
+    seen[1, 17, 250] = True
+    graph = Graph(
+        "y = Attention(q, k, v, mask)",
+        opset=23,
+        q=normal(1, 2, 20, 8, scale=0.01),
+        k=normal(1, 2, 300, 8),
+        v=exactly(np.where(np.arange(300)[:, None] == 250, 100, np.ones((1, 2, 1, 8)))),
+        mask=Constant(exactly(seen[None], np.bool_)),
+    )
+    FLOATS.check(graph)
 
 
 def test_a_cache_is_read_up_to_the_length_on_the_device() -> None:
