@@ -4,6 +4,7 @@ Among them they have every value that a file may give a parameter, and a file ca
 """
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -51,11 +52,11 @@ class Kind:
         schedule = self.schedule(row)
         module, _ = self.compile({self.key: f"#schedule.{schedule}"})
         # A default is not printed.
-        assert schedule.replace(", prefetch = 1", "") in schedules_of(module)
+        assert re.sub(r", (prefetch|splits) = 1\b", "", schedule) in schedules_of(module)
         return module
 
     def is_large(self, row: tuple) -> bool:
-        return "<threads" in self.text and row[0] > MOST_THREADS
+        return "<threads = {}" in self.text and row[0] > MOST_THREADS
 
     @cached_property
     def key(self) -> str:
@@ -140,7 +141,7 @@ KINDS = {
             (256, 1, 1, 1, 4, ""),
             (64, 2, 2, 2, 8, ""),
             (128, 4, 4, 4, 4, ""),
-            (64, 8, 8, 1, 4, ""),
+            (64, 8, 8, 3, 4, ""),
             (256, 16, 16, 1, 4, ""),
             (64, 32, 1, 1, 4, ""),
             (1024, 16, 4, 1, 4, ""),
@@ -161,6 +162,19 @@ KINDS = {
             (1, 4, 2, 1, ""),
             *[(1, across, 1, 1, "") for across in range(5, 17)],
         ],
+        always=1,
+    ),
+    "attention_subgroups": Kind(
+        ATTENTION,
+        "attention_subgroups<shape = SHAPE, subgroups = {}, fragments = [{}, {}], "
+        "subgroup_size = SIZE{}>",
+        [(1, 1, 2, ""), (2, 2, 2, ", double_buffer = true"), (4, 1, 4, ""), (8, 1, 2, "")],
+        always=0,
+    ),
+    "splits": Kind(
+        ATTENTION,
+        "attention_teams<threads = 64, slices = 1, parts = 2, rows = 1, keys = 4, splits = {}{}>",
+        [(2**power, "") for power in (1, 0, *range(2, 6))],
         always=1,
     ),
 }
