@@ -89,7 +89,7 @@ void foldTaps(func::FuncOp function, const CompileOptions &options) {
   for (ConvOp conv : llvm::filter_to_vector(function.getOps<ConvOp>(), isProfitable)) {
     bool isHalf = options.precision == Precision::Model ? elementTypeOf(conv).isF16()
                                                         : options.precision == Precision::FP16;
-    if (!isHalf || !isFloat(conv))
+    if (!isHalf || !isa<FloatType>(elementTypeOf(conv)))
       continue;
     rewriter.setInsertionPoint(conv);
     graph::Builder g(rewriter, originOf(conv));
