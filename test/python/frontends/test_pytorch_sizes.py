@@ -68,6 +68,16 @@ def test_each_branch_on_a_size_gets_a_trace(name):
         check(model, BRANCHES[name], torch.randn(rows, 3))
 
 
+def test_only_the_multiples_of_a_dim_are_traced():
+    def fold(x):
+        assert x.shape[0] % 4 == 0
+        return x.reshape(-1, 4, 3).amax(1).repeat_interleave(4, 0) - x
+
+    model = load(fold, example=5, dim=pumice.Dim("rows", max=18, multiple_of=4))
+    for rows in 16, 4, 12:
+        check(model, fold, torch.randn(rows, 3))
+
+
 @full
 def test_a_branch_on_an_empty_input():
     def mean(x):

@@ -15,6 +15,7 @@ from ..._dim import Dim
 from ..._errors import BadInputError, quoted
 from ..._options import Shapes
 from ..onnx.shapes import Size, check_agreement, check_shape, check_size
+from .sizes.space import nearest_size
 
 
 class Examples:
@@ -52,8 +53,7 @@ class Examples:
             for axis, dim in enumerate(shape):
                 if isinstance(dim, Dim):
                     self.dims[dim.name], self.axes[name, axis] = dim, dim.name
-                    size = min(max(example.shape[axis], dim.min, 2), dim.max)
-                    self.sizes.setdefault(dim.name, size)
+                    self.sizes.setdefault(dim.name, nearest_size(dim, max(example.shape[axis], 2)))
 
     def resize(self, sizes: Mapping[str, int]) -> tuple[Any, Any, Any]:
         """Returns the args, kwargs and `dynamic_shapes` with which to trace at these sizes."""

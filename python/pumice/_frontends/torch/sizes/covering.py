@@ -122,7 +122,7 @@ class _Cover:
                 match assumption.condition:
                     case "eq", str() as other, int() as size if other == name and size > 1:
                         origins.setdefault(size, assumption.origin)
-            if len(origins) > 2 and dim.max - dim.min >= _MAX_CASES:
+            if len(origins) > 2 and dim.max - dim.min >= _MAX_CASES * dim.multiple_of:
                 raise UnsupportedError(
                     f"the module needs a trace for each size of '{name}', "
                     f"{next(iter(origins.values()))}\n"

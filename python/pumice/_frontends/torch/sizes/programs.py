@@ -19,7 +19,7 @@ from .expressions import Assumption, Expression, Point, Symbols, all_of, spell
 from .guards import read_guards
 from .joining import Case, Check, join
 from .shape_rules import find_shape_assumptions
-from .space import Space
+from .space import Space, nearest_size
 from .watching import Watch
 
 _ASSERT = torch.ops.aten._assert_scalar.default
@@ -44,7 +44,7 @@ def convert_checked(
     symbols = Symbols(sizes)
     example = {name: hint_of(size) for name, size in sizes}
     dims = {n: s if isinstance(s, Dim) else Dim(n, min=s, max=s) for n, s in bounds.items()}
-    space = Space(dims, {n: min(max(example[n], d.min), d.max) for n, d in dims.items()})
+    space = Space(dims, {n: nearest_size(d, example[n]) for n, d in dims.items()})
     assumptions = recorded_assumptions(program, symbols, axes)
     region = space.where(all_of(assumption.condition for assumption in assumptions))
     assumptions += find_shape_assumptions(program, symbols, space, example, region)

@@ -28,7 +28,8 @@ class Space:
     def __init__(self, dims: Mapping[str, Dim], example: Mapping[str, int]) -> None:
         self.dims = dims
         centre = np.array([example[name] for name in dims], np.int64)
-        points = _list_points(list(dims.values()), centre)
+        units = np.array([dim.multiple_of for dim in dims.values()], np.int64)
+        points = _list_points(list(dims.values()), centre // units) * units
         distance = np.abs(points - centre)
         small = ((points < 2) & (distance > 0)).sum(1)
         points = points[np.lexsort([distance.sum(1), (distance > 0).sum(1), small])]
@@ -55,19 +56,24 @@ class Space:
         ranges = {name: _sizes(self.dims[name]) for name in names_in(condition)}
         if math.prod(map(len, ranges.values())) > _PROVED:
             return False
-        mesh = np.ix_(*(np.arange(sizes.start, sizes.stop) for sizes in ranges.values()))
+        mesh = np.ix_(*(np.arange(s.start, s.stop, s.step) for s in ranges.values()))
         return bool(np.all(evaluate(condition, dict(zip(ranges, mesh, strict=True)))))
 
 
+def nearest_size(dim: Dim, size: int) -> int:
+    """The least size of the Dim from `size` on, or else its largest."""
+    return min(max(size + -size % dim.multiple_of, dim.min), dim.max)
+
+
 def _sizes(dim: Dim) -> range:
-    return range(dim.min, dim.max + 1)
+    return range(dim.min, dim.max + 1, dim.multiple_of)
 
 
 def _list_points(dims: list[Dim], centre: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The centre and the points count each dimension in units of its `multiple_of`."""
     counts = [len(_sizes(dim)) for dim in dims]
-    lows, highs = (
-        np.array([getattr(dim, end) for dim in dims], np.int64) for end in ("min", "max")
-    )
+    lows = np.array([dim.min // dim.multiple_of for dim in dims], np.int64)
+    highs = np.array([dim.max // dim.multiple_of for dim in dims], np.int64)
     if math.prod(counts) <= _SEARCHED:
         return np.indices(counts).reshape(len(dims), math.prod(counts)).T + lows
 
