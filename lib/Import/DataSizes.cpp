@@ -61,6 +61,27 @@ struct Terms {
 
 unsigned numberOf(Index symbol) { return cast<AffineSymbolExpr>(symbol).getPosition(); }
 
+SmallVector<graph::ReadSizeOp> findUnusedReads(ModuleOp module) {
+  SmallVector<graph::ReadSizeOp> reads;
+  module.walk([&](graph::ReadSizeOp read) { reads.push_back(read); });
+  if (reads.empty())
+    return reads;
+  llvm::SetVector<Attribute> mentions;
+  module.getBodyRegion().walk([&](Operation *op) {
+    mentions.insert(op->getAttrDictionary());
+    for (Type type : op->getResultTypes())
+      mentions.insert(TypeAttr::get(type));
+  });
+  DenseSet<int64_t> used;
+  for (Index variable :
+       graph::variablesOf(ArrayAttr::get(module.getContext(), mentions.getArrayRef())))
+    used.insert(numberOf(variable));
+  llvm::erase_if(reads, [&](graph::ReadSizeOp read) {
+    return used.contains(static_cast<int64_t>(read.getVariable()));
+  });
+  return reads;
+}
+
 } // namespace
 
 bool isKnownInput(const Node &n, size_t position) {
@@ -307,26 +328,15 @@ void limitOutputs(const Node &n, MutableArrayRef<Value> outputs, ArrayRef<Index>
 }
 
 void eraseUnusedReads(ModuleOp module) {
-  SmallVector<graph::ReadSizeOp> reads;
-  module.walk([&](graph::ReadSizeOp read) { reads.push_back(read); });
-  if (reads.empty())
-    return;
-  llvm::SetVector<Attribute> mentions;
-  module.getBodyRegion().walk([&](Operation *op) {
-    mentions.insert(op->getAttrDictionary());
-    for (Type type : op->getResultTypes())
-      mentions.insert(TypeAttr::get(type));
-  });
-  DenseSet<int64_t> used;
-  for (Index variable :
-       graph::variablesOf(ArrayAttr::get(module.getContext(), mentions.getArrayRef())))
-    used.insert(numberOf(variable));
-  for (graph::ReadSizeOp read : reads) {
-    if (used.contains(static_cast<int64_t>(read.getVariable())))
-      continue;
-    auto function = read->getParentOfType<func::FuncOp>();
-    read.erase();
-    graph::eraseDeadOps(function);
+  // What was computed for one read-back may have been the only user of another.
+  for (SmallVector<graph::ReadSizeOp> unused; !(unused = findUnusedReads(module)).empty();) {
+    llvm::SetVector<func::FuncOp> functions;
+    for (graph::ReadSizeOp read : unused) {
+      functions.insert(read->getParentOfType<func::FuncOp>());
+      read.erase();
+    }
+    for (func::FuncOp function : functions)
+      graph::eraseDeadOps(function);
   }
 }
 

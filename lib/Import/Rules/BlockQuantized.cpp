@@ -29,7 +29,7 @@ int64_t positiveInteger(const Node &n, StringRef name, std::optional<int64_t> fa
 /// with an axis for the blocks.
 Tensor reshapeChecked(Tensor x, const Extents &extents, const Twine &what) {
   if (x.extents().count() != extents.count())
-    refuse(what + " has the shape " + x.extents().str() + ", but needs the elements of " +
+    refuse(what + " has the shape " + shown(x.extents()) + ", but needs the elements of " +
            extents.str());
   return x.getBuilder().reshape(x, extents);
 }

@@ -176,7 +176,7 @@ Tensor convTranspose(const Node &n) {
   int64_t groups = n.integer("group", 1);
   if (fixed(x.extent(1), "a number of channels") != shape[0] || product(shape) == 0 || groups < 1 ||
       shape[0] % groups != 0)
-    refuse("the input " + x.extents().str() + " does not suit the filter " + toString(shape) +
+    refuse("the input " + shown(x.extents()) + " does not suit the filter " + toString(shape) +
            " with " + Twine(groups) + " groups of channels");
   PaddedWindow window = readTransposedWindow(n, x.extents().part(2), ArrayRef(shape).drop_front(2));
 

@@ -12,7 +12,7 @@ namespace {
 /// [batch, sequence, head * feature].
 Tensor inputOf(const Node &n) {
   if (n[0].rank() != 3 && n[0].rank() != 4)
-    refuse("the input has the shape " + n[0].extents().str() + ", but needs 3 or 4 axes");
+    refuse("the input has the shape " + shown(n[0].extents()) + ", but needs 3 or 4 axes");
   return floats(n[0]);
 }
 

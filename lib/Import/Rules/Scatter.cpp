@@ -149,7 +149,7 @@ Tensor scatterND(const Node &n) {
   int64_t depth = fixed(batch.pop_back_val(), "a length of the indices' last axis");
   if (depth > n[0].rank())
     refuse("an index has " + Twine(depth) + " coordinates, but the data has the shape " +
-           extents.str());
+           shown(extents));
   Tensor updates = updatesOf(n, joined(batch, extents.part(depth)));
   if (Tensor mask = findMask(n); mask && n.string("reduction", "none") == "none")
     return scatterThroughMask(n, n[0], mask, updates);

@@ -28,7 +28,7 @@ int64_t transformLength(const Extent &extent) {
 Tensor readSignal(const Node &n, Tensor x) {
   n.g.keepFp32();
   if (x.extent(-1) != 1 && x.extent(-1) != 2)
-    refuse("the last axis of the signal " + x.extents().str() + " must have 1 or 2 elements");
+    refuse("the last axis of the signal " + shown(x.extents()) + " must have 1 or 2 elements");
   return n.g.cast(x, n.g.f32);
 }
 

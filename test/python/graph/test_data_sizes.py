@@ -222,7 +222,7 @@ def test_the_graph_gives_the_bound(nodes: str) -> None:
     graph = Graph(f"{nodes}  y = Range(zero, n, one)", x=exactly([3, 0, 14.5, 2, -9]), **constants)
     # A plain number is only for the sizes that have no bound.
     model = CPU.load(open_model(graph), max_sizes=2)
-    assert model.module.outputs["y"].shape[0].max <= BOUNDS[nodes]
+    assert model._module.outputs["y"].shape[0].max <= BOUNDS[nodes]
     assert_match(model.run(graph.feeds), graph.expected)
 
 
@@ -231,7 +231,7 @@ def test_a_named_node_gets_a_lower_bound_than_the_graphs() -> None:
         return Graph("[found] y = NonZero(x)", x=exactly(np.arange(50) < count, np.bool_))
 
     model = CPU.load(open_model(family(1)), max_sizes={"found": 6})
-    assert model.module.outputs["y"].shape[1].max == 6
+    assert model._module.outputs["y"].shape[1].max == 6
     assert_match(model.run(family(6).feeds), family(6).expected)
     with pytest.raises(pumice.BadInputError, match="would be 7"):
         model.run(family(7).feeds)
