@@ -15,10 +15,21 @@ from ..onnx.graphs import rename_tensors
 _MARK = "a buffer that the model changes"
 
 
-def changed_buffers(program: ExportedProgram) -> list[str]:
-    """In the order in which the exporter adds their next values to the outputs."""
-    specs = program.graph_signature.output_specs
-    return [spec.target for spec in specs if spec.kind == OutputKind.BUFFER_MUTATION]
+def return_buffers(program: ExportedProgram) -> list[str]:
+    """Makes the changed buffers' next values the last results, and returns their names.
+
+    The exporter would drop them.
+    """
+    specs, output = program.graph_signature.output_specs, program.graph.output_node()
+    pairs = zip(specs, output.args[0], strict=True)
+    ordered = sorted(pairs, key=lambda pair: pair[0].kind == OutputKind.BUFFER_MUTATION)
+    specs[:], output.args = [spec for spec, _ in ordered], (tuple(node for _, node in ordered),)
+    names = []
+    for spec in specs:
+        if spec.kind == OutputKind.BUFFER_MUTATION:
+            names.append(spec.target)
+            spec.kind, spec.target = OutputKind.USER_OUTPUT, None
+    return names
 
 
 def expose_buffers(graph: onnx.GraphProto, names: list[str]) -> None:

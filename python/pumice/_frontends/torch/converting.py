@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from ..._errors import Error, UnsupportedError, quoted
 from ..onnx.graphs import fed_inputs, rename_tensors
-from .buffers import changed_buffers, expose_buffers
+from .buffers import expose_buffers, return_buffers
 from .dimensions import path_parts
 from .lowering import decompose, translate
 from .sizes.watching import describe_line, is_users
@@ -28,8 +28,8 @@ def convert(program: ExportedProgram) -> onnx.ModelProto:
     with exporter("convert the model to ONNX"):
         decomposed = decompose(program)
         _refuse_changes(decomposed)
+        buffers = return_buffers(decomposed)
         model = translate(decomposed)
-    buffers = changed_buffers(decomposed)
     expose_buffers(model.graph, buffers)
     _name_outputs(model.graph, _output_names(program) + [f"present_{name}" for name in buffers])
     return model

@@ -109,7 +109,10 @@ class _Cover:
             share_weights(model, self._cases[0].model, len(self._cases))
         region = self._region(trace, converting)
         pinned = trace.symbols.numbers()
-        self._cases.append(Case(region, model, result_shapes(program, trace.symbols), pinned))
+        shapes = result_shapes(program, trace.symbols)
+        # The other outputs are the next values of buffers.
+        shapes += [[None] for _ in model.graph.output[len(shapes) :]]
+        self._cases.append(Case(region, model, shapes, pinned))
         self._sources.append((trace, converting))
         return region
 
