@@ -36,7 +36,7 @@ FLAGS = ["--target=vulkan", f"--context={CONTEXT}", "--precision=fp32", "--chunk
 @pytest.fixture(scope="module")
 def network() -> Any:
     network = make_network("llama", num_hidden_layers=1, tie_word_embeddings=False)
-    network.generation_config.eos_token_id = [greedy(network, [9, 9], 3)[-1]]
+    network.generation_config.eos_token_id = [greedy(network, [9, 8], 3)[-1]]
     return network
 
 
@@ -96,7 +96,7 @@ def test_an_answer_ends_with_a_reason(model: LanguageModel, network: Any) -> Non
     assert "".join(piece.text for piece in pieces) == spell(greedy(network, [7, 9], 5))
     assert model.stop_reason == "max_tokens"
     assert answer(model, None, max_tokens=2) == greedy(network, [7, 9], 7)[5:]
-    assert (answer(model, [9, 9]), model.stop_reason) == (greedy(network, [9, 9], 2), "end")
+    assert (answer(model, [9, 8]), model.stop_reason) == (greedy(network, [9, 8], 2), "end")
     assert answer(model, TOKENS[:37]) == greedy(network, TOKENS[:37], 4)
     assert model.stop_reason == "context"
 

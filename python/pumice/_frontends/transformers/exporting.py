@@ -140,7 +140,8 @@ class _Exporter:
 
     def _export_step(self, name: str, example: Tensor, states: Tensors) -> Entry:
         past, source = Dim("past", min=0, max=self._context), self._source_length()
-        shapes = {name: (1, Dim("tokens", max=self._chunk), *example.shape[2:])}
+        tokens = Dim("tokens", max=self._chunk) if self._chunk > 1 else 1
+        shapes = {name: (1, tokens, *example.shape[2:])}
         shapes |= _cache_shapes(states, past) | _cache_shapes(self._given, source)
         pairs = {state: next_name(state) for state in states}
         read = dict.fromkeys(filter(grows, self._given))
@@ -166,10 +167,10 @@ class _Exporter:
     def _trace(self, module: Any, examples: Tensors, shapes: Any, state: Any) -> Entry:
         # PyTorch names a tensor in a dict after the parameter and the key.
         prefix = "inputs_"
-        traced, shapes = export(module, (examples,), {prefix + n: s for n, s in shapes.items()})
+        general = {prefix + name: [*map(_general, shape)] for name, shape in shapes.items()}
+        traced, _ = export(module, (examples,), general, None)
         refuse_buffers(traced.graph)
         rename_tensors(traced.graph, lambda name: name.removeprefix(prefix))
-        shapes = {name.removeprefix(prefix): shape for name, shape in shapes.items()}
         # Options and profiles name a node by its path in the network, without our wrapper.
         for node in all_nodes(traced.graph.node):
             for note in node.metadata_props:
@@ -192,6 +193,15 @@ def _example_source(network: Any) -> Tensors:
         f"the encoder of this {config.model_type} model takes '{network.main_input_name}', "
         "whose shape is not known\n  compile its encoder and its decoder with pumice.compile"
     )
+
+
+def _general(size: int | Dim) -> int | Dim:
+    """Leaves out the sizes 0 and 1, for each of which PyTorch would trace the network again.
+
+    The check has shown that an empty cache and a single token are right. The ways that Transformers
+    has for them are only shortcuts.
+    """
+    return Dim(size.name, min=2, max=max(size.max, 3)) if isinstance(size, Dim) else size
 
 
 def _as_inputs(outputs: Tensors) -> Tensors:
