@@ -203,3 +203,23 @@ def test_an_open_head_size_follows_from_the_attention() -> None:
     for past in source.graph.input[1:]:
         past.type.tensor_type.shape.dim[3].dim_param = "kv_cache_dim"
     step_through(Variant("llvm").load(source, state="auto", shapes=RING), [2])
+
+
+@pytest.mark.parametrize("variant", [COVERING[0], Variant("llvm")], ids=str)
+def test_a_cache_may_grow_inside_a_branch(variant: Variant) -> None:
+    source = parse("""main(float[seq, 4] x, float[past, 4] past, bool[1] cached)
+                          => (float[?, 4] y, float[?, 4] present) {
+        y, present = If(cached) <
+            then_branch = later() => (a, b) { c = Concat<axis=0>(past, x) b = Identity(c) a = Neg(c) },
+            else_branch = first() => (d, e) { e = Abs(x) d = Neg(e) }>
+    }""")
+    model, reference = variant.load(source, state="auto", shapes=SHAPES), Reference(source)
+    for seed, count in enumerate([3, 1, 2, 1]):
+        feeds = {"x": draw(count, 4, seed=seed), "cached": np.array([seed > 0])}
+        assert_match(model.run(feeds), reference.run(feeds), variant.precision)
+    feeds["cached"] = np.array([False])
+    with pytest.raises(BadInputError, match="starts the cache 'past' anew"):
+        model.run(feeds)
+    assert_match(model.get_state(), reference.state, variant.precision)
+    model.reset()
+    assert_match(model.run(feeds), {"y": -abs(feeds["x"])}, variant.precision)

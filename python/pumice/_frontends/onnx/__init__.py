@@ -13,6 +13,7 @@ from ..._errors import BadInputError, Error, UnsupportedError
 from ..._images import Image
 from ..._options import Shapes
 from ..._state import State, pair_by_name
+from .branches import hoist_appends
 from .checking import check, open_model
 from .cutting import cut
 from .functions import expand_functions, unsupported_operators
@@ -54,13 +55,14 @@ def read(
     shapes = {**shapes, **{name: tuple(fixed[name].dims) for name in fixed if name in listed}}
 
     outline = make_outline(model, {*fed, *fixed})
+    states = _state_ports(state, fed, model.graph)
     if outputs is not None:
-        needed = cut(outline.graph, outputs, _state_ports(state, fed, model.graph), fed)
+        needed = cut(outline.graph, outputs, states, fed)
         fed = [name for name in fed if name in needed]
         weights = {name: weight for name, weight in weights.items() if name in needed}
     check(outline, label)
 
-    nodes = list(expand_functions(outline).graph.node)
+    nodes = hoist_appends(list(expand_functions(outline).graph.node), states, weights)
     with _listing_unsupported(nodes):
         opset = settle_opset(default_opset(model), nodes)
         sizes = fix_shapes(ports, {**find_head_sizes(model.graph, fed), **shapes}, fed)
