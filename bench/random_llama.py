@@ -18,7 +18,7 @@ import pumice
 
 GROUP = 32
 # Of whole numbers that are uniform from -8 to 7.
-_DEVIATION = 4.6
+DEVIATION = 4.6
 _PAGE = 4096
 _CONTRIBUTED = {
     "GatherBlockQuantized",
@@ -45,7 +45,7 @@ class Sizes:
     @property
     def prompt(self) -> int:
         """The most tokens in one run."""
-        return self.context // 2
+        return min(self.context // 2, 512)
 
     def cache_shape(self, length: int | str) -> tuple[int | str, ...]:
         return (1, self.kv_heads, length, self.head)
@@ -58,8 +58,9 @@ class Sizes:
 
 
 LLAMA_1B = Sizes(16, width=2048, heads=32, kv_heads=8, hidden=8192, words=128256, context=1024)
+LLAMA_8B = Sizes(32, width=4096, heads=32, kv_heads=8, hidden=14336, words=128256, context=1024)
 SMALL = Sizes(2, width=256, heads=4, kv_heads=2, hidden=512, words=1000, context=80)
-SIZES = {"1b": LLAMA_1B, "small": SMALL}
+SIZES = {"1b": LLAMA_1B, "8b": LLAMA_8B, "small": SMALL}
 
 
 def write(path: Path, sizes: Sizes, dtype: DTypeLike = np.float16, logits: bool = True) -> None:
@@ -168,7 +169,7 @@ class _Writer:
         """The scales have either sign, so that the weights have a mean of 0."""
         groups = (outputs, inputs // GROUP)
         bits = self.random.bit_generator.random_raw(inputs * outputs // 16).view(np.uint8)
-        choices = np.linspace(-1.7, 1.7, 256) / (_DEVIATION * math.sqrt(inputs))
+        choices = np.linspace(-1.7, 1.7, 256) / (DEVIATION * math.sqrt(inputs))
         scales = choices.astype(np.float16)[self.random.integers(0, 256, groups, np.uint8)]
         packed = self.store(f"{name}.weight", bits.reshape(*groups, GROUP // 2))
         return packed, self.floats(f"{name}.scales", scales)
