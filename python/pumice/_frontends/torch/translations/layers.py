@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .building import constant, op, size_of, vector
-from .tables import aten, by_definition, decomposes, distrust, translates
+from .tables import aten, by_definition, decomposes, distrust, translates, unsupported
 
 distrust(
     # The translations use the running statistics even in training mode.
