@@ -119,6 +119,41 @@ def _erfc(x: Tensor) -> Tensor:
     return torch.where(x < 0.5, 1.0 - x.erf(), _erfcx_of_magnitude(x) * (-x * x).exp())
 
 
+def _erfinv_coefficients(count: int) -> list[float]:
+    """Of the Maclaurin series, for the powers 1, 3, 5, ..."""
+    c = [1.0]
+    for k in range(1, count):
+        c.append(sum(c[m] * c[k - 1 - m] / ((m + 1) * (2 * m + 1)) for m in range(k)))
+    return [c[k] / (2 * k + 1) * (math.sqrt(math.pi) / 2) ** (2 * k + 1) for k in range(count)]
+
+
+def _inverse_error_function(y: Tensor, tail: Tensor) -> Tensor:
+    """`tail` is 1 - |y|, which the caller may know to more digits than `y` has.
+
+    Near zero this sums the series. Elsewhere, Newton's method solves log(erfc(x)) = log(tail).
+    """
+    depth = -tail.log()
+    x = (depth - (depth * math.pi + 1.0).log() * 0.5).sqrt()
+    for _ in range(3):
+        scaled = _erfcx_of_magnitude(x)
+        x = x + (scaled.log() - x * x + depth) * scaled * (math.sqrt(math.pi) / 2)
+    x = x.masked_fill(tail == 0, math.inf)
+    near = y * polynomial(y * y, _erfinv_coefficients(10))
+    return torch.where(tail > 0.5, near, torch.where(y < 0, -x, x))
+
+
+@decomposes(aten.erfinv.default)
+@on_floats
+def _erfinv(y: Tensor) -> Tensor:
+    return _inverse_error_function(y, 1.0 - y.abs())
+
+
+@decomposes(aten.special_ndtri.default)
+@on_floats
+def _normal_quantile(p: Tensor) -> Tensor:
+    return _inverse_error_function(p * 2.0 - 1.0, torch.minimum(p, 1.0 - p) * 2.0) * math.sqrt(2)
+
+
 @decomposes(aten.atan2.default)
 @on_floats
 def _atan2(y: Tensor, x: Tensor) -> Tensor:
