@@ -95,18 +95,40 @@ def test_torch_compile_quantizes(modules: list[pumice.Module]) -> None:
     assert 1e-4 < error < 1e-2
 
 
+def count_warnings(caught: pytest.WarningsRecorder) -> int:
+    return sum("Pumice leaves" in str(warning.message) for warning in caught)
+
+
+def test_an_operator_that_pumice_lacks_is_left_to_pytorch(modules: list[pumice.Module]) -> None:
+    layer = nn.Linear(3, 3)
+
+    def function(x: Tensor) -> tuple[Tensor, ...]:
+        values, vectors = torch.linalg.eigh(x.add_(1).T @ x)
+        return layer(values), (vectors * vectors).T, x[1:]
+
+    compiled = on_cpu(function)
+    actual = [torch.randn(rows, 3) for rows in (4, 5, 6)]
+    expected = [x.clone() for x in actual]
+    with pytest.warns(UserWarning, match="leaves a part of a graph to PyTorch.*eigh") as caught:
+        results = [compiled(x) for x in actual]
+    torch.testing.assert_close(results, [function(x) for x in expected], rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(actual, expected)
+    assert results[2][2].data_ptr() == actual[2][1:].data_ptr()
+    assert count_warnings(caught) == 1
+    # There is a module on each side of eigh, for the first size and for an open one.
+    assert len(modules) == 4
+
+
 def test_a_graph_that_pumice_cannot_run_is_left_to_pytorch(modules: list[pumice.Module]) -> None:
     def function(x: Tensor) -> Tensor:
-        y = torch.linalg.eigvalsh(x.add_(1))
+        y = x.double().cumsum(0).float()
         torch._dynamo.graph_break()
         return y.tanh()
 
-    compiled, actual, expected = on_cpu(function), torch.eye(3), torch.eye(3)
-    with pytest.warns(UserWarning, match="leaves a graph to PyTorch.*eig") as caught:
-        results = [compiled(actual) for _ in range(2)]
-    torch.testing.assert_close(results, [function(expected) for _ in range(2)])
-    torch.testing.assert_close(actual, expected)
-    assert sum("leaves a graph" in str(warning.message) for warning in caught) == 1
+    compiled, x = on_cpu(function), torch.eye(3)
+    with pytest.warns(UserWarning, match="(?s)leaves a graph to PyTorch.*float64") as caught:
+        torch.testing.assert_close([compiled(x), compiled(-x)], [function(x), function(-x)])
+    assert count_warnings(caught) == 1
     assert len(modules) == 1
 
 
@@ -255,11 +277,11 @@ def test_what_a_conversion_assumed_holds_in_every_call():
 
 def test_random_numbers_are_left_to_pytorch(modules: list[pumice.Module]) -> None:
     def function(x: Tensor) -> Tensor:
-        return x + torch.randn_like(x)
+        return (x + torch.randn_like(x)) * torch.rand(3)
 
     torch.manual_seed(1)
-    with pytest.warns(UserWarning, match="leaves a graph to PyTorch.*random numbers"):
+    with pytest.warns(UserWarning, match="leaves a part of a graph to PyTorch.*random numbers"):
         actual = on_cpu(function)(torch.ones(3))
     torch.manual_seed(1)
     torch.testing.assert_close(actual, function(torch.ones(3)))
-    assert not modules
+    assert len(modules) == 2

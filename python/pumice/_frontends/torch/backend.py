@@ -24,11 +24,14 @@ from ..._device import device as open_device
 from ..._errors import BadInputError, UnsupportedError, quoted
 from . import require_packages
 from .composites import replacing_composites
-from .dynamo.functional import FunctionalGraph
+from .dynamo.functional import GIVEN_REASONS, FunctionalGraph
 from .dynamo.overlap import DECOMPOSITIONS, describe_layouts, describe_overlap
 from .dynamo.variants import KEPT, Settings
 
-_OPTIONS = ("device", "target", "precision", "accumulate", "storage", "quantize", "freezing")
+_OPTIONS = (
+    *("device", "target", "precision", "accumulate", "storage", "quantize", "max_sizes"),
+    "freezing",
+)
 
 # These may give a view of their operand, although PyTorch does not mark them so.
 _MAY_ALIAS = {torch.ops.aten.einsum.default, torch.ops.aten.type_as.default}
@@ -51,6 +54,10 @@ def compile_graph(
     device = device if isinstance(device, Device) else _shared_device(device)
     settings = Settings(device, {"target": device.target, **options}, freezing)
     return _CompiledGraph(graph, examples, settings)
+
+
+# `torch.compiler.reset` calls this.
+compile_graph.reset = GIVEN_REASONS.clear  # type: ignore[attr-defined]
 
 
 class _CompiledGraph:

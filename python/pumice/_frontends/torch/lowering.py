@@ -38,7 +38,7 @@ _OPSET = 20
 def decompose(program: ExportedProgram) -> ExportedProgram:
     """The program in the operators that `translate` takes, with explicit conversions of types."""
     with torch.fx.experimental._config.patch(backed_size_oblivious=True):
-        program = program.run_decompositions(_tables()[1])
+        program = program.run_decompositions(decompositions())
         _fx_passes.insert_type_promotion_nodes(program.graph_module)
     # Promotion may convert an output back to its type, and leaves the signature at the node before.
     results = program.graph.output_node().args[0]
@@ -66,6 +66,14 @@ def translate(program: ExportedProgram) -> onnx.ModelProto:
     keep_weights_packed(converted.model)
     model: onnx.ModelProto = converted.model_proto
     return model
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    return _tables()[1]
+
+
+def is_translated(operator: Any) -> bool:
+    return bool(_tables()[0].is_registered(operator))
 
 
 def _state_type(node: torch.fx.Node) -> None:

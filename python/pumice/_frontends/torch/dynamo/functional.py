@@ -5,6 +5,8 @@ inputs of a module. The weights and numbers are compiled in, so others need anot
 
 Results must have eager mode's strides and aliasing. So each gets the strides that it was traced
 with. A view of an argument is taken on the host, and so are several views of one tensor.
+
+A graph that Pumice cannot compile is split, or else runs in PyTorch as a whole.
 """
 
 import operator
@@ -20,6 +22,7 @@ from torch.fx import GraphModule, Node
 from ...._errors import UnsupportedError
 from ..sizes.expressions import SYMBOLIC, Symbols, evaluate
 from .overlap import refuse_hidden_overlap
+from .splitting import split
 from .tensors import with_layout
 from .variants import KEPT, Arguments, Settings, Variant
 from .weights import snapshot
@@ -27,12 +30,18 @@ from .weights import snapshot
 # A buffer that has changed this often is state, such as a cache, and is passed in like any tensor.
 _MAX_CHANGES = 2
 
+# Each reason for leaving work to PyTorch is given once, however often Dynamo compiles its graph.
+GIVEN_REASONS: set[str] = set()
+
+_Run = Callable[[Sequence[Any], Set[int]], list[Any]]
+
 
 class FunctionalGraph:
     def __init__(self, graph: GraphModule, written: Set[int], settings: Settings) -> None:
         """`written` are the positions of the arguments whose new values are among the results."""
         self._settings = settings
-        self._whole, self._is_left_to_pytorch = graph, False
+        self._whole = graph
+        self._fallback: _Run | None = None
         self._inputs = graph.graph.find_nodes(op="placeholder")
         self._results = list(graph.graph.output_node().args[0])
         self._computed = _find_computed(graph.graph, self._results)
@@ -57,16 +66,16 @@ class FunctionalGraph:
         """`weights` are the identities of the parameters and buffers."""
         if self._written:
             refuse_hidden_overlap(values, self._written)
-        if self._is_left_to_pytorch:
-            return list(self._whole(*values))
+            weights = weights - {id(values[position]) for position in self._written}
+        if self._fallback:
+            return self._fallback(values, weights)
         known = dict(zip(self._inputs, values, strict=True))
         if self._computed:
             try:
                 tensors = self._find_variant(values, weights).run(values)
             except UnsupportedError as reason:
-                self._is_left_to_pytorch = True
-                warnings.warn(f"Pumice leaves a graph to PyTorch: {reason}", stacklevel=1)
-                return list(self._whole(*values))
+                self._fallback = _fall_back(self._whole, str(reason), self._settings)
+                return self._fallback(values, weights)
             sizes = {str(position): values[position] for position in self._sizes}
             for node, tensor in zip(self._computed, tensors, strict=True):
                 known[node] = self._as_traced(tensor, node.meta["val"], sizes)
@@ -119,6 +128,34 @@ class FunctionalGraph:
             return tensor
         *strides, offset = (int(evaluate(number or 0, sizes)) for number in layout)
         return with_layout(tensor, strides, offset)
+
+
+def _fall_back(graph: GraphModule, reason: str, settings: Settings) -> _Run:
+    parts = split(graph)
+    if reason not in GIVEN_REASONS:
+        GIVEN_REASONS.add(reason)
+        what = "a part of a graph" if parts else "a graph"
+        warnings.warn(f"Pumice leaves {what} to PyTorch: {reason}", stacklevel=1)
+    if not parts:
+        return _in_pytorch(graph)
+    inputs = graph.graph.find_nodes(op="placeholder")
+    steps = [
+        _in_pytorch(p.graph) if p.is_for_pytorch else FunctionalGraph(p.graph, set(), settings)
+        for p in parts
+    ]
+
+    def run(values: Sequence[Any], weights: Set[int]) -> list[Any]:
+        known = dict(zip(inputs, values, strict=True))
+        for part, step in zip(parts, steps, strict=True):
+            results = step([known[node] for node in part.inputs], weights)
+            known.update(zip(part.results, results, strict=True))
+        return results
+
+    return run
+
+
+def _in_pytorch(graph: GraphModule) -> _Run:
+    return lambda values, _: list(graph(*values))
 
 
 def _find_computed(graph: torch.fx.Graph, results: Sequence[Any]) -> list[Node]:
