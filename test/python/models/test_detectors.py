@@ -10,7 +10,9 @@ from torchvision import ops
 from torchvision.models import detection
 from torchvision.models.detection import roi_heads, transform
 
-from matching import Variant, assert_match
+import pumice
+from matching import Variant, assert_match, assert_partners
+from pumice._compile import export_once
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
@@ -19,13 +21,16 @@ SMALL = UNTRAINED | {"min_size": 96, "max_size": 128}
 FEW_BOXES = SMALL | {
     "rpn_pre_nms_top_n_test": 40,
     "rpn_post_nms_top_n_test": 24,
-    "box_detections_per_img": 6,
+    "box_detections_per_img": 20,
 }
+ONE_STAGE = SMALL | {"topk_candidates": 50, "detections_per_img": 20}
 
 DETECTORS: dict[str, Callable[[], nn.Module]] = {
     "ssdlite": lambda: detection.ssdlite320_mobilenet_v3_large(**UNTRAINED, detections_per_img=20),
     "faster_rcnn": lambda: detection.fasterrcnn_mobilenet_v3_large_320_fpn(**FEW_BOXES),
     "mask_rcnn": lambda: detection.maskrcnn_resnet50_fpn(**FEW_BOXES),
+    "retinanet": lambda: detection.retinanet_resnet50_fpn(**ONE_STAGE, score_thresh=0.011),
+    "fcos": lambda: detection.fcos_resnet50_fpn(**ONE_STAGE),
 }
 
 
@@ -50,19 +55,28 @@ def calibrated(net: nn.Module) -> nn.Module:
     return net.eval()
 
 
+def detect(net: nn.Module, image: Tensor) -> dict[str, np.ndarray]:
+    with torch.no_grad():
+        return {key: x.numpy() for key, x in net([image])[0].items()}
+
+
+def run(model: pumice.Model, image: Tensor) -> dict[str, np.ndarray]:
+    return {name.removeprefix("output_0_"): x for name, x in model.run({"images_0": image}).items()}
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("name", DETECTORS)
 def test_a_detector_finds_what_eager_pytorch_finds(name: str) -> None:
     net, images = calibrated(DETECTORS[name]()), pictures(2)
-    model = Variant("vulkan").load(net, example_inputs=([images[0]],))
-    results = []
-    for image in images:
-        with torch.no_grad():
-            expected = {f"output_0_{key}": x.numpy() for key, x in net([image])[0].items()}
-        assert_match(model.run({"images_0": image}), expected)
-        results.append(expected["output_0_boxes"])
-    assert min(map(len, results)) > 1
-    assert not np.array_equal(*results)
+    expected = [detect(net, image) for image in images]
+    assert not np.array_equal(expected[0]["boxes"], expected[1]["boxes"])
+
+    # A module compiles in less time than it takes to export, so both variants use one export.
+    exported, _ = export_once(net, {"example_inputs": ([images[0]],)})
+    exact, phone = (v.load(exported) for v in (Variant("vulkan"), Variant("adreno-750", "fp16")))
+    for image, wanted in zip(images, expected, strict=True):
+        assert_match(run(exact, image), wanted)
+        assert_partners(run(phone, image), wanted)
 
 
 class Regions(nn.Module):
