@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F  # noqa: N812
 from torch import inf, nan, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import pumice
 from eager_checks import Function, check, pairs
@@ -75,6 +76,13 @@ def test_special_functions_at_their_poles_and_limits():
     check(function, inputs, target="vulkan")
 
 
+def test_quantiles_of_the_normal_distribution_reach_into_its_tails():
+    x = torch.tensor(
+        [-2, -1, -0.51, -1e-20, 0, 1e-30, 1e-4, 0.25, 0.49, 0.5, 0.9, 1 - 1e-7, 1, nan]
+    )
+    check(lambda x: {"erfinv": x.erfinv(), "ndtri": torch.special.ndtri(x)}, (x,), atol=0)
+
+
 @pytest.mark.full
 def test_linear_systems_that_need_pivoting():
     def function(a, b):
@@ -117,6 +125,37 @@ def test_recurrent_layers_take_an_open_length_and_batch():
     model = Variant("llvm").load(net, example_inputs=torch.randn(2, 5, 3), shapes={"x": shape})
     for x in torch.randn(3, 11, 3), torch.randn(1, 1, 3):
         assert_match(model.run({"x": x}), {k: y.numpy(force=True) for k, y in net(x).items()})
+
+
+def test_packed_sequences_end_at_their_own_lengths():
+    class Layers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm = nn.LSTM(3, 4, batch_first=True, bidirectional=True)
+            self.gru = nn.GRU(8, 2)
+
+        def forward(self, x, lengths):
+            packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+            packed, (_, cell) = self.lstm(packed)
+            packed, last = self.gru(packed._replace(data=packed.data * 2))
+            steps, counts = pad_packed_sequence(packed, batch_first=True, padding_value=-3)
+            whole, _ = pad_packed_sequence(packed, total_length=x.shape[1])
+            return {"cell": cell, "last": last, "steps": steps, "counts": counts, "whole": whole}
+
+    net, batch = Layers(), pumice.Dim("batch", min=2, max=4)
+    shapes = {"x": (batch, pumice.Dim("length", min=2, max=9), 3), "lengths": (batch,)}
+    example = torch.randn(2, 5, 3), torch.tensor([5, 3])
+    model = Variant("llvm").load(net, example_inputs=example, shapes=shapes)
+    feeds = {"x": torch.randn(3, 7, 3), "lengths": torch.tensor([1, 6, 4])}
+    assert_match(model.run(feeds), {k: y.numpy(force=True) for k, y in net(**feeds).items()})
+    with pytest.raises(pumice.BadInputError, match="lengths from 1"):
+        model.run(feeds | {"lengths": torch.tensor([2, 0, 4])})
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+def test_an_lstm_with_a_projection_is_unrolled():
+    lstm = nn.LSTM(3, 4, proj_size=2)
+    check(lambda x: {"steps": lstm(x)[0]}, (torch.randn(2, 2, 3),))
 
 
 def test_random_operators_have_their_distributions():

@@ -19,6 +19,7 @@ from .converting import exporter
 from .dimensions import Examples, bound_dimensions, settle
 from .known_values import KnownValues
 from .libraries import adapting_libraries
+from .sequences import tracing_packed_sequences
 from .sizes.covering import Trace, cover
 from .sizes.expressions import Symbols
 from .sizes.programs import convert_checked
@@ -89,6 +90,7 @@ def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
             watching.enter_context(watch.module())
             if known := examples.known_values(args, kwargs):
                 watching.enter_context(KnownValues(known))
+            watching.enter_context(tracing_packed_sequences(module))
 
     def end(*_: Any) -> None:
         nonlocal depth
