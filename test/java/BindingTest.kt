@@ -4,6 +4,7 @@ import com.example.camera.Classifier
 import com.example.camera.Plane
 import java.io.File
 import java.io.RandomAccessFile
+import java.lang.ref.WeakReference
 import java.nio.ByteBuffer
 import java.nio.ByteOrder
 import java.nio.channels.FileChannel
@@ -68,6 +69,7 @@ class Cases(private val folder: File, private val device: Device) {
         ranged.use(device::load).use { expect(it.inputs.size, 2) }
         expectFailure<PumiceException.BadInput>("uncompressed") { CompiledModule.open(0, 0, -1) }
         expectFailure<PumiceException.BadInput>("/🪨.pumice") { module("🪨") }
+        expectFailure<PumiceException.BadInput>("has a NUL") { module("add.pumice\u0000") }
     }
 
     fun refusesWrongArguments() = load("add").use { model ->
@@ -83,7 +85,7 @@ class Cases(private val folder: File, private val device: Device) {
         refuse("has 2 axes", Shaped(x, 8), null)
         refuse("cannot be", Shaped(x, -1, 2), null)
         refuse("is missing", null, null)
-        refuse("is a [F", FloatArray(8), null)
+        refuse("is a float[]", FloatArray(8), null)
         expectFailure<PumiceException.BadInput>("no output 'z'") { model.run(inputs, mapOf("z" to x)) }
         expectFailure<PumiceException.Unsupported>("only Android") { device.importHardwareBuffer(x, Element.UINT8, 4) }
     }
@@ -109,6 +111,14 @@ class Cases(private val folder: File, private val device: Device) {
         System.gc()
         binding.use { it.submit().use(Submission::await) }
         expect(pages.toInts(8), List(8) { 2 * it + 2 })
+    }
+
+    fun keepsTheBuffersOfAForgottenSubmission() = load("count").use { model ->
+        val output = WeakReference(floats(0).also { model.submit(counting(3), mapOf("y" to it)) })
+        System.gc()
+        // The model's next call delivers the output.
+        model.reset()
+        expect(output.get()?.toInts(), listOf(3))
     }
 
     fun copiesTensors() = device.createTensor(Element.FLOAT32, longArrayOf(1, 4), "global.texture").use { image ->
@@ -167,7 +177,9 @@ class Cases(private val folder: File, private val device: Device) {
             expect(model.length, 0L)
             model.state = saved
             expect(add(100), listOf(103, 3))
-            expectFailure<PumiceException.BadInput>("has 2 axes") { model.state = mapOf("past" to Shaped(floats(1))) }
+            expectFailure<PumiceException.BadInput>("must be float32[0..8, 2]") {
+                model.state = mapOf("past" to StateTensor(floats(1), Element.FLOAT32, 1))
+            }
         }
         model.entry("draw").use { entry ->
             val draw = { floats(0, 0, 0, 0).also { entry.run(mapOf("x" to floats(0, 0, 0, 0)), mapOf("y" to it)) } }

@@ -65,7 +65,13 @@ def report(tmp_path_factory: pytest.TempPathFactory) -> str:
     """What one JVM prints for all cases."""
     folder = tmp_path_factory.mktemp("java")
     write_modules(folder)
-    settings = ["-GNinja", "-DCMAKE_C_COMPILER=clang", "-DCMAKE_C_FLAGS=-Werror"]
+    # With the header that javac writes, the C compiler checks the native methods' types.
+    tools = Path(os.environ["JAVA_HOME"], "bin")
+    classes = (ROOT / "runtime/jni/java").rglob("*.java")
+    output_of(tools / "javac", "-Xlint:all,-restricted", "-Werror", "-h", folder, "-d", folder, *classes)
+    flags = f"-Werror -include {folder / 'org_pumice_Native.h'}"
+    flags += f" -isystem {tools}/../include -isystem {tools}/../include/linux"
+    settings = ["-GNinja", "-DCMAKE_C_COMPILER=clang", f"-DCMAKE_C_FLAGS={flags}"]
     settings.append(f"-DPUMICE_LIBRARY={ROOT / 'build/runtime/c/libpumice.so'}")
     output_of("cmake", "-S", ROOT / "runtime/jni", "-B", folder, *settings)
     output_of("cmake", "--build", folder)
@@ -83,11 +89,7 @@ def report(tmp_path_factory: pytest.TempPathFactory) -> str:
         *sources,
     )
 
-    java = [
-        Path(os.environ["JAVA_HOME"], "bin/java"),
-        "-Xcheck:jni",
-        "--enable-native-access=ALL-UNNAMED",
-    ]
+    java = [tools / "java", "-Xcheck:jni", "--enable-native-access=ALL-UNNAMED"]
     java += [f"-Djava.library.path={folder}", "-cp", f"{folder}/pumice.jar:{folder}/tests.jar"]
     result = run(*java, "BindingTestKt", folder, *CASES)
     assert result.returncode == 0, result.stdout + result.stderr
