@@ -159,15 +159,18 @@ public:
 
 private:
   static Run describeRun(const CheckedFeeds &feeds, Outputs outputs) {
-    Run run{feeds.values,
-            Route(feeds.inputs.size()),
-            Route(outputs.size()),
-            countBytes(feeds.inputs),
-            outputs,
-            feeds.access};
+    Run run{.values = feeds.values,
+            .from = Route(feeds.inputs.size()),
+            .inputBytes = countBytes(feeds.inputs),
+            .access = feeds.access};
     std::ranges::transform(feeds.inputs, run.from.begin(),
                            [](const Feed *feed) { return VulkanTensor::findStorage(*feed); });
-    std::ranges::transform(outputs, run.to.begin(), VulkanTensor::findStorage<Output>);
+    for (const Output &output : outputs) {
+      const auto *tensor = std::get_if<std::shared_ptr<Tensor>>(&output);
+      run.to.push_back(VulkanTensor::findStorage(output));
+      run.leftOut.push_back(std::holds_alternative<std::monostate>(output));
+      run.tensorTypes.push_back(tensor ? (*tensor)->getType() : HostType());
+    }
     return run;
   }
 

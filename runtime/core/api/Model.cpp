@@ -202,8 +202,13 @@ Submission::~Submission() {
   if (model.pending != this)
     return;
   model.pending = nullptr;
-  if (!isStatic || hasChecks(model.getPlan()) || (run && run->mayStopEarly()))
-    model.dropped = std::move(outputs);
+  if (isStatic && !hasChecks(model.getPlan()) && !(run && run->mayStopEarly()))
+    return;
+  // The model keeps no tensor, because the release of an imported one has to wait for the run.
+  for (Output &output : outputs)
+    if (std::holds_alternative<std::shared_ptr<Tensor>>(output))
+      output = std::monostate();
+  model.dropped = std::move(outputs);
 }
 
 const Model::Types &Submission::wait() {

@@ -25,13 +25,17 @@ PortBytes countTypeBytes(const Model::Types &types) {
   return bytes;
 }
 
-bool isLeftOut(const Output &output) { return std::holds_alternative<std::monostate>(output); }
-
-std::vector<bool> findLeftOut(Model::Outputs outputs) {
-  std::vector<bool> leftOut;
-  for (const Output &output : outputs)
-    leftOut.push_back(isLeftOut(output));
-  return leftOut;
+/// Returns the outputs' actual types, and throws if one's tensor has another.
+Model::Types settleOutputs(const Run &run, const PlanValues &values) {
+  Model::Types types;
+  for (const auto &port : values.getEntry().outputs) {
+    size_t index = types.size();
+    const HostType &type = types.emplace_back(values.getType(*port));
+    if (run.to[index] && run.tensorTypes[index] != type)
+      fail(Error::Kind::BadInput, "output '", port->name, "' is ", type.str(),
+           ", but was given a tensor of ", run.tensorTypes[index].str());
+  }
+  return types;
 }
 
 bool isSameTensor(const std::weak_ptr<const Storage> &was, const SharedStorage &is) {
@@ -158,8 +162,7 @@ std::unique_ptr<Executor::Recordings> Executor::record(const Route &from, const 
 
 bool Executor::Recordings::suits(const Run &run) const {
   return std::ranges::equal(from, run.from, isSameTensor) &&
-         std::ranges::equal(to, run.to, isSameTensor) &&
-         std::ranges::equal(leftOut, run.outputs, {}, {}, isLeftOut);
+         std::ranges::equal(to, run.to, isSameTensor) && leftOut == run.leftOut;
 }
 
 Executor::Recordings &Executor::findBound(const Run &run) {
@@ -173,7 +176,7 @@ Executor::Recordings &Executor::findBound(const Run &run) {
   });
   if (bound.size() == kMaxBindings)
     bound.pop_back();
-  return *bound.emplace_front(record(run.from, run.to, findLeftOut(run.outputs)));
+  return *bound.emplace_front(record(run.from, run.to, run.leftOut));
 }
 
 Replay &Executor::getReplay(Recordings &recordings) {
@@ -281,9 +284,9 @@ void Executor::submitSteps(Run &run, Recordings &recordings, Batch &batch) {
                       countCopiedBytes(run.inputBytes, entry.inputs, recordings),
                       &Executor::recordUploads));
   getReplay(recordings).run(walk, batch, [&] {
-    outputTypes = settleOutputs(run.outputs, walk.getValues());
+    outputTypes = settleOutputs(run, walk.getValues());
     PortBytes bytes = countCopiedBytes(countTypeBytes(outputTypes), entry.outputs, recordings,
-                                       findLeftOut(run.outputs));
+                                       run.leftOut);
     batch.add(getCopies(recordings.readBacks, run.to, bytes, &Executor::recordReadBacks));
   });
 }

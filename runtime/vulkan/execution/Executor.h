@@ -9,12 +9,15 @@
 
 namespace pumice::vulkan {
 
-/// One run, but for the inputs in the host's memory.
+/// One run, but for the host's memory. It may outlive its call, and must not keep a Tensor alive:
+/// the release of an imported one has to wait for the run.
 struct Run {
   PlanValues values;
   Route from, to;
   PortBytes inputBytes;
-  Model::Outputs outputs;
+  /// For each output: whether it is left out, and the type of its tensor if it has one.
+  std::vector<bool> leftOut;
+  Model::Types tensorTypes;
   Model::Access access;
 
   /// Those of both routes.

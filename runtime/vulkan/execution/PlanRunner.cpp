@@ -110,13 +110,9 @@ std::shared_ptr<Job> PlanRunner::launch(Run run, Model::Inputs inputs) {
   }
 
   std::vector<SharedStorage> tensors = run.getTensors();
-  std::vector<Output> outputs(run.outputs.begin(), run.outputs.end());
   writesTensors = std::ranges::any_of(run.to, [](const auto &tensor) { return tensor != nullptr; });
-  thread = std::thread([this, run = std::move(run), outputs = std::move(outputs),
-                        earlier = std::move(earlier), launched]() mutable {
-    run.outputs = outputs;
-    submitPaced(run, earlier, *launched);
-  });
+  thread = std::thread([this, run = std::move(run), earlier = std::move(earlier),
+                        launched]() mutable { submitPaced(run, earlier, *launched); });
   job = launched;
   sharedArena->jobs.add(job);
   for (const SharedStorage &tensor : tensors)

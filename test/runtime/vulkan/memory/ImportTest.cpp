@@ -15,6 +15,10 @@ using enum ForeignMemory::Kind;
 
 const HostType kType{DataType::F32, {4}};
 
+struct alignas(4096) Page {
+  float values[1024];
+};
+
 class Imports : public testing::Test {
 protected:
   Driver driver;
@@ -23,9 +27,6 @@ protected:
 };
 
 TEST_F(Imports, KernelsUseAHostPointerInPlace) {
-  struct alignas(4096) Page {
-    float values[1024];
-  };
   auto pages = std::make_unique<Page[]>(2);
   auto x = importTensor(*device, kType, {.kind = HostPointer, .pointer = &pages[0], .bytes = 4096});
   auto y = importTensor(*device, kType, {.kind = HostPointer, .pointer = &pages[1], .bytes = 4096});
@@ -52,6 +53,17 @@ TEST_F(Imports, KernelsUseAHostPointerInPlace) {
   EXPECT_THAT(importing(4, 4096), fails(BadInput, "multiples of 4096"));
   EXPECT_THAT(importing(0, 16), fails(BadInput, "multiples of 4096"));
   EXPECT_THAT(importing(0, 0), fails(BadInput, "needs 16 bytes"));
+}
+
+TEST_F(Imports, AreDoneWithOnceReleasedEvenIfTheirLongRunWasDropped) {
+  driver.getSetup().submissionBytes = 1;
+  auto chain = device->load(makeChain(20).build());
+  auto page = std::make_unique<Page>();
+  auto y = importTensor(*device, kType, {.kind = HostPointer, .pointer = &*page, .bytes = 4096});
+  chain->submit({{"x", viewOf(countFrom(0, 4))}}, std::vector<Output>{y});
+  EXPECT_EQ(y.use_count(), 1);
+  y.reset();
+  EXPECT_EQ(Floats(page->values, page->values + 4), countFrom(20, 4));
 }
 
 TEST_F(Imports, TwoTensorsShareAnExportedAllocation) {
