@@ -131,14 +131,6 @@ bool rereadsLittle(Operation *anchor) {
               : isa<PoolOp>(anchor);
 }
 
-/// Whether the op is one of those that turn a camera frame into an input, which images.py in the
-/// ONNX front end names like this. They are a few hundred cheap ops on a pixel's coordinates and
-/// bytes. Together they make a kernel of their own, because any cut would store a whole plane.
-bool convertsFrame(Operation *op) {
-  auto node = dyn_cast<NameLoc>(op->getLoc());
-  return node && node.getName().strref().ends_with("/camera_frame");
-}
-
 /// Whether recomputing an element costs less than storing it. A cast from 8 bits counts, because
 /// its input is a quarter of its size.
 bool isCheap(Operation *op) {
@@ -242,7 +234,7 @@ private:
   void place(Operation *op) {
     SmallVector<Group *> users = readers.lookup(op->getResult(0)).takeVector();
     bool isNeededOutside = !llvm::all_of(op->getUsers(), llvm::IsaPred<Computation>);
-    bool canCopy = isCheap(op) || readersWiden(op) || convertsFrame(op) ||
+    bool canCopy = isCheap(op) || readersWiden(op) || isInOneKernel(op) ||
                    llvm::all_of(users, [&](Group *group) { return readsBytes(*group, op); });
     if (!isNeededOutside && (users.size() == 1 || canCopy) &&
         llvm::all_of(users, [&](Group *group) { return canJoin(*group, op); })) {
@@ -265,7 +257,7 @@ private:
     llvm::SmallSetVector<Value, 16> inputs(llvm::from_range, llvm::make_first_range(group.inputs));
     inputs.insert_range(op->getOperands());
     inputs.remove(result);
-    return (group.members.size() < FusionBudget::kMaxOps || convertsFrame(op)) &&
+    return (group.members.size() < FusionBudget::kMaxOps || isInOneKernel(op)) &&
            FusionBudget(options).hasBindings(inputs.getArrayRef(), group.root->getResults()) &&
            (group.splits.lookup(result) < FusionBudget::kMaxSplits || !splitsAxis(op));
   }
@@ -273,8 +265,8 @@ private:
   bool canJoin(const Group &group, Operation *op) const {
     if (!fitsBudget(group, op))
       return false;
-    if (convertsFrame(op))
-      return convertsFrame(group.root);
+    if (isInOneKernel(op))
+      return isInOneKernel(group.root);
     if (isCheap(op) || readsBytes(group, op) || scalesOperand(op) || findExpertDepth(op))
       return true;
 

@@ -1,7 +1,7 @@
 """Applies `images=`: puts the conversion of a camera frame in front of an input.
 
-Every node is element-wise or a gather, and has a name for which lib/Graph/Fusion/Fuse.cpp puts it
-into one kernel with the others. For each of the input's pixels, that kernel
+Every node is element-wise or a gather, and pumice.OneKernel has them all fused into one kernel. For
+each of the input's pixels, that kernel
 
 1. follows its pixel back through the resize, the rotation and the crop, in integers,
 2. reads the four pixels of the frame around that place, and converts each to RGB,
@@ -117,6 +117,9 @@ class _Value:
     def choose(self, if_true: Any, if_false: Any) -> "_Value":
         return self.front.add("Where", self, if_true, if_false)
 
+    def in_one_kernel(self) -> "_Value":
+        return self.front.add("OneKernel", self, domain="pumice")
+
 
 class _Taps(NamedTuple):
     """The two neighbours of a place along one of the frame's axes, and the second one's weight."""
@@ -186,7 +189,7 @@ class _Front:
         )
         if element == TensorProto.UINT8:
             result = (result * 255.0 + 0.5).clamp(0.0, 255.0)
-        return result.cast(element).name
+        return result.cast(element).in_one_kernel().name
 
     def add(self, operator: str, *operands: Any, **attributes: Any) -> _Value:
         inputs = [
@@ -292,7 +295,7 @@ class _Front:
         self._fronted.nodes.append(
             helper.make_node(
                 "Assert",
-                [condition.name],
+                [condition.in_one_kernel().name],
                 [],
                 self._label,
                 domain="pumice",
