@@ -36,6 +36,14 @@ def test_the_example_runs(built: Path, program: str, tmp_path: Path) -> None:
     assert len(list(tmp_path.glob("pipelines/*"))) == 1
 
 
+def test_a_program_with_the_released_header_runs(built: Path, tmp_path: Path) -> None:
+    (library,) = built.glob("prefix/*/libpumice.so")
+    released, program = ROOT / "test/released/1", tmp_path / "embed"
+    options = ["-Werror", f"-I{released}", library, f"-Wl,-rpath,{library.parent}"]
+    output_of("clang", ROOT / "examples/embed/embed.c", *options, "-o", program)
+    assert "y[0] = 0.5" in output_of(program, built / "sigmoid.pumice", tmp_path)
+
+
 def test_a_renderer_shares_its_device_and_its_image(
     built: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
