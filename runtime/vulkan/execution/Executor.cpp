@@ -285,8 +285,8 @@ void Executor::submitSteps(Run &run, Recordings &recordings, Batch &batch) {
                       &Executor::recordUploads));
   getReplay(recordings).run(walk, batch, [&] {
     outputTypes = settleOutputs(run, walk.getValues());
-    PortBytes bytes = countCopiedBytes(countTypeBytes(outputTypes), entry.outputs, recordings,
-                                       run.leftOut);
+    PortBytes bytes =
+        countCopiedBytes(countTypeBytes(outputTypes), entry.outputs, recordings, run.leftOut);
     batch.add(getCopies(recordings.readBacks, run.to, bytes, &Executor::recordReadBacks));
   });
 }

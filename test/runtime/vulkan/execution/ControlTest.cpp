@@ -39,11 +39,12 @@ protected:
 
   size_t countSubmissions() const { return driver.count("vkQueueSubmit") - before; }
 
-  /// It never ends.
+  /// It would take hours.
   static ModuleBuilder makeEndlessLoop() {
     ModuleBuilder builder;
     uint32_t input = builder.addInput("x"), output = builder.addOutput("y");
-    builder.addLoop(builder.addConstant(1), [&] { builder.addSum({input}, output); });
+    builder.addCountedLoop(builder.addConstant(INT32_MAX),
+                           [&](uint32_t) { builder.addSum({input}, output); });
     return builder;
   }
 

@@ -75,7 +75,7 @@ protected:
             format->externalFormat = kExternalFormat;
             format->suggestedYcbcrModel = VK_SAMPLER_YCBCR_MODEL_CONVERSION_YCBCR_601;
             format->suggestedXChromaOffset = format->suggestedYChromaOffset =
-                VK_CHROMA_LOCATION_MIDPOINT;
+                VK_CHROMA_LOCATION_COSITED_EVEN;
           }
           return VK_SUCCESS;
         });
