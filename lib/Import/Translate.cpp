@@ -11,6 +11,9 @@ namespace {
 
 using onnx::refuse;
 
+/// The ONNX front end gives this attribute to the nodes that convert a camera frame.
+constexpr const char *kOneKernel = "pumice.one_kernel";
+
 void checkBytes(const OnnxTensor &tensor, int64_t needed) {
   if (std::ssize(tensor.data) != needed)
     refuse("its " + Twine(tensor.data.size()) + " bytes do not fill its shape");
@@ -197,7 +200,8 @@ private:
         });
     SmallVector<NamedAttribute> settings;
     for (const auto &[name, value] : node.attributes)
-      settings.emplace_back(name, std::visit(convert, value));
+      if (name != kOneKernel)
+        settings.emplace_back(name, std::visit(convert, value));
     SmallVector<Value> inputs = lookUp(node.inputs);
     if (takesNibbles(kind) && !inputs.empty() && widened.contains(inputs[0])) {
       settings.emplace_back(onnx::kHasNibbles, builder.getI64IntegerAttr(1));
@@ -205,6 +209,7 @@ private:
         input = widened.lookup_or(input, input);
     }
     auto op = create(current, kind, inputs, node.outputs.size(), settings, graphs.size());
+    graph::setInOneKernel(op, node.attributes.contains(kOneKernel));
     for (auto [graph, region] : llvm::zip_equal(graphs, op.getGraphs()))
       addSubgraph(*graph, region);
     for (auto [name, result] : llvm::zip_equal(node.outputs, op.getResults()))

@@ -157,6 +157,9 @@ Value findReplacement(OpBuilder &builder, Computation op) {
     return createFilled(builder, op.getLoc(), result, scalar);
   if (holdsDoubles(result) || llvm::any_of(op->getOperands(), holdsDoubles))
     return foldDoubles(builder, op);
+  // Such a kernel cannot be cut if it runs out of bindings, so it computes its own coordinates.
+  if (isInOneKernel(op) && sizeOf(result) > 1)
+    return {};
   bool isInvariant = isStatic(op) && llvm::all_of(op->getOperands(), isConstant);
   return isInvariant ? foldInvariant(builder, op) : foldSizes(builder, op);
 }

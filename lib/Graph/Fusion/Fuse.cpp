@@ -257,6 +257,10 @@ private:
     llvm::SmallSetVector<Value, 16> inputs(llvm::from_range, llvm::make_first_range(group.inputs));
     inputs.insert_range(op->getOperands());
     inputs.remove(result);
+    // The inputs that have the mark as well will join the group later.
+    if (isInOneKernel(op))
+      inputs.remove_if(
+          [](Value in) { return in.getDefiningOp() && isInOneKernel(in.getDefiningOp()); });
     return (group.members.size() < FusionBudget::kMaxOps || isInOneKernel(op)) &&
            FusionBudget(options).hasBindings(inputs.getArrayRef(), group.root->getResults()) &&
            (group.splits.lookup(result) < FusionBudget::kMaxSplits || !splitsAxis(op));

@@ -77,7 +77,11 @@ def assert_shows(result: np.ndarray, expected: np.ndarray) -> None:
 
 @pytest.mark.parametrize(
     ("kind", "target", "precision"),
-    [("nv21", "adreno-750", "fp16"), ("yuv420", "vulkan", "fp32"), ("rgba", "vulkan", "fp32")],
+    [
+        ("nv21", "adreno-750", "fp16"),
+        ("yuv420", "vulkan", "fp32"),
+        ("rgba", "android-2022", "fp32"),
+    ],
 )
 def test_strides_crops_and_rotations_change_from_run_to_run(kind, target, precision) -> None:
     module = compiled(kind, target, precision)

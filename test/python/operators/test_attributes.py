@@ -96,7 +96,6 @@ NODES["Crop"] = "Crop<border=[1, 1, 0, 0]>(image)"
 NODES["DynamicSlice"] = "DynamicSlice(x, first, second)"
 NODES["ImageScaler"] = "ImageScaler<bias=[1.0, 2.0]>(image)"
 NODES["pumice.Assert"] = "pumice.Assert(keep)"
-NODES["pumice.OneKernel"] = "pumice.OneKernel(x)"
 NODES["SimplifiedLayerNormalization"] = "SimplifiedLayerNormalization(x, v)"
 
 

@@ -1,7 +1,7 @@
 """Applies `images=`: puts the conversion of a camera frame in front of an input.
 
-Every node is element-wise or a gather, and pumice.OneKernel has them all fused into one kernel. For
-each of the input's pixels, that kernel
+Every node is element-wise or a gather, and has an attribute for which it is fused into one kernel
+with the others. For each of the input's pixels, that kernel
 
 1. follows its pixel back through the resize, the rotation and the crop, in integers,
 2. reads the four pixels of the frame around that place, and converts each to RGB,
@@ -106,7 +106,7 @@ class _Value:
         return self.front.add("Div", self, other)
 
     def clamp(self, low: Any, high: Any) -> "_Value":
-        return self.front.add("Min", self.front.add("Max", self, low), high)
+        return self.front.add("Clip", self, low, high)
 
     def cast(self, element: int = TensorProto.FLOAT) -> "_Value":
         return self.front.add("Cast", self, to=element)
@@ -116,9 +116,6 @@ class _Value:
 
     def choose(self, if_true: Any, if_false: Any) -> "_Value":
         return self.front.add("Where", self, if_true, if_false)
-
-    def in_one_kernel(self) -> "_Value":
-        return self.front.add("OneKernel", self, domain="pumice")
 
 
 class _Taps(NamedTuple):
@@ -141,7 +138,7 @@ class _Front:
 
     def build(self, element: int, shape: Sequence[Size]) -> str:
         """Returns the name of the tensor that takes the input's place."""
-        rows, columns, colors = self._make_coordinates(element, shape)
+        rows, columns, (colors, _) = self._make_coordinates(element, shape)
         for suffix, kind, sizes in (
             ("", TensorProto.UINT8, self._shape),
             (GEOMETRY, TensorProto.INT32, [len(FIELDS)]),
@@ -155,9 +152,7 @@ class _Front:
         turn = geometry["rotation"]
         is_swapped, is_flipped = (turn - turn / 180 * 180).equals(90), (turn / 180).equals(1)
         is_reversed = self.add("Xor", is_swapped, is_flipped)
-        down, across = (
-            (_Value(self, self._constant(2 * n + 1)), 2 * n.size) for n in (rows, columns)
-        )
+        down, across = ((numbers * 2 + 1, 2 * count) for numbers, count in (rows, columns))
         x = self._find_taps(
             [is_swapped.choose(*pair) for pair in zip(down, across, strict=True)],
             is_flipped,
@@ -184,18 +179,17 @@ class _Front:
             # The clamp changes nothing, but tells the compiler the range of the model's input.
             level = (above + (below - above) * y.weight).clamp(0.0, 255.0)
             planes.append((level - 255 * mean) * (1 / (255 * std)))
-        result = self.add(
-            "Where", colors == 0, planes[0], self.add("Where", colors == 1, *planes[1:])
-        )
+        result = colors.equals(0).choose(planes[0], colors.equals(1).choose(*planes[1:]))
         if element == TensorProto.UINT8:
             result = (result * 255.0 + 0.5).clamp(0.0, 255.0)
-        return result.cast(element).in_one_kernel().name
+        return result.cast(element).name
 
     def add(self, operator: str, *operands: Any, **attributes: Any) -> _Value:
         inputs = [
             each.name if isinstance(each, _Value) else self._constant(each) for each in operands
         ]
         result = self._new_name()
+        attributes["pumice.one_kernel"] = 1
         self._fronted.nodes.append(
             helper.make_node(operator, inputs, [result], self._label, **attributes)
         )
@@ -215,8 +209,8 @@ class _Front:
         self._fronted.weights[name] = numpy_helper.from_array(array, name)
         return name
 
-    def _make_coordinates(self, element: int, shape: Sequence[Size]) -> list[Any]:
-        """The input's row, column and color numbers, shaped so that they broadcast to it."""
+    def _make_coordinates(self, element: int, shape: Sequence[Size]) -> list[tuple[_Value, int]]:
+        """The input's row, column and color numbers, which broadcast to it, and their counts."""
         sizes = [size for size in shape if isinstance(size, int)]
         axes = (-2, -1, -3) if sizes[-3:-2] == [3] else (-3, -2, -1)
         elements = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE
@@ -234,8 +228,12 @@ class _Front:
                 "camera frame\n  it must be one image of floats or uint8, of a fixed size, as in "
                 "[1, 3, 224, 224] or [1, 224, 224, 3]"
             )
-        grids = np.indices(sizes, np.int32, sparse=True)
-        return [grids[axis] for axis in axes]
+        coordinates = []
+        for axis in axes:
+            along = np.ones(len(sizes), np.int64)
+            along[axis] = count = sizes[axis]
+            coordinates.append((self.add("Reshape", self.add("Range", 0, count, 1), along), count))
+        return coordinates
 
     def _read_geometry(self) -> dict[str, _Value]:
         """Each field, with its default in place of a 0."""
@@ -295,7 +293,7 @@ class _Front:
         self._fronted.nodes.append(
             helper.make_node(
                 "Assert",
-                [condition.in_one_kernel().name],
+                [condition.name],
                 [],
                 self._label,
                 domain="pumice",
