@@ -68,7 +68,9 @@ def report(tmp_path_factory: pytest.TempPathFactory) -> str:
     # With the header that javac writes, the C compiler checks the native methods' types.
     tools = Path(os.environ["JAVA_HOME"], "bin")
     classes = (ROOT / "runtime/jni/java").rglob("*.java")
-    output_of(tools / "javac", "-Xlint:all,-restricted", "-Werror", "-h", folder, "-d", folder, *classes)
+    output_of(
+        tools / "javac", "-Xlint:all,-restricted", "-Werror", "-h", folder, "-d", folder, *classes
+    )
     flags = f"-Werror -include {folder / 'org_pumice_Native.h'}"
     flags += f" -isystem {tools}/../include -isystem {tools}/../include/linux"
     settings = ["-GNinja", "-DCMAKE_C_COMPILER=clang", f"-DCMAKE_C_FLAGS={flags}"]
