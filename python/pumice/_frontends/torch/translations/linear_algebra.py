@@ -187,7 +187,8 @@ def _cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) 
     return _by_columns(lower.mT if upper else lower), _first_failure(~(a.diagonal(0, -2, -1) > 0))
 
 
-@decomposes(aten.cholesky.default)
+# Newer versions of PyTorch have removed this operator.
+@decomposes("aten::cholesky")
 def _cholesky(a: Tensor, upper: bool = False) -> Any:
     return _cholesky_ex(a, upper=upper)[0]
 
