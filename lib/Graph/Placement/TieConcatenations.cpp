@@ -195,8 +195,10 @@ private:
       op->erase();
     whole.getPartsMutable().assign(parts);
     whole.setMapsAttr(builder.getAffineMapArrayAttr(maps));
+    int64_t depth = 0;
     for (Value part : parts)
-      depths[whole] = std::max(depths.lookup(whole), depthOf(part, depths));
+      depth = std::max(depth, depthOf(part, depths));
+    depths[whole] = depth;
   }
 
   /// Cuts the group down to the pieces that are not tied.
@@ -213,8 +215,8 @@ private:
                      : origin.create<ConcatOp>(builder, type, rest, axis).getResult();
     body->getTerminator()->setOperands(root);
     group.getResult().setType(cast<RankedTensorType>(type));
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body->without_terminator())))
-      if (op.use_empty())
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
+      if (op.use_empty() && !isa<YieldOp>(op))
         op.erase();
     for (unsigned number : llvm::reverse(llvm::seq(body->getNumArguments())))
       if (body->getArgument(number).use_empty()) {

@@ -57,6 +57,10 @@ CASES = {
     "into-the-output": (concatenated("c = Concat<axis=1>(b, a)"), 3),
     "one-piece-twice": (concatenated("c = Concat<axis=1>(a, b, b)", out=32), 5),
     "beside-the-input": (concatenated("c = Concat<axis=1>(b, x)", out=15), 5),
+    "two-of-three-pieces-left": (
+        concatenated("n = Neg(x)  d = Concat<axis=1>(x, n)  c = Concat<axis=1>(b, d)", out=18),
+        5,
+    ),
     "nested": (
         concatenated(
             "d = Concat<axis=1>(a, b)  p = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(b)"
