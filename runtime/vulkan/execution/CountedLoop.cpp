@@ -31,8 +31,9 @@ uint64_t countMovedBytes(const schema::PlanT &plan, size_t step, const PlanValue
 } // namespace
 
 CountedLoop::CountedLoop(Context &context, const schema::PlanT &plan, const Program &program,
-                         Range body)
-    : context(context), plan(plan), program(program), body(body) {
+                         Range body, Buffers &buffers)
+    : context(context), plan(plan), program(program), body(body), table(buffers.table),
+      scratch(buffers.scratch) {
   const Adapter &adapter = context.getAdapter();
   layOut(adapter.getSetup().uniformAlignment);
   slots = chooseSlots();
@@ -45,10 +46,10 @@ CountedLoop::CountedLoop(Context &context, const schema::PlanT &plan, const Prog
     handover.targets.resize(slots);
     scratchBytes += handover.stride * (handover.copy->carries ? 1 : slots);
   }
-  if (scratchBytes != 0)
+  if (scratchBytes != 0 && !scratch)
     scratch.emplace(adapter, scratchBytes, Memory::Use::Device);
   rows.resize(slots * rowBytes);
-  if (!rows.empty())
+  if (!rows.empty() && !table)
     table.emplace(adapter, rows.size(), Memory::Use::Device);
 
   descriptorPool = program.createDescriptorPool(body, slots);

@@ -20,8 +20,15 @@ namespace pumice::vulkan {
 
 class CountedLoop {
 public:
-  /// `body` holds the steps of a counted loop.
-  CountedLoop(Context &context, const schema::PlanT &plan, const Program &program, Range body);
+  /// A loop's memory beside the arena. Each buffer exists only if it has contents. Nothing in them
+  /// outlasts a window, so the recordings of all of an entry point's bindings share them.
+  struct Buffers {
+    std::optional<Buffer> table, scratch;
+  };
+
+  /// `body` holds the steps of a counted loop. This allocates the buffers that do not exist yet.
+  CountedLoop(Context &context, const schema::PlanT &plan, const Program &program, Range body,
+              Buffers &buffers);
 
   /// False if a window would hold only one iteration. No other method may then be called.
   bool isRecorded() const { return !windows.empty(); }
@@ -66,6 +73,7 @@ private:
   const schema::PlanT &plan;
   const Program &program;
   Range body;
+  std::optional<Buffer> &table, &scratch;
   /// The bytes that one iteration moves, at most.
   uint64_t touchedBytes = 0;
   size_t dispatches = 0;
@@ -77,8 +85,6 @@ private:
   std::map<size_t, Handover> handovers;
 
   size_t slots = 0;
-  /// Each exists only if it has contents.
-  std::optional<Buffer> table, scratch;
   vk::raii::DescriptorPool descriptorPool = nullptr;
   /// By slot and step.
   std::map<std::pair<size_t, size_t>, vk::DescriptorSet> descriptorSets;
@@ -92,6 +98,9 @@ private:
   size_t pending = 0;
   size_t windowsAdded = 0;
 };
+
+/// The key is a loop's step.
+using LoopBuffers = std::map<size_t, CountedLoop::Buffers>;
 
 } // namespace pumice::vulkan
 

@@ -181,7 +181,7 @@ Executor::Recordings &Executor::findBound(const Run &run) {
 
 Replay &Executor::getReplay(Recordings &recordings) {
   if (!recordings.replay)
-    recordings.replay.emplace(context, plan, *recordings.program, sizes, segments);
+    recordings.replay.emplace(context, plan, *recordings.program, sizes, loopBuffers, segments);
   return *recordings.replay;
 }
 

@@ -103,6 +103,7 @@ private:
   PortStaging staging;
   Sizes sizes;
   Flags flags;
+  LoopBuffers loopBuffers;
   std::vector<Range> segments;
   /// The specializations whose runs are long.
   std::set<const schema::SpecializationT *> longOnes;

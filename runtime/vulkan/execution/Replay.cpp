@@ -115,7 +115,7 @@ private:
 };
 
 Replay::Replay(Context &context, const schema::PlanT &plan, const Program &program, Sizes &sizes,
-               std::span<const Range> segments)
+               LoopBuffers &loopBuffers, std::span<const Range> segments)
     : context(context), plan(plan), program(program), sizes(sizes) {
   if (segments.front().begin == segments.front().end)
     return;
@@ -130,7 +130,8 @@ Replay::Replay(Context &context, const schema::PlanT &plan, const Program &progr
     } else if (const schema::LoopT *loop = plan.steps[steps.begin]->action.AsLoop()) {
       if (loop->counted)
         countedLoops.try_emplace(steps.begin, context, plan, program,
-                                 Range{steps.begin + 1, skipStep(plan, steps.begin)});
+                                 Range{steps.begin + 1, skipStep(plan, steps.begin)},
+                                 loopBuffers[steps.begin]);
     } else if (isStraightLine(plan, steps.begin)) {
       auto body = [&](const Commands &commands) { program.record(commands, steps); };
       recordings.push_back({steps, countTouchedBytes(plan, steps), record(steps, body)});

@@ -15,7 +15,7 @@ namespace pumice::vulkan {
 class Replay {
 public:
   Replay(Context &context, const schema::PlanT &plan, const Program &program, Sizes &sizes,
-         std::span<const Range> segments);
+         LoopBuffers &loopBuffers, std::span<const Range> segments);
 
   /// Adds the steps to the batch, calls `conclude`, and submits the batch.
   void run(PlanWalk &walk, Batch &batch, const std::function<void()> &conclude);
