@@ -43,6 +43,33 @@ Extents stacked(const Extent &count, Value row) {
   return extents;
 }
 
+/// Returns a bound that is tighter than the extent's own where it has minima and maxima, because
+/// it tries their operands in their place. So min(n + 1, 4) - n is at most 1, however large n gets.
+int64_t boundByCases(const Extent &extent, MLIRContext *context, int depth = 4) {
+  llvm::SetVector<Index> symbols;
+  collectSymbols(toAttr({extent}, context), symbols);
+  for (Index symbol : depth > 0 ? symbols.getArrayRef() : ArrayRef<Index>()) {
+    SymbolAttr definition = lookUpSymbol(symbol);
+    AffineMapAttr operands =
+        definition.getSmallest() ? definition.getSmallest() : definition.getLargest();
+    if (!operands)
+      continue;
+    auto boundWith = [&](unsigned operand) {
+      Index value = operands.getValue().getResult(operand);
+      return boundByCases(Extent(extent.toIndex(context).replace(symbol, value)), context,
+                          depth - 1);
+    };
+    // The symbol equals one of its operands. If the extent adds a minimum or subtracts a maximum,
+    // either operand gives a bound.
+    Extent rest = definition.getSmallest() ? extent - Extent(symbol) : extent + Extent(symbol);
+    bool eitherBounds = !dependsOn(rest.toIndex(context), symbol);
+    int64_t first = boundWith(0), second = boundWith(1);
+    return std::min(extent.bound(),
+                    eitherBounds ? std::min(first, second) : std::max(first, second));
+  }
+  return extent.bound();
+}
+
 /// Builds the iterations from `first` on as a real loop.
 class LoopBuilder {
 public:
@@ -80,6 +107,8 @@ private:
     /// Its range at the start of an iteration.
     Interval range;
     int64_t widenings = 0;
+    /// The most that an iteration adds, once a body has shown that.
+    std::optional<int64_t> increment;
     /// Whether only the user's limit bounds it.
     bool isLimited = false;
     /// The body sees `current`, which does not change during an iteration. `held` has the extent
@@ -185,17 +214,18 @@ private:
   }
 
   /// Returns a bound on the extent at the start of an iteration, or else at least kNoBound.
-  int64_t findBound(const Growth &growth, const Extent &start, const Extent &next) const {
-    auto varies = [&](const Extent &extent) {
-      return llvm::is_contained(variablesOf(toAttr({extent}, context)),
-                                growth.current.toIndex(context));
-    };
-    if (next.bound() <= growth.range.max || !varies(next))
-      return next.bound();
-    Extent added = next - growth.current;
-    if (varies(added) || most >= kNoBound || added.bound() >= kNoBound)
+  int64_t findBound(Growth &growth, const Extent &start, const Extent &next) const {
+    int64_t bound = boundByCases(next, context);
+    if (bound <= growth.range.max ||
+        !llvm::is_contained(variablesOf(toAttr({next}, context)), growth.current.toIndex(context)))
+      return bound;
+    // An increment that rises with the range, as that of a tensor that doubles, bounds nothing.
+    int64_t increment = boundByCases(next - growth.current, context);
+    if (most >= kNoBound || increment >= kNoBound ||
+        increment > growth.increment.value_or(increment))
       return kNoBound;
-    return start.bound() + added.bound() * std::max<int64_t>(most - 1, 0);
+    growth.increment = increment;
+    return start.bound() + increment * std::max<int64_t>(most - 1, 0);
   }
 
   /// Returns the types of the loop's results.

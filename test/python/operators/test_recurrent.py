@@ -138,7 +138,7 @@ SCHEDULES = {
     "weights-in-registers": (
         recurrent("GRU", f"{BOTH}, {LATE}", 9, [9, 4], 2, hidden=70),
         {"family": "Desktop"},
-        "units = 70, rows = 1, slices = 5, steps = 512, staged = true, resident = true",
+        "units = 70, rows = 1, slices = 3, steps = 512, staged = true, resident = true",
     ),
     "weights-read-in-each-step": (
         recurrent("LSTM", "", 6, batch=2, hidden=61),
@@ -161,8 +161,8 @@ SCHEDULES = {
         "slices = 17, steps = 1, staged = true, resident = false",
     ),
     "no-room-for-the-state": (
-        recurrent("RNN", "", 3, batch=1, hidden=600),
-        {"limits": {"shared_memory_bytes": 4096}},
+        recurrent("RNN", "", 2, batch=1, hidden=3700),
+        {"limits": {"shared_memory_bytes": 16384}},
         "staged = false",
     ),
 }
