@@ -199,6 +199,8 @@ Interval DataSizes::rangeOf(Tensor integer) {
   return value ? value->range() : estimate(extract(integer));
 }
 
+bool DataSizes::hasBound(Tensor integer) { return rangeOf(integer).max < kReadable.max; }
+
 /// Returns the scalar's value, which is saturated if it lies beyond kReadable.
 Extent DataSizes::read(Value scalar) {
   while (true) {
@@ -283,6 +285,13 @@ SmallVector<DataSizes::Limit> DataSizes::findLimits(ArrayRef<Tensor> integers,
       limit = {{limit.range.min, *given}, /*isGiven=*/true};
     limit.range.min = std::clamp<int64_t>(limit.range.min, 0, limit.range.max);
   }
+  auto multiply = [](double count, const Limit &limit) {
+    return count * static_cast<double>(limit.range.max);
+  };
+  if (llvm::any_of(limits, [](const Limit &limit) { return limit.isGiven; }) &&
+      std::accumulate(limits.begin(), limits.end(), 1.0, multiply) > graph::kMaxElements)
+    refuse("its " + Twine(limits.size()) + " sizes together could give over 2^31 elements\n  give "
+           "it a lower bound in max_sizes=, or fix the input with its sizes by values=");
   return limits;
 }
 

@@ -44,6 +44,8 @@ public:
   std::optional<Extent> known(Tensor integer);
   /// Returns the graph's bounds for the integer. Where it has none, they are about a billion.
   Interval rangeOf(Tensor integer);
+  /// Whether the graph gives the integer an upper bound.
+  bool hasBound(Tensor integer);
 
   Extent readClamped(Tensor integer, Interval range);
   /// Fails a run in which the integer is out of range. `rule` says what it must be.

@@ -68,6 +68,11 @@ ElementRange SizeRanges::compute(Value tensor, int depth) {
       return ofSum(graph::rangeOfFunction(definition.body, factors, /*isFloat=*/true),
                    {definition.accesses[0].fill ? 0 : count.min, count.max});
     }
+    if (definition.combiner == Function::Mul) {
+      ElementRange factor = find(op->getOperand(0), depth);
+      double most = std::pow(std::max(factor.peak(), 1.0), definition.reduction.count().bound());
+      return {factor.min < 0 ? -most : 0, most};
+    }
     // The identity of a maximum is no size, and the run that meets it fails.
     if (graph::isExtreme(definition.combiner))
       return find(op->getOperand(0), depth);

@@ -61,6 +61,31 @@ void applyScales(MutableArrayRef<ResizedAxis> axes, ArrayRef<double> scales) {
   }
 }
 
+/// Whether the axis is taken to keep its size, although `size` depends on data. One bound for all
+/// sizes is meant for the height and the width, and would be far too large for the first two axes.
+bool keepsSize(const Node &n, const ResizedAxis &axis, Tensor size) {
+  return n[0].rank() >= 4 && axis.axis < 2 && !n.ownMaxSize() && !DataSizes(n).hasBound(size);
+}
+
+void requireUnchanged(Tensor holds) {
+  holds.getBuilder().requireAll(holds, "it would resize the batch or the channels\n  to allow "
+                                       "that, give this node a bound of its own in max_sizes=");
+}
+
+Extents readSizes(const Node &n, ArrayRef<ResizedAxis> axes) {
+  if (isKnownInput(n, 3))
+    return listOf(axes.size(), n.sizes("sizes", 3), "sizes");
+  DataSizes data(n);
+  SmallVector<Tensor> sizes = listOf(axes.size(), data.integersOf(3), "sizes");
+  for (auto [axis, size] : llvm::zip_equal(axes, sizes)) {
+    if (keepsSize(n, axis, size)) {
+      requireUnchanged(equal(size, n.g.integer(axis.input)));
+      size = n.g.integer(axis.input);
+    }
+  }
+  return data.readSizes(sizes);
+}
+
 /// Applies scales that only a run knows. An output's size is the f32 product, rounded down.
 void applyFactors(const Node &n, MutableArrayRef<ResizedAxis> axes, Tensor factors) {
   graph::Builder &g = n.g;
@@ -68,14 +93,17 @@ void applyFactors(const Node &n, MutableArrayRef<ResizedAxis> axes, Tensor facto
   SmallVector<Tensor> scalars = listOf(axes.size(), data.scalarsOf(floats(factors)), "scales");
   SmallVector<Tensor> sizes;
   for (auto [axis, factor] : llvm::zip_equal(axes, scalars)) {
+    Tensor size = g.cast(sizeAs(g, axis.input, g.f32) * toF32(factor), g.i64);
     if (auto literal = dyn_cast_if_present<FloatAttr>(graph::literalOf(factor))) {
       applyScales(axis, literal.getValueAsDouble());
-      sizes.push_back(g.integer(axis.output));
+    } else if (keepsSize(n, axis, size)) {
+      requireUnchanged(equal(factor, 1.0));
+      applyScales(axis, 1.0);
     } else {
       axis.factor = toF32(factor);
       g.requireAll(less(0.0, axis.factor), "a scale must be positive");
-      sizes.push_back(g.cast(sizeAs(g, axis.input, g.f32) * axis.factor, g.i64));
     }
+    sizes.push_back(axis.factor ? size : g.integer(axis.output));
   }
   for (auto [axis, size] : llvm::zip_equal(axes, data.readSizes(sizes))) {
     axis.output = size;
@@ -163,7 +191,7 @@ SmallVector<ResizedAxis> readResizedAxes(const Node &n) {
   if ((isGiven(place) || !n.reals("scales").empty()) == isGiven(3))
     refuse("it needs either scales or sizes");
   if (isGiven(3))
-    applySizes(n, axes, listOf(count, n.sizes("sizes", 3), "sizes"));
+    applySizes(n, axes, readSizes(n, axes));
   else if (isGiven(place) && !n.isConstant(place))
     applyFactors(n, axes, n[place]);
   else

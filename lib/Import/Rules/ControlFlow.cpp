@@ -1,8 +1,7 @@
 // If, Loop and Scan.
 
+#include "../DataSizes.h"
 #include "../Formulas/Axes.h"
-#include "../Node.h"
-#include "pumice/Graph/Analysis/Ranges.h"
 
 namespace pumice::onnx {
 namespace {
@@ -29,8 +28,10 @@ Outputs branch(const Node &n) {
 Extent readTripCount(const Node &n) {
   if (!n.hasInput(0))
     return graph::kMaxElements;
-  double most = std::clamp<double>(graph::Ranges().of(n[0]).max, 0, graph::kMaxElements);
-  return n.g.readSize(n[0], {0, static_cast<int64_t>(most)});
+  DataSizes data(n);
+  Tensor count = n.g.cast(n.scalarInput(0), n.g.i64);
+  Interval any{0, graph::kMaxElements};
+  return data.hasBound(count) ? data.readClamped(count, any) : n.g.readSize(count, any);
 }
 
 Outputs loop(const Node &n) {

@@ -93,11 +93,15 @@ public:
       refuse("the equation '" + equation + "' is not one for " + Twine(n.inputCount()) + " inputs");
 
     int64_t ellipsisAxes = 0;
+    SmallVector<Labels> labels;
     for (auto [position, subscripts] : llvm::enumerate(operands)) {
       int64_t unnamed = std::max<int64_t>(n[position].rank() - countLetters(subscripts), 0);
-      addTerm(n[position], parseSubscripts(subscripts, unnamed), subscripts);
+      addExtents(n[position], labels.emplace_back(parseSubscripts(subscripts, unnamed)),
+                 subscripts);
       ellipsisAxes = std::max(ellipsisAxes, unnamed);
     }
+    for (auto [position, own] : llvm::enumerate(labels))
+      addTerm(n[position], own);
 
     // Without an arrow, the output has the letters that appear exactly once, in ASCII order.
     std::string implicit = "...";
@@ -120,25 +124,41 @@ public:
   }
 
 private:
-  /// Adds an operand. It takes the diagonal of repeated labels, and drops axes of length 1, since
-  /// they broadcast.
-  void addTerm(Tensor x, ArrayRef<Label> labels, StringRef subscripts) {
+  /// Broadcasts an operand's extents with those that its labels have so far.
+  void addExtents(Tensor x, ArrayRef<Label> labels, StringRef subscripts) {
     if (std::ssize(labels) != x.rank())
       refuse("the subscripts '" + subscripts + "' do not suit the shape " + shown(x.extents()));
+    for (auto [label, extent] : llvm::zip_equal(labels, x.extents())) {
+      if (extent == 1)
+        continue;
+      Extent &known = extents.try_emplace(label, extent).first->second;
+      if (known.isFixed() && extent.isFixed() && known != extent)
+        refuse("the subscripts '" + subscripts + "' give an axis of " + shown(known) +
+               " the extent " + shown(extent));
+      if (known != extent)
+        known = g.broadcast(g.iota(known, g.i32), {extent}).extent(0);
+    }
+  }
+
+  /// Adds an operand. It takes the diagonal of repeated labels, and drops axes of length 1, since
+  /// they broadcast.
+  void addTerm(Tensor x, ArrayRef<Label> labels) {
+    Extents wanted = x.extents();
+    for (auto [label, extent] : llvm::zip_equal(labels, wanted))
+      if (extent != 1)
+        extent = extents.at(label);
+    x = g.broadcast(x, wanted);
     Term term;
     Extents own;
     Coordinates at;
-    for (auto [label, extent] : llvm::zip_equal(labels, x.extents())) {
+    for (auto [label, extent] : llvm::zip_equal(labels, wanted)) {
       if (extent == 1) {
         at.push_back(getAffineConstantExpr(0, g.getContext()));
         continue;
       }
-      Extent known = extents.try_emplace(label, extent).first->second;
-      g.require(isEqual(known, extent), "the subscripts '" + subscripts + "' give an axis of " +
-                                            shown(known) + " the extent " + shown(extent));
       if (!term.has(label)) {
         term.labels.push_back(label);
-        own.push_back(known);
+        own.push_back(extent);
       }
       at.push_back(g.axes(x.rank())[term.axisOf(label)]);
     }

@@ -93,6 +93,15 @@ OPERATORS = {
         x=normal(1, 2, 7, 9),
         lead=[1, 2],
     ),
+    "resize-all-sizes": with_values(
+        'r = Resize(x, "", "", n)  y = Conv(r, w)',
+        [[2, 40, 13, 20], [2, 40, 3, 1]],
+        x=normal(2, 40, 7, 9),
+        w=weight(3, 40, 1, 1),
+    ),
+    "resize-all-scales": with_values(
+        'y = Resize(x, "", n)', [[1, 1, 2, 3], [1, 1, 0.5, 1]], np.float32, x=normal(2, 40, 4, 5)
+    ),
     "resize-linear": resize('mode="linear"', SCALES),
     "resize-nearest": resize('mode="nearest"', SCALES),
     "resize-old": resize('mode="nearest"', SCALES, opset=10),
@@ -190,6 +199,7 @@ def test_an_entry_point_has_its_own_bound() -> None:
         ("reshape", [5, 2, 2], r"cannot give \[4, 6\] the shape \[5, 2, 2\]"),
         ("reshape", [48, 1, 1], "would be 48"),
         ("reshape-one", [11], "does not hold the elements"),
+        ("resize-all-sizes", [2, 20, 7, 9], "would resize the batch or the channels"),
         ("range-any", [0, 0, 0], "its step is 0"),
         ("slice", [0, 5, 0], "a step is 0"),
         ("split", [2, 3, 3], r"the parts \[2, 3, 3\] do not add up to 9"),
@@ -212,6 +222,7 @@ BOUNDS = {
     "s = Sigmoid(x)  k = Mul(s, high)  c = Ceil(k)  h = ReduceSum<keepdims=0>(c) "
     "n = Cast<to=7>(h)": 60,
     "n = ArgMax<keepdims=0>(x)": 5,
+    "m = Greater(x, low)  k = Cast<to=7>(m)  c = Add(k, one)  n = ReduceProd<keepdims=0>(c)": 32,
     "h = ReduceMax<keepdims=0>(x)  k = Cast<to=7>(h)  n = Mod<fmod=1>(k, eight)": 7,
 }
 
@@ -235,6 +246,14 @@ def test_a_named_node_gets_a_lower_bound_than_the_graphs() -> None:
     assert_match(model.run(family(6).feeds), family(6).expected)
     with pytest.raises(pumice.BadInputError, match="would be 7"):
         model.run(family(7).feeds)
+
+
+def test_a_named_resize_may_change_any_axis() -> None:
+    graph = Graph('[grow] y = Resize(x, "", "", n)', x=normal(1, 4, 5, 3), n=ints([1, 8, 7, 3]))
+    model = CPU.load(open_model(graph), max_sizes={"grow": 8})
+    assert_match(model.run(graph.feeds), graph.expected)
+    with pytest.raises(pumice.BadInputError, match="4 sizes together could give over 2"):
+        CPU.compile(open_model(graph), max_sizes={"grow": 512})
 
 
 def test_a_size_is_read_once_for_all_that_follow_from_it(tmp_path: Path) -> None:
@@ -302,6 +321,29 @@ def test_a_size_is_read_again_in_each_iteration() -> None:
         one=1,
     )
     assert_match(CPU.load(graph.model, max_sizes=9).run(graph.feeds), graph.expected)
+
+
+def test_a_trip_count_follows_from_a_shape_through_floats(tmp_path: Path) -> None:
+    def family(width: int) -> Graph:
+        return Graph(
+            """
+            width = Size(x)  real = Cast<to=1>(width)  cells = Div(real, stride)
+            count = Cast<to=7>(cells)
+            last, y = Loop<body = body (int64 i, bool go, float at) => (bool more, float next,
+                                                                         float row) {
+                more = Identity(go)  next = Add(at, stride)  row = Identity(at)
+            }>(count, "", stride)
+            """,
+            outputs=["y"],
+            x=normal(width),
+            stride=4.0,
+        )
+
+    source, shapes = open_model(family(9), x=["w"]), {"w": pumice.Dim("w", min=4, max=64)}
+    assert "graph.read_size" not in imported(source, tmp_path, shapes=shapes)
+    model = CPU.load(source, shapes=shapes)
+    for graph in map(family, [64, 7, 22]):
+        assert_match(model.run(graph.feeds), graph.expected)
 
 
 PLACES = "found = NonZero(mask)  at = Transpose(found)  "

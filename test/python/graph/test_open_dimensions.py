@@ -34,6 +34,8 @@ BROADCASTS = {
         t = Less(a, b)  y = Where(t, a, c) }""",
     "batch": "(float[n,3,4] a, float[m,4,2] b) => (float[?,3,2] y) { y = MatMul(a, b) }",
     "expand": "(float[n,2] a, float[m,2] b) => (float[?,2] y) { s = Shape(b)  y = Expand(a, s) }",
+    "einsum": """(float[n,3] a, float[m,3] b) => (float[?] y) {
+        y = Einsum<equation="...j,...j->...">(a, b) }""",
     "after": """(float[n,4] a, float[m,4] b) => (float[4,4] y) {
         s = Mul(a, b)  again = Add(s, a)  t = Transpose(again)  y = MatMul(t, s) }""",
 }
