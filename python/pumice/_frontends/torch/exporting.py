@@ -17,7 +17,7 @@ from .archive import read_program
 from .composites import replacing_composites
 from .converting import exporter
 from .dimensions import Examples, bound_dimensions, settle
-from .known_values import KnownValues
+from .known_values import following_values
 from .libraries import adapting_libraries
 from .sequences import tracing_packed_sequences
 from .sizes.covering import Trace, cover
@@ -89,7 +89,7 @@ def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
             watching.callback(lambda: trace.assumptions.extend(watch.assumptions))
             watching.enter_context(watch.module())
             if known := examples.known_values(args, kwargs):
-                watching.enter_context(KnownValues(known))
+                watching.enter_context(following_values(known))
             watching.enter_context(tracing_packed_sequences(module))
 
     def end(*_: Any) -> None:

@@ -16,9 +16,11 @@ and its views together, so a write of unknown elements invalidates them all.
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensor
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
@@ -27,6 +29,18 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 # A larger tensor is left to the graph, which holds it as a formula.
 _MOST_ELEMENTS = 1 << 20
+
+
+@contextmanager
+def following_values(inputs: list[tuple[Tensor, Tensor]]) -> Iterator[None]:
+    """Takes traced inputs, each with its value."""
+    with _KnownValues(inputs), patch.object(FakeTensor, "tolist", _to_list):
+        yield
+
+
+def _to_list(x: Tensor) -> Any:
+    """In newer versions of PyTorch, a traced tensor's own method bypasses function modes."""
+    return [_to_list(row) for row in x.unbind()] if x.dim() else x.item()
 
 
 class _RandomError(Exception):
@@ -40,9 +54,8 @@ class _RefusingRandom(TorchDispatchMode):
         return func(*args, **kwargs or {})
 
 
-class KnownValues(TorchFunctionMode):
+class _KnownValues(TorchFunctionMode):
     def __init__(self, inputs: list[tuple[Tensor, Tensor]]) -> None:
-        """Takes traced inputs, each with its value."""
         super().__init__()
         self._twins = WeakIdKeyDictionary()
         for traced, value in inputs:
