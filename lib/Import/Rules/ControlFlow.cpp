@@ -47,13 +47,23 @@ Outputs loop(const Node &n) {
     graph::Iteration pass = toIteration(ArrayRef(outputs).drop_front(), carried.size());
     // If the node has no condition input, the body's condition is ignored.
     pass.proceed = n.hasInput(1) ? outputs[0] : Value();
+    // A stack that nothing reads takes no memory, and needs no bound.
+    Values rows;
+    for (auto [number, row] : llvm::enumerate(pass.rows))
+      if (n.needsOutput(carried.size() + number))
+        rows.push_back(row);
+    pass.rows = rows;
     return pass;
   };
   Values initial;
   for (size_t position = 2; position < n.inputCount(); ++position)
     initial.push_back(n.operand(position));
-  return toOutputs(n.g.loop(count, n.optionalInput(1), initial, body,
-                            {n.maxSize(), n.ownMaxSize().has_value()}));
+  Outputs outputs = toOutputs(n.g.loop(count, n.optionalInput(1), initial, body,
+                                       {n.maxSize(), n.ownMaxSize().has_value()}));
+  for (size_t position = initial.size(); position < outputs.size(); ++position)
+    if (!n.needsOutput(position))
+      outputs.insert(outputs.begin() + position, Tensor());
+  return outputs;
 }
 
 Shape listOrZeros(const Node &n, StringRef name, size_t length) {

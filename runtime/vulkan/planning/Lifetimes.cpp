@@ -9,13 +9,17 @@ namespace {
 
 /// Extends the lifetime of a tensor that is used both inside and outside a loop over the whole
 /// loop. Only a buffer's lifetime can start earlier, because an image that is first used in a loop
-/// is never used outside it.
+/// is never used outside it. A counted loop's stacks span it too, even if nothing reads them,
+/// because they are all written at once.
 void spanLoops(std::map<uint32_t, Range> &lifetimes, const schema::PlanT &plan) {
   for (Range body : findLoopBodies(plan)) {
+    bool isCounted = plan.steps[body.begin - 1]->action.AsLoop()->counted;
     for (size_t step = body.begin; step < body.end; ++step) {
+      bool isPutOff = isCounted && plan.steps[step]->action.AsCopy();
       for (Operand operand : getOperands(plan, step)) {
         auto found = lifetimes.find(operand.tensor);
-        if (found == lifetimes.end() || body.contains(found->second))
+        if (found == lifetimes.end() ||
+            (body.contains(found->second) && !(isPutOff && operand.isWrite)))
           continue;
         Range &lifetime = found->second;
         lifetime = {std::min(lifetime.begin, body.begin), std::max(lifetime.end, body.end)};

@@ -189,6 +189,20 @@ def until(limit: float) -> oracle.Arrays:
     return {"x": floats(3, 5), "limit": np.array(limit, np.float32)}
 
 
+def test_only_the_stacks_that_are_read_need_a_bound() -> None:
+    check(ENDLESS.replace(", float[?, 1, 1] sums, int64[?] steps", ""), Variant(), [until(100)])
+    check(WHILE.replace(", float[?, 1, 1] sums", ""), Variant(), [until(100)])
+
+
+def test_a_scan_may_stack_what_nothing_reads() -> None:
+    text = """
+    main(float[9, 4] x) => (float[9, 4] c) {
+        a, b, c = Scan(x) <num_scan_inputs = 1, body = each(float[4] row)
+            => (float[4] p, float[4] q, float[4] r) { p = Sin(row)  q = Cos(row)  r = Neg(row) }>
+    }"""
+    check(text, Variant(), [{"x": floats(9, 4)}])
+
+
 def test_stacking_needs_a_bound() -> None:
     with pytest.raises(pumice.UnsupportedError, match="(?s)stacked iterations.*max_sizes"):
         pumice.compile(parse(ENDLESS))
