@@ -124,9 +124,10 @@ def test_a_longer_sequence_makes_no_longer_plan() -> None:
 
 
 def changed(**fields: Any) -> pumice.Target:
-    """The device's own target, but for these fields and limits."""
+    """The device's own target, but for these fields and limits, and for what picks a schedule."""
     target = json.loads(open_device("vulkan").target.to_json())
-    target["limits"] |= fields.pop("limits", {})
+    target["family"] = "Software"
+    target["limits"] |= {"workgroup_size": 256} | fields.pop("limits", {})
     return pumice.Target.from_json(json.dumps(target | fields))
 
 
