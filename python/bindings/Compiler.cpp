@@ -64,14 +64,14 @@ void bindOptions(nb::module_ &scope) {
       .value("FP16", Precision::FP16);
 
   nb::enum_<Storage>(scope, "Storage")
-      .value("AUTO", Storage::Auto)
-      .value("BUFFER", Storage::Buffer)
-      .value("TEXTURE", Storage::Texture);
+      .value("auto", Storage::Auto)
+      .value("buffer", Storage::Buffer)
+      .value("texture", Storage::Texture);
 
   nb::enum_<Quantization::Method>(scope, "Method")
-      .value("NEAREST", Quantization::Method::Nearest)
-      .value("SEARCH", Quantization::Method::Search)
-      .value("NONUNIFORM", Quantization::Method::Nonuniform);
+      .value("nearest", Quantization::Method::Nearest)
+      .value("search", Quantization::Method::Search)
+      .value("nonuniform", Quantization::Method::Nonuniform);
   nb::class_<Quantization>(scope, "Quantization")
       .def_rw("overrides", &Quantization::overrides)
       .def_rw("method", &Quantization::method)

@@ -24,36 +24,6 @@ std::vector<const T *> borrow(const std::vector<std::unique_ptr<T>> &elements) {
   return pointers;
 }
 
-struct PortSummary {
-  std::string name;
-  std::vector<PortAxis> axes;
-  std::string_view dtype;
-  uint32_t tensor;
-};
-
-std::vector<PortSummary> summarize(const PlanT &plan, const Ports &ports) {
-  std::vector<PortSummary> summaries;
-  summaries.reserve(ports.size());
-  for (const auto &port : ports)
-    summaries.push_back(
-        {port->name, describeAxes(plan, *port), getTypeName(port->type), port->tensor});
-  return summaries;
-}
-
-struct EntrySummary {
-  std::string name;
-  std::vector<PortSummary> inputs, outputs;
-};
-
-std::vector<EntrySummary> summarizeEntries(const PlanT &plan) {
-  std::vector<EntrySummary> summaries;
-  summaries.reserve(plan.entries.size());
-  for (const auto &entry : plan.entries)
-    summaries.push_back(
-        {entry->name, summarize(plan, entry->inputs), summarize(plan, entry->outputs)});
-  return summaries;
-}
-
 /// The arithmetic operations of each dispatch, with every size at its bound.
 std::vector<int64_t> countOperations(const PlanT &plan) {
   PlanValues values(plan);
@@ -82,16 +52,15 @@ void bindPlan(nb::module_ &scope) {
       .def_ro("max", &PortAxis::max)
       .def_ro("multiple_of", &PortAxis::multipleOf);
 
-  nb::class_<PortSummary>(scope, "Port")
-      .def_ro("name", &PortSummary::name)
-      .def_ro("axes", &PortSummary::axes)
-      .def_ro("dtype", &PortSummary::dtype)
-      .def_ro("tensor", &PortSummary::tensor);
+  nb::class_<PortT>(scope, "Port")
+      .def_ro("name", &PortT::name)
+      .def_prop_ro("dtype", [](const PortT &port) { return getTypeName(port.type); })
+      .def_ro("tensor", &PortT::tensor);
 
-  nb::class_<EntrySummary>(scope, "Entry")
-      .def_ro("name", &EntrySummary::name)
-      .def_ro("inputs", &EntrySummary::inputs)
-      .def_ro("outputs", &EntrySummary::outputs);
+  nb::class_<EntryT>(scope, "Entry")
+      .def_ro("name", &EntryT::name)
+      .def_prop_ro("inputs", [](const EntryT &entry) { return borrow(entry.inputs); })
+      .def_prop_ro("outputs", [](const EntryT &entry) { return borrow(entry.outputs); });
 
   nb::class_<TensorT>(scope, "Tensor")
       .def_prop_ro("scope", [](const TensorT &tensor) { return getScopeName(tensor.scope); })
@@ -126,7 +95,8 @@ void bindPlan(nb::module_ &scope) {
 
   nb::class_<PlanT>(scope, "Plan")
       .def_prop_ro("needs", [](const PlanT &plan) { return plan.needs.get(); })
-      .def_prop_ro("entries", &summarizeEntries, nb::rv_policy::move)
+      .def_prop_ro("entries", [](const PlanT &plan) { return borrow(plan.entries); })
+      .def("describe_axes", &describeAxes)
       .def_prop_ro("tensors", [](const PlanT &plan) { return borrow(plan.tensors); })
       .def_prop_ro("kernels", [](const PlanT &plan) { return borrow(plan.kernels); })
       .def_prop_ro("states",

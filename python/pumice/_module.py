@@ -48,9 +48,10 @@ class Module:
     @property
     def entries(self) -> dict[str, Signature]:
         """The entry points by name. A module of one model has only "main"."""
+        plan = self._handle.plans[0]
         return {
-            entry.name: Signature(_by_name(entry.inputs), _by_name(entry.outputs))
-            for entry in self._handle.plans[0].entries
+            entry.name: Signature(_by_name(plan, entry.inputs), _by_name(plan, entry.outputs))
+            for entry in plan.entries
         }
 
     @property
@@ -102,8 +103,11 @@ def describe(ports: Mapping[str, Port]) -> str:
     return ", ".join(f"'{name}' as {port}" for name, port in ports.items())
 
 
-def _by_name(ports: Iterable[_native.Port]) -> dict[str, Port]:
-    return {port.name: Port(tuple(map(_size, port.axes)), as_dtype(port.dtype)) for port in ports}
+def _by_name(plan: _native.Plan, ports: Iterable[_native.Port]) -> dict[str, Port]:
+    return {
+        port.name: Port(tuple(map(_size, plan.describe_axes(port))), as_dtype(port.dtype))
+        for port in ports
+    }
 
 
 def _size(axis: _native.Axis) -> int | Dim:

@@ -18,11 +18,7 @@ PRECISIONS = {
     "fp32": _native.Precision.FP32,
     "fp16": _native.Precision.FP16,
 }
-STORAGES = {
-    "auto": _native.Storage.AUTO,
-    "buffer": _native.Storage.BUFFER,
-    "texture": _native.Storage.TEXTURE,
-}
+STORAGES = _native.Storage.__members__
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")

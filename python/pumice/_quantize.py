@@ -10,11 +10,7 @@ from ._options import choose
 Shorthand = Literal["int8", "int4"]
 Method = Literal["nearest", "search", "nonuniform"]
 
-METHODS = {
-    "nearest": _native.Method.NEAREST,
-    "search": _native.Method.SEARCH,
-    "nonuniform": _native.Method.NONUNIFORM,
-}
+METHODS = _native.Method.__members__
 
 # A group is whole words of either width.
 _GROUP_STEP = 8
@@ -63,7 +59,7 @@ class Quantize:
             )
         if not isinstance(self.symmetric, bool):
             raise BadInputError(f"symmetric is {self.symmetric!r}\n  give True or False")
-        if choose("method", self.method, METHODS) != _native.Method.NEAREST and not self.symmetric:
+        if choose("method", self.method, METHODS) != _native.Method.nearest and not self.symmetric:
             raise BadInputError(
                 f"the method '{self.method}' has no zero points\n  leave the groups symmetric"
             )
