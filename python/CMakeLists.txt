@@ -66,4 +66,8 @@ if(SKBUILD)
     # The toolchain points every binary at its own libraries, and these need none of them.
     install(CODE "file(RPATH_REMOVE FILE \"${SKBUILD_SCRIPTS_DIR}/${tool}\")" COMPONENT wheel)
   endforeach()
+else()
+  # The extension's types, for mypy.
+  nanobind_add_stub(_native_stub MODULE _native OUTPUT pumice/_native.pyi
+    PYTHON_PATH $<TARGET_FILE_DIR:_native> DEPENDS _native)
 endif()

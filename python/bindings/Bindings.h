@@ -1,4 +1,4 @@
-// The parts of the extension pumice._native, whose Python types are in _native.pyi.
+// The parts of the extension pumice._native. The build generates its Python types from them.
 
 #ifndef PUMICE_BINDINGS_BINDINGS_H
 #define PUMICE_BINDINGS_BINDINGS_H

@@ -1,6 +1,7 @@
 """Converts ONNX graphs and nodes, one to one, into the compiler's own classes."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import onnx
 from onnx import AttributeProto
@@ -51,7 +52,7 @@ def _convert_node(node: onnx.NodeProto, tensors: Tensors) -> _native.OnnxNode:
     )
 
 
-def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> "_native._Attribute":
+def _convert_attribute(attribute: AttributeProto, tensors: Tensors) -> Any:
     """Types, and lists of tensors or graphs, become the name of their kind. No rule reads them."""
     match attribute.type:
         case AttributeProto.INT:
