@@ -10,6 +10,7 @@
 #include "pumice/Tuning/Trial.h"
 
 #include "Problem.h"
+#include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Schedule/Analysis/Workload.h"
 
@@ -89,30 +90,6 @@ Value createOperand(OpBuilder builder, Value argument, DenseElementsAttr noise) 
   return fill;
 }
 
-/// Copies the group's results into one vector. If there are several, they are converted to f32.
-Value flatten(OpBuilder builder, GroupOp group) {
-  Location location = builder.getUnknownLoc();
-  Extent count = extentsOf(group).count();
-  Type element = group.getOthers().empty() ? elementTypeOf(group) : builder.getF32Type();
-  Type flat = tensorType({count * group.getNumResults()}, element);
-  auto copy = builder.create<GroupOp>(location, flat, group.getResults());
-  Block *body = builder.createBlock(&copy.getExpression());
-  SmallVector<Value> pieces;
-  for (Value result : group.getResults()) {
-    Type own = elementTypeOf(result);
-    Value piece =
-        builder.create<ReshapeOp>(location, tensorType({count}, own),
-                                  body->addArgument(tensorType(extentsOf(result), own), location));
-    if (own != element)
-      piece = builder.create<MapOp>(location, tensorType({count}, element), Function::Cast, piece);
-    pieces.push_back(piece);
-  }
-  if (pieces.size() > 1)
-    pieces = {builder.create<ConcatOp>(location, flat, pieces, 0)};
-  builder.create<YieldOp>(location, pieces);
-  return copy;
-}
-
 /// Has the plan set each variable to its typical value. The kernel still reads them at run time, as
 /// it does in the real model.
 void assignVariables(OpBuilder &builder, ModuleOp module) {
@@ -178,7 +155,7 @@ OwningOpRef<ModuleOp> buildTrial(const TuningTask &task, StringRef schedule, MLI
   body.eraseArguments(0, body.getNumArguments());
 
   builder.setInsertionPointAfter(group);
-  Value output = flatten(builder, group);
+  Value output = flattenInGroup(builder, group.getResults());
   body.getTerminator()->setOperands(output);
   model.setType(builder.getFunctionType({}, output.getType()));
   return module;

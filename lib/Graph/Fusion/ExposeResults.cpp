@@ -7,7 +7,7 @@
 // `verify` feeds the device's results to those inputs, so each dispatch is judged by itself, and
 // errors do not accumulate.
 
-#include "pumice/Graph/IR/Graph.h"
+#include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Passes.h"
 
 namespace pumice {
@@ -20,19 +20,6 @@ DictionaryAttr describePort(size_t number, const Extents &extents, Type element)
   mlir::Builder b(element.getContext());
   return b.getDictionaryAttr({{kPortName, b.getStringAttr("#" + Twine(number))},
                               {kPortType, TypeAttr::get(tensorType(extents, element))}});
-}
-
-GroupOp flatten(Value tensor) {
-  OpBuilder builder(tensor.getContext());
-  Location location = builder.getUnknownLoc();
-  Type shaped = tensorType(extentsOf(tensor), elementTypeOf(tensor));
-  Type flat = tensorType({extentsOf(tensor).count()}, elementTypeOf(tensor));
-  builder.setInsertionPointAfterValue(tensor);
-  auto copy = builder.create<GroupOp>(location, flat, tensor);
-  Block *body = builder.createBlock(&copy.getExpression(), {}, shaped, location);
-  builder.create<YieldOp>(
-      location, builder.create<ReshapeOp>(location, flat, body->getArgument(0)).getResult());
-  return copy;
 }
 
 /// Makes the dispatches read new inputs in place of the tensors.
@@ -54,10 +41,12 @@ void replaceByInputs(func::FuncOp model, ArrayRef<Value> tensors) {
 }
 
 void addOutputs(func::FuncOp model, ArrayRef<Value> tensors) {
+  OpBuilder builder(model.getContext());
   SmallVector<Value> copies;
   SmallVector<DictionaryAttr> ports;
   for (auto [number, tensor] : llvm::enumerate(tensors)) {
-    copies.push_back(flatten(tensor));
+    builder.setInsertionPointAfterValue(tensor);
+    copies.push_back(flattenInGroup(builder, tensor));
     ports.push_back(describePort(number, extentsOf(tensor), elementTypeOf(tensor)));
   }
   Operation *exit = model.front().getTerminator();

@@ -83,4 +83,27 @@ GroupOp copyInGroup(OpBuilder &builder, Value source) {
   return group;
 }
 
+GroupOp flattenInGroup(OpBuilder builder, ValueRange tensors) {
+  Location location = builder.getUnknownLoc();
+  Extent count = extentsOf(tensors[0]).count();
+  Type element = tensors.size() == 1 ? elementTypeOf(tensors[0]) : builder.getF32Type();
+  Type flat = tensorType({count * std::ssize(tensors)}, element);
+  auto copy = builder.create<GroupOp>(location, flat, tensors);
+  Block *body = builder.createBlock(&copy.getExpression());
+  SmallVector<Value> pieces;
+  for (Value tensor : tensors) {
+    Type own = elementTypeOf(tensor);
+    Value piece =
+        builder.create<ReshapeOp>(location, tensorType({count}, own),
+                                  body->addArgument(tensorType(extentsOf(tensor), own), location));
+    if (own != element)
+      piece = builder.create<MapOp>(location, tensorType({count}, element), Function::Cast, piece);
+    pieces.push_back(piece);
+  }
+  if (pieces.size() > 1)
+    pieces = {builder.create<ConcatOp>(location, flat, pieces, 0)};
+  builder.create<YieldOp>(location, pieces);
+  return copy;
+}
+
 } // namespace pumice::graph
