@@ -103,17 +103,10 @@ private:
   }
 
   /// Returns the level after which the host knows all the symbols in an attribute.
-  int64_t whenKnown(Attribute attribute) {
-    llvm::SetVector<Index> symbols;
-    collectSymbols(attribute, symbols);
+  int64_t whenKnown(Attribute attribute) const {
     int64_t level = 0;
-    for (Index symbol : symbols) {
-      if (!known.contains(symbol)) {
-        int64_t operands = whenKnown(lookUpSymbol(symbol));
-        known[symbol] = operands;
-      }
-      level = std::max(level, known.at(symbol));
-    }
+    for (Index variable : variablesOf(attribute))
+      level = std::max(level, known.lookup(variable));
     return level;
   }
 
