@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...._errors import UnsupportedError
-from .expressions import COMPARISONS, Expression, fold, spell
+from .expressions import COMPARISONS, TO_ONNX, Expression, fold, spell
 from .space import Space
 
 # The name of each open size, by its input and its axis.
@@ -18,23 +18,6 @@ Axes = Mapping[tuple[str, int], str]
 
 DOMAIN = helper.make_opsetid("pumice", 1)
 
-_OPERATORS = {
-    "add": "Add",
-    "sub": "Sub",
-    "mul": "Mul",
-    "max": "Max",
-    "min": "Min",
-    "abs": "Abs",
-    "eq": "Equal",
-    "lt": "Less",
-    "le": "LessOrEqual",
-    "gt": "Greater",
-    "ge": "GreaterOrEqual",
-    "and": "And",
-    "or": "Or",
-    "not": "Not",
-    "where": "Where",
-}
 # A float in a size is a scale, such as 1.5 or 1 / 3.
 _MAX_DENOMINATOR = 10_000
 
@@ -82,7 +65,7 @@ class Emitter:
                 parts = ("max", a, 0), ("add", ("max", ("sub", 0, a), 0), ("sub", ("max", b, 1), 1))
                 return self._add("Sub", *(self._add("Div", self._emit(x), divisor) for x in parts))
             case tuple():
-                return self._add(_OPERATORS[expression[0]], *map(self._emit, expression[1:]))
+                return self._add(TO_ONNX[expression[0]], *map(self._emit, expression[1:]))
         return self._add("Constant", value=numpy_helper.from_array(np.array([expression])))
 
     def _add(self, operator: str, *inputs: str, **attributes: Any) -> str:
@@ -149,6 +132,6 @@ def _fraction(expression: Expression) -> tuple[Expression, Expression]:
             return (operation, _times(a, d), _times(c, b)), _times(b, d)
         case _ if operation in COMPARISONS:
             return (operation, _times(a, d), _times(c, b)), 1
-        case _ if operation in _OPERATORS and all(below == 1 for _, below in operands):
+        case _ if operation in TO_ONNX and all(below == 1 for _, below in operands):
             return (operation, *(above for above, _ in operands)), 1
     raise _inexact(expression)

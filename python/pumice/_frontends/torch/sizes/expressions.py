@@ -4,11 +4,12 @@ An expression is a number, the name of a size, or a tuple of an operation and it
 will not do, because PyTorch declares its symbols positive, and `size == 0` then folds to false.
 """
 
+import ast
 import functools
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -35,74 +36,57 @@ def _power(base: Any, exponent: Any) -> Any:
     return np.power(base, exponent) if np.all(exponent >= 0) else np.float_power(base, exponent)
 
 
-# How each operation is evaluated, and how it is spelled.
-_OPERATIONS: dict[str, tuple[Callable[..., Any], str]] = {
-    "add": (operator.add, "({} + {})"),
-    "sub": (operator.sub, "({} - {})"),
-    "mul": (operator.mul, "({} * {})"),
-    "floordiv": (np.floor_divide, "({} // {})"),
-    "mod": (np.mod, "({} % {})"),
-    "truediv": (np.true_divide, "({} / {})"),
-    "pow": (_power, "({} ** {})"),
-    "max": (np.maximum, "max({}, {})"),
-    "min": (np.minimum, "min({}, {})"),
-    "abs": (np.abs, "abs({})"),
-    "log2": (np.log2, "log2({})"),
-    "floor": (_whole(np.floor), "floor({})"),
-    "ceil": (_whole(np.ceil), "ceil({})"),
-    "trunc": (_whole(np.trunc), "int({})"),
-    "round": (_whole(np.rint), "round({})"),
-    "eq": (np.equal, "({} == {})"),
-    "ne": (np.not_equal, "({} != {})"),
-    "lt": (np.less, "({} < {})"),
-    "le": (np.less_equal, "({} <= {})"),
-    "gt": (np.greater, "({} > {})"),
-    "ge": (np.greater_equal, "({} >= {})"),
-    "and": (np.logical_and, "({} and {})"),
-    "or": (np.logical_or, "({} or {})"),
-    "not": (np.logical_not, "(not {})"),
-    "where": (np.where, "({1} if {0} else {2})"),
+class _Operation(NamedTuple):
+    evaluate: Callable[..., Any]
+    spelling: str
+    # The names of its classes in SymPy or in torch.utils._sympy.functions.
+    sympy: str
+    # The syntax nodes and the functions that stand for it in a guard.
+    python: Sequence[type[ast.AST] | str] = ()
+    # The operator that computes it on integers.
+    onnx: str = ""
+
+
+_OPERATIONS = {
+    "add": _Operation(operator.add, "({} + {})", "Add", [ast.Add], "Add"),
+    "sub": _Operation(operator.sub, "({} - {})", "", [ast.Sub], "Sub"),
+    "mul": _Operation(operator.mul, "({} * {})", "Mul", [ast.Mult], "Mul"),
+    "floordiv": _Operation(np.floor_divide, "({} // {})", "FloorDiv CleanDiv", [ast.FloorDiv]),
+    "mod": _Operation(np.mod, "({} % {})", "Mod PythonMod", [ast.Mod]),
+    "truediv": _Operation(np.true_divide, "({} / {})", "IntTrueDiv FloatTrueDiv", [ast.Div]),
+    "pow": _Operation(_power, "({} ** {})", "Pow PowByNatural FloatPow", [ast.Pow]),
+    "max": _Operation(np.maximum, "max({}, {})", "Max", ["max", "torch.sym_max"], "Max"),
+    "min": _Operation(np.minimum, "min({}, {})", "Min", ["min", "torch.sym_min"], "Min"),
+    "abs": _Operation(np.abs, "abs({})", "Abs", ["abs"], "Abs"),
+    "log2": _Operation(np.log2, "log2({})", "OpaqueUnaryFn_log2"),
+    "floor": _Operation(_whole(np.floor), "floor({})", "floor FloorToInt", ["math.floor"]),
+    "ceil": _Operation(_whole(np.ceil), "ceil({})", "ceiling CeilToInt", ["math.ceil"]),
+    "trunc": _Operation(
+        _whole(np.trunc), "int({})", "TruncToInt TruncToFloat", ["int", "math.trunc"]
+    ),
+    "round": _Operation(_whole(np.rint), "round({})", "RoundToInt", ["round"]),
+    "eq": _Operation(np.equal, "({} == {})", "Equality", [ast.Eq], "Equal"),
+    "ne": _Operation(np.not_equal, "({} != {})", "Unequality", [ast.NotEq]),
+    "lt": _Operation(np.less, "({} < {})", "StrictLessThan", [ast.Lt], "Less"),
+    "le": _Operation(np.less_equal, "({} <= {})", "LessThan", [ast.LtE], "LessOrEqual"),
+    "gt": _Operation(np.greater, "({} > {})", "StrictGreaterThan", [ast.Gt], "Greater"),
+    "ge": _Operation(np.greater_equal, "({} >= {})", "GreaterThan", [ast.GtE], "GreaterOrEqual"),
+    "and": _Operation(np.logical_and, "({} and {})", "And", [ast.And], "And"),
+    "or": _Operation(np.logical_or, "({} or {})", "Or", [ast.Or], "Or"),
+    "not": _Operation(np.logical_not, "(not {})", "Not", onnx="Not"),
+    "where": _Operation(np.where, "({1} if {0} else {2})", "Where ITE", onnx="Where"),
 }
+_FROM_SYMPY = {kind: name for name, row in _OPERATIONS.items() for kind in row.sympy.split()}
+FROM_PYTHON = {syntax: name for name, row in _OPERATIONS.items() for syntax in row.python}
+TO_ONNX = {name: row.onnx for name, row in _OPERATIONS.items() if row.onnx}
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 COMPARISONS = tuple(_OPPOSITES)
-
-# By the name of the class in SymPy or in torch.utils._sympy.functions.
-_FROM_SYMPY = {
-    name: operation
-    for operation, names in {
-        "add": "Add",
-        "mul": "Mul",
-        "floordiv": "FloorDiv CleanDiv",
-        "mod": "Mod PythonMod",
-        "truediv": "IntTrueDiv FloatTrueDiv",
-        "pow": "Pow PowByNatural FloatPow",
-        "max": "Max",
-        "min": "Min",
-        "abs": "Abs",
-        "log2": "OpaqueUnaryFn_log2",
-        "floor": "floor FloorToInt",
-        "ceil": "ceiling CeilToInt",
-        "trunc": "TruncToInt TruncToFloat",
-        "round": "RoundToInt",
-        "eq": "Equality",
-        "ne": "Unequality",
-        "lt": "StrictLessThan",
-        "le": "LessThan",
-        "gt": "StrictGreaterThan",
-        "ge": "GreaterThan",
-        "and": "And",
-        "or": "Or",
-        "not": "Not",
-        "where": "Where ITE",
-    }.items()
-    for name in names.split()
-}
 
 
 def evaluate(expression: Expression, point: Point) -> Any:
     def visit(part: Expression) -> Any:
         if isinstance(part, tuple):
-            return _OPERATIONS[part[0]][0](*map(visit, part[1:]))
+            return _OPERATIONS[part[0]].evaluate(*map(visit, part[1:]))
         return point[part] if isinstance(part, str) else part
 
     # A division by 0 can only be at sizes that an earlier assumption excludes.
@@ -113,7 +97,7 @@ def evaluate(expression: Expression, point: Point) -> Any:
 def spell(expression: Expression) -> str:
     def visit(part: Expression) -> str:
         if isinstance(part, tuple):
-            return _OPERATIONS[part[0]][1].format(*map(visit, part[1:]))
+            return _OPERATIONS[part[0]].spelling.format(*map(visit, part[1:]))
         return str(part)
 
     text = visit(expression)

@@ -13,34 +13,8 @@ from torch.utils import _pytree as pytree
 from ...._errors import UnsupportedError, printable
 from ..dimensions import path_parts
 from .emitting import Axes
-from .expressions import Assumption, Expression, fold
+from .expressions import FROM_PYTHON, Assumption, Expression, fold
 
-_OPERATORS = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Div: "truediv",
-    ast.Pow: "pow",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.And: "and",
-    ast.Or: "or",
-}
-_CHAINS = {"max": "max", "min": "min", "torch.sym_max": "max", "torch.sym_min": "min"}
-_FUNCTIONS = {
-    "abs": "abs",
-    "int": "trunc",
-    "math.ceil": "ceil",
-    "math.floor": "floor",
-    "math.trunc": "trunc",
-    "round": "round",
-}
 # No size is this large, and a higher power would take long to work out.
 _MAX_EXPONENT = 64
 
@@ -86,9 +60,9 @@ class _Parser:
             case ast.BinOp(op=ast.Pow(), right=exponent) if not _is_small(exponent):
                 raise ValueError
             case ast.BinOp(left=a, op=op, right=b) | ast.Compare(left=a, ops=[op], comparators=[b]):
-                return _OPERATORS[type(op)], self.parse(a), self.parse(b)
+                return FROM_PYTHON[type(op)], self.parse(a), self.parse(b)
             case ast.BoolOp(op=connective, values=values):
-                return fold(_OPERATORS[type(connective)], map(self.parse, values))
+                return fold(FROM_PYTHON[type(connective)], map(self.parse, values))
             case ast.UnaryOp(op=ast.Not(), operand=a):
                 return "not", self.parse(a)
             case ast.UnaryOp(op=ast.USub(), operand=a):
@@ -104,13 +78,14 @@ class _Parser:
                 return name or int(tensor.meta["val"].shape[axis])
             case ast.Call(func=function, args=[first, *rest], keywords=[]):
                 name = ast.unparse(function)
-                if rest:
-                    return fold(_CHAINS[name], map(self.parse, [first, *rest]))
-                if name in ("float", "torch.sym_float"):
+                if name in ("float", "torch.sym_float") and not rest:
                     return "mul", self.parse(first), 1.0
-                if name in ("math.sqrt", "torch._sym_sqrt"):
+                if name in ("math.sqrt", "torch._sym_sqrt") and not rest:
                     return "pow", self.parse(first), 0.5
-                return _FUNCTIONS[name], self.parse(first)
+                operation = FROM_PYTHON[name]
+                if bool(rest) == (operation in ("max", "min")):
+                    operands = [self.parse(operand) for operand in (first, *rest)]
+                    return fold(operation, operands) if rest else (operation, *operands)
         raise ValueError
 
     def _find_input(self, node: ast.expr) -> Any:
