@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from .building import constant, op
-from .tables import aten, decomposes, distrust, translates
+from .tables import aten, decomposes, decomposes_each, distrust, translates
 
 # The translations mistake infinities or NaN.
 distrust(aten.allclose.default, aten.heaviside.default, aten.isclose.default)
@@ -115,18 +115,12 @@ def _copysign(a: Tensor, b: Any) -> Tensor:
     return -size if math.copysign(1, b) < 0 else size
 
 
-def _ignoring_nan(extreme: Any) -> Any:
-    def decompose(a: Tensor, b: Tensor) -> Any:
-        a, b = _promote(a, b)
-        if a.is_floating_point():
-            a, b = torch.where(a.isnan(), b, a), torch.where(b.isnan(), a, b)
-        return extreme(a, b)
-
-    return decompose
-
-
-decomposes(aten.fmax.default)(_ignoring_nan(torch.maximum))
-decomposes(aten.fmin.default)(_ignoring_nan(torch.minimum))
+@decomposes_each(aten.fmax.default, aten.fmin.default)
+def _ignoring_nan(operator: Any, a: Tensor, b: Tensor) -> Any:
+    a, b = _promote(a, b)
+    if a.is_floating_point():
+        a, b = torch.where(a.isnan(), b, a), torch.where(b.isnan(), a, b)
+    return torch.maximum(a, b) if operator == aten.fmax.default else torch.minimum(a, b)
 
 
 @decomposes(aten.round.decimals)
@@ -145,22 +139,15 @@ def _add(a: Any, b: Any, alpha: Any = 1) -> Any:
     return NotImplemented
 
 
-def _with_wide_number(operator: Any) -> Any:
+@decomposes_each(aten.mul.Tensor, aten.div.Tensor)
+def _with_wide_number(operator: Any, x: Any, number: Any) -> Any:
     """PyTorch does not round a number to float16 before it multiplies or divides by it."""
-
-    def decompose(x: Any, number: Any) -> Any:
-        limits = torch.finfo(torch.float16)
-        is_half = isinstance(x, Tensor) and x.dtype == torch.float16
-        size = abs(number) if isinstance(number, int | float) else 0
-        if is_half and size and not limits.smallest_normal <= size <= limits.max:
-            return operator(x.float(), number).half()
-        return NotImplemented
-
-    return decompose
-
-
-for _operator in aten.mul.Tensor, aten.div.Tensor:
-    decomposes(_operator)(_with_wide_number(_operator))
+    limits = torch.finfo(torch.float16)
+    is_half = isinstance(x, Tensor) and x.dtype == torch.float16
+    size = abs(number) if isinstance(number, int | float) else 0
+    if is_half and size and not limits.smallest_normal <= size <= limits.max:
+        return operator(x.float(), number).half()
+    return NotImplemented
 
 
 @decomposes(aten.elu.default)

@@ -1,7 +1,7 @@
 """Average pooling of integers or with a given divisor, and adaptive pooling at any size."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,51 +21,45 @@ from .building import (
     vector,
     with_trailing_axes,
 )
-from .tables import aten, decomposes, translates
+from .tables import aten, decomposes_each, translates
 
 
-def _average_pool(operator: Any, count: int) -> Callable[..., Any]:
-    def decompose(
-        x: Tensor,
-        kernel_size: Sequence[int],
-        stride: Sequence[int] = (),
-        padding: Sequence[int] = (0,),
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> Any:
-        lists = kernel_size, stride or kernel_size, padding
-        kernel, strides, pads = (per_axis(values, count) for values in lists)
-        if divisor_override is None and x.is_floating_point():
-            if len(kernel_size) == len(stride or kernel_size) == count:
-                return NotImplemented
-            return operator(x, kernel, strides, pads, ceil_mode, count_include_pad)
-        # With explicit zeros, every window is whole. None may start beyond the image.
-        border, overhang = [], []
-        for size, step, pad in reversed(list(zip(kernel, strides, pads, strict=True))):
-            border += [pad, pad]
-            overhang += [0, min(step - 1, size - 1 - pad) if ceil_mode else 0]
+@decomposes_each(aten.avg_pool2d.default, aten.avg_pool3d.default)
+def _average_pool(
+    operator: Any,
+    x: Tensor,
+    kernel_size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Any:
+    count = 2 if operator == aten.avg_pool2d.default else 3
+    lists = kernel_size, stride or kernel_size, padding
+    kernel, strides, pads = (per_axis(values, count) for values in lists)
+    if divisor_override is None and x.is_floating_point():
+        if len(kernel_size) == len(stride or kernel_size) == count:
+            return NotImplemented
+        return operator(x, kernel, strides, pads, ceil_mode, count_include_pad)
+    # With explicit zeros, every window is whole. None may start beyond the image.
+    border, overhang = [], []
+    for size, step, pad in reversed(list(zip(kernel, strides, pads, strict=True))):
+        border += [pad, pad]
+        overhang += [0, min(step - 1, size - 1 - pad) if ceil_mode else 0]
 
-        def padded(image: Tensor, fill: int) -> Tensor:
-            return torch.constant_pad_nd(torch.constant_pad_nd(image, border, fill), overhang)
+    def padded(image: Tensor, fill: int) -> Tensor:
+        return torch.constant_pad_nd(torch.constant_pad_nd(image, border, fill), overhang)
 
-        def sums(image: Tensor) -> Tensor:
-            for size, step in zip(kernel, strides, strict=True):
-                image = image.unfold(-count, size, step)
-            return image.sum(list(range(-count, 0)))
+    def sums(image: Tensor) -> Tensor:
+        for size, step in zip(kernel, strides, strict=True):
+            image = image.unfold(-count, size, step)
+        return image.sum(list(range(-count, 0)))
 
-        if divisor_override and x.is_floating_point():
-            return operator(padded(x, 0), kernel, strides) * (math.prod(kernel) / divisor_override)
-        divisor = divisor_override or sums(
-            padded(x.new_ones(x.shape[-count:]), int(count_include_pad))
-        )
-        return torch.div(sums(padded(x, 0)), divisor, rounding_mode="trunc")
-
-    return decompose
-
-
-decomposes(aten.avg_pool2d.default)(_average_pool(aten.avg_pool2d.default, 2))
-decomposes(aten.avg_pool3d.default)(_average_pool(aten.avg_pool3d.default, 3))
+    if divisor_override and x.is_floating_point():
+        return operator(padded(x, 0), kernel, strides) * (math.prod(kernel) / divisor_override)
+    divisor = divisor_override or sums(padded(x.new_ones(x.shape[-count:]), int(count_include_pad)))
+    return torch.div(sums(padded(x, 0)), divisor, rounding_mode="trunc")
 
 
 class _Windows:

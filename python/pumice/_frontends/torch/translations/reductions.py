@@ -8,25 +8,23 @@ import torch
 from torch import Tensor
 
 from .building import BOOL, FLOAT, INT32, constant, op, scalar, size_of, vector
-from .tables import aten, decomposes, translates
+from .tables import aten, decomposes, decomposes_each, translates
 
 
-def _converting_first(operator: Any) -> Callable[..., Any]:
+@decomposes_each(
+    aten.log_softmax.int,
+    aten.softmax.int,
+    aten.mean.default,
+    aten.mean.dim,
+    aten.special_log_softmax.default,
+    aten.special_softmax.default,
+)
+def _converting_first(operator: Any, *arguments: Any, dtype: Any = None, **options: Any) -> Any:
     """`dtype` is the type of the computation, and not only of its result."""
     place = [argument.name for argument in operator._schema.arguments].index("dtype")
-
-    def decompose(*arguments: Any, dtype: Any = None, **options: Any) -> Any:
-        x, *others = arguments[:place]
-        dtype = arguments[place] if len(arguments) > place else dtype
-        return NotImplemented if dtype is None else operator(x.to(dtype), *others, **options)
-
-    return decompose
-
-
-for _operator in aten.log_softmax.int, aten.softmax.int, aten.mean.default, aten.mean.dim:
-    decomposes(_operator)(_converting_first(_operator))
-for _operator in aten.special_log_softmax.default, aten.special_softmax.default:
-    decomposes(_operator)(_converting_first(_operator))
+    x, *others = arguments[:place]
+    dtype = arguments[place] if len(arguments) > place else dtype
+    return NotImplemented if dtype is None else operator(x.to(dtype), *others, **options)
 
 
 def _reduce(kind: str, x: Any, rank: int, dim: Sequence[int] | None, keepdim: bool) -> Any:
@@ -64,15 +62,9 @@ translates(aten.all.default, aten.all.dim, aten.all.dims)(_logical("ReduceMin"))
 translates(aten.any.default, aten.any.dim, aten.any.dims)(_logical("ReduceMax"))
 
 
-def _position_of(operator: Any) -> Callable[..., Any]:
-    def decompose(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-        return operator(x).view([1] * x.dim()) if dim is None and keepdim else NotImplemented
-
-    return decompose
-
-
-for _operator in aten.argmax.default, aten.argmin.default:
-    decomposes(_operator)(_position_of(_operator))
+@decomposes_each(aten.argmax.default, aten.argmin.default)
+def _position_of(operator: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    return operator(x).view([1] * x.dim()) if dim is None and keepdim else NotImplemented
 
 
 @decomposes(aten.linalg_vector_norm.default)

@@ -4,6 +4,7 @@ An operator of a library that may be absent is given by its name, as in "torchvi
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -21,18 +22,21 @@ COMPOSITES: dict[Any, Callable[..., Any]] = {}
 DISTRUSTED: set[Any] = set()
 
 
+def _registering(table: dict[Any, Any], operators: Sequence[Any]) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        table.update(dict.fromkeys(operators, function))
+        return function
+
+    return register
+
+
 def translates(*operators: Any) -> Callable[[Function], Function]:
     """Marks a function that builds ONNX nodes for operators on real numbers.
 
     It gets ONNX values for tensors and open sizes. It can assume nothing about an open size, which
     makes this the way to write whatever depends on sizes.
     """
-
-    def register(function: Function) -> Function:
-        TRANSLATIONS.update(dict.fromkeys(operators, function))
-        return function
-
-    return register
+    return _registering(TRANSLATIONS, operators)
 
 
 def decomposes(*operators: Any) -> Callable[[Function], Function]:
@@ -40,12 +44,12 @@ def decomposes(*operators: Any) -> Callable[[Function], Function]:
 
     It may return `NotImplemented`, which leaves the call to the operator's translation.
     """
+    return _registering(DECOMPOSITIONS, operators)
 
-    def register(function: Function) -> Function:
-        DECOMPOSITIONS.update(dict.fromkeys(operators, function))
-        return function
 
-    return register
+def decomposes_each(*operators: Any) -> Callable[[Callable[..., Any]], None]:
+    """As `decomposes`, for a function that takes the operator before its arguments."""
+    return lambda function: DECOMPOSITIONS.update({op: partial(function, op) for op in operators})
 
 
 def replaces_composite(*operators: Any) -> Callable[[Function], Function]:
@@ -55,13 +59,8 @@ def replaces_composite(*operators: Any) -> Callable[[Function], Function]:
     over an open size. The function is also the decomposition, unless there is a translation.
     In that case it may return `NotImplemented`, which leaves the call to PyTorch's definition.
     """
-
-    def register(function: Function) -> Function:
-        COMPOSITES.update(dict.fromkeys(operators, function))
-        DECOMPOSITIONS.update({each: function for each in operators if each not in TRANSLATIONS})
-        return function
-
-    return register
+    decompose = decomposes(*(each for each in operators if each not in TRANSLATIONS))
+    return lambda function: decompose(_registering(COMPOSITES, operators)(function))
 
 
 @torch.library.custom_op("pumice::placeholder", mutates_args=())
