@@ -1,8 +1,9 @@
 """The commands. Their docstrings are their help."""
 
 import sys
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -40,6 +41,28 @@ app = Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+@dataclass(frozen=True)
+class _Call:
+    """What to run, and where."""
+
+    inputs: InputOption = None
+    entry: EntryOption = None
+    device: DeviceOption = "vulkan"
+    low_priority: LowPriorityOption = False
+
+    @contextmanager
+    def load(self, source: Path, recipe: Recipe) -> Iterator[tuple[_device.Device, Model, Arrays]]:
+        feeds = read_inputs(self.inputs or [])
+        with _device.device(self.device, low_priority=self.low_priority) as device:
+            module = recipe.open(source, device.target, feeds)
+            entry, names = self.entry, list(module.entries)
+            if entry not in names and (entry is not None or len(names) > 1):
+                problem = "several entry points" if entry is None else f"no entry point {entry!r}"
+                advice = f"give --entry one of {quoted(names)}"
+                raise BadInputError(f"'{source}' has {problem}\n  {advice}")
+            yield device, device.load(module), feeds
 
 
 @app.command()
@@ -96,24 +119,19 @@ def compile(
 def run(
     source: SourceArgument,
     recipe: Recipe,
-    inputs: InputOption = None,
+    call: _Call,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="A .npz file for the outputs.")
     ] = None,
-    entry: EntryOption = None,
-    device: DeviceOption = "vulkan",
     seed: Annotated[int, Option(metavar="N", help="For the model's random operators.")] = 0,
-    low_priority: LowPriorityOption = False,
 ) -> None:
     """Run a model once, and print its outputs."""
     if output:
-        check_output(output, [source, *recipe.files, *files_of(inputs or [])])
-    feeds = read_inputs(inputs or [])
-    with _device.device(device, low_priority=low_priority) as opened:
-        model = _load(opened, source, recipe, feeds, entry)
+        check_output(output, [source, *recipe.files, *files_of(call.inputs or [])])
+    with call.load(source, recipe) as (_, model, feeds):
         if seed:  # A server of an earlier release knows no seeds.
             model.seed(seed)
-        outputs = model.run(feeds, entry=entry)
+        outputs = model.run(feeds, entry=call.entry)
     reports.print_outputs(outputs)
     if output:
         with saving:
@@ -125,18 +143,13 @@ def run(
 def bench(
     source: SourceArgument,
     recipe: Recipe,
+    call: _Call,
     sampling: Sampling,
-    inputs: InputOption = None,
-    entry: EntryOption = None,
-    device: DeviceOption = "vulkan",
-    low_priority: LowPriorityOption = False,
 ) -> None:
     """Time a model, on random inputs unless some are given."""
-    feeds = read_inputs(inputs or [])
-    with _device.device(device, low_priority=low_priority) as opened:
-        model = _load(opened, source, recipe, feeds, entry)
+    with call.load(source, recipe) as (device, model, feeds):
         reports.print_benchmark(
-            opened.name, model.benchmark(feeds, entry=entry, **asdict(sampling))
+            device.name, model.benchmark(feeds, entry=call.entry, **asdict(sampling))
         )
 
 
@@ -145,8 +158,8 @@ def bench(
 def profile(
     source: SourceArgument,
     recipe: Recipe,
+    call: _Call,
     sampling: Sampling,
-    inputs: InputOption = None,
     outputs: Annotated[
         list[Path] | None,
         Option(
@@ -159,19 +172,14 @@ def profile(
     no_peaks: Annotated[
         bool, Option("--no-peaks", help="Do not measure the device's peak rates to compare with.")
     ] = False,
-    entry: EntryOption = None,
-    device: DeviceOption = "vulkan",
-    low_priority: LowPriorityOption = False,
 ) -> None:
     """Time each dispatch of a model, on random inputs unless some are given."""
     for output in outputs or []:
         _reports.format_of(output)  # Before a measurement that may be long.
         check_output(output, [source, *recipe.files])
-    feeds = read_inputs(inputs or [])
-    with _device.device(device, low_priority=low_priority) as opened:
-        model = _load(opened, source, recipe, feeds, entry)
-        result = model.profile(feeds, entry=entry, peaks=not no_peaks, **asdict(sampling))
-    print(f"{printable(opened.name)}\n\n{result}")
+    with call.load(source, recipe) as (device, model, feeds):
+        result = model.profile(feeds, entry=call.entry, peaks=not no_peaks, **asdict(sampling))
+    print(f"{printable(device.name)}\n\n{result}")
     for output in outputs or []:
         with saving:
             result.save(output)
@@ -196,17 +204,6 @@ def verify(
     print(result)
     if not result:
         raise Exit(1)
-
-
-def _load(
-    device: _device.Device, source: Path, recipe: Recipe, feeds: Arrays, entry: str | None
-) -> Model:
-    module = recipe.open(source, device.target, feeds)
-    names = list(module.entries)
-    if entry not in names and (entry is not None or len(names) > 1):
-        problem = "several entry points" if entry is None else f"no entry point {entry!r}"
-        raise BadInputError(f"'{source}' has {problem}\n  give --entry one of {quoted(names)}")
-    return device.load(module)
 
 
 app.command()(inspect)
