@@ -12,7 +12,10 @@ namespace {
 
 using namespace sort_scan;
 
-Values expand(Dispatcher &dispatcher, graph::Builder &g, Operation *op) {
+Values expand(Dispatcher &dispatcher, graph::Builder &g, Operation *op,
+              const CompileOptions &options) {
+  if (auto recurrence = dyn_cast<RecurOp>(op))
+    return {expandRecur(g, recurrence, dispatcher.getSymbols(), options)};
   Tensor input = g.wrap(op->getOperand(0));
   Extent count = extentsOf(op->getResult(0))[1];
   if (auto scan = dyn_cast<ScanOp>(op))
@@ -31,27 +34,20 @@ Values expand(Dispatcher &dispatcher, graph::Builder &g, Operation *op) {
 } // namespace
 
 LogicalResult expandSortScan(ModuleOp module, const CompileOptions &options) {
-  SmallVector<Operation *> ops;
-  for (func::FuncOp function : graph::graphsOf(module))
-    for (Operation &op : function.front())
-      if (isa<SortScanDialect>(op.getDialect()))
-        ops.push_back(&op);
-
   Dispatcher dispatcher(module, options);
   IRRewriter rewriter(module.getContext());
-  for (Operation *op : ops) {
-    rewriter.setInsertionPoint(op);
-    graph::Builder g(rewriter, graph::originOf(op));
-    try {
-      if (auto recurrence = dyn_cast<RecurOp>(op))
-        rewriter.replaceOp(op,
-                           Values{expandRecur(g, recurrence, dispatcher.getSymbols(), options)});
-      else
-        rewriter.replaceOp(op, expand(dispatcher, g, op));
-    } catch (const graph::Refusal &refusal) {
-      return emitUnsupported(op->getLoc()) << refusal.message;
+  for (func::FuncOp function : graph::graphsOf(module))
+    for (Operation &op : llvm::make_early_inc_range(function.front())) {
+      if (!isa<SortScanDialect>(op.getDialect()))
+        continue;
+      rewriter.setInsertionPoint(&op);
+      graph::Builder g(rewriter, graph::originOf(&op));
+      try {
+        rewriter.replaceOp(&op, expand(dispatcher, g, &op, options));
+      } catch (const graph::Refusal &refusal) {
+        return emitUnsupported(op.getLoc()) << refusal.message;
+      }
     }
-  }
   return success();
 }
 
