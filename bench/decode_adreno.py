@@ -42,7 +42,7 @@ def measure(sizes: Sizes, folder: Path) -> dict[str, tuple[float, float]]:
     with serve_on_mesa(GPU, shutil.which("pumice-server"), folder / "cache") as device:
         spills = sum(kernel.summary["Spills"] for kernel in take_statistics(module, device))
         model = device.load(module)
-        used, arena = device._open.allocated_bytes, model._handle.arena_bytes
+        used, arena = device._open.allocated_bytes, model._handle.memory.arena
     cache = len(sizes.caches) * sizes.kv_heads * sizes.context * sizes.head * 2
     parts = {"Packed weights": packed, "cache": cache, "arena": arena}
     print(*(f"{name} {size / MB:.1f} MB" for name, size in parts.items()), sep=", ")

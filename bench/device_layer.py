@@ -69,7 +69,7 @@ def measure_memory(device: pumice.Device, module: pumice.Module) -> None:
     for make in (lambda: device.load(module), lambda: models[0].clone()):
         models.append(make())
         sizes.append(device._open.allocated_bytes)
-    arena, live = models[0]._handle.arena_bytes, models[0]._handle.live_bytes
+    arena, live = models[0]._handle.memory.arena, models[0]._handle.memory.live
     print(f"arena: {arena / 1e6:.2f} MB, {arena / live:.3f} times the peak of live tensors")
     print("memory: the model takes {:.2f} MB, and a clone {:.2f} MB".format(*np.diff(sizes) / 1e6))
 

@@ -181,6 +181,7 @@ void bindRuns(nb::module_ &scope) {
   nb::class_<Footprint>(scope, "Memory")
       .def_ro("weights", &Footprint::weightBytes)
       .def_ro("arena", &Footprint::arenaBytes)
+      .def_ro("live", &Footprint::liveBytes)
       .def_ro("state", &Footprint::stateBytes);
 }
 
@@ -217,11 +218,6 @@ void bindRuntime(nb::module_ &scope) {
   bindRuns(scope);
 
   nb::class_<Model>(scope, "Model")
-      .def_prop_ro("arena_bytes",
-                   [](const Model &model) { return model.getFootprint().arenaBytes; })
-      .def_prop_ro("live_bytes", [](const Model &model) { return model.getFootprint().liveBytes; })
-      .def_prop_ro("state_bytes",
-                   [](const Model &model) { return model.getFootprint().stateBytes; })
       .def_prop_ro("memory", &Model::getMemory)
       .def("release_arena", &Model::releaseArena, ReleaseGil())
       .def_prop_ro("warning", &Model::getWarning)

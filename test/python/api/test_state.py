@@ -209,7 +209,7 @@ def test_the_device_holds_one_of_each_weight_and_caches_of_the_context(target: s
         model = device.load(module)
         before = device._handle.allocated_bytes
         clone = model.clone()
-        own = clone._handle.arena_bytes + clone._handle.state_bytes
+        own = clone._handle.memory.arena + clone._handle.memory.state
         assert own <= device._handle.allocated_bytes - before <= own + 0.15 * (own + weights)
 
 

@@ -268,7 +268,7 @@ def test_experts_are_quantized_and_read_in_place(nodes: str, depth: int, variant
     assert_match(
         model.run(graph.feeds), rounded(graph, {"w": depth}, Quantize(4)), variant.precision
     )
-    assert model._handle.arena_bytes < weight_bytes(model._module) < 16 * 64 * 64 * 0.65
+    assert model._handle.memory.arena < weight_bytes(model._module) < 16 * 64 * 64 * 0.65
 
 
 def test_a_tied_table_of_floats_is_stored_once() -> None:

@@ -139,7 +139,7 @@ def test_the_last_head_of_a_cache_may_lie_beyond_its_first_binding() -> None:
     }""")
     shapes = SHAPES | {"past": Dim("past", max=76_000)}
     model = Variant(storage="buffer").load(source, state="auto", shapes=shapes)
-    assert model._handle.state_bytes * 7 / 8 > 2**27
+    assert model._handle.memory.state * 7 / 8 > 2**27
     reference = Reference(source)
     for count in [3, 1]:
         feeds = {"x": draw(8, count, 64, seed=count)}

@@ -70,7 +70,7 @@ def test_an_int8_cache_is_smaller_and_close() -> None:
     model = load(network, cache="int8", precision="fp16")
     follow(model, network, tolerance=2e-2)
     halves = 2 * 2 * 48 * 64 * 2
-    assert model._model._handle.state_bytes <= 0.55 * halves
+    assert model._model._handle.memory.state <= 0.55 * halves
 
 
 @pytest.mark.full
