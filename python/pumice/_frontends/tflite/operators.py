@@ -51,6 +51,11 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
+def to_onnx_name(name: str) -> str:
+    """Spells "ARG_MAX" as "ArgMax"."""
+    return name.title().replace("_", "")
+
+
 def bounds_of(activation: int) -> Bounds:
     if activation not in _CLAMPS:
         raise RefusalError("with a fused activation other than a ReLU")

@@ -12,7 +12,7 @@ from onnx import helper
 
 from ..building import Value
 from ..layouts import Tensor, align
-from ..operators import Bounds, Operator, rule
+from ..operators import Bounds, Operator, rule, to_onnx_name
 from ..quantized import clamp, coding_of, rescale, round_away, steps_of, to_codes
 from ..tensors import RefusalError
 
@@ -47,44 +47,30 @@ def _square(x: Value) -> Value:
     return x * x
 
 
+# ONNX has each of these under the same name.
+_NAMESAKES = "ABS BITWISE_XOR CEIL COS ELU EQUAL EXP FLOOR GREATER HARD_SWISH LESS "
+_NAMESAKES += "LOG NEG POW ROUND SIGN SIN SQRT TANH"
+
 # These work on real numbers, so a quantized input is dequantized, and the result quantized again.
 _FORMULAS: dict[str, Callable[..., Value]] = {
-    "ABS": abs,
+    **{name: _node(to_onnx_name(name)) for name in _NAMESAKES.split()},
     "ADD_N": lambda *terms: functools.reduce(operator.add, terms),
     "ATAN2": _atan2,
-    "BITWISE_XOR": _node("BitwiseXor"),
-    "CEIL": _node("Ceil"),
-    "COS": _node("Cos"),
-    "ELU": _node("Elu"),
-    "EQUAL": _node("Equal"),
-    "EXP": _node("Exp"),
-    "FLOOR": _node("Floor"),
     "FLOOR_DIV": _floor_div,
     "FLOOR_MOD": _floor_mod,
-    "GREATER": _node("Greater"),
     "GREATER_EQUAL": _node("GreaterOrEqual"),
-    "HARD_SWISH": _node("HardSwish"),
-    "LESS": _node("Less"),
     "LESS_EQUAL": _node("LessOrEqual"),
-    "LOG": _node("Log"),
     "LOGICAL_AND": _node("And"),
     "LOGICAL_NOT": _node("Not"),
     "LOGICAL_OR": _node("Or"),
     "LOGISTIC": _node("Sigmoid"),
-    "NEG": _node("Neg"),
     "NOT_EQUAL": lambda a, b: ~a.equals(b),
-    "POW": _node("Pow"),
     "RIGHT_SHIFT": lambda a, b: a >> b.clip(0, 8 * a.dtype.itemsize - 1),
-    "ROUND": _node("Round"),
     "RSQRT": lambda x: x.apply("Sqrt").apply("Reciprocal"),
-    "SIGN": _node("Sign"),
-    "SIN": _node("Sin"),
-    "SQRT": _node("Sqrt"),
     "SQUARE": _square,
     "SQUARED_DIFFERENCE": lambda a, b: _square(a - b),
     "STABLEHLO_ADD": operator.add,
     "STABLEHLO_MULTIPLY": operator.mul,
-    "TANH": _node("Tanh"),
 }
 
 # These only choose among their inputs' elements, so they work on codes.

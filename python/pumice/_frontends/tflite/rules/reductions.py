@@ -6,7 +6,7 @@ import numpy as np
 
 from ..building import Value
 from ..layouts import Tensor, normalize
-from ..operators import Operator, rule
+from ..operators import Operator, rule, to_onnx_name
 from ..quantized import coding_of, round_twice, steps_of, to_codes, to_multiplier
 from ..tensors import RefusalError
 
@@ -50,7 +50,7 @@ def _reduce(op: Operator) -> Tensor:
 def _argument(op: Operator) -> Tensor:
     x, [axis] = op.tensor(0), op.integers(1, "axes")
     values = x.value.cast(np.uint8) if x.dtype == np.bool_ else x.value
-    node = op.name.title().replace("_", "")
+    node = to_onnx_name(op.name)
     return x.holding(values.apply(node, axis=x.place(axis))).without_axes([axis])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...._arrays import Array
 from ..building import Value
 from ..layouts import Tensor
-from ..operators import Operator, rule
+from ..operators import Operator, rule, to_onnx_name
 from ..quantized import round_away
 from ..tensors import RefusalError
 
@@ -94,7 +94,7 @@ def _nearest(op: Operator) -> Tensor:
 
 @rule("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
 def _move_depth(op: Operator) -> Tensor:
-    x, node = op.image(0), op.name.title().replace("_", "")
+    x, node = op.image(0), to_onnx_name(op.name)
     return x.holding(x.value.apply(node, blocksize=op.option("blockSize")))
 
 
