@@ -22,35 +22,17 @@ Enum checkKnown(Enum value, std::string_view name) {
   return value;
 }
 
-wire::RowT rowToWire(const Profile::Row &row) {
-  wire::RowT result;
+/// Copies all but the operands, to the wire or from it.
+template <typename To, typename From>
+To copyRow(const From &row) {
+  To result;
   result.kernel = row.kernel;
   result.nodes = row.nodes;
   result.schedule = row.schedule;
-  for (const Profile::Operand &operand : row.operands) {
-    wire::OperandT &added = *result.operands.emplace_back(std::make_unique<wire::OperandT>());
-    added.type = box(toWire(operand.type));
-    added.scope = operand.scope;
-    added.isWritten = operand.isWritten;
-  }
   result.count = row.count;
   result.operations = row.operations;
   result.bytes = row.bytes;
   result.deviceUs = row.deviceUs;
-  return result;
-}
-
-Profile::Row rowFromWire(const wire::RowT &row) {
-  Profile::Row result{.kernel = row.kernel,
-                      .nodes = row.nodes,
-                      .schedule = row.schedule,
-                      .count = row.count,
-                      .operations = row.operations,
-                      .bytes = row.bytes,
-                      .deviceUs = row.deviceUs};
-  for (const auto &operand : row.operands)
-    result.operands.push_back(
-        {fromWire(*operand->type), fromWire(operand->scope), operand->isWritten});
   return result;
 }
 
@@ -150,8 +132,15 @@ Benchmark fromWire(const wire::BenchmarkT &benchmark) {
 
 wire::ProfileT toWire(const Profile &profile) {
   wire::ProfileT result;
-  for (const Profile::Row &row : profile.rows)
-    result.rows.push_back(box(rowToWire(row)));
+  for (const Profile::Row &row : profile.rows) {
+    auto &operands = result.rows.emplace_back(box(copyRow<wire::RowT>(row)))->operands;
+    for (const Profile::Operand &operand : row.operands) {
+      wire::OperandT &added = *operands.emplace_back(std::make_unique<wire::OperandT>());
+      added.type = box(toWire(operand.type));
+      added.scope = operand.scope;
+      added.isWritten = operand.isWritten;
+    }
+  }
   result.runUs = profile.runUs;
   result.clock = toWire(profile.clock);
   return result;
@@ -159,8 +148,11 @@ wire::ProfileT toWire(const Profile &profile) {
 
 Profile fromWire(const wire::ProfileT &profile) {
   Profile result{.runUs = profile.runUs, .clock = fromWire(profile.clock)};
-  for (const auto &row : profile.rows)
-    result.rows.push_back(rowFromWire(*row));
+  for (const auto &row : profile.rows) {
+    auto &operands = result.rows.emplace_back(copyRow<Profile::Row>(*row)).operands;
+    for (const auto &operand : row->operands)
+      operands.push_back({fromWire(*operand->type), fromWire(operand->scope), operand->isWritten});
+  }
   return result;
 }
 
