@@ -8,19 +8,6 @@
 #include <nanobind/stl/set.h>
 
 namespace pumice::python {
-namespace {
-
-/// Makes a session in which each of these schedules has won for the task that has its key.
-void initWithWinners(TuningSession *session, const std::map<std::string, std::string> &winners,
-                     bool listsCandidates) {
-  std::vector<TuningRecord> records;
-  records.reserve(winners.size());
-  for (const auto &[key, schedule] : winners)
-    records.push_back({.dispatch = key, .result = "won", .schedule = schedule});
-  new (session) TuningSession(std::move(records), listsCandidates);
-}
-
-} // namespace
 
 void bindTuning(nb::module_ &scope) {
   nb::class_<TuningRecord>(scope, "TuningRecord")
@@ -37,7 +24,6 @@ void bindTuning(nb::module_ &scope) {
 
   const nb::class_<Tuning> base(scope, "TuningBase");
   nb::class_<TuningSession, Tuning>(scope, "Tuning")
-      .def("__init__", &initWithWinners)
       .def(nb::init<std::vector<TuningRecord>, bool>())
       .def_ro("tasks", &TuningSession::tasks)
       .def_ro("outdated", &TuningSession::outdated)

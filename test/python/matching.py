@@ -13,6 +13,7 @@ import oracle
 import pumice
 from graphs import Graph
 from pumice import _native
+from pumice._tuning.whole import with_winners
 
 
 @cache
@@ -37,12 +38,12 @@ class Variant:
 
     def list_tasks(self, model: Any, **options: Any) -> dict[str, _native.TuningTask]:
         """The distinct dispatches that the tuner would see, by their keys."""
-        tuning = _native.Tuning({}, True)
+        tuning = _native.Tuning([], True)
         self.compile(model, _tuning=tuning, **options)
         return tuning.tasks
 
     def compile_tuned(self, model: Any, schedules: dict[str, str]) -> pumice.Module:
-        return self.compile(model, _tuning=_native.Tuning(schedules, False))
+        return self.compile(model, _tuning=with_winners(schedules))
 
     def check(self, graph: Graph) -> None:
         assert_match(self.load(graph.model).run(graph.feeds), graph.expected, self.precision)

@@ -30,6 +30,12 @@ class _Build:
     tuning: _native.Tuning
 
 
+def with_winners(schedules: dict[str, str], lists_candidates: bool = False) -> _native.Tuning:
+    """A session in which each schedule has won for the task that has its key."""
+    records = [_native.TuningRecord(key, "", "won", each) for key, each in schedules.items()]
+    return _native.Tuning(records, lists_candidates)
+
+
 class Whole:
     def __init__(
         self, model: Source, target: Target, feeds: Feeds | None, options: dict[str, Any]
@@ -97,7 +103,7 @@ class Whole:
         return default_ms, default_ms
 
     def _build(self, schedules: dict[str, str], lists_candidates: bool = False) -> _Build:
-        tuning = _native.Tuning(schedules, lists_candidates)
+        tuning = with_winners(schedules, lists_candidates)
         return _Build(compile(self._model, self._target, **self._options, _tuning=tuning), tuning)
 
     def _profile(self, model: Model, build: _Build) -> dict[str, float]:

@@ -92,7 +92,7 @@ def test_candidates_match_onnx_runtime(name: str, variant: Variant, seed: int) -
 
 @pytest.mark.parametrize("name", ["linear", "depthwise", "softmax", "gather"])
 def test_a_trial_runs_the_models_own_kernel_on_varied_data(name: str) -> None:
-    variant, tuning = Variant("vulkan", "fp16"), _native.Tuning({}, True)
+    variant, tuning = Variant("vulkan", "fp16"), _native.Tuning([], True)
     module = variant.compile(LAYERS[name].model, _tuning=tuning)
     kernels = {kernel.name: kernel.spirv for kernel in module.kernels}
     for task in tuning.tasks.values():
@@ -109,7 +109,7 @@ def test_a_trial_runs_the_models_own_kernel_on_varied_data(name: str) -> None:
 def test_a_trial_has_the_models_check_but_is_not_failed_by_it() -> None:
     # A trial's random indices are from 1 to 3, so they are all out of range.
     graph = Graph("y = Gather(t, i)", t=weight(1, 9), i=integers(7, low=0, high=1))
-    variant, tuning = Variant(), _native.Tuning({}, True)
+    variant, tuning = Variant(), _native.Tuning([], True)
     kernels = {k.name: k.spirv for k in variant.compile(graph.model, _tuning=tuning).kernels}
     (task,) = [task for task in tuning.tasks.values() if "check" in task.problem]
     trial = pumice.Module(_native.compile_trial(task, task.schedules[0]))

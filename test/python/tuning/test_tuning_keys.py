@@ -124,7 +124,7 @@ KEYS = {
 @cache
 def tasks_of(name: str) -> dict:
     text, options = CASES[name]
-    tuning = _native.Tuning({}, True)
+    tuning = _native.Tuning([], True)
     pumice.compile(parse(text, opset=26), _tuning=tuning, **options)
     return tuning.tasks
 
@@ -147,7 +147,7 @@ def test_a_new_attribute_changes_no_key(tmp_path: Path) -> None:
               %y = graph.map neg %x {attributes} : (tensor<8xf32>) -> tensor<8xf32>
               return %y : tensor<8xf32>
             }}""")
-        pumice.compile(path, _tuning=(tuning := _native.Tuning({}, True)))
+        pumice.compile(path, _tuning=(tuning := _native.Tuning([], True)))
         assert all(("later.note" in t.source) == bool(attributes) for t in tuning.tasks.values())
         return [(task.key, task.format1_key) for task in tuning.tasks.values()]
 

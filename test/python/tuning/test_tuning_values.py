@@ -14,6 +14,7 @@ import pumice
 from graphs import Graph, normal, weight
 from matching import assert_match, only_with_full, open_device
 from pumice import _native
+from pumice._tuning.whole import with_winners
 from rigged import schedules_of
 
 # Lavapipe runs no larger workgroup. Only a GPU's tuner checks the results of those.
@@ -44,7 +45,7 @@ class Kind:
         return text.replace("SIZE", str(target["subgroup_size"]))
 
     def compile(self, schedules: dict[str, str]) -> tuple[pumice.Module, _native.Tuning]:
-        tuning = _native.Tuning(schedules, False)
+        tuning = with_winners(schedules)
         options = {"precision": "fp16", "accumulate": "fp16", "storage": "buffer"}
         return pumice.compile(self.graph.model, roomy_target(), _tuning=tuning, **options), tuning
 
