@@ -26,8 +26,22 @@ constexpr Preferences kPreferences = {
 
 const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy);
 
-/// What the second dispatch of a schedule with `splits` takes at the least.
-constexpr double kCombineMicroseconds = 3.5;
+/// The cost model's microseconds for one of each thing. bench/fit_costs.py fits them to timings of
+/// matmuls and convolutions, and these are for an H200.
+namespace factors {
+constexpr double kOperand = 1.5e-5;
+constexpr double kShortLine = 1.65e-5;
+constexpr double kProduct = 4.7e-8;
+constexpr double kFragment = 3e-3;
+constexpr double kSum = 1.8e-4;
+constexpr double kStart = 0.23;
+constexpr double kFirstLoad = 3e-3;
+constexpr double kStep = 0.013;
+constexpr double kLatency = 0.18;
+constexpr double kLoad = 9.3e-4;
+constexpr double kCombine = 3.5;
+constexpr double kPartial = 4e-6;
+} // namespace factors
 
 MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
   // A group of fewer channels fills no load of 16 bytes, and little of a fragment.
@@ -43,7 +57,7 @@ MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
   bool hasFewTiles =
       problem.batch * problem.groups * problem.m * problem.n < countUnits(options.target) * 64 * 64;
   for (int64_t splits = 1;
-       splits <= (hasFewTiles ? kMaxSplits : 1) && least > 2 * kCombineMicroseconds; splits *= 2)
+       splits <= (hasFewTiles ? kMaxSplits : 1) && least > 2 * factors::kCombine; splits *= 2)
     for (Matrices matrices : provenMatrices()) {
       matrices.splits = splits;
       MatricesAttr candidate = matricesFor(work, options, matrices);
@@ -72,12 +86,11 @@ RowsAttr subgroupTeams(RowsAttr plain, const Workload &work, const Target &targe
 
 } // namespace
 
-/// A workgroup spends
-/// some time working, for which it needs its multiprocessor alone, and some waiting for memory,
-/// which overlaps with the waits of others. The factors are a least-squares fit to 4,000 timings of
-/// 81 layers on an H200: those of ResNet-50, MobileNetV2 and transformers of several sizes.
+/// A workgroup spends some time working, for which it needs its multiprocessor alone, and some
+/// waiting for memory, which overlaps with the waits of others.
 double estimateMicroseconds(MatricesAttr schedule, const Contraction &problem,
                             const Target &target) {
+  using namespace factors;
   constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048;
   ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
   int64_t m = schedule.getTile(M), n = schedule.getTile(N), k = schedule.getTile(K);
@@ -94,21 +107,21 @@ double estimateMicroseconds(MatricesAttr schedule, const Contraction &problem,
   // The workgroups on one multiprocessor take turns to move data and multiply. A tile with a short
   // K wastes part of each cache line, except in the weights of a plain matmul.
   int64_t shortLines = k >= kHalvesPerCacheLine ? 0 : problem.k.size() == 1 ? m : m + n;
-  double step = 1.5e-5 * (operands + 1.1 * shortLines * k) + 4.7e-8 * m * n * k +
-                3e-3 * product(subgroups) * fragments[K] * loaded;
-  double working = steps * step + 1.8e-4 * m * n * subgroups[K];
+  double step = kOperand * operands + kShortLine * shortLines * k + kProduct * m * n * k +
+                kFragment * product(subgroups) * fragments[K] * loaded;
+  double working = steps * step + kSum * m * n * subgroups[K];
   int64_t turns = ceilDiv(groups, countUnits(target));
 
   // As many workgroups as fit in the registers wait for memory at the same time.
   double share = static_cast<double>(operands) / threads;
-  double waiting =
-      0.23 + 3e-3 * share * prefetch + steps * (0.013 + 0.18 / prefetch + 9.3e-4 * share);
+  double waiting = kStart + kFirstLoad * share * prefetch +
+                   steps * (kStep + kLatency / prefetch + kLoad * share);
   int64_t registers = 32 + 8 * fragments[M] * fragments[N] + (schedule.getLag() ? 8 : 4) * loaded +
                       prefetch * operands / 2 / threads;
   int64_t together =
       std::max<int64_t>(std::min(kUnitRegisters / registers, kUnitThreads) / threads, 1);
   // The second dispatch reads the partial results, which go through the cache both ways.
-  double combining = splits == 1 ? 0 : kCombineMicroseconds + 4e-6 * groups * m * n;
+  double combining = splits == 1 ? 0 : kCombine + kPartial * groups * m * n;
   return turns * working + ceilDiv(turns, together) * waiting + combining;
 }
 

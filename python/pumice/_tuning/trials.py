@@ -104,7 +104,7 @@ class Runner:
                     standards.clear()
                 model = self._load(trial, trial.default)
                 with self._turn():
-                    standard = standards[key] = _Standard(_compute(model), _profile(model))
+                    standard = standards[key] = _Standard(_compute(model), time_dispatch(model))
                 self._keep(key, trial.default, model, standard.row._bytes)
             return standard
 
@@ -133,7 +133,7 @@ class Runner:
 
         pairs = []
         with self._turn():
-            for own, other in alternate(lambda each: _profile(each).device_us, model, rival):
+            for own, other in alternate(lambda each: time_dispatch(each).device_us, model, rival):
                 pairs.append((own, other))
                 if not may_win(pairs) or own > _HOPELESS * other:
                     break
@@ -151,7 +151,7 @@ def _compute(model: Model) -> Array:
     return result
 
 
-def _profile(model: Model) -> Row:
+def time_dispatch(model: Model) -> Row:
     """Times the tuned dispatch. It is the last but one, before the copy of its result."""
     rows = model.profile(warm_up_s=_WARM_UP_S, duration_s=_DURATION_S, peaks=False).rows
     if "splits" not in rows[-2].schedule:
