@@ -8,8 +8,7 @@
 //   2. Threads evaluate the masks, and stage them in shared memory, to be loaded as fragments. If
 //      they hide the whole block, the subgroup skips the other steps.
 //   3. The subgroup multiplies its queries by the keys, and scales and masks the scores.
-//   4. Only if a score exceeds its row's maximum by kSlack, the maxima are found anew, through
-//   shared
+//   4. Only if a score exceeds its row's maximum by kSlack, the maxima are found anew, in shared
 //      memory, and the output is rescaled. That is rare after the first block.
 //   5. The weights go through shared memory to become a left operand, and multiply the values.
 //
@@ -28,6 +27,14 @@ using graph::ScoreInput;
 
 /// Weights may reach e to this power, which is 245. That is far from overflowing f16.
 constexpr double kSlack = 5.5;
+
+/// NVIDIA's compiler would move a prefetch down to its use, to save registers.
+Vals pinned(Vals pending) {
+  for (Val value : pending)
+    if (auto load = value.getDefiningOp<BufferLoadOp>())
+      load->setAttr(kPinned, UnitAttr::get(load.getContext()));
+  return pending;
+}
 
 struct SubgroupAttentionGenerator : AttentionKernel {
   AttentionSubgroupsAttr schedule;
@@ -90,8 +97,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
                  keyLoader.finishLoads(keys, buffer);
                  valueLoader.finishLoads(values, buffer);
                  k.barrier();
-                 keys = keyLoader.issueLoads(ownBlock(number + 1));
-                 values = valueLoader.issueLoads(ownBlock(number + 1));
+                 keys = pinned(keyLoader.issueLoads(ownBlock(number + 1)));
+                 values = pinned(valueLoader.issueLoads(ownBlock(number + 1)));
                  attendBlock(ownBlock(number) * length, buffer, isEdge);
                  if (!schedule.getDoubleBuffer())
                    k.barrier();
@@ -146,9 +153,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
       Val excess = k.constant(k.f32, 0);
       for (int64_t row : llvm::seq(rows))
         applyMasks(scores.row(row), row, masks, excess);
-      Val exceeds = k.make<SubgroupAnyOp>(k.i1, less(kSlack, excess));
-      whenWith(k, exceeds, std::tie(output.sums, sums.sums, maxima.sums),
-               [&] { raiseMaxima(scores); });
+      rescaleIf(k.make<SubgroupAnyOp>(k.i1, less(kSlack, excess)), scores);
       multiplyValues(scores, buffer);
     });
   }
@@ -280,7 +285,26 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     return totals;
   }
 
-  void raiseMaxima(MatrixAccumulator &scores) {
+  /// A branch that changes the output makes NVIDIA's compiler copy it in every iteration. For wide
+  /// heads, multiplying by 1 costs less.
+  void rescaleIf(Val exceeds, MatrixAccumulator &scores) {
+    auto rescale = [&](ArrayRef<Val> factors) {
+      for (auto [row, factor] : llvm::enumerate(factors)) {
+        sums.scaleRow(static_cast<int64_t>(row), factor);
+        output.scaleRow(static_cast<int64_t>(row), factor);
+      }
+    };
+    if (attention.valueSize() <= 64)
+      return whenWith(k, exceeds, std::tie(output.sums, sums.sums, maxima.sums),
+                      [&] { rescale(raiseMaxima(scores)); });
+    Vals factors = maxima.sums;
+    mapWith(k, factors, [&] { llvm::fill(factors, k.constant(k.f32, 1)); });
+    whenWith(k, exceeds, std::tie(factors, maxima.sums), [&] { factors = raiseMaxima(scores); });
+    rescale(factors);
+  }
+
+  /// Returns the factors by which each row of fragments must be rescaled.
+  Vals raiseMaxima(MatrixAccumulator &scores) {
     Vals raised = maxima.sums;
     for (int64_t row : llvm::seq(rows)) {
       Vals fragments(scores.row(row));
@@ -298,12 +322,11 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     });
     k.subgroupBarrier();
     raised = loadRows(types.sum, scratch, ownStart);
-    for (int64_t row : llvm::seq(rows)) {
-      Val factors = std::exchange(maxima.sums[row], raised[row]);
-      mapWith(k, std::tie(factors, raised[row]), [&] { factors = exp(factors - raised[row]); });
-      sums.scaleRow(row, factors);
-      output.scaleRow(row, factors);
-    }
+    Vals factors = std::exchange(maxima.sums, raised);
+    for (int64_t row : llvm::seq(rows))
+      mapWith(k, std::tie(factors[row], raised[row]),
+              [&] { factors[row] = exp(factors[row] - raised[row]); });
+    return factors;
   }
 
   void multiplyValues(MatrixAccumulator &scores, Index buffer) {

@@ -118,18 +118,38 @@ AttentionSubgroupsAttr attentionSubgroups(const Workload &work, const CompileOpt
 }
 
 /// Chooses the schedule that keeps scores in fragments, or returns null if the problem is too
-/// small.
+/// small. A larger workgroup shares each block of keys among more queries, and a taller subgroup
+/// each fragment of it, but they may leave multiprocessors idle.
 Attribute longAttention(const Workload &work, const CompileOptions &options) {
+  struct Choice {
+    int64_t subgroups, rows;
+    /// The relative time for a query, as measured on an H100.
+    double cost;
+  };
+  constexpr Choice kChoices[] = {{8, 2, 1}, {4, 2, 1.15}, {8, 1, 1.4}, {4, 1, 1.55}};
   Problem problem(work);
   int64_t units = countUnits(options.target);
-  if (problem.keys < 512 || problem.rows < units * 64)
+  if (problem.keys <= 512 || problem.rows < units * 64)
     return {};
-  for (int64_t tall : {2, 1})
-    if (tall == 1 || (problem.attention.valueSize() <= 64 && problem.rows >= units * 256))
-      for (bool doubleBuffer : {true, false})
-        if (Attribute schedule = attentionSubgroups(work, options, 4, {tall, 2}, doubleBuffer))
-          return schedule;
-  return {};
+  Attribute best;
+  double least = HUGE_VAL;
+  for (auto [subgroups, rows, cost] : kChoices) {
+    // Two rows of a wide head's output would not fit the registers.
+    if (rows > 1 && problem.attention.valueSize() > 64)
+      continue;
+    for (bool doubleBuffer : {true, false}) {
+      auto schedule = attentionSubgroups(work, options, subgroups, {rows, 2}, doubleBuffer);
+      if (!schedule)
+        continue;
+      int64_t height = schedule.getQueries() * subgroups;
+      int64_t groups = problem.rows / problem.queries * ceilDiv(problem.queries, height);
+      if (double time = cost * static_cast<double>(ceilDiv(groups, units) * height); time < least) {
+        best = schedule;
+        least = time;
+      }
+    }
+  }
+  return best;
 }
 
 } // namespace
