@@ -44,8 +44,10 @@ Layout place(const Layout &buffer, const CompileOptions &options, bool isFilter)
 
 Value outerValue(Value value) {
   auto argument = dyn_cast<BlockArgument>(value);
-  return argument ? argument.getOwner()->getParentOp()->getOperand(argument.getArgNumber())
-                  : Value();
+  // A function's arguments stand for no operands.
+  if (!argument || isa<func::FuncOp>(argument.getOwner()->getParentOp()))
+    return {};
+  return argument.getOwner()->getParentOp()->getOperand(argument.getArgNumber());
 }
 
 int64_t contiguousAxis(Value value) {
