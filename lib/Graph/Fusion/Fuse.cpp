@@ -242,6 +242,7 @@ private:
         join(*group, op, group->inputs.lookup(op->getResult(0)));
       return;
     }
+    roots.insert(op);
     join(groups.emplace_back(Group{op}), op, Reuse::Aligned);
   }
 
@@ -252,10 +253,34 @@ private:
            (!op->hasOneUse() || !epilogueEnds.contains(op));
   }
 
+  using Inputs = llvm::SmallSetVector<Value, 16>;
+
+  /// Adds what a group will bind for a value that it reads. A value that would take several
+  /// bindings counts as its producer's operands, if that is going to join. Otherwise the samples of
+  /// a RoiAlign, which are never meant to be stored, would use up the budget that fusing them
+  /// needs.
+  void addInput(Inputs &inputs, Value value, Reuse reuse) const {
+    Operation *op = value.getDefiningOp();
+    bool willJoin = op && reuse == Reuse::Aligned && !roots.contains(op) &&
+                    FusionBudget(options).countBindings(value) > 1 && !epilogueEnds.contains(op) &&
+                    !statistics.contains(op) &&
+                    (isa<BroadcastOp>(op) || (isa<MapOp, GatherOp>(op) && op->hasOneUse()));
+    if (!willJoin) {
+      inputs.insert(value);
+      return;
+    }
+    for (Value operand : op->getOperands())
+      addInput(inputs, operand, reuseOf(op, operand, reuse));
+  }
+
   bool fitsBudget(const Group &group, Operation *op) const {
     Value result = op->getResult(0);
-    llvm::SmallSetVector<Value, 16> inputs(llvm::from_range, llvm::make_first_range(group.inputs));
-    inputs.insert_range(op->getOperands());
+    Inputs inputs;
+    for (auto [input, reuse] : group.inputs)
+      if (input != result)
+        addInput(inputs, input, reuse);
+    for (Value operand : op->getOperands())
+      addInput(inputs, operand, reuseOf(op, operand, group.inputs.lookup(result)));
     inputs.remove(result);
     // The inputs that have the mark as well will join the group later.
     if (isInOneKernel(op))
@@ -370,7 +395,7 @@ private:
 
   const CompileOptions &options;
   SmallVector<Operation *> ops;
-  DenseSet<Operation *> epilogueEnds, gateViews;
+  DenseSet<Operation *> epilogueEnds, gateViews, roots;
   DenseMap<Operation *, Rows> statistics;
   std::deque<Group> groups;
   DenseMap<Value, llvm::SmallSetVector<Group *, 2>> readers;

@@ -30,7 +30,6 @@ bool FusionBudget::hasBindings(ValueRange inputs, ValueRange results) const {
   return results.size() == 1 || (writes + 1 <= limits.storageImages && !isAnySplit);
 }
 
-/// A buffer that is larger than the target's largest binding is bound in parts.
 int64_t FusionBudget::countBindings(Value tensor) const {
   if (literalOf(tensor))
     return 0;

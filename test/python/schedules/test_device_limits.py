@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import onnx
 import pytest
 
 import pumice
@@ -110,3 +111,13 @@ def test_ports_larger_than_one_binding(node: str, dispatches: int) -> None:
     assert count_dispatches(module) == dispatches
     assert_within(module, WEAK_PHONE)
     assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected)
+
+
+def test_samples_larger_than_all_bindings_are_never_stored() -> None:
+    """Those of Faster R-CNN's 1,000 regions would take 800 MB."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 18]>
+        pool (float[1, 256, 50, 68] x, float[1000, 4] boxes, int64[1000] images) => (y) {
+            y = RoiAlign<output_height=7, output_width=7, sampling_ratio=2>(x, boxes, images)
+        }""")
+    assert_within(pumice.compile(model, "android-2022"), WEAK_PHONE)

@@ -25,9 +25,10 @@ public:
   /// images. Literals take no binding.
   bool hasBindings(ValueRange inputs, ValueRange results) const;
 
-private:
+  /// A buffer that is larger than the target's largest binding is bound in parts.
   int64_t countBindings(Value tensor) const;
 
+private:
   const CompileOptions &options;
 };
 
