@@ -14,6 +14,7 @@ import pumice
 from eager_checks import Function, check, pairs
 from matching import count_dispatches, schedules_of
 from pumice._frontends.torch.converting import convert
+from pumice._frontends.torch.translations.tables import translates
 
 # PyTorch warns of its own deprecated parts.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -318,8 +319,17 @@ def test_attention_without_a_mask():
     check(function, (torch.randn(2, 3, 4), *torch.randn(2, 2, 5, 4)))
 
 
-def quantize(*arguments):
-    return torch.ops.quantized_decomposed.quantize_per_tensor.tensor(*arguments)
+@torch.library.custom_op("pumice_tests::scale", mutates_args=())
+def scale(x: torch.Tensor, factor: int = 1) -> torch.Tensor:
+    return x * factor
+
+
+scale.register_fake(lambda x, factor=1: torch.empty_like(x))
+
+
+@translates(torch.ops.pumice_tests.scale.default)
+def ignore_the_factor(x, factor=1):
+    return x
 
 
 @pytest.mark.parametrize(
@@ -331,7 +341,7 @@ def quantize(*arguments):
         (lambda x: torch.fft.fft(x), "complex types"),
         (lambda x: x[..., ::2].as_strided((2,), (1,)), "as_strided"),
         (lambda x: aten._scaled_dot_product_flash_attention_for_cpu(x, x, x)[1], "first result"),
-        (lambda x: quantize(x, x.max(), x.max().long(), 0, 9, torch.uint8), "with quant_max=9"),
+        (lambda x: scale(x, 9), "with factor=9"),
     ],
 )
 def test_a_refusal_names_its_cause(function, message):
