@@ -108,6 +108,21 @@ def test_writes_through_strides_and_borders_that_crop():
     check(function, (torch.randn(3, 4),))
 
 
+def test_complex_tensors_inside_a_model():
+    def function(x, angles, rows):
+        z, turns = torch.view_as_complex(x), torch.polar(torch.ones_like(angles), angles)
+        results = {
+            "rotated": z[:, None] * turns[rows].unsqueeze(0),
+            "mixed": z.conj() @ turns.permute(1, 0),
+            "einsum": torch.einsum("ij,kj->ik", z, turns),
+            "phases": (angles * torch.exp(1j * angles)).sum(0),
+            "inverse": torch.fft.ifft(angles),
+        }
+        return {name: torch.view_as_real(y.resolve_conj()) for name, y in results.items()}
+
+    check(function, (torch.randn(2, 3, 2), torch.randn(4, 3), torch.tensor([3, 0])))
+
+
 def test_recurrent_layers_take_an_open_length_and_batch():
     class Layers(nn.Module):
         def __init__(self):

@@ -6,6 +6,7 @@ Each module has one subject, and enters its operators in `tables` when it is imp
 from . import (  # noqa: F401
     arithmetic,
     attention,
+    complex_numbers,
     factories,
     indexing,
     layers,

@@ -106,11 +106,3 @@ def _inverse_real_transform(x: Tensor, dim: Sequence[int], normalization: int, s
     is_imaginary = torch.arange(2, device=x.device) == 1
     whole = torch.view_as_complex(torch.where(is_mirrored & is_imaginary, -parts, parts))
     return torch.view_as_real(aten._fft_c2c(whole, [axis], normalization, False))[..., 0].clone()
-
-
-@decomposes(aten._conj_physical.default)
-def _conjugate(z: Tensor) -> Tensor:
-    if not z.is_complex():
-        return z.clone()
-    parts = torch.view_as_real(z)
-    return torch.view_as_complex(torch.stack([parts[..., 0], -parts[..., 1]], -1))
