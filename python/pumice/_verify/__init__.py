@@ -99,8 +99,10 @@ def _verify(
         # Without the copies, memory is reused and dispatches overlap in other ways.
         late = changes_in_outputs or _compare_outputs(outputs, results, plain_probes, halves)
         differences += _one_for_each_dispatch(late)
-    compared = len({probe.position for probe in probes if probe.output not in outputs})
-    skipped = len(plain._handle.plans[0].dispatches) - compared
+    # The plain module may have fewer dispatches, since it stores concatenations in place.
+    copied = [probe.position for probe in probes if probe.output not in outputs]
+    compared = len(set(copied))
+    skipped = len(exposed._handle.plans[0].dispatches) - len(copied) - compared
     return Verification(device.name, compared, skipped, repeats, differences, rounding, distances)
 
 

@@ -71,6 +71,9 @@ class Alternating:
     def reset(self) -> None:
         """Its models have no state."""
 
+    def seed(self, seed: int) -> None:
+        """Its models draw no random numbers."""
+
 
 def verify(model: Any, variant: Variant, device: Any = None, **options: Any) -> Any:
     return pumice.verify(model, device or open_device("vulkan"), **vars(variant), **options)
@@ -135,6 +138,15 @@ def test_dispatches_in_a_loop_are_counted_as_skipped() -> None:
     assert result, result
     assert result._dispatches > 0
     assert f"note: {result._skipped} more, in loops or branches" in str(result)
+
+
+def test_a_concatenation_that_is_stored_in_place_is_compared_too() -> None:
+    model = parse("""main(float[8, 8] x) => (float[8, 16] y) {
+        a = MatMul(x, x)  b = MatMul(a, a)  c = Concat<axis=1>(a, b)  y = MatMul(x, c)
+    }""")
+    result = pumice.verify(model, repeats=1)
+    assert result, result
+    assert (result._dispatches, result._skipped) == (4, 0)
 
 
 # In each, a rounding error upstream makes a large one downstream.
