@@ -28,6 +28,8 @@ public:
   struct Memory {
     SizeMemory sizes;
     MaskMemory masks;
+    /// The tensors behind the results of Fourier transforms.
+    DenseSet<Value> spectra;
   } memory;
   /// Whether the current rule has cast between f64 and another float type.
   bool hasCastDoubles = false;

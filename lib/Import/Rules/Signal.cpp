@@ -4,7 +4,8 @@
 #include "../Formulas/Axes.h"
 #include "../Formulas/Fourier.h"
 #include "../Formulas/Positions.h"
-#include "../Node.h"
+#include "../Importer.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 
 #include <numbers>
 
@@ -41,6 +42,12 @@ Tensor fromHalfSpectrum(Tensor x, int64_t length) {
   return sliceAt(fourier(select(isAlone, x, x * 2.0), {length, length, /*isInverse=*/true}), 2, 0);
 }
 
+/// Lets Atan recognize the phases of this result.
+Tensor noteSpectrum(const Node &n, Tensor spectrum) {
+  n.getImporter().memory.spectra.insert(graph::resolveSource(spectrum));
+  return spectrum;
+}
+
 Tensor dft(const Node &n) {
   Tensor x = readSignal(n, n.input(0, 2));
   int64_t rank = x.rank(), axis = n.integer("axis", n.opset < 20 ? 1 : -2);
@@ -62,7 +69,7 @@ Tensor dft(const Node &n) {
   if (isInverse)
     y = y / static_cast<double>(length);
   y = n.g.reshape(n.g.cast(y, n[0].element()), joined(batch, y.extents().part(1)));
-  return swapAxes(y, axis, rank - 2);
+  return noteSpectrum(n, swapAxes(y, axis, rank - 2));
 }
 
 Tensor stft(const Node &n) {
@@ -85,7 +92,7 @@ Tensor stft(const Node &n) {
   int64_t bins = n.flag("onesided", true) ? length / 2 + 1 : length;
   Tensor y =
       fourier(n.g.reshape(frames, {x.extent(0) * count, length, x.extent(2)}), {length, bins});
-  return n.g.reshape(n.g.cast(y, n[0].element()), {x.extent(0), count, bins, 2});
+  return noteSpectrum(n, n.g.reshape(n.g.cast(y, n[0].element()), {x.extent(0), count, bins, 2}));
 }
 
 /// Builds a window that is a sum of cosines. The first coefficient is the constant term.

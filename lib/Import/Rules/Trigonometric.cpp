@@ -2,7 +2,9 @@
 // may be off by thousands of ulps, and lose all accuracy near 0.
 
 #include "../Formulas/Elements.h"
-#include "../Node.h"
+#include "../Importer.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 
 #include <numbers>
 
@@ -93,13 +95,26 @@ auto of(Tensor (*formula)(Tensor), double (*exact)(double)) {
   };
 }
 
+/// Exporters write the phase of a spectrum as Atan(imaginary / real). In a bin that holds only
+/// rounding noise, both parts may come out as 0 by chance. Its phase is then 0, as for atan2.
+Tensor arcTangentOrPhase(const Node &n) {
+  graph::MapOp quotient = graph::mapOf(n[0], Function::Div);
+  auto isBin = [&](Value part) {
+    return n.getImporter().memory.spectra.contains(graph::resolveSource(part));
+  };
+  if (!quotient || isDouble(n[0]) || !llvm::all_of(quotient.getInputs(), isBin))
+    return of(arcTangent, ::atan)(n);
+  auto isZero = [&](unsigned part) { return equal(n.g.wrap(quotient.getOperand(part)), 0.0); };
+  return inF32(select(min(isZero(0), isZero(1)), 0.0, n[0]), arcTangent);
+}
+
 Rules rules() {
   return {
       {"Acos", of(arcCosine, ::acos)},
       {"Acosh", of(arcCosh, ::acosh)},
       {"Asin", of(arcSine, ::asin)},
       {"Asinh", of(arcSinh, ::asinh)},
-      {"Atan", of(arcTangent, ::atan)},
+      {"Atan", arcTangentOrPhase},
       {"Atanh", of(arcTanh, ::atanh)},
       {"Cos", [](const Node &n) { return cosine(n[0]); }},
       {"Cosh", of(hyperbolicCosine, ::cosh)},

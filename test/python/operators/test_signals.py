@@ -79,6 +79,25 @@ def test_a_signal_may_vary_in_length() -> None:
     )
 
 
+def test_an_empty_bin_has_the_phase_zero() -> None:
+    """The last bin of a constant signal cancels exactly, and so does each bin of silence."""
+    graph = Graph(
+        """
+        bins = STFT(x, step, "", size)  turned = Transpose<perm=[0,2,1,3]>(bins)
+        real = Gather<axis=3>(turned, zero)  imaginary = Gather<axis=3>(turned, one)
+        slope = Div(imaginary, real)  phase = Atan(slope)
+        """,
+        x=normal(3, 30, 1),
+        **{"step": 5, "size": 20, "zero": 0, "one": 1},
+    )
+    x = graph.feeds["x"].copy()
+    x[1], x[2] = 1, 0
+    phase = Variant().load(graph.model).run({"x": x})["phase"]
+    np.testing.assert_allclose(phase[0], graph.expected["phase"][0], atol=1e-3)
+    assert np.isfinite(phase[1]).all()
+    assert not phase[2].any()
+
+
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
