@@ -1,6 +1,7 @@
 """Measures what quantization costs in accuracy, beside PyTorch and ONNX Runtime.
 
 python bench/quantization.py perplexity   # a language model, with quantize="int8" and "int4"
+python bench/quantization.py activations  # the same, with and without activations="int8"
 python bench/quantization.py networks     # ResNet-50 and MiniLM, as ONNX Runtime quantizes them
 """
 
@@ -27,6 +28,8 @@ from networks import PRETRAINED, Network
 
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WINDOW = 256
+# A target that rounds activations. Any device with integer dot products can run its modules.
+WITH_DOTS = "adreno-750"
 # Of the perplexities.
 MAX_DRIFT = 0.01
 # Of the distances from the fp32 model, Pumice's over ONNX Runtime's.
@@ -73,60 +76,65 @@ class Perplexity:
         return self.pumice / (self.exact if self.option == "int8" else self.rounded) - 1
 
 
-def measure_perplexity(
-    name: str, tokens: int, widths: Sequence[int], device: pumice.Device
-) -> Iterator[Perplexity]:
-    """On Python's language reference, in windows that each start afresh."""
-    import torch
-    import transformers
+class Decoder:
+    """A language model that reads Python's language reference, in windows that each start afresh."""
 
-    import architectures
+    def __init__(self, name: str, tokens: int, folder: Path) -> None:
+        import torch
+        import transformers
 
-    class Logits(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.decoder = transformers.AutoModelForCausalLM.from_pretrained(
-                name, dtype=torch.float32, attn_implementation="eager"
-            )
+        import architectures
 
-        def forward(self, ids: torch.Tensor) -> Any:
-            mask = torch.full((1, 1, WINDOW, WINDOW), torch.finfo(torch.float32).min).triu(1)
-            return self.decoder(ids, attention_mask=mask, use_cache=False).logits
+        class Logits(torch.nn.Module):
+            def __init__(self) -> None:
+                super().__init__()
+                self.decoder = transformers.AutoModelForCausalLM.from_pretrained(
+                    name, dtype=torch.float32, attn_implementation="eager"
+                )
 
-    count = math.ceil(tokens / (WINDOW - 1))
-    words = " ".join(text for _, text in sorted(pydoc_data.topics.topics.items())).split()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    ids = tokenizer(" ".join(words[: count * WINDOW]), verbose=False)["input_ids"]
-    windows = np.array(ids[: count * WINDOW], np.int64).reshape(count, 1, WINDOW)
+            def forward(self, ids: torch.Tensor) -> Any:
+                mask = torch.full((1, 1, WINDOW, WINDOW), torch.finfo(torch.float32).min).triu(1)
+                return self.decoder(ids, attention_mask=mask, use_cache=False).logits
 
-    @torch.no_grad()
-    def perplexity(predict: Callable[[torch.Tensor], Any]) -> float:
+        count = math.ceil(tokens / (WINDOW - 1))
+        words = " ".join(text for _, text in sorted(pydoc_data.topics.topics.items())).split()
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        ids = tokenizer(" ".join(words[: count * WINDOW]), verbose=False)["input_ids"]
+        self.windows = np.array(ids[: count * WINDOW], np.int64).reshape(count, 1, WINDOW)
+        self.tokens = count * (WINDOW - 1)
+        self.network, self.path = Logits().eval(), folder / "decoder.onnx"
+        architectures.export(self.network, {"ids": self.windows[0]}, self.path)
+
+    def perplexity(self, predict: Callable[[Any], Any]) -> float:
+        import torch
+
         losses = []
-        for window in torch.from_numpy(windows):
-            logits = torch.as_tensor(predict(window))[0, :-1]
-            losses.append(torch.nn.functional.cross_entropy(logits, window[0, 1:]).item())
-            print(".", end="", file=sys.stderr, flush=True)
+        with torch.no_grad():
+            for window in torch.from_numpy(self.windows):
+                logits = torch.as_tensor(predict(window))[0, :-1]
+                losses.append(torch.nn.functional.cross_entropy(logits, window[0, 1:]).item())
+                print(".", end="", file=sys.stderr, flush=True)
         return math.exp(np.mean(losses))
 
-    def rounded(how: pumice.Quantize) -> torch.nn.Module:
-        twin = copy.deepcopy(network)
+    def in_pytorch(self, how: pumice.Quantize) -> float:
+        twin = copy.deepcopy(self.network)
         for weight in twin.parameters():
             if weight.ndim == 2:
-                weight.data = torch.from_numpy(round_to_nearest(weight.data.numpy(), how))
-        return twin
+                weight.data = weight.new_tensor(round_to_nearest(weight.data.numpy(), how))
+        return self.perplexity(twin)
 
-    def on_device(path: Path, how: pumice.Quantize) -> Callable[[torch.Tensor], Any]:
-        model = device.load(pumice.compile(path, precision="fp16", quantize=how))
-        return lambda window: model.run({"ids": window.numpy()})["output"]
+    def on_device(self, device: pumice.Device, target: str, how: pumice.Quantize) -> float:
+        model = device.load(pumice.compile(self.path, target, precision="fp16", quantize=how))
+        return self.perplexity(lambda window: model.run({"ids": window.numpy()})["output"])
 
-    network = Logits().eval()
-    exact = perplexity(network)
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "decoder.onnx")
-        architectures.export(network, {"ids": windows[0]}, path)
-        for how in map(pumice.Quantize, widths):
-            figures = perplexity(rounded(how)), perplexity(on_device(path, how))
-            yield Perplexity(f"int{how.bits}", count * (WINDOW - 1), exact, *figures)
+
+def measure_perplexity(
+    decoder: Decoder, widths: Sequence[int], device: pumice.Device
+) -> Iterator[Perplexity]:
+    exact = decoder.perplexity(decoder.network)
+    for how in map(pumice.Quantize, widths):
+        figures = decoder.in_pytorch(how), decoder.on_device(device, "vulkan", how)
+        yield Perplexity(f"int{how.bits}", decoder.tokens, exact, *figures)
 
 
 def quantize_with_onnx_runtime(network: Network, form: str, path: Path) -> None:
@@ -204,16 +212,26 @@ def measure_distances(
             )
 
 
-def report_perplexity(
-    device: pumice.Device, model: str, tokens: int, widths: Sequence[int]
-) -> bool:
+def report_perplexity(device: pumice.Device, decoder: Decoder, widths: Sequence[int]) -> bool:
     print("| `quantize=` | Tokens | PyTorch, fp32 | PyTorch, rounded | Pumice, fp16 | Drift |")
     print("|---|---|---|---|---|---|")
     drifts = []
-    for row in measure_perplexity(model, tokens, widths, device):
+    for row in measure_perplexity(decoder, widths, device):
         figures = f"{row.exact:.3f} | {row.rounded:.3f} | {row.pumice:.3f} | {row.drift:+.2%}"
         print(f"| {row.option} | {row.tokens:,} | {figures} |", flush=True)
         drifts.append(abs(row.drift))
+    return all(drift <= MAX_DRIFT for drift in drifts)
+
+
+def report_activations(device: pumice.Device, decoder: Decoder, widths: Sequence[int]) -> bool:
+    print("| Bits | Tokens | PyTorch, float activations | Pumice, int8 activations | Drift |")
+    print("|---|---|---|---|---|")
+    drifts = []
+    for how in (pumice.Quantize(bits, activations="int8") for bits in widths):
+        theirs, ours = decoder.in_pytorch(how), decoder.on_device(device, WITH_DOTS, how)
+        figures = f"{theirs:.3f} | {ours:.3f} | {ours / theirs - 1:+.2%}"
+        print(f"| {how.bits} | {decoder.tokens:,} | {figures} |", flush=True)
+        drifts.append(abs(ours / theirs - 1))
     return all(drift <= MAX_DRIFT for drift in drifts)
 
 
@@ -237,7 +255,7 @@ def report_networks(device: pumice.Device, names: Sequence[str]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["perplexity", "networks"])
+    parser.add_argument("what", choices=["perplexity", "activations", "networks"])
     parser.add_argument("--model", default=LANGUAGE_MODEL, help="a decoder of Linear layers")
     parser.add_argument("--tokens", type=int, default=8000, help="how many to predict, at least")
     parser.add_argument("--bits", type=int, nargs="+", choices=[8, 4], default=[8, 4])
@@ -245,10 +263,13 @@ def main() -> None:
     arguments = parser.parse_args()
     device = pumice.device("vulkan")
     print(f"On {device.name}:\n")
-    if arguments.what == "perplexity":
-        is_met = report_perplexity(device, arguments.model, arguments.tokens, arguments.bits)
-    else:
+    if arguments.what == "networks":
         is_met = report_networks(device, arguments.networks)
+    else:
+        report = report_perplexity if arguments.what == "perplexity" else report_activations
+        with tempfile.TemporaryDirectory() as folder:
+            decoder = Decoder(arguments.model, arguments.tokens, Path(folder))
+            is_met = report(device, decoder, arguments.bits)
     sys.exit(0 if is_met else "error: a figure is beyond its limit")
 
 

@@ -168,7 +168,7 @@ class _Timer:
     def time_kernel(self, text: str, shape: tuple[int, ...]) -> float:
         """Returns the seconds of the module's own kernel, without the copies around it."""
         x = np.random.default_rng(0).uniform(0.1, 0.5, shape).astype(np.float32)
-        rows = self.load(text).profile({"x": x}, **self.sampling).rows
+        rows = self.load(text).profile({"x": x}, peaks=False, **self.sampling).rows
         return next(row.device_us for row in rows if row.kernel == "loop") / 1e6
 
     def count_steps(self, step: Step, kind: str, unroll: int) -> float:
