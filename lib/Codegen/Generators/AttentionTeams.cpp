@@ -116,11 +116,13 @@ struct TeamGenerator : AttentionKernel {
   void attendBlock(MutableArrayRef<Row> rows, const KeyRange &range, Index first) {
     Coordinates own = llvm::map_to_vector(
         llvm::seq(keys), [&](int64_t key) { return clampKey(range, first + key); });
-    // Drivers move no load across a barrier, so all the loads come first.
+    // Drivers move no load across a barrier, so all the loads come first. Only wide slices of
+    // several rows leave no registers for the values.
+    bool holdsValues = rows.size() == 1 || valueVec4s <= 2;
     if (slices > 1)
       for (const Row &row : rows) {
         for (Operand operand : {Operand::Keys, Operand::Values})
-          for (Index key : own)
+          for (Index key : operand == Operand::Keys || holdsValues ? own : Coordinates())
             loadSlice(operand, row.at, key);
         for (int64_t key = 0; key < keys; key += kComponents)
           prepareScores(row.at, first + key);

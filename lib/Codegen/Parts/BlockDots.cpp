@@ -96,9 +96,10 @@ Val multiplyBlock(kernel::Builder &k, Evaluator &group, const schedule::Workload
     sum = sum + dot(a, v);
 
   // Taking the bias off after the scale makes this one multiply-add. It errs by about one unit of
-  // the sum, which is far less than the rounding of the activations.
+  // the sum, which is far less than the rounding of the activations. Unless the product is
+  // exact, drivers factor the scale out again.
   Val scale = rows.scale(start), columnScale = weights.scale(start);
-  Val scaled = sum.convert<arith::BitcastOp>(k.f32) * scale + scale * -kBias;
+  Val scaled = sum.convert<arith::BitcastOp>(k.f32) * scale + exactly(scale * -kBias);
   return scaled * (fillsUpperHalves(weights.op) ? columnScale * (1.0 / 16) : columnScale);
 }
 

@@ -47,15 +47,17 @@ constexpr TileSize kTallTiles[] = {{12, 1}, {10, 1}, {8, 1}, {7, 1}, {6, 1}, {5,
 constexpr double kLanes = 1536, kTexelsPerCycle = 96;
 
 Attribute choose(const Workload &work, const CompileOptions &options) {
+  bool isLarger = options.target.generation >= kLargerGeneration;
   // The teams of a workgroup then take neighbouring queries, and read each key together. A thread
-  // has registers for its slices of two queries.
+  // has registers for its slices of two queries. Each thread of a team repeats the softmax, so the
+  // slices are as wide as those registers allow.
   if (work.attention && work.attention->queries().bound() >= kThreads)
-    return attentionTeams(work, usualSlices(*work.attention), /*parts=*/1, /*rows=*/2);
+    return attentionTeams(work, ceilDiv(usualSlices(*work.attention), isLarger ? 2 : 1),
+                          /*parts=*/1, /*rows=*/2);
   if (work.attention)
     return teamAttention(work, options, kThreads, kBusyThreads, /*maxRows=*/1);
   if (Attribute schedule = phoneVectors(work, options, kThreads, kBusyThreads))
     return schedule;
-  bool isLarger = options.target.generation >= kLargerGeneration;
   return phoneSchedule(work, options,
                        {.threads = kThreads,
                         .busyThreads = kBusyThreads,
