@@ -43,7 +43,7 @@ std::string describe(graph::GroupOp group) {
   bool isInPrologue = graph::hasAnchor(group);
   for (Operation &op : group.getBody()->without_terminator()) {
     // The many small ops of a prologue would crowd out the product.
-    isInPrologue &= !graph::isAnchor(&op);
+    isInPrologue &= graph::roleOf(&op) != graph::Role::Anchor;
     if (isInPrologue && isa<graph::MapOp>(op))
       continue;
     std::string word = op.getName().stripDialect().str();

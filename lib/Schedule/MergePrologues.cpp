@@ -10,11 +10,14 @@
 // 1. From the last group back, each matrix-vector product becomes a host. A group joins the hosts
 //    that read it if nothing else reads it, and if each of them can afford to recompute it.
 // 2. Each host copies in the ops of its prologue, and the prologue's groups are erased.
+//
+// On an Adreno, a depthwise convolution also becomes the prologue of the 1 x 1 convolution after
+// it. Nothing is recomputed there, and a large tensor is neither stored nor loaded.
 
 #include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Placement/Placement.h"
-#include "pumice/Schedule/Analysis/Workload.h"
+#include "pumice/Schedule/Analysis/Separable.h"
 #include "pumice/Schedule/Passes.h"
 #include "pumice/Target/Preferences.h"
 
@@ -35,6 +38,11 @@ constexpr int64_t kLightPasses = 5;
 constexpr int64_t kRepeats = 8;
 /// The approximate number of weights that one workgroup multiplies.
 constexpr int64_t kGroupWeights = 32768;
+/// A workgroup of a separable convolution takes all the channels of a few pixels. With fewer pixels
+/// than this, too few workgroups would run.
+constexpr int64_t kLeastPixels = 192;
+/// The most threads that share those pixels, each of which has one or two vec4s of the outputs.
+constexpr int64_t kMaxSharers = 16;
 
 /// Whether the group is a matrix-vector product of fixed size, with no schedule or prologue yet.
 bool isPlainVectorProduct(GroupOp group) {
@@ -46,14 +54,51 @@ bool isPlainVectorProduct(GroupOp group) {
          extentsOf(work.definition.accesses[0].source).areFixed();
 }
 
-bool canBePrologue(GroupOp group) {
+/// Whether the group computes floats of fixed sizes, in whatever layout and schedule it is given.
+bool isMovable(GroupOp group) {
   auto isPlain = [](Operation &op) {
     return isa<FloatType>(elementTypeOf(op.getResult(0))) && extentsOf(op.getResult(0)).areFixed();
   };
   return group->getNumResults() == 1 && !group->use_empty() && !group.getScheduleAttr() &&
-         !Layout::isAssigned(group) &&
-         llvm::all_of(group.getBody()->without_terminator(), isPlain) &&
-         (!hasAnchor(group) || isPlainVectorProduct(group));
+         !Layout::isAssigned(group) && llvm::all_of(group.getBody()->without_terminator(), isPlain);
+}
+
+bool canBePrologue(GroupOp group) {
+  return isMovable(group) && (!hasAnchor(group) || isPlainVectorProduct(group));
+}
+
+ConvOp convolutionOf(GroupOp group) {
+  bool isPlain = group && group.getKind() == GroupKind::Contraction && !group.getScheduleAttr() &&
+                 opsWithRole(group, Role::Prologue).empty();
+  return isPlain ? dyn_cast<ConvOp>(opsWithRole(group, Role::Anchor)[0]) : nullptr;
+}
+
+/// If the group is a 1 x 1 convolution that gains by computing its input, and alone reads that,
+/// returns the input's depthwise convolution.
+GroupOp findDepthwise(GroupOp group) {
+  ConvOp conv = convolutionOf(group);
+  Value input = conv ? outerValue(conv.getInput()) : Value();
+  GroupOp producer = input ? input.getDefiningOp<GroupOp>() : nullptr;
+  ConvOp depthwise = convolutionOf(producer);
+  if (!depthwise || !schedule::isDepthwise(depthwise) || !isMovable(producer) ||
+      producer.getStoreMap() || keepsFp32(producer) || !input.hasOneUse() ||
+      !conv.getInput().hasOneUse())
+    return {};
+
+  Workload work(group, Workload::Sizes::Bounds);
+  auto isOne = [](int64_t step) { return step == 1; };
+  if (!hasFixedK(work) || isQuantized(work) || !llvm::all_of(conv.getStrides(), isOne) ||
+      !conv.define().accesses[0].paddedAxes.empty() || work.componentAxis != 1 ||
+      work.contraction->m < kLeastPixels)
+    return {};
+  return llvm::any_of(std::array{1, 2},
+                      [&](int64_t texels) {
+                        int64_t sharers = ceilDiv(work.vec4sAcross(), texels);
+                        return sharers <= kMaxSharers &&
+                               work.reduction.back() % (kComponents * sharers) == 0;
+                      })
+             ? producer
+             : nullptr;
 }
 
 /// Whether a value inside a product's group serves nothing but its left operand.
@@ -171,6 +216,7 @@ public:
   PrologueFinder(func::FuncOp function, const CompileOptions &options) : options(options) {
     SmallVector<GroupOp> groups(function.getOps<GroupOp>());
     for (GroupOp group : llvm::reverse(groups)) {
+      takeDepthwise(group);
       if (joinReaders(group))
         merged.push_back(group);
       else if (isPlainVectorProduct(group))
@@ -183,6 +229,16 @@ public:
   SmallVector<GroupOp> merged;
 
 private:
+  void takeDepthwise(GroupOp group) {
+    // The portable target has an Adreno's preferences, but desktops run its groups too.
+    GroupOp depthwise =
+        options.target.family == schema::Family::Adreno ? findDepthwise(group) : nullptr;
+    if (Host host{group, {depthwise}}; depthwise && host.fits(FusionBudget(options))) {
+      hosts.push_back(host);
+      merged.push_back(depthwise);
+    }
+  }
+
   /// A group joins all the products that read it, or none.
   bool joinReaders(GroupOp group) {
     if (!canBePrologue(group))

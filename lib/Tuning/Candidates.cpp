@@ -7,6 +7,7 @@
 
 #include "Candidates.h"
 
+#include "pumice/Schedule/Analysis/Separable.h"
 #include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::tuning {
@@ -316,6 +317,10 @@ SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
   } else if (!work.prologue.empty() && isa<VectorsAttr>(byPolicy)) {
     // In any other kind, each thread would repeat the prologue's reductions.
     addVectors(found, work, options);
+  } else if (depthwiseOf(work)) {
+    addTiles(found, cast<TilesAttr>(byPolicy), work, options);
+    llvm::erase_if(found,
+                   [&](Attribute each) { return !sharesDepthwise(cast<TilesAttr>(each), work); });
   } else if (work.reductions.empty()) {
     Attribute guess = isa<TilesAttr>(byPolicy) ? byPolicy : desktopTiles(work, options);
     addTiles(found, cast<TilesAttr>(guess), work, options);

@@ -5,10 +5,15 @@
 //      of the tile. Equal loads are merged later, which is what reuses the operands.
 //   2. With `split`, the threads that share a tile reduce their sums through shared memory.
 //   3. It runs the epilogue, and stores the tile.
+//
+// In a separable convolution, the threads of a band need the same results of the depthwise
+// convolution. Each computes one vec4 of channels for their rows, into shared memory. Then all of
+// them multiply all those channels, and they go on to the next.
 
 #include "../Parts/BlockDots.h"
 #include "../Parts/WorkgroupReduce.h"
 #include "Generators.h"
+#include "pumice/Schedule/Analysis/Separable.h"
 
 namespace pumice::codegen {
 namespace {
@@ -45,6 +50,8 @@ struct TileGenerator : KernelContext {
   Coordinates corner;
   /// The first row that the tile computes, and the first that it stores.
   Index firstRow, ownRow;
+  /// It holds the results of a depthwise convolution, and then the partial sums.
+  Value sharedArray;
 
   void run() {
     // Tiles are numbered by band of columns, then by the other axes, then by column.
@@ -111,8 +118,75 @@ struct TileGenerator : KernelContext {
         unrolled[axis - 1] = reduction[axis - 1];
     Accumulator accumulator(k, combiner(), tileSize);
     accumulator.isRelaxed = schedule.getHalfSums();
-    buildLoops(accumulator, {});
+    bool isSeparable = sharesDepthwise(schedule, work);
+    if (int64_t vec4s = std::max(isSeparable ? tileRows * teams.threads : 0,
+                                 split > 1 ? partialSums().size() : 0))
+      sharedArray = k.shared(accumulator.sums[0].getType(), vec4s);
+    if (isSeparable)
+      buildSeparableLoops(accumulator);
+    else
+      buildLoops(accumulator, {});
     return accumulator.sums;
+  }
+
+  /// Returns the point of the anchor's iteration space at which a vec4 of the tile meets a channel.
+  Coordinates pointAt(int64_t vec4, Index channel) {
+    Coordinates point = coordinatesOf(k.space.constant(vec4));
+    point.append(work.reduction.size() - 1, k.space.constant(0));
+    point.push_back(channel);
+    return point;
+  }
+
+  void buildSeparableLoops(Accumulator &accumulator) {
+    Value left = work.definition.accesses[0].source;
+    Index column = thread % columns;
+    int64_t rounds = work.reduction.back() / (kComponents * columns * split);
+    loopWith(k, rounds, accumulator.sums, [&](Index round) {
+      Index first = (round * split + teams.memberOf(thread)) * columns;
+      for (auto [row, vec4] : llvm::enumerate(convolveDepthwise(first + column)))
+        k.write(sharedArray, thread + row * teams.threads, vec4);
+      k.barrier();
+      loopWith(k, columns, accumulator.sums, [&](Index step) {
+        Index writer = thread.floorDiv(columns) * columns + step;
+        for (int64_t row : llvm::seq(tileRows)) {
+          Val channels = k.read(sharedArray, writer + row * teams.threads);
+          for (int64_t component : llvm::seq(kComponents)) {
+            group.bind(left, channels[component]);
+            for (int64_t vec4 : llvm::seq(row * tileVec4s, (row + 1) * tileVec4s)) {
+              Coordinates point = pointAt(vec4, (first + step) * kComponents + component);
+              accumulator.add(vec4, group.bodyAt(work.definition, combiner().type, point));
+            }
+          }
+        }
+      });
+      k.barrier();
+    });
+  }
+
+  /// Returns one vec4 of the left operand's channels for each of the tile's rows. An iteration
+  /// takes a line of the window, whose loads those rows mostly share.
+  Vals convolveDepthwise(Index vec4) {
+    const graph::Access &left = work.definition.accesses[0];
+    graph::ConvOp depthwise = depthwiseOf(work);
+    graph::Definition definition = depthwise.define();
+    Shape window = definition.reduction.bounds();
+    int64_t width = window.end()[-2];
+    auto pointOf = [&](int64_t row) {
+      return pointAt(row * tileVec4s, vec4 * kComponents + k.component());
+    };
+    Accumulator taps(k, {definition.combiner, elementTypeOf(depthwise)}, tileRows);
+    loopWith(k, product(window) / width, taps.sums, [&](Index line) {
+      for (int64_t tap : llvm::seq(width))
+        for (int64_t row : llvm::seq(tileRows)) {
+          Coordinates point = compose(left.coordinates, pointOf(row));
+          point.append(k.space.delinearize(line * width + tap, window));
+          taps.add(row, group.bodyAt(definition, elementTypeOf(depthwise), point));
+        }
+    });
+    return llvm::map_to_vector(llvm::seq(tileRows), [&](int64_t row) {
+      group.bind(depthwise, taps.sums[row]);
+      return k.vec4(group.read(left, pointOf(row)));
+    });
   }
 
   /// Builds the loops over the remaining reduction axes. `outer` has the coordinates of the others.
@@ -190,11 +264,14 @@ struct TileGenerator : KernelContext {
     group.getChecks().flagSums(overflowed);
   }
 
+  PartialResults partialSums() const {
+    return {std::min(tileSize, kRoundVec4s), split, teams.count()};
+  }
+
   /// Reduces the sums across the team, whose members each store some of the tile's vec4s.
   void reduceAndStore(ArrayRef<Val> sums, const Bound &tileExists) {
-    PartialResults layout{std::min(tileSize, kRoundVec4s), split, teams.count()};
-    WorkgroupReduce totals(k, teams, thread, layout, combiner(),
-                           k.shared(sums[0].getType(), layout.size()));
+    PartialResults layout = partialSums();
+    WorkgroupReduce totals(k, teams, thread, layout, combiner(), sharedArray);
     for (int64_t done = 0; done < tileSize; done += layout.outer) {
       int64_t count = std::min(layout.outer, tileSize - done);
       if (done > 0)

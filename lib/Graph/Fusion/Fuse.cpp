@@ -318,13 +318,12 @@ private:
   }
 
   /// Whether the op only scales a stored tensor on its way into a narrow contraction, as the end of
-  /// a squeeze-and-excite block does. Loops that sample images have no instruction slots to spare
-  /// for that.
+  /// a squeeze-and-excite block does. A Mali has no registers to spare for that.
   bool scalesOperand(Operation *op) const {
     auto map = dyn_cast<MapOp>(op);
     if (!map || map.getFunction() != Function::Mul || !op->hasOneUse() ||
         op->use_begin()->getOperandNumber() != 0 || epilogueEnds.contains(op) ||
-        broadcastsStatistic(op) || !usesBuffers(options))
+        broadcastsStatistic(op) || options.target.family == schema::Family::Mali)
       return false;
     Value tensor = map.getOperand(0), scale = map.getOperand(1);
     if (sizeOf(tensor) < sizeOf(scale))

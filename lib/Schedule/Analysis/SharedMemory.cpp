@@ -1,5 +1,6 @@
 #include "pumice/Schedule/Analysis/SharedMemory.h"
 
+#include "pumice/Schedule/Analysis/Separable.h"
 namespace pumice::schedule {
 namespace {
 
@@ -14,9 +15,10 @@ constexpr int64_t kRoundFragments = 4;
 } // namespace
 
 int64_t sharedBytes(TilesAttr schedule, const Workload &work) {
-  if (!work.anchor || schedule.getSplit() == 1)
-    return 0;
-  return schedule.getRows() * schedule.getTexels() * schedule.getThreads() * kVectorBytes;
+  int64_t line = schedule.getRows() * schedule.getThreads() * kVectorBytes;
+  if (work.anchor && schedule.getSplit() > 1)
+    return line * schedule.getTexels();
+  return sharesDepthwise(schedule, work) ? line : 0;
 }
 
 int64_t sharedBytes(RowsAttr schedule) {

@@ -8,6 +8,7 @@
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Schedule/Analysis/BlockDots.h"
+#include "pumice/Schedule/Analysis/Separable.h"
 #include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
@@ -25,6 +26,9 @@ constexpr int64_t kMaxWideTexels = 8, kMaxFormulaTexels = 12;
 constexpr int64_t kMaxHalfTerms = 288;
 /// One load of 16 bytes holds this many weights of 4 bits, which mostly share a scale too.
 constexpr int64_t kPackedUnroll = 32;
+/// The coordinates of a depthwise prologue take the registers of this many vec4s, and those of its
+/// split as many again.
+constexpr int64_t kCoordinateVec4s = 2;
 /// This tile leaves registers to spare on any GPU.
 constexpr TileSize kShortTile = {4, 1};
 
@@ -52,6 +56,8 @@ int64_t bandColumns(int64_t across, int64_t widest) {
   return columns;
 }
 
+bool hasFewRegisters(const Phone &phone) { return phone.tallTiles.empty(); }
+
 /// Whether the right operand's texels run along K, as those of attention's keys do. All the loads
 /// of an iteration are then live at once.
 bool readsCrosswise(const Workload &work) {
@@ -61,6 +67,17 @@ bool readsCrosswise(const Workload &work) {
     return false;
   return !dependsOn(right.coordinates[graph::contiguousAxis(right.source)],
                     getAffineDimExpr(work.componentAxis, work.context));
+}
+
+/// Whether a convolution reads its input through a view that splits an axis. The four channels of a
+/// step may then be in four texels.
+bool shufflesChannels(const Workload &work) {
+  auto conv = work.anchor.getDefiningOp<graph::ConvOp>();
+  for (Operation *op = conv ? conv.getInput().getDefiningOp() : nullptr; op && graph::isView(op);
+       op = op->getOperand(0).getDefiningOp())
+    if (graph::splitsAxis(op))
+      return true;
+  return false;
 }
 
 /// The most texels that a tile can have, and still leave registers for the epilogue.
@@ -98,6 +115,8 @@ public:
     SmallVector<Tiles> candidates = listCandidates();
     Tiles best = *std::ranges::min_element(candidates, {},
                                            [&](const Tiles &each) { return countCycles(each); });
+    if (depthwise)
+      return best;
     // A narrow tile of fp16 sums has registers to spare, so its loop is unrolled twice.
     int64_t doubled = 2 * kComponents * best.split;
     if (best.halfSums && best.rows > 1 && best.texels == 1 && work.reduction.back() > doubled &&
@@ -110,9 +129,11 @@ public:
 
 private:
   SmallVector<Tiles> listCandidates() const {
+    if (depthwise)
+      return listSeparable();
     if (int64_t block = dotBlockOf(work))
-      return withSplits(phone.tallTiles.empty() ? kShortTile : phone.tallTiles, block, false);
-    if (!phone.tallTiles.empty() && unpacksWeights(work))
+      return withSplits(hasFewRegisters(phone) ? kShortTile : phone.tallTiles, block, false);
+    if (!hasFewRegisters(phone) && unpacksWeights(work))
       return withSplits(phone.tallTiles, kPackedUnroll, /*halfSums=*/false);
     // The members of a team add their sums in fp32, so a split also cuts K into short blocks. If no
     // split divides K well, a small tile has the registers for a partial last iteration.
@@ -128,7 +149,47 @@ private:
         return halves;
     }
     bool hasOwnTiles = !work.reducesFloats() && !phone.byteTiles.empty();
-    return withSplits(fitting(hasOwnTiles ? phone.byteTiles : phone.fullTiles), kComponents, false);
+    SmallVector<Tiles> full =
+        withSplits(fitting(hasOwnTiles ? phone.byteTiles : phone.fullTiles), kComponents, false);
+    // A small tile can split any K.
+    if (phone.maxSplit > 1 && work.contraction->m > 1)
+      full.append(withSplits(kShortTile, kComponents, false, /*isRagged=*/true));
+    return full;
+  }
+
+  /// Each band has all the columns, or else it repeats the depthwise convolution.
+  SmallVector<Tiles> listSeparable() const {
+    TileSize largest = phone.fullTiles.front();
+    int64_t registers = largest.rows * largest.texels + largest.countReads() - kCoordinateVec4s;
+    SmallVector<Tiles> candidates;
+    for (int64_t texels : llvm::seq_inclusive<int64_t>(1, std::min<int64_t>(2, work.vec4sAcross())))
+      for (int64_t rows : llvm::seq_inclusive<int64_t>(1, lineLength(work, /*flat=*/false))) {
+        int64_t held = rows * (texels + 1) + countLineReads(rows);
+        if (rows > 1 && held > registers)
+          break;
+        int64_t columns = bandColumns(ceilDiv(work.vec4sAcross(), texels), phone.threads);
+        for (int64_t split = 1; columns * split <= phone.threads; ++split) {
+          Tiles tiles{.threads = phone.threads / (columns * split) * columns * split,
+                      .columns = columns,
+                      .rows = rows,
+                      .texels = texels,
+                      .split = split,
+                      .peel = true};
+          tiles.halfSums = wantsHalves && countSteps(tiles) * kComponents <= kMaxHalfTerms;
+          bool isTight = rows > 1 && split > 1 && held + kCoordinateVec4s > registers;
+          if (!isTight && sharesDepthwise(tiles.toAttr(work.context), work))
+            candidates.push_back(tiles);
+        }
+      }
+    return candidates.empty() ? SmallVector{Tiles{phone.threads, 1}} : candidates;
+  }
+
+  /// Counts the texels of the input and the filter that a line of the depthwise window reads.
+  int64_t countLineReads(int64_t rows) const {
+    graph::ConvOp conv = depthwise;
+    int64_t taps = shapeOf(conv.getFilter()).back();
+    bool overlaps = work.rowAxis == rankOf(conv) - 1 && conv.getDilations().back() == 1;
+    return 2 * taps + (rows - 1) * (overlaps ? std::min(taps, conv.getStrides().back()) : taps);
   }
 
   /// A step multiplies one vec4 along K, or four words of bytes. This counts those of one thread.
@@ -144,10 +205,13 @@ private:
     if (work.contraction->m == 1)
       return {{1, 1}};
     int64_t mostReads = offered.front().countReads();
-    if (readsCrosswise(work))
+    // A left operand that is not simply loaded takes the registers of one more load.
+    bool isScaled = work.operand(0).getDefiningOp<graph::MapOp>() && work.reducesFloats();
+    if (readsCrosswise(work) || (isScaled && hasFewRegisters(phone)))
       mostReads = mostReads * 5 / 6;
+    else if (isScaled || shuffles)
+      --mostReads;
     // With a sliding window, the coordinates of a flat tile's rows take the registers of a load.
-    bool slides = product(work.reduction) > work.reduction.back();
     return llvm::filter_to_vector(offered, [&](TileSize tile) {
       // Two texels of a tile may be in different groups, and then share no load.
       return tile.countReads() + (tile.flat && slides ? 1 : 0) <= mostReads &&
@@ -162,16 +226,21 @@ private:
     bool canSplit = work.reducesFloats() || elementTypeOf(work.anchor).isInteger(32);
     SmallVector<Tiles> candidates;
     for (TileSize tile : tiles) {
-      for (int64_t split = 1; split <= (canSplit ? phone.maxSplit : 1); split *= 2) {
+      for (int64_t split : llvm::seq_inclusive<int64_t>(1, canSplit ? phone.maxSplit : 1)) {
         // A partial last iteration takes more registers than a tile has to spare.
-        if (split > 1 &&
-            (tile.rows > 1 && !isRagged ? depth % (unroll * split) != 0 : depth < unroll * split))
-          break;
+        bool isWhole = depth % (unroll * split) == 0;
+        bool allowsRest = (tile.rows == 1 || isRagged) && llvm::isPowerOf2_64(split);
+        if (split > 1 && !isWhole && (!allowsRest || depth < unroll * split))
+          continue;
+        // So does a member's offset along K, beside the coordinates of a window.
+        if (split > 1 && slides && !halfSums && hasFewRegisters(phone) &&
+            tile.rows * tile.texels >= kMaxWideTexels)
+          continue;
         // After a split, the epilogue takes one texel at a time. But if a thread has many of those,
         // their coordinates in a flat tile take the registers that the loop needs.
         int64_t texels = tile.rows * tile.texels;
         if (split == 1 ? texels <= room : !tile.flat || texels <= kMaxWideTexels || split > 2)
-          candidates.push_back({.threads = phone.threads,
+          candidates.push_back({.threads = phone.threads / split * split,
                                 .rows = std::min(tile.rows, lineLength(work, tile.flat)),
                                 .texels = std::min(tile.texels, work.vec4sAcross()),
                                 .unroll = unroll,
@@ -192,11 +261,25 @@ private:
     double vec4s = real(tiles.rows * tiles.texels), split = real(tiles.split);
     double steps = real(countSteps(tiles));
     double reads = real(tile.countReads()), arithmetic = vec4s * kComponents * kComponents;
+    if (shuffles)
+      reads += real(tiles.rows * (kComponents - 1));
     if (tiles.unroll > kComponents) {
       reads = real(tiles.rows + tiles.texels);
       arithmetic += real(tiles.texels * kComponents * kComponents) * kUnpackSlots;
     }
     double slots = steps * (arithmetic + reads * kReadSlots + kLoopSlots);
+    double fetches = steps * reads, waits = steps * kStepWaitCycles;
+    if (graph::ConvOp conv = depthwise) {
+      ArrayRef<int64_t> window = shapeOf(conv.getFilter()).drop_front(2);
+      double rounds = steps / real(tiles.columns);
+      double lines = rounds * real(product(window) / window.back());
+      double lineReads = real(countLineReads(tiles.rows));
+      slots += rounds * real(tiles.rows) * kRowSlots +
+               lines * (real(tiles.rows * window.back() * kComponents) + lineReads * kReadSlots +
+                        kLoopSlots);
+      fetches += lines * lineReads - steps * real(tiles.rows);
+      waits += lines * kStepWaitCycles;
+    }
     double count = real(countTiles(work, tile));
     if (phone.issueRate == 0)
       return count * slots;
@@ -207,10 +290,10 @@ private:
     else
       slots += vec4s * kPartSlots + std::ceil(vec4s / std::min(split, real(kMaxWideTexels))) *
                                         (kEpilogueSlots + 2 * kRowSlots + split * kPartSlots);
-    double groups = std::ceil(count * split / real(phone.threads));
+    double groups = std::ceil(count * split / real(tiles.threads));
     double issue = groups * slots / (phone.issueRate * kSustained);
-    double fetch = groups * steps * reads * phone.slotsPerFetch / (phone.issueRate * kSustained);
-    double latency = slots + steps * kStepWaitCycles;
+    double fetch = groups * fetches * phone.slotsPerFetch / (phone.issueRate * kSustained);
+    double latency = slots + waits;
     // The limits are rough, so one that is nearly reached counts too.
     double busiest = std::max(issue, fetch);
     return std::sqrt(std::hypot(busiest * busiest, latency * latency)) +
@@ -219,6 +302,9 @@ private:
 
   const Workload &work;
   const Phone &phone;
+  graph::ConvOp depthwise = depthwiseOf(work);
+  bool shuffles = shufflesChannels(work);
+  bool slides = product(work.reduction) > work.reduction.back();
   bool wantsHalves;
 };
 
@@ -262,11 +348,13 @@ int64_t countWindowReads(const Workload &work, int64_t rows, size_t axis, int64_
 Attribute windowTiles(const Workload &work, const Phone &phone) {
   size_t axis = std::max<int64_t>(graph::innermostAxis(work.reduction), 0);
   int64_t terms = work.reduction[axis] <= kWidestWindow ? work.reduction[axis] : kComponents;
+  // The limit is that of a window of 3. Most GPUs have room for more taps.
+  int64_t room = phone.windowTexels + (hasFewRegisters(phone) || terms < 3 ? 0 : terms - 3);
   int64_t best = 1, fewest = INT64_MAX;
   for (int64_t rows = 1; work.rowAxis >= 0 && rows <= lineLength(work, /*flat=*/false); ++rows) {
     int64_t texels = rows + countWindowReads(work, rows, axis, terms);
     int64_t tiles = countTiles(work, {rows, 1});
-    if (texels > phone.windowTexels || tiles < phone.busyThreads / 2)
+    if (texels > room || tiles < phone.busyThreads / 2)
       break;
     if (tiles * texels < fewest) {
       best = rows;

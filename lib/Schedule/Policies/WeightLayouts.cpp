@@ -2,6 +2,7 @@
 
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/Constants/Constants.h"
+#include "pumice/Schedule/Analysis/Separable.h"
 #include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
@@ -54,6 +55,8 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
       return Layout::packedAlong(shape, storage, *components, isDeep ? depth : components);
     }
   }
+  if (graph::ConvOp depthwise = depthwiseOf(work); depthwise && depthwise.getFilter() == weight)
+    return Layout::packedAlong(shape, storage, 0, 0);
   for (graph::Computation stage : work.prologue)
     if (graph::isAnchor(stage) && stage->getOperands().back() == weight)
       return Layout::packedAlong(shape, storage,

@@ -1,6 +1,7 @@
 """What phones get for small layers, sums in fp16, 8-bit networks, prompts and long attention."""
 
 import json
+import re
 import struct
 from pathlib import Path
 
@@ -43,6 +44,88 @@ def test_a_deep_layer_on_a_small_image_fills_the_gpu(sums: str) -> None:
     assert limits["serial"] < max(limits["alu"], limits["fetch"])
     assert cost.resident >= 8
     assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected, "fp16")
+
+
+def schedules_of(module: pumice.Module) -> str:
+    return "".join(f"#schedule.{kernel.schedule}" for kernel in module._handle.plans[0].kernels)
+
+
+@pytest.mark.parametrize(("depth", "group"), [(440, 1), (116, 1), (120, 2)])
+def test_any_depth_is_split(depth: int, group: int) -> None:
+    """110 vec4s take a team of an odd size, and 29 a partial last iteration."""
+    graph = Graph(
+        f"c = Conv<group={group}>(x, w)  y = Relu(c)",
+        x=normal(1, depth * group, 5, 7),
+        w=weight(40, depth, 1, 1),
+    )
+    assert re.search(r"split = ([3-9]|1\d)", schedules_of(PHONE.compile(graph.model)))
+    PHONE.check(graph)
+
+
+def separable(size: tuple[int, ...], outputs: int, window: int, more: str = "") -> Graph:
+    channels, axes = size[1], len(size) - 2
+    return Graph(
+        f"""d = Conv<group={channels}, pads={[window // 2] * 2 * axes}{more}>(x, w, b)
+            r = HardSwish(d)  p = Conv(r, v, c)  y = Relu(p)""",
+        x=normal(*size),
+        w=weight(channels, 1, *[window] * axes),
+        b=weight(channels),
+        v=weight(outputs, channels, *[1] * axes),
+        c=weight(outputs),
+    )
+
+
+SEPARABLE = {
+    "split": separable((1, 144, 15, 14), 24, 3),
+    "strided": separable((2, 40, 23, 21), 37, 5, ", strides=[2,2]"),
+    "dilated": separable((1, 8, 70, 67), 3, 3, ", dilations=[2,2]"),
+    "one-axis": separable((1, 32, 203), 64, 7),
+}
+
+
+@for_each(SEPARABLE)
+@pytest.mark.parametrize("target", ["adreno-660", GPU])
+def test_a_depthwise_convolution_joins_the_next(target: str, graph: Graph) -> None:
+    module = Variant(target).compile(graph.model)
+    (fused,) = (kernel for kernel in module.kernels if "conv" in kernel.name)
+    assert fused.name.startswith("depthwise")
+    assert "OpControlBarrier" in code_of(module)
+    assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected)
+
+
+def test_a_depthwise_convolution_with_another_reader_is_stored() -> None:
+    graph = Graph(
+        "d = Conv<group=8, pads=[1,1,1,1]>(x, w)  p = Conv(d, v)  y = Add(p, d)",
+        x=normal(1, 8, 16, 16),
+        w=weight(8, 1, 3, 3),
+        v=weight(8, 8, 1, 1),
+    )
+    PHONE.check(graph)
+    assert not any(re.match("depthwise.*conv", k.name) for k in PHONE.compile(graph.model).kernels)
+
+
+def test_a_separable_convolution_can_be_tuned_and_verified() -> None:
+    graph = SEPARABLE["split"]
+    ((key, task),) = (
+        t for t in PHONE.list_tasks(graph.model).items() if "graph.conv" in t[1].source
+    )
+    for schedule in task.schedules[1], task.schedules[-1]:
+        module = PHONE.compile_tuned(graph.model, {key: schedule})
+        assert schedule in schedules_of(module)
+        assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected, "fp16")
+    assert pumice.verify(graph.model, "vulkan", target=GPU, precision="fp16")
+
+
+def test_a_squeeze_and_excite_scales_the_next_operand() -> None:
+    graph = Graph(
+        """a = Conv(x, w)  p = GlobalAveragePool(a)  s = Sigmoid(p)  m = Mul(a, s)
+           y = Conv(m, v)""",
+        x=normal(1, 8, 9, 9),
+        w=weight(48, 8, 1, 1),
+        v=weight(16, 48, 1, 1),
+    )
+    assert not any(kernel.name.startswith("mul") for kernel in PHONE.compile(graph.model).kernels)
+    PHONE.check(graph)
 
 
 def round_relaxed_results(words: tuple[int, ...]) -> list[int]:
@@ -157,6 +240,19 @@ def test_a_quantized_network_stays_in_bytes(signed: bool) -> None:
     assert levels.mean() < 0.05
 
 
+def test_a_quantized_network_takes_a_desktops_matrices_of_bytes() -> None:
+    desktop = json.loads((ROOT / "test/lit/Inputs/desktop.json").read_text())
+    desktop["features"].append("IntegerDot")
+    desktop["matrix_shapes"].append(
+        {"m": 16, "n": 16, "k": 32, "operand": "I8", "accumulator": "I32"}
+    )
+    target = pumice.Target.from_json(json.dumps(desktop))
+    for precision in "fp32", "fp16":
+        module = pumice.compile(quantized_block().model, target, precision=precision)
+        assert count_dispatches(module) == 8
+        assert schedules_of(module).count("#schedule.matrices<shape = [16, 16, 32]") == 5
+
+
 def prompt(weights: np.ndarray):
     model = parse(f"main(float[1,M,{len(weights)}] x) => (float[1,M,N] y) {{ y = MatMul(x, w) }}")
     model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
@@ -226,7 +322,7 @@ def test_a_prompt_unpacks_each_weight_for_many_rows() -> None:
 
 
 @pytest.mark.parametrize("causal", [0, 1])
-@pytest.mark.parametrize("target", ["adreno-660", "mali-g610"])
+@pytest.mark.parametrize("target", ["adreno-660", GPU, "mali-g610"])
 def test_long_attention_stores_no_scores(target: str, causal: int) -> None:
     text = f"""main(float[1,2,Q,32] q, float[1,2,K,32] k, float[1,2,K,32] v) => (float[1,2,Q,32] y)
         {{ y = Attention<is_causal={causal}>(q, k, v) }}"""
