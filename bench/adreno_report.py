@@ -65,7 +65,7 @@ class Report:
         self.failures: list[str] = []
 
     def lines(self, operators: list[str], networks: list[str]) -> Iterator[str]:
-        yield f"# Pumice {pumice.__version__} on {self.device.name}"
+        yield f"# Pumice on {self.device.name}"
         rates = measure_rates(self.device, self.duration_s)
         yield from self.describe_rates(rates)
         yield table_head("Operators", "Tests", "Checks", "Failed")
