@@ -29,8 +29,8 @@ class LanguageModel:
 
     Attributes:
         context: The most tokens that the model remembers.
-        stop_reason: Why the last answer ended: "end" at one of the model's end tokens, "max_tokens",
-            or "context" if that is full. It is None while an answer is under way.
+        stop_reason: Why the last answer ended: "end" at one of the model's end tokens,
+            "max_tokens", or "context" if that is full. It is None while an answer is under way.
     """
 
     def __init__(self, model: Model) -> None:

@@ -34,7 +34,8 @@ class TokenSequence:
         self._held = 0
         # The length for which the held positions were rotated.
         self._planned = 0
-        self._best = 0
+        # The likeliest token after the held positions, or None if `logits` is not for those.
+        self._best: int | None = None
         model.reset()
 
     @property
@@ -54,10 +55,10 @@ class TokenSequence:
         pairs = zip(self.items[: self._held], tokens, strict=False)
         common = sum(1 for _ in itertools.takewhile(lambda pair: _are_equal(*pair), pairs))
         self.items = list(tokens)
-        if common == self._held:
+        if common == self._held and (common < len(tokens) or self._best is not None):
             return
         # The last token runs again, for its logits.
-        kept = min(common, len(tokens) - 1)
+        kept, self._best = min(common, len(tokens) - 1), None
         try:
             self._model.truncate(kept)
             self._held = kept
@@ -82,6 +83,7 @@ class TokenSequence:
                 count = self._run_chunk(feeds)
                 if advance:
                     advance(count)
+        assert self._best is not None
         return self._best
 
     def _run_chunk(self, feeds: dict[str, Any]) -> int:

@@ -1,6 +1,7 @@
 """Converts between text, messages and tokens."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -11,6 +12,9 @@ from .description import Description
 from .sources import require_packages
 
 Message = Mapping[str, Any]
+
+# Unicode reserves this noncharacter for a program's own use. It marks where to cut a text.
+_CUT = "\U0010ffff"
 
 
 class Text:
@@ -34,14 +38,38 @@ class Text:
         import jinja2
 
         variables = {"tools": None, "documents": None, **self._description.special_tokens}
+        quoted = [
+            message | {"content": self._cut_special_tokens(message["content"])}
+            if "content" in message and message["role"] != "assistant"
+            else message
+            for message in map(dict, messages)
+        ]
         try:
-            text = self._template.render(variables, messages=messages, add_generation_prompt=True)
+            text = self._template.render(variables, messages=quoted, add_generation_prompt=True)
         except (jinja2.TemplateError, TypeError) as error:
             raise BadInputError(
                 f"the model's chat template refuses the messages: {error}\n"
                 "  give a list such as [{'role': 'user', 'content': 'Hello'}]"
             ) from None
-        return self.encode(text, with_special_tokens=False)
+        parts = (self.encode(part, with_special_tokens=False) for part in text.split(_CUT))
+        return [token for part in parts for token in part]
+
+    def _cut_special_tokens(self, content: Any) -> Any:
+        """Keeps a message that quotes a special token from ending its turn, or forging another."""
+        if isinstance(content, list):
+            return [*map(self._cut_special_tokens, content)]
+        if isinstance(content, Mapping):
+            return {key: self._cut_special_tokens(part) for key, part in content.items()}
+        if not isinstance(content, str):
+            return content
+        return self._special_start.sub(rf"\g<0>{_CUT}", content)
+
+    @cached_property
+    def _special_start(self) -> re.Pattern[str]:
+        """Matches the first character of each special token. One of letters may be in a word."""
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        texts = [re.escape(t.content) for t in added if t.special and not t.content.isalnum()]
+        return re.compile(f"(?={'|'.join(texts) or '(?!)'}).", re.DOTALL)
 
     def start_decoding(self) -> Callable[[int], str]:
         """Returns a function from each token in turn to the text that it completes."""

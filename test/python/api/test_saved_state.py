@@ -111,7 +111,8 @@ def test_a_ring_goes_back_only_as_far_as_it_remembers(device: pumice.Device) -> 
 
 
 def test_each_dim_is_a_length_of_its_own(device: pumice.Device) -> None:
-    source = parse("""main(float[seq, 4] x, float[past, 4] past_a, float[n, 4] s, float[m, 4] past_b)
+    source = parse("""main(float[seq, 4] x, float[past, 4] past_a,
+                           float[n, 4] s, float[m, 4] past_b)
                           => (float[1, 4] y, float[?, 4] present_a, float[?, 4] present_b)
                           <int64[1] zero = {0}> {
         present_a = Concat<axis=0>(past_a, x) present_b = Concat<axis=0>(past_b, s)
@@ -135,7 +136,8 @@ def test_each_dim_is_a_length_of_its_own(device: pumice.Device) -> None:
 
 @pytest.mark.parametrize("variant", [COVERING[0], COVERING[3], Variant("llvm")], ids=str)
 def test_a_state_may_drop_its_oldest_rows(variant: Variant) -> None:
-    source = parse("""main(float[seq, 3] x, float[past, 3] past) => (float[?, 3] y, float[?, 3] present)
+    source = parse("""main(float[seq, 3] x, float[past, 3] past)
+                          => (float[?, 3] y, float[?, 3] present)
                           <int64[1] start = {-4}, int64[1] end = {1000}> {
         all = Concat<axis=0>(past, x) y = Neg(all) present = Slice(all, start, end)
     }""")
@@ -148,7 +150,8 @@ def test_a_state_may_drop_its_oldest_rows(variant: Variant) -> None:
 
 
 def test_a_state_takes_the_size_of_the_first_input(device: pumice.Device) -> None:
-    source = parse("""main(float[h, w] x, float[h, w] past) => (float[h, w] y, float[h, w] present) {
+    source = parse("""main(float[h, w] x, float[h, w] past)
+                          => (float[h, w] y, float[h, w] present) {
         present = Add(x, past) y = Neg(present)
     }""")
     shapes = {"h": Dim("h", max=8), "w": Dim("w", max=8)}
@@ -194,7 +197,7 @@ def test_a_buffer_that_a_module_changes_is_a_state() -> None:
             model.run({"x": x, "position": np.array([position])}), {"output": count * x[0]}
         )
     network.rows += 1
-    with pytest.raises(pumice.UnsupportedError, match="'rows'\n.*start those as zeros"):
+    with pytest.raises(pumice.UnsupportedError, match=r"'rows'\n.*start those as zeros"):
         pumice.compile(network, **options)
 
 
@@ -210,7 +213,9 @@ def test_a_cache_may_grow_inside_a_branch(variant: Variant) -> None:
     source = parse("""main(float[seq, 4] x, float[past, 4] past, bool[1] cached)
                           => (float[?, 4] y, float[?, 4] present) {
         y, present = If(cached) <
-            then_branch = later() => (a, b) { c = Concat<axis=0>(past, x) b = Identity(c) a = Neg(c) },
+            then_branch = later() => (a, b) {
+                c = Concat<axis=0>(past, x) b = Identity(c) a = Neg(c)
+            },
             else_branch = first() => (d, e) { e = Abs(x) d = Neg(e) }>
     }""")
     model, reference = variant.load(source, state="auto", shapes=SHAPES), Reference(source)

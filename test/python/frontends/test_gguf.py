@@ -179,6 +179,18 @@ def test_the_pre_tokenizer_decides_how_digits_merge(pre: str, wanted: list[int])
     assert text_of(model="gpt2", pre=pre, tokens=tokens, merges=merges)[0].encode("1111") == wanted
 
 
+def test_a_special_token_in_a_message_stays_text() -> None:
+    fields = {
+        "model": "gpt2",
+        "pre": "gpt-2",
+        "tokens": [*"<e>", "<e>"],
+        "token_type": [1, 1, 1, 3],
+    }
+    description = describe_text({f"tokenizer.ggml.{name}": x for name, x in fields.items()}.get)
+    description.chat_template = "{{ messages[0].content }}<e>"
+    assert Text(description).encode_chat([{"role": "user", "content": "e<e>"}]) == [1, 0, 1, 2, 3]
+
+
 def test_an_unknown_pre_tokenizer_is_not_guessed() -> None:
     with pytest.warns(UserWarning, match="takes only token ids"):
         text, _ = text_of(model="gpt2", pre="new", tokens=["a"])

@@ -107,6 +107,9 @@ def test_only_what_is_new_in_a_prompt_runs(model: LanguageModel, network: Any, f
         fed.clear()
         assert answer(model, prompt, max_tokens=1) == greedy(network, prompt, 1)
         assert len(fed) == new
+    # This answer is never asked for, so the logits are still those of the earlier prompt.
+    model.generate([*TOKENS[:2], 5])
+    assert answer(model, TOKENS[:2], max_tokens=1) == greedy(network, TOKENS[:2], 1)
 
 
 def test_a_long_conversation_loses_its_oldest_turns(model, network: Any, fed: list) -> None:

@@ -33,7 +33,7 @@ def hoist_appends(
 
 
 def _return_rows(node: onnx.NodeProto, place: int, past: str) -> int | None:
-    """Makes an output only the new rows, and returns their axis, if any branch appends to `past`."""
+    """If any branch appends to `past`, makes the output the new rows, and returns their axis."""
     branches = subgraphs(node)
     if any(len(branch.output) <= place for branch in branches):
         return None

@@ -1,4 +1,4 @@
-"""Finds the head size of a decoder whose file leaves it open, as ONNX Runtime GenAI's builder does."""
+"""Finds a decoder's head size, which ONNX Runtime GenAI's builder leaves open."""
 
 from collections.abc import Container
 

@@ -14,6 +14,8 @@ from torch.utils import _pytree as pytree
 
 from .detectors import adapt_torchvision
 
+_IS_EXPORTING = "is_torchdynamo_exporting"
+
 
 @contextmanager
 def adapting_libraries(module: torch.nn.Module) -> Iterator[None]:
@@ -38,6 +40,13 @@ def adapting_libraries(module: torch.nn.Module) -> Iterator[None]:
                 return choose("batched_mm" if is_stock else name, default)
 
             changes.enter_context(patch.object(experts, "get_interface", batched))
+
+        # For an export, the gated delta rule would unroll a triangular solve into 63 steps.
+        for source in {sys.modules.get(type(part).__module__) for part in module.modules()}:
+            if all(
+                hasattr(source, name) for name in ("torch_chunk_gated_delta_rule", _IS_EXPORTING)
+            ):
+                changes.enter_context(patch.object(source, _IS_EXPORTING, lambda: False))
 
         adapt_torchvision(changes)
         yield

@@ -1,4 +1,4 @@
-"""The modules that are traced. Each takes and gives tensors by the names of an entry point's ports."""
+"""The modules that are traced. Their tensors have the names of an entry point's ports."""
 
 import inspect
 import math
