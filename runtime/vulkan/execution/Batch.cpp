@@ -38,12 +38,14 @@ void Batch::endIterations(size_t count) {
 }
 
 void Batch::pace() {
-  const std::shared_ptr<const Fence> &awaited = areSegmentsShort ? beforeLast : last;
+  const Segment &awaited = isLastShort ? beforeLast : last;
   do
     job->check();
-  while (awaited && !job->shouldHurry() && !awaited->waitFor(Job::kPeriod));
+  while (awaited.fence && !job->shouldHurry() && !awaited.fence->waitFor(Job::kPeriod));
   job->check();
-  areSegmentsShort = last && sinceSubmission.getElapsed() < kShortSegment;
+  // The pending segment becomes the last. A much smaller one says nothing about its time.
+  isLastShort = awaited.fence && sinceSubmission.getElapsed() < kShortSegment &&
+                pendingBytes <= 2 * awaited.bytes;
   sinceSubmission = {};
 }
 
@@ -57,7 +59,7 @@ void Batch::submit() {
   for (const SharedStorage &tensor : tensors)
     tensor->noteUse(fence);
   if (job)
-    beforeLast = std::exchange(last, std::move(fence));
+    beforeLast = std::exchange(last, {std::move(fence), pendingBytes});
   pending.clear();
   pendingBytes = 0;
 }

@@ -28,15 +28,20 @@ public:
   void finish();
 
 private:
+  struct Segment {
+    std::shared_ptr<const Fence> fence;
+    uint64_t bytes = 0;
+  };
+
   void pace();
 
   Context &context;
   std::vector<SharedStorage> tensors;
   const Job *job;
   /// For pacing: the last two submissions, and the time since the later one.
-  std::shared_ptr<const Fence> last, beforeLast;
+  Segment last, beforeLast;
   Stopwatch sinceSubmission;
-  bool areSegmentsShort = false;
+  bool isLastShort = false;
   std::vector<vk::CommandBuffer> pending;
   Context::Resources resources;
   uint64_t pendingBytes = 0;

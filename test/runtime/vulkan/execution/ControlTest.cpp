@@ -80,6 +80,30 @@ TEST_F(PacedRuns, AreCancelledWithinOneSegment) {
   EXPECT_EQ(runOn(*model, x), countFrom(5, 4));
 }
 
+TEST_F(PacedRuns, DoNotTakeALargeSegmentForShortBecauseAReadBackWas) {
+  ModuleBuilder builder;
+  uint32_t input = builder.addInput("x"), output = builder.addOutput("y");
+  builder.getPlan().tensors[input]->type = DataType::I32;
+  builder.addStep(schema::ReadSizeT{.tensor = input, .variable = builder.addVariable(0, 1).index});
+  builder.addSum({builder.addSum({}, builder.addBuffer())}, output);
+  auto model = device->load(builder.build());
+
+  std::atomic<int> submissions = 0;
+  driver.wrap<PFN_vkQueueSubmit>("vkQueueSubmit", [&](auto real, auto... arguments) {
+    isStalled = submissions == 1;
+    ++submissions;
+    return real(arguments...);
+  });
+  auto submission = model->submit({{"x", viewOf(x)}}, into(y));
+  while (submissions < 2)
+    std::this_thread::yield();
+  submission->waitFor(20ms);
+  submission->cancel();
+  isStalled = false;
+  EXPECT_THAT([&] { submission->wait(); }, fails(Cancelled));
+  EXPECT_EQ(submissions, 2);
+}
+
 TEST_F(PacedRuns, LeaveTheStateAsItWasIfCancelledEvenOnceDropped) {
   auto model = device->load(makeRunningSum().build());
   Floats first = runOn(*model->clone(), x);
