@@ -126,10 +126,17 @@ Column concatAt(ConcatOp concat, const Points &points) {
   return result;
 }
 
-Column reductionAt(const Definition &definition, Type type, const Points &points) {
+/// Reduces the steps from `first` to `end`. A long range is halved, since a sum that grows term by
+/// term would lose digits.
+Column reductionAt(const Definition &definition, Type type, const Points &points, int64_t first,
+                   int64_t end) {
+  constexpr int64_t kMaxRun = 256;
+  if (int64_t middle = (first + end) / 2; end - first > kMaxRun)
+    return apply(definition.combiner, type, reductionAt(definition, type, points, first, middle),
+                 reductionAt(definition, type, points, middle, end));
   Shape reduction = definition.reduction.bounds();
   Column result = repeat(identityOf(definition.combiner, type), points.count);
-  for (int64_t step : llvm::seq(product(reduction))) {
+  for (int64_t step : llvm::seq(first, end)) {
     Points inner = points;
     for (const Integers &column : pointsOf(reduction, step, 1).axes)
       inner.axes.emplace_back(points.count, column[0]);
@@ -147,7 +154,8 @@ Column computationAt(Computation op, const Points &points) {
   if (!definition.indices.empty())
     return indicesAt(definition.indices, shapeOf(result), points);
   return definition.reduction.empty() ? bodyAt(definition, elementTypeOf(result), points)
-                                      : reductionAt(definition, elementTypeOf(result), points);
+                                      : reductionAt(definition, elementTypeOf(result), points, 0,
+                                                    definition.reduction.count().bound());
 }
 
 } // namespace

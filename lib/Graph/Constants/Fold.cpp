@@ -18,8 +18,9 @@ namespace {
 /// Limits the ops in a lazy weight. It copies each operand's expression, so shared subexpressions
 /// could make it grow exponentially.
 constexpr size_t kMaxLazyOps = 32;
-/// The interpreter reduces one step at a time, so larger reductions are left to the device.
-constexpr int64_t kMaxReductionWork = 1 << 20;
+/// The interpreter reduces one step at a time, so larger reductions are left to the device,
+/// unless they have few steps and read each element only once, as the norms of a weight do.
+constexpr int64_t kMaxReductionWork = 1 << 20, kMaxScanSteps = 1 << 16;
 /// Limits the ops that followsFromConstants() lets the host evaluate for one element.
 constexpr int64_t kMaxHostSteps = 256;
 /// An f64 result is evaluated whole and kept in memory, so its growth and its work are limited.
@@ -131,18 +132,18 @@ Value foldDoubles(OpBuilder &builder, Computation op) {
 /// device.
 Value foldInvariant(OpBuilder &builder, Computation op) {
   Value result = op->getResult(0);
-  int64_t steps = op.define().reduction.count().bound();
-  if (sizeOf(result) <= kSmallConstant && sizeOf(result) * steps <= kMaxReductionWork)
-    return builder.create<ConstantOp>(op.getLoc(), evaluateConstant(result));
-  if (isa<DequantizeOp>(op))
-    return elementTypeOf(result).isInteger(8) ? deferToWeight(builder, op) : Value();
-
-  int64_t stored = 0;
+  int64_t steps = op.define().reduction.count().bound(), stored = 0;
   size_t ops = 1;
   for (Value operand : op->getOperands()) {
     stored += literalOf(operand) ? 1 : sizeOf(operand);
     ops += expressionSize(operand);
   }
+  int64_t maxWork = std::max(kMaxReductionWork, steps <= kMaxScanSteps ? stored : 0);
+  if (sizeOf(result) <= kSmallConstant && sizeOf(result) * steps <= maxWork)
+    return builder.create<ConstantOp>(op.getLoc(), evaluateConstant(result));
+  if (isa<DequantizeOp>(op))
+    return elementTypeOf(result).isInteger(8) ? deferToWeight(builder, op) : Value();
+
   // Do not fold broadcasts. They would enlarge the module, and they are free in a kernel.
   bool grows = sizeOf(result) > 2 * stored || isa<BroadcastOp>(op);
   return steps == 1 && !grows && ops <= kMaxLazyOps ? deferToWeight(builder, op) : Value();

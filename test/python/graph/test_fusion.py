@@ -278,3 +278,16 @@ def test_a_search_reads_a_scan_without_a_copy():
     tensors = {plan.kernels[each.kernel].name: each.tensors for each in plan.dispatches}
     assert tensors["search"][0] == tensors["scan_add"][-1]
     BUFFERS.check(graph)
+
+
+def test_a_large_weight_is_normalized_at_compile_time() -> None:
+    graph = Graph(
+        "n = ReduceL2(v, axes)  u = Div(v, n)  w = Mul(u, g)  y = MatMul(x, w)",
+        x=normal(1, 2100),
+        v=weight(2100, 512),
+        g=weight(512),
+        axes=[0],
+    )
+    variant = Variant("native", "fp32", "buffer")
+    assert count_dispatches(variant.compile(graph.model)) == 1
+    variant.check(graph)
