@@ -26,11 +26,14 @@ int64_t busyThreads(const schema::TargetT &target) {
 Attribute productTiles(const Workload &work, const CompileOptions &options) {
   int64_t channels = work.reduction.back(), busy = busyThreads(options.target);
   // An iteration reads one texel of channels. A network's first layer has fewer channels than that,
-  // and reads a row of the window instead.
-  int64_t unroll = channels < kComponents ? kMaxWindowTerms : kComponents;
+  // and reads a row of the window instead. So does a narrow group, whose tile is one texel wide.
+  bool isNarrowGroup = work.contraction->groups > 1 && channels <= kComponents;
+  int64_t unroll = channels < kComponents || isNarrowGroup ? kMaxWindowTerms : kComponents;
   int64_t steps = work.reducesFloats() ? ceilDiv(channels, kComponents) : 1;
   TilesAttr schedule;
   for (TileSize tile : kTiles) {
+    if (isNarrowGroup)
+      tile.texels = 1;
     int64_t tiles = countTiles(work, tile), split = 1;
     // Each thread keeps at least two iterations.
     while (tiles * split < busy && split < kMaxSplit && split * 4 <= steps)
