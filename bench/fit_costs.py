@@ -114,7 +114,7 @@ def estimate(layer: Layer, schedule: str, units: int, factors: dict[str, float])
 
 def find_task(layer: Layer, target: pumice.Target) -> tuple[_native.TuningTask, list[str]]:
     """The layer's task, and its schedules on matrices. The policy's choice comes first."""
-    tuning = _native.Tuning({}, True)
+    tuning = _native.Tuning([], True)
     pumice.compile(layer.build(), target, precision="fp16", _tuning=tuning)
     (task,) = (task for task in tuning.tasks.values() if "matrices" in task.schedules[0])
     return task, [schedule for schedule in task.schedules if "matrices" in schedule]
