@@ -42,7 +42,7 @@ Shape bestGrids(const Problem &problem, int64_t fragmentRows, int64_t units) {
   if (leavesUnitsIdle(1))
     return {1, 4, 1, 2};
   if (problem.attention.valueSize() > 64)
-    return {2, 2, 2, 2};
+    return {2, 2, leavesUnitsIdle(4) ? 1 : 2, 2};
   // With a causal mask the last queries see the most keys, and their workgroups finish last.
   if (graph::CausalBound::of(problem.attention))
     return {2, 2, 1, 2};
@@ -118,38 +118,22 @@ AttentionSubgroupsAttr attentionSubgroups(const Workload &work, const CompileOpt
 }
 
 /// Chooses the schedule that keeps scores in fragments, or returns null if the problem is too
-/// small. A larger workgroup shares each block of keys among more queries, and a taller subgroup
-/// each fragment of it, but they may leave multiprocessors idle.
+/// small. On an H200, these were within 8% of the fastest from 512 to 4,096 tokens.
 Attribute longAttention(const Workload &work, const CompileOptions &options) {
-  struct Choice {
-    int64_t subgroups, rows;
-    /// The relative time for a query, as measured on an H100.
-    double cost;
-  };
-  constexpr Choice kChoices[] = {{8, 2, 1}, {4, 2, 1.15}, {8, 1, 1.4}, {4, 1, 1.55}};
   Problem problem(work);
-  int64_t units = countUnits(options.target);
-  if (problem.keys <= 512 || problem.rows < units * 64)
+  int64_t rowsPerUnit = problem.rows / countUnits(options.target);
+  if (problem.keys < 512 || rowsPerUnit < 64)
     return {};
-  Attribute best;
-  double least = HUGE_VAL;
-  for (auto [subgroups, rows, cost] : kChoices) {
-    // Two rows of a wide head's output would not fit the registers.
-    if (rows > 1 && problem.attention.valueSize() > 64)
-      continue;
-    for (bool doubleBuffer : {true, false}) {
-      auto schedule = attentionSubgroups(work, options, subgroups, {rows, 2}, doubleBuffer);
-      if (!schedule)
-        continue;
-      int64_t height = schedule.getQueries() * subgroups;
-      int64_t groups = problem.rows / problem.queries * ceilDiv(problem.queries, height);
-      if (double time = cost * static_cast<double>(ceilDiv(groups, units) * height); time < least) {
-        best = schedule;
-        least = time;
-      }
-    }
-  }
-  return best;
+  // Two rows of fragments share each load of a key, but leave no registers for masks or wide heads.
+  bool isLight = problem.attention.valueSize() <= 64 && !graph::CausalBound::of(problem.attention);
+  if (isLight && problem.keys >= 2048 && rowsPerUnit >= 192)
+    if (Attribute tall = attentionSubgroups(work, options, 4, {2, 2}, /*doubleBuffer=*/false))
+      return tall;
+  for (int64_t subgroups = !isLight && rowsPerUnit >= 112 ? 8 : 4; subgroups >= 4; subgroups /= 2)
+    for (bool doubleBuffer : {true, false})
+      if (Attribute schedule = attentionSubgroups(work, options, subgroups, {1, 2}, doubleBuffer))
+        return schedule;
+  return {};
 }
 
 } // namespace
