@@ -55,7 +55,8 @@ def _probe(device: "Device", operator: str, dtype: Any, sides: Iterable[int]) ->
             model = device.load(compile(_model_of(operator, x), device.target))
             timing = model.benchmark({"x": x}, warm_up_s=_SAMPLING_S, duration_s=_SAMPLING_S)
             times_us[side] = 1000 * timing.device_ms
-            if times_us[side] > _LONG_US:
+            # On a busy device, even the smallest probe is long, and says nothing of its rates.
+            if times_us[side] > _LONG_US + 4 * min(times_us.values()):
                 break
     return times_us
 
