@@ -176,7 +176,7 @@ def test_a_counted_loop_runs_any_number_of_iterations(variant: Variant) -> None:
 def test_a_counted_loop_fails_past_its_bound() -> None:
     loaded = Variant().load(parse(COUNTED), max_sizes=70)
     feeds = {"x": floats(3), "bytes": np.arange(5, dtype=np.uint8)}
-    with pytest.raises(pumice.BadInputError, match="iterations would be 71, .* allows only 70"):
+    with pytest.raises(pumice.BadInputError, match=r"iterations would be 71, .* allows only 70"):
         loaded.run(feeds | {"count": np.array(90)})
     feeds["count"] = np.array(70)
     assert_match(loaded.run(feeds), oracle.reference(parse(COUNTED), feeds))
@@ -204,7 +204,7 @@ def test_a_scan_may_stack_what_nothing_reads() -> None:
 
 
 def test_stacking_needs_a_bound() -> None:
-    with pytest.raises(pumice.UnsupportedError, match="(?s)stacked iterations.*max_sizes"):
+    with pytest.raises(pumice.UnsupportedError, match=r"(?s)stacked iterations.*max_sizes"):
         pumice.compile(parse(ENDLESS))
 
 
@@ -223,7 +223,7 @@ def test_only_a_bound_for_the_node_lowers_its_trip_count() -> None:
     check(WHILE, Variant(), [until(1e9)], max_sizes=3)
     model = parse(WHILE)
     model.graph.node[0].name = "grow"
-    with pytest.raises(pumice.BadInputError, match="'grow'.* allows only 3"):
+    with pytest.raises(pumice.BadInputError, match=r"'grow'.* allows only 3"):
         Variant().load(model, max_sizes={"grow": 3}).run(until(1e9))
 
 
@@ -278,11 +278,11 @@ def test_other_changes_of_a_carried_tensor_need_no_bound_either(body: str, start
 
 @pytest.mark.parametrize("text", [growing(APPENDS, '""'), growing(DOUBLES)], ids=["while", "twice"])
 def test_the_user_bounds_any_other_growth(text: str) -> None:
-    with pytest.raises(pumice.UnsupportedError, match="(?s)carried tensor.*max_sizes"):
+    with pytest.raises(pumice.UnsupportedError, match=r"(?s)carried tensor.*max_sizes"):
         pumice.compile(parse(text), shapes={"n": 3})
     loaded = Variant().load(parse(text), shapes={"n": 3}, max_sizes=24)
     fits, too_wide = widths(3, 48, 49)
-    with pytest.raises(pumice.BadInputError, match="carried tensor .* allows only 24"):
+    with pytest.raises(pumice.BadInputError, match=r"carried tensor .* allows only 24"):
         loaded.run(too_wide)
     assert_match(loaded.run(fits), oracle.reference(parse(text), fits))
 
@@ -312,7 +312,7 @@ def test_an_arm_that_does_not_fit_fails_only_if_it_is_taken(length: int) -> None
     loaded = Variant().load(model, shapes={"n": length})
     feeds = {"x": floats(1, length), "wide": floats(6, 2), "narrow": floats(3, 2)}
     feeds |= {"is_wide": np.array(length == 6), "twice": np.array(True)}
-    with pytest.raises(pumice.BadInputError, match="does not fit.*MatMul: the matrices"):
+    with pytest.raises(pumice.BadInputError, match=r"does not fit.*MatMul: the matrices"):
         loaded.run(feeds | {"is_wide": np.array(length != 6)})
     assert_match(loaded.run(feeds), oracle.reference(model, feeds))
 
