@@ -43,6 +43,9 @@ TENSORS = {
     "gate_scale": scales(0.1, 1),
     "gate_zero": Constant(exactly([0], np.int8)),
     "nibbles": Constant(any_of(np.uint8, 128)),
+    "block": any_of(np.uint8, 18),
+    "words": Constant(any_of(np.int32, 1, 4)),
+    "halves": Constant(exactly([[0.1]], np.float16)),
     "last": Constant(exactly([1], np.int32)),
     "total": Constant(exactly(2, np.int32)),
 }
@@ -93,9 +96,12 @@ NODES = {
 NODES |= {op: f"{op}(x)" for op in ("Affine", "Expm1", "Log1p", "Scale")}
 NODES |= {op: f"{op}<alpha=1.0, beta=1.0>(x)" for op in ("ParametricSoftplus", "ScaledTanh")}
 NODES["Crop"] = "Crop<border=[1, 1, 0, 0]>(image)"
+NODES["DequantizePacked"] = 'DequantizePacked<format="gguf:q4_0", shape=[32]>(block)'
 NODES["DynamicSlice"] = "DynamicSlice(x, first, second)"
 NODES["ImageScaler"] = "ImageScaler<bias=[1.0, 2.0]>(image)"
 NODES["pumice.Assert"] = "pumice.Assert(keep)"
+NODES["pumice.DecoderAttention"] = "pumice.DecoderAttention(image, image, image)"
+NODES["pumice.Dequantize"] = "pumice.Dequantize<bits=4, block_size=32, length=32>(words, halves, z)"
 NODES["SimplifiedLayerNormalization"] = "SimplifiedLayerNormalization(x, v)"
 
 
