@@ -154,7 +154,9 @@ def test_profile_prints_a_table_and_saves_files(device: pumice.Device) -> None:
     printed = succeed("profile classifier.onnx --duration 0 -o p.csv -o p.json --output p.html")
     name, table = printed.split("\n\n")
     assert name == device.name
-    kernels = [line.split()[4] for line in table.splitlines()[1:-2]]
+    header, *lines = table.splitlines()
+    rows = [line for line in lines if not line.split(maxsplit=1)[1].startswith("in ")]
+    kernels = [row[header.index("kernel") :].split()[0] for row in rows]
     assert set(kernels) == {k.name for k in pumice.compile("classifier.onnx", "native").kernels}
     for file in ["p.csv", "p.json", "p.html"]:
         assert all(kernel in Path(file).read_text() for kernel in kernels)
