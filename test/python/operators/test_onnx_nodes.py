@@ -20,7 +20,7 @@ import pumice
 from pumice import onnx_backend
 from pumice._frontends.onnx.graphs import all_nodes
 
-MIN_PASS_RATE = 0.97
+MIN_PASS_RATE = 0.99
 
 TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL} | {
     getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)
@@ -40,6 +40,7 @@ def listed(kind: str) -> dict[str, dict[str, Any]]:
 REFUSED, EXCUSED, CONTRADICTED, CORRECTED = map(
     listed, ["refused", "excused", "contradicted", "corrected"]
 )
+NARROWED = listed("narrowed")
 MISSED = REFUSED | EXCUSED | CONTRADICTED | CORRECTED
 
 
@@ -96,10 +97,11 @@ def load_data(case: Case) -> list[list[NDArray[Any]]]:
     ]
 
 
-def run(case: Case) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+def run(case: Case, **options: Any) -> list[tuple[NDArray[Any], NDArray[Any]]]:
     """Each result with its expected value."""
     inputs, expected = load_data(case)
-    return list(zip(onnx_backend.prepare(load_model(case)).run(inputs), expected, strict=True))
+    actual = onnx_backend.run_model(load_model(case), inputs, **options)
+    return list(zip(actual, expected, strict=True))
 
 
 def assert_close(pairs: list[tuple[NDArray[Any], NDArray[Any]]], rtol: float, atol: float) -> None:
@@ -110,7 +112,7 @@ def assert_close(pairs: list[tuple[NDArray[Any], NDArray[Any]]], rtol: float, at
             np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in MISSED])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in MISSED | NARROWED])
 def test_passes(name: str) -> None:
     assert_close(run(CASES[name]), CASES[name].rtol, CASES[name].atol)
 
@@ -119,6 +121,13 @@ def test_passes(name: str) -> None:
 def test_is_refused(name: str) -> None:
     with pytest.raises(pumice.UnsupportedError, match=REFUSED[name]["message"]):
         run(CASES[name])
+
+
+def test_float64_inside_passes_with_the_option_that_the_refusal_names() -> None:
+    for case in map(CASES.__getitem__, NARROWED):
+        with pytest.raises(pumice.UnsupportedError, match=r"(?s)float64.*precision"):
+            run(case)
+        assert_close(run(case, precision="fp32"), case.rtol, case.atol)
 
 
 @pytest.mark.parametrize("name", EXCUSED)
@@ -155,6 +164,7 @@ def test_is_right_where_the_test_is_wrong(name: str) -> None:
 
 
 def test_pass_rate() -> None:
-    """Every test that is not listed has to pass, so the lists give the rate."""
+    """The lists give the rate. Wrong tests do not count, and those in NARROWED pass."""
     assert len(CASES) > 1300
-    assert 1 - len(MISSED) / len(CASES) >= MIN_PASS_RATE
+    counted = CASES.keys() - CONTRADICTED.keys() - CORRECTED.keys()
+    assert len(counted - MISSED.keys()) / len(counted) >= MIN_PASS_RATE
