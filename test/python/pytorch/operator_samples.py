@@ -105,7 +105,10 @@ class _Draws(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         before = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in func.tags else None
         result = func(*args, **kwargs or {})
-        self.seen |= before is not None and not torch.equal(before, torch.get_rng_state())
+        if before is not None:
+            # Where there is a CUDA device, some samples draw from its generator.
+            is_elsewhere = isinstance(result, Tensor) and not result.is_cpu
+            self.seen |= is_elsewhere or not torch.equal(before, torch.get_rng_state())
         return result
 
 
