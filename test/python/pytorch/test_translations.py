@@ -345,8 +345,9 @@ def ignore_the_factor(x, factor=1):
     ],
 )
 def test_a_refusal_names_its_cause(function, message):
-    with pytest.raises(pumice.UnsupportedError, match=re.escape(message)):
+    with pytest.raises(pumice.UnsupportedError, match=re.escape(message)) as raised:
         pumice.compile(Function(function), "llvm", example_inputs=torch.ones(1, 1, 4, 4))
+    assert len(str(raised.value).splitlines()) == 2
 
 
 def test_a_module_that_changes_a_parameter_is_refused():

@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+import textwrap
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -21,6 +22,9 @@ from .buffers import expose_buffers, return_buffers
 from .dimensions import path_parts
 from .lowering import decompose, translate
 from .sizes.watching import describe_line, is_users
+
+# How much of one of PyTorch's messages is shown. The exception's cause has all of it.
+_MOST_LINES, _LONGEST_LINE = 4, 400
 
 
 def convert(program: ExportedProgram) -> onnx.ModelProto:
@@ -49,7 +53,7 @@ def exporter(task: str) -> Iterator[None]:
         ):
             yield
         print(printed.getvalue(), end="", file=sys.stderr)
-    except (Error, MemoryError):
+    except MemoryError:
         raise
     except Exception as error:
         # The ONNX exporter wraps the reason in a page of general advice.
@@ -57,21 +61,29 @@ def exporter(task: str) -> Iterator[None]:
         while isinstance(cause, torch.onnx.OnnxExporterError) and cause.__cause__:
             cause = cause.__cause__
         if isinstance(cause, Error):
+            # On its way out of a graph, an error has been given a node and a stack trace.
+            cause.args = (str(cause).partition("\n\nWhile executing")[0],)
+            if cause is error:
+                raise
             raise cause from None
+        frames = [f for f in traceback.extract_tb(cause.__traceback__) if is_users(f.filename)]
+        place = f" {describe_line(frames[-1].filename, frames[-1].lineno or 0)}" if frames else ""
         if isinstance(cause, GuardOnDataDependentSymNode):
-            frames = [f for f in traceback.extract_tb(cause.__traceback__) if is_users(f.filename)]
-            place = (
-                f" {describe_line(frames[-1].filename, frames[-1].lineno or 0)}" if frames else ""
-            )
             raise UnsupportedError(
                 f"PyTorch cannot {task}, whose Python code depends on a tensor's elements{place}\n"
                 "  use torch.where or torch.cond there, state the answer with torch._check, "
                 "or fix the inputs that decide it with values="
             ) from error
-        reason = "".join(f"\n  {line}" for line in str(cause).splitlines() if line.strip())
-        raise UnsupportedError(f"PyTorch cannot {task}: {type(cause).__name__}{reason}") from error
+        raise UnsupportedError(f"PyTorch cannot {task}{place}{_summarize(cause)}") from error
     finally:
         logging.disable(disabled)
+
+
+def _summarize(error: BaseException) -> str:
+    """Its first paragraph. PyTorch appends advice on debugging, and the graph."""
+    paragraph = f"{type(error).__name__}: {str(error).strip()}".split("\n\n")[0]
+    lines = [textwrap.shorten(line, _LONGEST_LINE) for line in paragraph.splitlines()]
+    return "".join(f"\n  {line}" for line in lines[:_MOST_LINES])
 
 
 def _refuse_complex_ports(program: ExportedProgram) -> None:
