@@ -20,7 +20,7 @@ def seed() -> None:
     torch.manual_seed(0)
 
 
-def test_a_mixture_of_experts_that_returns_its_cache() -> None:
+def mixture_of_experts() -> nn.Module:
     config = transformers.Qwen3MoeConfig(
         vocab_size=40,
         hidden_size=16,
@@ -32,12 +32,25 @@ def test_a_mixture_of_experts_that_returns_its_cache() -> None:
         num_experts_per_tok=2,
         initializer_range=0.3,
     )
-    net = transformers.Qwen3MoeForCausalLM(config).eval()
+    return transformers.Qwen3MoeForCausalLM(config).eval()
+
+
+def test_a_mixture_of_experts_that_returns_its_cache() -> None:
+    net = mixture_of_experts()
     example, ids = torch.randint(40, (2, 1, 5))
     model = Variant("llvm").load(net, example_inputs={"input_ids": example})
     expected = net(ids)
     assert_match(model.run({"input_ids": ids}), {"logits": expected.logits.numpy(force=True)})
     assert expected.past_key_values is not None
+
+
+def test_a_program_with_the_grouped_products_of_experts() -> None:
+    layer, (example, x) = mixture_of_experts().model.layers[0].mlp, torch.randn(2, 1, 5, 16)
+    with torch.no_grad():
+        program = torch.export.export(layer, (example,))
+    assert "grouped_mm" in str(program.graph)
+    actual = Variant("llvm").load(program).run({"hidden_states": x})
+    assert_match(actual, {"output": layer(x).numpy(force=True)})
 
 
 class Checked(nn.Module):
@@ -83,6 +96,16 @@ def test_a_branch_on_data_gets_one_short_message(capfd: pytest.CaptureFixture[st
         pumice.compile(Branch(), example_inputs=(torch.ones(3),))
     assert len(str(raised.value).splitlines()) == 2
     assert capfd.readouterr() == ("", "")
+
+
+class Verbose(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        raise RuntimeError("the reason\n\nWhile executing" + "\n%node = call_function()" * 100)
+
+
+def test_a_long_failure_is_cut_to_its_reason_and_line() -> None:
+    with pytest.raises(pumice.UnsupportedError, match=r"\.py:\d+: .*\n  RuntimeError: the reason$"):
+        pumice.compile(Verbose(), example_inputs=(torch.ones(3),))
 
 
 class Best(nn.Module):

@@ -57,6 +57,14 @@ def test_selections_by_value():
     check(function, (x, torch.tensor([1, 3])), (x * 0, torch.tensor([4, 0])))
 
 
+def test_bins_are_counted_up_to_a_bound():
+    def function(x, weights):
+        return {"counts": x.bincount(minlength=3), "sums": x.bincount(weights)}
+
+    runs = [(torch.tensor(x), torch.randn(4)) for x in ([5, 0, 5, 2], [1, 1, 0, 1])]
+    check(function, *runs, max_sizes=8)
+
+
 def test_special_functions_at_their_poles_and_limits():
     def function(x, a, b):
         return {

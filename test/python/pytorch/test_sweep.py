@@ -16,6 +16,9 @@ REPAIRED = [
     ("argmin", "int64"),
     ("nn.functional.adaptive_avg_pool2d", "open"),
     ("nn.functional.avg_pool3d", "float32"),
+    ("floor", "int64"),
+    ("isnan", "int64"),
+    ("nn.functional.max_pool1d", "open"),
     ("nn.functional.interpolate.linear", "float32"),
     ("scatter_reduce.mean", "int64"),
 ]

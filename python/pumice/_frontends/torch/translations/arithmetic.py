@@ -8,6 +8,7 @@ from torch import Tensor
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from .building import constant, op
+from .complex_numbers import times_complex_number
 from .tables import aten, decomposes, decomposes_each, distrust, translates
 
 # The translations mistake infinities or NaN.
@@ -17,7 +18,7 @@ distrust(aten.allclose.default, aten.heaviside.default, aten.isclose.default)
 distrust(
     *(aten.concat.default, aten.concatenate.default),
     *(aten.divide.Scalar, aten.divide.Tensor, aten.multiply.Scalar, aten.multiply.Tensor),
-    *(aten.subtract.Scalar, aten.subtract.Tensor),
+    *(aten.subtract.Scalar, aten.subtract.Tensor, aten.true_divide.Scalar, aten.true_divide.Tensor),
     *(aten.greater.Tensor, aten.greater_equal.Tensor, aten.less.Tensor, aten.less_equal.Tensor),
     *(aten.special_erf.default, aten.special_sinc.default),
 )
@@ -123,6 +124,26 @@ def _ignoring_nan(operator: Any, a: Tensor, b: Tensor) -> Any:
     return torch.maximum(a, b) if operator == aten.fmax.default else torch.minimum(a, b)
 
 
+def _is_whole(x: Tensor) -> bool:
+    """ONNX rounds and classifies only floats."""
+    return not (x.is_floating_point() or x.is_complex())
+
+
+@decomposes(aten.ceil.default, aten.floor.default, aten.round.default, aten.trunc.default)
+def _round_integers(x: Tensor) -> Any:
+    return x.clone() if _is_whole(x) else NotImplemented
+
+
+@decomposes(aten.isinf.default, aten.isnan.default)
+def _is_special(x: Tensor) -> Any:
+    return torch.zeros_like(x, dtype=torch.bool) if _is_whole(x) else NotImplemented
+
+
+@decomposes(aten.isfinite.default)
+def _is_finite(x: Tensor) -> Any:
+    return torch.ones_like(x, dtype=torch.bool) if _is_whole(x) else NotImplemented
+
+
 @decomposes(aten.round.decimals)
 def _round(x: Tensor, *, decimals: int) -> Tensor:
     # A negative power of ten is no float, and would move the ties.
@@ -142,6 +163,8 @@ def _add(a: Any, b: Any, alpha: Any = 1) -> Any:
 @decomposes_each(aten.mul.Tensor, aten.div.Tensor)
 def _with_wide_number(operator: Any, x: Any, number: Any) -> Any:
     """PyTorch does not round a number to float16 before it multiplies or divides by it."""
+    if isinstance(number, complex) and operator == aten.mul.Tensor:
+        return times_complex_number(x, number)
     limits = torch.finfo(torch.float16)
     is_half = isinstance(x, Tensor) and x.dtype == torch.float16
     size = abs(number) if isinstance(number, int | float) else 0

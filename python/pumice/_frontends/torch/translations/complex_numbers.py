@@ -76,6 +76,11 @@ for _operator in aten.bmm.default, aten.matmul.default, aten.mm.default:
     decomposes(_operator)(_product(_operator))
 
 
+def times_complex_number(x: Tensor, number: complex) -> Tensor:
+    a, b = _parts(x)
+    return _join(a * number.real - b * number.imag, a * number.imag + b * number.real)
+
+
 @decomposes(aten.einsum.default)
 def _einsum(equation: str, operands: list[Tensor], **options: Any) -> Any:
     if not any(x.is_complex() for x in operands):

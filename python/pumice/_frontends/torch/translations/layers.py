@@ -50,6 +50,19 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     return input @ weight if bias is None else input @ weight + bias
 
 
+@decomposes(aten._grouped_mm.default, "transformers::grouped_mm_fallback")
+def _grouped_product(
+    x: Tensor, matrices: Tensor, offs: Any = None, bias: Any = None, out_dtype: Any = None
+) -> Tensor:
+    """A mixture of experts sorts its rows by expert, and `offs` has the end of each one's rows."""
+    if (x.dim(), matrices.dim()) != (2, 3) or bias is not None:
+        raise unsupported("a grouped product other than that of rows and a stack of matrices")
+    rows = torch.arange(x.shape[0], device=x.device)[:, None]
+    chosen = matrices.index_select(0, (rows >= offs[:-1]).sum(1))
+    products = torch.bmm(x[:, None], chosen)[:, 0]
+    return products.masked_fill(rows >= offs[-1], 0).to(out_dtype or x.dtype)
+
+
 @decomposes(aten.cross_entropy_loss.default)
 def _cross_entropy(
     x: Tensor,

@@ -21,7 +21,7 @@ from .building import (
     vector,
     with_trailing_axes,
 )
-from .tables import aten, decomposes_each, translates
+from .tables import aten, decomposes_each, replaces_composite, translates
 
 
 @decomposes_each(aten.avg_pool2d.default, aten.avg_pool3d.default)
@@ -60,6 +60,20 @@ def _average_pool(
         return operator(padded(x, 0), kernel, strides) * (math.prod(kernel) / divisor_override)
     divisor = divisor_override or sums(padded(x.new_ones(x.shape[-count:]), int(count_include_pad)))
     return torch.div(sums(padded(x, 0)), divisor, rounding_mode="trunc")
+
+
+@replaces_composite(aten.max_pool1d.default)
+def _max_pool_rows(
+    x: Tensor,
+    kernel_size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    dilation: Sequence[int] = (1,),
+    ceil_mode: bool = False,
+) -> Any:
+    """PyTorch's own kernel for one axis would fix an open length."""
+    windows = [1, *kernel_size], [1, *(stride or kernel_size)], [0, *padding], [1, *dilation]
+    return torch.max_pool2d(x.unsqueeze(-2), *windows, ceil_mode).squeeze(-2)
 
 
 class _Windows:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .building import (
     BOOL,
+    FLOAT,
     INT64,
     as_vector,
     constant,
@@ -82,6 +83,17 @@ def _scatter_value(self: Any, dim: int, index: Any, value: Any) -> Any:
 def _scatter_with_reduce(x: Tensor, dim: int, index: Tensor, src: Any, *, reduce: str) -> Tensor:
     updates = src if isinstance(src, Tensor) else x.new_full(index.shape, src)
     return x.scatter_reduce(dim, index, updates, {"add": "sum", "multiply": "prod"}[reduce])
+
+
+@translates(aten.bincount.default)
+def _bincount(self: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    bins, dtype = op.Cast(self, to=INT64), INT64 if weights is None else weights.dtype
+    if weights is not None and dtype != FLOAT:
+        raise unsupported("bincount with weights other than float32, whose sums are float64,")
+    size = op.ReduceMax(op.Concat(bins + 1, vector(minlength), axis=0))
+    terms = op.Expand(scalar(1), op.Shape(bins)) if weights is None else weights
+    zeros = op.Expand(constant(0, dtype), size)
+    return op.ScatterElements(zeros, without_wrapping(bins), terms, reduction="add")
 
 
 def _spread(index: Tensor, source: Tensor, dim: int) -> Tensor:

@@ -39,6 +39,11 @@ def _squeeze(self: Any, dim: int) -> Any:
     return op.Squeeze(self, vector(dim))
 
 
+@translates(aten.sym_numel.default)
+def _count_elements(self: Any) -> Any:
+    return op.Size(self)
+
+
 @translates(aten.copy.default)
 def _copy(self: Any, src: Any, non_blocking: bool = False) -> Any:
     return op.Expand(op.CastLike(src, self), op.Shape(self))
