@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import wave
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,10 @@ pytestmark = pytest.mark.full
 
 VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+PIPER = {
+    "shapes": {"batch_size": 1, "phonemes": pumice.Dim("phonemes", max=64)},
+    "max_sizes": 200,
+}
 
 
 def piper_feeds(phonemes: str) -> oracle.Arrays:
@@ -34,13 +39,42 @@ def piper_feeds(phonemes: str) -> oracle.Arrays:
     }
 
 
-@pytest.mark.parametrize("variant", [Variant(), Variant("adreno-750", "fp16")], ids=str)
-def test_piper_speaks_two_lengths(variant: Variant) -> None:
+def in_stages(model: onnx.ModelProto, cuts: list[str]) -> Callable[..., oracle.Arrays]:
+    """An oracle for a model that magnifies rounding errors. It also takes Pumice's outputs.
+
+    ONNX Runtime computes each of the cut tensors, but then goes on from Pumice's value of it.
+    """
+    for node in model.graph.node:
+        node.input[:] = [f"{name} given" if name in cuts else name for name in node.input]
+    for name in cuts:
+        float32 = onnx.TensorProto.FLOAT
+        model.graph.input.append(onnx.helper.make_tensor_value_info(f"{name} given", float32, None))
+        model.graph.output.append(onnx.helper.make_tensor_value_info(name, float32, None))
+    run = oracle.prepare(model)
+    return lambda feeds, actual: run(feeds | {f"{name} given": actual[name] for name in cuts})
+
+
+def test_piper_speaks_two_lengths() -> None:
+    """For these words, weights that are off by one last place move ONNX Runtime's own result by
+    under a quarter of the tolerance. For others they move it by up to five times the tolerance.
+    """
     path = Path(hf_hub_download(VOICES, VOICE))
-    shapes = {"batch_size": 1, "phonemes": pumice.Dim("phonemes", max=64)}
-    model, expect = variant.load(path, shapes=shapes, max_sizes=200), oracle.prepare(path)
+    model, expect = Variant().load(path, **PIPER), oracle.prepare(path)
+    for feeds in map(piper_feeds, ["stop", "nou"]):
+        assert_match(model.run(feeds), expect(feeds))
+
+
+def test_piper_matches_stage_by_stage_in_fp16() -> None:
+    """Rounding only the weights to fp16 moves ONNX Runtime's own samples by up to a quarter."""
+    path = hf_hub_download(VOICES, VOICE)
+    source = onnx.load(path)
+    starts = re.compile(r"/Ceil|/flow/flows.7/Slice|/dec/(conv_pre/Conv|ups.*/ConvTranspose)")
+    cuts = [node.input[0] for node in source.graph.node if starts.fullmatch(node.name)]
+    model = Variant("adreno-750", "fp16").load(path, outputs=["output", *cuts], **PIPER)
+    expect = in_stages(source, cuts)
     for feeds in map(piper_feeds, ["helou", "nou"]):
-        assert_match(model.run(feeds), expect(feeds), variant.precision)
+        actual = model.run(feeds)
+        assert_match(actual, expect(feeds, actual), "fp16")
 
 
 def test_whisper_understands_the_example(tmp_path: Path) -> None:
@@ -59,3 +93,34 @@ def test_whisper_understands_the_example(tmp_path: Path) -> None:
         whisper.generate(features, language="en", max_new_tokens=20), skip_special_tokens=True
     )
     assert re.findall("[a-z]+", text.lower()) == ["the", "weather", "is", "nice", "today"]
+
+
+@pytest.mark.parametrize("file", ["model", "model_quantized"])
+def test_kokoro_matches_stage_by_stage(file: str) -> None:
+    """It takes the sines of large phases, and the angles of STFT bins that hold only rounding noise.
+
+    The quantized file also rounds each layer's input.
+    """
+    path = hf_hub_download(KOKORO, f"onnx/{file}.onnx")
+    source = onnx.load(path)
+    cuts = []
+    for node in source.graph.node:
+        if node.op_type == "DynamicQuantizeLinear" or node.name.endswith("l_sin_gen/Sin"):
+            cuts.append(node.input[0])
+        elif node.op_type in ("STFT", "Atan"):
+            cuts.append(node.output[0])
+    shapes = {"sequence_length": pumice.Dim("tokens", max=16)}
+    model = Variant().load(path, shapes=shapes, max_sizes=40, outputs=["waveform", *cuts])
+
+    tokenizer = json.loads(Path(hf_hub_download(KOKORO, "tokenizer.json")).read_bytes())
+    feeds = {
+        "input_ids": np.array([[tokenizer["model"]["vocab"][each] for each in "$nou$"]]),
+        "style": np.random.default_rng(0).normal(0, 0.02, (1, 256)).astype(np.float32),
+        "speed": np.array([3], np.float32),
+    }
+    actual = model.run(feeds)
+    assert actual["waveform"].std() > 0.01
+    expected = in_stages(source, cuts)(feeds, actual)
+    # Where both parts of a bin are 0, ONNX Runtime's phase is NaN, and PyTorch's is 0.
+    [phase] = (name for name in cuts if "Atan" in name)
+    assert_match(actual, {**expected, phase: np.nan_to_num(expected[phase])})
