@@ -290,7 +290,8 @@ SmallVector<DataSizes::Limit> DataSizes::findLimits(ArrayRef<Tensor> integers,
   };
   if (llvm::any_of(limits, [](const Limit &limit) { return limit.isGiven; }) &&
       std::accumulate(limits.begin(), limits.end(), 1.0, multiply) > graph::kMaxElements)
-    refuse("its " + Twine(limits.size()) + " sizes together could give over 2^31 elements\n  give "
+    refuse("its " + Twine(limits.size()) +
+           " sizes together could give over 2^31 elements\n  give "
            "it a lower bound in max_sizes=, or fix the input with its sizes by values=");
   return limits;
 }

@@ -215,7 +215,8 @@ def test_an_impossible_size_fails_the_run(name: str, value: list[int], message: 
 BOUNDS = {
     "k = Clip(x, low, high)  h = ReduceMax<keepdims=0>(k)  n = Cast<to=7>(h)": 12,
     "k = Min(x, high)  h = ReduceMax<keepdims=0>(k)  n = Cast<to=7>(h)": 12,
-    "h = ReduceMax<keepdims=0>(x)  g = Greater(h, high)  k = Where(g, high, h)  n = Cast<to=7>(k)": 12,
+    "h = ReduceMax<keepdims=0>(x)  g = Greater(h, high)  k = Where(g, high, h) "
+    "n = Cast<to=7>(k)": 12,
     "m = Greater(x, low)  k = Cast<to=7>(m)  n = ReduceSum<keepdims=0>(k)": 5,
     "m = Greater(x, low)  k = Cast<to=1>(m)  c = CumSum(k, zero)  h = Gather(c, last) "
     "n = Cast<to=7>(h)": 5,

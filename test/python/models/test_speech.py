@@ -97,7 +97,7 @@ def test_whisper_understands_the_example(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("file", ["model", "model_quantized"])
 def test_kokoro_matches_stage_by_stage(file: str) -> None:
-    """It takes the sines of large phases, and the angles of STFT bins that hold only rounding noise.
+    """It takes the sines of large phases, and the angles of STFT bins that hold only noise.
 
     The quantized file also rounds each layer's input.
     """
