@@ -5,9 +5,10 @@
 //
 // 1. The rows are the M of the model's largest contraction, such as batch * length.
 // 2. From their typical size, each class goes a factor of kRatio further down, or up.
-// 3. A class starts from its inner neighbour, and asks the policy anew. If that changes no
-// schedule,
-//    the neighbour serves for it too.
+// 3. The lowest classes are for matrix-vector products. A decoder gets one for twice their rows
+//    too, since speculative decoding checks that many tokens in a step.
+// 4. A class starts from its inner neighbour, and asks the policy anew. If that changes no
+//    schedule, the neighbour serves for it too.
 //
 // The copies share the weights, the arena and all the kernels that did not change.
 
@@ -83,8 +84,8 @@ public:
         return;
       Interval range = Extent(variable).range();
       int64_t now = sizeOf(Extent(variable));
-      graph::redefineVariable(variable, range,
-                              std::clamp(grows ? now * 2 : now / 2, range.min, range.max));
+      int64_t next = grows ? now * 2 : std::max(now / 2, now * wanted / get());
+      graph::redefineVariable(variable, range, std::clamp(next, range.min, range.max));
     }
   }
 
@@ -122,17 +123,19 @@ bool reschedule(func::FuncOp function, const CompileOptions &options) {
 void addClasses(func::FuncOp model, const Extent &rows, bool grows, const CompileOptions &options) {
   TypicalRows typical(rows, model.getContext());
   func::FuncOp neighbour = model;
-  for (int64_t count = 0; count < kMaxClassesEachWay; ++count) {
+  bool isDecoder = model->hasAttr(graph::kLength);
+  for (int64_t count = 0; !grows || count < kMaxClassesEachWay; ++count) {
     int64_t inner = typical.get();
-    bool isLast = !grows && inner <= kFewRows;
-    typical.approach(grows ? inner * kRatio : isLast ? kMaxVectorRows : inner / kRatio);
+    bool isFew = !grows && (inner <= kFewRows || count >= kMaxClassesEachWay);
+    int64_t few = isDecoder && inner > 2 * kMaxVectorRows ? 2 * kMaxVectorRows : kMaxVectorRows;
+    typical.approach(grows ? inner * kRatio : isFew ? few : inner / kRatio);
     int64_t own = typical.get();
     if (own == inner)
       return;
     OwningOpRef<func::FuncOp> copy = neighbour.clone();
     if (!reschedule(*copy, options))
       continue;
-    int64_t border = isLast ? own : std::llround(std::sqrt(static_cast<double>(own) * inner));
+    int64_t border = isFew ? own : std::llround(std::sqrt(static_cast<double>(own) * inner));
     Extent guard = grows ? isLess(std::min(border, own - 1), rows) : isLess(rows, border + 1);
     copy->setName("rows_" + std::to_string(own));
     (*copy)->setAttr(graph::kGuard, graph::toAttr({guard}, model.getContext()));

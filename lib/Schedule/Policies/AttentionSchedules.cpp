@@ -83,9 +83,9 @@ int64_t countSharingRows(const Attention &attention, int64_t most) {
 /// a typical run's keys. A short cache is not split, because the second dispatch would cost more.
 int64_t countSplits(const Problem &problem, int64_t workgroups, int64_t blockSize, int64_t units) {
   constexpr int64_t kShortCache = 1024;
-  int64_t splits = 1;
-  while (problem.attention.keys().bound() > kShortCache && splits < kMaxSplits &&
-         workgroups * splits <= units && splits * blockSize < problem.keys)
+  int64_t splits = 1, past = problem.attention.keys().bound() - problem.attention.queries().bound();
+  while (past >= kShortCache && splits < kMaxSplits && workgroups * splits <= units &&
+         splits * blockSize < problem.keys)
     splits *= 2;
   return splits;
 }
@@ -220,8 +220,7 @@ Attribute desktopAttention(const Workload &work, const CompileOptions &options) 
   SmallVector<AttentionMatricesAttr> all = listAttentionMatrices(work, options);
   // A few queries fill no fragment, and teams give them more workgroups. On an H200, a team of 1024
   // takes a fifth longer than one of 256 for 513 keys, and only a tenth less for 2048.
-  int64_t queries = problem.attention.queries().bound();
-  if (all.empty() || queries <= 4 || (queries <= 8 && problem.rows <= 2 * units)) {
+  if (all.empty() || problem.queries <= 4 || (problem.queries <= 8 && problem.rows <= 2 * units)) {
     constexpr int64_t kTeam = 256;
     Attribute split = splitTeams(work, options, kTeam);
     return split ? split : teamAttention(work, options, kTeam, units * kTeam, /*maxRows=*/4);

@@ -48,6 +48,22 @@ VectorsAttr fitted(Vectors wanted, const Workload &work, const CompileOptions &o
   return {};
 }
 
+/// Schedules 2 to 8 rows by quantized weights, in tiles of at most kMaxVectorRows, or returns null.
+///
+/// Each row multiplies a thread's sums, so they are reduced as vec4s in shared memory, and not one
+/// by one with subgroup operations. Staging the rows would take the shared memory that lets several
+/// workgroups overlap. On an H200, teams of 64 were the fastest for four rows of a decoder.
+VectorsAttr severalQuantizedRows(const Workload &work, const CompileOptions &options) {
+  constexpr int64_t kThreads = 128, kTeam = 64;
+  int64_t rows = hasFixedK(work) ? work.contraction->m : 0;
+  if (rows < 2 || rows > 2 * kMaxVectorRows || !isQuantized(work) || hasPrologue(work))
+    return {};
+  return fitted({.threads = kThreads,
+                 .team = std::min(powerAbove(countColumnLoads(work, options)), kTeam),
+                 .rows = ceilDiv(rows, ceilDiv(rows, kMaxVectorRows))},
+                work, options);
+}
+
 } // namespace
 
 int64_t countColumnLoads(const Workload &work, const CompileOptions &options) {
@@ -55,6 +71,8 @@ int64_t countColumnLoads(const Workload &work, const CompileOptions &options) {
 }
 
 VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) {
+  if (VectorsAttr schedule = severalQuantizedRows(work, options))
+    return schedule;
   if (!isVectorProduct(work))
     return {};
   const Target &target = options.target;
