@@ -1,16 +1,21 @@
-"""Checks and times a decoder shaped like Llama 3.2 1B, with random 4-bit weights, beside PyTorch.
+"""Checks and times a decoder shaped like Llama 3.2 1B, with random 4-bit weights.
 
-Nothing is downloaded. The exit status tells whether the check passed.
+It runs beside PyTorch, and beside llama.cpp if llama-bench is on the path. Nothing is downloaded.
+The exit status tells whether the check passed.
 """
 
 import argparse
+import functools
+import itertools
 import json
+import shutil
 import statistics
 import sys
 import tempfile
 import time
 import traceback
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,11 +25,15 @@ import numpy as np
 import oracle
 import pumice
 import random_llama
+from clocks import hold_clocks
 from random_llama import SIZES, Sizes
 
 STEPS = 32
 ROUNDS = 5
 SHOWN_KERNELS = 12
+# The tokens in a step. Speculative decoding checks several at once.
+STEP_SIZES = 1, 2, 4, 8
+RUNS = "prompt", "decode"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -32,7 +41,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--size", choices=SIZES, default="1b")
     parser.add_argument("--device", default="vulkan", help="one that `pumice devices` lists")
     parser.add_argument("--target", help="by default, all that the device offers")
-    parser.add_argument("--no-pytorch", action="store_true", help="time only Pumice")
+    parser.add_argument(
+        "--depths",
+        type=int,
+        nargs="*",
+        metavar="TOKENS",
+        help="also time runs after so many tokens; by default, after 1 and after 16 prompts",
+    )
+    parser.add_argument("--no-pytorch", action="store_true", help="leave PyTorch out")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write all figures there too")
     return parser.parse_args()
 
@@ -42,7 +58,7 @@ def prompt_for(sizes: Sizes) -> oracle.Arrays:
 
 
 def check(device: pumice.Device, target: str | pumice.Target, sizes: Sizes, folder: Path) -> float:
-    """The worst error of two layers' logits against ONNX Runtime, over a prompt and three steps."""
+    """The worst error of two layers' logits against ONNX Runtime, over a prompt and steps."""
     sizes = replace(sizes, layers=2)
     half, single = folder / "fp16.onnx", folder / "fp32.onnx"
     random_llama.write(half, sizes)
@@ -51,12 +67,12 @@ def check(device: pumice.Device, target: str | pumice.Target, sizes: Sizes, fold
 
     feeds, errors = prompt_for(sizes), []
     pasts = {name: np.zeros(sizes.cache_shape(0), np.float32) for name in sizes.caches}
-    for _ in range(4):
+    for count in (1, *STEP_SIZES, 0):
         actual, expected = model.run(feeds), oracle.reference(single, {**feeds, **pasts})
         errors.append(oracle.mismatch(actual["logits"], expected["logits"]))
         if actual["logits"][0, actual["token"][0]] != actual["logits"].max():
             errors.append(np.inf)
-        feeds = {"input_ids": expected["token"][None]}
+        feeds = {"input_ids": (expected["token"][None] + np.arange(count)) % sizes.words}
         pasts = {past: expected[present] for past, present in sizes.caches.items()}
     return max(errors)
 
@@ -79,6 +95,58 @@ def measure(model: pumice.Model, sizes: Sizes) -> dict[str, Any]:
     model.reset()
     whole = summarize(model, prompt, sizes.prompt / statistics.median(reading[1:]))
     return {"decode": step, "prompt": whole}
+
+
+def measure_at(model: pumice.Model, sizes: Sizes, depth: int) -> dict[str, Any]:
+    """After `depth` tokens: the rates of a prompt and of decoding, and the times of steps."""
+    ids = prompt_for(sizes)["input_ids"]
+    model.reset()
+    while model.length < depth:
+        model.run({"input_ids": ids[:, : depth - model.length]})
+
+    def time_runs(count: int, runs: int) -> float:
+        seconds = []
+        for _ in range(1 + ROUNDS):
+            model.truncate(depth)
+            start = time.perf_counter()
+            for _ in range(runs):
+                model.run({"input_ids": ids[:, :count]})
+            seconds.append((time.perf_counter() - start) / runs)
+        return statistics.median(seconds[1:])
+
+    steps = {count: time_runs(count, STEPS // count) for count in STEP_SIZES}
+    return {
+        "prompt": sizes.prompt / time_runs(sizes.prompt, 1),
+        "decode": 1 / steps[1],
+        "step_ms": {count: seconds * 1e3 for count, seconds in steps.items()},
+    }
+
+
+def report_depths(
+    load: Callable[[Sizes], pumice.Model], sizes: Sizes, depths: Sequence[int], folder: Path
+) -> dict[int, dict[str, Any]]:
+    """As in llama-bench, each depth gets a cache that is just long enough."""
+    longest = {n: replace(sizes, context=max(n + sizes.prompt, sizes.context)) for n in depths}
+    figures = {depth: measure_at(load(longest[depth]), sizes, depth) for depth in depths}
+    rows = [
+        [f"{depth:,}", *(f"{ms:.3f} ({ms / each[1]:.2f})" for ms in each.values())]
+        for depth, each in ((depth, figures[depth]["step_ms"]) for depth in depths)
+    ]
+    print_table(["After tokens", *(f"Step of {n}, ms (over 1)" for n in STEP_SIZES)], rows)
+
+    rows = [[f"{depth:,}", run, f"{figures[depth][run]:,.0f}"] for depth in depths for run in RUNS]
+    headings = ["After tokens", "Run", "Pumice, tokens/s"]
+    if shutil.which("llama-bench"):
+        import llama_cpp
+
+        llama_cpp.write(path := folder / "decoder.gguf", longest[max(depths)])
+        device, theirs = llama_cpp.measure(path, sizes, depths, STEPS, ROUNDS)
+        headings += [f"llama.cpp Q4_0 on {device}", "Ratio"]
+        for row, (depth, run) in zip(rows, itertools.product(depths, RUNS), strict=True):
+            row += [f"{theirs[depth][run]:,.0f}", f"{figures[depth][run] / theirs[depth][run]:.2f}"]
+            figures[depth]["llama_cpp"] = theirs[depth]
+    print_table(headings, rows)
+    return figures
 
 
 def summarize(model: pumice.Model, feeds: oracle.Arrays, tokens_per_s: float) -> dict[str, Any]:
@@ -141,18 +209,26 @@ def main() -> None:
     arguments = parse_arguments()
     sizes, device = SIZES[arguments.size], pumice.device(arguments.device)
     target = arguments.target or device.target
+    depths = [sizes.prompt, 16 * sizes.prompt] if arguments.depths is None else arguments.depths
+    hold_clocks()
     with tempfile.TemporaryDirectory() as folder:
         error = check(device, target, sizes, Path(folder))
         print(f"Two layers are {error:.1e} from ONNX Runtime, on {device.name}.\n", flush=True)
         if error > oracle.TOLERANCE["fp16"]:
             sys.exit("The check FAILED, so nothing is timed.")
-        path = Path(folder, "decoder.onnx")
-        random_llama.write(path, sizes, logits=False)
-        start = time.perf_counter()
-        module = random_llama.compile(path, sizes, target)
-        compile_s = time.perf_counter() - start
+        path, compile_times = Path(folder, "decoder.onnx"), []
 
-    ours = measure(device.load(module), sizes)
+        @functools.cache
+        def load(sizes: Sizes) -> pumice.Model:
+            random_llama.write(path, sizes, logits=False)
+            start = time.perf_counter()
+            module = random_llama.compile(path, sizes, target)
+            compile_times.append(time.perf_counter() - start)
+            return device.load(module)
+
+        ours, compile_s = measure(load(sizes), sizes), compile_times[0]
+        deep = report_depths(load, sizes, depths, Path(folder)) if depths else {}
+
     print(f"Compiling took {compile_s:.1f} s.\n")
     print_kernels(f"A step at a context of {sizes.prompt}", ours["decode"])
     print_kernels(f"A prompt of {sizes.prompt} tokens", ours["prompt"])
@@ -162,7 +238,9 @@ def main() -> None:
     print_table(["Engine", "Decode tokens/s", "Prompt tokens/s"], rows)
     if arguments.json:
         figures = {"device": device.name, "error": error, "compile_s": compile_s, **ours}
-        arguments.json.write_text(json.dumps(figures | {"pytorch": theirs}, indent=2))
+        arguments.json.write_text(
+            json.dumps(figures | {"pytorch": theirs, "depths": deep}, indent=2)
+        )
 
 
 if __name__ == "__main__":

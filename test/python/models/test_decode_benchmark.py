@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import decode
@@ -35,11 +36,28 @@ def test_a_layer_takes_seven_dispatches_for_a_token(tmp_path: Path) -> None:
     assert count(3) - count(2) == 7
 
 
+def test_a_step_of_a_few_tokens_has_kernels_of_its_own(tmp_path: Path) -> None:
+    sizes, path = replace(SMALL, context=256), tmp_path / "decoder.onnx"
+    random_llama.write(path, sizes)
+    own = json.loads(open_device("vulkan").target.to_json())
+    desktop = pumice.Target.from_json(json.dumps(own | {"family": "Desktop", "compute_units": 32}))
+    model = open_device("vulkan").load(random_llama.compile(path, sizes, desktop))
+    reference = open_device("llvm").load(random_llama.compile(path, sizes, "llvm"))
+    for count in 3, 8, 2, 5, 4:
+        feeds = {"input_ids": np.arange(count, 2 * count)[None]}
+        error = oracle.mismatch(model.run(feeds)["logits"], reference.run(feeds)["logits"])
+        assert error <= oracle.TOLERANCE["fp16"]
+        rows = model.profile(feeds, warm_up_s=0, duration_s=0, peaks=False).rows
+        heavy = [r for r in rows if r.count and ("matmul" in r.kernel or "attention" in r.kernel)]
+        assert {row.schedule.partition("<")[0] for row in heavy} == {"vectors", "attention_teams"}
+
+
 @pytest.mark.full
 def test_the_benchmark_checks_and_times_both_engines(tmp_path: Path) -> None:
-    options = ["--size", "small", "--json", tmp_path / "rates.json"]
+    options = ["--size", "small", "--depths", "80", "--json", tmp_path / "rates.json"]
     printed = output_of(sys.executable, ROOT / "bench" / "decode.py", *options)
     assert "| Pumice int4 |" in printed
+    assert "| 80 | decode |" in printed
     assert "| PyTorch fp16, CPU eager |" in printed
     figures = json.loads((tmp_path / "rates.json").read_text())
     assert figures["error"] <= oracle.TOLERANCE["fp16"]
