@@ -77,7 +77,7 @@ class Perplexity:
 
 
 class Decoder:
-    """A language model that reads Python's language reference, in windows that each start afresh."""
+    """A model that reads Python's language reference, in windows that each start afresh."""
 
     def __init__(self, name: str, tokens: int, folder: Path) -> None:
         import torch

@@ -175,7 +175,14 @@ private:
       return;
     Type storage = storageType(value, options.precision);
     Layout buffer = Layout::packedAlong(shapeOf(value), storage, axis ? *axis : packedAxis(group));
-    (isGated ? buffer : place(buffer, options)).applyTo(value);
+    Layout placed = isGated ? buffer : place(buffer, options);
+    // Attention that merges its heads has them side by side already, with a line for each query.
+    if (Layout lines = buffer.inScope(schema::Scope::TextureNhwc);
+        hasFixedAxis && group.getKind() == GroupKind::Attention &&
+        placed.getScope() == lines.getScope() &&
+        std::ranges::max(lines.getImageShape()) <= options.target.limits->imageExtent)
+      placed = lines;
+    placed.applyTo(value);
   }
 
   static void insertCopy(OpOperand &use, const Layout &layout) {

@@ -26,6 +26,8 @@ constexpr int64_t kMaxWideTexels = 8, kMaxFormulaTexels = 12;
 constexpr int64_t kMaxHalfTerms = 288;
 /// One load of 16 bytes holds this many weights of 4 bits, which mostly share a scale too.
 constexpr int64_t kPackedUnroll = 32;
+/// A taller tile spills unless it reads its rows alike: see readsRowsAlike().
+constexpr int64_t kMaxUnlikeRows = 7;
 /// The coordinates of a depthwise prologue take the registers of this many vec4s, and those of its
 /// split as many again.
 constexpr int64_t kCoordinateVec4s = 2;
@@ -69,15 +71,30 @@ bool readsCrosswise(const Workload &work) {
                     getAffineDimExpr(work.componentAxis, work.context));
 }
 
-/// Whether a convolution reads its input through a view that splits an axis. The four channels of a
-/// step may then be in four texels.
-bool shufflesChannels(const Workload &work) {
-  auto conv = work.anchor.getDefiningOp<graph::ConvOp>();
-  for (Operation *op = conv ? conv.getInput().getDefiningOp() : nullptr; op && graph::isView(op);
+/// Whether the left operand is read through a view that splits an axis.
+bool readsThroughSplit(const Workload &work) {
+  for (Operation *op = work.definition.accesses[0].source.getDefiningOp(); op && graph::isView(op);
        op = op->getOperand(0).getDefiningOp())
     if (graph::splitsAxis(op))
       return true;
   return false;
+}
+
+/// Whether the left operand is stored so that each coordinate follows either the row or K.
+/// Otherwise every load of a tall tile has coordinates of its own, and those spill.
+bool readsRowsAlike(const Workload &work) {
+  Shape domain = work.extents.bounds();
+  domain.append(work.reduction);
+  IndexSpace space(work.context, domain);
+  Coordinates axes = axisVariables(work.context, std::ssize(domain));
+  graph::ResolvedAccess left = graph::resolveAccess(work.definition.accesses[0], axes, &space);
+  Value tensor = graph::outerValue(left.source);
+  if (!tensor || work.rowAxis < 0)
+    return false;
+  Layout layout = Layout::of(tensor);
+  return llvm::none_of(layout.addressOf(space, left.coordinates).texel, [&](Index at) {
+    return dependsOn(at, axes[work.rowAxis]) && dependsOn(at, axes.back());
+  });
 }
 
 /// The most texels that a tile can have, and still leave registers for the epilogue.
@@ -133,8 +150,11 @@ private:
       return listSeparable();
     if (int64_t block = dotBlockOf(work))
       return withSplits(hasFewRegisters(phone) ? kShortTile : phone.tallTiles, block, false);
-    if (!hasFewRegisters(phone) && unpacksWeights(work))
-      return withSplits(phone.tallTiles, kPackedUnroll, /*halfSums=*/false);
+    if (!hasFewRegisters(phone) && unpacksWeights(work)) {
+      bool isPlain = readsRowsAlike(work);
+      auto isTooTall = [&](TileSize tile) { return !isPlain && tile.rows > kMaxUnlikeRows; };
+      return withSplits(phone.tallTiles.drop_while(isTooTall), kPackedUnroll, /*halfSums=*/false);
+    }
     // The members of a team add their sums in fp32, so a split also cuts K into short blocks. If no
     // split divides K well, a small tile has the registers for a partial last iteration.
     for (bool isRagged : {false, true}) {
@@ -205,11 +225,12 @@ private:
     if (work.contraction->m == 1)
       return {{1, 1}};
     int64_t mostReads = offered.front().countReads();
-    // A left operand that is not simply loaded takes the registers of one more load.
+    // An operand that is not simply loaded takes the registers of one more load.
     bool isScaled = work.operand(0).getDefiningOp<graph::MapOp>() && work.reducesFloats();
-    if (readsCrosswise(work) || (isScaled && hasFewRegisters(phone)))
+    bool isCrosswise = !isQuantized(work) && readsCrosswise(work);
+    if (isCrosswise || ((isScaled || isQuantized(work)) && hasFewRegisters(phone)))
       mostReads = mostReads * 5 / 6;
-    else if (isScaled || shuffles)
+    else if (isScaled || shuffles || isQuantized(work))
       --mostReads;
     // With a sliding window, the coordinates of a flat tile's rows take the registers of a load.
     return llvm::filter_to_vector(offered, [&](TileSize tile) {
@@ -263,10 +284,10 @@ private:
     double reads = real(tile.countReads()), arithmetic = vec4s * kComponents * kComponents;
     if (shuffles)
       reads += real(tiles.rows * (kComponents - 1));
-    if (tiles.unroll > kComponents) {
+    if (tiles.unroll > kComponents)
       reads = real(tiles.rows + tiles.texels);
+    if (isQuantized(work) && work.reducesFloats())
       arithmetic += real(tiles.texels * kComponents * kComponents) * kUnpackSlots;
-    }
     double slots = steps * (arithmetic + reads * kReadSlots + kLoopSlots);
     double fetches = steps * reads, waits = steps * kStepWaitCycles;
     if (graph::ConvOp conv = depthwise) {
@@ -303,7 +324,8 @@ private:
   const Workload &work;
   const Phone &phone;
   graph::ConvOp depthwise = depthwiseOf(work);
-  bool shuffles = shufflesChannels(work);
+  /// After a shuffle, the four channels of a step may be in four texels.
+  bool shuffles = work.anchor.getDefiningOp<graph::ConvOp>() && readsThroughSplit(work);
   bool slides = product(work.reduction) > work.reduction.back();
   bool wantsHalves;
 };

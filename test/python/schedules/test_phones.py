@@ -321,6 +321,18 @@ def test_a_prompt_unpacks_each_weight_for_many_rows() -> None:
     assert slots[False] < 0.55
 
 
+def test_a_tall_tile_reads_merged_heads_without_spills() -> None:
+    text = """main(float[1,1024,256] q, float[1,1024,64] k) => (float[1,1024,N] y) {
+        a = Attention<q_num_heads=16, kv_num_heads=4>(q, k, k)  y = MatMul(a, w) }"""
+    model = parse(text, opset=23)
+    model.graph.initializer.append(numpy_helper.from_array(np.tile(WEIGHTS[:, :64], 8), "w"))
+    module = PHONE.compile(model, quantize="int4")
+    assert "attention_teams" in schedules_of(module)
+    assert "rows = 12" in schedules_of(module)
+    with plan_of(module) as plan:
+        assert not any(each.summary["Spills"] for each in compile_kernels(plan, GPU))
+
+
 @pytest.mark.parametrize("causal", [0, 1])
 @pytest.mark.parametrize("target", ["adreno-660", GPU, "mali-g610"])
 def test_long_attention_stores_no_scores(target: str, causal: int) -> None:
