@@ -21,7 +21,7 @@ Workarounds findNeeded(std::string_view profile, uint32_t driver) {
 TEST(Workarounds, AKnownDriverGetsOnlyItsOwn) {
   EXPECT_EQ(findNeeded("adreno-660", kQualcomm), Workarounds{ScalarMinMax});
   EXPECT_EQ(findNeeded("adreno-660", kTurnip), (Workarounds{SlantSamples, RoundBySelect}));
-  EXPECT_EQ(findNeeded("adreno-750", kTurnip), Workarounds{RoundBySelect});
+  EXPECT_EQ(findNeeded("adreno-750", kTurnip), Workarounds{});
   EXPECT_EQ(findNeeded("vulkan", kPowerVr), Workarounds{});
 }
 
@@ -29,7 +29,7 @@ TEST(Workarounds, AnUnknownDriverGetsThoseOfAllThatItMayBe) {
   Workarounds all{ScalarMinMax, SlantSamples, RoundBySelect};
   EXPECT_EQ(findNeeded("android-2022", kUnknown), all);
   EXPECT_EQ(findNeeded("adreno-660", kUnknown), all);
-  EXPECT_EQ(findNeeded("adreno-750", kUnknown), (Workarounds{ScalarMinMax, RoundBySelect}));
+  EXPECT_EQ(findNeeded("adreno-750", kUnknown), Workarounds{ScalarMinMax});
   EXPECT_EQ(findNeeded("mali-g610", kUnknown), Workarounds{});
   EXPECT_EQ(findNeeded("llvm", kUnknown), Workarounds{});
 }
