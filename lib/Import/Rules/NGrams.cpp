@@ -80,19 +80,23 @@ Tensor vectorize(const Node &n) {
     rounds[round][column] = static_cast<int64_t>(gram);
   }
   counts = g.pad(counts, {0, 0}, {0, 1}, graph::scalarAttr(g.i32, 0));
-  Tensor total = g.scalar(g.i32, 0);
-  for (const Shape &sources : rounds)
-    total = total + g.take(counts, g.integers(sources), 1);
 
   using enum Mode;
   auto mode = n.choice<Mode>("mode", {{"TF", Counts}, {"IDF", Weights}, {"TFIDF", Both}});
-  Tensor result = toF32(mode == Weights ? min(total, 1.0) : total);
-  // As in ONNX Runtime and in ONNX's reference, the weights are those of the result's columns.
-  if (auto weights = llvm::to_vector_of<float>(n.reals("weights"));
-      mode != Counts && !weights.empty()) {
-    if (std::ssize(weights) < width)
-      refuse("'weights' has " + Twine(weights.size()) + " entries, but needs " + Twine(width));
-    result = result * vectorOf(g, ArrayRef(weights).take_front(width));
+  // The weights are in the pool's order. One more goes with the padding.
+  auto weights = llvm::to_vector_of<float>(n.reals("weights"));
+  if (mode == Counts || weights.empty())
+    weights.assign(grams, 1);
+  if (std::ssize(weights) != grams)
+    refuse("'weights' has " + Twine(weights.size()) + " entries, but needs " + Twine(grams));
+  weights.push_back(0);
+
+  Tensor result = g.scalar(g.f32, 0);
+  for (const Shape &sources : rounds) {
+    Tensor found = g.take(counts, g.integers(sources), 1);
+    Tensor factors = g.take(vectorOf(g, ArrayRef<float>(weights)), g.integers(sources), 0);
+    result = mode == Weights ? select(equal(found, 0.0), result, factors)
+                             : result + toF32(found) * factors;
   }
   return input.rank() == 2 ? result : g.reshape(result, {width});
 }
