@@ -69,6 +69,7 @@ def test_ctrl_c_and_an_exit_end_a_submitted_run(counter: pumice.Module, tmp_path
     counter.save(tmp_path / "counter.pumice")
     result = run_python(f"""
         import os, signal, threading, numpy as np, pumice
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         model = pumice.device().load(pumice.load({str(tmp_path / "counter.pumice")!r}))
         submission = model.submit({{"n": np.array(2**30)}})
         try:
