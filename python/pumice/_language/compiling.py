@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from .._frontends.transformers.loading import Checkpoint
 
 CHUNK = 128
+# The longer groups pay for the output layer's 8 bits, so the module is smaller than a Q4_0 file.
+INT4 = Quantize(4, 64, method="nonuniform")
 
 
 def compile_language_model(
@@ -42,8 +44,8 @@ def compile_language_model(
         target: As for `compile`.
         context: The most tokens that the model remembers, up to its own limit.
         precision: How tensors are stored inside the model.
-        quantize: Rounds the weights. "int4" stands for `Quantize(4, method="nonuniform")`. The
-            output layer has 8 bits, unless `overrides` names it.
+        quantize: Rounds the weights. "int4" stands for `Quantize(4, 64, method="nonuniform")`.
+            The output layer has 8 bits, unless `overrides` names it.
         cache: With "int8", the keys and values take about half their memory in fp16.
         chunk: The most tokens in one run. More make a long prompt faster, and the arena larger.
         embeddings: Whether the decoder also takes embeddings in place of tokens.
@@ -56,8 +58,8 @@ def compile_language_model(
     choose("precision", precision, PRECISIONS)
     is_int8 = choose("cache", cache, {None: False, "int8": True})
     rounding = None if quantize is None else resolve_quantize(quantize)
-    if rounding and quantize == "int4":
-        rounding = replace(rounding, method="nonuniform")
+    if quantize == "int4":
+        rounding = INT4
     packages = "torch", "onnxscript", "transformers"
     require_packages("compiling a language model", *packages, extra="transformers")
 

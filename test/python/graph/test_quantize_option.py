@@ -13,7 +13,7 @@ from onnx import numpy_helper
 import oracle
 import pumice
 import quantization
-from graphs import Constant, Graph, integers, normal, parse, weight
+from graphs import Constant, Graph, exactly, integers, normal, parse, weight
 from matching import COVERING, Variant, assert_match, count_dispatches, open_device
 from networks import RANDOM
 from programs import PUMICE, output_of, run
@@ -235,7 +235,9 @@ def test_a_node_can_have_its_own_width() -> None:
 def test_each_method_is_closer_to_normal_weights_than_the_last() -> None:
     table = np.random.default_rng(0).normal(size=(64, 200)).astype(np.float32)
     table[0] = 0
-    graph = Graph("y = Gather(table, ids)", ids=np.arange(64), table=Constant(lambda _: table))
+    graph = Graph(
+        "y = Gather(table, ids)", ids=exactly(range(64), np.int64), table=Constant(lambda _: table)
+    )
     results = [
         on_cpu(graph, Quantize(4, method=m))["y"] for m in ("nearest", "search", "nonuniform")
     ]

@@ -70,7 +70,9 @@ def test_an_int8_cache_is_smaller_and_close() -> None:
     model = load(network, cache="int8", precision="fp16")
     follow(model, network, tolerance=2e-2)
     halves = 2 * 2 * 48 * 64 * 2
-    assert model._model._handle.memory.state <= 0.55 * halves
+    plan = model._model._module._handle.plans[0]
+    sizes = [plan.tensors[number].size for number in plan.states.values()]
+    assert sum(sizes) <= 0.55 * halves, sizes
 
 
 @pytest.mark.full
@@ -87,7 +89,7 @@ def test_int4_keeps_a_tied_head_in_8_bits() -> None:
     network = make_network("llama", num_hidden_layers=1, tie_word_embeddings=True).bfloat16()
     module = pumice.compile_language_model(network, context=8, quantize="int4")
     table, layer = len(WORDS) * 64, 64 * (3 * 64 + 3 * 96)
-    assert table * 8.5 / 8 < weight_bytes(module) < table * 8.5 / 8 + 2 * layer
+    assert table < weight_bytes(module) < table * 8.25 / 8 + 2 * layer
     assert network.lm_head.weight.dtype == network.dtype != np.float32
 
 
