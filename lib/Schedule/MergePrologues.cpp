@@ -55,9 +55,13 @@ bool isPlainVectorProduct(GroupOp group) {
 }
 
 /// Whether the group computes floats of fixed sizes, in whatever layout and schedule it is given.
+/// A reduction may also compare them on the way, as LogSoftmax does.
 bool isMovable(GroupOp group) {
-  auto isPlain = [](Operation &op) {
-    return isa<FloatType>(elementTypeOf(op.getResult(0))) && extentsOf(op.getResult(0)).areFixed();
+  auto isPlain = [&](Operation &op) {
+    Value result = op.getResult(0);
+    bool compares = group.getKind() == GroupKind::Reduction && isa<MapOp>(op) &&
+                    elementTypeOf(result).isInteger(1) && result != group.getRoot();
+    return (compares || isa<FloatType>(elementTypeOf(result))) && extentsOf(result).areFixed();
   };
   return group->getNumResults() == 1 && !group->use_empty() && !group.getScheduleAttr() &&
          !Layout::isAssigned(group) && llvm::all_of(group.getBody()->without_terminator(), isPlain);
