@@ -89,7 +89,10 @@ PRODUCTS = {
         v=weight(11, 50),
     ),
     "maximum-between-products": Graph(
-        "a = MatMul(x, w)  p = LogSoftmax(a)  y = MatMul(p, v)",
+        """
+        a = MatMul(x, w)  m = ReduceMax(a)  s = Sub(a, m)  e = Exp(s)  z = ReduceSum(e)
+        l = Log(z)  p = Sub(s, l)  y = MatMul(p, v)
+        """,
         x=normal(1, 9),
         w=weight(9, 21),
         v=weight(21, 6),
