@@ -35,7 +35,7 @@ MEMBERS = {
     "pumice": [
         *ERRORS,
         "Device",
-        "Dim(name, *, min=1, max)",
+        "Dim(name, *, min=1, max, multiple_of=1)",
         "Entry(model, **options)",
         "Error",
         "LanguageModel(model)",
@@ -50,8 +50,9 @@ MEMBERS = {
         "Tensor",
         "TimedOutError",
         "compile(model, target='vulkan', *, example_inputs=None, precision=None, "
-        "accumulate='fp32', storage='auto', shapes=None, values=None, outputs=None, keep_fp32=(), "
-        "quantize=None, state=None, images=None, tuning=None)",
+        "accumulate='fp32', storage='auto', shapes=None, max_sizes=None, values=None, "
+        "outputs=None, keep_fp32=(), quantize=None, state=None, images=None, tuning=None, "
+        "metadata=None)",
         "compile_language_model(source, target='vulkan', *, context, precision='fp16', "
         "quantize=None, cache=None, chunk=128, embeddings=False)",
         "device(spec='vulkan', *, low_priority=False)",
@@ -71,11 +72,11 @@ MEMBERS = {
         "supports_device(device)",
     ],
     "prepared": ["run(inputs, **kwargs)"],
-    "dim": ["max", "min", "name"],
+    "dim": ["max", "min", "multiple_of", "name"],
     "entry": ["model", "options"],
     "quantize": ["activations", "bits", "group_size", "method", "overrides", "skip", "symmetric"],
     "target": ["from_json(text)", "name", "to_json()"],
-    "module": ["entries", "inputs", "kernels", "outputs", "save(path)"],
+    "module": ["entries", "inputs", "kernels", "metadata", "outputs", "save(path)"],
     "signature": ["inputs", "outputs"],
     "port": ["dtype", "shape"],
     "kernel": ["name", "spirv"],
@@ -110,6 +111,7 @@ MEMBERS = {
         "release_arena()",
         "reset()",
         "run(feeds, outputs=None, *, entry=None)",
+        "seed(n)",
         "set_state(state)",
         "submit(feeds, outputs=None, *, entry=None)",
         "truncate(n)",
@@ -139,7 +141,7 @@ COMPILING = (
     "--state --image --quantize --group-size --asymmetric --skip-quantizing --activations --tuning "
     "--dump-ir"
 )
-COMPILING += " --node-bits --quantize-method"
+COMPILING += " --node-bits --quantize-method --max-size --metadata"
 ANSWERING = (
     "MODEL --system --device/-d=vulkan --target --context=2048 --precision=fp16 --quantize --cache "
     "--chunk=128 --embeddings --output/-o --max-tokens --temperature --top-k --top-p --min-p --seed"
@@ -149,7 +151,7 @@ MEASURING = f"{RUNNING} --entry --low-priority --warm-up=0.1 --duration=0.5 --co
 COMMANDS = {
     "devices": "--json",
     "compile": f"MODEL {COMPILING} --output/-o",
-    "run": f"FILE {RUNNING} --entry --low-priority --output/-o",
+    "run": f"FILE {RUNNING} --entry --low-priority --output/-o --seed",
     "bench": f"FILE {MEASURING}",
     "profile": f"FILE {MEASURING} --output/-o --no-peaks",
     "verify": f"MODEL {RUNNING} --repeats=5",

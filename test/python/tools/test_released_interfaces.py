@@ -17,7 +17,7 @@ HEADER = ROOT / "runtime/c/pumice.h"
 SCHEMAS = sorted(ROOT.glob("runtime/**/*.fbs"))
 
 # The flags that the next release adds.
-NEW_FLAGS = {"pumice-run": {"--entry VALUE"}, "pumice-server": set()}
+NEW_FLAGS = {"pumice-run": {"--entry VALUE", "--seed VALUE"}, "pumice-server": set()}
 
 # For each name, the parts that it consists of, in order.
 Declarations = dict[str, list]
