@@ -21,6 +21,7 @@ pytestmark = pytest.mark.full
 
 VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+PHONE = Variant("adreno-750", "fp16")
 PIPER = {
     "shapes": {"batch_size": 1, "phonemes": pumice.Dim("phonemes", max=64)},
     "max_sizes": 200,
@@ -70,7 +71,7 @@ def test_piper_matches_stage_by_stage_in_fp16() -> None:
     source = onnx.load(path)
     starts = re.compile(r"/Ceil|/flow/flows.7/Slice|/dec/(conv_pre/Conv|ups.*/ConvTranspose)")
     cuts = [node.input[0] for node in source.graph.node if starts.fullmatch(node.name)]
-    model = Variant("adreno-750", "fp16").load(path, outputs=["output", *cuts], **PIPER)
+    model = PHONE.load(path, outputs=["output", *cuts], **PIPER)
     expect = in_stages(source, cuts)
     for feeds in map(piper_feeds, ["helou", "nou"]):
         actual = model.run(feeds)
@@ -95,11 +96,16 @@ def test_whisper_understands_the_example(tmp_path: Path) -> None:
     assert re.findall("[a-z]+", text.lower()) == ["the", "weather", "is", "nice", "today"]
 
 
-@pytest.mark.parametrize("file", ["model", "model_quantized"])
-def test_kokoro_matches_stage_by_stage(file: str) -> None:
+@pytest.mark.parametrize(
+    ("file", "variant"),
+    [("model", Variant()), ("model", PHONE), ("model_quantized", Variant())],
+    ids=str,
+)
+def test_kokoro_matches_stage_by_stage(file: str, variant: Variant) -> None:
     """It takes the sines of large phases, and the angles of STFT bins that hold only noise.
 
-    The quantized file also rounds each layer's input.
+    The quantized file also rounds each layer's input. In fp16, a duration may round the other way,
+    and the error of the pitch adds up in the phases.
     """
     path = hf_hub_download(KOKORO, f"onnx/{file}.onnx")
     source = onnx.load(path)
@@ -109,8 +115,10 @@ def test_kokoro_matches_stage_by_stage(file: str) -> None:
             cuts.append(node.input[0])
         elif node.op_type in ("STFT", "Atan"):
             cuts.append(node.output[0])
+        elif variant == PHONE and node.name.endswith(("/Round", "f0_upsamp/Resize")):
+            cuts.append(node.input[0])
     shapes = {"sequence_length": pumice.Dim("tokens", max=16)}
-    model = Variant().load(path, shapes=shapes, max_sizes=40, outputs=["waveform", *cuts])
+    model = variant.load(path, shapes=shapes, max_sizes=40, outputs=["waveform", *cuts])
 
     tokenizer = json.loads(Path(hf_hub_download(KOKORO, "tokenizer.json")).read_bytes())
     feeds = {
@@ -123,4 +131,4 @@ def test_kokoro_matches_stage_by_stage(file: str) -> None:
     expected = in_stages(source, cuts)(feeds, actual)
     # Where both parts of a bin are 0, ONNX Runtime's phase is NaN, and PyTorch's is 0.
     [phase] = (name for name in cuts if "Atan" in name)
-    assert_match(actual, {**expected, phase: np.nan_to_num(expected[phase])})
+    assert_match(actual, {**expected, phase: np.nan_to_num(expected[phase])}, variant.precision)
