@@ -47,14 +47,14 @@ class _RandomError(Exception):
     """Each run draws new numbers, so they are not known."""
 
 
-class _RefusingRandom(TorchDispatchMode):
+class _RefusingRandom(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if torch.Tag.nondeterministic_seeded in func.tags:
             raise _RandomError
         return func(*args, **kwargs or {})
 
 
-class _KnownValues(TorchFunctionMode):
+class _KnownValues(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, inputs: list[tuple[Tensor, Tensor]]) -> None:
         super().__init__()
         self._twins = WeakIdKeyDictionary()

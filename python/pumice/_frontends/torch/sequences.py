@@ -58,7 +58,7 @@ class _Packing:
         return rows.unflatten(0, self.mask.shape).masked_fill(is_padding, value)
 
 
-class _PackedSequences(TorchFunctionMode):
+class _PackedSequences(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         # By the `batch_sizes` of each packed sequence.

@@ -17,7 +17,7 @@ def _order(a: Tensor) -> int:
     """The number of steps of a factorization."""
     if a.is_complex() or not all(isinstance(size, int) for size in a.shape[-2:]):
         raise unsupported("factorizing matrices that are complex or have an open size")
-    return min(a.shape[-2:])
+    return int(min(a.shape[-2:]))
 
 
 def _coordinates(a: Tensor) -> tuple[Tensor, Tensor]:

@@ -56,7 +56,7 @@ def _dequantize(
     return op.Cast(values, to=dtype)
 
 
-class _ExtremesTogether(TorchFunctionMode):
+class _ExtremesTogether(TorchFunctionMode):  # type: ignore[misc]
     """Finds a tensor's maxima in the same reduction as its minima, which saves a dispatch."""
 
     def __init__(self) -> None:

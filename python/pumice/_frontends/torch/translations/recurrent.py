@@ -101,7 +101,7 @@ def _result_shapes(input: Tensor, hx: Any, *others: Any) -> Any:
     return y.transpose(0, 1) if batch_first else y, *(placeholder(x, s.shape) for s in states)
 
 
-@torch.library.custom_op("pumice::run_within_lengths", mutates_args=())
+@torch.library.custom_op("pumice::run_within_lengths", mutates_args=())  # type: ignore[untyped-decorator]
 def run_within_lengths(
     kind: str,
     lengths: Tensor,

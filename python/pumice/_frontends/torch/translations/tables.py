@@ -63,7 +63,7 @@ def replaces_composite(*operators: Any) -> Callable[[Function], Function]:
     return lambda function: decompose(_registering(COMPOSITES, operators)(function))
 
 
-@torch.library.custom_op("pumice::placeholder", mutates_args=())
+@torch.library.custom_op("pumice::placeholder", mutates_args=())  # type: ignore[untyped-decorator]
 def placeholder(like: Tensor, shape: Sequence[int]) -> Tensor:
     """The result of a composite that has a translation, of which tracing needs only the shape.
 
