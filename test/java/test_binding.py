@@ -74,7 +74,7 @@ def report(tmp_path_factory: pytest.TempPathFactory) -> str:
     flags = f"-Werror -include {folder / 'org_pumice_Native.h'}"
     flags += f" -isystem {tools}/../include -isystem {tools}/../include/linux"
     settings = ["-GNinja", "-DCMAKE_C_COMPILER=clang", f"-DCMAKE_C_FLAGS={flags}"]
-    settings.append(f"-DPUMICE_LIBRARY={ROOT / 'build/runtime/c/libpumice.so'}")
+    settings.append(f"-DRUNTIME_LIBRARY={ROOT / 'build/runtime/c/libpumice.so'}")
     output_of("cmake", "-S", ROOT / "runtime/jni", "-B", folder, *settings)
     output_of("cmake", "--build", folder)
     (folder / "pumice.jar").write_bytes(compile_classes(ROOT / "runtime/jni/java"))

@@ -63,7 +63,7 @@ def _build_library(jni: Path, built: Path, abi: str) -> bytes:
         "ANDROID_ABI": abi,
         "ANDROID_PLATFORM": f"android-{API_LEVEL}",
         "ANDROID_STL": "c++_static",
-        "PUMICE_LIBRARY": built / "libpumice.so",
+        "RUNTIME_LIBRARY": built / "libpumice.so",
     }
     for step in (
         ["-B", "build", "-GNinja", *(f"-D{name}={value}" for name, value in settings.items())],
