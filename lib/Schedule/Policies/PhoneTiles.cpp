@@ -136,8 +136,8 @@ public:
       return best;
     // A narrow tile of fp16 sums has registers to spare, so its loop is unrolled twice.
     int64_t doubled = 2 * kComponents * best.split;
-    if (best.halfSums && best.rows > 1 && best.texels == 1 && work.reduction.back() > doubled &&
-        work.reduction.back() % doubled == 0)
+    if (best.halfSums && !isScaled && best.rows > 1 && best.texels == 1 &&
+        work.reduction.back() > doubled && work.reduction.back() % doubled == 0)
       best.unroll *= 2;
     best.columns = bandColumns(ceilDiv(work.vec4sAcross(), best.texels),
                                std::min(kBandColumns, phone.threads / best.split));
@@ -196,7 +196,8 @@ private:
                       .split = split,
                       .peel = true};
           tiles.halfSums = wantsHalves && countSteps(tiles) * kComponents <= kMaxHalfTerms;
-          bool isTight = rows > 1 && split > 1 && held + kCoordinateVec4s > registers;
+          bool isTight = rows > 1 && (split > 1 || hasFewRegisters(phone)) &&
+                         held + kCoordinateVec4s > registers;
           if (!isTight && sharesDepthwise(tiles.toAttr(work.context), work))
             candidates.push_back(tiles);
         }
@@ -226,7 +227,6 @@ private:
       return {{1, 1}};
     int64_t mostReads = offered.front().countReads();
     // An operand that is not simply loaded takes the registers of one more load.
-    bool isScaled = work.operand(0).getDefiningOp<graph::MapOp>() && work.reducesFloats();
     bool isCrosswise = !isQuantized(work) && readsCrosswise(work);
     if (isCrosswise || ((isScaled || isQuantized(work)) && hasFewRegisters(phone)))
       mostReads = mostReads * 5 / 6;
@@ -327,6 +327,7 @@ private:
   /// After a shuffle, the four channels of a step may be in four texels.
   bool shuffles = work.anchor.getDefiningOp<graph::ConvOp>() && readsThroughSplit(work);
   bool slides = product(work.reduction) > work.reduction.back();
+  bool isScaled = work.operand(0).getDefiningOp<graph::MapOp>() && work.reducesFloats();
   bool wantsHalves;
 };
 

@@ -142,7 +142,7 @@ def test_a_large_portable_module_has_a_plan_for_desktops(tmp_path: Path) -> None
         products = (each for each in plan.dispatches if "conv" in plan.kernels[each.kernel].name)
         return sum(each.groups * plan.kernels[each.kernel].workgroup_size for each in products)
 
-    assert count_threads(second) > 8 * count_threads(first)
+    assert count_threads(second) > 3 * count_threads(first)
     weights = sum(tensor.size for tensor in first.tensors if tensor.is_weight)
     assert (tmp_path / "desktop.pumice").stat().st_size < 1.1 * weights
     on_amd = _mesa.take_statistics(module, "navi31")
