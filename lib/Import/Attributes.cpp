@@ -28,12 +28,12 @@ constexpr Harmless kHarmless[] = {
     {"BatchNormalization", "momentum"},
     {"Cast CastLike QuantizeLinear", "saturate round_mode"},
     {"com.microsoft.Attention", "rotary_embedding_dim"},
-    {"com.microsoft.GroupQueryAttention",
-     "qk_output kv_cache_bit_width qk_norm_epsilon q_norm_epsilon k_norm_epsilon"},
+    {"com.microsoft.GroupQueryAttention", "qk_output kv_cache_bit_width"},
 
     // These apply only in some cases, which other attributes or the inputs decide. The rule reads
     // them in those cases.
     {"AffineGrid", "align_corners"},
+    {"com.microsoft.GroupQueryAttention", "qk_norm_epsilon q_norm_epsilon k_norm_epsilon"},
     {"AveragePool Conv ConvInteger ConvTranspose LpPool MaxPool QLinearConv "
      "com.microsoft.FusedConv com.microsoft.QLinearAveragePool",
      "pads ceil_mode"},

@@ -1,10 +1,12 @@
-// Imports ONNX Runtime's GroupQueryAttention. It optionally applies rotary embedding to the queries
-// and keys, appends the keys and values to a KV cache, and computes attention, which is causal by
+// Imports ONNX Runtime's GroupQueryAttention. It optionally normalizes and rotates the queries and
+// keys, appends the keys and values to a KV cache, and computes attention, which is causal by
 // default.
 
 #include "../Formulas/Attention.h"
 #include "../Formulas/Axes.h"
+#include "../Formulas/Elements.h"
 #include "../Formulas/Positions.h"
+#include "../Formulas/Reductions.h"
 #include "../Formulas/Rotation.h"
 #include "../Node.h"
 #include "pumice/Graph/Constants/Constants.h"
@@ -25,6 +27,10 @@ enum Input : uint8_t {
   kPositionIds,
   kBias,
   kSinks,
+  kKeyScale,
+  kValueScale,
+  kQueryNorm,
+  kKeyNorm,
   kInputCount,
 };
 
@@ -196,9 +202,22 @@ Tensor sinksOf(const Node &n, const Attention &a) {
   return n.integer("smooth_softmax", 0) == 1 ? n.g.scalar(a.queries.element(), 0) : Tensor();
 }
 
+/// Applies an RMS norm to each head, if the node has that weight.
+Tensor normalizeHeads(const Node &n, Tensor x, Input weight, int64_t heads, int64_t features) {
+  if (!n.hasInput(weight))
+    return x;
+  double epsilon = n.real(weight == kQueryNorm ? "q_norm_epsilon" : "k_norm_epsilon",
+                          n.real("qk_norm_epsilon", 1e-6));
+  Tensor gains = toF32(shaped(n[weight], {features}, "a norm's weight"));
+  Tensor split = n.g.reshape(x, {x.extent(0), x.extent(1), heads, features});
+  Tensor normalized = inF32(
+      split, [&](Tensor wide) { return wide / sqrt(mean(wide * wide, {3}) + epsilon) * gains; });
+  return n.g.reshape(normalized, x.extents());
+}
+
 Outputs groupQueryAttention(const Node &n) {
-  for (size_t position = kInputCount; position < n.inputCount(); ++position)
-    if (n.hasInput(position))
+  for (size_t position = kKeyScale; position < n.inputCount(); ++position)
+    if (n.hasInput(position) && (position < kQueryNorm || position >= kInputCount))
       unsupported("with input " + Twine(position));
   if (n.flag("sliding_window_cache"))
     unsupported("with 'sliding_window_cache'");
@@ -206,6 +225,8 @@ Outputs groupQueryAttention(const Node &n) {
     if (!n.string(name, "NONE").equals_insensitive("NONE"))
       unsupported("with a '" + name + "'");
   Projections x = projectionsOf(n);
+  x.queries = normalizeHeads(n, x.queries, kQueryNorm, x.heads, x.features);
+  x.keys = normalizeHeads(n, x.keys, kKeyNorm, x.sharedHeads, x.features);
   Cache cache(n, x.queries.extent(0), x.queries.extent(1));
   // Rotate before splitting into heads. The keys then have the same extents as the values, and can
   // share their kernel.

@@ -228,3 +228,29 @@ def test_a_cache_may_grow_inside_a_branch(variant: Variant) -> None:
     assert_match(model.get_state(), reference.state, variant.precision)
     model.reset()
     assert_match(model.run(feeds), {"y": -abs(feeds["x"])}, variant.precision)
+
+
+def test_a_causal_convolution_continues_from_its_state() -> None:
+    source = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>
+    main(float[1, 5, seq] x, float[5, 1, 3] w, float[5] b, float[1, 5, 2] past)
+        => (float[1, 5, seq] y, float[1, 5, 2] present) {
+        y, present = com.microsoft.CausalConvWithState<activation="silu">(x, w, b, past)
+    }""")
+    model = Variant().load(source, state="auto", shapes={"seq": Dim("seq", max=4)})
+    x, w, b = draw(1, 5, 7), draw(5, 1, 3, seed=1), draw(5, seed=2)
+    padded = np.pad(x, [(0, 0), (0, 0), (2, 0)])
+    sums = sum(padded[..., tap : tap + 7] * w[..., tap] for tap in range(3)) + b[:, None]
+    for part in slice(0, 1), slice(1, 5), slice(5, 7):
+        got = model.run({"x": x[..., part], "w": w, "b": b})
+        assert_match(got, {"y": (sums / (1 + np.exp(-sums)))[..., part]})
+
+
+def test_an_attention_may_normalize_its_queries_and_keys() -> None:
+    source, gains = windowed(), [draw(16, seed=1), draw(16, seed=2)]
+    source.graph.node[-1].input.extend([""] * 7 + ["g0", "g1"])
+    source.graph.initializer.extend(map(onnx.numpy_helper.from_array, gains, ["g0", "g1"]))
+    x = ROWS[:3]
+    queries, keys = (x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-6) * gain for gain in gains)
+    weights = np.tril(np.exp(queries @ keys.T / 4))
+    got = Variant().load(source, state="auto", shapes=RING).run({"x": x[None]})
+    assert_match(got, {"y": (weights @ x / weights.sum(1, keepdims=True))[None]})

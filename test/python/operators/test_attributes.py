@@ -30,6 +30,7 @@ TENSORS = {
     "wide": weight(16, 48),
     "wide_bias": weight(48),
     "filter": weight(2, 2, 3),
+    "taps": weight(2, 1, 3),
     "angles": weight(4, 8),
     "packed": Constant(any_of(np.uint8, 16, 1, 8)),
     "rows": Constant(any_of(np.uint8, 16, 8)),
@@ -54,6 +55,7 @@ TENSORS = {
 CONTRIBUTED = [
     "Attention<num_heads=2>(x, wide, wide_bias)",
     "BiasGelu(x, v)",
+    "CausalConvWithState(x, taps)",
     "DequantizeLinear(q, s, z)",
     'DynamicQuantizeLSTM<hidden_size=16>(x, gate_codes, gate_codes, "", "", "", "", "", '
     "gate_scale, gate_zero, gate_scale, gate_zero)",
