@@ -190,7 +190,10 @@ def test_matches(graph: Graph, variant: Variant) -> None:
     ids=["4-bits", "8-bits", "float-zeros", "conv", "some-columns", "slice-ends-within-a-word"],
 )
 def test_cooperative_matrices_fetch_whole_words(graph: Graph) -> None:
-    variant = Variant("native", "fp16", "buffer")
+    # With matrices of bytes, the convolution would not dequantize its weights.
+    target = json.loads(open_device("vulkan").target.to_json())
+    target["matrix_shapes"] = [each for each in target["matrix_shapes"] if each["operand"] == "F16"]
+    variant = Variant(pumice.Target.from_json(json.dumps(target)), "fp16", "buffer")
     assert "CooperativeMatrix" in needs(variant.compile(graph.model))["features"]
     variant.check(graph)
 
