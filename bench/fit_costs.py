@@ -149,7 +149,7 @@ def measure(layers: int, count: int) -> dict:
 
 
 def fit(timings: dict, seeds: range) -> dict[str, float]:
-    """Least squares of the relative error, with no negative factor and a constant for the launch."""
+    """Least squares of the relative error, with no negative factor, plus the launch's cost."""
     from scipy.optimize import nnls
 
     rows = [

@@ -60,7 +60,8 @@ class Device:
             )
         if share_arena is not None and not isinstance(share_arena, Model):
             raise BadInputError(
-                f"share_arena= cannot be {share_arena!r}\n  give a model that this device has loaded"
+                f"share_arena= cannot be {share_arena!r}\n"
+                "  give a model that this device has loaded"
             )
         sharer = None if share_arena is None else share_arena._handle
         handle = self._open.load(module._handle, progress, sharer)

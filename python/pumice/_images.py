@@ -53,7 +53,7 @@ class Image:
         mean: A number, or one for each of red, green and blue.
         std: Likewise.
         max_row_stride: The most bytes from one row to the next. By default, rows have no padding.
-        full_range: Whether luma goes from 0 to 255, as in a camera's frames, or else from 16 to 235.
+        full_range: Whether luma goes from 0 to 255, as a camera's does, or else from 16 to 235.
     """
 
     format: Format
@@ -177,7 +177,7 @@ def _integers(name: str, given: Sequence[int] | None, least: tuple[int, ...]) ->
 
 def find_images(inputs: Mapping[str, Port]) -> dict[str, list[int]]:
     """The shapes of the inputs that take frames."""
-    geometry = (len(FIELDS),), np.int32
+    geometry: object = (len(FIELDS),), np.int32
     return {
         name: [size for size in port.shape if isinstance(size, int)]
         for name, port in inputs.items()

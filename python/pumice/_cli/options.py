@@ -296,7 +296,9 @@ class Sampling:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Makes an option of each field of a command's dataclass parameters, such as `Recipe`."""
     parameters = dict(inspect.signature(command).parameters)
-    groups = {n: p.annotation for n, p in parameters.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        n: p.annotation for n, p in parameters.items() if is_dataclass(p.annotation)
+    }
     for name, group in groups.items():
         del parameters[name]
         parameters |= inspect.signature(group).parameters

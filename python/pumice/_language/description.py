@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from .._errors import BadInputError
 
@@ -49,7 +49,7 @@ class Description:
     suppressed_first_tokens: list[int] = field(default_factory=list)
 
     def to_metadata(self) -> dict[str, str]:
-        values = vars(self) | {"sampling": self.sampling._asdict()}
+        values: dict[str, Any] = {**vars(self), "sampling": self.sampling._asdict()}
         return {
             name: value if name in _TEXTS else json.dumps(value)
             for name, value in values.items()
@@ -59,12 +59,13 @@ class Description:
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
         try:
-            values = {
+            values: dict[str, Any] = {
                 f.name: metadata[f.name] if f.name in _TEXTS else json.loads(metadata[f.name])
                 for f in fields(cls)
                 if f.name in metadata or f.name == "context"
             }
-            return cls(**values | {"sampling": Sampling(**values["sampling"])})
+            values["sampling"] = Sampling(**values["sampling"])
+            return cls(**values)
         except (KeyError, TypeError, ValueError):
             raise BadInputError(
                 "the module is not that of a language model\n"

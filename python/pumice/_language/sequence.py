@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ class TokenSequence:
         entries = model._module.entries
         port = entries[DECODE].outputs["logits"]
         # Those of the last run stay on the device.
-        self.logits = model._device.empty(port.shape, port.dtype)
+        self.logits = model._device.empty(cast(tuple[int, ...], port.shape), port.dtype)
         self._model, self._switch = model, description.rotary_switch
         size = entries[DECODE].inputs["input_ids"].shape[1]
         self._chunk = size.max if isinstance(size, Dim) else size

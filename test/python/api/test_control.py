@@ -15,7 +15,7 @@ from programs import run_python
 
 # It adds n to its state, one at a time.
 COUNTER = """main(int64 n, float[1] before) => (float[1] y, float[1] after) {
-    after = Loop(n, "", before) <body = turn(int64 i, bool go, float[1] a) => (bool on, float[1] b) {
+    after = Loop(n, "", before) <body = f(int64 i, bool go, float[1] a) => (bool on, float[1] b) {
         on = Identity(go)
         one = Constant<value=float {1}>()
         b = Add(a, one)

@@ -255,7 +255,8 @@ def test_bad_entry_points_are_refused(given: dict[str, Entry], message: str) -> 
 
 def test_what_entry_points_cannot_do_is_refused(tmp_path: Path) -> None:
     both = with_weights(
-        "main(float[past, 4] rows, float[past, 4] more) => (float[past, 4] y) { y = Add(rows, more) }"
+        "main(float[past, 4] rows, float[past, 4] more) => (float[past, 4] y)"
+        "{ y = Add(rows, more) }"
     )
     reader = Entry(both, shapes=ROWS, state={"rows": None, "more": None})
     other = onnx.parser.parse_model(onnx.printer.to_text(APPEND).replace("rows", "more"))

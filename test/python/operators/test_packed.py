@@ -9,7 +9,7 @@ from matching import Variant
 
 BLOCKS = 3
 
-# A block's elements and bytes, and the `checksum` of what onnx 1.24's reference gives for `payload`.
+# A block's elements and bytes, and the `checksum` that onnx 1.24's reference gives for `payload`.
 FORMATS = {
     "q1_0": (128, 18, 7.73958),
     "q2_0": (64, 18, 52.86870),

@@ -197,7 +197,7 @@ def test_each_iteration_has_its_own_numbers(outer):
                 go2 = Identity(go)
                 rows = Scan(steps) <num_scan_inputs=1, body = inner(step) => (row) {{
                     row = If(c) <
-                        then_branch = yes() => (t) {{ t = RandomUniform<shape=[4096], seed=1.0>() }},
+                        then_branch = yes() => (t) {{t = RandomUniform<shape=[4096], seed=1.0>()}},
                         else_branch = no() => (e) {{ e = RandomUniform<shape=[4096]>() }}
                     >
                 }}>

@@ -57,7 +57,7 @@ def product(draw: random.Random) -> Layer:
 def attention(draw: random.Random) -> Layer:
     heads, width = draw.choice([2, 8, 12]), draw.choice([32, 40, 64, 80, 128])
     queries, keys = (draw.choice([77, 197, 512, 1370]) for _ in range(2))
-    shapes = {"x": [1, heads, queries, width], **dict.fromkeys("kv", [1, heads, keys, width])}
+    shapes = {"x": [1, heads, queries, width], **{name: [1, heads, keys, width] for name in "kv"}}
     node = f"y = Attention<is_causal={draw.randrange(2)}>(x, k, v)"
     return node, shapes, heads * queries * keys * width
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from ..onnx.lending import LendingModel
 
-Bytes = NDArray[np.uint8]
+# These are uint8, but NumPy's annotations take a shifted byte for a signed integer.
+Bytes = NDArray[np.integer[Any]]
 
 _IQ4_LEVELS = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
 # About how many bytes are unpacked at a time. Their codes take twice as many.

@@ -79,9 +79,11 @@ def describe_text(look_up: Lookup) -> Description:
 
 def _byte_pairs(tokens: list[str], merges: list[str], splitting: str) -> Any:
     numbers = {text: number for number, text in enumerate(tokens)}
-    pairs = [tuple(merge.split(" ")) for merge in merges]
+    pairs: list[Any] = [tuple(merge.split(" ")) for merge in merges]
     tokenizer = Tokenizer(models.BPE(numbers, pairs, ignore_merges=splitting in _LIKE_LLAMA3))
-    steps = [splitters.Digits(individual_digits=True)] if splitting in _WITH_SINGLE_DIGITS else []
+    steps: list[Any] = (
+        [splitters.Digits(individual_digits=True)] if splitting in _WITH_SINGLE_DIGITS else []
+    )
     has_own_words = splitting in _LIKE_LLAMA3 | _LIKE_QWEN2
     if has_own_words:
         words = Regex(_WORDS.format(digits=3 if splitting in _LIKE_LLAMA3 else 1))
@@ -104,7 +106,7 @@ def _sentence_pieces(
     ]
     model = models.BPE(numbers, merges, unk_token=unknown, fuse_unk=True, byte_fallback=True)
     tokenizer = Tokenizer(model)
-    marking = [normalizers.Replace(" ", _SPACE)]
+    marking: list[Any] = [normalizers.Replace(" ", _SPACE)]
     unmarking = [decoders.Replace(_SPACE, " "), decoders.ByteFallback(), decoders.Fuse()]
     if has_prefix:
         marking.append(normalizers.Prepend(_SPACE))

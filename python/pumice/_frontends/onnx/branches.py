@@ -48,7 +48,7 @@ def _return_rows(node: onnx.NodeProto, place: int, past: str) -> int | None:
             branch.node.append(helper.make_node("Concat", append.input[1:], [rows], axis=axis))
         else:
             branch.node.extend(_require_empty(past))
-    return axis
+    return int(axis)
 
 
 def _find_append(branch: onnx.GraphProto, name: str, past: str) -> onnx.NodeProto | None:

@@ -83,7 +83,8 @@ def _renamed(node: onnx.NodeProto, names: Mapping[str, str]) -> onnx.NodeProto:
         return node
     graph = onnx.GraphProto(node=[node])
     rename_tensors(graph, lambda name: names.get(name, name))
-    return graph.node[0]
+    renamed: onnx.NodeProto = graph.node[0]
+    return renamed
 
 
 class _Value:

@@ -94,7 +94,7 @@ def _fill(layer: Any, states: Tensors) -> None:
 
 
 def read_cache(cache: Any, prefix: str) -> Tensors:
-    states = {}
+    states: Tensors = {}
     for number, layer in enumerate(cache.layers):
         own = dict(getattr(layer, "held", {}))
         for slot, columns in getattr(layer, "conv_states", {}).items():

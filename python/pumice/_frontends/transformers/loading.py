@@ -105,7 +105,7 @@ def _describe(settings: Any) -> Description:
         return [tokens] if isinstance(tokens, int) else list(tokens or ())
 
     # Where a model that samples leaves a setting out, these are the defaults of Transformers.
-    usual = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0}
+    usual: dict[str, Any] = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0}
     chosen = {n: x if (own := getattr(settings, n)) is None else own for n, x in usual.items()}
     start: list[int | None] = [*listed("decoder_start_token_id"), *listed("forced_bos_token_id")]
     languages = sorted((getattr(settings, "lang_to_id", None) or {}).values())
@@ -114,7 +114,7 @@ def _describe(settings: Any) -> Description:
     return Description(
         end_tokens=listed("eos_token_id"),
         sampling=Sampling(**chosen) if settings.do_sample else Sampling(),
-        start_tokens=start + listed("no_timestamps_token_id"),
+        start_tokens=[*start, *listed("no_timestamps_token_id")],
         suppressed_tokens=listed("suppress_tokens"),
         suppressed_first_tokens=listed("begin_suppress_tokens"),
         language_tokens=languages,
