@@ -15,8 +15,18 @@ constexpr int64_t kMaxTaps = 32;
 
 Outputs causalConv(const Node &n) {
   StringRef activation = n.string("activation", "none");
-  if (n.integer("ndim", 1) != 1 || n.integer("state_window", 0) != 0)
-    unsupported("with more than one spatial axis, or with a 'state_window'");
+  constexpr std::pair<const char *, int64_t> kDefaults[] = {{"ndim", 1},
+                                                            {"dilation", 1},
+                                                            {"channels_last", 0},
+                                                            {"state_channels_last", -1},
+                                                            {"state_window", 0},
+                                                            {"state_length", 0},
+                                                            {"state_update_capacity", 0},
+                                                            {"input_channels", 0},
+                                                            {"input_channel_offset", 0}};
+  for (auto [name, usual] : kDefaults)
+    if (n.integer(name, usual) != usual)
+      unsupported("with a '" + Twine(name) + "' other than " + Twine(usual));
   if (activation != "none" && activation != "silu" && activation != "swish")
     refuse("'activation' must be none, silu or swish");
   Tensor x = floats(ranked(n[kData], 3, "the input"));
