@@ -34,6 +34,7 @@ const StateT &findState(const PlanT &plan, size_t number) {
 /// Spells a state's type with the range of each length, as in "float32[1, 0..2048, 64]".
 std::string describeType(const PlanT &plan, const StateT &state) {
   std::vector<std::string> sizes;
+  sizes.reserve(state.axisLengths.size());
   for (int32_t counter : state.axisLengths)
     sizes.push_back(counter < 0 ? concat(plan.tensors[state.tensor]->shape[sizes.size()])
                                 : concat("0..", plan.variables[counter]->max));

@@ -14,8 +14,8 @@ struct AHardwareBuffer {
   pumice::vulkan::HardwareBufferDescription description;
 };
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" __attribute__((visibility("default"))) void
+// NOLINTNEXTLINE(readability-identifier-naming): the name is Android's
 AHardwareBuffer_describe(const AHardwareBuffer *buffer,
                          pumice::vulkan::HardwareBufferDescription *description) {
   *description = buffer->description;

@@ -13,7 +13,7 @@ namespace {
 
 using enum ForeignMemory::Kind;
 
-const HostType kType{DataType::F32, {4}};
+HostType fourFloats() { return {DataType::F32, {4}}; }
 
 struct alignas(4096) Page {
   float values[1024];
@@ -28,8 +28,10 @@ protected:
 
 TEST_F(Imports, KernelsUseAHostPointerInPlace) {
   auto pages = std::make_unique<Page[]>(2);
-  auto x = importTensor(*device, kType, {.kind = HostPointer, .pointer = &pages[0], .bytes = 4096});
-  auto y = importTensor(*device, kType, {.kind = HostPointer, .pointer = &pages[1], .bytes = 4096});
+  auto x = importTensor(*device, fourFloats(),
+                        {.kind = HostPointer, .pointer = &pages[0], .bytes = 4096});
+  auto y = importTensor(*device, fourFloats(),
+                        {.kind = HostPointer, .pointer = &pages[1], .bytes = 4096});
   Binding binding(*model, {{"x", x}}, {y});
   driver.reset();
   for (float first : {0.F, 10.F}) {
@@ -42,11 +44,11 @@ TEST_F(Imports, KernelsUseAHostPointerInPlace) {
   y->write(viewOf(countFrom(7, 4)));
   EXPECT_EQ(pages[1].values[0], 7);
   EXPECT_EQ(valuesOf(*x), countFrom(10, 4));
-  EXPECT_THAT([&] { x->alias(kType, Scope::Buffer); }, fails(Unsupported, "no aliases"));
+  EXPECT_THAT([&] { x->alias(fourFloats(), Scope::Buffer); }, fails(Unsupported, "no aliases"));
 
   auto importing = [&](size_t skipped, uint64_t bytes) {
     return [=, this, &pages] {
-      importTensor(*device, kType,
+      importTensor(*device, fourFloats(),
                    {.kind = HostPointer, .pointer = pages[0].values + skipped, .bytes = bytes});
     };
   };
@@ -59,7 +61,8 @@ TEST_F(Imports, AreDoneWithOnceReleasedEvenIfTheirLongRunWasDropped) {
   driver.getSetup().submissionBytes = 1;
   auto chain = device->load(makeChain(20).build());
   auto page = std::make_unique<Page>();
-  auto y = importTensor(*device, kType, {.kind = HostPointer, .pointer = &*page, .bytes = 4096});
+  auto y =
+      importTensor(*device, fourFloats(), {.kind = HostPointer, .pointer = &*page, .bytes = 4096});
   chain->submit({{"x", viewOf(countFrom(0, 4))}}, std::vector<Output>{y});
   EXPECT_EQ(y.use_count(), 1);
   y.reset();
@@ -75,8 +78,8 @@ TEST_F(Imports, TwoTensorsShareAnExportedAllocation) {
   FileDescriptor file(
       adapter->getDevice().getMemoryFdKHR({.memory = memory, .handleType = kOpaque}));
   ForeignMemory foreign{.kind = OpaqueFile, .file = file, .bytes = 4096};
-  auto written = importTensor(*device, kType, foreign),
-       read = importTensor(*device, kType, foreign);
+  auto written = importTensor(*device, fourFloats(), foreign),
+       read = importTensor(*device, fourFloats(), foreign);
 
   std::vector<std::pair<uint32_t, uint32_t>> transfers;
   driver.wrap<PFN_vkCmdPipelineBarrier>(
@@ -94,24 +97,28 @@ TEST_F(Imports, TwoTensorsShareAnExportedAllocation) {
   EXPECT_EQ(valuesOf(*read), countFrom(2, 4));
 
   foreign.file = -1;
-  EXPECT_THAT([&] { importTensor(*device, kType, foreign); }, fails(BadInput, "descriptor -1"));
+  EXPECT_THAT([&] { importTensor(*device, fourFloats(), foreign); },
+              fails(BadInput, "descriptor -1"));
 }
 
 TEST_F(Imports, NeedTheirExtensionsAndVulkanObjectsTheirOwnDevice) {
   std::erase_if(driver.getSetup().extensions,
                 [](std::string_view name) { return name.ends_with("_dma_buf"); });
-  EXPECT_THAT(([&] { importTensor(*device, kType, {.kind = DmaBuf, .file = 0, .bytes = 16}); }),
-              fails(Unsupported, "VK_EXT_external_memory_dma_buf"));
   EXPECT_THAT(
-      ([&] { importTensor(*device, kType, {.kind = VulkanBuffer, .handle = 1, .bytes = 16}); }),
-      fails(BadInput, "your own VkDevice"));
+      ([&] { importTensor(*device, fourFloats(), {.kind = DmaBuf, .file = 0, .bytes = 16}); }),
+      fails(Unsupported, "VK_EXT_external_memory_dma_buf"));
+  EXPECT_THAT(([&] {
+                importTensor(*device, fourFloats(),
+                             {.kind = VulkanBuffer, .handle = 1, .bytes = 16});
+              }),
+              fails(BadInput, "your own VkDevice"));
   EXPECT_THAT([&] { getInterop(*device).signalSemaphore(1, 0); },
               fails(BadInput, "your own VkDevice"));
 }
 
 TEST_F(Imports, ASyncFileOrdersTwoDevices) {
   Floats x = countFrom(0, 4);
-  auto y = device->createTensor(kType);
+  auto y = device->createTensor(fourFloats());
   auto submission = model->submit({{"x", viewOf(x)}}, std::vector<Output>{y});
   int file = getInterop(*device).exportSyncFile();
   auto other = driver.open();
@@ -175,7 +182,7 @@ TEST_F(Applications, OrderRunsOnTheirBuffersByATimeline) {
 
   auto device = adoptDevice(describe(), {});
   auto model = device->load(makeChain(2).build());
-  auto x = importTensor(*device, kType,
+  auto x = importTensor(*device, fourFloats(),
                         {.kind = VulkanBuffer,
                          .handle = std::bit_cast<uint64_t>(static_cast<VkBuffer>(*buffer)),
                          .bytes = 16});
