@@ -81,7 +81,7 @@ struct Divisor {
   /// Tries the formula on the floats around each tie. Elsewhere it cannot go wrong.
   bool roundsAsDivision() const {
     constexpr int kNeighbours = 3;
-    if (!(whole > 0x1p-60F && whole < 0x1p60F))
+    if (std::isnan(whole) || whole <= 0x1p-60F || whole >= 0x1p60F)
       return false;
     for (int level : llvm::seq(kLimit)) {
       float tie = static_cast<float>(level) + 0.5F;
