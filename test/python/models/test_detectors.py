@@ -52,6 +52,10 @@ def calibrated(net: nn.Module) -> nn.Module:
             layer.train().momentum = 1
             layer.bias.fill_(1)
     net(list(pictures(4)))
+    # Random weights give mask logits above 100, with which PyTorch's own fp32 is off by 1.3e-4.
+    for name, weight in net.named_parameters():
+        if name.endswith("mask_fcn_logits.weight"):
+            weight /= 16
     return net.eval()
 
 
