@@ -92,6 +92,9 @@ bool readsRowsAlike(const Workload &work) {
   if (!tensor || work.rowAxis < 0)
     return false;
   Layout layout = Layout::of(tensor);
+  // A matrix in a buffer has one coordinate, but its rows are a constant distance apart.
+  if (!layout.isImage())
+    return work.anchor.getDefiningOp<graph::MatMulOp>() && !readsThroughSplit(work);
   return llvm::none_of(layout.addressOf(space, left.coordinates).texel, [&](Index at) {
     return dependsOn(at, axes[work.rowAxis]) && dependsOn(at, axes.back());
   });
