@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import pumice
 from forms import (
@@ -13,7 +14,7 @@ from forms import (
     without_oracle,
 )
 from graphs import Constant, Graph, exactly, integers, normal, positive, weight
-from matching import Variant, count_dispatches, for_each, in_every_variant
+from matching import Variant, assert_match, count_dispatches, for_each, in_every_variant
 
 X = normal(2, 5, 7, 9)
 TRANSFORMS = [
@@ -161,7 +162,7 @@ FORMS = {
         grid=normal(1, 5, 6, 2, scale=1.5),
     ),
     "grid-3d": Graph(
-        samples(["linear"], ["reflection"]), x=normal(2, 2, 3, 1, 5), grid=normal(2, 2, 3, 2, 3)
+        samples(["linear"], ["reflection"]), x=normal(2, 2, 3, 2, 5), grid=normal(2, 2, 3, 2, 3)
     ),
     "affine-grids": Graph(
         each_of("AffineGrid<align_corners={}>(theta, size)", ["0", "1"]),
@@ -210,6 +211,24 @@ def test_matches(graph: Graph, variant: Variant) -> None:
 @for_each(FORMS)
 def test_forms_match(graph: Graph, variant: Variant) -> None:
     variant.check(graph)
+
+
+@in_one_variant
+@pytest.mark.parametrize("shape", [(2, 2, 1, 5), (2, 2, 3, 1, 5)], ids=["2d", "3d"])
+def test_an_axis_of_one_pixel_reflects_onto_that_pixel(shape, variant: Variant) -> None:
+    # With aligned corners such an axis has no length. ONNX Runtime divides by that length, and then
+    # reads outside its input, so PyTorch is the oracle.
+    rank = len(shape) - 2
+    graph = Graph(
+        samples(["linear"], ["reflection"]), x=normal(*shape), grid=normal(2, *[3] * rank, rank)
+    )
+    x, grid = map(torch.from_numpy, graph.feeds.values())
+    expected = {
+        f"y{aligns}": torch.nn.functional.grid_sample(x, grid, "bilinear", "reflection", aligns > 0)
+        for aligns in (0, 1)
+    }
+    actual = variant.load(without_oracle(graph)).run(graph.feeds)
+    assert_match(actual, {name: y.numpy() for name, y in expected.items()})
 
 
 def test_a_camera_frame_takes_one_kernel_before_the_convolution() -> None:
