@@ -116,10 +116,6 @@ Packing::Packing(DequantizeOp op) : lowBits(lowBitsOf(op.getBits())) {
   }
 }
 
-bool hasPlainCodes(DequantizeOp op) {
-  return !op.getLevels() && !op.getOffsets() && Packing(op).others.empty();
-}
-
 DequantizeOp dequantizationBehind(Value value) {
   return resolveSource(value).getDefiningOp<DequantizeOp>();
 }

@@ -85,8 +85,7 @@ public:
   /// back only to the start.
   void truncate(int64_t rows);
 
-  /// The type that the plan's state of this number has now. A cache has the rows that it holds.
-  HostType getStateType(size_t state);
+  /// Returns the plan's state of this number. A cache has the rows that it holds.
   HostTensor getState(size_t state);
   /// Replaces all states, which are given by name. The caches' lengths follow from the shapes.
   void setState(const std::map<std::string, HostView> &states);

@@ -135,11 +135,6 @@ void Model::truncate(int64_t rows) {
   }
 }
 
-HostType Model::getStateType(size_t state) {
-  auto lock = beginCall();
-  return findType(getPlan(), findState(getPlan(), state), length, otherLengths);
-}
-
 HostTensor Model::getState(size_t state) {
   auto lock = beginCall();
   HostTensor elements(findType(getPlan(), findState(getPlan(), state), length, otherLengths));

@@ -44,9 +44,6 @@ struct Packing {
   Extent words;
 };
 
-/// Whether each value is (code - zero) * scale, with the whole code in one word.
-bool hasPlainCodes(DequantizeOp op);
-
 /// Returns the dequantization that a value is, or is a view of. It is null if there is none.
 DequantizeOp dequantizationBehind(Value value);
 
