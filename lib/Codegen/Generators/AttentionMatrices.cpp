@@ -80,21 +80,15 @@ struct MatrixAttentionGenerator : AttentionKernel {
     storeTile(output, softmax.sum);
   }
 
-  Coordinates rowAt(Index line) const {
-    Coordinates row = corner;
-    row.back() = row.back() + line;
-    return row;
-  }
+  Coordinates rowAt(Index line) const { return rowAfter(corner, line); }
 
   TileLoader loaderOf(Operand operand, const SharedTile &tile) {
-    auto locate = [this, operand](Index block, Index line, Index feature) {
-      if (operand != Operand::Queries)
-        return sourceOf(operand, corner, clampKey(range, block * length + line), feature);
-      Coordinates row = rowAt(line);
-      row.back() = k.clamp(row.back(), attention.queries().bound());
-      return sourceOf(operand, row, k.space.constant(0), feature);
-    };
-    return {group, memory, tile, accessOf(operand), /*defers=*/false, locate};
+    return {group,
+            memory,
+            tile,
+            accessOf(operand),
+            /*defers=*/false,
+            locateTiles(operand, corner, range, length)};
   }
 
   WorkgroupReduce acrossTeam(Combiner combiner) const {

@@ -110,22 +110,16 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     storeTile();
   }
 
-  Coordinates rowAt(Index line) const {
-    Coordinates row = corner;
-    row.back() = row.back() + line;
-    return row;
-  }
+  Coordinates rowAt(Index line) const { return rowAfter(corner, line); }
   Coordinates ownRow(Index line) const { return rowAt(subgroup * height + line); }
 
   TileLoader loaderOf(Operand operand, const SharedTile &tile) {
-    auto locate = [this, operand](Index block, Index line, Index feature) {
-      if (operand != Operand::Queries)
-        return sourceOf(operand, corner, clampKey(range, block * length + line), feature);
-      Coordinates row = rowAt(line);
-      row.back() = k.clamp(row.back(), attention.queries().bound());
-      return sourceOf(operand, row, zero, feature);
-    };
-    return {group, memory, tile, accessOf(operand), /*defers=*/true, locate};
+    return {group,
+            memory,
+            tile,
+            accessOf(operand),
+            /*defers=*/true,
+            locateTiles(operand, corner, range, length)};
   }
 
   /// Loads a fragment for each row of them, from a column of a tile that starts at `top`.

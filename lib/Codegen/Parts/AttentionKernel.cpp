@@ -88,6 +88,22 @@ TileLoader::Source AttentionKernel::sourceOf(Operand operand, ArrayRef<Index> ro
   return {extended(row, {key, feature}), {{feature, attention.keySize()}}};
 }
 
+Coordinates AttentionKernel::rowAfter(Coordinates corner, Index queries) {
+  corner.back() = corner.back() + queries;
+  return corner;
+}
+
+TileLoader::Locate AttentionKernel::locateTiles(Operand operand, const Coordinates &corner,
+                                                const KeyRange &range, int64_t blockSize) {
+  return [this, operand, corner, range, blockSize](Index block, Index line, Index feature) {
+    if (operand != Operand::Queries)
+      return sourceOf(operand, corner, clampKey(range, block * blockSize + line), feature);
+    Coordinates row = rowAfter(corner, line);
+    row.back() = k.clamp(row.back(), attention.queries().bound());
+    return sourceOf(operand, row, k.space.constant(0), feature);
+  };
+}
+
 AttentionKernel::KeyRange AttentionKernel::visibleKeys(ArrayRef<Coordinates> rows) {
   Extent keys = attention.keys();
   if (!causalBound)

@@ -41,6 +41,11 @@ struct AttentionKernel : KernelContext {
   KeyRange visibleKeys(ArrayRef<Coordinates> rows);
   /// Replaces a key past the range by the last one. Its weight is 0, but its value might be NaN.
   Index clampKey(const KeyRange &range, Index key);
+  /// Returns the row that is this many queries after the corner.
+  static Coordinates rowAfter(Coordinates corner, Index queries);
+  /// Locates an operand's tiles: the queries from the corner on, or each block of keys or values.
+  TileLoader::Locate locateTiles(Operand operand, const Coordinates &corner, const KeyRange &range,
+                                 int64_t blockSize);
   /// Leaves out the blocks before the sliding window of a row, which must be the workgroup's first.
   void skipBlocksBefore(ArrayRef<Index> row, int64_t blockSize);
   /// How many of the first `blocks` blocks are this split's.
