@@ -72,6 +72,8 @@ constexpr PassInfo kPipeline[] = {
      onEachKernel<expandMath>},
     {"keep-special-values", "Carry NaN and infinities past drivers that drop them",
      onEachKernel<keepSpecialValues>},
+    {"expand-divisions", "Divide small indices by multiplying and shifting",
+     onEachKernel<expandDivisions>},
     {"split-int64", "Compute on 64-bit integers as pairs of words", onEachKernel<splitInt64>},
     {"hoist-and-merge", "Hoist from loops, and merge equal expressions",
      onEachKernel<hoistAndMerge>},

@@ -69,6 +69,10 @@ constexpr Entry kTable[] = {
     // Seen: if the rounding to fp16 preserves NaN by arithmetic, and not by a select, the kernel's
     // main loop has more instructions on an Adreno 660.
     {Workaround::RoundBySelect, Driver::Turnip, schema::Family::Adreno, 6},
+    // Seen: a division by a constant takes a dozen instructions, however small the dividend is. The
+    // cause is the GPU's 16-bit multiplier, which Qualcomm's driver has to use too.
+    {Workaround::ShortDivisions, Driver::Turnip, schema::Family::Adreno},
+    {Workaround::ShortDivisions, Driver::Qualcomm, schema::Family::Adreno},
     // Seen: a barrier for a subgroup counts as one for the workgroup, so a subgroup that skips it
     // runs ahead of the others. This driver's subgroups run in lockstep, so a memory barrier does.
     {Workaround::NoSubgroupWait, Driver::Lavapipe, schema::Family::Software},

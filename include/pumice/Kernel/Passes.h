@@ -13,6 +13,7 @@ LogicalResult lowerAccesses(func::FuncOp function, const CompileOptions &options
 LogicalResult splitBindings(func::FuncOp function, const CompileOptions &options);
 LogicalResult keepSpecialValues(func::FuncOp function, const CompileOptions &options);
 LogicalResult expandMath(func::FuncOp function, const CompileOptions &options);
+LogicalResult expandDivisions(func::FuncOp function, const CompileOptions &options);
 LogicalResult splitInt64(func::FuncOp function, const CompileOptions &options);
 LogicalResult hoistAndMerge(func::FuncOp function, const CompileOptions &options);
 
