@@ -15,6 +15,8 @@
 #include "Generators.h"
 #include "pumice/Schedule/Analysis/Separable.h"
 
+#include <numeric>
+
 namespace pumice::codegen {
 namespace {
 
@@ -77,7 +79,7 @@ struct TileGenerator : KernelContext {
       firstRow = ownRow = mAxes.empty() ? k.space.constant(0) : corner[mAxes.back()] * tileRows;
       // A partial last tile moves back to overlap its neighbour, so that no read is out of range.
       if (schedule.getPeel())
-        firstRow = k.clamp(ownRow, rowExtents.count().bound() - tileRows + 1);
+        firstRow = moveBack(ownRow);
 
       Vals sums = work.anchor ? reduceTile() : Vals();
       if (split > 1)
@@ -86,6 +88,15 @@ struct TileGenerator : KernelContext {
       Val overflowed = findOverflow(k.space.constant(0), sums);
       k.when(k.mask(tile), [&] { storeTile(sums, overflowed); });
     });
+  }
+
+  /// Clamps a tile's first row. If every tile then starts at a multiple of 4, the simplifier still
+  /// knows that, so an operand that is packed along the rows is loaded in whole vec4s.
+  Index moveBack(Index row) {
+    int64_t last = rowExtents.count().bound() - tileRows;
+    int64_t unit =
+        dotBlockOf(work) && std::gcd(last, tileRows) % kComponents == 0 ? kComponents : 1;
+    return k.clamp(row.floorDiv(unit), last / unit + 1) * unit;
   }
 
   /// Returns the result's coordinates for one vec4 of the tile. The tiles of a band are

@@ -9,7 +9,9 @@
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
+#include "pumice/Graph/IR/AttributeNames.h"
 #include "pumice/Graph/IR/Groups.h"
+#include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Graph/Placement/Placement.h"
 #include "pumice/Target/Preferences.h"
@@ -66,6 +68,20 @@ std::optional<int64_t> byteAxisOf(Value inside) {
 bool isReadByMatMulEpilogue(Value inside) {
   return !inside.getParentBlock()->getOps<MatMulOp>().empty() &&
          llvm::any_of(inside.getUsers(), llvm::IsaPred<MapOp>);
+}
+
+/// If the argument holds the scales of a matmul's rounded activations, returns its axis along M.
+std::optional<int64_t> rowAxisOfScales(BlockArgument argument) {
+  for (MatMulOp op : argument.getOwner()->getOps<MatMulOp>()) {
+    Value scales =
+        op->hasAttr(kBlockDots) ? dequantizationBehind(op.getLhs()).getScales() : Value();
+    if (!scales || resolveSource(scales) != argument)
+      continue;
+    IndexSpace space(op.getContext(), shapeOf(scales));
+    Coordinates axes = axisVariables(op.getContext(), rankOf(scales));
+    return resolveAccess(scales, axes, &space).axisAt(axes.end()[-2]);
+  }
+  return std::nullopt;
 }
 
 class LayoutAssigner {
@@ -126,6 +142,9 @@ private:
         continue;
       BlockArgument inside = reader.getBody()->getArgument(use.getOperandNumber());
       if (std::optional<int64_t> axis = channelAxisOf(inside))
+        return axis;
+      // An iteration needs one scale for each row of its tile, and then fetches four at a time.
+      if (std::optional<int64_t> axis = rowAxisOfScales(inside))
         return axis;
       if (hasColumns && isReadByMatMulEpilogue(inside))
         return rankOf(tensor) - 1;
