@@ -15,8 +15,6 @@
 #include "Generators.h"
 #include "pumice/Schedule/Analysis/Separable.h"
 
-#include <numeric>
-
 namespace pumice::codegen {
 namespace {
 
@@ -90,13 +88,12 @@ struct TileGenerator : KernelContext {
     });
   }
 
-  /// Clamps a tile's first row. If every tile then starts at a multiple of 4, the simplifier still
-  /// knows that, so an operand that is packed along the rows is loaded in whole vec4s.
+  /// Clamps a tile's first row. The scales of rounded activations are packed along the rows, so
+  /// such a tile keeps to whole vec4s of them, even if it then ends a little past the last row.
   Index moveBack(Index row) {
-    int64_t last = rowExtents.count().bound() - tileRows;
-    int64_t unit =
-        dotBlockOf(work) && std::gcd(last, tileRows) % kComponents == 0 ? kComponents : 1;
-    return k.clamp(row.floorDiv(unit), last / unit + 1) * unit;
+    int64_t unit = dotBlockOf(work) && tileRows % kComponents == 0 ? kComponents : 1;
+    int64_t starts = ceilDiv(rowExtents.count().bound() - tileRows, unit) + 1;
+    return k.clamp(row.floorDiv(unit), starts) * unit;
   }
 
   /// Returns the result's coordinates for one vec4 of the tile. The tiles of a band are

@@ -151,8 +151,12 @@ private:
   SmallVector<Tiles> listCandidates() const {
     if (depthwise)
       return listSeparable();
-    if (int64_t block = dotBlockOf(work))
-      return withSplits(hasFewRegisters(phone) ? kShortTile : phone.tallTiles, block, false);
+    if (int64_t block = dotBlockOf(work)) {
+      // The scales of four rows share a texel.
+      SmallVector<TileSize> tiles = llvm::filter_to_vector(
+          phone.tallTiles, [](TileSize tile) { return tile.rows % kComponents == 0; });
+      return withSplits(hasFewRegisters(phone) ? kShortTile : ArrayRef(tiles), block, false);
+    }
     if (!hasFewRegisters(phone) && unpacksWeights(work)) {
       bool isPlain = readsRowsAlike(work);
       auto isTooTall = [&](TileSize tile) { return !isPlain && tile.rows > kMaxUnlikeRows; };
