@@ -197,7 +197,8 @@ class _Walk:
         shape = [self.evaluate(each) for each in tensor.numbers(8)] or list(tensor.numbers(7))
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         padding = [0] * (_MAX_RANK - len(shape))
-        return (*shape, *padding, *strides, *padding, math.prod(shape), len(shape))
+        words = *shape, *padding, *strides, *padding, math.prod(shape), len(shape)
+        return tuple(word % 2**32 for word in words)
 
     def launch(self, dispatch: Table) -> Launch:
         grid = dispatch.number(2), dispatch.number(3), dispatch.number(4)
