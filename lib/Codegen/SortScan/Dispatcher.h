@@ -79,7 +79,10 @@ private:
 
 // Each of these expands one op into dispatches and graph ops.
 
-Tensor expandScan(Dispatcher &dispatcher, Function combiner, Tensor input);
+/// With `wantsLast`, the input must be one row. A second result is then the first one's last
+/// element, or 0 if there is none.
+SmallVector<Tensor> expandScan(Dispatcher &dispatcher, Function combiner, Tensor input,
+                               bool wantsLast = false);
 Tensor expandCombine(Dispatcher &dispatcher, graph::Builder &g, CombineOp op);
 Sorted expandSort(Dispatcher &dispatcher, Tensor keys, const Extent &count);
 Tensor expandSearch(Dispatcher &dispatcher, Tensor ascending, const Extent &count);

@@ -26,11 +26,11 @@ public:
       : dispatcher(dispatcher), g(input.getBuilder()), combiner(combiner), input(input),
         rows(input.extent(0)), length(input.extent(1)), width(input.extent(2)) {}
 
-  Tensor run() const {
+  SmallVector<Tensor> run(bool wantsLast) const {
     if (length.bound() <= ((rows * width).range().min >= kManyRows ? kLongestBlock : kBlock))
-      return scanBlocks(length.bound(), {});
+      return scanBlocks(length.bound(), {}, wantsLast);
     Extent whole = floorDiv(length, kBlock);
-    return scanBlocks(kBlock, expandScan(dispatcher, combiner, totalBlocks(whole)));
+    return scanBlocks(kBlock, expandScan(dispatcher, combiner, totalBlocks(whole))[0], wantsLast);
   }
 
 private:
@@ -68,15 +68,22 @@ private:
 
   /// Scans each block. `totals` holds the scanned block totals, or is null if a row is a single
   /// block.
-  Tensor scanBlocks(int64_t block, Value totals) const {
-    Launch pass = launch("scan", totals ? ceilDiv(length, block) : 1, block, input.getType());
+  SmallVector<Tensor> scanBlocks(int64_t block, Value totals, bool wantsLast) const {
+    // Even an empty row needs a thread to store its last result.
+    Extent blocks = totals ? max(ceilDiv(length, block), wantsLast ? 1 : 0) : 1;
+    Launch pass = launch("scan", blocks, block, input.getType());
     if (totals)
       pass.inputs.push_back(totals);
+    if (wantsLast)
+      pass.results.push_back(tensorType({}, input.element()));
     return dispatcher.run(g, pass, [&](const Thread &t) {
       Val before = totals ? t.inputs.back().load({t.at[0], t.at[1] - 1, t.at[2]}) : Val();
-      fold(t, block, before,
-           [&](Val i, Val sum) { t.results[0].store({t.at[0], i, t.at[2]}, sum); });
-    })[0];
+      Val last = fold(t, block, before,
+                      [&](Val i, Val sum) { t.results[0].store({t.at[0], i, t.at[2]}, sum); });
+      if (wantsLast)
+        t.k.when(lessEqual(t.sizes[0], (t.at[1] + 1) * t.sizes[1]),
+                 [&] { t.results[1].store({}, select(less(0, t.sizes[0]), last, 0)); });
+    });
   }
 
   Dispatcher &dispatcher;
@@ -88,8 +95,9 @@ private:
 
 } // namespace
 
-Tensor expandScan(Dispatcher &dispatcher, Function combiner, Tensor input) {
-  return Scan(dispatcher, combiner, input).run();
+SmallVector<Tensor> expandScan(Dispatcher &dispatcher, Function combiner, Tensor input,
+                               bool wantsLast) {
+  return Scan(dispatcher, combiner, input).run(wantsLast);
 }
 
 } // namespace pumice::sort_scan

@@ -59,7 +59,7 @@ public:
                                      : g.wrap(g.loop(ceilDiv(length, block), {}, limits, step)[0]);
     Tensor stays = lessEqual(0.0, limits);
     Tensor ones = g.reshape(g.cast(stays, g.i32), {rows, length, 1});
-    Tensor numbers = g.reshape(expandScan(dispatcher, Function::Add, ones), {rows, length});
+    Tensor numbers = g.reshape(expandScan(dispatcher, Function::Add, ones)[0], {rows, length});
     return min(stays, lessEqual(numbers, most));
   }
 

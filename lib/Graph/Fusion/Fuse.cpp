@@ -132,14 +132,16 @@ bool rereadsLittle(Operation *anchor) {
 }
 
 /// Whether recomputing an element costs less than storing it. A cast from 8 bits counts, because
-/// its input is a quarter of its size.
+/// its input is a quarter of its size, and so does one that widens positions to ONNX's int64.
 bool isCheap(Operation *op) {
   if (isView(op) || isa<DequantizeOp>(op) || packsBytes(op->getResult(0)) ||
       followsFromPosition(op->getResult(0), /*steps=*/3))
     return true;
   auto cast = dyn_cast<MapOp>(op);
-  return cast && cast.getFunction() == Function::Cast &&
-         elementTypeOf(cast.getOperand(0)).isInteger(8) && !elementTypeOf(cast).isInteger(8);
+  if (!cast || cast.getFunction() != Function::Cast)
+    return false;
+  Type from = elementTypeOf(cast.getOperand(0)), to = elementTypeOf(cast);
+  return from.isInteger(8) ? !to.isInteger(8) : from.isInteger(32) && to.isInteger(64);
 }
 
 bool widensFloats(Operation *op) {
