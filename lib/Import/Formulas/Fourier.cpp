@@ -1,5 +1,7 @@
 #include "Fourier.h"
 
+#include "Elements.h"
+
 #include <complex>
 #include <numbers>
 
@@ -49,7 +51,7 @@ Tensor multiply(Tensor a, Tensor b) {
   return a * part(0) + g.slice(a, a.rank() - 1, 1, 2, -1) * (part(1) * signs);
 }
 
-Tensor padTo(Tensor x, int64_t samples, const Extent &parts) {
+Tensor padTo(Tensor x, const Extent &samples, const Extent &parts) {
   graph::Builder &g = x.getBuilder();
   return g.view(x, {x.extent(0), samples, parts}, g.axes(3), graph::scalarAttr(g.f32, 0));
 }
@@ -123,12 +125,20 @@ Tensor byCooleyTukey(Tensor x, const FourierTransform &transform, int64_t rows) 
   return g.slice(g.reshape(y, {batch, bins * rows, 2}), 1, 0, transform.bins);
 }
 
-/// Applies Bluestein's algorithm, for prime lengths. Since 2jk = j^2 + k^2 - (k - j)^2, any
-/// transform is a convolution with a chirp, which transforms of a power-of-two length can compute.
-Tensor byBluestein(Tensor x, const FourierTransform &transform) {
-  graph::Builder &g = x.getBuilder();
-  int64_t length = transform.length;
-  auto padded = static_cast<int64_t>(llvm::PowerOf2Ceil(2 * length - 1));
+/// The tables of Bluestein's algorithm, with chirp(i) = twiddle(i^2, 2 * length).
+struct Chirps {
+  /// The chirp at each sample and at each bin.
+  Tensor samples, bins;
+  /// Its conjugate at each distance below the length, from either end of the padded signal.
+  Tensor response;
+};
+
+int64_t paddedLength(int64_t length) {
+  return static_cast<int64_t>(llvm::PowerOf2Ceil(2 * length - 1));
+}
+
+Chirps tabulateChirps(graph::Builder &g, const FourierTransform &transform) {
+  int64_t length = transform.length, padded = paddedLength(length);
   auto chirp = [&](int64_t i) { return twiddle(i * i, 2 * length, transform.isInverse); };
   auto chirps = [&](int64_t count) {
     return tabulate(g, count, 1, [&](int64_t i, int64_t) { return chirp(i); });
@@ -137,9 +147,38 @@ Tensor byBluestein(Tensor x, const FourierTransform &transform) {
     int64_t distance = std::min(i, padded - i);
     return distance < length ? std::conj(chirp(distance)) / static_cast<double>(padded) : Complex();
   });
-  Tensor y = fourier(multiply(padTo(x, length, 2), chirps(length)), {padded, padded});
-  y = multiply(y, fourier(g.reshape(response, {1, padded, 2}), {padded, padded}));
-  return multiply(fourier(y, {padded, transform.bins, /*isInverse=*/true}), chirps(transform.bins));
+  return {chirps(length), chirps(transform.bins), response};
+}
+
+/// Has each run compute the tables. The phases are reduced in integers, where that is exact.
+Chirps computeChirps(graph::Builder &g, const Extent &length, const Extent &bins, bool isInverse) {
+  int64_t padded = paddedLength(length.bound());
+  Tensor count = g.integer(length);
+  auto column = [&](const Extent &rows) { return g.index({rows, 1}, g.axes(1)[0], g.i64); };
+  auto chirp = [&](Tensor i, bool isConjugate) {
+    Tensor phase = g.cast(remainder(i * i, count * 2.0) - count, g.f32);
+    Tensor angle = phase / g.cast(count, g.f32) * std::numbers::pi;
+    // The angle is half a turn short, which negates both parts.
+    Tensor sine = g.map(Function::Sin, angle);
+    return g.concat({-g.map(Function::Cos, angle), isInverse == isConjugate ? sine : -sine}, 1);
+  };
+  Tensor distance = min(column(padded), static_cast<double>(padded) - column(padded));
+  return {chirp(column(length), false), chirp(column(bins), false),
+          select(less(distance, count), chirp(distance, true) / static_cast<double>(padded), 0.0)};
+}
+
+/// Applies Bluestein's algorithm, for lengths that are prime or vary. Since
+/// 2jk = j^2 + k^2 - (k - j)^2, any transform is a convolution with a chirp, which transforms of a
+/// power-of-two length can compute.
+Tensor byBluestein(Tensor x, const Chirps &chirps) {
+  graph::Builder &g = x.getBuilder();
+  int64_t padded = chirps.response.extent(0).bound();
+  Extent bins = chirps.bins.extent(0);
+  Tensor y = multiply(padTo(x, chirps.samples.extent(0), 2), chirps.samples);
+  y = multiply(fourier(y, {padded, padded}),
+               fourier(g.reshape(chirps.response, {1, padded, 2}), {padded, padded}));
+  y = fourier(y, {padded, bins.bound(), /*isInverse=*/true});
+  return multiply(g.slice(y, 1, 0, bins), chirps.bins);
 }
 
 } // namespace
@@ -159,7 +198,14 @@ Tensor fourier(Tensor x, const FourierTransform &transform) {
   auto rows = static_cast<int64_t>(std::sqrt(transform.length));
   while (transform.length % rows != 0)
     --rows;
-  return rows > 1 ? byCooleyTukey(x, transform, rows) : byBluestein(x, transform);
+  return rows > 1 ? byCooleyTukey(x, transform, rows)
+                  : byBluestein(x, tabulateChirps(x.getBuilder(), transform));
+}
+
+Tensor fourier(Tensor x, const Extent &length, const Extent &bins, bool isInverse) {
+  if (length.isFixed())
+    return fourier(x, {length.bound(), bins.bound(), isInverse});
+  return byBluestein(x, computeChirps(x.getBuilder(), length, bins, isInverse));
 }
 
 } // namespace pumice::onnx

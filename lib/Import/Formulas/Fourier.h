@@ -19,6 +19,9 @@ struct FourierTransform {
 /// optionally an imaginary one. It is padded with zeros or truncated to the transform's length.
 Tensor fourier(Tensor x, const FourierTransform &transform);
 
+/// The same for a length that may vary. Such a transform always does the work of the longest.
+Tensor fourier(Tensor x, const Extent &length, const Extent &bins, bool isInverse);
+
 } // namespace pumice::onnx
 
 #endif // PUMICE_LIB_IMPORT_FORMULAS_FOURIER_H

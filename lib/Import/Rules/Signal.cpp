@@ -16,13 +16,13 @@ namespace {
 /// sample.
 constexpr int64_t kMaxLength = 1 << 22;
 
-int64_t transformLength(const Extent &extent) {
-  int64_t length = fixed(extent, "a transform's length");
-  if (length < 1)
-    refuse("the transform's length is " + Twine(length));
-  if (length > kMaxLength)
+Extent checkLength(const Node &n, const Extent &length) {
+  if (length.bound() < 1)
+    refuse("the transform's length is " + Twine(length.bound()));
+  if (length.bound() > kMaxLength)
     unsupported("of more than " + Twine(kMaxLength) + " samples");
-  return length;
+  n.g.require(isLess(0, length), "the transform's length must be positive");
+  return max(length, 0);
 }
 
 /// Returns the signal in f32. Its last axis holds a real part, and optionally an imaginary one.
@@ -34,12 +34,13 @@ Tensor readSignal(const Node &n, Tensor x) {
 }
 
 /// Returns the real signal for a one-sided spectrum. Each bin that has a mirror image counts twice.
-Tensor fromHalfSpectrum(Tensor x, int64_t length) {
+Tensor fromHalfSpectrum(Tensor x, const Extent &length) {
   graph::Builder &g = x.getBuilder();
-  int64_t bins = length / 2 + 1;
+  Extent bins = floorDiv(length, 2) + 1;
   x = g.view(x, {x.extent(0), bins, x.extent(2)}, g.axes(3), graph::scalarAttr(g.f32, 0));
-  Tensor isAlone = equal(g.index({bins, 1}, g.axes(1)[0] * 2 % length, g.i32), 0.0);
-  return sliceAt(fourier(select(isAlone, x, x * 2.0), {length, length, /*isInverse=*/true}), 2, 0);
+  Tensor twice = g.index({bins, 1}, g.axes(1)[0] * 2, g.i32);
+  Tensor isAlone = max(equal(twice, 0.0), equal(twice, sizeAs(g, length, g.i32)));
+  return sliceAt(fourier(select(isAlone, x, x * 2.0), length, length, /*isInverse=*/true), 2, 0);
 }
 
 /// Lets Atan recognize the phases of this result.
@@ -58,16 +59,16 @@ Tensor dft(const Node &n) {
     refuse("its axis is that of the real and imaginary parts");
   bool isInverse = n.flag("inverse"), isHalf = n.flag("onesided");
   Extent natural = isInverse && isHalf ? (x.extent(axis) - 1) * 2 : x.extent(axis);
-  int64_t length = transformLength(n.hasInput(1) ? n.sizeInput(1) : natural);
+  Extent length = checkLength(n, n.hasInput(1) ? n.sizeInput(1) : natural);
 
   x = swapAxes(x, axis, rank - 2);
   Extents batch = x.extents().part(0, rank - 2);
   x = n.g.reshape(x, {batch.count(), x.extent(-2), x.extent(-1)});
   Tensor y = isInverse && isHalf
                  ? fromHalfSpectrum(x, length)
-                 : fourier(x, {length, isHalf ? length / 2 + 1 : length, isInverse});
+                 : fourier(x, length, isHalf ? floorDiv(length, 2) + 1 : length, isInverse);
   if (isInverse)
-    y = y / static_cast<double>(length);
+    y = y / sizeAs(n.g, length, n.g.f32);
   y = n.g.reshape(n.g.cast(y, n[0].element()), joined(batch, y.extents().part(1)));
   return noteSpectrum(n, swapAxes(y, axis, rank - 2));
 }
@@ -78,7 +79,8 @@ Tensor stft(const Node &n) {
       n[0].rank() == 2 ? n.g.reshape(n[0], joined(n[0].extents(), {1})) : n.inputOfRank(0, 3);
   x = readSignal(n, x);
   Extent step = n.sizeInput(1), whole = n.hasInput(2) ? n.inputOfRank(2, 1).extent(0) : x.extent(1);
-  int64_t length = transformLength(n.hasInput(3) ? n.sizeInput(3) : whole);
+  int64_t length =
+      fixed(checkLength(n, n.hasInput(3) ? n.sizeInput(3) : whole), "a frame's length");
   n.g.require(isLess(0, step), "its step must be positive");
   graph::checkExtents({step});
   n.g.require(isLess(length - 1, x.extent(1)), "the signal is shorter than a frame");

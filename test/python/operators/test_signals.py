@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import pumice
 from forms import check_refused, check_sizes, each_of, in_one_variant, without_oracle
-from graphs import Graph, exactly, normal
+from graphs import Graph, exactly, normal, parse
 from matching import Variant, assert_match, for_each, in_every_variant
 
 SIGNALS = {
@@ -64,6 +65,18 @@ def test_a_complex_transform_with_a_large_prime_factor_matches_numpy() -> None:
     graph = Graph("y = DFT(x)", x=normal(2, 2 * 521, 2))
     y = np.fft.fft(graph.feeds["x"].view(np.complex64), axis=1).view(np.float32)
     assert_match(Variant("llvm").load(without_oracle(graph)).run(graph.feeds), {"y": y})
+
+
+def test_a_transform_may_vary_in_length() -> None:
+    model = parse("""main(float[2,N,1] x) => (float[2,M,2] half, float[2,N,2] all, float[2,L,1] back) {
+        half = DFT<onesided=1>(x)  all = DFT<inverse=1>(x)  back = DFT<onesided=1, inverse=1>(half) }""")
+    loaded = Variant().load(model, shapes={"N": pumice.Dim("N", min=2, max=600)})
+    for length in 600, 2, 7, 128, 331:
+        x = normal(2, length)(np.random.default_rng(length))
+        half = np.fft.rfft(x)
+        results = {"half": half, "all": np.fft.ifft(x), "back": np.fft.irfft(half)}
+        expected = {name: y[..., np.newaxis].view(np.float32) for name, y in results.items()}
+        assert_match(loaded.run({"x": x[..., np.newaxis]}), expected)
 
 
 def test_a_signal_may_vary_in_length() -> None:
