@@ -76,6 +76,11 @@ def make_cache(config: Any, states: Mapping[str, Tensor], prefix: str, is_int8: 
         layer.is_int8 = is_int8
         start = f"{prefix}_{number}_"
         _fill(layer, {n.removeprefix(start): x for n, x in states.items() if n.startswith(start)})
+    # A recurrent layer's own count of tokens is not among the states.
+    if rows := [layer for layer in cache.layers if isinstance(layer, _Rows)]:
+        for layer in cache.layers:
+            if not isinstance(layer, _Rows):
+                layer.get_seq_length = rows[0].get_seq_length
     return cache
 
 
@@ -87,8 +92,10 @@ def _fill(layer: Any, states: Tensors) -> None:
         # Layers write to these in place.
         getattr(layer, f"{kind}_states")[number] = states[name].clone()
         getattr(layer, f"is_{kind}_states_initialized")[number] = True
-        # A state of zeros stands for none. With record_past, one token takes the way of several.
-        layer.has_previous_state[number] = layer.record_past = True
+        # A state of zeros stands for none. While the past is recorded, one token takes the way of
+        # several.
+        layer.has_previous_state[number] = True
+        stock.LinearAttentionLayer.activate_past_recording(layer)
         if kind == "conv":
             layer.conv_kernel_size[number] = states[name].shape[-1]
 

@@ -61,7 +61,8 @@ class Step(torch.nn.Module):
                 arguments[prefix + name] = inputs[port]
         if "logits_to_keep" in parameters:
             arguments["logits_to_keep"] = 1
-        for name in "past_key_values", "cache_params":
+        # The parameter's name depends on the model, and on the version of Transformers.
+        for name in "cache", "past_key_values", "cache_params":
             if name in parameters:
                 return self.network(**arguments, **{name: cache}).logits[0, -1], cache
         raise UnsupportedError("it takes no cache")
