@@ -1,6 +1,8 @@
 """Operators that PyTorch's exporter gets wrong give what eager PyTorch gives, or are refused."""
 
+import itertools
 import math
+import operator
 import re
 
 import numpy as np
@@ -38,6 +40,20 @@ def test_searchsorted():
 
     edges = torch.tensor([[0.0, 1, 1, 3], [-inf, 2, 2, 5]])
     check(function, (edges, torch.tensor([[1, -2, nan, 3.5, 0], [2, inf, -inf, 5, 4]])))
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint8, torch.float32], ids=str)
+def test_a_number_on_either_side_of_an_operator(dtype):
+    names = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "eq"
+
+    def function(x):
+        results = {"alpha": torch.rsub(x, 1.5, alpha=2)}
+        for name, (place, number) in itertools.product(names, enumerate([3, 2.5])):
+            results[f"{name}_left_{place}"] = getattr(operator, name)(number, x)
+            results[f"{name}_right_{place}"] = getattr(operator, name)(x, number)
+        return results
+
+    check(function, (torch.tensor([1, 2, 3, 5], dtype=dtype),))
 
 
 def test_logarithms_and_exponentials_keep_their_digits():

@@ -35,6 +35,16 @@ def _promote(a: Any, b: Any) -> tuple[Tensor, Tensor]:
     return a, b
 
 
+@decomposes(aten.rsub.Scalar)
+def _subtract_from_number(x: Tensor, number: Any, alpha: Any = 1) -> Tensor:
+    """The exporter cannot promote a subtraction that starts with a number, as in `1.0 - mask`."""
+    _, dtype = elementwise_dtypes(
+        x, number, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
+    )
+    x = x.to(dtype)
+    return -(x if alpha == 1 else x * alpha) + number
+
+
 def _has_wrong_sign(rest: Tensor, divisor: Tensor) -> Tensor:
     """Whether truncation has left a remainder whose sign is not the divisor's."""
     return torch.where(divisor < 0, rest > 0, rest < 0)
