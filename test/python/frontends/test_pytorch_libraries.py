@@ -177,6 +177,44 @@ def test_python_may_read_an_input_that_values_fixes() -> None:
     assert_match(model.run({"x": x}), {"output": Grids()(x, grids).numpy()})
 
 
+class Frames(nn.Module):
+    """Pads to whole frames as audio codecs do, with its settings in buffers."""
+
+    def __init__(self, counts: bool = False) -> None:
+        super().__init__()
+        self.stride, self.lead = nn.Buffer(torch.tensor(4)), nn.Buffer(torch.tensor(2))
+        self.counts = counts
+
+    def forward(self, x: Tensor) -> Tensor:
+        rest = -(self.lead + len(x)) % self.stride
+        frames = nn.functional.pad(x, (self.lead, rest)).view(-1, self.stride)
+        if self.counts:
+            self.lead = self.lead + 1
+        return frames.sum(1) if len(frames) > self.lead else frames[0]
+
+
+def test_python_may_read_a_small_buffer() -> None:
+    x = torch.arange(9.0)
+    model = Variant("llvm").load(Frames(), example_inputs=(x,))
+    assert_match(model.run({"x": x}), {"output": Frames()(x).numpy()})
+
+
+@pytest.mark.parametrize("state", [None, "auto"])
+def test_python_may_not_read_a_buffer_that_changes(state) -> None:
+    with pytest.raises(pumice.UnsupportedError, match=r"changes its buffers|tensor's elements"):
+        pumice.compile(Frames(counts=True), example_inputs=(torch.ones(5),), state=state)
+
+
+def test_constants_among_the_results_are_left_out() -> None:
+    class Sized(nn.Module):
+        def forward(self, x: Tensor):
+            return x.shape[0], x + 1, None, {"scale": 0.5, "kind": "sum", "y": x.sum()}
+
+    x = torch.arange(3.0)
+    outputs = Variant("llvm").load(Sized(), example_inputs=(x,)).run({"x": x})
+    assert_match(outputs, {"output_1": (x + 1).numpy(), "output_3_y": x.sum().numpy()})
+
+
 @pytest.mark.full
 def test_a_vision_language_model_that_loops_over_its_grid() -> None:
     sizes = {"hidden_size": 24, "intermediate_size": 16}

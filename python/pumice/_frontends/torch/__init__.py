@@ -32,7 +32,7 @@ def to_onnx(
     from .buffers import refuse_buffers
     from .exporting import export
 
-    exported, shapes = export(model, example_inputs, shapes, values)
+    exported, shapes = export(model, example_inputs, shapes, values, has_state)
     if not has_state:
         refuse_buffers(exported.graph)
     return exported, shapes

@@ -36,7 +36,7 @@ def expose_buffers(graph: onnx.GraphProto, names: list[str]) -> None:
     """Turns their initializers into inputs. A state starts as zeros, so they must too."""
     tensors = [tensor for tensor in graph.initializer if tensor.name in names]
     if filled := [tensor.name for tensor in tensors if onnx.numpy_helper.to_array(tensor).any()]:
-        raise _refusal(
+        raise changing_buffers(
             filled, "start those as zeros, and keep them on the device with state='auto'"
         )
     for tensor in tensors:
@@ -48,10 +48,10 @@ def expose_buffers(graph: onnx.GraphProto, names: list[str]) -> None:
 
 def refuse_buffers(graph: onnx.GraphProto) -> None:
     if names := [v.name.removeprefix("past_") for v in graph.input if v.doc_string == _MARK]:
-        raise _refusal(names, "keep those on the device with state='auto'")
+        raise changing_buffers(names, "keep those on the device with state='auto'")
 
 
-def _refusal(names: list[str], advice: str) -> UnsupportedError:
+def changing_buffers(names: list[str], advice: str) -> UnsupportedError:
     return UnsupportedError(
         f"the model changes its buffers as it runs: {quoted(names)}\n  call its eval(), or {advice}"
     )

@@ -32,6 +32,7 @@ def convert(program: ExportedProgram) -> onnx.ModelProto:
     with exporter("convert the model to ONNX"):
         decomposed = decompose(program)
         _refuse_changes(decomposed)
+        _drop_constant_results(decomposed)
         buffers = return_buffers(decomposed)
         model = translate(decomposed)
     expose_buffers(model.graph, buffers)
@@ -104,6 +105,14 @@ def _refuse_changes(program: ExportedProgram) -> None:
             f"the model changes its parameters as it runs: {quoted(changed)}\n"
             "  call its eval(), or pass what changes as an input and return the new value"
         )
+
+
+def _drop_constant_results(program: ExportedProgram) -> None:
+    """A number, a string or None in `forward`'s result is no output."""
+    specs, output = program.graph_signature.output_specs, program.graph.output_node()
+    pairs = zip(specs, output.args[0], strict=True)
+    kept = [(spec, node) for spec, node in pairs if not isinstance(spec.arg, ConstantArgument)]
+    specs[:], output.args = [spec for spec, _ in kept], (tuple(node for _, node in kept),)
 
 
 def _output_names(program: ExportedProgram) -> list[str]:

@@ -10,10 +10,12 @@ from typing import Any
 import onnx
 import torch
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from ..._errors import BadInputError, UnsupportedError
 from ..._options import Shapes
 from .archive import read_program
+from .buffers import changing_buffers
 from .composites import replacing_composites
 from .converting import exporter
 from .dimensions import Examples, bound_dimensions, settle
@@ -26,21 +28,41 @@ from .sizes.programs import convert_checked
 from .sizes.space import Space
 from .sizes.watching import Watch
 
+_Buffers = Mapping[str, torch.Tensor]
+# Python code reads settings, such as a stride or a flag. A larger buffer is a weight.
+_MOST_KNOWN_ELEMENTS = 1024
+
 
 def export(
-    model: Any, example_inputs: Any, shapes: Shapes, values: Any
+    model: Any, example_inputs: Any, shapes: Shapes, values: Any, has_state: bool
 ) -> tuple[onnx.ModelProto, Shapes]:
     if isinstance(model, torch.nn.Module):
         # The module itself, if torch.compile has wrapped it.
         module = _with_hooks(getattr(model, "_orig_mod", model))
         examples = Examples(bind_examples(module, example_inputs), shapes, values)
-        space = Space(examples.dims, examples.sizes)
         with evaluating(module), adapting_libraries(module), replacing_composites():
-            return cover(partial(_trace, module, examples), space, examples.axes), examples.shapes
+            return _export_module(module, examples, has_state), examples.shapes
     program = model if isinstance(model, ExportedProgram) else read_program(Path(model))
     axes, bounds = bound_dimensions(program, shapes)
     with replacing_composites():
         return convert_checked(program, axes, bounds), {**bounds, **settle(shapes)}
+
+
+def _export_module(module: torch.nn.Module, examples: Examples, has_state: bool) -> onnx.ModelProto:
+    """If the module's Python code needs a tensor's elements, a second attempt lets it read those
+    that no input decides. That traces more slowly, and is wrong for a buffer that is state."""
+
+    def attempt(buffers: _Buffers | None) -> onnx.ModelProto:
+        space = Space(examples.dims, examples.sizes)
+        return cover(partial(_trace, module, examples, buffers), space, examples.axes)
+
+    try:
+        return attempt(None)
+    except UnsupportedError as error:
+        if not isinstance(error.__cause__, GuardOnDataDependentSymNode):
+            raise
+    small = {name: x for name, x in module.named_buffers() if x.numel() <= _MOST_KNOWN_ELEMENTS}
+    return attempt({} if has_state else small)
 
 
 def _with_hooks(module: torch.nn.Module) -> torch.nn.Module:
@@ -73,10 +95,13 @@ def bind_examples(module: torch.nn.Module, example_inputs: Any) -> inspect.Bound
         ) from None
 
 
-def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
+def _trace(
+    module: torch.nn.Module, examples: Examples, buffers: _Buffers | None, trace: Trace
+) -> None:
     """Exports the module. Hooks limit the watch to its call, and so leave out PyTorch's setup."""
     args, kwargs, dimensions = examples.resize(trace.example)
     watching, depth = ExitStack(), 0
+    traced: dict[str, torch.Tensor] = {}
 
     def start(_: Any, args: Any, kwargs: Any) -> None:
         nonlocal depth
@@ -88,7 +113,10 @@ def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
             watch = Watch(trace.symbols, trace.example)
             watching.callback(lambda: trace.assumptions.extend(watch.assumptions))
             watching.enter_context(watch.module())
-            if known := examples.known_values(args, kwargs):
+            known = examples.known_values(args, kwargs)
+            traced.update({name: module.get_buffer(name) for name in buffers or ()})
+            known += [(traced[name], x) for name, x in (buffers or {}).items()]
+            if known or buffers is not None:
                 watching.enter_context(following_values(known))
             watching.enter_context(tracing_packed_sequences(module))
 
@@ -97,6 +125,9 @@ def _trace(module: torch.nn.Module, examples: Examples, trace: Trace) -> None:
         depth -= 1
         if depth == 0:
             watching.close()
+            # PyTorch overlooks a buffer that is replaced by a constant.
+            if changed := [name for name, x in traced.items() if module.get_buffer(name) is not x]:
+                raise changing_buffers(changed, "return their next values")
 
     with (
         exporter("export the module"),

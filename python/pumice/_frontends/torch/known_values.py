@@ -1,4 +1,4 @@
-"""Lets a module's Python code read the inputs that `values=` fixes, and what follows from them.
+"""Lets a module's Python code read fixed inputs and buffers, and what follows from them.
 
 A traced tensor has no elements, so `for t, h, w in grid.tolist()` cannot be traced. Here each
 tensor whose elements are known has a real twin. A call on such tensors alone runs on the twins:
@@ -33,7 +33,7 @@ _MOST_ELEMENTS = 1 << 20
 
 @contextmanager
 def following_values(inputs: list[tuple[Tensor, Tensor]]) -> Iterator[None]:
-    """Takes traced inputs, each with its value."""
+    """Takes traced tensors, each with its value."""
     with _KnownValues(inputs), patch.object(FakeTensor, "tolist", _to_list):
         yield
 
@@ -67,8 +67,13 @@ class _KnownValues(TorchFunctionMode):  # type: ignore[misc]
         leaves: list[Any] = []
         map_aggregate((args, kwargs), leaves.append)
         if not all(map(self._is_known, leaves)):
-            if getattr(func, "__name__", "") in ("__getitem__", "__setitem__"):
+            name = getattr(func, "__name__", "")
+            if name in ("__getitem__", "__setitem__"):
                 args = args[0], self._settle_index(args[1]), *args[2:]
+            elif not name.endswith("_"):
+                # A call may return a view of its first tensor, which must remain that tensor.
+                kept = 1 if args and isinstance(args[0], Tensor) else 0
+                args = *args[:kept], *pytree.tree_map_only(Tensor, self._settle_size, args[kept:])
             return func(*args, **kwargs)
         twins = [self._twins[x][0] for x in _tensors_in(leaves)]
         if not twins:
@@ -113,6 +118,11 @@ class _KnownValues(TorchFunctionMode):  # type: ignore[misc]
                 positions = mask.nonzero(as_tuple=True) if is_mask else ()
             parts += map(_as_constant, positions) if is_mask else [part]
         return tuple(parts)
+
+    def _settle_size(self, x: Tensor) -> Any:
+        """Turns a known integer into a constant, which PyTorch can read as a size."""
+        is_size = x.dim() == 0 and not x.is_floating_point() and self._is_known(x)
+        return _as_constant(self._twins[x][0]) if is_size else x
 
     def _is_known(self, x: Any) -> bool:
         if not isinstance(x, Tensor):

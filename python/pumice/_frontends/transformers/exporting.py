@@ -168,7 +168,7 @@ class _Exporter:
         # PyTorch names a tensor in a dict after the parameter and the key.
         prefix = "inputs_"
         general = {prefix + name: [*map(_general, shape)] for name, shape in shapes.items()}
-        traced, _ = export(module, (examples,), general, None)
+        traced, _ = export(module, (examples,), general, None, has_state=True)
         refuse_buffers(traced.graph)
         rename_tensors(traced.graph, lambda name: name.removeprefix(prefix))
         # Options and profiles name a node by its path in the network, without our wrapper.
