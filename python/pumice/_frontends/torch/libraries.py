@@ -22,11 +22,15 @@ def adapting_libraries(module: torch.nn.Module) -> Iterator[None]:
     with ExitStack() as changes:
         if caches := sys.modules.get("transformers.cache_utils"):
 
+            def is_cache(leaf: Any) -> bool:
+                # Those of a few models, such as Reformer and xLSTM, have no base class.
+                return isinstance(leaf, caches.Cache) or type(leaf).__name__.endswith("Cache")
+
             def drop_caches(_module: Any, _args: Any, result: Any) -> Any:
                 """A model returns its cache object by default, and only tensors can be outputs."""
-                if not any(isinstance(leaf, caches.Cache) for leaf in pytree.tree_leaves(result)):
+                if not any(map(is_cache, pytree.tree_leaves(result))):
                     return result
-                return pytree.tree_map(lambda x: None if isinstance(x, caches.Cache) else x, result)
+                return pytree.tree_map(lambda x: None if is_cache(x) else x, result)
 
             changes.enter_context(module.register_forward_hook(drop_caches))
 
