@@ -69,6 +69,9 @@ def make_cache(config: Any, states: Mapping[str, Tensor], prefix: str, is_int8: 
     """A cache with those of the states that have the prefix. Without any, it is a new one."""
     cache = stock.DynamicCache(config=config)
     for number, usual in enumerate(cache.layers):
+        # A layer without attention, or one that reads another's cache, holds nothing.
+        if type(usual).__name__ == "DummyLayer":
+            continue
         if type(usual) not in _REPLACEMENTS:
             raise UnsupportedError(f"its cache has a {type(usual).__name__}")
         count = getattr(usual, "number_of_states", 1)
