@@ -16,6 +16,7 @@ from pumice._compile import export_once
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
+PHONE = Variant("adreno-750", "fp16")
 UNTRAINED = {"weights": None, "weights_backbone": None, "num_classes": 5}
 SMALL = UNTRAINED | {"min_size": 96, "max_size": 128}
 FEW_BOXES = SMALL | {
@@ -23,13 +24,13 @@ FEW_BOXES = SMALL | {
     "rpn_post_nms_top_n_test": 24,
     "box_detections_per_img": 20,
 }
-ONE_STAGE = SMALL | {"topk_candidates": 50, "detections_per_img": 20}
+ONE_STAGE = SMALL | {"topk_candidates": 200, "detections_per_img": 20, "score_thresh": 0.05}
 
 DETECTORS: dict[str, Callable[[], nn.Module]] = {
     "ssdlite": lambda: detection.ssdlite320_mobilenet_v3_large(**UNTRAINED, detections_per_img=20),
     "faster_rcnn": lambda: detection.fasterrcnn_mobilenet_v3_large_320_fpn(**FEW_BOXES),
     "mask_rcnn": lambda: detection.maskrcnn_resnet50_fpn(**FEW_BOXES),
-    "retinanet": lambda: detection.retinanet_resnet50_fpn(**ONE_STAGE, score_thresh=0.011),
+    "retinanet": lambda: detection.retinanet_resnet50_fpn(**ONE_STAGE),
     "fcos": lambda: detection.fcos_resnet50_fpn(**ONE_STAGE),
 }
 
@@ -52,10 +53,16 @@ def calibrated(net: nn.Module) -> nn.Module:
             layer.train().momentum = 1
             layer.bias.fill_(1)
     net(list(pictures(4)))
-    # Random weights give mask logits above 100, with which PyTorch's own fp32 is off by 1.3e-4.
+    # The heads get the range of a trained network's. Mask logits would be above 100, with which
+    # PyTorch's own fp32 is off by 1.3e-4. A one-stage head's scores would nearly tie, and FCOS's
+    # boxes would have no area.
     for name, weight in net.named_parameters():
         if name.endswith("mask_fcn_logits.weight"):
             weight /= 16
+        if name.endswith("classification_head.cls_logits.weight"):
+            weight *= 16 if isinstance(net, detection.RetinaNet) else 4
+        if name.endswith("bbox_reg.bias") and isinstance(net, detection.FCOS):
+            weight += 2
     return net.eval()
 
 
@@ -77,10 +84,33 @@ def test_a_detector_finds_what_eager_pytorch_finds(name: str) -> None:
 
     # A module compiles in less time than it takes to export, so both variants use one export.
     exported, _ = export_once(net, {"example_inputs": ([images[0]],)})
-    exact, phone = (v.load(exported) for v in (Variant("vulkan"), Variant("adreno-750", "fp16")))
-    for image, wanted in zip(images, expected, strict=True):
-        assert_match(run(exact, image), wanted)
-        assert_partners(run(phone, image), wanted)
+    checks = {Variant("vulkan"): assert_match}
+    if name != "mask_rcnn":
+        checks[PHONE] = assert_partners
+    for variant, check in checks.items():
+        model = variant.load(exported)
+        for image, wanted in zip(images, expected, strict=True):
+            check(run(model, image), wanted)
+
+
+@pytest.mark.full
+def test_mask_rcnn_in_fp16_matches_stage_by_stage() -> None:
+    """Rounding moves a proposal past a cut, and several boxes with it, in PyTorch as well. So PyTorch
+    checks Pumice's proposals, and then goes on from them."""
+    net, images = calibrated(DETECTORS["mask_rcnn"]()), pictures(2)
+    stages = {}
+    net.rpn.register_forward_hook(lambda _, __, result: stages.update(proposals=result[0][0]))
+    net.register_forward_hook(
+        lambda _, __, result: [result[0] | {"proposals": stages.pop("proposals")}]
+    )
+    phone = PHONE.load(net, example_inputs=([images[0]],))
+    for image in images:
+        actual = run(phone, image)
+        proposals = actual["proposals"], detect(net, image)["proposals"]
+        replaced = [torch.from_numpy(actual["proposals"])], {}
+        assert_partners(*({"boxes": each, "labels": np.zeros(len(each))} for each in proposals))
+        with net.rpn.register_forward_hook(lambda *_, result=replaced: result):
+            assert_partners(actual, detect(net, image))
 
 
 class Regions(nn.Module):
