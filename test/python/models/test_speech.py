@@ -16,6 +16,7 @@ import oracle
 import pumice
 from matching import Variant, assert_match
 from programs import ROOT, output_of
+from servers import Relay, Server
 
 pytestmark = pytest.mark.full
 
@@ -78,7 +79,8 @@ def test_piper_matches_stage_by_stage_in_fp16() -> None:
         assert_match(actual, expect(feeds, actual), "fp16")
 
 
-def test_whisper_understands_the_example(tmp_path: Path) -> None:
+def test_whisper_understands_the_example(tmp_path: Path, server: Server) -> None:
+    """So does Whisper in Pumice, on a remote device, with the same tokens."""
     from scipy.signal import resample_poly
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
@@ -90,10 +92,18 @@ def test_whisper_understands_the_example(tmp_path: Path) -> None:
     processor = WhisperProcessor.from_pretrained("openai/whisper-tiny")
     whisper = WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
     features = processor(samples, sampling_rate=16000, return_tensors="pt").input_features
-    [text] = processor.batch_decode(
-        whisper.generate(features, language="en", max_new_tokens=20), skip_special_tokens=True
-    )
+    [tokens] = whisper.generate(features, task="transcribe", max_new_tokens=20).tolist()
+    text = processor.decode(tokens, skip_special_tokens=True)
     assert re.findall("[a-z]+", text.lower()) == ["the", "weather", "is", "nice", "today"]
+
+    module = pumice.compile_language_model("openai/whisper-tiny", context=32, chunk=8)
+    relay, ours, totals = Relay(server), [], []
+    with pumice.device(relay.address) as device:
+        for piece in pumice.LanguageModel(device.load(module)).generate(features.numpy()):
+            ours.append(piece.token)
+            totals.append(relay.sent + relay.received)
+    assert ours == tokens
+    assert 0 < np.diff(totals).max() < 4096
 
 
 @pytest.mark.parametrize(
