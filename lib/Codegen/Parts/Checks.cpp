@@ -116,14 +116,11 @@ void Checks::checkOperand(Val value, Val exists) {
 // So the sums are added up in fp16, which keeps any infinity or NaN, and only the total is tested.
 Val Checks::findOverflowedSums(Value anchor, ArrayRef<Val> sums,
                                function_ref<Coordinates(int64_t)> coordinatesOf) {
-  auto exists = [&](int64_t number) {
-    return k.mask(boundsOf(coordinatesOf(number), extentsOf(anchor)));
-  };
-  Val total = select(exists(0), sums[0], 0);
-  for (int64_t number : llvm::seq<int64_t>(1, std::ssize(sums))) {
-    auto next = k.create<arith::AddFOp>(total, sums[number]);
+  Val total = k.constant(sums[0].getType(), 0);
+  for (auto [number, sum] : llvm::zip(llvm::seq(std::ssize(sums)), sums)) {
+    auto next = k.create<arith::AddFOp>(total, sum);
     next->setAttr(kRelaxed, UnitAttr::get(group.getContext()));
-    total = select(exists(number), k.wrap(next), total);
+    total = select(k.mask(boundsOf(coordinatesOf(number), extentsOf(anchor))), k.wrap(next), total);
   }
   constexpr auto kLimit = std::bit_cast<int32_t>(graph::kLargestHalf);
   Val failed = lessEqual(kLimit, magnitudeBits(total));
