@@ -7,6 +7,9 @@ Lavapipe's LLVM loses about 2 KB for each logical device, and 300 bytes whenever
 first runs. So one device stays open throughout, and the models that run share their pipelines.
 """
 
+# pathlib would intern each process's number, and Python's table of such strings would then grow.
+# ruff: noqa: PTH123, PTH208
+
 import argparse
 import ctypes
 import gc
@@ -36,8 +39,6 @@ STEADY_MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_PERTURB_": "1"}
 MIN_WARM_UP = 12
 # The server ends a connection's process at most a second after its client has gone.
 PATIENCE_S = 10
-
-PROCESSES = Path("/proc")
 
 ROWS = 4
 MODEL = """<ir_version: 10, opset_import: ["": 20]>
@@ -143,26 +144,26 @@ LIBC.mallinfo2.restype = MallocInfo
 M_ARENA_MAX = -8
 
 
-def read_status(process: Path) -> dict[str, str]:
+def read_status(process: int) -> dict[str, str]:
     """Empty once the process has gone."""
     try:
-        return dict(
-            line.partition(":\t")[::2] for line in (process / "status").read_text().splitlines()
-        )
+        with open(f"/proc/{process}/status") as lines:
+            return dict(line.strip().partition(":\t")[::2] for line in lines)
     except (FileNotFoundError, ProcessLookupError):
         return {}
 
 
-def count_process(process: Path) -> Counts:
+def count_process(process: int) -> Counts:
     status = read_status(process)
-    return Counter(
-        {
-            "resident bytes": int(status["RssAnon"].removesuffix("kB")) << 10,
-            "mappings": len((process / "maps").read_text().splitlines()),
-            "descriptors": len(list((process / "fd").iterdir())),
-            "threads": int(status["Threads"]),
-        }
-    )
+    with open(f"/proc/{process}/maps") as mappings:
+        return Counter(
+            {
+                "resident bytes": int(status["RssAnon"].removesuffix("kB")) << 10,
+                "mappings": len(mappings.readlines()),
+                "descriptors": len(os.listdir(f"/proc/{process}/fd")),
+                "threads": int(status["Threads"]),
+            }
+        )
 
 
 def count_client() -> Counts:
@@ -170,11 +171,11 @@ def count_client() -> Counts:
     gc.collect()
     LIBC.malloc_trim(0)
     heap = LIBC.mallinfo2()
-    return Counter({"heap bytes": heap.uordblks + heap.hblkhd}) + count_process(PROCESSES / "self")
+    return Counter({"heap bytes": heap.uordblks + heap.hblkhd}) + count_process(os.getpid())
 
 
-def find_children(parent: int) -> list[Path]:
-    everyone = PROCESSES.glob("[0-9]*")
+def find_children(parent: int) -> list[int]:
+    everyone = map(int, filter(str.isdecimal, os.listdir("/proc")))
     return [process for process in everyone if read_status(process).get("PPid") == str(parent)]
 
 
@@ -183,7 +184,7 @@ def count_server(listener: int) -> Counts:
     deadline = time.monotonic() + PATIENCE_S
     while len(find_children(listener)) > 1 and time.monotonic() < deadline:
         time.sleep(0.02)
-    return sum(map(count_process, [PROCESSES / str(listener), *find_children(listener)]), Counter())
+    return sum(map(count_process, [listener, *find_children(listener)]), Counter())
 
 
 def count_all(device: pumice.Device, listener: int | None) -> dict[str, Counts]:
