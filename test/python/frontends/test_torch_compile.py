@@ -79,12 +79,14 @@ def test_torch_compile_with_numbers_and_changed_inputs() -> None:
 
 
 def test_torch_compile_fixes_a_size_that_cannot_vary(modules: list[pumice.Module]) -> None:
-    def spectrum(x: Tensor) -> Tensor:
-        return torch.fft.rfft(x).abs()
+    def autocorrelation(x: Tensor) -> Tensor:
+        return nn.functional.conv1d(x[None, None], x[None, None], padding=2)
 
-    compiled = torch.compile(spectrum, backend="pumice", dynamic=True, options={"target": "llvm"})
-    for x in [torch.randn(2, 10), torch.randn(2, 13), torch.randn(2, 10)]:
-        torch.testing.assert_close(compiled(x), spectrum(x))
+    compiled = torch.compile(
+        autocorrelation, backend="pumice", dynamic=True, options={"target": "llvm"}
+    )
+    for x in [torch.randn(10), torch.randn(13), torch.randn(10)]:
+        torch.testing.assert_close(compiled(x), autocorrelation(x))
     assert len(modules) == 2
 
 

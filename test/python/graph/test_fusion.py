@@ -276,7 +276,9 @@ def test_a_search_reads_a_scan_without_a_copy():
     graph = Graph("y = NonZero(x)", x=booleans(40))
     plan = BUFFERS.compile(graph.model)._handle.plans[0]
     tensors = {plan.kernels[each.kernel].name: each.tensors for each in plan.dispatches}
-    assert tensors["search"][0] == tensors["scan_add"][-1]
+    assert tensors["search"][0] == tensors["scan_add"][1]
+    # The other two convert the input and the output. The count needs no copy either.
+    assert len(plan.dispatches) == 4
     BUFFERS.check(graph)
 
 

@@ -95,8 +95,10 @@ def test_a_detector_finds_what_eager_pytorch_finds(name: str) -> None:
 
 @pytest.mark.full
 def test_mask_rcnn_in_fp16_matches_stage_by_stage() -> None:
-    """Rounding moves a proposal past a cut, and several boxes with it, in PyTorch as well. So PyTorch
-    checks Pumice's proposals, and then goes on from them."""
+    """PyTorch checks Pumice's proposals, and then goes on from them.
+
+    Rounding moves a proposal past a cut, in PyTorch as well, and that changes several boxes.
+    """
     net, images = calibrated(DETECTORS["mask_rcnn"]()), pictures(2)
     stages = {}
     net.rpn.register_forward_hook(lambda _, __, result: stages.update(proposals=result[0][0]))

@@ -68,8 +68,12 @@ def test_a_complex_transform_with_a_large_prime_factor_matches_numpy() -> None:
 
 
 def test_a_transform_may_vary_in_length() -> None:
-    model = parse("""main(float[2,N,1] x) => (float[2,M,2] half, float[2,N,2] all, float[2,L,1] back) {
-        half = DFT<onesided=1>(x)  all = DFT<inverse=1>(x)  back = DFT<onesided=1, inverse=1>(half) }""")
+    model = parse("""
+        main(float[2,N,1] x) => (float[2,M,2] half, float[2,N,2] all, float[2,L,1] back) {
+            half = DFT<onesided=1>(x)
+            all = DFT<inverse=1>(x)
+            back = DFT<onesided=1, inverse=1>(half)
+        }""")
     loaded = Variant().load(model, shapes={"N": pumice.Dim("N", min=2, max=600)})
     for length in 600, 2, 7, 128, 331:
         x = normal(2, length)(np.random.default_rng(length))
