@@ -8,6 +8,9 @@
 // 3. Each point has a matrix product of [patch, channel] by [channel, output].
 // 4. The output transform adds and subtracts the 16 products of each patch.
 //
+// With a dilation of d, a patch takes every d-th element. So along an axis, d patches interleave to
+// cover a run of 2d results.
+//
 // The transforms rely on terms that cancel, which infinities do not: a result that should be
 // infinite would be NaN. So the input transform fails a run in which it meets an infinity. NaN
 // needs no check, since it reaches the same results as in a direct convolution.
@@ -27,29 +30,44 @@ using namespace graph;
 
 constexpr int64_t kWindow = 3, kPatch = 4, kPoints = kPatch * kPatch;
 
-/// The two extra passes move tensors four times as large as the convolution's own. With fewer
-/// channels than this, they cost about as much as the products that they save.
-constexpr int64_t kLeastChannels = 128;
+/// In the time that a phone takes to move one element, it does this many multiply-adds.
+constexpr double kWorkPerElement = 40;
+/// Starting the two extra dispatches takes as long as this many.
+constexpr double kWorkOfDispatches = 12e6;
+/// The products are shorter than the convolution's, and so spend more on addresses and stores.
+constexpr double kProductOverhead = 1.15;
 /// The filter grows by 16/9. With fewer patches than this, reading it takes longer than the
 /// multiplications.
 constexpr int64_t kLeastPatches = 32;
 
 Shape patchesOf(ConvOp conv) {
-  return {ceilDiv(shapeOf(conv)[2], 2), ceilDiv(shapeOf(conv)[3], 2)};
+  return Shape(llvm::map_range(llvm::seq(2), [&](int axis) {
+    int64_t length = shapeOf(conv)[2 + axis], dilation = conv.getDilations()[axis];
+    return length / (2 * dilation) * dilation + std::min(length % (2 * dilation), dilation);
+  }));
+}
+
+/// Whether the products that are saved outweigh the transforms, each of which moves the
+/// convolution's own tensor and one of 16 points for each patch.
+bool savesTime(ConvOp conv) {
+  auto real = [](int64_t number) { return static_cast<double>(number); };
+  double outputs = real(shapeOf(conv)[1]), channels = real(shapeOf(conv.getFilter())[1]);
+  double pixels = real(product(shapeOf(conv).drop_front(2)));
+  double points = real(kPoints * product(patchesOf(conv)));
+  return real(kWindow * kWindow) * pixels * channels * outputs >
+         kProductOverhead * points * channels * outputs +
+             kWorkPerElement * (pixels + points) * (channels + outputs) + kWorkOfDispatches;
 }
 
 bool isProfitable(ConvOp conv) {
   ArrayRef<int64_t> filter = shapeOf(conv.getFilter());
-  auto isOne = [](int64_t step) { return step == 1; };
   bool isPlain = filter.drop_front(2).equals({kWindow, kWindow}) &&
-                 filter[1] == shapeOf(conv.getInput())[1] &&
-                 llvm::all_of(conv.getStrides(), isOne) && llvm::all_of(conv.getDilations(), isOne);
+                 filter[1] == shapeOf(conv.getInput())[1] && conv.getStrides().equals({1, 1});
   bool onlyBatchVaries =
       extentsOf(conv).part(1).areFixed() && extentsOf(conv.getInput()).part(1).areFixed();
   return (elementTypeOf(conv).isF32() || elementTypeOf(conv).isF16()) &&
          isConstant(conv.getFilter()) && !isConstant(conv.getInput()) && isPlain &&
-         onlyBatchVaries && std::min(filter[0], filter[1]) >= kLeastChannels &&
-         product(patchesOf(conv)) >= kLeastPatches &&
+         onlyBatchVaries && savesTime(conv) && product(patchesOf(conv)) >= kLeastPatches &&
          std::max(sizeOf(conv), sizeOf(conv.getInput())) <= kMaxElements / kPoints;
 }
 
@@ -120,7 +138,9 @@ Tensor transformInput(graph::Builder &g, ConvOp conv) {
   // For the points 0 to 3, the first term is element 0, 1, 1, 1 and the second 2, 2, 2, 3.
   auto place = [&](int axis, bool isSecond) {
     Index within = isSecond ? point[axis].floorDiv(3) + 2 : (point[axis] + 2).floorDiv(3);
-    return patch[axis] * 2 + within - conv.getBefore()[axis];
+    int64_t dilation = conv.getDilations()[axis];
+    return (patch[axis].floorDiv(dilation) * 2 + within) * dilation + patch[axis] % dilation -
+           conv.getBefore()[axis];
   };
   // Every point but the second is a difference.
   auto subtracts = [&](int axis) { return 1 - ((point[axis] + 2) % kPatch).floorDiv(3); };
@@ -142,14 +162,18 @@ Tensor transformInput(graph::Builder &g, ConvOp conv) {
 Tensor transformOutput(Tensor products, ConvOp conv) {
   graph::Builder &g = products.getBuilder();
   Coordinates at = g.axes(4);
-  Index patch = at[2].floorDiv(2) * patchesOf(conv)[1] + at[3].floorDiv(2);
-  auto combine = [](Index position, function_ref<Tensor(Index)> term) {
-    Index odd = position % 2;
+  auto patchAlong = [&](int axis) {
+    int64_t dilation = conv.getDilations()[axis];
+    return at[2 + axis].floorDiv(2 * dilation) * dilation + at[2 + axis] % dilation;
+  };
+  Index patch = patchAlong(0) * patchesOf(conv)[1] + patchAlong(1);
+  auto combine = [&](int axis, function_ref<Tensor(Index)> term) {
+    Index odd = at[2 + axis].floorDiv(conv.getDilations()[axis]) % 2;
     Tensor first = term(odd), second = term(odd + 1), third = term(odd + 2);
     return addOrSubtract(first, second + third, odd);
   };
-  return combine(at[2], [&](Index row) {
-    return combine(at[3], [&](Index column) {
+  return combine(0, [&](Index row) {
+    return combine(1, [&](Index column) {
       return g.view(products, extentsOf(conv), {at[0], row * kPatch + column, patch, at[1]});
     });
   });

@@ -173,14 +173,19 @@ def test_sums_stay_in_fp32_where_tensors_do() -> None:
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_winograd(precision: str) -> None:
-    """An odd height leaves half a patch over, and the padding is lopsided."""
+@pytest.mark.parametrize(
+    ("attributes", "size"),
+    [("pads=[1,0,1,2]", (11, 12)), ("pads=[2,3,1,4], dilations=[2,3]", (12, 16))],
+    ids=["plain", "dilated"],
+)
+def test_winograd(attributes: str, size: tuple[int, int], precision: str) -> None:
+    """The last patches are partly outside the result, and the padding is lopsided."""
     graph = Graph(
-        "a = Conv(x, first)  c = Conv<pads=[1,0,1,2]>(a, w, b)  y = Relu(c)",
-        x=normal(2, 4, 11, 12),
-        first=weight(130, 4, 1, 1),
-        w=weight(129, 130, 3, 3),
-        b=weight(129),
+        f"a = Conv(x, first)  c = Conv<{attributes}>(a, w, b)  y = Relu(c)",
+        x=normal(2, 4, *size),
+        first=weight(258, 4, 1, 1),
+        w=weight(257, 258, 3, 3),
+        b=weight(257),
     )
     module = Variant("adreno-750", precision).compile(graph.model)
     assert not any("conv3x3" in kernel.name for kernel in module.kernels)
@@ -189,13 +194,13 @@ def test_winograd(precision: str) -> None:
 
 def wide_convolution(w, dtype=np.float32) -> Graph:
     return Graph(
-        "[wide] y = Conv<pads=[1,1,1,1]>(x, w)", x=normal(1, 128, 12, 11, dtype=dtype), w=w
+        "[wide] y = Conv<pads=[1,1,1,1]>(x, w)", x=normal(1, 256, 12, 11, dtype=dtype), w=w
     )
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_winograd_passes_nan_on_and_refuses_infinity(precision: str) -> None:
-    graph = wide_convolution(weight(128, 128, 3, 3))
+    graph = wide_convolution(weight(256, 256, 3, 3))
     model = Variant("vulkan", precision).load(graph.model)
 
     def with_block(row: int, column: int, block: list[list[float]]) -> oracle.Arrays:
@@ -213,7 +218,7 @@ def test_winograd_passes_nan_on_and_refuses_infinity(precision: str) -> None:
 
 
 def test_winograd_refuses_an_overflow_that_a_float16_model_does_not_have() -> None:
-    small = Constant(normal(128, 128, 3, 3, scale=1e-3, dtype=np.float16))
+    small = Constant(normal(256, 256, 3, 3, scale=1e-3, dtype=np.float16))
     graph = wide_convolution(small, np.float16)
     model = open_device("vulkan").load(pumice.compile(graph.model))
     with pytest.raises(pumice.BadInputError, match=r"^node 'wide': .* 65504"):
@@ -222,7 +227,7 @@ def test_winograd_refuses_an_overflow_that_a_float16_model_does_not_have() -> No
 
 def test_a_filter_with_an_infinity_is_convolved_directly() -> None:
     def draw(random):
-        w = weight(128, 128, 3, 3).draw(random)
+        w = weight(256, 256, 3, 3).draw(random)
         w[5, 9, 1, 1] = np.inf
         return w
 
