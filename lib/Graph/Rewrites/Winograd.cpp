@@ -39,6 +39,8 @@ constexpr double kProductOverhead = 1.15;
 /// The filter grows by 16/9. With fewer patches than this, reading it takes longer than the
 /// multiplications.
 constexpr int64_t kLeastPatches = 32;
+/// The transformed input and the products are in the arena together, which may be limited to 1 GiB.
+constexpr int64_t kMostElements = 1 << 27;
 
 Shape patchesOf(ConvOp conv) {
   return Shape(llvm::map_range(llvm::seq(2), [&](int axis) {
@@ -68,7 +70,8 @@ bool isProfitable(ConvOp conv) {
   return (elementTypeOf(conv).isF32() || elementTypeOf(conv).isF16()) &&
          isConstant(conv.getFilter()) && !isConstant(conv.getInput()) && isPlain &&
          onlyBatchVaries && savesTime(conv) && product(patchesOf(conv)) >= kLeastPatches &&
-         std::max(sizeOf(conv), sizeOf(conv.getInput())) <= kMaxElements / kPoints;
+         shapeOf(conv)[0] * product(patchesOf(conv)) <=
+             kMostElements / kPoints / (filter[0] + filter[1]);
 }
 
 /// Transforms three taps along one axis. The third point has the opposite of its usual sign, both

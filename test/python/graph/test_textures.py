@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import oracle
 import pumice
-from graphs import Constant, Graph, normal, positive, weight
+from graphs import Constant, Graph, normal, parse, positive, weight
 from matching import Variant, assert_match, for_each, open_device
 
 ADRENO = Variant("adreno-750", "fp16")
@@ -190,6 +191,15 @@ def test_winograd(attributes: str, size: tuple[int, int], precision: str) -> Non
     module = Variant("adreno-750", precision).compile(graph.model)
     assert not any("conv3x3" in kernel.name for kernel in module.kernels)
     check(graph, module, precision)
+
+
+def test_a_huge_map_is_convolved_directly() -> None:
+    """Winograd's tensors would take 1 GiB, which is all that an arena is sure to get."""
+    model = parse("""main(float[1,128,512,512] x) => (float[1,128,512,512] y) {
+        y = Conv<pads=[1,1,1,1]>(x, w) }""")
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((128, 128, 3, 3), "f"), "w"))
+    module = Variant("adreno-750", "fp16").compile(model)
+    assert any("conv3x3" in kernel.name for kernel in module.kernels)
 
 
 def wide_convolution(w, dtype=np.float32) -> Graph:
