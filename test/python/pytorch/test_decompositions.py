@@ -84,6 +84,10 @@ def test_special_functions_at_their_poles_and_limits():
     check(function, inputs, target="vulkan")
 
 
+def test_frexp_normalizes_a_subnormal_number():
+    check(lambda x: parts(frexp=x.frexp()), (torch.tensor([1e-45, -1e-40, 2e-38, 1e-31, 0]),))
+
+
 def test_quantiles_of_the_normal_distribution_reach_into_its_tails():
     x = torch.tensor(
         [-2, -1, -0.51, -1e-20, 0, 1e-30, 1e-4, 0.25, 0.49, 0.5, 0.9, 1 - 1e-7, 1, nan]

@@ -188,10 +188,13 @@ def _hypot(a: Tensor, b: Tensor) -> Tensor:
 @decomposes(aten.frexp.Tensor)
 def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    is_tiny = wide.abs() < 2.0**-100
+    wide = torch.where(is_tiny, wide * 2.0**64, wide)
     is_special = (wide == 0) | ~wide.isfinite()
     # The nearest normal power of two leaves a magnitude from 1/2 to 4.
     power = (wide.abs().log() / math.log(2)).round().masked_fill(is_special, 0).clamp(-126, 126)
     scaled = wide * torch.pow(2.0, -power)
     rest = (scaled.abs() >= 1).to(wide.dtype) + (scaled.abs() >= 2).to(wide.dtype)
     rest = rest.masked_fill(is_special, 0)
-    return (scaled * torch.pow(2.0, -rest)).to(x.dtype), (power + rest).int()
+    exponent = power + rest - (is_tiny & ~is_special) * 64
+    return (scaled * torch.pow(2.0, -rest)).to(x.dtype), exponent.int()
