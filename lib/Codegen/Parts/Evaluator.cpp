@@ -176,27 +176,42 @@ Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,
 }
 
 /// Evaluates a concatenation with a branch for each piece, so that a thread reads only the pieces
-/// that hold one of its components.
+/// that hold one of its components. The pieces of nested ones follow each other too, since nested
+/// branches would each hold a partial result in registers.
 Val Evaluator::branchToPieces(Value tensor, const graph::Definition &definition,
                               ArrayRef<Index> coordinates) {
-  auto axis = static_cast<int64_t>(tensor.getDefiningOp<graph::ConcatOp>().getAxis());
-  Coordinates within(coordinates);
-  Index offset = k.space.constant(0);
+  auto whole = tensor.getDefiningOp<graph::ConcatOp>();
+  auto axis = static_cast<int64_t>(whole.getAxis());
   Val result, fill = k.constant(graph::scalarAttr(elementTypeOf(tensor), -0.0));
-  for (const Access &access : definition.accesses) {
-    Extent length = extentsOf(access.source)[axis];
-    within[axis] = coordinates[axis] - offset;
-    Val inside = k.mask(Bound{within[axis], length});
-    auto readPiece = [&] { return select(inside, at(access.source, within), fill); };
-    Val piece = inside ? onlyIf(inside, readPiece, fill, dependsOn(coordinates, k.component()))
-                       : readPiece();
-    result =
-        result ? applyFunction(definition.body, elementTypeOf(tensor), {result, piece}) : piece;
-    // An offset that varies is summed once, and not again in each coordinate that has it.
-    offset = k.space.simplify(offset + length);
-    if (!constantOf(offset))
-      offset = k.clamp(k.emit(offset), shapeOf(tensor)[axis] + 1);
-  }
+  std::function<void(graph::ConcatOp, Index, Bounds)> addPieces;
+  addPieces = [&](graph::ConcatOp concat, Index position, Bounds bounds) {
+    Coordinates within(coordinates);
+    Index offset = k.space.constant(0);
+    for (Value input : concat.getInputs()) {
+      Extent length = extentsOf(input)[axis];
+      within[axis] = position - offset;
+      bounds.push_back({within[axis], length});
+      graph::ResolvedAccess behind = graph::resolveAccess(input, within);
+      if (auto nested = behind.source.getDefiningOp<graph::ConcatOp>();
+          nested && nested.getAxis() == whole.getAxis() && behind.paddings.empty() &&
+          behind.coordinates == within) {
+        addPieces(nested, within[axis], bounds);
+      } else {
+        Val inside = k.mask(bounds);
+        auto readPiece = [&] { return select(inside, at(input, within), fill); };
+        Val piece = inside ? onlyIf(inside, readPiece, fill, dependsOn(coordinates, k.component()))
+                           : readPiece();
+        result =
+            result ? applyFunction(definition.body, elementTypeOf(tensor), {result, piece}) : piece;
+      }
+      bounds.pop_back();
+      // An offset that varies is summed once, and not again in each coordinate that has it.
+      offset = k.space.simplify(offset + length);
+      if (!constantOf(offset))
+        offset = k.clamp(k.emit(offset), shapeOf(concat)[axis] + 1);
+    }
+  };
+  addPieces(whole, coordinates[axis], {});
   return result;
 }
 

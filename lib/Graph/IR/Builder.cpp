@@ -12,6 +12,8 @@ namespace {
 
 /// A concatenation of more tensors is nested, so that fusion can cut it to fit a kernel's bindings.
 constexpr size_t kMaxConcatInputs = 3;
+/// A length with more symbols than this gets a symbol of its own.
+constexpr size_t kMaxSizeTerms = 4;
 
 Extents slidingExtents(Value input, const Extent &channels, const Window &window) {
   Extents extents = {extentsOf(input)[0], channels};
@@ -247,7 +249,17 @@ Tensor Builder::concat(ArrayRef<Value> inputs, int64_t axis) {
     wanted[axis] = extentsOf(input)[axis];
     return view(input, wanted, axes(rankOf(input)));
   });
-  return create<ConcatOp>(extents, elementTypeOf(inputs[0]), operands, axis);
+  Tensor whole = create<ConcatOp>(extents, elementTypeOf(inputs[0]), operands, axis);
+  // Every thread of its readers would load all the terms of a long sum. The host evaluates a
+  // maximum, so they get that as one size.
+  llvm::SetVector<Index> terms;
+  collectSymbols(toAttr({extents[axis]}, getContext()), terms);
+  if (terms.size() <= kMaxSizeTerms)
+    return whole;
+  Index zero = getAffineConstantExpr(0, getContext());
+  extents[axis] =
+      findExtreme(extents[axis].toIndex(getContext()), zero, /*isMax=*/true, extents[axis].range());
+  return view(whole, extents, axes(whole.rank()));
 }
 
 Tensor Builder::gather(Value input, const Extents &extents, ArrayRef<Position> positions) {

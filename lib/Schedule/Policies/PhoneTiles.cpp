@@ -380,6 +380,9 @@ Attribute windowTiles(const Workload &work, const Phone &phone) {
   int64_t terms = work.reduction[axis] <= kWidestWindow ? work.reduction[axis] : kComponents;
   // The limit is that of a window of 3. Most GPUs have room for more taps.
   int64_t room = phone.windowTexels + (hasFewRegisters(phone) || terms < 3 ? 0 : terms - 3);
+  // A maximum has no filter, but its masks and its tests for NaN take as many registers.
+  if (hasFewRegisters(phone) && graph::isExtreme(work.definition.combiner))
+    room -= terms;
   int64_t best = 1, fewest = INT64_MAX;
   for (int64_t rows = 1; work.rowAxis >= 0 && rows <= lineLength(work, /*flat=*/false); ++rows) {
     int64_t texels = rows + countWindowReads(work, rows, axis, terms);

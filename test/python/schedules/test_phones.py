@@ -346,3 +346,22 @@ def test_long_attention_stores_no_scores(target: str, causal: int) -> None:
     for length in 1, 77:
         feeds = {name: normal(1, 2, length, 32)(random) for name in "qkv"}
         assert_match(loaded.run(feeds), oracle.reference(model, feeds), "fp16")
+
+
+@pytest.mark.parametrize("target", [GPU, "native"])
+def test_many_pieces_whose_lengths_depend_on_data(target: str) -> None:
+    """The slice makes a nested concatenation shorter than its pieces."""
+    count = 11
+    nodes = "".join(f"m{i} = Greater(x, t{i})  p{i} = Compress(x, m{i})\n" for i in range(count))
+    pieces = ", ".join(f"p{i}" for i in range(count))
+    graph = Graph(
+        f"""{nodes} all = Concat<axis=0>({pieces})  front = Slice(all, zero, end)
+        twice = Concat<axis=0>(front, all, x)  y = Mul(twice, twice)""",
+        x=normal(13),
+        zero=[0],
+        end=[-5],
+        **{f"t{i}": i / 2 - 2 for i in range(count)},
+    )
+    model = graph.model
+    model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "length"
+    assert_match(Variant(target).load(model).run(graph.feeds), graph.expected)
