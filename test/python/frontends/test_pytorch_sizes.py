@@ -319,3 +319,23 @@ def test_the_host_evaluates_sizes_as_python_does():
     for a, b in itertools.product(range(1, 7), range(1, 5)):
         expected = [evaluate(size, {"a": a, "b": b}) for size in sizes]
         assert model.run({"x": np.zeros((a, b), np.float32)})[result].tolist() == expected
+
+
+@pytest.mark.parametrize("axes", [(), (0,), ((0, 1),)], ids=["all", "one", "several"])
+def test_squeeze_keeps_a_size_that_varies_and_refuses_1(axes) -> None:
+    class Squeeze(nn.Module):
+        def forward(self, x):
+            return x.squeeze(*axes), x[x > 0].unsqueeze(1).squeeze(*axes)
+
+    x = torch.tensor([[1.0], [-2], [3], [4]])
+    shapes = {"x": (pumice.Dim("rows", max=8), 1)}
+    model = pumice.device("llvm").load(
+        pumice.compile(Squeeze(), "llvm", example_inputs=(x,), shapes=shapes)
+    )
+    for rows in x, x[:3], -x[2:]:
+        for got, wanted in zip(model.run({"x": rows}).values(), Squeeze()(rows), strict=True):
+            np.testing.assert_array_equal(got, wanted.numpy(), strict=True)
+    with pytest.raises(pumice.BadInputError, match="rank would depend on the data"):
+        model.run({"x": x[:2]})
+    with pytest.raises(pumice.BadInputError):
+        model.run({"x": x[:1]})

@@ -14,7 +14,7 @@ from typing import Any
 import onnx
 import torch
 from torch.export import ExportedProgram
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 from torch.onnx.ops import _TORCH_DTYPE_TO_ONNX_DTYPE
 from torch.onnx.ops._symbolic_impl import EncodedAttrs
 from torch.utils import _pytree as pytree
@@ -36,7 +36,7 @@ def keep_assertions(program: ExportedProgram, symbols: Symbols) -> ExportedProgr
     # With examples, PyTorch would run the program's guards as Python code.
     program._example_inputs = None
     module = program.graph_module
-    if any(_find_assertions(part, symbols) for part in module.modules()):
+    if any(_find_assertions(part, symbols) or _find_squeezes(part) for part in module.modules()):
         program._graph_module = _thread_assertions(module, symbols)
         program._graph_signature = signature = copy.deepcopy(program.graph_signature)
         for spec, node in zip(signature.output_specs, _results(program.graph), strict=True):
@@ -67,6 +67,35 @@ def _find_assertions(module: torch.fx.GraphModule, symbols: Symbols) -> list[tor
 
     found = [n for n in module.graph.nodes if n.target in _ASSERTIONS]
     return [n for n in found if depends_on_data(n.args[0]) and not _is_idle_minimum(n.args[0])]
+
+
+def _find_squeezes(module: torch.fx.GraphModule) -> list[tuple[torch.fx.Node, int]]:
+    """Finds the axes that a squeeze has kept, although the data may give them the size 1."""
+    found = []
+    for node in module.graph.nodes:
+        if getattr(node.target, "_opname", "") in ("squeeze", "squeeze_", "squeeze_copy"):
+            shape = node.args[0].meta["val"].shape
+            axes = pytree.tree_leaves((node.args[1:], node.kwargs)) or range(len(shape))
+            found += [
+                (node, axis % len(shape))
+                for axis in (axes if shape else ())
+                if free_unbacked_symbols(shape[axis])
+                and not statically_known_true(shape[axis] != 1)
+            ]
+    return found
+
+
+def _assert_kept(squeeze: torch.fx.Node, axis: int) -> None:
+    """PyTorch assumes that size to be other than 1, and records no assertion."""
+    graph, source = squeeze.graph, squeeze.args[0]
+    traced = source.meta["val"].shape[axis]
+    with graph.inserting_before(squeeze):
+        size = graph.call_function(aten.sym_size.int, (source, axis))
+        test = graph.call_function(operator.ne, (size, 1))
+        reason = "the rank would depend on the data, so name the axes to squeeze or use flatten"
+        assertion = graph.call_function(aten._assert_scalar.default, (test, reason))
+    for node, value in (size, traced), (test, traced != 1), (assertion, None):
+        node.meta.update(stack_trace=squeeze.meta.get("stack_trace"), val=value)
 
 
 def _is_idle_minimum(test: Any) -> bool:
@@ -111,6 +140,8 @@ def _thread_assertions(original: torch.fx.GraphModule, symbols: Symbols) -> torc
         node.name = source.name
     for name, inner in original.named_children():
         setattr(module, name, _thread_assertions(inner, symbols))
+    for squeeze, axis in _find_squeezes(module):
+        _assert_kept(squeeze, axis)
     graph, results = module.graph, _results(module.graph)
     is_tensor = [isinstance(getattr(r, "meta", {}).get("val"), torch.Tensor) for r in results]
     for assertion in _find_assertions(module, symbols):

@@ -2,10 +2,12 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .building import (
     op,
@@ -30,13 +32,17 @@ def _unbind(self: Any, dim: int = 0) -> list[Any]:
     return [op.Gather(self, scalar(i), axis=dim) for i in range(self.shape[dim])]
 
 
-@translates(aten.squeeze.dim)
-def _squeeze(self: Any, dim: int) -> Any:
-    """PyTorch keeps an axis of any size but 1, and ONNX refuses it."""
-    size = self.shape[dim] if len(self.shape) else 0
-    if isinstance(size, int) and size != 1:
-        return self
-    return op.Squeeze(self, vector(dim))
+@decomposes(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims)
+def _squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Any:
+    """PyTorch keeps an axis of any size but 1, and ONNX refuses it.
+
+    A size that varies was traced as one other than 1, which each run checks.
+    """
+    asked = range(x.dim()) if dim is None else [dim] if isinstance(dim, int) else dim
+    ones = {
+        axis % x.dim() for axis in asked if x.dim() and statically_known_true(x.shape[axis] == 1)
+    }
+    return torch.ops.prims.squeeze(x, sorted(ones)) if ones else aten.alias(x)
 
 
 @translates(aten.sym_numel.default)
@@ -196,9 +202,3 @@ def _unfold_patches(self: Any, kernel_size: Any, dilation: Any, padding: Any, st
     first = len(batch) + 1
     x = transpose(x, [*range(first), first, first + 2, first + 1, first + 3])
     return op.Reshape(x, vector(*batch, channels * math.prod(windows[0]), patches), allowzero=True)
-
-
-@translates(torch.ops.prims.view_of.default)
-def _view_of(a: Any) -> Any:
-    """PyTorch decomposes a squeeze of several axes to this, if none of them has the size 1."""
-    return a
