@@ -8,6 +8,13 @@ namespace pumice {
 
 LogicalResult hoistAndMerge(func::FuncOp function, const CompileOptions &) {
   function.walk([](LoopLikeOpInterface loop) { moveLoopInvariantCode(loop); });
+  // The bits of a float that was made of bits are those bits.
+  function.walk([](arith::BitcastOp op) {
+    if (auto inner = op.getIn().getDefiningOp<arith::BitcastOp>();
+        inner && inner.getIn().getType() == op.getType() &&
+        isa<IntegerType>(getElementTypeOrSelf(op.getType())))
+      op.replaceAllUsesWith(inner.getIn());
+  });
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);

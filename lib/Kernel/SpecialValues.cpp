@@ -160,7 +160,9 @@ private:
     if (llvm::all_of(op->getUsers(), llvm::IsaPred<arith::FPToSIOp, arith::FPToUIOp>))
       return number;
     if (!source) {
-      Val isAnyNaN = isNaN(operand(0)) | isNaN(operand(1));
+      Val a = operand(0), b = operand(1);
+      Val isAnyNaN =
+          byBits ? less(kInfinityBits, max(magnitudeOf(a), magnitudeOf(b))) : isNaN(a) | isNaN(b);
       return floatOf(select(isAnyNaN, kNaNBits, bitsOf(number)));
     }
     // ReLU needs just one comparison. As signed integers, the bits of the negative floats other
