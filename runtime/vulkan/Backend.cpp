@@ -7,6 +7,7 @@
 #include "vulkan/execution/StateCopies.h"
 #include "vulkan/memory/Import.h"
 #include "vulkan/memory/SyncFiles.h"
+#include "vulkan/pipeline/FragmentProbe.h"
 #include "vulkan/pipeline/PipelineFile.h"
 #include "vulkan/pipeline/Statistics.h"
 #include "vulkan/timing/QueueTimer.h"
@@ -242,7 +243,7 @@ public:
                const DeviceOptions &options)
       : Device(std::move(info)), gpu(gpu), options(options) {
     guard([&] { stream.reset(new Stream(Adapter::share(instance, gpu, options.isLowPriority))); });
-    logLimits();
+    probe();
   }
 
   VulkanDevice(std::unique_ptr<const Instance> instance, const ForeignDevice &foreign,
@@ -250,7 +251,7 @@ public:
       : Device(std::move(info)), borrowed(std::move(instance)), gpu(borrowed->getGpus().front()),
         options(options) {
     guard([&] { stream.reset(new Stream(std::make_shared<Adapter>(*borrowed, foreign))); });
-    logLimits();
+    probe();
   }
 
   std::unique_ptr<Timer> startTimer() override {
@@ -293,7 +294,10 @@ public:
   }
 
 private:
-  void logLimits() const {
+  /// Finds what only an open device shows, and logs what it lacks.
+  void probe() {
+    if (stream->guard([&] { return hasFragmentLayout(stream->context); }))
+      addFeature(schema::Feature::FragmentLayout);
     if (options.log && gpu.setup.timestamps.getClock() == Clock::Host)
       options.log(concat(getName(), " has no timestamps, so its times come from the host's clock"));
     if (options.log && options.isLowPriority && !gpu.setup.hasGlobalPriority())

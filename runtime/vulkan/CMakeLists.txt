@@ -41,6 +41,7 @@ add_library(PumiceVulkan OBJECT
   memory/SyncFiles.cpp
   memory/Uploader.cpp
   memory/Vma.cpp
+  pipeline/FragmentProbe.cpp
   pipeline/PipelineCache.cpp
   pipeline/PipelineFile.cpp
   pipeline/Statistics.cpp

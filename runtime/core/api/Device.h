@@ -73,6 +73,9 @@ public:
 protected:
   explicit Device(DeviceInfo info) : info(std::move(info)) {}
 
+  /// For a feature that only the open device shows.
+  void addFeature(schema::Feature feature) { info.target.features.push_back(feature); }
+
 private:
   /// The options always have a `progress`.
   virtual std::unique_ptr<Model> loadPlan(Model::Description description,
