@@ -20,6 +20,7 @@
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
+#include "pumice/Schedule/Policies/Policies.h"
 #include "pumice/Schedule/Passes.h"
 #include "pumice/State/Passes.h"
 #include "pumice/Support/Diagnostics.h"
@@ -229,6 +230,21 @@ std::shared_ptr<Module> compileTrial(const TuningTask &task, const std::string &
   Dumps dumps(task.options.dumpDirectory);
   compilation.addPlan(trial, passesBetween(chooseSchedules, nullptr), dumps);
   return compilation.finish();
+}
+
+std::map<std::string, std::pair<double, double>> listCostTerms(const TuningTask &task,
+                                                               const std::string &schedule) {
+  Compilation compilation(/*entries=*/1, /*targets=*/1);
+  OwningOpRef<ModuleOp> trial = tuning::buildTrial(task, schedule, compilation.getContext());
+  compilation.check(success(!!trial));
+  std::map<std::string, std::pair<double, double>> terms;
+  trial->walk([&](graph::GroupOp group) {
+    schedule::Workload work(group, schedule::Workload::Sizes::Typical);
+    if (Attribute own = group.getScheduleAttr())
+      for (auto [name, microseconds, count] : costTermsOf(own, work, task.options.target))
+        terms[name.str()] = {microseconds, count};
+  });
+  return terms;
 }
 
 } // namespace pumice

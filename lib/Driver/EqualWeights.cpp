@@ -49,7 +49,7 @@ LayoutAttr EqualWeights::Match::convert(LayoutAttr layout) const {
       llvm::map_to_vector(layout.getOrder().asArrayRef(), [](int64_t axis) { return 1 - axis; });
   MLIRContext *context = layout.getContext();
   return LayoutAttr::get(context, layout.getScope(), DenseI64ArrayAttr::get(context, order),
-                         1 - *layout.getPacked(), layout.getStorage());
+                         1 - *layout.getPacked(), layout.getStorage(), layout.getBlock());
 }
 
 EqualWeights::Match EqualWeights::find(WeightOp weight) {

@@ -66,6 +66,8 @@ constexpr PassInfo kPipeline[] = {
     {"generate-kernels", "Turn groups into kernels and dispatches", generateKernels},
     {"lower-accesses", "Turn logical accesses into buffer and image accesses",
      onEachKernel<lowerAccesses>},
+    {"emulate-fragments", "Pass fragments through shared memory where their layout is unknown",
+     onEachKernel<emulateFragments>},
     {"split-bindings", "Bind buffers in parts where they are too large",
      onEachKernel<splitBindings>},
     {"expand-math", "Spell out the functions that drivers lack or get wrong",

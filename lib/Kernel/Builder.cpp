@@ -229,21 +229,6 @@ Vals Builder::when(Val condition, ArrayRef<Val> values, function_ref<Vals()> bod
   return wrapAll(op.getResults());
 }
 
-Vals Builder::mapElements(ArrayRef<Val> values, function_ref<void(MutableArrayRef<Val>)> body) {
-  SmallVector<Value> operands(values);
-  auto op = create<MatrixMapOp>(ValueRange(operands).getTypes(), operands);
-  OpBuilder::InsertionGuard guard(builder);
-  Block *block = builder.createBlock(&op.getUpdate());
-  for (Type type : op.getOperandTypes()) {
-    auto matrix = dyn_cast<MatrixType>(type);
-    block->addArgument(matrix ? matrix.getElement() : type, location);
-  }
-  Vals elements = wrapAll(block->getArguments());
-  body(elements);
-  create<YieldOp>(SmallVector<Value>(elements.begin(), elements.end()));
-  return wrapAll(op.getResults());
-}
-
 void Builder::flag(int64_t number, Val failed) {
   Val any = failed.isVector() ? failed[0] | failed[1] | failed[2] | failed[3] : failed;
   FlagOp &last = lastFlags[{builder.getInsertionBlock(), number}];

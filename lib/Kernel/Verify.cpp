@@ -17,7 +17,7 @@ bool isUniform(Value value, DenseSet<Value> &seen) {
   if (auto loop = dyn_cast<scf::ForOp>(op); loop && loop.getInductionVar() == value)
     return isUniform(loop.getLowerBound(), seen) && isUniform(loop.getStep(), seen);
   if (isa<ThreadIdOp, SubgroupIdOp, SubgroupThreadIdOp, SubgroupReduceOp, SubgroupAnyOp,
-          MatrixMapOp>(op))
+          SubgroupShuffleOp, FragmentLoadOp, FragmentMulAddOp>(op))
     return false;
   SmallVector<Value> sources(op->getOperands());
   for (Region &region : op->getRegions())
@@ -114,22 +114,6 @@ LogicalResult MatrixType::verify(function_ref<InFlightDiagnostic()> emitError, S
   bool isSum = role == "sum";
   if (!element.isF16() && !(isSum && element.isF32()) && !element.isSignlessInteger(isSum ? 32 : 8))
     return emitError() << "a matrix holds operands of f16 or i8, or sums of f16, f32 or i32";
-  return success();
-}
-
-LogicalResult MatrixMapOp::verifyRegions() {
-  llvm::SetVector<Type> matrices;
-  SmallVector<Type> elements = llvm::map_to_vector(getOperandTypes(), [&](Type type) {
-    auto matrix = dyn_cast<MatrixType>(type);
-    if (matrix)
-      matrices.insert(matrix);
-    return matrix ? matrix.getElement() : type;
-  });
-  if (matrices.size() != 1 || !llvm::equal(getOperandTypes(), getResultTypes()))
-    return emitOpError("needs matrices of one type, and a result for each operand");
-  if (!llvm::equal(getBody()->getArgumentTypes(), elements) ||
-      !llvm::equal(getBody()->getTerminator()->getOperandTypes(), elements))
-    return emitOpError("needs a body that takes and yields an element of each operand");
   return success();
 }
 

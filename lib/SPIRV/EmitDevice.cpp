@@ -3,7 +3,6 @@
 
 #include "Emitter.h"
 
-#include "pumice/Target/Workarounds.h"
 #include "schema/Sizes.h"
 
 namespace pumice::spirv {
@@ -133,15 +132,17 @@ std::optional<Result> Emitter::emitThreads(Operation *op) {
         emitFlag(flag);
         return Result();
       })
-      .Case<BarrierOp, SubgroupBarrierOp>([&](auto) {
+      .Case([&](BarrierOp) {
         using enum spv::MemorySemanticsMask;
-        Result scope = word(isa<BarrierOp>(op) ? spv::Scope::Workgroup : spv::Scope::Subgroup);
-        Result semantics = word(AcquireRelease | WorkgroupMemory);
-        if (isa<BarrierOp>(op) || !needsWorkaround(target, Workaround::NoSubgroupWait))
-          code.emit(OpControlBarrier, {scope, scope, semantics});
-        else
-          code.emit(OpMemoryBarrier, {scope, semantics});
+        Result scope = word(spv::Scope::Workgroup);
+        code.emit(OpControlBarrier, {scope, scope, word(AcquireRelease | WorkgroupMemory)});
         return Result();
+      })
+      .Case([&](SubgroupShuffleOp shuffle) {
+        code.require(spv::Capability::GroupNonUniformShuffle);
+        return code.emit(
+            OpGroupNonUniformShuffleXor, typeOf(shuffle.getType()),
+            {word(spv::Scope::Subgroup), (*this)[shuffle.getValue()], word(shuffle.getBits())});
       })
       .Case([&](SubgroupAnyOp any) {
         code.require(spv::Capability::GroupNonUniformVote);

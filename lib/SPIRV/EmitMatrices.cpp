@@ -2,10 +2,40 @@
 
 #include "Emitter.h"
 
+#include "pumice/Kernel/Fragments.h"
+
 namespace pumice::spirv {
 
 using namespace kernel;
 using enum spv::Op;
+
+namespace {
+
+MatrixType fragmentType(StringRef role, Type sum) {
+  mlir::Builder b(sum.getContext());
+  Type operand = sum.isF32() ? Type(b.getF16Type()) : b.getI8Type();
+  return MatrixType::get(sum.getContext(), role, kFragmentSide, kQuads, sum.isF32() ? 16 : 32,
+                         role == "sum" ? sum : operand);
+}
+
+/// Returns where each of a fragment's words lies among the elements of its matrix. Those go row by
+/// row, while the words of an lhs are in the order of the hardware's registers.
+ArrayRef<uint32_t> wordOrder(MatrixType type) {
+  static constexpr uint32_t kLhs[] = {0, 2, 1, 3}, kRhs[] = {0, 1}, kSum[] = {0, 1, 2, 3};
+  return type.getRole() == "lhs" ? kLhs : type.getRole() == "rhs" ? ArrayRef(kRhs) : kSum;
+}
+
+uint32_t countPerWord(MatrixType type) { return 32 / type.getElement().getIntOrFloatBitWidth(); }
+
+} // namespace
+
+TypeId Emitter::componentType(Type element) {
+  // A device offers matrices of bytes only if shaderInt8 is enabled.
+  if (element.isInteger(8))
+    code.require(spv::Capability::Int8);
+  return element.isInteger() ? code.type(OpTypeInt, {element.getIntOrFloatBitWidth(), /*signed=*/1})
+                             : typeOf(element);
+}
 
 TypeId Emitter::matrixType(MatrixType matrix) {
   code.require(spv::Capability::CooperativeMatrixKHR);
@@ -23,14 +53,8 @@ TypeId Emitter::matrixType(MatrixType matrix) {
                                                                 : F32};
   if (!isLhs && !isRhs && !llvm::is_contained(binary.matrixShapes, shape))
     binary.matrixShapes.push_back(shape);
-  // A device offers matrices of bytes only if shaderInt8 is enabled.
-  if (element.isInteger(8))
-    code.require(spv::Capability::Int8);
-  TypeId component = element.isInteger()
-                         ? code.type(OpTypeInt, {element.getIntOrFloatBitWidth(), /*signed=*/1})
-                         : typeOf(element);
   using enum spv::CooperativeMatrixUse;
-  return code.type(OpTypeCooperativeMatrixKHR, {component, word(spv::Scope::Subgroup),
+  return code.type(OpTypeCooperativeMatrixKHR, {componentType(element), word(spv::Scope::Subgroup),
                                                 word(isRhs ? matrix.getK() : matrix.getM()),
                                                 word(isLhs ? matrix.getK() : matrix.getN()),
                                                 word(isLhs   ? MatrixAKHR
@@ -38,24 +62,76 @@ TypeId Emitter::matrixType(MatrixType matrix) {
                                                              : MatrixAccumulatorKHR)});
 }
 
-std::optional<Result> Emitter::emitMatrix(Operation *op) {
+/// Loads from `further` vectors past the offset.
+Result Emitter::loadMatrix(MatrixType type, Value tile, Value offset, int64_t stride,
+                           bool isColumnMajor, int64_t further) {
   using enum spv::CooperativeMatrixLayout;
-  auto start = [&](auto access) {
-    return elementPointer(access.getTile(), access.getOffset(), elementTypeOf(access.getTile()));
-  };
+  Result position = (*this)[offset];
+  if (further != 0)
+    position = code.emit(OpIAdd, position.type, {position, word(further)});
+  TypeId pointer = code.pointer(spv::StorageClass::Workgroup, typeOf(elementTypeOf(tile)));
+  Words operands = {code.emit(OpAccessChain, pointer, {(*this)[tile], position}),
+                    word(isColumnMajor ? ColumnMajorKHR : RowMajorKHR), word(stride)};
+  operands.append(accessOperands(tile, /*writes=*/false));
+  return code.emit(OpCooperativeMatrixLoadKHR, typeOf(type), operands);
+}
+
+Result Emitter::multiplyAdd(MatrixType type, Result lhs, Result rhs, Result sum) {
+  Words operands = {lhs, rhs, sum};
+  using enum spv::CooperativeMatrixOperandsMask;
+  if (type.getElement().isInteger())
+    operands.push_back(MatrixASignedComponentsKHR | MatrixBSignedComponentsKHR |
+                       MatrixCSignedComponentsKHR | MatrixResultSignedComponentsKHR);
+  return code.emit(OpCooperativeMatrixMulAddKHR, typeOf(type), operands);
+}
+
+/// A driver keeps a matrix in the registers that hold its words, so this and appendWords() cost no
+/// instruction.
+Result Emitter::toMatrix(Value words, MatrixType type) {
+  TypeId element = componentType(type.getElement()), wordType = typeOf(elementTypeOf(words));
+  uint32_t count = countPerWord(type);
+  Result matrix = code.constant(OpConstantNull, typeOf(type));
+  for (auto [number, place] : llvm::enumerate(wordOrder(type))) {
+    Result parts = code.emit(OpCompositeExtract, wordType, {(*this)[words], number});
+    if (element != wordType)
+      parts = code.emit(OpBitcast, count > 1 ? code.type(OpTypeVector, {element, count}) : element,
+                        {parts});
+    for (uint32_t i : llvm::seq(count)) {
+      Result part = count > 1 ? code.emit(OpCompositeExtract, element, {parts, i}) : parts;
+      matrix = code.emit(OpCompositeInsert, matrix.type, {part, matrix, place * count + i});
+    }
+  }
+  return matrix;
+}
+
+void Emitter::appendWords(Words &words, Result matrix, MatrixType type) {
+  TypeId element = componentType(type.getElement());
+  uint32_t count = countPerWord(type);
+  for (uint32_t place : wordOrder(type)) {
+    Words parts;
+    for (uint32_t i : llvm::seq(count))
+      parts.push_back(code.emit(OpCompositeExtract, element, {matrix, place * count + i}));
+    if (count > 1)
+      parts = {code.emit(OpCompositeConstruct, code.type(OpTypeVector, {element, count}), parts)};
+    words.push_back(type.getElement().isF32() ? parts[0]
+                                              : code.emit(OpBitcast, typeOf(b.getI32Type()), parts));
+  }
+}
+
+std::optional<Result> Emitter::emitMatrix(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Result>>(op)
       .Case(
           [&](MatrixZeroOp zero) { return code.constant(OpConstantNull, typeOf(zero.getType())); })
       .Case([&](MatrixLoadOp load) {
-        Words operands = {start(load), word(load.getColumnMajor() ? ColumnMajorKHR : RowMajorKHR),
-                          word(load.getStride())};
-        operands.append(accessOperands(load.getTile(), /*writes=*/false));
-        return code.emit(OpCooperativeMatrixLoadKHR, typeOf(load.getType()), operands);
+        return loadMatrix(load.getType(), load.getTile(), load.getOffset(), load.getStride(),
+                          load.getColumnMajor());
       })
       .Case([&](MatrixStoreOp store) {
-        Words operands = {start(store), (*this)[store.getValue()], word(RowMajorKHR),
-                          word(store.getStride())};
-        operands.append(accessOperands(store.getTile(), /*writes=*/true));
+        Value tile = store.getTile();
+        Words operands = {elementPointer(tile, store.getOffset(), elementTypeOf(tile)),
+                          (*this)[store.getValue()],
+                          word(spv::CooperativeMatrixLayout::RowMajorKHR), word(store.getStride())};
+        operands.append(accessOperands(tile, /*writes=*/true));
         code.emit(OpCooperativeMatrixStoreKHR, operands);
         return Result();
       })
@@ -63,71 +139,31 @@ std::optional<Result> Emitter::emitMatrix(Operation *op) {
         return code.emit(OpFMul, typeOf(scale.getType()),
                          {(*this)[scale.getValue()], (*this)[scale.getFactors()]});
       })
-      .Case([&](MatrixConvertOp convert) {
-        return code.emit(OpFConvert, typeOf(convert.getType()), {(*this)[convert.getValue()]});
-      })
       .Case([&](MatrixMulAddOp product) {
-        Words operands = {(*this)[product.getLhs()], (*this)[product.getRhs()],
-                          (*this)[product.getSum()]};
-        using enum spv::CooperativeMatrixOperandsMask;
-        if (product.getType().getElement().isInteger())
-          operands.push_back(MatrixASignedComponentsKHR | MatrixBSignedComponentsKHR |
-                             MatrixCSignedComponentsKHR | MatrixResultSignedComponentsKHR);
-        return code.emit(OpCooperativeMatrixMulAddKHR, typeOf(product.getType()), operands);
+        return multiplyAdd(product.getType(), (*this)[product.getLhs()], (*this)[product.getRhs()],
+                           (*this)[product.getSum()]);
+      })
+      .Case([&](FragmentLoadOp load) {
+        MatrixType type = fragmentType(load.getRhs() ? "rhs" : "lhs", b.getF32Type());
+        int64_t stride = load.getStride(), second = load.getTransposed() ? 1 : kQuads * stride;
+        Words words;
+        for (int64_t half : llvm::seq(load.getRhs() ? 2 : 1))
+          appendWords(words,
+                      loadMatrix(type, load.getTile(), load.getOffset(), stride,
+                                 load.getRhs() && !load.getTransposed(), half * second),
+                      type);
+        return code.emit(OpCompositeConstruct, typeOf(load.getType()), words);
+      })
+      .Case([&](FragmentMulAddOp product) {
+        Type element = elementTypeOf(product.getSum());
+        MatrixType type = fragmentType("sum", element);
+        Result lhs = toMatrix(product.getLhs(), fragmentType("lhs", element));
+        Result rhs = toMatrix(product.getRhs(), fragmentType("rhs", element));
+        Words words;
+        appendWords(words, multiplyAdd(type, lhs, rhs, toMatrix(product.getSum(), type)), type);
+        return code.emit(OpCompositeConstruct, typeOf(product.getType()), words);
       })
       .Default([](Operation *) { return std::nullopt; });
-}
-
-/// Only the driver knows how many elements a thread holds. So each operand becomes a variable,
-/// which a loop indexes. The driver unrolls that loop, and the variables stay in registers.
-LogicalResult Emitter::emitMap(MatrixMapOp map) {
-  constexpr auto kFunction = spv::StorageClass::Function;
-  TypeId i32 = typeOf(b.getI32Type());
-  auto declare = [&](Result first) {
-    Result variable = code.variable(kFunction, first.type);
-    code.emit(OpStore, {variable, first});
-    return variable;
-  };
-  SmallVector<Result> variables =
-      llvm::map_to_vector(map.getValues(), [&](Value value) { return declare((*this)[value]); });
-  Type matrix = *llvm::find_if(map.getOperandTypes(), llvm::IsaPred<MatrixType>);
-  Result length = code.emit(OpCooperativeMatrixLengthKHR, i32, {typeOf(matrix)});
-
-  Label before = code.getCurrentBlock(), header = code.newLabel(), body = code.newLabel(),
-        latch = code.newLabel(), after = code.newLabel();
-  code.emit(OpBranch, {header});
-  code.beginBlock(header);
-  Assembler::Phi counter = code.beginPhi(word(0), before);
-  Result continues = code.emit(OpULessThan, typeOf(b.getI1Type()), {counter.result, length});
-  code.emit(OpLoopMerge, {after, latch, spv::LoopControlMask::Unroll});
-  code.emit(OpBranchConditional, {continues, body, after});
-
-  code.beginBlock(body);
-  Block &block = *map.getBody();
-  SmallVector<Result> places = variables;
-  for (auto [place, type, element] :
-       llvm::zip_equal(places, map.getOperandTypes(), block.getArguments())) {
-    TypeId scalar = typeOf(element.getType());
-    if (type == matrix)
-      place = code.emit(OpAccessChain, code.pointer(kFunction, scalar), {place, counter.result});
-    results[element] = code.emit(OpLoad, scalar, {place});
-  }
-  if (failed(emitBlock(block)))
-    return failure();
-  for (auto [place, element, next] :
-       llvm::zip_equal(places, block.getArguments(), block.getTerminator()->getOperands()))
-    if (next != element)
-      code.emit(OpStore, {place, (*this)[next]});
-  code.emit(OpBranch, {latch});
-
-  code.beginBlock(latch);
-  code.finishPhi(counter, code.emit(OpIAdd, i32, {counter.result, word(1)}), latch);
-  code.emit(OpBranch, {header});
-  code.beginBlock(after);
-  for (auto [variable, result] : llvm::zip_equal(variables, map.getResults()))
-    if (!result.use_empty())
-      results[result] = code.emit(OpLoad, typeOf(result.getType()), {variable});
-  return success();
 }
 
 } // namespace pumice::spirv

@@ -54,7 +54,11 @@ FailureOr<Binary> Emitter::run() {
   // Cooperative matrices require the Vulkan memory model. Look for them first, because that model
   // changes how shared memory accesses are emitted.
   function.walk([&](Operation *op) {
-    if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<kernel::MatrixType>)) {
+    bool knowsLayout =
+        isa<kernel::FragmentLoadOp, kernel::FragmentMulAddOp, kernel::SubgroupShuffleOp>(op);
+    if (knowsLayout)
+      binary.features.insert(schema::Feature::FragmentLayout);
+    if (knowsLayout || llvm::any_of(op->getResultTypes(), llvm::IsaPred<kernel::MatrixType>)) {
       code.require(spv::Capability::VulkanMemoryModel);
       code.require("SPV_KHR_vulkan_memory_model");
     }
@@ -108,12 +112,9 @@ LogicalResult Emitter::emitBlock(Block &block) {
       return emitUnsupported(op.getLoc()) << "a kernel computes in f32, i64, i32, i1 and index, "
                                              "and in vectors of 2 to 4, not in "
                                           << op.getResultTypes();
-    if (isa<scf::ForOp, scf::IfOp, kernel::MatrixMapOp>(op)) {
+    if (isa<scf::ForOp, scf::IfOp>(op)) {
       auto loop = dyn_cast<scf::ForOp>(op);
-      auto branch = dyn_cast<scf::IfOp>(op);
-      if (failed(loop     ? emitLoop(loop)
-                 : branch ? emitBranch(branch)
-                          : emitMap(cast<kernel::MatrixMapOp>(op))))
+      if (failed(loop ? emitLoop(loop) : emitBranch(cast<scf::IfOp>(op))))
         return failure();
       continue;
     }

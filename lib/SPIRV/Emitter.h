@@ -49,7 +49,12 @@ private:
 
   // EmitMatrices.cpp
   std::optional<Result> emitMatrix(Operation *op);
-  LogicalResult emitMap(kernel::MatrixMapOp map);
+  Result loadMatrix(kernel::MatrixType type, Value tile, Value offset, int64_t stride,
+                    bool isColumnMajor, int64_t further = 0);
+  Result multiplyAdd(kernel::MatrixType type, Result lhs, Result rhs, Result sum);
+  Result toMatrix(Value words, kernel::MatrixType type);
+  void appendWords(Words &words, Result matrix, kernel::MatrixType type);
+  TypeId componentType(Type element);
   TypeId matrixType(kernel::MatrixType matrix);
 
   func::FuncOp function;

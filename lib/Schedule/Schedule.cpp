@@ -76,12 +76,18 @@ LogicalResult AttentionMatricesAttr::verify(ErrorEmitter emitError, DenseI64Arra
   return success();
 }
 
-LogicalResult AttentionSubgroupsAttr::verify(ErrorEmitter emitError, DenseI64ArrayAttr shape,
-                                             int64_t subgroups, DenseI64ArrayAttr fragments,
-                                             int64_t subgroupSize, bool, int64_t splits) {
-  if (!isList(shape, 3) || !isList(fragments, 2) || !areFactors({subgroups, subgroupSize, splits}))
-    return emitError()
-           << "attention needs a shape of three sizes, and a grid of two, from 1 to 1024";
+LogicalResult AttentionSubgroupsAttr::verify(ErrorEmitter emitError, DenseI64ArrayAttr subgroups,
+                                             DenseI64ArrayAttr fragments, bool, int64_t splits) {
+  if (!isList(subgroups, 2) || !isList(fragments, 2) || !areFactors(splits))
+    return emitError() << "attention needs grids of two sizes from 1 to 1024";
+  return success();
+}
+
+LogicalResult DirectMatricesAttr::verify(ErrorEmitter emitError, DenseI64ArrayAttr subgroups,
+                                         DenseI64ArrayAttr fragments, int64_t prefetch, bool,
+                                         int64_t splits) {
+  if (!isList(subgroups, 3) || !isList(fragments, 3) || !areFactors({prefetch, splits}))
+    return emitError() << "matrices need lists of three sizes from 1 to 1024";
   return success();
 }
 
@@ -103,7 +109,7 @@ LogicalResult MatricesAttr::verify(ErrorEmitter emitError, DenseI64ArrayAttr sha
 
 int64_t splitsOf(Attribute schedule) {
   return TypeSwitch<Attribute, int64_t>(schedule)
-      .Case<MatricesAttr, AttentionTeamsAttr, AttentionSubgroupsAttr>(
+      .Case<MatricesAttr, DirectMatricesAttr, AttentionTeamsAttr, AttentionSubgroupsAttr>(
           [](auto typed) { return typed.getSplits(); })
       .Default([](Attribute) { return 1; });
 }

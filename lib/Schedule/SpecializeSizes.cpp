@@ -104,11 +104,10 @@ bool reschedule(func::FuncOp function, const CompileOptions &options) {
   for (graph::GroupOp group : function.getOps<graph::GroupOp>()) {
     Workload work(group, Workload::Sizes::Typical);
     Attribute old = group.getScheduleAttr(), chosen = applyPolicy(work, options);
-    auto from = dyn_cast<MatricesAttr>(old), to = dyn_cast<MatricesAttr>(chosen);
+    CostTerms from = costTermsOf(old, work, options.target),
+              to = costTermsOf(chosen, work, options.target);
     bool gainsLittle =
-        from && to &&
-        estimateMicroseconds(to, *work.contraction, options.target) >
-            (1 - kLeastGain) * estimateMicroseconds(from, *work.contraction, options.target);
+        !from.empty() && !to.empty() && totalOf(to) > (1 - kLeastGain) * totalOf(from);
     // Register tiles read weights that are packed along N, and the other kinds along K.
     if (chosen == old || gainsLittle || isa<TilesAttr>(chosen) != isa<TilesAttr>(old) ||
         !work.prologue.empty() || !applies(chosen, work, options))

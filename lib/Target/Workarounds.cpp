@@ -47,7 +47,7 @@ namespace pumice {
 namespace {
 
 /// The values of VkDriverId.
-enum class Driver : uint32_t { Unknown = 0, Qualcomm = 8, Lavapipe = 13, Turnip = 18 };
+enum class Driver : uint32_t { Unknown = 0, Qualcomm = 8, Turnip = 18 };
 
 struct Entry {
   Workaround workaround;
@@ -73,9 +73,6 @@ constexpr Entry kTable[] = {
     // cause is the GPU's 16-bit multiplier, which Qualcomm's driver has to use too.
     {Workaround::ShortDivisions, Driver::Turnip, schema::Family::Adreno},
     {Workaround::ShortDivisions, Driver::Qualcomm, schema::Family::Adreno},
-    // Seen: a barrier for a subgroup counts as one for the workgroup, so a subgroup that skips it
-    // runs ahead of the others. This driver's subgroups run in lockstep, so a memory barrier does.
-    {Workaround::NoSubgroupWait, Driver::Lavapipe, schema::Family::Software},
 };
 
 bool covers(const Entry &entry, const Target &target) {

@@ -73,6 +73,12 @@ constexpr struct {
 } kMatrices;
 
 constexpr struct {
+  std::array<Values, 3> subgroups{{{1, 8}, {1, 8}, {1, 16}}};
+  std::array<Values, 3> fragments{{{1, 8, 4, {6}}, {1, 4, 4}, {1, 4}}};
+  Values prefetch{1, 4, 4};
+} kDirectMatrices;
+
+constexpr struct {
   Values threads{64, 1024}, slices{1, 64}, parts{1, 512}, rows{1, 4, 4}, keys{4, 8};
 } kAttentionTeams;
 
@@ -82,8 +88,7 @@ constexpr struct {
 } kAttentionMatrices;
 
 constexpr struct {
-  Values subgroups{1, 8};
-  std::array<Values, 2> fragments{{{1, 2}, {2, 4}}};
+  std::array<Values, 2> subgroups{{{1, 8}, {1, 8}}}, fragments{{{1, 2}, {1, 4}}};
 } kAttentionSubgroups;
 
 /// For every kind that has `splits`.
@@ -116,6 +121,12 @@ bool isAllowed(MatricesAttr matrices, const CompileOptions &) {
          kMatrices.prefetch.has(matrices.getPrefetch());
 }
 
+bool isAllowed(DirectMatricesAttr schedule, const CompileOptions &) {
+  return haveEach(kDirectMatrices.subgroups, schedule.getSubgroups()) &&
+         haveEach(kDirectMatrices.fragments, schedule.getFragments()) &&
+         kDirectMatrices.prefetch.has(schedule.getPrefetch());
+}
+
 bool isAllowed(AttentionTeamsAttr teams, const CompileOptions &) {
   const auto &[threads, slices, parts, rows, keys] = kAttentionTeams;
   return threads.has(teams.getThreads()) && slices.has(teams.getSlices()) &&
@@ -128,7 +139,7 @@ bool isAllowed(AttentionMatricesAttr matrices, const CompileOptions &) {
 }
 
 bool isAllowed(AttentionSubgroupsAttr schedule, const CompileOptions &) {
-  return kAttentionSubgroups.subgroups.has(schedule.getSubgroups()) &&
+  return haveEach(kAttentionSubgroups.subgroups, schedule.getSubgroups()) &&
          haveEach(kAttentionSubgroups.fragments, schedule.getFragments());
 }
 
@@ -144,6 +155,8 @@ constexpr int64_t kMaxTileTexels = 16, kMaxAttentionTexels = 48;
 constexpr int64_t kMaxFragments = 8, kMaxSubgroups = 16;
 /// A limit on the matrix multiplications in the main loop, which is unrolled `prefetch` times.
 constexpr int64_t kMaxLoopMultiplications = 64;
+/// Schedules that the cost model ranks below this many are not worth a trial.
+constexpr size_t kMaxDirectMatrices = 200;
 
 /// Extends the grid along one parameter: adds a copy of each entry for each other value.
 template <typename Value, typename List>
@@ -324,6 +337,7 @@ SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
   } else if (work.reductions.empty()) {
     Attribute guess = isa<TilesAttr>(byPolicy) ? byPolicy : desktopTiles(work, options);
     addTiles(found, cast<TilesAttr>(guess), work, options);
+    llvm::append_range(found, listDirectMatrices(work, options, kMaxDirectMatrices));
     addMatrices(found, work, options, splitsOf(byPolicy));
     addVectors(found, work, options);
   } else {

@@ -30,6 +30,7 @@ void bindTuning(nb::module_ &scope) {
       .def_ro("typical_sizes", &TuningSession::typicalSizes);
 
   scope.def("compile_trial", &compileTrial, ReleaseGil());
+  scope.def("list_cost_terms", &listCostTerms, ReleaseGil());
 }
 
 } // namespace pumice::python

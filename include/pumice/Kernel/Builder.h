@@ -72,11 +72,7 @@ public:
   void when(Val condition, function_ref<void()> body);
   /// Builds an if that updates `values`. They stay as they are unless the condition holds.
   Vals when(Val condition, ArrayRef<Val> values, function_ref<Vals()> body);
-  /// Builds a kernel.matrix_map. The body updates one element of each matrix in `values`, and any
-  /// scalars among them, in place.
-  Vals mapElements(ArrayRef<Val> values, function_ref<void(MutableArrayRef<Val>)> body);
   void barrier() { create<BarrierOp>(); }
-  void subgroupBarrier() { create<SubgroupBarrierOp>(); }
   /// Sets one of the dispatch's flags if `failed` is true in any component. Calls for the same flag
   /// in one block share a single branch, at the position of the last call.
   void flag(int64_t number, Val failed);

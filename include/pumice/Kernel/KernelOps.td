@@ -75,11 +75,6 @@ def Kernel_BarrierOp : Kernel_Op<"barrier"> {
   let hasVerifier = 1;
 }
 
-def Kernel_SubgroupBarrierOp : Kernel_Op<"subgroup_barrier"> {
-  let summary = "Waits for the subgroup, and for its writes to shared memory";
-  let assemblyFormat = "attr-dict";
-}
-
 def Kernel_FlagOp : Kernel_Op<"flag"> {
   let summary = "If the condition holds, fails the run with one of the dispatch's messages";
   let arguments = (ins ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<255>]>:$number, I1:$failed);
@@ -90,6 +85,13 @@ def Kernel_SubgroupReduceOp : Kernel_Op<"subgroup_reduce"> {
   let arguments = (ins Graph_Function:$combiner, F32:$value);
   let results = (outs F32:$result);
   let assemblyFormat = "$combiner $value attr-dict";
+}
+
+def Kernel_SubgroupShuffleOp : Kernel_Op<"subgroup_shuffle"> {
+  let summary = "The value of the subgroup's thread whose id differs from this one's in `bits`";
+  let arguments = (ins F32:$value, I64Attr:$bits);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$value `xor` $bits attr-dict";
 }
 
 def Kernel_SubgroupAnyOp : Kernel_Op<"subgroup_any"> {
@@ -248,39 +250,41 @@ def Kernel_MatrixScaleOp : Kernel_Op<"matrix_scale",
   let assemblyFormat = "$value `,` $factors attr-dict `:` qualified(type($value))";
 }
 
-def Kernel_MatrixConvertOp : Kernel_Op<"matrix_convert"> {
-  let summary = "Converts each element to another float type";
-  let arguments = (ins Kernel_MatrixType:$value);
-  let results = (outs Kernel_MatrixType:$result);
-  let assemblyFormat = [{
-    $value attr-dict `:` qualified(type($value)) `->` qualified(type($result))
-  }];
-}
-
-def Kernel_MatrixMapOp : Kernel_Op<"matrix_map", [RecursiveMemoryEffects, SingleBlock]> {
-  let summary = "Updates matrices of one type, element by element";
-  let description = [{
-    Each thread runs the body once for each element that it holds, without knowing which element
-    that is. The body takes that element of each matrix, and yields its new value. An operand that
-    is no matrix is carried from each element to the next, so it can reduce a thread's elements.
-  }];
-  let arguments = (ins Variadic<AnyType>:$values);
-  let results = (outs Variadic<AnyType>:$updated);
-  let regions = (region SizedRegion<1>:$update);
-  let assemblyFormat = "$values attr-dict `:` functional-type(operands, results) $update";
-  let hasRegionVerifier = 1;
-}
-
-def Kernel_YieldOp : Kernel_Op<"yield", [Pure, Terminator, HasParent<"MatrixMapOp">]> {
-  let arguments = (ins Variadic<AnyType>:$values);
-  let assemblyFormat = "$values attr-dict `:` type($values)";
-}
-
 def Kernel_MatrixMulAddOp : Kernel_Op<"matrix_mul_add", [AllTypesMatch<["sum", "result"]>]> {
   let arguments = (ins Kernel_MatrixType:$lhs, Kernel_MatrixType:$rhs, Kernel_MatrixType:$sum);
   let results = (outs Kernel_MatrixType:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs `,` $sum attr-dict
     `:` qualified(type($lhs)) `,` qualified(type($rhs)) `,` qualified(type($sum))
+  }];
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Fragments: cooperative matrices whose layout is known, as each thread's words. See Fragments.h.
+//===------------------------------------------------------------------------------------------===//
+
+def Kernel_Lhs : VectorOfLengthAndType<[4], [I32]>;
+def Kernel_Rhs : VectorOfLengthAndType<[2], [I32]>;
+
+def Kernel_FragmentLoadOp : Kernel_Op<"fragment_load"> {
+  let summary = "Loads 16 lines of 16 f16 from a shared array, as an lhs or as two rhs";
+  let description = [{
+    An lhs has a line for each row. An rhs has one for each column, or with `transposed` for each
+    row. The last two words of the result are the rhs of the columns from 8 on.
+  }];
+  let arguments = (ins Arg<Kernel_Tile, "", [MemRead]>:$tile, Index:$offset, I64Attr:$stride,
+    UnitAttr:$rhs, UnitAttr:$transposed);
+  let results = (outs Kernel_Lhs:$result);
+  let assemblyFormat = [{
+    $tile `[` $offset `]` `stride` $stride attr-dict `:` type($tile) `->` type($result)
+  }];
+}
+
+def Kernel_FragmentMulAddOp : Kernel_Op<"fragment_mul_add", [AllTypesMatch<["sum", "result"]>]> {
+  let summary = "Adds a product to 16 x 8 sums: of f16 if those are f32, and of i8 if they are i32";
+  let arguments = (ins Kernel_Lhs:$lhs, Kernel_Rhs:$rhs, VectorOfLengthAndType<[4], [F32, I32]>:$sum);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $sum attr-dict `:` type($lhs) `,` type($rhs) `,` type($sum)
   }];
 }

@@ -9,6 +9,7 @@
 
 namespace pumice {
 
+LogicalResult emulateFragments(func::FuncOp function, const CompileOptions &options);
 LogicalResult lowerAccesses(func::FuncOp function, const CompileOptions &options);
 LogicalResult splitBindings(func::FuncOp function, const CompileOptions &options);
 LogicalResult keepSpecialValues(func::FuncOp function, const CompileOptions &options);

@@ -3,6 +3,7 @@
 #ifndef PUMICE_SCHEDULE_SCHEDULE_H
 #define PUMICE_SCHEDULE_SCHEDULE_H
 
+#include "pumice/Kernel/Fragments.h"
 #include "pumice/Support/MLIR.h"
 
 #include "pumice/Schedule/ScheduleDialect.h.inc"

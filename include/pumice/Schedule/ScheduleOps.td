@@ -90,20 +90,23 @@ def Schedule_AttentionMatricesAttr : Schedule_Attr<"AttentionMatrices", "attenti
 }
 
 def Schedule_AttentionSubgroupsAttr : Schedule_Attr<"AttentionSubgroups", "attention_subgroups"> {
-  let summary = "Each subgroup attends for its own queries, and keeps their scores in fragments";
+  let summary = "Each subgroup keeps its scores, their softmax and its output in registers";
   let description = [{
-    In each step, each of the `subgroups` computes a grid of `fragments` of scores, in the order
-    queries, keys. The matrix `shape` is in the order m, n, k. `double_buffer` gives the keys and the
-    values two places in shared memory, which saves one of a step's two barriers.
+    In each step, a grid of `subgroups` with a grid of `fragments` of 16 x 16 each computes a tile of
+    scores. Both lists are in the order queries, keys. `double_buffer` gives the keys and the values
+    two places in shared memory, which saves one of a step's two barriers.
   }];
-  let parameters = (ins "::mlir::DenseI64ArrayAttr":$shape, "int64_t":$subgroups,
-    "::mlir::DenseI64ArrayAttr":$fragments, "int64_t":$subgroup_size, Schedule_Flag:$double_buffer,
-    Schedule_Splits:$splits);
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$subgroups,
+    "::mlir::DenseI64ArrayAttr":$fragments, Schedule_Flag:$double_buffer, Schedule_Splits:$splits);
   let extraClassDeclaration = [{
-    /// The extents of one subgroup's tile of scores.
-    int64_t getQueries() const { return getShape()[0] * getFragments()[0]; }
-    int64_t getKeys() const { return getShape()[1] * getFragments()[1]; }
-    int64_t getThreads() const { return getSubgroups() * getSubgroupSize(); }
+    enum Axis : size_t { Queries, Keys };
+    /// The extent of the tile of scores.
+    int64_t getTile(Axis axis) const {
+      return kFragmentSide * getSubgroups()[axis] * getFragments()[axis];
+    }
+    int64_t getThreads() const {
+      return getSubgroups()[Queries] * getSubgroups()[Keys] * kFragmentThreads;
+    }
   }];
 }
 
@@ -129,6 +132,31 @@ def Schedule_MatricesAttr : Schedule_Attr<"Matrices", "matrices"> {
     }
     int64_t getThreads() const {
       return getSubgroups()[M] * getSubgroups()[N] * getSubgroups()[K] * getSubgroupSize();
+    }
+  }];
+}
+
+def Schedule_DirectMatricesAttr : Schedule_Attr<"DirectMatrices", "direct_matrices"> {
+  let summary = "Subgroups load the fragments of a product straight from global memory";
+  let description = [{
+    Each list is in the order m, n, k. The workgroup has a grid of `subgroups`, each of which
+    multiplies a grid of `fragments` in each step. One is 16 x 16, and 64 bytes deep. The loads of
+    `prefetch` steps are in flight. With `staged`, the workgroup loads the left operand once, and
+    passes it through shared memory.
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$subgroups,
+    "::mlir::DenseI64ArrayAttr":$fragments, DefaultValuedParameter<"int64_t", "1">:$prefetch,
+    Schedule_Flag:$staged, Schedule_Splits:$splits);
+  let extraClassDeclaration = [{
+    using Axis = MatricesAttr::Axis;
+    /// The extent of the workgroup's tile. Along K, it counts vectors of 16 bytes.
+    int64_t getTile(Axis axis) const {
+      return (axis == Axis::K ? kQuadSize : kFragmentSide) * getSubgroups()[axis] *
+             getFragments()[axis];
+    }
+    int64_t getThreads() const {
+      return getSubgroups()[Axis::M] * getSubgroups()[Axis::N] * getSubgroups()[Axis::K] *
+             kFragmentThreads;
     }
   }];
 }

@@ -9,7 +9,7 @@ namespace pumice {
 
 /// The workarounds that cost time, and so apply only to targets that may run on the faulty driver.
 /// Workarounds.cpp explains each of them, and also lists the free ones.
-enum class Workaround { ScalarMinMax, SlantSamples, RoundBySelect, ShortDivisions, NoSubgroupWait };
+enum class Workaround { ScalarMinMax, SlantSamples, RoundBySelect, ShortDivisions };
 
 bool needsWorkaround(const Target &target, Workaround workaround);
 

@@ -80,15 +80,19 @@ struct MatrixAttentionGenerator : AttentionKernel {
     storeTile(output, softmax.sum);
   }
 
-  Coordinates rowAt(Index line) const { return rowAfter(corner, line); }
+  Coordinates rowAt(Index line) const {
+    Coordinates row = corner;
+    row.back() = row.back() + line;
+    return row;
+  }
 
   TileLoader loaderOf(Operand operand, const SharedTile &tile) {
-    return {group,
-            memory,
-            tile,
-            accessOf(operand),
-            /*defers=*/false,
-            locateTiles(operand, corner, range, length)};
+    auto locate = [this, operand](Index block, Index line, Index feature) {
+      return operand == Operand::Queries
+                 ? queryAt(rowAt(line), feature)
+                 : sourceOf(operand, corner, clampKey(range, block * length + line), feature);
+    };
+    return {group, memory, tile, accessOf(operand), /*defers=*/false, locate};
   }
 
   WorkgroupReduce acrossTeam(Combiner combiner) const {
@@ -211,7 +215,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
 void generate(const KernelContext &context, AttentionMatricesAttr schedule) {
   AttentionKernel base{context};
   base.launchTiles(
-      schedule.getThreads(), schedule.getTile(Queries), schedule.getSubgroupSize(),
+      schedule.getThreads(), schedule.getTile(Queries), /*heads=*/1, schedule.getSubgroupSize(),
       [&](const Coordinates &corner) { MatrixAttentionGenerator{base, schedule, corner}.run(); });
 }
 

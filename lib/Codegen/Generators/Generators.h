@@ -29,6 +29,7 @@ void generate(const KernelContext &context, TilesAttr schedule);
 void generate(const KernelContext &context, RowsAttr schedule);
 void generate(const KernelContext &context, VectorsAttr schedule);
 void generate(const KernelContext &context, MatricesAttr schedule);
+void generate(const KernelContext &context, DirectMatricesAttr schedule);
 void generate(const KernelContext &context, AttentionTeamsAttr schedule);
 void generate(const KernelContext &context, AttentionMatricesAttr schedule);
 void generate(const KernelContext &context, AttentionSubgroupsAttr schedule);

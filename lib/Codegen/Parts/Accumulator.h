@@ -127,16 +127,6 @@ void whenWith(kernel::Builder &k, Val condition, State &&state, function_ref<voi
   }));
 }
 
-/// Builds a kernel.matrix_map. Within its body, each matrix in `state` is one of its elements.
-template <typename State>
-void mapWith(kernel::Builder &k, State &&state, function_ref<void()> body) {
-  assignVals(state, k.mapElements(collectVals(state), [&](MutableArrayRef<Val> elements) {
-    assignVals(state, elements);
-    body();
-    llvm::copy(collectVals(state), elements.begin());
-  }));
-}
-
 /// Builds a loop whose body updates `state` in place, such as std::tie(sums, pending).
 template <typename State>
 void loopWith(kernel::Builder &k, Index count, int64_t most, State &&state,

@@ -62,17 +62,22 @@ void AttentionKernel::launch(int64_t threads, const Extent &groups, int64_t subg
   });
 }
 
-void AttentionKernel::launchTiles(int64_t threads, int64_t height, int64_t subgroupSize,
+void AttentionKernel::launchTiles(int64_t threads, int64_t height, int64_t heads, int64_t subgroupSize,
                                   function_ref<void(const Coordinates &)> body) {
   Extents batch = attention.batch();
-  Extent tiles = ceilDiv(attention.queries(), height);
+  if (heads > 1)
+    batch.back() = floorDiv(batch.back(), heads);
+  Extent tiles = ceilDiv(attention.queries() * heads, height);
   // With a causal mask the last queries have the most work, so their workgroups start first.
   bool isCausal = causalBound.has_value();
   Extents grid = isCausal ? Extents{tiles, batch.count()} : Extents{batch.count(), tiles};
   launch(threads, tiles * batch.count(), subgroupSize, [&](Index id) {
     Coordinates at = k.delinearize(id, grid);
     Index tile = isCausal ? k.clamp(-at[0] + (tiles - 1), tiles.bound()) : at[1];
-    body(extended(k.delinearize(at[isCausal ? 1 : 0], batch), tile * height));
+    Coordinates head = k.delinearize(at[isCausal ? 1 : 0], batch);
+    if (heads > 1)
+      head.back() = head.back() * heads;
+    body(extended(head, tile * height));
   });
 }
 
@@ -88,20 +93,9 @@ TileLoader::Source AttentionKernel::sourceOf(Operand operand, ArrayRef<Index> ro
   return {extended(row, {key, feature}), {{feature, attention.keySize()}}};
 }
 
-Coordinates AttentionKernel::rowAfter(Coordinates corner, Index queries) {
-  corner.back() = corner.back() + queries;
-  return corner;
-}
-
-TileLoader::Locate AttentionKernel::locateTiles(Operand operand, const Coordinates &corner,
-                                                const KeyRange &range, int64_t blockSize) {
-  return [this, operand, corner, range, blockSize](Index block, Index line, Index feature) {
-    if (operand != Operand::Queries)
-      return sourceOf(operand, corner, clampKey(range, block * blockSize + line), feature);
-    Coordinates row = rowAfter(corner, line);
-    row.back() = k.clamp(row.back(), attention.queries().bound());
-    return sourceOf(operand, row, k.space.constant(0), feature);
-  };
+TileLoader::Source AttentionKernel::queryAt(Coordinates row, Index feature) const {
+  row.back() = k.clamp(row.back(), attention.queries().bound());
+  return sourceOf(Operand::Queries, row, k.space.constant(0), feature);
 }
 
 AttentionKernel::KeyRange AttentionKernel::visibleKeys(ArrayRef<Coordinates> rows) {
@@ -154,6 +148,20 @@ Val AttentionKernel::scoresOf(ArrayRef<Index> row, Index firstKey, Val products)
   group.bind(attention.queryKey, products);
   Val scores = group.at(attention.scores, extended(row, keys));
   return select(k.mask(Bound{keys, attention.keys()}), scores, -HUGE_VAL);
+}
+
+Val AttentionKernel::visibleScoresOf(ArrayRef<Index> row, Index firstKey, Val products) const {
+  Coordinates at = extended(row, firstKey + k.component());
+  Evaluator visible = group;
+  visible.bind(attention.queryKey->getResult(0), products);
+  if (causalBound)
+    visible.provide(causalBound->comparison, [&](ArrayRef<Index> wanted) {
+      // The comparison may also serve another mask, at other coordinates.
+      Coordinates own = k.space.simplify(compose(causalBound->comparisonCoordinates, at));
+      return k.space.simplify(wanted) == own ? k.constant(k.i1, causalBound->outcome ? 0 : 1)
+                                             : group.at(causalBound->comparison, wanted);
+    });
+  return k.vec4(visible.at(attention.scores, at));
 }
 
 void AttentionKernel::storeOutput(ArrayRef<Index> row, Index feature, Val output, Val sum,

@@ -23,14 +23,17 @@ struct AttentionKernel : KernelContext {
   /// split.
   void launch(int64_t threads, const Extent &groups, int64_t subgroupSize,
               function_ref<void(Index)> body);
-  /// Launches a workgroup for each tile of `height` queries. The body gets the tile's first row.
-  void launchTiles(int64_t threads, int64_t height, int64_t subgroupSize,
+  /// Launches a workgroup for each tile of `height` rows, in which so many `heads` are interleaved.
+  /// The body gets the first of those heads, followed by the number of the tile's first row.
+  void launchTiles(int64_t threads, int64_t height, int64_t heads, int64_t subgroupSize,
                    function_ref<void(const Coordinates &corner)> body);
 
   enum class Operand { Queries, Keys, Values };
   graph::Access accessOf(Operand operand) const;
   /// Locates an element of an operand. Queries and keys are 0 past their last feature.
   TileLoader::Source sourceOf(Operand operand, ArrayRef<Index> row, Index key, Index feature) const;
+  /// The same for a query, whose row may be past the end.
+  TileLoader::Source queryAt(Coordinates row, Index feature) const;
 
   /// The keys before `end`. `last` is end - 1, or null if that is always the last key in memory.
   struct KeyRange {
@@ -41,11 +44,6 @@ struct AttentionKernel : KernelContext {
   KeyRange visibleKeys(ArrayRef<Coordinates> rows);
   /// Replaces a key past the range by the last one. Its weight is 0, but its value might be NaN.
   Index clampKey(const KeyRange &range, Index key);
-  /// Returns the row that is this many queries after the corner.
-  static Coordinates rowAfter(Coordinates corner, Index queries);
-  /// Locates an operand's tiles: the queries from the corner on, or each block of keys or values.
-  TileLoader::Locate locateTiles(Operand operand, const Coordinates &corner, const KeyRange &range,
-                                 int64_t blockSize);
   /// Leaves out the blocks before the sliding window of a row, which must be the workgroup's first.
   void skipBlocksBefore(ArrayRef<Index> row, int64_t blockSize);
   /// How many of the first `blocks` blocks are this split's.
@@ -68,6 +66,8 @@ struct AttentionKernel : KernelContext {
   void prepareScores(ArrayRef<Index> row, Index firstKey);
   /// Returns four scores from their dot products. A key that does not exist gets minus infinity.
   Val scoresOf(ArrayRef<Index> row, Index firstKey, Val products);
+  /// The same for keys that are known to exist, and to lie before any causal bound.
+  Val visibleScoresOf(ArrayRef<Index> row, Index firstKey, Val products) const;
 
   /// Divides a vec4 of the attention output by the softmax's sum, runs the epilogue and stores the
   /// result, if the row exists and the condition holds.

@@ -104,6 +104,7 @@ private:
     bound.offset = Extent(offset);
     bound.comparison = test.tensor;
     bound.comparisonCoordinates = space.simplify(test.at);
+    bound.outcome = outcome;
     return bound;
   }
 

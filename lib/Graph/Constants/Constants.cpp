@@ -159,10 +159,12 @@ void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out) {
     access.coordinates[axis] = getAffineDimExpr(position, context);
   if (!layout.isDense()) {
     int64_t axis = layout.getContiguousAxis();
+    int64_t run = layout.getBlock() * kComponents;
+    stored.truncate(layout.getOrder().size());
     access.coordinates[axis] =
-        access.coordinates[axis] * kComponents + getAffineDimExpr(stored.size(), context);
-    stored.push_back(kComponents);
-    if (shapeOf(weight)[axis] % kComponents != 0)
+        access.coordinates[axis] * run + getAffineDimExpr(stored.size(), context);
+    stored.push_back(run);
+    if (shapeOf(weight)[axis] % run != 0)
       access.fill = scalarAttr(type, 0);
   }
 

@@ -31,6 +31,7 @@ Layout Layout::of(Type type) {
     return layout;
   layout.scope =
       static_cast<Scope>(llvm::find(scopeNames(), attr.getScope()) - scopeNames().begin());
+  layout.block = attr.getBlock();
   if (attr.getStorage())
     layout.storage = attr.getStorage();
   if (layout.isImage() || attr.getOrder() || attr.getPacked())
@@ -61,6 +62,8 @@ LogicalResult Layout::verify(Type type, Operation *user) {
     return refuse("cannot be stored in that type: only f32 and f16 stand in for other floats");
   if (layout.isImage() && !isSampled)
     return refuse("cannot be an image, which holds f32 or f16");
+  if (layout.block < 1 || (layout.block > 1 && (layout.isImage() || !attr.getOrder())))
+    return refuse("can have blocks only in a buffer with an order");
   if (layout.isDense())
     return success();
 
@@ -112,11 +115,18 @@ Layout Layout::withSwapped(size_t first, size_t second) const {
   return layout;
 }
 
+Layout Layout::inBlocks(int64_t texels, int64_t across) const {
+  Layout layout = *this;
+  layout.block = texels;
+  std::ranges::stable_partition(layout.order, [&](int64_t axis) { return axis != across; });
+  return layout;
+}
+
 graph::LayoutAttr Layout::toAttr() const {
   MLIRContext *context = storage.getContext();
   return graph::LayoutAttr::get(context, getScopeName(scope),
                                 packed ? DenseI64ArrayAttr::get(context, order) : nullptr, packed,
-                                storage);
+                                storage, block);
 }
 
 void Layout::applyTo(Value tensor) const {
@@ -129,9 +139,12 @@ void Layout::applyTo(Value tensor) const {
 }
 
 Shape Layout::getStoredShape() const {
-  return llvm::map_to_vector(order, [&](int64_t axis) {
-    return axis == packed ? ceilDiv(shape[axis], kComponents) : shape[axis];
+  Shape stored = llvm::map_to_vector(order, [&](int64_t axis) {
+    return axis == packed ? ceilDiv(shape[axis], block * kComponents) : shape[axis];
   });
+  if (block > 1)
+    stored.push_back(block);
+  return stored;
 }
 
 int64_t Layout::getTexelCount() const {
@@ -157,9 +170,12 @@ bool Layout::endsAtBorder(int64_t axis) const {
 }
 
 Coordinates Layout::storedCoordinates(ArrayRef<Index> coordinates) const {
-  return llvm::map_to_vector(order, [&](int64_t axis) {
-    return axis == packed ? coordinates[axis].floorDiv(kComponents) : coordinates[axis];
+  Coordinates stored = llvm::map_to_vector(order, [&](int64_t axis) {
+    return axis == packed ? coordinates[axis].floorDiv(block * kComponents) : coordinates[axis];
   });
+  if (block > 1)
+    stored.push_back(coordinates[*packed].floorDiv(kComponents) % block);
+  return stored;
 }
 
 Index Layout::offsetOf(const IndexSpace &space, ArrayRef<Index> coordinates) const {

@@ -78,6 +78,8 @@ void StructuralHash::add(Attribute attribute) {
     add(layout.getOrder());
     add(layout.getPacked().value_or(-1));
     add(layout.getStorage());
+    if (layout.getBlock() > 1)
+      add(layout.getBlock());
   } else if (auto extents = dyn_cast<ExtentsAttr>(attribute)) {
     add('E');
     addMap(extents.getMap());

@@ -91,30 +91,24 @@ int64_t sharedBytes(AttentionMatricesAttr schedule, const graph::Attention &atte
          roundUp(schedule.getThreads() * kFloatBytes, kVectorBytes);
 }
 
-SubgroupAttentionTiles::SubgroupAttentionTiles(AttentionSubgroupsAttr schedule,
-                                               const graph::Attention &attention) {
-  ArrayRef<int64_t> shape = schedule.getShape();
-  int64_t rows = schedule.getQueries(), length = schedule.getKeys();
-  queries = {0, rows * schedule.getSubgroups(),
-             roundUp(attention.keySize(), shape[K]) / kHalvesPerVector};
-  keys = {0, length, queries.vectors};
-  values = {keys.end(), length, roundUp(attention.valueSize(), shape[N]) / kHalvesPerVector};
-  scratch = {0, rows, std::max(length / kHalvesPerVector, shape[N] / kComponents) + 1};
-  ownStart = countBuffers(schedule) * values.end();
-  ownSize = std::max(scratch.end(), stagingTiles(graph::scoreInputsOf(attention)).back().end());
-  size = std::max(queries.end(), ownStart + schedule.getSubgroups() * ownSize);
+DirectTiles::DirectTiles(DirectMatricesAttr schedule) {
+  ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
+  steps = subgroups[K] * fragments[K];
+  outputs = 2 * fragments[M] * fragments[N];
+  bufferSize = schedule.getStaged() ? subgroups[M] * fragments[M] * steps * kStepSize : 0;
+  partialSums = {1, subgroups[K], subgroups[M] * subgroups[N] * outputs * kFragmentThreads};
 }
 
-SmallVector<SharedTile>
-SubgroupAttentionTiles::stagingTiles(ArrayRef<graph::ScoreInput> inputs) const {
-  SmallVector<SharedTile> tiles;
-  auto add = [&](int64_t lines) {
-    tiles.push_back({tiles.empty() ? 0 : tiles.back().end(), lines, keys.lines / kComponents});
-  };
-  for (const graph::ScoreInput &input : inputs)
-    add(input.variesByQuery ? scratch.lines : input.variesByKey ? 1 : 0);
-  add(1);
-  return tiles;
+SubgroupAttentionTiles::SubgroupAttentionTiles(AttentionSubgroupsAttr schedule,
+                                               const graph::Attention &attention) {
+  using enum AttentionSubgroupsAttr::Axis;
+  auto vectorsOf = [](int64_t size) { return roundUp(size, kFragmentSide) / kHalvesPerVector; };
+  queries = {0, schedule.getTile(Queries), vectorsOf(attention.keySize())};
+  keys = {0, schedule.getTile(Keys), queries.vectors};
+  values = {keys.end(), keys.lines, vectorsOf(attention.valueSize())};
+  int64_t records = schedule.getThreads() * schedule.getFragments()[Queries] * (values.vectors + 2);
+  size = std::max({queries.end(), countBuffers(schedule) * values.end(),
+                   schedule.getSubgroups()[Keys] > 1 ? records : 0});
 }
 
 int64_t sharedBytes(AttentionSubgroupsAttr schedule, const graph::Attention &attention) {

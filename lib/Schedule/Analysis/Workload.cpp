@@ -71,6 +71,13 @@ Value Workload::operand(size_t number) const {
   return graph::skipExpertChoice(graph::resolveSource(definition.accesses[number].source));
 }
 
+bool Workload::isAlongK(size_t operand) const {
+  const graph::Access &access = definition.accesses[operand];
+  Index innermost = getAffineDimExpr(domain.size() + reduction.size() - 1, context);
+  return contraction->packing > 1 ||
+         dependsOn(access.coordinates[graph::contiguousAxis(access.source)], innermost);
+}
+
 int64_t Workload::rowLength() const { return product(along(reducedAxes, vec4s)); }
 
 bool Workload::reducesWords() const {
@@ -128,6 +135,39 @@ Layout partialLayout(const Workload &work, int64_t splits) {
 
 size_t teamAxisOf(const graph::Attention &attention) {
   return graph::innermostAxis(shapeOf(attention.scores).drop_back());
+}
+
+bool sharesKeys(const graph::Attention &attention, size_t axis, int64_t rows) {
+  Shape domain(shapeOf(attention.scores));
+  IndexSpace space(attention.scores.getContext());
+  Coordinates row;
+  for (int64_t size : ArrayRef(domain).drop_back())
+    row.push_back(space.addVariable({0, size - 1}));
+  Index own = space.addVariable({0, rows - 1});
+  row[axis] = space.addVariable({0, ceilDiv(domain[axis], rows) - 1}) * rows + own;
+  auto varies = [&](ArrayRef<Index> coordinates) {
+    return dependsOn(space.simplify(coordinates), own);
+  };
+  for (graph::MatMulOp op : {attention.queryKey, attention.output}) {
+    Coordinates point = row;
+    point.push_back(space.addVariable({0, shapeOf(op).back() - 1}));
+    point.push_back(space.addVariable({0, shapeOf(op->getOperand(0)).back() - 1}));
+    if (varies(graph::resolveAccess(op.define().accesses[1], point, &space).coordinates))
+      return false;
+  }
+  std::optional<graph::CausalBound> bound = graph::CausalBound::of(attention);
+  return !bound || !varies(compose(bound->batchCoordinates, row));
+}
+
+int64_t countInterleavedHeads(const graph::Attention &attention) {
+  Extents batch = attention.batch();
+  if (batch.empty() || !batch.back().isFixed())
+    return 1;
+  int64_t heads = std::min(batch.back().bound(), kFragmentSide);
+  while (heads > 1 &&
+         (batch.back().bound() % heads != 0 || !sharesKeys(attention, batch.size() - 1, heads)))
+    --heads;
+  return heads;
 }
 
 } // namespace pumice::schedule

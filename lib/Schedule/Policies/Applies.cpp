@@ -102,34 +102,37 @@ bool suits(AttentionTeamsAttr teams, const Workload &work, const CompileOptions 
          fits(options.target, teams.getThreads(), sharedBytes(teams, *work.attention));
 }
 
-bool attendsOnMatrices(auto schedule, const Workload &work, const CompileOptions &options) {
+bool attendsInHalves(const Workload &work, const CompileOptions &options) {
   return work.attention && operandTypeOf(work.attention->queryKey, options.precision).isF16() &&
-         operandTypeOf(work.attention->output, options.precision).isF16() &&
-         offersMatrices(options.target, schedule.getSubgroupSize()) &&
-         matrixShape(options.target) == Shape(schedule.getShape().asArrayRef());
+         operandTypeOf(work.attention->output, options.precision).isF16();
+}
+
+/// Schedules that need the feature FragmentLayout also apply without it, by emulation.
+bool fitsWithFragments(const Target &target, int64_t threads, int64_t bytes) {
+  if (!hasFeature(target, Feature::FragmentLayout))
+    bytes += threads * kEmulationBytesPerThread;
+  return target.backend == schema::Backend::Vulkan && fits(target, threads, bytes);
+}
+
+bool suits(DirectMatricesAttr schedule, const Workload &work, const CompileOptions &options) {
+  return work.contraction && work.prologue.empty() &&
+         (work.definition.body == graph::Function::SignedDot ||
+          operandTypeOf(work.anchor.getDefiningOp(), options.precision).isF16()) &&
+         fitsWithFragments(options.target, schedule.getThreads(),
+                           DirectTiles(schedule).size() * kVectorBytes);
 }
 
 bool suits(AttentionSubgroupsAttr schedule, const Workload &work, const CompileOptions &options) {
-  const Target &target = options.target;
-  Shape shape(schedule.getShape().asArrayRef());
-  // The weights become f16 while they are still sums.
-  if (!attendsOnMatrices(schedule, work, options) || usableSubgroupSize(target) == 0 ||
-      !llvm::is_contained(offeredShapes(target, DataType::F16, DataType::F16), shape))
-    return false;
-  // Inputs are staged as floats, and each tensor stands for one element of a score.
-  DenseSet<Value> seen;
-  for (const graph::ScoreInput &input : graph::scoreInputsOf(*work.attention))
-    if (Type type = elementTypeOf(input.tensor);
-        !seen.insert(input.tensor).second || !(isa<FloatType>(type) || type.isInteger(1)))
-      return false;
-  return schedule.getKeys() % shape[MatricesAttr::K] == 0 &&
-         fits(target, schedule.getThreads(), sharedBytes(schedule, *work.attention));
+  return attendsInHalves(work, options) &&
+         fitsWithFragments(options.target, schedule.getThreads(),
+                           sharedBytes(schedule, *work.attention));
 }
 
 bool suits(AttentionMatricesAttr matrices, const Workload &work, const CompileOptions &options) {
   const Target &target = options.target;
   ArrayRef<int64_t> shape = matrices.getShape();
-  if (!attendsOnMatrices(matrices, work, options))
+  if (!attendsInHalves(work, options) || !offersMatrices(target, matrices.getSubgroupSize()) ||
+      matrixShape(target) != Shape(shape))
     return false;
   int64_t threads = matrices.getThreads();
   int64_t queries = matrices.getTile(AttentionMatricesAttr::Queries);
@@ -145,6 +148,10 @@ bool suits(AttentionMatricesAttr matrices, const Workload &work, const CompileOp
 bool applies(Attribute schedule, const Workload &work, const CompileOptions &options) {
   return visitSchedule(schedule, [&](auto typed) { return suits(typed, work, options); }) &&
          (splitsOf(schedule) == 1 || canSplit(splitsOf(schedule), work, options));
+}
+
+bool knowsFragmentLayout(const Target &target) {
+  return hasFeature(target, Feature::FragmentLayout) && offersMatrices(target, kFragmentThreads);
 }
 
 std::optional<Shape> matrixShape(const Target &target) {

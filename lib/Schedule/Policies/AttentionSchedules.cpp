@@ -1,6 +1,5 @@
 // Schedules for fused attention: teams of threads in registers, or cooperative matrices.
 
-#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
@@ -60,25 +59,6 @@ double distance(AttentionMatricesAttr schedule, const Shape &grids) {
   return sum;
 }
 
-/// Returns how many neighbouring rows of a team, up to `most`, read the same keys. Queries always
-/// do, and heads do in grouped-query attention.
-int64_t countSharingRows(const Attention &attention, int64_t most) {
-  size_t axis = teamAxisOf(attention);
-  Shape domain(shapeOf(attention.scores));
-  domain.push_back(attention.keySize());
-  graph::Access keys = graph::MatMulOp(attention.queryKey).define().accesses[1];
-  for (int64_t rows = std::min(most, domain[axis]); rows > 1; --rows) {
-    IndexSpace space(attention.scores.getContext(), domain);
-    Coordinates point = axisVariables(space.getContext(), std::ssize(domain));
-    Index team = space.addVariable({0, ceilDiv(domain[axis], rows) - 1});
-    Index row = space.addVariable({0, rows - 1});
-    point[axis] = team * rows + row;
-    if (!dependsOn(space.simplify(graph::resolveAccess(keys, point, &space).coordinates), row))
-      return rows;
-  }
-  return 1;
-}
-
 /// Doubles the splits until each multiprocessor has two workgroups, or each split has one block of
 /// a typical run's keys. A short cache is not split, because the second dispatch would cost more.
 int64_t countSplits(const Problem &problem, int64_t workgroups, int64_t blockSize, int64_t units) {
@@ -94,7 +74,10 @@ int64_t countSplits(const Problem &problem, int64_t workgroups, int64_t blockSiz
 Attribute splitTeams(const Workload &work, const CompileOptions &options, int64_t threads) {
   Problem problem(work);
   int64_t slices = usualSlices(problem.attention), parts = threads / slices;
-  int64_t rows = countSharingRows(problem.attention, 4);
+  size_t axis = teamAxisOf(problem.attention);
+  int64_t rows = std::min<int64_t>(4, shapeOf(problem.attention.scores)[axis]);
+  while (rows > 1 && !sharesKeys(problem.attention, axis, rows))
+    --rows;
   int64_t splits = countSplits(problem, ceilDiv(problem.rows, rows), parts * kComponents,
                                countUnits(options.target));
   for (; splits > 1 && parts > 0; parts /= 2)
@@ -104,53 +87,7 @@ Attribute splitTeams(const Workload &work, const CompileOptions &options, int64_
   return {};
 }
 
-AttentionSubgroupsAttr attentionSubgroups(const Workload &work, const CompileOptions &options,
-                                          int64_t subgroups, const Shape &fragments,
-                                          bool doubleBuffer, int64_t splits = 1) {
-  std::optional<Shape> shape = matrixShape(options.target);
-  if (!shape || options.target.subgroupSize == 0)
-    return {};
-  mlir::Builder b(work.context);
-  auto schedule = AttentionSubgroupsAttr::get(work.context, b.getDenseI64ArrayAttr(*shape),
-                                              subgroups, b.getDenseI64ArrayAttr(fragments),
-                                              options.target.subgroupSize, doubleBuffer, splits);
-  return applies(schedule, work, options) ? schedule : AttentionSubgroupsAttr();
-}
-
-/// Chooses the schedule that keeps scores in fragments, or returns null if the problem is too
-/// small. On an H200, these were within 8% of the fastest from 512 to 4,096 tokens.
-Attribute longAttention(const Workload &work, const CompileOptions &options) {
-  Problem problem(work);
-  int64_t rowsPerUnit = problem.rows / countUnits(options.target);
-  if (problem.keys < 512 || rowsPerUnit < 64)
-    return {};
-  // Two rows of fragments share each load of a key, but leave no registers for masks or wide heads.
-  bool isLight = problem.attention.valueSize() <= 64 && !graph::CausalBound::of(problem.attention);
-  if (isLight && problem.keys >= 2048 && rowsPerUnit >= 192)
-    if (Attribute tall = attentionSubgroups(work, options, 4, {2, 2}, /*doubleBuffer=*/false))
-      return tall;
-  for (int64_t subgroups = !isLight && rowsPerUnit >= 112 ? 8 : 4; subgroups >= 4; subgroups /= 2)
-    for (bool doubleBuffer : {true, false})
-      if (Attribute schedule = attentionSubgroups(work, options, subgroups, {1, 2}, doubleBuffer))
-        return schedule;
-  return {};
-}
-
 } // namespace
-
-SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
-                                                           const CompileOptions &options) {
-  SmallVector<AttentionSubgroupsAttr> all;
-  for (int64_t subgroups : {1, 2, 4, 8})
-    for (const Shape &fragments : {Shape{1, 2}, Shape{1, 4}, Shape{2, 2}, Shape{2, 4}})
-      for (bool doubleBuffer : {false, true})
-        if (auto schedule = attentionSubgroups(work, options, subgroups, fragments, doubleBuffer);
-            schedule && schedule.getQueries() * subgroups < 2 * work.attention->queries().bound() &&
-            fragments[Queries] * work.attention->valueSize() <=
-                kMaxFragments * 2 * schedule.getShape()[Keys])
-          all.push_back(schedule);
-  return all;
-}
 
 AttentionTeamsAttr attentionTeams(const Workload &work, int64_t slices, int64_t parts, int64_t rows,
                                   int64_t keys, int64_t splits) {
@@ -217,6 +154,8 @@ Attribute teamAttention(const Workload &work, const CompileOptions &options, int
 Attribute desktopAttention(const Workload &work, const CompileOptions &options) {
   int64_t units = countUnits(options.target);
   Problem problem(work);
+  if (auto inRegisters = listAttentionSubgroups(work, options); !inRegisters.empty())
+    return inRegisters.front();
   SmallVector<AttentionMatricesAttr> all = listAttentionMatrices(work, options);
   // A few queries fill no fragment, and teams give them more workgroups. On an H200, a team of 1024
   // takes a fifth longer than one of 256 for 513 keys, and only a tenth less for 2048.
@@ -225,8 +164,6 @@ Attribute desktopAttention(const Workload &work, const CompileOptions &options) 
     Attribute split = splitTeams(work, options, kTeam);
     return split ? split : teamAttention(work, options, kTeam, units * kTeam, /*maxRows=*/4);
   }
-  if (Attribute schedule = longAttention(work, options))
-    return schedule;
   Shape grids = bestGrids(problem, all.front().getShape()[Queries], units);
   return *std::ranges::min_element(
       all, {}, [&](AttentionMatricesAttr each) { return distance(each, grids); });

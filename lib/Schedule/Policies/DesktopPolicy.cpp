@@ -26,43 +26,68 @@ constexpr Preferences kPreferences = {
 
 const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy);
 
-/// The cost model's microseconds for one of each thing. bench/fit_costs.py fits them to timings of
-/// matmuls and convolutions, and these are for an H200.
-namespace factors {
-constexpr double kOperand = 1.5e-5;
-constexpr double kShortLine = 1.65e-5;
-constexpr double kProduct = 4.7e-8;
-constexpr double kFragment = 3e-3;
-constexpr double kSum = 1.8e-4;
-constexpr double kStart = 0.23;
-constexpr double kFirstLoad = 3e-3;
-constexpr double kStep = 0.013;
-constexpr double kLatency = 0.18;
-constexpr double kLoad = 9.3e-4;
+/// The microseconds of the second dispatch of a schedule with `splits`.
 constexpr double kCombine = 3.5;
-constexpr double kPartial = 4e-6;
-} // namespace factors
 
-MatricesAttr bestMatrices(const Workload &work, const CompileOptions &options) {
+/// A workgroup spends some time working, for which it needs its multiprocessor alone, and some
+/// waiting for memory, which overlaps with the waits of others. The factors are for an H200.
+CostTerms termsOf(MatricesAttr schedule, const Contraction &problem, const Target &target) {
+  ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
+  int64_t m = schedule.getTile(M), n = schedule.getTile(N), k = schedule.getTile(K);
+  int64_t splits = schedule.getSplits();
+  int64_t groups =
+      problem.batch * problem.groups * ceilDiv(problem.m, m) * ceilDiv(problem.n, n) * splits;
+  int64_t steps = ceilDiv(product(problem.k) * problem.packing, k * splits);
+  // Two bytes cost as much as one f16, in memory and in the multiplications.
+  k /= problem.packing > 1 ? 2 : 1;
+  int64_t threads = schedule.getThreads(), operands = (m + n) * k;
+  int64_t prefetch = std::clamp<int64_t>(steps, 1, schedule.getPrefetch());
+  int64_t loaded = fragments[M] + fragments[N];
+  // A tile with a short K wastes part of each cache line, except in the weights of a plain matmul.
+  int64_t shortLines = k >= kHalvesPerCacheLine ? 0 : problem.k.size() == 1 ? m : m + n;
+
+  // As many workgroups as fit in the registers wait for memory at the same time.
+  int64_t registers = 32 + 8 * fragments[M] * fragments[N] + (schedule.getLag() ? 8 : 4) * loaded +
+                      prefetch * operands / 2 / threads;
+  int64_t together = countResident(threads, registers);
+  double turns = ceilDiv(groups, countUnits(target)), working = turns * steps;
+  double waits = ceilDiv(groups, countUnits(target) * together);
+  double share = static_cast<double>(operands) / threads, isSplit = splits > 1 ? 1 : 0;
+  return {{"operand", 1.5e-5, working * operands},
+          {"short_line", 1.65e-5, working * shortLines * k},
+          {"product", 4.7e-8, working * m * n * k},
+          {"fragment", 3e-3, working * product(subgroups) * fragments[K] * loaded},
+          {"sum", 1.8e-4, turns * m * n * subgroups[K]},
+          {"start", 0.23, waits},
+          {"first_load", 3e-3, waits * share * prefetch},
+          {"step", 0.013, waits * steps},
+          {"latency", 0.18, waits * steps / prefetch},
+          {"load", 9.3e-4, waits * steps * share},
+          {"combine", kCombine, isSplit},
+          {"partial", 4e-6, isSplit * groups * m * n}};
+}
+
+Attribute bestMatrices(const Workload &work, const CompileOptions &options) {
   // A group of fewer channels fills no load of 16 bytes, and little of a fragment.
   if (!work.contraction ||
       (work.contraction->groups > 1 &&
        std::min(work.contraction->n, work.reduction.back() * work.contraction->packing) <
            kHalvesPerVector))
     return {};
+  if (auto direct = listDirectMatrices(work, options, /*most=*/1); !direct.empty())
+    return direct.front();
   const Contraction &problem = *work.contraction;
   MatricesAttr best;
   double least = HUGE_VAL;
   // Splits pay only if even small tiles are too few to fill the device, and each takes long.
   bool hasFewTiles =
       problem.batch * problem.groups * problem.m * problem.n < countUnits(options.target) * 64 * 64;
-  for (int64_t splits = 1;
-       splits <= (hasFewTiles ? kMaxSplits : 1) && least > 2 * factors::kCombine; splits *= 2)
+  for (int64_t splits = 1; splits <= (hasFewTiles ? kMaxSplits : 1) && least > 2 * kCombine;
+       splits *= 2)
     for (Matrices matrices : provenMatrices()) {
       matrices.splits = splits;
       MatricesAttr candidate = matricesFor(work, options, matrices);
-      if (double cost =
-              candidate ? estimateMicroseconds(candidate, problem, options.target) : HUGE_VAL;
+      if (double cost = candidate ? totalOf(termsOf(candidate, problem, options.target)) : HUGE_VAL;
           cost < least) {
         best = candidate;
         least = cost;
@@ -86,43 +111,27 @@ RowsAttr subgroupTeams(RowsAttr plain, const Workload &work, const Target &targe
 
 } // namespace
 
-/// A workgroup spends some time working, for which it needs its multiprocessor alone, and some
-/// waiting for memory, which overlaps with the waits of others.
-double estimateMicroseconds(MatricesAttr schedule, const Contraction &problem,
-                            const Target &target) {
-  using namespace factors;
-  constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048;
-  ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
-  int64_t m = schedule.getTile(M), n = schedule.getTile(N), k = schedule.getTile(K);
-  int64_t splits = schedule.getSplits();
-  int64_t groups =
-      problem.batch * problem.groups * ceilDiv(problem.m, m) * ceilDiv(problem.n, n) * splits;
-  int64_t steps = ceilDiv(product(problem.k) * problem.packing, k * splits);
-  // Two bytes cost as much as one f16, in memory and in the multiplications.
-  k /= problem.packing > 1 ? 2 : 1;
-  int64_t threads = schedule.getThreads(), operands = (m + n) * k;
-  int64_t prefetch = std::clamp<int64_t>(steps, 1, schedule.getPrefetch());
-  int64_t loaded = fragments[M] + fragments[N];
+int64_t countResident(int64_t threads, int64_t registers, int64_t sharedBytes) {
+  constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048, kUnitBytes = 200 << 10;
+  return std::max<int64_t>(std::min(std::min(kUnitRegisters / registers, kUnitThreads) / threads,
+                                    kUnitBytes / std::max<int64_t>(sharedBytes, 1)),
+                           1);
+}
 
-  // The workgroups on one multiprocessor take turns to move data and multiply. A tile with a short
-  // K wastes part of each cache line, except in the weights of a plain matmul.
-  int64_t shortLines = k >= kHalvesPerCacheLine ? 0 : problem.k.size() == 1 ? m : m + n;
-  double step = kOperand * operands + kShortLine * shortLines * k + kProduct * m * n * k +
-                kFragment * product(subgroups) * fragments[K] * loaded;
-  double working = steps * step + kSum * m * n * subgroups[K];
-  int64_t turns = ceilDiv(groups, countUnits(target));
+CostTerms costTermsOf(Attribute schedule, const Workload &work, const Target &target) {
+  if (auto direct = dyn_cast<DirectMatricesAttr>(schedule))
+    return costTermsOf(direct, work, target);
+  if (auto attention = dyn_cast<AttentionSubgroupsAttr>(schedule))
+    return costTermsOf(attention, work, target);
+  auto matrices = dyn_cast<MatricesAttr>(schedule);
+  return matrices ? termsOf(matrices, *work.contraction, target) : CostTerms();
+}
 
-  // As many workgroups as fit in the registers wait for memory at the same time.
-  double share = static_cast<double>(operands) / threads;
-  double waiting = kStart + kFirstLoad * share * prefetch +
-                   steps * (kStep + kLatency / prefetch + kLoad * share);
-  int64_t registers = 32 + 8 * fragments[M] * fragments[N] + (schedule.getLag() ? 8 : 4) * loaded +
-                      prefetch * operands / 2 / threads;
-  int64_t together =
-      std::max<int64_t>(std::min(kUnitRegisters / registers, kUnitThreads) / threads, 1);
-  // The second dispatch reads the partial results, which go through the cache both ways.
-  double combining = splits == 1 ? 0 : kCombine + kPartial * groups * m * n;
-  return turns * working + ceilDiv(turns, together) * waiting + combining;
+double totalOf(const CostTerms &terms) {
+  double total = 0;
+  for (const CostTerm &term : terms)
+    total += term.microseconds * term.count;
+  return total;
 }
 
 SmallVector<Matrices> provenMatrices() {

@@ -163,5 +163,5 @@ def time_dispatch(model: Model) -> Row:
 def _tolerance(trial: Trial, row: Row) -> float:
     schedules = trial.default + trial.candidate
     types = {operand._storage for operand in row.inputs + row.outputs}
-    tolerance = tolerance_for(types, halves="shape =" in schedules)
+    tolerance = tolerance_for(types, halves="fragments =" in schedules)
     return max(tolerance, _HALF_SUMS_TOLERANCE) if "half_sums" in schedules else tolerance

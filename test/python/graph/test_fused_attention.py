@@ -151,12 +151,8 @@ def matrices(subgroups: list[int], fragments: list[int]) -> str:
     )
 
 
-def by_subgroups(subgroups: int, fragments: list[int], more: str = "") -> str:
-    shape, size = matrix_shape()
-    return (
-        f"#schedule.attention_subgroups<shape = {shape}, subgroups = {subgroups}, "
-        f"fragments = {fragments}, subgroup_size = {size}{more}>"
-    )
+def by_subgroups(subgroups: list[int], fragments: list[int], more: str = "") -> str:
+    return f"#schedule.attention_subgroups<subgroups = {subgroups}, fragments = {fragments}{more}>"
 
 
 def compile_with(schedule: str, model: onnx.ModelProto, **options) -> pumice.Module:
@@ -295,21 +291,22 @@ def rising(keys: int) -> Graph:
 
 
 BY_SUBGROUPS = {
-    "causal": (2, [1, 1], ", double_buffer = true", attention(37, 37, causal=1)),
-    "rising": (1, [2, 1], "", rising(96)),
-    "window": (2, [1, 1], ", splits = 2", windowed(70, 5)),
-    "one-line-mask": (1, [1, 2], "", FORMS["repeated-heads"]),
-    "hidden-row": (2, [1, 1], "", FORMS["pytorch"]),
-    "flat-batch": (1, [1, 1], "", FORMS["flat-batch"]),
-    "soft-cap": (1, [1, 1], "", FORMS["operator"]),
-    "half-model": (1, [1, 1], "", FORMS["half-model"]),
-    "large": (2, [2, 1], ", double_buffer = true", attention(70, 61, size=12, width=10)),
+    "causal": ([2, 1], [1, 1], ", double_buffer = true", attention(37, 37, causal=1)),
+    "rising": ([1, 1], [2, 1], "", rising(96)),
+    "window": ([2, 1], [1, 1], ", splits = 2", windowed(70, 5)),
+    "one-line-mask": ([1, 2], [1, 1], "", FORMS["repeated-heads"]),
+    "hidden-row": ([2, 1], [1, 1], "", FORMS["pytorch"]),
+    "wide": ([2, 3], [1, 1], ", double_buffer = true", attention(9, 101, size=20, width=36)),
+    "flat-batch": ([1, 1], [1, 1], "", FORMS["flat-batch"]),
+    "soft-cap": ([1, 1], [1, 1], "", FORMS["operator"]),
+    "half-model": ([1, 1], [1, 2], "", FORMS["half-model"]),
+    "large": ([2, 2], [2, 2], ", splits = 2", attention(70, 161, size=12, width=10, causal=1)),
 }
 
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=only_with_full(i > 3)) for i, name in enumerate(BY_SUBGROUPS)],
+    [pytest.param(name, marks=only_with_full(i > 5)) for i, name in enumerate(BY_SUBGROUPS)],
 )
 def test_subgroups(name: str) -> None:
     *parameters, graph = BY_SUBGROUPS[name]
@@ -337,7 +334,7 @@ def test_lengths_may_be_open(kind: str) -> None:
         "teams": teams(64, 2, 4, 2),
         "split-teams": teams(64, 2, 2, 2, splits=4),
         "matrices": matrices([1, 2], [1, 1]),
-        "subgroups": by_subgroups(2, [1, 1]),
+        "subgroups": by_subgroups([2, 1], [1, 1]),
     }[kind]
     loaded = open_device("vulkan").load(compile_with(schedule, model, shapes=shapes))
     assert np.isnan(loaded.run(family(20, 30, np.nan).feeds)["y"]).all()
@@ -386,7 +383,7 @@ def test_keys_after_the_query_are_not_read(mask: str, seen: int) -> None:
         (-7, 90, "floats", teams(64, 1, 2, 2, splits=2)),
         (150, 170, "booleans", teams(64, 1, 1, 1)),
         (100, 130, "floats", (matrices, [1, 1], [1, 1])),
-        (100, 130, "booleans", (by_subgroups, 2, [1, 1])),
+        (100, 130, "booleans", (by_subgroups, [2, 1], [1, 1])),
     ],
 )
 def test_keys_outside_a_constant_band_are_not_read(first, last, kind, schedule) -> None:

@@ -43,10 +43,11 @@ struct CausalBound {
   /// batch axes.
   Value batchOffset;
   Coordinates batchCoordinates;
-  /// The comparison that masks the keys from the bound on and no others, and its coordinates over
-  /// the axes of the scores.
+  /// The comparison that has `outcome` for the keys from the bound on and no others, and its
+  /// coordinates over the axes of the scores.
   Value comparison;
   Coordinates comparisonCoordinates;
+  bool outcome = false;
 };
 
 /// Returns where a sliding window starts, if a mask has one: query q sees only the keys k >= q +

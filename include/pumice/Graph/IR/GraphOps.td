@@ -30,8 +30,9 @@ def Graph_LayoutAttr : AttrDef<Graph_Dialect, "Layout"> {
     StringRefParameter<>:$scope,
     OptionalParameter<"::mlir::DenseI64ArrayAttr">:$order,
     OptionalParameter<"std::optional<int64_t>">:$packed,
-    OptionalParameter<"::mlir::Type">:$storage);
-  let assemblyFormat = "`<` $scope (`,` struct($order, $packed, $storage)^)? `>`";
+    OptionalParameter<"::mlir::Type">:$storage,
+    DefaultValuedParameter<"int64_t", "1">:$block);
+  let assemblyFormat = "`<` $scope (`,` struct($order, $packed, $storage, $block)^)? `>`";
 }
 
 def Graph_ExtentsAttr : AttrDef<Graph_Dialect, "Extents"> {

@@ -23,6 +23,9 @@ constexpr int64_t kHalvesPerVector = 8;
 ///   global.texture           d               c        the rest
 ///   global.texture-nhwc      c * d           b        the rest
 ///   global.texture-weight    all but first   first    1
+///
+/// In a buffer, a `block` of texels along the packed axis may stay together, innermost. With blocks
+/// of 8, a K x N matrix in the order [0, 1] is stored as [K / 32][N][32].
 class Layout {
 public:
   using Scope = schema::Scope;
@@ -44,6 +47,8 @@ public:
   Layout inLogicalOrder() const;
   /// Returns this layout with two positions of `order` exchanged.
   Layout withSwapped(size_t first, size_t second) const;
+  /// Returns this layout in blocks of so many texels, with the axis `across` just outside a block.
+  Layout inBlocks(int64_t texels, int64_t across) const;
 
   graph::LayoutAttr toAttr() const;
   /// Puts this layout on a tensor's type.
@@ -58,8 +63,10 @@ public:
   /// The axis along which elements are adjacent: -1 for a scalar.
   int64_t getContiguousAxis() const { return packed.value_or(graph::innermostAxis(shape)); }
   ArrayRef<int64_t> getOrder() const { return order; }
+  int64_t getBlock() const { return block; }
 
-  /// The extents of the ordered axes, with the packed one counted in texels.
+  /// The extents of the ordered axes, with the packed one counted in blocks. A block of several
+  /// texels is one more extent.
   Shape getStoredShape() const;
   int64_t getElementBytes() const { return graph::elementBytes(storage); }
   int64_t getTexelCount() const;
@@ -91,6 +98,7 @@ private:
   Scope scope = Scope::Buffer;
   Shape order;
   std::optional<int64_t> packed;
+  int64_t block = 1;
 };
 
 } // namespace pumice

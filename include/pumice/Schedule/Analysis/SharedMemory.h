@@ -4,7 +4,6 @@
 #ifndef PUMICE_SCHEDULE_ANALYSIS_SHAREDMEMORY_H
 #define PUMICE_SCHEDULE_ANALYSIS_SHAREDMEMORY_H
 
-#include "pumice/Graph/Analysis/ScoreInputs.h"
 #include "pumice/Schedule/Analysis/Workload.h"
 
 namespace pumice::schedule {
@@ -112,20 +111,32 @@ struct AttentionTiles {
   int64_t weightVectors;
 };
 
-/// The queries come first, and make way for the rest. After the buffers of keys and values, each
-/// subgroup has `ownSize` vectors to itself, for `scratch` and for staged score inputs by turns.
+/// The queries come first, and make way for the buffers of keys and values. At the end, those make
+/// way for the records of subgroups that merge their rows.
 struct SubgroupAttentionTiles {
   SubgroupAttentionTiles(AttentionSubgroupsAttr schedule, const graph::Attention &attention);
 
-  /// Returns an f32 tile for each input, with a line for each query, one line for all of them, or
-  /// none if the input does not vary. A last tile of one line says which keys exist.
-  SmallVector<SharedTile> stagingTiles(ArrayRef<graph::ScoreInput> inputs) const;
-
   SharedTile queries, keys, values;
-  /// A line for each of a subgroup's queries. It holds weights or floats, and ends in one more
-  /// vector for the softmax's statistics.
-  SharedTile scratch;
-  int64_t ownStart, ownSize, size;
+  int64_t size;
+};
+
+/// The two buffers of a staged left operand. At the end, the partial sums overwrite them.
+struct DirectTiles {
+  explicit DirectTiles(DirectMatricesAttr schedule);
+
+  /// A step has two lhs, each with a vector for each thread of a subgroup. The padding puts the
+  /// writes of two steps into different banks.
+  static constexpr int64_t kStepSize = 2 * kFragmentThreads + kQuadSize;
+  Index at(Index fragment, Index step, int64_t slice, Index thread) const {
+    return (fragment * steps + step) * kStepSize + slice * kFragmentThreads + thread;
+  }
+  int64_t size() const {
+    return std::max(2 * bufferSize, partialSums.parts > 1 ? partialSums.size() : 0);
+  }
+
+  /// The workgroup's steps in an iteration, and a thread's vec4s of sums.
+  int64_t steps, outputs, bufferSize;
+  PartialResults partialSums;
 };
 
 //===------------------------------------------------------------------------------------------===//

@@ -61,6 +61,8 @@ struct Workload {
   int64_t vec4sAcross() const { return componentAxis < 0 ? 1 : vec4s[componentAxis]; }
   /// Returns an operand of the anchor, from behind any views.
   Value operand(size_t number) const;
+  /// Whether the elements of a contraction's left (0) or right (1) operand are contiguous along K.
+  bool isAlongK(size_t operand) const;
   bool reducesComponents() const { return llvm::is_contained(reducedAxes, componentAxis); }
   /// Returns the number of vec4s in each reduced row.
   int64_t rowLength() const;
@@ -94,6 +96,13 @@ Layout partialLayout(const Workload &work, int64_t splits);
 /// Returns the axis along which a team takes its rows: the queries, or the heads if there is one
 /// query.
 size_t teamAxisOf(const graph::Attention &attention);
+
+/// Whether each so many neighbouring `rows` along an axis of the scores see the same keys and
+/// values. Queries always do, and heads do in grouped-query attention.
+bool sharesKeys(const graph::Attention &attention, size_t axis, int64_t rows);
+/// Returns how many heads `attention_subgroups` interleaves in the rows of its tiles. That number
+/// divides the last batch axis.
+int64_t countInterleavedHeads(const graph::Attention &attention);
 
 /// Returns the numbers that `Sizes::Typical` gives these extents.
 Shape typicalSizes(const Extents &extents, MLIRContext *context);

@@ -10,6 +10,9 @@ namespace pumice::schedule {
 /// Whether the schedule's generator can build this group, within the target's limits.
 bool applies(Attribute schedule, const Workload &work, const CompileOptions &options);
 
+/// Whether `direct_matrices` and `attention_subgroups` run on the target's own matrices.
+bool knowsFragmentLayout(const schema::TargetT &target);
+
 /// The target's largest cooperative matrix shape with f16 operands and f32 accumulators.
 std::optional<Shape> matrixShape(const schema::TargetT &target);
 /// The same for a group, which may need operands of bytes instead.

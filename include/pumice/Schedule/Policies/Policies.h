@@ -123,9 +123,30 @@ struct Matrices {
 /// The configurations that were the fastest for some matmul or convolution on a desktop GPU.
 SmallVector<Matrices> provenMatrices();
 
-/// Estimates a kernel's time on a desktop GPU, without the fixed cost of its dispatch.
-double estimateMicroseconds(MatricesAttr schedule, const Contraction &problem,
-                            const schema::TargetT &target);
+/// How many workgroups a desktop's multiprocessor holds at once.
+int64_t countResident(int64_t threads, int64_t registers, int64_t sharedBytes = 0);
+
+/// One term of a desktop's cost model: a factor's name and microseconds, and how often it counts.
+/// bench/fit_costs.py fits the factors to timings.
+struct CostTerm {
+  StringRef name;
+  double microseconds, count;
+};
+using CostTerms = SmallVector<CostTerm, 16>;
+
+/// Returns the terms for a schedule on cooperative matrices, and none for any other. They leave out
+/// the fixed cost of a dispatch.
+CostTerms costTermsOf(Attribute schedule, const Workload &work, const schema::TargetT &target);
+CostTerms costTermsOf(DirectMatricesAttr schedule, const Workload &work,
+                      const schema::TargetT &target);
+CostTerms costTermsOf(AttentionSubgroupsAttr schedule, const Workload &work,
+                      const schema::TargetT &target);
+double totalOf(const CostTerms &terms);
+
+/// The schedules of the kind `direct_matrices` that suit the group and the target, with the fastest
+/// by the cost model first. It returns at most `most`.
+SmallVector<DirectMatricesAttr> listDirectMatrices(const Workload &work,
+                                                   const CompileOptions &options, size_t most);
 
 /// Completes `matrices` with the target's best matrix shape. Returns null if that does not apply.
 MatricesAttr matricesFor(const Workload &work, const CompileOptions &options,
@@ -161,6 +182,7 @@ Attribute teamAttention(const Workload &work, const CompileOptions &options, int
 /// All the schedules on cooperative matrices that suit the group and the target.
 SmallVector<AttentionMatricesAttr> listAttentionMatrices(const Workload &work,
                                                          const CompileOptions &options);
+/// These come with the fastest by the cost model first.
 SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
                                                            const CompileOptions &options);
 

@@ -1,4 +1,4 @@
-#include "TileLoader.h"
+#include "OperandLoader.h"
 
 #include "Dequantize.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
@@ -10,34 +10,23 @@ namespace pumice::codegen {
 using namespace kernel;
 using graph::Access;
 
-Vals TileLoader::issueLoads(Index iteration) {
-  Vals pending;
-  memory.forEachVector(tile, [&](Index line, Index vector) {
-    Source source = locate(iteration, line, vector * tile.perVector + element);
-    pending.append(hasWords ? issueWords(source)
-                   : defers ? issueVector(operand, source)
-                            : Vals{load(operand, source)});
-  });
-  return pending;
+Vals OperandLoader::issue(const Source &source) {
+  return hasWords ? issueWords(source)
+         : defers ? issueVector(operand, source)
+                  : Vals{load(operand, source)};
 }
 
-void TileLoader::finishLoads(ArrayRef<Val> pending, Index offset) {
-  memory.forEachVector(tile, [&](Index line, Index vector) {
-    Val words;
-    if (hasWords) {
-      words = select(pending[0], pending[1], pending[2]);
-      pending = pending.drop_front(3);
-    } else {
-      words = defers ? finishVector(operand, pending) : pending.consume_front();
-    }
-    Index at = offset ? offset + tile.at(line, vector) : tile.at(line, vector);
-    k.when(k.mask({{line, tile.lines}}), [&] { k.write(memory.array, at, words); });
-  });
+Val OperandLoader::finish(ArrayRef<Val> &pending) {
+  if (!hasWords)
+    return defers ? finishVector(operand, pending) : pending.consume_front();
+  Val words = select(pending[0], pending[1], pending[2]);
+  pending = pending.drop_front(3);
+  return words;
 }
 
 /// Returns one vector as packed f16. Unless it is stored as such, the evaluator computes two vec4s,
 /// which are checked for overflow.
-Val TileLoader::load(const Access &access, const Source &source) {
+Val OperandLoader::load(const Access &access, const Source &source) {
   if (Val words = loadContiguous(access, source))
     return words;
   const auto &[point, bounds] = source;
@@ -54,7 +43,7 @@ Val TileLoader::load(const Access &access, const Source &source) {
 
 /// Issues the loads for four words of bytes. The pending values are the operands of a select that
 /// applies the padding, which would otherwise wait for the load.
-Vals TileLoader::issueWords(const Source &source) {
+Vals OperandLoader::issueWords(const Source &source) {
   Val words = select(k.mask(source.bounds), k.vec4(group.read(operand, source.point)), 0);
   if (auto masked = words.getDefiningOp<arith::SelectOp>();
       masked && masked.getCondition().getType() == k.i1)
@@ -64,12 +53,12 @@ Vals TileLoader::issueWords(const Source &source) {
 }
 
 /// Whether the access reads within the run's extents. Memory beyond them is undefined.
-Val TileLoader::exists(const Access &access, ArrayRef<Index> point) {
+Val OperandLoader::exists(const Access &access, ArrayRef<Index> point) {
   return k.mask(boundsOf(compose(access.coordinates, point), extentsOf(access.source)));
 }
 
 /// If the access reads an element-wise product of two stored f16 tensors, returns accesses to both.
-SmallVector<Access, 2> TileLoader::factorsOf(const Access &access) const {
+SmallVector<Access, 2> OperandLoader::factorsOf(const Access &access) const {
   auto map = access.source.getDefiningOp<graph::MapOp>();
   auto isHalves = [&](Value factor) {
     Value buffer = group.memoryOf(factor);
@@ -86,7 +75,7 @@ SmallVector<Access, 2> TileLoader::factorsOf(const Access &access) const {
 
 /// Issues the loads for one vector. The pending values are those of issueQuantized(), which start
 /// with a word; or those of two factors and a condition; or a condition and packed f16.
-Vals TileLoader::issueVector(const Access &access, const Source &source) {
+Vals OperandLoader::issueVector(const Access &access, const Source &source) {
   if (Vals pending = issueQuantized(access, source); !pending.empty())
     return pending;
   if (auto factors = factorsOf(access); !factors.empty()) {
@@ -106,7 +95,7 @@ Vals TileLoader::issueVector(const Access &access, const Source &source) {
 }
 
 /// Removes one issueVector() result from the front of `pending`, and returns it as packed f16.
-Val TileLoader::finishVector(const Access &access, ArrayRef<Val> &pending) {
+Val OperandLoader::finishVector(const Access &access, ArrayRef<Val> &pending) {
   if (auto factors = factorsOf(access); !factors.empty()) {
     Val a = finishVector(factors[0], pending), b = finishVector(factors[1], pending);
     Val isReal = pending.consume_front();
@@ -126,7 +115,7 @@ Val TileLoader::finishVector(const Access &access, ArrayRef<Val> &pending) {
 }
 
 /// Returns one 16-byte load if the access reads eight adjacent f16 of a buffer, and otherwise null.
-Val TileLoader::loadContiguous(const Access &access, const Source &source) {
+Val OperandLoader::loadContiguous(const Access &access, const Source &source) {
   graph::ResolvedAccess resolved = graph::resolveAccess(access, source.point, &k.space);
   Bounds bounds = source.bounds;
   for (const auto &[fill, inside] : resolved.paddings) {
@@ -157,7 +146,7 @@ Val TileLoader::loadContiguous(const Access &access, const Source &source) {
 }
 
 /// Returns the storage type of a buffer of f16 or ui8, and otherwise null.
-Type TileLoader::narrowStorageOf(Value tensor) const {
+Type OperandLoader::narrowStorageOf(Value tensor) const {
   Value buffer = group.memoryOf(tensor);
   if (!buffer)
     return {};
@@ -169,7 +158,7 @@ Type TileLoader::narrowStorageOf(Value tensor) const {
 /// Issues the loads for eight quantized elements, if they fill whole words and share one scale.
 /// Otherwise it returns nothing. The pending values are the words, the scale, the zero point and a
 /// condition. A narrow scale or zero point is a word and a shift, and a literal one is left out.
-Vals TileLoader::issueQuantized(const Access &access, const Source &source) {
+Vals OperandLoader::issueQuantized(const Access &access, const Source &source) {
   const auto &[point, bounds] = source;
   Coordinates variables = axisVariables(k.space.getContext(), std::ssize(point));
   graph::ResolvedAccess resolved = graph::resolveAccess(access, variables);
@@ -216,7 +205,7 @@ Vals TileLoader::issueQuantized(const Access &access, const Source &source) {
   return pending;
 }
 
-Val TileLoader::finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending) {
+Val OperandLoader::finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending) {
   auto parameter = [&](Value tensor) {
     if (TypedAttr literal = graph::literalOf(tensor))
       return k.constant(literal);
