@@ -18,11 +18,13 @@ import numpy as np
 
 import pumice
 from clocks import hold_clocks
-from cost_layers import draw_layer
+from cost_layers import FLUSHED, Layer, draw_layer
 from pumice import _native
-from pumice._tuning.trials import time_dispatch
 
 Factors = dict[str, float]
+
+# How much a layer's mean error counts in a fit, beside the error of its fastest schedule.
+MEAN_WEIGHT = 1.5
 
 
 @dataclass
@@ -61,12 +63,28 @@ def choose_schedules(task: _native.TuningTask, count: int, seed: int) -> list[st
 
 
 def time_layer(seed: int, count: int, turn) -> dict[str, float]:
+    layer = draw_layer(seed)
     with pumice.device("vulkan") as device:
-        task = find_task(seed, device.target)
-        chosen = choose_schedules(task, count, seed)
-        models = [device.load(pumice.Module(_native.compile_trial(task, s))) for s in chosen]
+        chosen = choose_schedules(find_task(seed, device.target), count, seed)
+        models = load_each(layer, chosen, device)
+        feeds = layer.feeds() | {"flushed": np.full(FLUSHED, -2, np.float32)}
+        feeds = {name: device.tensor(array) for name, array in feeds.items()}
         with turn:
-            return {s: time_dispatch(m).device_us for s, m in zip(chosen, models, strict=True)}
+            return {schedule: time_in(models[schedule], schedule, feeds) for schedule in chosen}
+
+
+def load_each(layer: Layer, schedules: list[str], device: pumice.Device) -> dict[str, pumice.Model]:
+    source, options = layer.build(), {"precision": "fp16", **layer.options}
+    return {
+        schedule: device.load(pumice.compile(source, device.target, _schedule=schedule, **options))
+        for schedule in schedules
+    }
+
+
+def time_in(model: pumice.Model, schedule: str, feeds: dict[str, pumice.Tensor]) -> float:
+    """With `splits`, two dispatches have the schedule."""
+    rows = model.profile(feeds, warm_up_s=0.001, duration_s=0.003, peaks=False).rows
+    return sum(row.device_us for row in rows if schedule.endswith(row.schedule))
 
 
 def measure(layers: int, count: int) -> dict:
@@ -96,14 +114,24 @@ def count_terms(measured: dict) -> dict[str, tuple[Factors, list[list[Timing]]]]
 
 
 def fit(layers: list[list[Timing]]) -> Factors:
-    """Least squares of the relative error, with no negative factor, plus the launch's cost."""
+    """Least squares of the relative error, with no negative factor, plus the launch's cost.
+
+    Only the order of a layer's schedules matters. So each error is measured from the mean of its
+    layer, which counts apart, and slow schedules count for less.
+    """
     from scipy.optimize import nnls
 
-    timings = [timing for layer in layers for timing in layer]
-    rows = [[*timing.counts.values(), 1] / np.float64(timing.microseconds) for timing in timings]
+    rows, wanted = [], []
+    for layer in layers:
+        times = np.array([timing.microseconds for timing in layer])
+        shares = np.array([[*timing.counts.values(), 1] for timing in layer]) / times[:, None]
+        weights = times.min() / times
+        mean = np.average(shares, axis=0, weights=weights**2)
+        rows += [*(shares - mean) * weights[:, None], MEAN_WEIGHT * mean]
+        wanted += [0] * len(layer) + [MEAN_WEIGHT]
     scales = np.linalg.norm(rows, axis=0) + 1e-30
-    solution = nnls(rows / scales, np.ones(len(rows)))[0] / scales
-    return dict(zip(timings[0].counts, solution[:-1], strict=True))
+    solution = nnls(rows / scales, np.array(wanted))[0] / scales
+    return dict(zip(layers[0][0].counts, solution[:-1], strict=True))
 
 
 def regret(layers: list[list[Timing]], factors: Factors) -> float:

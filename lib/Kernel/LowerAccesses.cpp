@@ -23,11 +23,14 @@ namespace {
 
 using namespace kernel;
 
+/// The stores of narrow vec4s at even positions, by block, buffer and position.
+using EvenStores = DenseMap<std::tuple<Block *, Value, Index>, BufferStoreOp>;
+
 /// Lowers the accesses to one of a kernel's tensors.
 class AccessLowering {
 public:
-  AccessLowering(kernel::Builder &k, Sampler &sampler, const Target &target, Value tensor)
-      : k(k), sampler(sampler), target(target), tensor(tensor), layout(Layout::of(tensor)),
+  AccessLowering(kernel::Builder &k, Sampler &sampler, EvenStores &evenStores, const Target &target, Value tensor)
+      : k(k), sampler(sampler), evenStores(evenStores), target(target), tensor(tensor), layout(Layout::of(tensor)),
         storage(layout.getStorage()), bits(static_cast<int>(layout.getElementBytes()) * 8) {}
 
   Val load(ArrayRef<Index> coordinates, TypedAttr fill) {
@@ -112,7 +115,7 @@ private:
   }
 
   Val rounded(Val value) const {
-    if (!storage.isF16())
+    if (!storage.isF16() || (!layout.isImage() && packsToNearest(target)))
       return value;
     auto argument = cast<BlockArgument>(tensor);
     auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
@@ -231,9 +234,32 @@ private:
     } else if (bits == 64) {
       for (int64_t component : llvm::seq(kComponents))
         k.write(tensor, texel[0] * kComponents + component, k.vector(wordsOf(value[component])));
+    } else if (bits == 32) {
+      k.write(tensor, texel[0], value);
     } else {
-      k.write(tensor, texel[0], bits == 32 ? value : packNarrow(value));
+      writeNarrow(texel[0], packNarrow(value));
     }
+  }
+
+  /// Writes the words of a vec4 of 8- or 16-bit elements. If this block has stored the other half of
+  /// an aligned pair, and the kernel does not read the buffer, one store takes both.
+  void writeNarrow(Index texel, Val words) {
+    std::optional<int64_t> place = constantOf(k.space.simplify(texel % 2));
+    Index pair = k.space.simplify(texel.floorDiv(2));
+    std::tuple key{k.getOpBuilder().getInsertionBlock(), tensor, pair};
+    BufferStoreOp first = place == 1 ? evenStores.lookup(key) : BufferStoreOp();
+    if (!first || llvm::any_of(tensor.getUsers(), llvm::IsaPred<LoadOp, BufferLoadOp>)) {
+      auto store = k.create<BufferStoreOp>(words, tensor, k.emit(texel));
+      if (place == 0)
+        evenStores[key] = store;
+      return;
+    }
+    int64_t size = bits / 8;
+    k.write(tensor, pair, k.vector(2 * size, [&](int64_t i) {
+      return (i < size ? k.wrap(first.getValue()) : words)[i % size];
+    }));
+    evenStores.erase(key);
+    first.erase();
   }
 
   Val packNarrow(Val value) {
@@ -251,6 +277,7 @@ private:
 
   kernel::Builder &k;
   Sampler &sampler;
+  EvenStores &evenStores;
   const Target &target;
   Value tensor;
   Layout layout;
@@ -271,6 +298,7 @@ LogicalResult lowerAccesses(func::FuncOp function, const CompileOptions &options
   OpBuilder builder(function.getContext());
   kernel::Builder k(builder, function);
   Sampler sampler(k, needsWorkaround(options.target, Workaround::SlantSamples));
+  EvenStores evenStores;
 
   // Register the variables outermost first, so that the loop-invariant part of each simplified sum
   // is a subexpression.
@@ -288,13 +316,13 @@ LogicalResult lowerAccesses(func::FuncOp function, const CompileOptions &options
   for (Operation *op : accesses) {
     builder.setInsertionPoint(op);
     if (auto load = dyn_cast<LoadOp>(op)) {
-      Val value = AccessLowering(k, sampler, options.target, load.getTensor())
+      Val value = AccessLowering(k, sampler, evenStores, options.target, load.getTensor())
                       .load(coordinatesOf(k, load), load.getFillAttr());
       load.replaceAllUsesWith(isa<VectorType>(load.getType()) ? k.vec4(value) : value);
       continue;
     }
     auto store = cast<StoreOp>(op);
-    if (failed(AccessLowering(k, sampler, options.target, store.getTensor())
+    if (failed(AccessLowering(k, sampler, evenStores, options.target, store.getTensor())
                    .store(coordinatesOf(k, store), k.wrap(store.getValue()))))
       return store.emitOpError("must write a whole texel of an image or of narrow elements\n")
              << "  write 4 * i + kernel.lane on the packed axis";

@@ -85,21 +85,26 @@ Result Emitter::multiplyAdd(MatrixType type, Result lhs, Result rhs, Result sum)
   return code.emit(OpCooperativeMatrixMulAddKHR, typeOf(type), operands);
 }
 
-/// A driver keeps a matrix in the registers that hold its words, so this and appendWords() cost no
-/// instruction.
+/// A driver keeps a matrix in the registers that hold its words, so for floats this and
+/// appendWords() cost no instruction. NVIDIA's driver 580 takes three for each word of bytes, or nine
+/// if they come from a bitcast.
 Result Emitter::toMatrix(Value words, MatrixType type) {
   TypeId element = componentType(type.getElement()), wordType = typeOf(elementTypeOf(words));
   uint32_t count = countPerWord(type);
+  auto partOf = [&](Result whole, uint32_t i) {
+    if (count == 1)
+      return element == wordType ? whole : code.emit(OpBitcast, element, {whole});
+    if (count == 2)
+      return code.emit(OpCompositeExtract, element,
+                       {code.emit(OpBitcast, code.type(OpTypeVector, {element, count}), {whole}), i});
+    return code.emit(OpSConvert, element,
+                     {code.emit(OpShiftRightLogical, wordType, {whole, word(8 * i)})});
+  };
   Result matrix = code.constant(OpConstantNull, typeOf(type));
   for (auto [number, place] : llvm::enumerate(wordOrder(type))) {
-    Result parts = code.emit(OpCompositeExtract, wordType, {(*this)[words], number});
-    if (element != wordType)
-      parts = code.emit(OpBitcast, count > 1 ? code.type(OpTypeVector, {element, count}) : element,
-                        {parts});
-    for (uint32_t i : llvm::seq(count)) {
-      Result part = count > 1 ? code.emit(OpCompositeExtract, element, {parts, i}) : parts;
-      matrix = code.emit(OpCompositeInsert, matrix.type, {part, matrix, place * count + i});
-    }
+    Result whole = code.emit(OpCompositeExtract, wordType, {(*this)[words], number});
+    for (uint32_t i : llvm::seq(count))
+      matrix = code.emit(OpCompositeInsert, matrix.type, {partOf(whole, i), matrix, place * count + i});
   }
   return matrix;
 }

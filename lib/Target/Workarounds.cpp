@@ -15,7 +15,8 @@
 //               carries an invariant boolean             counter, with no phi
 //   NVIDIA 580  seen: multiplies a constant into both    NoContraction on the     Dequantize
 //               terms of a precise difference            product too
-//   any         may truncate what it converts to fp16    round before storing     Narrow
+//   any but     may truncate what it converts to fp16    round before storing     Narrow
+//   NVIDIA
 //   any         may be inexact in tanh, sin and pow      spell them out           ExpandMath
 //   any         may fold and rearrange arithmetic        NoContraction            Evaluator
 //   any         without SpecialFloats, may assume that   test and select their    SpecialValues
@@ -47,7 +48,7 @@ namespace pumice {
 namespace {
 
 /// The values of VkDriverId.
-enum class Driver : uint32_t { Unknown = 0, Qualcomm = 8, Turnip = 18 };
+enum class Driver : uint32_t { Unknown = 0, Nvidia = 4, Qualcomm = 8, Turnip = 18 };
 
 struct Entry {
   Workaround workaround;
@@ -92,6 +93,8 @@ bool needsWorkaround(const Target &target, Workaround workaround) {
            return entry.workaround == workaround && covers(entry, target);
          });
 }
+
+bool packsToNearest(const Target &target) { return Driver{target.driverId} == Driver::Nvidia; }
 
 bool hasTrustedMatrices(const Target &target) {
   using enum schema::Family;

@@ -88,7 +88,7 @@ constexpr struct {
 } kAttentionMatrices;
 
 constexpr struct {
-  std::array<Values, 2> subgroups{{{1, 8}, {1, 8}}}, fragments{{{1, 2}, {1, 4}}};
+  std::array<Values, 2> subgroups{{{1, 16, 0, {6, 12}}, {1, 8, 4}}}, fragments{{{1, 2}, {1, 4}}};
 } kAttentionSubgroups;
 
 /// For every kind that has `splits`.
@@ -156,7 +156,7 @@ constexpr int64_t kMaxFragments = 8, kMaxSubgroups = 16;
 /// A limit on the matrix multiplications in the main loop, which is unrolled `prefetch` times.
 constexpr int64_t kMaxLoopMultiplications = 64;
 /// Schedules that the cost model ranks below this many are not worth a trial.
-constexpr size_t kMaxDirectMatrices = 200;
+constexpr size_t kMaxDirectMatrices = 300;
 
 /// Extends the grid along one parameter: adds a copy of each entry for each other value.
 template <typename Value, typename List>

@@ -42,6 +42,7 @@ set(single_threaded_tests
   vulkan/memory/HardwareBufferTest.cpp
   vulkan/memory/ImportTest.cpp
   vulkan/memory/TensorTest.cpp
+  vulkan/pipeline/FragmentProbeTest.cpp
   vulkan/pipeline/PipelineCacheTest.cpp
   vulkan/planning/AllocationTreeTest.cpp
   vulkan/planning/ArenaPlannerTest.cpp

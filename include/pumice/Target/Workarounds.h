@@ -13,6 +13,9 @@ enum class Workaround { ScalarMinMax, SlantSamples, RoundBySelect, ShortDivision
 
 bool needsWorkaround(const Target &target, Workaround workaround);
 
+/// Whether the target's driver is known to round to the nearest f16 when it packs floats.
+bool packsToNearest(const Target &target);
+
 /// Whether the target has cooperative matrices, and a driver that is trusted with them.
 bool hasTrustedMatrices(const Target &target);
 

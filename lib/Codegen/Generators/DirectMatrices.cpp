@@ -21,8 +21,8 @@ namespace {
 using namespace kernel;
 using enum MatricesAttr::Axis;
 
-/// The epilogue has the loads of this many outputs in flight. More would not fit the registers.
-constexpr int64_t kOutputsAtOnce = 16;
+/// The epilogue has the loads of this many vec4s in flight. More would not fit the registers.
+constexpr int64_t kVec4sAtOnce = 16;
 
 struct DirectGenerator : ContractionKernel {
   DirectMatricesAttr schedule;
@@ -42,7 +42,10 @@ struct DirectGenerator : ContractionKernel {
       OperandLoader(k, group, work.definition.accesses[M], /*defers=*/true),
       OperandLoader(k, group, work.definition.accesses[N], /*defers=*/true)};
   /// A thread takes adjacent vectors of quantized weights, whose words then come in one load.
-  bool takesRuns = isQuantized(work);
+  bool hasCodes = isQuantized(work);
+
+  /// The adjacent vec4s in each of a thread's outputs.
+  int64_t vec4s = storesPairs(schedule.getSubgroups(), schedule.getFragments(), problem) ? 2 : 1;
 
   /// A grid of 16 x 8 sums, with two columns for each of the fragments along N.
   int64_t halves = 2 * fragments[N];
@@ -63,7 +66,7 @@ struct DirectGenerator : ContractionKernel {
                // Once the last loads of operands are issued, there is room for the epilogue's.
                if (!ahead && pendingSteps.size() == static_cast<size_t>(fragments[K])) {
                  outputs = ownOutputs();
-                 if (std::ssize(outputs) <= kOutputsAtOnce / 2)
+                 if (std::ssize(outputs) * vec4s <= kVec4sAtOnce / 2)
                    prepareEpilogue(outputs);
                }
                iterate(iteration, ahead);
@@ -72,6 +75,11 @@ struct DirectGenerator : ContractionKernel {
   }
 
   int64_t perVector() const { return problem.packing > 1 ? kComponents : kHalvesPerVector; }
+
+  /// Returns the first column of one of a member's outputs in a row.
+  Index columnOf(Index output, Index ofMember) const {
+    return left + (output * kQuadSize + ofMember) * vec4s * kComponents;
+  }
 
   /// Issues the loads for one vector of a row or a column. `vector` counts within the iteration.
   Vals issueVector(Axis operand, Index outer, Index iteration, Index vector) {
@@ -84,14 +92,14 @@ struct DirectGenerator : ContractionKernel {
   /// The pending values are those of the columns, and then those of any rows.
   void issueStep(Index iteration, int64_t step) {
     Index vector = subgroup[K] * fragments[K] * kQuadSize +
-                   (takesRuns ? member * fragments[K] + step : member + step * kQuadSize);
+                   (hasCodes ? member * fragments[K] + step : member + step * kQuadSize);
     Vals &pending = pendingSteps.emplace_back();
     // Member t holds the sums of the columns that quads 2t and 2t + 1 load. So those take the first
-    // half of a vec4 for one rhs, and its second half for the next.
-    for (int64_t half : llvm::seq(halves)) {
-      Index column = quad.floorDiv(2) * kComponents + half % 2 * 2 + quad % 2;
-      pending.append(issueVector(N, left + half / 2 * kFragmentSide + column, iteration, vector));
-    }
+    // two columns of its output for one rhs, the next two for the next, and so on.
+    for (int64_t half : llvm::seq(halves))
+      pending.append(issueVector(
+          N, columnOf(zero + half / 2 / vec4s, quad.floorDiv(2)) + half % (2 * vec4s) * 2 + quad % 2,
+          iteration, vector));
     for (int64_t eighth : llvm::seq(schedule.getStaged() ? 0 : 2 * fragments[M]))
       pending.append(issueVector(M, top + eighth * kQuads + quad, iteration, vector));
   }
@@ -127,9 +135,9 @@ struct DirectGenerator : ContractionKernel {
     ArrayRef<Val> pending = pendingRows.front();
     forEachPair([&](Index pair, Index vector) {
       std::array<Val, 2> both = finishPair(pending);
-      int64_t run = takesRuns ? fragments[K] : 1;
-      Index step = vector.floorDiv(run * kQuadSize) * run + vector % run;
-      Index reader = pair % kQuads * kQuadSize + vector.floorDiv(run) % kQuadSize;
+      int64_t own = hasCodes ? fragments[K] : 1;
+      Index step = vector.floorDiv(own * kQuadSize) * own + vector % own;
+      Index reader = pair % kQuads * kQuadSize + vector.floorDiv(own) % kQuadSize;
       k.when(k.mask(Bound{pair, schedule.getTile(M) / 2}), [&] {
         for (int64_t slice : {0, 1})
           k.write(array, buffer + tiles.at(pair.floorDiv(kQuads), step, slice, reader), both[slice]);
@@ -182,14 +190,15 @@ struct DirectGenerator : ContractionKernel {
     return k.vector({pair[0][first], pair[0][first + 1], pair[1][first], pair[1][first + 1]});
   }
 
-  /// The subgroups along K take those vec4s by turns. An output's address is its number.
+  /// The subgroups along K take the outputs by turns. An address is the number of a vec4.
   SmallVector<Output> ownOutputs() const {
+    int64_t count = tiles.outputs / vec4s, inRow = fragments[N] / vec4s;
     SmallVector<Output> outputs;
-    for (int64_t first = 0; first < tiles.outputs; first += subgroups[K]) {
-      Index number = k.space.simplify(k.clamp(subgroup[K] + first, tiles.outputs));
-      outputs.push_back(outputAt(top + number.floorDiv(fragments[N]) * kQuads + quad,
-                                 left + number % fragments[N] * kFragmentSide + member * kComponents,
-                                 {subgroup[K] + first, tiles.outputs}, number));
+    for (int64_t first = 0; first < count; first += subgroups[K]) {
+      Index number = k.space.simplify(k.clamp(subgroup[K] + first, count));
+      outputs.push_back(outputAt(top + number.floorDiv(inRow) * kQuads + quad,
+                                 columnOf(number % inRow, member), {subgroup[K] + first, count},
+                                 number * vec4s, vec4s));
     }
     return outputs;
   }
@@ -209,8 +218,8 @@ struct DirectGenerator : ContractionKernel {
         totals.writePartial(addressOf(zero + number), {}, subgroup[K], ownSums(number));
       totals.reduce();
     }
-    for (size_t first = 0; first < outputs.size(); first += kOutputsAtOnce)
-      store(outputs.drop_front(first).take_front(kOutputsAtOnce), [&](Index number) {
+    for (size_t first = 0; first < outputs.size(); first += kVec4sAtOnce / vec4s)
+      store(outputs.drop_front(first).take_front(kVec4sAtOnce / vec4s), [&](Index number) {
         return subgroups[K] > 1 ? totals.read(addressOf(number)) : ownSums(*constantOf(number));
       });
   }
@@ -220,7 +229,7 @@ struct DirectGenerator : ContractionKernel {
 
 void generate(const KernelContext &context, DirectMatricesAttr schedule) {
   ContractionKernel base{context};
-  // Workgroups that run together share the larger operand, which is then read from memory once.
+  // Workgroups that vec4s together share the larger operand, which is then read from memory once.
   base.launch(schedule.getThreads(), kFragmentThreads, schedule.getTile(M), schedule.getTile(N),
               /*sharesColumns=*/base.problem.m < base.problem.n,
               [&] { DirectGenerator{base, schedule}.run(); });

@@ -48,35 +48,47 @@ OperandLoader::Source ContractionKernel::sourceOf(Axis operand, Index outer, Ind
 }
 
 ContractionKernel::Output ContractionKernel::outputAt(Index row, Index column, Bound isOwn,
-                                                      Index address) const {
+                                                      Index address, int64_t vec4s) const {
   Bounds bounds = {isOwn, {row, rowExtents.count()}};
-  if (problem.groups > 1)
+  if (problem.groups > 1 || vec4s > 1)
     bounds.push_back({column, problem.n});
-  Val exists = k.mask(bounds);
-  return {exists, resultAt(k.clamp(row, problem.m), column + k.component()), address};
+  Output output{k.mask(bounds), {}, address};
+  // Stores that are provably in range need no branches of their own, and merge into one.
+  row = k.clamp(row, problem.m);
+  if (int64_t width = vec4s * kComponents; vec4s > 1)
+    column = k.clamp(column.floorDiv(width), problem.n / width) * width;
+  for (int64_t vec4 : llvm::seq(vec4s))
+    output.vec4s.push_back(resultAt(row, column + vec4 * kComponents + k.component()));
+  return output;
 }
 
 void ContractionKernel::prepareEpilogue(ArrayRef<Output> outputs) const {
   if (partials)
     return;
   for (const Output &output : outputs)
-    group.prepareEpilogue(work.anchor, output.at);
+    for (const Coordinates &at : output.vec4s)
+      group.prepareEpilogue(work.anchor, at);
 }
 
 void ContractionKernel::store(ArrayRef<Output> outputs, function_ref<Val(Index)> sumsAt) const {
-  if (partials) {
-    for (const Output &output : outputs)
-      k.when(output.exists,
-             [&] { k.store(partials, inSplit(split, output.at), sumsAt(output.address)); });
-    return;
-  }
   // All the epilogue's loads come before the first store, so that they overlap.
-  Vals results = llvm::map_to_vector(outputs, [&](const Output &output) {
-    group.bind(work.anchor, sumsAt(output.address));
-    return group.resultAt(output.at);
-  });
-  for (auto [output, result] : llvm::zip_equal(outputs, results))
-    k.when(output.exists, [&] { group.storeResult(output.at, result); });
+  Vals results;
+  for (const Output &output : outputs)
+    for (auto [number, at] : llvm::enumerate(output.vec4s)) {
+      Val sums = sumsAt(output.address + static_cast<int64_t>(number));
+      if (!partials)
+        group.bind(work.anchor, sums);
+      results.push_back(partials ? sums : group.resultAt(at));
+    }
+  ArrayRef<Val> remaining = results;
+  for (const Output &output : outputs)
+    k.when(output.exists, [&] {
+      for (const Coordinates &at : output.vec4s)
+        if (Val result = remaining.consume_front(); partials)
+          k.store(partials, inSplit(split, at), result);
+        else
+          group.storeResult(at, result);
+    });
 }
 
 } // namespace pumice::codegen

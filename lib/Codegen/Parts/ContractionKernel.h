@@ -55,13 +55,15 @@ struct ContractionKernel : KernelContext {
     }
   }
 
-  /// A vec4 of the result that this thread stores, and where its generator finds the sums.
+  /// Adjacent vec4s of the result that this thread stores, and where its generator finds the sums of
+  /// the first. Those of the others follow.
   struct Output {
     Val exists;
-    Coordinates at;
+    SmallVector<Coordinates, 2> vec4s;
     Index address;
   };
-  Output outputAt(Index row, Index column, Bound isOwn, Index address) const;
+  /// With several `vec4s`, N must be a multiple of their columns.
+  Output outputAt(Index row, Index column, Bound isOwn, Index address, int64_t vec4s = 1) const;
   /// Issues the loads of the outputs' bias and residual.
   void prepareEpilogue(ArrayRef<Output> outputs) const;
   /// Runs the epilogue and stores the outputs, or with `splits` stores their sums.

@@ -155,6 +155,23 @@ Type OperandLoader::narrowStorageOf(Value tensor) const {
   return !layout.isImage() && (storage.isF16() || storage.isUnsignedInteger(8)) ? storage : Type();
 }
 
+/// Loads a word of codes. If its place among two or four adjacent words is known, it loads all of
+/// them, so that the thread's neighbouring vectors share that load.
+Val OperandLoader::loadWord(const Access &access, ArrayRef<Index> point) {
+  Value buffer = group.memoryOf(access.source);
+  if (buffer && !Layout::of(buffer).isImage()) {
+    Layout layout = Layout::of(buffer);
+    Index offset = layout.offsetOf(k.space, compose(access.coordinates, point));
+    for (int64_t width : {4, 2})
+      if (std::optional<int64_t> place = constantOf(k.space.simplify(offset % width))) {
+        int64_t count = layout.getTexelCount() * kComponents / width;
+        return k.read(buffer, k.clamp(offset.floorDiv(width), count),
+                      VectorType::get(width, k.i32))[*place];
+      }
+  }
+  return group.read(access, point);
+}
+
 /// Issues the loads for eight quantized elements, if they fill whole words and share one scale.
 /// Otherwise it returns nothing. The pending values are the words, the scale, the zero point and a
 /// condition. A narrow scale or zero point is a word and a shift, and a literal one is left out.
@@ -184,7 +201,7 @@ Vals OperandLoader::issueQuantized(const Access &access, const Source &source) {
   };
   Vals pending;
   for (int64_t first = 0; first < kHalvesPerVector; first += perWord)
-    pending.push_back(group.read(definition.accesses[0], elementAt(first)));
+    pending.push_back(loadWord(definition.accesses[0], elementAt(first)));
   for (const Access &parameter : llvm::drop_begin(definition.accesses)) {
     Type storage = narrowStorageOf(parameter.source);
     if (!storage) {

@@ -33,6 +33,7 @@ private:
   Vals issueWords(const Source &source);
   Vals issueVector(const graph::Access &access, const Source &source);
   Val finishVector(const graph::Access &access, ArrayRef<Val> &pending);
+  Val loadWord(const graph::Access &access, ArrayRef<Index> point);
   Vals issueQuantized(const graph::Access &access, const Source &source);
   Val finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending);
   Val exists(const graph::Access &access, ArrayRef<Index> point);

@@ -91,6 +91,13 @@ int64_t sharedBytes(AttentionMatricesAttr schedule, const graph::Attention &atte
          roundUp(schedule.getThreads() * kFloatBytes, kVectorBytes);
 }
 
+bool storesPairs(ArrayRef<int64_t> subgroups, ArrayRef<int64_t> fragments,
+                 const Contraction &problem) {
+  // With fewer pairs than subgroups along K, some of those would have nothing to store.
+  return fragments[N] % 2 == 0 && problem.n % (2 * kComponents) == 0 &&
+         subgroups[K] <= fragments[M] * fragments[N];
+}
+
 DirectTiles::DirectTiles(DirectMatricesAttr schedule) {
   ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
   steps = subgroups[K] * fragments[K];

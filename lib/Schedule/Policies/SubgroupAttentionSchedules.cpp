@@ -9,9 +9,10 @@ namespace {
 using enum AttentionSubgroupsAttr::Axis;
 
 /// A thread has 255 registers, and needs some for addresses and masks.
-constexpr int64_t kMaxRegisters = 232;
+constexpr int64_t kMaxRegisters = 232, kHiddenRegisters = 24;
 /// A shorter cache is not split, because the second dispatch would cost more than it saves.
 constexpr int64_t kShortCache = 1024;
+constexpr int64_t kFewQueries = 8;
 
 /// The typical sizes of an attention, with the heads that share their keys interleaved.
 struct Problem {
@@ -37,7 +38,7 @@ struct Problem {
   CostTerms termsOf(AttentionSubgroupsAttr schedule) const {
     ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
     int64_t groups = countGroups(schedule), length = schedule.getTile(Keys);
-    int64_t together = countResident(schedule.getThreads(), countRegisters(schedule),
+    int64_t together = countResident(schedule.getThreads(), countRegisters(schedule) + kHiddenRegisters,
                                      sharedBytes(schedule, attention));
     // With a causal mask, the first workgroups take all the keys and later ones ever fewer.
     double longest = ceilDiv(keys, length * schedule.getSplits());
@@ -47,19 +48,21 @@ struct Problem {
       return std::max(longest, mean * ceilDiv(groups, units * atOnce));
     };
     double turns = ceilDiv(groups, units), waits = ceilDiv(groups, units * together);
-    double blocks = inTurn(1), columns = blocks * product(subgroups) * fragments[Keys];
-    double scores = columns * fragments[Queries], isSplit = schedule.getSplits() > 1 ? 1 : 0;
-    return {{"load", 1e-4, blocks * length * features},
-            {"fragment", 2e-3, columns * features},
-            {"product", 1e-3, scores * features},
-            {"score", 8e-3, scores},
-            {"row", 4e-3, blocks * product(subgroups) * fragments[Queries]},
-            {"output", 1e-2, turns * product(subgroups) * fragments[Queries] * valueFragments},
-            {"start", 1, waits},
-            {"latency", 0.2, inTurn(together)},
-            {"serial", 1e-3, inTurn(together) * product(fragments) * features},
-            {"combine", 2.5, isSplit},
-            {"partial", 1e-2, isSplit * schedule.getSplits()}};
+    double blocks = inTurn(1), isSplit = schedule.getSplits() > 1;
+    double scores = blocks * product(subgroups) * product(fragments), outputs = fragments[Queries] * valueFragments;
+    double loads = ceilDiv(length * features, schedule.getThreads());
+    return {{"product", 1.42e-3, scores * features},
+            {"score", 0.0133, scores},
+            {"load", 1.35e-4, blocks * length * features},
+            {"cache", 2.92e-4, mean * length * features * groups / units},
+            {"output", 0.0249, turns * product(subgroups) * outputs},
+            {"instruction", 0.0186, product(fragments) * (features + (isCausal ? 8 : 4)) + 2 * loads},
+            {"combine", 1.77, isSplit},
+            {"split", 0.0962, isSplit * schedule.getSplits()},
+            {"partial", 2.72e-5, isSplit * groups * schedule.getTile(Queries) * valueFragments},
+            {"latency", 0.108, inTurn(together)},
+            {"own_load", 0.0356, inTurn(together) * loads},
+            {"own_output", 0.183, waits * outputs}};
   }
 
   const graph::Attention &attention;
@@ -82,7 +85,10 @@ SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
     return {};
   Problem problem(work, options.target);
   int64_t rows = ceilDiv(problem.queries * problem.heads, kFragmentSide);
-  bool isLong = problem.attention.keys().bound() >= kShortCache;
+  bool isLong = problem.attention.keys().bound() > kShortCache;
+  // Teams do better with a few queries, unless they would read a long cache several times.
+  if (problem.queries <= kFewQueries && (!isLong || problem.queries * problem.heads < kFewQueries / 2))
+    return {};
   SmallVector<std::pair<double, AttentionSubgroupsAttr>> all;
   mlir::Builder b(work.context);
   auto add = [&](const Shape &subgroups, const Shape &fragments, int64_t splits) {
@@ -91,7 +97,7 @@ SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
       auto schedule =
           AttentionSubgroupsAttr::get(work.context, b.getDenseI64ArrayAttr(subgroups),
                                       b.getDenseI64ArrayAttr(fragments), doubleBuffer, splits);
-      if (problem.countRegisters(schedule) > kMaxRegisters ||
+      if (problem.countRegisters(schedule) > std::min(kMaxRegisters, 65536 / schedule.getThreads() - 16) ||
           (splits > 1 && (problem.countGroups(schedule) > 3 * problem.units ||
                           splits / 2 * schedule.getTile(Keys) >= problem.keys)))
         return false;
@@ -102,7 +108,7 @@ SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
     }
     return false;
   };
-  for (const Shape &subgroups : {Shape{1, 2}, {1, 4}, {1, 8}, {2, 2}, {2, 4}, {4, 1}, {4, 2}, {8, 1}})
+  for (const Shape &subgroups : {Shape{1, 2}, {1, 4}, {1, 8}, {2, 2}, {2, 4}, {4, 1}, {4, 2}, {4, 3}, {4, 4}, {6, 2}, {8, 1}, {8, 2}, {12, 1}, {16, 1}})
     for (const Shape &fragments : {Shape{1, 1}, {1, 2}, {1, 4}, {2, 2}, {2, 4}})
       if (subgroups[Queries] * fragments[Queries] < 2 * rows)
         for (int64_t splits = 1; splits <= (isLong ? kMaxSplits : 1); splits *= 2)

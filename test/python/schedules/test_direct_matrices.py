@@ -63,6 +63,8 @@ ACTIVATIONS = Graph("y = MatMul(a, b)", a=normal(2, 37, 70), b=normal(2, 70, 19)
 
 CASES = {
     "ragged": (direct([2, 1, 1], [2, 1, 1], ", prefetch = 2"), linear(37, 170, 19)),
+    "pairs": (direct([1, 2, 1], [1, 4, 1]), linear(21, 64, 104)),
+    "pairs-along-k": (direct([1, 1, 4], [3, 2, 1]), convolution(16, 40, groups=2)),
     "subgroups-along-k": (direct([1, 2, 4], [1, 3, 1]), linear(21, 200, 101)),
     "staged": (direct([1, 2, 2], [2, 1, 2], ", staged = true"), linear(37, 400, 40)),
     "few-staged-rows": (direct([1, 4, 1], [1, 1, 1], ", staged = true"), convolution(32, 70)),

@@ -120,6 +120,10 @@ struct SubgroupAttentionTiles {
   int64_t size;
 };
 
+/// Whether each thread of `direct_matrices` gets pairs of adjacent vec4s, which it stores as one.
+bool storesPairs(ArrayRef<int64_t> subgroups, ArrayRef<int64_t> fragments,
+                 const Contraction &problem);
+
 /// The two buffers of a staged left operand. At the end, the partial sums overwrite them.
 struct DirectTiles {
   explicit DirectTiles(DirectMatricesAttr schedule);
