@@ -40,8 +40,11 @@ Val erf(Val x, bool isAddedToOne) {
   return select(less(abs(x), 0.125), near, far);
 }
 
-// The exponent is never positive, so nothing overflows.
-Val tanh(Val x) {
+/// Once 1 is added, as in GELU, only the absolute error counts, and a sigmoid is accurate enough.
+Val tanh(Val x, bool isAddedToOne) {
+  if (isAddedToOne)
+    return 2 / (1 + exp(-2 * x)) - 1;
+  // The exponent is never positive, so nothing overflows.
   Val decay = exp(-2 * abs(x));
   Val far = negateIf(less(x, 0), (1 - decay) / (1 + decay));
   return select(less(abs(x), 0.125), x * polynomial(x * x, {1, -1.0 / 3, 2.0 / 15}), far);
@@ -142,7 +145,7 @@ void expand(Operation *op) {
   Value expanded =
       TypeSwitch<Operation *, Val>(op)
           .Case([&](math::ErfOp) { return erf(x, llvm::all_of(op->getUsers(), addsOne)); })
-          .Case([&](math::TanhOp) { return tanh(x); })
+          .Case([&](math::TanhOp) { return tanh(x, llvm::all_of(op->getUsers(), addsOne)); })
           .Case([&](math::SinOp) { return sine(x, 0); })
           .Case([&](math::CosOp) { return sine(x, 0.5); })
           .Case([&](math::PowFOp pow) { return accuratePow(x, k.wrap(pow.getRhs())); })
