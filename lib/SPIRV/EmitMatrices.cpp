@@ -148,6 +148,16 @@ std::optional<Result> Emitter::emitMatrix(Operation *op) {
         return multiplyAdd(product.getType(), (*this)[product.getLhs()], (*this)[product.getRhs()],
                            (*this)[product.getSum()]);
       })
+      .Case([&](ScaleHalvesOp scale) {
+        TypeId pair = code.type(OpTypeVector, {typeOf(b.getF16Type()), 2});
+        auto halves = [&](Value word) { return code.emit(OpBitcast, pair, {(*this)[word]}); };
+        Result result = halves(scale.getValue());
+        for (auto [step, other] : {std::pair(OpFSub, scale.getOffset()), {OpFMul, scale.getScale()}}) {
+          result = code.emit(step, pair, {result, halves(other)});
+          code.annotate(OpDecorate, {result, spv::Decoration::NoContraction});
+        }
+        return code.emit(OpBitcast, typeOf(scale.getType()), {result});
+      })
       .Case([&](FragmentLoadOp load) {
         MatrixType type = fragmentType(load.getRhs() ? "rhs" : "lhs", b.getF32Type());
         int64_t stride = load.getStride(), second = load.getTransposed() ? 1 : kQuads * stride;

@@ -156,7 +156,7 @@ constexpr int64_t kMaxFragments = 8, kMaxSubgroups = 16;
 /// A limit on the matrix multiplications in the main loop, which is unrolled `prefetch` times.
 constexpr int64_t kMaxLoopMultiplications = 64;
 /// Schedules that the cost model ranks below this many are not worth a trial.
-constexpr size_t kMaxDirectMatrices = 300;
+constexpr size_t kMaxDirectMatrices = 200;
 
 /// Extends the grid along one parameter: adds a copy of each entry for each other value.
 template <typename Value, typename List>

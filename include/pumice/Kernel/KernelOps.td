@@ -204,6 +204,13 @@ def Kernel_UnpackHalvesOp : Kernel_Op<"unpack_halves", [Pure]> {
   let assemblyFormat = "$word attr-dict `:` type($pair)";
 }
 
+def Kernel_ScaleHalvesOp : Kernel_Op<"scale_halves", [Pure]> {
+  let summary = "Computes (value - offset) * scale in f16, on words that each hold a pair";
+  let arguments = (ins I32:$value, I32:$offset, I32:$scale);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value `,` $offset `,` $scale attr-dict";
+}
+
 def Kernel_DotOp : Kernel_Op<"dot", [Pure]> {
   let summary = "The dot product of four packed unsigned bytes with four packed signed bytes";
   let description = "With `signed_lhs`, the bytes of lhs are signed too.";
@@ -280,7 +287,8 @@ def Kernel_FragmentLoadOp : Kernel_Op<"fragment_load"> {
   }];
 }
 
-def Kernel_FragmentMulAddOp : Kernel_Op<"fragment_mul_add", [AllTypesMatch<["sum", "result"]>]> {
+def Kernel_FragmentMulAddOp : Kernel_Op<"fragment_mul_add",
+    [NoMemoryEffect, AllTypesMatch<["sum", "result"]>]> {
   let summary = "Adds a product to 16 x 8 sums: of f16 if those are f32, and of i8 if they are i32";
   let arguments = (ins Kernel_Lhs:$lhs, Kernel_Rhs:$rhs, VectorOfLengthAndType<[4], [F32, I32]>:$sum);
   let results = (outs AnyType:$result);

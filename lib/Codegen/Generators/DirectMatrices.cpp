@@ -43,6 +43,8 @@ struct DirectGenerator : ContractionKernel {
       OperandLoader(k, group, work.definition.accesses[N], /*defers=*/true)};
   /// A thread takes adjacent vectors of quantized weights, whose words then come in one load.
   bool hasCodes = isQuantized(work);
+  /// Whether both operands have the elements of each vector in the order that suits those codes.
+  bool isInterleaved = false;
 
   /// The adjacent vec4s in each of a thread's outputs.
   int64_t vec4s = storesPairs(schedule.getSubgroups(), schedule.getFragments(), problem) ? 2 : 1;
@@ -59,6 +61,7 @@ struct DirectGenerator : ContractionKernel {
       issueRows(iteration);
       for (int64_t step : llvm::seq(fragments[K]))
         issueStep(iteration, step);
+      isInterleaved = loaders[N].interleaveIfCheaper();
     };
     pipeline(ceilDiv(reduction.count(), schedule.getTile(K) * perVector() * splits()),
              schedule.getPrefetch(), std::tie(sums, pendingSteps, pendingRows), issue,
@@ -84,8 +87,12 @@ struct DirectGenerator : ContractionKernel {
   /// Issues the loads for one vector of a row or a column. `vector` counts within the iteration.
   Vals issueVector(Axis operand, Index outer, Index iteration, Index vector) {
     vector = vector + (iteration * splits() + split) * schedule.getTile(K);
-    return loaders[operand].issue(sourceOf(operand,
-                                           k.clamp(outer, operand == M ? problem.m : problem.n),
+    // Rows beyond the run's own repeat its last one, which is in the cache.
+    Extent rows = rowExtents.count();
+    outer = operand == N     ? k.clamp(outer, problem.n)
+            : rows.isFixed() ? k.clamp(outer, problem.m)
+                             : k.clamp(min(k.emit(outer), k.emit(rows - 1)), problem.m);
+    return loaders[operand].issue(sourceOf(operand, outer,
                                            vector * perVector() + loaders[operand].getElement()));
   }
 
@@ -126,7 +133,11 @@ struct DirectGenerator : ContractionKernel {
 
   /// Takes the vectors of a pair of rows off `pending`, and returns their two lhs.
   std::array<Val, 2> finishPair(ArrayRef<Val> &pending) {
-    Val upper = loaders[M].finish(pending), lower = loaders[M].finish(pending);
+    auto finish = [&] {
+      Val words = loaders[M].finish(pending);
+      return isInterleaved ? OperandLoader::interleave(words) : words;
+    };
+    Val upper = finish(), lower = finish();
     return {k.vector({upper[0], lower[0], upper[1], lower[1]}),
             k.vector({upper[2], lower[2], upper[3], lower[3]})};
   }

@@ -195,6 +195,9 @@ Vals OperandLoader::issueQuantized(const Access &access, const Source &source) {
       (!isOneGroup && groupSize % kHalvesPerVector != 0))
     return {};
 
+  canInterleave = access.source == operand.source && perWord == kHalvesPerVector && !op.getLevels() &&
+                  !isa<FloatType>(elementTypeOf(op.getZeros())) &&
+                  isa_and_present<Float16Type>(narrowStorageOf(op.getScales()));
   graph::Definition definition = op.define();
   auto elementAt = [&](int64_t number) {
     return substitute(compose(resolved.coordinates, point), element, k.space.constant(number));
@@ -239,6 +242,8 @@ Val OperandLoader::finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pendin
   Val scale = parameter(op.getScales()), zero = parameter(op.getZeros());
   // Centered values are finite, so a scale of 0 masks all eight.
   scale = select(pending.consume_front(), scale, 0);
+  if (interleaves)
+    return unpackInterleaved(words[0], scale, convertElement(zero, elementTypeOf(op.getZeros()), k.f32));
   Vals halves;
   for (int64_t first = 0; first < kHalvesPerVector; first += 2)
     halves.append(packHalves(k.vector(2, [&](int64_t half) {
@@ -246,6 +251,25 @@ Val OperandLoader::finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pendin
       return Scaled{centeredValue(k, op, words[first / perWord], number, zero), scale}.value();
     })));
   return k.vector(halves);
+}
+
+/// Masks two codes at once into the mantissas of two f16, whose exponent makes each code's lowest
+/// bit worth 1. Subtracting that power and the zero point is exact, so only the product is rounded.
+Val OperandLoader::unpackInterleaved(Val word, Val scale, Val zero) const {
+  auto twice = [&](Val value) { return packHalves(k.vector({value, value}))[0]; };
+  return k.vector(kComponents, [&](int64_t pair) {
+    bool isHigh = pair % 2 == 1;
+    Val codes = shiftUnsigned(word, pair < 2 ? 0 : 8) & (isHigh ? 0x00f000f0 : 0x000f000f);
+    return k.make<ScaleHalvesOp>(k.i32, codes | (isHigh ? 0x54005400 : 0x64006400),
+                                 twice(zero + (isHigh ? 64 : 1024)), twice(scale));
+  });
+}
+
+Val OperandLoader::interleave(Val words) {
+  return words.getBuilder().vector(kComponents, [&](int64_t pair) {
+    Val low = words[pair / 2], high = words[pair / 2 + 2];
+    return pair % 2 == 0 ? (low & 0xffff) | high << 16 : shiftUnsigned(low, 16) | (high & -0x10000);
+  });
 }
 
 } // namespace pumice::codegen

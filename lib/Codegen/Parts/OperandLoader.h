@@ -22,6 +22,12 @@ public:
 
   /// In a Source, this variable runs over the elements of the vector.
   Index getElement() const { return element; }
+  /// Lets finish() give the elements in the order 0, 4, 1, 5, 2, 6, 3, 7, and returns whether it
+  /// will. Codes of 4 bits unpack in half the instructions that way. It follows the first issue().
+  bool interleaveIfCheaper() { return interleaves = canInterleave; }
+  /// Puts a vector of the other operand in that order.
+  static Val interleave(Val words);
+
   /// Issues the loads for one vector, and returns the values that are pending.
   Vals issue(const Source &source);
   /// Removes one result of issue() from the front of `pending`, and returns it as four words.
@@ -36,6 +42,7 @@ private:
   Val loadWord(const graph::Access &access, ArrayRef<Index> point);
   Vals issueQuantized(const graph::Access &access, const Source &source);
   Val finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pending);
+  Val unpackInterleaved(Val word, Val scale, Val zero) const;
   Val exists(const graph::Access &access, ArrayRef<Index> point);
   SmallVector<graph::Access, 2> factorsOf(const graph::Access &access) const;
   Type narrowStorageOf(Value tensor) const;
@@ -43,7 +50,7 @@ private:
   kernel::Builder &k;
   Evaluator &group;
   graph::Access operand;
-  bool defers;
+  bool defers, canInterleave = false, interleaves = false;
   bool hasWords = !isa<FloatType>(elementTypeOf(operand.source));
   Index element = hasWords ? k.component() : k.placeholder(kHalvesPerVector);
 };

@@ -156,6 +156,10 @@ SmallVector<Matrices> provenMatrices() {
 Attribute desktopPolicy(const Workload &work, const CompileOptions &options) {
   if (work.attention)
     return desktopAttention(work, options);
+  // Matrices unpack a quantized weight once for all rows, so they win from two rows on.
+  if (work.contraction && work.contraction->m > 1 && isQuantized(work) && !work.operand(0).getDefiningOp())
+    if (auto direct = listDirectMatrices(work, options, /*most=*/1); !direct.empty())
+      return direct.front();
   if (Attribute schedule = desktopVectors(work, options))
     return schedule;
   if (Attribute schedule = bestMatrices(work, options))

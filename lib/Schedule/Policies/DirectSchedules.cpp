@@ -8,21 +8,19 @@ namespace {
 using enum MatricesAttr::Axis;
 using Grid = std::array<int64_t, 3>;
 
-/// A thread has 255 registers, and the driver uses some more than the estimate.
-constexpr int64_t kMaxRegisters = 216, kHiddenRegisters = 24, kUnitRegisters = 65536;
+/// A thread has at most 255 registers, and a multiprocessor this many.
+constexpr int64_t kMaxRegisters = 255, kUnitRegisters = 65536;
 
-/// The grids of subgroups that were the fastest for some layer on an H200.
-constexpr Grid kGrids[] = {{1, 1, 4}, {1, 1, 8}, {1, 1, 16}, {1, 2, 2}, {1, 2, 4}, {2, 1, 2},
-                           {2, 1, 4}, {2, 2, 1}, {2, 2, 2},  {1, 4, 1}, {1, 4, 2}, {4, 1, 1},
-                           {4, 1, 2}, {4, 2, 1}, {2, 4, 1},  {8, 1, 1}, {1, 8, 1}};
+/// Where registers are short, the driver can do with this many fewer than it would take.
+constexpr int64_t kSpare = 24;
 
 /// The parameters of a DirectMatricesAttr. Hundreds are compared for each group, which is too many
 /// to make attributes of.
 struct Direct {
   Grid subgroups, fragments;
   int64_t prefetch;
-  bool staged;
-  int64_t splits;
+  bool staged = false;
+  int64_t splits = 1;
 
   int64_t across(size_t axis) const { return subgroups[axis] * fragments[axis]; }
   int64_t threads() const { return product(subgroups) * kFragmentThreads; }
@@ -31,12 +29,41 @@ struct Direct {
   double columnLoads() const { return 2.0 * fragments[N]; }
 };
 
+/// A subgroup with up to this many fragments may be in any of these grids.
+constexpr int64_t kSmallTile = 6;
+constexpr Grid kGrids[] = {{1, 1, 4}, {1, 1, 8}, {1, 1, 16}, {1, 2, 2}, {1, 2, 4}, {2, 1, 2},
+                           {2, 1, 4}, {2, 2, 1}, {2, 2, 2},  {1, 4, 1}, {1, 4, 2}, {4, 1, 1},
+                           {4, 1, 2}, {4, 2, 1}, {2, 4, 1},  {8, 1, 1}, {1, 8, 1}};
+
+/// Larger tiles nearly fill the registers, and their time then depends on how the driver orders
+/// their instructions, which no model predicts. These were fast on an H100 and an H200.
+constexpr Direct kLargeTiles[] = {
+    {{4, 1, 1}, {2, 4, 1}, 1},       {{4, 1, 1}, {2, 4, 1}, 2},
+    {{8, 1, 1}, {2, 4, 1}, 2},       {{2, 2, 1}, {2, 4, 1}, 1},
+    {{2, 2, 1}, {4, 4, 1}, 1, true}, {{1, 4, 1}, {4, 4, 1}, 1, true},
+    {{1, 4, 1}, {4, 2, 2}, 1, true}, {{1, 4, 1}, {4, 2, 2}, 2, true},
+    {{1, 4, 1}, {4, 3, 2}, 1, true}, {{1, 4, 1}, {8, 2, 1}, 2, true},
+    {{2, 4, 1}, {4, 3, 2}, 1, true}, {{1, 8, 1}, {4, 2, 2}, 2, true},
+    {{1, 8, 1}, {6, 2, 2}, 2, true}, {{1, 8, 1}, {8, 1, 2}, 2, true},
+    {{1, 8, 1}, {8, 2, 2}, 1, true}};
+
+/// Estimates the instructions for each element of the result.
+double countEpilogue(const Workload &work) {
+  using enum graph::Function;
+  double count = 8;
+  for (graph::MapOp op : graph::GroupOp(work.group).getBody()->getOps<graph::MapOp>())
+    count += llvm::is_contained({Erf, Sin, Cos, Pow}, op.getFunction())        ? 16
+             : llvm::is_contained({Tanh, Exp, Div, Floor}, op.getFunction()) ? 3
+                                                                               : 1;
+  return count;
+}
+
 /// A contraction, and what its operands cost to load.
 class Problem {
 public:
   Problem(const Workload &work, const Target &target)
-      : sizes(*work.contraction), units(countUnits(target)), hasCodes(isQuantized(work)),
-        hasWindow(product(sizes.k) > sizes.k.back()),
+      : sizes(*work.contraction), units(countUnits(target)), epilogue(countEpilogue(work)),
+        hasCodes(isQuantized(work)), hasWindow(product(sizes.k) > sizes.k.back()),
         steps(ceilDiv(product(sizes.k),
                       kQuadSize * (sizes.packing > 1 ? kComponents : kHalvesPerVector))) {}
 
@@ -44,65 +71,84 @@ public:
   /// waiting, in the terms from "latency" on, overlaps with the waits of all that are resident.
   CostTerms termsOf(const Direct &each) const {
     int64_t groups = countGroups(each), iterations = countIterations(each);
-    int64_t registers = countRegisters(each), prefetch = std::min(each.prefetch, iterations);
-    double turns = ceilDiv(groups, units);
-    double waits = ceilDiv(groups, units * countResident(each.threads(), registers + kHiddenRegisters));
+    int64_t prefetch = std::min(each.prefetch, iterations);
+    int64_t resident = countResident(each.threads(), std::min(countRegisters(each), kMaxRegisters));
+    double turns = ceilDiv(groups, units), waits = ceilDiv(groups, units * resident);
     double own = iterations * each.fragments[K], all = turns * own * product(each.subgroups);
     double products = each.fragments[M] * each.fragments[N];
-    double loads = each.rowLoads() + each.columnLoads(), isStaged = each.staged, isSplit = each.splits > 1;
+    double loads = each.rowLoads() + each.columnLoads();
+    double isStaged = each.staged, isSplit = each.splits > 1, isAlone = turns == 1 || resident == 1;
+    // Each of these takes several instructions to get into a fragment.
     double masks = hasWindow ? each.rowLoads() : 0, codes = hasCodes ? each.columnLoads() : 0;
+    double bytes = sizes.packing > 1 ? 2 * (each.fragments[M] + each.fragments[N]) : 0;
     double operands = own * each.subgroups[K] * (each.across(M) + each.across(N) * (hasCodes ? 0.3 : 1));
-    // A kernel starts with a cold instruction cache.
-    double instructions = std::min(iterations, 2 * prefetch + iterations % prefetch) *
-                          each.fragments[K] * (4 * (products + loads) + 8 * masks + 28 * codes);
-    return {{"product", 2.66e-3, all * products},
-            {"row", 1.86e-3, all * each.rowLoads()},
-            {"shared", 1.98e-3, isStaged * all * each.fragments[M]},
-            {"code", 4.13e-3, all * codes},
-            {"spill", 4.85e-5, all * std::max<int64_t>(registers - 190, 0)},
-            {"output", 7.65e-3, turns * each.across(M) * each.across(N)},
-            {"cache", 2.98e-3, operands * groups / units},
-            {"instruction", 1.52e-3, instructions},
-            {"combine", 2.42, isSplit},
-            {"partial", 6.32e-4, isSplit * groups * each.across(M) * each.across(N)},
-            {"latency", 0.108, waits * iterations / prefetch},
-            {"barrier", 0.0247, isStaged * waits * iterations},
-            {"own_load", 5.63e-3, waits * own * loads},
-            {"own_mask", 5.36e-3, waits * own * masks},
-            {"own_code", 0.0111, waits * own * codes},
-            {"own_output", 0.0605, waits * std::ceil(2 * products / each.subgroups[K])}};
+    double outputs = turns * each.across(M) * each.across(N) * epilogue;
+    // The instruction cache starts cold, and weights may have pushed the code out of L2 too.
+    double loop = std::min(iterations, 2 * prefetch + iterations % prefetch) * each.fragments[K] *
+                  (4 * (products + loads) + 8 * masks + 20 * codes + 12 * bytes);
+    return {{"product", 1.7e-3, all * products},
+            {"row", 1.92e-3, all * each.rowLoads()},
+            {"shared", 2.97e-3, isStaged * all * each.fragments[M]},
+            {"code", 3e-3, all * codes},
+            {"byte", 3.35e-3, all * bytes},
+            {"sum", 0.0132, each.subgroups[K] > 1 ? turns * product(each.subgroups) * products : 0},
+            {"output", 1.8e-3, outputs},
+            {"lone_output", 8e-4, isAlone * outputs},
+            {"cache", 2.52e-3, operands * groups / units},
+            {"loop_size", 4.5e-3, loop},
+            {"epilogue_size", 6.71e-3, std::ceil(2 * products / each.subgroups[K]) * epilogue},
+            {"combine", 2.51, isSplit},
+            {"partial", 4.9e-4, isSplit * groups * each.across(M) * each.across(N)},
+            {"latency", 0.095, waits * iterations / prefetch},
+            {"barrier", 0.0231, isStaged * waits * iterations},
+            {"own_load", 9.84e-3, waits * own * loads},
+            {"own_mask", 4.91e-3, waits * own * masks},
+            {"own_code", 5e-3, waits * own * codes},
+            {"own_byte", 0.016, waits * own * bytes}};
   }
 
   /// Calls `visit` for each schedule that fits the registers, and that the problem can fill.
   void forEachSchedule(function_ref<void(const Direct &)> visit) const {
+    for (const Direct &each : kLargeTiles)
+      if (fills(each) && (!hasCodes || each.fragments[K] > 1))
+        visit(each);
     // Splits pay only if even small tiles are too few to fill the device, and each takes long.
-    constexpr int64_t kSmallTile = 32 * 32, kLeastSteps = 16;
-    bool hasFewTiles = sizes.batch * sizes.groups * sizes.m * sizes.n < units * kSmallTile;
+    constexpr int64_t kLeastOutputs = 32 * 32, kLeastSteps = 16;
+    bool hasFewTiles = sizes.batch * sizes.groups * sizes.m * sizes.n < units * kLeastOutputs;
     int64_t most = hasFewTiles ? std::clamp<int64_t>(steps / kLeastSteps, 1, kMaxSplits) : 1;
     for (int64_t splits = 1; splits <= most; splits *= 2)
       for (const Grid &grid : kGrids)
-        for (int64_t height : {1, 2, 3, 4, 6, 8})
-          for (int64_t width : {1, 2, 3, 4})
-            if (grid[M] * height < 2 * ceilDiv(sizes.m, kFragmentSide) &&
-                grid[N] * width < 2 * ceilDiv(sizes.n, kFragmentSide) && grid[K] * splits <= steps)
-              for (bool staged : {false, true})
-                if (staged ? grid[N] > 1 && height > 1 : height <= 4)
-                  forEachPipeline({grid, {height, width, 1}, 1, staged, splits}, visit);
+        for (int64_t height : {1, 2, 3, 4})
+          for (int64_t width = 1; width <= std::min<int64_t>(kSmallTile / height, 4); ++width)
+            for (bool staged : {false, true})
+              if (!staged || (grid[N] > 1 && height > 1))
+                forEachPipeline({grid, {height, width, 1}, 1, staged, splits}, visit);
   }
 
 private:
   /// Several steps in an iteration save barriers, and let codes come in wider loads.
   void forEachPipeline(Direct each, function_ref<void(const Direct &)> visit) const {
     int64_t deepest = hasCodes ? 4 : each.staged ? 2 : 1;
-    for (int64_t &depth = each.fragments[K] = hasCodes ? 2 : 1;
-         depth <= deepest && each.across(K) * each.splits <= steps; depth *= 2)
-      for (each.prefetch = 1; each.prefetch <= std::min<int64_t>(countIterations(each), 4);
-           ++each.prefetch)
-        if (countRegisters(each) <=
-            std::min(kMaxRegisters, kUnitRegisters / each.threads() - kHiddenRegisters))
+    for (int64_t &depth = each.fragments[K] = hasCodes ? 2 : 1; depth <= deepest && fills(each);
+         depth *= 2) {
+      // Threads that have no rows to stage would take a branch.
+      if (each.staged && each.fragments[M] * depth % each.subgroups[N] != 0)
+        continue;
+      int64_t most = std::min<int64_t>(countIterations(each), 4);
+      for (each.prefetch = most; each.prefetch > 0; --each.prefetch)
+        if (countRegisters(each) > std::min(kMaxRegisters, kUnitRegisters / each.threads() + kSpare))
+          most = each.prefetch - 1;
+        // A single step in flight is slow with weights that come from memory.
+        else if (each.prefetch * depth > 1 || most == 1)
           visit(each);
+    }
   }
 
+  bool fills(const Direct &each) const {
+    return each.across(M) < 2 * ceilDiv(sizes.m, kFragmentSide) &&
+           each.across(N) < 2 * ceilDiv(sizes.n, kFragmentSide) &&
+           each.across(K) * each.splits <= steps;
+  }
   int64_t countGroups(const Direct &each) const {
     return sizes.batch * sizes.groups * ceilDiv(sizes.m, each.across(M) * kFragmentSide) *
            ceilDiv(sizes.n, each.across(N) * kFragmentSide) * each.splits;
@@ -110,14 +156,16 @@ private:
   int64_t countIterations(const Direct &each) const {
     return ceilDiv(steps, each.across(K) * each.splits);
   }
+  /// The driver takes about 15% more than the sums and the pending loads need.
   int64_t countRegisters(const Direct &each) const {
-    double pending = 4 * each.rowLoads() + (hasCodes ? 2 : 4) * each.columnLoads();
-    return 32 + 8 * each.fragments[M] * each.fragments[N] +
-           std::llround(pending * each.fragments[K] * std::min(each.prefetch, countIterations(each)));
+    double pending = (4 * each.rowLoads() + (hasCodes ? 2 : 4) * each.columnLoads()) *
+                     each.fragments[K] * std::min(each.prefetch, countIterations(each));
+    return std::llround(52 + 1.15 * (8 * each.fragments[M] * each.fragments[N] + pending));
   }
 
   const Contraction &sizes;
   int64_t units;
+  double epilogue;
   bool hasCodes, hasWindow;
   /// The steps of 64 bytes along K.
   int64_t steps;
@@ -151,7 +199,7 @@ SmallVector<DirectMatricesAttr> listDirectMatrices(const Workload &work,
                                    each.staged, each.splits);
   };
   // If the smallest schedule does not apply, none does.
-  if (!applies(toAttr({{1, 1, 1}, {1, 1, 1}, 1, false, 1}), work, options))
+  if (!applies(toAttr({{1, 1, 1}, {1, 1, 1}, 1}), work, options))
     return {};
 
   Problem problem(work, options.target);
