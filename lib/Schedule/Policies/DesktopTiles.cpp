@@ -57,12 +57,27 @@ Attribute windowTiles(const Workload &work, const CompileOptions &options) {
       work.context);
 }
 
+/// Whether a large operand is contiguous along another axis than the result, counting from the last.
+bool transposes(const Workload &work) {
+  graph::GroupOp group = work.group;
+  return work.rowAxis >= 0 && llvm::any_of(group.getInputs(), [&](Value input) {
+           return !graph::isConstant(input) && 2 * sizeOf(input) > sizeOf(group.getResult()) &&
+                  rankOf(input) - Layout::of(input).getContiguousAxis() !=
+                      std::ssize(work.domain) - work.componentAxis &&
+                  (rankOf(input) == std::ssize(work.domain) ||
+                   Layout::of(input).getContiguousAxis() < rankOf(input) - 1);
+         });
+}
+
 /// For element-wise groups. The device starts only about one workgroup per nanosecond, so on a
 /// large tensor each thread must take several texels to use the memory's bandwidth.
 Attribute elementTiles(const Workload &work, const CompileOptions &options) {
   constexpr int64_t kStreamTexels = 4;
   if (product(work.vec4s) < 2 * kStreamTexels * busyThreads(options.target))
     return fallbackSchedule(work);
+  // Each of 8 columns stores 16 bytes, and each of 16 rows loads 8: whole cache lines on both sides.
+  if (transposes(work))
+    return Tiles{.threads = kThreads, .columns = 8, .rows = 4, .texels = 2}.toAttr(work.context);
   bool isWide = work.vec4sAcross() >= kStreamTexels * kThreads;
   return Tiles{kThreads, kThreads, isWide ? 1 : kStreamTexels, isWide ? kStreamTexels : 1}.toAttr(
       work.context);
