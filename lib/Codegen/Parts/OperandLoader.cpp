@@ -196,7 +196,7 @@ Vals OperandLoader::issueQuantized(const Access &access, const Source &source) {
     return {};
 
   canInterleave = access.source == operand.source && perWord == kHalvesPerVector && !op.getLevels() &&
-                  !isa<FloatType>(elementTypeOf(op.getZeros())) &&
+                  elementTypeOf(op.getZeros()).isInteger(8) &&
                   isa_and_present<Float16Type>(narrowStorageOf(op.getScales()));
   graph::Definition definition = op.define();
   auto elementAt = [&](int64_t number) {

@@ -109,14 +109,17 @@ public:
 
   /// Calls `visit` for each schedule that fits the registers, and that the problem can fill.
   void forEachSchedule(function_ref<void(const Direct &)> visit) const {
-    for (const Direct &each : kLargeTiles)
-      if (fills(each) && (!hasCodes || each.fragments[K] > 1))
-        visit(each);
-    // Splits pay only if even small tiles are too few to fill the device, and each takes long.
-    constexpr int64_t kLeastOutputs = 32 * 32, kLeastSteps = 16;
-    bool hasFewTiles = sizes.batch * sizes.groups * sizes.m * sizes.n < units * kLeastOutputs;
-    int64_t most = hasFewTiles ? std::clamp<int64_t>(steps / kLeastSteps, 1, kMaxSplits) : 1;
-    for (int64_t splits = 1; splits <= most; splits *= 2)
+    // Splits pay only if the tiles are too few to fill the device, and each takes long.
+    constexpr int64_t kLeastSteps = 16;
+    auto mostSplits = [&](int64_t side) {
+      bool areFew = sizes.batch * sizes.groups * sizes.m * sizes.n < units * side * side;
+      return areFew ? std::clamp<int64_t>(steps / kLeastSteps, 1, kMaxSplits) : 1;
+    };
+    for (Direct each : kLargeTiles)
+      for (; each.splits <= mostSplits(128); each.splits *= 2)
+        if (fills(each) && (!hasCodes || each.fragments[K] > 1))
+          visit(each);
+    for (int64_t splits = 1; splits <= mostSplits(32); splits *= 2)
       for (const Grid &grid : kGrids)
         for (int64_t height : {1, 2, 3, 4})
           for (int64_t width = 1; width <= std::min<int64_t>(kSmallTile / height, 4); ++width)
@@ -139,7 +142,7 @@ private:
         if (countRegisters(each) > std::min(kMaxRegisters, kUnitRegisters / each.threads() + kSpare))
           most = each.prefetch - 1;
         // A single step in flight is slow with weights that come from memory.
-        else if (each.prefetch * depth > 1 || most == 1)
+        else if (each.prefetch > 1 || (each.staged && depth > 1) || most == 1)
           visit(each);
     }
   }

@@ -56,7 +56,7 @@ struct Problem {
             {"load", 1.35e-4, blocks * length * features},
             {"cache", 2.92e-4, mean * length * features * groups / units},
             {"output", 0.0249, turns * product(subgroups) * outputs},
-            {"instruction", 0.0186, product(fragments) * (features + (isCausal ? 8 : 4)) + 2 * loads},
+            {"loop_size", 0.04, product(fragments) * (features + (isCausal ? 8 : 4)) + 2 * loads},
             {"combine", 1.77, isSplit},
             {"split", 0.0962, isSplit * schedule.getSplits()},
             {"partial", 2.72e-5, isSplit * groups * schedule.getTile(Queries) * valueFragments},
