@@ -30,6 +30,8 @@ public:
     MaskMemory masks;
     /// The tensors behind the results of Fourier transforms.
     DenseSet<Value> spectra;
+    /// The bytes behind each dequantized tensor, with its scale and its zero point.
+    DenseMap<std::tuple<Value, Attribute, Attribute>, Value> bytes;
   } memory;
   /// Whether the current rule has cast between f64 and another float type.
   bool hasCastDoubles = false;

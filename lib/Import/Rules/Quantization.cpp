@@ -6,7 +6,7 @@
 #include "../Formulas/Elements.h"
 #include "../Formulas/Quantized.h"
 #include "../Formulas/Window.h"
-#include "../Node.h"
+#include "../Importer.h"
 
 namespace pumice::onnx {
 namespace {
@@ -18,14 +18,42 @@ Blocks readBlocks(const Node &n) {
   return blocks;
 }
 
+/// Returns the scale and the zero point of a node that has one of each, and whose scale is so far
+/// from the ends of f32 that quantizing undoes dequantizing. Otherwise it returns nulls.
+std::pair<TypedAttr, TypedAttr> reversibleCoding(const Node &n) {
+  auto scale = dyn_cast_if_present<FloatAttr>(graph::literalOf(n[1]));
+  TypedAttr zero = n.hasInput(2) ? graph::literalOf(n[2]) : TypedAttr();
+  if (!scale || !zero || !scale.getType().isF32() || !zero.getType().isInteger(8) ||
+      !(scale.getValueAsDouble() > 1e-30 && scale.getValueAsDouble() < 1e30))
+    return {};
+  return {scale, zero};
+}
+
+/// Quantizers put a pair of nodes with one scale around each reshape and transposition. If `x`
+/// comes from the first of such a pair, this returns its bytes, rearranged in the same way.
+Tensor findBytes(const Node &n, Tensor x, std::pair<TypedAttr, TypedAttr> coding) {
+  if (Value bytes = n.getImporter().memory.bytes.lookup({x, coding.first, coding.second}))
+    return n.g.wrap(bytes);
+  Operation *op = x.getDefiningOp();
+  Tensor bytes = isa_and_present<graph::ReshapeOp, graph::TransposeOp>(op)
+                     ? findBytes(n, n.g.wrap(op->getOperand(0)), coding)
+                     : Tensor();
+  auto transpose = dyn_cast_if_present<graph::TransposeOp>(op);
+  return !bytes      ? bytes
+         : transpose ? n.g.transpose(bytes, transpose.getOrder())
+                     : n.g.reshape(bytes, x.extents());
+}
+
 Tensor quantize(const Node &n) {
   n.g.keepFp32();
   Blocks blocks = readBlocks(n);
   Type type = n.type("output_dtype", n.hasInput(2) ? n[2].element() : unsignedByte(n.g));
   if (n.hasInput(2) && type != n[2].element())
     refuse("'output_dtype' must be the type of the zero point");
-  Tensor x = toF32(n[0]), scale = toF32(alignParameter(n[1], n[0], blocks));
   Type precision = n.type("precision", n[1].element());
+  if (Tensor bytes = precision.isF32() ? findBytes(n, n[0], reversibleCoding(n)) : Tensor())
+    return bytes;
+  Tensor x = toF32(n[0]), scale = toF32(alignParameter(n[1], n[0], blocks));
   Tensor centered = isa<FloatType>(precision) && !precision.isF32()
                         ? toF32(n.g.cast(divideExactly(x, scale), precision))
                         : divideToRound(x, scale, type);
@@ -63,8 +91,11 @@ Tensor dequantize(const Node &n) {
       }))
     n.g.keepFp32();
   Blocks blocks = readBlocks(n);
-  return dequantized(n[0], n[1], n.optionalInput(2), blocks, guessPackedAxis(n, blocks),
-                     n.type("output_dtype", n[1].element()));
+  Tensor x = dequantized(n[0], n[1], n.optionalInput(2), blocks, guessPackedAxis(n, blocks),
+                         n.type("output_dtype", n[1].element()));
+  if (auto [scale, zero] = reversibleCoding(n); scale && x.element().isF32() && !n.isConstant(0))
+    n.getImporter().memory.bytes[{x, scale, zero}] = n[0];
+  return x;
 }
 
 Outputs dynamicQuantize(const Node &n) {
