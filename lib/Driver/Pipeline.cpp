@@ -63,6 +63,7 @@ constexpr PassInfo kPipeline[] = {
      onEachGraph<orderDispatches>},
     {"choose-schedules", "Choose each group's schedule and pack its weights", chooseSchedules},
     {"specialize-sizes", "Schedule a copy of the model for each class of sizes", specializeSizes},
+    {"share-literals", "Let quantized layers of one shape share a kernel", shareLiterals},
     {"generate-kernels", "Turn groups into kernels and dispatches", generateKernels},
     {"lower-accesses", "Turn logical accesses into buffer and image accesses",
      onEachKernel<lowerAccesses>},

@@ -9,6 +9,7 @@
 namespace pumice {
 
 LogicalResult expandSortScan(ModuleOp module, const CompileOptions &options);
+LogicalResult shareLiterals(ModuleOp module, const CompileOptions &options);
 LogicalResult generateKernels(ModuleOp module, const CompileOptions &options);
 
 } // namespace pumice

@@ -41,6 +41,9 @@ struct Preferences {
   /// Whether a model with open dimensions gets schedules for several classes of sizes. That takes
   /// more kernels, which a phone is slow to compile.
   bool wantsSizeClasses = false;
+  /// Whether quantized layers load their scales, so that those of one shape can share a kernel.
+  /// That takes registers, which a phone's tiles cannot spare.
+  bool sharesQuantizedKernels = false;
 };
 
 /// Called by schedule::FamilyPolicy, as the program starts. `preferences` must outlive all uses.

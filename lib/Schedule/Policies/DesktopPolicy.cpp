@@ -22,6 +22,7 @@ constexpr Preferences kPreferences = {
     .recurrenceRegisters = 96,
     .recurrenceProducts = 1 << 26,
     .wantsSizeClasses = true,
+    .sharesQuantizedKernels = true,
 };
 
 const FamilyPolicy kPolicy(schema::Family::Desktop, kPreferences, desktopPolicy);
@@ -157,7 +158,8 @@ Attribute desktopPolicy(const Workload &work, const CompileOptions &options) {
   if (work.attention)
     return desktopAttention(work, options);
   // Matrices unpack a quantized weight once for all rows, so they win from two rows on.
-  if (work.contraction && work.contraction->m > 1 && isQuantized(work) && !work.operand(0).getDefiningOp())
+  if (work.contraction && work.contraction->m > 1 && isQuantized(work) &&
+      !work.operand(0).getDefiningOp())
     if (auto direct = listDirectMatrices(work, options, /*most=*/1); !direct.empty())
       return direct.front();
   if (Attribute schedule = desktopVectors(work, options))

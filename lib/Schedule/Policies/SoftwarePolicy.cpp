@@ -11,6 +11,7 @@ constexpr Preferences kPreferences = {
     .wantsMatrices = true,
     .prologueReads = 1 << 17,
     .maxFusedQueries = INT64_MAX,
+    .sharesQuantizedKernels = true,
 };
 
 Attribute choose(const Workload &work, const CompileOptions &options) {

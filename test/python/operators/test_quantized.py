@@ -20,7 +20,7 @@ from graphs import (
     weight,
     zero,
 )
-from matching import Variant, count_dispatches, for_each, shared_out
+from matching import Variant, assert_match, count_dispatches, for_each, shared_out
 
 GRAPHS = {
     "there-and-back": Graph(
@@ -97,6 +97,58 @@ GRAPHS = {
 @shared_out(GRAPHS)
 def test_matches(graph: Graph, variant: Variant) -> None:
     variant.check(graph)
+
+
+def rearranged(scale: float, zero_point: int) -> Graph:
+    return Graph(
+        """
+        d = DequantizeLinear(x, scale, zero)
+        t = Transpose<perm=[1,0,2]>(d)
+        f = Flatten(t)
+        y = QuantizeLinear(f, new_scale, new_zero)
+        """,
+        x=any_of(np.uint8, 5, 9, 7),
+        scale=0.013,
+        zero=zero(120),
+        new_scale=scale,
+        new_zero=zero(zero_point),
+    )
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero_point", "is_copy"), [(0.013, 120, True), (0.029, 120, False), (0.013, 7, False)]
+)
+def test_bytes_that_keep_their_scale_only_move(
+    scale: float, zero_point: int, is_copy: bool
+) -> None:
+    graph = rearranged(scale, zero_point)
+    kernels = Variant().compile(graph.model)._handle.plans[0].kernels
+    assert all(kernel.name.startswith("copy") for kernel in kernels) == is_copy
+    assert_match(Variant().load(graph.model).run(graph.feeds), graph.expected)
+
+
+def test_layers_that_differ_in_their_scales_share_a_kernel() -> None:
+    """ONNX Runtime's results are exact here, because each scale is a power of two."""
+    layers, tensors = 5, {}
+    nodes = [
+        f"x{n + 1} = QLinearConv<pads=[1,1,1,1]>(x{n}, s{n}, z{n}, w{n}, ws, wz, s{n + 1}, z{n + 1})"
+        for n in range(layers)
+    ]
+    for n, power in enumerate([0, 1, 3, 4, 6, 7]):
+        tensors |= {f"s{n}": 2.0**power, f"z{n}": zero(110 + 7 * n)}
+    for n in range(layers):
+        tensors[f"w{n}"] = Constant(integers(16, 16, 3, 3, low=-9, high=10, dtype=np.int8))
+    graph = Graph(
+        "  ".join(nodes),
+        outputs=[f"x{layers}"],
+        x0=any_of(np.uint8, 1, 16, 9, 7),
+        ws=2.0**-5,
+        wz=Constant(exactly(0, np.int8)),
+        **tensors,
+    )
+    module = Variant("native").compile(graph.model)
+    assert sum("conv" in kernel.name for kernel in module._handle.plans[0].kernels) <= 3
+    assert_match(Variant("native").load(graph.model).run(graph.feeds), graph.expected)
 
 
 def test_quantizing_a_result_and_back_costs_no_kernel() -> None:
