@@ -71,8 +71,8 @@ private:
 /// data. The data are the same for every schedule, so the module's only output should be too.
 std::shared_ptr<Module> compileTrial(const TuningTask &task, const std::string &schedule);
 
-/// Returns each term of the cost model for one of a task's schedules: its factor in microseconds, and
-/// how often it counts. A schedule that no cost model chooses has none.
+/// Returns each term of the cost model for one of a task's schedules: its factor in microseconds,
+/// and how often it counts. A schedule that no cost model chooses has none.
 std::map<std::string, std::pair<double, double>> listCostTerms(const TuningTask &task,
                                                                const std::string &schedule);
 

@@ -1,6 +1,7 @@
-// Lets a kernel that relies on the layout of fragments run on a target without that feature. Each 32
-// threads of the workgroup stand for a subgroup, and exchange their values through shared memory.
-// That is far too slow for a policy to choose, but lets the tests run such kernels on any device.
+// Lets a kernel that relies on the layout of fragments run on a target without that feature. Each
+// 32 threads of the workgroup stand for a subgroup, and exchange their values through shared
+// memory. That is far too slow for a policy to choose, but lets the tests run such kernels on any
+// device.
 //
 // An exchange waits for the whole workgroup. So a vote counts all its threads, and all of them take
 // a branch that any subgroup needs.

@@ -29,9 +29,11 @@ using EvenStores = DenseMap<std::tuple<Block *, Value, Index>, BufferStoreOp>;
 /// Lowers the accesses to one of a kernel's tensors.
 class AccessLowering {
 public:
-  AccessLowering(kernel::Builder &k, Sampler &sampler, EvenStores &evenStores, const Target &target, Value tensor)
-      : k(k), sampler(sampler), evenStores(evenStores), target(target), tensor(tensor), layout(Layout::of(tensor)),
-        storage(layout.getStorage()), bits(static_cast<int>(layout.getElementBytes()) * 8) {}
+  AccessLowering(kernel::Builder &k, Sampler &sampler, EvenStores &evenStores, const Target &target,
+                 Value tensor)
+      : k(k), sampler(sampler), evenStores(evenStores), target(target), tensor(tensor),
+        layout(Layout::of(tensor)), storage(layout.getStorage()),
+        bits(static_cast<int>(layout.getElementBytes()) * 8) {}
 
   Val load(ArrayRef<Index> coordinates, TypedAttr fill) {
     auto real = dyn_cast_if_present<FloatAttr>(fill);
@@ -241,8 +243,8 @@ private:
     }
   }
 
-  /// Writes the words of a vec4 of 8- or 16-bit elements. If this block has stored the other half of
-  /// an aligned pair, and the kernel does not read the buffer, one store takes both.
+  /// Writes the words of a vec4 of 8- or 16-bit elements. If this block has stored the other half
+  /// of an aligned pair, and the kernel does not read the buffer, one store takes both.
   void writeNarrow(Index texel, Val words) {
     std::optional<int64_t> place = constantOf(k.space.simplify(texel % 2));
     Index pair = k.space.simplify(texel.floorDiv(2));

@@ -86,8 +86,8 @@ Result Emitter::multiplyAdd(MatrixType type, Result lhs, Result rhs, Result sum)
 }
 
 /// A driver keeps a matrix in the registers that hold its words, so for floats this and
-/// appendWords() cost no instruction. NVIDIA's driver 580 takes three for each word of bytes, or nine
-/// if they come from a bitcast.
+/// appendWords() cost no instruction. NVIDIA's driver 580 takes three for each word of bytes, or
+/// nine if they come from a bitcast.
 Result Emitter::toMatrix(Value words, MatrixType type) {
   TypeId element = componentType(type.getElement()), wordType = typeOf(elementTypeOf(words));
   uint32_t count = countPerWord(type);
@@ -95,8 +95,9 @@ Result Emitter::toMatrix(Value words, MatrixType type) {
     if (count == 1)
       return element == wordType ? whole : code.emit(OpBitcast, element, {whole});
     if (count == 2)
-      return code.emit(OpCompositeExtract, element,
-                       {code.emit(OpBitcast, code.type(OpTypeVector, {element, count}), {whole}), i});
+      return code.emit(
+          OpCompositeExtract, element,
+          {code.emit(OpBitcast, code.type(OpTypeVector, {element, count}), {whole}), i});
     return code.emit(OpSConvert, element,
                      {code.emit(OpShiftRightLogical, wordType, {whole, word(8 * i)})});
   };
@@ -104,7 +105,8 @@ Result Emitter::toMatrix(Value words, MatrixType type) {
   for (auto [number, place] : llvm::enumerate(wordOrder(type))) {
     Result whole = code.emit(OpCompositeExtract, wordType, {(*this)[words], number});
     for (uint32_t i : llvm::seq(count))
-      matrix = code.emit(OpCompositeInsert, matrix.type, {partOf(whole, i), matrix, place * count + i});
+      matrix =
+          code.emit(OpCompositeInsert, matrix.type, {partOf(whole, i), matrix, place * count + i});
   }
   return matrix;
 }
@@ -118,8 +120,8 @@ void Emitter::appendWords(Words &words, Result matrix, MatrixType type) {
       parts.push_back(code.emit(OpCompositeExtract, element, {matrix, place * count + i}));
     if (count > 1)
       parts = {code.emit(OpCompositeConstruct, code.type(OpTypeVector, {element, count}), parts)};
-    words.push_back(type.getElement().isF32() ? parts[0]
-                                              : code.emit(OpBitcast, typeOf(b.getI32Type()), parts));
+    words.push_back(
+        type.getElement().isF32() ? parts[0] : code.emit(OpBitcast, typeOf(b.getI32Type()), parts));
   }
 }
 
@@ -152,7 +154,8 @@ std::optional<Result> Emitter::emitMatrix(Operation *op) {
         TypeId pair = code.type(OpTypeVector, {typeOf(b.getF16Type()), 2});
         auto halves = [&](Value word) { return code.emit(OpBitcast, pair, {(*this)[word]}); };
         Result result = halves(scale.getValue());
-        for (auto [step, other] : {std::pair(OpFSub, scale.getOffset()), {OpFMul, scale.getScale()}}) {
+        for (auto [step, other] :
+             {std::pair(OpFSub, scale.getOffset()), {OpFMul, scale.getScale()}}) {
           result = code.emit(step, pair, {result, halves(other)});
           code.annotate(OpDecorate, {result, spv::Decoration::NoContraction});
         }

@@ -68,8 +68,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     k.barrier();
 
     forEachBlock(range.end, blockSize, std::tie(output, softmaxes, keys, values), [&](Index block) {
-      Index buffer = (block - ownBlock(zero)).floorDiv(splits()) % countBuffers(schedule) *
-                     tiles.values.end();
+      Index buffer =
+          (block - ownBlock(zero)).floorDiv(splits()) % countBuffers(schedule) * tiles.values.end();
       keyLoader.finishLoads(keys, buffer);
       valueLoader.finishLoads(values, buffer);
       k.barrier();
@@ -111,7 +111,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     return {group, memory, tile, accessOf(operand), /*defers=*/true, locate};
   }
 
-  Val load(const SharedTile &tile, Index line, int64_t vector, Index buffer, Operand operand) const {
+  Val load(const SharedTile &tile, Index line, int64_t vector, Index buffer,
+           Operand operand) const {
     return k.make<FragmentLoadOp>(VectorType::get(kComponents, k.i32), memory.array,
                                   k.emit(buffer + tile.at(line, zero + vector)), tile.stride(),
                                   operand != Operand::Queries, operand == Operand::Values);
@@ -180,9 +181,10 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     Vals sums = zeros(2 * fragments[Keys]), products;
     for (int64_t slice : llvm::seq(std::ssize(queries)))
       for (int64_t column : llvm::seq(fragments[Keys]))
-        multiplyAdd(sums, queries[slice],
-                    load(tiles.keys, left + column * kFragmentSide, 2 * slice, buffer, Operand::Keys),
-                    column);
+        multiplyAdd(
+            sums, queries[slice],
+            load(tiles.keys, left + column * kFragmentSide, 2 * slice, buffer, Operand::Keys),
+            column);
     for (int64_t row : llvm::seq(rows))
       for (int64_t column : llvm::seq(fragments[Keys]))
         products.push_back(sumsOf(sums, row, column));
@@ -228,9 +230,10 @@ struct SubgroupAttentionGenerator : AttentionKernel {
         lhs.push_back(k.vector({upper[0], lower[0], upper[1], lower[1]}));
       }
       for (int64_t vec4 : llvm::seq(vec4s))
-        multiplyAdd(output, lhs,
-                    load(tiles.values, left + column * kFragmentSide, 2 * vec4, buffer, Operand::Values),
-                    vec4);
+        multiplyAdd(
+            output, lhs,
+            load(tiles.values, left + column * kFragmentSide, 2 * vec4, buffer, Operand::Values),
+            vec4);
     }
   }
 
@@ -282,9 +285,10 @@ struct SubgroupAttentionGenerator : AttentionKernel {
         return memory.readFloats(addressOf(zero + part, row, vec4));
       };
       OnlineSoftmax softmax{k};
-      Val merged = softmax.merge(llvm::map_to_vector(llvm::seq(subgroups[Keys]),
-                                                     [&](int64_t part) { return read(part, zero + vec4s); }),
-                                 [&](int64_t part) { return read(part, number % vec4s); });
+      Val merged =
+          softmax.merge(llvm::map_to_vector(llvm::seq(subgroups[Keys]),
+                                            [&](int64_t part) { return read(part, zero + vec4s); }),
+                        [&](int64_t part) { return read(part, number % vec4s); });
       finish(ownRow(row), featureOf(number % vec4s), merged, softmax.statistics(), k.mask(isOwn));
     }
   }
@@ -295,11 +299,12 @@ struct SubgroupAttentionGenerator : AttentionKernel {
 void generate(const KernelContext &context, AttentionSubgroupsAttr schedule) {
   AttentionKernel base{context};
   int64_t heads = countInterleavedHeads(base.attention);
-  base.launchTiles(schedule.getThreads(), schedule.getTile(Queries), heads, kFragmentThreads,
-                   [&](const Coordinates &corner) {
-                     Coordinates firstHead(ArrayRef(corner).drop_back());
-                     SubgroupAttentionGenerator{base, schedule, firstHead, corner.back(), heads}.run();
-                   });
+  base.launchTiles(
+      schedule.getThreads(), schedule.getTile(Queries), heads, kFragmentThreads,
+      [&](const Coordinates &corner) {
+        Coordinates firstHead(ArrayRef(corner).drop_back());
+        SubgroupAttentionGenerator{base, schedule, firstHead, corner.back(), heads}.run();
+      });
 }
 
 } // namespace pumice::codegen

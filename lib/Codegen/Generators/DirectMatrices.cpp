@@ -5,12 +5,12 @@
 // which we call a step. The order of the columns is free too, and is chosen so that a thread's sums
 // are whole vec4s. Neither operands nor sums then need shared memory, and the loop has no barrier.
 //
-// In each iteration of the software pipeline, a subgroup multiplies the vectors of each of its steps,
-// and then reuses their registers for the loads of `prefetch` iterations ahead.
+// In each iteration of the software pipeline, a subgroup multiplies the vectors of each of its
+// steps, and then reuses their registers for the loads of `prefetch` iterations ahead.
 //
-// With `staged`, several subgroups share their rows. The workgroup loads those once, and writes them
-// to a double buffer in the order in which threads read them. Subgroups along K add up their sums
-// through shared memory at the end.
+// With `staged`, several subgroups share their rows. The workgroup loads those once, and writes
+// them to a double buffer in the order in which threads read them. Subgroups along K add up their
+// sums through shared memory at the end.
 
 #include "../Parts/ContractionKernel.h"
 #include "../Parts/WorkgroupReduce.h"
@@ -37,7 +37,8 @@ struct DirectGenerator : ContractionKernel {
   Index left = corner[N] + subgroup[N] * fragments[N] * kFragmentSide;
 
   DirectTiles tiles{schedule};
-  Value array = tiles.size() > 0 ? k.shared(VectorType::get(kComponents, k.i32), tiles.size()) : Value();
+  Value array = tiles.size() > 0 ? k.shared(VectorType::get(kComponents, k.i32), tiles.size())
+                                 : Value();
   std::array<OperandLoader, 2> loaders = {
       OperandLoader(k, group, work.definition.accesses[M], /*defers=*/true),
       OperandLoader(k, group, work.definition.accesses[N], /*defers=*/true)};
@@ -92,8 +93,8 @@ struct DirectGenerator : ContractionKernel {
     outer = operand == N     ? k.clamp(outer, problem.n)
             : rows.isFixed() ? k.clamp(outer, problem.m)
                              : k.clamp(min(k.emit(outer), k.emit(rows - 1)), problem.m);
-    return loaders[operand].issue(sourceOf(operand, outer,
-                                           vector * perVector() + loaders[operand].getElement()));
+    return loaders[operand].issue(
+        sourceOf(operand, outer, vector * perVector() + loaders[operand].getElement()));
   }
 
   /// The pending values are those of the columns, and then those of any rows.
@@ -104,9 +105,10 @@ struct DirectGenerator : ContractionKernel {
     // Member t holds the sums of the columns that quads 2t and 2t + 1 load. So those take the first
     // two columns of its output for one rhs, the next two for the next, and so on.
     for (int64_t half : llvm::seq(halves))
-      pending.append(issueVector(
-          N, columnOf(zero + half / 2 / vec4s, quad.floorDiv(2)) + half % (2 * vec4s) * 2 + quad % 2,
-          iteration, vector));
+      pending.append(issueVector(N,
+                                 columnOf(zero + half / 2 / vec4s, quad.floorDiv(2)) +
+                                     half % (2 * vec4s) * 2 + quad % 2,
+                                 iteration, vector));
     for (int64_t eighth : llvm::seq(schedule.getStaged() ? 0 : 2 * fragments[M]))
       pending.append(issueVector(M, top + eighth * kQuads + quad, iteration, vector));
   }
@@ -151,7 +153,8 @@ struct DirectGenerator : ContractionKernel {
       Index reader = pair % kQuads * kQuadSize + vector.floorDiv(own) % kQuadSize;
       k.when(k.mask(Bound{pair, schedule.getTile(M) / 2}), [&] {
         for (int64_t slice : {0, 1})
-          k.write(array, buffer + tiles.at(pair.floorDiv(kQuads), step, slice, reader), both[slice]);
+          k.write(array, buffer + tiles.at(pair.floorDiv(kQuads), step, slice, reader),
+                  both[slice]);
       });
     });
     pendingRows.pop_front();

@@ -28,7 +28,8 @@ struct MatrixGenerator : ContractionKernel {
   ArrayRef<int64_t> shape = schedule.getShape(), fragments = schedule.getFragments();
   MatrixTypes types{problem.accumulatorType, shape};
   /// The tiles of the left and the right operand, which M and N index.
-  std::array<SharedTile, 2> tiles = operandTiles(schedule, problem, work.isAlongK(M), work.isAlongK(N));
+  std::array<SharedTile, 2> tiles =
+      operandTiles(schedule, problem, work.isAlongK(M), work.isAlongK(N));
   SharedTile sumTile = accumulatorTile(schedule);
 
   /// The elements along K that an iteration takes.
@@ -55,7 +56,7 @@ struct MatrixGenerator : ContractionKernel {
 
   TileLoader loaderOf(Axis operand) {
     auto locate = [this, operand, alongK = work.isAlongK(operand)](Index iteration, Index line,
-                                                              Index inLine) {
+                                                                   Index inLine) {
       Index outer = corner[operand] + (alongK ? line : inLine);
       if (alongK)
         outer = k.clamp(outer, operand == M ? problem.m : problem.n);

@@ -62,7 +62,8 @@ void AttentionKernel::launch(int64_t threads, const Extent &groups, int64_t subg
   });
 }
 
-void AttentionKernel::launchTiles(int64_t threads, int64_t height, int64_t heads, int64_t subgroupSize,
+void AttentionKernel::launchTiles(int64_t threads, int64_t height, int64_t heads,
+                                  int64_t subgroupSize,
                                   function_ref<void(const Coordinates &)> body) {
   Extents batch = attention.batch();
   if (heads > 1)

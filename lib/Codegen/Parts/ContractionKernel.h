@@ -55,8 +55,8 @@ struct ContractionKernel : KernelContext {
     }
   }
 
-  /// Adjacent vec4s of the result that this thread stores, and where its generator finds the sums of
-  /// the first. Those of the others follow.
+  /// Adjacent vec4s of the result that this thread stores, and where its generator finds the sums
+  /// of the first. Those of the others follow.
   struct Output {
     Val exists;
     SmallVector<Coordinates, 2> vec4s;

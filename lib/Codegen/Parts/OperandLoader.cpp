@@ -195,8 +195,8 @@ Vals OperandLoader::issueQuantized(const Access &access, const Source &source) {
       (!isOneGroup && groupSize % kHalvesPerVector != 0))
     return {};
 
-  canInterleave = access.source == operand.source && perWord == kHalvesPerVector && !op.getLevels() &&
-                  elementTypeOf(op.getZeros()).isInteger(8) &&
+  canInterleave = access.source == operand.source && perWord == kHalvesPerVector &&
+                  !op.getLevels() && elementTypeOf(op.getZeros()).isInteger(8) &&
                   isa_and_present<Float16Type>(narrowStorageOf(op.getScales()));
   graph::Definition definition = op.define();
   auto elementAt = [&](int64_t number) {
@@ -243,7 +243,8 @@ Val OperandLoader::finishQuantized(graph::DequantizeOp op, ArrayRef<Val> &pendin
   // Centered values are finite, so a scale of 0 masks all eight.
   scale = select(pending.consume_front(), scale, 0);
   if (interleaves)
-    return unpackInterleaved(words[0], scale, convertElement(zero, elementTypeOf(op.getZeros()), k.f32));
+    return unpackInterleaved(words[0], scale,
+                             convertElement(zero, elementTypeOf(op.getZeros()), k.f32));
   Vals halves;
   for (int64_t first = 0; first < kHalvesPerVector; first += 2)
     halves.append(packHalves(k.vector(2, [&](int64_t half) {

@@ -68,8 +68,9 @@ bool isWrittenInVec4s(Value value) {
       epilogue, [](Value each) { return isa_and_present<ConvOp, PoolOp>(each.getDefiningOp()); });
 }
 
-/// Returns the type in which a tensor is copied to its port. A map whose planes are whole vec4s keeps
-/// a row for each channel, so that a thread can load several channels at once. Any other is flat.
+/// Returns the type in which a tensor is copied to its port. A map whose planes are whole vec4s
+/// keeps a row for each channel, so that a thread can load several channels at once. Any other is
+/// flat.
 Type exitType(Value value) {
   Extents extents = extentsOf(value);
   if (extents.size() < 4 || !extents.areFixed() || extents.part(2).count() % kComponents != 0)
@@ -91,7 +92,8 @@ void isolateOperands(OpBuilder &builder, Operation *exit) {
         elementBytes(elementTypeOf(value)) < 4 && rankOf(value) != 1 && !isWrittenInVec4s(value);
     bool returns = isa<func::ReturnOp>(exit);
     if (!isGapless(value) || (isNarrow && (isComputed || returns)))
-      value = copy(builder, originOfTensor(value).create<ReshapeOp>(builder, exitType(value), value));
+      value =
+          copy(builder, originOfTensor(value).create<ReshapeOp>(builder, exitType(value), value));
     else if (returns && (!isComputed || !returned.insert(value).second))
       value = copy(builder, value);
     use.set(value);

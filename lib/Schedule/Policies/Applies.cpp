@@ -111,7 +111,8 @@ bool attendsInHalves(const Workload &work, const CompileOptions &options) {
 bool fitsWithFragments(const Target &target, int64_t threads, int64_t bytes) {
   if (!hasFeature(target, Feature::FragmentLayout))
     bytes += threads * kEmulationBytesPerThread;
-  return target.backend == schema::Backend::Vulkan && hasFeature(target, Feature::Float16) && fits(target, threads, bytes);
+  return target.backend == schema::Backend::Vulkan && hasFeature(target, Feature::Float16) &&
+         fits(target, threads, bytes);
 }
 
 bool suits(DirectMatricesAttr schedule, const Workload &work, const CompileOptions &options) {

@@ -57,7 +57,8 @@ Attribute windowTiles(const Workload &work, const CompileOptions &options) {
       work.context);
 }
 
-/// Whether a large operand is contiguous along another axis than the result, counting from the last.
+/// Whether a large operand is contiguous along another axis than the result, counting from the
+/// last.
 bool transposes(const Workload &work) {
   graph::GroupOp group = work.group;
   return work.rowAxis >= 0 && llvm::any_of(group.getInputs(), [&](Value input) {
@@ -75,7 +76,8 @@ Attribute elementTiles(const Workload &work, const CompileOptions &options) {
   constexpr int64_t kStreamTexels = 4;
   if (product(work.vec4s) < 2 * kStreamTexels * busyThreads(options.target))
     return fallbackSchedule(work);
-  // Each of 8 columns stores 16 bytes, and each of 16 rows loads 8: whole cache lines on both sides.
+  // Each of 8 columns stores 16 bytes, and each of 16 rows loads 8: whole cache lines on both
+  // sides.
   if (transposes(work))
     return Tiles{.threads = kThreads, .columns = 8, .rows = 4, .texels = 2}.toAttr(work.context);
   bool isWide = work.vec4sAcross() >= kStreamTexels * kThreads;

@@ -37,24 +37,23 @@ constexpr Grid kGrids[] = {{1, 1, 4}, {1, 1, 8}, {1, 1, 16}, {1, 2, 2}, {1, 2, 4
 
 /// Larger tiles nearly fill the registers, and their time then depends on how the driver orders
 /// their instructions, which no model predicts. These were fast on an H100 and an H200.
-constexpr Direct kLargeTiles[] = {
-    {{4, 1, 1}, {2, 4, 1}, 1},       {{4, 1, 1}, {2, 4, 1}, 2},
-    {{8, 1, 1}, {2, 4, 1}, 2},       {{2, 2, 1}, {2, 4, 1}, 1},
-    {{2, 2, 1}, {4, 4, 1}, 1, true}, {{1, 4, 1}, {4, 4, 1}, 1, true},
-    {{1, 4, 1}, {4, 2, 2}, 1, true}, {{1, 4, 1}, {4, 2, 2}, 2, true},
-    {{1, 4, 1}, {4, 3, 2}, 1, true}, {{1, 4, 1}, {8, 2, 1}, 2, true},
-    {{2, 4, 1}, {4, 3, 2}, 1, true}, {{1, 8, 1}, {4, 2, 2}, 2, true},
-    {{1, 8, 1}, {6, 2, 2}, 2, true}, {{1, 8, 1}, {8, 1, 2}, 2, true},
-    {{1, 8, 1}, {8, 2, 2}, 1, true}};
+constexpr Direct kLargeTiles[] = {{{4, 1, 1}, {2, 4, 1}, 1},       {{4, 1, 1}, {2, 4, 1}, 2},
+                                  {{8, 1, 1}, {2, 4, 1}, 2},       {{2, 2, 1}, {2, 4, 1}, 1},
+                                  {{2, 2, 1}, {4, 4, 1}, 1, true}, {{1, 4, 1}, {4, 4, 1}, 1, true},
+                                  {{1, 4, 1}, {4, 2, 2}, 1, true}, {{1, 4, 1}, {4, 2, 2}, 2, true},
+                                  {{1, 4, 1}, {4, 3, 2}, 1, true}, {{1, 4, 1}, {8, 2, 1}, 2, true},
+                                  {{2, 4, 1}, {4, 3, 2}, 1, true}, {{1, 8, 1}, {4, 2, 2}, 2, true},
+                                  {{1, 8, 1}, {6, 2, 2}, 2, true}, {{1, 8, 1}, {8, 1, 2}, 2, true},
+                                  {{1, 8, 1}, {8, 2, 2}, 1, true}};
 
 /// Estimates the instructions for each element of the result.
 double countEpilogue(const Workload &work) {
   using enum graph::Function;
   double count = 8;
   for (graph::MapOp op : graph::GroupOp(work.group).getBody()->getOps<graph::MapOp>())
-    count += llvm::is_contained({Erf, Sin, Cos, Pow}, op.getFunction())        ? 16
+    count += llvm::is_contained({Erf, Sin, Cos, Pow}, op.getFunction())      ? 16
              : llvm::is_contained({Tanh, Exp, Div, Floor}, op.getFunction()) ? 3
-                                                                               : 1;
+                                                                             : 1;
   return count;
 }
 
@@ -81,7 +80,8 @@ public:
     // Each of these takes several instructions to get into a fragment.
     double masks = hasWindow ? each.rowLoads() : 0, codes = hasCodes ? each.columnLoads() : 0;
     double bytes = sizes.packing > 1 ? 2 * (each.fragments[M] + each.fragments[N]) : 0;
-    double operands = own * each.subgroups[K] * (each.across(M) + each.across(N) * (hasCodes ? 0.3 : 1));
+    double operands =
+        own * each.subgroups[K] * (each.across(M) + each.across(N) * (hasCodes ? 0.3 : 1));
     double outputs = turns * each.across(M) * each.across(N) * epilogue;
     // The instruction cache starts cold, and weights may have pushed the code out of L2 too.
     double loop = std::min(iterations, 2 * prefetch + iterations % prefetch) * each.fragments[K] *
@@ -139,7 +139,8 @@ private:
         continue;
       int64_t most = std::min<int64_t>(countIterations(each), 4);
       for (each.prefetch = most; each.prefetch > 0; --each.prefetch)
-        if (countRegisters(each) > std::min(kMaxRegisters, kUnitRegisters / each.threads() + kSpare))
+        if (countRegisters(each) >
+            std::min(kMaxRegisters, kUnitRegisters / each.threads() + kSpare))
           most = each.prefetch - 1;
         // A single step in flight is slow with weights that come from memory.
         else if (each.prefetch > 1 || (each.staged && depth > 1) || most == 1)
@@ -178,7 +179,8 @@ private:
 bool hasVectorsAlongK(const Workload &work) {
   Value right = graph::outerValue(work.operand(1));
   bool isFree = right && right.getDefiningOp<graph::WeightOp>() && !Layout::isAssigned(right);
-  return work.reduction.back() % (work.contraction->packing > 1 ? kComponents : kHalvesPerVector) == 0 &&
+  return work.reduction.back() % (work.contraction->packing > 1 ? kComponents : kHalvesPerVector) ==
+             0 &&
          work.isAlongK(M) && (isFree || work.isAlongK(N));
 }
 

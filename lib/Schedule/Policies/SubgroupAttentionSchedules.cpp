@@ -38,18 +38,22 @@ struct Problem {
   CostTerms termsOf(AttentionSubgroupsAttr schedule) const {
     ArrayRef<int64_t> subgroups = schedule.getSubgroups(), fragments = schedule.getFragments();
     int64_t groups = countGroups(schedule), length = schedule.getTile(Keys);
-    int64_t together = countResident(schedule.getThreads(), countRegisters(schedule) + kHiddenRegisters,
-                                     sharedBytes(schedule, attention));
+    int64_t together =
+        countResident(schedule.getThreads(), countRegisters(schedule) + kHiddenRegisters,
+                      sharedBytes(schedule, attention));
     // With a causal mask, the first workgroups take all the keys and later ones ever fewer.
     double longest = ceilDiv(keys, length * schedule.getSplits());
-    int64_t hidden = isCausal ? std::max<int64_t>(std::min(queries, keys) - schedule.getTile(Queries) / heads, 0) : 0;
+    int64_t hidden =
+        isCausal ? std::max<int64_t>(std::min(queries, keys) - schedule.getTile(Queries) / heads, 0)
+                 : 0;
     double mean = longest * (1 - hidden / 2.0 / keys);
     auto inTurn = [&](int64_t atOnce) {
       return std::max(longest, mean * ceilDiv(groups, units * atOnce));
     };
     double turns = ceilDiv(groups, units), waits = ceilDiv(groups, units * together);
     double blocks = inTurn(1), isSplit = schedule.getSplits() > 1;
-    double scores = blocks * product(subgroups) * product(fragments), outputs = fragments[Queries] * valueFragments;
+    double scores = blocks * product(subgroups) * product(fragments),
+           outputs = fragments[Queries] * valueFragments;
     double loads = ceilDiv(length * features, schedule.getThreads());
     return {{"product", 1.42e-3, scores * features},
             {"score", 0.0133, scores},
@@ -87,7 +91,8 @@ SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
   int64_t rows = ceilDiv(problem.queries * problem.heads, kFragmentSide);
   bool isLong = problem.attention.keys().bound() > kShortCache;
   // Teams do better with a few queries, unless they would read a long cache several times.
-  if (problem.queries <= kFewQueries && (!isLong || problem.queries * problem.heads < kFewQueries / 2))
+  if (problem.queries <= kFewQueries &&
+      (!isLong || problem.queries * problem.heads < kFewQueries / 2))
     return {};
   SmallVector<std::pair<double, AttentionSubgroupsAttr>> all;
   mlir::Builder b(work.context);
@@ -97,7 +102,8 @@ SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
       auto schedule =
           AttentionSubgroupsAttr::get(work.context, b.getDenseI64ArrayAttr(subgroups),
                                       b.getDenseI64ArrayAttr(fragments), doubleBuffer, splits);
-      if (problem.countRegisters(schedule) > std::min(kMaxRegisters, 65536 / schedule.getThreads() - 16) ||
+      if (problem.countRegisters(schedule) >
+              std::min(kMaxRegisters, 65536 / schedule.getThreads() - 16) ||
           (splits > 1 && (problem.countGroups(schedule) > 3 * problem.units ||
                           splits / 2 * schedule.getTile(Keys) >= problem.keys)))
         return false;
@@ -108,7 +114,20 @@ SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
     }
     return false;
   };
-  for (const Shape &subgroups : {Shape{1, 2}, {1, 4}, {1, 8}, {2, 2}, {2, 4}, {4, 1}, {4, 2}, {4, 3}, {4, 4}, {6, 2}, {8, 1}, {8, 2}, {12, 1}, {16, 1}})
+  for (const Shape &subgroups : {Shape{1, 2},
+                                 {1, 4},
+                                 {1, 8},
+                                 {2, 2},
+                                 {2, 4},
+                                 {4, 1},
+                                 {4, 2},
+                                 {4, 3},
+                                 {4, 4},
+                                 {6, 2},
+                                 {8, 1},
+                                 {8, 2},
+                                 {12, 1},
+                                 {16, 1}})
     for (const Shape &fragments : {Shape{1, 1}, {1, 2}, {1, 4}, {2, 2}, {2, 4}})
       if (subgroups[Queries] * fragments[Queries] < 2 * rows)
         for (int64_t splits = 1; splits <= (isLong ? kMaxSplits : 1); splits *= 2)

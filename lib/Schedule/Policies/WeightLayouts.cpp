@@ -33,8 +33,8 @@ bool takesShortSteps(Attribute schedule, ArrayRef<int64_t> shape, int64_t depthA
          shape[1 - depthAxis] % kHalvesPerCacheLine == 0;
 }
 
-/// Whether quads read whole steps of 64 bytes of each column. With those of neighbouring columns side
-/// by side, a subgroup's load fills whole cache lines, which is 10 to 15% faster on an H200.
+/// Whether quads read whole steps of 64 bytes of each column. With those of neighbouring columns
+/// side by side, a subgroup's load fills whole cache lines, which is 10 to 15% faster on an H200.
 bool readsBlocks(Attribute schedule, const Workload &work) {
   if (!isa<DirectMatricesAttr>(schedule))
     return false;

@@ -1,6 +1,6 @@
-// One subgroup loads each type of fragment from a matrix of 16 lines of 8 words, all different. Each
-// thread packs its elements into words again and stores them, and the host compares them with the
-// layout that the compiler assumes.
+// One subgroup loads each type of fragment from a matrix of 16 lines of 8 words, all different.
+// Each thread packs its elements into words again and stores them, and the host compares them with
+// the layout that the compiler assumes.
 
 #include "vulkan/pipeline/FragmentProbe.h"
 
@@ -36,7 +36,7 @@ struct Fragment {
 constexpr Fragment kFragments[] = {{Lhs, 16, true}, {Rhs, 16, true}, {Sums, 32, true},
                                    {Lhs, 8, false}, {Rhs, 8, false}, {Sums, 32, false}};
 /// The matrix comes first in the buffer, and then at most as many words for each fragment.
-using Words = std::array<uint32_t, kMatrixWords *(1 + std::size(kFragments))>;
+using Words = std::array<uint32_t, kMatrixWords * (1 + std::size(kFragments))>;
 
 /// SPIR-V's opcodes.
 // clang-format off
@@ -97,12 +97,12 @@ private:
     auto [use, bits, isFloat] = fragment;
     uint32_t perWord = 32 / bits, across = kLineWords * perWord;
     uint32_t element = isFloat ? declare(TypeFloat, {bits}) : declare(TypeInt, {bits, 1});
-    uint32_t type = declare(TypeMatrix, {element, constant(/*Subgroup*/ 3),
-                                         constant(use == Rhs ? across : 16),
-                                         constant(use == Rhs ? 8 : across), constant(use)});
-    uint32_t matrix = define(
-        body, MatrixLoad, type,
-        {pointTo(constant(0)), constant(/*ColumnMajor*/ use == Rhs), constant(kLineWords)});
+    uint32_t type =
+        declare(TypeMatrix, {element, constant(/*Subgroup*/ 3), constant(use == Rhs ? across : 16),
+                             constant(use == Rhs ? 8 : across), constant(use)});
+    uint32_t matrix =
+        define(body, MatrixLoad, type,
+               {pointTo(constant(0)), constant(/*ColumnMajor*/ use == Rhs), constant(kLineWords)});
     for (uint32_t word = 0; word < fragment.countWords(); ++word) {
       List parts;
       for (uint32_t part = 0; part < perWord; ++part)
