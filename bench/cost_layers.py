@@ -41,7 +41,9 @@ class Layer:
         for name, shape in self.weights.items():
             values = np.random.default_rng(0).integers(-100, 100, shape, np.int8)
             if not (self.has_bytes and name == "w"):
-                values = (values / np.float32(4096)).astype(np.float32 if self.has_bytes else np.float16)
+                values = (values / np.float32(4096)).astype(
+                    np.float32 if self.has_bytes else np.float16
+                )
             model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
         return model
 
@@ -98,7 +100,10 @@ def _convolution(draw: random.Random, has_bytes: bool = False) -> Layer:
 
 def _attention(draw: random.Random) -> Layer:
     """A quarter are steps of a decoder, whose heads share their keys."""
-    width, heads = draw.choice([32, 40, 64, 64, 64, 80, 128]), draw.choice([4, 6, 8, 12, 16, 32, 96])
+    width, heads = (
+        draw.choice([32, 40, 64, 64, 64, 80, 128]),
+        draw.choice([4, 6, 8, 12, 16, 32, 96]),
+    )
     queries = keys = draw.choice([49, 77, 128, 197, 256, 512, 1024, 1500, 2048, 4096])
     causal, sharing = draw.choice([0, 0, 1]), 1
     if draw.random() < 0.25:

@@ -48,16 +48,18 @@ def find_task(seed: int, target: pumice.Target) -> _native.TuningTask:
     return max(tuning.tasks.values(), key=lambda task: len(task.schedules))
 
 
+def estimate(task: _native.TuningTask, schedule: str) -> float:
+    """Zero for a kind of schedule that has no cost model."""
+    return sum(factor * count for factor, count in _native.list_cost_terms(task, schedule).values())
+
+
 def choose_schedules(task: _native.TuningTask, count: int, seed: int) -> list[str]:
     """Half are those that the model likes best, and the others are drawn from the rest."""
-
-    def estimate(schedule: str) -> float:
-        return sum(a * b for a, b in _native.list_cost_terms(task, schedule).values())
-
     usual = task.schedules[0]
-    if not estimate(usual):
+    if not estimate(task, usual):
         return []
-    ranked = sorted((s for s in task.schedules if kind_of(s) == kind_of(usual)), key=estimate)
+    ranked = [each for each in task.schedules if kind_of(each) == kind_of(usual)]
+    ranked.sort(key=lambda schedule: estimate(task, schedule))
     rest = ranked[count // 2 : 8 * count]
     return ranked[: count // 2] + random.Random(seed).sample(rest, min(count // 2, len(rest)))
 

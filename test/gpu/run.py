@@ -20,7 +20,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-OPERATORS = ["test/python/operators", "test/python/graph/test_driver_faults.py"]
+OPERATORS = [
+    "test/python/operators",
+    "test/python/graph/test_driver_faults.py",
+    "test/python/graph/test_fused_attention.py",
+    "test/python/schedules/test_direct_matrices.py",
+]
 RANDOM_GRAPH = "test/python/graph/test_random_graphs.py::test_matches"
 # The first kind runs on the CPU, and the second needs the validation layer, which drivers lack.
 SELECTION = "not llvm and not test_no_access_is_out_of_bounds"

@@ -17,7 +17,10 @@ from graphs import parse
 from programs import ROOT
 
 LAYERS = int(os.environ.get("PUMICE_CLIFF_LAYERS", "6"))
-DESKTOP = pumice.Target.from_json((ROOT / "test/lit/Inputs/desktop.json").read_text())
+DESKTOP, NVIDIA = (
+    pumice.Target.from_json((ROOT / f"test/lit/Inputs/{name}.json").read_text())
+    for name in ("desktop", "fragments")
+)
 # Multiply-adds. Less work than this is over in a few dispatches' time, whatever the kernel.
 HEAVY = 5e7
 
@@ -93,13 +96,13 @@ def test_heavy_contractions_take_fast_kernels(kind: str, seed: int) -> None:
     draw, work = random.Random(f"{kind} {seed}"), 0.0
     while not HEAVY <= work < 400 * HEAVY:
         node, shapes, work = KINDS[kind](draw)
-    for target in DESKTOP, "adreno-750", "mali-g610":
+    for target in DESKTOP, NVIDIA, "adreno-750", "mali-g610":
         module = pumice.compile(model_of(node, shapes), target, precision="fp16")
         kernels = module._handle.plans[0].kernels
         heavy = [k.schedule for k in kernels if re.search("conv|matmul|attention", k.name)]
         assert heavy
         for schedule in heavy:
-            is_fast = "matrices" in schedule if target is DESKTOP else reuses_loads(schedule)
+            is_fast = reuses_loads(schedule) if isinstance(target, str) else "fragments" in schedule
             assert is_fast, f"{node} of {shapes} takes {schedule}"
 
 

@@ -1,4 +1,4 @@
-"""The script that refits the desktop's cost model."""
+"""The script that refits the desktop's cost models."""
 
 import json
 
@@ -6,36 +6,41 @@ import pytest
 
 import fit_costs
 import pumice
-from matching import open_device
+from programs import ROOT
+
+# These seeds draw a product, a convolution and attention.
+SEEDS = [0, 1, 19]
 
 
-@pytest.fixture(scope="module")
-def desktop() -> pumice.Target:
-    target = json.loads(open_device("vulkan").target.to_json())
-    shape = {"m": 16, "n": 16, "k": 16, "operand": "F16", "accumulator": "F32"}
-    target |= {"family": "Desktop", "compute_units": 132, "matrix_shapes": [shape]}
-    target["limits"] |= {"workgroup_size": 1024, "shared_memory_bytes": 49152}
-    return pumice.Target.from_json(json.dumps(target | {"subgroup_size": 32}))
+def read_target(name: str) -> dict:
+    return json.loads((ROOT / f"test/lit/Inputs/{name}.json").read_text())
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_its_model_ranks_as_the_policy_does(desktop: pumice.Target, seed: int) -> None:
-    layer, factors = fit_costs.draw_layer(seed), fit_costs.read_factors()
-    _, (usual, *others) = fit_costs.find_task(layer, desktop)
-    plain = [each for each in others if "fragments = [1, 1," in each and "prefetch" not in each]
-    plain = [each for each in plain if "subgroups = [2, 2, 1]" in each and "lag" not in each]
-    assert plain
-    costs = [fit_costs.estimate(layer, each, 132, factors) for each in plain]
-    assert fit_costs.estimate(layer, usual, 132, factors) <= min(costs)
-
-
-def test_a_fit_finds_the_factors_behind_its_timings(desktop: pumice.Target) -> None:
-    factors = {name: 1.5 * value for name, value in fit_costs.read_factors().items()}
+def model_timings(target: dict, layers: int, scale: float) -> dict:
+    """Timings as a device would give them if each of today's factors were `scale` times too low."""
     times = []
-    for layer in map(fit_costs.draw_layer, range(6)):
-        schedules = fit_costs.find_task(layer, desktop)[1][::5]
-        schedules += [each.replace(">", ", splits = 2>") for each in schedules[1:9]]
-        times.append(
-            {each: 2 + fit_costs.estimate(layer, each, 132, factors) for each in schedules}
-        )
-    assert fit_costs.fit({"units": 132, "times": times}, range(6)) == pytest.approx(factors)
+    for seed in range(layers):
+        task = fit_costs.find_task(seed, pumice.Target.from_json(json.dumps(target)))
+        chosen = fit_costs.choose_schedules(task, 30, seed)
+        times.append({each: 2 + scale * fit_costs.estimate(task, each) for each in chosen})
+    return {"target": target, "times": times}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_policy_takes_what_the_listed_terms_favor(seed: int) -> None:
+    target = pumice.Target.from_json(json.dumps(read_target("fragments")))
+    task = fit_costs.find_task(seed, target)
+    usual, best = task.schedules[0], fit_costs.choose_schedules(task, 2, seed)[0]
+    assert fit_costs.estimate(task, usual) == pytest.approx(fit_costs.estimate(task, best))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("desktop", "matrices"), ("fragments", "direct_matrices")]
+)
+def test_a_fit_explains_the_timings(name: str, kind: str) -> None:
+    factors, layers = fit_costs.count_terms(model_timings(read_target(name), 4, 1.5))[kind]
+    fitted = fit_costs.fit(layers)
+    for timing in (timing for layer in layers for timing in layer):
+        assert timing.estimate(fitted) == pytest.approx(1.5 * timing.estimate(factors), rel=0.01)
+    assert fit_costs.regret(layers, fitted) < 1.01
+    assert fit_costs.regret(layers, {name: -factor for name, factor in fitted.items()}) > 1.1

@@ -4,6 +4,7 @@ Among them they have every value that a file may give a parameter, and a file ca
 """
 
 import json
+import math
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -57,6 +58,9 @@ class Kind:
         return module
 
     def is_large(self, row: tuple) -> bool:
+        if "<subgroups" in self.text:
+            grid = row[: self.text.partition("fragments")[0].count("{}")]
+            return 32 * math.prod(grid) > MOST_THREADS
         return "<threads = {}" in self.text and row[0] > MOST_THREADS
 
     @cached_property
@@ -135,6 +139,23 @@ KINDS = {
         ],
         always=1,
     ),
+    "direct_matrices": Kind(
+        CONV,
+        "direct_matrices<subgroups = [{}, {}, {}], fragments = [{}, {}, {}], prefetch = {}{}>",
+        [
+            (1, 1, 1, 1, 1, 1, 1, ""),
+            (2, 2, 2, 2, 1, 1, 2, ", staged = true"),
+            (4, 1, 1, 3, 2, 1, 3, ""),
+            (1, 4, 1, 4, 1, 2, 1, ""),
+            (1, 1, 4, 1, 3, 1, 4, ""),
+            (8, 1, 1, 1, 4, 1, 1, ""),
+            (1, 8, 1, 6, 1, 1, 1, ""),
+            (1, 1, 8, 1, 1, 4, 1, ""),
+            (1, 1, 1, 8, 1, 1, 1, ""),
+            (1, 1, 16, 1, 1, 1, 1, ""),
+        ],
+        always=0,
+    ),
     "attention_teams": Kind(
         ATTENTION,
         "attention_teams<threads = {}, slices = {}, parts = {}, rows = {}, keys = {}{}>",
@@ -167,9 +188,14 @@ KINDS = {
     ),
     "attention_subgroups": Kind(
         ATTENTION,
-        "attention_subgroups<shape = SHAPE, subgroups = {}, fragments = [{}, {}], "
-        "subgroup_size = SIZE{}>",
-        [(1, 1, 2, ""), (2, 2, 2, ", double_buffer = true"), (4, 1, 4, ""), (8, 1, 2, "")],
+        "attention_subgroups<subgroups = [{}, {}], fragments = [{}, {}]{}>",
+        [
+            (1, 1, 1, 2, ""),
+            (2, 2, 2, 1, ", double_buffer = true"),
+            (4, 1, 1, 4, ""),
+            *[(down, 1, 1, 1, "") for down in (6, 8, 12, 16)],
+            *[(1, across, 1, 1, "") for across in (3, 4, 8)],
+        ],
         always=0,
     ),
     "splits": Kind(

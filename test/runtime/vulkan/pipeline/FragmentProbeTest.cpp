@@ -5,7 +5,7 @@
 namespace pumice::vulkan {
 namespace {
 
-// Only a GPU with the matrix shapes can run it. There, test_direct_matrices.py checks its verdict.
+// Only a GPU with the matrix shapes can run it. There, a wrong verdict fails the tests of products.
 TEST(FragmentProbe, IsValidSpirv) {
   std::vector<uint32_t> words = assembleFragmentProbe();
   spv_context context = spvContextCreate(SPV_ENV_VULKAN_1_1);
