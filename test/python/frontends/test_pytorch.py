@@ -193,6 +193,16 @@ def test_verify_gives_eager_the_fixed_inputs() -> None:
     assert result._distances["PyTorch"] == {"scaled": 0}
 
 
+def test_verify_pairs_results_among_constants() -> None:
+    class Mixed(nn.Module):
+        def forward(self, x: Tensor) -> tuple:
+            return 3, x + 1, "text", x.shape[1], None, x.shape[0]
+
+    shapes = {"x": [pumice.Dim("rows", max=9), 4]}
+    result = pumice.verify(Mixed(), example_inputs=torch.ones(3, 4), shapes=shapes, repeats=1)
+    assert result._distances["PyTorch"] == {"output_1": 0, "output_5": 0}
+
+
 def test_verify_reports_the_distance_from_eager() -> None:
     class Differs(nn.Module):
         def forward(self, x: Tensor) -> dict[str, Tensor]:

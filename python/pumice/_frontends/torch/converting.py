@@ -19,7 +19,7 @@ from torch.utils import _pytree as pytree
 from ..._errors import Error, UnsupportedError, quoted
 from ..onnx.graphs import fed_inputs, rename_tensors
 from .buffers import expose_buffers, return_buffers
-from .dimensions import path_parts
+from .dimensions import claim_name, output_name
 from .lowering import decompose, translate
 from .sizes.watching import describe_line, is_users
 
@@ -116,16 +116,11 @@ def _drop_constant_results(program: ExportedProgram) -> None:
 
 
 def _output_names(program: ExportedProgram) -> list[str]:
-    """Names outputs by their place in `forward`'s result: "output", "output_1" or "logits"."""
     specs = [s for s in program.graph_signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
-    results = pytree.tree_unflatten(specs, program.call_spec.out_spec)
-    names = []
-    for path, spec in pytree.tree_leaves_with_path(results):
-        if not isinstance(spec.arg, ConstantArgument):
-            parts = path_parts(path)
-            is_named = bool(parts) and not parts[0].isdecimal()
-            names.append("_".join(parts if is_named else ["output", *parts]))
-    return names
+    leaves = pytree.tree_leaves_with_path(pytree.tree_unflatten(specs, program.call_spec.out_spec))
+    return [
+        output_name(path) for path, spec in leaves if not isinstance(spec.arg, ConstantArgument)
+    ]
 
 
 def _name_outputs(graph: onnx.GraphProto, names: list[str]) -> None:
@@ -133,8 +128,6 @@ def _name_outputs(graph: onnx.GraphProto, names: list[str]) -> None:
     taken = {value.name for value in fed_inputs(graph)}
     rename_tensors(graph, lambda name: name if name in taken or not name else f"%{name}")
     for value, name in zip(graph.output, names, strict=True):
-        while name in taken:
-            name += "_output"
-        taken.add(name)
-        graph.node.append(onnx.helper.make_node("Identity", [value.name], [name]))
-        value.name = name
+        free = claim_name(name, taken)
+        graph.node.append(onnx.helper.make_node("Identity", [value.name], [free]))
+        value.name = free

@@ -129,6 +129,20 @@ def input_name(call: inspect.BoundArguments, path: Sequence[Any]) -> str:
     return re.sub("[^a-z0-9]", "_", "_".join(parts).lower())
 
 
+def output_name(path: Sequence[Any]) -> str:
+    """Names a result by its place in what `forward` returns: "output", "output_1" or "logits"."""
+    parts = path_parts(path)
+    return "_".join(parts if parts and not parts[0].isdecimal() else ["output", *parts])
+
+
+def claim_name(name: str, taken: set[str]) -> str:
+    """Lengthens an output's name until no other port has it."""
+    while name in taken:
+        name += "_output"
+    taken.add(name)
+    return name
+
+
 def _requested_shape(name: str, shape: Any, inputs: Sequence[str]) -> list[Size]:
     if name not in inputs:
         raise BadInputError(

@@ -12,7 +12,7 @@ from ..._dim import Dim
 from ..._options import Shapes
 from ..onnx.graphs import fed_inputs
 from ..onnx.values import convert_values
-from .dimensions import input_name
+from .dimensions import claim_name, input_name, output_name
 from .exporting import bind_examples, evaluating
 
 
@@ -49,10 +49,9 @@ def run(
 
     call.arguments.update(pytree.tree_map_with_path(replace, dict(call.arguments)))
     with evaluating(module), torch.no_grad():
-        results = pytree.tree_leaves(module(*call.args, **call.kwargs))
-    tensors = [result for result in results if isinstance(result, torch.Tensor)]
+        leaves = pytree.tree_leaves_with_path(module(*call.args, **call.kwargs))
+    taken = {value.name for value in fed_inputs(exported.graph)}
+    results = {claim_name(output_name(path), taken): leaf for path, leaf in leaves}
     # A number among the results is an output only if it varies with the sizes.
-    if len(tensors) != len(exported.graph.output):
-        tensors = [torch.as_tensor(result) for result in results if result is not None]
-    pairs = zip(exported.graph.output, tensors, strict=True)
-    return {output.name: as_array(tensor.detach()) for output, tensor in pairs}
+    names = [output.name for output in exported.graph.output if output.name in results]
+    return {name: as_array(torch.as_tensor(results[name]).detach()) for name in names}
