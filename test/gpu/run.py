@@ -27,8 +27,8 @@ OPERATORS = [
     "test/python/schedules/test_direct_matrices.py",
 ]
 RANDOM_GRAPH = "test/python/graph/test_random_graphs.py::test_matches"
-# The first kind runs on the CPU, and the second needs the validation layer, which drivers lack.
-SELECTION = "not llvm and not test_no_access_is_out_of_bounds"
+# The first kind runs on the CPU. The others need the validation layer, and Mesa's Adreno compiler.
+SELECTION = "not llvm and not test_no_access_is_out_of_bounds and not keeps_six_waves"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 # The batches keep all cores busy, and other plugins would only slow down each one's start.
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

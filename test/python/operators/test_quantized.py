@@ -131,13 +131,13 @@ def test_layers_that_differ_in_their_scales_share_a_kernel() -> None:
     """ONNX Runtime's results are exact here, because each scale is a power of two."""
     layers, tensors = 5, {}
     nodes = [
-        f"x{n + 1} = QLinearConv<pads=[1,1,1,1]>(x{n}, s{n}, z{n}, w{n}, ws, wz, s{n + 1}, z{n + 1})"
+        f"x{n + 1} = QLinearConv(x{n}, s{n}, z{n}, w{n}, ws, wz, s{n + 1}, z{n + 1})"
         for n in range(layers)
     ]
     for n, power in enumerate([0, 1, 3, 4, 6, 7]):
         tensors |= {f"s{n}": 2.0**power, f"z{n}": zero(110 + 7 * n)}
     for n in range(layers):
-        tensors[f"w{n}"] = Constant(integers(16, 16, 3, 3, low=-9, high=10, dtype=np.int8))
+        tensors[f"w{n}"] = Constant(integers(16, 16, 1, 1, low=-30, high=31, dtype=np.int8))
     graph = Graph(
         "  ".join(nodes),
         outputs=[f"x{layers}"],
