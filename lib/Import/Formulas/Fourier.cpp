@@ -77,28 +77,27 @@ Tensor byFoldedMatrices(Tensor x, const FourierTransform &transform) {
   // Way 2 * parity + part gives that part of the bins of that parity.
   std::vector<float> factors;
   for (int64_t way : llvm::seq(4))
-    for (int64_t column : llvm::seq(columns))
-      for (int64_t j : llvm::seq(rows)) {
+    for (int64_t j : llvm::seq(rows))
+      for (int64_t column : llvm::seq(columns)) {
         Complex value = twiddle(j * (2 * column + way / 2), n, transform.isInverse);
         // At both ends of the quarter, the four samples are two samples twice.
         value *= j == 0 || 4 * j == n ? 0.5 : 1;
         factors.push_back(static_cast<float>(way % 2 == 0 ? value.real() : value.imag()));
       }
   Tensor matrices = g.constant(
-      DenseElementsAttr::get(RankedTensorType::get({4, columns, rows}, g.f32), ArrayRef(factors)));
+      DenseElementsAttr::get(RankedTensorType::get({4, rows, columns}, g.f32), ArrayRef(factors)));
 
   Coordinates at = g.axes(3);
-  Index zero = at[0] * 0, j = at[1];
+  Index zero = at[0] * 0, j = at[2];
   auto sample = [&](Index place) {
-    return g.view(x, {4, rows, x.extent(0)}, {at[2], place, zero});
+    return g.view(x, {4, x.extent(0), rows}, {at[1], place, zero});
   };
   Tensor byPart = g.reshape(g.cast(g.integers({1, -1, 1, -1}), g.f32), {4, 1, 1});
   Tensor byBoth = g.reshape(g.cast(g.integers({1, -1, -1, 1}), g.f32), {4, 1, 1});
   Tensor folded = sample(j) + byPart * sample((n - j) % n) +
                   byBoth * (sample(n / 2 - j) + byPart * sample(n / 2 + j));
-  // The signals are the product's columns. They are many, and spectrograms have them innermost.
-  return g.view(g.matmul(matrices, folded), {x.extent(0), transform.bins, 2},
-                {at[1] % 2 * 2 + at[2], at[1].floorDiv(2), at[0]});
+  return g.view(g.matmul(folded, matrices), {x.extent(0), transform.bins, 2},
+                {at[1] % 2 * 2 + at[2], at[0], at[1].floorDiv(2)});
 }
 
 /// Applies one step of the Cooley-Tukey algorithm, viewing the signal as a matrix with `rows` rows:
