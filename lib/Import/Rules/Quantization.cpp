@@ -23,10 +23,11 @@ Blocks readBlocks(const Node &n) {
 std::pair<TypedAttr, TypedAttr> reversibleCoding(const Node &n) {
   auto scale = dyn_cast_if_present<FloatAttr>(graph::literalOf(n[1]));
   TypedAttr zero = n.hasInput(2) ? graph::literalOf(n[2]) : TypedAttr();
-  if (!scale || !zero || !scale.getType().isF32() || !zero.getType().isInteger(8) ||
-      !(scale.getValueAsDouble() > 1e-30 && scale.getValueAsDouble() < 1e30))
+  if (!scale || !zero || !scale.getType().isF32() || !zero.getType().isInteger(8))
     return {};
-  return {scale, zero};
+  if (double value = scale.getValueAsDouble(); value > 1e-30 && value < 1e30)
+    return {scale, zero};
+  return {};
 }
 
 /// Quantizers put a pair of nodes with one scale around each reshape and transposition. If `x`
