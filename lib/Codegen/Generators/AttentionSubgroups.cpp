@@ -48,7 +48,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
 
   /// The lhs of the queries, for each 16 features.
   SmallVector<Vals, 4> queries;
-  Vals output = zeros(2 * vec4s);
+  FragmentAccumulator output{k, k.f32, fragments[Queries], vec4s};
   std::vector<OnlineSoftmax> softmaxes{static_cast<size_t>(rows), OnlineSoftmax{k}};
 
   void run() {
@@ -67,24 +67,20 @@ struct SubgroupAttentionGenerator : AttentionKernel {
       }));
     k.barrier();
 
-    forEachBlock(range.end, blockSize, std::tie(output, softmaxes, keys, values), [&](Index block) {
-      Index buffer =
-          (block - ownBlock(zero)).floorDiv(splits()) % countBuffers(schedule) * tiles.values.end();
-      keyLoader.finishLoads(keys, buffer);
-      valueLoader.finishLoads(values, buffer);
-      k.barrier();
-      keys = keyLoader.issueLoads(block + splits());
-      values = valueLoader.issueLoads(block + splits());
-      attendBlock(block * blockSize, buffer);
-      if (!schedule.getDoubleBuffer())
-        k.barrier();
-    });
+    forEachBlock(range.end, blockSize, std::tie(output.sums, softmaxes, keys, values),
+                 [&](Index block) {
+                   Index buffer = (block - ownBlock(zero)).floorDiv(splits()) %
+                                  countBuffers(schedule) * tiles.values.end();
+                   keyLoader.finishLoads(keys, buffer);
+                   valueLoader.finishLoads(values, buffer);
+                   k.barrier();
+                   keys = keyLoader.issueLoads(block + splits());
+                   values = valueLoader.issueLoads(block + splits());
+                   attendBlock(block * blockSize, buffer);
+                   if (!schedule.getDoubleBuffer())
+                     k.barrier();
+                 });
     storeTile();
-  }
-
-  /// Returns a grid of 16 x 8 sums, with so many columns for each fragment of the queries.
-  Vals zeros(int64_t columns) const {
-    return Vals(fragments[Queries] * columns, k.vec4(k.constant(k.f32, 0)));
   }
 
   Coordinates rowAt(Index line) const {
@@ -118,22 +114,11 @@ struct SubgroupAttentionGenerator : AttentionKernel {
                                   operand != Operand::Queries, operand == Operand::Values);
   }
 
-  /// Adds the products of each lhs and a pair of rhs to two columns of a grid of sums.
-  void multiplyAdd(Vals &sums, ArrayRef<Val> lhs, Val pair, int64_t number) const {
-    int64_t columns = std::ssize(sums) / fragments[Queries];
+  /// Adds the products of each lhs and a pair of rhs to a column of a grid of sums.
+  void multiplyAdd(FragmentAccumulator &sums, ArrayRef<Val> lhs, Val pair, int64_t column) const {
     for (int64_t half : {0, 1})
-      for (int64_t row : llvm::seq(fragments[Queries])) {
-        Val &sum = sums[row * columns + 2 * number + half];
-        Val rhs = k.vector({pair[2 * half], pair[2 * half + 1]});
-        sum = k.make<FragmentMulAddOp>(sum.getType(), lhs[row], rhs, sum);
-      }
-  }
-
-  /// Returns this thread's four sums of one row from a pair of columns of the grid.
-  Val sumsOf(ArrayRef<Val> sums, int64_t row, int64_t number) const {
-    const Val *pair = &sums[row / 2 * std::ssize(sums) / fragments[Queries] + 2 * number];
-    int64_t first = row % 2 * 2;
-    return k.vector({pair[0][first], pair[0][first + 1], pair[1][first], pair[1][first + 1]});
+      for (int64_t row : llvm::seq(fragments[Queries]))
+        sums.multiplyAdd(row, 2 * column + half, lhs[row], pair, half);
   }
 
   Val acrossQuad(Combiner combiner, Val value) const {
@@ -165,7 +150,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
   }
 
   void attendBlock(Index firstKey, Index buffer) {
-    whenWith(k, isAnyVisible(firstKey), std::tie(output, softmaxes), [&] {
+    whenWith(k, isAnyVisible(firstKey), std::tie(output.sums, softmaxes), [&] {
       if (!causalBound)
         forEachVec4(firstKey, [&](const Coordinates &row, Index key) { prepareScores(row, key); });
       Vals scores = multiplyKeys(buffer);
@@ -178,7 +163,8 @@ struct SubgroupAttentionGenerator : AttentionKernel {
 
   /// Returns the vec4s of dot products, in the order of forEachVec4().
   Vals multiplyKeys(Index buffer) const {
-    Vals sums = zeros(2 * fragments[Keys]), products;
+    FragmentAccumulator sums(k, k.f32, fragments[Queries], fragments[Keys]);
+    Vals products;
     for (int64_t slice : llvm::seq(std::ssize(queries)))
       for (int64_t column : llvm::seq(fragments[Keys]))
         multiplyAdd(
@@ -187,7 +173,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
             column);
     for (int64_t row : llvm::seq(rows))
       for (int64_t column : llvm::seq(fragments[Keys]))
-        products.push_back(sumsOf(sums, row, column));
+        products.push_back(sums.vec4At(row, column));
     return products;
   }
 
@@ -213,10 +199,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
     for (Val some : scores)
       softmax.raiseMax(k.vec4(some));
     softmax.rowMax = acrossQuad(Combiner::softmaxMax(k), softmax.rowMax);
-    Val factor = softmax.rescale();
-    for (Val &sums : MutableArrayRef(output).slice(row / 2 * 2 * vec4s, 2 * vec4s))
-      sums = k.vector(kComponents,
-                      [&](int64_t i) { return i / 2 == row % 2 ? sums[i] * factor : sums[i]; });
+    output.scaleRow(row, softmax.rescale());
     for (Val &some : scores)
       some = softmax.weigh(k.vec4(some));
   }
@@ -240,7 +223,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
   /// A thread holds two pairs of features that are 8 apart. Neighbours swap one pair, which gives
   /// each the vec4 at featureOf().
   Val outputOf(int64_t row, int64_t vec4) const {
-    Val own = sumsOf(output, row, vec4), isEven = k.mask(Bound{member % 2, 1});
+    Val own = output.vec4At(row, vec4), isEven = k.mask(Bound{member % 2, 1});
     Vals low, high;
     for (int64_t i : {0, 1}) {
       Val other = k.make<SubgroupShuffleOp>(k.f32, select(isEven, own[i + 2], own[i]), 1);

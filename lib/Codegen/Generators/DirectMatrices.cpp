@@ -50,9 +50,9 @@ struct DirectGenerator : ContractionKernel {
   /// The adjacent vec4s in each of a thread's outputs.
   int64_t vec4s = storesPairs(schedule.getSubgroups(), schedule.getFragments(), problem) ? 2 : 1;
 
-  /// A grid of 16 x 8 sums, with two columns for each of the fragments along N.
+  FragmentAccumulator accumulator{k, problem.accumulatorType, fragments[M], fragments[N]};
+  /// Each fragment along N takes two rhs.
   int64_t halves = 2 * fragments[N];
-  Vals sums = Vals(fragments[M] * halves, k.vec4(k.constant(problem.accumulatorType, 0)));
   /// The loads in flight for each step, and for each iteration's staged rows.
   std::deque<Vals> pendingSteps, pendingRows;
 
@@ -65,7 +65,7 @@ struct DirectGenerator : ContractionKernel {
       isInterleaved = loaders[N].interleaveIfCheaper();
     };
     pipeline(ceilDiv(reduction.count(), schedule.getTile(K) * perVector() * splits()),
-             schedule.getPrefetch(), std::tie(sums, pendingSteps, pendingRows), issue,
+             schedule.getPrefetch(), std::tie(accumulator.sums, pendingSteps, pendingRows), issue,
              [&](Index iteration, Index ahead) {
                // Once the last loads of operands are issued, there is room for the epilogue's.
                if (!ahead && pendingSteps.size() == static_cast<size_t>(fragments[K])) {
@@ -189,19 +189,14 @@ struct DirectGenerator : ContractionKernel {
         Index at = tiles.at(subgroup[M] * fragments[M] + row, subgroup[K] * fragments[K] + step,
                             slice, inSubgroup);
         Val lhs = rows.empty() ? k.read(array, buffer + at) : rows[row][slice];
-        for (auto [half, words] : llvm::enumerate(columns)) {
-          Val &sum = sums[row * halves + static_cast<int64_t>(half)];
-          Val rhs = k.vector({words[2 * slice], words[2 * slice + 1]});
-          sum = k.make<FragmentMulAddOp>(sum.getType(), lhs, rhs, sum);
-        }
+        for (int64_t half : llvm::seq(halves))
+          accumulator.multiplyAdd(row, half, lhs, columns[half], slice);
       }
   }
 
   /// Returns one of the thread's vec4s of sums, which are numbered by row and then by column.
   Val ownSums(int64_t number) const {
-    int64_t eighth = number / fragments[N], first = eighth % 2 * 2;
-    const Val *pair = &sums[eighth / 2 * halves + number % fragments[N] * 2];
-    return k.vector({pair[0][first], pair[0][first + 1], pair[1][first], pair[1][first + 1]});
+    return accumulator.vec4At(number / fragments[N], number % fragments[N]);
   }
 
   /// The subgroups along K take the outputs by turns. An address is the number of a vec4.
@@ -243,7 +238,7 @@ struct DirectGenerator : ContractionKernel {
 
 void generate(const KernelContext &context, DirectMatricesAttr schedule) {
   ContractionKernel base{context};
-  // Workgroups that vec4s together share the larger operand, which is then read from memory once.
+  // Workgroups that run together share the larger operand, which is then read from memory once.
   base.launch(schedule.getThreads(), kFragmentThreads, schedule.getTile(M), schedule.getTile(N),
               /*sharesColumns=*/base.problem.m < base.problem.n,
               [&] { DirectGenerator{base, schedule}.run(); });

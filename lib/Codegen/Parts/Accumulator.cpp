@@ -63,4 +63,24 @@ void MatrixAccumulator::scaleRow(int64_t number, Val factors) {
     sum = sum.getBuilder().make<MatrixScaleOp>(sum.getType(), sum, factors);
 }
 
+void FragmentAccumulator::multiplyAdd(int64_t row, int64_t half, Val lhs, Val words, int64_t pair) {
+  ValBuilder &k = lhs.getBuilder();
+  Val &sum = sums[row * halves + half];
+  Val rhs = k.vector({words[2 * pair], words[2 * pair + 1]});
+  sum = k.make<FragmentMulAddOp>(sum.getType(), lhs, rhs, sum);
+}
+
+Val FragmentAccumulator::vec4At(int64_t ownRow, int64_t column) const {
+  const Val *pair = &sums[ownRow / 2 * halves + 2 * column];
+  int64_t first = ownRow % 2 * 2;
+  return pair->getBuilder().vector(
+      {pair[0][first], pair[0][first + 1], pair[1][first], pair[1][first + 1]});
+}
+
+void FragmentAccumulator::scaleRow(int64_t ownRow, Val factor) {
+  for (Val &half : MutableArrayRef(sums).slice(ownRow / 2 * halves, halves))
+    half = half.getBuilder().vector(
+        kComponents, [&](int64_t i) { return i / 2 == ownRow % 2 ? half[i] * factor : half[i]; });
+}
+
 } // namespace pumice::codegen

@@ -94,6 +94,25 @@ private:
   int64_t columns;
 };
 
+/// One thread's part of a grid of 16 x 16 sums whose layout is known, which start at 0. Each has
+/// two halves of 8 columns, and the thread holds four sums in each of two of its rows.
+class FragmentAccumulator {
+public:
+  FragmentAccumulator(kernel::Builder &k, Type element, int64_t rows, int64_t columns)
+      : sums(rows * 2 * columns, k.vec4(k.constant(element, 0))), halves(2 * columns) {}
+
+  /// Adds a product to one half in a row of the grid. The rhs is that `pair` of the four `words`.
+  void multiplyAdd(int64_t row, int64_t half, Val lhs, Val words, int64_t pair);
+  /// Returns the thread's sums in a column of the grid. `ownRow` counts two for each row of it.
+  Val vec4At(int64_t ownRow, int64_t column) const;
+  void scaleRow(int64_t ownRow, Val factor);
+
+  Vals sums;
+
+private:
+  int64_t halves;
+};
+
 /// Visits the values of a Val, a range, a tuple or an object whose carried() returns one of these.
 template <typename State>
 void forEachVal(State &&state, function_ref<void(Val &)> visit) {
