@@ -64,7 +64,7 @@ struct DirectGenerator : ContractionKernel {
         issueStep(iteration, step);
       isInterleaved = loaders[N].interleaveIfCheaper();
     };
-    pipeline(ceilDiv(reduction.count(), schedule.getTile(K) * perVector() * splits()),
+    pipeline(ceilDiv(reduction.count(), schedule.getTile(K) * problem.perVector() * splits()),
              schedule.getPrefetch(), std::tie(accumulator.sums, pendingSteps, pendingRows), issue,
              [&](Index iteration, Index ahead) {
                // Once the last loads of operands are issued, there is room for the epilogue's.
@@ -77,8 +77,6 @@ struct DirectGenerator : ContractionKernel {
              });
     storeAll(outputs);
   }
-
-  int64_t perVector() const { return problem.packing > 1 ? kComponents : kHalvesPerVector; }
 
   /// Returns the first column of one of a member's outputs in a row.
   Index columnOf(Index output, Index ofMember) const {
@@ -94,7 +92,7 @@ struct DirectGenerator : ContractionKernel {
             : rows.isFixed() ? k.clamp(outer, problem.m)
                              : k.clamp(min(k.emit(outer), k.emit(rows - 1)), problem.m);
     return loaders[operand].issue(
-        sourceOf(operand, outer, vector * perVector() + loaders[operand].getElement()));
+        sourceOf(operand, outer, vector * problem.perVector() + loaders[operand].getElement()));
   }
 
   /// The pending values are those of the columns, and then those of any rows.

@@ -1,5 +1,6 @@
 #include "pumice/Schedule/Analysis/Contraction.h"
 
+#include "pumice/Graph/IR/Layout.h"
 #include "pumice/Graph/Placement/Placement.h"
 
 namespace pumice::schedule {
@@ -32,6 +33,8 @@ std::optional<Contraction> Contraction::of(graph::Computation anchor, ArrayRef<i
   found.accumulatorType = graph::storageType(elementTypeOf(anchor->getResult(0)), Precision::FP32);
   return found;
 }
+
+int64_t Contraction::perVector() const { return packing > 1 ? kComponents : kHalvesPerVector; }
 
 Coordinates Contraction::resultAt(ArrayRef<Index> inBatch, ArrayRef<Index> inM, Index inN) const {
   Coordinates at(batchAxes.size() + mAxes.size() + 1, inN);

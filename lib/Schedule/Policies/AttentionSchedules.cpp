@@ -60,9 +60,8 @@ double distance(AttentionMatricesAttr schedule, const Shape &grids) {
 }
 
 /// Doubles the splits until each multiprocessor has two workgroups, or each split has one block of
-/// a typical run's keys. A short cache is not split, because the second dispatch would cost more.
+/// a typical run's keys.
 int64_t countSplits(const Problem &problem, int64_t workgroups, int64_t blockSize, int64_t units) {
-  constexpr int64_t kShortCache = 1024;
   int64_t splits = 1, past = problem.attention.keys().bound() - problem.attention.queries().bound();
   while (past >= kShortCache && splits < kMaxSplits && workgroups * splits <= units &&
          splits * blockSize < problem.keys)

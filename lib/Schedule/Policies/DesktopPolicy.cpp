@@ -113,7 +113,7 @@ RowsAttr subgroupTeams(RowsAttr plain, const Workload &work, const Target &targe
 } // namespace
 
 int64_t countResident(int64_t threads, int64_t registers, int64_t sharedBytes) {
-  constexpr int64_t kUnitRegisters = 65536, kUnitThreads = 2048, kUnitBytes = 200 << 10;
+  constexpr int64_t kUnitThreads = 2048, kUnitBytes = 200 << 10;
   return std::max<int64_t>(std::min(std::min(kUnitRegisters / registers, kUnitThreads) / threads,
                                     kUnitBytes / std::max<int64_t>(sharedBytes, 1)),
                            1);

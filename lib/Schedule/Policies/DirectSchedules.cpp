@@ -8,8 +8,8 @@ namespace {
 using enum MatricesAttr::Axis;
 using Grid = std::array<int64_t, 3>;
 
-/// A thread has at most 255 registers, and a multiprocessor this many.
-constexpr int64_t kMaxRegisters = 255, kUnitRegisters = 65536;
+/// The most registers that a thread can have.
+constexpr int64_t kMaxRegisters = 255;
 
 /// Where registers are short, the driver can do with this many fewer than it would take.
 constexpr int64_t kSpare = 24;
@@ -63,8 +63,7 @@ public:
   Problem(const Workload &work, const Target &target)
       : sizes(*work.contraction), units(countUnits(target)), epilogue(countEpilogue(work)),
         hasCodes(isQuantized(work)), hasWindow(product(sizes.k) > sizes.k.back()),
-        steps(ceilDiv(product(sizes.k),
-                      kQuadSize * (sizes.packing > 1 ? kComponents : kHalvesPerVector))) {}
+        steps(ceilDiv(product(sizes.k), kQuadSize * sizes.perVector())) {}
 
   /// A multiprocessor does the work of its workgroups one after the other. What a subgroup spends
   /// waiting, in the terms from "latency" on, overlaps with the waits of all that are resident.
@@ -179,9 +178,8 @@ private:
 bool hasVectorsAlongK(const Workload &work) {
   Value right = graph::outerValue(work.operand(1));
   bool isFree = right && right.getDefiningOp<graph::WeightOp>() && !Layout::isAssigned(right);
-  return work.reduction.back() % (work.contraction->packing > 1 ? kComponents : kHalvesPerVector) ==
-             0 &&
-         work.isAlongK(M) && (isFree || work.isAlongK(N));
+  return work.reduction.back() % work.contraction->perVector() == 0 && work.isAlongK(M) &&
+         (isFree || work.isAlongK(N));
 }
 
 } // namespace

@@ -10,8 +10,6 @@ using enum AttentionSubgroupsAttr::Axis;
 
 /// A thread has 255 registers, and needs some for addresses and masks.
 constexpr int64_t kMaxRegisters = 232, kHiddenRegisters = 24;
-/// A shorter cache is not split, because the second dispatch would cost more than it saves.
-constexpr int64_t kShortCache = 1024;
 constexpr int64_t kFewQueries = 8;
 
 /// The typical sizes of an attention, with the heads that share their keys interleaved.
@@ -103,7 +101,7 @@ SmallVector<AttentionSubgroupsAttr> listAttentionSubgroups(const Workload &work,
           AttentionSubgroupsAttr::get(work.context, b.getDenseI64ArrayAttr(subgroups),
                                       b.getDenseI64ArrayAttr(fragments), doubleBuffer, splits);
       if (problem.countRegisters(schedule) >
-              std::min(kMaxRegisters, 65536 / schedule.getThreads() - 16) ||
+              std::min(kMaxRegisters, kUnitRegisters / schedule.getThreads() - 16) ||
           (splits > 1 && (problem.countGroups(schedule) > 3 * problem.units ||
                           splits / 2 * schedule.getTile(Keys) >= problem.keys)))
         return false;

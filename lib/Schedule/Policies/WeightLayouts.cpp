@@ -38,7 +38,7 @@ bool takesShortSteps(Attribute schedule, ArrayRef<int64_t> shape, int64_t depthA
 bool readsBlocks(Attribute schedule, const Workload &work) {
   if (!isa<DirectMatricesAttr>(schedule))
     return false;
-  int64_t step = kQuadSize * (work.contraction->packing > 1 ? kComponents : kHalvesPerVector);
+  int64_t step = kQuadSize * work.contraction->perVector();
   return work.reduction.back() % step == 0 || product(work.reduction) == work.reduction.back();
 }
 

@@ -25,6 +25,8 @@ struct Contraction {
   /// Returns the result's coordinates, given those along the batch axes, the M axes and N. The
   /// last runs through all the groups.
   Coordinates resultAt(ArrayRef<Index> inBatch, ArrayRef<Index> inM, Index inN) const;
+  /// The elements of an operand in a vector of 16 bytes, where floats are f16.
+  int64_t perVector() const;
 
   Shape batchAxes, mAxes;
   /// `n` counts the columns of one group.

@@ -123,6 +123,9 @@ struct Matrices {
 /// The configurations that were the fastest for some matmul or convolution on a desktop GPU.
 SmallVector<Matrices> provenMatrices();
 
+/// The registers of a desktop's multiprocessor.
+constexpr int64_t kUnitRegisters = 65536;
+
 /// How many workgroups a desktop's multiprocessor holds at once.
 int64_t countResident(int64_t threads, int64_t registers, int64_t sharedBytes = 0);
 
@@ -178,6 +181,9 @@ int64_t usualSlices(const graph::Attention &attention);
 /// Chooses teams of up to `maxTeam` threads, which grow until `busyThreads` are running.
 Attribute teamAttention(const Workload &work, const CompileOptions &options, int64_t maxTeam,
                         int64_t busyThreads, int64_t maxRows);
+
+/// A shorter cache is not split, because the second dispatch would cost more than it saves.
+constexpr int64_t kShortCache = 1024;
 
 /// All the schedules on cooperative matrices that suit the group and the target.
 SmallVector<AttentionMatricesAttr> listAttentionMatrices(const Workload &work,
