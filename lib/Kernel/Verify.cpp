@@ -85,11 +85,6 @@ LogicalResult KernelDialect::verifyOperationAttribute(Operation *op, NamedAttrib
       return op->emitError("kernel.relaxed belongs on arith.addf and arith.mulf");
     return success();
   }
-  if (attribute.getName() == kPinned) {
-    if (!isa<BufferLoadOp>(op))
-      return op->emitError("kernel.pinned belongs on kernel.buffer_load");
-    return success();
-  }
   auto kernel = dyn_cast<func::FuncOp>(op);
   LaunchAttr launch = launchOf(op);
   if (!kernel || !launch || attribute.getName() != kLaunch || kernel.getNumResults() > 0 ||

@@ -240,8 +240,6 @@ std::optional<Result> Emitter::emitMemory(Operation *op) {
       .Case([&](BufferLoadOp load) {
         Words operands = {elementPointer(load.getBuffer(), load.getPosition(), load.getType())};
         operands.append(accessOperands(load.getBuffer(), /*writes=*/false));
-        if (load->hasAttr(kPinned) && operands.size() == 1)
-          operands.push_back(spv::MemoryAccessMask::Volatile);
         return code.emit(OpLoad, typeOf(load.getType()), operands);
       })
       .Case([&](BufferStoreOp store) {

@@ -27,9 +27,6 @@ constexpr StringLiteral kRelaxed = "kernel.relaxed";
 /// Marks float arithmetic that a driver must not fold, fuse or reassociate with the ops around it.
 constexpr StringLiteral kExact = "kernel.exact";
 
-/// Marks a buffer load that a driver must not move, such as one that is issued early on purpose.
-constexpr StringLiteral kPinned = "kernel.pinned";
-
 /// Marks an f16 argument whose stores are checked: a run fails if a finite value overflows. So the
 /// rounding code need not handle overflow.
 constexpr StringLiteral kInRange = "kernel.in_range";
