@@ -13,14 +13,18 @@ Extent countOperations(graph::Computation op) {
 }
 
 /// Counts the elements that a group reads of one of its values. A slice or a gather reads no more
-/// than is read of its own result, and a strided window no more than it has taps.
+/// than is read of its own result, a dequantization the same share of each operand as of its
+/// result, and a strided window no more than it has taps.
 Extent countReads(Value value) {
   Extent all = extentsOf(value).count(), some = 0;
   for (OpOperand &use : value.getUses()) {
     Operation *reader = use.getOwner();
-    if (use.getOperandNumber() > 0)
+    if (isa<graph::DequantizeOp>(reader)) {
+      Value result = reader->getResult(0);
+      some = some + ceilDiv(countReads(result), std::max<int64_t>(sizeOf(result) / sizeOf(value), 1));
+    } else if (use.getOperandNumber() > 0) {
       return all;
-    if (graph::isView(reader) || isa<graph::GatherOp>(reader)) {
+    } else if (graph::isView(reader) || isa<graph::GatherOp>(reader)) {
       some = some + countReads(reader->getResult(0));
     } else if (isa<graph::ConvOp, graph::PoolOp>(reader)) {
       Extents result = extentsOf(reader->getResult(0));
