@@ -144,6 +144,15 @@ bool isCheap(Operation *op) {
   return from.isInteger(8) ? !to.isInteger(8) : from.isInteger(32) && to.isInteger(64);
 }
 
+/// Whether the op multiplies tensors that take far less memory than its result, such as the overlapping
+/// frames of a signal and their window.
+bool expands(Operation *op) {
+  MapOp product = mapOf(op->getResult(0), Function::Mul);
+  return product && llvm::all_of(product.getInputs(), [&](Value factor) {
+           return 2 * sizeOf(resolveSource(factor)) <= sizeOf(product);
+         });
+}
+
 bool widensFloats(Operation *op) {
   auto cast = dyn_cast<MapOp>(op);
   return cast && cast.getFunction() == Function::Cast && elementTypeOf(cast).isF32() &&
@@ -308,7 +317,8 @@ private:
       return reuse == Reuse::Aligned && !group.hasAnchor && !group.rows;
     if (auto rows = statistics.find(op); rows != statistics.end())
       return reuse <= Reuse::Broadcast && group.canReduce(rows->second);
-    bool paysOff = reuse == Reuse::Once || (reuse != Reuse::Repeated && group.isSmall());
+    bool paysOff = reuse == Reuse::Once || (reuse != Reuse::Repeated && group.isSmall()) ||
+                   (!group.hasAnchor && !group.rows && expands(op));
     return reuse == Reuse::Aligned || (paysOff && !broadcastsStatistic(op));
   }
 

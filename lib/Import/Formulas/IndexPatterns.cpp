@@ -17,20 +17,36 @@ IndexPattern inspect(Value constant) {
   std::vector<int64_t> elements;
   for (const APInt &element : graph::evaluateConstant(constant).getValues<APInt>())
     elements.push_back(element.getSExtValue());
-  IndexPattern pattern{SmallVector<bool>(shape.size(), false), {}};
+  MLIRContext *context = constant.getContext();
+  bool isLinear = llvm::all_of(elements, llvm::isInt<32>);
+  IndexPattern pattern{SmallVector<bool>(shape.size(), false),
+                       getAffineConstantExpr(elements[0], context)};
   int64_t stride = std::ssize(elements);
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     stride /= extent;
-    bool isIota = extent > 1;
-    for (int64_t i = 0; i < std::ssize(elements) && (isIota || !pattern.varies[axis]); ++i) {
-      int64_t coordinate = i / stride % extent;
-      isIota &= elements[i] == coordinate;
-      pattern.varies[axis] |= elements[i] != elements[i - coordinate * stride];
+    int64_t step = isLinear && extent > 1 ? elements[stride] - elements[0] : 0;
+    for (int64_t i = 0; i < std::ssize(elements) && (isLinear || !pattern.varies[axis]); ++i) {
+      int64_t coordinate = i / stride % extent, first = elements[i - coordinate * stride];
+      isLinear = isLinear && elements[i] == first + coordinate * step;
+      pattern.varies[axis] |= elements[i] != first;
     }
-    if (isIota)
-      pattern.iotaAxis = static_cast<int64_t>(axis);
+    pattern.formula = pattern.formula + getAffineDimExpr(axis, context) * step;
   }
+  if (!isLinear)
+    pattern.formula = {};
   return pattern;
+}
+
+/// Returns the formula of an element-wise op from those of its operands, or null.
+Index combine(Function function, ArrayRef<Index> operands) {
+  if (llvm::is_contained(operands, Index()))
+    return {};
+  Index a = operands.front(), b = operands.back();
+  return function == Function::Cast                                    ? a
+         : function == Function::Add                                   ? a + b
+         : function == Function::Sub                                   ? a - b
+         : function == Function::Mul && (constantOf(a) || constantOf(b)) ? a * b
+                                                                       : Index();
 }
 
 class PatternFinder {
@@ -39,8 +55,7 @@ public:
       : space(indices.getContext(), indices.extents().bounds()),
         axes(indices.getBuilder().axes(indices.rank())) {
     pattern.varies.assign(axes.size(), false);
-    if (auto axis = dyn_cast_if_present<AffineDimExpr>(visit(indices, axes, kMaxDepth)))
-      pattern.iotaAxis = axis.getPosition();
+    pattern.formula = visit(indices, axes, kMaxDepth);
   }
 
   IndexPattern pattern;
@@ -51,8 +66,17 @@ private:
       varies |= dependsOn(coordinates, axis);
   }
 
-  /// Notes the axes on which an element depends. Returns its value, if that is an index.
+  /// Notes the axes on which an element depends. Returns its formula, if that cannot wrap around.
   Index visit(Value tensor, ArrayRef<Index> coordinates, int depth) {
+    Index formula = visitSource(tensor, coordinates, depth);
+    Type type = elementTypeOf(tensor);
+    if (!formula || (!type.isSignlessInteger(32) && !type.isSignlessInteger(64)))
+      return {};
+    auto [least, most] = space.range(formula);
+    return llvm::isInt<32>(least) && llvm::isInt<32>(most) ? space.simplify(formula) : Index();
+  }
+
+  Index visitSource(Value tensor, ArrayRef<Index> coordinates, int depth) {
     graph::ResolvedAccess access = graph::resolveAccess(tensor, coordinates, &space);
     Coordinates at = space.simplify(access.coordinates);
     Value source = access.source;
@@ -71,13 +95,10 @@ private:
         extents.count().bound() > 0 && extents.count().bound() <= kMaxInspected)
       return visitConstant(source, at);
     if (auto map = source.getDefiningOp<graph::MapOp>()) {
-      Index value;
+      Coordinates operands;
       for (const graph::Access &operand : map.define().accesses)
-        value = visit(operand.source, compose(operand.coordinates, at), depth - 1);
-      Type type = elementTypeOf(source);
-      bool keepsValue = map.getFunction() == Function::Cast &&
-                        (type.isSignlessInteger(32) || type.isSignlessInteger(64));
-      return keepsValue ? value : Index();
+        operands.push_back(visit(operand.source, compose(operand.coordinates, at), depth - 1));
+      return combine(map.getFunction(), operands);
     }
     note(at);
     return {};
@@ -88,7 +109,7 @@ private:
     for (auto [varies, coordinate] : llvm::zip_equal(own.varies, at))
       if (varies)
         note(coordinate);
-    return own.iotaAxis ? at[*own.iotaAxis] : Index();
+    return own.formula ? compose(own.formula, at)[0] : Index();
   }
 
   IndexSpace space;

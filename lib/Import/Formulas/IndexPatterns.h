@@ -12,8 +12,14 @@ namespace pumice::onnx {
 struct IndexPattern {
   /// Whether the elements may differ along the axis.
   SmallVector<bool> varies;
+  /// Each element as a formula of its coordinates, such as 160 * frame + sample, or else null.
+  Index formula;
+
   /// The axis whose coordinate every element equals, if there is one.
-  std::optional<int64_t> iotaAxis;
+  std::optional<int64_t> iotaAxis() const {
+    auto axis = dyn_cast_if_present<AffineDimExpr>(formula);
+    return axis ? std::optional<int64_t>(axis.getPosition()) : std::nullopt;
+  }
 };
 
 /// Analyses the ops behind the tensor, and the elements of the constants among them.

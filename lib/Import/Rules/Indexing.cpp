@@ -1,14 +1,33 @@
 // Operators that select elements by position.
 
 #include "../Formulas/Axes.h"
+#include "../Formulas/IndexPatterns.h"
 #include "../Formulas/Positions.h"
 #include "../Masks.h"
 
 namespace pumice::onnx {
 namespace {
 
+/// Exporters write a sliding window, such as an STFT's frames, as a gather at evenly spaced indices.
+/// This returns that as a view, and null for other indices.
+Tensor takeEvenlySpaced(Tensor x, Tensor indices, int64_t axis) {
+  graph::Builder &g = x.getBuilder();
+  Index formula = patternOf(indices).formula;
+  IndexSpace space(g.getContext(), indices.extents().bounds());
+  if (!formula || !space.alwaysHolds({formula, x.extent(axis)}))
+    return {};
+  Extents extents =
+      joined(joined(x.extents().part(0, axis), indices.extents()), x.extents().part(axis + 1));
+  Coordinates at = g.axes(std::ssize(extents));
+  at[axis] = compose(formula, ArrayRef(at).slice(axis, indices.rank()))[0];
+  at.erase(at.begin() + axis + 1, at.begin() + axis + indices.rank());
+  return g.view(x, extents, at);
+}
+
 Tensor gather(const Node &n) {
-  return checkedTake(n[0], n[1], normalizeAxis(n.integer("axis", 0), n[0].rank()));
+  int64_t axis = normalizeAxis(n.integer("axis", 0), n[0].rank());
+  Tensor view = n[1].rank() > 1 && !n.isConstant(0) ? takeEvenlySpaced(n[0], n[1], axis) : Tensor();
+  return view ? view : checkedTake(n[0], n[1], axis);
 }
 
 Tensor gatherElements(const Node &n) {

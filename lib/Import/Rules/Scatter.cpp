@@ -160,7 +160,7 @@ Tensor scatterND(const Node &n) {
   // A coordinate that only counts through a whole axis, like the ":" of x[:, i], selects nothing.
   Arrangement ofData, ofUpdates;
   for (int64_t axis : llvm::seq(depth)) {
-    std::optional<int64_t> counted = patterns[axis].iotaAxis;
+    std::optional<int64_t> counted = patterns[axis].iotaAxis();
     auto follows = [&](const IndexPattern &pattern) { return pattern.varies[*counted]; };
     bool isWidth =
         counted && batch[*counted] == extents[axis] && llvm::count_if(patterns, follows) == 1;
