@@ -81,6 +81,15 @@ Value clampedOperand(Operation *op) {
   return {};
 }
 
+/// Returns whether the op's result is only converted to integers, perhaps after it is rounded or
+/// given an upper bound.
+bool becomesInteger(Operation *op) {
+  return llvm::all_of(op->getUsers(), [](Operation *user) {
+    return isa<arith::FPToSIOp, arith::FPToUIOp>(user) ||
+           (isa<math::RoundEvenOp, arith::MinNumFOp>(user) && becomesInteger(user));
+  });
+}
+
 class SpecialValueRewriter {
 public:
   SpecialValueRewriter(Operation *op, bool byBits)
@@ -157,7 +166,7 @@ private:
   Val rewriteMinOrMax() {
     Val source, number = withoutNaN(op, source);
     // Integers have no NaN, so a clamp before quantization need not propagate it.
-    if (llvm::all_of(op->getUsers(), llvm::IsaPred<arith::FPToSIOp, arith::FPToUIOp>))
+    if (becomesInteger(op))
       return number;
     if (!source) {
       Val a = operand(0), b = operand(1);

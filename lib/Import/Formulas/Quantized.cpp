@@ -3,6 +3,8 @@
 #include "Axes.h"
 #include "Elements.h"
 #include "Reductions.h"
+#include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Quantization.h"
 
@@ -96,6 +98,22 @@ struct Divisor {
   }
 };
 
+/// Whether `x` is the result of a product whose input has a scale of many digits, perhaps with a bias
+/// and bounds. ONNX leaves the order of such a sum open, so its last bits and its ties mean nothing.
+bool isRoundedSum(Value x) {
+  Operation *op = x.getDefiningOp();
+  if (!op)
+    return false;
+  if (auto map = dyn_cast<graph::MapOp>(op))
+    return llvm::is_contained({Function::Add, Function::Max, Function::Min}, map.getFunction()) &&
+           graph::isConstant(map.getOperand(1)) && isRoundedSum(map.getOperand(0));
+  graph::MapOp input = isa<graph::ConvOp, graph::MatMulOp>(op)
+                           ? graph::mapOf(graph::resolveSource(op->getOperand(0)), Function::Mul)
+                           : nullptr;
+  auto scale = input ? dyn_cast_if_present<FloatAttr>(graph::literalOf(input.getOperand(1))) : nullptr;
+  return scale && Divisor{static_cast<float>(scale.getValueAsDouble())}.low != 0;
+}
+
 } // namespace
 
 // Multiplying by the reciprocal can go wrong only near a tie, which lies halfway between two
@@ -108,6 +126,8 @@ Tensor divideToRound(Tensor x, Tensor scale, Type type) {
   Divisor divisor{literal.getValue().convertToFloat()};
   if (!divisor.roundsAsDivision())
     return divideExactly(x, scale);
+  if (isRoundedSum(x))
+    return x * divisor.reciprocal;
   Tensor rough = x * divisor.reciprocal, tie = floor(rough) + 0.5;
   Tensor rest = x - tie * divisor.high;
   if (divisor.low != 0)
@@ -165,9 +185,12 @@ Tensor alignWithSums(Tensor parameter, Tensor sums, int64_t axis) {
 Tensor toIntegers(Tensor centered, Tensor zero, Type type) {
   if (!type.isInteger(8) && !type.isInteger(16))
     refuse("its result must have integers of 8 or 16 bits");
-  Tensor levels =
-      zero ? round(centered) + toF32(broadcastTogether(zero, centered).first) : round(centered);
-  return saturate(levels, type);
+  // A GPU converts at a fraction of its rate. In this order, one conversion both rounds and casts.
+  graph::Builder &g = centered.getBuilder();
+  zero = zero ? toI32(broadcastTogether(zero, centered).first) : g.scalar(g.i32, 0);
+  double count = std::ldexp(1, static_cast<int>(type.getIntOrFloatBitWidth()));
+  Tensor least = (type.isUnsignedInteger() ? 0 : -count / 2) - toF32(zero);
+  return g.cast(toI32(round(min(max(centered, least), least + (count - 1)))) + zero, type);
 }
 
 Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t packedAxis,

@@ -25,7 +25,8 @@ inline Type unsignedByte(const graph::Builder &g) {
 Tensor divideExactly(Tensor a, Tensor b);
 
 /// Returns a quotient that saturates and rounds to the same element of `type` as divideExactly()'s.
-/// For 8 bits and a constant scale, it takes a quarter of the instructions.
+/// For 8 bits and a constant scale, it takes a quarter of the instructions. The rounded sums of a
+/// quantized layer have no exact ties, and take one multiplication.
 Tensor divideToRound(Tensor x, Tensor scale, Type type);
 
 /// Reshapes or repeats a scale or zero point so that it broadcasts to `x`.
