@@ -140,6 +140,8 @@ LogicalResult generateKernels(ModuleOp module, const CompileOptions &options) {
   for (graph::GroupOp group : groups) {
     auto [key, symbols] = KernelKey(group);
     bool isSplit = splitsOf(group.getScheduleAttr()) > 1;
+    if (isSplit)
+      key = ArrayAttr::get(context, {key, TypeAttr::get(partialType(group))});
     for (Phase phase :
          isSplit ? std::vector{Phase::Partial, Phase::Combination} : std::vector{Phase::Whole}) {
       func::FuncOp &kernel = kernels[phase][key];

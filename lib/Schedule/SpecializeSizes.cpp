@@ -132,9 +132,11 @@ void addClasses(func::FuncOp model, const Extent &rows, bool grows, const Compil
     if (own == inner)
       return;
     OwningOpRef<func::FuncOp> copy = neighbour.clone();
+    int64_t border = isFew ? own : std::llround(std::sqrt(static_cast<double>(own) * inner));
+    if (!grows)
+      (*copy)->setAttr(kMostRows, graph::toAttr({rows, border}, model.getContext()));
     if (!reschedule(*copy, options))
       continue;
-    int64_t border = isFew ? own : std::llround(std::sqrt(static_cast<double>(own) * inner));
     Extent guard = grows ? isLess(std::min(border, own - 1), rows) : isLess(rows, border + 1);
     copy->setName("rows_" + std::to_string(own));
     (*copy)->setAttr(graph::kGuard, graph::toAttr({guard}, model.getContext()));

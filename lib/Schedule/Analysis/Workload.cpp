@@ -120,7 +120,12 @@ int64_t elementsPerLoad(const Workload &work, Precision precision) {
 }
 
 Shape partialShape(const Workload &work, int64_t splits) {
-  Shape shape(shapeOf(work.attention ? work.attention->output->getResult(0) : work.anchor));
+  Extents extents = extentsOf(work.attention ? work.attention->output->getResult(0) : work.anchor);
+  if (auto most = work.group->getParentOp()->getAttrOfType<AffineMapAttr>(kMostRows)) {
+    Extents limit = graph::extentsOf(most.getValue());
+    std::ranges::replace(extents, limit[0], limit[1]);
+  }
+  Shape shape = extents.bounds();
   shape.insert(shape.begin(), splits);
   shape.back() += work.attention ? kComponents : 0;
   return shape;

@@ -87,9 +87,12 @@ bool isQuantized(const Workload &work);
 /// only before that operand has a layout.
 int64_t elementsPerLoad(const Workload &work, Precision precision = Precision::Model);
 
+/// On the function for a class of sizes, two extents: its rows, and the most that its guard admits.
+constexpr StringLiteral kMostRows = "schedule.most_rows";
+
 /// Returns the shape of the partial results of a group with `splits`. The first axis is the split,
 /// and the others are those of the anchor's result. A row of an attention starts with a vec4 of its
-/// softmax's statistics.
+/// softmax's statistics. A class of few rows has room for only those, and so can afford more splits.
 Shape partialShape(const Workload &work, int64_t splits);
 Layout partialLayout(const Workload &work, int64_t splits);
 
