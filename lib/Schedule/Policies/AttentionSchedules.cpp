@@ -156,12 +156,14 @@ Attribute desktopAttention(const Workload &work, const CompileOptions &options) 
   if (auto inRegisters = listAttentionSubgroups(work, options); !inRegisters.empty())
     return inRegisters.front();
   SmallVector<AttentionMatricesAttr> all = listAttentionMatrices(work, options);
-  // A few queries fill no fragment, and teams give them more workgroups. On an H200, a team of 1024
-  // takes a fifth longer than one of 256 for 513 keys, and only a tenth less for 2048.
+  // A few queries fill no fragment, and teams give them more workgroups.
   if (all.empty() || problem.queries <= 4 || (problem.queries <= 8 && problem.rows <= 2 * units)) {
-    constexpr int64_t kTeam = 256;
+    // If each team has a multiprocessor to itself, 64 parts take a quarter less time for 513 keys on
+    // an H200 than 16 do. With 128, merging them takes longer than they save.
+    constexpr int64_t kTeam = 256, kMaxParts = 64;
+    int64_t team = std::max(kTeam, problem.rows <= units ? usualSlices(problem.attention) * kMaxParts : 0);
     Attribute split = splitTeams(work, options, kTeam);
-    return split ? split : teamAttention(work, options, kTeam, units * kTeam, /*maxRows=*/4);
+    return split ? split : teamAttention(work, options, team, units * team, /*maxRows=*/4);
   }
   Shape grids = bestGrids(problem, all.front().getShape()[Queries], units);
   return *std::ranges::min_element(
