@@ -3,6 +3,7 @@
 // 1. Each entry point is read into an MLIR module of its own. All are in one context.
 // 2. For each target, copies of those modules go through the passes side by side. They meet three
 //    times: to check their states, to agree on the states' layouts, and to agree on the weights'.
+//    A target that borrows its weights joins in after the passes that rewrite those.
 // 3. Their dispatches become one plan.
 // 4. The weights of all plans are packed into the file, each once.
 
@@ -12,12 +13,12 @@
 #include "ParseModel.h"
 #include "Plan.h"
 #include "SharedLayouts.h"
+#include "TargetList.h"
 #include "WriteModule.h"
 #include "core/Support.h"
 #include "pumice/CPU/HostModule.h"
 #include "pumice/Codegen/Passes.h"
 #include "pumice/Driver/Pipeline.h"
-#include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/Schedule/Passes.h"
@@ -44,10 +45,13 @@ std::string describe(Location location) {
 using graph::EntryModule;
 using EntryModules = std::vector<EntryModule>;
 
-EntryModules clone(ArrayRef<EntryModule> entries) {
+EntryModules clone(ArrayRef<EntryModule> entries, const PlanTarget &each) {
   EntryModules copies;
-  for (const EntryModule &entry : entries)
+  for (const EntryModule &entry : entries) {
     copies.push_back({entry.name, entry.module.get().clone(), entry.options});
+    copies.back().options.target = each.target;
+    copies.back().options.tuning = each.tuning;
+  }
   return copies;
 }
 
@@ -56,12 +60,6 @@ ArrayRef<PassInfo> passesBetween(decltype(PassInfo::run) first, decltype(PassInf
   return pipeline()
       .drop_until([&](const PassInfo &pass) { return !first || pass.run == first; })
       .take_until([&](const PassInfo &pass) { return pass.run == end; });
-}
-
-/// A tuned plan is for the device that it was tuned on, which might prefer a desktop's plan.
-bool wantsDesktopPlan(const PlanTarget &each) {
-  return each.target.name == "vulkan" && each.target.backend == schema::Backend::Vulkan &&
-         !each.tuning;
 }
 
 /// One compilation. The first error that MLIR reports is thrown once its frames are left.
@@ -93,22 +91,22 @@ public:
     return {source.name, std::move(module), source.options};
   }
 
-  /// Adds the target's plan, and perhaps a second one for desktop GPUs.
-  void addPlans(EntryModules entries, const PlanTarget &each, const std::filesystem::path &folder) {
-    Dumps dumps(folder);
-    for (EntryModule &entry : entries) {
-      entry.options.target = each.target;
-      entry.options.tuning = each.tuning;
-      dump(dumps, "source", entry);
+  void addPlans(ArrayRef<EntryModule> sources, ArrayRef<ListedTarget> targets) {
+    EntryModules rewritten;
+    for (const ListedTarget &each : targets) {
+      Dumps dumps(each.dumpFolder);
+      if (!each.borrowsWeights) {
+        layouts = {};
+        rewritten = clone(sources, each);
+        for (const EntryModule &entry : rewritten)
+          dump(dumps, "source", entry);
+        runPasses(passesBetween(nullptr, expandSortScan), rewritten, dumps);
+      }
+      if (each.plan == ListedTarget::Plan::Never)
+        runPasses(passesBetween(expandSortScan, specializeSizes), clone(rewritten, each), dumps);
+      else if (each.plan == ListedTarget::Plan::Always || llvm::any_of(rewritten, isLarge))
+        addPlan(clone(rewritten, each), passesBetween(expandSortScan, nullptr), dumps);
     }
-    runPasses(passesBetween(nullptr, generateKernels), entries, dumps);
-    EntryModules desktop = wantsDesktopPlan(each) ? reschedule(clone(entries)) : EntryModules();
-    addPlan(entries, passesBetween(generateKernels, nullptr), dumps);
-    if (desktop.empty())
-      return;
-    Dumps none({});
-    addPlan(desktop, passesBetween(generateKernels, nullptr), none);
-    header.plans.back()->needs->family = schema::Family::Desktop;
   }
 
   /// Runs the remaining passes, and adds a plan of their results.
@@ -157,7 +155,7 @@ private:
         check(manager.run(*entry.module));
       };
       if (pass.run == chooseSchedules)
-        scheduleWithSharedLayouts(entries, classes, apply);
+        layouts.schedule(entries, classes, apply);
       else
         llvm::for_each(entries, apply);
       if (pass.run == importOnnx)
@@ -167,17 +165,6 @@ private:
       for (const EntryModule &entry : entries)
         dump(dumps, pass.name, entry);
     }
-  }
-
-  /// Returns the entry points with a desktop GPU's schedules, or nothing if those are the same.
-  static EntryModules reschedule(EntryModules entries) {
-    bool differs = false;
-    for (const EntryModule &entry : entries) {
-      graph::loadSymbols(*entry.module);
-      differs |= schedule::rescheduleForDesktop(*entry.module, entry.options);
-      graph::storeSymbols(*entry.module);
-    }
-    return differs ? std::move(entries) : EntryModules();
   }
 
   void addHostCode(ModuleOp module) {
@@ -194,6 +181,7 @@ private:
   std::string subject;
   std::optional<Error> error;
   EqualWeights classes;
+  SharedLayouts layouts;
   PackedWeights weights;
   schema::ModuleT header;
   cpu::HostCode hostCode;
@@ -203,21 +191,12 @@ private:
 
 std::shared_ptr<Module> compile(const std::vector<EntrySource> &sources,
                                 const std::vector<PlanTarget> &targets, const Metadata &metadata) {
-  for (const PlanTarget &each : targets)
-    if (targets.size() > 1 && each.target.backend != schema::Backend::Vulkan)
-      fail(Error::Kind::BadInput, "'", each.target.name,
-           "' cannot be one of several targets\n  compile for it alone");
-
+  std::vector<ListedTarget> list = listTargets(targets, sources[0].options);
   Compilation compilation(sources.size(), targets.size());
   EntryModules entries;
   for (const EntrySource &source : sources)
     entries.push_back(compilation.read(source));
-  for (auto [number, each] : llvm::enumerate(targets)) {
-    std::filesystem::path folder = sources[0].options.dumpDirectory;
-    if (!folder.empty() && targets.size() > 1)
-      folder /= std::to_string(number);
-    compilation.addPlans(clone(entries), each, folder);
-  }
+  compilation.addPlans(entries, list);
   return compilation.finish(metadata);
 }
 

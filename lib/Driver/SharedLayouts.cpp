@@ -4,9 +4,10 @@
 #include "pumice/Graph/Placement/Placement.h"
 
 namespace pumice {
-namespace {
 
 using namespace graph;
+
+namespace {
 
 bool feedsAnchor(Value weight) {
   return llvm::any_of(weight.getUsers(), [](Operation *user) {
@@ -15,15 +16,10 @@ bool feedsAnchor(Value weight) {
   });
 }
 
-/// A weight that is waiting for its layout.
-struct Member {
-  Value weight;
-  EqualWeights::Match match;
-  /// Equal for the weights that can have one layout.
-  std::tuple<int64_t, Type, Storage> key;
-};
+} // namespace
 
-SmallVector<Member> findMembers(const EntryModule &entry, EqualWeights &classes) {
+SmallVector<SharedLayouts::Member> SharedLayouts::findMembers(const EntryModule &entry,
+                                                              EqualWeights &classes) {
   loadSymbols(*entry.module);
   SmallVector<Member> members;
   for (func::FuncOp function : graphsOf(*entry.module)) {
@@ -38,53 +34,40 @@ SmallVector<Member> findMembers(const EntryModule &entry, EqualWeights &classes)
   return members;
 }
 
-/// The layout of each class, in the axes of its first weight.
-class ClassLayouts {
-public:
-  /// Makes the weight's layout that of its class, unless the class has one.
-  void offer(const Member &member) {
-    if (LayoutAttr layout = member.match.convert(Layout::of(member.weight).toAttr()))
-      layouts.try_emplace(member.key, layout);
-  }
+void SharedLayouts::offer(const Member &member) {
+  if (LayoutAttr layout = member.match.convert(Layout::of(member.weight).toAttr()))
+    layouts.try_emplace(member.key, layout);
+}
 
-  /// Gives the weight the layout of its class, if that has one.
-  void adopt(const Member &member) const {
-    auto known = layouts.find(member.key);
-    if (LayoutAttr layout = known == layouts.end() ? nullptr : member.match.convert(known->second))
-      Layout::of(
-          RankedTensorType::get(shapeOf(member.weight), elementTypeOf(member.weight), layout))
-          .applyTo(member.weight);
-  }
+void SharedLayouts::adopt(const Member &member) const {
+  auto known = layouts.find(member.key);
+  if (LayoutAttr layout = known == layouts.end() ? nullptr : member.match.convert(known->second))
+    Layout::of(RankedTensorType::get(shapeOf(member.weight), elementTypeOf(member.weight), layout))
+        .applyTo(member.weight);
+}
 
-private:
-  DenseMap<decltype(Member::key), LayoutAttr> layouts;
-};
-
-} // namespace
-
-void scheduleWithSharedLayouts(ArrayRef<EntryModule> entries, EqualWeights &classes,
-                               function_ref<void(const EntryModule &)> chooseSchedules) {
+void SharedLayouts::schedule(ArrayRef<EntryModule> entries, EqualWeights &classes,
+                             function_ref<void(const EntryModule &)> chooseSchedules) {
   SmallVector<const EntryModule *> order(llvm::make_pointer_range(entries));
   std::ranges::stable_partition(
       order, [](const EntryModule *entry) { return !specializationsOf(*entry->module).empty(); });
 
-  ClassLayouts layouts;
   SmallVector<Member> flexible;
   for (const EntryModule *entry : order) {
     SmallVector<Member> members = findMembers(*entry, classes);
     for (const Member &member : members)
-      layouts.adopt(member);
+      adopt(member);
     chooseSchedules(*entry);
     for (const Member &member : members) {
       if (feedsAnchor(member.weight))
-        layouts.offer(member);
+        offer(member);
       else
         flexible.push_back(member);
     }
   }
   for (const Member &member : flexible) {
-    layouts.offer(member);
-    layouts.adopt(member);
+    offer(member);
+    adopt(member);
   }
 }
 

@@ -6,18 +6,41 @@
 
 namespace pumice {
 
-/// Has `chooseSchedules` run on each entry point, so that equal weights end up with one layout.
-///
-/// 1. The entry points choose in turn, beginning with those that have a decode specialization,
-///    whose speed depends most on the layouts. Each is first given the layouts that the products
-///    and convolutions of the earlier ones chose.
-/// 2. A weight that no product or convolution reads, such as an embedding table, then takes the
-///    layout of its class. The kernels that read it work with any layout.
+/// Gives equal weights one layout, in all the entry points and plans that it schedules.
 ///
 /// Weights that are to be stored in different types or scopes, by their entry points' options or
 /// to be safe in fp16, keep layouts of their own.
-void scheduleWithSharedLayouts(ArrayRef<graph::EntryModule> entries, EqualWeights &classes,
-                               function_ref<void(const graph::EntryModule &)> chooseSchedules);
+class SharedLayouts {
+public:
+  /// Has `chooseSchedules` run on each entry point of one plan.
+  ///
+  /// 1. The entry points choose in turn, beginning with those that have a decode specialization,
+  ///    whose speed depends most on the layouts. Each is first given the layouts that earlier
+  ///    products and convolutions chose.
+  /// 2. A weight that no product or convolution reads, such as an embedding table, then takes the
+  ///    layout of its class. The kernels that read it work with any layout.
+  void schedule(ArrayRef<graph::EntryModule> entries, EqualWeights &classes,
+                function_ref<void(const graph::EntryModule &)> chooseSchedules);
+
+private:
+  /// Equal for the weights that can have one layout.
+  using Key = std::tuple<int64_t, Type, Storage>;
+  /// A weight that is waiting for its layout.
+  struct Member {
+    Value weight;
+    EqualWeights::Match match;
+    Key key;
+  };
+
+  static SmallVector<Member> findMembers(const graph::EntryModule &entry, EqualWeights &classes);
+  /// Makes the weight's layout that of its class, unless the class has one.
+  void offer(const Member &member);
+  /// Gives the weight the layout of its class, if that has one.
+  void adopt(const Member &member) const;
+
+  /// The layout of each class, in the axes of its first weight.
+  DenseMap<Key, graph::LayoutAttr> layouts;
+};
 
 } // namespace pumice
 

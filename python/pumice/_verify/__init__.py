@@ -1,5 +1,6 @@
 """Checks that a device computes each of a model's dispatches as the CPU does, every time."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from numbers import Integral
@@ -19,7 +20,7 @@ from .._target import Target
 from .accuracy import measure_distances, measure_quantization, run_in_fp32
 from .comparing import Mismatch, find_change, find_error
 from .probes import Probe, find_probes
-from .reference import Reference, on_cpu, tolerance_of
+from .reference import Reference, changed, on_cpu, tolerance_of
 from .result import Difference, Kind, Verification
 
 _Finding = tuple[Probe, Kind, Mismatch]
@@ -66,6 +67,10 @@ def _verify(
     original, examples = model, options.get("example_inputs")
     model, options = export_once(model, options)
     plain = compile(model, target, **options)
+    # A desktop GPU takes the portable target's second plan, so that is the one to compare.
+    if len(plain._handle.plans) > 1 and json.loads(device.target.to_json())["family"] == "Desktop":
+        target = changed(target, family="Desktop")
+        plain = compile(model, target, **options)
     feeds = random_feeds(plain, {}) if feeds is None else feeds
     images = find_images(plain.inputs)
     feeds = expand_frames(feeds, images) if images else feeds

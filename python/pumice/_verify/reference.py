@@ -23,9 +23,13 @@ from .probes import Probe
 _TOLERANCES = {"float32": 2e-4, "float16": 1e-2, "bfloat16": 3e-2}
 
 
+def changed(target: Target, **fields: str) -> Target:
+    return Target.from_json(json.dumps(json.loads(target.to_json()) | fields))
+
+
 def on_cpu(target: Target) -> Target:
     """With the same limits, which decide what is fused into a dispatch."""
-    return Target.from_json(json.dumps(json.loads(target.to_json()) | {"backend": "LLVM"}))
+    return changed(target, backend="LLVM")
 
 
 def tolerance_of(probe: Probe, halves: bool) -> float:

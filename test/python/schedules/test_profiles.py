@@ -150,6 +150,40 @@ def test_a_large_portable_module_has_a_plan_for_desktops(tmp_path: Path) -> None
     assert plan_names(pumice.compile(graph.model, "android-2022")) == ["android-2022"]
 
 
+# Winograd's algorithm, attention and a gate each make the two plans' dispatches differ.
+MIXED = Graph(
+    """
+    c = Conv<pads=[1,1,1,1]>(x, w)  r = Reshape(c, rows)  t = Transpose<perm=[0,2,1]>(r)
+    s = MatMul(t, r)  p = Softmax(s)  a = MatMul(p, t)
+    g = MatMul(a, u)  h = MatMul(a, v)  e = Sigmoid(g)  y = Mul(e, h)
+    """,
+    x=normal(1, 192, 16, 16, scale=0.3),
+    w=weight(192, 192, 3, 3),
+    rows=[1, 192, 256],
+    u=weight(192, 256),
+    v=weight(192, 256),
+)
+
+
+def test_the_plan_for_desktops_has_its_own_dispatches_and_no_weights(tmp_path: Path) -> None:
+    module = pumice.compile(MIXED.model, "vulkan", precision="fp16")
+    first, second = module._handle.plans
+    assert len(second.dispatches) < len(first.dispatches)
+    desktop = without_first_plan(module, tmp_path / "desktop.pumice")
+    assert_match(open_device("vulkan").load(desktop).run(MIXED.feeds), MIXED.expected, "fp16")
+    weights = sum(tensor.size for tensor in first.tensors if tensor.is_weight)
+    assert (tmp_path / "desktop.pumice").stat().st_size < weights + 200_000
+
+
+@pytest.mark.parametrize("family", ["Portable", "Desktop"])
+def test_verify_compares_either_plan_of_the_portable_target(family: str) -> None:
+    target = pumice.Target.from_json(json.dumps(PROFILES["vulkan"] | {"family": family}))
+    result = pumice.verify(MIXED.model, open_device("vulkan"), target=target, repeats=1)
+    plans = pumice.compile(MIXED.model, "vulkan")._handle.plans
+    assert result
+    assert result.dispatches == len(plans[family == "Desktop"].dispatches)
+
+
 def test_each_target_dumps_into_a_folder_of_its_own(tmp_path: Path) -> None:
     pumice.compile(CONVOLUTIONAL.model, ["adreno-750", "vulkan"], _dump_ir=tmp_path)
     assert sorted(path.parent.name for path in tmp_path.glob("*/00-source.mlir")) == ["0", "1"]
