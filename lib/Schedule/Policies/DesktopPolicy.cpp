@@ -157,9 +157,12 @@ SmallVector<Matrices> provenMatrices() {
 Attribute desktopPolicy(const Workload &work, const CompileOptions &options) {
   if (work.attention)
     return desktopAttention(work, options);
-  // Matrices unpack a quantized weight once for all rows, so they win from two rows on.
-  if (work.contraction && work.contraction->m > 1 && isQuantized(work) &&
-      !work.operand(0).getDefiningOp())
+  // Matrices unpack a quantized weight in fewer instructions, and once for all rows. So they win
+  // from two rows on, and for a single row once the weights take longer than the start of the
+  // kernel.
+  constexpr int64_t kLargeWeight = 1 << 25;
+  if (work.contraction && isQuantized(work) && !work.operand(0).getDefiningOp() &&
+      (work.contraction->m > 1 || work.contraction->n * work.reduction.back() >= kLargeWeight))
     if (auto direct = listDirectMatrices(work, options, /*most=*/1); !direct.empty())
       return direct.front();
   if (Attribute schedule = desktopVectors(work, options))

@@ -1,6 +1,8 @@
 // Schedules for contractions with only a few rows. They read each weight once, so they are limited
 // by the memory's bandwidth.
 
+#include "pumice/Graph/IR/Quantization.h"
+#include "pumice/Graph/Placement/Placement.h"
 #include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
@@ -34,6 +36,14 @@ bool hasLongPrologue(const Workload &work) {
   });
 }
 
+/// Whether the quantized weights are already packed along N, for another plan's register tiles.
+bool hasCodesAcross(const Workload &work) {
+  auto op = graph::dequantizationBehind(work.operand(1));
+  Value words = graph::outerValue(op.getInput());
+  return words && Layout::isAssigned(words) && !Layout::of(words).isDense() &&
+         Layout::of(words).getContiguousAxis() != static_cast<int64_t>(op.getAxis());
+}
+
 /// Shrinks a schedule until it is within the target's limits. At each size of workgroup it first
 /// tries with the vector staged in shared memory, and then without.
 VectorsAttr fitted(Vectors wanted, const Workload &work, const CompileOptions &options) {
@@ -56,7 +66,8 @@ VectorsAttr fitted(Vectors wanted, const Workload &work, const CompileOptions &o
 VectorsAttr severalQuantizedRows(const Workload &work, const CompileOptions &options) {
   constexpr int64_t kThreads = 128, kTeam = 64;
   int64_t rows = hasFixedK(work) ? work.contraction->m : 0;
-  if (rows < 2 || rows > 2 * kMaxVectorRows || !isQuantized(work) || hasPrologue(work))
+  if (rows < 2 || rows > 2 * kMaxVectorRows || !isQuantized(work) || hasPrologue(work) ||
+      hasCodesAcross(work))
     return {};
   return fitted({.threads = kThreads,
                  .team = std::min(powerAbove(countColumnLoads(work, options)), kTeam),
@@ -90,13 +101,21 @@ VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) 
   // On an H200, large int4 products take 4 to 6% less time with one load a column than with two.
   bool takesTwo = loads > team && !(isLarge && isQuantized(work));
   int64_t threads = hasLongPrologue(work) ? 1024 : std::max<int64_t>(team * teams, 128);
-  return fitted({.threads = threads,
+  Vectors wanted{.threads = threads,
                  .team = team,
                  .rows = work.contraction->m,
                  .unroll = takesTwo ? 2 : 1,
                  .subgroupSize = subgroupSize,
-                 .staged = threads > team && (hasPrologue(work) || isQuantized(work))},
-                work, options);
+                 .staged = threads > team && (hasPrologue(work) || isQuantized(work))};
+  // If some multiprocessors would get a second workgroup, all get one that is half as large again.
+  if (columns > units * perGroup && 2 * columns <= 3 * units * perGroup && teams > 1 &&
+      threads == team * teams) {
+    Vectors even = wanted;
+    even.threads = threads * 3 / 2;
+    if (VectorsAttr schedule = even.toAttr(work.context); applies(schedule, work, options))
+      return schedule;
+  }
+  return fitted(wanted, work, options);
 }
 
 VectorsAttr phoneVectors(const Workload &work, const CompileOptions &options, int64_t threads,
