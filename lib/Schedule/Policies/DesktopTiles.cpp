@@ -43,7 +43,21 @@ Attribute productTiles(const Workload &work, const CompileOptions &options) {
     if (tiles * split * 2 > busy && applies(schedule, work, options))
       break;
   }
-  return schedule;
+  if (schedule.getSplit() > 1 || unroll > kComponents || !work.reducesFloats())
+    return schedule;
+
+  // Each iteration waits for its loads, so twice as many in one save a tenth of the time on an
+  // H200.
+  constexpr int64_t kLongK = 96, kSubgroup = 32;
+  Tiles tiles = Tiles::of(schedule);
+  if (channels >= kLongK)
+    tiles.unroll *= 2;
+  // If one subgroup can take whole rows, all its threads load the same left operand.
+  if (powerAbove(work.vec4sAcross()) == kSubgroup) {
+    tiles.columns = kSubgroup;
+    tiles.texels = 1;
+  }
+  return tiles.toAttr(work.context);
 }
 
 /// For depthwise convolution and pooling. A thread computes several adjacent pixels, because their
