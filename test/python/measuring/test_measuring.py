@@ -117,6 +117,12 @@ def test_traffic_counts_only_what_views_read(nodes: str, read: int) -> None:
     assert row._bytes == 4 * (read + graph.expected["y"].size)
 
 
+def test_traffic_counts_only_the_gathered_rows_of_a_quantized_table() -> None:
+    graph = Graph("y = Gather(table, ids)", table=weight(4096, 64), ids=integers(3, low=0))
+    rows = Variant().load(graph.model, quantize="int8").profile(**BRIEFLY, peaks=False).rows
+    assert 3 * 64 * (1 + 4) <= max(row._bytes for row in rows) < 3 * 64 * (2 + 4)
+
+
 def test_a_name_cannot_steer_the_terminal(profile: Profile) -> None:
     row = replace(profile.rows[0], nodes=["é\x1b[2J\nx"])
     assert str(replace(profile, rows=[row])).splitlines()[1].endswith(r"é\x1b[2J\nx")

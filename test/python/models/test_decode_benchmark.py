@@ -52,6 +52,33 @@ def test_a_step_of_a_few_tokens_has_kernels_of_its_own(tmp_path: Path) -> None:
         assert {row.schedule.partition("<")[0] for row in heavy} == {"vectors", "attention_teams"}
 
 
+def test_a_few_tokens_split_a_long_cache_however_long_a_prompt_may_be(tmp_path: Path) -> None:
+    sizes = replace(random_llama.LLAMA_8B, layers=1, hidden=256, words=256, context=8192)
+    random_llama.write(path := tmp_path / "decoder.onnx", sizes)
+    own = json.loads((ROOT / "test/lit/Inputs/fragments.json").read_text())
+    target = pumice.Target.from_json(json.dumps(own | {"compute_units": 132}))
+    plan = random_llama.compile(path, sizes, target)._handle.plans[0]
+    kernels = [kernel for kernel in plan.kernels if kernel.name.startswith("attention")]
+    # The first kernel is for one token, and the second for the fewest beyond that.
+    assert all("splits = 16" in kernel.schedule for kernel in kernels[:2])
+    assert max(tensor.size for tensor in plan.tensors if not tensor.is_weight) < 20 << 20
+
+
+def test_split_attention_of_a_few_tokens_matches(tmp_path: Path) -> None:
+    sizes, path = replace(SMALL, layers=1, context=2048), tmp_path / "decoder.onnx"
+    random_llama.write(path, sizes)
+    own = json.loads(open_device("vulkan").target.to_json())
+    desktop = pumice.Target.from_json(json.dumps(own | {"family": "Desktop", "compute_units": 132}))
+    model = open_device("vulkan").load(random_llama.compile(path, sizes, desktop))
+    reference = open_device("llvm").load(random_llama.compile(path, sizes, "llvm"))
+    for count in 150, 4, 2:
+        feeds = {"input_ids": np.arange(count, 2 * count)[None]}
+        error = oracle.mismatch(model.run(feeds)["logits"], reference.run(feeds)["logits"])
+        assert error <= oracle.TOLERANCE["fp16"]
+    rows = model.profile(feeds, warm_up_s=0, duration_s=0, peaks=False).rows
+    assert any(row.count and row.kernel.startswith("combine_attention") for row in rows)
+
+
 @pytest.mark.full
 def test_the_benchmark_checks_and_times_both_engines(tmp_path: Path) -> None:
     options = ["--size", "small", "--depths", "80", "--json", tmp_path / "rates.json"]

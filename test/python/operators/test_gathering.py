@@ -39,6 +39,21 @@ COMMON = {
 }
 
 FORMS = {
+    **{
+        f"gather-{name}": Graph(
+            "starts = Mul(frames, step)  ids = Add(starts, offsets)  y = Gather<axis=1>(x, ids)",
+            x=normal(2, 23, 3),
+            frames=[[0], [1], [2], [3]],
+            step=step,
+            offsets=offsets,
+        )
+        for name, step, offsets in [
+            ("frames", 5, [1, 3, 5, 7]),
+            ("frames-backwards", -4, [22, 21, 20]),
+            ("frames-from-the-end", 5, [-3, -2, -1]),
+            ("uneven-frames", 5, [0, 1, 3]),
+        ]
+    },
     "gather-nd-batch": Graph(
         "y = GatherND<batch_dims=1>(x, ids)", x=X, ids=integers(2, 4, 2, low=-3, high=3)
     ),

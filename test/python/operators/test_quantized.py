@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+import onnx
 import pytest
 
 import oracle
@@ -183,6 +184,27 @@ def test_a_constant_scale_rounds_exactly_around_every_tie(target: str) -> None:
             levels = np.round(graph.feeds[f"x{i}"] / step)
         np.testing.assert_array_equal(actual[f"a{i}"], levels.clip(0, 255))
         np.testing.assert_array_equal(actual[f"b{i}"], (levels + 127).clip(-128, 127))
+
+
+@pytest.mark.parametrize("target", ["vulkan", "llvm"])
+def test_the_exact_sums_of_a_quantized_product_keep_their_ties(target: str) -> None:
+    """With scales of few digits nothing is rounded before the division, so its ties are real."""
+    graph = Graph(
+        """
+        a = DequantizeLinear(x, half)  b = DequantizeLinear(w, quarter)  p = MatMul(a, b)
+        y = QuantizeLinear(p, step, middle)
+        """,
+        x=integers(64, 8, dtype=np.int8),
+        w=Constant(integers(8, 64, dtype=np.int8)),
+        half=0.5,
+        quarter=0.25,
+        step=1.75,
+        middle=zero(128),
+    )
+    codes = onnx.numpy_helper.to_array(graph.model.graph.initializer[0])
+    levels = np.round(graph.feeds["x"].astype(int) @ codes / 14)
+    actual = Variant(target).load(graph.model).run(graph.feeds)["y"]
+    np.testing.assert_array_equal(actual, levels + 128)
 
 
 def around(node: str, **tensors: Any) -> Graph:

@@ -6,7 +6,7 @@ import pytest
 import pumice
 from forms import check_refused, check_sizes, each_of, in_one_variant, without_oracle
 from graphs import Graph, exactly, normal, parse
-from matching import Variant, assert_match, for_each, in_every_variant
+from matching import Variant, assert_match, count_dispatches, for_each, in_every_variant
 
 SIGNALS = {
     "dft": Graph(
@@ -94,6 +94,23 @@ def test_a_signal_may_vary_in_length() -> None:
         batch=[2, 1, 3],
         samples=[16, 90, 37],
     )
+
+
+def test_frames_that_a_gather_cuts_are_not_stored() -> None:
+    graph = Graph(
+        """
+        ids = Add(starts, offsets)  frames = Gather<axis=0>(x, ids)
+        windowed = Mul(frames, window)  y = DFT<onesided=1>(windowed)
+        """,
+        x=normal(160 * 219 + 400, 1),
+        starts=(160 * np.arange(220)[:, None]).tolist(),
+        offsets=list(range(400)),
+        window=np.hanning(400)[:, None].tolist(),
+    )
+    module = Variant("native").compile(graph.model)
+    assert_match(pumice.device("vulkan").load(module).run(graph.feeds), graph.expected)
+    # The fold, the product, and the copy that interleaves its four ways.
+    assert count_dispatches(module) == 3
 
 
 def test_an_empty_bin_has_the_phase_zero() -> None:
