@@ -21,7 +21,8 @@ Extent countReads(Value value) {
     Operation *reader = use.getOwner();
     if (isa<graph::DequantizeOp>(reader)) {
       Value result = reader->getResult(0);
-      some = some + ceilDiv(countReads(result), std::max<int64_t>(sizeOf(result) / sizeOf(value), 1));
+      some =
+          some + ceilDiv(countReads(result), std::max<int64_t>(sizeOf(result) / sizeOf(value), 1));
     } else if (use.getOperandNumber() > 0) {
       return all;
     } else if (graph::isView(reader) || isa<graph::GatherOp>(reader)) {

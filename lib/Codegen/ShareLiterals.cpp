@@ -47,7 +47,9 @@ struct Layer {
           shared->erase();
         auto map = dyn_cast<MapOp>(op);
         if (map && asFloat(literal) &&
-            llvm::is_contained({Function::Add, Function::Sub, Function::Mul, Function::Max, Function::Min}, map.getFunction()))
+            llvm::is_contained(
+                {Function::Add, Function::Sub, Function::Mul, Function::Max, Function::Min},
+                map.getFunction()))
           literals.push_back(own);
       }
   }

@@ -144,8 +144,8 @@ bool isCheap(Operation *op) {
   return from.isInteger(8) ? !to.isInteger(8) : from.isInteger(32) && to.isInteger(64);
 }
 
-/// Whether the op multiplies tensors that take far less memory than its result, such as the overlapping
-/// frames of a signal and their window.
+/// Whether the op multiplies tensors that take far less memory than its result, such as the
+/// overlapping frames of a signal and their window.
 bool expands(Operation *op) {
   MapOp product = mapOf(op->getResult(0), Function::Mul);
   return product && llvm::all_of(product.getInputs(), [&](Value factor) {

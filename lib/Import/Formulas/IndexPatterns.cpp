@@ -42,11 +42,11 @@ Index combine(Function function, ArrayRef<Index> operands) {
   if (llvm::is_contained(operands, Index()))
     return {};
   Index a = operands.front(), b = operands.back();
-  return function == Function::Cast                                    ? a
-         : function == Function::Add                                   ? a + b
-         : function == Function::Sub                                   ? a - b
+  return function == Function::Cast                                      ? a
+         : function == Function::Add                                     ? a + b
+         : function == Function::Sub                                     ? a - b
          : function == Function::Mul && (constantOf(a) || constantOf(b)) ? a * b
-                                                                       : Index();
+                                                                         : Index();
 }
 
 class PatternFinder {

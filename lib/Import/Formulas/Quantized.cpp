@@ -98,8 +98,9 @@ struct Divisor {
   }
 };
 
-/// Whether `x` is the result of a product whose input has a scale of many digits, perhaps with a bias
-/// and bounds. ONNX leaves the order of such a sum open, so its last bits and its ties mean nothing.
+/// Whether `x` is the result of a product whose input has a scale of many digits, perhaps with a
+/// bias and bounds. ONNX leaves the order of such a sum open, so its last bits and its ties mean
+/// nothing.
 bool isRoundedSum(Value x) {
   Operation *op = x.getDefiningOp();
   if (!op)
@@ -110,7 +111,8 @@ bool isRoundedSum(Value x) {
   graph::MapOp input = isa<graph::ConvOp, graph::MatMulOp>(op)
                            ? graph::mapOf(graph::resolveSource(op->getOperand(0)), Function::Mul)
                            : nullptr;
-  auto scale = input ? dyn_cast_if_present<FloatAttr>(graph::literalOf(input.getOperand(1))) : nullptr;
+  auto scale =
+      input ? dyn_cast_if_present<FloatAttr>(graph::literalOf(input.getOperand(1))) : nullptr;
   return scale && Divisor{static_cast<float>(scale.getValueAsDouble())}.low != 0;
 }
 

@@ -8,8 +8,8 @@
 namespace pumice::onnx {
 namespace {
 
-/// Exporters write a sliding window, such as an STFT's frames, as a gather at evenly spaced indices.
-/// This returns that as a view, and null for other indices.
+/// Exporters write a sliding window, such as an STFT's frames, as a gather at evenly spaced
+/// indices. This returns that as a view, and null for other indices.
 Tensor takeEvenlySpaced(Tensor x, Tensor indices, int64_t axis) {
   graph::Builder &g = x.getBuilder();
   Index formula = patternOf(indices).formula;

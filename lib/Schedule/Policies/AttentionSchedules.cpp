@@ -158,10 +158,11 @@ Attribute desktopAttention(const Workload &work, const CompileOptions &options) 
   SmallVector<AttentionMatricesAttr> all = listAttentionMatrices(work, options);
   // A few queries fill no fragment, and teams give them more workgroups.
   if (all.empty() || problem.queries <= 4 || (problem.queries <= 8 && problem.rows <= 2 * units)) {
-    // If each team has a multiprocessor to itself, 64 parts take a quarter less time for 513 keys on
-    // an H200 than 16 do. With 128, merging them takes longer than they save.
+    // If each team has a multiprocessor to itself, 64 parts take a quarter less time for 513 keys
+    // on an H200 than 16 do. With 128, merging them takes longer than they save.
     constexpr int64_t kTeam = 256, kMaxParts = 64;
-    int64_t team = std::max(kTeam, problem.rows <= units ? usualSlices(problem.attention) * kMaxParts : 0);
+    int64_t team =
+        std::max(kTeam, problem.rows <= units ? usualSlices(problem.attention) * kMaxParts : 0);
     Attribute split = splitTeams(work, options, kTeam);
     return split ? split : teamAttention(work, options, team, units * team, /*maxRows=*/4);
   }

@@ -92,7 +92,8 @@ constexpr StringLiteral kMostRows = "schedule.most_rows";
 
 /// Returns the shape of the partial results of a group with `splits`. The first axis is the split,
 /// and the others are those of the anchor's result. A row of an attention starts with a vec4 of its
-/// softmax's statistics. A class of few rows has room for only those, and so can afford more splits.
+/// softmax's statistics. A class of few rows has room for only those, and so can afford more
+/// splits.
 Shape partialShape(const Workload &work, int64_t splits);
 Layout partialLayout(const Workload &work, int64_t splits);
 
