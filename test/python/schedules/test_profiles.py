@@ -181,7 +181,7 @@ def test_verify_compares_either_plan_of_the_portable_target(family: str) -> None
     result = pumice.verify(MIXED.model, open_device("vulkan"), target=target, repeats=1)
     plans = pumice.compile(MIXED.model, "vulkan")._handle.plans
     assert result
-    assert result.dispatches == len(plans[family == "Desktop"].dispatches)
+    assert result._dispatches == len(plans[family == "Desktop"].dispatches)
 
 
 def test_each_target_dumps_into_a_folder_of_its_own(tmp_path: Path) -> None:
