@@ -48,11 +48,11 @@ LogicalResult RowsAttr::verify(ErrorEmitter emitError, int64_t threads, int64_t 
 LogicalResult VectorsAttr::verify(ErrorEmitter emitError, int64_t threads, int64_t team,
                                   int64_t rows, int64_t columns, int64_t unroll,
                                   int64_t subgroupSize, bool) {
-  if (!areFactors({threads, team, rows, columns, unroll}) || !llvm::isPowerOf2_64(team) ||
+  if (!areFactors({threads, team, rows, columns, unroll}) || !llvm::isPowerOf2_64(threads) ||
       threads % team != 0 || columns % 4 != 0 || subgroupSize < 0 ||
       (subgroupSize > 0 && threads % subgroupSize != 0))
-    return emitError() << "vectors need teams of a power of two, whole teams and subgroups in a "
-                          "workgroup, and whole texels of columns";
+    return emitError() << "vectors need a power of two of threads, in whole teams and subgroups, "
+                          "and whole texels of columns";
   return success();
 }
 

@@ -62,8 +62,7 @@ constexpr struct {
 } kRows;
 
 constexpr struct {
-  Values threads{64, 1024, 0, {192, 384, 768}}, team{1, 1024}, rows{1, 4, 4}, columns{4, 16},
-      unroll{1, 4};
+  Values threads{64, 1024}, team{1, 1024}, rows{1, 4, 4}, columns{4, 16}, unroll{1, 4};
 } kVectors;
 
 constexpr struct {

@@ -151,7 +151,7 @@ PrologueReduction::PrologueReduction(graph::Computation op, VectorsAttr schedule
   // Neighbouring threads read adjacent vec4s.
   teams.areInterleaved = !vectorAxis;
   while (teams.size * 2 * resultLayout.getTexelCount() <= teams.threads &&
-         teams.threads % (teams.size * 2) == 0 && teams.size < product(extents))
+         teams.size < product(extents))
     teams.size *= 2;
 }
 

@@ -101,21 +101,13 @@ VectorsAttr desktopVectors(const Workload &work, const CompileOptions &options) 
   // On an H200, large int4 products take 4 to 6% less time with one load a column than with two.
   bool takesTwo = loads > team && !(isLarge && isQuantized(work));
   int64_t threads = hasLongPrologue(work) ? 1024 : std::max<int64_t>(team * teams, 128);
-  Vectors wanted{.threads = threads,
+  return fitted({.threads = threads,
                  .team = team,
                  .rows = work.contraction->m,
                  .unroll = takesTwo ? 2 : 1,
                  .subgroupSize = subgroupSize,
-                 .staged = threads > team && (hasPrologue(work) || isQuantized(work))};
-  // If some multiprocessors would get a second workgroup, all get one that is half as large again.
-  if (columns > units * perGroup && 2 * columns <= 3 * units * perGroup && teams > 1 &&
-      threads == team * teams) {
-    Vectors even = wanted;
-    even.threads = threads * 3 / 2;
-    if (VectorsAttr schedule = even.toAttr(work.context); applies(schedule, work, options))
-      return schedule;
-  }
-  return fitted(wanted, work, options);
+                 .staged = threads > team && (hasPrologue(work) || isQuantized(work))},
+                work, options);
 }
 
 VectorsAttr phoneVectors(const Workload &work, const CompileOptions &options, int64_t threads,

@@ -147,14 +147,6 @@ def test_candidates(name: str, seed: int) -> None:
     assert_match(outputs, graph.expected, variant.precision)
 
 
-@for_each({name: PRODUCTS[name] for name in ["layer-norm", "excite", "int4"]})
-def test_a_workgroup_need_not_be_a_power_of_two(graph: Graph) -> None:
-    schedule = "vectors<threads = 192, team = 32, rows = 1, columns = 4, unroll = 1, staged = true>"
-    module = Variant("native").compile(graph.model, _schedule=f"#schedule.{schedule}")
-    assert schedules_of(module) == [schedule]
-    assert_match(open_device("vulkan").load(module).run(graph.feeds), graph.expected)
-
-
 @for_each({name: PRODUCTS[name] for name in ["layer-norm", "excite"]})
 def test_tiles_can_run_a_prologue_too(graph: Graph) -> None:
     tiles = "tiles<threads = 64, columns = 8, rows = 1, texels = 1, unroll = 1, split = 1>"

@@ -120,7 +120,6 @@ KINDS = {
             (64, 16, 1, 16, 1, ""),
             (64, 32, 1, 4, 1, ""),
             *[(threads, threads, 1, 4, 1, "") for threads in (128, 256, 512, 1024)],
-            *[(threads, 64, 1, 4, 1, "") for threads in (192, 384, 768)],
         ],
         always=2,
     ),
