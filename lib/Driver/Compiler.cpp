@@ -19,6 +19,7 @@
 #include "pumice/CPU/HostModule.h"
 #include "pumice/Codegen/Passes.h"
 #include "pumice/Driver/Pipeline.h"
+#include "pumice/Graph/Placement/Placement.h"
 #include "pumice/Import/Passes.h"
 #include "pumice/Import/Translate.h"
 #include "pumice/Schedule/Passes.h"
@@ -101,6 +102,11 @@ public:
         for (const EntryModule &entry : rewritten)
           dump(dumps, "source", entry);
         runPasses(passesBetween(nullptr, expandSortScan), rewritten, dumps);
+      } else {
+        // A kernel that reads its weights from images is faster with its other operands there too.
+        for (EntryModule &entry : rewritten)
+          entry.options.storage =
+              graph::usesBuffers(entry.options) ? Storage::Buffer : Storage::Texture;
       }
       if (each.plan == ListedTarget::Plan::Never)
         runPasses(passesBetween(expandSortScan, specializeSizes), clone(rewritten, each), dumps);

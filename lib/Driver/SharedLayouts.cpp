@@ -28,7 +28,7 @@ SmallVector<SharedLayouts::Member> SharedLayouts::findMembers(const EntryModule 
         continue;
       EqualWeights::Match match = classes.find(weight);
       Type storage = storageType(weight.getResult(), entry.options.precision);
-      members.push_back({weight, match, {match.number, storage, entry.options.storage}});
+      members.push_back({weight, match, {match.number, storage, usesBuffers(entry.options)}});
     }
   }
   return members;

@@ -23,8 +23,9 @@ public:
                 function_ref<void(const graph::EntryModule &)> chooseSchedules);
 
 private:
-  /// Equal for the weights that can have one layout.
-  using Key = std::tuple<int64_t, Type, Storage>;
+  /// Equal for the weights that can have one layout: their class, their storage type, and 1 for
+  /// buffers.
+  using Key = std::tuple<int64_t, Type, int>;
   /// A weight that is waiting for its layout.
   struct Member {
     Value weight;
