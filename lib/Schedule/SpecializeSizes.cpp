@@ -4,7 +4,7 @@
 //   @main  ->  @rows_32 {guard = rows < 64}, @rows_512 {guard = rows > 256}, @main
 //
 // 1. The rows are the M of the model's largest contraction, such as batch * length.
-// 2. From their typical size, each class goes a factor of kRatio further down, or up.
+// 2. From their typical size, each class goes a factor of 4 further down, or of 2 further up.
 // 3. The lowest classes are for matrix-vector products. A decoder gets one for twice their rows
 //    too, since speculative decoding checks that many tokens in a step.
 // 4. A class starts from its inner neighbour, and asks the policy anew. If that changes no
@@ -23,7 +23,8 @@ namespace {
 
 using namespace schedule;
 
-constexpr int64_t kRatio = 4, kMaxClassesEachWay = 3;
+/// Few rows spend most of their time between dispatches, so their classes can lie further apart.
+constexpr int64_t kRatioDown = 4, kMaxClassesDown = 3, kRatioUp = 2, kMaxClassesUp = 6;
 /// Cooperative matrices have much the same tiles for fewer rows than this.
 constexpr int64_t kFewRows = 32;
 /// With fewer multiply-adds, a GPU spends its time between dispatches under any schedule.
@@ -123,11 +124,11 @@ void addClasses(func::FuncOp model, const Extent &rows, bool grows, const Compil
   TypicalRows typical(rows, model.getContext());
   func::FuncOp neighbour = model;
   bool isDecoder = model->hasAttr(graph::kLength);
-  for (int64_t count = 0; !grows || count < kMaxClassesEachWay; ++count) {
+  for (int64_t count = 0; !grows || count < kMaxClassesUp; ++count) {
     int64_t inner = typical.get();
-    bool isFew = !grows && (inner <= kFewRows || count >= kMaxClassesEachWay);
+    bool isFew = !grows && (inner <= kFewRows || count >= kMaxClassesDown);
     int64_t few = isDecoder && inner > 2 * kMaxVectorRows ? 2 * kMaxVectorRows : kMaxVectorRows;
-    typical.approach(grows ? inner * kRatio : isFew ? few : inner / kRatio);
+    typical.approach(grows ? inner * kRatioUp : isFew ? few : inner / kRatioDown);
     int64_t own = typical.get();
     if (own == inner)
       return;
