@@ -108,10 +108,14 @@ public:
           entry.options.storage =
               graph::usesBuffers(entry.options) ? Storage::Buffer : Storage::Texture;
       }
-      if (each.plan == ListedTarget::Plan::Never)
-        runPasses(passesBetween(expandSortScan, specializeSizes), clone(rewritten, each), dumps);
-      else if (each.plan == ListedTarget::Plan::Always || llvm::any_of(rewritten, isLarge))
-        addPlan(clone(rewritten, each), passesBetween(expandSortScan, nullptr), dumps);
+      if (each.plan == ListedTarget::Plan::IfLarge && llvm::none_of(rewritten, isLarge))
+        continue;
+      EntryModules entries = clone(rewritten, each);
+      runPasses(passesBetween(expandSortScan, specializeSizes), entries, dumps);
+      // A plan that borrows adds to the files that phones get, so it has no classes of sizes.
+      auto next = each.borrowsWeights ? shareLiterals : specializeSizes;
+      if (each.plan != ListedTarget::Plan::Never)
+        addPlan(entries, passesBetween(next, nullptr), dumps);
     }
   }
 
