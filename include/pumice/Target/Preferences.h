@@ -10,11 +10,11 @@
 namespace pumice {
 
 struct Preferences {
-  /// Whether tensors are stored in images, unless the user says otherwise. Their texels then lie
-  /// along a contraction's K.
+  /// Whether tensors are stored in images, unless the user says otherwise.
   bool wantsImages = false;
   /// Whether kernels read images through the texture unit's sampler. Images then have a single
-  /// layer where they can, and their borders replace clamps and zero padding.
+  /// layer where they can, and their borders replace clamps and zero padding. With `wantsImages`,
+  /// their texels also lie along a contraction's K.
   bool leansOnSampler = false;
   /// Whether images of fp16 are accessed with RelaxedPrecision even if the sums are in fp32.
   bool wantsRelaxedImages = false;
