@@ -19,15 +19,14 @@ Extent countReads(Value value) {
   Extent all = extentsOf(value).count(), some = 0;
   for (OpOperand &use : value.getUses()) {
     Operation *reader = use.getOwner();
+    bool isData = use.getOperandNumber() == 0;
     if (isa<graph::DequantizeOp>(reader)) {
       Value result = reader->getResult(0);
       some =
           some + ceilDiv(countReads(result), std::max<int64_t>(sizeOf(result) / sizeOf(value), 1));
-    } else if (use.getOperandNumber() > 0) {
-      return all;
-    } else if (graph::isView(reader) || isa<graph::GatherOp>(reader)) {
+    } else if (isData && (graph::isView(reader) || isa<graph::GatherOp>(reader))) {
       some = some + countReads(reader->getResult(0));
-    } else if (isa<graph::ConvOp, graph::PoolOp>(reader)) {
+    } else if (isData && isa<graph::ConvOp, graph::PoolOp>(reader)) {
       Extents result = extentsOf(reader->getResult(0));
       Extents window = cast<graph::Computation>(reader).define().reduction;
       result[1] = extentsOf(value)[1];
