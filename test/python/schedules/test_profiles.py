@@ -181,7 +181,9 @@ def test_verify_compares_either_plan_of_the_portable_target(family: str) -> None
     result = pumice.verify(MIXED.model, open_device("vulkan"), target=target, repeats=1)
     plans = pumice.compile(MIXED.model, "vulkan")._handle.plans
     assert result
-    assert result._dispatches == len(plans[family == "Desktop"].dispatches)
+    # A desktop GPU takes the second plan of either target.
+    own = json.loads(open_device("vulkan").target.to_json())["family"]
+    assert result._dispatches == len(plans["Desktop" in (family, own)].dispatches)
 
 
 def test_each_target_dumps_into_a_folder_of_its_own(tmp_path: Path) -> None:
