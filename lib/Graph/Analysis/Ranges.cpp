@@ -12,15 +12,6 @@ constexpr int kMaxDepth = 32;
 constexpr double kLargestExact = 0x1p53;
 constexpr ElementRange kAnyFloat{-HUGE_VAL, HUGE_VAL};
 
-ElementRange rangeOfType(Type type) {
-  if (isa<FloatType>(type))
-    return kAnyFloat;
-  int bits = static_cast<int>(type.getIntOrFloatBitWidth());
-  if (type.isUnsignedInteger() || bits == 1)
-    return {0, std::ldexp(1, bits) - 1};
-  return {-std::ldexp(1, bits - 1), std::ldexp(1, bits - 1) - 1};
-}
-
 ElementRange rangeOfScalar(TypedAttr scalar) {
   if (auto real = dyn_cast<FloatAttr>(scalar))
     return real.getValue().isNaN() ? kAnyFloat
@@ -58,6 +49,15 @@ bool onlyPicks(Operation *op) {
 }
 
 } // namespace
+
+ElementRange rangeOfType(Type type) {
+  if (isa<FloatType>(type))
+    return kAnyFloat;
+  int bits = static_cast<int>(type.getIntOrFloatBitWidth());
+  if (type.isUnsignedInteger() || bits == 1)
+    return {0, std::ldexp(1, bits) - 1};
+  return {-std::ldexp(1, bits - 1), std::ldexp(1, bits - 1) - 1};
+}
 
 ElementRange rangeOfFunction(Function function, ArrayRef<ElementRange> arguments, bool isFloat) {
   using enum Function;

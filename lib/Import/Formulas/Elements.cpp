@@ -1,5 +1,6 @@
 #include "Elements.h"
 
+#include "pumice/Graph/Analysis/Ranges.h"
 #include "pumice/Graph/Constants/Constants.h"
 
 namespace pumice::onnx {
@@ -40,9 +41,8 @@ Tensor isInfinite(Tensor x) {
 }
 
 Tensor saturate(Tensor x, Type type) {
-  double count = std::ldexp(1, static_cast<int>(type.getIntOrFloatBitWidth()));
-  double least = type.isUnsignedInteger() ? 0 : -count / 2;
-  return x.getBuilder().cast(clamp(x, least, least + count - 1), type);
+  auto [least, most] = graph::rangeOfType(type);
+  return x.getBuilder().cast(clamp(x, least, most), type);
 }
 
 Tensor polynomial(Tensor x, ArrayRef<double> coefficients) {

@@ -4,6 +4,7 @@
 #include "Elements.h"
 #include "Reductions.h"
 #include "pumice/Graph/Analysis/Matching.h"
+#include "pumice/Graph/Analysis/Ranges.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/IR/Quantization.h"
@@ -190,9 +191,9 @@ Tensor toIntegers(Tensor centered, Tensor zero, Type type) {
   // A GPU converts at a fraction of its rate. In this order, one conversion both rounds and casts.
   graph::Builder &g = centered.getBuilder();
   zero = zero ? toI32(broadcastTogether(zero, centered).first) : g.scalar(g.i32, 0);
-  double count = std::ldexp(1, static_cast<int>(type.getIntOrFloatBitWidth()));
-  Tensor least = (type.isUnsignedInteger() ? 0 : -count / 2) - toF32(zero);
-  return g.cast(toI32(round(min(max(centered, least), least + (count - 1)))) + zero, type);
+  auto [least, most] = graph::rangeOfType(type);
+  Tensor lower = least - toF32(zero);
+  return g.cast(toI32(round(min(max(centered, lower), lower + (most - least)))) + zero, type);
 }
 
 Tensor dequantized(Tensor x, Tensor scale, Tensor zero, Blocks blocks, int64_t packedAxis,

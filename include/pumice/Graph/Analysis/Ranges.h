@@ -15,6 +15,9 @@ struct ElementRange {
   double peak() const { return std::max(std::abs(min), std::abs(max)); }
 };
 
+/// Returns all that an element type can hold.
+ElementRange rangeOfType(Type type);
+
 /// Returns the range of a function's results, in arithmetic that neither rounds nor wraps around.
 ElementRange rangeOfFunction(Function function, ArrayRef<ElementRange> arguments, bool isFloat);
 
