@@ -56,6 +56,15 @@ EntryModules clone(ArrayRef<EntryModule> entries, const PlanTarget &each) {
   return copies;
 }
 
+/// Copies the entry points for a target that borrows their weights. A kernel that reads those from
+/// images is faster with its other operands there too, so the copies keep the lender's storage.
+EntryModules lend(ArrayRef<EntryModule> entries, const PlanTarget &lender) {
+  EntryModules copies = clone(entries, lender);
+  for (EntryModule &entry : copies)
+    entry.options.storage = graph::usesBuffers(entry.options) ? Storage::Buffer : Storage::Texture;
+  return copies;
+}
+
 /// The passes from `first` on, up to but not including `end`. Null stands for the pipeline's ends.
 ArrayRef<PassInfo> passesBetween(decltype(PassInfo::run) first, decltype(PassInfo::run) end) {
   return pipeline()
@@ -93,24 +102,20 @@ public:
   }
 
   void addPlans(ArrayRef<EntryModule> sources, ArrayRef<ListedTarget> targets) {
-    EntryModules rewritten;
-    for (const ListedTarget &each : targets) {
+    EntryModules lent;
+    for (auto [number, each] : llvm::enumerate(targets)) {
+      if (each.plan == ListedTarget::Plan::IfLarge && llvm::none_of(lent, isLarge))
+        continue;
       Dumps dumps(each.dumpFolder);
+      EntryModules entries = clone(each.borrowsWeights ? ArrayRef(lent) : sources, each);
       if (!each.borrowsWeights) {
         layouts = {};
-        rewritten = clone(sources, each);
-        for (const EntryModule &entry : rewritten)
+        for (const EntryModule &entry : entries)
           dump(dumps, "source", entry);
-        runPasses(passesBetween(nullptr, expandSortScan), rewritten, dumps);
-      } else {
-        // A kernel that reads its weights from images is faster with its other operands there too.
-        for (EntryModule &entry : rewritten)
-          entry.options.storage =
-              graph::usesBuffers(entry.options) ? Storage::Buffer : Storage::Texture;
+        runPasses(passesBetween(nullptr, expandSortScan), entries, dumps);
       }
-      if (each.plan == ListedTarget::Plan::IfLarge && llvm::none_of(rewritten, isLarge))
-        continue;
-      EntryModules entries = clone(rewritten, each);
+      if (number + 1 < targets.size() && targets[number + 1].borrowsWeights)
+        lent = lend(entries, each);
       runPasses(passesBetween(expandSortScan, specializeSizes), entries, dumps);
       // A plan that borrows adds to the files that phones get, so it has no classes of sizes.
       auto next = each.borrowsWeights ? shareLiterals : specializeSizes;
