@@ -174,7 +174,7 @@ struct Host {
     const Preferences &preferences = preferencesOf(options.target);
     // A load of quantized weights meets up to 32 elements of each of the prologue's inputs. With
     // those of a norm, an Adreno 660 would keep 2 waves.
-    if (preferences.wantsImages && preferences.leansOnSampler && isQuantized(work))
+    if (preferences.leansOnSampler && isQuantized(work))
       return false;
     int64_t depth = work.reduction.back(), budget = preferences.prologueReads;
     int64_t workgroups = ceilDiv(depth * work.contraction->n, kGroupWeights);

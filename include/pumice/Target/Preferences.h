@@ -12,9 +12,10 @@ namespace pumice {
 struct Preferences {
   /// Whether tensors are stored in images, unless the user says otherwise.
   bool wantsImages = false;
-  /// Whether kernels read images through the texture unit's sampler. Images then have a single
-  /// layer where they can, and their borders replace clamps and zero padding. With `wantsImages`,
-  /// their texels also lie along a contraction's K.
+  /// Whether kernels read images through a sampler. Images then have a single layer where they can,
+  /// and their borders replace clamps and zero padding.
+  bool samplesImages = false;
+  /// Whether kernels are built around the texture unit, with texels along a contraction's K.
   bool leansOnSampler = false;
   /// Whether images of fp16 are accessed with RelaxedPrecision even if the sums are in fp32.
   bool wantsRelaxedImages = false;
@@ -61,7 +62,7 @@ const Preferences &preferencesOf(const Target &target);
 /// The preferences that shape the target's own kernels. For the CPU they are all off.
 const Preferences &kernelPreferencesOf(const Target &target);
 
-inline bool usesSampler(const Target &target) { return kernelPreferencesOf(target).leansOnSampler; }
+inline bool usesSampler(const Target &target) { return kernelPreferencesOf(target).samplesImages; }
 
 } // namespace pumice
 

@@ -258,7 +258,7 @@ Val Evaluator::read(const Access &access, ArrayRef<Index> point) {
   if (!access.gathers.empty())
     return gather(access, point);
   Coordinates coordinates = compose(access.coordinates, point);
-  if (Val padded = preferences.leansOnSampler ? loadPadded(access, coordinates) : Val())
+  if (Val padded = preferences.samplesImages ? loadPadded(access, coordinates) : Val())
     return padded;
   Val value = at(access.source, coordinates);
   if (!access.fill)

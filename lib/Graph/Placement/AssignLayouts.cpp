@@ -131,8 +131,7 @@ private:
         if (auto axis = byteAxisOf(reader.getBody()->getArgument(use.getOperandNumber())))
           return axis;
     // A producer with an anchor would lose more by packing another axis than its reader would gain.
-    if (hasAnchor(group) || !usesSampler(options.target) ||
-        !preferencesOf(options.target).wantsImages)
+    if (hasAnchor(group) || !kernelPreferencesOf(options.target).leansOnSampler)
       return std::nullopt;
     bool hasColumns = rankOf(tensor) > 0 && shapeOf(tensor).back() >= kComponents;
     if (hasColumns && isFirstOperandOf<MatMulOp>(tensor))

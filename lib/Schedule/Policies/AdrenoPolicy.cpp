@@ -9,6 +9,7 @@ namespace {
 
 constexpr Preferences kPreferences = {
     .wantsImages = true,
+    .samplesImages = true,
     .leansOnSampler = true,
     .branchesToPieces = true,
     .wantsWinograd = true,

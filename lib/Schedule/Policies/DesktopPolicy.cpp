@@ -12,7 +12,7 @@ using enum MatricesAttr::Axis;
 // multiprocessor does about 16,000 reads of a prologue, or a team reduces 16 texels one after the
 // other.
 constexpr Preferences kPreferences = {
-    .leansOnSampler = true,
+    .samplesImages = true,
     .wantsMatrices = true,
     .prologueReads = 1 << 14,
     .longestRow = 2048,

@@ -10,6 +10,7 @@ namespace {
 // Arm's best practices (document 101897) recommend mediump samplers.
 constexpr Preferences kPreferences = {
     .wantsImages = true,
+    .samplesImages = true,
     .leansOnSampler = true,
     .wantsRelaxedImages = true,
     .branchesToPieces = true,
