@@ -25,6 +25,7 @@ Case = Callable[[Path], tuple[Any, dict[str, Any]]]
 
 _FILES = {
     "nvidia": ROOT / "test/lit/Inputs/desktop.json",
+    "nvidia-fragments": ROOT / "test/lit/Inputs/fragments.json",
     "amd": ROOT / "test/python/profiles/navi31.json",
     "lavapipe": ROOT / "test/released/1/lavapipe.json",
 }
