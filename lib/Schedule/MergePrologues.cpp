@@ -283,24 +283,21 @@ private:
 
 } // namespace
 
-LogicalResult mergePrologues(ModuleOp module, const CompileOptions &options) {
+void mergePrologues(func::FuncOp function, const CompileOptions &options) {
   if (preferencesOf(options.target).prologueReads == 0)
-    return success();
-  for (func::FuncOp function : graphsOf(module)) {
-    PrologueFinder found(function, options);
-    // The CPU has no workgroups. It only marks what the family that it stands in for would merge,
-    // so that their dispatches can be compared.
-    if (options.target.backend == schema::Backend::LLVM) {
-      for (GroupOp group : found.merged)
-        group.setInlined(true);
-      continue;
-    }
-    for (Host &host : found.hosts)
-      host.merge();
+    return;
+  PrologueFinder found(function, options);
+  // The CPU has no workgroups. It only marks what the family that it stands in for would merge, so
+  // that their dispatches can be compared.
+  if (options.target.backend == schema::Backend::LLVM) {
     for (GroupOp group : found.merged)
-      group.erase();
+      group.setInlined(true);
+    return;
   }
-  return success();
+  for (Host &host : found.hosts)
+    host.merge();
+  for (GroupOp group : found.merged)
+    group.erase();
 }
 
 } // namespace pumice

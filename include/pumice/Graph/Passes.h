@@ -18,8 +18,8 @@ void mergeProducts(func::FuncOp function, const CompileOptions &options);
 void hoistSlices(func::FuncOp function, const CompileOptions &options);
 void trimWindows(func::FuncOp function, const CompileOptions &options);
 void foldTaps(func::FuncOp function, const CompileOptions &options);
-LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options);
-LogicalResult applyWinograd(ModuleOp module, const CompileOptions &options);
+void multiplyBytes(func::FuncOp function, const CompileOptions &options);
+void applyWinograd(func::FuncOp function, const CompileOptions &options);
 void splitRows(func::FuncOp function, const CompileOptions &options);
 
 // lib/Graph/Fusion and lib/Graph/Placement: from ops to groups with layouts.
@@ -30,7 +30,7 @@ void mergeGroups(func::FuncOp function, const CompileOptions &options);
 LogicalResult assignPrecision(ModuleOp module, const CompileOptions &options);
 LogicalResult exposeResults(ModuleOp module, const CompileOptions &options);
 LogicalResult assignLayouts(ModuleOp module, const CompileOptions &options);
-LogicalResult tieConcatenations(ModuleOp module, const CompileOptions &options);
+void tieConcatenations(func::FuncOp function, const CompileOptions &options);
 void orderDispatches(func::FuncOp function, const CompileOptions &options);
 
 } // namespace pumice

@@ -9,7 +9,7 @@
 
 namespace pumice {
 
-LogicalResult mergePrologues(ModuleOp module, const CompileOptions &options);
+void mergePrologues(func::FuncOp function, const CompileOptions &options);
 LogicalResult chooseSchedules(ModuleOp module, const CompileOptions &options);
 LogicalResult specializeSizes(ModuleOp module, const CompileOptions &options);
 

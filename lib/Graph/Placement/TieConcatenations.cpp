@@ -255,22 +255,19 @@ bool isCandidate(GroupOp group, const CompileOptions &options) {
 
 } // namespace
 
-LogicalResult tieConcatenations(ModuleOp module, const CompileOptions &options) {
+void tieConcatenations(func::FuncOp function, const CompileOptions &options) {
   // `verify` reads each dispatch's result from a tensor of its own.
   if (options.expose)
-    return success();
-  for (func::FuncOp function : graphsOf(module)) {
-    Depths depths;
-    for (Operation &op : llvm::make_early_inc_range(function.front())) {
-      int64_t depth = 0;
-      for (Value operand : op.getOperands())
-        depth = std::max(depth, depthOf(operand, depths));
-      depths[&op] = depth + (isa<GroupOp, DispatchOp>(op) ? 1 : 0);
-      if (auto group = dyn_cast<GroupOp>(op); group && isCandidate(group, options))
-        Concatenation(group, depths, options).run();
-    }
+    return;
+  Depths depths;
+  for (Operation &op : llvm::make_early_inc_range(function.front())) {
+    int64_t depth = 0;
+    for (Value operand : op.getOperands())
+      depth = std::max(depth, depthOf(operand, depths));
+    depths[&op] = depth + (isa<GroupOp, DispatchOp>(op) ? 1 : 0);
+    if (auto group = dyn_cast<GroupOp>(op); group && isCandidate(group, options))
+      Concatenation(group, depths, options).run();
   }
-  return success();
 }
 
 } // namespace pumice

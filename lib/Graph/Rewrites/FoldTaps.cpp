@@ -7,6 +7,7 @@
 
 #include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Passes.h"
+#include "pumice/Graph/Placement/Placement.h"
 #include "pumice/Target/Preferences.h"
 
 namespace pumice {
@@ -85,17 +86,10 @@ Tensor foldTapsOf(graph::Builder &g, ConvOp conv) {
 void foldTaps(func::FuncOp function, const CompileOptions &options) {
   if (!preferencesOf(options.target).wantsMatrices)
     return;
-  IRRewriter rewriter(function.getContext());
-  for (ConvOp conv : llvm::filter_to_vector(function.getOps<ConvOp>(), isProfitable)) {
-    bool isHalf = options.precision == Precision::Model ? elementTypeOf(conv).isF16()
-                                                        : options.precision == Precision::FP16;
-    if (!isHalf || !isa<FloatType>(elementTypeOf(conv)))
-      continue;
-    rewriter.setInsertionPoint(conv);
-    graph::Builder g(rewriter, originOf(conv));
-    rewriter.replaceOp(conv, foldTapsOf(g, conv));
-  }
-  eraseDeadOps(function);
+  rewriteEach<ConvOp>(function, [&](graph::Builder &g, ConvOp conv) {
+    bool isHalf = storageType(elementTypeOf(conv), options.precision).isF16();
+    return isHalf && isProfitable(conv) ? foldTapsOf(g, conv) : Tensor();
+  });
 }
 
 } // namespace pumice

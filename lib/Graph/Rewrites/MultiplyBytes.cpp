@@ -242,9 +242,9 @@ private:
 
 } // namespace
 
-LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
+void multiplyBytes(func::FuncOp function, const CompileOptions &options) {
   if (!hasFeature(options.target, schema::Feature::IntegerDot))
-    return success();
+    return;
   const Target &target = options.target;
   bool hasMatrices = preferencesOf(target).wantsMatrices && hasTrustedMatrices(target);
   bool hasByteMatrices = hasMatrices && llvm::any_of(target.matrixShapes, [](const auto &shape) {
@@ -256,22 +256,13 @@ LogicalResult multiplyBytes(ModuleOp module, const CompileOptions &options) {
   bool signsInput = target.prefersSignedDots || hasByteMatrices;
   // A driver for the CPU only emulates dot products.
   bool gainsByRounding = !hasHalfMatrices && target.family != schema::Family::Software;
-  IRRewriter rewriter(module.getContext());
-  for (func::FuncOp function : graphsOf(module)) {
-    for (Operation *op : llvm::filter_to_vector(llvm::make_pointer_range(function.front()),
-                                                llvm::IsaPred<ConvOp, MatMulOp>)) {
-      if (hasHalfMatrices && !hasByteMatrices && isFloat(op->getResult(0)))
-        continue;
-      rewriter.setInsertionPoint(op);
-      graph::Builder g(rewriter, originOf(op));
-      if (Value replacement = DotRewriter(g, op, signsInput).run())
-        rewriter.replaceOp(op, replacement);
-    }
-    if (options.quantize.roundsActivations && gainsByRounding)
-      roundActivations(function, target.prefersSignedDots);
-    eraseDeadOps(function);
-  }
-  return success();
+  rewriteEach<Computation>(function, [&](graph::Builder &g, Computation op) {
+    bool prefersHalves = hasHalfMatrices && !hasByteMatrices && isFloat(op->getResult(0));
+    return isa<ConvOp, MatMulOp>(op) && !prefersHalves ? DotRewriter(g, op, signsInput).run()
+                                                       : Value();
+  });
+  if (options.quantize.roundsActivations && gainsByRounding)
+    roundActivations(function, target.prefersSignedDots);
 }
 
 } // namespace pumice

@@ -73,22 +73,19 @@ Tensor throughBytes(Tensor x, bool pairsWithNibbles) {
 } // namespace
 
 void roundActivations(func::FuncOp function, bool signsInput) {
-  IRRewriter rewriter(function.getContext());
   DenseMap<std::pair<Value, int64_t>, Value> rounded;
-  for (MatMulOp op : function.getOps<MatMulOp>()) {
+  rewriteEach<MatMulOp>(function, [&](Builder &g, MatMulOp op) {
     bool isWanted = isFloat(op) && !keepsFp32(op) && hasManyRows(op.getLhs());
-    DequantizeOp weights = isWanted ? matchWeights(op) : nullptr;
-    if (!weights)
-      continue;
-    rewriter.setInsertionPoint(op);
-    Builder g(rewriter, originOf(op));
-    Value &rows = rounded[{op.getLhs(), weights.getBits()}];
-    if (!rows)
-      rows = throughBytes(g.wrap(op.getLhs()), weights.getBits() == 4);
-    op.getLhsMutable().assign(rows);
-    op.setSignedInput(signsInput);
-    op->setAttr(kBlockDots, rewriter.getI64IntegerAttr(kBlock));
-  }
+    if (DequantizeOp weights = isWanted ? matchWeights(op) : nullptr) {
+      Value &rows = rounded[{op.getLhs(), weights.getBits()}];
+      if (!rows)
+        rows = throughBytes(g.wrap(op.getLhs()), weights.getBits() == 4);
+      op.getLhsMutable().assign(rows);
+      op.setSignedInput(signsInput);
+      op->setAttr(kBlockDots, g.getRewriter().getI64IntegerAttr(kBlock));
+    }
+    return Value();
+  });
 }
 
 } // namespace pumice::graph

@@ -95,15 +95,10 @@ Value split(graph::Builder &g, ReduceOp op, int64_t parts) {
 } // namespace
 
 void splitRows(func::FuncOp function, const CompileOptions &options) {
-  IRRewriter rewriter(function.getContext());
-  for (ReduceOp op : llvm::to_vector(function.getOps<ReduceOp>())) {
+  rewriteEach<ReduceOp>(function, [&](graph::Builder &g, ReduceOp op) {
     int64_t parts = countParts(op, preferencesOf(options.target));
-    if (parts == 1)
-      continue;
-    rewriter.setInsertionPoint(op);
-    graph::Builder g(rewriter, originOf(op));
-    rewriter.replaceOp(op, split(g, op, parts));
-  }
+    return parts == 1 ? Value() : split(g, op, parts);
+  });
 }
 
 } // namespace pumice

@@ -11,9 +11,7 @@ namespace {
 
 using namespace graph;
 
-void trim(ConvOp conv, IRRewriter &rewriter) {
-  rewriter.setInsertionPoint(conv);
-  graph::Builder g(rewriter, originOf(conv));
+void trim(graph::Builder &g, ConvOp conv) {
   Shape before(conv.getBefore());
   for (int64_t axis : llvm::seq(std::ssize(before))) {
     // Tap t of output i reads input element i * stride + t * dilation - before.
@@ -35,12 +33,12 @@ void trim(ConvOp conv, IRRewriter &rewriter) {
 } // namespace
 
 void trimWindows(func::FuncOp function, const CompileOptions &) {
-  IRRewriter rewriter(function.getContext());
-  // Skip shared filters, since the trimmed copy would be stored in addition to the original.
-  for (ConvOp conv : function.getOps<ConvOp>())
+  rewriteEach<ConvOp>(function, [](graph::Builder &g, ConvOp conv) {
+    // Skip shared filters, since the trimmed copy would be stored in addition to the original.
     if (sizeOf(conv) > 0 && isConstant(conv.getFilter()) && conv.getFilter().hasOneUse())
-      trim(conv, rewriter);
-  eraseDeadOps(function);
+      trim(g, conv);
+    return Value();
+  });
 }
 
 } // namespace pumice

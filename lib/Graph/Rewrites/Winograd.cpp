@@ -182,28 +182,23 @@ Tensor transformOutput(Tensor products, ConvOp conv) {
   });
 }
 
+/// Returns null if the convolution should stay as it is.
+Value convolveByPatches(graph::Builder &g, ConvOp conv) {
+  Tensor filter = isProfitable(conv) ? transformFilter(g.wrap(conv.getFilter())) : Tensor();
+  if (!filter)
+    return {};
+  Tensor products = g.matmul(transformInput(g, conv), filter);
+  // A float16 model's stores are otherwise unchecked, and these are not the model's own.
+  if (products.element().isF16())
+    failIfInfinite(products);
+  return transformOutput(products, conv);
+}
+
 } // namespace
 
-LogicalResult applyWinograd(ModuleOp module, const CompileOptions &options) {
-  if (!preferencesOf(options.target).wantsWinograd)
-    return success();
-  IRRewriter rewriter(module.getContext());
-  for (func::FuncOp function : graphsOf(module)) {
-    for (ConvOp conv : llvm::filter_to_vector(function.getOps<ConvOp>(), isProfitable)) {
-      rewriter.setInsertionPoint(conv);
-      graph::Builder g(rewriter, originOf(conv));
-      Tensor filter = transformFilter(g.wrap(conv.getFilter()));
-      if (!filter)
-        continue;
-      Tensor products = g.matmul(transformInput(g, conv), filter);
-      // A float16 model's stores are otherwise unchecked, and these are not the model's own.
-      if (products.element().isF16())
-        failIfInfinite(products);
-      rewriter.replaceOp(conv, transformOutput(products, conv));
-    }
-    eraseDeadOps(function);
-  }
-  return success();
+void applyWinograd(func::FuncOp function, const CompileOptions &options) {
+  if (preferencesOf(options.target).wantsWinograd)
+    rewriteEach<ConvOp>(function, convolveByPatches);
 }
 
 } // namespace pumice

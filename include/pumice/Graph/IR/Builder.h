@@ -198,6 +198,20 @@ private:
   SizeFacts *facts = nullptr;
 };
 
+/// Calls `rewrite` for each op of this kind, with a builder in front of it. A result that is not
+/// null replaces the op. Whatever is then unused is erased.
+template <typename Op>
+void rewriteEach(func::FuncOp function, function_ref<Value(Builder &, Op)> rewrite) {
+  IRRewriter rewriter(function.getContext());
+  for (Op op : llvm::to_vector(function.getOps<Op>())) {
+    rewriter.setInsertionPoint(op);
+    Builder g(rewriter, originOf(op));
+    if (Value replacement = rewrite(g, op))
+      rewriter.replaceOp(op, replacement);
+  }
+  eraseDeadOps(function);
+}
+
 /// Refuses extents that are negative, or that may have more elements than kMaxElements.
 void checkExtents(const Extents &extents);
 
