@@ -4,10 +4,6 @@
 
 namespace pumice::kernel {
 
-Vals Builder::wrapAll(ValueRange all) {
-  return llvm::map_to_vector(all, [&](Value value) { return wrap(value); });
-}
-
 Interval Builder::rangeOf(Value value) const {
   const Interval unknown{0, graph::kMaxElements};
   if (std::optional<int64_t> constant = getConstantIntValue(value))
@@ -206,31 +202,8 @@ void Builder::repeat(const Extent &count, function_ref<void(Index)> body) {
   });
 }
 
-void Builder::when(Val condition, function_ref<void()> body) {
-  if (!condition)
-    return body();
-  auto op = create<scf::IfOp>(condition, /*withElseRegion=*/false);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToStart(op.thenBlock());
-  body();
-}
-
-Vals Builder::when(Val condition, ArrayRef<Val> values, function_ref<Vals()> body) {
-  if (!condition)
-    return body();
-  SmallVector<Value> before(values);
-  auto op = create<scf::IfOp>(ValueRange(before).getTypes(), condition, /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToStart(op.thenBlock());
-  Vals after = body();
-  create<scf::YieldOp>(SmallVector<Value>(after.begin(), after.end()));
-  builder.setInsertionPointToStart(op.elseBlock());
-  create<scf::YieldOp>(before);
-  return wrapAll(op.getResults());
-}
-
 void Builder::flag(int64_t number, Val failed) {
-  Val any = failed.isVector() ? failed[0] | failed[1] | failed[2] | failed[3] : failed;
+  Val any = anyComponent(failed);
   FlagOp &last = lastFlags[{builder.getInsertionBlock(), number}];
   if (last) {
     any = wrap(last.getFailed()) | any;

@@ -112,22 +112,11 @@ Val reduceLargeAngle(Val x, double phase) {
 
 /// Returns sin(x + phase * pi). A phase of 0 gives the sine, and 1/2 the cosine.
 Val sine(Val x, double phase) {
-  ValBuilder &k = x.getBuilder();
   Val small = reduceSmallAngle(x, phase);
   // Comparing the bits makes infinities and NaN count as large too.
   Val isLarge = lessEqual(std::bit_cast<int32_t>(kLargeAngle), bitsOf(x) & INT32_MAX);
-  Val isAnyLarge = isLarge[0];
-  for (int64_t component = 1; x.isVector() && component < sizeOf(x); ++component)
-    isAnyLarge = isAnyLarge | isLarge[component];
-  auto branch = k.create<scf::IfOp>(x.getType(), isAnyLarge, /*withElseRegion=*/true);
-  OpBuilder &builder = k.getOpBuilder();
-  builder.setInsertionPointToStart(branch.thenBlock());
-  k.create<scf::YieldOp>(Value(select(isLarge, reduceLargeAngle(x, phase), small)));
-  builder.setInsertionPointToStart(branch.elseBlock());
-  k.create<scf::YieldOp>(Value(small));
-  builder.setInsertionPointAfter(branch);
-
-  Val rest = k.wrap(branch.getResult(0));
+  auto reduceLarge = [&] { return Vals{select(isLarge, reduceLargeAngle(x, phase), small)}; };
+  Val rest = x.getBuilder().when(anyComponent(isLarge), small, reduceLarge)[0];
   return rest * polynomial(rest * rest,
                            {1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800});
 }

@@ -41,6 +41,33 @@ Val ValBuilder::vec4(Val value) {
   return make<vector::BroadcastOp>(VectorType::get(kComponents, value.getType()), value);
 }
 
+Vals ValBuilder::wrapAll(ValueRange all) {
+  return llvm::map_to_vector(all, [&](Value value) { return wrap(value); });
+}
+
+void ValBuilder::when(Val condition, function_ref<void()> body) {
+  if (!condition)
+    return body();
+  auto op = create<scf::IfOp>(condition, /*withElseRegion=*/false);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(op.thenBlock());
+  body();
+}
+
+Vals ValBuilder::when(Val condition, ArrayRef<Val> values, function_ref<Vals()> body) {
+  if (!condition)
+    return body();
+  SmallVector<Value> before(values);
+  auto op = create<scf::IfOp>(ValueRange(before).getTypes(), condition, /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(op.thenBlock());
+  Vals after = body();
+  create<scf::YieldOp>(SmallVector<Value>(after.begin(), after.end()));
+  builder.setInsertionPointToStart(op.elseBlock());
+  create<scf::YieldOp>(before);
+  return wrapAll(op.getResults());
+}
+
 TypedAttr toArithmetic(TypedAttr element) {
   Type type = arithmeticType(element.getType());
   if (auto real = dyn_cast<FloatAttr>(element))
@@ -75,6 +102,13 @@ Val exactly(Val value) {
   if (isa_and_present<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::LogOp>(op))
     op->setAttr(kExact, UnitAttr::get(op->getContext()));
   return value;
+}
+
+Val anyComponent(Val condition) {
+  Val any = condition[0];
+  for (int64_t component = 1; condition.isVector() && component < sizeOf(condition); ++component)
+    any = any | condition[component];
+  return any;
 }
 
 Val select(Val condition, Operand a, Operand b) {

@@ -68,10 +68,6 @@ public:
   Vals unroll(int64_t count, ArrayRef<Val> values, function_ref<Vals(Index step, Vals)> body);
   /// Builds a loop that carries no values.
   void repeat(const Extent &count, function_ref<void(Index step)> body);
-  /// Builds an if. A null condition counts as true.
-  void when(Val condition, function_ref<void()> body);
-  /// Builds an if that updates `values`. They stay as they are unless the condition holds.
-  Vals when(Val condition, ArrayRef<Val> values, function_ref<Vals()> body);
   void barrier() { create<BarrierOp>(); }
   /// Sets one of the dispatch's flags if `failed` is true in any component. Calls for the same flag
   /// in one block share a single branch, at the position of the last call.
@@ -87,7 +83,6 @@ public:
   void write(Value buffer, Index position, Val value);
 
 private:
-  Vals wrapAll(ValueRange all);
   Interval rangeOf(Value value) const;
   Val emitSimplified(Index index);
   Val holds(const Bound &bound);

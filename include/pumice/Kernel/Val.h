@@ -67,7 +67,14 @@ public:
   /// Broadcasts a scalar to a vec4. A vector is returned unchanged.
   Val vec4(Val value);
 
+  /// Builds an if. A null condition counts as true.
+  void when(Val condition, function_ref<void()> body);
+  /// Builds an if that updates `values`. They stay as they are unless the condition holds.
+  Vals when(Val condition, ArrayRef<Val> values, function_ref<Vals()> body);
+
 protected:
+  Vals wrapAll(ValueRange all);
+
   OpBuilder &builder;
   Location location;
 };
@@ -142,6 +149,9 @@ inline Val lessUnsigned(Operand a, Operand b) {
 
 /// Marks the op that defines `value` as kExact, if ops of its kind support that.
 Val exactly(Val value);
+
+/// Returns whether a boolean holds in any of its components.
+Val anyComponent(Val condition);
 
 /// A null condition counts as true.
 Val select(Val condition, Operand a, Operand b);

@@ -123,8 +123,7 @@ Val Checks::findOverflowedSums(Value anchor, ArrayRef<Val> sums,
     total = select(k.mask(boundsOf(coordinatesOf(number), extentsOf(anchor))), k.wrap(next), total);
   }
   constexpr auto kLimit = std::bit_cast<int32_t>(graph::kLargestHalf);
-  Val failed = lessEqual(kLimit, magnitudeBits(total));
-  return failed[0] | failed[1] | failed[2] | failed[3];
+  return anyComponent(lessEqual(kLimit, magnitudeBits(total)));
 }
 
 void Checks::flagSums(Val overflowed) {

@@ -19,15 +19,7 @@ Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isVec4) {
   ValBuilder &k = fill.getBuilder();
   auto widen = [&](Val each) { return isVec4 ? k.vec4(each) : each; };
   Val otherwise = widen(fill);
-  auto branch = k.create<scf::IfOp>(otherwise.getType(),
-                                    condition[0] | condition[1] | condition[2] | condition[3],
-                                    /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(k.getOpBuilder());
-  k.getOpBuilder().setInsertionPointToStart(branch.thenBlock());
-  k.create<scf::YieldOp>(Value(widen(value())));
-  k.getOpBuilder().setInsertionPointToStart(branch.elseBlock());
-  k.create<scf::YieldOp>(Value(otherwise));
-  return k.wrap(branch.getResult(0));
+  return k.when(anyComponent(condition), otherwise, [&] { return Vals{widen(value())}; })[0];
 }
 
 /// Moves an access's padding behind the views that it reads. That works if the views have no

@@ -55,22 +55,6 @@ Vals evaluateCell(kernel::Builder &k, Block &cell, ArrayRef<Val> arguments) {
   return operandsOf(cell.getTerminator());
 }
 
-/// Builds an if that gives `values` unchanged where the condition is false. A null one is true.
-Vals updateWhen(kernel::Builder &k, Val condition, ArrayRef<Val> values,
-                function_ref<Vals()> update) {
-  if (!condition)
-    return update();
-  SmallVector<Value> unchanged(values);
-  auto branch = k.create<scf::IfOp>(ValueRange(unchanged).getTypes(), condition,
-                                    /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(k.getOpBuilder());
-  k.getOpBuilder().setInsertionPointToStart(branch.thenBlock());
-  k.create<scf::YieldOp>(llvm::to_vector_of<Value>(update()));
-  k.getOpBuilder().setInsertionPointToStart(branch.elseBlock());
-  k.create<scf::YieldOp>(unchanged);
-  return Vals(llvm::map_range(branch.getResults(), [&](Value each) { return k.wrap(each); }));
-}
-
 struct RecurrenceGenerator {
   kernel::Builder &k;
   RecurOp op;
@@ -231,7 +215,7 @@ struct RecurrenceGenerator {
     Val isOwner = k.mask({{slice, schedule.rows},
                           {firstRow + slice, batch},
                           {tile[2] * schedule.units + unitInGroup, hidden}});
-    Vals next = updateWhen(k, isOwner, last, [&] {
+    Vals next = k.when(isOwner, last, [&] {
       arguments.append(partials ? addSlices() : sums);
       arguments.append(last);
       arguments.append(parameters.begin(), parameters.end());
