@@ -166,8 +166,7 @@ std::optional<Extent> DataSizes::fold(MapOp map) {
     if (map.getFunction() == Function::Bitcast)
       return std::nullopt;
     std::optional<Extents> sizes =
-        graph::sizesOf(map.getFunction() == Function::Cast ? g.cast(inputs[0], elementTypeOf(map))
-                                                           : g.map(map.getFunction(), inputs));
+        graph::sizesOf(g.map(map.getFunction(), inputs, elementTypeOf(map)));
     return sizes ? std::optional(sizes->front()) : std::nullopt;
   }
   if (map.getFunction() != Function::Sub)

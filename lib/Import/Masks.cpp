@@ -44,11 +44,7 @@ private:
       return {};
     // The copy belongs to the node that it was made from.
     graph::Builder like(g.getRewriter(), graph::originOf(map));
-    if (map.getFunction() == Function::Cast)
-      return like.cast(inputs[0], elementTypeOf(rows));
-    if (map.getFunction() == Function::Bitcast)
-      return like.bitcast(inputs[0], elementTypeOf(rows));
-    return like.map(map.getFunction(), inputs);
+    return like.map(map.getFunction(), inputs, elementTypeOf(rows));
   }
 
   graph::Builder &g;

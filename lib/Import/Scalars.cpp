@@ -55,14 +55,10 @@ Value Scalars::rebuild(graph::Builder &g, Operation *op, ArrayRef<Index> point, 
   Values arguments = llvm::map_to_vector(definition.accesses, [&](const graph::Access &access) {
     return read(g, access, point, depth);
   });
-  if (definition.body == Function::Cast)
-    return g.cast(arguments[0], elementTypeOf(map));
-  if (definition.body == Function::Bitcast)
-    return g.bitcast(arguments[0], elementTypeOf(map));
   if (TypedAttr holds = graph::literalOf(arguments[0]);
       holds && definition.body == Function::Select)
     return arguments[cast<IntegerAttr>(holds).getValue().isZero() ? 2 : 1];
-  return g.map(definition.body, arguments);
+  return g.map(definition.body, arguments, elementTypeOf(map));
 }
 
 Value Scalars::read(graph::Builder &g, const graph::Access &access, ArrayRef<Index> point,

@@ -43,7 +43,7 @@ public:
       if (!arguments.back())
         return {};
     }
-    return apply(definition.body, arguments, elementTypeOf(value));
+    return g.map(definition.body, arguments, elementTypeOf(value));
   }
 
   Tensor lookUp(Tensor entries, const Extents &extents) {
@@ -80,18 +80,6 @@ private:
                      [&](const Bound &bound) { return space.alwaysHolds(bound); }))
       return entriesOf(access.source, at);
     return access.fill ? g.scalar(access.fill) : Tensor();
-  }
-
-  Tensor apply(Function function, ArrayRef<Value> arguments, Type type) {
-    if (function == Function::Cast || function == Function::Bitcast)
-      return function == Function::Cast ? g.cast(arguments[0], type)
-                                        : g.bitcast(arguments[0], type);
-    if (graph::arityOf(function) != 2)
-      return g.map(function, arguments);
-    Tensor result = g.wrap(arguments[0]);
-    for (Value argument : arguments.drop_front())
-      result = g.map(function, {result, argument});
-    return result;
   }
 
   graph::Builder &g;

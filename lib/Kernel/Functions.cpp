@@ -130,6 +130,19 @@ Val applyFunction(Function function, Type type, ArrayRef<Val> arguments) {
   return graph::isComparison(function) ? result : wrapTo(type, result);
 }
 
+Val applyMap(Function function, Type from, Type to, ArrayRef<Val> arguments) {
+  if (function == Function::Cast)
+    return convertElement(arguments[0], from, to);
+  if (function == Function::Bitcast)
+    return fromBits(toBits(arguments[0], from), to);
+  if (graph::arityOf(function) != 2)
+    return applyFunction(function, from, arguments);
+  Val result = arguments[0];
+  for (Val argument : arguments.drop_front())
+    result = applyFunction(function, from, {result, argument});
+  return result;
+}
+
 Val reduceSubgroup(Function combiner, Val value) {
   ValBuilder &k = value.getBuilder();
   auto reduce = [&](Function function, Val each) {

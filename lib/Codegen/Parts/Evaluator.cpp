@@ -233,17 +233,8 @@ Val Evaluator::bodyAt(const graph::Definition &definition, Type type, ArrayRef<I
   Vals elements;
   for (const Access &access : definition.accesses)
     elements.push_back(read(access, point));
-  Type from = elementTypeOf(definition.accesses.back().source);
-  if (definition.body == graph::Function::Cast)
-    return convertElement(elements[0], from, type);
-  if (definition.body == graph::Function::Bitcast)
-    return fromBits(toBits(elements[0], from), type);
-  if (graph::arityOf(definition.body) != 2)
-    return applyFunction(definition.body, from, elements);
-  Val result = elements[0];
-  for (Val element : llvm::drop_begin(elements))
-    result = applyFunction(definition.body, from, {result, element});
-  return result;
+  return applyMap(definition.body, elementTypeOf(definition.accesses.back().source), type,
+                  elements);
 }
 
 Val Evaluator::read(const Access &access, ArrayRef<Index> point) {

@@ -36,20 +36,11 @@ Vals evaluateCell(kernel::Builder &k, Block &cell, ArrayRef<Val> arguments) {
   auto operandsOf = [&](Operation *op) {
     return Vals(llvm::map_range(op->getOperands(), [&](Value each) { return values.at(each); }));
   };
-  auto evaluate = [&](Operation *op) {
-    auto map = dyn_cast<graph::MapOp>(op);
-    if (!map)
-      return k.constant(graph::literalOf(op->getResult(0)));
-    Vals operands = operandsOf(op);
-    Type from = elementTypeOf(map.getInputs().back()), to = elementTypeOf(map);
-    if (map.getFunction() == Function::Cast)
-      return convertElement(operands[0], from, to);
-    if (map.getFunction() == Function::Bitcast)
-      return fromBits(toBits(operands[0], from), to);
-    return exactly(applyFunction(map.getFunction(), from, operands));
-  };
   for (Operation &op : cell.without_terminator()) {
-    Val value = evaluate(&op);
+    auto map = dyn_cast<graph::MapOp>(op);
+    Val value = map ? exactly(applyMap(map.getFunction(), elementTypeOf(map.getInputs().back()),
+                                       elementTypeOf(map), operandsOf(map)))
+                    : k.constant(graph::literalOf(op.getResult(0)));
     values[op.getResult(0)] = value;
   }
   return operandsOf(cell.getTerminator());

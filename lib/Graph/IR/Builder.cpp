@@ -138,6 +138,17 @@ Tensor Builder::map(Function function, ArrayRef<Value> inputs) {
                        function, operands);
 }
 
+Tensor Builder::map(Function function, ArrayRef<Value> inputs, Type type) {
+  if (function == Function::Cast || function == Function::Bitcast)
+    return function == Function::Cast ? cast(inputs[0], type) : bitcast(inputs[0], type);
+  if (arityOf(function) != 2)
+    return map(function, inputs);
+  Tensor result = wrap(inputs[0]);
+  for (Value input : inputs.drop_front())
+    result = map(function, {result, input});
+  return result;
+}
+
 Tensor Builder::cast(Value input, Type type) {
   if (elementTypeOf(input) == type)
     return wrap(input);

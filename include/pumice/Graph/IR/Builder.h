@@ -135,6 +135,9 @@ public:
   // Elements
 
   Tensor map(Function function, ArrayRef<Value> inputs);
+  /// Applies any function, given the result's element type, which a conversion needs. A function of
+  /// two arguments folds any number of inputs from the left.
+  Tensor map(Function function, ArrayRef<Value> inputs, Type type);
   Tensor cast(Value input, Type type);
   /// Reinterprets the bits as another type of the same width.
   Tensor bitcast(Value input, Type type);
