@@ -25,15 +25,12 @@ Val onlyIf(Val condition, function_ref<Val()> value, Val fill, bool isVec4) {
 /// Moves an access's padding behind the views that it reads. That works if the views have no
 /// padding of their own, and leave each padded axis as it is.
 std::optional<Access> padBehindViews(const Access &access) {
-  MLIRContext *context = access.source.getContext();
-  IndexSpace space(context, shapeOf(access.source));
-  Coordinates axes = axisVariables(context, rankOf(access.source));
-  graph::ResolvedAccess resolved = graph::resolveAccess(access.source, axes, &space);
+  graph::ResolvedAccess resolved = graph::resolveWhole(access.source);
   if (!resolved.paddings.empty())
     return std::nullopt;
   Access behind{resolved.source, resolved.coordinates, access.fill};
   for (int64_t axis : access.paddedAxes) {
-    std::optional<int64_t> same = resolved.axisAt(axes[axis]);
+    std::optional<int64_t> same = resolved.axisAlong(axis);
     if (!same || extentsOf(behind.source)[*same] != extentsOf(access.source)[axis])
       return std::nullopt;
     behind.paddedAxes.push_back(*same);

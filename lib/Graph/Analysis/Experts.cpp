@@ -30,12 +30,8 @@ std::optional<int64_t> findExpertDepth(Operation *op) {
   auto matmul = matrices.hasOneUse() ? dyn_cast<MatMulOp>(*matrices.user_begin()) : MatMulOp();
   if (!matmul)
     return std::nullopt;
-  Access access = matmul.define().accesses[matrices.use_begin()->getOperandNumber()];
-  Shape domain(shapeOf(matmul));
-  domain.push_back(shapeOf(matmul.getLhs()).back());
-  IndexSpace space(op->getContext(), domain);
-  Coordinates point = axisVariables(op->getContext(), std::ssize(domain));
-  std::optional<int64_t> axis = resolveAccess(access, point, &space).axisAt(point.back());
+  std::optional<int64_t> axis =
+      resolveOperand(matmul, matrices.use_begin()->getOperandNumber()).axisAlong(rankOf(matmul));
   int64_t inStack = axis ? *axis + 3 - rankOf(op->getResult(0)) : 0;
   return inStack > 0 ? std::optional(inStack) : std::nullopt;
 }

@@ -2,8 +2,8 @@
 
 namespace pumice::graph {
 
-std::optional<int64_t> ResolvedAccess::axisAt(Index index) const {
-  const Index *found = llvm::find(coordinates, index);
+std::optional<int64_t> ResolvedAccess::axisAlong(int64_t variable) const {
+  const Index *found = llvm::find(coordinates, getAffineDimExpr(variable, source.getContext()));
   return found == coordinates.end() ? std::nullopt : std::optional(found - coordinates.begin());
 }
 
@@ -26,9 +26,24 @@ ResolvedAccess resolveAccess(Value tensor, ArrayRef<Index> coordinates, const In
                        space);
 }
 
-Value resolveSource(Value tensor) {
+ResolvedAccess resolveWhole(Value tensor) {
+  IndexSpace space(tensor.getContext(), shapeOf(tensor));
+  return resolveAccess(tensor, axisVariables(tensor.getContext(), rankOf(tensor)), &space);
+}
+
+ResolvedAccess resolveOperand(Computation op, size_t access) {
+  Definition definition = op.define();
+  Shape domain(shapeOf(op->getResult(0)));
+  domain.append(definition.reduction.bounds());
+  IndexSpace space(op.getContext(), domain);
+  return resolveAccess(definition.accesses[access],
+                       axisVariables(op.getContext(), std::ssize(domain)), &space);
+}
+
+Value resolveSource(Value tensor, function_ref<bool(Operation *)> stopsAt) {
   Operation *op = tensor.getDefiningOp();
-  return isView(op) ? resolveSource(op->getOperand(0)) : tensor;
+  return isView(op) && !(stopsAt && stopsAt(op)) ? resolveSource(op->getOperand(0), stopsAt)
+                                                 : tensor;
 }
 
 } // namespace pumice::graph

@@ -17,11 +17,10 @@ std::optional<Piece> matchPiece(Value value) {
   DequantizeOp op = dequantizationBehind(value);
   if (!op || rankOf(op) != rankOf(value) || !llvm::all_of(op->getOperands(), isConstant))
     return std::nullopt;
-  Coordinates axes = axisVariables(value.getContext(), rankOf(value));
-  ResolvedAccess access = resolveAccess(value, axes);
+  ResolvedAccess access = resolveAccess(value, axisVariables(value.getContext(), rankOf(value)));
   Shape order;
-  for (auto [index, extent] : llvm::zip_equal(axes, extentsOf(value))) {
-    std::optional<int64_t> axis = access.axisAt(index);
+  for (const Extent &extent : extentsOf(value)) {
+    std::optional<int64_t> axis = access.axisAlong(std::ssize(order));
     if (!axis || extentsOf(op)[*axis] != extent)
       return std::nullopt;
     order.push_back(*axis);

@@ -38,15 +38,10 @@ bool isFirstOperandOf(Value value) {
 /// Returns the axis of a group's argument that a convolution or a pooling of the group reads as its
 /// channels, through any views.
 std::optional<int64_t> channelAxisOf(BlockArgument argument) {
-  for (Operation &op : *argument.getOwner()) {
-    if (!isa<ConvOp, PoolOp>(op) || resolveSource(op.getOperand(0)) != argument)
-      continue;
-    Value input = op.getOperand(0);
-    IndexSpace space(op.getContext(), shapeOf(input));
-    Coordinates axes = axisVariables(op.getContext(), rankOf(input));
-    if (std::optional<int64_t> axis = resolveAccess(input, axes, &space).axisAt(axes[1]))
-      return axis;
-  }
+  for (Operation &op : *argument.getOwner())
+    if (isa<ConvOp, PoolOp>(op) && resolveSource(op.getOperand(0)) == argument)
+      if (std::optional<int64_t> axis = resolveWhole(op.getOperand(0)).axisAlong(1))
+        return axis;
   return std::nullopt;
 }
 
@@ -75,11 +70,8 @@ std::optional<int64_t> rowAxisOfScales(BlockArgument argument) {
   for (MatMulOp op : argument.getOwner()->getOps<MatMulOp>()) {
     Value scales =
         op->hasAttr(kBlockDots) ? dequantizationBehind(op.getLhs()).getScales() : Value();
-    if (!scales || resolveSource(scales) != argument)
-      continue;
-    IndexSpace space(op.getContext(), shapeOf(scales));
-    Coordinates axes = axisVariables(op.getContext(), rankOf(scales));
-    return resolveAccess(scales, axes, &space).axisAt(axes.end()[-2]);
+    if (scales && resolveSource(scales) == argument)
+      return resolveWhole(scales).axisAlong(rankOf(scales) - 2);
   }
   return std::nullopt;
 }

@@ -18,15 +18,11 @@ constexpr double kLeastScale = 1e-30;
 /// Returns the matmul's weights if they are words along K, whose scales change only between blocks,
 /// and whose codes fit signed bytes without their zero points. Otherwise returns null.
 DequantizeOp matchWeights(MatMulOp op) {
-  Shape domain(shapeOf(op));
-  domain.push_back(shapeOf(op.getLhs()).back());
-  IndexSpace space(op.getContext(), domain);
-  Coordinates point = axisVariables(op.getContext(), std::ssize(domain));
-  ResolvedAccess right = resolveAccess(op.define().accesses[1], point, &space);
+  ResolvedAccess right = resolveOperand(op, 1);
+  Index k = getAffineDimExpr(rankOf(op), op.getContext());
   auto weights = right.source.getDefiningOp<DequantizeOp>();
-  if (!weights || !right.paddings.empty() || right.axisAt(point.back()) != weights.getAxis() ||
-      llvm::count_if(right.coordinates, [&](Index at) { return dependsOn(at, point.back()); }) >
-          1 ||
+  if (!weights || !right.paddings.empty() || right.axisAlong(rankOf(op)) != weights.getAxis() ||
+      llvm::count_if(right.coordinates, [&](Index at) { return dependsOn(at, k); }) > 1 ||
       !llvm::all_of(weights->getOperands(), isConstant) ||
       !elementTypeOf(weights.getInput()).isInteger(32) || weights.getLevels() ||
       weights.getNested() || weights.getOffsets())

@@ -73,11 +73,8 @@ bool readsCrosswise(const Workload &work) {
 
 /// Whether the left operand is read through a view that splits an axis.
 bool readsThroughSplit(const Workload &work) {
-  for (Operation *op = work.definition.accesses[0].source.getDefiningOp(); op && graph::isView(op);
-       op = op->getOperand(0).getDefiningOp())
-    if (graph::splitsAxis(op))
-      return true;
-  return false;
+  Value reached = graph::resolveSource(work.definition.accesses[0].source, graph::splitsAxis);
+  return graph::isView(reached.getDefiningOp());
 }
 
 /// Whether the left operand is stored so that each coordinate follows either the row or K.

@@ -52,8 +52,8 @@ std::optional<Layout> filterLayout(BlockArgument weight, Type storage, const Wor
       continue;
     int64_t innermost = std::ssize(work.domain) + std::ssize(work.definition.reduction) - 1;
     graph::ResolvedAccess resolved = resolve(access, work);
-    auto depth = resolved.axisAt(getAffineDimExpr(innermost, work.context));
-    auto components = resolved.axisAt(getAffineDimExpr(work.componentAxis, work.context));
+    auto depth = resolved.axisAlong(innermost);
+    auto components = resolved.axisAlong(work.componentAxis);
     // Register tiles read vec4s along N, one K after another. The other schedules read along K.
     bool readsAcross = isa<TilesAttr>(schedule) || (depth && isa<FloatType>(storage) &&
                                                     takesShortSteps(schedule, shape, *depth));
@@ -131,8 +131,7 @@ void WeightLayouts::layOut(graph::GroupOp group, const Workload &work) {
     if (!op)
       continue;
     // As with float weights, only register tiles read vec4s along N.
-    auto components =
-        resolve(access, work).axisAt(getAffineDimExpr(work.componentAxis, work.context));
+    auto components = resolve(access, work).axisAlong(work.componentAxis);
     layOutCodes(op, components && isa<TilesAttr>(schedule) ? *components : op.getAxis());
   }
   for (auto [input, argument] : llvm::zip_equal(group.getInputs(), group.getBody()->getArguments()))

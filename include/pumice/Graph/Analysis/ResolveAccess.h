@@ -23,8 +23,9 @@ struct ResolvedAccess {
   /// From the reader to the source. The first one whose bounds fail decides the value.
   SmallVector<Padding, 1> paddings;
 
-  /// Returns the axis of the source whose coordinate is exactly `index`, if there is one.
-  std::optional<int64_t> axisAt(Index index) const;
+  /// Returns the axis of the source whose coordinate is exactly the variable with this number, if
+  /// there is one.
+  std::optional<int64_t> axisAlong(int64_t variable) const;
 };
 
 /// Resolves an access without gathers, at a point of its iteration space. If `space` is given, it
@@ -36,8 +37,15 @@ ResolvedAccess resolveAccess(const Access &access, ArrayRef<Index> point,
 ResolvedAccess resolveAccess(Value tensor, ArrayRef<Index> coordinates,
                              const IndexSpace *space = nullptr);
 
-/// Returns the source alone, which is much cheaper than its coordinates.
-Value resolveSource(Value tensor);
+/// Resolves all of a tensor, with variable i for its axis i, and simplifies the coordinates.
+ResolvedAccess resolveWhole(Value tensor);
+
+/// The same for one of an op's accesses, with a variable for each axis of its iteration space.
+ResolvedAccess resolveOperand(Computation op, size_t access);
+
+/// Returns the source alone, which is much cheaper than its coordinates. If the search meets a view
+/// that it `stopsAt`, it returns that view's result.
+Value resolveSource(Value tensor, function_ref<bool(Operation *)> stopsAt = {});
 
 } // namespace pumice::graph
 
