@@ -9,6 +9,7 @@
 
 #include "KernelKeys.h"
 #include "pumice/Codegen/Passes.h"
+#include "pumice/Graph/Constants/Constants.h"
 #include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Layout.h"
@@ -76,15 +77,13 @@ struct Layer {
         positions, [&](size_t position) { return *asFloat(literalOf(literals[position])); });
     Type f32 = builder.getF32Type();
     auto type = RankedTensorType::get(std::ssize(values), f32);
-    auto weight = builder.create<WeightOp>(location, type);
-    builder.createBlock(&weight.getExpression());
-    Value elements =
+    auto elements =
         builder.create<ConstantOp>(location, DenseElementsAttr::get(type, ArrayRef(values)));
-    builder.create<YieldOp>(location, elements);
+    WeightOp weight = toWeight(builder, elements);
+    elements.erase();
     Layout::packedAlong(type.getShape(), f32, 0).applyTo(weight);
 
-    group.getInputsMutable().append(weight.getResult());
-    Value argument = group.getBody()->addArgument(type, location);
+    Value argument = argumentFor(group, weight);
     for (auto [number, position] : llvm::enumerate(positions)) {
       ConstantOp literal = literals[position];
       builder.setInsertionPoint(literal);

@@ -189,24 +189,16 @@ struct Host {
   void merge() {
     Block *body = product.getBody();
     OpBuilder builder(product.getContext());
-    auto positionOf = [&](Value input) {
-      return llvm::find(product.getInputs(), input) - product.getInputs().begin();
-    };
     for (GroupOp group : prologue) {
       IRMapping inside;
-      for (auto [input, argument] : llvm::zip(group.getInputs(), group.getBody()->getArguments())) {
-        if (!llvm::is_contained(product.getInputs(), input)) {
-          product.getInputsMutable().append(input);
-          body->addArgument(argument.getType(), argument.getLoc());
-        }
-        inside.map(argument, body->getArgument(positionOf(input)));
-      }
+      for (auto [input, argument] : llvm::zip(group.getInputs(), group.getBody()->getArguments()))
+        inside.map(argument, argumentFor(product, input));
       builder.setInsertionPointToStart(body);
       // A gate in a prologue reads its matmul's result from shared memory, as any view would.
       for (Operation &op : group.getBody()->without_terminator())
         setRole(builder.clone(op, inside),
                 isAnchor(&op) || isa<ReduceOp>(op) ? std::optional(Role::Prologue) : std::nullopt);
-      unsigned position = positionOf(group);
+      unsigned position = argumentFor(product, group).getArgNumber();
       body->getArgument(position).replaceAllUsesWith(inside.lookup(group.getRoot()));
       body->eraseArgument(position);
       product.getInputsMutable().erase(position);

@@ -217,18 +217,14 @@ private:
     Block *body = host.getBody();
     OpBuilder builder(body->getTerminator());
     IRMapping inside;
-    inside.map(host.getInputs(), body->getArguments());
     inside.map(host.getResults(), host.getRoots());
     for (auto [input, argument] : llvm::zip(guest.getInputs(), guest.getBody()->getArguments())) {
-      if (!inside.contains(input)) {
-        if (Operation *source = input.getDefiningOp(); source && comesAfter(source, host)) {
-          source->moveBefore(host); // Only a constant can be that late.
-          places[source].position = place.position;
-        }
-        host.getInputsMutable().append(input);
-        inside.map(input, body->addArgument(argument.getType(), argument.getLoc()));
+      Operation *source = input.getDefiningOp();
+      if (source && comesAfter(source, host)) {
+        source->moveBefore(host); // Only a constant can be that late.
+        places[source].position = place.position;
       }
-      inside.map(argument, inside.lookup(input));
+      inside.map(argument, source == host ? inside.lookup(input) : argumentFor(host, input));
     }
     for (Operation &op : guest.getBody()->without_terminator())
       builder.clone(op, inside);

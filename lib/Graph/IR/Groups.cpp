@@ -38,6 +38,16 @@ int64_t countSplits(GroupOp group) {
   return llvm::count_if(llvm::make_pointer_range(*group.getBody()), splitsAxis);
 }
 
+BlockArgument argumentFor(GroupOp group, Value tensor) {
+  size_t number = llvm::find(group.getInputs(), tensor) - group.getInputs().begin();
+  if (number == group.getNumOperands()) {
+    group.getInputsMutable().append(tensor);
+    group.getBody()->addArgument(tensorType(extentsOf(tensor), elementTypeOf(tensor)),
+                                 tensor.getLoc());
+  }
+  return group.getBody()->getArgument(number);
+}
+
 GroupOp outline(ArrayRef<Operation *> ops, GroupKind kind, const Roles &roles,
                 ArrayRef<Value> firstInputs) {
   Value root = ops.back()->getResult(0);
@@ -45,13 +55,10 @@ GroupOp outline(ArrayRef<Operation *> ops, GroupKind kind, const Roles &roles,
   auto group = mergeOrigins(ops).create<GroupOp>(builder, root.getType(), ValueRange());
   group.setKind(kind);
 
-  Block *body = builder.createBlock(&group.getExpression());
+  builder.createBlock(&group.getExpression());
   IRMapping inside;
-  auto addInput = [&](Value input) {
-    group.getInputsMutable().append(input);
-    inside.map(input, body->addArgument(input.getType(), input.getLoc()));
-  };
-  llvm::for_each(firstInputs, addInput);
+  for (Value input : firstInputs)
+    inside.map(input, argumentFor(group, input));
   for (Operation *op : ops) {
     for (Value operand : op->getOperands()) {
       if (inside.contains(operand))
@@ -59,7 +66,7 @@ GroupOp outline(ArrayRef<Operation *> ops, GroupKind kind, const Roles &roles,
       if (literalOf(operand))
         builder.clone(*operand.getDefiningOp(), inside);
       else
-        addInput(operand);
+        inside.map(operand, argumentFor(group, operand));
     }
     Operation *copy = builder.clone(*op, inside);
     if (const auto *role = roles.find(op); role != roles.end())

@@ -36,6 +36,9 @@ int64_t countSplits(GroupOp group);
 /// Checks that the roles of a group's ops and its store map agree with its kind.
 LogicalResult verifyRoles(GroupOp group);
 
+/// Returns the block argument that stands for a tensor, which becomes an input if it is none yet.
+BlockArgument argumentFor(GroupOp group, Value tensor);
+
 using Roles = llvm::SmallMapVector<Operation *, Role, 4>;
 
 /// Builds a group from copies of `ops`, which must be in topological order, and replaces the last
