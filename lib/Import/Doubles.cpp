@@ -162,8 +162,7 @@ void roundToF32(func::FuncOp function, ArrayRef<Operation *> ops) {
       op.erase();
     }
   }
-  function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
-                                     function.front().getTerminator()->getOperandTypes()));
+  graph::updateSignature(function);
 }
 
 LogicalResult refuseArithmetic(ArrayRef<Operation *> ops) {

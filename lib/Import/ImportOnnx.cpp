@@ -99,8 +99,7 @@ LogicalResult importFunction(func::FuncOp function, int64_t opset, const Compile
     return failure();
   returnDoublesAsBits(function);
   graph::eraseDeadOps(function);
-  function.setType(FunctionType::get(function.getContext(), function.getArgumentTypes(),
-                                     function.front().getTerminator()->getOperandTypes()));
+  graph::updateSignature(function);
   return success();
 }
 

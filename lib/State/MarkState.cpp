@@ -28,8 +28,7 @@ void retype(func::FuncOp function, function_ref<Extent(const Extent &)> replacem
     llvm::transform(extents, extents.begin(), replacement);
     input.setType(tensorType(extents, elementTypeOf(input)));
   }
-  function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
-                                     function.getResultTypes()));
+  updateSignature(function);
 }
 
 /// Whether the output comes from an operator that makes a cache longer.

@@ -92,8 +92,7 @@ void applyLayouts(ModuleOp module, const llvm::StringMap<Layout> &layouts) {
   }
   // A state may be returned as it is, until assign-layouts copies it.
   for (func::FuncOp function : graphsOf(module))
-    function.setType(FunctionType::get(module.getContext(), function.getArgumentTypes(),
-                                       function.front().getTerminator()->getOperandTypes()));
+    updateSignature(function);
 }
 
 } // namespace

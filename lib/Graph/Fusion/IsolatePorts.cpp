@@ -127,13 +127,11 @@ void isolatePorts(func::FuncOp function, const CompileOptions &) {
       enter(builder, result);
   }
 
-  FunctionType after =
-      builder.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes());
-  function.setType(after);
+  updateSignature(function);
   function.setAllArgAttrs(
-      withPortTypes(function.getAllArgAttrs(), before.getInputs(), after.getInputs()));
+      withPortTypes(function.getAllArgAttrs(), before.getInputs(), function.getArgumentTypes()));
   function.setAllResultAttrs(
-      withPortTypes(function.getAllResultAttrs(), before.getResults(), after.getResults()));
+      withPortTypes(function.getAllResultAttrs(), before.getResults(), function.getResultTypes()));
   eraseDeadOps(function);
 }
 

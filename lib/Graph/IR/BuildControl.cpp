@@ -85,8 +85,7 @@ Values capture(ArrayRef<func::FuncOp> functions) {
     Block &body = function.front();
     for (Value value : captured)
       arguments[{function, value}] = body.addArgument(value.getType(), value.getLoc());
-    function.setType(FunctionType::get(function.getContext(), body.getArgumentTypes(),
-                                       body.getTerminator()->getOperandTypes()));
+    updateSignature(function);
   }
   forEachOuterUse(
       [&](func::FuncOp function, OpOperand &use) { use.set(arguments[{function, use.get()}]); });

@@ -63,6 +63,11 @@ SmallVector<func::FuncOp> graphsOf(ModuleOp module) {
   });
 }
 
+void updateSignature(func::FuncOp function) {
+  function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
+                                     function.front().getTerminator()->getOperandTypes()));
+}
+
 void eraseDeadOps(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   (void)runRegionDCE(rewriter, function->getRegions());

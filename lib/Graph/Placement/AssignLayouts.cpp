@@ -95,8 +95,7 @@ public:
       for (OpOperand &use : op.getOpOperands())
         if (std::optional<Layout> needed = neededBy(use); needed && needed != Layout::of(use.get()))
           insertCopy(use, *needed);
-    model.setFunctionType(FunctionType::get(model.getContext(), model.getArgumentTypes(),
-                                            model.front().getTerminator()->getOperandTypes()));
+    updateSignature(model);
   }
 
 private:

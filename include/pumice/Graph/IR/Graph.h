@@ -42,6 +42,9 @@ Launcher launcherOf(func::FuncOp function);
 /// Returns the functions of graph ops: the model, and the bodies of its branches and loops.
 SmallVector<func::FuncOp> graphsOf(ModuleOp module);
 
+/// Sets a function's type to that of its arguments and of what it returns.
+void updateSignature(func::FuncOp function);
+
 /// Erases the ops whose results nothing reads.
 void eraseDeadOps(func::FuncOp function);
 
