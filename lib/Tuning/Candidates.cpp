@@ -174,8 +174,7 @@ void vary(SmallVector<Tiles> &grid, Value Tiles::*parameter, const List &values)
 
 bool readsWeights(const Workload &work) {
   return llvm::any_of(work.definition.accesses, [](const graph::Access &access) {
-    Value outer = graph::outerValue(access.source);
-    return outer && graph::isConstant(outer);
+    return !!graph::outerConstant(access.source);
   });
 }
 

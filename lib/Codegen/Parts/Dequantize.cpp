@@ -168,8 +168,7 @@ Val centeredValue(kernel::Builder &k, graph::DequantizeOp op, Val word, Index nu
 
 bool hasConstantParameters(graph::DequantizeOp op) {
   return llvm::all_of(op->getOperands().drop_front(), [](Value operand) {
-    Value outer = graph::outerValue(operand);
-    return graph::isConstant(outer ? outer : operand);
+    return graph::isConstant(operand) || graph::outerConstant(operand);
   });
 }
 

@@ -5,12 +5,9 @@
 namespace pumice::graph {
 
 bool isSoftmaxMaximum(ReduceOp maximum) {
-  auto onlyReader = [](Operation *op, Function function) {
-    bool isMapped = op && op->hasOneUse() && isa<MapOp>(*op->user_begin());
-    return isMapped ? mapOf(op->user_begin()->getResult(0), function) : nullptr;
-  };
-  MapOp shifted = onlyReader(maximum, Function::Sub), powers = onlyReader(shifted, Function::Exp);
-  if (!powers || maximum.getCombiner() != Function::Max ||
+  auto shifted = onlyUserOf<MapOp>(maximum);
+  MapOp powers = shifted && mapOf(shifted, Function::Sub) ? onlyUserOf<MapOp>(shifted) : nullptr;
+  if (!powers || !mapOf(powers, Function::Exp) || maximum.getCombiner() != Function::Max ||
       shifted.getOperand(0) != maximum.getInput())
     return false;
   auto isSum = [&](Operation *op) {

@@ -1,5 +1,6 @@
 #include "pumice/Graph/Analysis/Experts.h"
 
+#include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Graph/Placement/Placement.h"
@@ -11,12 +12,12 @@ bool picksMatrices(Operation *op) {
   if (!gather || rankOf(gather.getInput()) != 3 || rankOf(gather) < 2 ||
       !gather.getAxes().equals({0}))
     return false;
-  Value stack = gather.getInput(), outer = outerValue(stack);
+  Value stack = gather.getInput();
   Access access = gather.define().accesses[0];
   Coordinates axes = axisVariables(op->getContext(), rankOf(gather));
   ArrayRef<Index> matrix = ArrayRef(axes).take_back(2);
   auto changesChoice = [&](Index axis) { return dependsOn(access.gathers[0].coordinates, axis); };
-  return (isConstant(outer ? outer : stack) || dequantizationBehind(stack)) &&
+  return (isConstant(stack) || outerConstant(stack) || dequantizationBehind(stack)) &&
          ArrayRef(access.coordinates).take_back(2) == matrix &&
          llvm::none_of(matrix, changesChoice);
 }
@@ -24,10 +25,8 @@ bool picksMatrices(Operation *op) {
 std::optional<int64_t> findExpertDepth(Operation *op) {
   if (!picksMatrices(op))
     return std::nullopt;
-  Value matrices = op->getResult(0);
-  while (matrices.hasOneUse() && isView(*matrices.user_begin()))
-    matrices = matrices.user_begin()->getResult(0);
-  auto matmul = matrices.hasOneUse() ? dyn_cast<MatMulOp>(*matrices.user_begin()) : MatMulOp();
+  Value matrices = skipOnlyUsers(op->getResult(0), isView);
+  auto matmul = onlyUserOf<MatMulOp>(matrices);
   if (!matmul)
     return std::nullopt;
   std::optional<int64_t> axis =

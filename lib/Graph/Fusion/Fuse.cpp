@@ -137,8 +137,8 @@ bool isCheap(Operation *op) {
   if (isView(op) || isa<DequantizeOp>(op) || packsBytes(op->getResult(0)) ||
       followsFromPosition(op->getResult(0), /*steps=*/3))
     return true;
-  auto cast = dyn_cast<MapOp>(op);
-  if (!cast || cast.getFunction() != Function::Cast)
+  MapOp cast = mapOf(op->getResult(0), Function::Cast);
+  if (!cast)
     return false;
   Type from = elementTypeOf(cast.getOperand(0)), to = elementTypeOf(cast);
   return from.isInteger(8) ? !to.isInteger(8) : from.isInteger(32) && to.isInteger(64);
@@ -151,12 +151,6 @@ bool expands(Operation *op) {
   return product && llvm::all_of(product.getInputs(), [&](Value factor) {
            return 2 * sizeOf(resolveSource(factor)) <= sizeOf(product);
          });
-}
-
-bool widensFloats(Operation *op) {
-  auto cast = dyn_cast<MapOp>(op);
-  return cast && cast.getFunction() == Function::Cast && elementTypeOf(cast).isF32() &&
-         isa<Float16Type, BFloat16Type>(elementTypeOf(cast.getOperand(0)));
 }
 
 /// Outlines ops that are in program order, and records what the group computes.
@@ -260,7 +254,7 @@ private:
   /// Whether each reader should widen a tensor to f32 for itself, and so load half the bytes. With
   /// one reader, an epilogue does that as well, and saves a rounding.
   bool readersWiden(Operation *op) const {
-    return widensFloats(op) && !statistics.contains(op) &&
+    return widensFloats(op->getResult(0)) && !statistics.contains(op) &&
            (!op->hasOneUse() || !epilogueEnds.contains(op));
   }
 
@@ -332,10 +326,10 @@ private:
   /// Whether the op only scales a stored tensor on its way into a narrow contraction, as the end of
   /// a squeeze-and-excite block does. A Mali has no registers to spare for that.
   bool scalesOperand(Operation *op) const {
-    auto map = dyn_cast<MapOp>(op);
-    if (!map || map.getFunction() != Function::Mul || !op->hasOneUse() ||
-        op->use_begin()->getOperandNumber() != 0 || epilogueEnds.contains(op) ||
-        broadcastsStatistic(op) || options.target.family == schema::Family::Mali)
+    MapOp map = mapOf(op->getResult(0), Function::Mul);
+    if (!map || !op->hasOneUse() || op->use_begin()->getOperandNumber() != 0 ||
+        epilogueEnds.contains(op) || broadcastsStatistic(op) ||
+        options.target.family == schema::Family::Mali)
       return false;
     Value tensor = map.getOperand(0), scale = map.getOperand(1);
     if (sizeOf(tensor) < sizeOf(scale))

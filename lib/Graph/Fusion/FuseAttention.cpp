@@ -223,9 +223,7 @@ private:
       return;
     }
     auto map = dyn_cast_if_present<MapOp>(op);
-    bool widens = mapOf(value, Function::Cast) && isFloat(map.getOperand(0)) &&
-                  elementTypeOf(value).isF32() && !elementTypeOf(map.getOperand(0)).isF32();
-    bool isCheap = isView(op) || isa_and_present<IndexOp>(op) || widens ||
+    bool isCheap = isView(op) || isa_and_present<IndexOp>(op) || widensFloats(value) ||
                    (map && expandsMask(map, maskSteps));
     if (!isCheap || (splitsAxis(op) && ++splits > FusionBudget::kMaxSplits)) {
       inputs.insert(value);

@@ -13,6 +13,7 @@
 
 #include "StoreMaps.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
+#include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Fusion/FusionBudget.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/Passes.h"
@@ -66,9 +67,8 @@ AffineMap findStoreMap(GroupOp host, GroupOp guest) {
   // Ports and states have layouts of their own, which need not have vec4s of channels.
   if (!llvm::all_of(guest->getUsers(), llvm::IsaPred<GroupOp>))
     return {};
-  Value source = guest.getBody()->getArgument(host->use_begin()->getOperandNumber()), last = source;
-  while (last.hasOneUse() && isView(*last.user_begin()))
-    last = last.user_begin()->getResult(0);
+  Value source = guest.getBody()->getArgument(host->use_begin()->getOperandNumber());
+  Value last = skipOnlyUsers(source, isView);
   if (last == source || extentsOf(last) != extentsOf(guest) || !isReadInPlace(last))
     return {};
   return invertViews(source, last);

@@ -48,8 +48,7 @@ std::optional<int64_t> channelAxisOf(BlockArgument argument) {
 /// Returns the axis along which a group packs these bytes into words, or reads them as channels
 /// after it has dequantized them.
 std::optional<int64_t> byteAxisOf(Value inside) {
-  while (inside.hasOneUse() && isSameShapeMap(*inside.user_begin(), inside))
-    inside = inside.user_begin()->getResult(0);
+  inside = skipOnlyUsers(inside, [&](Operation *user) { return isSameShapeMap(user, inside); });
   for (Operation *user : inside.getUsers()) {
     if (auto words = dyn_cast<QuantizeOp>(user); words && words.getInput() == inside)
       return words.getAxis();

@@ -34,12 +34,6 @@ bool isOutOfRange(const Magnitude &magnitude) {
   return magnitude.size > kLargestHalf || isTiny(magnitude);
 }
 
-/// Returns the weight that a value inside a group is a view of, or null.
-Value weightBehind(Value inside) {
-  Value outer = outerValue(resolveSource(inside));
-  return outer && isConstant(outer) ? outer : Value();
-}
-
 /// Whether it makes no difference to the value if a tiny operand becomes 0, as in exp(x), x + 1 and
 /// max(x, 0.01).
 bool hidesUnderflow(Value value) {
@@ -110,7 +104,7 @@ private:
         continue;
       for (Value operand : anchor->getOperands()) {
         Magnitude magnitude = magnitudeOf(operand);
-        Value weight = weightBehind(operand);
+        Value weight = outerConstant(resolveSource(operand));
         // Tiny weights lose nothing that matters if their product is added to something larger.
         if (weight && hasTinyResult && isTiny(magnitude))
           mark(weight);

@@ -69,8 +69,7 @@ int64_t contiguousAxis(Value value) {
   // find the result's axis that steps through that operand's contiguous axis.
   Definition definition = cast<Computation>(op).define();
   const Access &largest = *std::ranges::max_element(definition.accesses, {}, [](const Access &a) {
-    Value outer = outerValue(a.source);
-    bool isConstant = literalOf(a.source) || (outer && outer.getDefiningOp<WeightOp>());
+    bool isConstant = literalOf(a.source) || outerConstant(a.source);
     return std::tuple(!isConstant, sizeOf(a.source), !elementTypeOf(a.source).isInteger(1));
   });
   int64_t sourceAxis = contiguousAxis(largest.source);

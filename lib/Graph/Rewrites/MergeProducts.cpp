@@ -64,7 +64,7 @@ private:
   /// If the only user of `end` applies `function` to it and a per-column constant, advances `end`
   /// to that user and returns the constant. Otherwise returns null.
   Value take(Function function) {
-    auto map = end.hasOneUse() ? dyn_cast<MapOp>(*end.user_begin()) : MapOp();
+    auto map = onlyUserOf<MapOp>(end);
     if (!map || map.getFunction() != function || !isSameShapeMap(map, end))
       return {};
     Value constant = map.getOperand(map.getOperand(0) == end ? 1 : 0);
@@ -82,9 +82,7 @@ using Key = std::vector<const void *>;
 std::optional<Key> keyOf(const Linear &linear) {
   Epilogue epilogue = linear.epilogue();
   // A result that leaves the function needs its own buffer, so a slice would cost a copy.
-  Value stored = epilogue.result();
-  while (stored.hasOneUse() && isa<ReshapeOp>(*stored.user_begin()))
-    stored = stored.user_begin()->getResult(0);
+  Value stored = skipOnlyUsers(epilogue.result(), llvm::IsaPred<ReshapeOp>);
   if (!llvm::all_of(stored.getUsers(), llvm::IsaPred<Computation>))
     return std::nullopt;
 

@@ -1,6 +1,7 @@
 #include "pumice/Schedule/Analysis/Workload.h"
 
 #include "pumice/Graph/Analysis/Experts.h"
+#include "pumice/Graph/Analysis/Matching.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
@@ -87,9 +88,8 @@ bool Workload::reducesWords() const {
 }
 
 bool Workload::reducesFloats() const {
-  auto isFloat = [](Value value) { return isa<FloatType>(elementTypeOf(value)); };
-  return anchor ? isFloat(anchor)
-                : llvm::all_of(reductions, [&](graph::ReduceOp op) { return isFloat(op); });
+  return anchor ? graph::isFloat(anchor)
+                : llvm::all_of(reductions, [](graph::ReduceOp op) { return graph::isFloat(op); });
 }
 
 bool hasFixedK(const Workload &work) {
@@ -99,10 +99,8 @@ bool hasFixedK(const Workload &work) {
 }
 
 bool isVectorProduct(const Workload &work) {
-  if (!hasFixedK(work) || work.contraction->m > kMaxVectorRows)
-    return false;
-  Value outer = graph::outerValue(work.operand(1));
-  return isQuantized(work) || (outer && graph::isConstant(outer));
+  return hasFixedK(work) && work.contraction->m <= kMaxVectorRows &&
+         (isQuantized(work) || graph::outerConstant(work.operand(1)));
 }
 
 bool isQuantized(const Workload &work) { return graph::dequantizationBehind(work.operand(1)); }

@@ -176,8 +176,8 @@ private:
 
 /// Whether both operands have whole vectors along K. A weight that has no layout yet will get one.
 bool hasVectorsAlongK(const Workload &work) {
-  Value right = graph::outerValue(work.operand(1));
-  bool isFree = right && right.getDefiningOp<graph::WeightOp>() && !Layout::isAssigned(right);
+  Value right = graph::outerConstant(work.operand(1));
+  bool isFree = right && !Layout::isAssigned(right);
   return work.reduction.back() % work.contraction->perVector() == 0 && work.isAlongK(M) &&
          (isFree || work.isAlongK(N));
 }

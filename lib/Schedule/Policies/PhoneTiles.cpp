@@ -64,8 +64,7 @@ bool hasFewRegisters(const Phone &phone) { return phone.tallTiles.empty(); }
 /// of an iteration are then live at once.
 bool readsCrosswise(const Workload &work) {
   const graph::Access &right = work.definition.accesses[1];
-  Value outer = graph::outerValue(right.source);
-  if (outer && graph::isConstant(outer) && !Layout::isAssigned(outer))
+  if (Value weight = graph::outerConstant(right.source); weight && !Layout::isAssigned(weight))
     return false;
   return !dependsOn(right.coordinates[graph::contiguousAxis(right.source)],
                     getAffineDimExpr(work.componentAxis, work.context));
@@ -115,8 +114,7 @@ int64_t roomBesideEpilogue(const Workload &work, const Phone &phone) {
 /// Whether the right operand is a quantized weight, with whole blocks of kPackedUnroll along K.
 bool unpacksWeights(const Workload &work) {
   graph::DequantizeOp weights = graph::dequantizationBehind(work.operand(1));
-  Value words = weights ? graph::outerValue(weights.getInput()) : Value();
-  return words && graph::isConstant(words) && hasFixedK(work) &&
+  return weights && graph::outerConstant(weights.getInput()) && hasFixedK(work) &&
          work.reduction.back() % kPackedUnroll == 0;
 }
 

@@ -20,6 +20,27 @@ inline Value skipFloatCasts(Value value) {
   return cast && isFloat(cast.getOperand(0)) ? skipFloatCasts(cast.getOperand(0)) : value;
 }
 
+/// Whether the value is a cast from f16 or bf16 to f32.
+inline bool widensFloats(Value value) {
+  MapOp cast = mapOf(value, Function::Cast);
+  return cast && elementTypeOf(cast).isF32() &&
+         isa<Float16Type, BFloat16Type>(elementTypeOf(cast.getOperand(0)));
+}
+
+/// Returns the op that has the value's only use, if that is an `Op`, and otherwise null.
+template <typename Op>
+Op onlyUserOf(Value value) {
+  return value.hasOneUse() ? dyn_cast<Op>(*value.user_begin()) : Op();
+}
+
+/// Returns the end of the chain of ops after `value` that each pass the test, and have the only use
+/// of the one before.
+inline Value skipOnlyUsers(Value value, function_ref<bool(Operation *)> passes) {
+  while (value.hasOneUse() && passes(*value.user_begin()))
+    value = value.user_begin()->getResult(0);
+  return value;
+}
+
 inline bool isLiteral(Value value, double number) {
   return literalOf(value) == scalarAttr(elementTypeOf(value), number);
 }

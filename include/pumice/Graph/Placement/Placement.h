@@ -26,6 +26,12 @@ Layout place(const Layout &buffer, const CompileOptions &options, bool isFilter 
 /// Returns the operand that a group's block argument stands for, or null for any other value.
 Value outerValue(Value value);
 
+/// The same if that operand is a constant, and otherwise null.
+inline Value outerConstant(Value value) {
+  Value outer = outerValue(value);
+  return outer && isConstant(outer) ? outer : Value();
+}
+
 /// Returns the axis along which a value inside a group is cheapest to compute four at a time.
 int64_t contiguousAxis(Value value);
 
