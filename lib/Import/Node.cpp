@@ -100,27 +100,23 @@ Tensor Node::scalarInput(size_t position) const {
 
 bool Node::isConstant(size_t position) const { return graph::isConstant((*this)[position]); }
 
-DenseElementsAttr Node::constantInput(size_t position) const {
+Tensor Node::constantInput(size_t position) const {
   if (!isConstant(position))
     unsupported("with input " + Twine(position) + " known only at run time");
-  return graph::evaluateConstant((*this)[position]);
+  return (*this)[position];
 }
 
 Shape Node::integerInput(size_t position) const {
-  auto elements = dyn_cast<DenseIntElementsAttr>(constantInput(position));
-  if (!elements)
+  Tensor constant = constantInput(position);
+  if (constant.isFloat())
     refuse("input " + Twine(position) + " must hold integers");
-  bool isUnsigned =
-      elements.getElementType().isUnsignedInteger() || elements.getElementType().isInteger(1);
-  return llvm::map_to_vector(elements, [&](const APInt &value) {
-    return isUnsigned ? static_cast<int64_t>(value.getZExtValue()) : value.getSExtValue();
-  });
+  return graph::evaluateIntegers(constant);
 }
 
 SmallVector<double> Node::realInput(size_t position) const {
   if (!(*this)[position].isFloat())
     return llvm::to_vector_of<double>(integerInput(position));
-  return llvm::map_to_vector(constantInput(position).getValues<APFloat>(),
+  return llvm::map_to_vector(graph::evaluateConstant(constantInput(position)).getValues<APFloat>(),
                              [](const APFloat &value) { return value.convertToDouble(); });
 }
 

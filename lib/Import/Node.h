@@ -132,7 +132,7 @@ public:
 
 private:
   Attribute readAttribute(StringRef name, function_ref<bool(Attribute)> hasType) const;
-  DenseElementsAttr constantInput(size_t position) const;
+  Tensor constantInput(size_t position) const;
   size_t positionOfChoice(StringRef name, ArrayRef<StringRef> spellings) const;
 
   graph::OnnxOp op;

@@ -110,8 +110,7 @@ std::optional<IntegerTable> tabulateInteger(Tensor x) {
   entries = g.cast(entries, g.i64);
   if (!graph::followsFromConstants(entries))
     return std::nullopt;
-  return IntegerTable{table.getSizes(),
-                      llvm::to_vector(graph::evaluateConstant(entries).getValues<int64_t>())};
+  return IntegerTable{table.getSizes(), graph::evaluateIntegers(entries)};
 }
 
 // For each divisor c, the ends of the table leave few choices for a. Each entry v then confines b,

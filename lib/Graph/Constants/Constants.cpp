@@ -86,6 +86,14 @@ DenseElementsAttr evaluateConstant(Value value) {
   return copyBytes(RankedTensorType::get(shapeOf(value), type), bytes);
 }
 
+Shape evaluateIntegers(Value value) {
+  Shape elements;
+  forEachChunk(shapeOf(value), 0, sizeOf(value), [&](const Points &points, int64_t) {
+    llvm::append_range(elements, std::get<Integers>(valueAt(value, points)));
+  });
+  return elements;
+}
+
 std::pair<double, double> extremesOf(ConstantOp constant) {
   if (elementTypeOf(constant).isInteger(1))
     return {0, 1};

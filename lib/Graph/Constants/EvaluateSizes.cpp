@@ -132,15 +132,7 @@ std::optional<Extents> sizesOf(Value value) {
     return std::nullopt;
   if (auto index = value.getDefiningOp<IndexOp>())
     return evaluateSizes(index);
-  if (!isConstant(value))
-    return std::nullopt;
-  Type type = elementTypeOf(value);
-  Extents sizes;
-  for (const APInt &element : evaluateConstant(value).getValues<APInt>())
-    sizes.push_back(type.isUnsignedInteger() || type.isInteger(1)
-                        ? static_cast<int64_t>(element.getZExtValue())
-                        : element.getSExtValue());
-  return sizes;
+  return isConstant(value) ? std::optional(Extents(evaluateIntegers(value))) : std::nullopt;
 }
 
 std::optional<Extents> evaluateSizes(Computation op) {

@@ -14,9 +14,7 @@ constexpr int kMaxDepth = 6;
 
 IndexPattern inspect(Value constant) {
   Shape shape = extentsOf(constant).bounds();
-  std::vector<int64_t> elements;
-  for (const APInt &element : graph::evaluateConstant(constant).getValues<APInt>())
-    elements.push_back(element.getSExtValue());
+  Shape elements = graph::evaluateIntegers(constant);
   MLIRContext *context = constant.getContext();
   bool isLinear = llvm::all_of(elements, llvm::isInt<32>);
   IndexPattern pattern{SmallVector<bool>(shape.size(), false),

@@ -52,13 +52,8 @@ void requireWithin(Tensor x, const Extent &first, const Extent &last, const Twin
     // An index beyond this is out of range for any axis, and clamping it keeps extents from
     // wrapping.
     constexpr int64_t kFar = 2 * graph::kMaxElements;
-    int64_t least = kFar, most = -kFar;
-    for (const APInt &element : graph::evaluateConstant(x).getValues<APInt>()) {
-      int64_t index = std::clamp(element.getSExtValue(), -kFar, kFar);
-      least = std::min(least, index);
-      most = std::max(most, index);
-    }
-    x = g.integers({least, most});
+    auto [least, most] = std::ranges::minmax(graph::evaluateIntegers(x));
+    x = g.integers({std::clamp(least, -kFar, kFar), std::clamp(most, -kFar, kFar)});
   }
   g.requireAll(
       min(lessEqual(sizeAs(g, first, x.element()), x), lessEqual(x, sizeAs(g, last, x.element()))),

@@ -41,6 +41,9 @@ ElementsAttr constantFromBytes(RankedTensorType type, std::span<const std::byte>
 /// Evaluates all the elements of a constant expression.
 DenseElementsAttr evaluateConstant(Value value);
 
+/// The same for integers or booleans. An unsigned element of 2^63 or more becomes negative.
+Shape evaluateIntegers(Value value);
+
 /// Returns the minimum and the maximum element, ignoring NaN.
 std::pair<double, double> extremesOf(ConstantOp constant);
 
