@@ -69,20 +69,23 @@ def _find_assertions(module: torch.fx.GraphModule, symbols: Symbols) -> list[tor
     return [n for n in found if depends_on_data(n.args[0]) and not _is_idle_minimum(n.args[0])]
 
 
+def _squeezed_sizes(node: torch.fx.Node) -> dict[int, Any]:
+    """The size of each axis that a squeeze would drop at 1. Any other node has none."""
+    if getattr(node.target, "_opname", "") not in ("squeeze", "squeeze_", "squeeze_copy"):
+        return {}
+    shape = node.args[0].meta["val"].shape
+    axes = pytree.tree_leaves((node.args[1:], node.kwargs)) or range(len(shape))
+    return {axis % len(shape): shape[axis] for axis in axes if shape}
+
+
 def _find_squeezes(module: torch.fx.GraphModule) -> list[tuple[torch.fx.Node, int]]:
     """Finds the axes that a squeeze has kept, although the data may give them the size 1."""
-    found = []
-    for node in module.graph.nodes:
-        if getattr(node.target, "_opname", "") in ("squeeze", "squeeze_", "squeeze_copy"):
-            shape = node.args[0].meta["val"].shape
-            axes = pytree.tree_leaves((node.args[1:], node.kwargs)) or range(len(shape))
-            found += [
-                (node, axis % len(shape))
-                for axis in (axes if shape else ())
-                if free_unbacked_symbols(shape[axis])
-                and not statically_known_true(shape[axis] != 1)
-            ]
-    return found
+    return [
+        (node, axis)
+        for node in module.graph.nodes
+        for axis, size in _squeezed_sizes(node).items()
+        if free_unbacked_symbols(size) and not statically_known_true(size != 1)
+    ]
 
 
 def _assert_kept(squeeze: torch.fx.Node, axis: int) -> None:
@@ -111,19 +114,12 @@ def _is_idle_minimum(test: Any) -> bool:
     symbols = set(free_unbacked_symbols(size.meta["val"]))
 
     def relies(node: torch.fx.Node) -> bool:
-        name = getattr(node.target, "_opname", "").removesuffix("_")
-        if name not in ("slice", "squeeze"):
-            return False
-        before, after = node.args[0].meta["val"].shape, node.meta["val"].shape
-        if name == "slice":
-            axes = [node.args[1] if len(node.args) > 1 else 0]
-        else:
-            axes = pytree.tree_leaves(node.args[1:]) or list(range(len(before)))
-        return any(
-            symbols & set(free_unbacked_symbols(before[axis]))
-            and (name == "squeeze" or not free_unbacked_symbols(after[axis]))
-            for axis in (axes if before else [])
-        )
+        sizes = list(_squeezed_sizes(node).values())
+        if getattr(node.target, "_opname", "") == "slice":
+            axis = node.args[1] if len(node.args) > 1 else 0
+            if not free_unbacked_symbols(node.meta["val"].shape[axis]):
+                sizes = [node.args[0].meta["val"].shape[axis]]
+        return not symbols.isdisjoint(free_unbacked_symbols(sizes))
 
     return not any(map(relies, test.graph.nodes))
 
