@@ -159,11 +159,10 @@ Calibration chooseParameters(const Ranges &ranges, const Quantization &options,
   Calibration parameters;
   bool inF16 = fitInF16(scales);
   for (float &scale : scales)
-    scale = inF16
-                ? static_cast<float>(static_cast<_Float16>(clampMagnitude(scale, kLeastNormalHalf)))
-                : clampMagnitude(scale, std::numeric_limits<float>::min());
+    scale = inF16 ? static_cast<float>(Half(clampMagnitude(scale, kLeastNormalHalf)))
+                  : clampMagnitude(scale, std::numeric_limits<float>::min());
   parameters.scales = inF16 ? toElements(ranges.shape, b.getF16Type(),
-                                         std::vector<_Float16>(scales.begin(), scales.end()))
+                                         std::vector<Half>(scales.begin(), scales.end()))
                             : toElements(ranges.shape, b.getF32Type(), scales);
 
   std::vector<uint8_t> zeros = {static_cast<uint8_t>(levelsFor(options).empty() ? middle : 0)};

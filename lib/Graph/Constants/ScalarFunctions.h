@@ -32,6 +32,37 @@ struct Bfloat {
   operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
+/// An IEEE binary16. Without special instructions, _Float16 converts by a library call for each
+/// element, which would be the slowest part of packing weights. These conversions can be
+/// vectorized.
+struct Half {
+  uint16_t bits = 0;
+
+  Half() = default;
+  /// Rounds to nearest, with ties to even.
+  explicit Half(float x) {
+    auto magnitude = std::bit_cast<int32_t>(std::abs(x));
+    // The last place of 0.5 is worth as much as that of a subnormal half, so the addition rounds.
+    int32_t subnormal = std::bit_cast<int32_t>(std::abs(x) + 0.5F) - std::bit_cast<int32_t>(0.5F);
+    int32_t normal = (magnitude - kRebias + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    int32_t number = normal < kLeastNormal ? subnormal : std::min(normal, kInfinity);
+    int32_t quietNaN = 0x7e00 | (magnitude >> 13 & 0x1ff);
+    bits = (std::bit_cast<uint32_t>(x) >> 16 & 0x8000) | (std::isnan(x) ? quietNaN : number);
+  }
+  operator float() const {
+    int32_t magnitude = bits & 0x7fff;
+    auto subnormal = std::bit_cast<int32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+    int32_t normal = (magnitude << 13) + (magnitude < kInfinity ? kRebias : 2 * kRebias);
+    return std::bit_cast<float>((bits & 0x8000) << 16 |
+                                (magnitude < kLeastNormal ? subnormal : normal));
+  }
+
+private:
+  /// The difference between the exponents' biases, at the place of a float's exponent.
+  static constexpr int32_t kRebias = (127 - 15) << 23;
+  static constexpr int32_t kLeastNormal = 0x400, kInfinity = 0x7c00;
+};
+
 /// Applies `fn` element-wise to columns of equal length, and returns the column of results.
 template <typename Fn, typename T, typename... Ts>
 auto each(Fn fn, const std::vector<T> &first, const std::vector<Ts> &...rest) {
@@ -53,7 +84,7 @@ auto withStorageType(Type type, Fn fn) {
   if (type.isF64())
     return fn(double());
   if (isa<FloatType>(type))
-    return type.isF32() ? fn(float()) : fn(_Float16());
+    return type.isF32() ? fn(float()) : fn(Half());
   switch (type.getIntOrFloatBitWidth()) {
   case 1:
     return fn(uint8_t());

@@ -101,3 +101,19 @@ def test_a_long_integer_is_rounded_to_a_float_only_once(name: str, target: str) 
     model = parse(f"main({name}[{x.size}] x) => (float[{x.size}] y) {{ y = Cast<to=1>(x) }}")
     y = open_device(target).load(pumice.compile(model, target)).run({"x": x})["y"]
     np.testing.assert_array_equal(y, x.astype(np.float32))
+
+
+def test_constants_convert_to_fp16_and_back_as_in_numpy() -> None:
+    # Each finite f16, the tie beyond it, and the floats on either side of both.
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves + np.append(halves[1:], np.float32(2**16))) / 2
+    x = np.concatenate([halves, ties, np.array([1e30, np.inf, np.nan], np.float32)])
+    x = np.concatenate([x, np.nextafter(x, np.inf), np.nextafter(x, 0)])
+    x = np.concatenate([x, -x])
+    model = parse(f"main() => (float[{x.size}] y) {{ h = Cast<to=10>(x)  y = Cast<to=1>(h) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(x, "x"))
+    y = open_device("llvm").load(pumice.compile(model, "llvm")).run({})["y"]
+    with np.errstate(over="ignore", invalid="ignore"):
+        expected = x.astype(np.float16).astype(np.float32)
+    np.testing.assert_array_equal(y, expected)
+    np.testing.assert_array_equal(np.signbit(y[y == 0]), np.signbit(expected[y == 0]))
