@@ -4,7 +4,7 @@
 #include "pumice/SPIRV/Disassemble.h"
 #include "pumice/SPIRV/Emit.h"
 
-#include <spirv-tools/libspirv.h>
+#include <spirv-tools/libspirv.hpp>
 
 namespace pumice {
 namespace {
@@ -25,7 +25,11 @@ std::optional<std::string> run(function_ref<spv_result_t(spv_context, spv_diagno
 
 std::optional<std::string> spirv::validate(std::span<const uint32_t> words) {
   return run([&](spv_context context, spv_diagnostic *diagnostic) {
-    return spvValidateBinary(context, words.data(), words.size(), diagnostic);
+    // Naming the ids for a message that seldom comes would take another pass over the module.
+    spvtools::ValidatorOptions options;
+    options.SetFriendlyNames(false);
+    spv_const_binary_t binary{words.data(), words.size()};
+    return spvValidateWithOptions(context, options, &binary, diagnostic);
   });
 }
 
