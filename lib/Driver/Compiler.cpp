@@ -72,6 +72,12 @@ ArrayRef<PassInfo> passesBetween(decltype(PassInfo::run) first, decltype(PassInf
       .take_until([&](const PassInfo &pass) { return pass.run == end; });
 }
 
+/// Kernels have far more ops than graphs. So they are verified once they are generated and once
+/// they are lowered, but not after the passes in between.
+bool isAmidLowering(const PassInfo &pass) {
+  return &pass > passesBetween(generateKernels, nullptr).begin() && &pass != &pipeline().back();
+}
+
 /// One compilation. The first error that MLIR reports is thrown once its frames are left.
 class Compilation {
 public:
@@ -166,6 +172,7 @@ private:
       auto apply = [&](const EntryModule &entry) {
         llvm::SaveAndRestore naming(subject, describeEntry(entry.name));
         PassManager manager(&context);
+        manager.enableVerifier(!isAmidLowering(pass));
         manager.addPass(createPass(pass, entry.options));
         check(manager.run(*entry.module));
       };
