@@ -186,10 +186,13 @@ public:
 
   Index toIndex(Sum sum) const {
     std::ranges::sort(sum.terms, sortsBefore, &Sum::Term::atom);
-    Index index = space.constant(0);
-    for (auto [atom, coefficient] : sum.terms)
-      index = index + atom * coefficient;
-    return index + sum.constant;
+    // Each operation on an Index looks its result up in the context, so idle ones are left out.
+    Index index;
+    for (auto [atom, coefficient] : sum.terms) {
+      Index term = coefficient == 1 ? atom : atom * coefficient;
+      index = index ? index + term : term;
+    }
+    return !index ? space.constant(sum.constant) : sum.constant ? index + sum.constant : index;
   }
 
 private:
