@@ -11,16 +11,16 @@
 namespace pumice::graph {
 namespace {
 
-/// Visits `count` points in chunks, starting at row-major position `first`. The callback's `done`
-/// is the number of points in the earlier chunks.
-void forEachChunk(ArrayRef<int64_t> shape, int64_t first, int64_t count,
+/// Visits all points of a shape in chunks. The callback's `done` is the number of points in the
+/// earlier chunks.
+void forEachChunk(ArrayRef<int64_t> shape,
                   function_ref<void(const Points &points, int64_t done)> visit) {
-  for (int64_t done = 0; done < count; done += kChunk)
-    visit(pointsOf(shape, first + done, std::min(kChunk, count - done)), done);
+  for (int64_t done = 0, count = product(shape); done < count; done += kChunk)
+    visit(pointsOf(shape, done, std::min(kChunk, count - done)), done);
 }
 
 void forEachFloat(Value value, auto visit) {
-  forEachChunk(shapeOf(value), 0, sizeOf(value), [&](const Points &points, int64_t) {
+  forEachChunk(shapeOf(value), [&](const Points &points, int64_t) {
     llvm::for_each(std::get<Floats>(valueAt(value, points)), visit);
   });
 }
@@ -80,7 +80,7 @@ DenseElementsAttr evaluateConstant(Value value) {
   Type type = elementTypeOf(value);
   int64_t width = elementBytes(type);
   std::vector<std::byte> bytes(sizeOf(value) * width);
-  forEachChunk(shapeOf(value), 0, sizeOf(value), [&](const Points &points, int64_t done) {
+  forEachChunk(shapeOf(value), [&](const Points &points, int64_t done) {
     write(valueAt(value, points), type, &bytes[done * width]);
   });
   return copyBytes(RankedTensorType::get(shapeOf(value), type), bytes);
@@ -88,7 +88,7 @@ DenseElementsAttr evaluateConstant(Value value) {
 
 Shape evaluateIntegers(Value value) {
   Shape elements;
-  forEachChunk(shapeOf(value), 0, sizeOf(value), [&](const Points &points, int64_t) {
+  forEachChunk(shapeOf(value), [&](const Points &points, int64_t) {
     llvm::append_range(elements, std::get<Integers>(valueAt(value, points)));
   });
   return elements;
@@ -165,9 +165,8 @@ void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out) {
   Access access{weight.getRoot(), Coordinates(rankOf(weight), getAffineConstantExpr(0, context))};
   for (auto [position, axis] : llvm::enumerate(layout.getOrder()))
     access.coordinates[axis] = getAffineDimExpr(position, context);
+  int64_t axis = layout.getContiguousAxis(), run = layout.getBlock() * kComponents;
   if (!layout.isDense()) {
-    int64_t axis = layout.getContiguousAxis();
-    int64_t run = layout.getBlock() * kComponents;
     stored.truncate(layout.getOrder().size());
     access.coordinates[axis] =
         access.coordinates[axis] * run + getAffineDimExpr(stored.size(), context);
@@ -178,9 +177,18 @@ void packWeight(WeightOp weight, int64_t firstTexel, std::span<std::byte> out) {
 
   int64_t bytes = layout.getElementBytes(), first = firstTexel * kComponents;
   int64_t count = std::min<int64_t>(std::ssize(out) / bytes, product(stored) - first);
-  forEachChunk(stored, first, count, [&](const Points &points, int64_t done) {
-    write(accessAt(access, points), layout.getStorage(), &out[done * bytes]);
-  });
+  // Most weights are floats in whole runs, and then only each run's start needs coordinates.
+  bool hasRuns = !layout.isDense() && !access.fill && isa<FloatType>(type) &&
+                 std::gcd(first, count) % run == 0;
+  int64_t perPoint = hasRuns ? std::exchange(stored.back(), 1) : 1;
+  int64_t step = hasRuns ? roundUp(kComponents * kChunk, run) : kChunk;
+  for (int64_t done = 0; done < count; done += step) {
+    Points points =
+        pointsOf(stored, (first + done) / perPoint, std::min(step, count - done) / perPoint);
+    write(hasRuns ? runsAt(access.source, mapPoints(access.coordinates, points), axis, run)
+                  : accessAt(access, points),
+          layout.getStorage(), &out[done * bytes]);
+  }
   std::ranges::fill(out.subspan(count * bytes), std::byte());
 }
 
