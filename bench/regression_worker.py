@@ -1,6 +1,7 @@
-"""The steps of regression.py that import Pumice. Each process imports one of the two packages.
+"""The steps of regression.py and compile_time.py that import Pumice.
 
-Only the manual's API is used here, so that any release can be timed.
+Each process imports one of the two packages. Only the manual's API is used here, so that any
+release can be timed.
 """
 
 import hashlib
@@ -97,6 +98,20 @@ def build(case: Case, source: Path, spec: str, path: Path) -> dict[str, bytes]:
     for kernel in module.kernels:
         hashes[kernel.name] = hashlib.sha256(hashes.get(kernel.name, b"") + kernel.spirv).digest()
     return hashes
+
+
+def time_compiling(
+    source: Path, target: Any, shapes: dict[str, Any], bounds: dict[str, int]
+) -> tuple[float, float]:
+    """Returns the seconds that a process's first compilation takes, and its CPU time."""
+    import pumice
+
+    if target.endswith(".json"):
+        target = pumice.Target.from_json(Path(target).read_text())
+    shapes = shapes | {name: pumice.Dim(name, max=bound) for name, bound in bounds.items()}
+    wall, cpu = time.perf_counter(), time.process_time()
+    pumice.compile(source, target, precision="fp16", shapes=shapes)
+    return time.perf_counter() - wall, time.process_time() - cpu
 
 
 class _Loaded:

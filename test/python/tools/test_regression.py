@@ -1,4 +1,4 @@
-"""bench/regression.py: a small run, and its verdicts. No time is asserted."""
+"""bench/regression.py and compile_time.py: small runs, and verdicts. No time is asserted."""
 
 import sys
 from pathlib import Path
@@ -20,6 +20,15 @@ def test_it_times_two_packages() -> None:
     for title in "tiny vulkan", "llama-small vulkan prompt", "llama-small vulkan token":
         assert f"| {title} | " in printed
     assert "Changed kernel" not in printed
+
+
+@pytest.mark.full
+def test_it_times_the_compilers_of_two_packages() -> None:
+    package = Path(pumice.__file__).parents[1]
+    options = ["--models", "tiny", "--rounds", "1", "--limit", "inf"]
+    printed = output_of(sys.executable, ROOT / "bench/compile_time.py", package, package, *options)
+    [row] = (line for line in printed.splitlines() if line.startswith("| tiny | "))
+    assert len([float(cell) for cell in row.strip("| ").split(" | ")[1:]]) == 6
 
 
 def test_the_median_ratio_of_the_rounds_decides(capsys: pytest.CaptureFixture[str]) -> None:
