@@ -1,11 +1,7 @@
 """Pumice's times."""
 
 import itertools
-import os
 import re
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -67,7 +63,7 @@ def prepare(
 
     module = pumice.compile(reference.model, **options)
     result.dispatches = len(module._handle.plans[0].dispatches)
-    model, feeds, source = device.load(module), reference.feeds, reference.model
+    model, feeds = device.load(module), reference.feeds
     (output,) = model.run(feeds).values()
     result.check(reference.error(output), oracle.TOLERANCE[options["precision"]])
 
@@ -76,28 +72,7 @@ def prepare(
         result.host_ms, result.device_ms = times.host_ms, times.device_ms
         if profile and case not in HELD_OUT:
             result.profile = str(model.profile(feeds, warm_up_s=0, duration_s=_PROFILE_S))
-        if case not in SECTIONS["networks"]:
-            return
-        result.round_trip_ms = median_ms(lambda: model.run(feeds))
-        if result.engine == "native":
-            with _two_cores():
-                start = time.perf_counter()
-                pumice.compile(source, **options)
-                result.compile_s = time.perf_counter() - start
+        if case in SECTIONS["networks"]:
+            result.round_trip_ms = median_ms(lambda: model.run(feeds))
 
     return None if result.engine in VARIANTS else measure
-
-
-@contextmanager
-def _two_cores() -> Iterator[None]:
-    def confine(cores: list[int]) -> None:
-        for thread in Path("/proc/self/task").iterdir():
-            with suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread.name), cores)
-
-    cores = sorted(os.sched_getaffinity(0))
-    confine(cores[:2])
-    try:
-        yield
-    finally:
-        confine(cores)

@@ -26,7 +26,6 @@ class Result:
     device_ms: float | None = None
     round_trip_ms: float | None = None
     dispatches: int | None = None
-    compile_s: float | None = None
     tuning_s: float | None = None
     runs_on: str = ""
     profile: str = ""

@@ -83,13 +83,9 @@ def tabulate(results: Results) -> str:
             + ratios("round_trip_ms", *((peer, best) for peer in VULKAN_PEERS)),
         ),
         _table(
-            "Compiling and tuning",
+            "Dispatches and tuning",
             SECTIONS["networks"],
-            [
-                dispatches,
-                Column("Compiling on two cores, s", of("native", "compile_s"), ".1f"),
-                Column("Tuning, s", of("tuned", "tuning_s"), ".0f"),
-            ],
+            [dispatches, Column("Tuning, s", of("tuned", "tuning_s"), ".0f")],
         ),
         _table(
             "Other networks at batch 1, inputs on the device, ms",
