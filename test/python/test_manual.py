@@ -35,6 +35,7 @@ NOT_RUN = {
         "pip install dist/",
     ): "it installs packages; test_gpu_command.py runs the rest",
     ("contributing.md", "python bench/regression.py"): "it needs two wheels and a GPU",
+    ("contributing.md", "python bench/compile_time.py"): "it needs two builds",
     ("decoding.md", "pip install"): "it downloads language models; test_language_model.py runs it",
     ("embedding.md", "./dev exec cmake -S runtime"): "it builds the runtime a second time",
     ("extending.md", "./dev build"): "it changes the checkout",
