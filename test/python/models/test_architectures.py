@@ -160,7 +160,7 @@ def test_a_pretrained_model_gives_the_tokens_of_transformers(name: str) -> None:
     import transformers
 
     network = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    text = "Why does pumice float on water? It is"
+    text = "Pumice floats on water because"
     prompt = transformers.AutoTokenizer.from_pretrained(name)(text)["input_ids"]
     model = load(name, context=256, chunk=128)
     tokens = [piece.token for piece in model.generate(text, max_tokens=24, temperature=0)]
