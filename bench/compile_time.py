@@ -32,12 +32,11 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def export_open_minilm(path: Path) -> Path:
-    import architectures
+def export_open_minilm(folder: Path) -> tuple[Path, dict[str, int]]:
+    """Returns the file and its bounds. They are numbers, because each build has its own `Dim`."""
+    from dynamic_shapes import BOUNDS, export
 
-    few = {name: array[:, :9].repeat(2, 0) for name, array in RANDOM["minilm"].feeds().items()}
-    architectures.export(architectures.build("minilm"), few, path, open_axes=["batch", "length"])
-    return path
+    return export(folder), {name: size.max for name, size in BOUNDS.items()}
 
 
 def time_model(
@@ -45,8 +44,8 @@ def time_model(
 ) -> np.ndarray:
     """Returns seconds by round, build and clock. The two builds take turns at going first."""
     if model == OPEN:
-        source = call_in_new_process(packages[NEW], export_open_minilm, folder / "minilm.onnx")
-        shapes, bounds = {}, {"batch": 8, "length": 512}
+        source, bounds = call_in_new_process(packages[NEW], export_open_minilm, folder)
+        shapes = {}
     else:
         source, shapes, bounds = RANDOM[model].onnx_file(), RANDOM[model].shapes, {}
     seconds = np.zeros((rounds, 2, 2))

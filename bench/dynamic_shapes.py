@@ -26,12 +26,17 @@ def texts(batch: int, length: int) -> oracle.Arrays:
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids % 2}
 
 
+def export(folder: Path) -> Path:
+    file = folder / "minilm.onnx"
+    architectures.export(architectures.build("minilm"), texts(2, 9), file, open_axes=list(BOUNDS))
+    return file
+
+
 def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="vulkan", help="one that `pumice devices` lists")
     device = pumice.device(parser.parse_args().device)
-    file = folder / "minilm.onnx"
-    architectures.export(architectures.build("minilm"), texts(2, 9), file, open_axes=list(BOUNDS))
+    file = export(folder)
 
     def load(shapes: dict[str, pumice.Dim] | dict[str, int]) -> pumice.Model:
         return device.load(pumice.compile(file, device.target, precision="fp16", shapes=shapes))
