@@ -19,8 +19,8 @@ std::optional<Piece> matchPiece(Value value) {
     return std::nullopt;
   ResolvedAccess access = resolveAccess(value, axisVariables(value.getContext(), rankOf(value)));
   Shape order;
-  for (const Extent &extent : extentsOf(value)) {
-    std::optional<int64_t> axis = access.axisAlong(std::ssize(order));
+  for (auto [variable, extent] : llvm::enumerate(extentsOf(value))) {
+    std::optional<int64_t> axis = access.axisAlong(static_cast<int64_t>(variable));
     if (!axis || extentsOf(op)[*axis] != extent)
       return std::nullopt;
     order.push_back(*axis);
