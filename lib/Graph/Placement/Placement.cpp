@@ -28,12 +28,15 @@ Layout place(const Layout &buffer, const CompileOptions &options, bool isFilter)
   // a column makes the best use of the texture cache.
   bool isFeatureMap = !llvm::is_sorted(buffer.getOrder());
   Layout first = buffer.inScope(isFilter ? TextureWeight : isFeatureMap ? TextureNhwc : Texture);
-  // Stacked matrices, such as the heads of attention, lie side by side instead of in layers.
+  // Stacked matrices, such as the heads of attention, lie side by side instead of in layers. If
+  // each is a single row, as in a sequence whose batch of 1 comes second, they lie one below the
+  // other.
   size_t rank = buffer.getOrder().size();
   if (usesSampler(options.target) && first.getScope() == Texture && first.getImageShape()[0] > 1) {
-    Layout abreast = buffer.withSwapped(rank - 3, rank - 2).inScope(TextureNhwc);
-    if (fitsImage(abreast, *options.target.limits))
-      return abreast;
+    bool areRows = first.getImageShape()[1] == 1;
+    Layout flat = (areRows ? buffer : buffer.withSwapped(rank - 3, rank - 2)).inScope(TextureNhwc);
+    if (fitsImage(flat, *options.target.limits))
+      return flat;
   }
   for (const Layout &image : {first, buffer.inLogicalOrder().inScope(Texture),
                               buffer.inScope(TextureNhwc), buffer.inScope(TextureWeight)})
