@@ -4,12 +4,12 @@
 // latency of memory. Splitting K starts more, for the price of adding up their sums. So this lists
 // each tile that fits the registers with each split, and takes the pair with the least estimate.
 
+#include "PhoneCosts.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
 #include "pumice/Graph/IR/Groups.h"
 #include "pumice/Graph/IR/Quantization.h"
 #include "pumice/Schedule/Analysis/BlockDots.h"
 #include "pumice/Schedule/Analysis/Separable.h"
-#include "pumice/Schedule/Policies/Policies.h"
 
 namespace pumice::schedule {
 namespace {
@@ -34,21 +34,11 @@ constexpr int64_t kCoordinateVec4s = 2;
 /// This tile leaves registers to spare on any GPU.
 constexpr TileSize kShortTile = {4, 1};
 
-// These figures are issue slots, counted in Mesa's code for an Adreno.
-
-/// Besides its multiply-adds, a step pays for each load, for the loop, and for each weight that it
-/// unpacks.
-constexpr double kReadSlots = 2.6, kLoopSlots = 10, kUnpackSlots = 3.25;
-/// A thread finds its tile, and a row of a flat or a split tile finds its own coordinates.
-constexpr double kStartSlots = 120, kRowSlots = 35;
-/// A texel goes through a usual epilogue, and one of partial sums through shared memory.
-constexpr double kEpilogueSlots = 60, kPartSlots = 6;
+/// These are the issue slots to unpack a weight, to find the coordinates of a row of a flat or a
+/// split tile, and to pass a texel of partial sums through shared memory.
+constexpr double kUnpackSlots = 3.25, kRowSlots = 35, kPartSlots = 6;
 /// A step waits for its texels two or three times, for some 150 cycles each.
 constexpr double kStepWaitCycles = 400;
-/// The share of its peak rates that a GPU is taken to sustain.
-constexpr double kSustained = 0.65;
-/// Of two tiles that reach the same limit, the one that does less in all leaves more in reserve.
-constexpr double kTieBreak = 0.05;
 
 /// The largest `columns` up to `widest` that divides the tiles along N, so that no thread is idle.
 int64_t bandColumns(int64_t across, int64_t widest) {
@@ -276,10 +266,7 @@ private:
     return candidates;
   }
 
-  /// Estimates the cycles of the whole dispatch. It is limited by the instructions that the device
-  /// can issue, by the texels that it can fetch, or by the latency of one thread.
   double countCycles(const Tiles &tiles) const {
-    auto real = [](int64_t number) { return static_cast<double>(number); };
     TileSize tile{tiles.rows, tiles.texels, tiles.flat};
     double vec4s = real(tiles.rows * tiles.texels), split = real(tiles.split);
     double steps = real(countSteps(tiles));
@@ -314,13 +301,7 @@ private:
       slots += vec4s * kPartSlots + std::ceil(vec4s / std::min(split, real(kMaxWideTexels))) *
                                         (kEpilogueSlots + 2 * kRowSlots + split * kPartSlots);
     double groups = std::ceil(count * split / real(tiles.threads));
-    double issue = groups * slots / (phone.issueRate * kSustained);
-    double fetch = groups * fetches * phone.slotsPerFetch / (phone.issueRate * kSustained);
-    double latency = slots + waits;
-    // The limits are rough, so one that is nearly reached counts too.
-    double busiest = std::max(issue, fetch);
-    return std::sqrt(std::hypot(busiest * busiest, latency * latency)) +
-           kTieBreak * (issue + fetch);
+    return ThreadCost{slots, fetches, waits}.countCycles(groups, phone);
   }
 
   const Workload &work;
