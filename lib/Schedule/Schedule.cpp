@@ -66,6 +66,13 @@ LogicalResult AttentionTeamsAttr::verify(ErrorEmitter emitError, int64_t threads
   return success();
 }
 
+LogicalResult AttentionTilesAttr::verify(ErrorEmitter emitError, int64_t threads, int64_t columns,
+                                         int64_t rows) {
+  if (!areFactors({threads, columns, rows}) || threads % columns != 0)
+    return emitError() << "tiles need sizes from 1 to 1024, and columns that divide the threads";
+  return success();
+}
+
 LogicalResult AttentionMatricesAttr::verify(ErrorEmitter emitError, DenseI64ArrayAttr shape,
                                             DenseI64ArrayAttr subgroups,
                                             DenseI64ArrayAttr fragments, int64_t subgroupSize) {

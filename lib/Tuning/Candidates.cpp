@@ -83,6 +83,10 @@ constexpr struct {
 } kAttentionTeams;
 
 constexpr struct {
+  Values threads{64, 256}, columns{4, 32}, rows{2, 8};
+} kAttentionTiles;
+
+constexpr struct {
   /// Along the queries and the keys.
   std::array<Values, 2> subgroups{{{1, 8}, {1, 8, 16}}}, fragments{{{1, 2}, {1, 8}}};
 } kAttentionMatrices;
@@ -131,6 +135,12 @@ bool isAllowed(AttentionTeamsAttr teams, const CompileOptions &) {
   const auto &[threads, slices, parts, rows, keys] = kAttentionTeams;
   return threads.has(teams.getThreads()) && slices.has(teams.getSlices()) &&
          parts.has(teams.getParts()) && rows.has(teams.getRows()) && keys.has(teams.getKeys());
+}
+
+bool isAllowed(AttentionTilesAttr tiles, const CompileOptions &) {
+  const auto &[threads, columns, rows] = kAttentionTiles;
+  return threads.has(tiles.getThreads()) && columns.has(tiles.getColumns()) &&
+         rows.has(tiles.getRows());
 }
 
 bool isAllowed(AttentionMatricesAttr matrices, const CompileOptions &) {
@@ -309,6 +319,17 @@ void addAttentionTeams(Candidates &found, const Workload &work, int64_t usualSpl
               found.push_back(attentionTeams(work, slices, parts, rows, keys, splits));
 }
 
+void addAttentionTiles(Candidates &found, const Workload &work) {
+  const graph::Attention &attention = *work.attention;
+  int64_t vec4s = ceilDiv(attention.valueSize(), kComponents);
+  for (int64_t threads : kAttentionTiles.threads.tried())
+    for (int64_t columns : kAttentionTiles.columns.tried(vec4s))
+      for (int64_t rows : kAttentionTiles.rows.tried())
+        if (threads / columns * rows < 2 * attention.queries().bound() &&
+            rows * (ceilDiv(vec4s, columns) + 1) <= 2 * kMaxTileTexels)
+          found.push_back(AttentionTilesAttr::get(work.context, threads, columns, rows));
+}
+
 } // namespace
 
 bool mayBeRecorded(Attribute recorded, const Workload &work, const CompileOptions &options) {
@@ -324,6 +345,7 @@ SmallVector<Attribute> listCandidates(const Workload &work, Attribute byPolicy,
   Candidates found;
   if (work.attention) {
     addAttentionTeams(found, work, splitsOf(byPolicy));
+    addAttentionTiles(found, work);
     llvm::append_range(found, listAttentionMatrices(work, options));
     llvm::append_range(found, listAttentionSubgroups(work, options));
   } else if (!work.prologue.empty() && isa<VectorsAttr>(byPolicy)) {

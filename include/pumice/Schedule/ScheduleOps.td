@@ -69,6 +69,15 @@ def Schedule_AttentionTeamsAttr : Schedule_Attr<"AttentionTeams", "attention_tea
     "int64_t":$keys, Schedule_Splits:$splits);
 }
 
+def Schedule_AttentionTilesAttr : Schedule_Attr<"AttentionTiles", "attention_tiles"> {
+  let summary = "A workgroup attends for a tile of queries, with a register tile in each thread";
+  let description = [{
+    A team of `columns` threads takes `rows` queries. In a step, each member scores four keys, and
+    then weighs all the team's values for its own vec4s of the features.
+  }];
+  let parameters = (ins "int64_t":$threads, "int64_t":$columns, "int64_t":$rows);
+}
+
 def Schedule_AttentionMatricesAttr : Schedule_Attr<"AttentionMatrices", "attention_matrices"> {
   let summary = "A workgroup attends for a tile of queries on cooperative matrices";
   let description = [{

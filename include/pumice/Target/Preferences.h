@@ -32,8 +32,9 @@ struct Preferences {
   /// A reduction is split into parts if its rows have more than `longestRow` texels, and there are
   /// fewer than `busyRows` of them.
   int64_t longestRow = 4096, busyRows = 24;
-  /// Attention with more queries than this is faster as two matmuls and a softmax.
-  int64_t maxFusedQueries = 0;
+  /// Attention is fused if each head has at most `maxFusedQueries`, or if it fills register tiles.
+  /// Those need `busyQueries` in all heads together, or else few keys. With 0 there are no tiles.
+  int64_t maxFusedQueries = 0, busyQueries = 0;
   /// For the kernel of a recurrent layer: the most threads in a workgroup, and the most weights
   /// that each of them keeps in registers.
   int64_t recurrenceThreads = 128, recurrenceRegisters = 32;
@@ -46,6 +47,11 @@ struct Preferences {
   /// Whether quantized layers load their scales, so that those of one shape can share a kernel.
   /// That takes registers, which a phone's tiles cannot spare.
   bool sharesQuantizedKernels = false;
+
+  /// A tile's threads go through all the keys, so with few queries it is their latency that counts.
+  bool fillsAttentionTiles(int64_t queries, int64_t keys) const {
+    return busyQueries > 0 && queries >= std::min(busyQueries, 2 * keys);
+  }
 };
 
 /// Called by schedule::FamilyPolicy, as the program starts. `preferences` must outlive all uses.

@@ -25,7 +25,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
   /// The tile's first row.
   Coordinates corner;
 
-  AttentionTiles tiles{schedule, attention};
+  MatrixAttentionTiles tiles{schedule, attention};
   ArrayRef<int64_t> shape = schedule.getShape(), fragments = schedule.getFragments();
   ArrayRef<int64_t> subgroups = schedule.getSubgroups();
   MatrixTypes types{k.f32, shape};

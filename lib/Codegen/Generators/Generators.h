@@ -31,6 +31,7 @@ void generate(const KernelContext &context, VectorsAttr schedule);
 void generate(const KernelContext &context, MatricesAttr schedule);
 void generate(const KernelContext &context, DirectMatricesAttr schedule);
 void generate(const KernelContext &context, AttentionTeamsAttr schedule);
+void generate(const KernelContext &context, AttentionTilesAttr schedule);
 void generate(const KernelContext &context, AttentionMatricesAttr schedule);
 void generate(const KernelContext &context, AttentionSubgroupsAttr schedule);
 

@@ -8,8 +8,7 @@
 // 2. Literal scales on the queries and keys move behind the first matmul. That happens even if the
 //    target prefers separate kernels.
 // 3. A large constant mask that is a triangle or a band becomes comparisons of positions, from
-// which
-//    kernels can tell the blocks to skip.
+//    which kernels can tell the blocks to skip.
 // 4. The group takes copies of its operands' views and of the ops that expand a mask, and an
 //    epilogue of transposes and element-wise ops.
 
@@ -251,8 +250,11 @@ void buildGroup(const AttentionMatch &match, const CompileOptions &options) {
 bool isWorthFusing(const AttentionMatch &match, const CompileOptions &options) {
   ArrayRef<int64_t> queries = shapeOf(match.queryKey->getOperand(0));
   int64_t valueSize = shapeOf(match.output->getResult(0)).back();
-  bool isFaster = queries.end()[-2] <= preferencesOf(options.target).maxFusedQueries;
-  return (isFaster || sizeOf(match.queryKey->getResult(0)) >= kManyScores) &&
+  ArrayRef<int64_t> scores = shapeOf(match.queryKey->getResult(0));
+  const Preferences &preferences = preferencesOf(options.target);
+  bool isFaster = queries.end()[-2] <= preferences.maxFusedQueries ||
+                  preferences.fillsAttentionTiles(product(scores.drop_back()), scores.back());
+  return (isFaster || product(scores) >= kManyScores) &&
          std::max(queries.back(), valueSize) <= kMaxHeadSize && valueSize > 1;
 }
 

@@ -71,7 +71,8 @@ int64_t sharedBytes(MatricesAttr schedule, const Contraction &problem) {
   return most * kVectorBytes;
 }
 
-AttentionTiles::AttentionTiles(AttentionMatricesAttr schedule, const graph::Attention &attention) {
+MatrixAttentionTiles::MatrixAttentionTiles(AttentionMatricesAttr schedule,
+                                           const graph::Attention &attention) {
   ArrayRef<int64_t> shape = schedule.getShape();
   int64_t rows = schedule.getTile(AttentionMatricesAttr::Queries);
   int64_t columns = schedule.getTile(AttentionMatricesAttr::Keys);
@@ -87,7 +88,7 @@ AttentionTiles::AttentionTiles(AttentionMatricesAttr schedule, const graph::Atte
 
 int64_t sharedBytes(AttentionMatricesAttr schedule, const graph::Attention &attention) {
   // Besides the tiles, each thread has a float.
-  return AttentionTiles(schedule, attention).size() * kVectorBytes +
+  return MatrixAttentionTiles(schedule, attention).size() * kVectorBytes +
          roundUp(schedule.getThreads() * kFloatBytes, kVectorBytes);
 }
 
@@ -189,6 +190,12 @@ int64_t AttentionPartials::size() const {
 
 int64_t sharedBytes(AttentionTeamsAttr schedule, const graph::Attention &attention) {
   return AttentionPartials(schedule, attention).size() * kVectorBytes;
+}
+
+AttentionWeights::AttentionWeights(AttentionTilesAttr schedule) : rows(schedule.getRows()) {
+  int64_t columns = schedule.getColumns(), teams = schedule.getThreads() / columns;
+  statistics = {ceilDiv(rows, kComponents), columns, teams, oddStride(teams)};
+  weights = {statistics.size(), teams * rows, columns};
 }
 
 } // namespace pumice::schedule

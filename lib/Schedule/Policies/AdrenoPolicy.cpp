@@ -17,6 +17,8 @@ constexpr Preferences kPreferences = {
     .prologueReads = 1 << 13,
     // More queries fill a register tile, which reads each key once for all of them.
     .maxFusedQueries = 4,
+    // With heads of 64, this starts 64 waves.
+    .busyQueries = 1024,
 };
 
 /// The narrowest wave of any Adreno. In a larger workgroup, waves are twice as wide and half as
@@ -47,30 +49,40 @@ constexpr TileSize kTallTiles[] = {{12, 1}, {10, 1}, {8, 1}, {7, 1}, {6, 1}, {5,
 /// An Adreno 750 has 1,536 lanes, and fetches 96 texels in a cycle.
 constexpr double kLanes = 1536, kTexelsPerCycle = 96;
 
+/// The vec4s that a tile of attention may hold: they leave 6 waves on an Adreno 660, 8 from the 700
+/// series on, and 6 there. The last pays for long rows, whose many workgroups hide each other's
+/// waits.
+constexpr int64_t kAttentionVec4s = 13, kLargerAttentionVec4s = 16, kLongAttentionVec4s = 24;
+constexpr int64_t kLongKeys = 256;
+
+Attribute chooseAttention(const Workload &work, const CompileOptions &options, const Phone &phone,
+                          bool isLarger) {
+  ArrayRef<int64_t> scores = shapeOf(work.attention->scores);
+  if (work.attention->queries().bound() <= kPreferences.maxFusedQueries ||
+      !kPreferences.fillsAttentionTiles(product(scores.drop_back()), scores.back()))
+    return teamAttention(work, options, kThreads, kBusyThreads, /*maxRows=*/1);
+  int64_t larger = scores.back() < kLongKeys ? kLargerAttentionVec4s : kLongAttentionVec4s;
+  return tiledAttention(work, phone, isLarger ? larger : kAttentionVec4s);
+}
+
 Attribute choose(const Workload &work, const CompileOptions &options) {
   bool isLarger = options.target.generation >= kLargerGeneration;
-  // The teams of a workgroup then take neighbouring queries, and read each key together. A thread
-  // has registers for its slices of two queries. Each thread of a team repeats the softmax, so the
-  // slices are as wide as those registers allow.
-  if (work.attention && work.attention->queries().bound() >= kThreads)
-    return attentionTeams(work, ceilDiv(usualSlices(*work.attention), isLarger ? 2 : 1),
-                          /*parts=*/1, /*rows=*/2);
+  Phone phone{.threads = kThreads,
+              .busyThreads = kBusyThreads,
+              .fullTiles = isLarger ? ArrayRef(kLargerFullTiles) : kFullTiles,
+              .halfTiles = isLarger ? ArrayRef(kLargerHalfTiles) : kHalfTiles,
+              .windowTexels = 17,
+              .maxSplit = 16,
+              .texelsPerMember = 4,
+              .byteTiles = kFullTiles,
+              .tallTiles = isLarger ? ArrayRef(kTallTiles) : ArrayRef<TileSize>(),
+              .issueRate = kLanes / kThreads,
+              .slotsPerFetch = kLanes / kTexelsPerCycle};
   if (work.attention)
-    return teamAttention(work, options, kThreads, kBusyThreads, /*maxRows=*/1);
+    return chooseAttention(work, options, phone, isLarger);
   if (Attribute schedule = phoneVectors(work, options, kThreads, kBusyThreads))
     return schedule;
-  return phoneSchedule(work, options,
-                       {.threads = kThreads,
-                        .busyThreads = kBusyThreads,
-                        .fullTiles = isLarger ? ArrayRef(kLargerFullTiles) : kFullTiles,
-                        .halfTiles = isLarger ? ArrayRef(kLargerHalfTiles) : kHalfTiles,
-                        .windowTexels = 17,
-                        .maxSplit = 16,
-                        .texelsPerMember = 4,
-                        .byteTiles = kFullTiles,
-                        .tallTiles = isLarger ? ArrayRef(kTallTiles) : ArrayRef<TileSize>(),
-                        .issueRate = kLanes / kThreads,
-                        .slotsPerFetch = kLanes / kTexelsPerCycle});
+  return phoneSchedule(work, options, phone);
 }
 
 const FamilyPolicy kPolicy(schema::Family::Adreno, kPreferences, choose);

@@ -102,6 +102,11 @@ bool suits(AttentionTeamsAttr teams, const Workload &work, const CompileOptions 
          fits(options.target, teams.getThreads(), sharedBytes(teams, *work.attention));
 }
 
+bool suits(AttentionTilesAttr tiles, const Workload &work, const CompileOptions &options) {
+  return work.attention &&
+         fits(options.target, tiles.getThreads(), AttentionWeights(tiles).size() * kVectorBytes);
+}
+
 bool attendsInHalves(const Workload &work, const CompileOptions &options) {
   return work.attention && operandTypeOf(work.attention->queryKey, options.precision).isF16() &&
          operandTypeOf(work.attention->output, options.precision).isF16();

@@ -1,6 +1,6 @@
-// Schedules for fused attention: teams of threads in registers, or cooperative matrices.
+// Schedules for fused attention: teams of threads, register tiles, or cooperative matrices.
 
-#include "pumice/Schedule/Policies/Policies.h"
+#include "PhoneCosts.h"
 
 namespace pumice::schedule {
 namespace {
@@ -86,6 +86,28 @@ Attribute splitTeams(const Workload &work, const CompileOptions &options, int64_
   return {};
 }
 
+double countCycles(AttentionTilesAttr tiles, const Problem &problem, const Phone &phone) {
+  // These are the issue slots of a row's softmax for four scores, and of the keys' coordinates in a
+  // step over the values. A step waits once or twice, and a block waits at two barriers.
+  constexpr double kSoftmaxSlots = 50, kKeySlots = 12, kWaitCycles = 200;
+  const Attention &attention = problem.attention;
+  int64_t columns = tiles.getColumns(), blockSize = columns * kComponents;
+  double rows = real(tiles.getRows()), vec4s = real(ceilDiv(attention.valueSize(), blockSize));
+  double blocks = real(ceilDiv(problem.keys, blockSize));
+  double keySteps = blocks * real(ceilDiv(attention.keySize(), kComponents));
+  double valueSteps = real(ceilDiv(problem.keys, kComponents));
+  ThreadCost cost{.fetches = keySteps * (rows + kComponents) + valueSteps * vec4s * kComponents,
+                  .waits = (keySteps + valueSteps + 2 * blocks) * kWaitCycles};
+  cost.slots = (keySteps + valueSteps * vec4s) * rows * kComponents * kComponents +
+               cost.fetches * kReadSlots + keySteps * kLoopSlots +
+               valueSteps * (kLoopSlots + kKeySlots + rows) +
+               (blocks + 1) * rows * (kSoftmaxSlots + real(columns) + vec4s * kComponents) +
+               kStartSlots + rows * vec4s * kEpilogueSlots;
+  int64_t height = tiles.getThreads() / columns * tiles.getRows();
+  return cost.countCycles(real(problem.rows / problem.queries * ceilDiv(problem.queries, height)),
+                          phone);
+}
+
 } // namespace
 
 AttentionTeamsAttr attentionTeams(const Workload &work, int64_t slices, int64_t parts, int64_t rows,
@@ -148,6 +170,21 @@ Attribute teamAttention(const Workload &work, const CompileOptions &options, int
   while (wantsMore(parts))
     parts *= 2;
   return attentionTeams(work, slices, parts, rows);
+}
+
+AttentionTilesAttr tiledAttention(const Workload &work, const Phone &phone, int64_t mostVec4s) {
+  Problem problem(work);
+  SmallVector<AttentionTilesAttr> candidates;
+  for (int64_t columns : llvm::seq_inclusive<int64_t>(2, phone.threads))
+    for (int64_t rows : llvm::seq_inclusive<int64_t>(1, kComponents)) {
+      int64_t vec4s = ceilDiv(problem.attention.valueSize(), columns * kComponents);
+      // A row holds its output, its scores and a query. A step loads four keys or four values.
+      if (rows * (vec4s + 2) + kComponents * vec4s <= mostVec4s)
+        candidates.push_back(AttentionTilesAttr::get(
+            work.context, phone.threads / columns * columns, columns, rows));
+    }
+  return *std::ranges::min_element(
+      candidates, {}, [&](AttentionTilesAttr each) { return countCycles(each, problem, phone); });
 }
 
 Attribute desktopAttention(const Workload &work, const CompileOptions &options) {

@@ -1,5 +1,6 @@
 // RUN: pumice-opt %s --fuse-attention %desktop | FileCheck %s
-// RUN: pumice-opt %s --fuse-attention | FileCheck %s --check-prefix=PHONE
+// RUN: pumice-opt %s --fuse-attention | FileCheck %s
+// RUN: pumice-opt %s --fuse-attention --target=mali-g610 | FileCheck %s --check-prefix=MALI
 // RUN: pumice-opt %s --lower %desktop --precision=fp16 | FileCheck %s --check-prefix=KERNEL
 
 // The scale leaves the keys, the causal mask is computed in place, and the heads come out merged.
@@ -12,7 +13,7 @@
 // CHECK-NEXT: graph.transpose
 // CHECK-NEXT: graph.yield
 
-// PHONE-NOT: graph.group
+// MALI-NOT: graph.group
 
 // The number of steps depends on the tile of queries, and the sums shrink in each.
 // KERNEL: func.func @attention_0{{.*}}#schedule.attention_matrices<shape = [16, 16, 16]

@@ -143,6 +143,10 @@ def teams(threads: int, slices: int, parts: int, rows: int, keys: int = 4, split
     )
 
 
+def tiles(threads: int, columns: int, rows: int) -> str:
+    return f"#schedule.attention_tiles<threads = {threads}, columns = {columns}, rows = {rows}>"
+
+
 def matrices(subgroups: list[int], fragments: list[int]) -> str:
     shape, size = matrix_shape()
     return (
@@ -290,6 +294,44 @@ def rising(keys: int) -> Graph:
     )
 
 
+IN_TILES = {
+    "whole": (tiles(64, 4, 4), attention(64, 32, size=16, width=16)),
+    "ragged": (tiles(60, 5, 3), attention(41, 47, size=7, width=23)),
+    "whole-vec4s": (tiles(64, 8, 2), attention(9, 44, size=3, width=70)),
+    "one-block": (tiles(64, 16, 1), attention(5, 3)),
+    "causal": (tiles(8, 2, 6), attention(53, 53, size=14, width=5, causal=1)),
+    "rising": (tiles(64, 2, 2), rising(96)),
+    "window": (tiles(4, 2, 4), windowed(70, 5)),
+    **{name: (tiles(16, 2, 3), graph) for name, graph in FORMS.items()},
+}
+
+
+@pytest.mark.parametrize("name", IN_TILES)
+def test_tiles(name: str) -> None:
+    schedule, graph = IN_TILES[name]
+    assert_match(run(compile_with(schedule, graph.model), graph.feeds), graph.expected, "fp16")
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+@pytest.mark.parametrize("target", ["vulkan", "adreno-750"])
+@pytest.mark.parametrize(
+    ("graph", "kind"),
+    [
+        (attention(37, 70, size=20, width=20), "attention_tiles"),
+        (attention(300, 300, causal=1), "attention_tiles"),
+        (attention(9, 70), None),
+    ],
+    ids=["short", "long", "few-queries"],
+)
+def test_a_phone_fuses_what_fills_its_tiles(
+    graph: Graph, kind, target: str, precision: str
+) -> None:
+    variant = Variant(target, precision)
+    fused = fused_schedules(variant.compile(graph.model))
+    assert [each.partition("<")[0] for each in fused] == [kind] * bool(kind)
+    variant.check(graph)
+
+
 BY_SUBGROUPS = {
     "causal": ([2, 1], [1, 1], ", double_buffer = true", attention(37, 37, causal=1)),
     "rising": ([1, 1], [2, 1], "", rising(96)),
@@ -314,7 +356,7 @@ def test_subgroups(name: str) -> None:
     assert_match(run(module, graph.feeds), graph.expected, "fp16")
 
 
-@pytest.mark.parametrize("kind", ["teams", "split-teams", "matrices", "subgroups"])
+@pytest.mark.parametrize("kind", ["teams", "split-teams", "tiles", "matrices", "subgroups"])
 def test_lengths_may_be_open(kind: str) -> None:
     """The keys are computed, so that the rest of their room holds what earlier runs left there."""
 
@@ -333,6 +375,7 @@ def test_lengths_may_be_open(kind: str) -> None:
     schedule = {
         "teams": teams(64, 2, 4, 2),
         "split-teams": teams(64, 2, 2, 2, splits=4),
+        "tiles": tiles(8, 2, 3),
         "matrices": matrices([1, 2], [1, 1]),
         "subgroups": by_subgroups([2, 1], [1, 1]),
     }[kind]
@@ -382,6 +425,7 @@ def test_keys_after_the_query_are_not_read(mask: str, seen: int) -> None:
         (-999, 0, "booleans", None),
         (-7, 90, "floats", teams(64, 1, 2, 2, splits=2)),
         (150, 170, "booleans", teams(64, 1, 1, 1)),
+        (100, 130, "booleans", tiles(16, 4, 3)),
         (100, 130, "floats", (matrices, [1, 1], [1, 1])),
         (100, 130, "booleans", (by_subgroups, [2, 1], [1, 1])),
     ],
@@ -477,7 +521,9 @@ def test_one_query_is_fused_on_any_device(target: str) -> None:
 
 
 @pytest.mark.parametrize(
-    "graph", [DECODE, attention(4, 300, 128, 128, causal=1)], ids=["one", "few"]
+    "graph",
+    [DECODE, attention(4, 300, 128, 128, causal=1), attention(300, 300, 64, 64, causal=1)],
+    ids=["one", "few", "many"],
 )
 def test_an_adreno_660_keeps_six_waves(graph: Graph) -> None:
     module = pumice.compile(graph.model, "adreno-660", precision="fp16")

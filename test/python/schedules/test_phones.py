@@ -327,7 +327,7 @@ def test_a_tall_tile_reads_merged_heads_without_spills() -> None:
     model = parse(text, opset=23)
     model.graph.initializer.append(numpy_helper.from_array(np.tile(WEIGHTS[:, :64], 8), "w"))
     module = PHONE.compile(model, quantize="int4")
-    assert "attention_teams" in schedules_of(module)
+    assert "attention_tiles" in schedules_of(module)
     assert "rows = 12" in schedules_of(module)
     with plan_of(module) as plan:
         assert not any(each.summary["Spills"] for each in compile_kernels(plan, GPU))

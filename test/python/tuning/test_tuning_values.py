@@ -172,6 +172,12 @@ KINDS = {
         ],
         always=2,
     ),
+    "attention_tiles": Kind(
+        ATTENTION,
+        "attention_tiles<threads = {}, columns = {}, rows = {}{}>",
+        [(256, 32, 2, ""), (128, 16, 4, ""), (64, 8, 8, ""), (64, 4, 2, "")],
+        always=1,
+    ),
     "attention_matrices": Kind(
         ATTENTION,
         "attention_matrices<shape = SHAPE, subgroups = [{}, {}], fragments = [{}, {}], "

@@ -100,8 +100,8 @@ inline PartialResults partialSums(MatricesAttr schedule) {
 int64_t sharedVectors(MatricesAttr schedule, const std::array<SharedTile, 2> &operands);
 
 /// Tiles that start at the same address are never in use at the same time.
-struct AttentionTiles {
-  AttentionTiles(AttentionMatricesAttr schedule, const graph::Attention &attention);
+struct MatrixAttentionTiles {
+  MatrixAttentionTiles(AttentionMatricesAttr schedule, const graph::Attention &attention);
 
   int64_t size() const { return std::max({keys.end(), values.end(), output.end()}); }
 
@@ -181,7 +181,7 @@ struct PrologueReduction {
 };
 
 //===------------------------------------------------------------------------------------------===//
-// Attention in teams
+// Attention in registers
 //===------------------------------------------------------------------------------------------===//
 
 /// The main loop reduces `products` across slices. Afterwards, the same memory holds `records` for
@@ -195,6 +195,21 @@ struct AttentionPartials {
 };
 
 int64_t vec4sInSlice(AttentionTeamsAttr schedule, int64_t features);
+
+/// The teams of `attention_tiles` reduce their rows' `statistics`, four rows to a vec4. A block's
+/// softmax weights follow those, with a line for each row.
+struct AttentionWeights {
+  explicit AttentionWeights(AttentionTilesAttr schedule);
+
+  Index at(Index team, int64_t row, Index column) const {
+    return weights.at(team * rows + row, column);
+  }
+  int64_t size() const { return weights.end(); }
+
+  int64_t rows;
+  PartialResults statistics;
+  SharedTile weights;
+};
 
 } // namespace pumice::schedule
 

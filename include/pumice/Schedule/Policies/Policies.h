@@ -182,6 +182,9 @@ int64_t usualSlices(const graph::Attention &attention);
 Attribute teamAttention(const Workload &work, const CompileOptions &options, int64_t maxTeam,
                         int64_t busyThreads, int64_t maxRows);
 
+/// Chooses the register tiles with the least estimate, among those that hold at most `mostVec4s`.
+AttentionTilesAttr tiledAttention(const Workload &work, const Phone &phone, int64_t mostVec4s);
+
 /// A shorter cache is not split, because the second dispatch would cost more than it saves.
 constexpr int64_t kShortCache = 1024;
 
