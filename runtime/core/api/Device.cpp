@@ -1,7 +1,6 @@
 #include "core/api/Device.h"
 
 #include "core/Support.h"
-#include "core/api/HostResources.h"
 #include "core/api/Registry.h"
 #include "core/plan/PlanSelection.h"
 
@@ -83,12 +82,6 @@ std::shared_ptr<Tensor> Device::createTensor(HostType type, schema::Scope scope)
   description.check();
   return allocate(std::move(description));
 }
-
-std::shared_ptr<Tensor> Device::allocate(Tensor::Description description) {
-  return createTensorOnHost(std::move(description));
-}
-
-std::unique_ptr<Timer> Device::startTimer() { return startTimerOnHost(); }
 
 std::shared_ptr<Device> openDevice(std::string_view spec, const DeviceOptions &options) {
   const BackendEntry *backend = findBackend(getBackendName(spec));

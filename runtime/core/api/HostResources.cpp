@@ -1,10 +1,13 @@
-#include "core/api/HostResources.h"
+// The tensors and timers that a Device has by default, for the host's own processor.
+
+#include "core/api/Device.h"
 
 #include <cstring>
 
 namespace pumice {
 namespace {
 
+/// It keeps its elements in row-major order in every scope.
 class TensorOnHost final : public Tensor {
 public:
   using Bytes = std::vector<std::byte>;
@@ -44,11 +47,11 @@ class TimerOnHost final : public Timer {
 
 } // namespace
 
-std::shared_ptr<Tensor> createTensorOnHost(Tensor::Description description) {
+std::shared_ptr<Tensor> Device::allocate(Tensor::Description description) {
   auto memory = std::make_shared<TensorOnHost::Bytes>(description.type.getBytes());
   return std::make_shared<TensorOnHost>(std::move(description), std::move(memory));
 }
 
-std::unique_ptr<Timer> startTimerOnHost() { return std::make_unique<TimerOnHost>(); }
+std::unique_ptr<Timer> Device::startTimer() { return std::make_unique<TimerOnHost>(); }
 
 } // namespace pumice
