@@ -27,15 +27,6 @@ constexpr ElementInfo kElements[] = {{"float32", 4}, {"float16", 2}, {"int64", 8
                                      {"float64", 8}};
 static_assert(std::size(kElements) == static_cast<size_t>(DataType::MAX) + 1);
 
-/// Truncates a value that is a normal number in half precision.
-uint32_t toHalfBits(float value) {
-  auto bits = std::bit_cast<uint32_t>(value);
-  uint32_t sign = bits >> 31;
-  uint32_t exponent = (bits >> 23 & 0xff) - 127 + 15;
-  uint32_t fraction = bits >> 13 & 0x3ff;
-  return sign << 15 | exponent << 10 | fraction;
-}
-
 uint64_t drawElementBits(DataType type, std::mt19937 &engine) {
   if (type == DataType::F64)
     return std::bit_cast<uint64_t>(std::normal_distribution<double>()(engine));
@@ -44,9 +35,11 @@ uint64_t drawElementBits(DataType type, std::mt19937 &engine) {
   constexpr float kSmallestNormalHalf = 0x1p-14f;
   float value = std::normal_distribution<float>()(engine);
   value = std::copysign(std::max(std::abs(value), kSmallestNormalHalf), value);
+  // Both narrow types take the value truncated. A half has 13 bits of fraction fewer than a float.
+  auto bits = std::bit_cast<uint32_t>(value);
   if (type == DataType::F16)
-    return toHalfBits(value);
-  return std::bit_cast<uint32_t>(value) >> (type == DataType::BF16 ? 16 : 0);
+    return std::bit_cast<uint16_t>(static_cast<_Float16>(std::bit_cast<float>(bits >> 13 << 13)));
+  return bits >> (type == DataType::BF16 ? 16 : 0);
 }
 
 } // namespace
