@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <iostream>
 
 namespace pumice::rpc {
 namespace {
@@ -19,6 +20,8 @@ namespace {
 constexpr std::chrono::seconds kGrace(1);
 
 } // namespace
+
+void log(const std::string &message) { std::cerr << "pumice-server: " + message + "\n"; }
 
 pid_t forkDependent() {
   pid_t parent = getpid();
@@ -43,7 +46,7 @@ void Children::add(pid_t id, FileDescriptor socket) {
   children.push_back({id, std::move(socket)});
 }
 
-bool Children::Child::reap(const Log &log) const {
+bool Children::Child::reap() const {
   int status = 0;
   if (waitpid(id, &status, WNOHANG) == 0)
     return false;
@@ -61,8 +64,8 @@ void Children::Child::killIfAbandoned() {
   }
 }
 
-void Children::inspect(const Log &log) {
-  std::erase_if(children, [&](const Child &child) { return child.reap(log); });
+void Children::inspect() {
+  std::erase_if(children, [](const Child &child) { return child.reap(); });
   for (Child &child : children)
     child.killIfAbandoned();
 }

@@ -8,12 +8,14 @@
 
 #include <sys/types.h>
 
-#include <functional>
 #include <list>
 #include <optional>
 #include <string>
 
 namespace pumice::rpc {
+
+/// Prints a line to standard error, from any of the server's processes.
+void log(const std::string &message);
 
 /// Like `fork`, but the child does not outlive its parent.
 pid_t forkDependent();
@@ -24,15 +26,13 @@ std::optional<std::string> describeCrash(int status);
 /// Supervises the child processes, of which each serves one connection.
 class Children {
 public:
-  using Log = std::function<void(const std::string &)>;
-
   /// The parent keeps the socket to notice when the client goes, because a child that is stuck in a
   /// driver cannot.
   void add(pid_t id, FileDescriptor socket);
 
   /// Kills those that linger after their clients have gone, and forgets those that have ended. A
   /// crash is logged before its client sees the connection close.
-  void inspect(const Log &log);
+  void inspect();
 
   size_t countConnected() const;
   /// Whether a first child was started, and has since exited or been killed.
@@ -46,7 +46,7 @@ private:
     bool wasKilled = false;
 
     /// Whether it has ended.
-    bool reap(const Log &log) const;
+    bool reap() const;
     void killIfAbandoned();
   };
 

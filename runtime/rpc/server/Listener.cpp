@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <iostream>
 #include <list>
 
 namespace pumice::rpc {
@@ -60,12 +61,13 @@ bool hasStdinEnded() {
 
 class Listener {
 public:
-  explicit Listener(const ListenerOptions &options);
+  Listener(const ServerOptions &options, const Place &place, const std::string &token);
 
+  /// The host and the port of a TCP socket, which may have been chosen by the system.
+  Place getBoundPlace() const;
   FileDescriptor run();
 
 private:
-  Place getPlace() const;
   bool shouldExit() const;
   void accept();
   void receiveHello(const std::shared_ptr<Guest> &guest);
@@ -73,7 +75,7 @@ private:
   void admit(Guest &guest);
   void inspectGuests();
 
-  const ListenerOptions &options;
+  const ServerOptions &options;
   Digest token;
   asio::io_context context{1};
   asio::basic_socket_acceptor<Stream> acceptor{context};
@@ -85,19 +87,17 @@ private:
   FileDescriptor client;
 };
 
-Listener::Listener(const ListenerOptions &options)
-    : options(options), token(computeDigest(options.token)) {
+Listener::Listener(const ServerOptions &options, const Place &place, const std::string &token)
+    : options(options), token(computeDigest(token)) {
   try {
-    acceptor = {context, findEndpoints(context, options.place).front()};
+    acceptor = {context, findEndpoints(context, place).front()};
   } catch (const std::system_error &error) {
-    fail(Error::Kind::BadInput, "cannot listen on ", options.place.str(), ": ",
-         error.code().message(), "\n  give another --listen: port 0 is any free one");
+    fail(Error::Kind::BadInput, "cannot listen on ", place.str(), ": ", error.code().message(),
+         "\n  give another --listen: port 0 is any free one");
   }
 }
 
-Place Listener::getPlace() const {
-  if (options.place.isAbstract())
-    return options.place;
+Place Listener::getBoundPlace() const {
   Stream::endpoint bound = acceptor.local_endpoint();
   asio::ip::tcp::endpoint endpoint;
   std::memcpy(endpoint.data(), bound.data(), bound.size());
@@ -105,10 +105,9 @@ Place Listener::getPlace() const {
 }
 
 FileDescriptor Listener::run() {
-  options.announce(getPlace());
   while (client < 0 && !shouldExit()) {
     inspectGuests();
-    children.inspect(options.log);
+    children.inspect();
     // After a failure to accept, such as too many open files, the next attempt waits until here.
     if (!isAccepting)
       accept();
@@ -179,8 +178,9 @@ void Listener::admit(Guest &guest) {
 
 void Listener::inspectGuests() {
   std::erase_if(guests, [](const auto &guest) { return !guest->socket.is_open(); });
-  while (!guests.empty() && (guests.size() > kMaxGuests ||
-                             guests.front()->sinceArrival.getElapsed() > options.silence)) {
+  while (!guests.empty() &&
+         (guests.size() > kMaxGuests ||
+          guests.front()->sinceArrival.getElapsed() > Duration(options.silence))) {
     guests.front()->refuse(Verdict::Late);
     guests.pop_front();
   }
@@ -188,6 +188,12 @@ void Listener::inspectGuests() {
 
 } // namespace
 
-FileDescriptor listenAndFork(const ListenerOptions &options) { return Listener(options).run(); }
+FileDescriptor listenAndFork(const ServerOptions &options, const Place &place,
+                             const std::string &token) {
+  Listener listener(options, place, token);
+  Place bound = place.isAbstract() ? place : listener.getBoundPlace();
+  std::cout << concat("rpc://", token, "@", bound.str(), "\n") << std::flush;
+  return listener.run();
+}
 
 } // namespace pumice::rpc

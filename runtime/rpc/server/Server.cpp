@@ -12,7 +12,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <iostream>
 #include <random>
 
 namespace pumice::rpc {
@@ -22,8 +21,6 @@ using enum Error::Kind;
 
 /// Opening a device takes a few seconds at most, even under emulation.
 constexpr unsigned kTrialSeconds = 60;
-
-void log(const std::string &message) { std::cerr << "pumice-server: " + message + "\n"; }
 
 std::string chooseToken() {
   std::string token = getTokenFromEnvironment();
@@ -80,22 +77,9 @@ void runServer(const ServerOptions &options) {
   std::signal(SIGCHLD, SIG_DFL);
   tryDevice(options.device);
 
-  Duration silence(options.silence);
-  FileDescriptor client =
-      listenAndFork({.place = *place,
-                     .token = token,
-                     .silence = silence,
-                     .maxConnections = options.maxConnections,
-                     .exitWithStdin = options.exitWithStdin,
-                     .exitWithFirstClient = options.exitWithFirstClient,
-                     .announce =
-                         [&](const Place &bound) {
-                           std::cout << concat("rpc://", token, "@", bound.str(), "\n")
-                                     << std::flush;
-                         },
-                     .log = log});
+  FileDescriptor client = listenAndFork(options, *place, token);
   if (client >= 0)
-    serve(Socket(std::move(client), silence),
+    serve(Socket(std::move(client), Duration(options.silence)),
           {options.device, {.cacheFolder = options.cacheFolder, .log = log}, options.cacheLimit});
 }
 
