@@ -22,6 +22,16 @@ void checkCount(size_t given, size_t expected, std::string_view things) {
     fail(BadInput, "the call needs ", expected, " ", things, ", but has ", given);
 }
 
+/// Removes a tensor from the front of a call's data. `role` and `name` are for the message.
+HostView takeView(std::span<const std::byte> &data, const wire::TypeT &type, std::string_view role,
+                  std::string_view name) {
+  HostView view{fromWire(type), data.data()};
+  if (view.type.getBytes() > data.size())
+    fail(BadInput, "the call's data ends within ", role, " '", name, "'");
+  data = data.subspan(view.type.getBytes());
+  return view;
+}
+
 } // namespace
 
 Service::Service(ServiceOptions options)
@@ -217,10 +227,7 @@ void Service::setState(const wire::SetStateT &call) {
   std::span<const std::byte> data = buffer.get();
   for (size_t index = 0; index < call.types.size(); ++index) {
     const std::string &name = model.getPlan().states[index]->name;
-    HostView &view = states[name] = {fromWire(*call.types[index]), data.data()};
-    if (view.type.getBytes() > data.size())
-      fail(BadInput, "the call's data ends within the state '", name, "'");
-    data = data.subspan(view.type.getBytes());
+    states[name] = takeView(data, *call.types[index], "the state", name);
   }
   if (!data.empty())
     fail(BadInput, "the call's data goes on after its states");
@@ -233,15 +240,10 @@ Feeds Service::gatherFeeds(const std::vector<std::unique_ptr<wire::InputT>> &inp
   Feeds feeds;
   std::span<const std::byte> data = buffer.get();
   for (size_t index = 0; index < ports.size(); ++index) {
-    if (!inputs[index]->type) {
-      feeds[ports[index]->name] = find(tensors, inputs[index]->tensor);
-      continue;
-    }
-    HostView view{fromWire(*inputs[index]->type), data.data()};
-    if (view.type.getBytes() > data.size())
-      fail(BadInput, "the call's data ends within input '", ports[index]->name, "'");
-    data = data.subspan(view.type.getBytes());
-    feeds[ports[index]->name] = std::move(view);
+    const std::string &name = ports[index]->name;
+    const wire::InputT &input = *inputs[index];
+    feeds[name] =
+        input.type ? Feed(takeView(data, *input.type, "input", name)) : find(tensors, input.tensor);
   }
   if (!data.empty())
     fail(BadInput, "the call's data goes on after its inputs");
