@@ -23,6 +23,8 @@ public:
   ~FileDescriptor();
 
   operator int() const { return number; }
+  /// Leaves it open, for another owner.
+  void release() { number = -1; }
 
 private:
   int number;

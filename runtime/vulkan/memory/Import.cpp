@@ -42,16 +42,16 @@ std::unique_ptr<Import> importFile(const Adapter &adapter, const ForeignMemory &
          {vk::EXTExternalMemoryDmaBufExtensionName, vk::EXTQueueFamilyForeignExtensionName})
       requireExtension(adapter, extension, "importing a dma-buf");
 
-  FileForDriver file(foreign.file);
+  FileDescriptor file = duplicateForDriver(foreign.file);
   vk::ImportMemoryFdInfoKHR info{
-      .handleType = isOpaque ? HandleType::eOpaqueFd : HandleType::eDmaBufEXT, .fd = file.get()};
+      .handleType = isOpaque ? HandleType::eOpaqueFd : HandleType::eDmaBufEXT, .fd = file};
   uint32_t types = 0;
   if (!isOpaque)
     types = adapter.getDevice().getMemoryFdPropertiesKHR(info.handleType, info.fd).memoryTypeBits;
   else if (foreign.memoryType < VK_MAX_MEMORY_TYPES)
     types = 1U << foreign.memoryType;
   auto import = importBuffer(adapter, foreign.bytes, {info.handleType, foreign.bytes, types, &info},
-                             [&] { file.giveAway(); });
+                             [&] { file.release(); });
   import->owner = isOpaque ? vk::QueueFamilyExternal : vk::QueueFamilyForeignEXT;
   return import;
 }

@@ -3,7 +3,6 @@
 #include "vulkan/memory/Import.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <cerrno>
 
@@ -21,27 +20,24 @@ void requireSyncFiles(const Adapter &adapter, vk::ExternalSemaphoreFeatureFlagBi
 
 } // namespace
 
-FileForDriver::FileForDriver(int original) : file(fcntl(original, F_DUPFD_CLOEXEC, 0)) {
+FileDescriptor duplicateForDriver(int original) {
+  FileDescriptor file(fcntl(original, F_DUPFD_CLOEXEC, 0));
   if (int code = errno; file < 0)
     fail(Error::Kind::BadInput, "cannot use the file descriptor ", original, ": ",
          std::generic_category().message(code));
-}
-
-FileForDriver::~FileForDriver() {
-  if (file >= 0)
-    close(file);
+  return file;
 }
 
 void waitSyncFile(Context &context, int file) {
   const vk::raii::Device &device = context.getAdapter().getDevice();
   requireSyncFiles(context.getAdapter(), vk::ExternalSemaphoreFeatureFlagBits::eImportable);
-  FileForDriver duplicate(file);
+  FileDescriptor duplicate = duplicateForDriver(file);
   auto semaphore = std::make_shared<vk::raii::Semaphore>(device, vk::SemaphoreCreateInfo());
   device.importSemaphoreFdKHR({.semaphore = *semaphore,
                                .flags = vk::SemaphoreImportFlagBits::eTemporary,
                                .handleType = kSyncFile,
-                               .fd = duplicate.get()});
-  duplicate.giveAway();
+                               .fd = duplicate});
+  duplicate.release();
   context.submitSemaphore({.semaphore = *semaphore}, {semaphore});
 }
 

@@ -3,24 +3,14 @@
 #ifndef PUMICE_VULKAN_MEMORY_SYNCFILES_H
 #define PUMICE_VULKAN_MEMORY_SYNCFILES_H
 
+#include "core/File.h"
 #include "vulkan/device/Context.h"
 
 namespace pumice::vulkan {
 
-/// A duplicate of the caller's file descriptor. The driver owns it only once an import succeeds.
-class FileForDriver {
-public:
-  explicit FileForDriver(int original);
-  FileForDriver(const FileForDriver &) = delete;
-  FileForDriver &operator=(const FileForDriver &) = delete;
-  ~FileForDriver();
-
-  int get() const { return file; }
-  void giveAway() { file = -1; }
-
-private:
-  int file;
-};
+/// Duplicates the caller's file descriptor. The driver owns the result only once an import
+/// succeeds.
+FileDescriptor duplicateForDriver(int original);
 
 /// Holds back the queue's later work until the file is signaled. It does not block.
 void waitSyncFile(Context &context, int file);
