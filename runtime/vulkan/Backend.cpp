@@ -4,7 +4,6 @@
 #include "core/api/Registry.h"
 #include "core/plan/PlanSelection.h"
 #include "vulkan/execution/PlanRunner.h"
-#include "vulkan/execution/StateCopies.h"
 #include "vulkan/memory/Import.h"
 #include "vulkan/memory/SyncFiles.h"
 #include "vulkan/pipeline/FragmentProbe.h"
@@ -212,11 +211,11 @@ private:
   }
 
   void readStateMemory(uint32_t tensor, std::span<std::byte> bytes) override {
-    withPlan([&](LoadedPlan &loaded) { downloadState(loaded, tensor, bytes); });
+    withPlan([&](LoadedPlan &loaded) { loaded.state.download(loaded.context, tensor, bytes); });
   }
 
   void writeStateMemory(uint32_t tensor, std::span<const std::byte> bytes) override {
-    withPlan([&](LoadedPlan &loaded) { uploadState(loaded, tensor, bytes); });
+    withPlan([&](LoadedPlan &loaded) { loaded.state.upload(loaded.context, tensor, bytes); });
   }
 
   void upload(const CheckedFeeds &feeds) override {

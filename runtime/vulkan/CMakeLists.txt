@@ -27,7 +27,6 @@ add_library(PumiceVulkan OBJECT
   execution/SharedArena.cpp
   execution/Sizes.cpp
   execution/State.cpp
-  execution/StateCopies.cpp
   execution/Weights.cpp
   memory/Allocator.cpp
   memory/Barriers.cpp

@@ -48,6 +48,39 @@ void State::clear(Context &context) const {
   });
 }
 
+void State::download(Context &context, uint32_t tensor, std::span<std::byte> memory) const {
+  auto staging =
+      std::make_shared<Buffer>(context.getAdapter(), memory.size(), Memory::Use::ReadBack);
+  auto record = [&](const Commands &commands) {
+    recordBarrier(commands, kKernels | kCopies, kCopies);
+    if (images.contains(tensor))
+      getImage(tensor).recordCopyTo(commands, staging->getHandle());
+    else
+      commands.copyBuffer(getBuffer(tensor).buffer, staging->getHandle(),
+                          vk::BufferCopy{.size = memory.size()});
+    recordBarrier(commands, kCopies, kHost | kKernels | kCopies);
+  };
+  context.submitOnce(record, {staging})->wait();
+  staging->read(memory);
+  context.collect();
+}
+
+void State::upload(Context &context, uint32_t tensor, std::span<const std::byte> memory) const {
+  auto staging = std::make_shared<Buffer>(context.getAdapter(), memory.size(), Memory::Use::Upload);
+  staging->write(memory);
+  auto record = [&](const Commands &commands) {
+    recordBarrier(commands, kKernels | kCopies, kCopies);
+    if (images.contains(tensor))
+      getImage(tensor).recordCopyFrom(commands, staging->getHandle());
+    else
+      commands.copyBuffer(staging->getHandle(), getBuffer(tensor).buffer,
+                          vk::BufferCopy{.size = memory.size()});
+    recordBarrier(commands, kCopies, kKernels | kCopies);
+  };
+  context.submitOnce(record, {staging})->wait();
+  context.collect();
+}
+
 void State::recordCarry(const Commands &commands, const schema::EntryT &entry,
                         const Arena &arena) const {
   for (const auto &carry : entry.carries) {

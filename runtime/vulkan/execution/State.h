@@ -20,6 +20,10 @@ public:
 
   /// Sets the states of fixed size to zeros, after all earlier work. It does not wait.
   void clear(Context &context) const;
+  /// These two copy all the memory of a tensor to or from the host, after all earlier work. They
+  /// wait until the copy is done.
+  void download(Context &context, uint32_t tensor, std::span<std::byte> memory) const;
+  void upload(Context &context, uint32_t tensor, std::span<const std::byte> memory) const;
   /// Copies an entry point's next values over the states that it replaces.
   void recordCarry(const Commands &commands, const schema::EntryT &entry, const Arena &arena) const;
 

@@ -85,4 +85,13 @@ void Image::bind(std::shared_ptr<const Memory> memory, uint64_t offset) {
        .subresourceRange = kWholeImage});
 }
 
+void Image::recordCopyTo(const Commands &commands, vk::Buffer destination) const {
+  commands.copyImageToBuffer(plain, kLayout, destination,
+                             shape.describeCopy({0, shape.countRows()}));
+}
+
+void Image::recordCopyFrom(const Commands &commands, vk::Buffer source) const {
+  commands.copyBufferToImage(source, plain, kLayout, shape.describeCopy({0, shape.countRows()}));
+}
+
 } // namespace pumice::vulkan

@@ -49,6 +49,10 @@ public:
   vk::MemoryRequirements getRequirements() const { return handle.getMemoryRequirements(); }
   void bind(std::shared_ptr<const Memory> memory, uint64_t offset);
 
+  /// These record a copy of all texels to or from a buffer. The caller adds the barriers.
+  void recordCopyTo(const Commands &commands, vk::Buffer destination) const;
+  void recordCopyFrom(const Commands &commands, vk::Buffer source) const;
+
   const Shape &getShape() const { return shape; }
   vk::Image getHandle() const { return plain; }
   vk::ImageView getView() const { return view; }

@@ -80,18 +80,14 @@ void Storage::checkAlias(const vk::MemoryRequirements &needs) const {
 void Storage::recordCopyTo(const Commands &commands, vk::Buffer destination) const {
   if (buffer)
     return commands.copyBuffer(buffer->getHandle(), destination, vk::BufferCopy{.size = bytes});
-  const Image::Shape &shape = image->getShape();
-  commands.copyImageToBuffer(image->getHandle(), Image::kLayout, destination,
-                             shape.describeCopy({0, shape.countRows()}));
+  image->recordCopyTo(commands, destination);
 }
 
 void Storage::recordCopyFrom(const Commands &commands, vk::Buffer source) const {
   recordWriteBarrier(commands);
   if (buffer)
     return commands.copyBuffer(source, buffer->getHandle(), vk::BufferCopy{.size = bytes});
-  const Image::Shape &shape = image->getShape();
-  commands.copyBufferToImage(source, image->getHandle(), Image::kLayout,
-                             shape.describeCopy({0, shape.countRows()}));
+  image->recordCopyFrom(commands, source);
 }
 
 void Storage::recordWriteBarrier(const Commands &commands) const {
