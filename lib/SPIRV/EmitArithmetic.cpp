@@ -141,32 +141,22 @@ std::optional<Result> Emitter::emitArithmetic(Operation *op) {
         results[product.getHigh()] = code.emit(OpCompositeExtract, half, {both, 1});
         return code.emit(OpCompositeExtract, half, {both, 0});
       })
-      .Default([](Operation *) { return std::nullopt; });
-}
-
-std::optional<Result> Emitter::emitVector(Operation *op) {
-  return TypeSwitch<Operation *, std::optional<Result>>(op)
       .Case([&](vector::BroadcastOp broadcast) {
         Result source = (*this)[broadcast.getSource()];
-        return broadcast.getSourceType() == broadcast.getType()
-                   ? source
-                   : splat(source, broadcast.getType());
+        return broadcast.getSourceType() == type ? source : splat(source, type);
       })
-      .Case([&](vector::FromElementsOp vector) {
-        Words components;
-        for (Value component : vector.getElements())
-          components.push_back((*this)[component]);
-        return code.emit(OpCompositeConstruct, typeOf(vector.getType()), components);
+      .Case([&](vector::FromElementsOp) {
+        return code.emit(OpCompositeConstruct, typeOf(type), operands());
       })
       .Case([&](vector::ExtractOp extract) {
         Result source = (*this)[extract.getVector()];
-        TypeId type = typeOf(extract.getType());
+        TypeId element = typeOf(type);
         if (extract.hasDynamicPosition())
-          return code.emit(OpVectorExtractDynamic, type,
+          return code.emit(OpVectorExtractDynamic, element,
                            {source, (*this)[extract.getDynamicPosition()[0]]});
         if (extract.getStaticPosition().empty())
           return source;
-        return code.emit(OpCompositeExtract, type, {source, extract.getStaticPosition()[0]});
+        return code.emit(OpCompositeExtract, element, {source, extract.getStaticPosition()[0]});
       })
       .Default([](Operation *) { return std::nullopt; });
 }

@@ -119,8 +119,8 @@ LogicalResult Emitter::emitBlock(Block &block) {
       continue;
     }
     std::optional<Result> result;
-    for (auto family : {&Emitter::emitArithmetic, &Emitter::emitVector, &Emitter::emitThreads,
-                        &Emitter::emitMemory, &Emitter::emitMatrix})
+    for (auto family : {&Emitter::emitArithmetic, &Emitter::emitThreads, &Emitter::emitMemory,
+                        &Emitter::emitMatrix})
       if (!result)
         result = (this->*family)(&op);
     if (!result)

@@ -31,7 +31,6 @@ private:
 
   // EmitArithmetic.cpp
   std::optional<Result> emitArithmetic(Operation *op);
-  std::optional<Result> emitVector(Operation *op);
   Result splat(Result scalar, Type type);
 
   // EmitDevice.cpp
