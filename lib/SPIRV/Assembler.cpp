@@ -30,29 +30,25 @@ void Assembler::append(Section &section, spv::Op op, ArrayRef<Word> operands) {
     section.push_back(operand.bits);
 }
 
-uint32_t Assembler::intern(spv::Op op, ArrayRef<Word> before, ArrayRef<Word> after, bool &isNew) {
+std::pair<uint32_t, bool> Assembler::intern(spv::Op op, ArrayRef<Word> before,
+                                            ArrayRef<Word> after) {
   Section key;
   append(key, op, join({before, after}));
-  uint32_t &id = interned[key];
-  isNew = id == 0;
-  if (isNew) {
-    id = nextId++;
-    append(globals, op, join({before, {id}, after}));
-  }
-  return id;
+  auto [entry, isNew] = interned.try_emplace(key, nextId);
+  if (isNew)
+    append(globals, op, join({before, {nextId++}, after}));
+  return {entry->second, isNew};
 }
 
 TypeId Assembler::type(spv::Op op, ArrayRef<Word> operands, function_ref<void(TypeId)> decorate) {
-  bool isNew = false;
-  TypeId id{intern(op, {}, operands, isNew)};
+  auto [id, isNew] = intern(op, {}, operands);
   if (isNew && decorate)
-    decorate(id);
-  return id;
+    decorate(TypeId{id});
+  return TypeId{id};
 }
 
 Result Assembler::constant(spv::Op op, TypeId type, ArrayRef<Word> operands) {
-  bool isNew = false;
-  return {intern(op, {type}, operands, isNew), type};
+  return {intern(op, {type}, operands).first, type};
 }
 
 TypeId Assembler::pointer(spv::StorageClass storage, TypeId pointee) {

@@ -68,7 +68,8 @@ public:
 private:
   using Section = std::vector<uint32_t>;
   static void append(Section &section, spv::Op op, ArrayRef<Word> operands);
-  uint32_t intern(spv::Op op, ArrayRef<Word> before, ArrayRef<Word> after, bool &isNew);
+  /// Returns the id of a type or a constant, and whether this call declared it.
+  std::pair<uint32_t, bool> intern(spv::Op op, ArrayRef<Word> before, ArrayRef<Word> after);
 
   static constexpr uint32_t kGlsl = 1, kMain = 2;
   static constexpr Label kEntry{3};
