@@ -119,7 +119,6 @@ std::string trialSourceOf(GroupOp group) {
   for (auto [input, argument] : llvm::zip_equal(group.getInputs(), model.getArguments()))
     if (!input.getDefiningOp<WeightOp>())
       Layout::of(input).applyTo(argument);
-  model.setType(builder.getFunctionType(model.front().getArgumentTypes(), {}));
 
   // The kernel keeps its checks, but random data may fail them. So their messages are empty, which
   // makes the runtime ignore them. The text has no locations, so no node's name is added either.
@@ -127,6 +126,7 @@ std::string trialSourceOf(GroupOp group) {
     if (isChecked(result))
       builder.create<AssertOp>(nowhere, copied, "");
   builder.create<func::ReturnOp>(nowhere);
+  updateSignature(model);
   storeSymbols(*module);
 
   std::string text;
@@ -157,7 +157,7 @@ OwningOpRef<ModuleOp> buildTrial(const TuningTask &task, StringRef schedule, MLI
   builder.setInsertionPointAfter(group);
   Value output = flattenInGroup(builder, group.getResults());
   body.getTerminator()->setOperands(output);
-  model.setType(builder.getFunctionType({}, output.getType()));
+  updateSignature(model);
   return module;
 }
 
