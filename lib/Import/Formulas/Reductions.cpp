@@ -111,12 +111,10 @@ Tensor multiplyMatrices(Tensor lhs, Tensor rhs) {
   bool swaps =
       rhs.extent(-1) == 1 && graph::picksMatrices(graph::resolveSource(lhs).getDefiningOp());
   auto flip = [&](Tensor x) {
-    Shape order = llvm::to_vector(llvm::seq(x.rank()));
-    std::swap(order.end()[-2], order.back());
     Extents extents = x.extents();
     std::swap(extents.end()[-2], extents.back());
     return extents.back() == 1 || extents.end()[-2] == 1 ? g.reshape(x, extents)
-                                                         : g.transpose(x, order);
+                                                         : swapWithLast(x, x.rank() - 2);
   };
   Tensor result = swaps ? flip(g.matmul(flip(rhs), flip(lhs))) : g.matmul(lhs, rhs);
   int64_t rank = result.rank();
