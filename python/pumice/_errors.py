@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
@@ -62,3 +63,10 @@ def refuse_lfs_pointer(path: Path) -> None:
                 raise BadInputError(
                     f"'{path}' is a Git LFS pointer, not the file\n  fetch it with `git lfs pull`"
                 )
+
+
+def require_packages(purpose: str, *names: str, extra: str | None = None) -> None:
+    """Takes the names that pip knows. Their modules have underscores in place of hyphens."""
+    if missing := [name for name in names if find_spec(name.replace("-", "_")) is None]:
+        wanted = f"'pumice[{extra}]'" if extra else " ".join(missing)
+        raise UnsupportedError(f"{purpose} needs {' and '.join(missing)}\n  pip install {wanted}")

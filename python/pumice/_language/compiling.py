@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from .._compile import compile
 from .._dim import is_integer
 from .._entry import Entry
-from .._errors import BadInputError
+from .._errors import BadInputError, require_packages
 from .._module import Module
 from .._options import PRECISIONS, Precision, choose, resolve_targets
 from .._progress import showing_progress
 from .._quantize import Quantize, Shorthand, resolve_quantize
 from .._target import Target
 from .description import SAMPLE
-from .sources import is_gguf, require_packages
+from .sources import is_gguf
 
 if TYPE_CHECKING:
     from .._frontends.onnx.lending import LendingModel

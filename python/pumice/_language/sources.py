@@ -1,18 +1,11 @@
 """Finds a model's files, in a folder or on the hub, without importing PyTorch."""
 
 import json
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .._errors import UnsupportedError
-
-
-def require_packages(purpose: str, *names: str, extra: str | None = None) -> None:
-    if missing := [name for name in names if find_spec(name) is None]:
-        wanted = f"'pumice[{extra}]'" if extra else " ".join(missing)
-        raise UnsupportedError(f"{purpose} needs {' and '.join(missing)}\n  pip install {wanted}")
+from .._errors import require_packages
 
 
 def is_gguf(source: Any) -> bool:

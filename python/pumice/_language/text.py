@@ -7,9 +7,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NoReturn
 
-from .._errors import BadInputError
+from .._errors import BadInputError, require_packages
 from .description import Description
-from .sources import require_packages
 
 Message = Mapping[str, Any]
 

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from ..._entry import Entry
-from ..._errors import BadInputError, UnsupportedError, quoted
+from ..._errors import BadInputError, quoted, require_packages
 from ..._options import Shapes
 from ..._state import State
 
@@ -45,10 +44,7 @@ def to_entries(model: Any, shapes: Shapes | None, state: State | None) -> Any:
 def _translate(
     model: Any, shapes: Shapes | None, state: State | None, allows_several: bool
 ) -> dict[str, Translated]:
-    if find_spec("ai_edge_litert") is None:
-        raise UnsupportedError(
-            "a TensorFlow Lite model needs ai-edge-litert\n  pip install 'pumice[tflite]'"
-        )
+    require_packages("a TensorFlow Lite model", "ai-edge-litert", extra="tflite")
     from .reading import File
     from .translating import translate
 

@@ -2,13 +2,12 @@
 
 import sys
 from collections.abc import Mapping
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ..._arrays import Arrays
-from ..._errors import BadInputError, UnsupportedError
+from ..._errors import BadInputError, require_packages
 from ..._options import Shapes
 
 
@@ -28,7 +27,7 @@ def to_onnx(
     if not (is_module or is_program or is_file):
         return model, shapes
 
-    require_packages()
+    require_torch()
     from .buffers import refuse_buffers
     from .exporting import export
 
@@ -47,8 +46,5 @@ def run_eagerly(
     return run(module, examples, exported, feeds, options["shapes"], options.get("values") or {})
 
 
-def require_packages() -> None:
-    if missing := [name for name in ("torch", "onnxscript") if find_spec(name) is None]:
-        raise UnsupportedError(
-            f"a PyTorch model needs {' and '.join(missing)}\n  pip install 'pumice[torch]'"
-        )
+def require_torch() -> None:
+    require_packages("a PyTorch model", "torch", "onnxscript", extra="torch")

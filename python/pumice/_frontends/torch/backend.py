@@ -22,7 +22,7 @@ from torch.export.exported_program import _override_composite_implicit_decomp
 from ..._device import Device
 from ..._device import device as open_device
 from ..._errors import BadInputError, UnsupportedError, quoted
-from . import require_packages
+from . import require_torch
 from .composites import replacing_composites
 from .dynamo.functional import GIVEN_REASONS, FunctionalGraph
 from .dynamo.overlap import DECOMPOSITIONS, describe_layouts, describe_overlap
@@ -43,7 +43,7 @@ def compile_graph(
     graph: torch.fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any] | None = None
 ) -> "_CompiledGraph":
     """The entry point in the group `torch_dynamo_backends`."""
-    require_packages()
+    require_torch()
     options = dict(options or {})
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise BadInputError(f"unknown option {quoted(unknown)}\n  choose from {quoted(_OPTIONS)}")

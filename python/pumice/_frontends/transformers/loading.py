@@ -10,9 +10,9 @@ from typing import Any
 import torch
 import transformers
 
-from ..._errors import BadInputError, Error
+from ..._errors import BadInputError, Error, require_packages
 from ..._language.description import Description, Sampling
-from ..._language.sources import find_base, find_file, require_packages
+from ..._language.sources import find_base, find_file
 from .weights import Weight, weights_of
 
 _TOKENIZER_FILES = "tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json"
