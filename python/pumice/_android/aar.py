@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from .._errors import Error
-from .build import API_LEVEL, SOURCES, build_environment, run_step
+from .build import API_LEVEL, SOURCES, run_step
 from .sdk import find_build_tool, find_javac, find_ndk
 
 _MANIFEST = f"""<?xml version="1.0" encoding="utf-8"?>
@@ -70,7 +70,7 @@ def _build_library(jni: Path, built: Path, abi: str) -> bytes:
         ["--build", "build"],
         ["--install", "build", "--strip", "--prefix", "out"],
     ):
-        run_step([cmake, *step], str(jni), build_environment(ndk), built.with_suffix(".log"))
+        run_step([cmake, *step], str(jni), ndk, built.with_suffix(".log"))
     return (jni / "out/libpumice_jni.so").read_bytes()
 
 

@@ -42,8 +42,6 @@ def build(abi: str) -> Path:
 def _build_into(result: Path, abi: str, ndk: Ndk) -> None:
     cmake, ninja = find_build_tool("cmake"), find_build_tool("ninja")
     print(f"Building for {abi} with the NDK in {ndk.folder}. This is done once.", file=sys.stderr)
-    environment = build_environment(ndk)
-    log = result.with_suffix(".log")
 
     with TemporaryDirectory(dir=result.parent) as scratch, zipfile.ZipFile(SOURCES) as sources:
         sources.extractall(scratch)
@@ -55,7 +53,7 @@ def _build_into(result: Path, abi: str, ndk: Ndk) -> None:
             ["--build", "build-android", "--target", "pumice-server", "pumice"],
             ["--install", "build-android", "--component", "android", "--strip", "--prefix", "out"],
         ):
-            run_step([cmake, *step], scratch, environment, log)
+            run_step([cmake, *step], scratch, ndk, result.with_suffix(".log"))
         try:
             Path(scratch, "out").rename(result)
         except OSError:
@@ -63,12 +61,9 @@ def _build_into(result: Path, abi: str, ndk: Ndk) -> None:
                 raise
 
 
-def build_environment(ndk: Ndk) -> dict[str, str]:
+def run_step(command: list[str], folder: str, ndk: Ndk, log: Path) -> None:
     environment = {name: value for name, value in os.environ.items() if name not in _HOST_SETTINGS}
-    return environment | {"ANDROID_NDK_HOME": str(ndk.folder)}
-
-
-def run_step(command: list[str], folder: str, environment: dict[str, str], log: Path) -> None:
+    environment["ANDROID_NDK_HOME"] = str(ndk.folder)
     step = subprocess.run(
         command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
