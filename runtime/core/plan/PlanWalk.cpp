@@ -9,11 +9,6 @@ namespace pumice {
 
 using namespace schema;
 
-void enforce(const CheckT &check, const PlanValues &values) {
-  if (values.evaluate(check.condition) == 0)
-    fail(Error::Kind::BadInput, values.explain(check));
-}
-
 void PlanWalk::run(StepRunner &runner) {
   const SpecializationT &chosen = values.chooseSpecialization();
   runSteps(chosen.firstStep, getEndStep(chosen), runner);
@@ -63,7 +58,8 @@ void PlanWalk::runBlock(size_t begin, size_t end, StepRunner &runner) const {
   bool hasDispatches = false;
   for (size_t step = begin; step < end; ++step) {
     if (const CheckT *check = plan.steps[step]->action.AsCheck()) {
-      enforce(*check, values);
+      if (values.evaluate(check->condition) == 0)
+        fail(Error::Kind::BadInput, values.explain(*check));
       continue;
     }
     hasDispatches = true;

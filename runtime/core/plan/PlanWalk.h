@@ -56,9 +56,6 @@ private:
   Observer observer;
 };
 
-/// Throws the check's message unless it holds.
-void enforce(const schema::CheckT &check, const PlanValues &values);
-
 } // namespace pumice
 
 #endif // PUMICE_CORE_PLAN_PLANWALK_H
