@@ -5,10 +5,8 @@ namespace {
 
 Jobs findEarlierJobs(const Run &run) {
   Jobs jobs;
-  for (const Route *route : {&run.from, &run.to})
-    for (const SharedStorage &tensor : *route)
-      if (tensor)
-        std::ranges::move(tensor->getJobs().get(), std::back_inserter(jobs));
+  for (const SharedStorage &tensor : run.getTensors())
+    std::ranges::move(tensor->getJobs().get(), std::back_inserter(jobs));
   return jobs;
 }
 
