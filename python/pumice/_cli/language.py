@@ -21,7 +21,7 @@ from .._options import Precision
 from .._quantize import Shorthand
 from .._target import Target
 from .interrupts import saving
-from .options import DeviceOption, with_groups
+from .options import DeviceOption, compiling, with_groups
 from .parsing import parse_target
 from .paths import check_output
 
@@ -39,10 +39,6 @@ SourceArgument = Annotated[
 SystemOption = Annotated[str | None, Option(metavar="TEXT", help="The system prompt.")]
 
 
-def _compiling(*names: str, help: str, metavar: str | None = None) -> Any:
-    return Option(*names, metavar=metavar, help=help, rich_help_panel="Compiling")
-
-
 def _sampling(help: str) -> Any:
     return Option(metavar="N", help=help, rich_help_panel="Sampling")
 
@@ -53,20 +49,20 @@ class LanguageRecipe:
 
     target: Annotated[
         list[str] | None,
-        _compiling(metavar="NAME|FILE", help="As for `pumice compile`. By default, the device's."),
+        compiling(metavar="NAME|FILE", help="As for `pumice compile`. By default, the device's."),
     ] = None
     context: Annotated[
-        int, _compiling(metavar="N", help="The most tokens to remember, up to the model's limit.")
+        int, compiling(metavar="N", help="The most tokens to remember, up to the model's limit.")
     ] = 2048
-    precision: Annotated[Precision, _compiling(help="How tensors are stored.")] = "fp16"
-    quantize: Annotated[Shorthand | None, _compiling(help="Round the weights.")] = None
-    cache: Annotated[Literal["int8"] | None, _compiling(help="Round the keys and values.")] = None
-    chunk: Annotated[int, _compiling(metavar="N", help="The most tokens in one run.")] = CHUNK
+    precision: Annotated[Precision, compiling(help="How tensors are stored.")] = "fp16"
+    quantize: Annotated[Shorthand | None, compiling(help="Round the weights.")] = None
+    cache: Annotated[Literal["int8"] | None, compiling(help="Round the keys and values.")] = None
+    chunk: Annotated[int, compiling(metavar="N", help="The most tokens in one run.")] = CHUNK
     embeddings: Annotated[
-        bool, _compiling("--embeddings", help="Let the module take embeddings too.")
+        bool, compiling("--embeddings", help="Let the module take embeddings too.")
     ] = False
     output: Annotated[
-        Path | None, _compiling("--output", "-o", metavar="FILE", help="Save the module there.")
+        Path | None, compiling("--output", "-o", metavar="FILE", help="Save the module there.")
     ] = None
 
     def open(self, source: str, default_target: Target) -> Module:

@@ -67,7 +67,7 @@ InputOption = Annotated[
 ]
 
 
-def _compiling(*names: str, help: str, metavar: str | None = None) -> Any:
+def compiling(*names: str, help: str, metavar: str | None = None) -> Any:
     return Option(*names, metavar=metavar, help=help, rich_help_panel="Compiling")
 
 
@@ -81,22 +81,22 @@ class Recipe:
 
     target: Annotated[
         list[str] | None,
-        _compiling(
+        compiling(
             metavar="NAME|FILE",
             help="vulkan (any GPU), native (this machine's), llvm (the CPU), a profile such as "
             "adreno-750, or a .json file. Repeat it for one module with a plan for each.",
         ),
     ] = None
-    precision: Annotated[
-        Precision | None, _compiling(help="By default, the model's own types.")
-    ] = None
-    accumulate: Annotated[Precision, _compiling(help="The type of a phone's sums of products.")] = (
+    precision: Annotated[Precision | None, compiling(help="By default, the model's own types.")] = (
+        None
+    )
+    accumulate: Annotated[Precision, compiling(help="The type of a phone's sums of products.")] = (
         "fp32"
     )
-    storage: Annotated[Storage, _compiling(help="Where tensors live on the GPU.")] = "auto"
+    storage: Annotated[Storage, compiling(help="Where tensors live on the GPU.")] = "auto"
     shapes: Annotated[
         list[str] | None,
-        _compiling(
+        compiling(
             "--shape",
             metavar="NAME=SIZES",
             help="An input's shape, image=1x3x224x224, or a dimension's size, batch=1. "
@@ -106,7 +106,7 @@ class Recipe:
     ] = None
     max_sizes: Annotated[
         list[str] | None,
-        _compiling(
+        compiling(
             "--max-size",
             metavar="[NODE=]N",
             help="Bound the sizes that depend on data: all that the graph does not bound, or "
@@ -115,7 +115,7 @@ class Recipe:
     ] = None
     values: Annotated[
         list[str] | None,
-        _compiling(
+        compiling(
             "--value",
             metavar="NAME=VALUE",
             help="Fix an input, or override an initializer: rate=16000, size=[1,3], or a file as "
@@ -124,7 +124,7 @@ class Recipe:
     ] = None
     results: Annotated[
         list[str] | None,
-        _compiling(
+        compiling(
             "--result",
             metavar="TENSOR",
             help="Give this tensor as an output, and drop what none needs. Repeatable.",
@@ -132,11 +132,11 @@ class Recipe:
     ] = None
     keep_fp32: Annotated[
         list[str] | None,
-        _compiling(metavar="NODE", help="Leave a node and those below it in fp32. Repeatable."),
+        compiling(metavar="NODE", help="Leave a node and those below it in fp32. Repeatable."),
     ] = None
     state: Annotated[
         list[str] | None,
-        _compiling(
+        compiling(
             metavar="INPUT=OUTPUT",
             help="Keep an input on the device, with that output as its next value. Repeatable. "
             "auto pairs the names with past and present.",
@@ -144,7 +144,7 @@ class Recipe:
     ] = None
     images: Annotated[
         list[str] | None,
-        _compiling(
+        compiling(
             "--image",
             metavar="INPUT=FORMAT,HxW",
             help="Let an input take camera frames of nv21, yuv420 or rgba, as in "
@@ -152,43 +152,43 @@ class Recipe:
         ),
     ] = None
     quantize: Annotated[
-        Shorthand | None, _compiling(help="Round the weights, and keep them packed on the device.")
+        Shorthand | None, compiling(help="Round the weights, and keep them packed on the device.")
     ] = None
     group_size: Annotated[
         int | None,
-        _compiling(metavar="N", help="How many quantized weights share a scale. By default, 32."),
+        compiling(metavar="N", help="How many quantized weights share a scale. By default, 32."),
     ] = None
     asymmetric: Annotated[
-        bool, _compiling("--asymmetric", help="Give each group of weights a zero point too.")
+        bool, compiling("--asymmetric", help="Give each group of weights a zero point too.")
     ] = False
     skip_quantizing: Annotated[
         list[str] | None,
-        _compiling(metavar="NODE", help="Keep the weights of a node as floats. Repeatable."),
+        compiling(metavar="NODE", help="Keep the weights of a node as floats. Repeatable."),
     ] = None
     node_bits: Annotated[
         list[str] | None,
-        _compiling(metavar="NODE=BITS", help="Quantize a node to 4 or 8 bits. Repeatable."),
+        compiling(metavar="NODE=BITS", help="Quantize a node to 4 or 8 bits. Repeatable."),
     ] = None
     method: Annotated[
-        Method | None, _compiling("--quantize-method", help="How 4-bit weights are rounded.")
+        Method | None, compiling("--quantize-method", help="How 4-bit weights are rounded.")
     ] = None
     activations: Annotated[
         Literal["int8"] | None,
-        _compiling(help="Let matmuls of many rows by quantized weights round those rows too."),
+        compiling(help="Let matmuls of many rows by quantized weights round those rows too."),
     ] = None
     tuning: Annotated[
-        Path | None, _compiling(metavar="FILE", help="The records of `pumice tune`.")
+        Path | None, compiling(metavar="FILE", help="The records of `pumice tune`.")
     ] = None
     metadata: Annotated[
         list[str] | None,
-        _compiling(
+        compiling(
             metavar="KEY=TEXT",
             help="Store text in the module. KEY=@FILE takes it from a file. Repeatable.",
         ),
     ] = None
     dump_ir: Annotated[
         Path | None,
-        _compiling(
+        compiling(
             metavar="DIR",
             help="Write the IR after every pass, and each kernel's SPIR-V disassembly.",
         ),
