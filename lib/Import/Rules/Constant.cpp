@@ -17,8 +17,7 @@ Tensor constant(const Node &n) {
   if (n.attribute<FloatAttr>("value_float"))
     return n.g.scalar(n.g.f32, n.real("value_float", 0));
   if (auto values = n.attribute<DenseF32ArrayAttr>("value_floats"))
-    return n.g.constant(DenseElementsAttr::get(RankedTensorType::get({values.size()}, n.g.f32),
-                                               values.asArrayRef()));
+    return vectorOf(n.g, values.asArrayRef());
   unsupported("of strings");
 }
 
