@@ -12,9 +12,8 @@ constexpr double kSlant = 0x1p-20;
 Coordinates termsOf(Index sum) {
   if (sum.getKind() != AffineExprKind::Add)
     return {sum};
-  Coordinates terms = termsOf(cast<AffineBinaryOpExpr>(sum).getLHS());
-  terms.append(termsOf(cast<AffineBinaryOpExpr>(sum).getRHS()));
-  return terms;
+  auto both = cast<AffineBinaryOpExpr>(sum);
+  return joined<Coordinates>(termsOf(both.getLHS()), termsOf(both.getRHS()));
 }
 
 } // namespace

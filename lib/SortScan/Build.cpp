@@ -175,8 +175,7 @@ Tensor recur(Tensor inputs, Tensor weights, Tensor start, const Extent &length, 
              int64_t forward, function_ref<graph::Values(ArrayRef<Tensor>)> cell) {
   graph::Builder &g = inputs.getBuilder();
   RewriterBase &rewriter = g.getRewriter();
-  Extents extents = {states, length};
-  extents.append(start.extents().part(1));
+  Extents extents = joined({states, length}, start.extents().part(1));
   graph::checkExtents(extents);
   auto op = g.getOrigin().create<RecurOp>(rewriter, tensorType(extents, g.f32), inputs, weights,
                                           start, forward);

@@ -29,9 +29,8 @@ std::string describeType(Type element, const StateFacts &facts) {
 }
 
 SmallVector<func::FuncOp> versionsOf(const EntryModule &entry) {
-  SmallVector<func::FuncOp> functions = specializationsOf(*entry.module);
-  functions.push_back(getModel(*entry.module));
-  return functions;
+  return joined<SmallVector<func::FuncOp>>(specializationsOf(*entry.module),
+                                           getModel(*entry.module));
 }
 
 class StateChecker {

@@ -100,8 +100,7 @@ struct SubgroupAttentionGenerator : AttentionKernel {
       Index key = line.floorDiv(kFragmentSide) * kFragmentSide +
                   (line % kQuads).floorDiv(2) * kComponents + line.floorDiv(kQuads) % 2 * 2 +
                   line % 2;
-      Coordinates row = firstHead;
-      row.push_back(zero);
+      auto row = joined<Coordinates>(firstHead, zero);
       return sourceOf(operand, row, clampKey(range, block * blockSize + key), feature);
     };
     return {group, memory, tile, accessOf(operand), /*defers=*/true, locate};

@@ -19,9 +19,14 @@ struct KernelContext {
 
   int64_t splits() const { return partials ? shapeOf(partials)[0] : 1; }
   /// Returns the coordinates in `partials` of one split's share of an element.
-  static Coordinates inSplit(Index split, Coordinates at) {
-    at.insert(at.begin(), split);
-    return at;
+  static Coordinates inSplit(Index split, ArrayRef<Index> at) {
+    return joined<Coordinates>(split, at);
+  }
+  /// Returns the anchor's iteration point for an element of its result, and a position along the
+  /// innermost axis of K. Any other axis of K is at 0.
+  Coordinates pointAlongK(ArrayRef<Index> at, Index position) const {
+    return joined<Coordinates>(at, Coordinates(work.reduction.size() - 1, k.space.constant(0)),
+                               position);
   }
 };
 

@@ -139,10 +139,7 @@ struct TileGenerator : KernelContext {
 
   /// Returns the point of the anchor's iteration space at which a vec4 of the tile meets a channel.
   Coordinates pointAt(int64_t vec4, Index channel) {
-    Coordinates point = coordinatesOf(k.space.constant(vec4));
-    point.append(work.reduction.size() - 1, k.space.constant(0));
-    point.push_back(channel);
-    return point;
+    return pointAlongK(coordinatesOf(k.space.constant(vec4)), channel);
   }
 
   void buildSeparableLoops(Accumulator &accumulator) {
@@ -186,8 +183,8 @@ struct TileGenerator : KernelContext {
     loopWith(k, product(window) / width, taps.sums, [&](Index line) {
       for (int64_t tap : llvm::seq(width))
         for (int64_t row : llvm::seq(tileRows)) {
-          Coordinates point = compose(left.coordinates, pointOf(row));
-          point.append(k.space.delinearize(line * width + tap, window));
+          auto point = joined<Coordinates>(compose(left.coordinates, pointOf(row)),
+                                           k.space.delinearize(line * width + tap, window));
           taps.add(row, group.bodyAt(definition, elementTypeOf(depthwise), point));
         }
     });
@@ -233,8 +230,7 @@ struct TileGenerator : KernelContext {
       Bounds bounds = boundsOf(element, work.definition.reduction);
       Val exists = k.mask(ArrayRef(bounds).drop_back(isWhole ? 1 : 0));
       for (int64_t vec4 : llvm::seq(tileSize)) {
-        Coordinates point = coordinatesOf(k.space.constant(vec4));
-        point.append(element);
+        auto point = joined<Coordinates>(coordinatesOf(k.space.constant(vec4)), element);
         accumulator.add(vec4, group.bodyAt(work.definition, combiner().type, point), exists);
       }
     }

@@ -78,10 +78,8 @@ struct VectorGenerator : KernelContext {
 
   /// Returns the anchor's iteration point for one of the team's elements and a vec4 along K.
   Coordinates pointAt(int64_t row, int64_t column, Index vec4) const {
-    Coordinates point = problem.resultAt(batch, ownRows[row], ownColumns[column]);
-    point.append(work.reduction.size() - 1, k.space.constant(0));
-    point.push_back(vec4 * kComponents + k.component());
-    return point;
+    return pointAlongK(problem.resultAt(batch, ownRows[row], ownColumns[column]),
+                       vec4 * kComponents + k.component());
   }
 
   Output outputAt(Index number) const {

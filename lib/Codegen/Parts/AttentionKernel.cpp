@@ -7,10 +7,6 @@ namespace {
 
 using namespace kernel;
 
-Coordinates extended(ArrayRef<Index> row, ArrayRef<Index> rest) {
-  return llvm::to_vector(llvm::concat<const Index>(row, rest));
-}
-
 /// Evaluates the inputs of the ops between the first contraction and `tensor`.
 void loadScoreInputs(AttentionKernel &kernel, Value tensor, ArrayRef<Index> coordinates) {
   if (!kernel.attention.isScoring(tensor))
@@ -78,7 +74,7 @@ void AttentionKernel::launchTiles(int64_t threads, int64_t height, int64_t heads
     Coordinates head = k.delinearize(at[isCausal ? 1 : 0], batch);
     if (heads > 1)
       head.back() = head.back() * heads;
-    body(extended(head, tile * height));
+    body(joined<Coordinates>(head, tile * height));
   });
 }
 
@@ -90,8 +86,8 @@ graph::Access AttentionKernel::accessOf(Operand operand) const {
 TileLoader::Source AttentionKernel::sourceOf(Operand operand, ArrayRef<Index> row, Index key,
                                              Index feature) const {
   if (operand == Operand::Values)
-    return {extended(row, {feature, key})};
-  return {extended(row, {key, feature}), {{feature, attention.keySize()}}};
+    return {joined<Coordinates>(row, {feature, key})};
+  return {joined<Coordinates>(row, {key, feature}), {{feature, attention.keySize()}}};
 }
 
 TileLoader::Source AttentionKernel::queryAt(Coordinates row, Index feature) const {
@@ -137,22 +133,22 @@ Index AttentionKernel::countOwn(Index blocks) {
 }
 
 Val AttentionKernel::areMasked(ArrayRef<Index> row, Index firstKey) {
-  return findMasked(*this, attention.scores, extended(row, firstKey + k.component()));
+  return findMasked(*this, attention.scores, joined<Coordinates>(row, firstKey + k.component()));
 }
 
 void AttentionKernel::prepareScores(ArrayRef<Index> row, Index firstKey) {
-  loadScoreInputs(*this, attention.scores, extended(row, firstKey + k.component()));
+  loadScoreInputs(*this, attention.scores, joined<Coordinates>(row, firstKey + k.component()));
 }
 
 Val AttentionKernel::scoresOf(ArrayRef<Index> row, Index firstKey, Val products) {
   Index keys = firstKey + k.component();
   group.bind(attention.queryKey, products);
-  Val scores = group.at(attention.scores, extended(row, keys));
+  Val scores = group.at(attention.scores, joined<Coordinates>(row, keys));
   return select(k.mask(Bound{keys, attention.keys()}), scores, -HUGE_VAL);
 }
 
 Val AttentionKernel::visibleScoresOf(ArrayRef<Index> row, Index firstKey, Val products) const {
-  Coordinates at = extended(row, firstKey + k.component());
+  Coordinates at = joined<Coordinates>(row, firstKey + k.component());
   Evaluator visible = group;
   visible.bind(attention.queryKey->getResult(0), products);
   if (causalBound)
@@ -173,7 +169,7 @@ void AttentionKernel::storeOutput(ArrayRef<Index> row, Index feature, Val output
   result = select(k.mask(Bound{k.space.constant(0), attention.keys()}), result, 0);
   group.bind(attention.output, result);
 
-  Coordinates at = extended(row, feature + k.component());
+  Coordinates at = joined<Coordinates>(row, feature + k.component());
   Val exists = k.mask(boundsOf(row, rowExtents));
   if (condition)
     exists = exists ? exists & condition : condition;
@@ -181,8 +177,8 @@ void AttentionKernel::storeOutput(ArrayRef<Index> row, Index feature, Val output
 }
 
 Coordinates AttentionKernel::partialAt(Index ofSplit, ArrayRef<Index> row, Index feature) const {
-  return inSplit(ofSplit,
-                 extended(row, feature ? feature + kComponents + k.component() : k.component()));
+  return inSplit(ofSplit, joined<Coordinates>(row, feature ? feature + kComponents + k.component()
+                                                           : k.component()));
 }
 
 void AttentionKernel::finish(ArrayRef<Index> row, Index feature, Val output, Val statistics,

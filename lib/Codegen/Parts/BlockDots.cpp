@@ -40,8 +40,7 @@ struct PackedOperand {
   Val zero(Index depth) { return read(2, depth); }
 
   Val read(size_t operand, Index depth) {
-    Coordinates point(result);
-    point.push_back(depth);
+    auto point = joined<Coordinates>(result, depth);
     return group.read(op.define().accesses[operand],
                       graph::resolveAccess(access, point, &k.space).coordinates);
   }

@@ -158,8 +158,7 @@ Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,
   Val identity = k.constant(graph::identityOf(definition.combiner, type));
   Val start = dependsOn(coordinates, k.component()) ? k.vec4(identity) : identity;
   return k.loop(definition.reduction.count(), start, [&](Index term, const Vals &sum) -> Vals {
-    Coordinates point(coordinates);
-    point.append(k.delinearize(term, definition.reduction));
+    auto point = joined<Coordinates>(coordinates, k.delinearize(term, definition.reduction));
     return {applyFunction(definition.combiner, type, {sum[0], bodyAt(definition, type, point)})};
   })[0];
 }

@@ -60,8 +60,7 @@ Vals reduceShare(kernel::Builder &k, Evaluator &group, const PrologueReduction &
       }
       Val exists = k.mask(bounds);
       for (int64_t i : llvm::seq(std::ssize(outputs))) {
-        Coordinates point = outputs[i];
-        point.append(element);
+        auto point = joined<Coordinates>(outputs[i], element);
         accumulator.add(i, k.vec4(group.bodyAt(definition, combiner.type, point)), exists);
       }
     }

@@ -33,8 +33,7 @@ ResolvedAccess resolveWhole(Value tensor) {
 
 ResolvedAccess resolveOperand(Computation op, size_t access) {
   Definition definition = op.define();
-  Shape domain(shapeOf(op->getResult(0)));
-  domain.append(definition.reduction.bounds());
+  auto domain = joined<Shape>(shapeOf(op->getResult(0)), definition.reduction.bounds());
   IndexSpace space(op.getContext(), domain);
   return resolveAccess(definition.accesses[access],
                        axisVariables(op.getContext(), std::ssize(domain)), &space);

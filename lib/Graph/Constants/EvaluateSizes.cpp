@@ -140,8 +140,7 @@ std::optional<Extents> evaluateSizes(Computation op) {
   if (!holdsSizes(result) || !llvm::all_of(op->getOperands(), sizesOf))
     return std::nullopt;
   Definition definition = op.define();
-  Extents domain = extentsOf(result), sizes;
-  domain.append(definition.reduction);
+  Extents domain = joined(extentsOf(result), definition.reduction), sizes;
   int64_t terms = definition.reduction.count().bound();
   IndexSpace space(op.getContext());
   for (int64_t position : llvm::seq(sizeOf(result) * terms)) {

@@ -37,11 +37,7 @@ constexpr int64_t kMaxWidenings = 4;
 
 using Body = function_ref<Iteration(const Extent &, ArrayRef<Value>)>;
 
-Extents stacked(const Extent &count, Value row) {
-  Extents extents = {count};
-  extents.append(extentsOf(row));
-  return extents;
-}
+Extents stacked(const Extent &count, Value row) { return joined(count, extentsOf(row)); }
 
 /// Returns a bound that is tighter than the extent's own where it has minima and maxima, because
 /// it tries their operands in their place. So min(n + 1, 4) - n is at most 1, however large n gets.
@@ -90,8 +86,7 @@ public:
       assign(g, continues, proceed ? proceed : g.integer(1));
     for (const auto &[axis, growth] : growths)
       assign(g, growth.held, extentsOf(initial[axis.first])[axis.second]);
-    Values inputs(initial);
-    inputs.append(capture(function));
+    auto inputs = joined<Values>(initial, capture(function));
     Extent condition = isLess(done, count) * (stopsEarly ? continues : 1);
     return resultsOf(g, g.getRewriter().create<LoopOp>(
                             g.getLocation(), types, toAttr({condition}, context).getValue(),
@@ -243,9 +238,7 @@ private:
         assign(g, growth.current, growth.held);
       });
     }
-    Values results = yielded.carried;
-    results.append(yielded.rows);
-    finish(g, function, results);
+    finish(g, function, joined<Values>(yielded.carried, yielded.rows));
 
     SmallVector<Type> types = carriedTypes(&Growth::held);
     Extent height = stopsEarly || most < count.bound() ? min(done, most) : count;

@@ -16,9 +16,7 @@ constexpr size_t kMaxConcatInputs = 3;
 constexpr size_t kMaxSizeTerms = 4;
 
 Extents slidingExtents(Value input, const Extent &channels, const Window &window) {
-  Extents extents = {extentsOf(input)[0], channels};
-  extents.append(window.result);
-  return extents;
+  return joined(extentsOf(input)[0], channels, window.result);
 }
 
 /// Returns the extent to which two others broadcast, of which either may be 1. It is the larger,
@@ -303,9 +301,8 @@ Tensor Builder::gather(Value input, const Extents &extents, ArrayRef<Position> p
 }
 
 Tensor Builder::take(Value input, Value indices, int64_t axis) {
-  Extents own = extentsOf(input), extents = own.part(0, axis), aligned = extentsOf(indices);
-  extents.append(aligned);
-  extents.append(own.part(axis + 1));
+  Extents own = extentsOf(input), aligned = extentsOf(indices);
+  Extents extents = joined(own.part(0, axis), aligned, own.part(axis + 1));
   aligned.append(own.size() - axis - 1, 1);
 
   Coordinates all = axes(std::ssize(extents));
@@ -348,16 +345,11 @@ Tensor Builder::matmul(Value lhs, Value rhs) {
   Extent depth = unify(a.back(), b.end()[-2],
                        "the matrices " + shown(a) + " and " + shown(b) + " cannot be multiplied");
   Extents batch = broadcastExtents(a.part(0, a.size() - 2), b.part(0, b.size() - 2));
-  auto with = [&](const Extent &height, const Extent &width) {
-    Extents extents = batch;
-    extents.append({height, width});
-    return extents;
-  };
   // The depth is settled first, because it never broadcasts.
   a.back() = b.end()[-2] = depth;
-  lhs = conform(view(lhs, a, axes(rankOf(lhs))), with(rows, depth));
-  rhs = conform(view(rhs, b, axes(rankOf(rhs))), with(depth, columns));
-  return create<MatMulOp>(with(rows, columns), elementTypeOf(lhs), lhs, rhs);
+  lhs = conform(view(lhs, a, axes(rankOf(lhs))), joined(batch, rows, depth));
+  rhs = conform(view(rhs, b, axes(rankOf(rhs))), joined(batch, depth, columns));
+  return create<MatMulOp>(joined(batch, rows, columns), elementTypeOf(lhs), lhs, rhs);
 }
 
 Tensor apply(Function function, ArrayRef<Operand> operands) {

@@ -148,8 +148,7 @@ Definition ReduceOp::define() {
 
 Definition PoolOp::define() {
   Coordinates axes = resultAxes(*this, std::ssize(getWindow()));
-  Coordinates input = {axes[0], axes[1]};
-  input.append(slidingCoordinates(*this, axes));
+  auto input = joined<Coordinates>(axes[0], axes[1], slidingCoordinates(*this, axes));
   TypedAttr padding = identityOf(getCombiner(), elementTypeOf(*this));
   return {{paddedAccess(*this, getInput(), input, padding, getWindow())},
           Function::Cast,
@@ -162,8 +161,7 @@ Definition ConvOp::define() {
   int64_t groupInputs = shapeOf(getFilter())[1];
   int64_t groups = shapeOf(getInput())[1] / groupInputs;
   int64_t groupOutputs = shapeOf(getFilter())[0] / groups;
-  Shape reduction(shapeOf(getFilter()).drop_front(2));
-  reduction.push_back(groupInputs);
+  auto reduction = joined<Shape>(shapeOf(getFilter()).drop_front(2), groupInputs);
 
   Coordinates axes = resultAxes(*this, std::ssize(reduction));
   Index output = axes[1], channel = axes.back();

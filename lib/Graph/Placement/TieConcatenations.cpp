@@ -40,11 +40,8 @@ Value storeAgain(OpResult result, Depths &depths) {
   types.push_back(result.getType());
   auto group = OpBuilder(old).create<GroupOp>(old.getLoc(), types, old.getInputs());
   group->setAttrs(old->getAttrDictionary());
-  if (old.getWideAttr()) {
-    SmallVector<bool> wide(old.getWideAttr().asArrayRef());
-    wide.push_back(isWide(result));
-    group.setWide(wide);
-  }
+  if (old.getWideAttr())
+    group.setWide(joined<SmallVector<bool>>(old.getWideAttr().asArrayRef(), isWide(result)));
   Value root = old.getRoots()[result.getResultNumber()];
   group.getExpression().takeBody(old.getExpression());
   group.getBody()->getTerminator()->insertOperands(old.getNumResults(), root);

@@ -47,8 +47,7 @@ Tensor throughBytes(Tensor x, bool pairsWithNibbles) {
   int64_t axis = x.rank() - 1;
   Extents blocks = x.extents();
   blocks.back() = blocks.back().bound() / kBlock;
-  Extents split = blocks;
-  split.push_back(kBlock);
+  Extents split = joined(blocks, {kBlock});
   Tensor largest = g.reduce(Function::Max, abs(g.reshape(x, split)), axis + 1);
   Tensor scales = g.reshape(max(g.cast(largest, g.f32) * (1 / kLargestLevel), kLeastScale), blocks);
 

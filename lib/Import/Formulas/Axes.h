@@ -20,11 +20,6 @@ inline Extents withoutAxes(const Extents &extents, ArrayRef<int64_t> axes) {
   return rest;
 }
 
-inline Extents joined(Extents first, const Extents &second) {
-  first.append(second);
-  return first;
-}
-
 /// Reshapes a vector so that it lies along `axis` of a tensor of rank `rank`, and broadcasts along
 /// the other axes.
 inline Tensor alongAxis(Tensor vector, int64_t axis, int64_t rank) {

@@ -39,8 +39,7 @@ Outputs loop(const Node &n) {
   if (!n.hasInput(0) && !n.hasInput(1))
     refuse("it has neither a trip count nor a condition, and would never end");
   auto body = [&](const Extent &step, ArrayRef<Value> carried) {
-    Values inputs = {n.g.integer(step), n.g.scalar(n.g.i1, 1)};
-    inputs.append(carried.begin(), carried.end());
+    Values inputs = joined<Values>({n.g.integer(step), n.g.scalar(n.g.i1, 1)}, carried);
     Values outputs = n.inlineGraph("body", inputs, step);
     if (outputs.empty())
       refuse("its body gives no condition");

@@ -204,7 +204,7 @@ Tensor col2Im(const Node &n) {
   PaddedWindow window = readWindow(n, image, block);
   Extent channels = floorDiv(from[1], product(block));
   Tensor x = n.inputOfExtents(0, {from[0], channels * product(block), window.result.count()});
-  x = n.g.reshape(x, joined(joined({from[0], channels}, block), window.result));
+  x = n.g.reshape(x, joined({from[0], channels}, Extents(block), window.result));
 
   // Build a view over [batch, channel, image..., tap...], and sum over the taps.
   int64_t axes = std::ssize(image);

@@ -61,13 +61,6 @@ struct Term {
   }
 };
 
-Labels joined(ArrayRef<Labels> lists) {
-  Labels all;
-  for (const Labels &list : lists)
-    all.append(list);
-  return all;
-}
-
 int64_t countLetters(StringRef subscripts) { return llvm::count_if(subscripts, llvm::isAlpha); }
 
 Labels parseSubscripts(StringRef subscripts, int64_t ellipsisAxes) {
@@ -169,7 +162,7 @@ private:
   /// Returns the labels of two terms that the output or another term also has.
   Labels neededBeyond(size_t first, size_t second) const {
     Labels needed;
-    for (Label label : joined({terms[first].labels, terms[second].labels})) {
+    for (Label label : joined<Labels>(terms[first].labels, terms[second].labels)) {
       auto holders = llvm::count_if(terms, [&](const Term &term) { return term.has(label); });
       bool isNeeded = llvm::is_contained(output, label) ||
                       holders > terms[first].has(label) + terms[second].has(label);
@@ -195,26 +188,25 @@ private:
   }
 
   Term multiply(const Term &first, const Term &second, const Labels &needed) const {
-    Term a = first.reducedTo(joined({needed, second.labels}));
-    Term b = second.reducedTo(joined({needed, first.labels}));
+    Term a = first.reducedTo(joined<Labels>(needed, second.labels));
+    Term b = second.reducedTo(joined<Labels>(needed, first.labels));
     Labels batch, rows, inner;
     for (Label label : a.labels)
       (!b.has(label) ? rows : llvm::is_contained(needed, label) ? batch : inner).push_back(label);
     Labels columns = llvm::filter_to_vector(b.labels, [&](Label label) { return !a.has(label); });
 
     if (inner.empty() || (rows.empty() && columns.empty())) {
-      Labels all = joined({a.labels, columns});
+      Labels all = joined<Labels>(a.labels, columns);
       return Term{a.arranged(all) * b.arranged(all), all}.reducedTo(needed);
     }
     auto matrices = [&](const Term &term, const Labels &down, const Labels &across) {
-      Extents merged = term.extentsOf(batch);
-      merged.append({term.extentsOf(down).count(), term.extentsOf(across).count()});
-      return g.reshape(term.arranged(joined({batch, down, across})), merged);
+      Extents merged = joined(term.extentsOf(batch), term.extentsOf(down).count(),
+                              term.extentsOf(across).count());
+      return g.reshape(term.arranged(joined<Labels>(batch, down, across)), merged);
     };
-    Extents result = a.extentsOf(joined({batch, rows}));
-    result.append(b.extentsOf(columns));
+    Extents result = joined(a.extentsOf(joined<Labels>(batch, rows)), b.extentsOf(columns));
     return {g.reshape(g.matmul(matrices(a, rows, inner), matrices(b, inner, columns)), result),
-            joined({batch, rows, columns})};
+            joined<Labels>(batch, rows, columns)};
   }
 
   graph::Builder &g;

@@ -17,7 +17,7 @@ Tensor takeEvenlySpaced(Tensor x, Tensor indices, int64_t axis) {
   if (!formula || !space.alwaysHolds({formula, x.extent(axis)}))
     return {};
   Extents extents =
-      joined(joined(x.extents().part(0, axis), indices.extents()), x.extents().part(axis + 1));
+      joined(x.extents().part(0, axis), indices.extents(), x.extents().part(axis + 1));
   Coordinates at = g.axes(std::ssize(extents));
   at[axis] = compose(formula, ArrayRef(at).slice(axis, indices.rank()))[0];
   at.erase(at.begin() + axis + 1, at.begin() + axis + indices.rank());
@@ -71,7 +71,7 @@ Tensor gatherND(const Node &n) {
       flat = flat * size + select(less(position, 0.0), position + size, position);
     }
     coordinates = {flat};
-    x = n.g.reshape(x, joined(joined(x.extents().part(0, batch), {indexed.count()}), inner));
+    x = n.g.reshape(x, joined(x.extents().part(0, batch), indexed.count(), inner));
   }
 
   Coordinates axes = n.g.axes(last + std::ssize(inner));

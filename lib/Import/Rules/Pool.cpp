@@ -36,7 +36,7 @@ Tensor lpPool(const Node &n) {
 Tensor findMaxima(Tensor x, Tensor maxima, const PaddedWindow &window) {
   graph::Builder &g = x.getBuilder();
   int64_t axes = x.rank() - 2;
-  Extents extents = joined(maxima.extents(), window.extents);
+  Extents extents = joined(maxima.extents(), Extents(window.extents));
   Coordinates variables = g.axes(x.rank() + axes), at = g.axes(x.rank());
   for (int64_t axis : llvm::seq(axes))
     at[2 + axis] = at[2 + axis] * window.strides[axis] - window.padsBefore[axis] +

@@ -27,7 +27,7 @@ Tensor gridSample(const Node &n) {
                        {"reflection", aligns ? Border::ReflectAtCentres : Border::ReflectAtEdges}});
 
   graph::Builder g = inFp32(n.g);
-  Tensor grid = n.inputOfExtents(1, joined(joined({x.extent(0)}, points), {axes}));
+  Tensor grid = n.inputOfExtents(1, joined(x.extent(0), points, {axes}));
   SmallVector<Tensor> coordinates;
   for (int64_t axis : llvm::seq(axes)) {
     // The grid lists the innermost axis first, and runs from -1 to 1.
@@ -56,7 +56,7 @@ Tensor affineGrid(const Node &n) {
     refuse("the size " + size.str() + " needs 4 or 5 entries");
   int64_t axes = std::ssize(size) - 2;
   Tensor theta = n.inputOfExtents(0, {size[0], axes, axes + 1});
-  Extents extents = joined(joined({size[0]}, size.part(2)), {axes});
+  Extents extents = joined(size[0], size.part(2), {axes});
   Coordinates at = g.axes(axes + 2);
   auto column = [&](int64_t j) {
     return g.cast(g.view(theta, extents, {at.front(), at.back(), at.front() * 0 + j}), g.f32);
@@ -116,8 +116,9 @@ Tensor deformConv(const Node &n) {
 
   Shape ones(axes + 1, 1), extents = ones;
   extents[0] = places;
-  Tensor y = n.g.conv(columns, n.g.reshape(filter, joined(filter.extents().part(0, 2), extents)),
-                      {extents, ones, ones, Shape(axes + 1, 0), joined({1}, window.result)});
+  Tensor y =
+      n.g.conv(columns, n.g.reshape(filter, joined(filter.extents().part(0, 2), Extents(extents))),
+               {extents, ones, ones, Shape(axes + 1, 0), joined({1}, window.result)});
   return n.g.reshape(withBias(n, y, 3), joined(y.extents().part(0, 2), window.result));
 }
 

@@ -75,12 +75,7 @@ Extents along(ArrayRef<int64_t> axes, const Extents &extents) {
 struct Arrangement {
   Shape rows, cells, width;
 
-  Shape order() const {
-    Shape all = rows;
-    all.append(cells);
-    all.append(width);
-    return all;
-  }
+  Shape order() const { return joined<Shape>(rows, cells, width); }
 
   Tensor apply(Tensor x) const {
     auto count = [&](ArrayRef<int64_t> axes) { return along(axes, x.extents()).count(); };

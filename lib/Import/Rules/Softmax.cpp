@@ -29,9 +29,9 @@ Tensor logSoftmax(Tensor x, ArrayRef<int64_t> axes) {
 
 Tensor hardmax(const Node &n) {
   Shape axes = softmaxAxes(n);
-  Extents extents = n[0].extents(), merged = extents.part(0, axes.front());
-  merged.push_back(extents.part(axes.front(), axes.back() + 1).count());
-  merged.append(extents.part(axes.back() + 1));
+  Extents extents = n[0].extents(), within = extents.part(axes.front(), axes.back() + 1);
+  Extents merged =
+      joined(extents.part(0, axes.front()), within.count(), extents.part(axes.back() + 1));
   n.g.keepFp32();
   Tensor x = n.g.reshape(n[0], merged);
   Tensor isFirst = equal(positionsAlong(x, axes[0]), positionOfExtreme(Function::Max, x, axes[0]));

@@ -69,8 +69,7 @@ bool readsThroughSplit(const Workload &work) {
 /// Whether the left operand is stored so that each coordinate follows either the row or K.
 /// Otherwise every load of a tall tile has coordinates of its own, and those spill.
 bool readsRowsAlike(const Workload &work) {
-  Shape domain = work.extents.bounds();
-  domain.append(work.reduction);
+  auto domain = joined<Shape>(work.extents.bounds(), work.reduction);
   IndexSpace space(work.context, domain);
   Coordinates axes = axisVariables(work.context, std::ssize(domain));
   graph::ResolvedAccess left = graph::resolveAccess(work.definition.accesses[0], axes, &space);

@@ -94,6 +94,14 @@ struct Extents : SmallVector<Extent, 4> {
   std::string str() const;
 };
 
+/// Returns the elements of two or three lists, end to end. Each may also be a single element.
+template <typename List = Extents, typename Part = ArrayRef<typename List::value_type>>
+List joined(std::type_identity_t<Part> first, std::type_identity_t<Part> second,
+            std::type_identity_t<Part> third = {}) {
+  auto all = llvm::concat<const typename List::value_type>(first, second, third);
+  return List(all.begin(), all.end());
+}
+
 Extents extentsOf(Type type);
 inline Extents extentsOf(Value value) { return extentsOf(value.getType()); }
 RankedTensorType tensorType(const Extents &extents, Type element);
