@@ -21,13 +21,15 @@ using namespace kernel;
 /// A thread can take so many updates in the time that the other two dispatches would cost.
 constexpr int64_t kFewUpdates = 256;
 
-class Combination {
-public:
-  Combination(Dispatcher &dispatcher, CombineOp op, graph::Builder &g)
-      : dispatcher(dispatcher), g(g), op(op), type(elementTypeOf(op.getResult())),
-        extents(extentsOf(op.getResult())), count(extentsOf(op.getKeys())[1]),
-        block(count.bound() <= kFewUpdates ? count.bound() + 1
-                                           : static_cast<int64_t>(std::sqrt(count.bound()))) {}
+struct Combination {
+  Dispatcher &dispatcher;
+  graph::Builder &g;
+  CombineOp op;
+  Type type = elementTypeOf(op.getResult());
+  Extents extents = extentsOf(op.getResult());
+  Extent count = extentsOf(op.getKeys())[1];
+  int64_t block = count.bound() <= kFewUpdates ? count.bound() + 1
+                                               : static_cast<int64_t>(std::sqrt(count.bound()));
 
   Tensor run() {
     Tensor bounds = expandSearch(dispatcher, g.wrap(op.getKeys()), extents[1] + 1);
@@ -35,7 +37,6 @@ public:
     return block > count.bound() ? ends : addBlocks(ends, bounds, totalBlocks());
   }
 
-private:
   /// A cell's updates, and the whole blocks among them.
   struct Range {
     Val begin, end, firstBlock, endBlock;
@@ -105,20 +106,12 @@ private:
                   totals.extent(1).bound(), total);
     });
   }
-
-  Dispatcher &dispatcher;
-  graph::Builder &g;
-  CombineOp op;
-  Type type;
-  Extents extents;
-  Extent count;
-  int64_t block;
 };
 
 } // namespace
 
 Tensor expandCombine(Dispatcher &dispatcher, graph::Builder &g, CombineOp op) {
-  return Combination(dispatcher, op, g).run();
+  return Combination{dispatcher, g, op}.run();
 }
 
 } // namespace pumice::sort_scan

@@ -20,11 +20,12 @@ constexpr int64_t kBlock = 64;
 /// elements.
 constexpr int64_t kManyRows = 4096, kLongestBlock = 4096;
 
-class Scan {
-public:
-  Scan(Dispatcher &dispatcher, Function combiner, Tensor input)
-      : dispatcher(dispatcher), g(input.getBuilder()), combiner(combiner), input(input),
-        rows(input.extent(0)), length(input.extent(1)), width(input.extent(2)) {}
+struct Scan {
+  Dispatcher &dispatcher;
+  Function combiner;
+  Tensor input;
+  graph::Builder &g = input.getBuilder();
+  Extent rows = input.extent(0), length = input.extent(1), width = input.extent(2);
 
   SmallVector<Tensor> run(bool wantsLast) const {
     if (length.bound() <= ((rows * width).range().min >= kManyRows ? kLongestBlock : kBlock))
@@ -33,7 +34,6 @@ public:
     return scanBlocks(kBlock, expandScan(dispatcher, combiner, totalBlocks(whole))[0], wantsLast);
   }
 
-private:
   Launch launch(StringRef kind, const Extent &blocks, int64_t block, Type result) const {
     return {(kind + "_" + stringifyEnum(combiner)).str(),
             {rows, blocks, width},
@@ -85,19 +85,13 @@ private:
                  [&] { t.results[1].store({}, select(less(0, t.sizes[0]), last, 0)); });
     });
   }
-
-  Dispatcher &dispatcher;
-  graph::Builder &g;
-  Function combiner;
-  Tensor input;
-  Extent rows, length, width;
 };
 
 } // namespace
 
 SmallVector<Tensor> expandScan(Dispatcher &dispatcher, Function combiner, Tensor input,
                                bool wantsLast) {
-  return Scan(dispatcher, combiner, input).run(wantsLast);
+  return Scan{dispatcher, combiner, input}.run(wantsLast);
 }
 
 } // namespace pumice::sort_scan

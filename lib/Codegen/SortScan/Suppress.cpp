@@ -43,12 +43,13 @@ struct Box {
 
 Val bitAt(const Thread &t, Val position) { return binary<arith::ShLIOp>(t.number(1), position); }
 
-class Suppression {
-public:
-  Suppression(Dispatcher &dispatcher, Tensor boxes)
-      : dispatcher(dispatcher), g(boxes.getBuilder()), boxes(boxes), rows(boxes.extent(0)),
-        length(boxes.extent(1)), words(std::min(kMaxWords, ceilDiv(length.bound(), kWordBits))),
-        block(words * kWordBits) {}
+struct Suppression {
+  Dispatcher &dispatcher;
+  Tensor boxes;
+  graph::Builder &g = boxes.getBuilder();
+  Extent rows = boxes.extent(0), length = boxes.extent(1);
+  int64_t words = std::min(kMaxWords, ceilDiv(length.bound(), kWordBits)),
+          block = words * kWordBits;
 
   Tensor run(Tensor limits, Tensor most) const {
     auto step = [&](const Extent &number, ArrayRef<Value> carried) -> graph::Iteration {
@@ -63,7 +64,6 @@ public:
     return min(stays, lessEqual(numbers, most));
   }
 
-private:
   Tensor decide(Tensor limits, const Extent &start) const {
     return sweep(limits, choose(limits, comparePairs(limits, start), start), start);
   }
@@ -142,18 +142,12 @@ private:
     Tensor isOpen = min(less(count(isDecided), most), less(0.0, count(logicalNot(isDecided))));
     return g.reshape(g.reduce(Function::Max, isOpen, {0}), {});
   }
-
-  Dispatcher &dispatcher;
-  graph::Builder &g;
-  Tensor boxes;
-  Extent rows, length;
-  int64_t words, block;
 };
 
 } // namespace
 
 Tensor expandSuppress(Dispatcher &dispatcher, Tensor boxes, Tensor limits, Tensor most) {
-  return Suppression(dispatcher, boxes).run(limits, most);
+  return Suppression{dispatcher, boxes}.run(limits, most);
 }
 
 } // namespace pumice::sort_scan
