@@ -21,17 +21,20 @@ namespace {
 
 using namespace graph;
 
-/// Whether a group reads the tensor, without any view, as the first operand of one of these ops.
+/// Returns the block arguments that stand for a tensor in the groups that read it.
+SmallVector<BlockArgument> argumentsFor(Value tensor) {
+  SmallVector<BlockArgument> arguments;
+  for (OpOperand &use : tensor.getUses())
+    if (auto group = dyn_cast<GroupOp>(use.getOwner()))
+      arguments.push_back(group.getBody()->getArgument(use.getOperandNumber()));
+  return arguments;
+}
+
+/// Whether the value, without any view, is the first operand of one of these ops.
 template <typename... Ops>
-bool isFirstOperandOf(Value value) {
-  return llvm::any_of(value.getUses(), [](OpOperand &use) {
-    auto group = dyn_cast<GroupOp>(use.getOwner());
-    if (!group)
-      return false;
-    Value inside = group.getBody()->getArgument(use.getOperandNumber());
-    return llvm::any_of(inside.getUsers(), [&](Operation *user) {
-      return isa<Ops...>(user) && user->getOperand(0) == inside;
-    });
+bool isFirstOperandOf(Value inside) {
+  return llvm::any_of(inside.getUsers(), [&](Operation *user) {
+    return isa<Ops...>(user) && user->getOperand(0) == inside;
   });
 }
 
@@ -113,24 +116,19 @@ private:
   /// Returns the packed axis that the tensor's readers prefer, if any. Convolutions and poolings
   /// are fastest with the channels packed, and a matmul in register tiles with K packed.
   std::optional<int64_t> wantedAxis(Value tensor, GroupOp group) const {
-    if (isFirstOperandOf<ConvOp, PoolOp>(tensor))
+    SmallVector<BlockArgument> arguments = argumentsFor(tensor);
+    if (llvm::any_of(arguments, isFirstOperandOf<ConvOp, PoolOp>))
       return 1;
-    for (OpOperand &use : tensor.getUses())
-      if (auto reader = dyn_cast<GroupOp>(use.getOwner());
-          reader && elementTypeOf(tensor).isInteger(8))
-        if (auto axis = byteAxisOf(reader.getBody()->getArgument(use.getOperandNumber())))
-          return axis;
+    for (Value inside : arguments)
+      if (auto axis = elementTypeOf(tensor).isInteger(8) ? byteAxisOf(inside) : std::nullopt)
+        return axis;
     // A producer with an anchor would lose more by packing another axis than its reader would gain.
     if (hasAnchor(group) || !kernelPreferencesOf(options.target).leansOnSampler)
       return std::nullopt;
     bool hasColumns = rankOf(tensor) > 0 && shapeOf(tensor).back() >= kComponents;
-    if (hasColumns && isFirstOperandOf<MatMulOp>(tensor))
+    if (hasColumns && llvm::any_of(arguments, isFirstOperandOf<MatMulOp>))
       return rankOf(tensor) - 1;
-    for (OpOperand &use : tensor.getUses()) {
-      auto reader = dyn_cast<GroupOp>(use.getOwner());
-      if (!reader)
-        continue;
-      BlockArgument inside = reader.getBody()->getArgument(use.getOperandNumber());
+    for (BlockArgument inside : arguments) {
       if (std::optional<int64_t> axis = channelAxisOf(inside))
         return axis;
       // An iteration needs one scale for each row of its tile, and then fetches four at a time.
