@@ -113,7 +113,7 @@ struct RowGenerator : KernelContext {
       return Combiner{op.getCombiner(), elementTypeOf(op), graph::isSoftmaxMaximum(op)};
     });
     Vals sums = llvm::map_to_vector(
-        combiners, [&](const Combiner &combiner) { return Accumulator(k, combiner, 1).sums[0]; });
+        combiners, [&](const Combiner &combiner) { return k.vec4(combiner.identity(k)); });
     forEachVec4(sums, [&](Index vec4) {
       Coordinates at = coordinatesOf(vec4);
       Bounds bounds = {{vec4, length}};
@@ -121,10 +121,7 @@ struct RowGenerator : KernelContext {
         bounds.push_back({at[work.componentAxis], work.extents[work.componentAxis]});
       for (auto [op, combiner, sum] : llvm::zip_equal(ops, combiners, sums)) {
         Val value = group.at(op->getOperand(0), at), exists = k.mask(bounds);
-        Accumulator accumulator(k, combiner, 1);
-        accumulator.sums[0] = sum;
-        accumulator.add(0, k.vec4(value), exists);
-        sum = accumulator.sums[0];
+        sum = combiner(sum, select(exists, k.vec4(value), k.vec4(combiner.identity(k))));
       }
     });
     for (auto [op, combiner, sum] : llvm::zip_equal(ops, combiners, sums)) {

@@ -18,6 +18,7 @@ struct Combiner {
   static Combiner softmaxMax(kernel::Builder &k) { return {graph::Function::Max, k.f32, true}; }
 
   Val operator()(Val a, Val b) const;
+  Val identity(kernel::Builder &k) const { return k.constant(graph::identityOf(function, type)); }
   Val acrossComponents(Val vec4) const;
   Val acrossSubgroup(Val value) const;
 };
@@ -30,9 +31,7 @@ public:
         unscaled(sums.size()) {}
   /// Makes `count` vec4s.
   Accumulator(kernel::Builder &k, Combiner combiner, int64_t count)
-      : Accumulator(combiner,
-                    k.vec4(k.constant(graph::identityOf(combiner.function, combiner.type))),
-                    count) {}
+      : Accumulator(combiner, k.vec4(combiner.identity(k)), count) {}
 
   /// Combines a value into one sum, in the components where `exists` holds or is null.
   void add(int64_t position, Val value, Val exists = {});
