@@ -80,11 +80,7 @@ struct MatrixAttentionGenerator : AttentionKernel {
     storeTile(output, softmax.sum);
   }
 
-  Coordinates rowAt(Index line) const {
-    Coordinates row = corner;
-    row.back() = row.back() + line;
-    return row;
-  }
+  Coordinates rowAt(Index line) const { return rowAfter(corner, line); }
 
   TileLoader loaderOf(Operand operand, const SharedTile &tile) {
     auto locate = [this, operand](Index block, Index line, Index feature) {

@@ -59,11 +59,6 @@ struct TiledAttentionGenerator : AttentionKernel {
         });
   }
 
-  static Coordinates rowAfter(Coordinates row, Index distance) {
-    row.back() = row.back() + distance;
-    return row;
-  }
-
   /// The members' vec4s are interleaved, so that neighbouring threads read adjacent ones.
   Index featureOf(int64_t vec4) const { return (column + vec4 * teams.size) * kComponents; }
 

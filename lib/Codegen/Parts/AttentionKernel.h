@@ -28,6 +28,11 @@ struct AttentionKernel : KernelContext {
   void launchTiles(int64_t threads, int64_t height, int64_t heads, int64_t subgroupSize,
                    function_ref<void(const Coordinates &corner)> body);
 
+  /// Returns the row of the same head that is so many queries later.
+  static Coordinates rowAfter(ArrayRef<Index> row, Index queries) {
+    return joined<Coordinates>(row.drop_back(), row.back() + queries);
+  }
+
   enum class Operand { Queries, Keys, Values };
   graph::Access accessOf(Operand operand) const;
   /// Locates an element of an operand. Queries and keys are 0 past their last feature.
