@@ -188,10 +188,6 @@ int64_t AttentionPartials::size() const {
   return std::max(products.parts > 1 ? products.size() : 0, last.start);
 }
 
-int64_t sharedBytes(AttentionTeamsAttr schedule, const graph::Attention &attention) {
-  return AttentionPartials(schedule, attention).size() * kVectorBytes;
-}
-
 AttentionWeights::AttentionWeights(AttentionTilesAttr schedule) : rows(schedule.getRows()) {
   int64_t columns = schedule.getColumns(), teams = schedule.getThreads() / columns;
   statistics = {ceilDiv(rows, kComponents), columns, teams, oddStride(teams)};

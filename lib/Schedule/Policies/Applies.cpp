@@ -98,8 +98,8 @@ bool suits(MatricesAttr matrices, const Workload &work, const CompileOptions &op
 }
 
 bool suits(AttentionTeamsAttr teams, const Workload &work, const CompileOptions &options) {
-  return work.attention &&
-         fits(options.target, teams.getThreads(), sharedBytes(teams, *work.attention));
+  return work.attention && fits(options.target, teams.getThreads(),
+                                AttentionPartials(teams, *work.attention).size() * kVectorBytes);
 }
 
 bool suits(AttentionTilesAttr tiles, const Workload &work, const CompileOptions &options) {

@@ -13,7 +13,6 @@ int64_t sharedBytes(TilesAttr schedule, const Workload &work);
 int64_t sharedBytes(RowsAttr schedule);
 int64_t sharedBytes(VectorsAttr schedule, const Workload &work, Precision precision);
 int64_t sharedBytes(MatricesAttr schedule, const Contraction &problem);
-int64_t sharedBytes(AttentionTeamsAttr schedule, const graph::Attention &attention);
 int64_t sharedBytes(AttentionMatricesAttr schedule, const graph::Attention &attention);
 int64_t sharedBytes(AttentionSubgroupsAttr schedule, const graph::Attention &attention);
 
