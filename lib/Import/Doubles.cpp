@@ -113,9 +113,8 @@ private:
       if (!operands.back())
         return {};
     }
-    Operation *copy = g.getRewriter().clone(*op);
-    copy->setOperands(operands);
-    copy->getResult(0).setType(tensorType(extentsOf(doubles), type.isF64() ? g.i64 : type));
+    Type result = tensorType(extentsOf(doubles), type.isF64() ? g.i64 : type);
+    Operation *copy = clone(g.getRewriter(), op, result, operands);
     if (auto view = dyn_cast<graph::ViewOp>(copy); view && view.getFill())
       view.setFillAttr(graph::literalOf(convert(g, g.scalar(view.getFillAttr()), type)));
     return copy->getResult(0);

@@ -113,8 +113,7 @@ std::string trialSourceOf(GroupOp group) {
   auto model = builder.create<func::FuncOp>(nowhere, "main",
                                             builder.getFunctionType(group.getOperandTypes(), {}));
   builder.setInsertionPointToEnd(model.addEntryBlock());
-  Operation *copy = builder.clone(*group);
-  copy->setOperands(model.getArguments());
+  Operation *copy = clone(builder, group, group.getResultTypes(), model.getArguments());
   // An argument without a layout is a weight, whose layout the schedule will choose.
   for (auto [input, argument] : llvm::zip_equal(group.getInputs(), model.getArguments()))
     if (!input.getDefiningOp<WeightOp>())

@@ -48,9 +48,7 @@ Value withoutScales(OpBuilder &builder, Value value, SmallVector<MapOp> &scales)
     Value input = withoutScales(builder, view->getOperand(0), scales);
     if (input == view->getOperand(0))
       return value;
-    view = builder.clone(*view);
-    view->setOperand(0, input);
-    return view->getResult(0);
+    return clone(builder, view, value.getType(), input)->getResult(0);
   }
   MapOp scale = mapOf(value, Function::Mul);
   if (scale && literalOf(scale.getOperand(0)))

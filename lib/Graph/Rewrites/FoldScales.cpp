@@ -72,8 +72,8 @@ LogicalResult scaleWeights(MapOp op, PatternRewriter &rewriter) {
 
   graph::Builder g(rewriter, originOf(op));
   Value scaled = g.wrap(weights) * g.reshape(scale->constant, channels);
-  Operation *copy = rewriter.clone(*contraction);
-  copy->setOperand(1, scaled);
+  Operation *copy =
+      clone(rewriter, contraction, op.getType(), {contraction->getOperand(0), scaled});
   mergeOrigins({contraction, op}).applyTo(copy);
   rewriter.replaceOp(op, copy);
   return success();
@@ -104,9 +104,7 @@ LogicalResult scaleBeforeView(MapOp op, PatternRewriter &rewriter) {
     return failure();
   graph::Builder g(rewriter, originOf(op));
   Value scaled = g.wrap(view->getOperand(0)) * g.reshape(scale->constant, {});
-  Operation *copy = rewriter.clone(*view);
-  copy->setOperand(0, scaled);
-  rewriter.replaceOp(op, copy);
+  rewriter.replaceOp(op, clone(rewriter, view, op.getType(), scaled));
   return success();
 }
 

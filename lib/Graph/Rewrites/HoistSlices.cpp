@@ -164,9 +164,7 @@ private:
     Value whole = op->getResult(0);
     Extents extents = extentsOf(whole);
     extents[part.axis] = part.length;
-    Operation *copy = rewriter.clone(*op);
-    copy->setOperands(operands);
-    copy->getResult(0).setType(tensorType(extents, elementTypeOf(whole)));
+    Operation *copy = clone(rewriter, op, tensorType(extents, elementTypeOf(whole)), operands);
     parts[whole] = {part, copy->getResult(0)};
 
     for (Operation *user : llvm::make_early_inc_range(op->getUsers())) {
