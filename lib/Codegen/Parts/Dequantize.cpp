@@ -113,11 +113,8 @@ Val loadBytes(kernel::Builder &k, Evaluator &group, graph::QuantizeOp op, Coordi
   Value source = op.getInput();
   Type type = elementTypeOf(source);
   bool isSigned = !type.isUnsignedInteger();
-  auto isLiteral = [](Value tensor, double number) {
-    return graph::literalOf(tensor) == graph::scalarAttr(elementTypeOf(tensor), number);
-  };
-  if (!type.isInteger(8) || op.getBits() != 8 || !isLiteral(op.getScales(), 1) ||
-      !isLiteral(op.getZeros(), isSigned ? 128 : 0))
+  if (!type.isInteger(8) || op.getBits() != 8 || !graph::isLiteral(op.getScales(), 1) ||
+      !graph::isLiteral(op.getZeros(), isSigned ? 128 : 0))
     return {};
 
   first[op.getAxis()] = first[op.getAxis()] + k.component();
