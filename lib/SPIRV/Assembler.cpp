@@ -1,5 +1,7 @@
 #include "Assembler.h"
 
+#include "pumice/Graph/Indices/Extent.h"
+
 namespace pumice::spirv {
 namespace {
 
@@ -7,13 +9,6 @@ using enum spv::Op;
 
 /// SPIR-V 1.3 is the newest version that Vulkan 1.1 accepts.
 constexpr uint32_t kVersion = 0x00010300;
-
-Words join(std::initializer_list<ArrayRef<Word>> parts) {
-  Words words;
-  for (ArrayRef<Word> part : parts)
-    llvm::append_range(words, part);
-  return words;
-}
 
 Words literal(StringRef text) {
   Words words(text.size() / 4 + 1, 0);
@@ -33,10 +28,10 @@ void Assembler::append(Section &section, spv::Op op, ArrayRef<Word> operands) {
 std::pair<uint32_t, bool> Assembler::intern(spv::Op op, ArrayRef<Word> before,
                                             ArrayRef<Word> after) {
   Section key;
-  append(key, op, join({before, after}));
+  append(key, op, joined<Words>(before, after));
   auto [entry, isNew] = interned.try_emplace(key, nextId);
   if (isNew)
-    append(globals, op, join({before, {nextId++}, after}));
+    append(globals, op, joined<Words>(before, {nextId++}, after));
   return {entry->second, isNew};
 }
 
@@ -67,12 +62,12 @@ Result Assembler::variable(spv::StorageClass storage, TypeId pointee) {
 
 Result Assembler::emit(spv::Op op, TypeId type, ArrayRef<Word> operands) {
   Result result{nextId++, type};
-  append(body, op, join({{type, result}, operands}));
+  append(body, op, joined<Words>({type, result}, operands));
   return result;
 }
 
 Result Assembler::emit(GLSLstd450 function, TypeId type, ArrayRef<Word> operands) {
-  return emit(OpExtInst, type, join({{kGlsl, function}, operands}));
+  return emit(OpExtInst, type, joined<Words>({kGlsl, function}, operands));
 }
 
 void Assembler::beginBlock(Label label) {
@@ -97,13 +92,13 @@ std::vector<uint32_t> Assembler::finish(uint32_t threads) {
     append(words, OpCapability, {capability});
   for (const std::string &extension : extensions)
     append(words, OpExtension, literal(extension));
-  append(words, OpExtInstImport, join({{kGlsl}, literal("GLSL.std.450")}));
+  append(words, OpExtInstImport, joined<Words>({kGlsl}, literal("GLSL.std.450")));
   append(words, OpMemoryModel,
          {spv::AddressingModel::Logical, has(spv::Capability::VulkanMemoryModel)
                                              ? spv::MemoryModel::Vulkan
                                              : spv::MemoryModel::GLSL450});
   append(words, OpEntryPoint,
-         join({{spv::ExecutionModel::GLCompute, kMain}, literal("main"), inputs}));
+         joined<Words>({spv::ExecutionModel::GLCompute, kMain}, literal("main"), inputs));
   append(words, OpExecutionMode, {kMain, spv::ExecutionMode::LocalSize, threads, 1, 1});
   if (has(spv::Capability::SignedZeroInfNanPreserve))
     append(words, OpExecutionMode,
