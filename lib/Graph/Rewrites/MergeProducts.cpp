@@ -75,7 +75,7 @@ private:
   }
 };
 
-using Key = std::vector<const void *>;
+using Key = SmallVector<Attribute>;
 
 /// Returns a key that is equal for layers with the same epilogue, or nothing if this layer's
 /// epilogue cannot be merged.
@@ -88,17 +88,14 @@ std::optional<Key> keyOf(const Linear &linear) {
 
   mlir::Builder b(linear.op->getContext());
   Key key;
-  auto add = [&](auto part) { key.push_back(part.getAsOpaquePointer()); };
   for (Operation *op : llvm::drop_begin(epilogue.ops)) {
-    add(op->getAttrDictionary());
-    add(elementTypeOf(op->getResult(0)));
-    add(b.getBoolAttr(keepsFp32(op)));
+    key.append({op->getAttrDictionary(), TypeAttr::get(elementTypeOf(op->getResult(0)))});
     for (Value operand : op->getOperands()) {
       Operation **earlier = llvm::find(epilogue.ops, operand.getDefiningOp());
       if (earlier != epilogue.ops.end())
-        add(b.getIndexAttr(earlier - epilogue.ops.begin()));
+        key.push_back(b.getIndexAttr(earlier - epilogue.ops.begin()));
       else if (TypedAttr literal = literalOf(operand))
-        add(literal);
+        key.push_back(literal);
       else
         return std::nullopt;
     }
