@@ -37,16 +37,13 @@ Value storedForm(Value tensor) {
 /// Returns no operations, and the bytes of all the tensors.
 Extents costOf(ValueRange inputs, ArrayRef<Type> results) {
   Extent bytes = 0;
-  SmallVector<Type> types(inputs.getTypes());
-  llvm::append_range(types, results);
-  for (Type type : types)
+  for (Type type : joined<SmallVector<Type>>(llvm::to_vector(inputs.getTypes()), results))
     bytes = bytes + extentsOf(type).count() * graph::elementBytes(getElementTypeOrSelf(type));
   return {0, bytes};
 }
 
 FunctionType signatureOf(ValueRange inputs, ArrayRef<Type> results, MLIRContext *context) {
-  SmallVector<Type> types(inputs.getTypes());
-  llvm::append_range(types, results);
+  auto types = joined<SmallVector<Type>>(llvm::to_vector(inputs.getTypes()), results);
   for (Type &type : types)
     type = MemRefType::get(cast<ShapedType>(type).getShape(), getElementTypeOrSelf(type));
   return FunctionType::get(context, types, {});
