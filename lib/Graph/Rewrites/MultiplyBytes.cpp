@@ -254,8 +254,7 @@ void multiplyBytes(func::FuncOp function, const CompileOptions &options) {
   // take only signed ones.
   bool hasHalfMatrices = hasMatrices && options.precision == Precision::FP16;
   bool signsInput = target.prefersSignedDots || hasByteMatrices;
-  // A driver for the CPU only emulates dot products.
-  bool gainsByRounding = !hasHalfMatrices && target.family != schema::Family::Software;
+  bool gainsByRounding = !hasHalfMatrices && !target.emulatesDots;
   rewriteEach<Computation>(function, [&](graph::Builder &g, Computation op) {
     bool prefersHalves = hasHalfMatrices && !hasByteMatrices && isFloat(op->getResult(0));
     return isa<ConvOp, MatMulOp>(op) && !prefersHalves ? DotRewriter(g, op, signsInput).run()

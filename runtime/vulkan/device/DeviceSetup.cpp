@@ -153,9 +153,10 @@ schema::TargetT getTarget(const DeviceFacts &facts, const Features &enabled) {
     target.matrixShapes = getMatrixShapes(facts);
   target.driverId = facts.driverId;
   target.driverVersion = facts.properties.driverVersion;
-  target.prefersSignedDots = enabled.integerDot &&
-                             facts.dots.integerDotProduct4x8BitPackedSignedAccelerated &&
-                             !facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
+  if (enabled.integerDot && !facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated) {
+    target.prefersSignedDots = facts.dots.integerDotProduct4x8BitPackedSignedAccelerated != 0;
+    target.emulatesDots = !target.prefersSignedDots;
+  }
   schema::inferGeneration(target);
   return target;
 }

@@ -291,7 +291,7 @@ def test_activations_are_rounded_by_block(how: Quantize, target) -> None:
 
 @pytest.mark.parametrize(
     ("target", "rows"),
-    [("adreno-660", 64), (changed_phone(family="Software"), 64), (GPU, 1)],
+    [("adreno-660", 64), (changed_phone(emulates_dots=True), 64), (GPU, 1)],
     ids=["no-dots", "slow-dots", "one-row"],
 )
 def test_activations_stay_floats_where_rounding_gains_nothing(target, rows: int) -> None:

@@ -216,19 +216,19 @@ TEST(DeviceSetup, NamesTheDriver) {
   EXPECT_EQ(setup.target.driverVersion, 77U);
 }
 
-TEST(DeviceSetup, PrefersSignedDotsWhereOnlyThoseAreAccelerated) {
-  auto prefers = [](bool isSignedFast, bool isMixedFast) {
+TEST(DeviceSetup, NotesWhichDotsAreAccelerated) {
+  auto prefersAndEmulates = [](bool isSignedFast, bool isMixedFast) {
     DeviceSetup setup = chooseAfter([&](DeviceFacts &facts) {
       facts.features.integerDot = true;
       facts.dots.integerDotProduct4x8BitPackedSignedAccelerated = isSignedFast;
       facts.dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated = isMixedFast;
     });
-    return setup.target.prefersSignedDots;
+    return std::pair(setup.target.prefersSignedDots, setup.target.emulatesDots);
   };
-  EXPECT_TRUE(prefers(true, false));
-  EXPECT_FALSE(prefers(true, true));
-  EXPECT_FALSE(prefers(false, true));
-  EXPECT_FALSE(prefers(false, false));
+  EXPECT_EQ(prefersAndEmulates(true, false), std::pair(true, false));
+  EXPECT_EQ(prefersAndEmulates(true, true), std::pair(false, false));
+  EXPECT_EQ(prefersAndEmulates(false, true), std::pair(false, false));
+  EXPECT_EQ(prefersAndEmulates(false, false), std::pair(false, true));
 }
 
 TEST(DeviceSetup, EnablesThePortabilitySubsetWhereThereIsOne) {
