@@ -65,6 +65,13 @@ def test_tile_flags(graph: Graph, flags: str, tmp_path: Path) -> None:
     assert "buffer_weights" not in flags or "global.texture-weight" not in chosen
 
 
+@pytest.mark.parametrize("node", ["Relu(x)", "MaxPool<kernel_shape=[2,2]>(x)"])
+def test_tiles_of_other_groups_can_be_peeled(node: str, tmp_path: Path) -> None:
+    sizes = "threads = 64, columns = 2, rows = 3, texels = 2, unroll = 4, split = 1"
+    graph = Graph(f"y = {node}", x=normal(2, 9, 8, 11))
+    check(graph, f"#schedule.tiles<{sizes}, peel = true>", tmp_path)
+
+
 @for_each(ROWS)
 @pytest.mark.parametrize("team", [1, 4, 128])
 def test_rows(graph: Graph, team: int, tmp_path: Path) -> None:

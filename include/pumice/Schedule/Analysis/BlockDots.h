@@ -11,6 +11,8 @@ namespace pumice::schedule {
 /// Returns the length of the blocks along K that integer dot products can sum, or 0 if there are
 /// none. Both dequantizations must be in the group, which a target with few bindings may prevent.
 inline int64_t dotBlockOf(const Workload &work) {
+  if (!work.anchor)
+    return 0;
   auto block = work.anchor.getDefiningOp()->getAttrOfType<IntegerAttr>(graph::kBlockDots);
   bool isPacked = block && work.operand(0).getDefiningOp<graph::DequantizeOp>() &&
                   work.operand(1).getDefiningOp<graph::DequantizeOp>();
