@@ -60,7 +60,8 @@ def test_matches(graph: Graph, variant: Variant) -> None:
     variant.check(graph)
 
 
-def test_masks_and_shared_heads_cost_no_kernel_and_no_weight() -> None:
+@pytest.mark.parametrize(("target", "kernels"), [("vulkan", 1), ("mali-g610", 3)])
+def test_masks_and_shared_heads_cost_no_kernel_and_no_weight(target: str, kernels: int) -> None:
     model = parse(
         """main(float[1,8,512,16] q, float[1,2,512,16] k) => (float[1,8,512,16] y) {
             first = Attention<is_causal=1>(q, k, k)
@@ -68,8 +69,8 @@ def test_masks_and_shared_heads_cost_no_kernel_and_no_weight() -> None:
         }""",
         opset=23,
     )
-    module = Variant().compile(model)
-    assert count_dispatches(module) == 2 * 3
+    module = Variant(target).compile(model)
+    assert count_dispatches(module) == 2 * kernels
     assert not any(tensor.is_weight for tensor in module._handle.plans[0].tensors)
 
 
