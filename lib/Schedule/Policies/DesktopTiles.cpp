@@ -23,37 +23,46 @@ int64_t busyThreads(const schema::TargetT &target) {
 
 /// Chooses the largest tile that keeps the device busy. K is split among threads only as far as is
 /// needed for that.
-Attribute productTiles(const Workload &work, const CompileOptions &options) {
+Tiles largestBusyTiles(const Workload &work, const CompileOptions &options) {
   int64_t channels = work.reduction.back(), busy = busyThreads(options.target);
   // An iteration reads one texel of channels. A network's first layer has fewer channels than that,
-  // and reads a row of the window instead. So does a narrow group, whose tile is one texel wide.
+  // and reads a row of the window instead. So does a narrow group. Their tiles are one texel wide.
+  bool isThin = channels < kComponents;
   bool isNarrowGroup = work.contraction->groups > 1 && channels <= kComponents;
-  int64_t unroll = channels < kComponents || isNarrowGroup ? kMaxWindowTerms : kComponents;
+  int64_t unroll = isThin || isNarrowGroup ? kMaxWindowTerms : kComponents;
   int64_t steps = work.reducesFloats() ? ceilDiv(channels, kComponents) : 1;
-  TilesAttr schedule;
+  Tiles tiles{};
   for (TileSize tile : kTiles) {
-    if (isNarrowGroup)
+    if (isThin || isNarrowGroup)
       tile.texels = 1;
-    int64_t tiles = countTiles(work, tile), split = 1;
-    // Each thread keeps at least two iterations.
-    while (tiles * split < busy && split < kMaxSplit && split * 4 <= steps)
+    // A tile crosses lines of pixels if a twelfth of the work would otherwise lie past their ends.
+    tile.flat = !isNarrowGroup && countTiles(work, {tile.rows, tile.texels, /*flat=*/true}) * 12 <
+                                      countTiles(work, tile) * 11;
+    int64_t count = countTiles(work, tile), split = 1;
+    // Each thread keeps at least two texels of K.
+    while (count * split < busy && split < kMaxSplit && split * 4 <= steps)
       split *= 2;
-    int64_t columns = std::min<int64_t>(8, kThreads / split);
-    schedule = Tiles{kThreads, columns, tile.rows, tile.texels, unroll, split}.toAttr(work.context);
-    if (tiles * split * 2 > busy && applies(schedule, work, options))
+    int64_t columns = std::min<int64_t>(isThin ? 16 : 8, kThreads / split);
+    tiles = {kThreads, columns, tile.rows, tile.texels, unroll, split, tile.flat, /*peel=*/!isThin};
+    if (count * split * 2 > busy && applies(tiles.toAttr(work.context), work, options))
       break;
   }
-  if (schedule.getSplit() > 1 || unroll > kComponents || !work.reducesFloats())
-    return schedule;
+  return tiles;
+}
+
+Attribute productTiles(const Workload &work, const CompileOptions &options) {
+  Tiles tiles = largestBusyTiles(work, options);
+  if (tiles.unroll > kComponents || !work.reducesFloats())
+    return tiles.toAttr(work.context);
 
   // Each iteration waits for its loads, so twice as many in one save a tenth of the time on an
   // H200.
   constexpr int64_t kLongK = 96, kSubgroup = 32;
-  Tiles tiles = Tiles::of(schedule);
-  if (channels >= kLongK)
+  int64_t channels = work.reduction.back();
+  if (tiles.split > 1 ? channels % (2 * tiles.unroll * tiles.split) == 0 : channels >= kLongK)
     tiles.unroll *= 2;
   // If one subgroup can take whole rows, all its threads load the same left operand.
-  if (powerAbove(work.vec4sAcross()) == kSubgroup) {
+  if (tiles.split == 1 && powerAbove(work.vec4sAcross()) == kSubgroup) {
     tiles.columns = kSubgroup;
     tiles.texels = 1;
   }
