@@ -16,15 +16,21 @@ namespace {
 
 using namespace kernel;
 
+/// Counts the rows that a workgroup takes.
+int64_t heightOf(AttentionTilesAttr schedule) {
+  return schedule.getThreads() / schedule.getColumns() * schedule.getRows();
+}
+
 struct TiledAttentionGenerator : AttentionKernel {
   AttentionTilesAttr schedule;
+  Coordinates corner;
   AttentionWeights layout{schedule};
   Teams teams{schedule.getThreads(), schedule.getColumns()};
   int64_t blockSize = teams.size * kComponents;
   int64_t valueVec4s = ceilDiv(attention.valueSize(), blockSize);
 
-  Index thread, team, column;
-  Value sharedArray;
+  Index thread = k.thread(), team = teams.teamOf(thread), column = teams.memberOf(thread);
+  Value sharedArray = k.shared(VectorType::get(kComponents, k.f32), layout.size());
 
   struct Row {
     Coordinates at;
@@ -35,28 +41,20 @@ struct TiledAttentionGenerator : AttentionKernel {
   };
 
   void run() {
-    int64_t height = teams.count() * schedule.getRows();
-    launchTiles(
-        teams.threads, height, /*heads=*/1, /*subgroupSize=*/0, [&](const Coordinates &corner) {
-          thread = k.thread();
-          team = teams.teamOf(thread);
-          column = teams.memberOf(thread);
-          sharedArray = k.shared(VectorType::get(kComponents, k.f32), layout.size());
-          std::vector<Row> rows;
-          for (int64_t row : llvm::seq(schedule.getRows()))
-            rows.push_back({rowAfter(corner, team * schedule.getRows() + row),
-                            {k},
-                            Accumulator(k, Combiner::sum(k), valueVec4s)});
-          // All the teams meet at barriers, so they go on as far as the workgroup's last row sees.
-          KeyRange range = visibleKeys(rowAfter(corner, k.space.constant(height - 1)));
-          if (attention.keys().bound() > blockSize)
-            skipBlocksBefore(corner, blockSize);
-          forEachBlock(range.end, blockSize, rows, [&](Index block) {
-            shareWeights(rows, computeScores(rows, block * blockSize + column * kComponents));
-            addValues(rows, range, block * blockSize);
-          });
-          store(rows);
-        });
+    std::vector<Row> rows;
+    for (int64_t row : llvm::seq(schedule.getRows()))
+      rows.push_back({rowAfter(corner, team * schedule.getRows() + row),
+                      {k},
+                      Accumulator(k, Combiner::sum(k), valueVec4s)});
+    // All the teams meet at barriers, so they go on as far as the workgroup's last row sees.
+    KeyRange range = visibleKeys(rowAfter(corner, k.space.constant(heightOf(schedule) - 1)));
+    if (attention.keys().bound() > blockSize)
+      skipBlocksBefore(corner, blockSize);
+    forEachBlock(range.end, blockSize, rows, [&](Index block) {
+      shareWeights(rows, computeScores(rows, block * blockSize + column * kComponents));
+      addValues(rows, range, block * blockSize);
+    });
+    store(rows);
   }
 
   /// The members' vec4s are interleaved, so that neighbouring threads read adjacent ones.
@@ -72,8 +70,8 @@ struct TiledAttentionGenerator : AttentionKernel {
     graph::Definition definition = attention.queryKey.define();
     // Reads that are provably in range take fewer instructions. Keys that lie in different texels
     // can be clamped one by one.
-    const graph::Access &keyAccess = definition.accesses[1];
-    bool areApart = graph::contiguousAxis(keyAccess.source) == rankOf(keyAccess.source) - 2;
+    Value keyTensor = accessOf(Operand::Keys).source;
+    bool areApart = graph::contiguousAxis(keyTensor) == rankOf(keyTensor) - 2;
     Index own = clampVec4(first);
     Coordinates keys = llvm::map_to_vector(llvm::seq(kComponents), [&](int64_t component) {
       return k.clamp(own + component, attention.keys().bound());
@@ -136,6 +134,7 @@ struct TiledAttentionGenerator : AttentionKernel {
 
   /// A step takes the four weights of one member. The last block ends with the range.
   void addValues(MutableArrayRef<Row> rows, const KeyRange &range, Index first) {
+    graph::Access access = accessOf(Operand::Values);
     bool isWhole = !range.last && attention.keys().bound() % blockSize == 0;
     Index steps = isWhole ? k.space.constant(teams.size)
                           : (range.end - first + (kComponents - 1)).floorDiv(kComponents);
@@ -152,8 +151,7 @@ struct TiledAttentionGenerator : AttentionKernel {
           Index key = keys[component];
           for (int64_t vec4 : llvm::seq(valueVec4s)) {
             Index feature = featureOf(vec4) + k.component();
-            Val values = group.read(accessOf(Operand::Values),
-                                    sourceOf(Operand::Values, row.at, key, feature).point);
+            Val values = group.read(access, sourceOf(Operand::Values, row.at, key, feature).point);
             row.output.add(vec4, k.vec4(values) * weights[component]);
           }
         }
@@ -173,7 +171,10 @@ struct TiledAttentionGenerator : AttentionKernel {
 } // namespace
 
 void generate(const KernelContext &context, AttentionTilesAttr schedule) {
-  TiledAttentionGenerator{{context}, schedule}.run();
+  AttentionKernel base{context};
+  base.launchTiles(
+      schedule.getThreads(), heightOf(schedule), /*heads=*/1, /*subgroupSize=*/0,
+      [&](const Coordinates &corner) { TiledAttentionGenerator{base, schedule, corner}.run(); });
 }
 
 } // namespace pumice::codegen
