@@ -49,11 +49,13 @@ constexpr TileSize kTallTiles[] = {{12, 1}, {10, 1}, {8, 1}, {7, 1}, {6, 1}, {5,
 /// An Adreno 750 has 1,536 lanes, and fetches 96 texels in a cycle.
 constexpr double kLanes = 1536, kTexelsPerCycle = 96;
 
-/// The vec4s that a tile of attention may hold: they leave 6 waves on an Adreno 660, 8 from the 700
-/// series on, and 6 there. The last pays for long rows, whose many workgroups hide each other's
+/// A tile of attention may hold this many vec4s, which leaves 6 waves on an Adreno 660.
+constexpr int64_t kAttentionVec4s = 13;
+/// From the 700 series on, this many leave 8 waves.
+constexpr int64_t kLargerAttentionVec4s = 16;
+/// Long rows take a tile that leaves 6 waves there, because their many workgroups hide each other's
 /// waits.
-constexpr int64_t kAttentionVec4s = 13, kLargerAttentionVec4s = 16, kLongAttentionVec4s = 24;
-constexpr int64_t kLongKeys = 256;
+constexpr int64_t kLongAttentionVec4s = 24, kLongKeys = 256;
 
 Attribute chooseAttention(const Workload &work, const CompileOptions &options, const Phone &phone,
                           bool isLarger) {
