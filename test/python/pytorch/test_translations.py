@@ -119,6 +119,17 @@ def test_division_rounds_as_in_python():
     check(function, (*pairs(-(2**40) - 1, -7, -3, 3, 2**26 + 1), *pairs(-7.5, -0.1, 0.1, 1, 1e6)))
 
 
+def test_two_numbers_are_divided():
+    def function(x):
+        return {
+            "trunc": x * torch.div(-len(x), 2, rounding_mode="trunc"),
+            "floor": x * torch.div(-len(x), 2, rounding_mode="floor"),
+            "real": x * torch.floor_divide(len(x), 1.5),
+        }
+
+    check(function, (torch.arange(5.0),))
+
+
 def test_types_are_promoted():
     def function(i, x):
         return {

@@ -27,7 +27,7 @@ distrust(
 def _promote(a: Any, b: Any) -> tuple[Tensor, Tensor]:
     """Tensors or numbers, as tensors of their common type."""
     _, dtype = elementwise_dtypes(a, b, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT)
-    device = (a if isinstance(a, Tensor) else b).device
+    device = next((x.device for x in (a, b) if isinstance(x, Tensor)), None)
     a, b = (
         x.to(dtype) if isinstance(x, Tensor) else torch.scalar_tensor(x, dtype=dtype, device=device)
         for x in (a, b)
