@@ -151,6 +151,20 @@ def test_outputs_are_named_by_their_place() -> None:
     assert values == {"x_output": 1, "parts_0": 2, "parts_1": 3}
 
 
+def test_a_buffer_that_gets_its_own_value_back_is_a_weight() -> None:
+    class Moves(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.register_buffer("table", torch.tensor([2.0, 3.0]))
+
+        def forward(self, x: Tensor) -> Tensor:
+            self.table = self.table.to(x.device, x.dtype)
+            return x * self.table
+
+    outputs = Variant("llvm").load(Moves(), example_inputs=torch.ones(2)).run({"x": torch.ones(2)})
+    assert {name: array.tolist() for name, array in outputs.items()} == {"output": [2, 3]}
+
+
 class Counter(nn.Module):
     def __init__(self) -> None:
         super().__init__()

@@ -18,10 +18,16 @@ _MARK = "a buffer that the model changes"
 def return_buffers(program: ExportedProgram) -> list[str]:
     """Makes the changed buffers' next values the last results, and returns their names.
 
-    The exporter would drop them.
+    The exporter would drop them. A buffer that only gets its own value back, as in
+    `self.table = self.table.to(x.device)`, has not changed.
     """
     specs, output = program.graph_signature.output_specs, program.graph.output_node()
-    pairs = zip(specs, output.args[0], strict=True)
+    buffers = program.graph_signature.inputs_to_buffers
+    pairs = [
+        (spec, node)
+        for spec, node in zip(specs, output.args[0], strict=True)
+        if spec.kind != OutputKind.BUFFER_MUTATION or buffers.get(node.name) != spec.target
+    ]
     ordered = sorted(pairs, key=lambda pair: pair[0].kind == OutputKind.BUFFER_MUTATION)
     specs[:], output.args = [spec for spec, _ in ordered], (tuple(node for _, node in ordered),)
     names = []
