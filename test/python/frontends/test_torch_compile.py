@@ -243,6 +243,16 @@ def test_arguments_may_overlap_in_any_call(starts):
         torch.testing.assert_close(observe(compiled, start), observe(step, start))
 
 
+@pytest.mark.usefixtures("modules")
+def test_a_result_of_as_strided_keeps_its_strides():
+    def windows(x):
+        y = x * 2
+        return y, y.as_strided((2, 2), (5, 1), 1)
+
+    x = torch.arange(24.0).view(4, 6)
+    torch.testing.assert_close(on_cpu(windows)(x), windows(x), check_stride=True)
+
+
 @pytest.mark.full
 @pytest.mark.usefixtures("modules")
 def test_a_graph_with_constants_and_a_condition():

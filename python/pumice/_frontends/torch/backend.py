@@ -25,7 +25,7 @@ from ..._errors import BadInputError, UnsupportedError, quoted
 from . import require_torch
 from .composites import replacing_composites
 from .dynamo.functional import GIVEN_REASONS, FunctionalGraph
-from .dynamo.overlap import DECOMPOSITIONS, describe_layouts, describe_overlap
+from .dynamo.overlap import describe_layouts, describe_overlap
 from .dynamo.variants import KEPT, Settings
 
 _OPTIONS = (
@@ -76,9 +76,7 @@ class _CompiledGraph:
         self._overlapping: dict[Any, Callable[..., Any]] = {}
         self._examples_overlap = describe_overlap(examples) is not None
         backend = aot_autograd(
-            fw_compiler=make_boxed_compiler(self._lower),
-            bw_compiler=_refuse_gradients,
-            decompositions=DECOMPOSITIONS,
+            fw_compiler=make_boxed_compiler(self._lower), bw_compiler=_refuse_gradients
         )
         with torch.no_grad(), _whole_operators():
             self._run: Callable[..., Any] = backend(graph, examples)
@@ -120,7 +118,7 @@ class _CompiledGraph:
 
             traces.enter_context(_whole_operators())
             traces.enter_context(tracing(TracingContext(FakeTensorMode())))
-            function = aot_function(self._graph.forward, lower, decompositions=DECOMPOSITIONS)
+            function = aot_function(self._graph.forward, lower)
             results = function(*values)
         self._overlapping[key] = function
         return results

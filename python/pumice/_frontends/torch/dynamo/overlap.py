@@ -1,7 +1,7 @@
 """Arguments that share memory.
 
 If a graph writes to one of them, AOTAutograd passes it their common base instead, and has it read
-and write through `as_strided`. ONNX has no strides, so those become gathers and scatters here.
+and write through `as_strided`. The translations turn those calls into gathers and scatters.
 """
 
 from collections.abc import Sequence, Set
@@ -11,8 +11,6 @@ import torch
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from ...._errors import UnsupportedError
-
-aten = torch.ops.aten
 
 
 def describe_overlap(values: Sequence[Any]) -> tuple[int, ...] | None:
@@ -60,47 +58,3 @@ def describe_layouts(values: Sequence[Any]) -> tuple[Any, ...]:
 def _describe_base(tensor: torch.Tensor) -> Any:
     base = tensor._base
     return tensor.untyped_storage().nbytes() if base is None else (base.shape, base.stride())
-
-
-def _as_strided(base: Any, size: Any, stride: Any, storage_offset: Any = None) -> Any:
-    positions = _positions(base, size, stride, storage_offset)
-    if positions is None:
-        return NotImplemented
-    return base.permute(_memory_order(base)).reshape(-1)[positions]
-
-
-def _as_strided_scatter(
-    base: Any, source: Any, size: Any, stride: Any, storage_offset: Any = None
-) -> Any:
-    positions = _positions(base, size, stride, storage_offset)
-    if positions is None:
-        return NotImplemented
-    order = _memory_order(base)
-    ordered = base.permute(order)
-    written = ordered.reshape(-1).index_put([positions.reshape(-1)], source.reshape(-1))
-    return written.view(ordered.shape).permute([order.index(axis) for axis in range(base.dim())])
-
-
-def _memory_order(base: Any) -> list[int]:
-    return sorted(range(base.dim()), key=base.stride, reverse=True)
-
-
-def _positions(base: Any, size: Any, stride: Any, offset: Any) -> Any:
-    """Where the view's elements lie among the base's, if the base is dense and holds them all."""
-    first = 0 if offset is None else offset - base.storage_offset()
-    if not all(isinstance(number, int) for number in [first, *size, *stride, *base.shape]):
-        return None
-    last = first + sum((count - 1) * step for count, step in zip(size, stride, strict=True))
-    is_dense = base.permute(_memory_order(base)).is_contiguous()
-    if first < 0 or last >= base.numel() or not is_dense:
-        return None
-    positions = torch.full((), first, dtype=torch.int64, device=base.device)
-    for count, step in zip(size, stride, strict=True):
-        positions = positions[..., None] + torch.arange(count, device=base.device) * step
-    return positions
-
-
-DECOMPOSITIONS = {
-    aten.as_strided.default: _as_strided,
-    aten.as_strided_scatter.default: _as_strided_scatter,
-}
