@@ -1,8 +1,7 @@
 """The commands. Their docstrings are their help."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
@@ -52,17 +51,16 @@ class _Call:
     device: DeviceOption = "vulkan"
     low_priority: LowPriorityOption = False
 
-    @contextmanager
-    def load(self, source: Path, recipe: Recipe) -> Iterator[tuple[_device.Device, Model, Arrays]]:
+    def load(self, source: Path, recipe: Recipe) -> tuple[_device.Device, Model, Arrays]:
         feeds = read_inputs(self.inputs or [])
-        with _device.device(self.device, low_priority=self.low_priority) as device:
-            module = recipe.open(source, device.target, feeds)
-            entry, names = self.entry, list(module.entries)
-            if entry not in names and (entry is not None or len(names) > 1):
-                problem = "several entry points" if entry is None else f"no entry point {entry!r}"
-                advice = f"give --entry one of {quoted(names)}"
-                raise BadInputError(f"'{source}' has {problem}\n  {advice}")
-            yield device, device.load(module), feeds
+        device = _device.device(self.device, low_priority=self.low_priority)
+        module = recipe.open(source, device.target, feeds)
+        entry, names = self.entry, list(module.entries)
+        if entry not in names and (entry is not None or len(names) > 1):
+            problem = "several entry points" if entry is None else f"no entry point {entry!r}"
+            advice = f"give --entry one of {quoted(names)}"
+            raise BadInputError(f"'{source}' has {problem}\n  {advice}")
+        return device, device.load(module), feeds
 
 
 @app.command()
@@ -128,10 +126,10 @@ def run(
     """Run a model once, and print its outputs."""
     if output:
         check_output(output, [source, *recipe.files, *files_of(call.inputs or [])])
-    with call.load(source, recipe) as (_, model, feeds):
-        if seed:  # A server of an earlier release knows no seeds.
-            model.seed(seed)
-        outputs = model.run(feeds, entry=call.entry)
+    _, model, feeds = call.load(source, recipe)
+    if seed:  # A server of an earlier release knows no seeds.
+        model.seed(seed)
+    outputs = model.run(feeds, entry=call.entry)
     reports.print_outputs(outputs)
     if output:
         with saving:
@@ -147,10 +145,9 @@ def bench(
     sampling: Sampling,
 ) -> None:
     """Time a model, on random inputs unless some are given."""
-    with call.load(source, recipe) as (device, model, feeds):
-        reports.print_benchmark(
-            device.name, model.benchmark(feeds, entry=call.entry, **asdict(sampling))
-        )
+    device, model, feeds = call.load(source, recipe)
+    result = model.benchmark(feeds, entry=call.entry, **asdict(sampling))
+    reports.print_benchmark(device.name, result)
 
 
 @app.command()
@@ -177,8 +174,8 @@ def profile(
     for output in outputs or []:
         _reports.format_of(output)  # Before a measurement that may be long.
         check_output(output, [source, *recipe.files])
-    with call.load(source, recipe) as (device, model, feeds):
-        result = model.profile(feeds, entry=call.entry, peaks=not no_peaks, **asdict(sampling))
+    device, model, feeds = call.load(source, recipe)
+    result = model.profile(feeds, entry=call.entry, peaks=not no_peaks, **asdict(sampling))
     print(f"{printable(device.name)}\n\n{result}")
     for output in outputs or []:
         with saving:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -51,19 +50,9 @@ def verify(
         raise BadInputError("a compiled module cannot be verified\n  give the model in its place")
     if not isinstance(repeats, Integral) or repeats < 1:
         raise BadInputError(f"cannot run a model {repeats!r} times\n  give 1 or more repeats")
-    with _device.device(device) if isinstance(device, str) else nullcontext(device) as opened:
-        chosen = opened.target if target is None else Target(resolve_target(target))
-        return _verify(model, opened, chosen, feeds, repeats, options)
+    device = _device.device(device) if isinstance(device, str) else device
+    target = device.target if target is None else Target(resolve_target(target))
 
-
-def _verify(
-    model: Source,
-    device: _device.Device,
-    target: Target,
-    feeds: Feeds | None,
-    repeats: int,
-    options: dict[str, Any],
-) -> Verification:
     original, examples = model, options.get("example_inputs")
     model, options = export_once(model, options)
     plain = compile(model, target, **options)
