@@ -10,7 +10,6 @@ from .._arrays import Arrays
 from .._compile import Source, compile, export_once
 from .._errors import BadInputError
 from .._feeds import as_arrays, random_feeds
-from .._frontends import torch as torch_frontend
 from .._images import expand_frames, find_images
 from .._model import Feeds, Model
 from .._module import Module
@@ -19,7 +18,7 @@ from .._target import Target
 from .accuracy import measure_distances, measure_quantization, run_in_fp32
 from .comparing import Mismatch, find_change, find_error
 from .probes import Probe, find_probes
-from .reference import Reference, changed, on_cpu, tolerance_of
+from .reference import Reference, changed, tolerance_for
 from .result import Difference, Kind, Verification
 
 _Finding = tuple[Probe, Kind, Mismatch]
@@ -72,7 +71,10 @@ def verify(
     distances = {"the model in fp32": measure_distances(outputs, exact)}
     # PyTorch's module takes no camera frames.
     if examples is not None and not images:
-        eager = torch_frontend.run_eagerly(original, examples, model, arrays, options)
+        from .._frontends.torch.eager import run  # It imports PyTorch.
+
+        values = options.get("values") or {}
+        eager = run(original, examples, model, arrays, options["shapes"], values)
         # PyTorch does not give the inner tensors that `outputs=` may name.
         if shared := {name: array for name, array in outputs.items() if name in eager}:
             distances["PyTorch"] = measure_distances(shared, eager)
@@ -84,7 +86,8 @@ def verify(
 
     halves = options.get("precision") == "fp16"
     options["tuning"] = None
-    reference = compile(model, on_cpu(target), **options)
+    # The CPU keeps the target's limits, which decide what is fused into a dispatch.
+    reference = compile(model, changed(target, backend="LLVM"), **options)
     errors = Reference(reference, arrays, results, halves).find_errors(probes)
 
     wrong: list[_Finding] = [(probe, "wrong", found) for probe, found in errors.items()]
@@ -122,7 +125,8 @@ def _compare_outputs(
 ) -> Iterator[_Finding]:
     for probe in probes:
         actual, expected = outputs[probe.output], results[probe.output]
-        if found := find_error(actual, [expected], probe.storage, tolerance_of(probe, halves)):
+        tolerance = tolerance_for(probe.types, halves)
+        if found := find_error(actual, [expected], probe.storage, tolerance):
             yield probe, "disturbed", found
 
 

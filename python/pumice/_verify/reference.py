@@ -27,15 +27,6 @@ def changed(target: Target, **fields: str) -> Target:
     return Target.from_json(json.dumps(json.loads(target.to_json()) | fields))
 
 
-def on_cpu(target: Target) -> Target:
-    """With the same limits, which decide what is fused into a dispatch."""
-    return changed(target, backend="LLVM")
-
-
-def tolerance_of(probe: Probe, halves: bool) -> float:
-    return tolerance_for(probe.types, halves)
-
-
 def tolerance_for(types: Set[str], halves: bool) -> float:
     """With `halves`, cooperative matrices round even operands that are not stored in fp16."""
     types = types | {"float16"} if halves else types
@@ -85,8 +76,8 @@ class Reference:
         for probe in probes:
             exact, *others = (each[probe.output] for each in self._accepted)
             accepted = [exact, *(each for each in others if each.shape == exact.shape)]
-            actual, tolerance = self._results[probe.output], tolerance_of(probe, self._halves)
-            if found := find_error(actual, accepted, probe.storage, tolerance):
+            tolerance = tolerance_for(probe.types, self._halves)
+            if found := find_error(self._results[probe.output], accepted, probe.storage, tolerance):
                 wrong[probe] = found
         return wrong
 

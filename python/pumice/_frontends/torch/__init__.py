@@ -1,12 +1,10 @@
 """PyTorch comes in through its ONNX exporter. Only the other modules of this package import it."""
 
 import sys
-from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..._arrays import Arrays
 from ..._errors import BadInputError, require_packages
 from ..._options import Shapes
 
@@ -35,15 +33,6 @@ def to_onnx(
     if not has_state:
         refuse_buffers(exported.graph)
     return exported, shapes
-
-
-def run_eagerly(
-    module: Any, examples: Any, exported: Any, feeds: Arrays, options: Mapping[str, Any]
-) -> Arrays:
-    """Runs the module in eager PyTorch, on feeds that are named as in its export."""
-    from .eager import run
-
-    return run(module, examples, exported, feeds, options["shapes"], options.get("values") or {})
 
 
 def require_torch() -> None:
