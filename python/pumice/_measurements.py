@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from . import _native, _reports
+from . import _native
 
 # What measured the device's time: its own timestamps or, where it has none, the host's clock.
 Clock = Literal["device", "host"]
@@ -127,10 +127,14 @@ class Profile:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a .csv table, a .json trace or an .html page, replacing any old one atomically."""
-        _reports.save(self, Path(path))
+        from ._reports import format_of  # That package imports this module.
+
+        _native.write_file(path, format_of(Path(path))(self).encode())
 
     def __str__(self) -> str:
-        return _reports.tabulate(self)
+        from ._reports.table import tabulate
+
+        return tabulate(self)
 
 
 def to_benchmark(result: _native.Benchmark) -> Benchmark:

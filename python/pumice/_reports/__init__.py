@@ -2,31 +2,20 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from .. import _native
 from .._errors import BadInputError
+from .._measurements import Profile
 from .page import to_page
 from .spreadsheet import to_spreadsheet
-from .table import tabulate
 from .trace import to_trace
-
-if TYPE_CHECKING:
-    from .._measurements import Profile
-
-__all__ = ["format_of", "save", "tabulate"]
 
 _FORMATS = {".csv": to_spreadsheet, ".json": to_trace, ".html": to_page}
 
 
-def format_of(path: Path) -> Callable[["Profile"], str]:
+def format_of(path: Path) -> Callable[[Profile], str]:
     if path.suffix.lower() not in _FORMATS:
         raise BadInputError(
             f"cannot tell which format '{path}' should have\n"
             "  end it in .csv (a table), .json (a trace) or .html (a page)"
         )
     return _FORMATS[path.suffix.lower()]
-
-
-def save(profile: "Profile", path: Path) -> None:
-    _native.write_file(path, format_of(path)(profile).encode())

@@ -6,15 +6,12 @@ import json
 from dataclasses import asdict
 from importlib import resources
 from string import Template
-from typing import TYPE_CHECKING
 
+from .._measurements import Profile
 from .records import describe_clock, to_record
 
-if TYPE_CHECKING:
-    from .._measurements import Profile
 
-
-def to_page(profile: "Profile") -> str:
+def to_page(profile: Profile) -> str:
     data = {
         "device_name": profile._device_name,
         "clock": describe_clock(profile),

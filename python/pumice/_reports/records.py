@@ -1,9 +1,8 @@
 """The fields of a profile that every file format has, named as in the Python API."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .._measurements import Profile, Row
+from .._measurements import Profile, Row
 
 FIELDS = (
     "kernel",
@@ -22,11 +21,11 @@ FIELDS = (
 )
 
 
-def to_record(row: "Row") -> dict[str, Any]:
+def to_record(row: Row) -> dict[str, Any]:
     """Converts a row to a dict of numbers, strings and lists of strings."""
     values = {name: getattr(row, name) for name in FIELDS}
     return {name: list(map(str, v)) if isinstance(v, list) else v for name, v in values.items()}
 
 
-def describe_clock(profile: "Profile") -> str:
+def describe_clock(profile: Profile) -> str:
     return "GPU timestamps" if profile._clock == "device" else "the host's clock"

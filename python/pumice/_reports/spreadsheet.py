@@ -2,15 +2,12 @@
 
 import csv
 import io
-from typing import TYPE_CHECKING
 
+from .._measurements import Profile
 from .records import FIELDS, to_record
 
-if TYPE_CHECKING:
-    from .._measurements import Profile
 
-
-def to_spreadsheet(profile: "Profile") -> str:
+def to_spreadsheet(profile: Profile) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(FIELDS)

@@ -1,19 +1,17 @@
 """A profile as text for a terminal. It omits details that would make its lines too long."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .._errors import printable
+from .._measurements import Operand, Profile, Row
 from .records import describe_clock
-
-if TYPE_CHECKING:
-    from .._measurements import Operand, Profile, Row
 
 
 class _Column(NamedTuple):
     title: str
     align: Callable[[str, int], str]
-    cell: Callable[["Row"], str]
+    cell: Callable[[Row], str]
 
 
 _COLUMNS = [
@@ -31,7 +29,7 @@ _COLUMNS = [
 ]
 
 
-def tabulate(profile: "Profile") -> str:
+def tabulate(profile: Profile) -> str:
     """Formats the rows, followed by their sum and the time of a whole run."""
     rows = profile.rows
     totals = {
@@ -66,6 +64,6 @@ def _percent(share: float) -> str:
     return "-" if share == 0 else f"{share:.0%}"
 
 
-def _operand(operand: "Operand") -> str:
+def _operand(operand: Operand) -> str:
     shape = "x".join(map(str, operand.shape)) or "scalar"
     return f"{shape} {operand._storage} {operand.scope.removeprefix('global.')}"

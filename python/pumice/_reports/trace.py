@@ -1,18 +1,16 @@
 """A profile in Chrome's Trace Event Format, which Perfetto opens."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .._measurements import Profile
 from .records import describe_clock, to_record
-
-if TYPE_CHECKING:
-    from .._measurements import Profile
 
 # The format draws one track for each thread, so each of our two tracks gets a thread id.
 _PROCESS, _RUN, _DISPATCHES = 1, 2, 3
 
 
-def to_trace(profile: "Profile") -> str:
+def to_trace(profile: Profile) -> str:
     events = [
         _label("process_name", _PROCESS, profile._device_name),
         _label("thread_name", _RUN, "A real run"),
