@@ -37,7 +37,6 @@ class Job:
     def __init__(self, device: str, target: str, log: Log, timeout_s: float) -> None:
         self.device = device
         self.members: list[Member] = []
-        self.summary: Summary | None = None
         self._target, self._log, self._timeout_s = target, log, timeout_s
         self._search: Search | None = None
         self._phase = "profiling the model"
@@ -49,7 +48,7 @@ class Job:
             return self._phase
         return f"{self._search.counts.total()} trials, {len(self._search.winners)} improved"
 
-    def run(self, compile_whole: Callable[[], Whole], deadline: float) -> None:
+    def run(self, compile_whole: Callable[[], Whole], deadline: float) -> Summary:
         began = time.monotonic()
         whole = compile_whole()
         times_us = whole.time_tasks(self.members[0].first or self.members[0].access.open())
@@ -66,7 +65,7 @@ class Job:
         times_ms = self._confirm(whole, search, survivors[0])
         self._phase = "done"
         counts = search.counts
-        self.summary = Summary(
+        return Summary(
             self.device,
             len(whole.tasks),
             len(search.winners),

@@ -50,7 +50,6 @@ class _Dispatch:
         self.task, self.schedules, self.time_us = task, task.schedules, time_us
         self.records = records
         self.tried = _find_tried(records)
-        self.running = 0
         # How often its default schedule has failed in this run.
         self.failures = 0
 
@@ -123,7 +122,6 @@ class Search:
             while not self._is_closed:
                 if trial := self._choose():
                     self._running.add(trial)
-                    self._dispatches[trial.task.key].running += 1
                     self._note(trial.task.key, Outcome(trial.candidate, "started"))
                     return trial
                 if not self._running:
@@ -139,7 +137,6 @@ class Search:
             self._running.remove(trial)
             self._changed.notify_all()
             dispatch = self._dispatches[key]
-            dispatch.running -= 1
             times = dispatch.prospects.times
             if outcome.ratio:
                 time = times[trial.candidate] = outcome.ratio * times.get(trial.best, 1)
@@ -179,8 +176,10 @@ class Search:
                 self._note(trial.task.key, Outcome(trial.candidate, "stopped"))
 
     def _choose(self) -> Trial | None:
+        running = Counter(trial.task.key for trial in self._running)
+
         def share(dispatch: _Dispatch) -> float:
-            return dispatch.time_us / (1 + len(dispatch.tried) + dispatch.running)
+            return dispatch.time_us / (1 + len(dispatch.tried) + running[dispatch.task.key])
 
         for each in sorted(self._dispatches.values(), key=share, reverse=True):
             if each.failures < _MAX_FAILURES and (candidate := each.prospects.take()):

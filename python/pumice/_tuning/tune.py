@@ -21,7 +21,7 @@ from .applying import as_path
 from .connection import Access, Connector
 from .job import Job, Member
 from .records import Log
-from .result import Report
+from .result import Report, Summary
 from .threads import start
 from .whole import Whole
 
@@ -69,7 +69,7 @@ def tune(
 
     by_name: dict[str, Job] = {}
     wholes = {}
-    futures: list[Future[None]] = []
+    futures: list[Future[Summary]] = []
     with ExitStack() as cleanup:
         cleanup.callback(wait, futures, _GRACE_S)
         for access in (each for address in addresses for each in _reach(address, cleanup)):
@@ -84,7 +84,7 @@ def tune(
             cleanup.callback(job.stop)
             futures.append(start(partial(job.run, wholes[name], deadline)))
         _follow(list(by_name.values()), futures, deadline)
-    return Report(log.path, [job.summary for job in by_name.values() if job.summary])
+    return Report(log.path, [future.result() for future in futures])
 
 
 def _reach(address: str, cleanup: ExitStack) -> Sequence[Access]:
@@ -115,8 +115,8 @@ def _list_addresses(devices: Device | str | Sequence[Device | str]) -> list[str]
     return addresses
 
 
-def _follow(jobs: list[Job], futures: list[Future[None]], deadline: float) -> None:
-    """Waits for all the jobs, and then raises the first one's error. A terminal shows progress."""
+def _follow(jobs: list[Job], futures: list[Future[Summary]], deadline: float) -> None:
+    """Waits for all the jobs. A terminal shows progress."""
     from rich import console, progress  # It is slow to import.
 
     display = progress.Progress(
@@ -135,5 +135,3 @@ def _follow(jobs: list[Job], futures: list[Future[None]], deadline: float) -> No
         while wait(futures, _REFRESH_S).not_done:
             for bar, job in zip(bars, jobs, strict=True):
                 display.update(bar, completed=time.monotonic() - began, status=job.status)
-    for future in futures:
-        future.result()
