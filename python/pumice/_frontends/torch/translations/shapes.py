@@ -20,7 +20,7 @@ from .building import (
     unsqueeze,
     vector,
 )
-from .tables import aten, decomposes, distrust, is_fixed, translates, unsupported
+from .tables import aten, decomposes, decomposes_each, distrust, is_fixed, translates, unsupported
 
 # Some versions of the translations order the channels wrongly, or repeat along the wrong axis.
 distrust(aten.pixel_unshuffle.default, aten.repeat_interleave.self_int)
@@ -168,25 +168,19 @@ def _pad_complex(x: Tensor, pad: list[int], value: Any = 0) -> Any:
     return torch.view_as_complex(padded.contiguous())
 
 
-def _cropping_last(operator: Any) -> Any:
+@decomposes_each(
+    aten.pad.default,
+    *(aten.reflection_pad1d.default, aten.replication_pad1d.default),
+    *(aten.reflection_pad2d.default, aten.replication_pad2d.default),
+    *(aten.reflection_pad3d.default, aten.replication_pad3d.default),
+)
+def _cropping_last(operator: Any, x: Tensor, pad: list[int], *others: Any) -> Any:
     """A border repeats the elements of the whole tensor. ONNX would crop it first."""
-
-    def decompose(x: Tensor, pad: list[int], *others: Any) -> Any:
-        is_border = operator != aten.pad.default or others[:1] in (("reflect",), ("replicate",))
-        if not is_border or not any(isinstance(n, int) and n < 0 for n in pad):
-            return NotImplemented
-        padded = operator(x, [torch.sym_max(n, 0) for n in pad], *others)
-        return torch.constant_pad_nd(padded, [torch.sym_min(n, 0) for n in pad])
-
-    return decompose
-
-
-for _operator in (
-    aten.pad,
-    *(aten.reflection_pad1d, aten.reflection_pad2d, aten.reflection_pad3d),
-    *(aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d),
-):
-    decomposes(_operator.default)(_cropping_last(_operator.default))
+    is_border = operator != aten.pad.default or others[:1] in (("reflect",), ("replicate",))
+    if not is_border or not any(isinstance(n, int) and n < 0 for n in pad):
+        return NotImplemented
+    padded = operator(x, [torch.sym_max(n, 0) for n in pad], *others)
+    return torch.constant_pad_nd(padded, [torch.sym_min(n, 0) for n in pad])
 
 
 @translates(aten.im2col.default)
