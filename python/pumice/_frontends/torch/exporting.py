@@ -22,7 +22,7 @@ from .dimensions import Examples, bound_dimensions, settle
 from .known_values import following_values
 from .libraries import adapting_libraries
 from .sequences import tracing_packed_sequences
-from .sizes.covering import Trace, cover
+from .sizes.covering import Cover, Trace
 from .sizes.expressions import Symbols
 from .sizes.programs import convert_checked
 from .sizes.space import Space
@@ -54,7 +54,7 @@ def _export_module(module: torch.nn.Module, examples: Examples, has_state: bool)
 
     def attempt(buffers: _Buffers | None) -> onnx.ModelProto:
         space = Space(examples.dims, examples.sizes)
-        return cover(partial(_trace, module, examples, buffers), space, examples.axes)
+        return Cover(partial(_trace, module, examples, buffers), space, examples.axes).run()
 
     try:
         return attempt(None)

@@ -53,11 +53,7 @@ class Trace:
     program: ExportedProgram | None = None
 
 
-def cover(trace_at: Callable[[Trace], None], space: Space, axes: Axes) -> onnx.ModelProto:
-    return _Cover(trace_at, space, axes).run()
-
-
-class _Cover:
+class Cover:
     def __init__(self, trace_at: Callable[[Trace], None], space: Space, axes: Axes) -> None:
         self._trace_at, self._space, self._axes = trace_at, space, axes
         self._first = Trace(space.point(0))
@@ -94,7 +90,7 @@ class _Cover:
         for case, (source, converting) in zip(self._cases, self._sources, strict=True):
             region = self._region(trace, converting)
             # A case that has a size as a number cannot take over any other value of it.
-            if not _holds(region, trace.example) or case.pinned.items() - trace.example.items():
+            if not evaluate(region, trace.example) or case.pinned.items() - trace.example.items():
                 continue
             numbering = Numbering(space, space.where(region))
             theirs = numbering.summarize(source.program, source.symbols)
@@ -137,7 +133,7 @@ class _Cover:
         point = trace.example
         bounds = []
         for assumption in self._assumed():
-            if not _holds(assumption.condition, point):
+            if not evaluate(assumption.condition, point):
                 # A size that failed as a symbol may yet work as 0 or 1, as by broadcasting.
                 names = sorted(name for name in names_in(assumption.condition) if point[name] >= 2)
                 bounds = [negate(assumption.condition), *(("ge", name, 2) for name in names)]
@@ -170,10 +166,6 @@ class _Cover:
     def _region(self, trace: Trace, more: Sequence[Assumption] = ()) -> Expression:
         conditions = dict.fromkeys(a.condition for a in [*trace.assumptions, *more])
         return all_of(c for c in conditions if not self._space.proves(c))
-
-
-def _holds(condition: Expression, point: Point) -> bool:
-    return bool(evaluate(condition, point))
 
 
 def _explain(*assumptions: Assumption) -> str:

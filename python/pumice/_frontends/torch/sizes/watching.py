@@ -8,7 +8,7 @@ import linecache
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -80,21 +80,17 @@ class Watch:
         with self._wrap(methods, _in_module), patch.object(SymNode, "expect_true", check_now):
             yield
 
-    @contextmanager
-    def operator(self) -> Iterator[None]:
+    def operator(self) -> AbstractContextManager[None]:
         """Watches while one operator computes the shapes and strides of its results."""
-        with self._wrap([*COMPARISONS, "guard_int"], lambda *_: ""):
-            yield
+        return self._wrap([*COMPARISONS, "guard_int"], lambda *_: "")
 
-    @contextmanager
-    def conversion(self) -> Iterator[None]:
+    def conversion(self) -> AbstractContextManager[None]:
         """Watches while operators are decomposed.
 
         Only tests that would guard are recorded. A decomposition that tests with `guard_or_false`
         or the like is right whatever the answer.
         """
-        with self._wrap(["guard_bool", "guard_int", "guard_float"], _in_decomposition):
-            yield
+        return self._wrap(["guard_bool", "guard_int", "guard_float"], _in_decomposition)
 
     @contextmanager
     def _wrap(
