@@ -27,8 +27,6 @@ from .shape_rules import describe_place
 
 aten = torch.ops.aten
 
-_ASSERTIONS = aten._assert_async.default, aten._assert_async.msg, aten._assert_scalar.default
-
 
 def keep_assertions(program: ExportedProgram, symbols: Symbols) -> ExportedProgram:
     """Returns a copy with each assertion threaded through an output. It shares the weights."""
@@ -58,15 +56,16 @@ def restore_assertions(model: onnx.ModelProto) -> None:
     restore(model.graph)
 
 
+def asserts_on_data(node: torch.fx.Node, symbols: Symbols) -> bool:
+    """An assertion on input sizes alone does not count, because it is checked as an assumption."""
+    if node.target == aten._assert_scalar.default and isinstance(node.args[0], torch.fx.Node):
+        return symbols.convert(node.args[0].meta["val"]) is None
+    return node.target in (aten._assert_async.default, aten._assert_async.msg)
+
+
 def _find_assertions(module: torch.fx.GraphModule, symbols: Symbols) -> list[torch.fx.Node]:
-    """Finds the assertions on data. Those on input sizes alone are checked as assumptions."""
-
-    def depends_on_data(test: Any) -> bool:
-        value = test.meta["val"] if isinstance(test, torch.fx.Node) else test
-        return isinstance(value, torch.Tensor) or symbols.convert(value) is None
-
-    found = [n for n in module.graph.nodes if n.target in _ASSERTIONS]
-    return [n for n in found if depends_on_data(n.args[0]) and not _is_idle_minimum(n.args[0])]
+    found = [node for node in module.graph.nodes if asserts_on_data(node, symbols)]
+    return [node for node in found if not _is_idle_minimum(node.args[0])]
 
 
 def _squeezed_sizes(node: torch.fx.Node) -> dict[int, Any]:

@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
+from .assertions import asserts_on_data
 from .expressions import SYMBOLIC, Expression, Symbols
 from .space import Mask, Space
 
@@ -90,7 +91,7 @@ class Numbering:
                         continue
                 key = target, describe(node.args), describe(node.kwargs), len(effects)
             values[node] = self._numbers.setdefault((key, shape(node)), len(self._numbers))
-            if _writes(node) or _asserts_on_data(node, symbols):
+            if _writes(node) or asserts_on_data(node, symbols):
                 effects.append(values[node])
         raise AssertionError("a graph ends in its output")
 
@@ -114,12 +115,6 @@ def _writes(node: torch.fx.Node) -> bool:
     # A constant is lifted as a copy, which is then detached in place.
     is_operator = isinstance(node.target, torch._ops.OpOverload)
     return is_operator and node.target._schema.is_mutable and node.target != aten.detach_.default
-
-
-def _asserts_on_data(node: torch.fx.Node, symbols: Symbols) -> bool:
-    if node.target == aten._assert_scalar.default and isinstance(node.args[0], torch.fx.Node):
-        return symbols.convert(node.args[0].meta["val"]) is None
-    return node.target in (aten._assert_async.default, aten._assert_async.msg)
 
 
 def _digest(tensor: torch.Tensor) -> bytes:
