@@ -142,15 +142,14 @@ class _Arm:
 
     def find_cache(self, position: int) -> tuple[str, int] | None:
         """The input that the output extends along an open axis, and that axis."""
-        name, node = self._find_maker(position)
+        name, node = self._find_maker(self.results[position])
         past, axis = "", _PAST_AXIS
         if node.op_type == "Concat":
             past, axis = node.input[0], node.attribute[0].i % len(self.shapes[position])
         elif node.op_type in _PAST_INPUTS and name in node.output[1:3]:
             source = _PAST_INPUTS[node.op_type][list(node.output).index(name) - 1]
             past = "".join(node.input[source : source + 1])
-        while (maker := self._makers.get(past)) and maker.op_type == "Identity":
-            past = maker.input[0]
+        past, _ = self._find_maker(past)
         is_open = past in self._inputs and isinstance(self._inputs[past][axis], str)
         return (past, axis) if is_open and None not in self.shapes[position] else None
 
@@ -163,7 +162,7 @@ class _Arm:
         )
 
     def keep_new_rows(self, position: int, past: str, axis: int) -> None:
-        _, node = self._find_maker(position)
+        _, node = self._find_maker(self.results[position])
         length, shape = self._inputs[past][axis], self.shapes[position]
         if (
             self.find_cache(position) == (past, axis)
@@ -205,8 +204,8 @@ class _Arm:
         rename_tensors(body, lambda name: fixed.get(name, name))
         return _make_graph([*self._body.node, *body.node], results)
 
-    def _find_maker(self, position: int) -> tuple[str, onnx.NodeProto]:
-        name = self.results[position]
+    def _find_maker(self, name: str) -> tuple[str, onnx.NodeProto]:
+        """Returns the tensor behind any Identity nodes, and its node. An input's is empty."""
         while (node := self._makers.get(name, onnx.NodeProto())).op_type == "Identity":
             name = node.input[0]
         return name, node
