@@ -3,7 +3,7 @@
 #include "core/module/Module.h"
 #include "Bindings.h"
 #include "core/Scope.h"
-#include "core/api/Statistics.h"
+#include "core/api/Device.h"
 #include "core/plan/Plan.h"
 #include "core/plan/PlanValues.h"
 #include "core/plan/PortAxes.h"
@@ -139,7 +139,7 @@ void bindModule(nb::module_ &scope) {
   scope.def(
       "take_statistics",
       [](Device &device, const Module &module, bool withListings) {
-        return toJson(takeStatistics(device, module, {.withListings = withListings}));
+        return toJson(device.takeStatistics(module, {.withListings = withListings}));
       },
       ReleaseGil());
   scope.def("write_file", [](const std::filesystem::path &path, const nb::bytes &data) {

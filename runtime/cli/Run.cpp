@@ -2,7 +2,6 @@
 
 #include "cli/Npy.h"
 #include "core/Support.h"
-#include "core/api/Device.h"
 #include "core/api/Registry.h"
 #include "core/plan/Plan.h"
 
@@ -147,7 +146,7 @@ void run(const RunOptions &options, std::ostream &report) {
 void printStatistics(const RunOptions &options, const StatisticsOptions &wanted,
                      std::ostream &report) {
   std::shared_ptr<Module> module = Module::open(options.module);
-  report << toJson(takeStatistics(*openDevice(options.device), *module, wanted));
+  report << toJson(openDevice(options.device)->takeStatistics(*module, wanted));
   finish(report);
 }
 

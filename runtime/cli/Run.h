@@ -1,7 +1,7 @@
 #ifndef PUMICE_CLI_RUN_H
 #define PUMICE_CLI_RUN_H
 
-#include "core/api/Statistics.h"
+#include "core/api/Device.h"
 
 #include <iosfwd>
 

@@ -236,7 +236,7 @@ private:
   std::unique_ptr<PlanRunner, GuardedDeleter> runner;
 };
 
-class VulkanDevice final : public Device, public StatisticsSource, public Interop {
+class VulkanDevice final : public Device, public Interop {
 public:
   VulkanDevice(const Instance &instance, const Gpu &gpu, DeviceInfo info,
                const DeviceOptions &options)

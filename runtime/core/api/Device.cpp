@@ -83,6 +83,11 @@ std::shared_ptr<Tensor> Device::createTensor(HostType type, schema::Scope scope)
   return allocate(std::move(description));
 }
 
+Statistics Device::takeStatistics(const Module &, const StatisticsOptions &) {
+  fail(Error::Kind::Unsupported, "'", getSpec(),
+       "' has no statistics of kernels\n  choose a Vulkan device");
+}
+
 std::shared_ptr<Device> openDevice(std::string_view spec, const DeviceOptions &options) {
   const BackendEntry *backend = findBackend(getBackendName(spec));
   if (!backend)

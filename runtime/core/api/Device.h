@@ -2,6 +2,7 @@
 #define PUMICE_CORE_API_DEVICE_H
 
 #include "core/api/Model.h"
+#include "core/api/Statistics.h"
 #include "core/api/Timer.h"
 
 #include <functional>
@@ -69,6 +70,10 @@ public:
   /// Returns the bytes of GPU memory that this process holds, or 0 if the device uses the host's
   /// heap.
   virtual uint64_t countAllocatedBytes() const { return 0; }
+
+  /// Compiles the plan that this device would load, and runs nothing. Throws if the device has no
+  /// driver to ask.
+  virtual Statistics takeStatistics(const Module &module, const StatisticsOptions &options);
 
 protected:
   explicit Device(DeviceInfo info) : info(std::move(info)) {}

@@ -34,14 +34,6 @@ std::string spellObject(const Members &members) {
 
 } // namespace
 
-Statistics takeStatistics(Device &device, const Module &module, const StatisticsOptions &options) {
-  auto *source = dynamic_cast<StatisticsSource *>(&device);
-  if (!source)
-    fail(Error::Kind::Unsupported, "'", device.getSpec(),
-         "' has no statistics of kernels\n  choose a Vulkan device");
-  return source->takeStatistics(module, options);
-}
-
 std::string toJson(const Statistics &statistics) {
   auto spellKernel = [](const KernelStatistics &each) {
     return concat(R"({"kernel": )", spell(each.kernel), R"(, "figures": )",

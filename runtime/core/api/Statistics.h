@@ -3,7 +3,8 @@
 #ifndef PUMICE_CORE_API_STATISTICS_H
 #define PUMICE_CORE_API_STATISTICS_H
 
-#include "core/api/Device.h"
+#include <string>
+#include <vector>
 
 namespace pumice {
 
@@ -22,18 +23,6 @@ using Statistics = std::vector<KernelStatistics>;
 struct StatisticsOptions {
   bool withListings = false;
 };
-
-/// What a device is as well, if it has a driver to ask.
-class StatisticsSource {
-public:
-  virtual Statistics takeStatistics(const Module &module, const StatisticsOptions &options) = 0;
-
-protected:
-  ~StatisticsSource() = default;
-};
-
-/// Compiles the plan that the device would load, and runs nothing.
-Statistics takeStatistics(Device &device, const Module &module, const StatisticsOptions &options);
 
 /// A list of objects with "kernel", "figures" and "listings".
 std::string toJson(const Statistics &statistics);

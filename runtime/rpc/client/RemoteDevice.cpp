@@ -28,7 +28,7 @@ private:
   Clock clock;
 };
 
-class RemoteDevice final : public Device, public StatisticsSource {
+class RemoteDevice final : public Device {
 public:
   RemoteDevice(DeviceInfo info, std::unique_ptr<Connection> connection)
       : Device(std::move(info)), connection(std::move(connection)) {}

@@ -166,7 +166,7 @@ wire::NewModelT Service::load(const wire::LoadT &call) {
 
 wire::StatisticsT Service::takeStatistics(const wire::TakeStatisticsT &call) {
   if (std::shared_ptr<Module> module = findModule(call.digest))
-    return toWire(pumice::takeStatistics(*device, *module, {call.withListings}));
+    return toWire(device->takeStatistics(*module, {call.withListings}));
   wire::StatisticsT result;
   result.isMissing = true;
   return result;

@@ -3,7 +3,7 @@
 #ifndef PUMICE_RPC_WIRE_CONVERSIONS_H
 #define PUMICE_RPC_WIRE_CONVERSIONS_H
 
-#include "core/api/Statistics.h"
+#include "core/api/Device.h"
 #include "rpc/wire/Wire_generated.h"
 
 namespace pumice::rpc {
