@@ -329,12 +329,7 @@ private:
   }
 
   Pipelines compile(Kernels kernels, const std::function<void(double)> &progress) const try {
-    Adapter &adapter = *stream->adapter;
-    PipelineFile file(adapter.getDevice(), adapter.getSetup().pipelineIdentity, kernels, options);
-    Pipelines pipelines =
-        adapter.getPipelineCache().getPipelines(kernels, file.getCache(), progress);
-    file.save();
-    return pipelines;
+    return compileWithFile(*stream->adapter, kernels, options, progress);
   } catch (const vk::SystemError &error) {
     if (error.code() == vk::Result::eErrorDeviceLost)
       throw;

@@ -11,6 +11,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Drivers trust cache data, so this guards against a damaged file or one from another driver.
+struct Header {
+  uint64_t identity;
+  uint64_t checksum;
+};
+
 uint64_t hash(std::string_view text) { return schema::checksum(std::as_bytes(std::span(text))); }
 
 std::string getFileName(std::string_view identity, Kernels kernels) {
@@ -35,60 +41,69 @@ std::vector<std::byte> getData(const vk::raii::PipelineCache &cache) {
   return data;
 }
 
-} // namespace
-
-PipelineFile::PipelineFile(const vk::raii::Device &device, std::string_view identity,
-                           Kernels kernels, const DeviceOptions &options)
-    : options(options), identity(hash(identity)) {
-  if (options.cacheFolder.empty())
-    return;
-  path = options.cacheFolder / "pipelines" / getFileName(identity, kernels);
-  if (std::vector<std::byte> data = read(); data.empty() || !create(device, data))
-    create(device, {});
-}
-
-bool PipelineFile::create(const vk::raii::Device &device, std::span<const std::byte> data) try {
-  cache = device.createPipelineCache({.initialDataSize = data.size(), .pInitialData = data.data()});
-  bytesRead = data.size();
-  return true;
-} catch (const vk::SystemError &error) {
-  log(concat("ignoring '", path.string(), "', which the driver refuses (", error.what(), ")"));
-  return false;
-}
-
-std::vector<std::byte> PipelineFile::read() const try {
-  if (!fs::exists(path))
-    return {};
+std::vector<std::byte> readData(const fs::path &path, std::string_view identity) {
   MappedFile file = mapFile(path);
   if (Header header; file.size >= sizeof(header)) {
     std::memcpy(&header, file.bytes.get(), sizeof(header));
     std::span data = std::span(file.bytes.get(), file.size).subspan(sizeof(header));
-    if (header.identity == identity && header.checksum == schema::checksum(data))
+    if (header.identity == hash(identity) && header.checksum == schema::checksum(data))
       return {data.begin(), data.end()};
   }
-  log(concat("ignoring '", path.string(), "', which is damaged or from another driver"));
-  return {};
-} catch (const std::runtime_error &error) {
-  log(error.what());
-  return {};
+  fail(Error::Kind::BadInput, "ignoring '", path.string(),
+       "', which is damaged or from another driver");
 }
 
-void PipelineFile::save() const try {
-  std::vector<std::byte> data = *cache ? getData(cache) : std::vector<std::byte>();
-  if (data.size() <= bytesRead)
-    return;
-  Header header{identity, schema::checksum(data)};
+void writeData(const fs::path &path, std::string_view identity, std::span<const std::byte> data) {
+  Header header{hash(identity), schema::checksum(data)};
   fs::create_directories(path.parent_path());
   writeFile(path, {std::as_bytes(std::span(&header, 1)), data});
   removeOldest({fs::directory_iterator(path.parent_path()), fs::directory_iterator()},
-               kMaxFolderBytes);
-} catch (const std::runtime_error &error) {
-  log(error.what());
+               kMaxPipelineFolderBytes);
 }
 
-void PipelineFile::log(std::string_view message) const {
+vk::raii::PipelineCache createCache(const vk::raii::Device &device, const fs::path &path,
+                                    std::span<const std::byte> data) try {
+  return device.createPipelineCache({.initialDataSize = data.size(), .pInitialData = data.data()});
+} catch (const vk::SystemError &error) {
+  fail(Error::Kind::Unsupported, "ignoring '", path.string(), "', which the driver refuses (",
+       error.what(), ")");
+}
+
+void logFailure(const DeviceOptions &options, const std::function<void()> &step) try {
+  step();
+} catch (const std::runtime_error &error) {
   if (options.log)
-    options.log(concat("pipeline cache: ", message));
+    options.log(concat("pipeline cache: ", error.what()));
+}
+
+} // namespace
+
+Pipelines compileWithFile(Adapter &adapter, Kernels kernels, const DeviceOptions &options,
+                          const std::function<void(double)> &progress) {
+  if (options.cacheFolder.empty())
+    return adapter.getPipelineCache().getPipelines(kernels, nullptr, progress);
+  std::string_view identity = adapter.getSetup().pipelineIdentity;
+  fs::path path = options.cacheFolder / "pipelines" / getFileName(identity, kernels);
+
+  vk::raii::PipelineCache cache = nullptr;
+  size_t bytesRead = 0;
+  logFailure(options, [&] {
+    if (!fs::exists(path))
+      return;
+    std::vector<std::byte> data = readData(path, identity);
+    cache = createCache(adapter.getDevice(), path, data);
+    bytesRead = data.size();
+  });
+  if (!*cache)
+    logFailure(options, [&] { cache = createCache(adapter.getDevice(), path, {}); });
+
+  Pipelines pipelines = adapter.getPipelineCache().getPipelines(kernels, cache, progress);
+  logFailure(options, [&] {
+    std::vector<std::byte> data = *cache ? getData(cache) : std::vector<std::byte>();
+    if (data.size() > bytesRead)
+      writeData(path, identity, data);
+  });
+  return pipelines;
 }
 
 } // namespace pumice::vulkan

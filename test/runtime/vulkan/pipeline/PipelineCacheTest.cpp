@@ -125,7 +125,7 @@ TEST_F(PipelinesOnDisk, TheOldestGoWhenTheFolderIsFull) {
   fs::path old = folder / "cache/pipelines/old.bin";
   fs::create_directories(old.parent_path());
   writeFile(old, {});
-  fs::resize_file(old, PipelineFile::kMaxFolderBytes);
+  fs::resize_file(old, kMaxPipelineFolderBytes);
   fs::last_write_time(old, fs::last_write_time(old) - std::chrono::hours(1));
   startsWarm();
   EXPECT_FALSE(fs::exists(old));
