@@ -313,10 +313,8 @@ Timing Executor::timePlan(PlanWalk &walk) {
   if (!isStatic)
     return getReplay(*ordinary).timePlan(walk);
   if (!staticTimer) {
-    std::vector<Range> apart(segments.size());
-    for (size_t segment = 0; segment < segments.size(); ++segment)
-      apart[segment] = {segment, segment + 1};
-    staticTimer.emplace(context, getTimestampFormat(), apart,
+    // Each segment is a submission of its own.
+    staticTimer.emplace(context, getTimestampFormat(), std::vector<size_t>(segments.size(), 1),
                         [&](const Commands &commands, size_t segment) {
                           ordinary->program->record(commands, segments[segment]);
                         });

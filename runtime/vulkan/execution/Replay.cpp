@@ -182,13 +182,13 @@ std::span<const Replay::Recording> Replay::getRecordings(Range steps) const {
 SectionTimer &Replay::getStepTimer(Range block) {
   if (auto timer = stepTimers.find(block.begin); timer != stepTimers.end())
     return timer->second;
-  std::vector<Range> groups;
+  std::vector<size_t> groupSizes;
   for (const Recording &recording : getRecordings(block))
-    groups.push_back({recording.steps.begin - block.begin, recording.steps.end - block.begin});
+    groupSizes.push_back(recording.steps.end - recording.steps.begin);
   auto body = [&](const Commands &commands, size_t section) {
     program.recordBarrierInterval(commands, {block.begin + section, block.begin + section + 1});
   };
-  return stepTimers.try_emplace(block.begin, context, getTimestampFormat(), groups, body)
+  return stepTimers.try_emplace(block.begin, context, getTimestampFormat(), groupSizes, body)
       .first->second;
 }
 

@@ -2,28 +2,32 @@
 
 #include "vulkan/timing/Timestamps.h"
 
+#include <numeric>
+
 namespace pumice::vulkan {
 
-SectionTimer::SectionTimer(Context &context, TimestampFormat format, std::vector<Range> groups,
-                           const Recorder &record)
-    : context(context), format(format), groups(std::move(groups)),
-      timestampCount(this->groups.back().end + this->groups.size()) {
+SectionTimer::SectionTimer(Context &context, TimestampFormat format,
+                           const std::vector<size_t> &groupSizes, const Recorder &record)
+    : context(context), format(format) {
+  size_t sections = std::reduce(groupSizes.begin(), groupSizes.end());
   if (format.getClock() == Clock::Host) {
-    for (size_t section = 0; section < this->groups.back().end; ++section)
+    for (size_t section = 0; section < sections; ++section)
       submissions.push_back(
           context.record([&](const Commands &commands) { record(commands, section); }));
     return;
   }
 
+  uint32_t count = sections + groupSizes.size();
   timestamps = context.getAdapter().getDevice().createQueryPool(
-      {.queryType = vk::QueryType::eTimestamp, .queryCount = timestampCount});
+      {.queryType = vk::QueryType::eTimestamp, .queryCount = count});
   uint32_t next = 0;
-  for (Range group : this->groups)
+  for (size_t size : groupSizes)
     submissions.push_back(context.record([&](const Commands &commands) {
-      commands.resetQueryPool(timestamps, next, group.end - group.begin + 1);
+      commands.resetQueryPool(timestamps, next, size + 1);
       commands.writeTimestamp(kAfterAllWork, timestamps, next++);
-      for (size_t section = group.begin; section < group.end; ++section) {
-        record(commands, section);
+      for (size_t index = 0; index < size; ++index) {
+        record(commands, /*section=*/ends.size());
+        ends.push_back(next);
         commands.writeTimestamp(kAfterAllWork, timestamps, next++);
       }
     }));
@@ -43,18 +47,12 @@ SectionTimer::Reading SectionTimer::replay() {
   }
   context.finish();
   reading.host = whole.getElapsed();
-  if (format.getClock() == Clock::Device)
-    reading.sections = readTimestamps();
+  if (format.getClock() == Clock::Device) {
+    std::vector<uint64_t> ticks = readTicks(timestamps, ends.back() + 1);
+    for (uint32_t end : ends)
+      reading.sections.push_back(format.getTimeBetween(ticks[end - 1], ticks[end]));
+  }
   return reading;
-}
-
-std::vector<Duration> SectionTimer::readTimestamps() const {
-  std::vector<uint64_t> ticks = readTicks(timestamps, timestampCount);
-  std::vector<Duration> sections;
-  for (size_t group = 0; group < groups.size(); ++group)
-    for (size_t section = groups[group].begin; section < groups[group].end; ++section)
-      sections.push_back(format.getTimeBetween(ticks[group + section], ticks[group + section + 1]));
-  return sections;
 }
 
 } // namespace pumice::vulkan

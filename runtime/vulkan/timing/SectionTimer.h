@@ -2,7 +2,6 @@
 #define PUMICE_VULKAN_TIMING_SECTIONTIMER_H
 
 #include "vulkan/device/Context.h"
-#include "vulkan/planning/Range.h"
 
 namespace pumice::vulkan {
 
@@ -21,20 +20,18 @@ public:
     std::vector<Duration> sections;
   };
 
-  /// `groups` must partition the sections in order, as in {[0, 3), [3, 4)}, and must not be empty.
-  SectionTimer(Context &context, TimestampFormat format, std::vector<Range> groups,
+  /// `groupSizes` says how many sections each group has. There must be at least one section.
+  SectionTimer(Context &context, TimestampFormat format, const std::vector<size_t> &groupSizes,
                const Recorder &record);
 
   Reading replay();
 
 private:
-  std::vector<Duration> readTimestamps() const;
-
   Context &context;
   TimestampFormat format;
-  std::vector<Range> groups;
-  uint32_t timestampCount;
   vk::raii::QueryPool timestamps = nullptr;
+  /// For each section, the timestamp after it. The one before that marks its start.
+  std::vector<uint32_t> ends;
   std::vector<Commands> submissions;
 };
 

@@ -32,11 +32,10 @@ TEST(SectionTimer, RunsAndTimesEverySectionWithEitherClock) {
   for (TimestampFormat format : {adapter->getSetup().timestamps, TimestampFormat{64, 0}}) {
     std::array<uint32_t, 3> words = {};
     Buffer buffer(*adapter, sizeof(words), Memory::Use::ReadBack);
-    SectionTimer timer(context, format, {{0, 1}, {1, 3}},
-                       [&](const Commands &commands, size_t section) {
-                         commands.fillBuffer(buffer.getHandle(), 4 * section, 4, 10 + section);
-                         recordBarrier(commands, kCopies, kCopies | kHost);
-                       });
+    SectionTimer timer(context, format, {1, 2}, [&](const Commands &commands, size_t section) {
+      commands.fillBuffer(buffer.getHandle(), 4 * section, 4, 10 + section);
+      recordBarrier(commands, kCopies, kCopies | kHost);
+    });
     for (int replay = 0; replay < 2; ++replay) {
       buffer.getMemory().write(0, std::as_bytes(std::span<const uint32_t>({0, 0, 0})));
       SectionTimer::Reading reading = guard([&] { return timer.replay(); });
