@@ -6,11 +6,7 @@
 namespace pumice::rpc {
 
 Heartbeat::~Heartbeat() {
-  {
-    std::scoped_lock lock(mutex);
-    hasEnded = true;
-  }
-  ending.notify_one();
+  ending.set_value();
   thread.join();
 }
 
@@ -19,11 +15,12 @@ void Heartbeat::setBeating(bool value) {
   isBeating = value;
 }
 
-void Heartbeat::beat() try {
-  std::unique_lock lock(mutex);
-  while (!ending.wait_for(lock, kHeartbeatPeriod, [&] { return hasEnded; }))
+void Heartbeat::beat(const std::future<void> &ended) try {
+  while (ended.wait_for(kHeartbeatPeriod) == std::future_status::timeout) {
+    std::scoped_lock lock(mutex);
     if (isBeating)
       socket.sendValue(FrameHeader());
+  }
 } catch (const Error &) {
   socket.shutDown();
 }

@@ -3,7 +3,7 @@
 
 #include "rpc/wire/Socket.h"
 
-#include <condition_variable>
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -22,14 +22,13 @@ public:
 
 private:
   void setBeating(bool value);
-  void beat();
+  void beat(const std::future<void> &ended);
 
   const Socket &socket;
   std::mutex mutex;
-  std::condition_variable ending;
   bool isBeating = false;
-  bool hasEnded = false;
-  std::thread thread{&Heartbeat::beat, this};
+  std::promise<void> ending;
+  std::thread thread{&Heartbeat::beat, this, ending.get_future()};
 };
 
 } // namespace pumice::rpc
