@@ -45,76 +45,67 @@ LimitsT measureLimits(const PlanT &plan) {
 }
 
 /// What a device lacks for a plan, in words.
-class Shortfall {
-public:
-  Shortfall(const PlanT &plan, const TargetT &device) {
-    const TargetT &needs = *plan.needs;
-    if (needs.backend != device.backend) {
-      add("the ", EnumNameBackend(needs.backend), " back end (it has ",
-          EnumNameBackend(device.backend), ")");
-    } else if (needs.backend == Backend::Vulkan) {
-      compareFeatures(needs, device);
-      compareSubgroups(plan, device);
-      compareLimits(measureLimits(plan), *device.limits);
-    }
+using Shortfall = std::vector<std::string>;
+
+void compareFeatures(const TargetT &needs, const TargetT &device, Shortfall &lacks) {
+  auto spell = [](uint32_t version) { return concat(version / 10, ".", version % 10); };
+  if (needs.vulkanVersion > device.vulkanVersion)
+    lacks.push_back(concat("Vulkan ", spell(needs.vulkanVersion), " (it has ",
+                           spell(device.vulkanVersion), ")"));
+  for (Feature feature : needs.features)
+    if (!contains(device.features, feature))
+      lacks.push_back(concat("the feature ", EnumNameFeature(feature)));
+  for (const auto &shape : needs.matrixShapes)
+    if (std::ranges::none_of(device.matrixShapes, [&](const auto &has) { return *has == *shape; }))
+      lacks.push_back(concat(shape->m, "x", shape->n, "x", shape->k, " cooperative matrices of ",
+                             EnumNameDataType(shape->operand), " with ",
+                             EnumNameDataType(shape->accumulator), " sums"));
+}
+
+void compareSubgroups(const PlanT &plan, const TargetT &device, Shortfall &lacks) {
+  std::set<uint32_t> fixedSizes;
+  for (const auto &kernel : plan.kernels)
+    if (kernel->subgroupSize != 0)
+      fixedSizes.insert(kernel->subgroupSize);
+  if (!fixedSizes.empty() && !contains(plan.needs->features, Feature::FixedSubgroupSize) &&
+      !contains(device.features, Feature::FixedSubgroupSize))
+    lacks.emplace_back("the feature FixedSubgroupSize");
+
+  fixedSizes.insert(plan.needs->subgroupSize);
+  for (uint32_t size : fixedSizes)
+    if (size != 0 && size != device.subgroupSize)
+      lacks.push_back(concat("subgroups of ", size, " threads (it has ", device.subgroupSize, ")"));
+}
+
+void compareLimits(const LimitsT &needs, const LimitsT &device, Shortfall &lacks) {
+  auto compare = [&](auto limit, std::string_view unit) {
+    if (needs.*limit > device.*limit)
+      lacks.push_back(concat(needs.*limit, " ", unit, " (it has ", device.*limit, ")"));
+  };
+  compare(&LimitsT::storageBufferBytes, "bytes in a storage buffer");
+  compare(&LimitsT::sharedMemoryBytes, "bytes of shared memory");
+  compare(&LimitsT::workgroupSize, "threads in a workgroup");
+  compare(&LimitsT::workgroupCount, "workgroups along an axis");
+  compare(&LimitsT::storageBuffers, "storage buffers in a kernel");
+  compare(&LimitsT::sampledImages, "sampled images in a kernel");
+  compare(&LimitsT::storageImages, "storage images in a kernel");
+  compare(&LimitsT::imageExtent, "texels along an image's side");
+  compare(&LimitsT::imageLayers, "layers in an image");
+}
+
+Shortfall findShortfall(const PlanT &plan, const TargetT &device) {
+  const TargetT &needs = *plan.needs;
+  if (needs.backend != device.backend)
+    return {concat("the ", EnumNameBackend(needs.backend), " back end (it has ",
+                   EnumNameBackend(device.backend), ")")};
+  Shortfall lacks;
+  if (needs.backend == Backend::Vulkan) {
+    compareFeatures(needs, device, lacks);
+    compareSubgroups(plan, device, lacks);
+    compareLimits(measureLimits(plan), *device.limits, lacks);
   }
-
-  const std::vector<std::string> &getItems() const { return items; }
-
-private:
-  template <typename... Parts>
-  void add(const Parts &...parts) {
-    items.push_back(concat(parts...));
-  }
-
-  void compareFeatures(const TargetT &needs, const TargetT &device) {
-    auto spell = [](uint32_t version) { return concat(version / 10, ".", version % 10); };
-    if (needs.vulkanVersion > device.vulkanVersion)
-      add("Vulkan ", spell(needs.vulkanVersion), " (it has ", spell(device.vulkanVersion), ")");
-    for (Feature feature : needs.features)
-      if (!contains(device.features, feature))
-        add("the feature ", EnumNameFeature(feature));
-    for (const auto &shape : needs.matrixShapes)
-      if (std::ranges::none_of(device.matrixShapes,
-                               [&](const auto &has) { return *has == *shape; }))
-        add(shape->m, "x", shape->n, "x", shape->k, " cooperative matrices of ",
-            EnumNameDataType(shape->operand), " with ", EnumNameDataType(shape->accumulator),
-            " sums");
-  }
-
-  void compareSubgroups(const PlanT &plan, const TargetT &device) {
-    std::set<uint32_t> fixedSizes;
-    for (const auto &kernel : plan.kernels)
-      if (kernel->subgroupSize != 0)
-        fixedSizes.insert(kernel->subgroupSize);
-    if (!fixedSizes.empty() && !contains(plan.needs->features, Feature::FixedSubgroupSize) &&
-        !contains(device.features, Feature::FixedSubgroupSize))
-      add("the feature FixedSubgroupSize");
-
-    fixedSizes.insert(plan.needs->subgroupSize);
-    for (uint32_t size : fixedSizes)
-      if (size != 0 && size != device.subgroupSize)
-        add("subgroups of ", size, " threads (it has ", device.subgroupSize, ")");
-  }
-
-  void compareLimits(const LimitsT &needs, const LimitsT &device) {
-    auto compare = [&](auto limit, std::string_view unit) {
-      if (needs.*limit > device.*limit)
-        add(needs.*limit, " ", unit, " (it has ", device.*limit, ")");
-    };
-    compare(&LimitsT::storageBufferBytes, "bytes in a storage buffer");
-    compare(&LimitsT::sharedMemoryBytes, "bytes of shared memory");
-    compare(&LimitsT::workgroupSize, "threads in a workgroup");
-    compare(&LimitsT::workgroupCount, "workgroups along an axis");
-    compare(&LimitsT::storageBuffers, "storage buffers in a kernel");
-    compare(&LimitsT::sampledImages, "sampled images in a kernel");
-    compare(&LimitsT::storageImages, "storage images in a kernel");
-    compare(&LimitsT::imageExtent, "texels along an image's side");
-    compare(&LimitsT::imageLayers, "layers in an image");
-  }
-
-  std::vector<std::string> items;
-};
+  return lacks;
+}
 
 /// "Adreno (TM) 750" has "adreno", "tm" and "750".
 std::set<std::string> splitWords(std::string name) {
@@ -144,15 +135,14 @@ std::vector<const PlanT *> rankPlans(const pumice::Module &module, const TargetT
   std::vector<const PlanT *> fitting;
   for (Kinship kinship : {ThisGpu, ThisFamily, AnyGpu, AnotherFamily})
     for (const auto &plan : module.getPlans())
-      if (getKinship(*plan->needs, device) == kinship &&
-          Shortfall(*plan, device).getItems().empty())
+      if (getKinship(*plan->needs, device) == kinship && findShortfall(*plan, device).empty())
         fitting.push_back(plan.get());
   if (!fitting.empty())
     return fitting;
 
   const PlanT &last = *module.getPlans().back();
   fail(Error::Kind::Unsupported, "the module was compiled for '", last.needs->name, "', and '",
-       device.name, "' lacks:\n    ", join(Shortfall(last, device).getItems(), "\n    "),
+       device.name, "' lacks:\n    ", join(findShortfall(last, device), "\n    "),
        module.describeSkippedPlans().empty() ? "" : "\n  it also has plans of a later release:",
        module.describeSkippedPlans(), "\n  compile the model for this device's target");
 }
