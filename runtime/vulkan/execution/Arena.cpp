@@ -38,6 +38,8 @@ Arena::Arena(const Adapter &adapter, const schema::PlanT &plan, SharedArena *sha
   // the real addresses.
   for (const auto &[tensor, lifetime] : lifetimes)
     places[tensor] = {tensor, tensor + 1};
+  for (const auto &state : plan.states)
+    places[state->tensor] = {kBeyondArena + state->tensor, kBeyondArena + state->tensor + 1};
   intervals = findIntervalsFromPlaces();
 
   for (const Pool &pool : createResources(adapter))
@@ -100,17 +102,13 @@ void Arena::allocate(const Adapter &adapter, const Pool &pool, SharedArena *shar
 }
 
 std::vector<Range> Arena::findIntervalsFromPlaces() const {
-  std::set<uint32_t> states;
-  for (const auto &state : plan.states)
-    states.insert(state->tensor);
   std::vector<std::vector<Access>> accesses(plan.steps.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     for (auto [tensor, isWrite] : getOperands(plan, step)) {
-      if (states.contains(tensor))
-        accesses[step].push_back({{kBeyondArena + tensor, kBeyondArena + tensor + 1}, isWrite});
-      if (!lifetimes.contains(tensor))
+      if (!places.contains(tensor))
         continue;
-      bool isTransition = isImage(*plan.tensors[tensor]) && lifetimes.at(tensor).begin == step;
+      bool isTransition = isImage(*plan.tensors[tensor]) && lifetimes.contains(tensor) &&
+                          lifetimes.at(tensor).begin == step;
       accesses[step].push_back({places.at(tensor), isWrite || isTransition});
     }
   }

@@ -51,7 +51,7 @@ private:
 
   const schema::PlanT &plan;
   std::map<uint32_t, Range> lifetimes;
-  /// Each tensor's range of addresses, as if all pools lay end to end.
+  /// Each tensor's range of addresses, as if all pools lay end to end, and the states after them.
   std::map<uint32_t, Range> places;
   uint64_t bytes = 0;
   std::vector<Range> intervals;
