@@ -46,17 +46,6 @@ bool isGone(const std::weak_ptr<const Storage> &tensor) {
   return tensor.expired() && !isSameTensor(tensor, nullptr);
 }
 
-/// An entry point without steps has one empty segment.
-std::vector<Range> findOwnSegments(const LoadedPlan &loaded, const schema::EntryT &entry) {
-  Range steps{getFirstStep(entry), getEndStep(entry)};
-  if (steps.begin == steps.end)
-    return {steps};
-  std::vector<Range> segments =
-      findSegments(loaded.plan, loaded.context.getAdapter().getSetup().submissionBytes);
-  std::erase_if(segments, [&](Range segment) { return !steps.contains(segment); });
-  return segments;
-}
-
 bool areStepsLong(const schema::PlanT &plan, Range steps, uint64_t submissionBytes) {
   for (size_t step = steps.begin; step < steps.end; ++step)
     if (plan.steps[step]->action.AsReadSize() || plan.steps[step]->action.AsLoop())
@@ -86,7 +75,9 @@ Executor::Executor(LoadedPlan &loaded, const schema::EntryT &entry)
     : plan(loaded.plan), entry(entry), isStatic(pumice::isStatic(plan, entry)),
       context(loaded.context), shared(loaded.shared), state(loaded.state), arena(*loaded.arena),
       staging(context.getAdapter(), entry, arena), sizes(context, plan, entry),
-      flags(context.getAdapter(), plan, entry), segments(findOwnSegments(loaded, entry)),
+      flags(context.getAdapter(), plan, entry),
+      segments(findSegments(plan, {getFirstStep(entry), getEndStep(entry)},
+                            context.getAdapter().getSetup().submissionBytes)),
       outputTypes(getBounds(entry.outputs)) {
   for (const auto &each : entry.specializations)
     if (areStepsLong(plan, {each->firstStep, getEndStep(*each)},

@@ -23,13 +23,13 @@ uint64_t countTouchedBytes(const schema::PlanT &plan, Range steps) {
   return bytes;
 }
 
-std::vector<Range> findSegments(const schema::PlanT &plan, uint64_t budget) {
+std::vector<Range> findSegments(const schema::PlanT &plan, Range steps, uint64_t budget) {
   std::set<size_t> blockStarts = findBlockStarts(plan);
-  std::vector<Range> segments(1);
+  std::vector<Range> segments = {{steps.begin, steps.begin}};
   uint64_t spent = 0;
-  for (size_t step = 0; step < plan.steps.size(); ++step) {
+  for (size_t step = steps.begin; step < steps.end; ++step) {
     uint64_t cost = countTouchedBytes(plan, {step, step + 1});
-    if (step != 0 && (blockStarts.contains(step) || spent + cost > budget)) {
+    if (step != steps.begin && (blockStarts.contains(step) || spent + cost > budget)) {
       segments.push_back({step, step});
       spent = 0;
     }

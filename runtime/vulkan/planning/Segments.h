@@ -18,10 +18,10 @@ std::set<size_t> findBlockStarts(const schema::PlanT &plan);
 /// Returns the total size of the steps' operands, at their largest shapes.
 uint64_t countTouchedBytes(const schema::PlanT &plan, Range steps);
 
-/// Splits the plan into basic blocks, and those into segments that are too short to trip the
-/// driver's watchdog: a segment touches at most `budget` bytes, or has only one step. A plan
-/// without steps has one empty segment.
-std::vector<Range> findSegments(const schema::PlanT &plan, uint64_t budget);
+/// Splits the steps into basic blocks, and those into segments that are too short to trip the
+/// driver's watchdog: a segment touches at most `budget` bytes, or has only one step. An empty
+/// range has one empty segment.
+std::vector<Range> findSegments(const schema::PlanT &plan, Range steps, uint64_t budget);
 
 /// Returns the range of steps in each loop's body.
 std::vector<Range> findLoopBodies(const schema::PlanT &plan);

@@ -156,9 +156,9 @@ TEST_F(Runs, AThousandModelsLeaveNothingBehind) {
 TEST(Segments, StayWithinTheBudgetOrAreOneStep) {
   // Each step touches two tensors of 16 bytes.
   ModuleBuilder builder = makeChain(3);
-  EXPECT_THAT(findSegments(builder.getPlan(), 96), ElementsAre(Range{0, 3}));
-  EXPECT_THAT(findSegments(builder.getPlan(), 95), ElementsAre(Range{0, 2}, Range{2, 3}));
-  EXPECT_THAT(findSegments(builder.getPlan(), 1),
+  EXPECT_THAT(findSegments(builder.getPlan(), {0, 3}, 96), ElementsAre(Range{0, 3}));
+  EXPECT_THAT(findSegments(builder.getPlan(), {0, 3}, 95), ElementsAre(Range{0, 2}, Range{2, 3}));
+  EXPECT_THAT(findSegments(builder.getPlan(), {0, 3}, 1),
               ElementsAre(Range{0, 1}, Range{1, 2}, Range{2, 3}));
 }
 
