@@ -171,6 +171,10 @@ private:
       run.leftOut.push_back(std::holds_alternative<std::monostate>(output));
       run.tensorTypes.push_back(tensor ? (*tensor)->getType() : HostType());
     }
+    for (const Route *route : {&run.from, &run.to})
+      for (const SharedStorage &tensor : *route)
+        if (tensor)
+          run.tensors.push_back(tensor);
     return run;
   }
 

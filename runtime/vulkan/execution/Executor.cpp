@@ -62,15 +62,6 @@ PortBytes countBytes(Model::Inputs inputs) {
   return bytes;
 }
 
-std::vector<SharedStorage> Run::getTensors() const {
-  std::vector<SharedStorage> tensors;
-  for (const Route *route : {&from, &to})
-    for (const SharedStorage &tensor : *route)
-      if (tensor)
-        tensors.push_back(tensor);
-  return tensors;
-}
-
 Executor::Executor(LoadedPlan &loaded, const schema::EntryT &entry)
     : plan(loaded.plan), entry(entry), isStatic(pumice::isStatic(plan, entry)),
       context(loaded.context), shared(loaded.shared), state(loaded.state), arena(*loaded.arena),
@@ -240,13 +231,12 @@ void Executor::prepareInputs(const Route &from) {
 }
 
 void Executor::submit(Run &run, const Job *job) {
-  std::vector<SharedStorage> tensors = run.getTensors();
   bool isBound = run.access == Model::Access::InPlace && !ordinary->suits(run);
   Recordings &recordings = isBound ? findBound(run) : *ordinary;
   prepareInputs(run.from);
-  whileAcquired(context, tensors, [&] {
+  whileAcquired(context, run.tensors, [&] {
     try {
-      Batch batch(context, tensors, job);
+      Batch batch(context, run.tensors, job);
       submitSteps(run, recordings, batch);
     } catch (const Error &) {
       // Later uses of the tensors count on the barriers that end a whole run.
@@ -293,7 +283,7 @@ Model::Types Executor::finish(Model::Outputs outputs) {
 
 void Executor::upload(const Run &run) {
   prepareInputs(run.from);
-  whileAcquired(context, run.getTensors(), [&] {
+  whileAcquired(context, run.tensors, [&] {
     context.submitOnce(
         [&](const Commands &commands) { recordUploads(commands, run.from, run.inputBytes); });
   });

@@ -14,14 +14,13 @@ namespace pumice::vulkan {
 struct Run {
   PlanValues values;
   Route from, to;
+  /// The tensors of both routes, without the nulls.
+  std::vector<SharedStorage> tensors;
   PortBytes inputBytes;
   /// For each output: whether it is left out, and the type of its tensor if it has one.
   std::vector<bool> leftOut;
   Model::Types tensorTypes;
   Model::Access access;
-
-  /// Those of both routes.
-  std::vector<SharedStorage> getTensors() const;
 };
 
 /// The recordings that run one entry point, and the buffers that only it needs.

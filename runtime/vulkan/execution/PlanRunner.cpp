@@ -5,7 +5,7 @@ namespace {
 
 Jobs findEarlierJobs(const Run &run) {
   Jobs jobs;
-  for (const SharedStorage &tensor : run.getTensors())
+  for (const SharedStorage &tensor : run.tensors)
     std::ranges::move(tensor->getJobs().get(), std::back_inserter(jobs));
   return jobs;
 }
@@ -107,7 +107,7 @@ std::shared_ptr<Job> PlanRunner::launch(Run run, Model::Inputs inputs) {
     return launched;
   }
 
-  std::vector<SharedStorage> tensors = run.getTensors();
+  std::vector<SharedStorage> tensors = run.tensors;
   writesTensors = std::ranges::any_of(run.to, [](const auto &tensor) { return tensor != nullptr; });
   thread = std::thread([this, run = std::move(run), earlier = std::move(earlier),
                         launched]() mutable { submitPaced(run, earlier, *launched); });
