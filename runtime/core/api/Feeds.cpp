@@ -89,7 +89,7 @@ public:
           unbound.insert(*index);
     for (uint32_t index : unbound)
       values.setVariable(index, plan.variables[index]->max);
-    if (!findLength(entry))
+    if (entry.lengths.empty())
       return;
 
     ShapeInference inference(plan, entry);

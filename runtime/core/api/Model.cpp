@@ -116,7 +116,7 @@ std::vector<const Feed *> Model::checkMeasurement(const Feeds &feeds, const Samp
 Model::Types Model::predictOutputs(const Feeds &feeds, size_t entry) {
   const schema::EntryT &called = getEntry(entry);
   // The sizes may follow the caches' length, which a submission takes back if it fails a check.
-  auto lock = findLength(called) ? beginCall() : std::unique_lock<InterruptibleMutex>();
+  auto lock = called.lengths.empty() ? std::unique_lock<InterruptibleMutex>() : beginCall();
   PlanValues values = check(feeds, entry).values;
   Types types;
   types.reserve(called.outputs.size());

@@ -40,11 +40,6 @@ bool isState(const schema::PlanT &plan, uint32_t tensor);
 /// How many rows the caches can hold: 0 if there are none.
 uint32_t getCapacity(const schema::PlanT &plan);
 
-/// Null if the entry point uses no cache.
-inline const schema::LengthT *findLength(const schema::EntryT &entry) {
-  return entry.lengths.empty() ? nullptr : entry.lengths.front().get();
-}
-
 /// The step after the specialization's last.
 inline size_t getEndStep(const schema::SpecializationT &specialization) {
   return size_t{specialization.firstStep} + specialization.steps;

@@ -177,7 +177,7 @@ PortBytes Executor::countCopiedBytes(PortBytes bytes, const Ports &ports,
   for (size_t port = 0; port < ports.size(); ++port) {
     if (recordings.inPlace.contains(ports[port]->tensor) || (!leftOut.empty() && leftOut[port]))
       bytes[port] = 0;
-    else if (findLength(entry))
+    else if (!entry.lengths.empty())
       bytes[port] =
           std::min<uint64_t>(alignUp(bytes[port], kGrain), HostType::of(*ports[port]).getBytes());
   }
