@@ -12,14 +12,14 @@ using enum Error::Kind;
 /// An upload that is over sooner is not worth showing.
 constexpr std::chrono::milliseconds kLongUpload(300);
 
-FileDescriptor dial(const Address &address, const Socket::Tick &tick) try {
+FileDescriptor dial(const Address &address) try {
   asio::io_context context(1);
   std::error_code failure;
   for (const Stream::endpoint &endpoint : findEndpoints(context, address.place)) {
     Stream::socket socket(context);
     socket.async_connect(endpoint, [&](std::error_code error) { failure = error; });
     context.restart();
-    for (Stopwatch waiting; context.run_for(Socket::kTickPeriod) == 0; tick(0))
+    for (Stopwatch waiting; context.run_for(Socket::kTickPeriod) == 0; checkInterrupt())
       if (waiting.getElapsed() > address.silence)
         throw std::system_error(std::make_error_code(std::errc::timed_out));
     if (failure)
@@ -64,7 +64,7 @@ void checkGreeting(const Greeting &greeting, std::string_view spec) {
 
 Connection::Connection(Address address, DeviceOptions options)
     : address(std::move(address)), options(std::move(options)) {
-  socket.emplace(dial(this->address, tick), this->address.silence);
+  socket.emplace(dial(this->address), this->address.silence);
   shakeHands();
 }
 
@@ -72,7 +72,7 @@ void Connection::shakeHands() const {
   Greeting greeting;
   try {
     socket->sendValue(Hello{.token = computeDigest(address.token)});
-    greeting = socket->receiveValue<Greeting>(tick);
+    greeting = socket->receiveValue<Greeting>();
   } catch (const Error &error) {
     fail(DeviceLost, "no greeting came from ", address.getSpec(), ": ", error.what(),
          "\n  check that pumice-server is running there");
@@ -138,7 +138,6 @@ void Connection::send(const Frame &frame) const {
   };
   try {
     frame.send(*socket, [&](uint64_t sent) {
-      checkInterrupt();
       isShown = options.progress && sending.getElapsed() > kLongUpload;
       show(sent);
     });
@@ -152,7 +151,7 @@ void Connection::send(const Frame &frame) const {
 
 FrameHeader Connection::awaitReply(Duration timeout) const {
   for (Stopwatch waiting;;) {
-    if (auto header = socket->receiveValue<FrameHeader>(tick); !header.isHeartbeat())
+    if (auto header = socket->receiveValue<FrameHeader>(); !header.isHeartbeat())
       return header;
     checkInterrupt();
     if (waiting.getElapsed() > timeout)
@@ -161,13 +160,13 @@ FrameHeader Connection::awaitReply(Duration timeout) const {
 }
 
 std::optional<Error> Connection::receive(const FrameHeader &header, const Taker &take) const {
-  wire::ReplyT reply = decodeReply(receiveMessage(*socket, header, tick));
+  wire::ReplyT reply = decodeReply(receiveMessage(*socket, header));
   const wire::FailureT *failure = reply.result.AsFailure();
   MutableParts places = failure ? MutableParts() : take(reply.result);
   if (header.dataBytes != countBytes(places))
     fail(DeviceLost, "it sent ", header.dataBytes, " bytes of data in place of ",
          countBytes(places));
-  socket->receive(places, tick);
+  socket->receive(places);
   return failure ? std::optional(fromWire(*failure)) : std::nullopt;
 }
 

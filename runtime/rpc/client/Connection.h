@@ -64,7 +64,6 @@ private:
 
   Address address;
   DeviceOptions options;
-  Socket::Tick tick = [](uint64_t) { checkInterrupt(); };
 
   Origin origin;
   InterruptibleMutex mutex{kSubject};

@@ -35,11 +35,10 @@ void checkSizes(const FrameHeader &header) {
          kMaxDataBytes);
 }
 
-std::vector<std::byte> receiveMessage(const Socket &socket, const FrameHeader &header,
-                                      const Socket::Tick &tick) {
+std::vector<std::byte> receiveMessage(const Socket &socket, const FrameHeader &header) {
   checkSizes(header);
   std::vector<std::byte> bytes(header.messageBytes);
-  socket.receive({bytes}, tick);
+  socket.receive({bytes});
   return bytes;
 }
 

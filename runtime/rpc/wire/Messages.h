@@ -18,8 +18,7 @@ wire::ReplyT decodeReply(std::span<const std::byte> bytes);
 void checkSizes(const FrameHeader &header);
 
 /// Reads the message that follows a header. Its data is left to the caller.
-std::vector<std::byte> receiveMessage(const Socket &socket, const FrameHeader &header,
-                                      const Socket::Tick &tick = {});
+std::vector<std::byte> receiveMessage(const Socket &socket, const FrameHeader &header);
 
 /// A message that is ready to send. The data is not copied.
 class Frame {

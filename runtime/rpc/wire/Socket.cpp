@@ -4,6 +4,7 @@
 
 #include "rpc/wire/Socket.h"
 
+#include "core/Process.h"
 #include "core/Support.h"
 
 #include <fcntl.h>
@@ -80,8 +81,10 @@ void transfer(int socket, short direction, std::vector<iovec> vectors, Duration 
     } else {
       await(socket, direction, Socket::kTickPeriod);
     }
-    if (tick && sinceTick.getElapsed() >= Socket::kTickPeriod) {
-      tick(total);
+    if (sinceTick.getElapsed() >= Socket::kTickPeriod) {
+      checkInterrupt();
+      if (tick)
+        tick(total);
       sinceTick = {};
     }
   }
@@ -108,8 +111,8 @@ void Socket::send(const Parts &parts, const Tick &tick) const {
   transfer(descriptor, POLLOUT, toVectors(parts), silence, tick);
 }
 
-void Socket::receive(const MutableParts &parts, const Tick &tick) const {
-  transfer(descriptor, POLLIN, toVectors(parts), silence, tick);
+void Socket::receive(const MutableParts &parts) const {
+  transfer(descriptor, POLLIN, toVectors(parts), silence, /*tick=*/{});
 }
 
 bool Socket::awaitInput(std::chrono::milliseconds time) const {

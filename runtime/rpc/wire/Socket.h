@@ -23,7 +23,8 @@ uint64_t countBytes(const Spans &parts) {
 
 /// Owns a connected stream socket, and transfers bytes between it and the caller's memory without a
 /// copy. Every wait has a time-out. Failures are DeviceLost errors whose text calls the peer "it".
-/// One thread may send while another receives.
+/// One thread may send while another receives. A transfer calls checkInterrupt once every
+/// kTickPeriod.
 class Socket {
 public:
   /// A progress callback, which gets the bytes transferred so far, once every kTickPeriod. It may
@@ -35,16 +36,16 @@ public:
   Socket(FileDescriptor descriptor, Duration silence);
 
   void send(const Parts &parts, const Tick &tick = {}) const;
-  void receive(const MutableParts &parts, const Tick &tick = {}) const;
+  void receive(const MutableParts &parts) const;
 
   template <typename T>
   void sendValue(const T &value) const {
     send({std::as_bytes(std::span(&value, 1))});
   }
   template <typename T>
-  T receiveValue(const Tick &tick = {}) const {
+  T receiveValue() const {
     T value;
-    receive({std::as_writable_bytes(std::span(&value, 1))}, tick);
+    receive({std::as_writable_bytes(std::span(&value, 1))});
     return value;
   }
 
