@@ -69,7 +69,8 @@ vk::raii::PipelineCache createCache(const vk::raii::Device &device, const fs::pa
        error.what(), ")");
 }
 
-void logFailure(const DeviceOptions &options, const std::function<void()> &step) try {
+template <typename Step>
+void logFailure(const DeviceOptions &options, Step step) try {
   step();
 } catch (const std::runtime_error &error) {
   if (options.log)

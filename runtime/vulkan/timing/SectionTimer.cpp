@@ -9,7 +9,7 @@ namespace pumice::vulkan {
 SectionTimer::SectionTimer(Context &context, TimestampFormat format,
                            const std::vector<size_t> &groupSizes, const Recorder &record)
     : context(context), format(format) {
-  size_t sections = std::reduce(groupSizes.begin(), groupSizes.end());
+  size_t sections = std::accumulate(groupSizes.begin(), groupSizes.end(), size_t{0});
   if (format.getClock() == Clock::Host) {
     for (size_t section = 0; section < sections; ++section)
       submissions.push_back(
