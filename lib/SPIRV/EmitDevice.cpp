@@ -46,6 +46,22 @@ Result Emitter::builtin(spv::BuiltIn which, Type type) {
   return code.emit(OpLoad, typeOf(type), {entry->second});
 }
 
+/// Returns the variable through which a binding is accessed as `type`. `decorate` is called only
+/// when the variable is new.
+Result Emitter::descriptor(int64_t binding, StorageClass storage, TypeId type,
+                           function_ref<void(Result)> decorate) {
+  auto [entry, isNew] = descriptors.try_emplace({binding, type});
+  Result &variable = entry->second;
+  if (isNew) {
+    variable = code.variable(storage, type);
+    code.annotate(OpDecorate, {variable, Decoration::DescriptorSet, 0});
+    code.annotate(OpDecorate, {variable, Decoration::Binding, binding});
+    if (decorate)
+      decorate(variable);
+  }
+  return variable;
+}
+
 /// Loads one of the dispatch's sizes from its uniform SizesRecord, which starts with two vectors of
 /// four sizes.
 Result Emitter::size(int64_t number) {
@@ -54,22 +70,16 @@ Result Emitter::size(int64_t number) {
   // Declare the sizes as signed, to give their array a type of its own. Types are deduplicated, and
   // a shared array must not get this one's ArrayStride decoration.
   TypeId scalar = typeOf(b.getI32Type()), element = code.type(OpTypeInt, {32, /*signed=*/1});
-  auto [entry, isNew] = sizeRecords.try_emplace(number / schema::kMaxRank);
-  Result &record = entry->second;
-  if (isNew) {
-    TypeId vectors =
-        code.type(OpTypeArray, {code.type(OpTypeVector, {element, kComponents}), word(2)},
-                  [&](TypeId id) { code.annotate(OpDecorate, {id, Decoration::ArrayStride, 16}); });
-    TypeId block = code.type(OpTypeStruct, {vectors, scalar}, [&](TypeId id) {
-      code.annotate(OpDecorate, {id, Decoration::Block});
-      code.annotate(OpMemberDecorate, {id, 0, Decoration::Offset, 0});
-      code.annotate(OpMemberDecorate, {id, 1, Decoration::Offset, kLastStride});
-    });
-    record = code.variable(StorageClass::Uniform, block);
-    code.annotate(OpDecorate, {record, Decoration::DescriptorSet, 0});
-    code.annotate(OpDecorate,
-                  {record, Decoration::Binding, function.getNumArguments() + entry->first});
-  }
+  TypeId vectors =
+      code.type(OpTypeArray, {code.type(OpTypeVector, {element, kComponents}), word(2)},
+                [&](TypeId id) { code.annotate(OpDecorate, {id, Decoration::ArrayStride, 16}); });
+  TypeId block = code.type(OpTypeStruct, {vectors, scalar}, [&](TypeId id) {
+    code.annotate(OpDecorate, {id, Decoration::Block});
+    code.annotate(OpMemberDecorate, {id, 0, Decoration::Offset, 0});
+    code.annotate(OpMemberDecorate, {id, 1, Decoration::Offset, kLastStride});
+  });
+  Result record = descriptor(function.getNumArguments() + number / schema::kMaxRank,
+                             StorageClass::Uniform, block);
   auto load = [&](TypeId type, const Words &path) {
     return code.emit(OpLoad, type,
                      {code.emit(OpAccessChain, code.pointer(StorageClass::Uniform, type), path)});
@@ -96,18 +106,15 @@ void Emitter::emitFlag(FlagOp flag) {
   TypeId type = code.type(OpTypeImage, {typeOf(b.getI32Type()), spv::Dim::Buffer, /*depth=*/0,
                                         /*arrayed=*/0, /*multisampled=*/0, /*sampled=*/2,
                                         spv::ImageFormat::R32ui});
-  if (!flags) {
-    flags = code.variable(StorageClass::UniformConstant, type);
-    code.annotate(OpDecorate, {*flags, Decoration::DescriptorSet, 0});
-    code.annotate(OpDecorate, {*flags, Decoration::Binding,
-                               function.getNumArguments() + countSizeRecords(function)});
-    code.annotate(OpDecorate, {*flags, Decoration::NonReadable});
-  }
+  int64_t binding = function.getNumArguments() + countSizeRecords(function);
+  Result flags = descriptor(binding, StorageClass::UniformConstant, type, [&](Result variable) {
+    code.annotate(OpDecorate, {variable, Decoration::NonReadable});
+  });
   Label failed = code.newLabel(), after = code.newLabel();
   code.emit(OpSelectionMerge, {after, spv::SelectionControlMask::MaskNone});
   code.emit(OpBranchConditional, {(*this)[flag.getFailed()], failed, after});
   code.beginBlock(failed);
-  code.emit(OpImageWrite, {code.emit(OpLoad, type, {*flags}), word(flag.getNumber()),
+  code.emit(OpImageWrite, {code.emit(OpLoad, type, {flags}), word(flag.getNumber()),
                            constant(b.getI32VectorAttr({1, 1, 1, 1}))});
   code.emit(OpBranch, {after});
   code.beginBlock(after);
@@ -162,22 +169,17 @@ std::optional<Result> Emitter::emitThreads(Operation *op) {
 }
 
 Result Emitter::bind(Value argument, StorageClass storage, TypeId type) {
-  auto [entry, isNew] = bindings.try_emplace({argument, Word(type).bits});
-  if (!isNew)
-    return entry->second;
-  Result variable = entry->second = code.variable(storage, type);
-  code.annotate(OpDecorate, {variable, Decoration::DescriptorSet, 0});
-  code.annotate(OpDecorate,
-                {variable, Decoration::Binding, cast<BlockArgument>(argument).getArgNumber()});
-  if (isRelaxedImage(argument))
-    code.annotate(OpDecorate, {variable, Decoration::RelaxedPrecision});
-  bool isRead = llvm::any_of(argument.getUsers(),
-                             llvm::IsaPred<BufferLoadOp, TextureLoadOp, TextureSampleOp>);
-  if (isWritten(argument))
-    code.annotate(OpDecorate, {variable, isRead ? Decoration::Aliased : Decoration::NonReadable});
-  else if (storage == StorageClass::StorageBuffer)
-    code.annotate(OpDecorate, {variable, Decoration::NonWritable});
-  return variable;
+  int64_t binding = cast<BlockArgument>(argument).getArgNumber();
+  return descriptor(binding, storage, type, [&](Result variable) {
+    if (isRelaxedImage(argument))
+      code.annotate(OpDecorate, {variable, Decoration::RelaxedPrecision});
+    bool isRead = llvm::any_of(argument.getUsers(),
+                               llvm::IsaPred<BufferLoadOp, TextureLoadOp, TextureSampleOp>);
+    if (isWritten(argument))
+      code.annotate(OpDecorate, {variable, isRead ? Decoration::Aliased : Decoration::NonReadable});
+    else if (storage == StorageClass::StorageBuffer)
+      code.annotate(OpDecorate, {variable, Decoration::NonWritable});
+  });
 }
 
 Result Emitter::elementPointer(Value buffer, Value position, Type type) {

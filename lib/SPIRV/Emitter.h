@@ -37,6 +37,8 @@ private:
   std::optional<Result> emitThreads(Operation *op);
   std::optional<Result> emitMemory(Operation *op);
   Result builtin(spv::BuiltIn which, Type type);
+  Result descriptor(int64_t binding, spv::StorageClass storage, TypeId type,
+                    function_ref<void(Result)> decorate = {});
   Result size(int64_t number);
   void emitFlag(kernel::FlagOp flag);
   Result bind(Value argument, spv::StorageClass storage, TypeId type);
@@ -64,10 +66,8 @@ private:
   DenseMap<Value, Result> results;
   DenseMap<Value, bool> relaxedImages;
   std::map<spv::BuiltIn, Result> builtins;
-  std::map<int64_t, Result> sizeRecords;
-  std::optional<Result> flags;
-  /// A buffer has one variable for each type that it is accessed as.
-  DenseMap<std::pair<Value, uint32_t>, Result> bindings;
+  /// A binding has one variable for each type that it is accessed as.
+  std::map<std::pair<int64_t, TypeId>, Result> descriptors;
 };
 
 } // namespace pumice::spirv
