@@ -216,17 +216,13 @@ std::pair<AffineMap, SmallVector<Value>> Builder::toMap(ArrayRef<Index> coordina
   Coordinates simplified = space.simplify(coordinates);
   for (Index &coordinate : simplified)
     coordinate = replaceSymbols(coordinate, [&](Index symbol) { return variableFor(symbol); });
-  Coordinates renumbered(values.size(), space.constant(0));
+  auto map = AffineMap::get(values.size(), 0, simplified, space.getContext());
+  llvm::SmallBitVector unused = getUnusedDimsBitVector(map);
   SmallVector<Value> used;
-  for (auto [variable, value, replacement] :
-       llvm::zip_equal(axisVariables(space.getContext(), std::ssize(values)), values, renumbered)) {
-    if (dependsOn(simplified, variable)) {
-      replacement = getAffineDimExpr(used.size(), space.getContext());
+  for (auto [position, value] : llvm::enumerate(values))
+    if (!unused[position])
       used.push_back(value);
-    }
-  }
-  return {AffineMap::get(used.size(), 0, compose(simplified, renumbered), space.getContext()),
-          used};
+  return {compressDims(map, unused), used};
 }
 
 Val Builder::load(Value tensor, ArrayRef<Index> coordinates, TypedAttr fill) {

@@ -36,16 +36,12 @@ ValueRange accessParts(OpBuilder &builder, Operation *access, ArrayRef<Value> pa
 
   ValBuilder k(builder, access->getLoc());
   auto length = static_cast<double>(partLength);
-  auto branch =
-      k.create<scf::IfOp>(access->getResultTypes(), lessUnsigned(k.wrap(position), length),
-                          /*addThenBlock=*/true, /*addElseBlock=*/true);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToEnd(branch.thenBlock());
-  k.create<scf::YieldOp>(accessFirstPart());
-  builder.setInsertionPointToEnd(branch.elseBlock());
-  k.create<scf::YieldOp>(
-      accessParts(builder, access, parts.drop_front(), k.wrap(position) - length, partLength));
-  return branch.getResults();
+  auto inFirst = [&](OpBuilder &, Location) { k.create<scf::YieldOp>(accessFirstPart()); };
+  auto inRest = [&](OpBuilder &, Location) {
+    k.create<scf::YieldOp>(
+        accessParts(builder, access, parts.drop_front(), k.wrap(position) - length, partLength));
+  };
+  return k.create<scf::IfOp>(lessUnsigned(k.wrap(position), length), inFirst, inRest).getResults();
 }
 
 void split(func::FuncOp function, BlockArgument buffer, int64_t partBytes) {

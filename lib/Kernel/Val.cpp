@@ -29,10 +29,7 @@ Val ValBuilder::vector(ArrayRef<Val> components) {
 }
 
 Val ValBuilder::vector(int64_t count, function_ref<Val(int64_t)> component) {
-  Vals components;
-  for (int64_t position : llvm::seq(count))
-    components.push_back(component(position));
-  return vector(components);
+  return vector(llvm::map_to_vector(llvm::seq(count), component));
 }
 
 Val ValBuilder::vec4(Val value) {
