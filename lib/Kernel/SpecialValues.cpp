@@ -235,13 +235,8 @@ void splitComponents(Op op) {
 
 LogicalResult keepSpecialValues(func::FuncOp function, const CompileOptions &options) {
   bool byBits = !hasFeature(options.target, schema::Feature::SpecialFloats);
-  bool splitsComponents = needsWorkaround(options.target, Workaround::ScalarMinMax);
   SmallVector<Operation *> ops;
-  function.walk([&](Operation *op) {
-    if (isMinOrMax(op) || isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
-                              arith::CmpFOp, arith::SelectOp>(op))
-      ops.push_back(op);
-  });
+  function.walk([&](Operation *op) { ops.push_back(op); });
   // Go in reverse, so that the last bound of a chain finds the earlier ones unchanged.
   for (Operation *op : llvm::reverse(ops)) {
     if (Value replacement = SpecialValueRewriter(op, byBits).run()) {
@@ -249,7 +244,7 @@ LogicalResult keepSpecialValues(func::FuncOp function, const CompileOptions &opt
       op->erase();
     }
   }
-  if (splitsComponents)
+  if (needsWorkaround(options.target, Workaround::ScalarMinMax))
     function.walk([](Operation *op) {
       TypeSwitch<Operation *>(op).Case<arith::MaxNumFOp, arith::MinNumFOp>(
           [](auto extreme) { splitComponents(extreme); });
