@@ -26,15 +26,11 @@ public:
   }
 
   Footprint getFootprint() const override {
-    uint64_t bytes = 0;
-    for (const std::vector<std::byte> &tensor : owned)
-      bytes += tensor.size();
-    uint64_t stateBytes = 0;
+    uint64_t bytes = 0, weightBytes = 0, stateBytes = 0;
+    for (const auto &tensor : getPlan().tensors)
+      (isWeight(*tensor) ? weightBytes : bytes) += tensor->bytes;
     for (const auto &state : getPlan().states)
       stateBytes += memoryOf(state->tensor).size();
-    uint64_t weightBytes = 0;
-    for (const auto &tensor : getPlan().tensors)
-      weightBytes += isWeight(*tensor) ? tensor->bytes : 0;
     return {bytes - stateBytes, bytes - stateBytes, stateBytes, weightBytes};
   }
 

@@ -36,9 +36,8 @@ using Ids = std::array<Value, 4>;
 
 Ids wrapInGrid(func::FuncOp function) {
   Block &body = function.front();
-  auto last = std::prev(body.end());
-  auto ops = llvm::to_vector(llvm::make_pointer_range(llvm::make_range(body.begin(), last)));
-  OpBuilder builder(&body, last);
+  auto ops = llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  OpBuilder builder(body.getTerminator());
   ValBuilder k(builder, function.getLoc());
   auto index = [&](int64_t value) {
     return k.constant(builder.getIndexType(), static_cast<double>(value));
@@ -69,22 +68,21 @@ FailureOr<SmallVector<Value>> lowerOp(Operation *op, const Ids &ids, ValueRange 
     return k.create<LLVM::GEPOp>(buffer.get().getType(), type, buffer.get(),
                                  Value(k.wrap(position).convert<arith::IndexCastOp>(k.i64)));
   };
+  auto addressOfWord = [&](Value binding, int32_t number) -> Value {
+    return k.create<LLVM::GEPOp>(binding.getType(), k.i32, binding, LLVM::GEPArg(number));
+  };
   using Values = SmallVector<Value>;
   return TypeSwitch<Operation *, FailureOr<Values>>(op)
       .Case([&](GroupIdOp group) { return Values{ids[group.getAxis()]}; })
       .Case([&](ThreadIdOp) { return Values{ids.back()}; })
       .Case([&](SizeOp size) {
         Value record = extraBindings[size.getNumber() / schema::kMaxRank];
-        Value position =
-            k.constant(k.i64, static_cast<double>(size.getNumber() % schema::kMaxRank));
-        Value pointer = k.create<LLVM::GEPOp>(record.getType(), k.i32, record, position);
+        Value pointer = addressOfWord(record, size.getNumber() % schema::kMaxRank);
         Val word = k.wrap(k.create<LLVM::LoadOp>(k.i32, pointer, kWordAlignment));
         return Values{word.convert<arith::IndexCastOp>(size.getType())};
       })
       .Case([&](FlagOp flag) {
-        Value flags = extraBindings.back();
-        Value position = k.constant(k.i64, static_cast<double>(flag.getNumber()));
-        Value pointer = k.create<LLVM::GEPOp>(flags.getType(), k.i32, flags, position);
+        Value pointer = addressOfWord(extraBindings.back(), flag.getNumber());
         Val word = k.wrap(k.create<LLVM::LoadOp>(k.i32, pointer, kWordAlignment));
         k.create<LLVM::StoreOp>(select(k.wrap(flag.getFailed()), 1, word), pointer, kWordAlignment);
         return Values();
