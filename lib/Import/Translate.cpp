@@ -6,6 +6,8 @@
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Support/Diagnostics.h"
 
+#include "llvm/ADT/ScopedHashTable.h"
+
 namespace pumice {
 namespace {
 
@@ -31,12 +33,13 @@ public:
     Block *entry = main.addEntryBlock();
     builder.setInsertionPointToEnd(entry);
 
+    llvm::ScopedHashTableScope scope(values);
     SmallVector<DictionaryAttr> inputNames;
     for (const OnnxInput &input : model.graph.inputs) {
       current = input.name;
       Type element = onnx::elementType(builder.getContext(), input.elementType);
       if (!element) {
-        values[input.name] = create(input.name, unknownKind(input.elementType)).getResult(0);
+        values.insert(input.name, create(input.name, unknownKind(input.elementType)).getResult(0));
         continue;
       }
       NamedAttrList facts(portName(input.name));
@@ -47,7 +50,7 @@ public:
         NamedAttribute to("to", builder.getI64IntegerAttr(onnx::kFloat64));
         value = create(input.name, "BitCast", value, 1, to).getResult(0);
       }
-      values[input.name] = value;
+      values.insert(input.name, value);
       inputNames.push_back(facts.getDictionary(builder.getContext()));
     }
     SmallVector<Value> outputs = addBody(model.graph);
@@ -88,16 +91,17 @@ private:
     for (const auto &[name, tensor] : body.initializers) {
       current = name;
       ElementsAttr elements = elementsOf(tensor);
+      Value value;
       // f64 is valid in graph ops only during import, so this stays an ONNX node until then.
       if (elements && tensor.elementType == onnx::kFloat64)
-        values[name] =
-            create(name, "Constant", {}, 1, NamedAttribute("value", elements)).getResult(0);
+        value = create(name, "Constant", {}, 1, NamedAttribute("value", elements)).getResult(0);
       else if (elements)
-        values[name] = builder.create<graph::ConstantOp>(builder.getUnknownLoc(), elements);
+        value = builder.create<graph::ConstantOp>(builder.getUnknownLoc(), elements);
       else
-        values[name] = create(name, unknownKind(tensor.elementType)).getResult(0);
+        value = create(name, unknownKind(tensor.elementType)).getResult(0);
+      values.insert(name, value);
       if (tensor.elementType == onnx::kUint4 || tensor.elementType == onnx::kInt4)
-        widened[values[name]] = widen(tensor);
+        widened[value] = widen(tensor);
     }
     for (const OnnxNode &node : body.nodes)
       addNode(node);
@@ -107,12 +111,11 @@ private:
   void addSubgraph(const OnnxGraph &body, Region &region) {
     OpBuilder::InsertionGuard guard(builder);
     Block *block = builder.createBlock(&region);
-    scopes.push_back(std::exchange(values, {}));
+    llvm::ScopedHashTableScope scope(values);
     for (const OnnxInput &input : body.inputs)
-      values[input.name] = block->addArgument(builder.getNoneType(), locate(input.name));
+      values.insert(input.name, block->addArgument(builder.getNoneType(), locate(input.name)));
     SmallVector<Value> outputs = addBody(body);
     builder.create<graph::YieldOp>(region.getLoc(), outputs);
-    values = scopes.pop_back_val();
   }
 
   Location locate(StringRef name) { return NameLoc::get(builder.getStringAttr(name)); }
@@ -213,7 +216,7 @@ private:
     for (auto [graph, region] : llvm::zip_equal(graphs, op.getGraphs()))
       addSubgraph(*graph, region);
     for (auto [name, result] : llvm::zip_equal(node.outputs, op.getResults()))
-      values[name] = result;
+      values.insert(name, result);
   }
 
   SmallVector<Value> lookUp(ArrayRef<std::string> names) {
@@ -221,8 +224,6 @@ private:
       if (name.empty())
         return create("", onnx::kAbsent).getResult(0);
       Value value = values.lookup(name);
-      for (const auto &scope : llvm::reverse(scopes))
-        value = value ? value : scope.lookup(name);
       if (!value)
         refuse("nothing defines the tensor '" + name + "'");
       return value;
@@ -231,8 +232,7 @@ private:
 
   OpBuilder builder;
   /// The tensors of the current graph, and of the graphs that enclose it.
-  llvm::StringMap<Value> values;
-  SmallVector<llvm::StringMap<Value>> scopes;
+  llvm::ScopedHashTable<StringRef, Value> values;
   llvm::StringMap<Extent> dimensions;
   /// Maps the placeholder op of each 4-bit tensor to its widened form.
   DenseMap<Value, Value> widened;
