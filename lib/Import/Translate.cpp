@@ -179,19 +179,15 @@ private:
     std::string kind = node.opType;
     SmallVector<const OnnxGraph *> graphs;
     auto convert = llvm::makeVisitor(
-        [&](int64_t value) -> Attribute { return builder.getI64IntegerAttr(value); },
-        [&](float value) -> Attribute { return builder.getF32FloatAttr(value); },
-        [&](const std::string &value) -> Attribute { return builder.getStringAttr(value); },
-        [&](const std::vector<int64_t> &all) -> Attribute {
-          return builder.getDenseI64ArrayAttr(all);
-        },
-        [&](const std::vector<float> &all) -> Attribute {
-          return builder.getDenseF32ArrayAttr(all);
-        },
-        [&](const std::vector<std::string> &all) -> Attribute {
+        [&](int64_t value) { return builder.getI64IntegerAttr(value); },
+        [&](float value) { return builder.getF32FloatAttr(value); },
+        [&](const std::string &value) { return builder.getStringAttr(value); },
+        [&](const std::vector<int64_t> &all) { return builder.getDenseI64ArrayAttr(all); },
+        [&](const std::vector<float> &all) { return builder.getDenseF32ArrayAttr(all); },
+        [&](const std::vector<std::string> &all) {
           return builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(all));
         },
-        [&](const std::shared_ptr<OnnxGraph> &graph) -> Attribute {
+        [&](const std::shared_ptr<OnnxGraph> &graph) {
           graphs.push_back(graph.get());
           return builder.getI64IntegerAttr(std::ssize(graphs) - 1);
         },
@@ -204,7 +200,7 @@ private:
     SmallVector<NamedAttribute> settings;
     for (const auto &[name, value] : node.attributes)
       if (name != kOneKernel)
-        settings.emplace_back(name, std::visit(convert, value));
+        settings.emplace_back(name, std::visit<Attribute>(convert, value));
     SmallVector<Value> inputs = lookUp(node.inputs);
     if (takesNibbles(kind) && !inputs.empty() && widened.contains(inputs[0])) {
       settings.emplace_back(onnx::kHasNibbles, builder.getI64IntegerAttr(1));
