@@ -14,27 +14,25 @@ auto swapped(Function function) {
   return [=](const Node &n) { return n.g.map(function, {n[1], n[0]}); };
 }
 
-Tensor fold(const Node &n, function_ref<Tensor(Tensor, Tensor)> combine) {
-  Tensor result = n[0];
-  for (size_t position : llvm::seq<size_t>(1, n.inputCount()))
-    result = combine(result, n[position]);
-  return result;
+/// Combines any number of inputs from the left.
+Tensor fold(const Node &n, Function function) {
+  return n.g.map(function, n.inputs(), n[0].element());
 }
 
-Tensor total(const Node &n) {
-  return fold(n, [](Tensor a, Tensor b) { return a + b; });
-}
+Tensor total(const Node &n) { return fold(n, Function::Add); }
 
 /// The graph's max and min already propagate NaN. The explicit test stays because released tuning
 /// keys hash this form.
 auto extreme(Function function) {
   return [=](const Node &n) {
-    return fold(n, [&](Tensor first, Tensor second) {
-      if (!first.isFloat())
-        return n.g.map(function, {first, second});
-      auto [a, b] = broadcastTogether(first, second);
-      return select(max(isNaN(a), isNaN(b)), kNaN, n.g.map(function, {a, b}));
-    });
+    Tensor result = n[0];
+    if (!result.isFloat())
+      return fold(n, function);
+    for (size_t position : llvm::seq<size_t>(1, n.inputCount())) {
+      auto [a, b] = broadcastTogether(result, n[position]);
+      result = select(max(isNaN(a), isNaN(b)), kNaN, n.g.map(function, {a, b}));
+    }
+    return result;
   };
 }
 

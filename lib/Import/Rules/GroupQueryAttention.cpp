@@ -148,12 +148,10 @@ private:
   /// Writes the new rows at each sample's start. The rows after them become 0.
   Tensor insert(Tensor old, Tensor added) const {
     Extents extents = {added.extent(0), added.extent(1), length, added.extent(3)};
-    Coordinates at = g.axes(4);
     Tensor place =
         alongAxis(g.iota(length, g.i32), 2, 4) - g.reshape(starts, {extents[0], 1, 1, 1});
-    Tensor present = select(liesWithin(place, tokens),
-                            g.gather(added, extents, {at[0], at[1], place, at[3]}), 0.0);
-    return old ? select(less(place, 0.0), g.view(old, extents, at), present) : present;
+    Tensor present = select(liesWithin(place, tokens), gatherAlong(added, extents, 2, place), 0.0);
+    return old ? select(less(place, 0.0), g.view(old, extents, g.axes(4)), present) : present;
   }
 
   /// Returns the node's position ids. For the first prompt, positions count up from the first id.

@@ -61,8 +61,7 @@ graph::Iteration eliminate(Tensor matrices, Tensor determinants, const Extent &s
       positionOfExtreme(Function::Max, select(less(rows, diagonal), -1.0, abs(column)), 1);
 
   Tensor sources = select(equal(rows, diagonal), best, select(equal(rows, best), diagonal, rows));
-  Coordinates at = g.axes(3);
-  Tensor swapped = g.gather(matrices, matrices.extents(), {at[0], Value(sources), at[2]});
+  Tensor swapped = gatherAlong(matrices, matrices.extents(), 1, sources);
   Tensor pivotRow = sliceAt(swapped, 1, step), pivot = sliceAt(pivotRow, 2, step);
   Tensor factors = sliceAt(swapped, 2, step) / select(equal(pivot, 0.0), 1.0, pivot);
   return {

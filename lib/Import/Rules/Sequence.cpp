@@ -84,8 +84,7 @@ Outputs split(const Node &n) {
   Values tensors;
   Extent start = 0;
   for (const Extent &size : partsOf(n, n[0].extent(axis))) {
-    Tensor part = n.g.slice(n[0], axis, start, size);
-    tensors.push_back(squeezes ? n.g.reshape(part, withoutAxes(part.extents(), axis)) : part);
+    tensors.push_back(squeezes ? rowOf(n[0], axis, start) : n.g.slice(n[0], axis, start, size));
     start = start + size;
   }
   n.g.require(isEqual(start, n[0].extent(axis)), "the parts do not add up to the axis");
