@@ -12,10 +12,7 @@ Tensor repeatHeads(Tensor x, const Extent &wanted) {
     return x;
   int64_t own = fixed(x.extent(1), "a number of heads"), heads = fixed(wanted, "a number of heads");
   checkSharing(heads, own);
-  graph::Builder &g = x.getBuilder();
-  Coordinates at = g.axes(4);
-  at[1] = at[1].floorDiv(heads / own);
-  return g.view(x, {x.extent(0), heads, x.extent(2), x.extent(3)}, at);
+  return repeatEach(x, 1, heads / own, heads);
 }
 
 } // namespace

@@ -42,6 +42,15 @@ inline Tensor reversed(Tensor x, int64_t axis) {
   return x.getBuilder().slice(x, axis, x.extent(axis) - 1, x.extent(axis), /*step=*/-1);
 }
 
+/// Repeats each element `times` times along an axis, until that has the given length.
+inline Tensor repeatEach(Tensor x, int64_t axis, int64_t times, const Extent &length) {
+  Extents extents = x.extents();
+  Coordinates at = x.getBuilder().axes(x.rank());
+  extents[axis] = length;
+  at[axis] = at[axis].floorDiv(times);
+  return x.getBuilder().view(x, extents, at);
+}
+
 inline Tensor swapAxes(Tensor x, int64_t first, int64_t second) {
   Shape order = axesFrom(0, x.rank());
   std::swap(order[first], order[second]);

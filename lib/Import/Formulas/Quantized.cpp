@@ -176,9 +176,7 @@ Tensor alignParameter(Tensor parameter, Tensor x, Blocks blocks) {
   int64_t axis = normalizeAxis(blocks.axis, x.rank());
   if (blocks.size == 0)
     return alongAxis(forBlocks(parameter, x, blocks), axis, x.rank());
-  Coordinates at = g.axes(x.rank());
-  at[axis] = at[axis].floorDiv(blocks.size);
-  return g.view(forBlocks(parameter, x, blocks), x.extents(), at);
+  return repeatEach(forBlocks(parameter, x, blocks), axis, blocks.size, x.extent(axis));
 }
 
 Tensor alignWithSums(Tensor parameter, Tensor sums, int64_t axis) {

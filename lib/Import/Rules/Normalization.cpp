@@ -114,8 +114,8 @@ Tensor perChannel(const Node &n, Tensor vector) {
 Tensor largeGroupNorm(const Node &n, Tensor input, int64_t groups, Tensor scale, Tensor bias) {
   int64_t channels = input.extent(1).bound();
   auto spread = [&](Tensor vector) {
-    Index own = n.g.axes(1)[0].floorDiv(channels / vector.extent(0).bound());
-    return alongAxis(n.g.view(toF32(vector), {channels}, own), 1, input.rank());
+    int64_t times = channels / vector.extent(0).bound();
+    return alongAxis(repeatEach(toF32(vector), 0, times, channels), 1, input.rank());
   };
   Tensor x = normalizeInParts(toF32(floats(input)), groups, epsilonOf(n));
   return n.g.cast(x * spread(scale) + spread(bias), input.element());

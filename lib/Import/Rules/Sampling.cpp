@@ -105,13 +105,9 @@ Tensor deformConv(const Node &n) {
     taps.weights = taps.weights * g.cast(g.reshape(mask, joined(samples, {1})), g.f32);
   }
   // Repeat each offset group for its channels. A single group just broadcasts.
-  for (Tensor *table : {&taps.positions, &taps.weights}) {
-    Extents extents = table->extents();
-    Coordinates from = g.axes(table->rank());
-    extents[1] = groups == 1 ? 1 : channels;
-    from[1] = from[1].floorDiv(groups == 1 ? 1 : channels / groups);
-    *table = n.g.view(*table, extents, from);
-  }
+  int64_t times = groups == 1 ? 1 : channels / groups;
+  for (Tensor *table : {&taps.positions, &taps.weights})
+    *table = repeatEach(n.g.wrap(*table), 1, times, groups * times);
   Tensor columns = n.g.cast(reduceLast(Function::Add, weighTaps(x, at[0], taps)), x.element());
 
   Shape ones(axes + 1, 1), extents = ones;
