@@ -195,8 +195,8 @@ void Importer::apply(graph::OnnxOp op) {
     limitOutputs(node, outputs, earlier);
   refuseUnreadAttributes(op, node);
   // A rule that computes in f32 would otherwise silently present its results as float64.
-  if (hasCastDoubles && !mayRoundDoubles && !op.getKind().starts_with("Cast") &&
-      (outputs.empty() || !isNarrowFloat(outputs.front())))
+  if (hasCastDoubles && options.precision == Precision::Model &&
+      !op.getKind().starts_with("Cast") && (outputs.empty() || !isNarrowFloat(outputs.front())))
     unsupported("in float64, unless precision=\"fp32\" allows float32");
   outputs.resize(op.getNumResults());
   for (auto [result, output] : llvm::zip_equal(op.getResults(), outputs))

@@ -20,8 +20,7 @@ class Importer : RewriterBase::Listener {
 public:
   Importer(MLIRContext *context, int64_t opset, const CompileOptions &options,
            graph::SizeFacts &facts)
-      : options(options), rewriter(context, this), facts(facts), opset(opset),
-        mayRoundDoubles(options.precision != Precision::Model) {}
+      : options(options), rewriter(context, this), facts(facts), opset(opset) {}
 
   const CompileOptions &options;
   /// What rules keep for later nodes. What they add within a subgraph is forgotten at its end.
@@ -57,7 +56,6 @@ private:
   IRRewriter rewriter;
   graph::SizeFacts &facts;
   int64_t opset;
-  bool mayRoundDoubles;
   std::map<std::string, SmallVector<Location>> unsupportedNodes;
 };
 
