@@ -153,6 +153,11 @@ bool expands(Operation *op) {
          });
 }
 
+/// Whether an op that joins no group, such as a return, reads the result.
+bool isNeededOutside(Operation *op) {
+  return !llvm::all_of(op->getUsers(), llvm::IsaPred<Computation>);
+}
+
 /// Outlines ops that are in program order, and records what the group computes.
 void buildGroup(ArrayRef<Operation *> members) {
   GroupKind kind = GroupKind::Elementwise;
@@ -238,10 +243,9 @@ private:
 
   void place(Operation *op) {
     SmallVector<Group *> users = readers.lookup(op->getResult(0)).takeVector();
-    bool isNeededOutside = !llvm::all_of(op->getUsers(), llvm::IsaPred<Computation>);
     bool canCopy = isCheap(op) || readersWiden(op) || isInOneKernel(op) ||
                    llvm::all_of(users, [&](Group *group) { return readsBytes(*group, op); });
-    if (!isNeededOutside && (users.size() == 1 || canCopy) &&
+    if (!isNeededOutside(op) && (users.size() == 1 || canCopy) &&
         llvm::all_of(users, [&](Group *group) { return canJoin(*group, op); })) {
       for (Group *group : users)
         join(*group, op, group->inputs.lookup(op->getResult(0)));
@@ -258,19 +262,24 @@ private:
            (!op->hasOneUse() || !epilogueEnds.contains(op));
   }
 
+  /// Whether an op will join the group that reads it in this way, if the budget allows.
+  bool willJoin(Operation *op, Reuse reuse) const {
+    if (roots.contains(op) || isNeededOutside(op))
+      return false;
+    return isView(op) || findExpertDepth(op) ||
+           (reuse == Reuse::Aligned && isa<MapOp, GatherOp>(op) && op->hasOneUse() &&
+            !epilogueEnds.contains(op) && !statistics.contains(op));
+  }
+
   using Inputs = llvm::SmallSetVector<Value, 16>;
 
   /// Adds what a group will bind for a value that it reads. A value that would take several
   /// bindings counts as its producer's operands, if that is going to join. Otherwise the samples of
-  /// a RoiAlign, which are never meant to be stored, would use up the budget that fusing them
-  /// needs.
+  /// a RoiAlign or the chosen experts of a mixture, which are never meant to be stored, would use
+  /// up the budget that fusing them needs.
   void addInput(Inputs &inputs, Value value, Reuse reuse) const {
     Operation *op = value.getDefiningOp();
-    bool willJoin = op && reuse == Reuse::Aligned && !roots.contains(op) &&
-                    FusionBudget(options).countBindings(value) > 1 && !epilogueEnds.contains(op) &&
-                    !statistics.contains(op) &&
-                    (isa<BroadcastOp>(op) || (isa<MapOp, GatherOp>(op) && op->hasOneUse()));
-    if (!willJoin) {
+    if (!op || FusionBudget(options).countBindings(value) <= 1 || !willJoin(op, reuse)) {
       inputs.insert(value);
       return;
     }

@@ -121,3 +121,22 @@ def test_samples_larger_than_all_bindings_are_never_stored() -> None:
             y = RoiAlign<output_height=7, output_width=7, sampling_ratio=2>(x, boxes, images)
         }""")
     assert_within(pumice.compile(model, "android-2022"), WEAK_PHONE)
+
+
+def test_experts_larger_than_all_bindings_are_read_in_place() -> None:
+    """For as many tokens as the bound allows, the chosen matrices would take 4 GiB."""
+    graph = Graph(
+        "chosen = Gather(w, i)  turned = Transpose<perm=[0,2,1]>(chosen)  y = MatMul(x, turned)",
+        x=normal(3, 1, 64),
+        w=weight(4, 128, 64),
+        i=exactly([2, 0, 3], "int64"),
+    )
+    source = graph.model
+    for port in *source.graph.input, *source.graph.output:
+        port.type.tensor_type.shape.dim[0].dim_param = "tokens"
+    shapes = {"tokens": pumice.Dim("tokens", max=2**17)}
+    module = pumice.compile(source, "android-2022", shapes=shapes)
+    assert_within(module, WEAK_PHONE)
+    model = open_device("vulkan").load(module)
+    assert model.memory.arena < 2**28
+    assert_match(model.run(graph.feeds), graph.expected)
