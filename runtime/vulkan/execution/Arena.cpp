@@ -42,8 +42,9 @@ Arena::Arena(const Adapter &adapter, const schema::PlanT &plan, SharedArena *sha
     places[state->tensor] = {kBeyondArena + state->tensor, kBeyondArena + state->tensor + 1};
   intervals = findIntervalsFromPlaces();
 
-  for (const Pool &pool : createResources(adapter))
-    allocate(adapter, pool, shared);
+  for (Pool &pool : createResources(adapter))
+    while (!pool.tensors.empty())
+      pool = allocate(adapter, pool, shared);
   intervals = findIntervalsFromPlaces();
 }
 
@@ -74,24 +75,38 @@ std::vector<Arena::Pool> Arena::createResources(const Adapter &adapter) {
   return pools;
 }
 
-void Arena::allocate(const Adapter &adapter, const Pool &pool, SharedArena *shared) {
+Arena::Pool Arena::allocate(const Adapter &adapter, const Pool &pool, SharedArena *shared) {
   ArenaPlan layout =
       planArenaForOverlap(pool.requests, adapter.getSetup().bufferImageGranularity, intervals);
-  vk::MemoryRequirements needs{alignUp(layout.bytes, layout.alignment), layout.alignment,
-                               pool.memoryTypes};
+  // A driver need not refuse an allocation beyond its limit. NVIDIA's grants one, and models whose
+  // tensors lie past 4 GiB in it then give wrong results.
+  auto fits = [&](Range place) {
+    return place.begin == 0 ||
+           alignUp(place.end, layout.alignment) <= adapter.getSetup().maxAllocationBytes;
+  };
+  vk::MemoryRequirements needs{0, layout.alignment, pool.memoryTypes};
+  for (Range place : layout.places)
+    if (fits(place))
+      needs.size = std::max(needs.size, alignUp(place.end, layout.alignment));
   bool hasBuffers = !std::ranges::all_of(pool.requests, &AllocationRequest::isImage);
   bool isCovered = adapter.isValidating() && hasBuffers && pool.use != Memory::Use::Upload;
   if (isCovered)
     needs.size = covers.emplace_back(adapter, needs.size).getRequirements().size;
 
   auto memory = shared && pool.use == Memory::Use::Dedicated
-                    ? shared->acquire(adapter.getAllocator(), needs)
+                    ? shared->acquire(adapter.getAllocator(), needs, pool.part)
                     : std::make_shared<Memory>(adapter.getAllocator(), needs, pool.use);
   if (isCovered)
     covers.back().bind(memory, 0);
+  Pool rest{.use = pool.use, .memoryTypes = pool.memoryTypes, .part = pool.part + 1};
   for (size_t request = 0; request < pool.requests.size(); ++request) {
     uint32_t tensor = pool.tensors[request];
     Range place = layout.places[request];
+    if (!fits(place)) {
+      rest.tensors.push_back(tensor);
+      rest.requests.push_back(pool.requests[request]);
+      continue;
+    }
     if (pool.requests[request].isImage)
       images.at(tensor).bind(memory, place.begin);
     else
@@ -99,6 +114,7 @@ void Arena::allocate(const Adapter &adapter, const Pool &pool, SharedArena *shar
     places[tensor] = {bytes + place.begin, bytes + place.end};
   }
   bytes += needs.size;
+  return rest;
 }
 
 std::vector<Range> Arena::findIntervalsFromPlaces() const {

@@ -43,21 +43,24 @@ private:
     uint32_t memoryTypes;
     std::vector<uint32_t> tensors;
     std::vector<AllocationRequest> requests;
+    /// How many allocations its earlier tensors have filled.
+    size_t part = 0;
   };
 
   std::vector<Pool> createResources(const Adapter &adapter);
-  void allocate(const Adapter &adapter, const Pool &pool, SharedArena *shared);
+  /// Places the tensors in one allocation, and returns those that do not fit the device's largest.
+  Pool allocate(const Adapter &adapter, const Pool &pool, SharedArena *shared);
   std::vector<Range> findIntervalsFromPlaces() const;
 
   const schema::PlanT &plan;
   std::map<uint32_t, Range> lifetimes;
-  /// Each tensor's range of addresses, as if all pools lay end to end, and the states after them.
+  /// Each tensor's range of addresses, as if the allocations and then the states lay end to end.
   std::map<uint32_t, Range> places;
   uint64_t bytes = 0;
   std::vector<Range> intervals;
   std::map<uint32_t, Buffer> buffers;
   std::map<uint32_t, Image> images;
-  /// Under validation, a buffer over each whole pool.
+  /// Under validation, a buffer over each whole allocation.
   std::vector<Buffer> covers;
 };
 

@@ -13,7 +13,8 @@ void SharedArena::remove(Member &member) {
 }
 
 std::shared_ptr<Memory> SharedArena::acquire(const Allocator &allocator,
-                                             const vk::MemoryRequirements &needs) {
+                                             const vk::MemoryRequirements &needs, size_t part) {
+  std::vector<std::weak_ptr<Memory>> &blocks = parts[part];
   std::erase_if(blocks, [](const auto &block) { return block.expired(); });
   for (auto block = blocks.begin(); block != blocks.end(); ++block) {
     std::shared_ptr<Memory> memory = block->lock();

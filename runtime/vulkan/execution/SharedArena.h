@@ -26,8 +26,10 @@ public:
   void add(Member &member);
   void remove(Member &member);
 
-  /// Returns memory that meets these needs. The caller must have the turn.
-  std::shared_ptr<Memory> acquire(const Allocator &allocator, const vk::MemoryRequirements &needs);
+  /// Returns memory that meets these needs. An arena that exceeds one allocation numbers its parts,
+  /// which get different memory. The caller must have the turn.
+  std::shared_ptr<Memory> acquire(const Allocator &allocator, const vk::MemoryRequirements &needs,
+                                  size_t part);
 
   /// Held during every call on a member.
   InterruptibleMutex turn{"a model that shares the arena"};
@@ -35,8 +37,8 @@ public:
   JobList jobs;
 
 private:
-  /// At most one for each type of memory.
-  std::vector<std::weak_ptr<Memory>> blocks;
+  /// Each part has at most one block for each type of memory.
+  std::map<size_t, std::vector<std::weak_ptr<Memory>>> parts;
   /// A destructor cannot wait for the turn, so the list has a lock of its own.
   std::mutex membersMutex;
   std::vector<Member *> members;

@@ -188,6 +188,23 @@ TEST_F(Arenas, OfThreeModelsTakeTheMemoryOfTheLargest) {
   EXPECT_EQ(device->countAllocatedBytes(), 0U);
 }
 
+TEST_F(Arenas, AreSplitAtTheDevicesLargestAllocation) {
+  driver.getSetup().maxAllocationBytes = 24 * kRowBytes;
+  std::vector<uint64_t> sizes;
+  driver.wrap<PFN_vkAllocateMemory>(
+      "vkAllocateMemory",
+      [&](auto real, auto handle, const VkMemoryAllocateInfo *info, auto... rest) {
+        sizes.push_back(info->allocationSize);
+        return real(handle, info, rest...);
+      });
+  // The two intermediate tensors of the last two models do not fit one allocation.
+  auto first = load(4), second = load(16, first.get()), third = load(20, first.get());
+  for (Model *model : {first.get(), second.get(), third.get(), first.get()})
+    expectToRun(*model);
+  EXPECT_EQ(std::ranges::count(sizes, 20 * kRowBytes), 2);
+  EXPECT_EQ(device->countAllocatedBytes(), (2 * 20 + 2 * (4 + 16 + 20)) * kRowBytes);
+}
+
 TEST_F(Arenas, GrowUnderARunThatHasNotBeenRead) {
   auto small = load(4);
   Floats x = countFrom(0, 4 * 256), y(x.size());
