@@ -109,6 +109,7 @@ PlanValues LocalModel::prepare(Inputs inputs, size_t entry) {
   if (inputs.empty())
     random = addRandomFeeds(feeds, getPlan(), entry, getLength(), getOtherLengths());
   CheckedFeeds checked = check(feeds, entry);
+  noteWrittenRows(checked.values);
   upload(checked);
   return std::move(checked.values);
 }

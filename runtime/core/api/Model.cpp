@@ -131,6 +131,7 @@ Model::Types Model::run(const Feeds &feeds, Outputs outputs, size_t entry, Acces
   checked.access = access;
   isArenaReleased = false;
   keys.draw(checked.values);
+  noteWrittenRows(checked.values);
   Types types = runWhole(checked, outputs);
   advance(checked.values);
   return types;
@@ -164,6 +165,7 @@ std::unique_ptr<Submission> Model::submit(const Feeds &feeds, Outputs outputs, s
   auto lock = beginCall();
   CheckedFeeds checked = checkRun(feeds, outputs, entry);
   keys.draw(checked.values);
+  noteWrittenRows(checked.values);
   checked.access = access;
   isArenaReleased = false;
   submission->run = lastRun = launch(checked, outputs);

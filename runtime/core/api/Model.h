@@ -114,6 +114,8 @@ protected:
 
   const Description &getDescription() const { return description; }
   CheckedFeeds check(const Feeds &feeds, size_t entry) const;
+  /// Notes the rows of rings that a run with these values is about to overwrite.
+  void noteWrittenRows(const PlanValues &values);
   const OtherLengths &getOtherLengths() const { return otherLengths; }
 
 private:
@@ -175,7 +177,7 @@ private:
   OtherLengths otherLengths, otherLengthsBeforeSubmission;
   /// The end of the rows that runs may have written, whether they counted or not. It tells which
   /// rows a ring has lost.
-  mutable uint32_t farthestRow = 0;
+  uint32_t farthestRow = 0;
 };
 
 /// A run that may still be under way. It must not outlive its model. Dropping it does not wait, and

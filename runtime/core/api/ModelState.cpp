@@ -80,7 +80,11 @@ Model::CheckedFeeds Model::check(const Feeds &feeds, size_t entry) const {
   std::vector<const Feed *> inputs = orderFeeds(feeds, plan, entry, description.device.get());
   PlanValues values = bindInputs(inputs, plan, entry, length, otherLengths);
   inferences[entry].check(values);
+  return {std::move(inputs), std::move(values)};
+}
 
+void Model::noteWrittenRows(const PlanValues &values) {
+  const PlanT &plan = getPlan();
   // The decode specialization writes one row. The general case may write as many as it has room
   // for, also if it fails or is only timed.
   for (const auto &change : values.getEntry().lengths) {
@@ -92,7 +96,6 @@ Model::CheckedFeeds Model::check(const Feeds &feeds, size_t entry) const {
     bool isExact = added == 0 || (added == 1 && values.chooseSpecialization().guard);
     farthestRow = std::max(farthestRow, length + (isExact ? added : countSpareRows(plan, *ring)));
   }
-  return {std::move(inputs), std::move(values)};
 }
 
 void Model::advance(const PlanValues &values) {

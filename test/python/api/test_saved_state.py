@@ -110,6 +110,14 @@ def test_a_ring_goes_back_only_as_far_as_it_remembers(device: pumice.Device) -> 
     step_through(twin, [1, 3])
 
 
+def test_a_ring_loses_no_rows_until_a_binding_runs(device: pumice.Device) -> None:
+    model = device.load(pumice.compile(windowed(), state="auto", shapes=RING))
+    step_through(model, [3, 3])
+    model.bind({"x": device.tensor(ROWS[None, :3])}, {"y": device.tensor(ROWS[None, :3])})
+    model.truncate(1)
+    step_through(model, [3])
+
+
 def test_each_dim_is_a_length_of_its_own(device: pumice.Device) -> None:
     source = parse("""main(float[seq, 4] x, float[past, 4] past_a,
                            float[n, 4] s, float[m, 4] past_b)
