@@ -89,10 +89,8 @@ Size elementOf(Value tensor, const Extents &at, TypedAttr fill = {}) {
 }
 
 Extents evaluateAt(ArrayRef<Index> map, ArrayRef<Index> point) {
-  Extents values;
-  for (Index index : compose(map, point))
-    values.emplace_back(index);
-  return values;
+  Coordinates values = compose(map, point);
+  return Extents(values.begin(), values.end());
 }
 
 Size read(const Access &access, ArrayRef<Index> point) {

@@ -1,6 +1,8 @@
 #include "pumice/Graph/IR/Graph.h"
 #include "pumice/Graph/IR/Quantization.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 namespace pumice::graph {
 namespace {
 
@@ -105,10 +107,7 @@ Definition ReshapeOp::define() {
 Definition BroadcastOp::define() { return {{broadcastAccess(*this, getInput())}}; }
 
 Definition TransposeOp::define() {
-  Coordinates coordinates(getOrder().size());
-  for (auto [from, axis] : llvm::zip_equal(getOrder(), resultAxes(*this)))
-    coordinates[from] = axis;
-  return {{{getInput(), coordinates}}};
+  return {{{getInput(), applyPermutation(resultAxes(*this), invertPermutationVector(getOrder()))}}};
 }
 
 Definition ViewOp::define() {

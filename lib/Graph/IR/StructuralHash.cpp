@@ -1,11 +1,13 @@
 // Each type, attribute and index is encoded as a letter for its kind, followed by its fields. A
 // list starts with its length. Tuning keys are hashes of this encoding, so it may be extended for a
-// new kind or a new optional field, but what it gives for existing IR must not change.
+// new kind or a new optional field, but what it gives for existing IR must not change. Kinds that
+// no graph op holds, such as schedules, are encoded as their text.
 
 #include "pumice/Graph/IR/StructuralHash.h"
 
 #include "pumice/Graph/Indices/Symbols.h"
 
+#include "llvm/Support/ScopedPrinter.h"
 #include "llvm/Support/xxhash.h"
 
 namespace pumice::graph {
@@ -18,13 +20,6 @@ Digest digestOf(ArrayRef<T> data) {
   auto [low, high] =
       llvm::xxh3_128bits({reinterpret_cast<const uint8_t *>(data.data()), data.size() * sizeof(T)});
   return {static_cast<int64_t>(low), static_cast<int64_t>(high)};
-}
-
-/// The fallback for kinds that no graph op holds, such as schedules.
-std::string textOf(auto typeOrAttribute) {
-  std::string text;
-  llvm::raw_string_ostream(text) << typeOrAttribute;
-  return text;
 }
 
 } // namespace
@@ -51,7 +46,7 @@ void StructuralHash::add(Type type) {
     add(type.getIntOrFloatBitWidth());
   } else {
     add('?');
-    addBytes(textOf(type));
+    addBytes(llvm::to_string(type));
   }
 }
 
@@ -92,7 +87,7 @@ void StructuralHash::add(Attribute attribute) {
     addBytes(resource.getRawHandle().getKey());
   } else {
     add('?');
-    addBytes(textOf(attribute));
+    addBytes(llvm::to_string(attribute));
   }
 }
 

@@ -4,6 +4,8 @@
 #include "pumice/Graph/IR/Layout.h"
 #include "pumice/Graph/IR/Quantization.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 namespace pumice::graph {
 namespace {
 
@@ -201,10 +203,8 @@ LogicalResult BroadcastOp::verify() {
 
 LogicalResult TransposeOp::verify() {
   ArrayRef<int64_t> order = getOrder(), input = shapeOf(getInput());
-  auto axes = llvm::seq(std::ssize(input));
-  bool fit = std::ranges::is_permutation(order, llvm::to_vector(axes)) &&
-             llvm::equal(order, shapeOf(*this),
-                         [&](int64_t axis, int64_t extent) { return input[axis] == extent; });
+  bool fit = order.size() == input.size() && isPermutationVector(order) &&
+             shapeOf(*this).equals(applyPermutation(input, order));
   return requireFit(*this, fit, "an order that permutes the axes");
 }
 

@@ -138,20 +138,13 @@ AffineMapAttr toAttr(const Extents &extents, MLIRContext *context) {
 }
 
 Extents extentsOf(AffineMap map) {
-  Extents extents;
-  for (Index index : map.getResults())
-    extents.emplace_back(index);
-  return extents;
+  return Extents(map.getResults().begin(), map.getResults().end());
 }
 
 AffineMap toMap(int64_t axes, ArrayRef<Index> coordinates, MLIRContext *context) {
-  unsigned symbols = 0;
-  for (Index coordinate : coordinates)
-    coordinate.walk([&](Index part) {
-      if (auto symbol = dyn_cast<AffineSymbolExpr>(part))
-        symbols = std::max(symbols, symbol.getPosition() + 1);
-    });
-  return AffineMap::get(axes, symbols, coordinates, context);
+  int64_t lastAxis = -1, lastSymbol = -1;
+  getMaxDimAndSymbol<ArrayRef<Index>>(ArrayRef(&coordinates, 1), lastAxis, lastSymbol);
+  return AffineMap::get(axes, lastSymbol + 1, coordinates, context);
 }
 
 } // namespace pumice::graph

@@ -9,6 +9,8 @@
 #include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Passes.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 namespace pumice {
 namespace {
 
@@ -23,10 +25,7 @@ Value applyInverseView(graph::Builder &g, Operation *view, Value tensor) {
     own.erase(own.begin());
   if (auto transpose = dyn_cast<TransposeOp>(view); transpose && !own.empty()) {
     own.insert(own.begin(), after.size() - own.size(), 1);
-    Shape inverse(own.size());
-    for (auto [axis, from] : llvm::enumerate(transpose.getOrder()))
-      inverse[from] = static_cast<int64_t>(axis);
-    return g.transpose(g.reshape(tensor, own), inverse);
+    return g.transpose(g.reshape(tensor, own), invertPermutationVector(transpose.getOrder()));
   }
   if (own.size() <= before.size() &&
       before.part(before.size() - own.size()) == after.part(after.size() - own.size()))
