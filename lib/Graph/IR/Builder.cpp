@@ -138,7 +138,9 @@ Tensor Builder::map(Function function, ArrayRef<Value> inputs) {
 
 Tensor Builder::map(Function function, ArrayRef<Value> inputs, Type type) {
   if (function == Function::Cast || function == Function::Bitcast)
-    return function == Function::Cast ? cast(inputs[0], type) : bitcast(inputs[0], type);
+    return elementTypeOf(inputs[0]) == type
+               ? wrap(inputs[0])
+               : create<MapOp>(extentsOf(inputs[0]), type, function, inputs[0]);
   if (arityOf(function) != 2)
     return map(function, inputs);
   Tensor result = wrap(inputs[0]);
@@ -147,17 +149,9 @@ Tensor Builder::map(Function function, ArrayRef<Value> inputs, Type type) {
   return result;
 }
 
-Tensor Builder::cast(Value input, Type type) {
-  if (elementTypeOf(input) == type)
-    return wrap(input);
-  return create<MapOp>(extentsOf(input), type, Function::Cast, input);
-}
+Tensor Builder::cast(Value input, Type type) { return map(Function::Cast, input, type); }
 
-Tensor Builder::bitcast(Value input, Type type) {
-  if (elementTypeOf(input) == type)
-    return wrap(input);
-  return create<MapOp>(extentsOf(input), type, Function::Bitcast, input);
-}
+Tensor Builder::bitcast(Value input, Type type) { return map(Function::Bitcast, input, type); }
 
 static DenseI64ArrayAttr levelsOf(const Coding &coding, mlir::Builder &b) {
   return coding.levels.empty() ? nullptr : b.getDenseI64ArrayAttr(coding.levels);
