@@ -42,9 +42,7 @@ std::optional<Access> padBehindViews(const Access &access) {
 
 Evaluator::Evaluator(kernel::Builder &k, graph::GroupOp group, ValueRange arguments,
                      const Preferences &preferences)
-    : k(k), results(group.getResults()), root(group.getRoot()),
-      others(group.getRoots().drop_front()), storeMap(group.getStoreMapAttr()),
-      gates(graph::opsWithRole(group, graph::Role::Gate)), arguments(arguments),
+    : k(k), group(group), gates(graph::opsWithRole(group, graph::Role::Gate)), arguments(arguments),
       preferences(preferences), checks(k, group, arguments.take_back(group.getNumResults())) {}
 
 Evaluator::Key Evaluator::keyOf(Value tensor, ArrayRef<Index> coordinates) const {
@@ -69,8 +67,9 @@ Val Evaluator::at(Value tensor, ArrayRef<Index> coordinates) {
   return value;
 }
 
-Coordinates Evaluator::applyStoreMap(ArrayRef<Index> point) const {
-  return storeMap ? compose(storeMap.getValue().getResults(), point) : Coordinates(point);
+Coordinates Evaluator::applyStoreMap(ArrayRef<Index> point) {
+  return group.getStoreMap() ? compose(group.getStoreMap()->getResults(), point)
+                             : Coordinates(point);
 }
 
 Val Evaluator::resultAt(ArrayRef<Index> point) {
@@ -85,33 +84,33 @@ Val Evaluator::resultAt(ArrayRef<Index> point) {
   }
   Coordinates coordinates = applyStoreMap(point);
   // By the time that the other results are stored, the anchor may be bound to another vec4.
-  for (Value other : others)
+  for (Value other : group.getRoots().drop_front())
     built[keyOf(other, k.space.simplify(coordinates))] = at(other, coordinates);
-  return at(root, coordinates);
+  return at(group.getRoot(), coordinates);
 }
 
 void Evaluator::storeResult(ArrayRef<Index> point, Val value) {
   Coordinates coordinates = applyStoreMap(point);
   // A tile may overhang a convolution's result, and interleaving would bring those points back in.
   Val exists;
-  if (storeMap)
-    for (auto conv : root.getParentBlock()->getOps<graph::ConvOp>())
+  if (group.getStoreMap())
+    for (auto conv : group.getBody()->getOps<graph::ConvOp>())
       if (graph::roleOf(conv) == graph::Role::Anchor)
         exists = k.mask(boundsOf(k.space.simplify(point), shapeOf(conv)));
   k.when(exists ? exists[0] : exists, [&] {
     store(0, coordinates, value);
-    for (auto [number, other] : llvm::enumerate(others))
+    for (auto [number, other] : llvm::enumerate(group.getRoots().drop_front()))
       store(static_cast<int64_t>(number) + 1, coordinates,
             built.at(keyOf(other, k.space.simplify(coordinates))));
   });
 }
 
 void Evaluator::store(int64_t result, ArrayRef<Index> coordinates, Val value) {
-  Value memory = arguments.take_back(results.size())[result];
-  if (AffineMapAttr tie = graph::destinationOf(results[result]).map) {
+  Value memory = arguments[group.getNumOperands() + result];
+  if (AffineMapAttr tie = graph::destinationOf(group->getResult(result)).map) {
     // A store does nothing outside its memory, but here it must stay inside the result's part of
     // that. Rows beyond the run's own land beyond the cache's new length, where nothing is in use.
-    Val inside = k.mask(boundsOf(k.space.simplify(coordinates), shapeOf(results[result])));
+    Val inside = k.mask(boundsOf(k.space.simplify(coordinates), shapeOf(group)));
     // Where the result has spare components, its destination has the same ones.
     k.when(inside ? inside[0] : inside,
            [&] { k.store(memory, compose(tie.getValue().getResults(), coordinates), value); });
@@ -321,7 +320,7 @@ Val Evaluator::gather(const Access &access, ArrayRef<Index> point) {
 void Evaluator::prepareEpilogue(ArrayRef<Value> reduced, ArrayRef<Index> coordinates) {
   DenseSet<Value> epilogue(llvm::from_range, reduced);
   auto isInEpilogue = [&](Value value) { return epilogue.contains(value); };
-  for (auto op : root.getParentBlock()->getOps<graph::MapOp>()) {
+  for (auto op : group.getBody()->getOps<graph::MapOp>()) {
     if (llvm::none_of(op.getInputs(), isInEpilogue))
       continue;
     epilogue.insert(op);

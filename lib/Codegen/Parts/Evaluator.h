@@ -58,7 +58,7 @@ private:
   using Key = SmallVector<const void *>;
 
   Key keyOf(Value tensor, ArrayRef<Index> coordinates) const;
-  Coordinates applyStoreMap(ArrayRef<Index> point) const;
+  Coordinates applyStoreMap(ArrayRef<Index> point);
   void store(int64_t result, ArrayRef<Index> coordinates, Val value);
   Val compute(Value tensor, ArrayRef<Index> coordinates);
   Val branchToPieces(Value tensor, const graph::Definition &definition,
@@ -70,11 +70,7 @@ private:
   bool isVisible(Val value) const;
 
   kernel::Builder &k;
-  ValueRange results;
-  Value root;
-  /// What the body yields after `root`.
-  ValueRange others;
-  AffineMapAttr storeMap;
+  graph::GroupOp group;
   SmallVector<Operation *> gates;
   ValueRange arguments;
   const Preferences &preferences;
