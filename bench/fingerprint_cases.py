@@ -16,7 +16,7 @@ import zoo
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "test/python"))
 
-from graphs import Constant, Graph, integers, normal, scales, weight, zero  # noqa: E402
+from graphs import Constant, Graph, exactly, integers, normal, scales, weight, zero  # noqa: E402
 from random_graphs import RandomGraph  # noqa: E402
 from small_networks import SMALL, residual_convolution  # noqa: E402
 
@@ -95,6 +95,12 @@ _LAYERS = SMALL | {
     "attention": _attention(197, 197, 64),
     "causal attention": _attention(256, 256, 128, causal=1),
     "attention of a token": _attention(1, 700, 64),
+    "regions": Graph(
+        "y = RoiAlign<output_height=3, output_width=2>(x, boxes, images)",
+        x=normal(2, 8, 9, 11),
+        boxes=exactly([[0, 0, 10, 8], [1.5, 2, 6, 7.25]]),
+        images=exactly([1, 0], np.int64),
+    ),
     "sort": Graph("v, i = TopK(x, k)  y = CumSum(v, axis)", x=normal(3, 900), k=[20], axis=[1]),
 }
 _OPTIONS: dict[str, dict[str, Any]] = {"fp32": {}, "fp16": {"precision": "fp16"}}
