@@ -151,6 +151,19 @@ def test_outputs_are_named_by_their_place() -> None:
     assert values == {"x_output": 1, "parts_0": 2, "parts_1": 3}
 
 
+def test_tensors_among_the_keyword_arguments_may_have_open_sizes() -> None:
+    class Loose(nn.Module):
+        def forward(self, x: Tensor, unused: Tensor | None = None, **rest: Any) -> Tensor:
+            return x - rest["mask"] * rest["gain"]
+
+    net, shape = Loose(), (pumice.Dim("n", max=9),)
+    examples = {"mask": torch.ones(3), "x": torch.ones(3), "gain": 2}
+    model = Variant("llvm").load(net, example_inputs=examples, shapes={"x": shape, "mask": shape})
+    outputs = model.run({"x": torch.tensor([1.0, 2]), "mask": torch.tensor([3.0, 5])})
+    assert outputs["output"].tolist() == [-5, -8]
+    assert "forward" not in vars(net)
+
+
 def test_a_buffer_that_gets_its_own_value_back_is_a_weight() -> None:
     class Moves(nn.Module):
         def __init__(self) -> None:

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import onnx
 import torch
@@ -132,6 +133,7 @@ def _trace(
     with (
         exporter("export the module"),
         watching,
+        _naming_keywords(module, kwargs if dimensions is not None else {}),
         module.register_forward_pre_hook(start, prepend=True, with_kwargs=True),
         module.register_forward_hook(end),
     ):
@@ -149,6 +151,21 @@ def _trace(
             f"{type(module).__name__} is called without its hooks, which open sizes need\n"
             "  call it from the forward method of another module, and compile that"
         )
+
+
+def _naming_keywords(module: torch.nn.Module, kwargs: Any) -> AbstractContextManager[Any]:
+    """Gives `forward` a parameter for each argument in its `**kwargs`.
+
+    PyTorch cannot match those arguments with their open sizes otherwise.
+    """
+    signature = inspect.signature(module.forward)
+    named = {name: p for name, p in signature.parameters.items() if p.kind != p.VAR_KEYWORD}
+    added = [inspect.Parameter(k, inspect.Parameter.KEYWORD_ONLY) for k in kwargs if k not in named]
+    if not added:
+        return nullcontext()
+    forward = update_wrapper(partial(module.forward), module.forward)
+    forward.__signature__ = signature.replace(parameters=[*named.values(), *added])  # type: ignore[attr-defined]
+    return patch.object(module, "forward", forward)
 
 
 @contextmanager
