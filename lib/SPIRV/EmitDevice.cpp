@@ -106,10 +106,10 @@ void Emitter::emitFlag(FlagOp flag) {
   TypeId type = code.type(OpTypeImage, {typeOf(b.getI32Type()), spv::Dim::Buffer, /*depth=*/0,
                                         /*arrayed=*/0, /*multisampled=*/0, /*sampled=*/2,
                                         spv::ImageFormat::R32ui});
-  int64_t binding = function.getNumArguments() + countSizeRecords(function);
-  Result flags = descriptor(binding, StorageClass::UniformConstant, type, [&](Result variable) {
-    code.annotate(OpDecorate, {variable, Decoration::NonReadable});
-  });
+  Result flags =
+      descriptor(flagsBinding, StorageClass::UniformConstant, type, [&](Result variable) {
+        code.annotate(OpDecorate, {variable, Decoration::NonReadable});
+      });
   Label failed = code.newLabel(), after = code.newLabel();
   code.emit(OpSelectionMerge, {after, spv::SelectionControlMask::MaskNone});
   code.emit(OpBranchConditional, {(*this)[flag.getFailed()], failed, after});

@@ -11,7 +11,8 @@ namespace pumice::spirv {
 class Emitter {
 public:
   Emitter(func::FuncOp function, const Target &target)
-      : function(function), target(target), b(function.getContext()) {}
+      : function(function), target(target), b(function.getContext()),
+        flagsBinding(function.getNumArguments() + kernel::countSizeRecords(function)) {}
 
   FailureOr<Binary> run();
 
@@ -61,6 +62,8 @@ private:
   func::FuncOp function;
   const Target &target;
   mlir::Builder b;
+  /// The flags of run-time checks are bound after the arguments and the size records.
+  int64_t flagsBinding;
   Assembler code;
   Binary binary;
   DenseMap<Value, Result> results;
