@@ -1,5 +1,6 @@
 #include "Evaluator.h"
 
+#include "Accumulator.h"
 #include "Dequantize.h"
 #include "pumice/Graph/Analysis/Epilogue.h"
 #include "pumice/Graph/Analysis/ResolveAccess.h"
@@ -154,11 +155,12 @@ Val Evaluator::compute(Value tensor, ArrayRef<Index> coordinates) {
 Val Evaluator::reduceAlone(Value tensor, const graph::Definition &definition,
                            ArrayRef<Index> coordinates) {
   Type type = elementTypeOf(tensor);
-  Val identity = k.constant(graph::identityOf(definition.combiner, type));
+  Combiner combiner{definition.combiner, type};
+  Val identity = combiner.identity(k);
   Val start = dependsOn(coordinates, k.component()) ? k.vec4(identity) : identity;
   return k.loop(definition.reduction.count(), start, [&](Index term, const Vals &sum) -> Vals {
     auto point = joined<Coordinates>(coordinates, k.delinearize(term, definition.reduction));
-    return {applyFunction(definition.combiner, type, {sum[0], bodyAt(definition, type, point)})};
+    return {combiner(sum[0], bodyAt(definition, type, point))};
   })[0];
 }
 
