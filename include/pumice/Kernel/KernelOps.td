@@ -44,7 +44,20 @@ def Kernel_MatrixType : TypeDef<Kernel_Dialect, "Matrix"> {
 
 class Kernel_Op<string mnemonic, list<Trait> traits = []> : Op<Kernel_Dialect, mnemonic, traits>;
 
+// An access is written as its memory, a place in that, and the types that it moves between.
+class Kernel_ReadOp<string mnemonic, string memory, string place> : Kernel_Op<mnemonic> {
+  let assemblyFormat = memory # place # " attr-dict `:` type(" # memory # ") `->` type($result)";
+  let hasVerifier = 1;
+}
+
+class Kernel_WriteOp<string mnemonic, string memory, string place> : Kernel_Op<mnemonic> {
+  let assemblyFormat =
+    "$value `,` " # memory # place # " attr-dict `:` type($value) `->` type(" # memory # ")";
+  let hasVerifier = 1;
+}
+
 def Kernel_Texel : VectorOfLengthAndType<[4], [F32]>;
+defvar Kernel_TexelPlace = "`[` $x `,` $y `,` $layer `]`";
 
 //===------------------------------------------------------------------------------------------===//
 // Threads
@@ -109,27 +122,18 @@ def Kernel_LaneOp : Kernel_IdOp<"lane", "The component, 0 to 3, in a vec4 access
   let hasVerifier = 1;
 }
 
-def Kernel_LoadOp : Kernel_Op<"load"> {
+def Kernel_LoadOp : Kernel_ReadOp<"load", "$tensor",
+    "`` custom<Coordinates>($map, $variables) (`else` `(` $fill^ `)`)?"> {
   let summary = "Loads elements. Out of range, it gives the fill, or else an arbitrary value";
   let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$tensor, AffineMapAttr:$map,
     Variadic<Index>:$variables, OptionalAttr<TypedAttrInterface>:$fill);
   let results = (outs AnyType:$result);
-  let assemblyFormat = [{
-    $tensor `` custom<Coordinates>($map, $variables) (`else` `(` $fill^ `)`)? attr-dict
-    `:` type($tensor) `->` type($result)
-  }];
-  let hasVerifier = 1;
 }
 
-def Kernel_StoreOp : Kernel_Op<"store"> {
+def Kernel_StoreOp : Kernel_WriteOp<"store", "$tensor", "`` custom<Coordinates>($map, $variables)"> {
   let summary = "Stores elements. Out of range, it does nothing";
   let arguments = (ins AnyType:$value, Arg<AnyStaticShapeMemRef, "", [MemWrite]>:$tensor,
     AffineMapAttr:$map, Variadic<Index>:$variables);
-  let assemblyFormat = [{
-    $value `,` $tensor `` custom<Coordinates>($map, $variables) attr-dict
-    `:` type($value) `->` type($tensor)
-  }];
-  let hasVerifier = 1;
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -144,51 +148,33 @@ def Kernel_SharedOp : Kernel_Op<"shared"> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
-def Kernel_BufferLoadOp : Kernel_Op<"buffer_load"> {
+def Kernel_BufferLoadOp : Kernel_ReadOp<"buffer_load", "$buffer", "`[` $position `]`"> {
   let summary = "Reads a buffer as an array of the result's type, or reads shared memory";
   let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$buffer, Index:$position);
   let results = (outs Kernel_Words:$result);
-  let assemblyFormat = "$buffer `[` $position `]` attr-dict `:` type($buffer) `->` type($result)";
-  let hasVerifier = 1;
 }
 
-def Kernel_BufferStoreOp : Kernel_Op<"buffer_store"> {
+def Kernel_BufferStoreOp : Kernel_WriteOp<"buffer_store", "$buffer", "`[` $position `]`"> {
   let arguments = (ins Kernel_Words:$value, Arg<AnyStaticShapeMemRef, "", [MemWrite]>:$buffer,
     Index:$position);
-  let assemblyFormat = [{
-    $value `,` $buffer `[` $position `]` attr-dict `:` type($value) `->` type($buffer)
-  }];
-  let hasVerifier = 1;
 }
 
-def Kernel_TextureLoadOp : Kernel_Op<"texture2d_load"> {
+def Kernel_TextureLoadOp : Kernel_ReadOp<"texture2d_load", "$image", Kernel_TexelPlace> {
   let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$image, Index:$x, Index:$y,
     Index:$layer);
   let results = (outs Kernel_Texel:$result);
-  let assemblyFormat = [{
-    $image `[` $x `,` $y `,` $layer `]` attr-dict `:` type($image) `->` type($result)
-  }];
-  let hasVerifier = 1;
 }
 
-def Kernel_TextureSampleOp : Kernel_Op<"texture2d_sample"> {
+def Kernel_TextureSampleOp : Kernel_ReadOp<"texture2d_sample", "$image", Kernel_TexelPlace> {
   let summary = "Samples the texel at normalized coordinates x and y, or zeros outside the image";
   let arguments = (ins Arg<AnyStaticShapeMemRef, "", [MemRead]>:$image, F32:$x, F32:$y,
     F32:$layer);
   let results = (outs Kernel_Texel:$result);
-  let assemblyFormat = [{
-    $image `[` $x `,` $y `,` $layer `]` attr-dict `:` type($image) `->` type($result)
-  }];
-  let hasVerifier = 1;
 }
 
-def Kernel_TextureStoreOp : Kernel_Op<"texture2d_store"> {
+def Kernel_TextureStoreOp : Kernel_WriteOp<"texture2d_store", "$image", Kernel_TexelPlace> {
   let arguments = (ins Kernel_Texel:$value, Arg<AnyStaticShapeMemRef, "", [MemWrite]>:$image,
     Index:$x, Index:$y, Index:$layer);
-  let assemblyFormat = [{
-    $value `,` $image `[` $x `,` $y `,` $layer `]` attr-dict `:` type($value) `->` type($image)
-  }];
-  let hasVerifier = 1;
 }
 
 def Kernel_PackHalvesOp : Kernel_Op<"pack_halves", [Pure]> {
