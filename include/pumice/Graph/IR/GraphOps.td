@@ -70,6 +70,11 @@ def Graph_SymbolAttr : AttrDef<Graph_Dialect, "Symbol"> {
 def Graph_Tensor : StaticShapeTensorOf<[F32, F16, BF16, I64, I32, I16, I8,
                                          UI64, UI32, UI16, UI8, I1]>;
 
+// Writes an op as `head`, its other attributes, its types as those of a function, and `regions`.
+class Graph_Syntax<string head, string regions = ""> {
+  string assemblyFormat = head # " attr-dict `:` functional-type(operands, results) " # regions;
+}
+
 class Graph_Op<string mnemonic, list<Trait> traits = []>
     : Op<Graph_Dialect, mnemonic, !listconcat(traits, [Pure])>;
 
@@ -104,9 +109,8 @@ def Graph_Computation : OpInterface<"Computation"> {
 }
 
 class Graph_ComputationOp<string mnemonic, string format>
-    : Graph_Op<mnemonic, [DeclareOpInterfaceMethods<Graph_Computation>]> {
+    : Graph_Op<mnemonic, [DeclareOpInterfaceMethods<Graph_Computation>]>, Graph_Syntax<format> {
   let results = (outs Graph_Tensor:$result);
-  let assemblyFormat = format # " attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
 }
 
@@ -223,20 +227,18 @@ def Graph_DequantizeOp : Graph_CodingOp<"dequantize"> {
 // Structure
 //===------------------------------------------------------------------------------------------===//
 
-def Graph_OnnxOp : Graph_Op<"onnx"> {
+def Graph_OnnxOp : Graph_Op<"onnx">,
+    Graph_Syntax<"$kind `(` $inputs `)` (`with` $settings^)?", "$graphs"> {
   let summary = "An ONNX node before import. Its results, and inputs left out, have the type none";
   let description = "A setting that is a graph holds the number of its region.";
   let regions = (region VariadicRegion<SizedRegion<1>>:$graphs);
   let arguments = (ins StrAttr:$kind, Variadic<AnyType>:$inputs,
     OptionalAttr<DictionaryAttr>:$settings);
   let results = (outs Variadic<NoneType>:$outputs);
-  let assemblyFormat = [{
-    $kind `(` $inputs `)` (`with` $settings^)? attr-dict `:` functional-type(operands, results)
-    $graphs
-  }];
 }
 
-def Graph_GroupOp : Graph_Op<"group", [IsolatedFromAbove, SingleBlock]> {
+def Graph_GroupOp : Graph_Op<"group", [IsolatedFromAbove, SingleBlock]>, Graph_Syntax<
+    "`` custom<Kind>($kind) `(` $inputs `)` (`schedule` `(` $schedule^ `)`)?", "$expression"> {
   let summary = "Computations that run as one kernel";
   let description = [{
     Fusion records the group's `kind`, and gives the ops of the body their roles. Later passes read
@@ -258,10 +260,6 @@ def Graph_GroupOp : Graph_Op<"group", [IsolatedFromAbove, SingleBlock]> {
     OptionalAttr<DenseBoolArrayAttr>:$wide, UnitAttr:$inlined, OptionalAttr<StrAttr>:$tuning_key);
   let results = (outs Graph_Tensor:$result, Variadic<Graph_Tensor>:$others);
   let regions = (region SizedRegion<1>:$expression);
-  let assemblyFormat = [{
-    `` custom<Kind>($kind) `(` $inputs `)` (`schedule` `(` $schedule^ `)`)? attr-dict
-    `:` functional-type(operands, results) $expression
-  }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     /// Returns the values that the body yields.
@@ -279,7 +277,8 @@ def Graph_YieldOp : Graph_Op<"yield", [Terminator, ParentOneOf<["GroupOp", "Weig
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
-def Graph_DispatchOp : Graph_Op<"dispatch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Graph_DispatchOp : Graph_Op<"dispatch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]>,
+    Graph_Syntax<"$kernel `(` $inputs `)`"> {
   let summary = "Runs a kernel, whose arguments are the inputs and then the results";
   let description = [{
     `sizes` lists the extents that the kernel reads with kernel.size. `cost` has its arithmetic
@@ -290,10 +289,9 @@ def Graph_DispatchOp : Graph_Op<"dispatch", [DeclareOpInterfaceMethods<SymbolUse
     OptionalAttr<AffineMapAttr>:$sizes, OptionalAttr<AffineMapAttr>:$cost,
     OptionalAttr<StrArrayAttr>:$checks);
   let results = (outs Variadic<Graph_Tensor>:$outputs);
-  let assemblyFormat = "$kernel `(` $inputs `)` attr-dict `:` functional-type(operands, results)";
 }
 
-def Graph_AssembleOp : Graph_Op<"assemble"> {
+def Graph_AssembleOp : Graph_Op<"assemble">, Graph_Syntax<"$parts (`at` $maps^)?"> {
   let summary = "A tensor whose parts are stored in place by the kernels that compute them";
   let description = [{
     Each part is a result of a group, and is tied to this op's result. Its map leads from its
@@ -302,7 +300,6 @@ def Graph_AssembleOp : Graph_Op<"assemble"> {
   }];
   let arguments = (ins Variadic<Graph_Tensor>:$parts, OptionalAttr<AffineMapArrayAttr>:$maps);
   let results = (outs Graph_Tensor:$result);
-  let assemblyFormat = "$parts (`at` $maps^)? attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
 }
 
@@ -338,18 +335,16 @@ def Graph_CheckOp : Op<Graph_Dialect, "check"> {
   let assemblyFormat = "$condition `else` $message attr-dict";
 }
 
-def Graph_BranchOp : Op<Graph_Dialect, "branch"> {
+def Graph_BranchOp : Op<Graph_Dialect, "branch">,
+    Graph_Syntax<"$condition $when_true `else` $when_false `(` $inputs `)`"> {
   let summary = "Calls the first function if the condition is 1, and the second if it is 0";
   let arguments = (ins AffineMapAttr:$condition, FlatSymbolRefAttr:$when_true,
     FlatSymbolRefAttr:$when_false, Variadic<Graph_Tensor>:$inputs);
   let results = (outs Variadic<Graph_Tensor>:$outputs);
-  let assemblyFormat = [{
-    $condition $when_true `else` $when_false `(` $inputs `)` attr-dict
-    `:` functional-type(operands, results)
-  }];
 }
 
-def Graph_LoopOp : Op<Graph_Dialect, "loop"> {
+def Graph_LoopOp : Op<Graph_Dialect, "loop">, Graph_Syntax<
+    "$callee `(` $inputs `)` `carrying` $carried `counting` $variable `while` $condition"> {
   let summary = "Calls a function while the condition is not 0, and counts the calls in a variable";
   let description = [{
     The function's first `carried` results are its first arguments in the next call, and in the end
@@ -358,10 +353,6 @@ def Graph_LoopOp : Op<Graph_Dialect, "loop"> {
   let arguments = (ins AffineMapAttr:$condition, I64Attr:$variable, FlatSymbolRefAttr:$callee,
     I64Attr:$carried, Variadic<Graph_Tensor>:$inputs);
   let results = (outs Variadic<Graph_Tensor>:$outputs);
-  let assemblyFormat = [{
-    $callee `(` $inputs `)` `carrying` $carried `counting` $variable `while` $condition attr-dict
-    `:` functional-type(operands, results)
-  }];
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -375,7 +366,7 @@ def Graph_StateOp : Graph_Op<"state"> {
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
-def Graph_AppendOp : Op<Graph_Dialect, "append"> {
+def Graph_AppendOp : Op<Graph_Dialect, "append">, Graph_Syntax<"$rows `to` $state (`at` $map^)?"> {
   let summary = "Writes rows into a state, in place";
   let description = [{
     The map leads from the rows' coordinates to the state's. The result of the group that computes
@@ -384,9 +375,6 @@ def Graph_AppendOp : Op<Graph_Dialect, "append"> {
   }];
   let arguments = (ins Graph_Tensor:$rows, Graph_Tensor:$state, OptionalAttr<AffineMapAttr>:$map);
   let results = (outs Graph_Tensor:$result);
-  let assemblyFormat = [{
-    $rows `to` $state (`at` $map^)? attr-dict `:` functional-type(operands, results)
-  }];
   let hasVerifier = 1;
 }
 
