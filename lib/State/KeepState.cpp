@@ -23,7 +23,7 @@ Coordinates invert(Operation *view) {
   Value input = view->getOperand(0);
   Coordinates axes = axisVariables(view->getContext(), rankOf(input));
   if (auto transpose = dyn_cast<TransposeOp>(view))
-    return llvm::map_to_vector(transpose.getOrder(), [&](int64_t axis) { return axes[axis]; });
+    return applyPermutation(axes, transpose.getOrder());
   OwningOpRef<ReshapeOp> back =
       OpBuilder(view->getContext())
           .create<ReshapeOp>(view->getLoc(), input.getType(), view->getResult(0));

@@ -182,7 +182,7 @@ public:
     Coordinates at = axisVariables(root->getContext(), rankOf(root->getResult(0)));
     for (Operation *op = match.output; op != root;)
       if (op = *op->user_begin(); auto transpose = dyn_cast<TransposeOp>(op))
-        at = llvm::map_to_vector(transpose.getOrder(), [&](int64_t axis) { return at[axis]; });
+        at = applyPermutation(at, transpose.getOrder());
     GroupOp group =
         outline(ops.getArrayRef(), GroupKind::Attention, match.roles, inputs.getArrayRef());
     group.setStoreMap(toMap(std::ssize(at), at, group.getContext()));

@@ -195,10 +195,8 @@ Tensor Builder::broadcast(Value input, const Extents &extents) {
 Tensor Builder::transpose(Value input, ArrayRef<int64_t> order) {
   if (llvm::equal(order, llvm::seq(rankOf(input))))
     return wrap(input);
-  Extents own = extentsOf(input), extents;
-  for (int64_t axis : order)
-    extents.push_back(own[axis]);
-  return create<TransposeOp>(extents, elementTypeOf(input), input, order);
+  return create<TransposeOp>(applyPermutation(extentsOf(input), order), elementTypeOf(input), input,
+                             order);
 }
 
 Tensor Builder::view(Value input, const Extents &extents, ArrayRef<Index> coordinates,

@@ -1,8 +1,6 @@
 #include "pumice/Graph/IR/Graph.h"
 #include "pumice/Graph/IR/Quantization.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 namespace pumice::graph {
 namespace {
 

@@ -4,8 +4,6 @@
 #include "pumice/Graph/IR/Layout.h"
 #include "pumice/Graph/IR/Quantization.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 namespace pumice::graph {
 namespace {
 

@@ -9,8 +9,6 @@
 #include "pumice/Graph/IR/Builder.h"
 #include "pumice/Graph/Passes.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 namespace pumice {
 namespace {
 
