@@ -209,11 +209,9 @@ Tensor Builder::view(Value input, const Extents &extents, ArrayRef<Index> coordi
 
 Tensor Builder::slice(Value input, int64_t axis, const Extent &start, const Extent &length,
                       int64_t step) {
-  Extents extents = extentsOf(input);
   Coordinates coordinates = axes(rankOf(input));
-  extents[axis] = length;
   coordinates[axis] = coordinates[axis] * step + start;
-  return view(input, extents, coordinates);
+  return view(input, extentsOf(input).with(axis, length), coordinates);
 }
 
 Tensor Builder::pad(Value input, const Extents &before, const Extents &after, TypedAttr fill) {
@@ -246,9 +244,7 @@ Tensor Builder::concat(ArrayRef<Value> inputs, int64_t axis) {
           each == axis ? extents[each] + own[each] : unify(extents[each], own[each], misfit);
   }
   Values operands = llvm::map_to_vector(inputs, [&](Value input) -> Value {
-    Extents wanted = extents;
-    wanted[axis] = extentsOf(input)[axis];
-    return view(input, wanted, axes(rankOf(input)));
+    return view(input, extents.with(axis, extentsOf(input)[axis]), axes(rankOf(input)));
   });
   Tensor whole = create<ConcatOp>(extents, elementTypeOf(inputs[0]), operands, axis);
   // Every thread of its readers would load all the terms of a long sum. The host evaluates a

@@ -71,8 +71,7 @@ Value foldConcat(Builder &g, ConcatOp concat, ArrayRef<Piece> pieces) {
       return {};
     operands.push_back(joined);
   }
-  Extents extents = extentsOf(first);
-  extents[axis] = extentsOf(concat)[concat.getAxis()];
+  Extents extents = extentsOf(first).with(axis, extentsOf(concat)[concat.getAxis()]);
   return g.transpose(g.dequantize(operands[0], operands[1], operands[2], codingOf(first), extents,
                                   elementTypeOf(concat)),
                      order);

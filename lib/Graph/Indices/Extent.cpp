@@ -122,6 +122,12 @@ Extents Extents::part(size_t first, size_t end) const {
   return ArrayRef<Extent>(*this).take_front(end).drop_front(first);
 }
 
+Extents Extents::with(int64_t axis, const Extent &extent) const {
+  Extents copy = *this;
+  (axis < 0 ? copy.end() : copy.begin())[axis] = extent;
+  return copy;
+}
+
 Extent Extents::count() const {
   return std::accumulate(begin(), end(), Extent(1), std::multiplies());
 }

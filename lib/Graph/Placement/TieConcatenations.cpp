@@ -203,8 +203,7 @@ private:
     Block *body = group.getBody();
     OpBuilder builder(body->getTerminator());
     ArrayRef<Value> rest = ArrayRef(pieces).slice(firstLeft, endLeft - firstLeft);
-    Extents extents = extentsOf(group);
-    extents[axis] = offsets[endLeft] - offsets[firstLeft];
+    Extents extents = extentsOf(group).with(axis, offsets[endLeft] - offsets[firstLeft]);
     Type type = tensorType(extents, elementTypeOf(group));
     Origin origin = originOfTensor(group.getRoot());
     Value root = rest.size() == 1

@@ -49,8 +49,7 @@ Tensor foldTapsOf(graph::Builder &g, ConvOp conv) {
   int64_t outputs = filter[0], rank = x.rank(), firstFolded = rank - std::ssize(folded);
   Window window{Shape(filter.drop_front(2)), Shape(conv.getStrides()), Shape(conv.getDilations()),
                 Shape(conv.getBefore()), extentsOf(conv).part(2)};
-  Extents extents = extentsOf(conv.getFilter());
-  extents[0] = outputs * product(folded);
+  Extents extents = extentsOf(conv.getFilter()).with(0, outputs * product(folded));
   Coordinates source = g.axes(rank);
   Index tap = source[0].floorDiv(outputs);
   source[0] = source[0] % outputs;

@@ -37,8 +37,7 @@ Value interleave(RewriterBase &rewriter, Value tensor, int64_t axis) {
 
 /// Returns the view that reads half of the columns of `matmul` from column `start` on, or null.
 Value findHalf(Value matmul, int64_t start) {
-  Extents half = extentsOf(matmul);
-  half.back() = shapeOf(matmul).back() / 2;
+  Extents half = extentsOf(matmul).with(-1, shapeOf(matmul).back() / 2);
   IndexSpace space(matmul.getContext(), half.bounds());
   Coordinates at = axisVariables(matmul.getContext(), rankOf(matmul));
   at.back() = at.back() + start;

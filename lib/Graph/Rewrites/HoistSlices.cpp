@@ -162,8 +162,7 @@ private:
         operand = sliced(g, operand, *need);
 
     Value whole = op->getResult(0);
-    Extents extents = extentsOf(whole);
-    extents[part.axis] = part.length;
+    Extents extents = extentsOf(whole).with(part.axis, part.length);
     Operation *copy = clone(rewriter, op, tensorType(extents, elementTypeOf(whole)), operands);
     parts[whole] = {part, copy->getResult(0)};
 

@@ -228,8 +228,7 @@ private:
     const Linear &first = siblings.front();
     Values weights;
     SmallVector<Operation *> replaced;
-    Extents extents = extentsOf(first.end);
-    extents[first.axis] = 0;
+    Extents extents = extentsOf(first.end).with(first.axis, 0);
     for (const Linear &each : siblings) {
       hoist(each.weight(), first.op);
       weights.push_back(each.weight());

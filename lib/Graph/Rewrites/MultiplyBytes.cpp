@@ -196,8 +196,7 @@ private:
   }
 
   Tensor multiply(Value left, Value right) {
-    Extents extents = extentsOf(result);
-    extents[conv ? 1 : extents.size() - 1] = shapeOf(right)[conv ? 0 : 1];
+    Extents extents = extentsOf(result).with(columnAxisOf(op), shapeOf(right)[conv ? 0 : 1]);
     RewriterBase &rewriter = g.getRewriter();
     Type type = tensorType(extents, g.i32);
     if (conv)

@@ -45,8 +45,7 @@ bool hasManyRows(Value x) {
 Tensor throughBytes(Tensor x, bool pairsWithNibbles) {
   Builder &g = x.getBuilder();
   int64_t axis = x.rank() - 1;
-  Extents blocks = x.extents();
-  blocks.back() = blocks.back().bound() / kBlock;
+  Extents blocks = x.extents().with(axis, x.extent(axis).bound() / kBlock);
   Extents split = joined(blocks, {kBlock});
   Tensor largest = g.reduce(Function::Max, abs(g.reshape(x, split)), axis + 1);
   Tensor scales = g.reshape(max(g.cast(largest, g.f32) * (1 / kLargestLevel), kLeastScale), blocks);

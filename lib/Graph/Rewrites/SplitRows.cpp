@@ -87,8 +87,7 @@ Value split(graph::Builder &g, ReduceOp op, int64_t parts) {
     g.keepFp32();
   Tensor pieces = g.view(input, extents, at, identityOf(combiner, input.element()));
   Tensor partial = g.reduce(combiner, input.isFloat() ? g.cast(pieces, g.f32) : pieces, within);
-  Extents listed = extentsOf(op);
-  listed[cut] = extents[cut];
+  Extents listed = extentsOf(op).with(cut, extents[cut]);
   return g.cast(g.reduce(combiner, g.reshape(partial, listed), cut), input.element());
 }
 

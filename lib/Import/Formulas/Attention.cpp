@@ -103,8 +103,7 @@ Tensor Attention::weights(Tensor sinks) const {
 }
 
 Tensor Attention::result(Tensor weights) const {
-  Tensor rows = shaped(values, {keys.extent(0), keys.extent(1), keys.extent(2), values.extent(3)},
-                       "the value");
+  Tensor rows = shaped(values, keys.extents().with(3, values.extent(3)), "the value");
   return g.cast(g.matmul(g.cast(weights, rows.element()), repeatHeads(rows, queries.extent(1))),
                 queries.element());
 }

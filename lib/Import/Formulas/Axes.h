@@ -44,11 +44,9 @@ inline Tensor reversed(Tensor x, int64_t axis) {
 
 /// Repeats each element `times` times along an axis, until that has the given length.
 inline Tensor repeatEach(Tensor x, int64_t axis, int64_t times, const Extent &length) {
-  Extents extents = x.extents();
   Coordinates at = x.getBuilder().axes(x.rank());
-  extents[axis] = length;
   at[axis] = at[axis].floorDiv(times);
-  return x.getBuilder().view(x, extents, at);
+  return x.getBuilder().view(x, x.extents().with(axis, length), at);
 }
 
 inline Tensor swapAxes(Tensor x, int64_t first, int64_t second) {

@@ -55,8 +55,7 @@ Taps tapsAround(ArrayRef<Tensor> coordinates, const Extents &space, Filter filte
 
 Tensor readImages(Tensor images, const graph::Position &batch, Tensor positions) {
   graph::Builder &g = images.getBuilder();
-  Extents from = images.extents(), to = positions.extents();
-  to[1] = from[1];
+  Extents from = images.extents(), to = positions.extents().with(1, from[1]);
   // With a single image, the kernel saves the binding of the batch indices.
   graph::Position image = from[0] == 1 ? getAffineConstantExpr(0, g.getContext()) : batch;
   return g.gather(g.reshape(images, {from[0], from[1], from.part(2).count()}), to,

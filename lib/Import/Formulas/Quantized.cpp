@@ -18,10 +18,8 @@ namespace {
 Tensor forBlocks(Tensor parameter, Tensor x, Blocks blocks) {
   int64_t axis = normalizeAxis(blocks.axis, x.rank());
   Extents extents = {x.extent(axis)};
-  if (blocks.size > 0) {
-    extents = x.extents();
-    extents[axis] = ceilDiv(extents[axis], blocks.size);
-  }
+  if (blocks.size > 0)
+    extents = x.extents().with(axis, ceilDiv(x.extent(axis), blocks.size));
   return shaped(parameter, extents, "a scale or zero point");
 }
 

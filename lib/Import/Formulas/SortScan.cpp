@@ -121,8 +121,7 @@ Tensor scatter(Tensor data, Tensor positions, Tensor updates, std::optional<Func
 
 Tensor takeInRows(Tensor table, Tensor indices) {
   graph::Builder &g = table.getBuilder();
-  Extents extents = table.extents(), spread = indices.extents();
-  extents[1] = indices.extent(1);
+  Extents extents = table.extents().with(1, indices.extent(1)), spread = indices.extents();
   spread.resize(table.rank(), 1);
   return gatherAlong(table, extents, 1, g.reshape(indices, spread));
 }

@@ -17,9 +17,7 @@ Tensor padMask(Tensor mask, const Extent &keys) {
     return mask;
   graph::Builder &g = mask.getBuilder();
   g.require(isLess(mask.extent(-1), keys + 1), "the mask is longer than the keys");
-  Extents extents = mask.extents();
-  extents.back() = keys;
-  return g.view(mask, extents, g.axes(mask.rank()),
+  return g.view(mask, mask.extents().with(-1, keys), g.axes(mask.rank()),
                 graph::scalarAttr(mask.element(), mask.isFloat() ? -kInfinity : 0));
 }
 

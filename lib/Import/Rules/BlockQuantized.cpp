@@ -34,11 +34,6 @@ Tensor reshapeChecked(Tensor x, const Extents &extents, const Twine &what) {
   return x.getBuilder().reshape(x, extents);
 }
 
-Extents withLast(Extents extents, const Extent &last) {
-  extents.back() = last;
-  return extents;
-}
-
 /// Dequantizes rows that are packed into bytes, with the first value in the lowest bits. Integer
 /// zero points are packed in the same way. The default zero point is 2^(bits - 1).
 Tensor unpackRows(Tensor bytes, Tensor scales, Tensor zeros, int64_t bits, int64_t blockSize,
@@ -48,7 +43,7 @@ Tensor unpackRows(Tensor bytes, Tensor scales, Tensor zeros, int64_t bits, int64
   if (!byte.isUnsignedInteger(8) || (zeros && !zeros.isFloat() && zeros.element() != byte))
     refuse("its codes and any packed zero points must be of the type uint8");
   int64_t axis = bytes.rank() - 1, count = ceilDiv(length, blockSize);
-  Extents blocks = withLast(bytes.extents(), count);
+  Extents blocks = bytes.extents().with(axis, count);
   graph::Coding coding{bits, axis, Shape(bytes.rank(), 1)};
 
   if (!zeros)
@@ -56,7 +51,7 @@ Tensor unpackRows(Tensor bytes, Tensor scales, Tensor zeros, int64_t bits, int64
   else if (zeros.isFloat())
     zeros = reshapeChecked(zeros, blocks, "the tensor of zero points");
   else
-    zeros = g.dequantize(reshapeChecked(zeros, withLast(blocks, ceilDiv(count * bits, 8)),
+    zeros = g.dequantize(reshapeChecked(zeros, blocks.with(axis, ceilDiv(count * bits, 8)),
                                         "the tensor of zero points"),
                          g.scalar(byte, 1), g.scalar(byte, 0), coding, blocks, byte);
 
@@ -65,7 +60,7 @@ Tensor unpackRows(Tensor bytes, Tensor scales, Tensor zeros, int64_t bits, int64
   coding.groups[axis] = blockSize;
   return g.dequantize(g.slice(words, axis, 0, ceilDiv(length * bits, graph::kWordBits)),
                       reshapeChecked(floats(scales), blocks, "the tensor of scales"), zeros, coding,
-                      withLast(blocks, length), scales.element());
+                      blocks.with(axis, length), scales.element());
 }
 
 Tensor multiply(const Node &n) {
@@ -157,7 +152,7 @@ Tensor unpack(const Node &n) {
                        .hasOffsets = n.flag("offsets")};
   coding.groups.back() = positiveInteger(n, "block_size");
   return n.g.dequantize(words, n[1], n[2], coding,
-                        withLast(words.extents(), positiveInteger(n, "length")), n.g.f32);
+                        words.extents().with(-1, positiveInteger(n, "length")), n.g.f32);
 }
 
 Rules rules() {

@@ -117,7 +117,7 @@ public:
 
   void extend(Attention &a) const {
     bool hasPast = n.hasInput(kPastKey) || n.hasInput(kPastValue);
-    Extents extents = {a.keys.extent(0), a.keys.extent(1), past, a.keys.extent(3)};
+    Extents extents = a.keys.extents().with(2, past);
     auto old = [&](Input input) {
       return hasPast ? shaped(n[input], extents, "the past") : Tensor();
     };
@@ -147,7 +147,7 @@ private:
 
   /// Writes the new rows at each sample's start. The rows after them become 0.
   Tensor insert(Tensor old, Tensor added) const {
-    Extents extents = {added.extent(0), added.extent(1), length, added.extent(3)};
+    Extents extents = added.extents().with(2, length);
     Tensor place =
         alongAxis(g.iota(length, g.i32), 2, 4) - g.reshape(starts, {extents[0], 1, 1, 1});
     Tensor present = select(liesWithin(place, tokens), gatherAlong(added, extents, 2, place), 0.0);
@@ -179,7 +179,7 @@ void scoreAndMask(const Node &n, Attention &a, Tensor limits) {
   if (n.hasInput(kBias)) {
     // The bias has no columns for the cache's spare capacity, which is masked anyway.
     Tensor bias = ranked(n[kBias], 4, "the bias");
-    bias = n.g.view(bias, joined(bias.extents().part(0, 3), {length}), n.g.axes(4));
+    bias = n.g.view(bias, bias.extents().with(3, length), n.g.axes(4));
     a.add(seen.crop(bias, 3));
   }
   if (causal != 1 && (causal != 0 || window > 0))

@@ -108,8 +108,7 @@ Tensor scatterElements(const Node &n) {
   int64_t rank = n.input(0, 1).rank(), axis = normalizeAxis(n.integer("axis", 0), rank);
   Tensor indices = n.inputOfRank(1, rank), updates = updatesOf(n, indices.extents());
 
-  Extents whole = n[0].extents();
-  whole[axis] = indices.extent(axis);
+  Extents whole = n[0].extents().with(axis, indices.extent(axis));
   for (auto [part, extent] : llvm::zip_equal(indices.extents(), whole))
     g.require(isLess(part, extent + 1), "the indices " + shown(indices.extents()) +
                                             " are larger than the data " + shown(n[0].extents()));
@@ -188,15 +187,13 @@ Tensor tensorScatter(const Node &n) {
   if (axis == 0)
     refuse("its axis is that of the batch");
   bool wraps = n.choice<bool>("mode", {{"linear", false}, {"circular", true}});
-  Extents extents = cache.extents();
-  Extent capacity = extents[axis], length = n.inputOfRank(1, rank).extent(axis);
-  extents[axis] = length;
-  Tensor update = n.inputOfExtents(1, extents);
+  Extent capacity = cache.extent(axis), length = n.inputOfRank(1, rank).extent(axis);
+  Tensor update = n.inputOfExtents(1, cache.extents().with(axis, length));
   n.g.require(isLess(length, capacity + 1), "the update is longer than the cache");
 
   Tensor offset = alongAxis(n.g.iota(capacity, n.g.i64), axis, rank);
   if (n.hasInput(2)) {
-    Tensor starts = n.g.cast(n.inputOfExtents(2, {extents[0]}), n.g.i64);
+    Tensor starts = n.g.cast(n.inputOfExtents(2, {cache.extent(0)}), n.g.i64);
     if (!wraps)
       requireWithin(starts, 0, capacity - length, "the update does not fit into the cache");
     offset = offset - alongAxis(starts, 0, rank);

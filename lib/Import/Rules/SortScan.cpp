@@ -59,8 +59,7 @@ Extent readK(const Node &n, const Extent &length) {
 Outputs topK(const Node &n) {
   int64_t axis = normalizeAxis(n.integer("axis", -1), n.input(0, 1).rank());
   Tensor x = swapWithLast(n[0], axis);
-  Extents extents = x.extents();
-  extents.back() = readK(n, extents.back());
+  Extents extents = x.extents().with(-1, readK(n, x.extent(-1)));
   Tensor keys = asRows(sortKeys(x, /*descending=*/n.flag("largest", true)));
   Tensor positions =
       swapWithLast(n.g.reshape(sort_scan::sort(keys, extents.back()).positions, extents), axis);

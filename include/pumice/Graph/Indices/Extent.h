@@ -86,6 +86,8 @@ struct Extents : SmallVector<Extent, 4> {
 
   /// Returns the extents from axis `first` up to, but not including, axis `end`.
   Extents part(size_t first, size_t end = SIZE_MAX) const;
+  /// Returns a copy with another extent along one axis. A negative axis counts from the end.
+  Extents with(int64_t axis, const Extent &extent) const;
   /// Returns the number of elements.
   Extent count() const;
   bool areFixed() const;
