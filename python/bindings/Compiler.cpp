@@ -8,8 +8,6 @@
 
 #include <nanobind/stl/optional.h>
 
-#include <ranges>
-
 namespace pumice::python {
 namespace {
 
@@ -48,13 +46,7 @@ void bindOnnxModel(nb::module_ &scope) {
 
   nb::class_<OnnxModel>(scope, "OnnxModel")
       .def(nb::init<int64_t, OnnxGraph>(), "opset"_a, "graph"_a, nb::keep_alive<1, 3>())
-      .def_rw("metadata", &OnnxModel::metadata)
-      .def_prop_ro("inputs",
-                   [](const OnnxModel &model) {
-                     auto names = model.graph.inputs | std::views::transform(&OnnxInput::name);
-                     return Names(names.begin(), names.end());
-                   })
-      .def_prop_ro("outputs", [](const OnnxModel &model) { return model.graph.outputs; });
+      .def_rw("metadata", &OnnxModel::metadata);
 }
 
 void bindOptions(nb::module_ &scope) {

@@ -6,7 +6,7 @@ from typing import Any
 from . import _native, _text_ir
 from ._entry import Entry, as_entries, naming_entry
 from ._entry import Source as Source
-from ._errors import BadInputError, refuse_lfs_pointer
+from ._errors import BadInputError
 from ._frontends import tflite as tflite_frontend
 from ._frontends import torch as torch_frontend
 from ._images import Image
@@ -15,7 +15,7 @@ from ._metadata import check_metadata, merge_metadata
 from ._module import Module
 from ._options import PRECISIONS, STORAGES, Precision, Shapes, Storage, choose, resolve_targets
 from ._quantize import METHODS, Quantize, Shorthand, resolve_quantize
-from ._state import State, pair_ports
+from ._state import State
 from ._target import Target
 from ._tuning.applying import TuningFile
 
@@ -166,7 +166,19 @@ def _prepare(
     named |= {f"max_sizes[{name!r}]": [name] for name in bounds}
     model, shapes, state = tflite_frontend.to_onnx(model, shapes, state)
     model, shapes = torch_frontend.to_onnx(model, example_inputs, shapes or {}, values, bool(state))
-    source, nodes = _read(model, shapes, named, values, _list_outputs(outputs), state, images)
+    outputs = _list_outputs(outputs)
+    source: _native.OnnxModel | Path
+    if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".mlir":
+        source, nodes = Path(model), named
+        cuts = outputs is not None
+        _text_ir.check(
+            source, shapes=shapes, values=values, outputs=cuts, state=state, images=images
+        )
+    else:
+        # Programs that only run modules are spared the import of onnx.
+        from ._frontends.onnx import read
+
+        source, nodes, options.state = read(model, shapes, named, values, outputs, state, images)
     options.keep_fp32 = nodes["keep_fp32"]
     if bound is not None:
         options.max_size = bound
@@ -187,7 +199,6 @@ def _prepare(
             for node in nodes[f"overrides[{name!r}]"]
         }
         options.quantize.rounds_activations = rounding.activations == "int8"
-    options.state = pair_ports(state, source)
     return source, options
 
 
@@ -196,31 +207,3 @@ def _list_outputs(outputs: Iterable[str] | None) -> list[str] | None:
         return None
     is_one = isinstance(outputs, str) or not isinstance(outputs, Iterable)
     return [str(outputs)] if is_one else list(outputs)
-
-
-def _read(
-    model: Source,
-    shapes: Shapes,
-    named: dict[str, list[str]],
-    values: Mapping[str, Any] | None,
-    outputs: list[str] | None,
-    state: State | None,
-    images: Mapping[str, Image] | None,
-) -> tuple[_native.OnnxModel | Path, dict[str, list[str]]]:
-    """The compiler's input, and the full names of the nodes in it that each option names."""
-    if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".mlir":
-        if shapes:
-            raise BadInputError(f"'{model}' states its own shapes\n  leave the option out")
-        if values or images or outputs is not None:
-            raise BadInputError(
-                f"'{model}' states its own inputs and outputs\n"
-                "  leave values=, images= and outputs= out"
-            )
-        refuse_lfs_pointer(Path(model))
-        _text_ir.check_nesting(Path(model))
-        return Path(model), named
-
-    # Programs that only run modules are spared the import of onnx.
-    from ._frontends import onnx as onnx_frontend
-
-    return onnx_frontend.read(model, shapes, named, values, outputs, state, images)

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Literal
 
-from . import _native
 from ._errors import BadInputError, quoted
 
 State = Mapping[str, str | None] | Literal["auto"]
@@ -15,13 +13,11 @@ _PAST = re.compile("past(_key_values?)?")
 _PRESENT = re.compile("present(_key_values?)?")
 
 
-def pair_ports(state: State | None, model: _native.OnnxModel | Path) -> dict[str, str]:
+def pair_ports(state: State | None, inputs: list[str], outputs: list[str]) -> dict[str, str]:
     if state is None:
         return {}
-    if isinstance(model, Path):
-        raise BadInputError(f"'{model}' cannot have state\n  leave the option out")
     if isinstance(state, str) and state == "auto":
-        return pair_by_name(model.inputs, model.outputs)
+        return _pair_by_name(inputs, outputs)
     if not isinstance(state, Mapping) or not all(
         isinstance(name, str) and isinstance(output, str | None) and output != ""
         for name, output in state.items()
@@ -33,7 +29,7 @@ def pair_ports(state: State | None, model: _native.OnnxModel | Path) -> dict[str
     return {name: output or "" for name, output in state.items()}
 
 
-def pair_by_name(inputs: list[str], outputs: list[str]) -> dict[str, str]:
+def _pair_by_name(inputs: list[str], outputs: list[str]) -> dict[str, str]:
     presents = {_PRESENT.sub("*", name): name for name in outputs if _PRESENT.search(name)}
     pasts = {name: _PAST.sub("*", name) for name in inputs if _PAST.search(name)}
     pairs = {name: presents[rest] for name, rest in pasts.items() if rest in presents}

@@ -1,17 +1,22 @@
-"""Turns away text that would overflow the stack of MLIR's parser, which has no limit of its own."""
+"""Checks a file of text IR, and the options that come with it, before MLIR parses it."""
 
 import re
 from pathlib import Path
 
-from ._errors import UnsupportedError, file_errors
+from ._errors import BadInputError, UnsupportedError, file_errors, refuse_lfs_pointer
 
+# Deeper text could overflow the stack of MLIR's parser, which has no limit of its own.
 _MAX_DEPTH = 200
 
 # Strings, comments and arrows hold no brackets.
 _TOKEN = re.compile(rb'"(?:[^"\\\n]+|\\.)*+"|//.*|->|[<>]=|(?P<opens>[(\[{<])|(?P<closes>[)\]}>])')
 
 
-def check_nesting(path: Path) -> None:
+def check(path: Path, **options: object) -> None:
+    """The text states its own ports and shapes, so none of these options may be given."""
+    if given := [f"{name}=" for name, value in options.items() if value]:
+        raise BadInputError(f"'{path}' states its own ports\n  leave out {', '.join(given)}")
+    refuse_lfs_pointer(path)
     with file_errors("read", path):
         text = path.read_bytes()
     depth = 0

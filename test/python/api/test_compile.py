@@ -169,6 +169,16 @@ def test_bad_text_ir_is_located(tmp_path: Path) -> None:
         pumice.compile(tmp_path / "kernel.mlir")
 
 
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("shapes", {"x": (1,)}), ("values", {"x": 1}), ("outputs", []), ("state", "auto")],
+)
+def test_text_ir_takes_no_option_that_changes_its_ports(option, value, tmp_path):
+    (tmp_path / "kernel.mlir").write_text("")
+    with pytest.raises(pumice.BadInputError, match=f"states its own ports\n  leave out {option}=$"):
+        pumice.compile(tmp_path / "kernel.mlir", **{option: value})
+
+
 def test_a_cpu_module_cannot_be_saved(classifier: Graph, tmp_path: Path) -> None:
     with pytest.raises(pumice.UnsupportedError, match="cannot be saved"):
         pumice.compile(classifier.model, "llvm").save(tmp_path / "cpu.pumice")

@@ -12,7 +12,7 @@ from ... import _native
 from ..._errors import BadInputError, Error, UnsupportedError
 from ..._images import Image
 from ..._options import Shapes
-from ..._state import State, pair_by_name
+from ..._state import State, pair_ports
 from .branches import hoist_appends
 from .checking import check, open_model
 from .cutting import cut
@@ -34,12 +34,14 @@ def read(
     source: str | PathLike[str] | onnx.ModelProto | LendingModel,
     shapes: Shapes,
     named: dict[str, list[str]],
-    values: Mapping[str, Any] | None = None,
-    outputs: Sequence[str] | None = None,
-    state: State | None = None,
-    images: Mapping[str, Image] | None = None,
-) -> tuple[_native.OnnxModel, dict[str, list[str]]]:
-    """Returns the model, and for each option in `named` the full names of the nodes it selects."""
+    values: Mapping[str, Any] | None,
+    outputs: Sequence[str] | None,
+    state: State | None,
+    images: Mapping[str, Image] | None,
+) -> tuple[_native.OnnxModel, dict[str, list[str]], dict[str, str]]:
+    """Returns the model, the full names of the nodes that each option in `named` selects, and for
+    each state the output with its next value.
+    """
     lent = source.files if isinstance(source, LendingModel) else None
     model, path, label = _open(source.proto if isinstance(source, LendingModel) else source)
     fixed = convert_values(model.graph, {} if values is None else values)
@@ -55,11 +57,13 @@ def read(
     shapes = {**shapes, **{name: tuple(fixed[name].dims) for name in fixed if name in listed}}
 
     outline = make_outline(model, {*fed, *fixed})
-    states = _state_ports(state, fed, model.graph)
+    states = pair_ports(state, fed, [value.name for value in model.graph.output])
     if outputs is not None:
         needed = cut(outline.graph, outputs, states, fed)
         fed = [name for name in fed if name in needed]
         weights = {name: weight for name, weight in weights.items() if name in needed}
+        # An inner tensor that has become an output may complete another pair.
+        states = pair_ports(state, fed, [value.name for value in outline.graph.output])
     check(outline, label)
 
     nodes = hoist_appends(list(expand_functions(outline).graph.node), states, weights)
@@ -74,7 +78,7 @@ def read(
     selected = {option: select_nodes(nodes, names, option) for option, names in named.items()}
     converted = _native.OnnxModel(opset, graph)
     converted.metadata = {_as_text(each.key): _as_text(each.value) for each in model.metadata_props}
-    return converted, selected
+    return converted, selected, states
 
 
 def _as_text(field: str | bytes) -> str:
@@ -94,14 +98,6 @@ def _open(source: object) -> tuple[onnx.ModelProto, Path, str]:
         "  give the path of an .onnx, .tflite, .pt2 or .mlir file, an onnx.ModelProto, "
         "a torch.nn.Module or an ExportedProgram"
     )
-
-
-def _state_ports(state: State | None, inputs: list[str], graph: onnx.GraphProto) -> dict[str, str]:
-    """A malformed option is left for `pair_ports` to report."""
-    if isinstance(state, Mapping):
-        return {name: str(output or "") for name, output in state.items()}
-    is_auto = isinstance(state, str) and state == "auto"
-    return pair_by_name(inputs, [value.name for value in graph.output]) if is_auto else {}
 
 
 @contextmanager
