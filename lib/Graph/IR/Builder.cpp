@@ -214,6 +214,15 @@ Tensor Builder::slice(Value input, int64_t axis, const Extent &start, const Exte
   return view(input, extentsOf(input).with(axis, length), coordinates);
 }
 
+Tensor Builder::splitAxis(Value input, int64_t axis, const Extent &length, TypedAttr fill) {
+  Extents extents = extentsOf(input).with(axis, length);
+  extents.insert(extents.begin() + axis, ceilDiv(extentsOf(input)[axis], length));
+  Coordinates at = axes(std::ssize(extents));
+  at[axis + 1] = at[axis] * length + at[axis + 1];
+  at.erase(at.begin() + axis);
+  return view(input, extents, at, fill);
+}
+
 Tensor Builder::pad(Value input, const Extents &before, const Extents &after, TypedAttr fill) {
   Extents extents = extentsOf(input);
   Coordinates coordinates = axes(rankOf(input));

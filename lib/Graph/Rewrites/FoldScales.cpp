@@ -67,11 +67,10 @@ LogicalResult scaleWeights(MapOp op, PatternRewriter &rewriter) {
     return failure();
   Operation *contraction = scale->tensor.getDefiningOp();
   Value weights = contraction->getOperand(1);
-  Shape channels(isa<ConvOp>(contraction) ? rankOf(weights) : 1, 1);
-  channels[0] = sizeOf(scale->constant);
+  int64_t rank = rankOf(weights), axis = isa<ConvOp>(contraction) ? 0 : rank - 1;
 
   graph::Builder g(rewriter, originOf(op));
-  Value scaled = g.wrap(weights) * g.reshape(scale->constant, channels);
+  Value scaled = g.wrap(weights) * alongAxis(g.wrap(scale->constant), axis, rank);
   Operation *copy =
       clone(rewriter, contraction, op.getType(), {contraction->getOperand(0), scaled});
   mergeOrigins({contraction, op}).applyTo(copy);

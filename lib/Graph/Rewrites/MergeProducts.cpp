@@ -284,9 +284,7 @@ private:
       vectors.push_back(g.broadcast(g.reshape(vector, {sizeOf(vector)}), {each.columns()}));
     }
     Tensor joined = g.constant(evaluateConstant(g.concat(vectors, 0)));
-    Extents extents(rankOf(first.end) - first.axis, 1);
-    extents[0] = sizeOf(joined);
-    return g.reshape(joined, extents);
+    return alongAxis(joined, first.axis, rankOf(first.end));
   }
 
   func::FuncOp function;

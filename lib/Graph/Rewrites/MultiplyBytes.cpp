@@ -167,9 +167,7 @@ private:
   }
 
   Tensor perChannel(Value vector) {
-    Extents extents(conv ? rankOf(result) - 1 : 1, 1);
-    extents[0] = sizeOf(vector);
-    return g.reshape(vector, extents);
+    return alongAxis(g.wrap(vector), columnAxisOf(op), rankOf(result));
   }
 
   /// Returns `words` with the convolution's padding made explicit where necessary. Padding

@@ -71,13 +71,6 @@ Value split(graph::Builder &g, ReduceOp op, int64_t parts) {
   int64_t length = ceilDiv(shape[cut], parts);
   if (cut == innermostAxis(shape))
     length = roundUp(length, 2 * kComponents);
-
-  Extents extents = input.extents();
-  extents[cut] = length;
-  extents.insert(extents.begin() + cut, ceilDiv(shape[cut], length));
-  Coordinates at = g.axes(std::ssize(extents));
-  at[cut + 1] = at[cut] * length + at[cut + 1];
-  at.erase(at.begin() + cut);
   Shape within = llvm::map_to_vector(axes, [&](int64_t a) { return a < cut ? a : a + 1; });
 
   // A maximum or minimum may be compared with the row's elements, so it must not be rounded to
@@ -85,9 +78,9 @@ Value split(graph::Builder &g, ReduceOp op, int64_t parts) {
   Function combiner = op.getCombiner();
   if (isExtreme(combiner) && isBroadcastBack(op, input.extents()))
     g.keepFp32();
-  Tensor pieces = g.view(input, extents, at, identityOf(combiner, input.element()));
+  Tensor pieces = g.splitAxis(input, cut, length, identityOf(combiner, input.element()));
   Tensor partial = g.reduce(combiner, input.isFloat() ? g.cast(pieces, g.f32) : pieces, within);
-  Extents listed = extentsOf(op).with(cut, extents[cut]);
+  Extents listed = extentsOf(op).with(cut, pieces.extent(cut));
   return g.cast(g.reduce(combiner, g.reshape(partial, listed), cut), input.element());
 }
 

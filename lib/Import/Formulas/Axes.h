@@ -20,14 +20,6 @@ inline Extents withoutAxes(const Extents &extents, ArrayRef<int64_t> axes) {
   return rest;
 }
 
-/// Reshapes a vector so that it lies along `axis` of a tensor of rank `rank`, and broadcasts along
-/// the other axes.
-inline Tensor alongAxis(Tensor vector, int64_t axis, int64_t rank) {
-  Extents extents(rank - axis, 1);
-  extents[0] = vector.extents().count();
-  return vector.getBuilder().reshape(vector, extents);
-}
-
 /// Returns the slice at one position of an axis, keeping that axis with an extent of 1.
 inline Tensor sliceAt(Tensor x, int64_t axis, const Extent &position) {
   return x.getBuilder().slice(x, axis, position, 1);

@@ -62,13 +62,8 @@ Moments measureParts(Tensor x, Cut cut) {
   constexpr double kTiny = 1e-30;
   graph::Builder &g = x.getBuilder();
   Extent length = x.extent(cut.axis);
-  Extents extents = x.extents();
-  extents[cut.axis] = cut.stride;
-  extents.insert(extents.begin() + cut.axis, ceilDiv(length, cut.stride));
-  Coordinates at = g.axes(x.rank() + 1);
-  at[cut.axis + 1] = at[cut.axis] * cut.stride + at[cut.axis + 1];
-  at.erase(at.begin() + cut.axis);
-  Tensor parts = g.view(x, extents, at, graph::scalarAttr(g.f32, 0));
+  Tensor parts = g.splitAxis(x, cut.axis, cut.stride, graph::scalarAttr(g.f32, 0));
+  Extents extents = parts.extents();
   Shape within = axesFrom(2, cut.axis + 1);
   Tensor sums = sum(parts, within);
 

@@ -158,6 +158,9 @@ public:
               TypedAttr fill = {});
   Tensor slice(Value input, int64_t axis, const Extent &start, const Extent &length,
                int64_t step = 1);
+  /// Cuts an axis into runs of `length` elements, which a new axis before it counts. The last run
+  /// is padded with `fill`.
+  Tensor splitAxis(Value input, int64_t axis, const Extent &length, TypedAttr fill);
   /// A negative amount crops.
   Tensor pad(Value input, const Extents &before, const Extents &after, TypedAttr fill);
   Tensor concat(ArrayRef<Value> inputs, int64_t axis);
@@ -217,6 +220,13 @@ void rewriteEach(func::FuncOp function, function_ref<Value(Builder &, Op)> rewri
 
 /// Refuses extents that are negative, or that may have more elements than kMaxElements.
 void checkExtents(const Extents &extents);
+
+/// Reshapes a vector so that it lies along `axis` of a tensor of rank `rank`, and broadcasts along
+/// the other axes.
+inline Tensor alongAxis(Tensor vector, int64_t axis, int64_t rank) {
+  Extents extents = Extents(rank - axis, 1).with(0, vector.extents().count());
+  return vector.getBuilder().reshape(vector, extents);
+}
 
 /// A tensor, or a number that takes the type of the tensor beside it.
 using Operand = std::variant<Tensor, double>;
