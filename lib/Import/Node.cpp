@@ -6,35 +6,24 @@
 
 namespace pumice::onnx {
 
+/// Indexed by TensorProto.DataType: the name in messages, and in MLIR if Pumice has the type.
+constexpr std::pair<const char *, const char *> kDataTypes[] = {
+    {"undefined", {}},   {"float32", "f32"}, {"uint8", "ui8"},   {"int8", "i8"},
+    {"uint16", "ui16"},  {"int16", "i16"},   {"int32", "i32"},   {"int64", "i64"},
+    {"string", {}},      {"bool", "i1"},     {"float16", "f16"}, {"float64", "f64"},
+    {"uint32", "ui32"},  {"uint64", "ui64"}, {"complex64", {}},  {"complex128", {}},
+    {"bfloat16", "bf16"}};
+
 Type elementType(MLIRContext *context, int64_t dataType) {
-  mlir::Builder b(context);
-  return llvm::StringSwitch<Type>(dataTypeName(dataType))
-      .Case("float64", b.getF64Type())
-      .Case("float32", b.getF32Type())
-      .Case("bfloat16", b.getBF16Type())
-      .Case("float16", b.getF16Type())
-      .Case("int64", b.getI64Type())
-      .Case("int32", b.getI32Type())
-      .Case("int16", b.getI16Type())
-      .Case("int8", b.getI8Type())
-      .Case("uint64", b.getIntegerType(64, /*isSigned=*/false))
-      .Case("uint32", b.getIntegerType(32, /*isSigned=*/false))
-      .Case("uint16", b.getIntegerType(16, /*isSigned=*/false))
-      .Case("uint8", b.getIntegerType(8, /*isSigned=*/false))
-      .Case("bool", b.getI1Type())
-      .Default({});
+  bool isKnown = dataType >= 0 && dataType < std::ssize(kDataTypes) && kDataTypes[dataType].second;
+  return isKnown ? parseType(kDataTypes[dataType].second, context) : Type();
 }
 
 std::string dataTypeName(int64_t dataType) {
-  // This table is indexed by TensorProto.DataType.
-  static constexpr std::array kNames = {"undefined",  "float32", "uint8",  "int8",   "uint16",
-                                        "int16",      "int32",   "int64",  "string", "bool",
-                                        "float16",    "float64", "uint32", "uint64", "complex64",
-                                        "complex128", "bfloat16"};
   if (dataType == kUint4 || dataType == kInt4)
     return dataType == kInt4 ? "int4" : "uint4";
-  if (dataType >= 0 && dataType < std::ssize(kNames))
-    return kNames[dataType];
+  if (dataType >= 0 && dataType < std::ssize(kDataTypes))
+    return kDataTypes[dataType].first;
   return "ONNX data type " + std::to_string(dataType);
 }
 
