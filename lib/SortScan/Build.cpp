@@ -22,12 +22,6 @@ std::vector<T> elementsOf(Value value) {
   return {elements.begin(), elements.end()};
 }
 
-template <typename T>
-Tensor constant(graph::Builder &g, const Extents &extents, Type type,
-                const std::vector<T> &elements) {
-  return g.constant(DenseElementsAttr::get(tensorType(extents, type), ArrayRef(elements)));
-}
-
 Tensor zeros(graph::Builder &g, const Extents &extents, Type type) {
   return g.broadcast(g.scalar(type, 0), extents);
 }
@@ -56,7 +50,7 @@ Tensor scanOnHost(Function combiner, Tensor input) {
   for (int64_t i : llvm::seq(std::ssize(elements)))
     if (i / width % length > 0)
       elements[i] = apply(combiner, elements[i - width], elements[i]);
-  return constant(input.getBuilder(), input.extents(), input.element(), elements);
+  return input.getBuilder().constant(input.extents(), input.element(), ArrayRef(elements));
 }
 
 Tensor scanWords(Function combiner, Tensor input) {
@@ -84,7 +78,7 @@ Tensor combineOnHost(Function combiner, Tensor updates, Tensor positions, const 
       result = apply(combiner, result, terms[i]);
     }
   }
-  return constant(g, extents, type, results);
+  return g.constant(extents, type, ArrayRef(results));
 }
 
 Sorted sortOnHost(Tensor input, const Extents &extents) {
@@ -99,8 +93,8 @@ Sorted sortOnHost(Tensor input, const Extents &extents) {
       positions.push_back(position);
     }
   }
-  return {g.cast(constant(g, extents, g.i64, keys), input.element()),
-          constant(g, extents, g.i32, positions)};
+  return {g.cast(g.constant(extents, g.i64, ArrayRef(keys)), input.element()),
+          g.constant(extents, g.i32, ArrayRef(positions))};
 }
 
 Tensor searchOnHost(Tensor input, const Extents &extents) {
@@ -109,7 +103,7 @@ Tensor searchOnHost(Tensor input, const Extents &extents) {
   for (auto row = elements.begin(); row != elements.end(); row += length)
     for (int64_t value : llvm::seq(extents[1].bound()))
       counts.push_back(static_cast<int32_t>(std::upper_bound(row, row + length, value) - row));
-  return constant(input.getBuilder(), extents, input.element(), counts);
+  return input.getBuilder().constant(extents, input.element(), ArrayRef(counts));
 }
 
 } // namespace

@@ -161,9 +161,7 @@ private:
     shape[weight.getAxis()] = shapeOf(words)[weight.getAxis()];
     SmallVector<int32_t> masks(product(shape), -1);
     masks.back() = static_cast<int32_t>(UINT32_MAX >> (8 * countSpareBytes()));
-    auto type = RankedTensorType::get(shape, g.i32);
-    return graph::apply(Function::BitAnd,
-                        {words, g.constant(DenseElementsAttr::get(type, ArrayRef(masks)))});
+    return graph::apply(Function::BitAnd, {words, g.constant(shape, g.i32, ArrayRef(masks))});
   }
 
   Tensor perChannel(Value vector) {

@@ -17,7 +17,7 @@ inline Tensor filled(graph::Builder &g, const Extents &extents, Type type, doubl
 }
 /// Builds a constant vector of f32.
 inline Tensor vectorOf(graph::Builder &g, ArrayRef<float> elements) {
-  return g.constant(DenseElementsAttr::get(tensorType({std::ssize(elements)}, g.f32), elements));
+  return g.constant({std::ssize(elements)}, g.f32, elements);
 }
 
 /// Broadcasts two operands to their common shape. Ops on the smaller one then fuse with the rest,

@@ -39,8 +39,7 @@ Tensor tabulate(graph::Builder &g, int64_t rows, int64_t columns,
       parts.push_back(static_cast<float>(value.real()));
       parts.push_back(static_cast<float>(value.imag()));
     }
-  return g.constant(
-      DenseElementsAttr::get(RankedTensorType::get({rows, 2 * columns}, g.f32), ArrayRef(parts)));
+  return g.constant({rows, 2 * columns}, g.f32, ArrayRef(parts));
 }
 
 /// Multiplies complex tensors, whose last axis holds the real and imaginary parts.
@@ -84,8 +83,7 @@ Tensor byFoldedMatrices(Tensor x, const FourierTransform &transform) {
         value *= j == 0 || 4 * j == n ? 0.5 : 1;
         factors.push_back(static_cast<float>(way % 2 == 0 ? value.real() : value.imag()));
       }
-  Tensor matrices = g.constant(
-      DenseElementsAttr::get(RankedTensorType::get({4, rows, columns}, g.f32), ArrayRef(factors)));
+  Tensor matrices = g.constant({4, rows, columns}, g.f32, ArrayRef(factors));
 
   Coordinates at = g.axes(3);
   Index zero = at[0] * 0, j = at[2];

@@ -111,8 +111,7 @@ Tensor multiplyByLevels(const Node &n) {
     for (float second : levels)
       pairs.append({first, second});
   graph::Builder &g = n.g;
-  Tensor table =
-      g.constant(DenseElementsAttr::get(RankedTensorType::get({256, 2}, g.f32), ArrayRef(pairs)));
+  Tensor table = g.constant({256, 2}, g.f32, ArrayRef(pairs));
   Tensor values = g.take(table, toI32(reshapeChecked(n[1], {bytes}, "the tensor of codes")), 0);
 
   values = g.pad(g.reshape(values, {2 * bytes}), {0}, {blocks * blockSize - 2 * bytes},

@@ -108,6 +108,10 @@ public:
   // Constants and sizes
 
   Tensor constant(ElementsAttr value);
+  template <typename T>
+  Tensor constant(const Extents &extents, Type type, ArrayRef<T> elements) {
+    return constant(DenseElementsAttr::get(tensorType(extents, type), elements));
+  }
   Tensor scalar(TypedAttr value);
   Tensor scalar(Type type, double value) { return scalar(scalarAttr(type, value)); }
   /// Builds a vector of i64, such as a shape.
