@@ -78,6 +78,15 @@ def Schedule_AttentionTilesAttr : Schedule_Attr<"AttentionTiles", "attention_til
   let parameters = (ins "int64_t":$threads, "int64_t":$columns, "int64_t":$rows);
 }
 
+// The methods of a schedule whose `subgroups` each have `fragments` of the matrix `shape`.
+defvar Schedule_MatrixGrid = [{
+  /// The extent of the workgroup's tile.
+  int64_t getTile(Axis axis) const {
+    return getShape()[axis] * getSubgroups()[axis] * getFragments()[axis];
+  }
+  int64_t getThreads() const { return product(getSubgroups()) * getSubgroupSize(); }
+}];
+
 def Schedule_AttentionMatricesAttr : Schedule_Attr<"AttentionMatrices", "attention_matrices"> {
   let summary = "A workgroup attends for a tile of queries on cooperative matrices";
   let description = [{
@@ -86,16 +95,8 @@ def Schedule_AttentionMatricesAttr : Schedule_Attr<"AttentionMatrices", "attenti
   }];
   let parameters = (ins "::mlir::DenseI64ArrayAttr":$shape, "::mlir::DenseI64ArrayAttr":$subgroups,
     "::mlir::DenseI64ArrayAttr":$fragments, "int64_t":$subgroup_size);
-  let extraClassDeclaration = [{
-    enum Axis : size_t { Queries, Keys };
-    /// The extent of the tile of scores.
-    int64_t getTile(Axis axis) const {
-      return getShape()[axis] * getSubgroups()[axis] * getFragments()[axis];
-    }
-    int64_t getThreads() const {
-      return getSubgroups()[Queries] * getSubgroups()[Keys] * getSubgroupSize();
-    }
-  }];
+  let extraClassDeclaration =
+    !strconcat("enum Axis : size_t { Queries, Keys };", Schedule_MatrixGrid);
 }
 
 def Schedule_AttentionSubgroupsAttr : Schedule_Attr<"AttentionSubgroups", "attention_subgroups"> {
@@ -113,9 +114,7 @@ def Schedule_AttentionSubgroupsAttr : Schedule_Attr<"AttentionSubgroups", "atten
     int64_t getTile(Axis axis) const {
       return kFragmentSide * getSubgroups()[axis] * getFragments()[axis];
     }
-    int64_t getThreads() const {
-      return getSubgroups()[Queries] * getSubgroups()[Keys] * kFragmentThreads;
-    }
+    int64_t getThreads() const { return product(getSubgroups()) * kFragmentThreads; }
   }];
 }
 
@@ -133,16 +132,7 @@ def Schedule_MatricesAttr : Schedule_Attr<"Matrices", "matrices"> {
     "::mlir::DenseI64ArrayAttr":$fragments, "int64_t":$subgroup_size,
     DefaultValuedParameter<"int64_t", "1">:$prefetch, Schedule_Flag:$double_buffer,
     Schedule_Flag:$lag, Schedule_Splits:$splits);
-  let extraClassDeclaration = [{
-    enum Axis : size_t { M, N, K };
-    /// The extent of the workgroup's tile.
-    int64_t getTile(Axis axis) const {
-      return getShape()[axis] * getSubgroups()[axis] * getFragments()[axis];
-    }
-    int64_t getThreads() const {
-      return getSubgroups()[M] * getSubgroups()[N] * getSubgroups()[K] * getSubgroupSize();
-    }
-  }];
+  let extraClassDeclaration = !strconcat("enum Axis : size_t { M, N, K };", Schedule_MatrixGrid);
 }
 
 def Schedule_DirectMatricesAttr : Schedule_Attr<"DirectMatrices", "direct_matrices"> {
@@ -163,9 +153,6 @@ def Schedule_DirectMatricesAttr : Schedule_Attr<"DirectMatrices", "direct_matric
       return (axis == Axis::K ? kQuadSize : kFragmentSide) * getSubgroups()[axis] *
              getFragments()[axis];
     }
-    int64_t getThreads() const {
-      return getSubgroups()[Axis::M] * getSubgroups()[Axis::N] * getSubgroups()[Axis::K] *
-             kFragmentThreads;
-    }
+    int64_t getThreads() const { return product(getSubgroups()) * kFragmentThreads; }
   }];
 }
