@@ -1,6 +1,5 @@
 // Runs the compiler's passes on text IR.
 
-#include "core/Error.h"
 #include "pumice/Driver/Pipeline.h"
 #include "pumice/SPIRV/Disassemble.h"
 #include "pumice/SPIRV/Emit.h"

@@ -1,6 +1,5 @@
 #include "Masks.h"
 
-#include "Formulas/Axes.h"
 #include "Importer.h"
 #include "pumice/SortScan/SortScan.h"
 

@@ -1,6 +1,5 @@
 #include "Interpolation.h"
 
-#include "Axes.h"
 #include "Elements.h"
 #include "Positions.h"
 

@@ -1,6 +1,5 @@
 #include "Positions.h"
 
-#include "Axes.h"
 #include "Elements.h"
 #include "pumice/Graph/Analysis/Ranges.h"
 #include "pumice/Graph/Constants/Constants.h"

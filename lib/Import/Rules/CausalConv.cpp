@@ -2,7 +2,6 @@
 // [batch, channel, position], whose state is the positions before the input's. The filter has only
 // a few taps, so the result is a sum of shifted slices, which fuses with its neighbours.
 
-#include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
 #include "../Node.h"
 

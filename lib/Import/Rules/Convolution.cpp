@@ -3,7 +3,6 @@
 // the gaps that a stride leaves.
 
 #include "../Formulas/Activation.h"
-#include "../Formulas/Axes.h"
 #include "../Formulas/Reductions.h"
 #include "../Formulas/Window.h"
 #include "../Node.h"

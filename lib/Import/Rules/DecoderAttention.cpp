@@ -4,7 +4,6 @@
 // belong to the queries. They are floats, or signed bytes with the largest magnitude of each row.
 
 #include "../Formulas/Attention.h"
-#include "../Formulas/Axes.h"
 #include "../Node.h"
 
 namespace pumice::onnx {

@@ -2,7 +2,6 @@
 // that were converted from Core ML, Caffe2 or CNTK have them.
 
 #include "../Formulas/Activation.h"
-#include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
 #include "../Node.h"
 

@@ -2,7 +2,6 @@
 // view, and linear blends views in one kernel. The other modes take one pass for each axis, with
 // tables of taps.
 
-#include "../Formulas/Axes.h"
 #include "../Formulas/Elements.h"
 #include "../Formulas/Interpolation.h"
 #include "../Formulas/Positions.h"
