@@ -43,7 +43,7 @@ function(pumice_dialect name path)
       set(output ${folder}/${name}${part}.${extension}.inc)
       add_custom_command(OUTPUT ${output} DEPFILE ${output}.d
         COMMAND ${MLIR_TABLEGEN} ${flags} -I ${MLIR_INCLUDE_DIR} -I ${PROJECT_SOURCE_DIR}/include
-                --write-if-changed -d ${output}.d -o ${output} ${source}
+                -I ${PROJECT_BINARY_DIR}/include --write-if-changed -d ${output}.d -o ${output} ${source}
         DEPENDS ${source})
       list(APPEND PUMICE_GENERATED ${output})
     endforeach()

@@ -2,6 +2,15 @@ include(${PROJECT_SOURCE_DIR}/cmake/MLIR.cmake)
 find_library(SPIRV_TOOLS SPIRV-Tools-shared REQUIRED)
 find_library(FLATBUFFERS_ARCHIVE libflatbuffers.a REQUIRED)
 
+# TableGen makes the enum of scalar functions from the names in their table.
+set(table ${PROJECT_SOURCE_DIR}/include/pumice/Graph/IR/Functions.def)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
+file(STRINGS ${table} names REGEX "^FUNCTION")
+list(TRANSFORM names REPLACE "^FUNCTION\\(([^,]+), ([^,]+),.*" [=[["\1", "\2"]]=])
+list(JOIN names ", " names)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/pumice/Graph/IR/FunctionNames.td
+     CONTENT "defvar tabulated = [${names}];\n")
+
 pumice_dialect(Graph Graph/IR Dialect Ops Attrs Enums Interfaces AttrInterfaces)
 pumice_dialect(Kernel Kernel Dialect Ops Attrs Types)
 pumice_dialect(Schedule Schedule Dialect Attrs)

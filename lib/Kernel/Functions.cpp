@@ -7,24 +7,37 @@ namespace {
 
 using graph::Function;
 
-/// Divides signed integers. A CPU traps on a zero divisor and on the overflow of a division by -1,
-/// so both cases return a * b instead, which is 0 or -a.
-Val divideIntegers(Val a, Val b) {
+Val divide(Type type, Val a, Val b) {
+  if (a.isFloat())
+    return a / b;
+  if (type.isUnsignedInteger())
+    return select(equal(b, 0), 0, binary<arith::DivUIOp>(a, binary<arith::MaxUIOp>(b, 1)));
   Val traps = equal(b, 0) | equal(b, -1);
   return select(traps, a * b, a / select(traps, 1, b));
 }
 
-/// Shifts by any amount. SPIR-V and LLVM leave a shift by the full width or more undefined, so it
-/// is handled here: it gives 0, or copies of the sign bit for a signed right shift.
-Val shift(Function function, Type type, Val a, Val b) {
-  double last = elementTypeOf(a).getIntOrFloatBitWidth() - 1;
-  Val amount = binary<arith::MinUIOp>(b, last);
-  if (function == Function::ShiftRight && !type.isUnsignedInteger())
-    return binary<arith::ShRSIOp>(a, amount);
-  return select(equal(amount, b),
-                function == Function::ShiftLeft ? binary<arith::ShLIOp>(a, amount)
-                                                : binary<arith::ShRUIOp>(a, amount),
-                0);
+Val maximum(Type type, Val a, Val b) {
+  if (type.isUnsignedInteger())
+    return binary<arith::MaxUIOp>(a, b);
+  return type.isInteger(1) ? a | b : binary<arith::MaximumFOp, arith::MaxSIOp>(a, b);
+}
+
+Val minimum(Type type, Val a, Val b) {
+  if (type.isUnsignedInteger())
+    return binary<arith::MinUIOp>(a, b);
+  return type.isInteger(1) ? a & b : binary<arith::MinimumFOp, arith::MinSIOp>(a, b);
+}
+
+/// SPIR-V and LLVM leave a shift by the full width or more undefined.
+Val clampShift(Val amount) {
+  return binary<arith::MinUIOp>(amount, elementTypeOf(amount).getIntOrFloatBitWidth() - 1.0);
+}
+
+/// A logical shift by any amount.
+template <typename Op>
+Val shift(Val a, Val b) {
+  Val amount = clampShift(b);
+  return select(equal(amount, b), binary<Op>(a, amount), 0);
 }
 
 Val dot(Val a, Val b, bool isSigned) {
@@ -35,92 +48,18 @@ Val dot(Val a, Val b, bool isSigned) {
   return a.isVector() || b.isVector() ? k.vector(kComponents, atComponent) : atComponent(0);
 }
 
-/// Applies the unsigned variant of `function`. Returns null if signedness does not affect it.
-Val applyUnsigned(Function function, Val a, Val b) {
-  switch (function) {
-  case Function::Abs:
-    return a;
-  case Function::Div:
-    return select(equal(b, 0), 0, binary<arith::DivUIOp>(a, binary<arith::MaxUIOp>(b, 1)));
-  case Function::Max:
-    return binary<arith::MaxUIOp>(a, b);
-  case Function::Min:
-    return binary<arith::MinUIOp>(a, b);
-  case Function::Less:
-    return lessUnsigned(a, b);
-  case Function::LessEqual:
-    return compare(arith::CmpFPredicate::OLE, arith::CmpIPredicate::ule, a, b);
-  default:
-    return {};
-  }
-}
-
 Val applyUnwrapped(Function function, Type type, ArrayRef<Val> arguments) {
   Val a = arguments.front(), b = arguments.back();
-  if (Val result = type.isUnsignedInteger() ? applyUnsigned(function, a, b) : Val())
-    return result;
+  bool isUnsigned = type.isUnsignedInteger();
   switch (function) {
-  case Function::Cast:
-  case Function::Bitcast:
-    return a;
-  case Function::Neg:
-    return -a;
-  case Function::Abs:
-    return abs(a);
-  case Function::Sqrt:
-    return a.apply<math::SqrtOp>();
-  case Function::Exp:
-    return exp(a);
-  case Function::Log:
-    return a.apply<math::LogOp>();
-  case Function::Erf:
-    return a.apply<math::ErfOp>();
-  case Function::Tanh:
-    return a.apply<math::TanhOp>();
-  case Function::Sin:
-    return a.apply<math::SinOp>();
-  case Function::Cos:
-    return a.apply<math::CosOp>();
-  case Function::Floor:
-    return floor(a);
-  case Function::Round:
-    return a.apply<math::RoundEvenOp>();
-  case Function::Pow:
-    return binary<math::PowFOp>(a, b);
-  case Function::Add:
-    return a + b;
-  case Function::Sub:
-    return a - b;
-  case Function::Mul:
-    return a * b;
-  case Function::Div:
-    return a.isFloat() ? a / b : divideIntegers(a, b);
-  case Function::Max:
-    return type.isInteger(1) ? a | b : binary<arith::MaximumFOp, arith::MaxSIOp>(a, b);
-  case Function::Min:
-    return type.isInteger(1) ? a & b : binary<arith::MinimumFOp, arith::MinSIOp>(a, b);
-  case Function::BitAnd:
-    return a & b;
-  case Function::BitOr:
-    return a | b;
-  case Function::BitXor:
-    return a ^ b;
-  case Function::ShiftLeft:
-  case Function::ShiftRight:
-    return shift(function, type, a, b);
-  case Function::Equal:
-    return equal(a, b);
-  case Function::Less:
-    return less(a, b);
-  case Function::LessEqual:
-    return lessEqual(a, b);
-  case Function::Select:
-    return select(a, arguments[1], b);
-  case Function::Dot:
-  case Function::SignedDot:
-    return dot(a, b, function == Function::SignedDot);
+#define FUNCTION(name, spelling, arity, kind, onHost, ...)                                         \
+  case Function::name:                                                                             \
+    return __VA_ARGS__;
+#include "pumice/Graph/IR/Functions.def"
+  default:
+    // A conversion to the same type leaves the value as it is.
+    return function == Function::Select ? select(a, arguments[1], b) : a;
   }
-  llvm_unreachable("every function is handled");
 }
 
 } // namespace

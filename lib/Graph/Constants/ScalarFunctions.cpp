@@ -3,105 +3,38 @@
 namespace pumice::graph {
 namespace {
 
+/// Makes an integer unsigned, so that arithmetic on it wraps around. A float stays as it is.
 template <typename T>
-std::vector<T> applyToFloats(Function function, const std::vector<T> &a, const std::vector<T> &b) {
-  switch (function) {
-  case Function::Sqrt:
-    return each([](T x) { return std::sqrt(x); }, a);
-  case Function::Exp:
-    return each([](T x) { return std::exp(x); }, a);
-  case Function::Log:
-    return each([](T x) { return std::log(x); }, a);
-  case Function::Erf:
-    return each([](T x) { return std::erf(x); }, a);
-  case Function::Tanh:
-    return each([](T x) { return std::tanh(x); }, a);
-  case Function::Sin:
-    return each([](T x) { return std::sin(x); }, a);
-  case Function::Cos:
-    return each([](T x) { return std::cos(x); }, a);
-  case Function::Floor:
-    return each([](T x) { return std::floor(x); }, a);
-  case Function::Round:
-    return each([](T x) { return std::nearbyint(x); }, a);
-  case Function::Pow:
-    return each([](T x, T y) { return std::pow(x, y); }, a, b);
-  default:
-    // The only other function is Div.
-    return each(std::divides(), a, b);
-  }
+auto wrapping(T x) {
+  return static_cast<std::conditional_t<std::is_integral_v<T>, uint64_t, T>>(x);
 }
 
 template <typename T>
-Integers applyToIntegers(Function function, const Integers &a, const Integers &b) {
-  switch (function) {
-  case Function::BitAnd:
-    return each(std::bit_and(), a, b);
-  case Function::BitOr:
-    return each(std::bit_or(), a, b);
-  case Function::BitXor:
-    return each(std::bit_xor(), a, b);
-  case Function::Dot:
-  case Function::SignedDot:
-    return each(
-        [mask = function == Function::Dot ? 0xff : -1](int64_t x, int64_t y) {
-          int64_t sum = 0;
-          for (int shift : {0, 8, 16, 24})
-            sum += (static_cast<int8_t>(x >> shift) & mask) * static_cast<int8_t>(y >> shift);
-          return sum;
-        },
-        a, b);
-  case Function::ShiftLeft:
-    return each([](uint64_t x, uint64_t y) { return y < 64 ? x << y : 0; }, a, b);
-  case Function::ShiftRight:
-    // A shift by 64 or more leaves only copies of the sign bit, or 0 for an unsigned type.
-    return each([](T x, uint64_t y) { return y < 64 ? x >> y : x >> 63 >> 1; }, a, b);
-  default:
-    // The only other function is Div. For the divisors 0 and -1, on which a CPU may trap, it
-    // returns x * y, as kernels do.
-    return each(
-        [](T x, T y) {
-          bool traps = y == 0 || (std::is_signed_v<T> && y == T(-1));
-          return traps ? uint64_t(x) * y : uint64_t(x / y);
-        },
-        a, b);
-  }
+auto divide(T a, T b) {
+  bool traps = std::is_integral_v<T> && (b == 0 || (std::is_signed_v<T> && b == T(-1)));
+  return traps ? wrapping(a) * wrapping(b) : wrapping(a / b);
+}
+
+/// Sums the products of the four bytes of `a`, each read as a Byte, with the signed bytes of `b`.
+template <typename Byte>
+int64_t dot(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  for (int shift : {0, 8, 16, 24})
+    sum += static_cast<Byte>(a >> shift) * static_cast<int8_t>(b >> shift);
+  return sum;
 }
 
 /// Applies `function` to the elements, interpreted as T.
 template <typename T>
-Column apply(Function function, const std::vector<Widened<T>> &a,
-             const std::vector<Widened<T>> &b) {
-  // Integers are computed as unsigned, so that they wrap around.
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  switch (function) {
-  case Function::Neg:
-    return each(std::negate<Wrapping>(), a);
-  case Function::Abs:
-    // Unlike -x, 0 - x turns both +0 and -0 into +0.
-    return each([](T x) { return x <= 0 ? Wrapping(0) - Wrapping(x) : Wrapping(x); }, a);
-  case Function::Add:
-    return each(std::plus<Wrapping>(), a, b);
-  case Function::Sub:
-    return each(std::minus<Wrapping>(), a, b);
-  case Function::Mul:
-    return each(std::multiplies<Wrapping>(), a, b);
-  case Function::Max:
-    return each([](T x, T y) { return std::isnan(y) ? y : std::max(x, y); }, a, b);
-  case Function::Min:
-    return each([](T x, T y) { return std::isnan(y) ? y : std::min(x, y); }, a, b);
-  case Function::Equal:
-    return each(std::equal_to(), a, b);
-  case Function::Less:
-    return each(std::less<T>(), a, b);
-  case Function::LessEqual:
-    return each(std::less_equal<T>(), a, b);
-  default:
-    if constexpr (std::is_integral_v<T>)
-      return applyToIntegers<T>(function, a, b);
-    else
-      return applyToFloats(function, a, b);
-  }
+Column apply(Function function, const std::vector<Widened<T>> &first,
+             const std::vector<Widened<T>> &second) {
+  constexpr auto kOtherKind = std::is_integral_v<T> ? OperandKind::Floats : OperandKind::Integers;
+#define FUNCTION(name, spelling, arity, kind, value, ...)                                          \
+  if constexpr (OperandKind::kind != kOtherKind)                                                   \
+    if (function == Function::name)                                                                \
+      return each([](T a, [[maybe_unused]] T b) { return value; }, first, second);
+#include "pumice/Graph/IR/Functions.def"
+  llvm_unreachable("the verifier has checked the operands' type");
 }
 
 } // namespace

@@ -95,8 +95,9 @@ bool followsFromPosition(Value value, int64_t steps) {
   if (!map || steps == 0)
     return false;
   Function function = map.getFunction();
-  bool isArithmetic = function >= Function::Add && function <= Function::Div &&
-                      isa<FloatType>(elementTypeOf(value));
+  bool isArithmetic =
+      llvm::is_contained({Function::Add, Function::Sub, Function::Mul, Function::Div}, function) &&
+      isa<FloatType>(elementTypeOf(value));
   return (function == Function::Cast || isArithmetic || isComparison(function)) &&
          llvm::all_of(map.getInputs(),
                       [&](Value in) { return followsFromPosition(in, steps - 1); });

@@ -209,11 +209,26 @@ Definition DequantizeOp::define() {
   return definition;
 }
 
-int arityOf(Function function) {
-  if (function == Function::Select)
-    return 3;
-  return function >= Function::Pow ? 2 : 1;
+namespace {
+
+std::pair<int, OperandKind> signatureOf(Function function) {
+  // NOLINTBEGIN(bugprone-branch-clone): many functions have the same signature
+  switch (function) {
+#define FUNCTION(name, spelling, arity, kind, ...)                                                 \
+  case Function::name:                                                                             \
+    return {arity, OperandKind::kind};
+#include "pumice/Graph/IR/Functions.def"
+  default:
+    return {function == Function::Select ? 3 : 1, OperandKind::Any};
+  }
+  // NOLINTEND(bugprone-branch-clone)
 }
+
+} // namespace
+
+int arityOf(Function function) { return signatureOf(function).first; }
+
+OperandKind operandKindOf(Function function) { return signatureOf(function).second; }
 
 TypedAttr identityOf(Function combiner, Type type) {
   if (combiner == Function::Add || combiner == Function::Mul)

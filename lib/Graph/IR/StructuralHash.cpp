@@ -130,7 +130,7 @@ void StructuralHash::addAttributesOf(Operation &op) {
       continue;
     add('=');
     addBytes(name);
-    // Functions go by their names, because adding one to Function.td renumbers the others.
+    // Functions go by their names, because adding one to Functions.def renumbers the others.
     if (name == "function" || name == "combiner")
       addBytes(stringifyEnum(cast<FunctionAttr>(attribute.getValue()).getValue()));
     else

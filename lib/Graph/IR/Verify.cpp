@@ -176,13 +176,13 @@ LogicalResult MapOp::verify() {
   case Function::Dot:
   case Function::SignedDot:
     return requireFit(*this, result.isSignlessInteger(32), "words of i32");
-  case Function::Max:
-  case Function::Min:
-    return requireOneType(*this);
   default:
-    if (takesOnlyFloats(function))
+    OperandKind kind = operandKindOf(function);
+    if (kind == OperandKind::Any)
+      return requireOneType(*this);
+    if (kind == OperandKind::Floats)
       return requireFit(*this, isa<FloatType>(result), "floating-point operands");
-    if (function >= Function::BitAnd && isa<FloatType>(result))
+    if (kind == OperandKind::Integers && isa<FloatType>(result))
       return require(*this, false, "integers");
     return requireFit(*this, !result.isInteger(1), "numbers");
   }

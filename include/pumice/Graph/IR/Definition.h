@@ -47,16 +47,20 @@ struct Definition {
   Coordinates indices;
 };
 
+/// The types that a scalar function takes. Only `Any` includes booleans.
+enum class OperandKind { Any, Numbers, Floats, Integers };
+
 /// Returns the number of arguments that the function takes.
 int arityOf(Function function);
+OperandKind operandKindOf(Function function);
 
 inline bool isComparison(Function function) {
-  return function >= Function::Equal && function <= Function::LessEqual;
+  return llvm::is_contained({Function::Equal, Function::Less, Function::LessEqual}, function);
 }
 
 /// Returns true for roots, powers, roundings and the transcendental functions.
 inline bool takesOnlyFloats(Function function) {
-  return function >= Function::Sqrt && function <= Function::Pow;
+  return operandKindOf(function) == OperandKind::Floats;
 }
 
 inline bool isExtreme(Function function) {
