@@ -1,6 +1,9 @@
 #include "vulkan/device/DeviceSetup.h"
 
 #include "schema/Generation.h"
+#include "schema/Target_bfbs_generated.h"
+
+#include <flatbuffers/reflection_generated.h>
 
 namespace pumice::vulkan {
 namespace {
@@ -9,19 +12,20 @@ using MatrixShapes = std::vector<std::unique_ptr<schema::MatrixShapeT>>;
 
 constexpr auto kCompute = vk::ShaderStageFlagBits::eCompute;
 
+/// Finds the device's vendor in the attributes of the enum's values, in Target.fbs.
 schema::Family getFamily(const vk::PhysicalDeviceProperties &properties) {
-  // PCI vendor ids.
-  constexpr uint32_t kQualcomm = 0x5143, kArm = 0x13b5;
-  constexpr uint32_t kNvidia = 0x10de, kAmd = 0x1002, kIntel = 0x8086;
   if (properties.deviceType == vk::PhysicalDeviceType::eCpu)
     return schema::Family::Software;
-  if (properties.vendorID == kQualcomm)
-    return schema::Family::Adreno;
-  if (properties.vendorID == kArm)
-    return schema::Family::Mali;
-  bool isDesktop = contains(std::array{kNvidia, kAmd, kIntel}, properties.vendorID) ||
-                   properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu;
-  return isDesktop ? schema::Family::Desktop : schema::Family::Portable;
+  std::string id = concat("0x", std::hex, properties.vendorID, " ");
+  const auto &enums = *reflection::GetSchema(schema::TargetBinarySchema::data())->enums();
+  for (const auto *family : *enums.LookupByKey("pumice.schema.Family")->values()) {
+    const auto *attributes = family->attributes();
+    const auto *vendors = attributes ? attributes->LookupByKey("vendors") : nullptr;
+    if (vendors && vendors->value()->string_view().find(id) != std::string_view::npos)
+      return static_cast<schema::Family>(family->value());
+  }
+  bool isDiscrete = properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu;
+  return isDiscrete ? schema::Family::Desktop : schema::Family::Portable;
 }
 
 int getRank(vk::PhysicalDeviceType type) {

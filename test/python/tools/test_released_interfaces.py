@@ -115,7 +115,8 @@ def test_a_program_has_the_released_flags_and_only_the_listed_new_ones(program: 
 
 def read_schema(schema: Path) -> Declarations:
     """The members of each table, enum and union, with their types, defaults and attributes."""
-    text = " ".join(re.sub("//.*", "", schema.read_text()).split())
+    # A family's vendors are no part of the format.
+    text = " ".join(re.sub(r"//.*|\(vendors: .*?\)", "", schema.read_text()).split())
     return {
         head: [member.strip() for member in re.split("[;,]", body) if member.strip()]
         for head, body in re.findall(r"((?:table|struct|enum|union) [^{]+) {([^}]*)}", text)
