@@ -227,8 +227,10 @@ public:
 private:
   void takeDepthwise(GroupOp group) {
     // The portable target has an Adreno's preferences, but desktops run its groups too.
-    GroupOp depthwise =
-        options.target.family == schema::Family::Adreno ? findDepthwise(group) : nullptr;
+    if (!preferencesOf(options.target).mergesDepthwise ||
+        options.target.family == schema::Family::Portable)
+      return;
+    GroupOp depthwise = findDepthwise(group);
     if (Host host{group, {depthwise}}; depthwise && host.fits(FusionBudget(options))) {
       hosts.push_back(host);
       merged.push_back(depthwise);

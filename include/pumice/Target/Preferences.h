@@ -22,6 +22,11 @@ struct Preferences {
   /// Whether a kernel branches to the one piece of a long concatenation that it needs. Otherwise it
   /// loads from every piece and selects, which takes more registers.
   bool branchesToPieces = false;
+  /// Whether a narrow contraction scales its operand as it loads it, as after a squeeze-and-excite
+  /// block. That saves a dispatch, and takes registers.
+  bool scalesOperands = true;
+  /// Whether a depthwise convolution runs in the kernel of the 1x1 convolution that reads it.
+  bool mergesDepthwise = false;
   /// Whether the policy runs fp16 contractions on cooperative matrices, where it can.
   bool wantsMatrices = false;
   /// Whether saving multiplications is worth the extra memory traffic of Winograd's algorithm.

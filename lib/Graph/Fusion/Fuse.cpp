@@ -23,6 +23,7 @@
 #include "pumice/Graph/Indices/Symbols.h"
 #include "pumice/Graph/Passes.h"
 #include "pumice/Graph/Placement/Placement.h"
+#include "pumice/Target/Preferences.h"
 
 namespace pumice {
 namespace {
@@ -334,12 +335,12 @@ private:
   }
 
   /// Whether the op only scales a stored tensor on its way into a narrow contraction, as the end of
-  /// a squeeze-and-excite block does. A Mali has no registers to spare for that.
+  /// a squeeze-and-excite block does.
   bool scalesOperand(Operation *op) const {
     MapOp map = mapOf(op->getResult(0), Function::Mul);
     if (!map || !op->hasOneUse() || op->use_begin()->getOperandNumber() != 0 ||
         epilogueEnds.contains(op) || broadcastsStatistic(op) ||
-        options.target.family == schema::Family::Mali)
+        !preferencesOf(options.target).scalesOperands)
       return false;
     Value tensor = map.getOperand(0), scale = map.getOperand(1);
     if (sizeOf(tensor) < sizeOf(scale))

@@ -12,6 +12,7 @@ constexpr Preferences kPreferences = {
     .samplesImages = true,
     .leansOnSampler = true,
     .branchesToPieces = true,
+    .mergesDepthwise = true,
     .wantsWinograd = true,
     // This is 32 texels for each of a workgroup's 64 threads.
     .prologueReads = 1 << 13,

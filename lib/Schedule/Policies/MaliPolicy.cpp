@@ -14,6 +14,7 @@ constexpr Preferences kPreferences = {
     .leansOnSampler = true,
     .wantsRelaxedImages = true,
     .branchesToPieces = true,
+    .scalesOperands = false,
 };
 
 /// Four warps of a Mali-G610.
