@@ -233,7 +233,7 @@ def test_verify_pairs_results_among_constants() -> None:
 def test_verify_reports_the_distance_from_eager() -> None:
     class Differs(nn.Module):
         def forward(self, x: Tensor) -> dict[str, Tensor]:
-            return {"same": x * 2, "other": x * (1.25 if torch.compiler.is_exporting() else 1)}
+            return {"same": x * 2, "other": x * (1 if type(x) is Tensor else 1.25)}
 
     result = pumice.verify(Differs(), example_inputs=torch.ones(3, 4), repeats=1)
     assert result._distances["PyTorch"] == pytest.approx({"same": 0, "other": 0.25})

@@ -20,6 +20,7 @@ from .buffers import changing_buffers
 from .composites import replacing_composites
 from .converting import exporter
 from .dimensions import Examples, bound_dimensions, settle
+from .export_branches import Answer, export_as_eager
 from .known_values import following_values
 from .libraries import adapting_libraries
 from .sequences import tracing_packed_sequences
@@ -41,21 +42,30 @@ def export(
         # The module itself, if torch.compile has wrapped it.
         module = _with_hooks(getattr(model, "_orig_mod", model))
         examples = Examples(bind_examples(module, example_inputs), shapes, values)
-        with evaluating(module), adapting_libraries(module), replacing_composites():
-            return _export_module(module, examples, has_state), examples.shapes
+        call = partial(examples.resize, examples.sizes)
+        with evaluating(module):
+            exported = export_as_eager(
+                module, call, partial(_export_module, module, examples, has_state)
+            )
+        return exported, examples.shapes
     program = model if isinstance(model, ExportedProgram) else read_program(Path(model))
     axes, bounds = bound_dimensions(program, shapes)
     with replacing_composites():
         return convert_checked(program, axes, bounds), {**bounds, **settle(shapes)}
 
 
-def _export_module(module: torch.nn.Module, examples: Examples, has_state: bool) -> onnx.ModelProto:
+def _export_module(
+    module: torch.nn.Module, examples: Examples, has_state: bool, answer: Answer
+) -> onnx.ModelProto:
     """If the module's Python code needs a tensor's elements, a second attempt lets it read those
     that no input decides. That traces more slowly, and is wrong for a buffer that is state."""
 
     def attempt(buffers: _Buffers | None) -> onnx.ModelProto:
         space = Space(examples.dims, examples.sizes)
-        return Cover(partial(_trace, module, examples, buffers), space, examples.axes).run()
+        with adapting_libraries(module), replacing_composites():
+            return Cover(
+                partial(_trace, module, examples, buffers, answer), space, examples.axes
+            ).run()
 
     try:
         return attempt(None)
@@ -97,7 +107,11 @@ def bind_examples(module: torch.nn.Module, example_inputs: Any) -> inspect.Bound
 
 
 def _trace(
-    module: torch.nn.Module, examples: Examples, buffers: _Buffers | None, trace: Trace
+    module: torch.nn.Module,
+    examples: Examples,
+    buffers: _Buffers | None,
+    answer: Answer,
+    trace: Trace,
 ) -> None:
     """Exports the module. Hooks limit the watch to its call, and so leave out PyTorch's setup."""
     args, kwargs, dimensions = examples.resize(trace.example)
@@ -120,6 +134,7 @@ def _trace(
             if known or buffers is not None:
                 watching.enter_context(following_values(known))
             watching.enter_context(tracing_packed_sequences(module))
+            watching.enter_context(answer.given())
 
     def end(*_: Any) -> None:
         nonlocal depth
@@ -151,6 +166,7 @@ def _trace(
             f"{type(module).__name__} is called without its hooks, which open sizes need\n"
             "  call it from the forward method of another module, and compile that"
         )
+    answer.inspect(module, trace.program, partial(examples.resize, trace.example))
 
 
 def _naming_keywords(module: torch.nn.Module, kwargs: Any) -> AbstractContextManager[Any]:
