@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -74,6 +75,26 @@ def test_a_small_network_keeps_to_the_profile_and_matches(
     assert_within(module, profile)
     actual = request.getfixturevalue(driver).load(module).run(graph.feeds)
     assert_match(actual, graph.expected, "fp16")
+
+
+def read_families() -> list[str]:
+    schema = re.sub(r"//.*|\(.*?\)", "", (ROOT / "runtime/schema/Target.fbs").read_text())
+    [values] = re.findall(r"enum Family : ubyte {(.*?)}", schema, re.DOTALL)
+    return re.findall(r"\w+", values)
+
+
+@pytest.mark.parametrize("family", read_families())
+@pytest.mark.parametrize("graph", SMALL.values(), ids=SMALL.keys())
+def test_a_small_network_matches_with_the_policy_of_each_family(
+    graph: Graph, family: str, lavapipe: pumice.Device
+) -> None:
+    """A new family needs no profile to be tested."""
+    target = json.loads(lavapipe.target.to_json()) | {"family": family}
+    module = pumice.compile(
+        graph.model, pumice.Target.from_json(json.dumps(target)), precision="fp16"
+    )
+    assert needs(module)["family"] == family
+    assert_match(lavapipe.load(module).run(graph.feeds), graph.expected, "fp16")
 
 
 @pytest.mark.full
