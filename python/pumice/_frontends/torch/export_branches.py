@@ -37,7 +37,7 @@ class Answer:
     def __init__(self, is_traced: bool) -> None:
         self.is_traced = is_traced
         self.was_asked = False
-        # An operator of `torch.onnx.ops.symbolic` exists only in a trace, and PyTorch cannot run it.
+        # An operator of `torch.onnx.ops.symbolic` has no eager results to compare with.
         self.has_symbolic_ops = False
 
     @contextmanager
