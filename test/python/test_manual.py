@@ -39,6 +39,7 @@ NOT_RUN = {
     ("decoding.md", "pip install"): "it downloads language models; test_language_model.py runs it",
     ("embedding.md", "./dev exec cmake -S runtime"): "it builds the runtime a second time",
     ("extending.md", "./dev build"): "it changes the checkout",
+    ("extending.md", "./dev exec pytest"): "it starts tests",
     ("installing.md", "pip install ."): "it builds everything again; test/install does that",
     ("installing.md", "./dev wheel"): "it builds everything again; test/install does that",
     ("internals/adreno.md", "./dev exec python bench/adreno_time"): "it takes a minute",
