@@ -41,6 +41,22 @@ def test_the_eager_branch_is_compiled_if_the_other_differs(asks, traced) -> None
     assert asks() is False
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_module_of_halves_may_differ_by_their_rounding_but_not_by_more(dtype) -> None:
+    torch.manual_seed(0)
+    layer, x = nn.Linear(3, 40, dtype=dtype), X.to(dtype)
+
+    def load(traced) -> pumice.Model:
+        net = Branching(is_compiling, traced, lambda x: layer(relu_by_masking(x)))
+        net.layer = layer
+        return CPU.load(net, example_inputs=x)
+
+    actual = load(lambda x: layer(x.relu()) * 1.008).run({"x": x})["output"].astype("float32")
+    assert actual == pytest.approx(layer(x.relu()).float().numpy(force=True), rel=0.03, abs=0.01)
+    with pytest.raises(pumice.UnsupportedError, match="other results"):
+        load(lambda x: layer(x.abs()))
+
+
 def test_a_branch_that_only_avoids_what_cannot_be_traced_is_compiled() -> None:
     example = X.clone()
     model = CPU.load(Branching(is_compiling, torch.relu, relu_by_masking), example_inputs=example)

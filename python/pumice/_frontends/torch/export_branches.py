@@ -20,6 +20,7 @@ import onnx
 import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..._errors import UnsupportedError
 from .converting import exporter
@@ -29,6 +30,9 @@ Arguments = Callable[[], tuple[Any, ...]]
 
 # Two ways to compute the same in float32 stay well below this relative error.
 _TOLERANCE = 1e-3
+
+_HALVES = (torch.float16, torch.bfloat16)
+_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "_grouped_mm", "convolution")
 
 
 class Answer:
@@ -125,4 +129,18 @@ def _run(module: torch.nn.Module, call: Arguments) -> list[torch.Tensor]:
         restoring.enter_context(torch.random.fork_rng(None if torch.cuda.is_initialized() else []))
         # The fast path of nn.TransformerEncoder, which no trace takes, zeroes the padded positions.
         restoring.enter_context(patch.object(torch.backends.mha, "_is_fastpath_enabled", False))
+        if any(x.dtype in _HALVES for x in module.parameters()):
+            restoring.enter_context(_WideProducts())
         return [x for x in pytree.tree_leaves(module(*args, **kwargs)) if torch.is_tensor(x)]
+
+
+class _WideProducts(TorchDispatchMode):  # type: ignore[misc]
+    """Multiplies 16-bit floats in float32, because most CPUs emulate them some 30 times slower."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.overloadpacket.__name__ not in _PRODUCTS or args[0].dtype not in _HALVES:
+            return func(*args, **kwargs or {})
+        wide = pytree.tree_map_only(
+            torch.Tensor, lambda x: x.float() if x.dtype in _HALVES else x, args
+        )
+        return func(*wide, **kwargs or {}).to(args[0].dtype)
