@@ -1,0 +1,71 @@
+"""Runs a module on its example without a lasting effect, and compares such runs."""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ..._errors import UnsupportedError
+from .converting import exporter
+
+# Makes new copies of the example's args and kwargs, because a module may write to them.
+Arguments = Callable[[], tuple[Any, ...]]
+
+# Two ways to compute the same in float32 stay well below this relative error.
+_TOLERANCE = 1e-3
+
+_HALVES = (torch.float16, torch.bfloat16)
+_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "_grouped_mm", "convolution")
+
+
+def differs_from_eager(
+    module: torch.nn.Module, other: Callable[[], list[torch.Tensor]], call: Arguments
+) -> bool:
+    """Whether `other` gives other results than the module, beyond the rounding of its types."""
+    try:
+        with exporter("run the module"):
+            expected, actual = run_example(module, call), other()
+    except UnsupportedError:
+        # An example only has to have the right shapes, so it may well be one that cannot be run.
+        return False
+    floats = [x for x in (*module.parameters(), *expected) if x.is_floating_point()]
+    tolerance = max([_TOLERANCE, *(math.sqrt(torch.finfo(x.dtype).eps) for x in floats)])
+
+    def differs(x: torch.Tensor, y: torch.Tensor) -> bool:
+        x, y = (each.double().nan_to_num(0, 0, 0) for each in (x, y))
+        return x.shape != y.shape or bool((x - y).norm() > tolerance * x.norm())
+
+    return len(expected) != len(actual) or any(map(differs, expected, actual))
+
+
+def run_example(module: torch.nn.Module, call: Arguments) -> list[torch.Tensor]:
+    """Leaves the module's attributes and buffers, and PyTorch's random numbers, as they were."""
+    args, kwargs, *_ = call()
+    with ExitStack() as restoring:
+        for part in module.modules():
+            copies = {name: x.clone() for name, x in part.named_buffers(recurse=False)}
+            restoring.enter_context(patch.dict(vars(part)))
+            restoring.enter_context(patch.dict(part._buffers, copies))
+        restoring.enter_context(torch.random.fork_rng(None if torch.cuda.is_initialized() else []))
+        # The fast path of nn.TransformerEncoder, which no trace takes, zeroes the padded positions.
+        restoring.enter_context(patch.object(torch.backends.mha, "_is_fastpath_enabled", False))
+        if any(x.dtype in _HALVES for x in module.parameters()):
+            restoring.enter_context(_WideProducts())
+        return [x for x in pytree.tree_leaves(module(*args, **kwargs)) if torch.is_tensor(x)]
+
+
+class _WideProducts(TorchDispatchMode):  # type: ignore[misc]
+    """Multiplies 16-bit floats in float32, because most CPUs emulate them some 30 times slower."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.overloadpacket.__name__ not in _PRODUCTS or args[0].dtype not in _HALVES:
+            return func(*args, **kwargs or {})
+        wide = pytree.tree_map_only(
+            torch.Tensor, lambda x: x.float() if x.dtype in _HALVES else x, args
+        )
+        return func(*wide, **kwargs or {}).to(args[0].dtype)
