@@ -1,5 +1,7 @@
 """Modules whose code asks whether it is being traced."""
 
+import itertools
+
 import pytest
 import torch
 import transformers
@@ -79,15 +81,25 @@ def test_an_example_that_cannot_be_run_is_still_an_example() -> None:
     assert_match(model.run({"x": [1]}), {"output": table.weight[1:2].numpy(force=True)})
 
 
+def test_a_module_whose_eager_runs_differ_keeps_its_trace() -> None:
+    calls = itertools.count(2)
+    model = CPU.load(
+        Branching(is_compiling, torch.neg, lambda x: x * next(calls)), example_inputs=X
+    )
+    assert_match(model.run({"x": X}), {"output": (-X).numpy()})
+
+
 class Counting(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("total", torch.zeros(3))
+        self.cache = [self.total]
 
     def forward(self, x: Tensor) -> Tensor:
         if not is_compiling():
             self.last = x
-        self.total += x.sum(0)
+        total = self.total if is_compiling() else self.cache[0]
+        total += x.sum(0)
         return self.total + torch.rand(3)
 
 

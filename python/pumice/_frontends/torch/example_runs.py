@@ -26,21 +26,31 @@ _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "_grouped_mm", "convolution")
 def differs_from_eager(
     module: torch.nn.Module, other: Callable[[], list[torch.Tensor]], call: Arguments
 ) -> bool:
-    """Whether `other` gives other results than the module, beyond the rounding of its types."""
+    """Whether `other` gives other results than the module. That is false if the module has no
+    results to rely on, as when it draws NumPy's random numbers."""
     try:
         with exporter("run the module"):
-            expected, actual = run_example(module, call), other()
+            expected = run_example(module, call)
+            return not _agree(module, expected, other()) and _agree(
+                module, expected, run_example(module, call)
+            )
     except UnsupportedError:
         # An example only has to have the right shapes, so it may well be one that cannot be run.
         return False
+
+
+def _agree(
+    module: torch.nn.Module, expected: list[torch.Tensor], actual: list[torch.Tensor]
+) -> bool:
+    """Allows for the rounding of the module's coarsest type."""
     floats = [x for x in (*module.parameters(), *expected) if x.is_floating_point()]
     tolerance = max([_TOLERANCE, *(math.sqrt(torch.finfo(x.dtype).eps) for x in floats)])
 
-    def differs(x: torch.Tensor, y: torch.Tensor) -> bool:
+    def is_close(x: torch.Tensor, y: torch.Tensor) -> bool:
         x, y = (each.double().nan_to_num(0, 0, 0) for each in (x, y))
-        return x.shape != y.shape or bool((x - y).norm() > tolerance * x.norm())
+        return x.shape == y.shape and bool((x - y).norm() <= tolerance * x.norm())
 
-    return len(expected) != len(actual) or any(map(differs, expected, actual))
+    return len(expected) == len(actual) and all(map(is_close, expected, actual))
 
 
 def run_example(module: torch.nn.Module, call: Arguments) -> list[torch.Tensor]:
@@ -48,15 +58,24 @@ def run_example(module: torch.nn.Module, call: Arguments) -> list[torch.Tensor]:
     args, kwargs, *_ = call()
     with ExitStack() as restoring:
         for part in module.modules():
-            copies = {name: x.clone() for name, x in part.named_buffers(recurse=False)}
             restoring.enter_context(patch.dict(vars(part)))
-            restoring.enter_context(patch.dict(part._buffers, copies))
+            restoring.enter_context(patch.dict(part._buffers))
+        # A buffer is restored in place, because the module may reach it through a cache object.
+        for buffer in module.buffers():
+            restoring.callback(_restore, buffer, buffer.clone())
         restoring.enter_context(torch.random.fork_rng(None if torch.cuda.is_initialized() else []))
         # The fast path of nn.TransformerEncoder, which no trace takes, zeroes the padded positions.
         restoring.enter_context(patch.object(torch.backends.mha, "_is_fastpath_enabled", False))
         if any(x.dtype in _HALVES for x in module.parameters()):
             restoring.enter_context(_WideProducts())
-        return [x for x in pytree.tree_leaves(module(*args, **kwargs)) if torch.is_tensor(x)]
+        results = pytree.tree_leaves(module(*args, **kwargs))
+        return [x.clone() for x in results if torch.is_tensor(x)]
+
+
+def _restore(buffer: torch.Tensor, saved: torch.Tensor) -> None:
+    # Some buffers are expanded views, which cannot be written.
+    if not buffer.equal(saved):
+        buffer.copy_(saved)
 
 
 class _WideProducts(TorchDispatchMode):  # type: ignore[misc]
