@@ -7,6 +7,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 from torchvision.ops import batched_nms, nms
+from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 from transformers.utils import torch_compilable_check
 
 import pumice
@@ -51,6 +52,20 @@ def test_a_program_with_the_grouped_products_of_experts() -> None:
     assert "grouped_mm" in str(program.graph)
     actual = Variant("llvm").load(program).run({"hidden_states": x})
     assert_match(actual, {"output": layer(x).numpy(force=True)})
+
+
+def test_the_buffers_of_a_static_cache_become_states() -> None:
+    net, ids = mixture_of_experts(), torch.randint(40, (1, 6))
+    expected = net(ids).logits.numpy(force=True)
+    net.generation_config.cache_implementation = "static"
+    wrapper = TorchExportableModuleWithStaticCache(net, batch_size=1, max_cache_len=8)
+    first, second = (
+        {"input_ids": ids[:, at], "cache_position": at} for at in torch.arange(6).split(3)
+    )
+    model = Variant("llvm").load(wrapper, example_inputs=first, state="auto")
+    assert_match(model.run(first), {"output": expected[:, :3]})
+    assert_match(model.run(second), {"output": expected[:, 3:]})
+    assert not any(buffer.any() for buffer in wrapper.buffers(recurse=False))
 
 
 class Checked(nn.Module):

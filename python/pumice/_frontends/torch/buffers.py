@@ -4,7 +4,11 @@ The buffer "layer.cache" becomes the input "past_layer.cache" and the output "pr
 which `state="auto"` pairs.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import onnx
+import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 
@@ -13,6 +17,34 @@ from ..onnx.graphs import rename_tensors
 
 # The doc_string of such an input.
 _MARK = "a buffer that the model changes"
+
+
+@contextmanager
+def restoring_buffers(module: torch.nn.Module) -> Iterator[None]:
+    """Undoes writes to the buffers. Even a trace makes those that go through a cache object."""
+    plain = (x for x in module.buffers() if type(x) is torch.Tensor and x.layout == torch.strided)
+    copies = [(buffer, buffer.clone()) for buffer in plain if not buffer.is_meta]
+    try:
+        yield
+    finally:
+        for buffer, copy in copies:
+            # Some buffers are expanded views, which cannot be written.
+            if not buffer.equal(copy):
+                buffer.copy_(copy)
+
+
+def redirect_to_buffers(program: ExportedProgram) -> None:
+    """PyTorch takes a buffer for a constant if the module reaches it in another way, as through
+    Transformers' StaticCache. This gives that constant's uses to the buffer."""
+    signature, nodes = program.graph_signature, {node.name: node for node in program.graph.nodes}
+    tensors = program.state_dict | program.constants
+    buffers = {id(tensors[target]): name for name, target in signature.inputs_to_buffers.items()}
+    for name, target in signature.inputs_to_lifted_tensor_constants.items():
+        if buffer := buffers.get(id(tensors[target])):
+            nodes[name].replace_all_uses_with(nodes[buffer])
+            # PyTorch cannot convert a program that writes to memory which two inputs share.
+            program.constants[target] = tensors[target].clone()
+    program.graph_module.recompile()
 
 
 def return_buffers(program: ExportedProgram) -> list[str]:

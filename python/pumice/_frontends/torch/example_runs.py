@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..._errors import UnsupportedError
+from .buffers import restoring_buffers
 from .converting import exporter
 
 # Makes new copies of the example's args and kwargs, because a module may write to them.
@@ -60,9 +61,7 @@ def run_example(module: torch.nn.Module, call: Arguments) -> list[torch.Tensor]:
         for part in module.modules():
             restoring.enter_context(patch.dict(vars(part)))
             restoring.enter_context(patch.dict(part._buffers))
-        # A buffer is restored in place, because the module may reach it through a cache object.
-        for buffer in module.buffers():
-            restoring.callback(_restore, buffer, buffer.clone())
+        restoring.enter_context(restoring_buffers(module))
         restoring.enter_context(torch.random.fork_rng(None if torch.cuda.is_initialized() else []))
         # The fast path of nn.TransformerEncoder, which no trace takes, zeroes the padded positions.
         restoring.enter_context(patch.object(torch.backends.mha, "_is_fastpath_enabled", False))
@@ -70,12 +69,6 @@ def run_example(module: torch.nn.Module, call: Arguments) -> list[torch.Tensor]:
             restoring.enter_context(_WideProducts())
         results = pytree.tree_leaves(module(*args, **kwargs))
         return [x.clone() for x in results if torch.is_tensor(x)]
-
-
-def _restore(buffer: torch.Tensor, saved: torch.Tensor) -> None:
-    # Some buffers are expanded views, which cannot be written.
-    if not buffer.equal(saved):
-        buffer.copy_(saved)
 
 
 class _WideProducts(TorchDispatchMode):  # type: ignore[misc]

@@ -16,7 +16,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from ..._errors import BadInputError, UnsupportedError
 from ..._options import Shapes
 from .archive import read_program
-from .buffers import changing_buffers
+from .buffers import changing_buffers, redirect_to_buffers, restoring_buffers
 from .composites import replacing_composites
 from .converting import exporter
 from .dimensions import Examples, bound_dimensions, settle
@@ -147,6 +147,7 @@ def _trace(
 
     with (
         exporter("export the module"),
+        restoring_buffers(module),
         watching,
         _naming_keywords(module, kwargs if dimensions is not None else {}),
         module.register_forward_pre_hook(start, prepend=True, with_kwargs=True),
@@ -166,6 +167,7 @@ def _trace(
             f"{type(module).__name__} is called without its hooks, which open sizes need\n"
             "  call it from the forward method of another module, and compile that"
         )
+    redirect_to_buffers(trace.program)
     answer.inspect(module, trace.program, partial(examples.resize, trace.example))
 
 
