@@ -127,6 +127,14 @@ def test_transformers_leaves_out_the_masks_that_it_leaves_out_in_eager_mode() ->
     assert_match(model.run(feeds), {"last_hidden_state": net(**feeds)[0].numpy(force=True)})
 
 
+def test_a_padded_example_does_not_hide_that_other_inputs_differ() -> None:
+    ids, mask = torch.arange(1, 6)[None], torch.tensor([[1, 1, 1, 1, 0]])
+    example = {"input_ids": ids, "decoder_input_ids": ids, "decoder_attention_mask": mask}
+    with pytest.raises(pumice.UnsupportedError, match="its trace still differs"):
+        CPU.load(umt5(), example_inputs=example)
+    assert not mask.all()
+
+
 def test_a_module_that_tells_from_its_tensors_too_is_refused() -> None:
     net = Branching(
         lambda: False, None, lambda x: x * (2 if transformers.utils.is_tracing(x) else 1)

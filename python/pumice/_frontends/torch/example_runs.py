@@ -1,8 +1,10 @@
 """Runs a module on its example without a lasting effect, and compares such runs."""
 
+import inspect
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -13,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ..._errors import UnsupportedError
 from .buffers import restoring_buffers
 from .converting import exporter
+from .dimensions import input_name
 
 # Makes new copies of the example's args and kwargs, because a module may write to them.
 Arguments = Callable[[], tuple[Any, ...]]
@@ -25,19 +28,41 @@ _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "_grouped_mm", "convolution")
 
 
 def differs_from_eager(
-    module: torch.nn.Module, other: Callable[[], list[torch.Tensor]], call: Arguments
+    module: torch.nn.Module, other: Callable[[Arguments], list[torch.Tensor]], call: Arguments
 ) -> bool:
     """Whether `other` gives other results than the module. That is false if the module has no
     results to rely on, as when it draws NumPy's random numbers."""
+
+    def differs_on(arguments: Arguments) -> bool:
+        expected = run_example(module, arguments)
+        is_same = _agree(module, expected, other(arguments))
+        return not is_same and _agree(module, expected, run_example(module, arguments))
+
+    # Transformers leaves out a mask that has no padding, but only in eager mode.
+    unpadded = [partial(_without_padding, module, call)] if _padded_masks(module, call()) else []
     try:
         with exporter("run the module"):
-            expected = run_example(module, call)
-            return not _agree(module, expected, other()) and _agree(
-                module, expected, run_example(module, call)
-            )
+            return any(map(differs_on, [call, *unpadded]))
     except UnsupportedError:
         # An example only has to have the right shapes, so it may well be one that cannot be run.
         return False
+
+
+def _padded_masks(module: torch.nn.Module, arguments: tuple[Any, ...]) -> list[torch.Tensor]:
+    bound = inspect.signature(module.forward).bind(*arguments[0], **arguments[1])
+    leaves = pytree.tree_leaves_with_path(dict(bound.arguments))
+    masks = (x for path, x in leaves if input_name(bound, path).endswith("mask"))
+    return [
+        x
+        for x in masks
+        if torch.is_tensor(x) and x.dim() == 2 and not x.is_floating_point() and not x.all()
+    ]
+
+
+def _without_padding(module: torch.nn.Module, call: Arguments) -> tuple[Any, ...]:
+    for mask in _padded_masks(module, arguments := call()):
+        mask.fill_(1)
+    return arguments
 
 
 def _agree(

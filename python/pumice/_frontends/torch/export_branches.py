@@ -59,7 +59,7 @@ class Answer:
         self.has_symbolic_ops |= any(target.startswith("onnx_symbolic.") for target in targets)
         # A module can also tell from its tensors that it is traced.
         if not self.is_traced and differs_from_eager(
-            module, partial(run_example, program.module(), call), call
+            module, partial(run_example, program.module()), call
         ):
             raise UnsupportedError("its trace still differs, although it was told otherwise")
 
@@ -67,9 +67,9 @@ class Answer:
 def export_as_eager(
     module: torch.nn.Module, call: Arguments, export: Callable[[Answer], onnx.ModelProto]
 ) -> onnx.ModelProto:
-    def run_as_traced() -> list[torch.Tensor]:
+    def run_as_traced(arguments: Arguments) -> list[torch.Tensor]:
         with answer.given():
-            return run_example(module, call)
+            return run_example(module, arguments)
 
     model = export(answer := Answer(is_traced=True))
     if (
