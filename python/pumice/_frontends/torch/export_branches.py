@@ -19,6 +19,7 @@ from torch.export import ExportedProgram
 
 from ..._errors import UnsupportedError
 from .example_runs import Arguments, differs_from_eager, run_example
+from .sizes.shape_rules import all_operators
 
 
 class Answer:
@@ -54,9 +55,8 @@ class Answer:
 
     def inspect(self, module: torch.nn.Module, program: ExportedProgram, call: Arguments) -> None:
         """Takes each trace that was made with this answer."""
-        graphs = (m.graph for m in program.graph_module.modules() if hasattr(m, "graph"))
-        targets = (str(node.target) for graph in graphs for node in graph.nodes)
-        self.has_symbolic_ops |= any(target.startswith("onnx_symbolic.") for target in targets)
+        nodes = all_operators(program.graph_module)
+        self.has_symbolic_ops |= any(node.target.namespace == "onnx_symbolic" for node in nodes)
         # A module can also tell from its tensors that it is traced.
         if not self.is_traced and differs_from_eager(
             module, partial(run_example, program.module()), call

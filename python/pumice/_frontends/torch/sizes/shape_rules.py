@@ -46,7 +46,7 @@ def find_shape_assumptions(
 ) -> list[Assumption]:
     """Looks only within `region`, where the trace's other assumptions hold."""
     found, seen, mode = [], set(), FakeTensorMode()
-    for node in _operators(program.graph_module):
+    for node in all_operators(program.graph_module):
         call = _Call(node, symbols, mode)
         if not call.names or call.key in seen:
             continue
@@ -69,7 +69,7 @@ def describe_place(node: torch.fx.Node) -> str:
     return f" at {file}:{line}: {code}".removesuffix(": ") if line and is_users(file) else ""
 
 
-def _operators(module: torch.fx.GraphModule) -> Iterator[torch.fx.Node]:
+def all_operators(module: torch.fx.GraphModule) -> Iterator[torch.fx.Node]:
     for part in module.modules():
         if isinstance(part, torch.fx.GraphModule):
             yield from (n for n in part.graph.nodes if isinstance(n.target, torch._ops.OpOverload))
