@@ -1,7 +1,5 @@
 """Contractions on cooperative matrices: groups of channels, bytes, splits and classes of sizes."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -18,6 +16,7 @@ from matching import (
     schedules_of,
     splitting,
 )
+from pumice._verify.reference import changed
 
 HALVES = Variant("native", "fp16", "buffer")
 
@@ -31,8 +30,7 @@ def matrices(subgroups: list[int], splits: int = 1, accumulator: str = "F32") ->
 
 
 def device_with(**fields) -> pumice.Target:
-    target = json.loads(open_device("vulkan").target.to_json())
-    return pumice.Target.from_json(json.dumps(target | fields))
+    return changed(open_device("vulkan").target, **fields)
 
 
 def load(schedule: str, model, variant: Variant = HALVES, **options) -> pumice.Model:

@@ -22,6 +22,7 @@ from matching import (
     shared_out,
 )
 from programs import ROOT
+from pumice._verify.reference import changed
 from quantization import weight_bytes
 
 INT4, UINT4 = (helper.tensor_dtype_to_np_dtype(t) for t in (TensorProto.INT4, TensorProto.UINT4))
@@ -204,10 +205,6 @@ def test_integer_dot_products(graph: Graph) -> None:
     assert "IntegerDot" in needs(variant.compile(graph.model))["features"]
     assert "IntegerDot" not in needs(Variant().compile(graph.model)).get("features", [])
     variant.check(graph)
-
-
-def changed(target: pumice.Target, **fields: Any) -> pumice.Target:
-    return pumice.Target.from_json(json.dumps(json.loads(target.to_json()) | fields))
 
 
 @for_each(BYTES)

@@ -17,6 +17,7 @@ from matching import assert_match, assert_partners, needs, open_device, take_det
 from module_files import without_first_plan
 from programs import PUMICE, ROOT, output_of
 from pumice import _mesa, _native
+from pumice._verify.reference import changed
 from servers import Server
 from small_networks import CONVOLUTIONAL, SMALL, TRANSFORMER
 
@@ -89,10 +90,7 @@ def test_a_small_network_matches_with_the_policy_of_each_family(
     graph: Graph, family: str, lavapipe: pumice.Device
 ) -> None:
     """A new family needs no profile to be tested."""
-    target = json.loads(lavapipe.target.to_json()) | {"family": family}
-    module = pumice.compile(
-        graph.model, pumice.Target.from_json(json.dumps(target)), precision="fp16"
-    )
+    module = pumice.compile(graph.model, changed(lavapipe.target, family=family), precision="fp16")
     assert needs(module)["family"] == family
     assert_match(lavapipe.load(module).run(graph.feeds), graph.expected, "fp16")
 
