@@ -171,6 +171,11 @@ TEST(DeviceSetup, TheVendorGivesTheFamily) {
   EXPECT_EQ(getFamily(0x13b5), schema::Family::Mali);
   for (uint32_t desktop : {0x10de, 0x1002, 0x8086})
     EXPECT_EQ(getFamily(desktop), schema::Family::Desktop) << desktop;
+  // PowerVR, Xclipse, Apple and Maleoon are portable, until a family is appended for one of them.
+  for (uint32_t phone : {0x1010, 0x144d, 0x106b, 0x19e5})
+    EXPECT_TRUE(getFamily(phone) == schema::Family::Portable ||
+                getFamily(phone) > schema::Family::Software)
+        << phone;
   // These vendors have no family, though the digits of most overlap those of NVIDIA's id.
   for (uint32_t other : {0x0, 0x10, 0xde, 0x10de0, 0x110de})
     EXPECT_EQ(getFamily(other), schema::Family::Portable) << other;
