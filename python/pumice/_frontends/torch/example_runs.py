@@ -42,7 +42,9 @@ def differs_from_eager(
         with exporter("run the module"):
             # Transformers leaves out a mask that has no padding, but only in eager mode.
             is_padded = _padded_masks(module, call())
-            unpadded = [partial(_without_padding, module, call)] if is_padded else []
+            unpadded: list[Arguments] = (
+                [partial(_without_padding, module, call)] if is_padded else []
+            )
             return any(map(differs_on, [call, *unpadded]))
     except UnsupportedError:
         # An example only has to have the right shapes, so it may well be one that cannot be run.
